@@ -1,0 +1,33 @@
+/* What both ends of the socket agree on. Any thread may call these. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/un.h>
+
+#define WIRE_INTERFACE "org.auxtrace"
+
+/* The most descriptors that one call may carry. */
+#define WIRE_MAX_FDS 8
+
+/* The most trace that one AddAux call may carry. */
+#define WIRE_MAX_AUX_BYTES (64u << 20)
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
+
+/* A new "0x..." string. */
+json_t *wire_hex(uint64_t value);
+
+/* Accepts "0x" and 1 to 16 hexadecimal digits, and nothing else. */
+bool wire_parse_hex(const char *text, uint64_t *value);
+
+/* A new string from arbitrary bytes: what is not UTF-8 becomes U+FFFD. NULL gives null. */
+json_t *wire_text(const char *bytes);
+
+/* Appends the value as compact JSON. */
+void wire_append(GString *text, const json_t *value);
+
+/* Fails if the path is empty or too long for a Unix socket. */
+bool wire_socket_address(const char *path, struct sockaddr_un *address, GError **error);
