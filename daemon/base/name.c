@@ -1,0 +1,42 @@
+#include "daemon/base/name.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+/* More than JSON asks for: a terminal obeys the controls above ASCII too. */
+static bool needs_escape(gunichar character)
+{
+    return character < 0x20 || (character >= 0x7f && character < 0xa0) || character == '"' ||
+           character == '\\';
+}
+
+static bool is_plain_ascii(const char *bytes)
+{
+    for (const unsigned char *at = (const unsigned char *)bytes; *at; at++) {
+        if (*at >= 0x80 || needs_escape(*at))
+            return false;
+    }
+    return true;
+}
+
+struct name name_make(GStringChunk *storage, const char *bytes)
+{
+    if (is_plain_ascii(bytes)) {
+        const char *text = g_string_chunk_insert(storage, bytes);
+        return (struct name){text, text, strlen(text)};
+    }
+    g_autofree char *valid = g_utf8_make_valid(bytes, -1);
+    g_autoptr(GString) json = g_string_new(NULL);
+    for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
+        gunichar character = g_utf8_get_char(at);
+        if (needs_escape(character))
+            g_string_append_printf(json, "\\u%04x", character);
+        else
+            g_string_append_unichar(json, character);
+    }
+    return (struct name){
+        .text = g_string_chunk_insert(storage, valid),
+        .json = g_string_chunk_insert(storage, json->str),
+        .json_length = json->len,
+    };
+}

@@ -1,0 +1,33 @@
+/*
+ * The worker threads. Each user has a share, whose tasks start in the order given, and shares get
+ * equal time. Any thread may call.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/* How many of a share's tasks may be running late, before they cost it its ordinary workers. */
+#define POOL_MAX_LATE 4
+
+struct pool;
+struct pool_share;
+
+struct pool *pool_new(unsigned workers);
+
+/* Runs what is queued, and whatever that queues, then stops the workers. */
+void pool_free(struct pool *pool);
+
+/* It lasts as long as the pool. */
+struct pool_share *pool_add_share(struct pool *pool);
+
+/*
+ * A task that has run for this many microseconds is late: it keeps its thread, but another takes
+ * its place among the workers. So a long task, or one that waits for a file, holds nobody up.
+ */
+void pool_relieve(struct pool *pool, int64_t patience);
+
+/* The number of workers. */
+unsigned pool_size(const struct pool_share *share);
+
+/* A task must not wait for another. */
+void pool_run(struct pool_share *share, void (*task)(void *), void *argument);

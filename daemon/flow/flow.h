@@ -1,0 +1,235 @@
+/*
+ * Flow: what decoders write and replay reads. Nothing in it tells of a trace protocol, a decoder
+ * or an instruction set.
+ *
+ * A flow is the decoded form of one chunk of a stream. Its slices are runs and gaps, in order. A
+ * run is what one thread executed without a break: a word for each block, with events among them.
+ *
+ * One worker writes a flow; after that it never changes, and any thread may read it. It borrows
+ * from its machine and must not outlive it.
+ */
+#pragma once
+
+#include "daemon/flow/gap.h"
+#include "daemon/machine/machine.h"
+#include "daemon/names/naming.h"
+
+#define NO_TIME (-1)
+
+/* An address, and what is known of the code there. */
+struct place {
+    uint64_t ip;
+    const struct dso *dso;       /* or NULL */
+    const struct symbol *symbol; /* or NULL */
+    uint64_t offset;             /* in the dso's file */
+    uint8_t mode;                /* as in struct block */
+    bool privileged;
+    bool after_syscall;
+    bool after_call;
+    bool is_return_address;
+};
+
+/* The place must have a symbol. */
+static inline uint64_t place_symoff(const struct place *place)
+{
+    return place->offset - place->symbol->offset;
+}
+
+/* It keeps its symbol: a call that ends its function still returns to that function. */
+static inline struct place place_moved(struct place place, int64_t distance)
+{
+    place.ip += (uint64_t)distance;
+    place.offset += (uint64_t)distance;
+    return place;
+}
+
+static inline struct code_point place_code_point(const struct place *place, bool is_sampled)
+{
+    enum code_role role = place->is_return_address ? CODE_RETURN_ADDRESS : CODE_FRAME;
+    return (struct code_point){place->dso ? place->dso->image : NULL,
+                               place->offset,
+                               place->ip,
+                               place->mode,
+                               is_sampled ? CODE_SAMPLED : role,
+                               place->dso && dso_is_poked(place->dso, place->offset)};
+}
+
+/* Where the blocks that follow are mapped, and whether they run in the kernel. */
+struct flow_code {
+    const struct dso *dso;
+    uint64_t bias; /* address minus file offset */
+    bool privileged;
+};
+
+static inline bool flow_codes_equal(const struct flow_code *a, const struct flow_code *b)
+{
+    return a->dso == b->dso && a->bias == b->bias && a->privileged == b->privileged;
+}
+
+static inline struct flow_code place_code(const struct place *place)
+{
+    return (struct flow_code){place->dso, place->ip - place->offset, place->privileged};
+}
+
+/* The time of the next instruction; and, if known, how long the `instructions` after it took. */
+struct flow_time {
+    int64_t time;
+    int64_t span;
+    uint64_t instructions;
+    bool is_measured; /* by a timestamp; else it is the buffer's */
+};
+
+enum exception_kind {
+    EXCEPTION_SYSCALL,
+    EXCEPTION_SYNCHRONOUS,
+    EXCEPTION_ASYNCHRONOUS,
+};
+
+/* The handler is whatever comes next. */
+struct flow_exception {
+    enum exception_kind kind;
+    uint8_t call_size;   /* of the instruction before `resume`, if it asked for the exception */
+    struct place resume; /* the preferred return address */
+};
+
+/* The instruction that asked for it, or else that it came before. */
+static inline struct place flow_exception_source(const struct flow_exception *exception)
+{
+    struct place source = place_moved(exception->resume, -exception->call_size);
+    source.is_return_address = false;
+    return source;
+}
+
+struct flow_event {
+    enum {
+        FLOW_CODE,
+        FLOW_TIME,
+        FLOW_EXCEPTION
+    } type;
+    union {
+        struct flow_code code;
+        struct flow_time time;
+        struct flow_exception exception;
+    };
+};
+
+/*
+ * A block's pointer, with bit 0 set if its branch was taken; or an event's index, with bit 1.
+ * Above the pointer is the block's length, so that replay can count without touching the block.
+ */
+typedef uint64_t flow_word;
+
+enum {
+    FLOW_TAKEN = 1,
+    FLOW_EVENT = 2,
+    FLOW_LENGTH_SHIFT = 48, /* Linux gives out no higher addresses unless asked to */
+};
+
+static inline flow_word flow_word_of(const struct block *block, unsigned taken)
+{
+    return (uintptr_t)block | (flow_word)block->instructions << FLOW_LENGTH_SHIFT | taken;
+}
+
+static inline uint32_t flow_word_instructions(flow_word word)
+{
+    return (uint8_t)(word >> FLOW_LENGTH_SHIFT);
+}
+
+static inline const struct block *flow_block(flow_word word)
+{
+    return (const struct block *)(uintptr_t)(word & ~((flow_word)UINT8_MAX << FLOW_LENGTH_SHIFT |
+                                                      FLOW_TAKEN));
+}
+
+struct flow_counts {
+    uint64_t instructions;
+    uint64_t branches; /* taken */
+    uint64_t exceptions;
+};
+
+struct flow_run {
+    /* Its words. The first is a time, and a code event comes before the first block. */
+    uint32_t first;
+    uint32_t end;
+    uint64_t instructions;
+    struct place start;
+    uint64_t next_ip;   /* where execution must go on; 0 if the code does not say */
+    int64_t last_dated; /* it had not ended before this position */
+};
+
+struct flow_gap {
+    enum gap_reason reason;
+    uint64_t bytes;     /* of trace skipped */
+    struct place place; /* of missing or wrong code; else ip is 0 */
+    bool hides_more;  /* the trace may not show where missing code returns to code that is there */
+    bool is_anothers; /* it came with a switch, and that code is the next thread's */
+};
+
+struct flow_slice {
+    bool is_gap;
+    struct thread_view view; /* a gap has a thread only if it is that thread's alone */
+    int64_t time;
+    /* For ordering against other streams: see capture/sequencer.h. */
+    uint64_t stamp;   /* 0 if the trace has given none */
+    uint32_t byte;    /* where in the chunk it begins */
+    int64_t position; /* it had begun by this one */
+    union {
+        struct flow_run run;
+        struct flow_gap gap;
+    };
+};
+
+struct flow {
+    flow_word *words;
+    size_t word_count;
+    GArray *events;
+    GArray *slices;
+    struct flow_counts counts;
+    uint64_t skipped_bytes;
+    bool lacked_blocks; /* the budget for them was spent */
+};
+
+struct flow *flow_new(void);
+void flow_free(struct flow *flow);
+
+/* Roughly how much memory it holds. */
+size_t flow_size(const struct flow *flow);
+
+static inline const struct flow_event *flow_event_of(const struct flow *flow, flow_word word)
+{
+    return &g_array_index(flow->events, struct flow_event, word >> 2);
+}
+
+/* The place `offset` bytes into the code's file. */
+static inline struct place flow_place(const struct flow_code *code, const struct symbol *symbol,
+                                      uint64_t offset, uint8_t mode)
+{
+    return (struct place){
+        .ip = offset + code->bias,
+        .dso = code->dso,
+        .symbol = symbol,
+        .offset = offset,
+        .mode = mode,
+        .privileged = code->privileged,
+    };
+}
+
+static inline struct place flow_block_start(const struct flow_code *code, const struct block *block)
+{
+    struct place place = flow_place(code, block->symbol, block->offset, block->mode);
+    place.after_syscall = block->after_syscall;
+    place.after_call = block->after_call;
+    return place;
+}
+
+static inline struct place flow_block_instruction(const struct flow_code *code,
+                                                  const struct block *block, uint32_t index)
+{
+    return flow_place(code, block->symbol, block->offset + block_instruction_start(block, index),
+                      block->mode);
+}
+
+static inline struct place flow_block_last(const struct flow_code *code, const struct block *block)
+{
+    return flow_place(code, block->symbol, block_last_offset(block), block->mode);
+}

@@ -1,0 +1,28 @@
+/* Why a stream of trace, or of samples, has a break in it. Any thread may call. */
+#pragma once
+
+#include <stdbool.h>
+
+enum gap_reason {
+    GAP_FILTER,
+    GAP_STOPPED,
+    GAP_OVERFLOW,
+    GAP_TRUNCATED,
+    GAP_MISSING_IMAGE,
+    GAP_WRONG_IMAGE,
+    GAP_DAMAGED,
+    GAP_ELIDED,      /* the trace unit left out which way the code went */
+    GAP_UNSUPPORTED, /* no decoder takes the trace unit's configuration */
+    GAP_LATE,
+    GAP_OVERLOAD,
+    GAP_SLOW_SUBSCRIBER,
+    GAP_REASON_COUNT,
+};
+
+const char *gap_reason_name(enum gap_reason reason);
+
+/* False for a pause: tracing was off by design. */
+bool gap_is_loss(enum gap_reason reason);
+
+/* Whether other threads may have run, unseen, during it. */
+bool gap_hides_switches(enum gap_reason reason);

@@ -1,0 +1,4 @@
+daemon_sources += files(
+  'flow.c',
+  'gap.c',
+)

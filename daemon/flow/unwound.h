@@ -1,0 +1,30 @@
+/* A thread's user-mode stack at one moment, from a sample and not from trace. It never changes. */
+#pragma once
+
+#include "daemon/flow/flow.h"
+
+struct unwound_frame {
+    struct place place;
+    /* The rest is for a return address. */
+    uint8_t call_size;
+    bool is_sure;    /* no frame can be missing between this and the one before */
+    uint64_t callee; /* 0 unless the call is direct */
+};
+
+/* Counted with g_atomic_rc_box. */
+struct unwound {
+    int64_t position;
+    struct thread_view view;
+    GArray *frames; /* the instruction, then return addresses outwards; never empty */
+    bool rooted;
+};
+
+static inline void unwound_clear(void *unwound)
+{
+    g_array_unref(((struct unwound *)unwound)->frames);
+}
+
+static inline void unwound_release(struct unwound *unwound)
+{
+    g_atomic_rc_box_release_full(unwound, unwound_clear);
+}

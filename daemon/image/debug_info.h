@@ -1,0 +1,40 @@
+/*
+ * The parts of an ELF file that source lines come from. The daemon only keeps them: a helper
+ * process reads them. Once made they never change, and any thread may use them.
+ */
+#pragma once
+
+#include "daemon/image/elf_reader.h"
+
+struct debug_piece {
+    uint64_t offset; /* in the file */
+    uint64_t size;
+    uint8_t *bytes; /* NULL if they are left in the file */
+};
+
+struct debug_info {
+    GArray *pieces;
+    uint64_t file_size;
+    uint64_t kept_bytes;
+    int fd; /* -1 unless the bytes are left in it, from `base` on */
+    uint64_t base;
+};
+
+/*
+ * From now on, holds files open in place of copying from them. That is for a private daemon, whose
+ * only client can wait. Call it before there are threads.
+ */
+void debug_info_leave_in_files(void);
+
+bool debug_info_is_in(const struct elf_reader *reader);
+
+/* NULL if the file has no usable DWARF, or the loan runs out. Workers only. */
+struct debug_info *debug_info_new(const struct elf_reader *reader);
+void debug_info_free(struct debug_info *info);
+
+/* These may be NULL. What is left in files is compared by its layout alone. */
+bool debug_info_equal(const struct debug_info *a, const struct debug_info *b);
+
+/* Reads `size` bytes from `skip` bytes into the piece. Workers only. */
+bool debug_info_read(const struct debug_info *info, const struct debug_piece *piece, uint64_t skip,
+                     uint8_t *into, size_t size);

@@ -1,0 +1,117 @@
+#include "daemon/image/functions.h"
+
+#include "daemon/image/ranges.h"
+
+const struct function *image_function_at(const struct image *image, uint64_t offset)
+{
+    return ranges_find(image->functions, sizeof(struct function), offset);
+}
+
+bool image_landing_pad(const struct image *image, uint64_t call_offset, uint64_t *pad_offset)
+{
+    const struct call_site *site = ranges_find(image->call_sites, sizeof *site, call_offset);
+    if (site)
+        *pad_offset = site->pad;
+    return site;
+}
+
+bool image_is_landing_pad(const struct image *image, uint64_t offset)
+{
+    return g_array_binary_search(image->landing_pads, &offset, ranges_compare, NULL);
+}
+
+static uint64_t end_of(const struct function *function)
+{
+    return function->offset + function->size;
+}
+
+/* What unwind tables say, read from the lowest offset up. */
+struct bounds {
+    const struct function *next;
+    const struct function *end;
+};
+
+/* Adds the functions of [from, until). What the tables leave out counts only if it has a name. */
+static void divide(GArray *functions, struct bounds *bounds, uint64_t from, uint64_t until,
+                   const struct symbol *label)
+{
+    while (from < until) {
+        while (bounds->next < bounds->end && end_of(bounds->next) <= from)
+            bounds->next++;
+        const struct function *known = bounds->next < bounds->end ? bounds->next : NULL;
+        bool is_known = known && known->offset <= from;
+        uint64_t end = !known ? until : MIN(until, is_known ? end_of(known) : known->offset);
+        struct function function = {
+            .offset = from,
+            .size = end - from,
+            .is_exact = is_known && known->is_exact && end - from == known->size,
+            .is_stub = label && label->is_stub && from == label->offset,
+        };
+        if (is_known || label)
+            g_array_append_val(functions, function);
+        from = end;
+    }
+}
+
+static void settle_call_sites(struct image *image)
+{
+    GArray *sites = image->call_sites;
+    g_array_sort(sites, ranges_compare);
+    guint kept = 0;
+    uint64_t end = 0;
+    for (guint i = 0; i < sites->len; i++) {
+        struct call_site site = g_array_index(sites, struct call_site, i);
+        if (site.offset < end)
+            continue;
+        end = site.offset + site.size;
+        g_array_index(sites, struct call_site, kept++) = site;
+        g_array_append_val(image->landing_pads, site.pad);
+    }
+    g_array_set_size(sites, kept);
+    g_array_sort(image->landing_pads, ranges_compare);
+}
+
+static int compare_exact_first(const void *left, const void *right)
+{
+    int order = ranges_compare(left, right);
+    return order ? order
+                 : ((const struct function *)right)->is_exact -
+                       ((const struct function *)left)->is_exact;
+}
+
+/* An exact function cuts short one that is not, and otherwise the earlier one stands. */
+static struct bounds untangle(GArray *unwound)
+{
+    if (!unwound || unwound->len == 0)
+        return (struct bounds){0};
+    g_array_sort(unwound, compare_exact_first);
+    struct function *first = (void *)unwound->data;
+    struct function *last = first;
+    for (const struct function *next = first + 1; next < first + unwound->len; next++) {
+        if (next->offset < end_of(last)) {
+            if (last->is_exact || next->offset == last->offset)
+                continue;
+            last->size = next->offset - last->offset;
+        }
+        *++last = *next;
+    }
+    return (struct bounds){first, last + 1};
+}
+
+void functions_settle(struct image *image, GArray *unwound)
+{
+    struct bounds bounds = untangle(unwound);
+    uint64_t done = 0;
+    for (guint i = 0; i < image->symbols->len; i++) {
+        const struct symbol *symbol = &g_array_index(image->symbols, struct symbol, i);
+        divide(image->functions, &bounds, done, symbol->offset, NULL);
+        done = symbol->offset + symbol->size;
+        struct function whole = {symbol->offset, symbol->size, true, symbol->is_stub};
+        if (symbol->is_exact)
+            g_array_append_val(image->functions, whole);
+        else
+            divide(image->functions, &bounds, symbol->offset, done, symbol);
+    }
+    divide(image->functions, &bounds, done, UINT64_MAX, NULL);
+    settle_call_sites(image);
+}

@@ -1,0 +1,38 @@
+/*
+ * Where an image's functions begin and end, named or not, and where C++ exceptions land in them.
+ * Everything is by file offset. Any thread may ask, once the image is shared.
+ */
+#pragma once
+
+#include "daemon/image/image.h"
+
+/*
+ * Functions do not overlap. Every symbol starts one, and none spans two symbols. One that is not
+ * exact may be several functions, or part of one.
+ */
+struct function {
+    uint64_t offset;
+    uint64_t size;
+    bool is_exact;
+    bool is_stub; /* a PLT entry, the PLT's header, or a linker's veneer */
+};
+
+/* An exception that passes through a call in this range goes on at `pad`. */
+struct call_site {
+    uint64_t offset;
+    uint64_t size;
+    uint64_t pad;
+};
+
+/* NULL if unknown. A function has one pointer, which lives as long as the image. */
+const struct function *image_function_at(const struct image *image, uint64_t offset);
+
+/* The landing pad of the call instruction at the offset; false if it has none. */
+bool image_landing_pad(const struct image *image, uint64_t call_offset, uint64_t *pad_offset);
+bool image_is_landing_pad(const struct image *image, uint64_t offset);
+
+/*
+ * For whoever loads the image, once it has its symbols and call sites. `unwound` has the struct
+ * functions that unwind tables describe, in any order, and is sorted here; it may be NULL.
+ */
+void functions_settle(struct image *image, GArray *unwound);

@@ -1,0 +1,89 @@
+/*
+ * The code and symbols of one file. Everything in it is addressed by file offset, so processes
+ * can share it wherever they map it.
+ *
+ * Once shared, an image changes only through its caches, and any thread may use it.
+ */
+#pragma once
+
+#include "daemon/base/name.h"
+#include "daemon/image/block_cache.h"
+
+#define IMAGE_MAX_CODE (UINT64_C(2) << 30) /* in one segment */
+
+struct segment {
+    uint64_t offset;
+    uint64_t size;
+    uint64_t address; /* as linked */
+    uint8_t *bytes;
+};
+
+struct symbol {
+    uint64_t offset;
+    uint64_t size;
+    uint64_t address; /* as linked */
+    struct name name;
+    _Atomic(const struct name *) demangled; /* NULL until daemon/names has been asked */
+    struct image *image;
+    bool is_exact; /* it is one whole function, by its own word */
+    bool is_stub;
+};
+
+/* The symbols by which a kernel's place at run time can be given. */
+enum anchor {
+    ANCHOR_NONE,
+    ANCHOR_TEXT,
+    ANCHOR_STEXT,
+    ANCHOR_COUNT,
+};
+
+/* What daemon/names has made of an image. */
+struct image_names {
+    pthread_mutex_t lock;
+    GPtrArray *blocks; /* of memory, to be freed with the image */
+    size_t bytes;
+    atomic_uint demangling_failures;
+    atomic_uint line_failures;
+};
+
+struct image {
+    GArray *segments;  /* the executable ones; none if there are only names */
+    bool is_linear;    /* segments are in order and apart, and addresses are offsets */
+    GArray *symbols;   /* in order, and not overlapping */
+    GArray *functions; /* these three are described in functions.h */
+    GArray *call_sites;
+    GArray *landing_pads;
+    uint64_t entry; /* where the program starts; UINT64_MAX if nowhere */
+    GStringChunk *strings;
+    size_t string_bytes;
+    char *build_id;                 /* lower-case hexadecimal, or NULL */
+    uint64_t anchors[ANCHOR_COUNT]; /* as linked; 0 if absent */
+    struct debug_info *debug_info;  /* or NULL */
+    uint64_t serial;                /* no other image has had it */
+    struct image_names names;
+    struct block_cache blocks;
+};
+
+struct image *image_new(void);
+void image_free(struct image *image);
+
+/* Plain memory, which may be empty. Takes the bytes. */
+struct image *image_new_raw(uint8_t *bytes, size_t size);
+
+/* A few bytes that replace the original's, and keep its symbols. It must not outlive that. */
+struct image *image_new_patch(const struct image *original, uint64_t offset, const uint8_t *bytes,
+                              size_t size);
+
+/* Roughly how much memory it holds, without its caches. */
+uint64_t image_size(const struct image *image);
+
+/* Whether nothing that a client can be told of them differs. It reads all of both. */
+bool image_equal(const struct image *a, const struct image *b);
+
+/* These return NULL if nothing is there. */
+const struct segment *image_segment_at(const struct image *image, uint64_t offset);
+const struct segment *image_segment_at_address(const struct image *image, uint64_t address);
+const struct symbol *image_symbol_at(const struct image *image, uint64_t offset);
+
+/* ANCHOR_NONE if the name is not one. */
+enum anchor image_anchor_named(const char *name);

@@ -1,0 +1,17 @@
+/*
+ * Lays out and links a Linux kernel module as the kernel does, as far as its file tells. Offset 0
+ * is the address in /proc/modules, which is where a module's mmap record starts. Workers only.
+ */
+#pragma once
+
+#include "daemon/image/elf_reader.h"
+#include "daemon/image/image.h"
+
+/* Gives the image its code, and the reader's sections their places. */
+bool module_load(struct elf_reader *reader, struct image *image, GError **error);
+
+/*
+ * Fills in the targets of branches within that code. Any other branch's target is known only to
+ * the kernel, so the instruction becomes a hole in the image.
+ */
+bool module_link(struct elf_reader *reader, struct image *image, GError **error);

@@ -1,0 +1,251 @@
+#include "daemon/image/registry.h"
+
+#include "daemon/base/lock.h"
+
+#include <string.h>
+
+enum {
+    MAX_COMPARISONS = 4, /* more look-alikes than this are not shared */
+    HASHED_BYTES = 4096,
+    KEY_BYTES = 256, /* beside its text */
+};
+
+struct shared {
+    struct image *image;
+    uint64_t size;
+    guint hash;
+    unsigned references;
+    GHashTable *holders; /* budget to how many of them are its */
+    GList link;          /* among its look-alikes */
+};
+
+struct key {
+    struct budget *user;
+    char *text;
+    struct image *image;
+    GList link; /* in `recent` */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static GHashTable *by_image;
+static GHashTable *by_hash; /* to a queue, newest first */
+static GHashTable *keys;
+static GQueue recent = G_QUEUE_INIT; /* least so first */
+
+static guint hash_key(const void *pointer)
+{
+    const struct key *key = pointer;
+    return g_str_hash(key->text) ^ g_direct_hash(key->user);
+}
+
+static gboolean same_key(const void *left, const void *right)
+{
+    const struct key *a = left;
+    const struct key *b = right;
+    return a->user == b->user && strcmp(a->text, b->text) == 0;
+}
+
+__attribute__((constructor)) static void make_tables(void)
+{
+    by_image = g_hash_table_new(NULL, NULL);
+    by_hash = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_queue_free);
+    keys = g_hash_table_new(hash_key, same_key);
+}
+
+static guint hash_image(const struct image *image, uint64_t size)
+{
+    guint hash = (guint)size + (image->build_id ? g_str_hash(image->build_id) : 0);
+    const struct segment *first = image->segments->len ? (void *)image->segments->data : NULL;
+    for (uint64_t i = 0; first && i < first->size; i += first->size / HASHED_BYTES + 1)
+        hash = hash * 33 + first->bytes[i];
+    return hash;
+}
+
+static guint count_held(const struct shared *shared, struct budget *user)
+{
+    return GPOINTER_TO_UINT(g_hash_table_lookup(shared->holders, user));
+}
+
+/* The first reference of a user must have been paid for. */
+static void hold(struct shared *shared, struct budget *user)
+{
+    shared->references++;
+    g_hash_table_insert(shared->holders, user, GUINT_TO_POINTER(count_held(shared, user) + 1));
+}
+
+/* Freeing an image takes a while, so it waits for the lock to be released. */
+static void unreference(struct shared *shared, GPtrArray *unused)
+{
+    if (--shared->references > 0)
+        return;
+    GQueue *alike = g_hash_table_lookup(by_hash, GUINT_TO_POINTER(shared->hash));
+    g_queue_unlink(alike, &shared->link);
+    if (g_queue_is_empty(alike))
+        g_hash_table_remove(by_hash, GUINT_TO_POINTER(shared->hash));
+    g_hash_table_remove(by_image, shared->image);
+    g_ptr_array_add(unused, shared->image);
+    g_hash_table_unref(shared->holders);
+    g_free(shared);
+}
+
+static GPtrArray *new_unused(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)image_free);
+}
+
+static void let_go(struct image *image, struct budget *user, GPtrArray *unused)
+{
+    struct shared *shared = g_hash_table_lookup(by_image, image);
+    guint left = count_held(shared, user) - 1;
+    g_hash_table_insert(shared->holders, user, GUINT_TO_POINTER(left));
+    if (left == 0)
+        budget_give(user, RESOURCE_IMAGE_BYTES, shared->size);
+    unreference(shared, unused);
+}
+
+static void drop_key(struct key *key, GPtrArray *unused)
+{
+    g_hash_table_remove(keys, key);
+    g_queue_unlink(&recent, &key->link);
+    budget_give(key->user, RESOURCE_IMAGE_BYTES, KEY_BYTES + strlen(key->text));
+    let_go(key->image, key->user, unused);
+    g_free(key->text);
+    g_free(key);
+}
+
+static bool has_room(const struct budget *budget, uint64_t bytes)
+{
+    return budget->used[RESOURCE_IMAGE_BYTES] + bytes <= budget->limits[RESOURCE_IMAGE_BYTES];
+}
+
+/* Others' keys go only if it is the overall limit that is in the way. */
+static bool take_bytes(struct budget *user, uint64_t bytes, GPtrArray *unused, GError **error)
+{
+    bool could_fit = bytes <= user->limits[RESOURCE_IMAGE_BYTES];
+    for (GList *link = recent.head; could_fit && link && !has_room(user, bytes);) {
+        struct key *key = link->data;
+        link = link->next;
+        if (key->user == user)
+            drop_key(key, unused);
+    }
+    while (user->overall && bytes <= user->overall->limits[RESOURCE_IMAGE_BYTES] && recent.head &&
+           has_room(user, bytes) && !has_room(user->overall, bytes))
+        drop_key(recent.head->data, unused);
+    return budget_take(user, RESOURCE_IMAGE_BYTES, bytes, error);
+}
+
+bool registry_take_bytes(struct budget *user, uint64_t bytes, GError **error)
+{
+    if (budget_take(user, RESOURCE_IMAGE_BYTES, bytes, NULL))
+        return true;
+    g_autoptr(GPtrArray) unused = new_unused();
+    WITH_MUTEX(&lock);
+    return take_bytes(user, bytes, unused, error);
+}
+
+/* Each comes with a reference that is no user's. */
+static size_t list_alike(guint hash, struct shared **alike)
+{
+    WITH_MUTEX(&lock);
+    GQueue *queue = g_hash_table_lookup(by_hash, GUINT_TO_POINTER(hash));
+    size_t count = 0;
+    for (GList *link = queue ? queue->head : NULL; link && count < MAX_COMPARISONS;
+         link = link->next) {
+        alike[count] = link->data;
+        alike[count++]->references++;
+    }
+    return count;
+}
+
+static struct shared *enter(struct image *image, uint64_t size, guint hash)
+{
+    struct shared *shared = g_new(struct shared, 1);
+    *shared = (struct shared){image, size, hash, 1, g_hash_table_new(NULL, NULL), {.data = shared}};
+    GQueue *alike = g_hash_table_lookup(by_hash, GUINT_TO_POINTER(hash));
+    if (!alike)
+        g_hash_table_insert(by_hash, GUINT_TO_POINTER(hash), alike = g_queue_new());
+    g_queue_push_head_link(alike, &shared->link);
+    g_hash_table_insert(by_image, image, shared);
+    return shared;
+}
+
+struct image *registry_share(struct image *image, struct budget *user, GError **error)
+{
+    uint64_t size = image_size(image);
+    guint hash = hash_image(image, size);
+    struct shared *alike[MAX_COMPARISONS + 1];
+    size_t count = list_alike(hash, alike);
+    size_t match = 0;
+    while (match < count && !image_equal(image, alike[match]->image))
+        match++;
+
+    g_autoptr(GPtrArray) unused = new_unused();
+    WITH_MUTEX(&lock);
+    if (match == count)
+        alike[count++] = enter(image, size, hash);
+    else
+        g_ptr_array_add(unused, image);
+    struct shared *shared = alike[match];
+    bool is_paid = count_held(shared, user) > 0 || take_bytes(user, shared->size, unused, error);
+    if (is_paid)
+        hold(shared, user);
+    image = is_paid ? shared->image : NULL;
+    for (size_t i = 0; i < count; i++)
+        unreference(alike[i], unused);
+    return image;
+}
+
+struct image *registry_retain(struct image *image, struct budget *user)
+{
+    WITH_MUTEX(&lock);
+    hold(g_hash_table_lookup(by_image, image), user);
+    return image;
+}
+
+void registry_release(struct image *image, struct budget *user)
+{
+    g_autoptr(GPtrArray) unused = new_unused();
+    WITH_MUTEX(&lock);
+    let_go(image, user, unused);
+}
+
+static struct key *find_key(struct budget *user, const char *text)
+{
+    return g_hash_table_lookup(keys, &(struct key){.user = user, .text = (char *)text});
+}
+
+void registry_remember(struct image *image, struct budget *user, const char *key)
+{
+    g_autoptr(GPtrArray) unused = new_unused();
+    WITH_MUTEX(&lock);
+    struct key *entry = find_key(user, key);
+    if (entry)
+        drop_key(entry, unused);
+    if (!take_bytes(user, KEY_BYTES + strlen(key), unused, NULL))
+        return;
+    entry = g_new(struct key, 1);
+    *entry = (struct key){user, g_strdup(key), image, {.data = entry}};
+    hold(g_hash_table_lookup(by_image, image), user);
+    g_hash_table_add(keys, entry);
+    g_queue_push_tail_link(&recent, &entry->link);
+}
+
+struct image *registry_recall(struct budget *user, const char *key)
+{
+    WITH_MUTEX(&lock);
+    struct key *entry = find_key(user, key);
+    if (!entry)
+        return NULL;
+    g_queue_unlink(&recent, &entry->link);
+    g_queue_push_tail_link(&recent, &entry->link);
+    hold(g_hash_table_lookup(by_image, entry->image), user);
+    return entry->image;
+}
+
+void registry_forget_keys(void)
+{
+    g_autoptr(GPtrArray) unused = new_unused();
+    WITH_MUTEX(&lock);
+    while (recent.head)
+        drop_key(recent.head->data, unused);
+}

@@ -1,0 +1,31 @@
+/*
+ * Shares images between captures, and counts each once against every user who holds it. They are
+ * matched by content, never by name or build ID, so one user's upload cannot stand in for
+ * another's. A user is known by their budget. Any thread may call.
+ */
+#pragma once
+
+#include "daemon/base/budget.h"
+#include "daemon/image/image.h"
+
+/*
+ * Takes the image. Returns a reference to it, or to an equal one that is already shared; NULL if
+ * the user has no room for it. It compares whole images, which is work for a worker.
+ */
+struct image *registry_share(struct image *image, struct budget *user, GError **error);
+
+/* The user must hold a reference already. */
+struct image *registry_retain(struct image *image, struct budget *user);
+void registry_release(struct image *image, struct budget *user);
+
+/* Keeps the image under the user's own key, until its room is needed. */
+void registry_remember(struct image *image, struct budget *user, const char *key);
+
+/* A reference to what the user has under the key, or NULL. */
+struct image *registry_recall(struct budget *user, const char *key);
+
+/* As budget_take() of image bytes, but it first drops keys, least recently used first. */
+bool registry_take_bytes(struct budget *user, uint64_t bytes, GError **error);
+
+/* Drops every key, before the budgets go. */
+void registry_forget_keys(void);

@@ -1,0 +1,37 @@
+/* Turns overlapping claims to names into one name for each stretch of code. Workers only. */
+#pragma once
+
+#include "daemon/image/image.h"
+#include "daemon/image/loan.h"
+
+enum {
+    SYMBOL_MAX_NAME = 16 << 10 /* longer names are cut */
+};
+
+struct candidate {
+    uint64_t offset;
+    uint64_t address;
+    uint64_t size;    /* 0 for a label */
+    uint64_t room;    /* how far it could reach: to the end of its section */
+    const char *name; /* borrowed, until symbols_settle() */
+    int rank;         /* among aliases, the highest names the code */
+    bool is_stub;
+    bool is_resolver; /* it picks the code of an indirect function */
+};
+
+typedef struct candidates {
+    GArray *list;
+    GStringChunk *names; /* for those that nothing else keeps */
+    struct loan *loan;
+    uint64_t unpaid; /* bytes, since the loan was last raised */
+} Candidates;
+
+struct candidates candidates_new(struct loan *loan);
+void candidates_clear(struct candidates *candidates);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Candidates, candidates_clear)
+
+/* Adds the candidate, with `suffix` after its name. False if the loan has run out. */
+bool candidates_add(struct candidates *candidates, struct candidate candidate, const char *suffix);
+
+/* Gives the image its symbols. */
+void symbols_settle(struct image *image, struct candidates *candidates);

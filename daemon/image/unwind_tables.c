@@ -1,0 +1,292 @@
+/* The formats are those of the LSB's "Exception Frames" and of Arm's EHABI. */
+#include "daemon/image/unwind_tables.h"
+
+#include "daemon/image/functions.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#define EXIDX_CANNOT_UNWIND 1
+#define EXIDX_COMPACT 0x80000000
+
+struct tables {
+    struct loan *loan;
+    struct image *image;
+    GArray *functions;
+    size_t pointer_size;
+    struct segment data[2]; /* the sections that may hold call-site tables */
+    uint64_t sites_left;    /* functions can share a table, so its size bounds nothing */
+};
+
+/* Reading past the end gives zeros, and sets `failed`. */
+struct reader {
+    const uint8_t *bytes;
+    uint64_t left;
+    uint64_t address;
+    bool failed;
+};
+
+static struct reader reader_in(const struct segment *segment, uint64_t address)
+{
+    uint64_t within = segment ? address - segment->address : 0;
+    if (!segment || within >= segment->size)
+        return (struct reader){.failed = true};
+    return (struct reader){segment->bytes + within, segment->size - within, address, false};
+}
+
+static struct reader reader_at(const struct tables *tables, uint64_t address)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(tables->data); i++) {
+        if (address - tables->data[i].address < tables->data[i].size)
+            return reader_in(&tables->data[i], address);
+    }
+    return reader_in(image_segment_at_address(tables->image, address), address);
+}
+
+/* Splits off the next bytes. */
+static struct reader take(struct reader *reader, uint64_t size)
+{
+    if (reader->failed || size > reader->left)
+        return *reader = (struct reader){.failed = true};
+    struct reader part = {reader->bytes, size, reader->address, false};
+    reader->bytes += size;
+    reader->left -= size;
+    reader->address += size;
+    return part;
+}
+
+static uint64_t read_number(struct reader *reader, size_t size)
+{
+    struct reader part = take(reader, size);
+    uint64_t value = 0;
+    for (size_t i = 0; i < part.left; i++)
+        value |= (uint64_t)part.bytes[i] << 8 * i;
+    return value;
+}
+
+static uint64_t extend_sign(uint64_t value, size_t bits)
+{
+    uint64_t sign = UINT64_C(1) << (MIN(bits, 64) - 1);
+    return (value ^ sign) - sign;
+}
+
+static uint64_t read_leb128(struct reader *reader, bool is_signed)
+{
+    uint64_t value = 0;
+    for (size_t shift = 0; shift < 64; shift += 7) {
+        uint64_t byte = read_number(reader, 1);
+        value |= (byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return is_signed ? extend_sign(value, shift + 7) : value;
+    }
+    reader->failed = true;
+    return 0;
+}
+
+static uint64_t read_encoded(const struct tables *tables, struct reader *reader, uint64_t encoding)
+{
+    static const uint8_t sizes[8] = {
+        [DW_EH_PE_udata2] = 2, [DW_EH_PE_udata4] = 4, [DW_EH_PE_udata8] = 8};
+    uint64_t base = (encoding & 0x70) == DW_EH_PE_pcrel ? reader->address : 0;
+    bool is_signed = encoding & DW_EH_PE_signed;
+    size_t size = (encoding & 7) == DW_EH_PE_absptr ? tables->pointer_size : sizes[encoding & 7];
+    uint64_t value = 0;
+    if ((encoding & 0x70) > DW_EH_PE_pcrel || (encoding & 7) > DW_EH_PE_udata8)
+        reader->failed = true;
+    else if (size == 0)
+        value = read_leb128(reader, is_signed);
+    else if (is_signed)
+        value = extend_sign(read_number(reader, size), 8 * size);
+    else
+        value = read_number(reader, size);
+    return value ? (base + value) & UINT64_MAX >> (64 - 8 * tables->pointer_size) : 0;
+}
+
+/* Fails unless all of the range is code. */
+static bool offset_of(const struct tables *tables, uint64_t address, uint64_t size,
+                      uint64_t *offset)
+{
+    address &= ~UINT64_C(1);
+    const struct segment *segment = image_segment_at_address(tables->image, address);
+    if (!segment || size == 0 || size > segment->size - (address - segment->address))
+        return false;
+    *offset = segment->offset + (address - segment->address);
+    return true;
+}
+
+/* An entry is sorted and copied later, which takes room for it several times over. */
+static bool make_room(const struct tables *tables, GArray *array)
+{
+    enum {
+        STEP = 64
+    };
+    return array->len % STEP || loan_take(tables->loan, 4 * STEP * g_array_get_element_size(array));
+}
+
+static void read_call_sites(struct tables *tables, struct reader lsda, uint64_t start,
+                            uint64_t size)
+{
+    uint64_t encoding = read_number(&lsda, 1);
+    uint64_t pads = encoding == DW_EH_PE_omit ? start : read_encoded(tables, &lsda, encoding);
+    if (read_number(&lsda, 1) != DW_EH_PE_omit)
+        read_leb128(&lsda, false); /* where the types are */
+    encoding = read_number(&lsda, 1);
+    struct reader table = take(&lsda, read_leb128(&lsda, false));
+    for (; table.left && tables->sites_left; tables->sites_left--) {
+        uint64_t from = read_encoded(tables, &table, encoding);
+        struct call_site site = {.size = read_encoded(tables, &table, encoding)};
+        uint64_t pad = read_encoded(tables, &table, encoding);
+        read_leb128(&table, false); /* what it catches */
+        if (table.failed || from > size || site.size > size - from)
+            return;
+        if (pad && offset_of(tables, start + from, site.size, &site.offset) &&
+            offset_of(tables, pads + pad, 1, &site.pad) &&
+            make_room(tables, tables->image->call_sites))
+            g_array_append_val(tables->image->call_sites, site);
+    }
+}
+
+static bool add_function(struct tables *tables, uint64_t address, uint64_t size, bool is_exact)
+{
+    struct function function = {.size = size, .is_exact = is_exact};
+    if (!offset_of(tables, address, size, &function.offset) ||
+        !make_room(tables, tables->functions))
+        return false;
+    g_array_append_val(tables->functions, function);
+    return true;
+}
+
+static struct reader take_record(struct reader *section)
+{
+    uint64_t length = read_number(section, 4);
+    return take(section, length == UINT32_MAX ? read_number(section, 8) : length);
+}
+
+/* What a CIE says of its FDEs. */
+struct cie {
+    uint64_t address;
+    bool is_usable;
+    uint64_t code_encoding;
+    uint64_t lsda_encoding;
+};
+
+static struct cie read_cie(const struct tables *tables, const struct segment *section,
+                           uint64_t address)
+{
+    struct cie cie = {address, false, DW_EH_PE_absptr, DW_EH_PE_omit};
+    struct reader rest = reader_in(section, address);
+    struct reader record = take_record(&rest);
+    uint64_t id = read_number(&record, 4);
+    uint64_t version = read_number(&record, 1);
+    char letters[16] = "";
+    for (size_t i = 0; i < sizeof letters - 1 && (i == 0 || letters[i - 1]); i++)
+        letters[i] = (char)read_number(&record, 1);
+    if (id != 0 || (version != 1 && version != 3) || (letters[0] && letters[0] != 'z'))
+        return cie;
+    read_leb128(&record, false); /* the alignment of code, and of data */
+    read_leb128(&record, true);
+    if (version == 1) /* the return address's register */
+        read_number(&record, 1);
+    else
+        read_leb128(&record, false);
+    for (const char *letter = letters; *letter; letter++) {
+        if (*letter == 'z')
+            read_leb128(&record, false);
+        else if (*letter == 'R')
+            cie.code_encoding = read_number(&record, 1);
+        else if (*letter == 'L')
+            cie.lsda_encoding = read_number(&record, 1);
+        else if (*letter == 'P')
+            read_encoded(tables, &record, read_number(&record, 1));
+        else if (!strchr("SBG", *letter))
+            return cie;
+    }
+    cie.is_usable = !record.failed;
+    return cie;
+}
+
+static void read_eh_frame(struct tables *tables, const struct segment *section)
+{
+    struct cie cie = {0};
+    struct reader rest = reader_in(section, section->address);
+    for (struct reader record; (record = take_record(&rest)).left;) {
+        uint64_t here = record.address;
+        uint64_t back = read_number(&record, 4);
+        if (back && cie.address != here - back)
+            cie = read_cie(tables, section, here - back);
+        if (!back || !cie.is_usable)
+            continue;
+        uint64_t start = read_encoded(tables, &record, cie.code_encoding) & ~UINT64_C(1);
+        uint64_t size = read_encoded(tables, &record, cie.code_encoding & 7);
+        if (record.failed || !start || !add_function(tables, start, size, true) ||
+            cie.lsda_encoding == DW_EH_PE_omit)
+            continue;
+        read_leb128(&record, false);
+        uint64_t lsda = read_encoded(tables, &record, cie.lsda_encoding);
+        if (lsda)
+            read_call_sites(tables, reader_at(tables, lsda), start, size);
+    }
+}
+
+static uint64_t prel31(uint64_t place, uint64_t word)
+{
+    return (uint32_t)(place + extend_sign(word & 0x7fffffff, 31));
+}
+
+/* A personality routine's address, then unwind opcodes, and then the LSDA. */
+static void read_extab(struct tables *tables, uint64_t address, uint64_t start, uint64_t size)
+{
+    struct reader entry = reader_at(tables, address);
+    if (read_number(&entry, 4) & EXIDX_COMPACT)
+        return;
+    take(&entry, 4 * (read_number(&entry, 4) >> 24));
+    read_call_sites(tables, entry, start, size);
+}
+
+/* Each entry runs to the next. The last is as a rule a mark for the end of the code. */
+static void read_exidx(struct tables *tables, const struct segment *section)
+{
+    struct reader rest = reader_in(section, section->address);
+    while (rest.left >= 8) {
+        uint64_t place = rest.address;
+        uint64_t start = prel31(place, read_number(&rest, 4)) & ~UINT64_C(1);
+        uint64_t how = read_number(&rest, 4);
+        struct reader next = rest;
+        uint64_t size = reader_in(image_segment_at_address(tables->image, start), start).left;
+        uint64_t end = prel31(place + 8, read_number(&next, 4)) & ~UINT64_C(1);
+        if (rest.left >= 8)
+            size = MIN(size, end - start);
+        else if (how == EXIDX_CANNOT_UNWIND)
+            break;
+        if (add_function(tables, start, size, false) && how != EXIDX_CANNOT_UNWIND &&
+            !(how & EXIDX_COMPACT))
+            read_extab(tables, prel31(place + 4, how), start, size);
+    }
+}
+
+static struct segment load_section(struct elf_reader *reader, const char *name)
+{
+    const struct elf_section *section = elf_reader_find(reader, name);
+    uint8_t *bytes = elf_reader_bytes(reader, section);
+    if (!bytes || reader->header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return (struct segment){0};
+    return (struct segment){0, section->header.sh_size, section->header.sh_addr, bytes};
+}
+
+GArray *unwind_tables_read(struct elf_reader *reader, struct image *image)
+{
+    struct tables tables = {
+        .loan = reader->loan,
+        .image = image,
+        .functions = g_array_new(false, false, sizeof(struct function)),
+        .pointer_size = reader->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4,
+        .data = {load_section(reader, ".gcc_except_table"), load_section(reader, ".ARM.extab")},
+    };
+    for (guint i = 0; i < image->segments->len; i++)
+        tables.sites_left += g_array_index(image->segments, struct segment, i).size / 2;
+    struct segment frames = load_section(reader, ".eh_frame");
+    struct segment index = load_section(reader, ".ARM.exidx");
+    read_eh_frame(&tables, &frames);
+    read_exidx(&tables, &index);
+    return tables.functions;
+}

@@ -1,0 +1,35 @@
+/*
+ * A file as the traced machine knew it. Once a lookup has returned it, it lives as long as its
+ * machine, and any thread may read.
+ */
+#pragma once
+
+#include "daemon/image/image.h"
+
+/* What the machine needs, to free a name that nothing has a use for. */
+struct interned {
+    GStringChunk *strings;
+    size_t cost; /* in mappings */
+    size_t uses;
+    atomic_bool is_pinned; /* it has been given out */
+};
+
+struct dso {
+    struct interned interned; /* private, and first */
+    struct name path;
+    const char *base_name;
+    const char *build_id;          /* NULL if the sideband gave none */
+    _Atomic(struct image *) image; /* NULL until an agent supplies it; then it stays */
+    atomic_bool missed;            /* trace reached it, and found no code */
+    _Atomic(GHashTable *) poked;   /* private */
+};
+
+/* An image may have names alone. */
+static inline bool dso_has_code(const struct dso *dso)
+{
+    const struct image *image = dso->image;
+    return image && image->segments->len > 0;
+}
+
+/* Whether the instruction at the offset has ever been other than its image says. */
+bool dso_is_poked(const struct dso *dso, uint64_t offset);

@@ -1,0 +1,103 @@
+/*
+ * What the files of this folder share. Unless it says otherwise, hold the machine's lock.
+ *
+ * All that sideband makes the machine keep counts against RESOURCE_MAPPINGS, at about 128 bytes
+ * a unit: mappings and their history, names, switches, and records that wait.
+ */
+#pragma once
+
+#include "daemon/machine/machine.h"
+
+struct process {
+    struct space space;
+    int32_t pid;
+    unsigned references; /* of tasks and chores, and one while it may still be needed */
+    GQueue running;      /* its tasks that have not exited */
+    int64_t last_exit;
+    bool is_gone; /* it has given up that one */
+};
+
+struct comm {
+    struct interned interned;
+    struct name name;
+};
+
+/* From this position on, a thread has this name. A fork repeats the name, to mark its place. */
+struct milestone {
+    int64_t position;
+    struct comm *comm;
+    uint32_t execs;
+};
+
+struct task {
+    struct thread thread;    /* first, so that a thread's pointer is its task's */
+    unsigned references;     /* of children and chores, and one until it is freed */
+    struct process *process; /* NULL if the sideband never named one */
+    struct task *older;      /* the other owners of the tid */
+    struct task *newer;
+    GArray *milestones;
+    GList link; /* among its process's running tasks, or else the machine's exited ones */
+    bool exited;
+    int64_t exit_position;
+    _Atomic int64_t needed_until; /* trace up to here may be its own */
+};
+
+struct cpu {
+    struct space space;
+    struct schedule schedule;
+};
+
+struct machine {
+    pthread_rwlock_t lock;
+    struct budget *budget;
+    uint64_t taken[RESOURCE_COUNT];
+    GHashTable *comms; /* by text */
+    GHashTable *dsos;  /* by "BUILD_ID:PATH" */
+    guint names_after_sweep;
+    GHashTable *patches; /* images, by dso, offset and bytes */
+
+    GPtrArray *tasks; /* by index, with holes */
+    GArray *spare_indexes;
+    GHashTable *by_tid;    /* to the newest task */
+    GHashTable *strangers; /* tasks that only trace mentions */
+    GQueue exited;
+    GHashTable *processes; /* all of them */
+    GHashTable *by_pid;    /* to the newest process */
+    GQueue chores;         /* where machine_forget() has work, oldest first */
+
+    GPtrArray *cpus; /* by number, with holes */
+    struct space levels[MACHINE_LEVELS];
+    struct space global;
+
+    GTree *waiting;        /* sideband above the watermark */
+    GHashTable *announced; /* the new tids in it, which are paid for */
+    uint64_t records;
+    int64_t watermark;
+};
+
+/* Counts what has been added or, if negative, freed. It may go past the limit. */
+void machine_count(struct machine *machine, enum resource resource, int64_t change);
+
+GHashTable *machine_new_name_table(void);
+
+/* These find the thing, or else make it. A name with no uses can go at the next sweep. */
+struct dso *machine_intern_dso(struct machine *machine, const char *path, const char *build_id);
+struct comm *machine_intern_comm(struct machine *machine, const char *comm);
+struct cpu *machine_cpu(struct machine *machine, int32_t number);
+
+/* Frees unused names, if `now` or if there may be many. */
+void machine_sweep_names(struct machine *machine, bool now);
+void machine_free_names(struct machine *machine);
+
+/* As machine_resolve(), for a process, which may be NULL. */
+struct window machine_resolve_in(struct machine *machine, const struct process *process,
+                                 int32_t cpu, int level, uint64_t address,
+                                 const struct moment *moment, int64_t *changes);
+
+/* As space_map(), and counted. */
+void machine_map(struct machine *machine, struct space *space, const struct mapping *mapping);
+
+void machine_apply_poke(struct machine *machine, const struct sideband *record);
+
+/* Frees the records that wait. */
+void machine_drop_waiting(struct machine *machine);

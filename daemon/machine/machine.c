@@ -1,0 +1,258 @@
+/* The machine's tables, and the questions that decoding asks of them. */
+#include "daemon/base/lock.h"
+#include "daemon/machine/tasks.h"
+#include "daemon/machine/timeline.h"
+
+static void free_cpu(void *pointer)
+{
+    struct cpu *cpu = pointer;
+    if (!cpu)
+        return;
+    space_clear(&cpu->space);
+    schedule_clear(&cpu->schedule);
+    g_free(cpu);
+}
+
+struct machine *machine_new(struct budget *budget)
+{
+    struct machine *machine = g_new(struct machine, 1);
+    *machine = (struct machine){
+        /* A busy pool must not keep the event loop from adding sideband. */
+        .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+        .budget = budget,
+        .comms = machine_new_name_table(),
+        .dsos = machine_new_name_table(),
+        .patches = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
+                                         (GDestroyNotify)image_free),
+        .tasks = g_ptr_array_new(),
+        .spare_indexes = g_array_new(false, false, sizeof(uint32_t)),
+        .by_tid = g_hash_table_new(NULL, NULL),
+        .strangers = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
+        .processes = g_hash_table_new(NULL, NULL),
+        .by_pid = g_hash_table_new(NULL, NULL),
+        .cpus = g_ptr_array_new_with_free_func(free_cpu),
+        .announced = g_hash_table_new(NULL, NULL),
+        .watermark = -1,
+    };
+    machine->global.is_global = true;
+    for (int i = 0; i < MACHINE_LEVELS; i++)
+        machine->levels[i].is_global = true;
+    return machine;
+}
+
+void machine_free(struct machine *machine)
+{
+    machine_drop_waiting(machine);
+    g_hash_table_unref(machine->announced);
+    space_clear(&machine->global);
+    for (int i = 0; i < MACHINE_LEVELS; i++)
+        space_clear(&machine->levels[i]);
+    g_ptr_array_unref(machine->cpus);
+    tasks_free_all(machine);
+    g_hash_table_unref(machine->by_pid);
+    g_hash_table_unref(machine->processes);
+    g_hash_table_unref(machine->strangers);
+    g_hash_table_unref(machine->by_tid);
+    g_array_unref(machine->spare_indexes);
+    g_ptr_array_unref(machine->tasks);
+    g_hash_table_unref(machine->patches);
+    machine_free_names(machine);
+    g_hash_table_unref(machine->dsos);
+    g_hash_table_unref(machine->comms);
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
+        budget_give(machine->budget, resource, machine->taken[resource]);
+    g_free(machine);
+}
+
+struct budget *machine_budget(const struct machine *machine)
+{
+    return machine->budget;
+}
+
+void machine_count(struct machine *machine, enum resource resource, int64_t change)
+{
+    machine->taken[resource] += (uint64_t)change;
+    if (change > 0)
+        budget_charge(machine->budget, resource, (uint64_t)change);
+    else if (change < 0)
+        budget_give(machine->budget, resource, (uint64_t)-change);
+}
+
+struct cpu *machine_cpu(struct machine *machine, int32_t number)
+{
+    if ((guint)number >= machine->cpus->len)
+        g_ptr_array_set_size(machine->cpus, number + 1);
+    if (!machine->cpus->pdata[number])
+        machine->cpus->pdata[number] = g_new0(struct cpu, 1);
+    return machine->cpus->pdata[number];
+}
+
+static const struct cpu *find_cpu(const struct machine *machine, int32_t number)
+{
+    static const struct cpu unmentioned;
+    const struct cpu *cpu =
+        (guint)number < machine->cpus->len ? machine->cpus->pdata[number] : NULL;
+    return cpu ? cpu : &unmentioned;
+}
+
+static void forget_in_space(struct machine *machine, struct space *space, int64_t position)
+{
+    size_t before = space_size(space);
+    space_forget(space, position);
+    machine_count(machine, RESOURCE_MAPPINGS, -(int64_t)(before - space_size(space)));
+}
+
+void machine_forget(struct machine *machine, int64_t position)
+{
+    WITH_WRITE_LOCK(&machine->lock);
+    tasks_forget(machine, position);
+    forget_in_space(machine, &machine->global, position);
+    for (int i = 0; i < MACHINE_LEVELS; i++)
+        forget_in_space(machine, &machine->levels[i], position);
+    for (guint i = 0; i < machine->cpus->len; i++) {
+        struct cpu *cpu = machine->cpus->pdata[i];
+        if (!cpu)
+            continue;
+        forget_in_space(machine, &cpu->space, position);
+        machine_count(machine, RESOURCE_MAPPINGS,
+                      -(int64_t)schedule_forget(&cpu->schedule, position));
+    }
+}
+
+/* The owner of the tid at the moment or, if it had none yet, its first owner. */
+static struct task *find_task(const struct machine *machine, int32_t tid,
+                              const struct moment *moment, int64_t *changes)
+{
+    struct task *task = g_hash_table_lookup(machine->by_tid, GINT_TO_POINTER(tid));
+    while (task && task->thread.born > moment->at && task->older) {
+        *changes = task->thread.born;
+        task = task->older;
+    }
+    return task && task->thread.born <= moment->horizon ? task : NULL;
+}
+
+static const struct name *give_out(struct comm *comm)
+{
+    if (comm && !comm->interned.is_pinned)
+        comm->interned.is_pinned = true;
+    return comm ? &comm->name : NULL;
+}
+
+static void view_task(struct task *task, const struct moment *moment, struct thread_view *view)
+{
+    tasks_need_until(task, MAX(moment->at, moment->horizon));
+    view->thread = &task->thread;
+    const struct milestone *milestones = (const void *)task->milestones->data;
+    guint passed = timeline_count_to(task->milestones, moment->at);
+    if (passed < task->milestones->len)
+        view->changes = MIN(view->changes, milestones[passed].position);
+    if (passed > 0) {
+        view->comm = give_out(milestones[passed - 1].comm);
+        view->execs = milestones[passed - 1].execs;
+        view->since = milestones[passed - 1].position;
+    } else if (task->milestones->len > 0 && milestones[0].position <= moment->horizon) {
+        view->comm = give_out(milestones[0].comm);
+    }
+}
+
+/* Every CPU's idle task has tid 0. */
+static gint64 stranger_key(int32_t tid, int32_t cpu, uint32_t stream)
+{
+    uint32_t which = tid == 0 ? (uint32_t)cpu : tid == NO_ID ? stream : 0;
+    return (gint64)((uint64_t)which << 32 | (uint32_t)tid);
+}
+
+/* Damaged trace can name any number of threads. Past the limit, it is trace with no thread. */
+static struct task *meet_stranger(struct machine *machine, int32_t tid, int32_t cpu,
+                                  uint32_t stream)
+{
+    gint64 key = stranger_key(tid, cpu, stream);
+    struct task *task = g_hash_table_lookup(machine->strangers, &key);
+    if (task)
+        return task;
+    if (tid != 0 && tid != NO_ID && budget_is_spent(machine->budget, RESOURCE_THREADS))
+        return meet_stranger(machine, NO_ID, cpu, stream);
+    task = tasks_add_stranger(machine, tid, cpu);
+    g_hash_table_insert(machine->strangers, g_memdup2(&key, sizeof key), task);
+    return task;
+}
+
+struct thread_view machine_view_thread(struct machine *machine, int32_t tid, int32_t cpu,
+                                       uint32_t stream, const struct moment *moment)
+{
+    struct thread_view view = {.changes = POSITION_NEVER};
+    {
+        WITH_READ_LOCK(&machine->lock);
+        struct task *task = find_task(machine, tid, moment, &view.changes);
+        if (!task)
+            task =
+                g_hash_table_lookup(machine->strangers, &(gint64){stranger_key(tid, cpu, stream)});
+        if (task) {
+            view_task(task, moment, &view);
+            return view;
+        }
+    }
+    WITH_WRITE_LOCK(&machine->lock);
+    view_task(meet_stranger(machine, tid, cpu, stream), moment, &view);
+    return view;
+}
+
+const struct name *machine_last_comm(struct machine *machine, const struct thread *thread)
+{
+    WITH_READ_LOCK(&machine->lock);
+    const GArray *milestones = ((const struct task *)thread)->milestones;
+    if (milestones->len == 0)
+        return NULL;
+    return give_out(g_array_index(milestones, struct milestone, milestones->len - 1).comm);
+}
+
+bool machine_has_exited(struct machine *machine, const struct thread *thread)
+{
+    WITH_READ_LOCK(&machine->lock);
+    return ((const struct task *)thread)->exited;
+}
+
+struct window machine_resolve_in(struct machine *machine, const struct process *process,
+                                 int32_t cpu, int level, uint64_t address,
+                                 const struct moment *moment, int64_t *changes)
+{
+    static const struct space empty;
+    const struct space *spaces[] = {
+        process ? &process->space : &empty,
+        &find_cpu(machine, cpu)->space,
+        (unsigned)level < MACHINE_LEVELS ? &machine->levels[level] : &empty,
+        &machine->global,
+    };
+    for (int i = 0; level == NO_LEVEL && i < MACHINE_LEVELS; i++)
+        spaces[2] = machine->levels[i].mappings ? &machine->levels[i] : spaces[2];
+    struct window window = space_resolve(spaces, G_N_ELEMENTS(spaces), address, moment, changes);
+    if (window.dso && !window.dso->interned.is_pinned)
+        window.dso->interned.is_pinned = true;
+    return window;
+}
+
+struct window machine_resolve(struct machine *machine, const struct thread *thread, int32_t cpu,
+                              int level, uint64_t address, const struct moment *moment,
+                              int64_t *changes)
+{
+    WITH_READ_LOCK(&machine->lock);
+    return machine_resolve_in(machine, ((const struct task *)thread)->process, cpu, level, address,
+                              moment, changes);
+}
+
+int32_t machine_scheduled_tid(struct machine *machine, int32_t cpu, const struct moment *moment,
+                              int64_t *changes)
+{
+    WITH_READ_LOCK(&machine->lock);
+    const struct schedule *schedule = &find_cpu(machine, cpu)->schedule;
+    if (moment->since < moment->at)
+        return schedule_sole_thread(schedule, moment->since, moment->at);
+    return schedule_thread_at(schedule, moment->at, changes);
+}
+
+bool machine_list_turns(struct machine *machine, int32_t cpu, int64_t from, int64_t until,
+                        GArray *turns)
+{
+    WITH_READ_LOCK(&machine->lock);
+    return schedule_list_turns(&find_cpu(machine, cpu)->schedule, from, until, turns);
+}

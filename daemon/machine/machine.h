@@ -1,0 +1,125 @@
+/*
+ * The traced machine as its sideband describes it: threads, processes and files, with their
+ * history. It has a lock of its own, which is taken last, so any thread may call.
+ * The dsos and names that it gives out live as long as the machine, and so do threads, unless
+ * machine_free_thread() is called.
+ */
+#pragma once
+
+#include "daemon/base/budget.h"
+#include "daemon/machine/schedule.h"
+#include "daemon/machine/space.h"
+
+#define MACHINE_MAX_CPUS 8192
+#define MACHINE_LEVELS 4 /* exception levels */
+#define NO_LEVEL (-1)
+
+struct machine;
+
+/* These fields never change. A tid that is used again is a new thread. */
+struct thread {
+    uint32_t index; /* small; a freed thread's may be used again */
+    int32_t pid;
+    int32_t tid;
+    int32_t cpu;                 /* for an idle task, or trace with no thread; else NO_ID */
+    const struct thread *parent; /* NULL if older than the trace; see machine_free_thread() */
+    int64_t born;                /* when it was forked, or first mentioned */
+};
+
+/* What a thread was at some moment. */
+struct thread_view {
+    const struct thread *thread;
+    const struct name *comm; /* or NULL */
+    uint32_t execs;          /* how many it had done */
+    int64_t since;           /* when it last got a name, forked or was forked; 0 if never */
+    int64_t changes;         /* when that changes, or the thread next forks */
+};
+
+enum sideband_type {
+    SIDEBAND_MMAP,
+    SIDEBAND_COMM,
+    SIDEBAND_FORK,
+    SIDEBAND_EXIT,
+    SIDEBAND_SWITCH_IN,
+    SIDEBAND_SWITCH_OUT,
+    SIDEBAND_POKE,
+};
+
+/* As in the interface file. What it points to is borrowed. */
+struct sideband {
+    enum sideband_type type;
+    int64_t position;
+    int32_t pid;
+    int32_t tid;
+    int32_t cpu;
+    int32_t parent_pid;
+    int32_t parent_tid;
+    uint64_t address;
+    uint64_t length;
+    uint64_t offset;
+    enum anchor anchor;
+    uint64_t anchor_address;
+    int level;
+    const uint8_t *data;
+    size_t data_size;
+    const char *path;
+    const char *build_id;
+    const char *comm;
+    bool exec;
+};
+
+/* The budget is its owner's, and must outlive it. */
+struct machine *machine_new(struct budget *budget);
+void machine_free(struct machine *machine);
+
+struct budget *machine_budget(const struct machine *machine);
+
+/*
+ * Records wait until machine_advance() passes them, and then apply in order of position. If the
+ * budget has no room for all of them, none is added.
+ */
+bool machine_add_sideband(struct machine *machine, const struct sideband *records, size_t count,
+                          GError **error);
+void machine_advance(struct machine *machine, int64_t watermark);
+
+/* Frees the history that only trace from before the position could need. */
+void machine_forget(struct machine *machine, int64_t position);
+
+/*
+ * Appends the threads that exited before the position, each once, and stops finding them by tid.
+ * One that has been viewed from a moment whose horizon is not before the position waits for a
+ * later call.
+ */
+void machine_take_exited(struct machine *machine, int64_t position, GPtrArray *threads);
+
+/*
+ * Frees a thread that was taken. It stays readable, and keeps its index, for as long as it is the
+ * parent of a thread that has not been freed; but its own `parent` becomes NULL.
+ */
+void machine_free_thread(struct machine *machine, const struct thread *thread);
+
+/* Takes its owner's reference from the registry, even if it fails. `build_id` may be NULL. */
+bool machine_add_image(struct machine *machine, const char *path, const char *build_id,
+                       struct image *image, GError **error);
+
+/* The dsos that trace reached and found no code in, by path. The caller frees the array. */
+GPtrArray *machine_list_missed(struct machine *machine);
+
+/* A tid of NO_ID gives a stand-in for trace with no thread: one for each `stream`. */
+struct thread_view machine_view_thread(struct machine *machine, int32_t tid, int32_t cpu,
+                                       uint32_t stream, const struct moment *moment);
+
+/* The thread's newest name, or NULL; and whether it has exited. */
+const struct name *machine_last_comm(struct machine *machine, const struct thread *thread);
+bool machine_has_exited(struct machine *machine, const struct thread *thread);
+
+/* See space_resolve(). With NO_LEVEL, code sees the kernel of the highest exception level. */
+struct window machine_resolve(struct machine *machine, const struct thread *thread, int32_t cpu,
+                              int level, uint64_t address, const struct moment *moment,
+                              int64_t *changes);
+
+/* See schedule.h. Where the moment spans positions, the thread must be the only one in them. */
+int32_t machine_scheduled_tid(struct machine *machine, int32_t cpu, const struct moment *moment,
+                              int64_t *changes);
+bool machine_list_turns(struct machine *machine, int32_t cpu, int64_t from, int64_t until,
+                        GArray *turns);

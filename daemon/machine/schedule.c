@@ -1,0 +1,69 @@
+#include "daemon/machine/schedule.h"
+
+#include "daemon/machine/timeline.h"
+
+static const struct turn *turn_at(const struct schedule *schedule, guint index)
+{
+    return &g_array_index(schedule->turns, struct turn, index);
+}
+
+void schedule_clear(struct schedule *schedule)
+{
+    g_clear_pointer(&schedule->turns, g_array_unref);
+}
+
+void schedule_add(struct schedule *schedule, int64_t position, int32_t tid)
+{
+    if (!schedule->turns)
+        schedule->turns = g_array_new(false, false, sizeof(struct turn));
+    guint index = timeline_count_to(schedule->turns, position);
+    if (index > 0 && turn_at(schedule, index - 1)->tid == tid)
+        return;
+    struct turn turn = {position, tid};
+    g_array_insert_val(schedule->turns, index, turn);
+}
+
+guint schedule_forget(struct schedule *schedule, int64_t position)
+{
+    /* Two stay: the current one may be a switch-out, which names no thread. */
+    return timeline_forget(schedule->turns, position, 2);
+}
+
+int32_t schedule_thread_at(const struct schedule *schedule, int64_t position, int64_t *changes)
+{
+    guint begun = timeline_count_to(schedule->turns, position);
+    if (begun < timeline_length(schedule->turns))
+        *changes = MIN(*changes, turn_at(schedule, begun)->from);
+    while (begun > 0 && turn_at(schedule, begun - 1)->tid == NO_ID)
+        begun--;
+    return begun > 0 ? turn_at(schedule, begun - 1)->tid : NO_ID;
+}
+
+int32_t schedule_sole_thread(const struct schedule *schedule, int64_t from, int64_t until)
+{
+    int32_t sole = NO_ID;
+    guint first = MAX(timeline_count_to(schedule->turns, from), 1) - 1;
+    for (guint i = first; i < timeline_length(schedule->turns); i++) {
+        const struct turn *turn = turn_at(schedule, i);
+        if (i > first && turn->from >= until)
+            break;
+        if (turn->tid == NO_ID || turn->from > until)
+            continue;
+        if (sole != NO_ID && sole != turn->tid)
+            return NO_ID;
+        sole = turn->tid;
+    }
+    return sole;
+}
+
+bool schedule_list_turns(const struct schedule *schedule, int64_t from, int64_t until,
+                         GArray *turns)
+{
+    guint begun = timeline_count_to(schedule->turns, from);
+    guint end = timeline_count_to(schedule->turns, until);
+    for (guint i = MAX(begun, 1) - 1; i < end; i++) {
+        if (turn_at(schedule, i)->tid != NO_ID)
+            g_array_append_vals(turns, turn_at(schedule, i), 1);
+    }
+    return begun > 0;
+}

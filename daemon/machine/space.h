@@ -1,0 +1,77 @@
+/*
+ * An address space with its history: which file was where, and when.
+ * The machine that owns it does the locking.
+ */
+#pragma once
+
+#include "daemon/machine/mapping_tree.h"
+
+/* The point of view of some trace. */
+struct moment {
+    int64_t at;
+    /*
+     * An address with no mapping at `at` takes one that ended after `since` or, failing that, one
+     * that began by `horizon`. Nothing later is looked at, so the answer does not depend on how
+     * far ahead the sideband happens to be.
+     */
+    int64_t since;
+    int64_t horizon;
+};
+
+/* It starts zeroed. */
+struct space {
+    struct mapping_node *mappings; /* NULL while empty */
+    size_t count;
+    struct mapping_node *first_ended;
+    struct mapping_node *last_ended;
+    GArray *changes; /* a timeline of positions */
+    bool is_global;
+};
+
+/* A stretch of addresses that all resolve alike. */
+struct window {
+    uint64_t start;
+    uint64_t size;
+    uint64_t bias;                 /* address minus file offset */
+    struct dso *dso;               /* NULL if nothing is mapped */
+    struct image *image;           /* the dso's or a poke's; NULL if there is no code to read */
+    const struct segment *segment; /* likewise */
+    struct budget *budget;         /* for blocks found in it; set by whoever decodes */
+    bool global;                   /* it is mapped for every process, as a kernel is */
+    bool is_contested;             /* other code was there earlier in the moment */
+};
+
+static inline bool window_holds(const struct window *window, uint64_t address)
+{
+    return address - window->start < window->size;
+}
+
+/* The symbol at an address that the window holds, even if there is no code; or NULL. */
+static inline const struct symbol *window_symbol_at(const struct window *window, uint64_t address)
+{
+    const struct image *image = window->dso ? window->dso->image : NULL;
+    return image ? image_symbol_at(image, address - window->bias) : NULL;
+}
+
+void space_clear(struct space *space);
+
+/* How much it holds, in mappings. */
+size_t space_size(const struct space *space);
+
+/* Adds a mapping from `mapping->from` on, in place of whatever it overlaps. */
+void space_map(struct space *space, const struct mapping *mapping);
+
+void space_unmap_all(struct space *space, int64_t position);
+
+/* Gives an empty space the mappings that `parent` has now. */
+void space_inherit(struct space *space, const struct space *parent, int64_t position);
+
+/* Drops mappings that ended before the position. Returns whether ended ones remain. */
+bool space_forget(struct space *space, int64_t position);
+
+/*
+ * Resolves an address in several spaces, of which earlier ones hide later ones. Lowers
+ * *changes to the next position at which any of them changes.
+ */
+struct window space_resolve(const struct space *const *spaces, size_t count, uint64_t address,
+                            const struct moment *moment, int64_t *changes);

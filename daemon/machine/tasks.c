@@ -1,0 +1,359 @@
+#include "daemon/machine/tasks.h"
+
+#include "daemon/base/lock.h"
+#include "daemon/machine/timeline.h"
+
+struct chore {
+    int64_t position;
+    struct task *task;
+    struct process *process;
+    GList link;
+};
+
+static void count_space(struct machine *machine, const struct space *space, size_t before)
+{
+    machine_count(machine, RESOURCE_MAPPINGS, (int64_t)space_size(space) - (int64_t)before);
+}
+
+static void empty_process(struct machine *machine, struct process *process)
+{
+    size_t before = space_size(&process->space);
+    space_clear(&process->space);
+    count_space(machine, &process->space, before);
+}
+
+static void release_process(struct machine *machine, struct process *process)
+{
+    if (!process || --process->references > 0)
+        return;
+    empty_process(machine, process);
+    g_hash_table_remove(machine->processes, process);
+    machine_count(machine, RESOURCE_MAPPINGS, -1);
+    g_free(process);
+}
+
+static struct process *new_process(struct machine *machine, int32_t pid)
+{
+    struct process *process = g_new(struct process, 1);
+    *process = (struct process){.pid = pid, .references = 1, .last_exit = POSITION_NEVER};
+    g_hash_table_add(machine->processes, process);
+    machine_count(machine, RESOURCE_MAPPINGS, 1);
+    g_hash_table_insert(machine->by_pid, GINT_TO_POINTER(pid), process);
+    return process;
+}
+
+struct process *tasks_process(struct machine *machine, int32_t pid)
+{
+    struct process *process = g_hash_table_lookup(machine->by_pid, GINT_TO_POINTER(pid));
+    return process ? process : new_process(machine, pid);
+}
+
+static struct task *new_task(struct machine *machine, struct thread thread)
+{
+    struct task *task = g_new0(struct task, 1);
+    task->thread = thread;
+    task->references = 1;
+    task->milestones = g_array_new(false, false, sizeof(struct milestone));
+    task->link.data = task;
+    GArray *spare = machine->spare_indexes;
+    if (spare->len > 0) {
+        task->thread.index = g_array_index(spare, uint32_t, spare->len - 1);
+        g_array_set_size(spare, spare->len - 1);
+        machine->tasks->pdata[task->thread.index] = task;
+    } else {
+        task->thread.index = machine->tasks->len;
+        g_ptr_array_add(machine->tasks, task);
+    }
+    machine_count(machine, RESOURCE_THREADS, 1);
+    return task;
+}
+
+static void drop_milestones(struct machine *machine, struct task *task, guint count)
+{
+    for (guint i = 0; i < count; i++) {
+        struct comm *comm = g_array_index(task->milestones, struct milestone, i).comm;
+        if (comm)
+            comm->interned.uses--;
+    }
+    g_array_remove_range(task->milestones, 0, count);
+    machine_count(machine, RESOURCE_MAPPINGS, -(int64_t)count);
+}
+
+static void free_task(struct machine *machine, struct task *task)
+{
+    drop_milestones(machine, task, task->milestones->len);
+    g_array_unref(task->milestones);
+    release_process(machine, task->process);
+    machine->tasks->pdata[task->thread.index] = NULL;
+    g_array_append_val(machine->spare_indexes, task->thread.index);
+    machine_count(machine, RESOURCE_THREADS, -1);
+    g_free(task);
+}
+
+static void release_task(struct machine *machine, struct task *task)
+{
+    if (task && --task->references == 0)
+        free_task(machine, task);
+}
+
+void tasks_add_chore(struct machine *machine, int64_t position, struct task *task,
+                     struct process *process)
+{
+    struct chore *chore = g_new(struct chore, 1);
+    *chore = (struct chore){position, task, process, {.data = chore}};
+    if (task)
+        task->references++;
+    if (process)
+        process->references++;
+    g_queue_push_tail_link(&machine->chores, &chore->link);
+    machine_count(machine, RESOURCE_MAPPINGS, 1);
+}
+
+void tasks_need_until(struct task *task, int64_t position)
+{
+    int64_t known = task->needed_until;
+    while (known < position && !atomic_compare_exchange_weak(&task->needed_until, &known, position))
+        continue;
+}
+
+static void end_task(struct machine *machine, struct task *task, int64_t position)
+{
+    if (task->exited)
+        return;
+    task->exited = true;
+    task->exit_position = task->process->last_exit = position;
+    g_queue_unlink(&task->process->running, &task->link);
+    g_queue_push_tail_link(&machine->exited, &task->link);
+    if (g_queue_is_empty(&task->process->running))
+        tasks_add_chore(machine, position, NULL, task->process);
+}
+
+static void end_other_tasks(struct machine *machine, struct process *process,
+                            const struct task *survivor, int64_t position)
+{
+    for (GList *link = process->running.head; link;) {
+        struct task *task = link->data;
+        link = link->next;
+        if (task != survivor)
+            end_task(machine, task, position);
+    }
+}
+
+static struct task *find_task(const struct machine *machine, int32_t tid)
+{
+    return g_hash_table_lookup(machine->by_tid, GINT_TO_POINTER(tid));
+}
+
+static struct task *start_task(struct machine *machine, int32_t pid, int32_t tid,
+                               struct task *parent, int64_t position)
+{
+    struct task *task = new_task(machine, (struct thread){
+                                              .pid = pid,
+                                              .tid = tid,
+                                              .cpu = NO_ID,
+                                              .parent = parent ? &parent->thread : NULL,
+                                              .born = position,
+                                          });
+    if (parent)
+        parent->references++;
+    task->process = tasks_process(machine, pid);
+    task->process->references++;
+    g_queue_push_tail_link(&task->process->running, &task->link);
+    task->older = find_task(machine, tid);
+    if (task->older) {
+        task->older->newer = task;
+        end_task(machine, task->older, position); /* its exit record may have been lost */
+    }
+    g_hash_table_insert(machine->by_tid, GINT_TO_POINTER(tid), task);
+    return task;
+}
+
+struct task *tasks_mention(struct machine *machine, int32_t pid, int32_t tid, int64_t position)
+{
+    if (pid <= 0 || tid <= 0)
+        return NULL;
+    struct task *task = find_task(machine, tid);
+    if (!task || task->thread.pid != pid)
+        return start_task(machine, pid, tid, NULL, position);
+    tasks_need_until(task, position); /* a thread runs on in the kernel after its exit record */
+    return task;
+}
+
+static struct milestone last_milestone(const struct task *task)
+{
+    guint count = task->milestones->len;
+    return count ? g_array_index(task->milestones, struct milestone, count - 1)
+                 : (struct milestone){0};
+}
+
+static void add_milestone(struct machine *machine, struct task *task, int64_t position,
+                          struct comm *comm, bool exec)
+{
+    struct milestone last = last_milestone(task);
+    struct milestone next = {MAX(position, last.position), comm, last.execs + exec};
+    g_array_append_val(task->milestones, next);
+    if (comm)
+        comm->interned.uses++;
+    machine_count(machine, RESOURCE_MAPPINGS, 1);
+    if (task->milestones->len > 1 || exec)
+        tasks_add_chore(machine, next.position, task, exec ? task->process : NULL);
+}
+
+struct task *tasks_add_stranger(struct machine *machine, int32_t tid, int32_t cpu)
+{
+    struct thread thread = {.pid = tid == 0 ? 0 : NO_ID, .tid = tid, .cpu = tid > 0 ? NO_ID : cpu};
+    struct task *task = new_task(machine, thread);
+    if (tid == 0)
+        add_milestone(machine, task, 0, machine_intern_comm(machine, "swapper"), false);
+    return task;
+}
+
+void tasks_apply_comm(struct machine *machine, const struct sideband *record, struct comm *comm)
+{
+    struct task *task = tasks_mention(machine, record->pid, record->tid, record->position);
+    if (!task)
+        return;
+    if (record->exec && task->process != tasks_process(machine, record->pid))
+        task = start_task(machine, record->pid, record->tid, NULL, record->position);
+    add_milestone(machine, task, record->position, comm, record->exec);
+    if (!record->exec)
+        return;
+    struct process *process = task->process;
+    if (task->exited) { /* a thread that execs takes over its exited leader's tid */
+        task->exited = false;
+        g_queue_unlink(&machine->exited, &task->link);
+        g_queue_push_tail_link(&process->running, &task->link);
+    }
+    if (record->position > 0) /* its own old tid gets no exit record */
+        end_other_tasks(machine, process, task, record->position);
+    size_t before = space_size(&process->space);
+    space_unmap_all(&process->space, record->position);
+    count_space(machine, &process->space, before);
+}
+
+static void start_process(struct machine *machine, const struct sideband *record,
+                          const struct task *parent)
+{
+    struct process *previous = g_hash_table_lookup(machine->by_pid, GINT_TO_POINTER(record->pid));
+    if (previous)
+        end_other_tasks(machine, previous, NULL, record->position);
+    struct process *process = new_process(machine, record->pid);
+    if (!parent || budget_is_spent(machine->budget, RESOURCE_MAPPINGS))
+        return;
+    space_inherit(&process->space, &parent->process->space, record->position);
+    count_space(machine, &process->space, 0);
+}
+
+void tasks_apply_fork(struct machine *machine, const struct sideband *record)
+{
+    if (record->position == 0 || record->pid <= 0 || record->tid <= 0) {
+        tasks_mention(machine, record->pid, record->tid, record->position);
+        return;
+    }
+    struct task *parent =
+        tasks_mention(machine, record->parent_pid, record->parent_tid, record->position);
+    if (record->pid != record->parent_pid)
+        start_process(machine, record, parent);
+    struct task *child = start_task(machine, record->pid, record->tid, parent, record->position);
+    if (parent) {
+        struct comm *comm = last_milestone(parent).comm;
+        add_milestone(machine, parent, record->position, comm, false);
+        add_milestone(machine, child, record->position, comm, false);
+    }
+}
+
+void tasks_apply_exit(struct machine *machine, const struct sideband *record)
+{
+    struct task *task = tasks_mention(machine, record->pid, record->tid, record->position);
+    if (task)
+        end_task(machine, task, record->position);
+}
+
+static void forget_in_process(struct machine *machine, struct process *process, int64_t position)
+{
+    size_t before = space_size(&process->space);
+    space_forget(&process->space, position);
+    count_space(machine, &process->space, before);
+    if (process->is_gone || !g_queue_is_empty(&process->running) || process->last_exit >= position)
+        return;
+    process->is_gone = true;
+    process->references--; /* the chore still has one */
+    empty_process(machine, process);
+    if (g_hash_table_lookup(machine->by_pid, GINT_TO_POINTER(process->pid)) == process)
+        g_hash_table_remove(machine->by_pid, GINT_TO_POINTER(process->pid));
+}
+
+static void forget_in_task(struct machine *machine, struct task *task, int64_t position)
+{
+    guint old = MAX(timeline_count_to(task->milestones, position - 1), 1) - 1;
+    if (old >= task->milestones->len / 2)
+        drop_milestones(machine, task, old);
+}
+
+void tasks_forget(struct machine *machine, int64_t position)
+{
+    for (struct chore *chore = NULL;
+         (chore = g_queue_peek_head(&machine->chores)) && chore->position < position;) {
+        g_queue_unlink(&machine->chores, &chore->link);
+        if (chore->process)
+            forget_in_process(machine, chore->process, position);
+        if (chore->task)
+            forget_in_task(machine, chore->task, position);
+        release_process(machine, chore->process);
+        release_task(machine, chore->task);
+        machine_count(machine, RESOURCE_MAPPINGS, -1);
+        g_free(chore);
+    }
+}
+
+static void disown_tid(struct machine *machine, struct task *task)
+{
+    if (task->older)
+        task->older->newer = task->newer;
+    if (task->newer)
+        task->newer->older = task->older;
+    else if (task->older)
+        g_hash_table_insert(machine->by_tid, GINT_TO_POINTER(task->thread.tid), task->older);
+    else
+        g_hash_table_remove(machine->by_tid, GINT_TO_POINTER(task->thread.tid));
+}
+
+void machine_take_exited(struct machine *machine, int64_t position, GPtrArray *threads)
+{
+    WITH_WRITE_LOCK(&machine->lock);
+    for (GList *link = machine->exited.head; link;) {
+        struct task *task = link->data;
+        link = link->next;
+        if (task->exit_position >= position)
+            break;
+        if (task->needed_until >= position)
+            continue;
+        g_queue_unlink(&machine->exited, &task->link);
+        disown_tid(machine, task);
+        g_ptr_array_add(threads, &task->thread);
+    }
+}
+
+void machine_free_thread(struct machine *machine, const struct thread *thread)
+{
+    WITH_WRITE_LOCK(&machine->lock);
+    struct task *task = (struct task *)thread;
+    release_task(machine, (struct task *)g_steal_pointer(&task->thread.parent));
+    release_task(machine, task);
+}
+
+void tasks_free_all(struct machine *machine)
+{
+    for (GList *link = NULL; (link = g_queue_pop_head_link(&machine->chores));)
+        g_free(link->data);
+    for (guint i = 0; i < machine->tasks->len; i++) {
+        if (machine->tasks->pdata[i])
+            free_task(machine, machine->tasks->pdata[i]);
+    }
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, machine->processes);
+    for (void *process = NULL; g_hash_table_iter_next(&iterator, &process, NULL);) {
+        empty_process(machine, process);
+        g_free(process);
+    }
+}

@@ -1,0 +1,66 @@
+#include "daemon/names/demangling.h"
+
+#include "daemon/base/lock.h"
+#include "daemon/names/helper.h"
+
+#include <string.h>
+
+enum {
+    MAX_FAILURES = 3, /* after which an image keeps its mangled names */
+    /* What an image's demangled names may take: this, and so much for each byte of its own. */
+    SPARE_BYTES = 64 << 10,
+    BYTES_PER_BYTE = 16,
+};
+
+static bool looks_mangled(const char *name)
+{
+    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
+char *demangling_of_text(struct image *image, const char *name)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct helper helper = {.service = SERVICE_DEMANGLE};
+    if (!looks_mangled(name) || image->names.demangling_failures >= MAX_FAILURES)
+        return NULL;
+    g_autoptr(GString) reply = g_string_new(NULL);
+    WITH_MUTEX(&lock);
+    enum helper_result result = helper_ask(&helper, NULL, NULL, name, strlen(name), reply);
+    if (result == HELPER_FAILED)
+        image->names.demangling_failures++;
+    return result == HELPER_ANSWERED && reply->len > 0 ? g_strdup(reply->str) : NULL;
+}
+
+/* Makes a name in one block of memory, which the image owns. NULL if it has too many. */
+static const struct name *keep(struct image *image, const char *text)
+{
+    g_autoptr(GStringChunk) scratch = g_string_chunk_new(64);
+    struct name made = name_make(scratch, text);
+    size_t text_size = made.text == made.json ? 0 : strlen(made.text) + 1;
+    size_t size = sizeof made + made.json_length + 1 + text_size;
+    if (image->names.bytes + size > SPARE_BYTES + BYTES_PER_BYTE * image->string_bytes)
+        return NULL;
+    image->names.bytes += size;
+    struct name *name = g_malloc(size);
+    char *json = memcpy(name + 1, made.json, made.json_length + 1);
+    *name = (struct name){json, json, made.json_length};
+    if (text_size > 0)
+        name->text = memcpy(json + made.json_length + 1, made.text, text_size);
+    g_ptr_array_add(image->names.blocks, name);
+    return name;
+}
+
+const struct name *demangling_of_symbol(const struct symbol *symbol)
+{
+    if (!looks_mangled(symbol->name.text)) {
+        ((struct symbol *)symbol)->demangled = &symbol->name;
+        return &symbol->name;
+    }
+    g_autofree char *text = demangling_of_text(symbol->image, symbol->name.text);
+    WITH_MUTEX(&symbol->image->names.lock);
+    if (!symbol->demangled) {
+        const struct name *name = text ? keep(symbol->image, text) : NULL;
+        ((struct symbol *)symbol)->demangled = name ? name : &symbol->name;
+    }
+    return atomic_load(&((struct symbol *)symbol)->demangled);
+}

@@ -1,0 +1,89 @@
+#include "daemon/names/lines.h"
+
+#include "daemon/base/lock.h"
+#include "daemon/base/log.h"
+#include "daemon/image/debug_info.h"
+#include "daemon/names/helper.h"
+
+enum {
+    SEATS = 32,
+    MAX_FAILURES = 2, /* after which an image has no lines */
+    PART_BYTES = 256 << 10,
+};
+
+/* The place of one helper. The least recently used one makes way for another image's. */
+struct seat {
+    uint64_t promised; /* to the image with this serial; this and the next are under `seats_lock` */
+    uint64_t last_use;
+    pthread_mutex_t lock;
+    uint64_t briefed;
+    struct helper helper;
+};
+
+static pthread_mutex_t seats_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct seat seats[SEATS] = {
+    [0 ... SEATS - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER, .helper.service = SERVICE_LINES},
+};
+
+static struct seat *seat_for(const struct image *image)
+{
+    static uint64_t uses;
+    WITH_MUTEX(&seats_lock);
+    struct seat *chosen = seats;
+    for (struct seat *seat = seats; seat < seats + SEATS && chosen->promised != image->serial;
+         seat++) {
+        if (seat->promised == image->serial || seat->last_use < chosen->last_use)
+            chosen = seat;
+    }
+    chosen->promised = image->serial;
+    chosen->last_use = ++uses;
+    return chosen;
+}
+
+static bool send_piece(int fd, const struct debug_info *info, const struct debug_piece *piece)
+{
+    g_autofree uint8_t *part = g_malloc(PART_BYTES);
+    uint64_t header[] = {piece->offset, piece->size};
+    bool is_sent = piece->size == 0 || helper_write(fd, header, sizeof header);
+    for (uint64_t done = 0; is_sent && done < piece->size; done += PART_BYTES) {
+        size_t size = MIN(PART_BYTES, piece->size - done);
+        is_sent = debug_info_read(info, piece, done, part, size) && helper_write(fd, part, size);
+    }
+    return is_sent;
+}
+
+static bool brief(int fd, const void *context)
+{
+    const struct debug_info *info = context;
+    bool is_sent = helper_write(fd, &info->file_size, sizeof info->file_size);
+    for (guint i = 0; is_sent && i < info->pieces->len; i++)
+        is_sent = send_piece(fd, info, &g_array_index(info->pieces, struct debug_piece, i));
+    uint64_t end[2] = {0};
+    return is_sent && helper_write(fd, end, sizeof end);
+}
+
+bool lines_find(struct image *image, uint64_t offset, GString *frames)
+{
+    g_string_truncate(frames, 0);
+    const struct segment *segment = image_segment_at(image, offset);
+    if (!segment || image->names.line_failures >= MAX_FAILURES)
+        return true;
+    uint64_t address = segment->address + (offset - segment->offset);
+    struct seat *seat = seat_for(image);
+    WITH_MUTEX(&seat->lock);
+    if (image->names.line_failures >= MAX_FAILURES)
+        return true;
+    if (seat->briefed != image->serial)
+        helper_stop(&seat->helper);
+    seat->briefed = image->serial;
+    enum helper_result result =
+        helper_ask(&seat->helper, brief, image->debug_info, &address, sizeof address, frames);
+    if (result != HELPER_ANSWERED)
+        g_string_truncate(frames, 0);
+    if (result == HELPER_FAILED && ++image->names.line_failures == MAX_FAILURES)
+        log_line(LOG_WARNING,
+                 "no more source lines for the image with build ID %s: its DWARF is damaged, or "
+                 "takes too much time or memory",
+                 image->build_id ? image->build_id : "(none)");
+    return result != HELPER_UNAVAILABLE;
+}

@@ -1,0 +1,19 @@
+daemon_sources += files(
+  'demangling.c',
+  'helper.c',
+  'lines.c',
+  'memo.c',
+  'naming.c',
+  'services/demangle.c',
+  'services/disassemble.c',
+  'services/lines.c',
+  'services/service.c',
+)
+
+# Only helpers need these two libraries, and load them themselves.
+foreach name : ['libdw', 'capstone']
+  headers = dependency(name, include_type: 'system')
+  daemon_dependencies += headers.partial_dependency(compile_args: true, includes: true)
+endforeach
+
+daemon_dependencies += [cc.find_library('iberty'), cc.find_library('dl', required: false)]

@@ -1,0 +1,56 @@
+/* C++ and Rust names, by libiberty. A request is a name. */
+#include "daemon/names/services/service.h"
+
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <string.h>
+
+enum {
+    MAX_TEXT = 16 << 10
+};
+
+struct sink {
+    GString *text;
+    size_t limit;
+    jmp_buf full;
+};
+
+/* A short name can stand for gigabytes, and the library has no other way to be stopped. */
+static void append(const char *piece, size_t size, void *context)
+{
+    struct sink *sink = context;
+    if (sink->text->len + size > sink->limit)
+        longjmp(sink->full, 1); // NOLINT(cert-err52-cpp)
+    g_string_append_len(sink->text, piece, (gssize)size);
+}
+
+static bool try_with(int (*demangler)(const char *, int, demangle_callbackref, void *),
+                     const char *name, GString *text)
+{
+    size_t start = text->len;
+    struct sink sink = {.text = text, .limit = start + MAX_TEXT};
+    if (setjmp(sink.full) == 0) {
+        if (demangler(name, DMGL_NO_RECURSE_LIMIT, append, &sink))
+            return true;
+    }
+    g_string_truncate(text, start);
+    return false;
+}
+
+/* Rust's older names are valid C++ too, so it goes first. As in perf, there are no parameters. */
+void service_demangle(const char *name, GString *text)
+{
+    const char *suffix = strchrnul(name, '@');
+    g_autofree char *stem = g_strndup(name, (size_t)(suffix - name));
+    if (try_with(rust_demangle_callback, stem, text) ||
+        try_with(cplus_demangle_v3_callback, stem, text))
+        g_string_append(text, suffix);
+}
+
+static void answer(const GString *request, GString *reply)
+{
+    service_demangle(request->str, reply);
+}
+
+const struct service_type demangle_service = {.answer = answer, .milliseconds = 200};

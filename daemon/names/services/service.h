@@ -1,0 +1,47 @@
+/* What runs inside a helper process, which has one thread and never frees what it loads. */
+#pragma once
+
+#include "daemon/names/helper.h"
+
+/* Serves the daemon, and never returns, if the arguments are a helper's. main() calls it first. */
+void service_run_if_asked(int argc, char **argv);
+
+struct service_type {
+    /* Loads its library. It may open files; the rest may not. May be NULL. */
+    bool (*load)(GError **error);
+    /* Reads its briefing, and says how many more bytes that lets it take. May be NULL. */
+    bool (*learn)(int fd, uint64_t *allowance);
+    /* The reply starts empty. */
+    void (*answer)(const GString *request, GString *reply);
+    /* Of CPU time for one request, beside one more for each BYTES_PER_MILLISECOND allowed. */
+    unsigned milliseconds;
+};
+
+extern const struct service_type demangle_service;
+extern const struct service_type disassemble_service;
+extern const struct service_type lines_service;
+
+/* The request for SERVICE_DISASSEMBLE, which answers with the text. */
+struct disassembly_request {
+    uint64_t address;
+    uint8_t bytes[4];
+    uint16_t size;
+    uint16_t mode;
+};
+
+/*
+ * SERVICE_LINES is told the file's size, and then its pieces: each an offset, a size and the bytes,
+ * until a size of 0. A request is a linked address. All these numbers are uint64_t. The reply has
+ * a function's name and a "FILE:LINE" for each frame, innermost first, each ended by a NUL.
+ */
+
+/* Appends the name as people write it, or nothing. */
+void service_demangle(const char *name, GString *text);
+
+struct library_function {
+    const char *name;
+    void *pointer; /* to where its address goes */
+};
+
+bool service_load_library(const char *file, const struct library_function *functions, size_t count,
+                          GError **error);
