@@ -1,0 +1,161 @@
+#include "daemon/decode/arm/blocks.h"
+
+#include "daemon/decode/arm/traits.h"
+#include "daemon/image/functions.h"
+
+#include <string.h>
+
+enum {
+    MAX_BLOCK_BYTES = 4 * BLOCK_MAX_INSTRUCTIONS
+};
+
+struct scan {
+    uint64_t offset;
+    enum arm_mode mode;
+    uint32_t size;
+    uint32_t count;
+    bool mixed_sizes;
+    struct arm_instruction last;
+    uint16_t starts[BLOCK_MAX_INSTRUCTIONS];
+};
+
+static const uint8_t *code_at(const struct window *window, uint64_t offset)
+{
+    return window->segment->bytes + (offset - window->segment->offset);
+}
+
+static bool is_reported(const struct arm_instruction *instruction, bool waits_are_traced)
+{
+    return instruction->kind != BLOCK_PLAIN || (instruction->waits && waits_are_traced);
+}
+
+static bool is_in(const struct function *function, const struct window *window, uint64_t offset)
+{
+    return function ? offset - function->offset < function->size
+                    : !image_function_at(window->image, offset);
+}
+
+/*
+ * Reads up to `limit` bytes of one function and, if `natural`, no further than an instruction that
+ * is reported.
+ */
+static void scan_code(struct scan *scan, const struct window *window, size_t limit, bool natural,
+                      bool waits_are_traced)
+{
+    const uint8_t *code = code_at(window, scan->offset);
+    const struct function *function = image_function_at(window->image, scan->offset);
+    struct arm_instruction next;
+    while (scan->count < BLOCK_MAX_INSTRUCTIONS &&
+           is_in(function, window, scan->offset + scan->size) &&
+           arm_decode(code + scan->size, limit - scan->size,
+                      scan->offset + window->bias + scan->size, scan->mode, &next)) {
+        if (natural && next.is_undefined && scan->count > 0)
+            break;
+        scan->mixed_sizes |= scan->count > 0 && next.size != scan->last.size;
+        scan->starts[scan->count++] = (uint16_t)scan->size;
+        scan->size += next.size;
+        scan->last = next;
+        if (natural && (next.is_undefined || is_reported(&next, waits_are_traced)))
+            break;
+    }
+}
+
+/* The IT may be before the block, since an exception can return to what it governs. */
+static bool ends_conditionally(const struct window *window, const struct scan *scan)
+{
+    if (scan->last.conditional || scan->mode != ARM_T32)
+        return scan->last.conditional;
+    uint64_t last = scan->offset + scan->size - scan->last.size;
+    const struct function *function = image_function_at(window->image, last);
+    uint64_t first = MAX(function ? function->offset : 0, window->segment->offset);
+    return arm_is_under_it(code_at(window, last), last - first);
+}
+
+static const struct block *add_block(const struct window *window, const struct scan *scan,
+                                     uint32_t variant, enum block_kind kind)
+{
+    size_t starts_size = scan->mixed_sizes ? scan->count * sizeof scan->starts[0] : 0;
+    if (budget_is_spent(window->budget, RESOURCE_BLOCK_BYTES))
+        return NULL;
+    struct block *block = g_malloc0(sizeof *block + starts_size);
+    uint32_t last_start = scan->size - scan->last.size;
+    block->offset = scan->offset;
+    block->size = (uint16_t)scan->size;
+    block->instructions = (uint16_t)scan->count;
+    block->last_size = scan->last.size;
+    block->mixed_sizes = scan->mixed_sizes;
+    memcpy(block->starts, scan->starts, starts_size);
+    block->is_undefined = scan->count == 1 && scan->last.is_undefined;
+    block->variant = variant;
+    block->mode = (uint8_t)scan->mode;
+    block->kind = (uint8_t)kind;
+    block->is_branch = kind != BLOCK_PLAIN && kind != BLOCK_BARRIER;
+    block->indirect = block->is_branch && scan->last.indirect;
+    block->conditional = block->is_branch && ends_conditionally(window, scan);
+    block->target = (int32_t)last_start + scan->last.target;
+    block->target_mode = (uint8_t)scan->last.target_mode;
+    uint64_t address = scan->offset + window->bias;
+    block->after_syscall = arm_syscall_before_address(window, address, scan->mode) != 0;
+    block->after_call = arm_is_after_call(window, address, scan->mode);
+    if (block->indirect && (kind == BLOCK_JUMP || kind == BLOCK_RETURN)) {
+        block->may_return = arm_jump_may_return(window, address + last_start, scan->mode);
+        block->switches_stack =
+            arm_switches_stack(window, address, address + last_start, scan->mode);
+    }
+    block->symbol = image_symbol_at(window->image, scan->offset);
+    return block_cache_add(&window->image->blocks, block, sizeof *block + starts_size,
+                           window->budget);
+}
+
+const struct block *arm_natural_block(const struct window *window, uint64_t address,
+                                      enum arm_mode mode, bool waits_are_traced)
+{
+    uint64_t offset = address - window->bias;
+    uint32_t variant = arm_natural_variant(mode, waits_are_traced);
+    const struct block *block = block_cache_find(&window->image->blocks, offset, variant);
+    if (!block) {
+        /* Other processes may map more of the segment than this one, so the window is no limit. */
+        struct scan scan = {.offset = offset, .mode = mode};
+        scan_code(&scan, window, window->segment->offset + window->segment->size - offset, true,
+                  waits_are_traced);
+        if (scan.count == 0)
+            return NULL;
+        bool traced_wait = scan.last.waits && waits_are_traced;
+        block = add_block(window, &scan, variant, traced_wait ? BLOCK_BARRIER : scan.last.kind);
+    }
+    if (!block || window_holds(window, address + block->size - 1))
+        return block;
+    return arm_exact_block(window, address, address + block->size, mode, ARM_ENDS_PLAIN);
+}
+
+static enum block_kind kind_of_ending(struct scan *scan, enum arm_ending ending)
+{
+    if (ending != ARM_ENDS_IN_BRANCH)
+        return ending == ARM_ENDS_PLAIN ? BLOCK_PLAIN : BLOCK_BARRIER;
+    if (scan->last.kind != BLOCK_PLAIN && scan->last.kind != BLOCK_BARRIER)
+        return scan->last.kind;
+    scan->last.indirect = true; /* a branch of another profile, whose target we cannot work out */
+    return BLOCK_JUMP;
+}
+
+const struct block *arm_exact_block(const struct window *window, uint64_t address, uint64_t end,
+                                    enum arm_mode mode, enum arm_ending ending)
+{
+    uint64_t room = MIN(window->size - (address - window->start), MAX_BLOCK_BYTES);
+    if (end - address > room)
+        ending = ARM_ENDS_PLAIN;
+    uint32_t limit = (uint32_t)MIN(end - address, room);
+    if (limit == 0)
+        return NULL;
+    uint64_t offset = address - window->bias;
+    uint32_t variant = (uint32_t)mode | (uint32_t)ending << 3 | limit << 5;
+    const struct block *block = block_cache_find(&window->image->blocks, offset, variant);
+    if (block)
+        return block;
+    struct scan scan = {.offset = offset, .mode = mode};
+    scan_code(&scan, window, limit, false, false);
+    if (scan.count == 0)
+        return NULL;
+    return add_block(window, &scan, variant,
+                     kind_of_ending(&scan, scan.size == limit ? ending : ARM_ENDS_PLAIN));
+}

@@ -1,0 +1,39 @@
+/*
+ * Finds blocks of Arm code, decoding each at most once. Any thread may call.
+ * The window must hold the address and have code. The result is NULL if no instruction fits, or
+ * if the window's budget has no room for another block.
+ */
+#pragma once
+
+#include "daemon/decode/arm/instruction.h"
+#include "daemon/machine/space.h"
+
+/* The variant of a block that runs to the next instruction that trace reports. */
+static inline uint32_t arm_natural_variant(enum arm_mode mode, bool waits_are_traced)
+{
+    return (uint32_t)mode | (uint32_t)waits_are_traced << 2;
+}
+
+/* That block. It is a plain one if it had to stop sooner. */
+const struct block *arm_natural_block(const struct window *window, uint64_t address,
+                                      enum arm_mode mode, bool waits_are_traced);
+
+enum arm_ending {
+    ARM_ENDS_PLAIN,
+    ARM_ENDS_IN_BARRIER,
+    ARM_ENDS_IN_BRANCH,
+};
+
+/*
+ * The block from `address` to `end`, whatever is between, whose last instruction is taken to be
+ * as `ending` says. If that is too much for one block, a plain one with which it starts.
+ */
+const struct block *arm_exact_block(const struct window *window, uint64_t address, uint64_t end,
+                                    enum arm_mode mode, enum arm_ending ending);
+
+/* Some cores report a branch to the next instruction as not taken, and data can hide an IT. */
+static inline bool arm_may_fall_through(const struct block *block)
+{
+    return !block->is_branch || block->conditional || block->mode == ARM_T32 ||
+           (!block->indirect && block->target == block->size);
+}

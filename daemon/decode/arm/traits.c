@@ -1,0 +1,182 @@
+#include "daemon/decode/arm/traits.h"
+
+#include "daemon/decode/arm/opcode.h"
+#include "daemon/image/functions.h"
+
+enum {
+    /* More than it takes to restore every register. */
+    SWITCH_REACH = 256,
+    A64_SP = 31,
+    A64_FP = 29,
+    SP = 13,
+};
+
+static const uint8_t *code_at(const struct window *window, uint64_t address)
+{
+    return window->segment->bytes + (address - window->bias - window->segment->offset);
+}
+
+/* 0 if the segment ends before the address, as one of odd size can by a byte. */
+static size_t bytes_before(const struct window *window, uint64_t address)
+{
+    uint64_t count = address - window->bias - window->segment->offset;
+    return count <= window->segment->size ? count : 0;
+}
+
+uint8_t arm_call_before_address(const struct window *window, uint64_t address, enum arm_mode mode,
+                                uint64_t *target)
+{
+    for (uint8_t size = 4; size >= (mode == ARM_T32 ? 2 : 4); size /= 2) {
+        struct arm_instruction call;
+        if (bytes_before(window, address) >= size &&
+            arm_decode(code_at(window, address - size), size, address - size, mode, &call) &&
+            call.size == size && call.kind == BLOCK_CALL) {
+            *target = call.indirect ? 0 : address - size + (uint64_t)(int64_t)call.target;
+            return size;
+        }
+    }
+    return 0;
+}
+
+uint8_t arm_syscall_before_address(const struct window *window, uint64_t address,
+                                   enum arm_mode mode)
+{
+    return arm_syscall_before(code_at(window, address), bytes_before(window, address), mode);
+}
+
+/* A wide T32 instruction has its first halfword above. */
+static uint32_t opcode_at(const uint8_t *code, enum arm_mode mode)
+{
+    if (mode != ARM_T32)
+        return word(code);
+    return halfword(code) < 0xe800 ? halfword(code) : halfword(code) << 16 | halfword(code + 2);
+}
+
+bool arm_is_after_call(const struct window *window, uint64_t address, enum arm_mode mode)
+{
+    uint64_t target = 0;
+    if (arm_call_before_address(window, address, mode, &target) == 0)
+        return false;
+    const struct function *function = image_function_at(window->image, address - window->bias);
+    return !function || function->offset != address - window->bias;
+}
+
+bool arm_jump_may_return(const struct window *window, uint64_t address, enum arm_mode mode)
+{
+    uint32_t opcode = opcode_at(code_at(window, address), mode);
+    if (mode == ARM_A64)
+        return opcode == 0xd61f03c0; /* BR x30 */
+    if (mode == ARM_A32)
+        return matches(opcode, 0x0ffffff0, 0x012fff10) || matches(opcode, 0x0e108000, 0x08108000);
+    return matches(opcode, 0xffffff80, 0x4700) || matches(opcode, 0xfe508000, 0xe8108000);
+}
+
+/* What an instruction does that bears on where the stack pointer comes from. */
+struct assignment {
+    enum {
+        ASSIGNS_NOTHING,
+        ASSIGNS_NEARBY,
+        ASSIGNS_ANYTHING
+    } kind;
+    uint32_t to;
+    uint32_t from; /* for ASSIGNS_NEARBY: a copy of this, give or take */
+};
+
+static struct assignment a64_assignment(uint32_t opcode)
+{
+    if (matches(opcode, 0xbf800000, 0x91000000) || /* ADD, SUB (immediate), and so MOV sp */
+        matches(opcode, 0xbfe00000, 0x8b200000) || /* ADD, SUB (extended register) */
+        matches(opcode, 0xff800000, 0x92000000))   /* AND (immediate) */
+        return (struct assignment){ASSIGNS_NEARBY, bits(opcode, 4, 0), bits(opcode, 9, 5)};
+    /* Loads. Here 31 is the zero register. */
+    if (matches(opcode, 0x0e400000, 0x08400000) && bits(opcode, 4, 0) != A64_SP)
+        return (struct assignment){ASSIGNS_ANYTHING, bits(opcode, 4, 0), 0};
+    return (struct assignment){0};
+}
+
+static struct assignment a32_assignment(uint32_t opcode)
+{
+    uint32_t to = bits(opcode, 15, 12);
+    if (matches(opcode, 0x0fe00ff0, 0x01a00000)) /* MOV */
+        return (struct assignment){ASSIGNS_NEARBY, to, bits(opcode, 3, 0)};
+    if (matches(opcode, 0x0de00000, 0x00400000) || matches(opcode, 0x0de00000, 0x00800000))
+        return (struct assignment){ASSIGNS_NEARBY, to, bits(opcode, 19, 16)}; /* SUB, ADD */
+    if (matches(opcode, 0x0e102000, 0x08102000)) /* LDM {sp}, as APCS does from its frame */
+        return (struct assignment){ASSIGNS_NEARBY, SP, bits(opcode, 19, 16)};
+    if (matches(opcode, 0x0c500000, 0x04100000)) /* LDR */
+        return (struct assignment){ASSIGNS_ANYTHING, to, 0};
+    return (struct assignment){0};
+}
+
+static struct assignment t32_assignment(uint32_t opcode)
+{
+    if (matches(opcode, 0xffffff00, 0x4600)) /* MOV */
+        return (struct assignment){ASSIGNS_NEARBY, bits(opcode, 7, 7) << 3 | bits(opcode, 2, 0),
+                                   bits(opcode, 6, 3)};
+    if (matches(opcode, 0xfffff800, 0x1800)) /* ADDS, SUBS */
+        return (struct assignment){ASSIGNS_NEARBY, bits(opcode, 2, 0), bits(opcode, 5, 3)};
+    uint32_t operation = opcode & 0xfbe08000;
+    if (operation == 0xf1000000 || operation == 0xf1a00000 || operation == 0xf2000000 ||
+        operation == 0xf2a00000) /* ADD, SUB, ADDW, SUBW */
+        return (struct assignment){ASSIGNS_NEARBY, bits(opcode, 11, 8), bits(opcode, 19, 16)};
+    if (matches(opcode, 0xff700000, 0xf8500000)) /* LDR */
+        return (struct assignment){ASSIGNS_ANYTHING, bits(opcode, 15, 12), 0};
+    return (struct assignment){0};
+}
+
+/* Updates the set of A64 registers that hold a sum of two, as an address from a jump table is. */
+static uint32_t track_sums(uint32_t sums, uint32_t opcode, struct assignment assignment)
+{
+    if (matches(opcode, 0xff000000, 0x8b000000)) /* ADD (shifted or extended register) */
+        return sums | 1U << bits(opcode, 4, 0);
+    return assignment.kind == ASSIGNS_NOTHING ? sums : sums & ~(1U << assignment.to);
+}
+
+static bool jumps_by_table(uint32_t opcode, enum arm_mode mode, uint32_t sums)
+{
+    if (mode == ARM_A64)
+        return matches(opcode, 0xfffffc1f, 0xd61f0000) && sums >> bits(opcode, 9, 5) & 1; /* BR */
+    if (mode == ARM_T32)
+        return matches(opcode, 0xfff0ffe0, 0xe8d0f000); /* TBB, TBH */
+    /* LDR or ADD of pc, with an index */
+    return matches(opcode, 0x0ff0fff0, 0x0790f100) || matches(opcode, 0x0ffffff0, 0x008ff100);
+}
+
+bool arm_switches_stack(const struct window *window, uint64_t known_start, uint64_t address,
+                        enum arm_mode mode)
+{
+    const struct function *function = image_function_at(window->image, address - window->bias);
+    size_t reach = function ? address - window->bias - function->offset : SIZE_MAX;
+    if (reach > MIN(SWITCH_REACH, bytes_before(window, address)))
+        reach = mode == ARM_T32 ? address - known_start
+                                : MIN(SWITCH_REACH, bytes_before(window, address));
+    uint32_t sp = mode == ARM_A64 ? A64_SP : SP;
+    /* The registers that point into this stack. Of the frame pointers, that is assumed. */
+    uint32_t all_here = 1U << sp | (mode == ARM_A64 ? 1U << A64_FP : 1U << 7 | 1U << 11);
+    uint32_t here = all_here;
+    uint32_t sums = 0;
+    struct arm_instruction instruction;
+    for (uint64_t at = address - (mode == ARM_T32 ? reach : reach & ~(size_t)3); at <= address;
+         at += instruction.size) {
+        size_t available = window->segment->size - bytes_before(window, at);
+        if (!arm_decode(code_at(window, at), available, at, mode, &instruction))
+            break;
+        uint32_t opcode = opcode_at(code_at(window, at), mode);
+        struct assignment assignment = mode == ARM_A64   ? a64_assignment(opcode)
+                                       : mode == ARM_A32 ? a32_assignment(opcode)
+                                                         : t32_assignment(opcode);
+        if (assignment.kind == ASSIGNS_NEARBY && here >> assignment.from & 1)
+            here |= 1U << assignment.to;
+        else if (assignment.kind != ASSIGNS_NOTHING)
+            here &= ~(1U << assignment.to) | (all_here & ~(1U << sp));
+        /* Leaving the scope of a variable-length array also restores sp, but in one stack. */
+        if (at == address)
+            return !(here >> sp & 1) && !jumps_by_table(opcode, mode, sums);
+        sums = track_sums(sums, opcode, assignment);
+        bool leaves = instruction.kind != BLOCK_PLAIN && instruction.kind != BLOCK_BARRIER &&
+                      !instruction.conditional;
+        if (leaves)
+            here = all_here;
+    }
+    return false;
+}

@@ -1,0 +1,81 @@
+#include "daemon/decode/decoder.h"
+
+#include "daemon/decode/etm4/packet.h"
+
+const struct decoder_type *decoder_choose(const struct unit *unit, bool opencsd_only)
+{
+    bool native_takes_it =
+        unit_speaks_etm4(unit) && unit->profile == PROFILE_A && etm4_is_instruction_trace(unit);
+    return native_takes_it && !opencsd_only ? &native_decoder : &opencsd_decoder;
+}
+
+struct decoder *decoder_new(const struct decoder_type *type, const struct unit *unit)
+{
+    struct decoder *decoder = type->create(unit);
+    decoder->type = type;
+    decoder->unit = *unit;
+    return decoder;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    if (decoder)
+        decoder->type->destroy(decoder);
+}
+
+static void start_afresh(struct decoder *decoder, const struct decoder_input *input)
+{
+    builder_reset(&decoder->builder);
+    builder_start(&decoder->builder, &input->origin, input->size);
+    decoder->type->reset(decoder);
+}
+
+static struct flow *decode(struct decoder *decoder, const struct decoder_input *input)
+{
+    decoder->type->decode(decoder, input->bytes, input->size, input->goes_on);
+    decoder->builder.byte = (uint32_t)input->size;
+    return builder_finish(&decoder->builder);
+}
+
+static bool disagrees_with_code(const struct flow *flow)
+{
+    for (guint i = 0; i < flow->slices->len; i++) {
+        const struct flow_slice *slice = &g_array_index(flow->slices, struct flow_slice, i);
+        if (slice->is_gap &&
+            (slice->gap.reason == GAP_WRONG_IMAGE || slice->gap.reason == GAP_DAMAGED))
+            return true;
+    }
+    return false;
+}
+
+struct flow *decoder_run(struct decoder *decoder, const struct decoder_input *input)
+{
+    struct builder *builder = &decoder->builder;
+    if (input->resumes)
+        builder_start(builder, &input->origin, input->size);
+    else
+        start_afresh(decoder, input);
+    struct flow *flow = decode(decoder, input);
+    if (!builder->has_met_contested || !disagrees_with_code(flow))
+        return flow;
+
+    /* The newest code was only a guess, and nothing says when it began to be the right one. */
+    flow_free(flow);
+    start_afresh(decoder, input);
+    builder->shuns_contested = true;
+    if (input->resumes) /* what the decoder knew at the start is gone */
+        builder_add_gap(builder, GAP_TRUNCATED, 0);
+    return decode(decoder, input);
+}
+
+const uint8_t *decoder_find_cut(const struct unit *unit, const uint8_t *at, const uint8_t *end)
+{
+    if (!unit_speaks_etm4(unit))
+        return NULL;
+    struct etm4_config config = etm4_config_of(unit);
+    for (; (at = etm4_find_sync(at, end)); at += ETM4_SYNC_SIZE) {
+        if (etm4_is_clean_sync(&config, at, MIN(end, at + DECODER_CUT_LOOKAHEAD)))
+            return at;
+    }
+    return NULL;
+}

@@ -1,0 +1,144 @@
+#include "daemon/decode/etm4/reader.h"
+
+#include <string.h>
+
+void etm4_reader_init(struct etm4_reader *reader, const struct unit *unit, struct builder *builder)
+{
+    *reader = (struct etm4_reader){
+        .config = etm4_config_of(unit),
+        .builder = builder,
+        .timestamps = unit_has_timestamps(unit),
+    };
+}
+
+void etm4_reader_start(struct etm4_reader *reader, const uint8_t *bytes, size_t size)
+{
+    if (reader->carried > 0) {
+        reader->joined = g_malloc(reader->carried + size);
+        memcpy(reader->joined, reader->carry, reader->carried);
+        if (size > 0)
+            memcpy(reader->joined + reader->carried, bytes, size);
+        bytes = reader->joined;
+        size += reader->carried;
+        reader->carried = 0;
+    }
+    reader->start = reader->at = bytes;
+    reader->end = bytes + size;
+    reader->no_timestamp_ahead = !reader->timestamps;
+}
+
+static bool is_padding(const uint8_t *at, const uint8_t *end)
+{
+    enum {
+        IGNORE_PACKET = 0x70
+    };
+    while (at < end && (*at == 0 || *at == IGNORE_PACKET))
+        at++;
+    return at == end;
+}
+
+static void skip_to(struct etm4_reader *reader, const uint8_t *to)
+{
+    if (!is_padding(reader->at, to)) {
+        if (!reader->explained)
+            builder_add_gap(reader->builder, GAP_TRUNCATED, 0);
+        reader->explained = true;
+        builder_skip(reader->builder, (size_t)(to - reader->at));
+    }
+    reader->at = to;
+}
+
+void etm4_reader_lose_sync(struct etm4_reader *reader, enum gap_reason reason, uint64_t address)
+{
+    builder_add_gap(reader->builder, reason, address);
+    reader->state = ETM4_SEEKING;
+    reader->explained = true;
+    reader->sync_losses++;
+}
+
+static bool seek_sync(struct etm4_reader *reader)
+{
+    const uint8_t *sync = etm4_find_sync(reader->at, reader->end);
+    if (sync) {
+        skip_to(reader, sync);
+        reader->state = ETM4_AWAITING_INFO;
+        reader->explained = false;
+    } else if (reader->end - reader->at >= ETM4_SYNC_SIZE) {
+        skip_to(reader, reader->end - (ETM4_SYNC_SIZE - 1)); /* the rest may begin one */
+    }
+    return sync;
+}
+
+/*
+ * After a change of context the last timestamp may be far in the past, so the next one is the
+ * better guide to what is mapped, unless the context changes again before it.
+ */
+static void announce_next_timestamp(struct etm4_reader *reader)
+{
+    struct etm4_history history = reader->history;
+    struct etm4_packet packet;
+    bool any_will_do = reader->builder->counter == 0;
+    int size = 0;
+    for (const uint8_t *at = reader->at;
+         (size = etm4_parse(&reader->config, &history, at, reader->end, &packet)) > 0; at += size) {
+        if (packet.type == ETM4_TIMESTAMP && packet.timestamp != 0) {
+            builder_announce_timestamp(reader->builder, packet.timestamp);
+            return;
+        }
+        if (!any_will_do && (packet.has_context || packet.type == ETM4_TRACE_ON))
+            return;
+    }
+    reader->no_timestamp_ahead = size == ETM4_INCOMPLETE;
+}
+
+/* Returns whether the decoder should get the packet. */
+static bool accept_packet(struct etm4_reader *reader, const struct etm4_packet *packet)
+{
+    if (packet->type == ETM4_OVERFLOW) {
+        etm4_reader_lose_sync(reader, GAP_OVERFLOW, 0);
+        return false;
+    }
+    if (packet->type == ETM4_TRACE_INFO)
+        reader->state = ETM4_IN_SYNC;
+    if (reader->state != ETM4_IN_SYNC)
+        return packet->type == ETM4_SYNC;
+    if (packet->type == ETM4_TIMESTAMP)
+        builder_announce_timestamp(reader->builder, packet->timestamp);
+    else if (!reader->no_timestamp_ahead && (packet->has_context || packet->type == ETM4_TRACE_ON))
+        announce_next_timestamp(reader);
+    return true;
+}
+
+bool etm4_reader_next(struct etm4_reader *reader, struct etm4_packet *packet)
+{
+    while (reader->at < reader->end) {
+        if (reader->state == ETM4_SEEKING && !seek_sync(reader))
+            return false;
+        int size = etm4_parse(&reader->config, &reader->history, reader->at, reader->end, packet);
+        if (size == ETM4_INCOMPLETE)
+            return false;
+        if (size == ETM4_INVALID) {
+            etm4_reader_lose_sync(reader, GAP_DAMAGED, 0);
+            continue;
+        }
+        reader->builder->byte = (uint32_t)(reader->at - reader->start);
+        reader->packet_start = reader->at;
+        reader->at += size;
+        if (accept_packet(reader, packet))
+            return true;
+    }
+    return false;
+}
+
+void etm4_reader_finish(struct etm4_reader *reader, bool goes_on)
+{
+    if (goes_on) {
+        reader->carried = (size_t)(reader->end - reader->at);
+        g_assert(reader->carried <= sizeof reader->carry);
+        if (reader->carried > 0)
+            memcpy(reader->carry, reader->at, reader->carried);
+    } else {
+        skip_to(reader, reader->end);
+    }
+    g_clear_pointer(&reader->joined, g_free);
+}

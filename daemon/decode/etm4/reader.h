@@ -1,0 +1,49 @@
+/*
+ * Hands a decoder the whole, valid packets of a stream. It finds sync points, joins a packet that
+ * spans two chunks, reports damage as gaps, and announces timestamps. Both decoders read through
+ * it. One worker at a time may use it.
+ */
+#pragma once
+
+#include "daemon/decode/builder.h"
+#include "daemon/decode/etm4/packet.h"
+
+struct etm4_reader {
+    /* While in sync, a decoder may itself take packets that change only the address history. */
+    const uint8_t *start;
+    const uint8_t *at;
+    const uint8_t *end;
+    struct etm4_history history;
+    enum {
+        ETM4_SEEKING,
+        ETM4_AWAITING_INFO,
+        ETM4_IN_SYNC
+    } state;
+
+    struct etm4_config config;
+    struct builder *builder;
+    const uint8_t *packet_start; /* of the packet last returned */
+    uint32_t sync_losses;        /* when this grows, the decoder must forget its state */
+
+    /* The rest is private. */
+    bool timestamps;
+    bool no_timestamp_ahead;
+    bool explained; /* a gap already says why bytes are being skipped */
+    uint8_t *joined;
+    size_t carried;
+    uint8_t carry[ETM4_MAX_PACKET_SIZE];
+};
+
+void etm4_reader_init(struct etm4_reader *reader, const struct unit *unit, struct builder *builder);
+
+/* The bytes must stay until etm4_reader_finish(). */
+void etm4_reader_start(struct etm4_reader *reader, const uint8_t *bytes, size_t size);
+
+/* Returns false at the end of the chunk. */
+bool etm4_reader_next(struct etm4_reader *reader, struct etm4_packet *packet);
+
+/* Adds a gap, and passes over everything up to the next sync point. */
+void etm4_reader_lose_sync(struct etm4_reader *reader, enum gap_reason reason, uint64_t address);
+
+/* If the stream `goes_on` in another chunk, a packet that was cut is kept for it. */
+void etm4_reader_finish(struct etm4_reader *reader, bool goes_on);

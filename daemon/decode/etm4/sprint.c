@@ -1,0 +1,360 @@
+#include "daemon/decode/etm4/sprint.h"
+
+#include "daemon/decode/arm/blocks.h"
+#include "daemon/decode/etm4/run_cache.h"
+
+#include <string.h>
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+enum {
+    FIRST_ATOM_HEADER = 0xc0,
+    /* The longest address packet, and the four bytes that are read at once after it. */
+    LOOKAHEAD = 9 + 4,
+    /* Each atom adds a block, and perhaps a change of code. */
+    ROOM = 2 * ETM4_MAX_ATOMS + 4 * LOOKAHEAD * RUN_MAX_ATOMS,
+};
+
+/* The hot state, which the compiler keeps in registers. */
+struct sprint {
+    flow_word *out;
+    uint64_t instructions;
+    uint64_t branches;
+    uint64_t first_offset; /* of the window */
+    uint64_t end_offset;
+    const struct block *next; /* NULL if it is yet to be found */
+};
+
+ALWAYS_INLINE void load_window(struct sprint *sprint, const struct window *window)
+{
+    sprint->first_offset = window->start - window->bias;
+    sprint->end_offset = sprint->first_offset + window->size;
+}
+
+ALWAYS_INLINE void load(struct sprint *sprint, struct walker *walker)
+{
+    struct builder *builder = walker->builder;
+    if (builder->limit - builder->out < ROOM)
+        builder_reserve(builder, ROOM);
+    sprint->out = builder->out;
+    sprint->instructions = builder->counts.instructions;
+    sprint->branches = builder->counts.branches;
+    sprint->next = NULL;
+    load_window(sprint, &builder->window);
+    if (walker->where == WHERE_AFTER_BLOCK)
+        sprint->next = atomic_load_explicit(walker_link(builder->out[-1]), memory_order_acquire);
+}
+
+ALWAYS_INLINE void store(const struct sprint *sprint, struct walker *walker, const uint8_t *at)
+{
+    struct builder *builder = walker->builder;
+    builder->out = sprint->out;
+    builder->counts.instructions = sprint->instructions;
+    builder->counts.branches = sprint->branches;
+    builder->byte = (uint32_t)(at - walker->reader->start);
+}
+
+ALWAYS_INLINE bool is_in_window(const struct sprint *sprint, const struct block *block)
+{
+    return block->offset >= sprint->first_offset &&
+           block->offset + block->size <= sprint->end_offset;
+}
+
+/* The last block, if it ended in a taken indirect branch whose target is still open. */
+ALWAYS_INLINE const struct block *open_branch(const struct sprint *sprint,
+                                              const struct walker *walker)
+{
+    if (walker->where != WHERE_AFTER_BLOCK || !(sprint->out[-1] & FLOW_TAKEN))
+        return NULL;
+    const struct block *block = flow_block(sprint->out[-1]);
+    return block->indirect ? block : NULL;
+}
+
+/* Makes the block at the branch's target the next, if it is known. An atom must follow. */
+ALWAYS_INLINE bool branch_to(struct sprint *sprint, struct walker *walker,
+                             const struct block *branch, struct code_address target, bool returns,
+                             bool pops)
+{
+    struct builder *builder = walker->builder;
+    struct code_address after = {branch->offset + builder->window.bias + branch->size,
+                                 branch->mode};
+    const struct window *window = &builder->window;
+    struct known_window *other = NULL;
+    if (!window_holds(window, target.address)) {
+        other = builder_find_used_window(builder, target.address);
+        if (!other)
+            return false;
+        window = &other->window;
+    }
+    const struct block *block =
+        block_cache_find(&window->image->blocks, target.address - window->bias,
+                         arm_natural_variant(target.mode, walker->reader->config.waits_are_traced));
+    if (!block || block->kind == BLOCK_PLAIN ||
+        !window_holds(window, target.address + block->size - 1))
+        return false;
+    if (other) {
+        *sprint->out++ = builder_change_window(builder, other);
+        load_window(sprint, window);
+    }
+    sprint->next = block;
+    if (pops)
+        return_stack_pop(&walker->returns, &target);
+    if (returns && branch->kind == BLOCK_CALL)
+        walker_push_return(walker, after);
+    return true;
+}
+
+/* An atom has come where an address would have, so the unit's return stack has the target. */
+ALWAYS_INLINE bool take_elided_return(struct sprint *sprint, struct walker *walker)
+{
+    const struct block *branch = open_branch(sprint, walker);
+    struct code_address target;
+    return branch && return_stack_peek(&walker->returns, &target) &&
+           branch_to(sprint, walker, branch, target, true, true);
+}
+
+/* Follows links from block to block. Returns false if that cost the reader its sync. */
+ALWAYS_INLINE bool follow_atoms(struct sprint *sprint, struct walker *walker, uint32_t atoms,
+                                const uint8_t *at, bool returns)
+{
+    do {
+        unsigned atom = atoms & 1;
+        if (G_UNLIKELY(!sprint->next || !is_in_window(sprint, sprint->next)) &&
+            !(returns && take_elided_return(sprint, walker))) {
+            if (walker->where == WHERE_UNKNOWN && !walker->builder->flowing)
+                return true; /* only an address can say where the code is */
+            store(sprint, walker, at);
+            walker_follow_atom(walker, atom);
+            load(sprint, walker);
+            if (walker->reader->state != ETM4_IN_SYNC)
+                return false;
+            continue;
+        }
+        const struct block *block = sprint->next;
+        unsigned taken = atom & block->is_branch;
+        sprint->next = atomic_load_explicit(&block->next[atom], memory_order_acquire);
+        *sprint->out++ = flow_word_of(block, taken);
+        sprint->instructions += block->instructions;
+        sprint->branches += taken;
+        if (returns && taken)
+            walker_note_direct_call(walker, block);
+    } while ((atoms >>= 1) > 1);
+    return true;
+}
+
+/* Reads an address packet that has no context. Returns its size, or 0 if it is none. */
+ALWAYS_INLINE unsigned read_address(const struct etm4_history *history, const uint8_t *at,
+                                    struct etm4_address *result)
+{
+    const struct etm4_address *recent = history->addresses;
+    struct etm4_address address = {0};
+    uint64_t raw = 0;
+    memcpy(&raw, at + 1, sizeof raw);
+    raw = GUINT64_FROM_LE(raw);
+    unsigned size = 0;
+    if (at[0] == 0x95 || at[0] == 0x9a || at[0] == 0x9d) {
+        /* Sizes and masks are chosen without branches, as they follow no pattern either. */
+        bool is_long = at[0] != 0x95;
+        bool has_second = raw >> 7 & 1;
+        unsigned width = is_long ? (at[0] == 0x9a ? 32 : 64) : 9 + 8 * has_second;
+        uint64_t upper =
+            is_long ? (raw & ~UINT64_C(0xffff)) | (raw & 0x7f00) << 1 : (raw & 0xff00) << 1;
+        uint64_t mask = UINT64_MAX >> (64 - width);
+        uint64_t old = is_long && !history->aarch64 ? 0 : recent[0].value;
+        address.value = (old & ~mask) | ((upper | (raw & 0x7f) << 2) & mask);
+        size = 1 + width / 8;
+    } else if (at[0] >= 0x90 && at[0] <= 0x92) {
+        address = (struct etm4_address){recent[at[0] & 3].value, recent[at[0] & 3].thumb};
+        size = 1;
+    } else if (at[0] == 0x96) {
+        uint64_t mask = raw & 0x80 ? 0xffff : 0xff;
+        address.value = (recent[0].value & ~mask) | (((raw & 0xff00) | (raw & 0x7f) << 1) & mask);
+        address.thumb = true;
+        size = raw & 0x80 ? 3 : 2;
+    }
+    *result = address;
+    return size;
+}
+
+/* Field by field: a load wider than the stores before it waits for all flow to reach the cache. */
+ALWAYS_INLINE void copy_address(struct etm4_address *to, const struct etm4_address *from)
+{
+    to->value = from->value;
+    to->thumb = from->thumb;
+}
+
+ALWAYS_INLINE void remember_address(struct etm4_history *history, struct etm4_address address)
+{
+    copy_address(&history->addresses[2], &history->addresses[1]);
+    copy_address(&history->addresses[1], &history->addresses[0]);
+    copy_address(&history->addresses[0], &address);
+}
+
+/* Returns false if the reader has lost its sync. */
+ALWAYS_INLINE bool follow_address(struct sprint *sprint, struct walker *walker, const uint8_t *at,
+                                  bool returns)
+{
+    struct etm4_address address = walker->reader->history.addresses[0];
+    const struct block *branch = *at >= FIRST_ATOM_HEADER ? open_branch(sprint, walker) : NULL;
+    if (branch &&
+        branch_to(sprint, walker, branch, walker_code_address(walker, address), returns, false))
+        return true;
+    store(sprint, walker, at);
+    walker_settle(walker);
+    if (walker->reader->state == ETM4_IN_SYNC)
+        walker_follow_address(walker, address);
+    load(sprint, walker);
+    return walker->reader->state == ETM4_IN_SYNC;
+}
+
+/* The next four bytes, as far as they are atom packets. This takes no branch that depends on them.
+ */
+ALWAYS_INLINE uint32_t peek_atom_packets(const uint8_t *at, unsigned *count)
+{
+    uint32_t four = 0;
+    memcpy(&four, at, sizeof four);
+    four = GUINT32_FROM_LE(four);
+    uint64_t others = (~(four & four << 1) & 0x80808080) | UINT64_C(1) << 39;
+    *count = (unsigned)__builtin_ctzll(others) / 8;
+    return four & (uint32_t)((UINT64_C(1) << 8 * *count) - 1);
+}
+
+ALWAYS_INLINE uint64_t tag_of(struct run_cache *cache, struct known_window *known)
+{
+    if (G_UNLIKELY(known->tag == 0))
+        known->tag = run_cache_tag(cache, &known->window);
+    return (uint64_t)known->tag << 32;
+}
+
+/*
+ * The loop that most trace goes through, from an indirect branch's address, through its atoms, to
+ * the next. It stops before anything that it cannot take whole from the cache.
+ */
+static const uint8_t *follow_cached_runs(struct walker *walker, struct run_cache *cache,
+                                         const uint8_t *at, const uint8_t *end)
+{
+    struct builder *builder = walker->builder;
+    struct known_window *known = builder->located;
+    flow_word *out = builder->out;
+    const struct block *next = atomic_load_explicit(walker_link(out[-1]), memory_order_acquire);
+    if (!next && !(out[-1] & FLOW_TAKEN && flow_block(out[-1])->indirect))
+        return at;
+    bool waits_are_traced = walker->reader->config.waits_are_traced;
+    uint64_t start = next ? run_start(next->offset, next->variant) : 0;
+    uint64_t tag = tag_of(cache, known);
+    uint64_t instructions = 0;
+    uint64_t branches = 0;
+    struct etm4_history *history = &walker->reader->history;
+    /* No byte of trace adds more words than a run has, so the room bounds the bytes. */
+    end = at + MIN(end - at, (builder->limit - out) / (RUN_MAX_ATOMS + 1));
+    while (end - at >= LOOKAHEAD) {
+        struct known_window *target = known;
+        struct etm4_address address = {0};
+        unsigned size = 0;
+        /* The trace says what comes next long before the last run has come from memory. */
+        if (*at >= FIRST_ATOM_HEADER) {
+            if (G_UNLIKELY(!next))
+                break;
+        } else {
+            if (G_UNLIKELY(next))
+                break;
+            size = read_address(history, at, &address);
+            struct code_address code = walker_code_address(walker, address);
+            if (G_UNLIKELY(size == 0 || !window_holds(&known->window, code.address))) {
+                target = size ? builder_find_used_window(builder, code.address) : NULL;
+                if (!target)
+                    break;
+                tag = tag_of(cache, target);
+            }
+            start = run_start(code.address - target->window.bias,
+                              arm_natural_variant(code.mode, waits_are_traced));
+        }
+        unsigned packets = 0;
+        struct run_key key = {start, tag | peek_atom_packets(at + size, &packets)};
+        struct cached_run *run = run_cache_slot(cache, key);
+        if (G_UNLIKELY(!run_has_key(run, key))) {
+            const struct block *first =
+                next ? next
+                     : block_cache_find(&target->window.image->blocks, start >> 3, start & 7);
+            if (!first || first->kind == BLOCK_PLAIN ||
+                !run_cache_fill(run, key, first, &target->window))
+                break;
+        }
+        if (size > 0)
+            remember_address(history, address);
+        if (target != known)
+            *out++ = builder_change_window(builder, known = target);
+        memcpy(out, run->words, sizeof run->words);
+        out += run->count;
+        instructions += run->instructions;
+        branches += run->branches;
+        next = run->next;
+        start = run->next_start;
+        /* As a branch, this lets the next bytes be read before the run has come from memory. */
+        at += size + packets;
+        if (G_UNLIKELY(run->packets != packets)) {
+            at -= packets - run->packets;
+            __asm__ volatile("");
+        }
+    }
+    builder->out = out;
+    builder->counts.instructions += instructions;
+    builder->counts.branches += branches;
+    return at;
+}
+
+ALWAYS_INLINE void sprint_with(struct walker *walker, bool returns)
+{
+    struct etm4_reader *reader = walker->reader;
+    const uint8_t *at = reader->at;
+    const uint8_t *end = reader->end;
+    struct sprint sprint;
+    load(&sprint, walker);
+    while (end - at >= LOOKAHEAD) {
+        /* With a return stack, each call must be pushed. */
+        if (!returns && walker->where == WHERE_AFTER_BLOCK && walker->builder->window.size > 0) {
+            store(&sprint, walker, at);
+            at = follow_cached_runs(walker, walker->runs, at, end);
+            load(&sprint, walker);
+            if (end - at < LOOKAHEAD)
+                break;
+        } else if (G_UNLIKELY(walker->builder->limit - sprint.out < ROOM)) {
+            store(&sprint, walker, at);
+            load(&sprint, walker);
+        }
+        if (*at < FIRST_ATOM_HEADER) {
+            struct etm4_address address;
+            unsigned size = read_address(&reader->history, at, &address);
+            if (size == 0)
+                break;
+            at += size;
+            remember_address(&reader->history, address);
+            if (!follow_address(&sprint, walker, at, returns))
+                break;
+            if (*at < FIRST_ATOM_HEADER)
+                continue;
+        }
+        uint32_t atoms = etm4_atoms[*at++];
+        if (!follow_atoms(&sprint, walker, atoms, at, returns))
+            break;
+    }
+    store(&sprint, walker, at);
+    reader->at = at;
+}
+
+void walker_sprint_atoms(struct walker *walker, uint32_t atoms)
+{
+    struct sprint sprint;
+    const uint8_t *at = walker->reader->packet_start;
+    load(&sprint, walker);
+    follow_atoms(&sprint, walker, atoms, at, walker->reader->config.return_stack);
+    store(&sprint, walker, at);
+}
+
+void walker_sprint(struct walker *walker)
+{
+    if (walker->reader->config.return_stack)
+        sprint_with(walker, true);
+    else
+        sprint_with(walker, false);
+}

@@ -1,0 +1,329 @@
+#include "daemon/decode/etm4/walker.h"
+
+#include "daemon/decode/arm/blocks.h"
+#include "daemon/decode/arm/exception.h"
+
+/* No real code goes this far without a branch: the image has data or padding here. */
+enum {
+    MAX_PLAIN_BLOCKS = 256
+};
+
+void walker_reset(struct walker *walker, const struct unit *unit, struct etm4_reader *reader)
+{
+    *walker = (struct walker){
+        .unit = unit, .builder = reader->builder, .reader = reader, .runs = walker->runs};
+}
+
+static void forget_address(struct walker *walker)
+{
+    walker->where = WHERE_UNKNOWN;
+    walker->unlinked = NULL;
+    walker->call_is_pending = false;
+}
+
+static void reject_image(struct walker *walker, uint64_t address)
+{
+    etm4_reader_lose_sync(walker->reader, GAP_WRONG_IMAGE, address);
+    walker_reset(walker, walker->unit, walker->reader);
+}
+
+/* The unit went on pushing and popping where we could not follow. */
+static void lose_track(struct walker *walker)
+{
+    forget_address(walker);
+    walker->returns.depth = 0;
+    walker->returns_are_partial = true;
+}
+
+static void go_to(struct walker *walker, struct code_address address)
+{
+    if (walker->call_is_pending)
+        walker_push_return(walker, walker->pending_return);
+    forget_address(walker);
+    walker->where = WHERE_KNOWN;
+    walker->next = address;
+}
+
+void walker_settle(struct walker *walker)
+{
+    if (walker->where != WHERE_AFTER_BLOCK)
+        return;
+    flow_word word = walker->builder->out[-1];
+    const struct block *block = flow_block(word);
+    uint64_t start = block->offset + walker->builder->window.bias;
+    struct code_address after = {start + block->size, block->mode};
+    if (!(word & FLOW_TAKEN)) {
+        if (!arm_may_fall_through(block)) {
+            reject_image(walker, after.address - block->last_size);
+            return;
+        }
+        go_to(walker, after);
+    } else if (block->indirect) {
+        walker->where = WHERE_AFTER_BRANCH;
+        walker->call_is_pending = block->kind == BLOCK_CALL;
+        walker->pending_return = after;
+        return;
+    } else {
+        go_to(walker,
+              (struct code_address){start + (uint64_t)(int64_t)block->target, block->target_mode});
+    }
+    /* A plain block is shared by units that do and do not report waits, so it has no links. */
+    walker->unlinked = block->kind == BLOCK_PLAIN ? NULL : walker_link(word);
+    walker->unlinked_image = walker->builder->window.image;
+    walker->unlinked_bias = walker->builder->window.bias;
+}
+
+/* Something was executed: returns whether we know where. If not, a gap says so. */
+static bool know_address(struct walker *walker)
+{
+    walker_settle(walker);
+    const struct etm4_config *config = &walker->reader->config;
+    struct code_address popped;
+    if (walker->where == WHERE_AFTER_BRANCH && return_stack_pop(&walker->returns, &popped))
+        go_to(walker, popped);
+    /* The handler was not traced, and the only address given is where it returns to. */
+    if (walker->where == WHERE_AFTER_EXCEPTION) {
+        builder_add_gap(walker->builder, GAP_ELIDED, 0);
+        go_to(walker, walker->next);
+    }
+    if (walker->where == WHERE_KNOWN && walker->has_context)
+        return true;
+    if (walker->builder->flowing) {
+        bool excused = config->uses_q || (config->return_stack && walker->returns_are_partial);
+        builder_add_gap(walker->builder, excused ? GAP_ELIDED : GAP_DAMAGED, 0);
+    }
+    lose_track(walker);
+    return false;
+}
+
+static const struct block *find_block(struct walker *walker)
+{
+    const struct window *window = builder_locate(walker->builder, walker->next.address);
+    const struct block *block = NULL;
+    if (window) {
+        block = arm_natural_block(window, walker->next.address, walker->next.mode,
+                                  walker->reader->config.waits_are_traced);
+        if (!block)
+            builder_add_missing(walker->builder, walker->next.address);
+    }
+    if (!block)
+        lose_track(walker);
+    return block;
+}
+
+static void add_block(struct walker *walker, const struct block *block, bool taken)
+{
+    builder_add(walker->builder, block, taken);
+    walker->where = WHERE_AFTER_BLOCK;
+    walker->unlinked = NULL;
+    if (taken)
+        walker_note_direct_call(walker, block);
+}
+
+/* Adds any plain blocks on the way, and returns the next one that trace reports on, or NULL. */
+static const struct block *reach_waypoint(struct walker *walker)
+{
+    for (unsigned passed = 0; know_address(walker); passed++) {
+        if (builder_is_running_away(walker->builder)) {
+            reject_image(walker, walker->next.address);
+            break;
+        }
+        const struct block *block = find_block(walker);
+        if (block && block->kind != BLOCK_PLAIN) {
+            const struct window *window = &walker->builder->window;
+            if (walker->unlinked && window->image == walker->unlinked_image &&
+                window->bias == walker->unlinked_bias && !*walker->unlinked)
+                atomic_store_explicit(walker->unlinked, block, memory_order_release);
+            return block;
+        }
+        if (block && (block->is_undefined || passed == MAX_PLAIN_BLOCKS))
+            reject_image(walker, walker->next.address);
+        else if (block)
+            add_block(walker, block, false);
+    }
+    return NULL;
+}
+
+void walker_follow_atom(struct walker *walker, bool taken)
+{
+    const struct block *block = reach_waypoint(walker);
+    if (block)
+        add_block(walker, block, taken);
+}
+
+/* Adds the instructions before `end`. Trace must have had nothing to say of any of them. */
+static void walk_to(struct walker *walker, uint64_t end)
+{
+    for (unsigned passed = 0; know_address(walker) && walker->next.address != end; passed++) {
+        uint64_t address = walker->next.address;
+        const struct block *block = find_block(walker);
+        if (block && end - address < block->size)
+            block = arm_exact_block(&walker->builder->window, address, end, walker->next.mode,
+                                    ARM_ENDS_PLAIN);
+        else if (!block)
+            return;
+        if (!block || block->kind != BLOCK_PLAIN || passed == MAX_PLAIN_BLOCKS ||
+            builder_is_running_away(walker->builder)) {
+            builder_add_gap(walker->builder, GAP_WRONG_IMAGE, address);
+            lose_track(walker);
+            return;
+        }
+        add_block(walker, block, false);
+    }
+}
+
+static void follow_context(struct walker *walker, const struct etm4_context *context)
+{
+    /* A context may come after the address that it applies to. */
+    bool changes_state = !walker->has_context || walker->aarch64 != context->aarch64;
+    if (walker->where == WHERE_AFTER_EXCEPTION)
+        forget_address(walker);
+    walker->has_context = true;
+    walker->aarch64 = context->aarch64;
+    if (changes_state && walker->where == WHERE_KNOWN)
+        walker->next.mode =
+            walker_code_address(walker, (struct etm4_address){0, walker->thumb}).mode;
+    walker->unlinked = NULL;
+    context_ids_update(&walker->ids, &context->ids);
+    builder_set_context(walker->builder, unit_tid(walker->unit, &walker->ids),
+                        context->exception_level);
+}
+
+void walker_follow_address(struct walker *walker, struct etm4_address address)
+{
+    struct code_address next = walker_code_address(walker, address);
+    if (!walker->has_context)
+        next.address = address.value;
+    go_to(walker, next);
+    walker->thumb = address.thumb;
+    walker->returns_are_paused = false;
+}
+
+static void follow_exception(struct walker *walker, const struct etm4_packet *packet)
+{
+    if (!packet->has_address) {
+        arm_add_unplaced_exception(walker->builder);
+        forget_address(walker);
+        return;
+    }
+    struct code_address resume = walker_code_address(walker, packet->address);
+    if (packet->at_target)
+        walker_follow_address(walker, packet->address);
+    else if (walker->where != WHERE_UNKNOWN && walker->where != WHERE_AFTER_EXCEPTION)
+        walk_to(walker, resume.address);
+    if (walker->has_context)
+        arm_add_exception(walker->builder, walker->unit, packet->exception, resume.address,
+                          resume.mode);
+    forget_address(walker);
+    walker->where = WHERE_AFTER_EXCEPTION;
+    walker->next = resume;
+}
+
+/* The branch at this address was taken, and none before it was. */
+static void follow_source_address(struct walker *walker, struct etm4_address address)
+{
+    struct code_address source = walker_code_address(walker, address);
+    if (!know_address(walker))
+        go_to(walker, source);
+    for (const struct block *block = NULL; (block = reach_waypoint(walker));) {
+        uint64_t last = walker->next.address + block->size - block->last_size;
+        if (last > source.address) {
+            reject_image(walker, walker->next.address);
+            return;
+        }
+        add_block(walker, block, last == source.address);
+        if (last == source.address)
+            return;
+    }
+}
+
+/* Only a count and a destination are given. That is enough if the way there is straight. */
+static bool follow_straight_q(struct walker *walker, uint32_t count, uint64_t destination)
+{
+    const struct block *block = find_block(walker);
+    if (!block)
+        return true;
+    uint64_t start = walker->next.address;
+    if (count < block->instructions) {
+        if (start + block_instruction_start(block, count) != destination)
+            return false;
+        walk_to(walker, destination);
+        return true;
+    }
+    bool falls_through = destination == start + block->size && arm_may_fall_through(block);
+    bool branches = block->is_branch &&
+                    (block->indirect || destination == start + (uint64_t)(int64_t)block->target);
+    if (count > block->instructions || !(falls_through || branches))
+        return false;
+    add_block(walker, block, branches);
+    return true;
+}
+
+static void follow_q(struct walker *walker, const struct etm4_packet *packet)
+{
+    uint64_t destination = walker_code_address(walker, packet->address).address;
+    if (!packet->has_count || !know_address(walker) ||
+        !follow_straight_q(walker, packet->count, destination)) {
+        builder_add_gap(walker->builder, GAP_ELIDED, 0);
+        lose_track(walker);
+    }
+    walker_settle(walker);
+    if (packet->has_context)
+        follow_context(walker, &packet->context);
+    walker_follow_address(walker, packet->address);
+}
+
+static void pause_trace(struct walker *walker, enum gap_reason reason)
+{
+    builder_add_gap(walker->builder, reason, 0);
+    forget_address(walker);
+}
+
+void walker_follow(struct walker *walker, const struct etm4_packet *packet)
+{
+    walker_settle(walker);
+    if (walker->reader->state != ETM4_IN_SYNC)
+        return;
+    if (packet->has_context && packet->type != ETM4_Q)
+        follow_context(walker, &packet->context);
+    switch (packet->type) {
+    case ETM4_ATOMS:
+        for (uint32_t atoms = packet->atoms; atoms > 1; atoms >>= 1)
+            walker_follow_atom(walker, atoms & 1);
+        break;
+    case ETM4_TARGET:
+        if (packet->has_address)
+            walker_follow_address(walker, packet->address);
+        break;
+    case ETM4_SOURCE_ADDRESS:
+        follow_source_address(walker, packet->address);
+        break;
+    case ETM4_EXCEPTION:
+        follow_exception(walker, packet);
+        break;
+    case ETM4_Q:
+        follow_q(walker, packet);
+        break;
+    case ETM4_TIMESTAMP:
+        builder_add_timestamp(walker->builder, packet->timestamp);
+        break;
+    case ETM4_TRACE_INFO:
+        walker->returns = (struct return_stack){0};
+        walker->returns_are_partial = walker->call_is_pending = false;
+        walker->returns_are_paused = true;
+        break;
+    case ETM4_TRACE_ON:
+        pause_trace(walker, GAP_FILTER);
+        walker->returns = (struct return_stack){0};
+        walker->returns_are_partial = false;
+        break;
+    case ETM4_DISCARD:
+        pause_trace(walker, GAP_STOPPED);
+        break;
+    case ETM4_TRANSACTION_FAIL: /* execution starts again from where the transaction did */
+        pause_trace(walker, GAP_ELIDED);
+        break;
+    default:
+        break;
+    }
+}

@@ -1,0 +1,27 @@
+daemon_sources += files(
+  'arm/blocks.c',
+  'arm/exception.c',
+  'arm/instruction.c',
+  'arm/traits.c',
+  'arm/unwind.c',
+  'builder.c',
+  'decoder.c',
+  'etm4/packet.c',
+  'etm4/reader.c',
+  'etm4/run_cache.c',
+  'etm4/speculation.c',
+  'etm4/sprint.c',
+  'etm4/walker.c',
+  'frames.c',
+  'native.c',
+  'opencsd/decoder.c',
+  'opencsd/guard.c',
+  'opencsd/leaks.c',
+  'opencsd/tree.c',
+  'unit.c',
+  'vector/neon.c',
+  'vector/plain.c',
+  'vector/x86.c',
+)
+
+daemon_dependencies += [cc.find_library('opencsd_c_api'), cc.find_library('opencsd')]

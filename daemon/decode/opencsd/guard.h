@@ -1,0 +1,23 @@
+/*
+ * Recognises the runs of ETMv4 and ETE packets on which OpenCSD's decoder touches memory that is
+ * not its own. It judges packets as the library itself parses them, since a hostile stream can make
+ * any other parser see different ones. One worker at a time may use a guard.
+ */
+#pragma once
+
+#include <opencsd/c_api/opencsd_c_api.h>
+#include <stdbool.h>
+
+/* The library counts speculative elements in an int. Real units hold a few hundred at most. */
+#define GUARD_MAX_SPECULATION 0xffff
+
+/* It starts as zeros, but for the first field. */
+struct guard {
+    uint32_t max_speculation;
+    bool awaits_address;
+    /* Bit N: with the newest N P0 elements cancelled, no address follows the newest atom. */
+    uint64_t ends_in_atom;
+};
+
+/* Whether the decoder may have this packet next. If not, both must be reset. */
+bool guard_admits(struct guard *guard, const ocsd_etmv4_i_pkt *packet);

@@ -1,0 +1,244 @@
+#include "daemon/decode/opencsd/tree.h"
+
+#include "daemon/base/lock.h"
+#include "daemon/decode/opencsd/guard.h"
+#include "daemon/decode/opencsd/leaks.h"
+
+/* How much trace the library may take in and say nothing of, as it may be keeping it all. */
+enum {
+    MAX_HELD_ETM4_BYTES = 64 << 10,
+    MAX_HELD_OLDER_BYTES = 1 << 20, /* for these it includes the search for a sync point */
+};
+
+/* The library has no locks, and keeps global lists of trees, handles and error sources. */
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+
+struct opencsd_tree {
+    dcd_tree_handle_t handle;
+    /* For ETMv4 and ETE: a packet parser alone, which shows the guard each packet first. */
+    dcd_tree_handle_t scout;
+    struct guard guard;
+    struct element_sink sink;
+    ocsd_trc_index_t index;
+    ocsd_trc_index_t last_reported; /* the index of the last element's packet */
+    opencsd_memory_reader *read_memory;
+    opencsd_element_taker *take_element;
+    void *context; /* NULL until it is ready for trace */
+};
+
+static uint32_t on_memory(const void *context, const ocsd_vaddr_t address,
+                          const ocsd_mem_space_acc_t space G_GNUC_UNUSED, const uint32_t wanted,
+                          uint8_t *into)
+{
+    const struct opencsd_tree *tree = context;
+    return tree->context ? tree->read_memory(tree->context, address, wanted, into) : 0;
+}
+
+static ocsd_datapath_resp_t on_element(const void *context, const ocsd_trc_index_t index,
+                                       const uint8_t trace_id G_GNUC_UNUSED,
+                                       const ocsd_generic_trace_elem *element)
+{
+    struct opencsd_tree *tree = (struct opencsd_tree *)context;
+    tree->last_reported = index;
+    if (tree->context)
+        tree->take_element(tree->context, element);
+    return OCSD_RESP_CONT;
+}
+
+static ocsd_datapath_resp_t on_scouted_packet(const void *context, const ocsd_datapath_op_t action,
+                                              const ocsd_trc_index_t index G_GNUC_UNUSED,
+                                              const void *packet)
+{
+    bool is_safe = action != OCSD_OP_DATA || guard_admits((struct guard *)context, packet);
+    return is_safe ? OCSD_RESP_CONT : OCSD_RESP_FATAL_INVALID_DATA;
+}
+
+static ocsd_core_profile_t profile_of(const struct unit *unit)
+{
+    static const ocsd_core_profile_t profiles[] = {
+        [PROFILE_A] = profile_CortexA,
+        [PROFILE_R] = profile_CortexR,
+        [PROFILE_M] = profile_CortexM,
+    };
+    return profiles[unit->profile];
+}
+
+/* Newer branch opcodes are undefined on older A-profile cores, so the newest set suits all. */
+static ocsd_arch_version_t architecture_of(const struct unit *unit)
+{
+    bool from_etm42_on = (unit->trcidr1 >> 4 & 0xf) >= 2;
+    if (!unit_speaks_etm4(unit))
+        return ARCH_V7;
+    if (unit->profile == PROFILE_A)
+        return ARCH_AA64;
+    return from_etm42_on ? ARCH_V8 : ARCH_V7;
+}
+
+/*
+ * The library's ETE decoder is its ETMv4 one, told the version from TRCDEVARCH. Asking for it in
+ * that way allows a packet callback, which 1.3.3 refuses for ETE by name.
+ */
+static uint32_t versioned_trcidr1(const struct unit *unit)
+{
+    if (unit->protocol != PROTOCOL_ETE)
+        return unit->trcidr1;
+    uint32_t major = unit->trcdevarch >> 12 & 0xf;
+    uint32_t minor = unit->trcdevarch >> 16 & 0xf;
+    return (unit->trcidr1 & ~0xff0U) | major << 8 | minor << 4;
+}
+
+static ocsd_err_t add_decoder(dcd_tree_handle_t handle, const struct unit *unit, int flags)
+{
+    ocsd_arch_version_t architecture = architecture_of(unit);
+    ocsd_core_profile_t profile = profile_of(unit);
+    uint32_t any_id = 0x10; /* the tree has one source, whose bytes carry no ID */
+    ocsd_etmv3_cfg etm3 = {unit->etmidr, unit->etmcr, unit->etmccer, any_id, architecture, profile};
+    ocsd_ptm_cfg ptm = {unit->etmidr, unit->etmcr, unit->etmccer, any_id, architecture, profile};
+    ocsd_etmv4_cfg etm4 = {
+        .reg_idr0 = unit->trcidr0,
+        .reg_idr1 = versioned_trcidr1(unit),
+        .reg_idr2 = unit->trcidr2,
+        .reg_idr8 = unit->trcidr8,
+        .reg_configr = unit->trcconfigr,
+        .reg_traceidr = any_id,
+        .arch_ver = architecture,
+        .core_prof = profile,
+    };
+    const struct {
+        const char *name;
+        const void *config;
+    } decoders[] = {
+        [PROTOCOL_ETM3] = {OCSD_BUILTIN_DCD_ETMV3, &etm3},
+        [PROTOCOL_PTM] = {OCSD_BUILTIN_DCD_PTM, &ptm},
+        [PROTOCOL_ETM4] = {OCSD_BUILTIN_DCD_ETMV4I, &etm4},
+        [PROTOCOL_ETE] = {OCSD_BUILTIN_DCD_ETMV4I, &etm4},
+    };
+    uint8_t id = 0;
+    return ocsd_dt_create_decoder(handle, decoders[unit->protocol].name, flags,
+                                  decoders[unit->protocol].config, &id);
+}
+
+/* The last page is left out, as the sums in the library's cache wrap around there. */
+static ocsd_err_t add_memory(struct opencsd_tree *tree)
+{
+    return ocsd_dt_add_callback_mem_acc(tree->handle, 0, UINT64_MAX - 4096, OCSD_MEM_SPACE_ANY,
+                                        on_memory, tree);
+}
+
+/* Otherwise every error, on any thread, is written to one shared string. */
+static void silence_library(void)
+{
+    ocsd_def_errlog_init(OCSD_ERR_SEV_NONE, 0);
+}
+
+/*
+ * A new ETMv4 decoder's place is whatever its memory held, and an exception that came before any
+ * address would make it report that. This gives it address 0, where it finds no code.
+ */
+static void give_first_place(struct opencsd_tree *tree)
+{
+    static const uint8_t sync_and_trace_info[14] = {[11] = 0x80, 0x01};
+    static const uint8_t address_with_context[6] = {0x82};
+    static const uint8_t atom_and_commit[] = {0xf6, 0x2d, 0x01};
+    opencsd_tree_feed(tree, sync_and_trace_info, sizeof sync_and_trace_info);
+    opencsd_tree_feed(tree, address_with_context, sizeof address_with_context);
+    opencsd_tree_feed(tree, atom_and_commit, sizeof atom_and_commit);
+    opencsd_tree_reset(tree);
+}
+
+/* Hold the library's lock. */
+static bool add_decoders(struct opencsd_tree *tree, const struct unit *unit)
+{
+    /* Left to recover from a bad packet by itself, the library can crash. */
+    int flags = OCSD_CREATE_FLG_FULL_DECODER | OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS;
+    if (!unit_speaks_etm4(unit))
+        return add_decoder(tree->handle, unit, flags) == OCSD_OK;
+    tree->scout = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+    return unit->trcidr8 <= GUARD_MAX_SPECULATION && tree->scout &&
+           add_decoder(tree->scout, unit, OCSD_CREATE_FLG_PACKET_PROC) == OCSD_OK &&
+           ocsd_dt_attach_packet_callback(tree->scout, 0, OCSD_C_API_CB_PKT_SINK,
+                                          (void *)on_scouted_packet, &tree->guard) == OCSD_OK &&
+           add_decoder(tree->handle, unit, flags | ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS) == OCSD_OK;
+}
+
+struct opencsd_tree *opencsd_tree_new(const struct unit *unit, opencsd_memory_reader *read_memory,
+                                      opencsd_element_taker *take_element, void *context)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, silence_library);
+    struct opencsd_tree *tree = g_new(struct opencsd_tree, 1);
+    *tree = (struct opencsd_tree){
+        .guard = {.max_speculation = unit->trcidr8},
+        .read_memory = read_memory,
+        .take_element = take_element,
+    };
+    bool is_made = false;
+    {
+        WITH_MUTEX(&library_lock);
+        tree->handle = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+        is_made = tree->handle && add_decoders(tree, unit) &&
+                  element_sink_attach(&tree->sink, tree->handle, on_element, tree) &&
+                  add_memory(tree) == OCSD_OK;
+    }
+    if (!is_made) {
+        opencsd_tree_free(tree);
+        return NULL;
+    }
+    if (tree->scout)
+        give_first_place(tree);
+    tree->context = context;
+    return tree;
+}
+
+void opencsd_tree_free(struct opencsd_tree *tree)
+{
+    if (!tree)
+        return;
+    WITH_MUTEX(&library_lock);
+    if (tree->scout)
+        ocsd_destroy_dcd_tree(tree->scout);
+    if (tree->handle)
+        ocsd_destroy_dcd_tree(tree->handle);
+    g_free(tree);
+}
+
+/* Our callbacks never ask it to wait, so it either takes every byte or has failed. */
+static bool process(dcd_tree_handle_t handle, ocsd_trc_index_t index, const uint8_t *bytes,
+                    uint32_t size)
+{
+    uint32_t used = 0;
+    ocsd_datapath_resp_t response =
+        ocsd_dt_process_data(handle, OCSD_OP_DATA, index, size, bytes, &used);
+    return OCSD_DATA_RESP_IS_CONT(response) && used == size;
+}
+
+bool opencsd_tree_feed(struct opencsd_tree *tree, const uint8_t *bytes, size_t size)
+{
+    ocsd_trc_index_t index = tree->index;
+    tree->index += (uint32_t)size;
+    if (index - tree->last_reported > (tree->scout ? MAX_HELD_ETM4_BYTES : MAX_HELD_OLDER_BYTES))
+        return false;
+    return (!tree->scout || process(tree->scout, index, bytes, (uint32_t)size)) &&
+           process(tree->handle, index, bytes, (uint32_t)size);
+}
+
+void opencsd_tree_end(struct opencsd_tree *tree)
+{
+    ocsd_dt_process_data(tree->handle, OCSD_OP_EOT, 0, 0, NULL, NULL);
+}
+
+void opencsd_tree_reset(struct opencsd_tree *tree)
+{
+    ocsd_dt_process_data(tree->handle, OCSD_OP_RESET, 0, 0, NULL, NULL);
+    if (tree->scout)
+        ocsd_dt_process_data(tree->scout, OCSD_OP_RESET, 0, 0, NULL, NULL);
+    tree->guard = (struct guard){.max_speculation = tree->guard.max_speculation};
+    tree->index = tree->last_reported = 0;
+}
+
+void opencsd_tree_forget_memory(struct opencsd_tree *tree)
+{
+    WITH_MUTEX(&library_lock);
+    ocsd_dt_remove_mem_acc(tree->handle, 0, OCSD_MEM_SPACE_ANY);
+    add_memory(tree);
+}

@@ -1,0 +1,66 @@
+#include "daemon/decode/unit.h"
+
+#include <stddef.h>
+
+enum {
+    ETMCR_CONTEXT_ID_SIZE = 3 << 14,
+    ETMCR_TIMESTAMPS = 1 << 28,
+    ETMCR_RETURN_STACK = 1 << 29,
+    TRCCONFIGR_CONTEXT_ID = 1 << 6,
+    TRCCONFIGR_VMID = 1 << 7,
+    TRCCONFIGR_TIMESTAMPS = 1 << 11,
+    TRCCONFIGR_RETURN_STACK = 1 << 12,
+    TRCCONFIGR_VMID_IS_CONTEXT_ID = 1 << 15,
+};
+
+const char *const protocol_names[] = {"etm3", "ptm", "etm4", "ete", NULL};
+const char *const profile_names[] = {"a", "r", "m", NULL};
+
+bool unit_has_timestamps(const struct unit *unit)
+{
+    return unit_speaks_etm4(unit) ? unit->trcconfigr & TRCCONFIGR_TIMESTAMPS
+                                  : unit->etmcr & ETMCR_TIMESTAMPS;
+}
+
+bool unit_has_return_stack(const struct unit *unit)
+{
+    return unit_speaks_etm4(unit) ? unit->trcconfigr & TRCCONFIGR_RETURN_STACK
+                                  : unit->etmcr & ETMCR_RETURN_STACK;
+}
+
+uint8_t unit_vmid_bytes(const struct unit *unit)
+{
+    uint8_t bytes = unit->trcidr2 >> 10 & 0x1f;
+    return bytes <= 4 ? bytes : 0;
+}
+
+static int32_t as_tid(uint32_t id)
+{
+    return id <= INT32_MAX ? (int32_t)id : -1;
+}
+
+int32_t unit_tid(const struct unit *unit, const struct context_ids *ids)
+{
+    if (!unit_speaks_etm4(unit))
+        return ids->has_context_id && unit->etmcr & ETMCR_CONTEXT_ID_SIZE ? as_tid(ids->context_id)
+                                                                          : -1;
+    /* A kernel at EL2 keeps the thread in CONTEXTIDR_EL2, which is traced as the VMID. */
+    bool has_vmid =
+        ids->has_vmid && unit->trcconfigr & (TRCCONFIGR_VMID | TRCCONFIGR_VMID_IS_CONTEXT_ID);
+    bool has_context_id = ids->has_context_id && unit->trcconfigr & TRCCONFIGR_CONTEXT_ID;
+    /* One too narrow for that register names a virtual machine. */
+    bool vmid_is_narrow = unit_vmid_bytes(unit) < sizeof ids->vmid;
+    if (has_vmid && !(has_context_id && vmid_is_narrow))
+        return as_tid(ids->vmid);
+    return has_context_id ? as_tid(ids->context_id) : -1;
+}
+
+void context_ids_update(struct context_ids *ids, const struct context_ids *news)
+{
+    if (news->has_vmid)
+        ids->vmid = news->vmid;
+    if (news->has_context_id)
+        ids->context_id = news->context_id;
+    ids->has_vmid |= news->has_vmid;
+    ids->has_context_id |= news->has_context_id;
+}
