@@ -1,0 +1,181 @@
+#include "daemon/replay/graph/graph.h"
+
+#include <string.h>
+
+enum {
+    /* Most threads are small, so slabs start small. */
+    FIRST_SLAB_ITEMS = 16,
+    MAX_SLAB_DOUBLINGS = 7,
+    /* What an item costs in the table that finds it, on average. */
+    INDEX_BYTES = 24,
+    CACHE_LINE = 64,
+};
+
+static struct move no_move;
+struct cell graph_nowhere = {.next = {&graph_nowhere, &graph_nowhere}, .move = &no_move};
+
+static size_t slab_items(guint slab)
+{
+    return (size_t)FIRST_SLAB_ITEMS << MIN(slab, MAX_SLAB_DOUBLINGS);
+}
+
+static struct arena arena_new(size_t item_size)
+{
+    return (struct arena){g_ptr_array_new_with_free_func(g_aligned_free), item_size, 0, 0};
+}
+
+static void *arena_take(struct graph *graph, struct arena *arena)
+{
+    guint slabs = arena->slabs->len;
+    if (slabs == 0 || arena->used == slab_items(slabs - 1)) {
+        size_t cost = slab_items(slabs) * (arena->item_size + INDEX_BYTES);
+        budget_charge(graph->budget, RESOURCE_PROFILE_BYTES, cost);
+        graph->charged += cost;
+        g_ptr_array_add(arena->slabs,
+                        g_aligned_alloc(slab_items(slabs++), arena->item_size, CACHE_LINE));
+        arena->used = 0;
+    }
+    arena->count++;
+    return (char *)arena->slabs->pdata[slabs - 1] + arena->item_size * arena->used++;
+}
+
+void arena_for_each(const struct arena *arena, void (*visit)(const void *item, void *context),
+                    void *context)
+{
+    for (guint slab = 0; slab < arena->slabs->len; slab++) {
+        size_t items = slab + 1 < arena->slabs->len ? slab_items(slab) : arena->used;
+        for (size_t i = 0; i < items; i++)
+            visit((char *)arena->slabs->pdata[slab] + arena->item_size * i, context);
+    }
+}
+
+static guint hash_node(const void *pointer)
+{
+    const struct node *node = pointer;
+    return table_hash(
+        (struct table_key){node->parent, (uintptr_t)node->function + (node->site << 20)});
+}
+
+static gboolean nodes_equal(const void *left, const void *right)
+{
+    const struct node *a = left;
+    const struct node *b = right;
+    return a->parent == b->parent && a->code == b->code && a->function == b->function &&
+           a->site == b->site && a->entry == b->entry;
+}
+
+static guint hash_code(const void *pointer)
+{
+    const struct flow_code *code = pointer;
+    return table_hash((struct table_key){(void *)code->dso, code->bias});
+}
+
+static gboolean codes_equal(const void *left, const void *right)
+{
+    return flow_codes_equal(left, right);
+}
+
+void graph_init(struct graph *graph, struct budget *budget, uint32_t max_depth)
+{
+    *graph = (struct graph){
+        .max_depth = max_depth,
+        .tallies = g_ptr_array_new(),
+        .budget = budget,
+        .nodes = arena_new(sizeof(struct node)),
+        .cells = arena_new(sizeof(struct cell)),
+        .moves = arena_new(sizeof(struct move)),
+        .node_set = g_hash_table_new(hash_node, nodes_equal),
+        .codes = g_hash_table_new_full(hash_code, codes_equal, g_free, NULL),
+    };
+    graph->root = arena_take(graph, &graph->nodes);
+    *graph->root = (struct node){.code = graph_intern_code(graph, &(struct flow_code){0}),
+                                 .anchor = graph->root};
+}
+
+static void free_table(const void *node, void *context G_GNUC_UNUSED)
+{
+    g_free(((const struct node *)node)->table);
+}
+
+void graph_clear(struct graph *graph)
+{
+    arena_for_each(&graph->nodes, free_table, NULL);
+    g_hash_table_unref(graph->node_set);
+    g_hash_table_unref(graph->codes);
+    g_ptr_array_unref(graph->nodes.slabs);
+    g_ptr_array_unref(graph->cells.slabs);
+    g_ptr_array_unref(graph->moves.slabs);
+    g_ptr_array_unref(graph->tallies);
+    budget_give(graph->budget, RESOURCE_PROFILE_BYTES, graph->charged);
+}
+
+const struct flow_code *graph_intern_new_code(struct graph *graph, const struct flow_code *code)
+{
+    struct flow_code *interned = g_hash_table_lookup(graph->codes, code);
+    if (!interned)
+        g_hash_table_add(graph->codes, interned = g_memdup2(code, sizeof *code));
+    return graph->recent_codes[graph_code_slot(code)] = interned;
+}
+
+struct cell *graph_cell(struct graph *graph, struct node *node, flow_word word)
+{
+    struct table_key key = {node, word & ~(flow_word)FLOW_TAKEN};
+    struct cell *cell = (struct cell *)table_find(node->table, key, &(uint32_t){table_hash(key)});
+    if (cell)
+        return cell;
+    cell = arena_take(graph, &graph->cells);
+    *cell = graph_nowhere;
+    cell->key = key;
+    cell->number = graph->cells.count - 1;
+    node->table = table_add(node->table, &cell->key);
+    return cell;
+}
+
+struct move *graph_move(struct graph *graph, struct cell *from, flow_word word,
+                        const struct flow_code *code)
+{
+    struct move *move = graph_find_move(from, word, code);
+    if (move)
+        return move;
+    move = arena_take(graph, &graph->moves);
+    *move = (struct move){{from, word}, code, .number = graph->moves.count - 1};
+    cell_node(from)->table = table_add(cell_node(from)->table, &move->key);
+    return move;
+}
+
+struct node *graph_node(struct graph *graph, const struct node *like)
+{
+    struct node *node = g_hash_table_lookup(graph->node_set, like);
+    if (node)
+        return node;
+    struct node wanted = *like;
+    if (wanted.parent != graph->root && (wanted.parent->depth >= graph->max_depth ||
+                                         budget_is_spent(graph->budget, RESOURCE_PROFILE_BYTES))) {
+        graph->refusals++;
+        wanted.parent = graph->root;
+        wanted.site = NO_SITE;
+        wanted.entry = ENTRY_UNSEEN;
+        wanted.anchor = NULL;
+        node = g_hash_table_lookup(graph->node_set, &wanted);
+        if (node)
+            return node;
+    }
+    node = arena_take(graph, &graph->nodes);
+    *node = wanted;
+    node->number = graph->nodes.count - 1;
+    node->depth = wanted.parent->depth + 1;
+    node->anchor = wanted.anchor ? wanted.anchor : node;
+    g_hash_table_add(graph->node_set, node);
+    return node;
+}
+
+void graph_add_to_tallies(struct graph *graph, uint32_t number, enum tally_column column)
+{
+    guint index = number * TALLY_COLUMNS + column;
+    for (guint i = 0; i < graph->tallies->len; i++) {
+        GArray *tally = graph->tallies->pdata[i];
+        if (index >= tally->len)
+            g_array_set_size(tally, index + 1);
+        g_array_index(tally, uint64_t, index)++;
+    }
+}

@@ -1,0 +1,26 @@
+/* Numbers the images and the places that a profile mentions. One worker at a time may use it. */
+#pragma once
+
+#include "daemon/flow/flow.h"
+
+#define NO_OFFSET UINT64_MAX
+
+struct locations {
+    const struct naming *naming;
+    GHashTable *image_indexes;
+    GHashTable *place_indexes;
+    json_t *images;
+    GString *places; /* the array's elements */
+    size_t max_size; /* once they are longer than this, no more are written */
+};
+
+void locations_init(struct locations *locations, const struct naming *naming, size_t max_size);
+void locations_clear(struct locations *locations);
+
+/* Each gives an index into its array, and adds the thing if it is new. */
+json_int_t locations_image(struct locations *locations, const struct dso *dso, bool privileged);
+json_int_t locations_place(struct locations *locations, const struct dso *dso, uint64_t offset,
+                           uint8_t mode, bool privileged);
+
+/* The image must have code at the offset, or else that is the answer. */
+uint64_t link_address(const struct image *image, uint64_t offset);

@@ -1,0 +1,162 @@
+#include "daemon/replay/graph/paths.h"
+
+#include "daemon/replay/stack/frames.h"
+
+enum {
+    /* How far up to look for the same function, to tell that a call is recursive. */
+    RECURSION_REACH = 64,
+    MAX_JUMP_CHAIN = 16,
+};
+
+bool paths_is_in(const struct node *node, const struct place *place)
+{
+    const struct function *function = node->function;
+    struct flow_code code = place_code(place);
+    if (!node->parent || !flow_codes_equal(node->code, &code))
+        return false;
+    return function ? place->offset - function->offset < function->size : !place_function(place);
+}
+
+static struct node child_like(struct graph *graph, struct node *parent, const struct place *place,
+                              uint64_t site, enum entry_kind entry)
+{
+    struct flow_code code = place_code(place);
+    return (struct node){
+        .parent = parent,
+        .code = graph_intern_code(graph, &code),
+        .function = place_function(place),
+        .site = site,
+        .entry = (uint8_t)entry,
+        .mode = place->mode,
+    };
+}
+
+static bool is_same_function(const struct node *a, const struct node *b)
+{
+    return a->code == b->code && a->function == b->function;
+}
+
+static bool is_recursive(const struct node *callee)
+{
+    const struct node *above = callee->parent;
+    for (unsigned i = 0; above->parent && i < RECURSION_REACH; i++, above = above->parent) {
+        if (is_same_function(above, callee))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * The node of what runs on top of the frame. Recursive calls and interrupts are not told apart by
+ * their sites, or the tree would have a node for nearly every one.
+ */
+static struct node *node_above(struct graph *graph, const struct stack_frame *frame,
+                               const struct place *place)
+{
+    bool was_seen = frame_has_place(frame) && frame->kind != FRAME_UNSEEN_EXCEPTION;
+    struct node like =
+        child_like(graph, frame->context, place, NO_SITE, was_seen ? ENTRY_CALL : ENTRY_UNSEEN);
+    if (was_seen && !frame->is_async && !is_recursive(&like))
+        like.site = frame->resume.offset - frame->call_size;
+    return graph_node(graph, &like);
+}
+
+/* Gives every frame a context. A hole that is no function's has that of the frame below. */
+static void fill_contexts(struct graph *graph, struct stack *stack)
+{
+    stack->frames->context = graph->root;
+    struct stack_frame *frame = stack->top;
+    while (!frame->context)
+        frame--;
+    for (; frame < stack->top; frame++) {
+        struct place site = frame_site(frame + 1);
+        frame[1].context =
+            frame_has_place(frame + 1) ? node_above(graph, frame, &site) : frame->context;
+    }
+}
+
+/*
+ * A function that is left by a jump stays in the path. Where jumps lead round in a loop, the path
+ * goes back to the earlier node, and from then on that call's jumps all hang from its own node:
+ * there would be no end to the orders in which an interpreter's handlers can follow each other.
+ */
+static struct node *jump(struct graph *graph, struct node *anchor, const struct node *wanted)
+{
+    struct node like = *wanted;
+    like.anchor = anchor;
+    unsigned length = 0;
+    for (struct node *node = like.parent; node->depth > anchor->depth; node = node->parent) {
+        if (is_same_function(node, &like) && node->entry == like.entry) {
+            anchor->jumps_loop = true;
+            return node;
+        }
+        length++;
+    }
+    if (anchor->jumps_loop || length >= MAX_JUMP_CHAIN) {
+        if (is_same_function(anchor, &like))
+            return anchor;
+        like.parent = anchor;
+        like.site = NO_SITE;
+    }
+    return graph_node(graph, &like);
+}
+
+/* A jump back into the middle of a function that is still in the path goes on with it. */
+static struct node *find_in_chain(struct node *node, const struct place *target)
+{
+    for (const struct node *anchor = node->anchor;; node = node->parent) {
+        if (paths_is_in(node, target))
+            return node;
+        if (node->depth <= anchor->depth)
+            return NULL;
+    }
+}
+
+static uint64_t site_in(const struct node *node, const struct place *source)
+{
+    return source && paths_is_in(node, source) ? source->offset : NO_SITE;
+}
+
+static struct path settle(struct graph *graph, struct node *node, const struct arrival *arrival)
+{
+    const struct place *target = arrival->target;
+    if (paths_is_in(node, target))
+        return (struct path){.node = node};
+    bool is_start = place_starts_function(target);
+    struct node *earlier = is_start ? NULL : find_in_chain(node, target);
+    if (earlier)
+        return (struct path){.node = earlier};
+    struct node like = child_like(graph, node, target, site_in(node, arrival->source),
+                                  is_start ? ENTRY_JUMP : ENTRY_STRAY);
+    return (struct path){jump(graph, node->anchor, &like), true, NULL};
+}
+
+/* A return that matches no call is a jump from the returning function. */
+static struct path divert(struct graph *graph, struct node *caller, const struct arrival *arrival)
+{
+    struct node *returning = arrival->before;
+    bool strayed = returning->entry == ENTRY_STRAY;
+    struct node *parent = strayed ? returning->parent : returning;
+    struct node like =
+        child_like(graph, parent, arrival->target, site_in(parent, arrival->source), ENTRY_RETURN);
+    struct path path = {jump(graph, caller->anchor, &like), true, NULL};
+    if (strayed) {
+        like = child_like(graph, path.node, arrival->source, NO_SITE, ENTRY_UNSEEN);
+        path.passed = graph_node(graph, &like);
+    }
+    return path;
+}
+
+struct path paths_follow(struct graph *graph, struct stack *stack, const struct arrival *arrival)
+{
+    fill_contexts(graph, stack);
+    struct path path = {0};
+    if (!stack->context)
+        path = (struct path){node_above(graph, stack->top, arrival->target), true, NULL};
+    else if (arrival->outcome == OUTCOME_DIVERTED && arrival->before && arrival->source)
+        path = divert(graph, stack->context, arrival);
+    else
+        path = settle(graph, stack->context, arrival);
+    stack->context = path.node;
+    return path;
+}

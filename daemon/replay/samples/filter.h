@@ -1,0 +1,35 @@
+/* Which threads, times and code someone asked about. It never changes, so any thread may test. */
+#pragma once
+
+#include "daemon/flow/flow.h"
+
+/* Each set is NULL if it does not limit anything. */
+struct filter {
+    GHashTable *pids; /* of GINT_TO_POINTER() */
+    GHashTable *tids;
+    GHashTable *cpus;
+    GHashTable *comms; /* of strings */
+    GHashTable *dsos;
+    GHashTable *symbols;
+    bool limits_time;
+    int64_t time_from;
+    int64_t time_to;
+};
+
+void filter_clear(struct filter *filter);
+
+bool filter_takes_thread(const struct filter *filter, const struct thread *thread,
+                         const struct name *comm);
+bool filter_takes_cpu(const struct filter *filter, int32_t cpu);
+bool filter_takes_code(const struct filter *filter, const struct dso *dso,
+                       const struct symbol *symbol);
+
+static inline bool filter_limits_code(const struct filter *filter)
+{
+    return filter->dsos || filter->symbols;
+}
+
+static inline bool filter_takes_time(const struct filter *filter, int64_t time)
+{
+    return !filter->limits_time || (time >= filter->time_from && time <= filter->time_to);
+}

@@ -1,0 +1,412 @@
+#include "daemon/replay/samples/sampler.h"
+
+/* Large enough to keep system calls rare, small enough to stay in the cache. */
+enum {
+    REPLY_SIZE = 192 * 1024,
+    /* A job that has written this much gives way, however little flow it took. */
+    TURN_SIZE = 2 << 20,
+};
+
+/* One subscriber's view of one thread. */
+struct tap {
+    uint64_t id;
+    struct subscriber *subscriber; /* only while attached */
+    uint64_t last_sample;          /* a count of the thread's instructions, as is the next */
+    uint64_t next_sample;
+    uint64_t last_run_time;
+    uint64_t skipped;
+    bool takes_subject;
+    /* The filter's verdict on the code that it last saw. */
+    const struct dso *dso;
+    const struct symbol *symbol;
+    bool takes_code;
+
+    bool dropping;
+    enum gap_reason drop_reason;
+    uint64_t dropped;            /* and not yet reported */
+    struct sample_counts counts; /* since the last batch */
+    struct sample_writer writer;
+};
+
+#define FOR_EACH_TAP(tap, sampler)                                                                 \
+    for (struct tap *tap = (struct tap *)(sampler)->taps->data,                                    \
+                    *end = (tap) ? (tap) + (sampler)->taps->len : NULL;                            \
+         (tap) != end; (tap)++)
+
+void sampler_init(struct sampler *sampler, const struct thread_state *state)
+{
+    *sampler = (struct sampler){
+        .state = state,
+        .taps = g_array_new(false, false, sizeof(struct tap)),
+        .subject = g_string_new(NULL),
+    };
+}
+
+void sampler_clear(struct sampler *sampler)
+{
+    g_array_unref(sampler->taps);
+    g_string_free(sampler->subject, true);
+    g_free(sampler->last_branches);
+    g_free(sampler->chain);
+}
+
+static void report_drops(struct sampler *sampler, struct tap *tap)
+{
+    sample_begin_gap(&tap->writer, sampler->subject, thread_state_time(sampler->state),
+                     &(struct flow_gap){.reason = tap->drop_reason}, tap->dropped);
+    sample_end(&tap->writer);
+    sampler->new_drop_gaps[tap->drop_reason == GAP_SLOW_SUBSCRIBER]++;
+    tap->dropped = 0;
+}
+
+static void check_pace(struct sampler *sampler, struct tap *tap)
+{
+    bool behind = subscriber_is_behind(tap->subscriber);
+    if (tap->subscriber->lossless) {
+        sampler->must_wait |= behind;
+        return;
+    }
+    tap->dropping = (behind || sampler->audience->overloaded) && !sampler->audience->final;
+    if (tap->dropping && tap->dropped == 0)
+        tap->drop_reason = behind ? GAP_SLOW_SUBSCRIBER : GAP_OVERLOAD;
+    if (!tap->dropping && tap->dropped > 0)
+        report_drops(sampler, tap);
+}
+
+static void deliver(const struct sampler *sampler, struct tap *tap)
+{
+    struct batch batch = {tap->subscriber, sampler->audience->ledger,
+                          .samples = tap->counts.queued};
+    batch.text = sample_writer_take(&tap->writer, &batch.size);
+    batch_send(batch, tap->counts.matched, tap->counts.dropped);
+    tap->counts = (struct sample_counts){0};
+}
+
+static struct tap *find_tap(const struct sampler *sampler, uint64_t id)
+{
+    FOR_EACH_TAP(tap, sampler) {
+        if (tap->id == id)
+            return tap;
+    }
+    return NULL;
+}
+
+static struct tap tap_for(const struct sampler *sampler, struct subscriber *subscriber)
+{
+    const struct tap *known = find_tap(sampler, subscriber->id);
+    if (known)
+        return *known;
+    const struct thread_state *state = sampler->state;
+    return (struct tap){
+        .id = subscriber->id,
+        .last_sample = state->instructions,
+        .last_run_time = stopwatch_run_time(&state->stopwatch, state->instructions),
+        .takes_code = filter_takes_code(&subscriber->filter, NULL, NULL),
+    };
+}
+
+static void size_last_branches(struct sampler *sampler, size_t wanted)
+{
+    if (wanted == 0) {
+        g_clear_pointer(&sampler->last_branches, g_free);
+        sampler->last_branch_count = 0;
+        return;
+    }
+    size_t old_mask = sampler->last_branch_mask;
+    if (sampler->last_branches && wanted <= old_mask)
+        return;
+    size_t size =
+        (size_t)1 << g_bit_storage(wanted); /* one spare, for a branch that may not count */
+    struct taken_branch *ring = g_new(struct taken_branch, size);
+    size_t kept = sampler->last_branches ? MIN(sampler->last_branch_count, old_mask) : 0;
+    for (size_t i = 0; i < kept; i++)
+        ring[i] = sampler->last_branches[(sampler->last_branch_count - kept + i) & old_mask];
+    g_free(sampler->last_branches);
+    sampler->last_branches = ring;
+    sampler->last_branch_mask = size - 1;
+    sampler->last_branch_count = kept;
+}
+
+static void find_next_sample(struct sampler *sampler)
+{
+    sampler->next_sample = UINT64_MAX;
+    FOR_EACH_TAP(tap, sampler)
+        sampler->next_sample = MIN(sampler->next_sample, tap->next_sample);
+}
+
+static void schedule_sample(const struct sampler *sampler, struct tap *tap)
+{
+    const struct itrace *itrace = &tap->subscriber->itrace;
+    const struct thread_state *state = sampler->state;
+    if (!itrace->period_is_time) {
+        tap->next_sample = itrace->period ? tap->last_sample + itrace->period : UINT64_MAX;
+        return;
+    }
+    uint64_t due = stopwatch_reach(&state->stopwatch, tap->last_run_time + itrace->period);
+    tap->next_sample = MAX(due, MAX(tap->last_sample, state->stopwatch.instructions_before) + 1);
+}
+
+void sampler_attach(struct sampler *sampler, const struct audience *audience)
+{
+    GArray *taps = g_array_sized_new(false, false, sizeof(struct tap), (guint)audience->count);
+    uint32_t last_branches = 0;
+    sampler->delivered = 0;
+    sampler->wants_edges = sampler->wants_each_edge = sampler->wants_calls = false;
+    sampler->must_wait = sampler->has_time_periods = false;
+    for (size_t i = 0; i < audience->count; i++) {
+        if (audience->subscribers[i]->observes != OBSERVES_NOTHING)
+            continue;
+        struct tap tap = tap_for(sampler, audience->subscribers[i]);
+        tap.subscriber = audience->subscribers[i];
+        tap.writer.naming = &tap.subscriber->naming;
+        schedule_sample(sampler, &tap);
+        g_array_append_val(taps, tap);
+        const struct itrace *itrace = &tap.subscriber->itrace;
+        sampler->wants_edges |= itrace->branches || itrace->last_branches;
+        sampler->wants_each_edge |= itrace->branches;
+        sampler->wants_calls |= tap.subscriber->calls;
+        sampler->has_time_periods |= itrace->period_is_time;
+        last_branches = MAX(last_branches, itrace->last_branches);
+    }
+    g_array_unref(sampler->taps);
+    sampler->taps = taps;
+    sampler->audience = audience;
+    size_last_branches(sampler, last_branches);
+    find_next_sample(sampler);
+    sampler_update_subject(sampler);
+    FOR_EACH_TAP(tap, sampler)
+        check_pace(sampler, tap);
+}
+
+void sampler_detach(struct sampler *sampler)
+{
+    FOR_EACH_TAP(tap, sampler) {
+        deliver(sampler, tap);
+        tap->subscriber = NULL;
+    }
+    sampler->audience = NULL;
+}
+
+bool sampler_owes_notice(const struct sampler *sampler)
+{
+    FOR_EACH_TAP(tap, sampler) {
+        if (tap->dropped > 0)
+            return true;
+    }
+    return false;
+}
+
+void sampler_pass_notices(struct sampler *sampler, struct sampler *heir)
+{
+    FOR_EACH_TAP(tap, sampler) {
+        struct tap *kept = find_tap(heir, tap->id);
+        struct tap owed = {.id = tap->id, .drop_reason = tap->drop_reason, .dropped = tap->dropped};
+        if (kept && tap->dropped > 0) {
+            kept->drop_reason = tap->drop_reason;
+            kept->dropped += tap->dropped;
+        } else if (tap->dropped > 0) {
+            g_array_append_val(heir->taps, owed);
+        }
+        tap->dropped = 0;
+    }
+}
+
+void sampler_update_subject(struct sampler *sampler)
+{
+    const struct thread_state *state = sampler->state;
+    if (sampler->taps->len == 0)
+        return;
+    sample_format_subject(sampler->subject, sampler->audience->capture, state->cpu, state->thread,
+                          state->comm);
+    FOR_EACH_TAP(tap, sampler) {
+        const struct filter *filter = &tap->subscriber->filter;
+        tap->takes_subject = filter_takes_thread(filter, state->thread, state->comm) &&
+                             filter_takes_cpu(filter, state->cpu);
+    }
+}
+
+static bool takes_code(struct tap *tap, const struct place *place)
+{
+    const struct filter *filter = &tap->subscriber->filter;
+    if (filter_limits_code(filter) && (place->dso != tap->dso || place->symbol != tap->symbol)) {
+        tap->dso = place->dso;
+        tap->symbol = place->symbol;
+        tap->takes_code = filter_takes_code(filter, place->dso, place->symbol);
+    }
+    return tap->takes_code;
+}
+
+/* Whether to write a sample that is wanted but for its time. If it is dropped, counts it. */
+static bool admit(struct tap *tap, int64_t time)
+{
+    if (!filter_takes_time(&tap->subscriber->filter, time))
+        return false;
+    tap->dropped += tap->dropping;
+    tap->counts.matched++;
+    tap->counts.dropped += tap->dropping;
+    return !tap->dropping;
+}
+
+static bool is_skipped(struct tap *tap, int64_t time)
+{
+    if (tap->skipped == tap->subscriber->itrace.skip ||
+        !filter_takes_time(&tap->subscriber->filter, time))
+        return false;
+    tap->skipped++;
+    return true;
+}
+
+static void end_sample(struct sampler *sampler, struct tap *tap)
+{
+    if (tap->subscriber->calls)
+        sample_add_track(&tap->writer, sampler->audience->track);
+    sample_end(&tap->writer);
+    tap->counts.queued++;
+    if (tap->writer.size >= REPLY_SIZE) {
+        sampler->delivered += tap->writer.size;
+        sampler->must_wait |= sampler->delivered >= TURN_SIZE;
+        deliver(sampler, tap);
+        check_pace(sampler, tap);
+    }
+}
+
+static void add_history(struct sampler *sampler, struct tap *tap, const struct place *place)
+{
+    const struct itrace *itrace = &tap->subscriber->itrace;
+    if (itrace->callchain) {
+        uint32_t limit = MIN(itrace->callchain, stack_depth(&sampler->state->stack) + 1);
+        if (limit > sampler->chain_capacity) {
+            sampler->chain_capacity = 2 * limit;
+            sampler->chain = g_renew(struct place, sampler->chain, sampler->chain_capacity);
+        }
+        bool rooted = false;
+        sampler->chain[0] = *place;
+        uint32_t count =
+            stack_unwind(&sampler->state->stack, sampler->chain + 1, limit - 1, &rooted);
+        sample_add_callchain(&tap->writer, sampler->chain, count + 1, rooted);
+    }
+    if (itrace->last_branches)
+        sample_add_branches(&tap->writer, sampler->last_branches, sampler->last_branch_mask,
+                            sampler->last_branch_count,
+                            MIN(sampler->last_branch_count, itrace->last_branches));
+}
+
+static bool takes_edge(const struct itrace *itrace, unsigned flags)
+{
+    unsigned wanted = (itrace->calls ? EDGE_CALL : 0) | (itrace->returns ? EDGE_RETURN : 0);
+    return itrace->branches && (!wanted || flags & (wanted | EDGE_TRACE_BEGIN | EDGE_TRACE_END));
+}
+
+void sampler_edge(struct sampler *sampler, const struct place *from, const struct place *to,
+                  unsigned flags)
+{
+    if (sampler->last_branches && !(flags & (EDGE_TRACE_BEGIN | EDGE_TRACE_END)))
+        sampler->last_branches[sampler->last_branch_count++ & sampler->last_branch_mask] =
+            (struct taken_branch){from->ip, to->ip};
+    FOR_EACH_TAP(tap, sampler) {
+        if (!takes_edge(&tap->subscriber->itrace, flags) || !tap->takes_subject ||
+            !takes_code(tap, from))
+            continue;
+        int64_t time = thread_state_time(sampler->state);
+        if (is_skipped(tap, time) || !admit(tap, time))
+            continue;
+        sample_begin_branch(&tap->writer, sampler->subject, time, from, to, flags);
+        add_history(sampler, tap, from);
+        end_sample(sampler, tap);
+    }
+}
+
+void sampler_branch(struct sampler *sampler, const struct flow_code *from_code,
+                    const struct block *from, const struct flow_code *to_code,
+                    const struct block *to)
+{
+    struct place source = flow_block_last(from_code, from);
+    struct place target = flow_place(to_code, to->symbol, to->offset, to->mode);
+    sampler_edge(sampler, &source, &target, sampler_branch_flags(from, to->after_syscall));
+}
+
+static void sample_instruction(struct sampler *sampler, struct tap *tap, const struct place *place,
+                               uint64_t instructions, uint64_t period)
+{
+    if (!tap->takes_subject || !takes_code(tap, place))
+        return;
+    int64_t time = stopwatch_read(&sampler->state->stopwatch, instructions);
+    if (is_skipped(tap, time) || !admit(tap, time))
+        return;
+    sample_begin_instruction(&tap->writer, sampler->subject, time, place, period);
+    add_history(sampler, tap, place);
+    end_sample(sampler, tap);
+}
+
+static void sample_period(struct sampler *sampler, struct tap *tap, const struct place *place,
+                          uint64_t instructions)
+{
+    sample_instruction(sampler, tap, place, instructions, instructions - tap->last_sample);
+    tap->last_sample = instructions;
+    uint64_t run_time = stopwatch_run_time(&sampler->state->stopwatch, instructions);
+    uint64_t period = tap->subscriber->itrace.period;
+    /* Estimates are rounded, so the clock may read a little short of when the sample was due. */
+    uint64_t periods = (run_time + 1 - MIN(run_time, tap->last_run_time)) / period;
+    tap->last_run_time += periods * period;
+    schedule_sample(sampler, tap);
+}
+
+void sampler_retime(struct sampler *sampler)
+{
+    if (!sampler->has_time_periods)
+        return;
+    FOR_EACH_TAP(tap, sampler)
+        schedule_sample(sampler, tap);
+    find_next_sample(sampler);
+}
+
+void sampler_block(struct sampler *sampler, const struct flow_code *code, const struct block *block)
+{
+    uint64_t after = sampler->state->instructions;
+    uint64_t first = after - block->instructions + 1;
+    FOR_EACH_TAP(tap, sampler) {
+        while (tap->next_sample <= after) {
+            uint64_t sampled = MAX(tap->next_sample, first);
+            struct place place = flow_block_instruction(code, block, (uint32_t)(sampled - first));
+            sample_period(sampler, tap, &place, sampled);
+        }
+    }
+    find_next_sample(sampler);
+}
+
+void sampler_flush_period(struct sampler *sampler, const struct place *last)
+{
+    uint64_t now = sampler->state->instructions;
+    FOR_EACH_TAP(tap, sampler) {
+        const struct itrace *itrace = &tap->subscriber->itrace;
+        if (itrace->period && itrace->last_branches && now > tap->last_sample)
+            sample_period(sampler, tap, last, now);
+    }
+    find_next_sample(sampler);
+}
+
+void sampler_call(struct sampler *sampler, const struct call_record *record)
+{
+    int64_t time = thread_state_time(sampler->state);
+    FOR_EACH_TAP(tap, sampler) {
+        const struct filter *filter = &tap->subscriber->filter;
+        /* A call passes a filter of time if any of it does. */
+        int64_t nearest = CLAMP(filter->time_from, record->entry_time, time);
+        if (!tap->subscriber->calls || !tap->takes_subject || !takes_code(tap, &record->place) ||
+            !admit(tap, nearest))
+            continue;
+        sample_begin_call(&tap->writer, sampler->subject, time, record);
+        end_sample(sampler, tap);
+    }
+}
+
+void sampler_gap(struct sampler *sampler, const struct flow_gap *gap, int64_t time)
+{
+    sampler->last_branch_count = 0;
+    FOR_EACH_TAP(tap, sampler) {
+        if (!tap->takes_subject || !admit(tap, time))
+            continue;
+        sample_begin_gap(&tap->writer, sampler->subject, time, gap, 0);
+        end_sample(sampler, tap);
+    }
+}

@@ -1,0 +1,122 @@
+#include "daemon/replay/samples/subscriber.h"
+
+#include "daemon/base/lock.h"
+
+/* Each subscriber may have this much waiting, however much others of the same user have. */
+enum {
+    ASSURED_BACKLOG = 256 * 1024
+};
+
+struct ledger {
+    atomic_uint references;
+    pthread_mutex_t lock;
+    struct sample_counts counts;
+};
+
+void subscriber_init(struct subscriber *subscriber, struct budget *budget,
+                     void (*deliver)(struct batch *), void (*destroy)(struct subscriber *))
+{
+    static _Atomic uint64_t last_id;
+    subscriber->id = ++last_id;
+    subscriber->budget = budget;
+    subscriber->deliver = deliver;
+    subscriber->destroy = destroy;
+    subscriber->references = 1;
+    pthread_mutex_init(&subscriber->delivery_lock, NULL);
+}
+
+struct subscriber *subscriber_retain(struct subscriber *subscriber)
+{
+    subscriber->references++;
+    return subscriber;
+}
+
+void subscriber_release(struct subscriber *subscriber)
+{
+    if (--subscriber->references == 0)
+        subscriber->destroy(subscriber);
+}
+
+void subscriber_end(struct subscriber *subscriber)
+{
+    WITH_MUTEX(&subscriber->delivery_lock);
+    subscriber->has_ended = true;
+}
+
+bool subscriber_is_behind(const struct subscriber *subscriber)
+{
+    size_t backlog = subscriber->backlog;
+    return backlog >= subscriber->backlog_limit ||
+           (backlog >= ASSURED_BACKLOG &&
+            budget_is_spent(subscriber->budget, RESOURCE_BACKLOG_BYTES));
+}
+
+struct ledger *ledger_new(void)
+{
+    struct ledger *ledger = g_new0(struct ledger, 1);
+    ledger->references = 1;
+    pthread_mutex_init(&ledger->lock, NULL);
+    return ledger;
+}
+
+void ledger_release(struct ledger *ledger)
+{
+    if (--ledger->references == 0)
+        g_free(ledger);
+}
+
+struct sample_counts ledger_read(struct ledger *ledger)
+{
+    WITH_MUTEX(&ledger->lock);
+    return ledger->counts;
+}
+
+static void ledger_add(struct ledger *ledger, struct sample_counts change)
+{
+    WITH_MUTEX(&ledger->lock);
+    ledger->counts.matched += change.matched;
+    ledger->counts.delivered += change.delivered;
+    ledger->counts.dropped += change.dropped;
+    ledger->counts.queued += change.queued;
+}
+
+void batch_send(struct batch batch, uint64_t matched, uint64_t dropped)
+{
+    if (matched > 0)
+        ledger_add(batch.ledger, (struct sample_counts){matched, 0, dropped, batch.samples});
+    if (!batch.text)
+        return;
+    struct subscriber *subscriber = subscriber_retain(batch.subscriber);
+    batch.ledger->references++;
+    subscriber->backlog += batch.size;
+    budget_charge(subscriber->budget, RESOURCE_BACKLOG_BYTES, batch.size);
+    struct batch *owned = g_memdup2(&batch, sizeof batch);
+    WITH_MUTEX(&subscriber->delivery_lock);
+    if (subscriber->has_ended) {
+        batch_settle(owned, false);
+        batch_free(owned);
+    } else {
+        subscriber->deliver(owned);
+    }
+}
+
+bool batch_settle(const struct batch *batch, bool written)
+{
+    struct subscriber *subscriber = batch->subscriber;
+    struct sample_counts change = {.queued = -batch->samples};
+    *(written ? &change.delivered : &change.dropped) = batch->samples;
+    ledger_add(batch->ledger, change);
+    budget_give(subscriber->budget, RESOURCE_BACKLOG_BYTES, batch->size);
+    size_t before = atomic_fetch_sub(&subscriber->backlog, batch->size);
+    size_t after = before - batch->size;
+    return (before >= subscriber->backlog_limit && after < subscriber->backlog_limit) ||
+           (before >= ASSURED_BACKLOG && after < ASSURED_BACKLOG);
+}
+
+void batch_free(struct batch *batch)
+{
+    g_free(batch->text);
+    ledger_release(batch->ledger);
+    subscriber_release(batch->subscriber);
+    g_free(batch);
+}

@@ -1,0 +1,95 @@
+#include "daemon/replay/sprint.h"
+
+/* What is wanted of the branches. The loop is compiled once for each. */
+enum listener {
+    NOBODY,
+    LAST_BRANCHES,
+    EACH_BRANCH,
+};
+
+/* The last branch is written whether or not it was taken, and kept only if it was. */
+static inline void note_branch(const struct sampler *sampler, size_t *count, uint64_t from,
+                               uint64_t to, unsigned taken)
+{
+    sampler->last_branches[*count & sampler->last_branch_mask] = (struct taken_branch){from, to};
+    *count += taken;
+}
+
+static inline __attribute__((always_inline)) const flow_word *
+sprint_with(struct replayer *replayer, const struct flow *flow, const flow_word *at,
+            const flow_word *end, enum listener listener)
+{
+    struct stack *stack = &replayer->state.stack;
+    struct sampler *sampler = &replayer->sampler;
+    struct stack_frame *top = stack->top;
+    struct cell *cell = replayer->cell;
+    const struct flow_code *code = replayer->code;
+    flow_word taken = replayer->taken;
+    uint64_t instructions = replayer->state.instructions;
+    uint64_t next_sample = sampler->next_sample;
+    size_t branch_count = sampler->last_branch_count;
+    while (at < end && instructions < next_sample) {
+        flow_word word = *at;
+        uint64_t source =
+            listener == LAST_BRANCHES ? block_last_offset(cell_block(cell)) + code->bias : 0;
+        struct stack_frame *old_top = top;
+        struct cell *next = cell->next[taken];
+        if (G_UNLIKELY((next->key.word ^ word) > FLOW_TAKEN)) {
+            const struct flow_code *next_code = code;
+            const flow_word *block_at = at;
+            if (word & FLOW_EVENT) {
+                const struct flow_event *event = flow_event_of(flow, word);
+                if (event->type != FLOW_CODE)
+                    break;
+                next_code = graph_intern_code(&replayer->graph, &event->code);
+                word = *++block_at;
+            }
+            struct move *move =
+                sprint_find_move(cell, (word & ~(flow_word)FLOW_TAKEN) | taken, next_code);
+            struct stack_frame *new_top =
+                move ? sprint_apply_move(move, cell, top, stack->last) : NULL;
+            if (!new_top)
+                break;
+            top = new_top;
+            at = block_at;
+            code = next_code;
+            move->count++;
+            next = move->to;
+        }
+        if (listener == EACH_BRANCH && taken) {
+            stack->top = old_top;
+            replayer->state.instructions = instructions;
+            sampler_branch(sampler, cell_code(cell), cell_block(cell), code, flow_block(word));
+            end = sampler->must_wait ? at : end;
+        }
+        if (listener == LAST_BRANCHES)
+            note_branch(sampler, &branch_count, source, flow_block(word)->offset + code->bias,
+                        (unsigned)taken);
+        at++;
+        cell = next;
+        taken = word & FLOW_TAKEN;
+        cell->counts[taken]++;
+        instructions += flow_word_instructions(word);
+    }
+    stack->top = top;
+    stack->context = replayer->node = cell_node(cell);
+    replayer->cell = cell;
+    replayer->taken = (unsigned)taken;
+    replayer->code = code;
+    replayer->state.instructions = instructions;
+    if (listener == LAST_BRANCHES)
+        sampler->last_branch_count = branch_count;
+    if (instructions >= next_sample)
+        sampler_block(sampler, code, cell_block(cell));
+    return at;
+}
+
+const flow_word *sprint_run(struct replayer *replayer, const struct flow *flow, const flow_word *at,
+                            const flow_word *end)
+{
+    if (replayer->sampler.wants_each_edge)
+        return sprint_with(replayer, flow, at, end, EACH_BRANCH);
+    if (replayer->sampler.last_branches)
+        return sprint_with(replayer, flow, at, end, LAST_BRANCHES);
+    return sprint_with(replayer, flow, at, end, NOBODY);
+}

@@ -1,0 +1,364 @@
+#include "daemon/replay/stack/contexts.h"
+
+#include "daemon/replay/stack/frames.h"
+
+#include <string.h>
+
+enum {
+    /* Past this, the two most alike become one that keeps only what they share. */
+    MAX_PARKED = 24,
+    MAX_ALTERNATIVES = 64,
+    MANY = UINT16_MAX,
+};
+
+/* Counted with g_rc_box. Its top frame is the place where it was left. */
+struct parked {
+    struct budget *budget;
+    unsigned copies; /* how many of the thread's stacks look like this; MANY stays */
+    bool is_merged;
+    uint32_t count;
+    struct stack_frame frames[];
+};
+
+/* The first `count` frames of a parked stack. */
+struct alternative {
+    struct parked *parked;
+    uint32_t count;
+};
+
+static size_t parked_size(uint32_t count)
+{
+    return sizeof(struct parked) + count * sizeof(struct stack_frame);
+}
+
+static struct parked *parked_new(const struct stack *stack, const struct stack_frame *lower,
+                                 uint32_t lower_count, const struct stack_frame *upper,
+                                 uint32_t upper_count)
+{
+    uint32_t count = lower_count + upper_count;
+    budget_charge(stack->budget, RESOURCE_PROFILE_BYTES, parked_size(count));
+    struct parked *parked = g_rc_box_alloc(parked_size(count));
+    *parked = (struct parked){.budget = stack->budget, .copies = 1, .count = count};
+    memcpy(parked->frames, lower, lower_count * sizeof *lower);
+    memcpy(parked->frames + lower_count, upper, upper_count * sizeof *upper);
+    return parked;
+}
+
+static void give_back(void *pointer)
+{
+    const struct parked *parked = pointer;
+    budget_give(parked->budget, RESOURCE_PROFILE_BYTES, parked_size(parked->count));
+}
+
+static void parked_release(void *parked)
+{
+    g_rc_box_release_full(parked, give_back);
+}
+
+static void clear_alternative(void *alternative)
+{
+    parked_release(((struct alternative *)alternative)->parked);
+}
+
+static GArray *alternatives_new(void)
+{
+    GArray *alternatives = g_array_new(false, false, sizeof(struct alternative));
+    g_array_set_clear_func(alternatives, clear_alternative);
+    return alternatives;
+}
+
+static struct alternative *alternative_at(const GArray *alternatives, guint index)
+{
+    return &g_array_index(alternatives, struct alternative, index);
+}
+
+static void add_alternative(GArray *alternatives, struct parked *parked, uint32_t count)
+{
+    struct alternative alternative = {g_rc_box_acquire(parked), count};
+    g_array_append_val(alternatives, alternative);
+}
+
+void contexts_reset(struct stack *stack, bool were_all)
+{
+    g_clear_pointer(&stack->parked, g_ptr_array_unref);
+    g_clear_pointer(&stack->alternatives, g_array_unref);
+    g_clear_pointer(&stack->merged_away, g_hash_table_unref);
+    stack->knows_all_contexts = were_all;
+}
+
+/* How many frames the two have in common, from the top down. The bases count too. */
+static uint32_t count_shared(struct alternative a, struct alternative b)
+{
+    uint32_t shared = 0;
+    for (; shared < MIN(a.count, b.count); shared++) {
+        const struct stack_frame *x = &a.parked->frames[a.count - 1 - shared];
+        const struct stack_frame *y = &b.parked->frames[b.count - 1 - shared];
+        bool one_is_base = (shared + 1 == a.count) != (shared + 1 == b.count);
+        if (x->kind != y->kind || x->resume.ip != y->resume.ip || one_is_base)
+            break;
+    }
+    return shared;
+}
+
+static struct alternative whole(struct parked *parked)
+{
+    return (struct alternative){parked, parked->count};
+}
+
+/* Makes the top `count` frames of `into` true of `other` as well. */
+static void absorb(struct stack_frame *into_end, struct alternative other, uint32_t count)
+{
+    for (uint32_t i = 1; i <= count; i++)
+        (into_end - i)->returned |= other.parked->frames[other.count - i].returned;
+}
+
+/* Notes the functions of all but the top `kept` frames. */
+static void merge_away(struct stack *stack, const struct parked *parked, uint32_t kept)
+{
+    if (!stack->merged_away)
+        stack->merged_away = g_hash_table_new(NULL, NULL);
+    for (uint32_t i = 1; i + kept < parked->count; i++) {
+        struct place site = frame_site(&parked->frames[i]);
+        g_hash_table_add(stack->merged_away, (void *)place_function(&site));
+    }
+}
+
+static void merge_most_alike(struct stack *stack)
+{
+    GPtrArray *all = stack->parked;
+    guint best[2] = {0, 1};
+    uint32_t most = 0;
+    for (guint i = 0; i < all->len; i++) {
+        for (guint j = i + 1; j < all->len; j++) {
+            uint32_t shared = count_shared(whole(all->pdata[i]), whole(all->pdata[j]));
+            if (shared > most) {
+                most = shared;
+                best[0] = i;
+                best[1] = j;
+            }
+        }
+    }
+    struct parked *first = all->pdata[best[0]];
+    most = MIN(most, first->count - 1);
+    struct stack_frame hole = {.returned = UINT64_MAX, .kind = FRAME_HOLE};
+    struct parked *merged = parked_new(stack, &hole, 1, first->frames + first->count - most, most);
+    absorb(merged->frames + merged->count, whole(all->pdata[best[1]]), most);
+    for (uint32_t i = 0; i < merged->count; i++)
+        merged->frames[i].context = NULL;
+    merged->copies = MANY;
+    merged->is_merged = true;
+    merge_away(stack, first, most);
+    merge_away(stack, all->pdata[best[1]], most);
+    g_ptr_array_remove_index(all, best[1]);
+    g_ptr_array_remove_index(all, best[0]);
+    g_ptr_array_add(all, merged);
+}
+
+/* Takes it. */
+static void park(struct stack *stack, struct parked *parked)
+{
+    for (guint i = 0; i < stack->parked->len; i++) {
+        struct parked *other = stack->parked->pdata[i];
+        uint32_t shared = count_shared(whole(other), whole(parked));
+        if (shared == other->count || (other->is_merged && shared == other->count - 1)) {
+            absorb(other->frames + other->count, whole(parked), shared);
+            if (other->is_merged)
+                merge_away(stack, parked, shared);
+            other->copies = MIN(other->copies + 1, MANY);
+            parked_release(parked);
+            return;
+        }
+    }
+    g_ptr_array_add(stack->parked, parked);
+    if (stack->parked->len > MAX_PARKED)
+        merge_most_alike(stack);
+}
+
+static void park_current(struct stack *stack, const struct place *source)
+{
+    if (!stack->parked)
+        stack->parked = g_ptr_array_new_with_free_func(parked_release);
+    frames_push(stack, (struct stack_frame){.resume = *source, .kind = FRAME_LOCAL_CALL});
+    const struct stack_frame *base = stack->frames;
+    if (base->kind != FRAME_CHOICE) {
+        park(stack, parked_new(stack, base, 1, base + 1, stack_depth(stack)));
+        return;
+    }
+    for (guint i = 0; i < stack->alternatives->len; i++) {
+        const struct alternative *lower = alternative_at(stack->alternatives, i);
+        uint32_t count = lower->count + stack_depth(stack) <= stack->max_depth ? lower->count : 1;
+        struct parked *parked =
+            parked_new(stack, lower->parked->frames, count, base + 1, stack_depth(stack));
+        parked->frames[count - 1].returned |= base->returned;
+        if (count < lower->count)
+            parked->frames[0] = (struct stack_frame){.returned = UINT64_MAX, .kind = FRAME_HOLE};
+        for (uint32_t j = count; j < parked->count; j++)
+            parked->frames[j].context = NULL; /* these were worked out without the lower ones */
+        park(stack, parked);
+    }
+}
+
+/* Whether execution can go on at the target, in the function that the frame belongs to. */
+static bool can_resume(const struct stack_frame *frame, const struct place *target)
+{
+    if (!frame_has_place(frame) || frame->resume.dso != target->dso)
+        return false;
+    if (frame->resume.ip == target->ip && frame_is_call(frame))
+        return true;
+    /* As for setjmp: to come back to after a call, the function must have made it. */
+    if (target->after_call && !(frame[-1].returned & stack_return_bit(target->ip)))
+        return false;
+    struct place site = frame_site(frame);
+    return places_share_function(target, &site) ||
+           (target->after_call && !place_function(target) && !place_function(&site));
+}
+
+static bool fits_all(const GArray *alternatives, uint32_t count)
+{
+    for (guint i = 0; i < alternatives->len; i++) {
+        if (alternative_at(alternatives, i)->count != count)
+            return false;
+    }
+    return true;
+}
+
+static void push_frames(struct stack *stack, const struct stack_frame *frames, uint32_t count,
+                        bool keep_contexts)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        stack->context = keep_contexts ? frames[i].context : NULL;
+        frames_push(stack, frames[i]);
+    }
+}
+
+static void unpark(struct stack *stack, struct parked *parked)
+{
+    if (parked->copies != MANY && --parked->copies == 0)
+        g_ptr_array_remove(stack->parked, parked);
+}
+
+/* Takes the alternatives, and makes the stack what they share. */
+static void adopt(struct stack *stack, GArray *alternatives)
+{
+    g_clear_pointer(&stack->alternatives, g_array_unref);
+    stack->alternatives = alternatives;
+    if (alternatives->len == 0 || alternatives->len > MAX_ALTERNATIVES) {
+        frames_restart(stack, FRAME_HOLE);
+        return;
+    }
+    struct alternative first = *alternative_at(alternatives, 0);
+    uint32_t shared = first.count;
+    for (guint i = 1; i < alternatives->len; i++) {
+        uint32_t with_this = count_shared(first, *alternative_at(alternatives, i));
+        shared = MIN(shared, with_this);
+    }
+    bool is_certain = fits_all(alternatives, shared);
+    const struct stack_frame *from = first.parked->frames + first.count - shared;
+    frames_restart(stack, is_certain ? from->kind : FRAME_CHOICE);
+    push_frames(stack, from + is_certain, shared - is_certain, is_certain);
+    for (guint i = 0; i < alternatives->len; i++) {
+        struct alternative *alternative = alternative_at(alternatives, i);
+        absorb(stack->top + 1, *alternative, MIN(stack_depth(stack) + 1, alternative->count));
+        alternative->count -= shared;
+    }
+    if (!is_certain)
+        return;
+    stack->context =
+        first.count < first.parked->count ? first.parked->frames[first.count].context : NULL;
+    if (alternatives->len == 1)
+        unpark(stack, first.parked);
+    g_clear_pointer(&stack->alternatives, g_array_unref);
+}
+
+/* A longjmp leads to after a call that has finished. A switch of stacks returns from one. */
+static bool is_like_longjmp(const struct stack *stack, const struct place *target)
+{
+    for (const struct stack_frame *frame = stack->top; frame > stack->frames; frame--) {
+        if (frame_is_call(frame) && frame->resume.ip == target->ip)
+            return false;
+    }
+    return target->after_call;
+}
+
+/* A longjmp in a thread with one stack needs no copies. Returns false if it is not so simple. */
+static bool try_plain_jump(struct stack *stack, const struct place *target)
+{
+    if (stack->frames->kind == FRAME_CHOICE || !target->after_call)
+        return false;
+    struct stack_frame *found = NULL;
+    for (struct stack_frame *frame = stack->top; frame > stack->frames; frame--) {
+        if (can_resume(frame, target) && found)
+            return false;
+        found = can_resume(frame, target) ? frame : found;
+    }
+    if (found)
+        frames_pop_through(stack, found);
+    return found != NULL;
+}
+
+static void add_anything(const struct stack *stack, GArray *alternatives)
+{
+    struct stack_frame hole = {.returned = UINT64_MAX, .kind = FRAME_HOLE};
+    struct parked *unknown = parked_new(stack, &hole, 1, &hole, 0);
+    unknown->copies = MANY;
+    add_alternative(alternatives, unknown, 1);
+    parked_release(unknown);
+}
+
+void contexts_switch(struct stack *stack, const struct transfer *transfer)
+{
+    const struct place *target = &transfer->to;
+    bool had_one_stack = !stack->parked || stack->parked->len == 0;
+    bool may_be_another =
+        !stack->knows_all_contexts && !(had_one_stack && is_like_longjmp(stack, target));
+    if (had_one_stack && !may_be_another && try_plain_jump(stack, target))
+        return;
+    if (budget_is_spent(stack->budget, RESOURCE_PROFILE_BYTES)) {
+        contexts_reset(stack, false);
+        frames_restart(stack, FRAME_HOLE);
+        stack->overflows++;
+        return;
+    }
+    park_current(stack, &transfer->from);
+    if (transfer->block && transfer->block->switches_stack && place_starts_function(target)) {
+        frames_restart(stack, FRAME_BASE);
+        return;
+    }
+    GArray *alternatives = alternatives_new();
+    may_be_another |=
+        stack->merged_away && g_hash_table_contains(stack->merged_away, place_function(target));
+    for (guint i = 0; i < stack->parked->len; i++) {
+        struct parked *parked = stack->parked->pdata[i];
+        for (uint32_t j = 1; j < parked->count && alternatives->len <= MAX_ALTERNATIVES; j++) {
+            if (can_resume(&parked->frames[j], target))
+                add_alternative(alternatives, parked, j);
+        }
+    }
+    /* It has one that it never left, as from another thread. */
+    if (alternatives->len == 0 && !may_be_another && transfer->block &&
+        transfer->block->switches_stack)
+        stack->knows_all_contexts = false;
+    if (may_be_another)
+        add_anything(stack, alternatives);
+    adopt(stack, alternatives);
+}
+
+bool contexts_return(struct stack *stack, const struct place *target)
+{
+    GArray *left = alternatives_new();
+    /* Only an ordinary return can rule an alternative out. */
+    for (guint i = 0; target->after_call && i < stack->alternatives->len; i++) {
+        struct alternative alternative = *alternative_at(stack->alternatives, i);
+        struct stack_frame *top = &alternative.parked->frames[alternative.count - 1];
+        if (frame_is_call(top) && top->resume.ip == target->ip)
+            add_alternative(left, alternative.parked, alternative.count - 1);
+        else if (top->kind == FRAME_HOLE || top->kind == FRAME_LOCAL_CALL)
+            add_anything(stack, left);
+    }
+    bool fits = left->len > 0;
+    if (!fits && target->after_call)
+        stack->knows_all_contexts = false;
+    adopt(stack, left);
+    stack->top->returned |= stack_return_bit(target->ip);
+    return fits;
+}

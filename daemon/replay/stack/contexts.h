@@ -1,0 +1,17 @@
+/*
+ * A thread can have many stacks, and the flow shows where it resumes, but not on which. So the
+ * stacks that it has left are parked, and each that fits is an alternative. Only the frames that
+ * all alternatives share are shown, until returns have ruled out all but one.
+ */
+#pragma once
+
+#include "daemon/replay/stack/stack.h"
+
+/* User code has gone where the top frame does not lead: a longjmp, or a switch of stacks. */
+void contexts_switch(struct stack *stack, const struct transfer *transfer);
+
+/* A return from the top of the frames that the alternatives share. False if none fits. */
+bool contexts_return(struct stack *stack, const struct place *target);
+
+/* Forgets the parked stacks. `were_all` says that the thread has no others that could resume. */
+void contexts_reset(struct stack *stack, bool were_all);

@@ -1,0 +1,148 @@
+#include "daemon/replay/stack/exceptions.h"
+
+#include "daemon/replay/stack/contexts.h"
+#include "daemon/replay/stack/frames.h"
+
+struct stack_frame exceptions_frame(const struct flow_exception *exception)
+{
+    return (struct stack_frame){
+        .resume = exception->resume,
+        .kind = FRAME_EXCEPTION,
+        .call_size = exception->call_size,
+        .is_async = exception->kind == EXCEPTION_ASYNCHRONOUS,
+    };
+}
+
+void stack_take_exception(struct stack *stack, const struct flow_exception *exception)
+{
+    /* An exception from user mode finds the kernel's stack empty. */
+    if (!exception->resume.privileged && stack->top->resume.privileged)
+        frames_restart(stack, FRAME_HOLE);
+    frames_push(stack, exceptions_frame(exception));
+}
+
+bool exceptions_resumes(const struct stack_frame *frame, const struct place *target)
+{
+    if (frame->resume.privileged != target->privileged)
+        return false;
+    int64_t distance = (int64_t)(target->ip - frame->resume.ip);
+    if (distance == 0 || frame->kind == FRAME_UNSEEN_EXCEPTION)
+        return distance == 0;
+    /* The kernel may restart a system call, or skip an instruction that it emulated. */
+    if (frame->call_size > 0)
+        return distance == -frame->call_size;
+    return !frame->is_async && (distance == 2 || distance == 4) && !place_starts_function(target);
+}
+
+static bool is_entry_point(const struct place *place)
+{
+    const struct image *image = place->dso ? place->dso->image : NULL;
+    return image && image->entry == place->offset;
+}
+
+void exceptions_start_user_mode(struct stack *stack, const struct place *target)
+{
+    bool is_new_program =
+        is_entry_point(target) && (stack->just_execed || !stack->has_run_user_code);
+    bool is_rooted = is_new_program || (stack->is_newborn && target->after_syscall);
+    frames_restart(stack, is_rooted ? FRAME_ROOT : FRAME_HOLE);
+    contexts_reset(stack, is_rooted);
+    stack->is_newborn = stack->just_forked = stack->just_execed = false;
+    stack->has_run_user_code = true;
+}
+
+/* The signal that a system call made just above the frame could be ending. */
+static struct stack_frame *signal_below(const struct stack *stack, struct stack_frame *exception)
+{
+    struct stack_frame *frame = exception - 1;
+    if (frame > stack->frames && frame->kind == FRAME_HOLE)
+        frame--;
+    return frame_is_signal(frame) && exception->call_size > 0 ? frame : NULL;
+}
+
+/* A system call from code with no known caller can be a trampoline's, and lead anywhere. */
+static bool may_end_unseen_signal(const struct stack *stack, const struct stack_frame *exception)
+{
+    const struct stack_frame *base = stack->frames;
+    return exception == base + 1 && exception->call_size > 0 &&
+           (base->kind == FRAME_HOLE || base->kind == FRAME_CHOICE);
+}
+
+static enum outcome deliver_signal(struct stack *stack, struct stack_frame *frame,
+                                   const struct place *handler)
+{
+    stack->top = frame;
+    stack->context = NULL;
+    frame->kind = FRAME_SIGNAL;
+    frame->returned = 0;
+    frame->was_just_forked |= stack->just_forked;
+    stack->just_forked = false;
+    if (!place_starts_function(handler))
+        frames_push_hole(stack, false); /* it may be no signal: only its return will tell */
+    return OUTCOME_CALLED;
+}
+
+/* `frame` is the exception by which the thread entered the kernel. */
+static enum outcome return_to_user(struct stack *stack, struct stack_frame *frame,
+                                   const struct place *target)
+{
+    struct stack_frame *signal = signal_below(stack, frame);
+    bool ends_signal =
+        signal && (signal->kind == FRAME_SIGNAL_RETURNING || !exceptions_resumes(frame, target));
+    struct stack_frame *interrupted = ends_signal ? signal : frame;
+    if (exceptions_resumes(interrupted, target) || exceptions_resumes(frame, target)) {
+        struct stack_frame *ended = exceptions_resumes(interrupted, target) ? interrupted : frame;
+        stack->just_forked |= ended->was_just_forked;
+        frames_pop_through(stack, ended);
+        return OUTCOME_RETURNED;
+    }
+    /* A program's entry point is never a handler, so this is an exec even without its record. */
+    stack->just_execed |= is_entry_point(target) && frame->call_size > 0;
+    if (stack->just_execed || frame->kind == FRAME_UNSEEN_EXCEPTION) {
+        exceptions_start_user_mode(stack, target);
+        return OUTCOME_UNWOUND;
+    }
+    if (signal && signal->kind != FRAME_SIGNAL_RETURNING)
+        interrupted = frame;
+    struct place site = frame_site(interrupted);
+    if ((place_starts_function(target) || !place_function(target)) &&
+        !may_end_unseen_signal(stack, frame))
+        return deliver_signal(stack, interrupted, target);
+    /* A handler, or the kernel for a restartable sequence, has moved it within its function. */
+    if (places_share_function(&site, target) && interrupted->call_size == 0) {
+        frames_pop_through(stack, interrupted);
+        return OUTCOME_RETURNED;
+    }
+    stack_lose(stack);
+    return OUTCOME_UNWOUND;
+}
+
+static enum outcome return_within_kernel(struct stack *stack, const struct place *target)
+{
+    struct stack_frame *frame = stack->top;
+    bool is_sure = true;
+    for (; frame->resume.privileged && !frame_is_exception(frame); frame--)
+        is_sure &= frame->kind != FRAME_HOLE;
+    /* A fault in the kernel can resume at a fix-up, which is on the same stack. */
+    if (frame->resume.privileged &&
+        (exceptions_resumes(frame, target) || (is_sure && !frame->is_async))) {
+        frames_pop_through(stack, frame);
+        return OUTCOME_RETURNED;
+    }
+    frames_forget(stack, true);
+    return OUTCOME_UNWOUND;
+}
+
+enum outcome exceptions_return(struct stack *stack, const struct place *target)
+{
+    if (target->privileged)
+        return return_within_kernel(stack, target);
+    /* Where the trace gives no privilege, the handler's frames look like the user's. */
+    struct stack_frame *frame = frames_user_top(stack);
+    while (frame > stack->frames && !frame_is_exception(frame))
+        frame--;
+    if (frame > stack->frames)
+        return return_to_user(stack, frame, target);
+    exceptions_start_user_mode(stack, target);
+    return OUTCOME_UNWOUND;
+}

@@ -1,0 +1,133 @@
+#include "daemon/replay/stack/frames.h"
+
+#include <string.h>
+
+enum {
+    ASSURED_DEPTH = 64 /* whatever the budget */
+};
+
+static const struct image *image_of(const struct place *place)
+{
+    return place->dso ? place->dso->image : NULL;
+}
+
+const struct function *place_function(const struct place *place)
+{
+    const struct image *image = image_of(place);
+    return image ? image_function_at(image, place->offset) : NULL;
+}
+
+bool place_starts_function(const struct place *place)
+{
+    const struct function *function = place_function(place);
+    return function && function->offset == place->offset;
+}
+
+static bool share_mapping(const struct place *a, const struct place *b)
+{
+    return a->dso == b->dso && a->ip - a->offset == b->ip - b->offset;
+}
+
+bool places_share_function(const struct place *a, const struct place *b)
+{
+    const struct function *function =
+        share_mapping(a, b) && a->symbol == b->symbol ? place_function(a) : NULL;
+    return function && b->offset - function->offset < function->size;
+}
+
+bool frame_has_landing_pad(const struct stack_frame *frame, const struct place *pad)
+{
+    uint64_t offset = 0;
+    return frame_has_place(frame) && share_mapping(&frame->resume, pad) &&
+           image_landing_pad(image_of(pad), frame->resume.offset - frame->call_size, &offset) &&
+           offset == pad->offset;
+}
+
+static void drop_outer_half(struct stack *stack)
+{
+    uint32_t kept = stack_depth(stack) / 2;
+    uint64_t returned = (stack->top - kept)->returned;
+    memmove(stack->frames + 1, stack->top - kept + 1, kept * sizeof *stack->top);
+    frames_restart(stack, FRAME_HOLE);
+    stack->frames[0].returned = returned;
+    for (uint32_t i = 0; i < kept; i++)
+        (++stack->top)->context = NULL;
+    stack->overflows++;
+}
+
+static void make_room(struct stack *stack)
+{
+    uint32_t depth = stack_depth(stack);
+    if (depth >= stack->max_depth ||
+        (depth >= ASSURED_DEPTH && budget_is_spent(stack->budget, RESOURCE_PROFILE_BYTES))) {
+        drop_outer_half(stack);
+        return;
+    }
+    uint32_t capacity = MIN(2 * depth, stack->max_depth);
+    budget_charge(stack->budget, RESOURCE_PROFILE_BYTES,
+                  (capacity - depth) * sizeof *stack->frames);
+    stack->frames = g_renew(struct stack_frame, stack->frames, capacity + 1);
+    stack->top = stack->frames + depth;
+    stack->last = stack->frames + capacity;
+}
+
+void frames_push(struct stack *stack, struct stack_frame frame)
+{
+    if (stack->top == stack->last)
+        make_room(stack);
+    frame.context = g_steal_pointer(&stack->context);
+    *++stack->top = frame;
+}
+
+void frames_push_hole(struct stack *stack, bool privileged)
+{
+    const struct stack_frame *top = stack->top;
+    if (top->kind == FRAME_HOLE && (top == stack->frames || top->resume.privileged == privileged)) {
+        stack->top->returned = UINT64_MAX;
+        stack->context = NULL;
+        return;
+    }
+    frames_push(stack, (struct stack_frame){
+                           .resume.privileged = privileged,
+                           .returned = UINT64_MAX,
+                           .kind = FRAME_HOLE,
+                       });
+}
+
+void frames_pop_through(struct stack *stack, struct stack_frame *frame)
+{
+    stack->context = frame->context;
+    stack->top = frame - 1;
+    if (frame_is_call(frame))
+        stack->top->returned |= stack_return_bit(frame->resume.ip);
+}
+
+void frames_restart(struct stack *stack, enum frame_kind base)
+{
+    stack->top = stack->frames;
+    stack->frames[0] = (struct stack_frame){
+        .returned = base == FRAME_HOLE ? UINT64_MAX : 0,
+        .kind = (uint8_t)base,
+    };
+    stack->context = NULL;
+}
+
+struct stack_frame *frames_user_top(const struct stack *stack)
+{
+    struct stack_frame *frame = stack->top;
+    while (frame->resume.privileged)
+        frame--;
+    return frame;
+}
+
+void frames_forget(struct stack *stack, bool privileged)
+{
+    struct stack_frame *boundary = frames_user_top(stack);
+    if (!privileged || !frame_is_exception(boundary)) {
+        frames_restart(stack, FRAME_HOLE);
+        return;
+    }
+    stack->top = boundary;
+    stack->context = NULL;
+    frames_push_hole(stack, true);
+}

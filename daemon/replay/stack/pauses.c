@@ -1,0 +1,151 @@
+/* Which frames must still be there when a thread has run for a while without being seen. */
+#include "daemon/replay/stack/branches.h"
+#include "daemon/replay/stack/contexts.h"
+#include "daemon/replay/stack/exceptions.h"
+#include "daemon/replay/stack/frames.h"
+
+void stack_lose(struct stack *stack)
+{
+    frames_restart(stack, FRAME_HOLE);
+    contexts_reset(stack, false);
+    stack->is_newborn = stack->just_forked = false;
+}
+
+static void forget(struct stack *stack, bool privileged)
+{
+    if (privileged)
+        frames_forget(stack, true);
+    else
+        stack_lose(stack);
+}
+
+void stack_enter_missing_code(struct stack *stack, const struct place *place, bool hides_more)
+{
+    struct stack_frame *top = stack->top;
+    /* Nothing will show such an exception's return, so its frame would stay for ever. */
+    if (top->kind == FRAME_EXCEPTION && top->resume.privileged)
+        frames_pop_through(stack, top);
+    if (hides_more)
+        forget(stack, place->privileged);
+    else
+        frames_push_hole(stack, place->privileged);
+    stack->just_forked &= place->privileged;
+}
+
+static enum outcome enter_kernel_unseen(struct stack *stack, const struct departure *departure)
+{
+    if (departure->how == LEFT_IN_CODE && departure->next.ip != 0)
+        frames_push(stack, (struct stack_frame){
+                               .resume = departure->next,
+                               .kind = FRAME_UNSEEN_EXCEPTION,
+                               .is_async = true,
+                           });
+    else if (departure->how != LEFT_BY_EXCEPTION && stack->has_run_user_code)
+        stack_lose(stack);
+    frames_push_hole(stack, true);
+    return OUTCOME_UNWOUND;
+}
+
+/* The code that ran unseen was entered by a branch, and so is outside what is traced. */
+static enum outcome come_back(struct stack *stack, const struct place *target, bool from_missing)
+{
+    frames_push_hole(stack, target->privileged);
+    if (branches_land(stack, target))
+        return OUTCOME_UNWOUND;
+    if (branches_leave_hole(stack, target))
+        return OUTCOME_RETURNED;
+    if (place_starts_function(target))
+        return OUTCOME_CALLED;
+    /* Missing code hides no call that other code makes, so the frames below it are sound. */
+    if (from_missing && !place_function(target) && !target->after_call)
+        return OUTCOME_CALLED;
+    if (from_missing && target->after_call && stack->top > stack->frames)
+        branches_jump_far(stack, &(struct transfer){.to = *target});
+    else
+        forget(stack, target->privileged);
+    return OUTCOME_UNWOUND;
+}
+
+static enum outcome resume_after_branch(struct stack *stack, const struct departure *departure,
+                                        const struct place *target)
+{
+    struct transfer transfer = departure->branch;
+    const struct block *block = transfer.block;
+    transfer.to = *target;
+    bool is_its_return = frame_is_call(stack->top) && stack->top->resume.ip == target->ip;
+    bool may_return = block->kind == BLOCK_RETURN && !block->switches_stack;
+    if (target->ip == departure->next.ip || (may_return && is_its_return))
+        return stack_branch(stack, &transfer);
+    if (block->switches_stack || (block->kind == BLOCK_RETURN && stack->top->kind != FRAME_HOLE &&
+                                  !frame_is_call(stack->top) && !frame_is_signal(stack->top))) {
+        forget(stack, target->privileged);
+        return OUTCOME_UNWOUND;
+    }
+    if (block->kind == BLOCK_CALL) {
+        transfer.to = (struct place){0};
+        branches_call(stack, &transfer);
+    } else if (may_return && frame_is_call(stack->top)) {
+        frames_pop_through(stack, stack->top);
+    } else if (may_return && frame_is_signal(stack->top) &&
+               exceptions_resumes(stack->top, target)) {
+        frames_pop_through(stack, stack->top);
+        return OUTCOME_RETURNED;
+    }
+    return come_back(stack, target, false);
+}
+
+/* It left by an exception return, and so perhaps ran user code that is not traced. */
+static enum outcome resume_after_exception_return(struct stack *stack, const struct place *target)
+{
+    struct stack_frame *frame = stack->top;
+    while (frame > stack->frames && !frame_is_exception(frame))
+        frame--;
+    if (frame > stack->frames && exceptions_resumes(frame, target))
+        return exceptions_return(stack, target);
+    if (!target->privileged && !stack->has_run_user_code && frame == stack->frames)
+        exceptions_start_user_mode(stack, target);
+    else if (target->privileged && frame->resume.privileged)
+        frames_forget(stack, true);
+    else
+        stack_lose(stack);
+    return OUTCOME_UNWOUND;
+}
+
+static enum outcome resume_in_code(struct stack *stack, const struct departure *departure,
+                                   const struct place *target)
+{
+    /* The trace may change threads an instruction sooner one time than another. */
+    if (target->ip == departure->next.ip || (departure->was_switched_out && target->privileged &&
+                                             places_share_function(&departure->next, target)))
+        return OUTCOME_JUMPED;
+    if (!target->privileged && (!stack->has_run_user_code || stack->just_execed))
+        exceptions_start_user_mode(stack, target);
+    else if (target->privileged && stack->top == stack->frames && stack->is_newborn)
+        frames_restart(stack, FRAME_HOLE);
+    else
+        forget(stack, target->privileged);
+    return OUTCOME_UNWOUND;
+}
+
+enum outcome stack_resume(struct stack *stack, const struct departure *departure,
+                          const struct place *target)
+{
+    bool was_privileged = departure->next.privileged;
+    if (departure->how == LEFT_BY_BRANCH && departure->branch.block->kind == BLOCK_EXCEPTION_RETURN)
+        return resume_after_exception_return(stack, target);
+    if (!target->privileged && (was_privileged || departure->how == LEFT_BY_EXCEPTION))
+        return exceptions_return(stack, target);
+    if (target->privileged && !was_privileged)
+        return enter_kernel_unseen(stack, departure);
+    switch (departure->how) {
+    case LEFT_BY_BRANCH:
+        return resume_after_branch(stack, departure, target);
+    case LEFT_INTO_MISSING_CODE:
+        return come_back(stack, target, true);
+    case LEFT_BY_EXCEPTION:
+        frames_push_hole(stack, true);
+        return exceptions_return(stack, target);
+    default:
+        return resume_in_code(stack, departure, target);
+    }
+}

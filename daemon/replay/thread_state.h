@@ -1,0 +1,66 @@
+/* Where a thread has got to. Its replayer keeps this up to date, and samples are made from it. */
+#pragma once
+
+#include "daemon/replay/stack/stack.h"
+
+/* The times of a thread's instructions, estimated between timestamps. */
+struct stopwatch {
+    struct flow_time stretch;
+    uint64_t instructions_before;
+    uint64_t run_time_before; /* see stopwatch_run_time() */
+};
+
+/* When the thread had executed this many instructions. */
+static inline int64_t stopwatch_read(const struct stopwatch *watch, uint64_t instructions)
+{
+    const struct flow_time *stretch = &watch->stretch;
+    uint64_t since = instructions - watch->instructions_before;
+    if (since >= stretch->instructions)
+        return stretch->time + (since > 0 ? stretch->span : 0);
+    return stretch->time +
+           (int64_t)((double)stretch->span * (double)since / (double)stretch->instructions);
+}
+
+/* How long it had run by then. In trace with no times, an instruction takes a nanosecond. */
+static inline uint64_t stopwatch_run_time(const struct stopwatch *watch, uint64_t instructions)
+{
+    if (!watch->stretch.is_measured)
+        return watch->run_time_before + instructions - watch->instructions_before;
+    return watch->run_time_before +
+           (uint64_t)(stopwatch_read(watch, instructions) - watch->stretch.time);
+}
+
+/* The count of instructions at which it will have run that long; UINT64_MAX if not this stretch. */
+uint64_t stopwatch_reach(const struct stopwatch *watch, uint64_t run_time);
+
+/* Starts a stretch. Time does not go back within a thread. */
+void stopwatch_set(struct stopwatch *watch, struct flow_time stretch, uint64_t instructions);
+
+struct thread_state {
+    const struct thread *thread;
+    const struct name *comm;
+    int32_t cpu;
+    uint64_t instructions;
+    uint64_t taken_branches; /* counted only while someone wants call records */
+    struct stopwatch stopwatch;
+    struct stack stack;
+};
+
+static inline int64_t thread_state_time(const struct thread_state *state)
+{
+    return stopwatch_read(&state->stopwatch, state->instructions);
+}
+
+/* A thread's stack at one moment. */
+struct stack_snapshot {
+    GArray *chain; /* of places: the instruction, then return addresses; NULL if there is none */
+    bool rooted;
+    const struct name *comm;
+    int32_t cpu;
+    int64_t time;
+};
+
+struct stack_snapshot stack_snapshot_take(const struct thread_state *state,
+                                          const struct place *top);
+struct stack_snapshot stack_snapshot_copy(const struct stack_snapshot *snapshot);
+void stack_snapshot_clear(struct stack_snapshot *snapshot);
