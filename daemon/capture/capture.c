@@ -1,0 +1,296 @@
+/* A capture's life, and the calls that only change its state. */
+#include "daemon/base/fault.h"
+#include "daemon/base/lock.h"
+#include "daemon/capture/internal.h"
+#include "daemon/capture/scheduler.h"
+#include "daemon/capture/stack_samples.h"
+
+#include <string.h>
+
+static void free_stream(void *stream)
+{
+    stream_free(stream);
+}
+
+static void release_subscriber(void *subscriber)
+{
+    subscriber_release(subscriber);
+}
+
+struct capture *capture_new(const struct capture_setup *setup)
+{
+    struct capture *capture = g_new0(struct capture, 1);
+    capture->references = 1;
+    capture->strings = g_string_chunk_new(64);
+    capture->name = name_make(capture->strings, setup->name);
+    capture->setup = *setup;
+    capture->setup.name = capture->name.text;
+    capture->setup.labels = json_deep_copy(setup->labels);
+    capture->label_bytes = json_dumpb(setup->labels, NULL, 0, JSON_COMPACT);
+    if (setup->clock) {
+        capture->clock = *setup->clock;
+        capture->setup.clock = &capture->clock;
+    }
+    capture->machine = machine_new(setup->budget);
+    capture->ledger = ledger_new();
+    pthread_mutex_init(&capture->lock, NULL);
+    capture->streams = g_ptr_array_new_with_free_func(free_stream);
+    capture->tracks = g_ptr_array_new();
+    capture->waiting_children = g_ptr_array_new();
+    capture->merged_tracks = g_ptr_array_new();
+    capture->missing = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    capture->opened = 1000 * g_get_real_time();
+    capture->subscribers = g_ptr_array_new_with_free_func(release_subscriber);
+    capture->sideband_watermark = capture->waived_through = -1;
+    return capture;
+}
+
+void track_free(struct capture *capture, struct track *track)
+{
+    for (GList *link = NULL; (link = g_queue_pop_head_link(&track->steps));) {
+        struct queued_step *queued = link->data;
+        if (queued->chunk)
+            capture_release_chunk(capture, queued->chunk);
+        step_clear(&queued->step);
+        g_free(queued);
+    }
+    g_clear_pointer(&track->bequests, g_array_unref);
+    g_clear_pointer(&track->last_sample, unwound_release);
+    for (struct unwound *sample = NULL; (sample = g_queue_pop_head(&track->stack_samples));)
+        unwound_release(sample);
+    replayer_free(track->replayer);
+    g_free(track);
+}
+
+struct capture *capture_retain(struct capture *capture)
+{
+    capture->references++;
+    return capture;
+}
+
+void capture_release(struct capture *capture)
+{
+    if (--capture->references > 0)
+        return;
+    for (guint i = 0; i < capture->tracks->len; i++) {
+        if (capture->tracks->pdata[i])
+            track_free(capture, capture->tracks->pdata[i]);
+    }
+    g_ptr_array_unref(capture->tracks);
+    for (guint i = 0; i < capture->merged_tracks->len; i++)
+        track_free(capture, capture->merged_tracks->pdata[i]);
+    g_ptr_array_unref(capture->merged_tracks);
+    g_queue_clear(&capture->exited_tracks);
+    g_ptr_array_unref(capture->waiting_children);
+    g_hash_table_unref(capture->missing);
+    budget_give(capture->setup.budget, RESOURCE_QUEUED_BYTES, capture->charged_bytes);
+    stack_samples_clear(capture);
+    g_ptr_array_unref(capture->subscribers);
+    splitter_free(capture->buffer.splitter);
+    budget_give(capture->setup.budget, RESOURCE_STREAMS, capture->streams->len);
+    g_ptr_array_unref(capture->streams);
+    ledger_release(capture->ledger);
+    machine_free(capture->machine);
+    json_decref(capture->setup.labels);
+    g_string_chunk_free(capture->strings);
+    capture->setup.on_freed(capture->setup.context, capture->setup.id);
+    g_free(capture);
+}
+
+struct machine *capture_machine(const struct capture *capture)
+{
+    return capture->machine;
+}
+
+bool capture_has_clock(const struct capture *capture)
+{
+    return capture->setup.clock != NULL;
+}
+
+struct track *capture_find_track(const struct capture *capture, const struct thread *thread)
+{
+    return thread->index < capture->tracks->len ? capture->tracks->pdata[thread->index] : NULL;
+}
+
+struct track *track_new(const struct capture *capture, const struct thread *thread)
+{
+    struct track *track = g_new0(struct track, 1);
+    track->thread = thread;
+    pthread_mutex_init(&track->replay_lock, NULL);
+    track->replayer =
+        replayer_new(thread, capture->setup.budget, capture->setup.settings.stack_depth);
+    stack_charge_to(&track->replayer->state.stack, capture->setup.budget);
+    track->ready_link.data = track;
+    return track;
+}
+
+struct track *capture_track(struct capture *capture, const struct thread *thread)
+{
+    if (thread->index >= capture->tracks->len)
+        g_ptr_array_set_size(capture->tracks, (gint)thread->index + 1);
+    struct track *track = capture->tracks->pdata[thread->index];
+    if (track)
+        return track;
+    track = capture->tracks->pdata[thread->index] = track_new(capture, thread);
+    /* A loss cannot have hit a thread that had yet to be. */
+    if (thread->parent && thread->born > capture->general_loss_position)
+        track->losses_seen = capture->general_losses;
+    return track;
+}
+
+void capture_release_chunk(struct capture *capture, struct chunk *chunk)
+{
+    if (--chunk->holders > 0)
+        return;
+    /* A packet that spans two chunks can be skipped with the second, which may be the smaller. */
+    uint64_t skipped = MIN(chunk->flow->skipped_bytes, chunk->size);
+    capture->bytes.skipped += skipped;
+    capture->bytes.decoded += chunk->size - skipped;
+    capture->flow_bytes -= flow_size(chunk->flow);
+    chunk_free(chunk);
+}
+
+static bool add_once(GHashTable *taken, const char *sink, const struct unit *unit)
+{
+    return g_hash_table_add(taken, g_strdup_printf("%u %s", unit->trace_id, sink));
+}
+
+bool capture_add_units(struct capture *capture, const struct named_unit *units, size_t count,
+                       GError **error)
+{
+    WITH_MUTEX(&capture->lock);
+    if (capture->streams->len + count > MACHINE_MAX_CPUS)
+        return FAIL(error, FAULT_LIMIT_EXCEEDED, "a capture may have %d units at most",
+                    MACHINE_MAX_CPUS);
+    g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (guint i = 0; i < capture->streams->len; i++)
+        add_once(taken, capture_stream(capture, i)->sink, &capture_stream(capture, i)->unit);
+    for (size_t i = 0; i < count; i++) {
+        if (!add_once(taken, units[i].sink, &units[i].unit))
+            return FAIL(error, FAULT_INVALID_FIELD,
+                        "units[%zu].trace_id: the sink already has a unit with this ID", i);
+    }
+    if (!budget_take(capture->setup.budget, RESOURCE_STREAMS, count, error))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        struct stream *stream = stream_new(capture->streams->len, units[i].sink, &units[i].unit,
+                                           capture->setup.settings.opencsd_only);
+        stream->watermark = capture->trace_watermark;
+        g_ptr_array_add(capture->streams, stream);
+    }
+    return true;
+}
+
+void watermarks_clear(struct watermarks *watermarks)
+{
+    g_clear_pointer(&watermarks->cpus, g_array_unref);
+}
+
+static void apply_cpu_watermarks(struct capture *capture, const GArray *cpus)
+{
+    g_autoptr(GHashTable) by_cpu = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < cpus->len; i++) {
+        struct cpu_watermark *own = &g_array_index(cpus, struct cpu_watermark, i);
+        const struct cpu_watermark *other = g_hash_table_lookup(by_cpu, GINT_TO_POINTER(own->cpu));
+        if (!other || other->trace < own->trace)
+            g_hash_table_insert(by_cpu, GINT_TO_POINTER(own->cpu), own);
+    }
+    for (guint i = 0; i < capture->streams->len; i++) {
+        struct stream *stream = capture_stream(capture, i);
+        const struct cpu_watermark *own =
+            g_hash_table_lookup(by_cpu, GINT_TO_POINTER(stream->unit.cpu));
+        if (own)
+            stream->watermark = MAX(stream->watermark, own->trace);
+    }
+}
+
+void capture_apply_watermarks(struct capture *capture, const struct watermarks *watermarks)
+{
+    if (watermarks->sideband > capture->sideband_watermark) {
+        capture->sideband_watermark = watermarks->sideband;
+        machine_advance(capture->machine, watermarks->sideband);
+    }
+    capture->trace_watermark = MAX(capture->trace_watermark, watermarks->trace);
+    for (guint i = 0; i < capture->streams->len; i++) {
+        struct stream *stream = capture_stream(capture, i);
+        stream->watermark = MAX(stream->watermark, watermarks->trace);
+    }
+    if (watermarks->cpus)
+        apply_cpu_watermarks(capture, watermarks->cpus);
+}
+
+void capture_apply_sideband(struct capture *capture, const struct watermarks *watermarks)
+{
+    if (watermarks->sideband > capture->sideband_watermark)
+        machine_advance(capture->machine, watermarks->sideband);
+}
+
+void capture_set_watermarks(struct capture *capture, const struct watermarks *watermarks)
+{
+    capture_apply_sideband(capture, watermarks);
+    WITH_MUTEX(&capture->lock);
+    capture_apply_watermarks(capture, watermarks);
+    scheduler_advance(capture);
+}
+
+static void close_on_worker(void *argument)
+{
+    static const struct watermarks all = {POSITION_NEVER, POSITION_NEVER, NULL};
+    struct capture *capture = argument;
+    capture_apply_sideband(capture, &all);
+    {
+        WITH_MUTEX(&capture->lock);
+        ingest_abandon_buffer(capture);
+        capture->closed = true;
+        capture_apply_watermarks(capture, &all);
+        scheduler_advance(capture);
+    }
+    capture_release(capture);
+}
+
+void capture_close(struct capture *capture)
+{
+    WITH_MUTEX(&capture->lock);
+    capture->is_closing = true;
+    pool_run(capture->setup.pool, close_on_worker, capture_retain(capture));
+}
+
+void capture_abandon(struct capture *capture)
+{
+    WITH_MUTEX(&capture->lock);
+    capture->is_abandoned = true;
+}
+
+void capture_stop_waiting(struct capture *capture)
+{
+    WITH_MUTEX(&capture->lock);
+    scheduler_waive_watermarks(capture);
+}
+
+void capture_subscribe(struct capture *capture, struct subscriber *subscriber)
+{
+    WITH_MUTEX(&capture->lock);
+    g_ptr_array_add(capture->subscribers, subscriber_retain(subscriber));
+}
+
+void capture_unsubscribe(struct capture *capture, struct subscriber *subscriber)
+{
+    WITH_MUTEX(&capture->lock);
+    g_ptr_array_remove(capture->subscribers, subscriber);
+    scheduler_advance(capture);
+}
+
+void capture_wake(struct capture *capture)
+{
+    WITH_MUTEX(&capture->lock);
+    scheduler_send_notices(capture);
+    scheduler_advance(capture);
+}
+
+struct capture_progress capture_watch(struct capture *capture)
+{
+    WITH_MUTEX(&capture->lock);
+    capture->is_watched = true;
+    capture->watched = scheduler_progress(capture);
+    return capture->watched;
+}

@@ -1,0 +1,124 @@
+/* What the files of this folder share. Unless it says otherwise, hold the capture's lock. */
+#pragma once
+
+#include "daemon/capture/capture.h"
+#include "daemon/capture/splitter.h"
+#include "daemon/capture/track.h"
+
+struct byte_counts {
+    uint64_t received;
+    uint64_t decoded;
+    uint64_t skipped;
+};
+
+/* The AUX buffer whose parts are arriving. Belongs to capture_add_aux(), not to the lock. */
+struct open_buffer {
+    struct splitter *splitter; /* NULL between buffers */
+    struct aux_buffer first;   /* its pointers are not valid */
+    bool cpu_is_unknown;
+    struct stream *owner;
+    bool truncated;
+};
+
+struct missing_cost {
+    uint64_t gaps;
+    uint64_t bytes;
+};
+
+enum limit {
+    LIMIT_STACK_DEPTH,
+    LIMIT_PROFILE_BYTES,
+    LIMIT_EXITED_THREADS,
+    LIMIT_QUEUE,
+    LIMIT_BLOCK_BYTES,
+    LIMIT_COUNT,
+};
+
+struct capture {
+    /* These never change. */
+    struct capture_setup setup;
+    struct name name;
+    struct trace_clock clock;
+    int64_t opened;
+    size_t label_bytes; /* as JSON */
+    GStringChunk *strings;
+    struct machine *machine;
+    struct ledger *ledger;
+
+    atomic_uint references;
+    struct open_buffer buffer;
+
+    pthread_mutex_t lock;
+    GPtrArray *streams;
+    GPtrArray *tracks; /* by thread index, with holes */
+    GPtrArray *merged_tracks;
+    GQueue exited_tracks; /* oldest first */
+    GPtrArray *subscribers;
+    GHashTable *missing;    /* from a dso to its struct missing_cost */
+    uint64_t charged_bytes; /* of the queued ones, to the budget */
+    bool is_closing;        /* its input is complete */
+    bool closed;            /* and the watermarks say so */
+    bool is_abandoned;
+    unsigned readers;   /* queries that hold tracks without the lock */
+    bool by_timestamps; /* every unit has them; settled by the first buffer */
+    struct byte_counts bytes;
+    uint64_t gaps[GAP_REASON_COUNT];
+    uint64_t limits_reached[LIMIT_COUNT];
+
+    int64_t sideband_watermark;
+    int64_t trace_watermark;
+    int64_t latest_horizon;
+    int64_t waived_through; /* the daemon has stopped waiting for anything up to here */
+    int64_t forgotten_before;
+
+    /* The sequencer's. */
+    int64_t sequenced_through;
+    bool has_ended_tracks;
+    GQueue stack_samples; /* by position, yet to be unwound */
+    bool is_unwinding;
+    int64_t general_loss_position;
+    unsigned losing_streams;
+    uint64_t runs_dealt;
+    uint64_t general_losses;
+    enum gap_reason general_loss_reason;
+
+    /* The scheduler's. */
+    GQueue ready_tracks;
+    GPtrArray *waiting_children;
+    size_t queued_steps;
+    uint64_t numbered_tracks;
+    size_t flow_bytes;
+    unsigned workers;      /* that the pool has been asked for */
+    unsigned busy_workers; /* of those, the ones with a job in hand */
+    unsigned waivers;      /* jobs that are to move `waived_through` */
+    unsigned tracks_owing_notice;
+    bool is_watched;
+    struct capture_progress watched;
+};
+
+static inline uint64_t capture_queued_bytes(const struct capture *capture)
+{
+    return capture->bytes.received - capture->bytes.decoded - capture->bytes.skipped;
+}
+
+static inline struct stream *capture_stream(const struct capture *capture, guint index)
+{
+    return capture->streams->pdata[index];
+}
+
+struct track *track_new(const struct capture *capture, const struct thread *thread);
+void track_free(struct capture *capture, struct track *track);
+
+/* NULL if it has none. */
+struct track *capture_find_track(const struct capture *capture, const struct thread *thread);
+
+/* Finds the thread's track, or else makes it. */
+struct track *capture_track(struct capture *capture, const struct thread *thread);
+
+/* Gives up one hold on the chunk. With the last, its bytes are accounted for. */
+void capture_release_chunk(struct capture *capture, struct chunk *chunk);
+
+void capture_apply_watermarks(struct capture *capture, const struct watermarks *watermarks);
+
+/* Ends a buffer whose last part never came. */
+void ingest_abandon_buffer(struct capture *capture);

@@ -1,0 +1,17 @@
+/* What every answer about a capture's threads is made of. Any thread may call. */
+#pragma once
+
+#include "daemon/capture/internal.h"
+
+/* The tracks that have executed something or been sampled, by tid. Hold the capture's lock. */
+GPtrArray *listing_tracks(const struct capture *capture);
+
+/* The track's newest name, or NULL. */
+const struct name *listing_comm(const struct capture *capture, const struct track *track);
+
+/* NULL if the name is. */
+const char *listing_text(const struct name *name);
+
+/* These return new values. An ID below 0 is null. */
+json_t *listing_id(int64_t id);
+json_t *listing_thread(const struct thread *thread, const struct name *comm);

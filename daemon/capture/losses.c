@@ -1,0 +1,160 @@
+#include "daemon/capture/losses.h"
+
+#include <string.h>
+
+void losses_begin(struct capture *capture, struct stream *stream, const struct chunk *chunk,
+                  enum gap_reason reason)
+{
+    struct stream_progress *progress = &stream->progress;
+    if (progress->losing)
+        return;
+    capture->losing_streams++;
+    progress->losing = true;
+    progress->loss_reason = reason;
+    progress->loss_tid = chunk->is_per_thread ? chunk->origin.tid : NO_ID;
+    progress->loss_is_sinks = reason == GAP_TRUNCATED && chunk->drainer && chunk->lost_before;
+    progress->accounted = MAX(progress->accounted, progress->last_dated);
+    /* The agent had said that it was complete up to there. */
+    if (!progress->flowing && chunk->origin.clock)
+        progress->accounted = MAX(progress->accounted, chunk->origin.buffer.since);
+    progress->loss_began = capture->runs_dealt;
+}
+
+static void hit_thread(struct capture *capture, const struct stream *stream, int32_t tid,
+                       int64_t position, enum gap_reason reason)
+{
+    struct moment moment = {position, position, position};
+    struct thread_view view =
+        machine_view_thread(capture->machine, tid, stream->unit.cpu, stream->index, &moment);
+    struct track *track = capture_track(capture, view.thread);
+    track->lost_trace = true;
+    track->loss_reason = reason;
+}
+
+/* Returns false if no switch record says who ran on the stream's CPU. */
+static bool hit_scheduled(struct capture *capture, const struct stream *stream, int64_t from,
+                          int64_t until, enum gap_reason reason)
+{
+    g_autoptr(GArray) turns = g_array_new(false, false, sizeof(struct turn));
+    bool is_known = machine_list_turns(capture->machine, stream->unit.cpu, from, until, turns);
+    for (guint i = 0; i < turns->len; i++) {
+        const struct turn *turn = &g_array_index(turns, struct turn, i);
+        hit_thread(capture, stream, turn->tid, MAX(turn->from, from), reason);
+    }
+    return is_known;
+}
+
+static bool share_sink(const struct stream *a, const struct stream *b)
+{
+    if (strcmp(a->sink, DEFAULT_SINK) != 0)
+        return strcmp(a->sink, b->sink) == 0;
+    return a->progress.sink_group == b->progress.sink_group;
+}
+
+/* Where sinks have no names, one CPU's trace in another's buffer shows that they share one. */
+static void learn_sink(struct capture *capture, const struct chunk *chunk)
+{
+    if (!chunk->drainer || share_sink(chunk->stream, chunk->drainer))
+        return;
+    uint32_t dissolved = chunk->stream->progress.sink_group;
+    for (guint i = 0; i < capture->streams->len; i++) {
+        struct stream_progress *progress = &capture_stream(capture, i)->progress;
+        if (progress->sink_group == dissolved)
+            progress->sink_group = chunk->drainer->progress.sink_group;
+    }
+}
+
+/* A sink that wraps can overwrite all of a CPU's trace, which leaves that stream no gap to show. */
+static void hit_silent_sharers(struct capture *capture, const struct stream *stream, int64_t from,
+                               int64_t until)
+{
+    for (guint i = 0; i < capture->streams->len; i++) {
+        const struct stream *other = capture_stream(capture, i);
+        const struct stream_progress *progress = &other->progress;
+        if (!progress->losing && !progress->flowing && share_sink(stream, other) &&
+            progress->last_run <= stream->progress.loss_began && progress->last_dated <= until)
+            hit_scheduled(capture, other, MAX(from, progress->last_dated), until, GAP_TRUNCATED);
+    }
+}
+
+/* The stream has shown nothing of the time from `accounted` to `until`. */
+static void hit_threads(struct capture *capture, struct stream *stream, int64_t until,
+                        enum gap_reason reason)
+{
+    struct stream_progress *progress = &stream->progress;
+    int64_t from = progress->accounted;
+    if (until < from)
+        return;
+    progress->accounted = until;
+    if (progress->losing && progress->loss_tid != NO_ID) {
+        hit_thread(capture, stream, progress->loss_tid, until, reason);
+        return;
+    }
+    if (progress->losing && progress->loss_is_sinks)
+        hit_silent_sharers(capture, stream, from, until);
+    if (hit_scheduled(capture, stream, from, until, reason))
+        return;
+    progress->general_losses++;
+    capture->general_losses++;
+    capture->general_loss_position = MAX(capture->general_loss_position, until);
+    capture->general_loss_reason = reason;
+}
+
+static void stop_losing(struct capture *capture, struct stream *stream)
+{
+    capture->losing_streams -= stream->progress.losing;
+    stream->progress.losing = false;
+}
+
+void losses_end(struct capture *capture, struct stream *stream, int64_t position)
+{
+    if (stream->progress.losing)
+        hit_threads(capture, stream, position, stream->progress.loss_reason);
+    stop_losing(capture, stream);
+}
+
+static void account_streams(struct capture *capture, int64_t position)
+{
+    for (guint i = 0; i < capture->streams->len; i++) {
+        struct stream *stream = capture_stream(capture, i);
+        struct stream_progress *progress = &stream->progress;
+        if (progress->losing) {
+            hit_threads(capture, stream, position, progress->loss_reason);
+        } else if (!stream->chunks.head && stream->watermark < position &&
+                   position <= capture->waived_through) {
+            progress->accounted =
+                MAX(progress->accounted, MAX(stream->watermark, progress->last_dated));
+            hit_threads(capture, stream, position, GAP_LATE);
+        }
+    }
+}
+
+bool losses_account_run(struct capture *capture, const struct chunk *chunk, struct track *track,
+                        const struct flow_slice *run, bool goes_straight_on,
+                        enum gap_reason *reason)
+{
+    learn_sink(capture, chunk);
+    chunk->stream->progress.last_run = ++capture->runs_dealt;
+    if (capture->losing_streams > 0 || run->position <= capture->waived_through)
+        account_streams(capture, run->position);
+    stop_losing(capture, chunk->stream);
+
+    /* An idle task is never on another CPU. */
+    uint64_t general_losses =
+        track->thread->tid == 0 ? chunk->stream->progress.general_losses : capture->general_losses;
+    /* A late run must neither build on newer frames nor leave older ones behind. */
+    bool late = run->position < chunk->late_before;
+    bool out_of_turn = late ? !(track->was_late && goes_straight_on) : track->was_late;
+    bool hit_by_general = track->losses_seen != general_losses;
+    bool ran_unseen =
+        !goes_straight_on && !track->knows_of_loss && (track->lost_trace || hit_by_general);
+    *reason = out_of_turn         ? GAP_LATE
+              : track->lost_trace ? track->loss_reason
+                                  : capture->general_loss_reason;
+    if (*reason == GAP_LATE && (out_of_turn || ran_unseen))
+        capture->gaps[GAP_LATE]++;
+    track->was_late = late;
+    track->lost_trace = false;
+    track->losses_seen = general_losses;
+    return out_of_turn || ran_unseen;
+}

@@ -1,0 +1,17 @@
+daemon_sources += files(
+  'capture.c',
+  'exits.c',
+  'forks.c',
+  'ingest.c',
+  'listing.c',
+  'losses.c',
+  'priorities.c',
+  'queries.c',
+  'scheduler.c',
+  'sequencer.c',
+  'splitter.c',
+  'stack_samples.c',
+  'status.c',
+  'steps.c',
+  'stream.c',
+)

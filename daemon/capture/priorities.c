@@ -1,0 +1,65 @@
+#include "daemon/capture/priorities.h"
+
+#include "daemon/capture/sequencer.h"
+
+enum {
+    FLOW_BYTES_PER_WORKER = 2 << 20,
+    MAX_TRACKS_PASSED_OVER = 16,
+    /* In chunks: how far a worker takes the stream that it last decoded ahead of the others. */
+    OWN_STREAM_LEAD = 3,
+};
+
+bool priorities_can_replay(const struct capture *capture)
+{
+    for (guint i = 0; capture->ready_tracks.length > 0 && i < capture->subscribers->len; i++) {
+        const struct subscriber *subscriber = capture->subscribers->pdata[i];
+        if (subscriber->lossless && subscriber_is_behind(subscriber))
+            return false;
+    }
+    return capture->ready_tracks.length > 0;
+}
+
+struct track *priorities_next_track(const struct capture *capture, bool can_decode)
+{
+    if (!priorities_can_replay(capture))
+        return NULL;
+    const GList *link = capture->ready_tracks.head;
+    for (unsigned i = 0; link && i < MAX_TRACKS_PASSED_OVER; link = link->next, i++) {
+        struct track *track = link->data;
+        if (!track->steps.head || !queued_step_is_anothers(track->steps.head->data))
+            return track;
+    }
+    return can_decode && !link ? NULL : g_queue_peek_head((GQueue *)&capture->ready_tracks);
+}
+
+static guint lead_of(const struct stream *stream)
+{
+    bool is_own = pthread_equal(stream->last_worker, pthread_self());
+    return stream->chunks_ahead + (is_own ? 0 : OWN_STREAM_LEAD);
+}
+
+/* The sequencer will miss first the stream that is least far ahead. */
+static bool is_more_urgent(const struct capture *capture, const struct stream *stream,
+                           const struct stream *other)
+{
+    if (lead_of(stream) != lead_of(other))
+        return lead_of(stream) < lead_of(other);
+    return order_precedes(sequencer_floor(capture, stream), sequencer_floor(capture, other));
+}
+
+struct chunk *priorities_next_chunk(const struct capture *capture)
+{
+    int64_t sideband = MAX(capture->sideband_watermark, capture->waived_through);
+    bool has_room =
+        capture->flow_bytes < (size_t)FLOW_BYTES_PER_WORKER * pool_size(capture->setup.pool);
+    if (!has_room && capture->queued_steps > 0)
+        return NULL;
+    struct chunk *best = NULL;
+    for (guint i = 0; i < capture->streams->len; i++) {
+        struct chunk *chunk = stream_next_decodable(capture_stream(capture, i), sideband);
+        if (chunk && (has_room || !chunk->link.prev) &&
+            (!best || is_more_urgent(capture, chunk->stream, best->stream)))
+            best = chunk;
+    }
+    return best;
+}

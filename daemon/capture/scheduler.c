@@ -1,0 +1,318 @@
+#include "daemon/capture/scheduler.h"
+
+#include "daemon/base/lock.h"
+#include "daemon/capture/exits.h"
+#include "daemon/capture/priorities.h"
+#include "daemon/capture/sequencer.h"
+#include "daemon/capture/stack_samples.h"
+#include "daemon/capture/steps.h"
+
+enum {
+    /* Whoever decodes a chunk replays it, so this spares one busy thread most changes of core. */
+    CHUNKS_PER_JOB = 4,
+};
+
+#define QUIET_HISTORY_NS (INT64_C(60) * 1000 * 1000 * 1000)
+
+/* Nothing can move until the agent says more. */
+static bool is_starved(const struct capture *capture)
+{
+    return capture->busy_workers == 0 && capture->waivers == 0 &&
+           capture->ready_tracks.length == 0 && !priorities_next_chunk(capture) &&
+           !stack_samples_are_due(capture);
+}
+
+static bool is_drained(const struct capture *capture)
+{
+    for (guint i = 0; i < capture->streams->len; i++) {
+        if (capture_stream(capture, i)->chunks.length > 0)
+            return false;
+    }
+    return capture->has_ended_tracks && capture->queued_steps == 0;
+}
+
+bool scheduler_is_full(const struct capture *capture)
+{
+    uint64_t queued = capture_queued_bytes(capture);
+    return queued >= capture->setup.settings.queue_limit ||
+           (queued > 0 && budget_is_spent(capture->setup.budget, RESOURCE_QUEUED_BYTES));
+}
+
+struct capture_progress scheduler_progress(const struct capture *capture)
+{
+    bool may_queue =
+        capture->setup.live || capture_queued_bytes(capture) < capture->setup.settings.queue_mark;
+    return (struct capture_progress){
+        /* If it is still starved at the limit, all that is queued is a buffer's unfinished end. */
+        .has_room = capture->setup.shed || (may_queue && !scheduler_is_full(capture)) ||
+                    is_starved(capture),
+        .is_finished = is_drained(capture) && is_starved(capture),
+    };
+}
+
+static void decode(struct capture *capture, struct chunk *next)
+{
+    struct chunk *chunks[CHUNKS_PER_JOB];
+    size_t limit = pool_size(capture->setup.pool) > 1 ? CHUNKS_PER_JOB : 1;
+    size_t count = 0;
+    do {
+        chunk_begin_decode(next);
+        chunks[count++] = next;
+        next = count < limit ? priorities_next_chunk(capture) : NULL;
+    } while (next && next->stream == chunks[0]->stream);
+
+    pthread_mutex_unlock(&capture->lock);
+    for (size_t i = 0; i < count; i++)
+        chunk_decode(chunks[i]);
+    pthread_mutex_lock(&capture->lock);
+
+    for (size_t i = 0; i < count; i++) {
+        chunk_end_decode(chunks[i]);
+        capture->flow_bytes += flow_size(chunks[i]->flow);
+        capture->limits_reached[LIMIT_BLOCK_BYTES] += chunks[i]->flow->lacked_blocks;
+    }
+}
+
+/* What a replay job leaves for the capture to take note of. */
+struct replay_result {
+    guint steps_done;
+    uint64_t instructions;
+    uint64_t overflows;
+    uint64_t refusals;
+    bool owes_notice;
+    uint64_t drop_gaps[2];
+};
+
+/* Without the capture's lock. */
+static struct replay_result replay_steps(struct track *track, const GQueue *steps,
+                                         const struct audience *audience)
+{
+    struct replay_result result = {0};
+    WITH_MUTEX(&track->replay_lock);
+    struct sampler *sampler = &track->replayer->sampler;
+    replayer_attach(track->replayer, audience);
+    for (const GList *link = steps->head; link; link = link->next, result.steps_done++) {
+        if (!replayer_step(track->replayer, &((struct queued_step *)link->data)->step))
+            break;
+    }
+    replayer_detach(track->replayer);
+    result.overflows = track->replayer->state.stack.overflows;
+    result.refusals = track->replayer->graph.refusals;
+    result.instructions = track->replayer->state.instructions;
+    result.owes_notice = sampler_owes_notice(sampler);
+    for (size_t i = 0; i < G_N_ELEMENTS(result.drop_gaps); i++) {
+        result.drop_gaps[i] = sampler->new_drop_gaps[i];
+        sampler->new_drop_gaps[i] = 0;
+    }
+    return result;
+}
+
+static void finish_replay(struct capture *capture, struct track *track, GQueue *steps,
+                          const struct replay_result *result)
+{
+    for (guint i = 0; i < result->steps_done; i++) {
+        struct queued_step *done = g_queue_pop_head_link(steps)->data;
+        if (done->chunk)
+            capture_release_chunk(capture, done->chunk);
+        step_clear(&done->step);
+        g_free(done);
+    }
+    while (steps->tail)
+        g_queue_push_head_link(&track->steps, g_queue_pop_tail_link(steps));
+    capture->queued_steps -= result->steps_done;
+    capture->gaps[GAP_OVERLOAD] += result->drop_gaps[0];
+    capture->gaps[GAP_SLOW_SUBSCRIBER] += result->drop_gaps[1];
+    capture->tracks_owing_notice += result->owes_notice - track->owes_notice;
+    track->owes_notice = result->owes_notice;
+    track->instructions = result->instructions;
+    capture->limits_reached[LIMIT_STACK_DEPTH] += result->overflows - track->overflows;
+    capture->limits_reached[LIMIT_PROFILE_BYTES] += result->refusals - track->refusals;
+    track->overflows = result->overflows;
+    track->refusals = result->refusals;
+    track->is_scheduled = false;
+    if (track->steps.length > 0)
+        steps_make_ready(capture, track);
+    steps_wake_children(capture);
+}
+
+static bool is_overloaded(const struct capture *capture)
+{
+    return capture->setup.live &&
+           capture_queued_bytes(capture) > capture->setup.settings.queue_mark;
+}
+
+static void replay(struct capture *capture, struct track *track)
+{
+    guint count = capture->subscribers->len;
+    g_autofree struct subscriber **subscribers = g_new(struct subscriber *, count);
+    for (guint i = 0; i < count; i++)
+        subscribers[i] = subscriber_retain(capture->subscribers->pdata[i]);
+    struct audience audience = {
+        .subscribers = subscribers,
+        .count = count,
+        .capture = &capture->name,
+        .ledger = capture->ledger,
+        .track = track->number,
+        .overloaded = is_overloaded(capture),
+        .final = is_drained(capture),
+    };
+    g_queue_unlink(&capture->ready_tracks, &track->ready_link);
+    GQueue steps = steps_take(track);
+
+    pthread_mutex_unlock(&capture->lock);
+    struct replay_result result = replay_steps(track, &steps, &audience);
+    for (guint i = 0; i < count; i++)
+        subscriber_release(subscribers[i]);
+    pthread_mutex_lock(&capture->lock);
+
+    finish_replay(capture, track, &steps, &result);
+    if (audience.overloaded && !is_overloaded(capture))
+        scheduler_send_notices(capture);
+}
+
+/* Does one job. If there are more, advancing asks the pool again, behind other captures. */
+static void work(void *argument)
+{
+    struct capture *capture = argument;
+    {
+        WITH_MUTEX(&capture->lock);
+        struct chunk *chunk = priorities_next_chunk(capture);
+        struct track *track = priorities_next_track(capture, chunk != NULL);
+        capture->busy_workers++;
+        if (track)
+            replay(capture, track);
+        else if (stack_samples_can_unwind(capture))
+            stack_samples_unwind(capture);
+        else if (chunk)
+            decode(capture, chunk);
+        capture->busy_workers--;
+        capture->workers--;
+        scheduler_advance(capture);
+    }
+    capture_release(capture);
+}
+
+struct waiver {
+    struct capture *capture;
+    int64_t through;
+};
+
+/* Any amount of sideband may be waiting, so it is applied without the capture's lock. */
+static void waive(void *argument)
+{
+    g_autofree struct waiver *waiver = argument;
+    struct capture *capture = waiver->capture;
+    machine_advance(capture->machine, waiver->through);
+    {
+        WITH_MUTEX(&capture->lock);
+        capture->waived_through = MAX(capture->waived_through, waiver->through);
+        capture->waivers--;
+        scheduler_advance(capture);
+    }
+    capture_release(capture);
+}
+
+void scheduler_waive_watermarks(struct capture *capture)
+{
+    struct waiver waiver = {capture_retain(capture), capture->latest_horizon};
+    capture->waivers++;
+    pool_run(capture->setup.pool, waive, g_memdup2(&waiver, sizeof waiver));
+}
+
+static void send_notices_of(struct capture *capture, const GPtrArray *tracks)
+{
+    for (guint i = 0; capture->tracks_owing_notice > 0 && i < tracks->len; i++) {
+        struct track *track = tracks->pdata[i];
+        if (track && track->owes_notice)
+            steps_make_ready(capture, track);
+    }
+}
+
+void scheduler_send_notices(struct capture *capture)
+{
+    send_notices_of(capture, capture->tracks);
+    send_notices_of(capture, capture->merged_tracks);
+}
+
+/* The earliest position that trace still to be decoded or sequenced can be from. */
+static int64_t oldest_needed(const struct capture *capture)
+{
+    bool has_own_times = capture->setup.clock && capture->by_timestamps;
+    const GList *sample = capture->stack_samples.head;
+    int64_t oldest = MAX(capture->sideband_watermark, capture->waived_through);
+    if (sample)
+        oldest = MIN(oldest, ((const struct stack_sample *)sample->data)->position);
+    for (guint i = 0; i < capture->streams->len; i++) {
+        const struct stream *stream = capture_stream(capture, i);
+        const struct chunk *chunk = stream->chunks.head ? stream->chunks.head->data : NULL;
+        int64_t complete = has_own_times ? stream->watermark : stream->last_buffer;
+        if (chunk)
+            complete = MIN(complete, chunk->origin.buffer.since);
+        if (stream->progress.losing || stream->progress.flowing)
+            complete = MIN(complete, MAX(stream->progress.accounted, stream->progress.last_dated));
+        /* A CPU that stays quiet must not keep all history for ever. */
+        if (!chunk && !stream->is_receiving && capture->setup.timed &&
+            capture->setup.settings.keeps_small)
+            complete =
+                MAX(complete, MAX(capture->waived_through, stream->watermark) - QUIET_HISTORY_NS);
+        oldest = MIN(oldest, complete);
+    }
+    return capture->is_unwinding ? capture->forgotten_before : oldest;
+}
+
+static void forget_history(struct capture *capture)
+{
+    int64_t oldest = oldest_needed(capture);
+    if (oldest > capture->forgotten_before && capture->streams->len > 0) {
+        capture->forgotten_before = oldest;
+        machine_forget(capture->machine, oldest);
+        exits_advance(capture, oldest);
+    }
+    exits_merge_oldest(capture);
+}
+
+static void charge_queue(struct capture *capture)
+{
+    uint64_t queued = capture_queued_bytes(capture);
+    if (queued > capture->charged_bytes)
+        budget_charge(capture->setup.budget, RESOURCE_QUEUED_BYTES,
+                      queued - capture->charged_bytes);
+    else
+        budget_give(capture->setup.budget, RESOURCE_QUEUED_BYTES, capture->charged_bytes - queued);
+    capture->charged_bytes = queued;
+}
+
+static void notify_watcher(struct capture *capture)
+{
+    struct capture_progress now = scheduler_progress(capture);
+    if (now.has_room == capture->watched.has_room &&
+        now.is_finished == capture->watched.is_finished)
+        return;
+    capture->is_watched = false;
+    capture->setup.on_progress(capture->setup.context, capture->setup.id);
+}
+
+void scheduler_advance(struct capture *capture)
+{
+    if (capture->is_abandoned)
+        return;
+    sequencer_advance(capture);
+    charge_queue(capture);
+    if (scheduler_is_full(capture) && is_starved(capture) &&
+        capture->waived_through < capture->latest_horizon) {
+        capture->limits_reached[LIMIT_QUEUE]++;
+        scheduler_waive_watermarks(capture);
+    }
+    if (capture->tracks_owing_notice > 0 && is_drained(capture))
+        scheduler_send_notices(capture);
+    forget_history(capture);
+
+    unsigned jobs = (priorities_can_replay(capture) ? capture->ready_tracks.length : 0) +
+                    (priorities_next_chunk(capture) ? capture->busy_workers + 2 : 0) +
+                    stack_samples_can_unwind(capture);
+    unsigned wanted = MIN(capture->busy_workers + jobs, pool_size(capture->setup.pool));
+    for (; capture->workers < wanted; capture->workers++)
+        pool_run(capture->setup.pool, work, capture_retain(capture));
+    if (capture->is_watched)
+        notify_watcher(capture);
+}

@@ -1,0 +1,20 @@
+daemon_main = files('main.c')
+
+# Each folder adds to these.
+daemon_sources = []
+daemon_dependencies = [proto, threads]
+
+subdir('base')
+subdir('image')
+subdir('names')
+subdir('machine')
+subdir('flow')
+subdir('decode')
+subdir('replay')
+subdir('capture')
+subdir('server')
+
+daemon = declare_dependency(
+  link_with: static_library('daemon', daemon_sources, dependencies: daemon_dependencies),
+  dependencies: daemon_dependencies,
+)

@@ -1,0 +1,38 @@
+/* What catalog.c and eviction.c share. For the event loop, unless it says otherwise. */
+#pragma once
+
+#include "daemon/server/catalog.h"
+
+struct catalog {
+    const struct peer_host *host;
+    GPtrArray *entries; /* oldest first */
+    GPtrArray *followers;
+    GHashTable *dropped; /* the owners of the captures that are yet to be freed, by id */
+    uint64_t last_id;
+};
+
+/* From any thread to the loop, about a capture. */
+struct note {
+    struct catalog *catalog;
+    uint64_t id;
+};
+
+static inline struct entry *entry_at(const struct catalog *catalog, guint index)
+{
+    return catalog->entries->pdata[index];
+}
+
+/* NULL if there is none. */
+struct entry *catalog_find(const struct catalog *catalog, uint64_t id);
+
+/* Frees an entry that has left the list. A worker frees its capture. */
+void eviction_free_entry(void *pointer);
+
+/* A capture's `on_freed`, for any thread. The context is the catalog. */
+void eviction_note_freed(void *context, uint64_t id);
+
+/* It is the user's own capture that goes, so that nobody can push out another's. */
+bool eviction_drop_oldest(struct catalog *catalog, const struct identity *owner);
+
+/* Decoding and replay cannot wait for room, so closed captures give way before it runs out. */
+void eviction_keep_headroom(struct catalog *catalog, const struct identity *owner);

@@ -1,0 +1,51 @@
+/* The daemon's settings. conf/auxtraced.conf explains each. For the event loop. */
+#pragma once
+
+#include "daemon/base/budget.h"
+
+#include <sys/types.h>
+
+#define CONFIG_MAX_WORKERS 1024
+#define CONFIG_NO_GROUP ((gid_t)-1)
+
+struct config {
+    char *socket;
+    uint64_t socket_mode;
+    gid_t group;      /* whose members see every capture */
+    uint64_t workers; /* 0 for one on each CPU */
+    bool opencsd_only;
+    bool is_private;
+
+    /* In milliseconds; 0 for never. */
+    uint64_t silence;
+    uint64_t stall;
+    uint64_t retention;
+    uint64_t drain;
+
+    uint64_t message_size;
+    uint64_t message_depth;
+    uint64_t queue_mark;
+    uint64_t queue_limit;
+    uint64_t backlog;
+    uint64_t stack_depth;
+    uint64_t exited_threads;
+    uint64_t user[RESOURCE_COUNT];
+    uint64_t overall[RESOURCE_COUNT];
+};
+
+/* What the command line says. It wins over the file. Strings that were not given are NULL. */
+struct config_source {
+    char *path; /* without one, the default file is read if it is there */
+    char *socket;
+    char *workers;
+    char *decoder;
+    bool is_private;    /* no file, no limits and no timers */
+    bool exits_at_once; /* the process ends with the last connection, and frees nothing */
+};
+
+/* The error names the file and the line, or the flag; a flag's is in G_OPTION_ERROR's domain. */
+struct config *config_load(const struct config_source *source, GError **error);
+void config_free(struct config *config);
+
+/* Every key and its value, as a file that means the same. The caller frees it. */
+char *config_describe(const struct config *config);

@@ -1,0 +1,26 @@
+daemon_sources += files(
+  'catalog.c',
+  'config.c',
+  'eviction.c',
+  'methods/dispatch.c',
+  'methods/fields.c',
+  'methods/images.c',
+  'methods/lifecycle.c',
+  'methods/observe.c',
+  'methods/queries.c',
+  'methods/sideband.c',
+  'methods/stack_samples.c',
+  'methods/subscribe.c',
+  'methods/trace.c',
+  'methods/types.c',
+  'server.c',
+  'transport/inbox.c',
+  'transport/listener.c',
+  'transport/mailbox.c',
+  'transport/outbox.c',
+  'transport/peer.c',
+  'transport/request.c',
+  'users.c',
+)
+
+daemon_dependencies += [inih, dependency('libevent_core'), dependency('libsystemd')]

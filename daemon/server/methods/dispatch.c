@@ -1,0 +1,104 @@
+/* Finds a call's method, and serves org.varlink.service. */
+#include "build_config.h"
+#include "daemon/server/methods/types.h"
+#include "proto/interface_text.h"
+
+#include <string.h>
+
+#define SERVICE "org.varlink.service"
+
+static const char service_text[] =
+    "# What every Varlink service offers.\n"
+    "interface " SERVICE "\n\n"
+    "method GetInfo() -> (vendor: string, product: string, version: string, url: string, "
+    "interfaces: []string)\n\n"
+    "method GetInterfaceDescription(interface: string) -> (description: string)\n\n"
+    "error InterfaceNotFound(interface: string)\n"
+    "error MethodNotFound(method: string)\n"
+    "error MethodNotImplemented(method: string)\n"
+    "error InvalidParameter(parameter: string)\n"
+    "error ExpectedMore()\n";
+
+static const char *description_of(const char *interface)
+{
+    if (strcmp(interface, SERVICE) == 0)
+        return service_text;
+    return strcmp(interface, WIRE_INTERFACE) == 0 ? INTERFACE_TEXT : NULL;
+}
+
+static bool get_info(struct catalog *catalog G_GNUC_UNUSED, struct call *call,
+                     struct fields *fields)
+{
+    if (!fields_finish(fields))
+        return false;
+    call_reply(call, json_pack("{ss ss ss ss s[ss]}", "vendor", "The auxtraced project", "product",
+                               "auxtraced", "version", AUXTRACE_VERSION, "url", "", "interfaces",
+                               SERVICE, WIRE_INTERFACE));
+    return true;
+}
+
+static void refuse_interface(struct call *call, const char *interface)
+{
+    call_fail_as(call, SERVICE ".InterfaceNotFound", json_pack("{ss}", "interface", interface));
+}
+
+static bool get_description(struct catalog *catalog G_GNUC_UNUSED, struct call *call,
+                            struct fields *fields)
+{
+    const char *interface = fields_string(fields, "interface", REQUIRED, MAX_NAME_SIZE);
+    if (!fields_finish(fields))
+        return false;
+    if (description_of(interface))
+        call_reply(call, json_pack("{ss}", "description", description_of(interface)));
+    else
+        refuse_interface(call, interface);
+    return true;
+}
+
+static const struct {
+    const char *name;
+    method *run;
+    bool needs_more;
+} methods[] = {
+    {WIRE_INTERFACE ".AddAux", method_add_aux, false},
+    {WIRE_INTERFACE ".AddAuxBatch", method_add_aux_batch, false},
+    {WIRE_INTERFACE ".AddSideband", method_add_sideband, false},
+    {WIRE_INTERFACE ".SetWatermarks", method_set_watermarks, false},
+    {WIRE_INTERFACE ".OpenCapture", method_open_capture, false},
+    {WIRE_INTERFACE ".AddUnits", method_add_units, false},
+    {WIRE_INTERFACE ".AddImage", method_add_image, false},
+    {WIRE_INTERFACE ".CloseCapture", method_close_capture, false},
+    {WIRE_INTERFACE ".Subscribe", method_subscribe, true},
+    {WIRE_INTERFACE ".GetStacks", method_get_stacks, false},
+    {WIRE_INTERFACE ".GetProfile", method_get_profile, false},
+    {WIRE_INTERFACE ".Observe", method_observe, true},
+    {WIRE_INTERFACE ".AddStackSamples", method_add_stack_samples, false},
+    {WIRE_INTERFACE ".GetStatus", method_get_status, false},
+    {SERVICE ".GetInfo", get_info, false},
+    {SERVICE ".GetInterfaceDescription", get_description, false},
+};
+
+static void refuse_method(struct call *call)
+{
+    const char *dot = strrchr(call->method, '.');
+    g_autofree char *interface = g_strndup(call->method, dot ? (size_t)(dot - call->method) : 0);
+    if (dot && !description_of(interface))
+        refuse_interface(call, interface);
+    else
+        call_fail_as(call, SERVICE ".MethodNotFound", json_pack("{ss}", "method", call->method));
+}
+
+void methods_dispatch(struct catalog *catalog, struct call *call)
+{
+    size_t i = 0;
+    while (i < G_N_ELEMENTS(methods) && strcmp(methods[i].name, call->method) != 0)
+        i++;
+    GError *error = NULL;
+    struct fields fields = fields_of(call->parameters, &error);
+    if (i == G_N_ELEMENTS(methods))
+        refuse_method(call);
+    else if (methods[i].needs_more && !call->more)
+        call_fail_as(call, SERVICE ".ExpectedMore", json_object());
+    else if (!methods[i].run(catalog, call, &fields))
+        call_fail(call, error);
+}

@@ -1,0 +1,117 @@
+/* AddImage. All of it but finding the capture is a worker's. */
+#include "daemon/base/fault.h"
+#include "daemon/image/elf_file.h"
+#include "daemon/image/functions.h"
+#include "daemon/image/registry.h"
+#include "daemon/image/symbols.h"
+#include "daemon/server/methods/types.h"
+
+/* What the call says that the image is made of. */
+struct upload {
+    bool is_raw;
+    bool has_bytes;
+    bool has_debug;
+    struct blob bytes;
+    struct blob debug;
+    struct candidates *symbols;
+};
+
+/* Without code, the last symbol has nowhere to end but the end of all addresses. */
+static void read_symbols(struct fields *fields, struct candidates *symbols)
+{
+    struct fields list = fields_array(fields, "symbols", OPTIONAL);
+    while (fields_next(&list)) {
+        struct fields object = fields_object(&list, NULL, REQUIRED);
+        struct candidate symbol = {.name = fields_string(&object, "name", REQUIRED, SIZE_MAX)};
+        int64_t offset = fields_number(&object, "offset", REQUIRED, INT64_MAX);
+        int64_t size = fields_number(&object, "size", OPTIONAL, INT64_MAX);
+        symbol.offset = symbol.address = (uint64_t)offset;
+        symbol.size = (uint64_t)MAX(size, 0);
+        symbol.room = UINT64_MAX - symbol.offset;
+        if (fields_finish(&object) && symbol.name[0] && !candidates_add(symbols, symbol, ""))
+            return;
+    }
+}
+
+static void confine_symbols(GArray *symbols, uint64_t size)
+{
+    guint kept = 0;
+    for (guint i = 0; i < symbols->len; i++) {
+        struct candidate symbol = g_array_index(symbols, struct candidate, i);
+        symbol.room = size - symbol.offset;
+        if (symbol.offset < size)
+            g_array_index(symbols, struct candidate, kept++) = symbol;
+    }
+    g_array_set_size(symbols, kept);
+}
+
+static struct image *load_raw(const struct upload *upload, struct loan *loan, GError **error)
+{
+    if (upload->bytes.size > IMAGE_MAX_CODE) {
+        g_set_error(error, FAULT, FAULT_LIMIT_EXCEEDED, "raw memory may be 2 GiB at most");
+        return NULL;
+    }
+    size_t size = 0;
+    loan_take(loan, upload->bytes.size);
+    uint8_t *bytes = loan_check(loan, error) ? blob_read(&upload->bytes, &size, error) : NULL;
+    if (!bytes)
+        return NULL;
+    struct image *image = image_new_raw(bytes, size);
+    if (size > 0)
+        confine_symbols(upload->symbols->list, size);
+    symbols_settle(image, upload->symbols);
+    functions_settle(image, NULL);
+    if (!loan_check(loan, error))
+        g_clear_pointer(&image, image_free);
+    return image;
+}
+
+/* Returns a reference from the registry. */
+static struct image *obtain(const struct upload *upload, const char *key, struct loan *loan,
+                            GError **error)
+{
+    if (!upload->has_bytes) {
+        struct image *image = registry_recall(loan->budget, key);
+        if (!image)
+            g_set_error(error, FAULT, FAULT_NO_SUCH_IMAGE, "you have no image with that key");
+        return image;
+    }
+    const struct blob *debug = upload->has_debug ? &upload->debug : NULL;
+    struct image *image = upload->is_raw ? load_raw(upload, loan, error)
+                                         : elf_file_load(&upload->bytes, debug, loan, error);
+    loan_repay(loan);
+    image = image ? registry_share(image, loan->budget, error) : NULL;
+    if (image && key)
+        registry_remember(image, loan->budget, key);
+    return image;
+}
+
+static bool add_image(struct call *call, GError **error)
+{
+    static const char *const formats[] = {"elf", "raw", NULL};
+    struct machine *machine = capture_machine(call->context);
+    g_auto(Loan) loan = {.budget = machine_budget(machine)};
+    g_auto(Candidates) symbols = candidates_new(&loan);
+    struct fields fields = fields_of_feed(call, error);
+    const char *path = fields_string(&fields, "path", REQUIRED, MAX_PATH_SIZE);
+    const char *key = fields_string(&fields, "key", OPTIONAL, MAX_PATH_SIZE);
+    g_autofree char *build_id = read_build_id(&fields);
+    struct upload upload = {.symbols = &symbols};
+    upload.is_raw = fields_choice(&fields, "format", OPTIONAL, formats);
+    upload.has_bytes = read_bytes(call, &fields, "bytes", key ? OPTIONAL : REQUIRED, &upload.bytes);
+    upload.has_debug = read_bytes(call, &fields, "debug", OPTIONAL, &upload.debug);
+    if (upload.has_debug && (upload.is_raw || !upload.has_bytes))
+        fields_refuse(&fields, "debug", "goes with the bytes of an ELF file");
+    if (fields_has(&fields, "symbols") && (!upload.is_raw || !upload.has_bytes))
+        fields_refuse(&fields, "symbols", "go with raw bytes");
+    read_symbols(&fields, &symbols);
+    if (!fields_finish(&fields))
+        return false;
+    struct image *image = obtain(&upload, key, &loan, error);
+    return image && machine_add_image(machine, path, build_id, image, error);
+}
+
+bool method_add_image(struct catalog *catalog, struct call *call, struct fields *fields)
+{
+    return feed_on_worker(catalog, call, fields, add_image);
+}

@@ -1,0 +1,116 @@
+/* The calls that open a capture, declare its units, and close it. */
+#include "daemon/server/methods/types.h"
+
+#include <string.h>
+
+enum {
+    MAX_LABELS = 64,
+    MAX_LABEL_SIZE = 4096,
+};
+
+static json_t *read_labels(struct fields *fields)
+{
+    struct fields labels = fields_object(fields, "labels", OPTIONAL);
+    json_t *object = (json_t *)labels.json;
+    if (json_object_size(object) > MAX_LABELS)
+        fields_refuse(fields, "labels", "may have %d entries at most", MAX_LABELS);
+    for (void *at = json_object_iter(object); at && !*fields->error;
+         at = json_object_iter_next(object, at)) {
+        const char *key = json_object_iter_key(at);
+        fields_string(&labels, key, REQUIRED, MAX_LABEL_SIZE);
+        if (!*key || strlen(key) > MAX_NAME_SIZE)
+            fields_refuse(fields, "labels", "a key must have 1 to %d bytes", MAX_NAME_SIZE);
+    }
+    return object ? json_incref(object) : json_object();
+}
+
+static bool read_clock(struct fields *fields, struct trace_clock *clock)
+{
+    struct fields object = fields_object(fields, "clock", OPTIONAL);
+    clock->shift = fields_hex(&object, "shift", REQUIRED);
+    clock->mult = fields_hex(&object, "mult", REQUIRED);
+    clock->zero = fields_hex(&object, "zero", REQUIRED);
+    clock->cycles = fields_hex(&object, "cycles", OPTIONAL);
+    clock->mask = fields_hex(&object, "mask", OPTIONAL);
+    if (!fields_has(&object, "mask"))
+        clock->mask = UINT64_MAX;
+    if (clock->shift >= 64)
+        fields_refuse(&object, "shift", "must be below 0x40");
+    fields_finish(&object);
+    return object.json != NULL;
+}
+
+bool method_open_capture(struct catalog *catalog, struct call *call, struct fields *fields)
+{
+    struct capture_setup setup = {.name = fields_string(fields, "name", REQUIRED, MAX_NAME_SIZE)};
+    if (setup.name && !*setup.name)
+        fields_refuse(fields, "name", "is empty");
+    g_autoptr(json_t) labels = setup.labels = read_labels(fields);
+    setup.live = fields_bool(fields, "live", false);
+    setup.shed = fields_bool(fields, "shed", false);
+    setup.timed = fields_bool(fields, "timed", true);
+    setup.ignore_timestamps = fields_bool(fields, "ignore_timestamps", false);
+    struct trace_clock clock;
+    setup.clock = read_clock(fields, &clock) && !setup.ignore_timestamps ? &clock : NULL;
+    if (setup.clock && !setup.timed)
+        fields_refuse(fields, "clock", "needs a capture that is timed");
+    if (!fields_finish(fields))
+        return false;
+    const struct entry *entry = catalog_open(catalog, call->peer, &setup, fields->error);
+    if (entry)
+        call_reply(call, json_pack("{sI}", "id", (json_int_t)entry->id));
+    return entry != NULL;
+}
+
+static uint32_t read_register(struct fields *registers, const char *name, bool needed)
+{
+    return (uint32_t)fields_hex(registers, name, needed ? REQUIRED : OPTIONAL);
+}
+
+static struct named_unit read_unit(struct fields *list)
+{
+    struct fields object = fields_object(list, NULL, REQUIRED);
+    struct unit unit = {.protocol = fields_choice(&object, "protocol", REQUIRED, protocol_names)};
+    unit.profile = fields_choice(&object, "profile", OPTIONAL, profile_names);
+    unit.cpu = read_cpu(&object, OPTIONAL);
+    unit.trace_id = (uint8_t)fields_number(&object, "trace_id", REQUIRED, MAX_TRACE_ID);
+    const char *sink = fields_string(&object, "sink", OPTIONAL, MAX_NAME_SIZE);
+    struct fields registers = fields_object(&object, "registers", REQUIRED);
+    bool etm4 = unit_speaks_etm4(&unit);
+    unit.etmcr = read_register(&registers, "ETMCR", !etm4);
+    unit.etmidr = read_register(&registers, "ETMIDR", !etm4);
+    unit.etmccer = read_register(&registers, "ETMCCER", !etm4);
+    unit.trcconfigr = read_register(&registers, "TRCCONFIGR", etm4);
+    unit.trcidr0 = read_register(&registers, "TRCIDR0", etm4);
+    unit.trcidr1 = read_register(&registers, "TRCIDR1", etm4);
+    unit.trcidr2 = read_register(&registers, "TRCIDR2", etm4);
+    unit.trcidr8 = read_register(&registers, "TRCIDR8", false);
+    unit.trcdevarch = read_register(&registers, "TRCDEVARCH", unit.protocol == PROTOCOL_ETE);
+    fields_finish(&object);
+    return (struct named_unit){sink ? sink : DEFAULT_SINK, unit};
+}
+
+bool method_add_units(struct catalog *catalog, struct call *call, struct fields *fields)
+{
+    struct entry *entry = read_fed_capture(catalog, call, fields);
+    g_autoptr(GArray) units = g_array_new(false, false, sizeof(struct named_unit));
+    struct fields list = fields_short_array(fields, "units", REQUIRED, MACHINE_MAX_CPUS);
+    while (fields_next(&list)) {
+        struct named_unit unit = read_unit(&list);
+        g_array_append_val(units, unit);
+    }
+    if (!fields_finish(fields) ||
+        !capture_add_units(entry->capture, (const void *)units->data, units->len, fields->error))
+        return false;
+    call_reply(call, NULL);
+    return true;
+}
+
+bool method_close_capture(struct catalog *catalog, struct call *call, struct fields *fields)
+{
+    struct entry *entry = read_fed_capture(catalog, call, fields);
+    if (!fields_finish(fields))
+        return false;
+    catalog_close(entry, call);
+    return true;
+}

@@ -1,0 +1,31 @@
+/*
+ * The methods of the interface file. Each runs on the event loop, and either takes the call, which
+ * it ends now or later, or fails and leaves the call to be ended with the error.
+ */
+#pragma once
+
+#include "daemon/server/catalog.h"
+#include "daemon/server/methods/fields.h"
+
+typedef bool method(struct catalog *catalog, struct call *call, struct fields *fields);
+
+/* Ends the call, now or later. */
+void methods_dispatch(struct catalog *catalog, struct call *call);
+
+method method_open_capture;
+method method_add_units;
+method method_add_sideband;
+method method_add_image;
+method method_add_stack_samples;
+method method_add_aux;
+method method_add_aux_batch;
+method method_set_watermarks;
+method method_close_capture;
+method method_subscribe;
+method method_get_stacks;
+method method_get_profile;
+method method_observe;
+method method_get_status;
+
+/* Ends the subscription that the call is, if it has stalled or lost a sample for its size. */
+void subscription_check(struct call *call);

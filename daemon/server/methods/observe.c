@@ -1,0 +1,85 @@
+/* Observe: watches a capture until it closes, and then answers from the history that was kept. */
+#include "daemon/capture/queries.h"
+#include "daemon/capture/status.h"
+#include "daemon/server/methods/types.h"
+
+struct observer {
+    struct subscriber subscriber; /* first, so that its pointer is the observer's */
+    struct question question;
+    struct call *call;
+    struct catalog *catalog;
+    struct follower follower;
+    struct capture *capture; /* once it has closed */
+};
+
+static void destroy(struct subscriber *subscriber)
+{
+    filter_clear(&subscriber->filter);
+    g_free(subscriber);
+}
+
+static void on_hang_up(struct call *call)
+{
+    struct observer *observer = call->context;
+    catalog_unfollow(observer->catalog, &observer->follower);
+    subscriber_release(&observer->subscriber);
+    call_reply(call, NULL);
+}
+
+static bool answer(struct call *call, GError **error)
+{
+    struct observer *observer = call->context;
+    size_t max_size = observer->question.wishes.max_size = call_reply_room(call);
+    GString *reply = g_string_new("\"status\":");
+    g_autoptr(json_t) status = capture_status(observer->capture, NULL);
+    wire_append(reply, status);
+    if (observer->subscriber.observes == OBSERVES_STACKS) {
+        capture_append_stacks(observer->capture, &observer->question,
+                              g_string_append(reply, ",\"stacks\":["));
+        g_string_append_c(reply, ']');
+    } else {
+        capture_append_profile(observer->capture, &observer->question,
+                               g_string_append(reply, ",\"profile\":"));
+    }
+    capture_release(observer->capture);
+    subscriber_release(&observer->subscriber);
+    return call_prepare_text_reply(call, reply, max_size, error);
+}
+
+static void on_finished(struct follower *follower, struct entry *entry)
+{
+    struct observer *observer = (struct observer *)follower->subscriber;
+    observer->capture = capture_retain(entry->capture);
+    catalog_unfollow(observer->catalog, follower);
+    call_on_worker(observer->call, answer, call_conclude);
+}
+
+bool method_observe(struct catalog *catalog, struct call *call, struct fields *fields)
+{
+    struct observer *observer = g_new0(struct observer, 1);
+    struct subscriber *subscriber = &observer->subscriber;
+    subscriber_init(subscriber, call->peer->identity.budget, NULL, destroy);
+    const char *name = fields_string(fields, "capture", REQUIRED, MAX_NAME_SIZE);
+    subscriber->filter = read_filter(fields);
+    subscriber->stacks_at = fields_number(fields, "stacks_at", OPTIONAL, INT64_MAX);
+    subscriber->observes = subscriber->stacks_at >= 0 ? OBSERVES_STACKS : OBSERVES_PROFILE;
+    if (subscriber->stacks_at >= 0 && subscriber->filter.limits_time)
+        fields_refuse(fields, "stacks_at", "cannot be given together with a filter of time");
+    observer->question =
+        (struct question){read_profile_parts(fields), subscriber->id, subscriber->stacks_at};
+    observer->question.wishes.filter = &subscriber->filter;
+    observer->question.wishes.naming = read_naming(fields);
+    if (!fields_finish(fields)) {
+        subscriber_release(subscriber);
+        return false;
+    }
+    observer->call = call;
+    observer->catalog = catalog;
+    observer->follower =
+        (struct follower){call->peer->identity, name, subscriber, on_finished, NULL};
+    call->context = observer;
+    call->on_hang_up = on_hang_up;
+    call_continue(call, json_object());
+    catalog_follow(catalog, &observer->follower);
+    return true;
+}

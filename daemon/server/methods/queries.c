@@ -1,0 +1,134 @@
+/* The calls that ask how things stand now. */
+#include "daemon/capture/queries.h"
+#include "daemon/base/fault.h"
+#include "daemon/capture/status.h"
+#include "daemon/server/methods/types.h"
+
+enum {
+    MAX_STATUS_ROWS_ON_LOOP = 5000
+};
+
+struct query {
+    GPtrArray *captures; /* retained, since retention may drop them meanwhile */
+    struct filter filter;
+    struct question question;
+};
+
+static void release_capture(void *capture)
+{
+    capture_release(capture);
+}
+
+static void free_query(struct query *query)
+{
+    g_ptr_array_unref(query->captures);
+    filter_clear(&query->filter);
+    g_free(query);
+}
+
+static void conclude(struct call *call, GError *error)
+{
+    free_query(call->context);
+    call_conclude(call, error);
+}
+
+/* Reads what every query takes, and checks the whole request. */
+static struct query *read_query(const struct catalog *catalog, const struct call *call,
+                                struct fields *fields)
+{
+    struct query *query = g_new0(struct query, 1);
+    query->captures = g_ptr_array_new_with_free_func(release_capture);
+    const char *name = fields_string(fields, "capture", OPTIONAL, MAX_NAME_SIZE);
+    query->filter = read_filter(fields);
+    if (fields_finish(fields) && query->filter.limits_time)
+        g_set_error(fields->error, FAULT, FAULT_NEEDS_HISTORY,
+                    "filter.time_from: the daemon keeps no history to pick a time from");
+    g_autoptr(GPtrArray) entries =
+        *fields->error ? NULL : catalog_select(catalog, &call->peer->identity, name, fields->error);
+    if (!entries) {
+        free_query(query);
+        return NULL;
+    }
+    for (guint i = 0; i < entries->len; i++)
+        g_ptr_array_add(query->captures,
+                        capture_retain(((struct entry *)entries->pdata[i])->capture));
+    return query;
+}
+
+static bool list_stacks(struct call *call, GError **error)
+{
+    const struct query *query = call->context;
+    GString *reply = g_string_new("\"stacks\":[");
+    for (guint i = 0; i < query->captures->len; i++)
+        capture_append_stacks(query->captures->pdata[i], &query->question, reply);
+    return call_prepare_text_reply(call, g_string_append_c(reply, ']'),
+                                   query->question.wishes.max_size, error);
+}
+
+static bool list_profiles(struct call *call, GError **error)
+{
+    const struct query *query = call->context;
+    if (query->filter.cpus)
+        return FAIL(error, FAULT_NEEDS_HISTORY,
+                    "filter.cpus: a profile does not keep which CPU ran what");
+    GString *reply = g_string_new("\"profiles\":[");
+    for (guint i = 0; i < query->captures->len; i++) {
+        if (i > 0)
+            g_string_append_c(reply, ',');
+        capture_append_profile(query->captures->pdata[i], &query->question, reply);
+    }
+    return call_prepare_text_reply(call, g_string_append_c(reply, ']'),
+                                   query->question.wishes.max_size, error);
+}
+
+static bool ask(struct catalog *catalog, struct call *call, struct fields *fields,
+                struct profile_wishes wishes, bool (*answer)(struct call *, GError **))
+{
+    wishes.naming = read_naming(fields);
+    struct query *query = call->context = read_query(catalog, call, fields);
+    if (!query)
+        return false;
+    wishes.filter = &query->filter;
+    wishes.max_size = call_reply_room(call);
+    query->question.wishes = wishes;
+    call_on_worker(call, answer, conclude);
+    return true;
+}
+
+bool method_get_stacks(struct catalog *catalog, struct call *call, struct fields *fields)
+{
+    return ask(catalog, call, fields, (struct profile_wishes){0}, list_stacks);
+}
+
+bool method_get_profile(struct catalog *catalog, struct call *call, struct fields *fields)
+{
+    return ask(catalog, call, fields, read_profile_parts(fields), list_profiles);
+}
+
+static bool list_statuses(struct call *call, GError **error G_GNUC_UNUSED)
+{
+    const struct query *query = call->context;
+    json_t *captures = json_array();
+    for (guint i = 0; i < query->captures->len; i++)
+        json_array_append_new(captures, capture_status(query->captures->pdata[i], &query->filter));
+    call_prepare_reply(call, json_pack("{so}", "captures", captures));
+    return true;
+}
+
+/* A short answer is made on the loop, so that it comes however busy the workers are. */
+bool method_get_status(struct catalog *catalog, struct call *call, struct fields *fields)
+{
+    struct query *query = call->context = read_query(catalog, call, fields);
+    if (!query)
+        return false;
+    size_t rows = 0;
+    for (guint i = 0; i < query->captures->len; i++)
+        rows += capture_status_rows(query->captures->pdata[i]);
+    if (rows > MAX_STATUS_ROWS_ON_LOOP) {
+        call_on_worker(call, list_statuses, conclude);
+        return true;
+    }
+    list_statuses(call, NULL);
+    conclude(call, NULL);
+    return true;
+}

@@ -1,0 +1,177 @@
+/* Subscribe: carries samples from workers to a client's socket. */
+#include "daemon/base/fault.h"
+#include "daemon/base/log.h"
+#include "daemon/server/methods/types.h"
+
+#include <inttypes.h>
+
+enum {
+    /* A lossless subscriber loses nothing by a short queue, and its samples stay in the cache. */
+    LOSSLESS_BACKLOG = 1 << 20,
+    /* Only a sample with thousands of long names makes a longer one. */
+    MAX_ASSURED_BATCH = 1 << 20,
+};
+
+struct subscription {
+    struct subscriber subscriber; /* first, so that its pointer is the subscription's */
+    struct outbox *outbox;
+    struct mailbox *mailbox;
+    atomic_bool wake_is_posted;
+    atomic_bool is_overrun; /* a batch found no room, so it must end */
+
+    /* These are the event loop's. */
+    struct call *call; /* NULL once it has ended */
+    struct catalog *catalog;
+    struct follower follower;
+};
+
+static void wake_captures(void *context)
+{
+    struct subscription *subscription = context;
+    subscription->wake_is_posted = false;
+    if (subscription->call)
+        catalog_wake(subscription->catalog, &subscription->follower);
+    subscriber_release(&subscription->subscriber);
+}
+
+static void on_batch_done(void *context, bool written)
+{
+    struct batch *batch = context;
+    struct subscription *subscription = (struct subscription *)batch->subscriber;
+    if (batch_settle(batch, written) && !atomic_exchange(&subscription->wake_is_posted, true))
+        mailbox_post(subscription->mailbox, wake_captures,
+                     subscriber_retain(&subscription->subscriber));
+    batch_free(batch);
+}
+
+/* Every subscriber that is not behind gets its next sample, however large, up to this point. */
+static bool overruns(const struct batch *batch)
+{
+    const struct budget *budget = batch->subscriber->budget;
+    return batch->size > MAX_ASSURED_BATCH &&
+           budget->used[RESOURCE_BACKLOG_BYTES] / 2 > budget->limits[RESOURCE_BACKLOG_BYTES];
+}
+
+static void deliver(struct batch *batch)
+{
+    struct subscription *subscription = (struct subscription *)batch->subscriber;
+    if (subscription->is_overrun || overruns(batch)) {
+        subscription->is_overrun = true;
+        on_batch_done(batch, false);
+        return;
+    }
+    outbox_add(subscription->outbox,
+               &(struct outgoing){batch->text, batch->size, on_batch_done, batch});
+}
+
+static void destroy(struct subscriber *subscriber)
+{
+    struct subscription *subscription = (struct subscription *)subscriber;
+    filter_clear(&subscriber->filter);
+    outbox_release(subscription->outbox);
+    g_free(subscription);
+}
+
+/* Returns the call, for the caller to end. */
+static struct call *unsubscribe(struct subscription *subscription)
+{
+    struct call *call = g_steal_pointer(&subscription->call);
+    catalog_unfollow(subscription->catalog, &subscription->follower);
+    subscriber_release(&subscription->subscriber);
+    return call;
+}
+
+static void on_hang_up(struct call *call)
+{
+    call_reply(unsubscribe(call->context), NULL);
+}
+
+/* Takes the error. */
+static void drop(struct subscription *subscription, GError *error)
+{
+    g_prefix_error(&error, "the subscription was dropped: ");
+    /* A worker may yet deliver to it, and no sample may follow the error. */
+    subscriber_end(&subscription->subscriber);
+    call_fail(unsubscribe(subscription), error);
+}
+
+static void drop_overrun(struct subscription *subscription)
+{
+    drop(subscription, g_error_new(FAULT, FAULT_LIMIT_EXCEEDED,
+                                   "one of its samples is too large for [user] backlog_bytes"));
+}
+
+static void on_finished(struct follower *follower, struct entry *entry)
+{
+    struct subscription *subscription = (struct subscription *)follower->subscriber;
+    if (subscription->is_overrun)
+        drop_overrun(subscription);
+    else
+        catalog_reply_with_status(entry, unsubscribe(subscription), json_pack("{s[]}", "samples"));
+}
+
+static bool is_stalled(const struct subscription *subscription, uint64_t limit)
+{
+    const struct subscriber *subscriber = &subscription->subscriber;
+    return limit > 0 && subscriber->lossless && subscriber_is_behind(subscriber) &&
+           (uint64_t)outbox_stalled_for(subscription->outbox) / 1000 >= limit;
+}
+
+void subscription_check(struct call *call)
+{
+    if (call->on_hang_up != on_hang_up)
+        return;
+    struct subscription *subscription = call->context;
+    uint64_t limit = call->peer->host->config->stall;
+    if (subscription->is_overrun) {
+        drop_overrun(subscription);
+    } else if (is_stalled(subscription, limit)) {
+        log_line(LOG_NOTICE, "a stalled subscriber of user %u is dropped",
+                 call->peer->identity.uid);
+        drop(subscription,
+             g_error_new(FAULT, FAULT_LIMIT_EXCEEDED,
+                         "it was lossless, and read nothing for [times] stall = %" PRIu64 " ms",
+                         limit));
+    }
+}
+
+static void read_wishes(struct fields *fields, struct subscriber *subscriber)
+{
+    const char *letters = fields_string(fields, "itrace", OPTIONAL, MAX_NAME_SIZE);
+    subscriber->calls = fields_bool(fields, "calls", false);
+    g_autoptr(GError) cause = NULL;
+    if (!itrace_parse(letters             ? letters
+                      : subscriber->calls ? "e"
+                                          : "b",
+                      &subscriber->itrace, &cause))
+        fields_refuse(fields, "itrace", "%s", cause->message);
+    subscriber->naming = read_naming(fields);
+    subscriber->filter = read_filter(fields);
+    subscriber->lossless = fields_bool(fields, "lossless", false);
+}
+
+bool method_subscribe(struct catalog *catalog, struct call *call, struct fields *fields)
+{
+    const struct peer *peer = call->peer;
+    struct subscription *subscription = g_new0(struct subscription, 1);
+    struct subscriber *subscriber = &subscription->subscriber;
+    subscriber_init(subscriber, peer->identity.budget, deliver, destroy);
+    subscription->outbox = outbox_retain(peer->outbox);
+    subscription->mailbox = peer->host->mailbox;
+    const char *name = fields_string(fields, "capture", OPTIONAL, MAX_NAME_SIZE);
+    read_wishes(fields, subscriber);
+    if (!fields_finish(fields)) {
+        subscriber_release(subscriber);
+        return false;
+    }
+    uint64_t backlog = peer->host->config->backlog;
+    subscriber->backlog_limit = subscriber->lossless ? MIN(backlog, LOSSLESS_BACKLOG) : backlog;
+    subscription->call = call;
+    subscription->catalog = catalog;
+    subscription->follower = (struct follower){peer->identity, name, subscriber, on_finished, NULL};
+    call->context = subscription;
+    call->on_hang_up = on_hang_up;
+    call_continue(call, json_pack("{s[]}", "samples"));
+    catalog_follow(catalog, &subscription->follower);
+    return true;
+}

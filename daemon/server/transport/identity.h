@@ -1,0 +1,14 @@
+/* Who is at the other end of a socket. What it points to is that user's, and outlives the peer. */
+#pragma once
+
+#include "daemon/base/budget.h"
+#include "daemon/base/pool.h"
+
+#include <sys/types.h>
+
+struct identity {
+    uid_t uid;
+    bool in_group; /* the configured one, when it connected */
+    struct budget *budget;
+    struct pool_share *pool;
+};

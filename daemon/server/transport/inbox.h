@@ -1,0 +1,33 @@
+/* Cuts what one socket receives into messages, each with its descriptors. For the event loop. */
+#pragma once
+
+#include "daemon/server/transport/identity.h"
+#include "proto/wire.h"
+
+struct incoming {
+    GString *text;
+    int fds[WIRE_MAX_FDS];
+    unsigned fd_count;
+    GError *refusal; /* it went past a limit, and its text is not kept */
+    const struct identity *sender;
+};
+
+/* Has its descriptors closed. */
+void incoming_free(struct incoming *message);
+
+/* For a worker, as closing a file can wait for its file system. */
+void incoming_close_descriptors(struct incoming *message);
+
+struct inbox {
+    const struct identity *sender;
+    struct incoming *partial;
+    GQueue complete;
+};
+
+void inbox_clear(struct inbox *inbox);
+
+/* Reads once. Returns false when no more will come. */
+bool inbox_read(struct inbox *inbox, int fd, size_t size_limit);
+
+/* The oldest whole message, for the caller to free; or NULL. */
+struct incoming *inbox_take(struct inbox *inbox);

@@ -1,0 +1,318 @@
+#include "daemon/server/transport/peer.h"
+
+#include "daemon/base/fault.h"
+#include "daemon/server/transport/request.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    /* A longer message would keep the loop from others for more than a millisecond or two. */
+    MAX_PARSE_ON_LOOP = 32 * 1024,
+    /* As much parsed JSON takes as long to free. */
+    MAX_FREE_ON_LOOP = 2 << 20,
+    /* A reply this short is sent whatever its user has in hand: a connection has only one. */
+    ASSURED_REPLY = 64 * 1024,
+    /* The kernel may grant less. The more it holds, the less often a writer has to stop. */
+    SEND_BUFFER_BYTES = 1 << 20,
+};
+
+/* All that can free a peer happens in its turn, so no caller is left holding a freed one. */
+static void give_turn(void *context)
+{
+    event_add(((struct peer *)context)->turn, &(struct timeval){0});
+}
+
+static char *encode(json_t *reply)
+{
+    char *text = json_dumps(reply, JSON_COMPACT);
+    g_assert(text);
+    json_decref(reply);
+    return text;
+}
+
+struct sent_reply {
+    char *text;
+    struct budget *budget;
+    size_t weight;
+};
+
+static void free_reply(void *context, bool written G_GNUC_UNUSED)
+{
+    g_autofree struct sent_reply *reply = context;
+    budget_give(reply->budget, RESOURCE_MESSAGE_BYTES, reply->weight);
+    free(reply->text);
+}
+
+static void send_text(struct call *call, char *text)
+{
+    if (call->oneway) {
+        free(text);
+        return;
+    }
+    size_t size = strlen(text) + 1;
+    struct sent_reply reply = {text, call->peer->identity.budget, size > ASSURED_REPLY ? size : 0};
+    g_autoptr(GError) error = NULL;
+    if (!budget_take(reply.budget, RESOURCE_MESSAGE_BYTES, reply.weight, &error)) {
+        free(text);
+        reply.weight = 0;
+        reply.text = encode(json_pack(
+            "{ss s{so}}", "error", WIRE_INTERFACE ".LimitExceeded", "parameters", "message",
+            json_sprintf("no room for a reply of %zu bytes: %s", size, error->message)));
+        size = strlen(reply.text) + 1;
+    }
+    outbox_add(call->peer->outbox,
+               &(struct outgoing){reply.text, size, free_reply, g_memdup2(&reply, sizeof reply)});
+}
+
+static void release_json(void *json)
+{
+    json_decref(json);
+}
+
+static void end_call(struct call *call, char *text)
+{
+    struct peer *peer = call->peer;
+    /* These go first, so that the client finds its budget free again. */
+    incoming_free(call->message);
+    budget_give(peer->identity.budget, RESOURCE_MESSAGE_BYTES, call->weight);
+    send_text(call, text);
+    if (call->weight > MAX_FREE_ON_LOOP)
+        pool_run(peer->identity.pool, release_json, call->json);
+    else
+        json_decref(call->json);
+    free(call->reply);
+    g_free(call);
+    peer->call = NULL;
+    give_turn(peer);
+}
+
+void call_prepare_reply(struct call *call, json_t *parameters)
+{
+    call->reply = encode(json_pack("{so}", "parameters", parameters ? parameters : json_object()));
+}
+
+size_t call_reply_room(const struct call *call)
+{
+    size_t room = budget_room(call->message->sender->budget, RESOURCE_MESSAGE_BYTES);
+    return MAX(room, ASSURED_REPLY);
+}
+
+bool call_prepare_text_reply(struct call *call, GString *fields, size_t max_size, GError **error)
+{
+    if (fields->len > max_size) {
+        g_string_free(fields, true);
+        budget_refuse(call->message->sender->budget, RESOURCE_MESSAGE_BYTES, error);
+        g_prefix_error(error, "no room for a reply of over %zu bytes: ", max_size);
+        return false;
+    }
+    g_string_prepend(fields, "{\"parameters\":{");
+    call->reply = g_string_free(g_string_append(fields, "}}"), false);
+    return true;
+}
+
+void call_reply(struct call *call, json_t *parameters)
+{
+    if (!call->reply)
+        call_prepare_reply(call, parameters);
+    end_call(call, g_steal_pointer(&call->reply));
+}
+
+void call_continue(struct call *call, json_t *parameters)
+{
+    send_text(call, encode(json_pack("{sb so}", "continues", true, "parameters", parameters)));
+}
+
+void call_fail_as(struct call *call, const char *name, json_t *parameters)
+{
+    end_call(call, encode(json_pack("{ss so}", "error", name, "parameters", parameters)));
+}
+
+void call_fail(struct call *call, GError *error)
+{
+    static const char *const names[] = {
+        [FAULT_INVALID_FIELD] = WIRE_INTERFACE ".InvalidField",
+        [FAULT_NO_SUCH_CAPTURE] = WIRE_INTERFACE ".NoSuchCapture",
+        [FAULT_NO_SUCH_IMAGE] = WIRE_INTERFACE ".NoSuchImage",
+        [FAULT_CAPTURE_EXISTS] = WIRE_INTERFACE ".CaptureExists",
+        [FAULT_BAD_INPUT] = WIRE_INTERFACE ".BadInput",
+        [FAULT_NEEDS_HISTORY] = WIRE_INTERFACE ".NeedsHistory",
+        [FAULT_LIMIT_EXCEEDED] = WIRE_INTERFACE ".LimitExceeded",
+        [FAULT_NO_ROOM] = WIRE_INTERFACE ".LimitExceeded",
+    };
+    g_assert(error->domain == FAULT);
+    if (error->code == FAULT_NO_ROOM && call->peer->host->on_no_room(call)) {
+        g_error_free(error);
+        return;
+    }
+    json_t *parameters = json_object();
+    char *message = error->message;
+    if (error->code == FAULT_INVALID_FIELD || error->code == FAULT_NEEDS_HISTORY) {
+        char *separator = strstr(message, ": ");
+        *separator = '\0';
+        json_object_set_new(parameters, "field", wire_text(message));
+        message = separator + 2;
+    }
+    json_object_set_new(parameters, "message", wire_text(message));
+    call_fail_as(call, names[error->code], parameters);
+    g_error_free(error);
+}
+
+void call_conclude(struct call *call, GError *error)
+{
+    if (error)
+        call_fail(call, error);
+    else
+        call_reply(call, NULL);
+}
+
+static bool parse_call(struct call *call, GError **error)
+{
+    struct request request = {0};
+    bool parsed = request_parse(call->message->text, GPOINTER_TO_UINT(call->context),
+                                call->message->sender->budget, &request, error);
+    call->weight = request.weight;
+    call->context = NULL;
+    call->json = request.json;
+    call->method = request.method;
+    call->parameters = request.parameters;
+    call->more = request.more;
+    call->oneway = request.oneway;
+    return parsed;
+}
+
+static void finish_work(void *context)
+{
+    struct call *call = context;
+    give_turn(call->peer); /* it may have left meanwhile */
+    call->after_work(call, g_steal_pointer(&call->error));
+}
+
+static void do_work(void *context)
+{
+    struct call *call = context;
+    if (call->work(call, &call->error) && call->work != parse_call)
+        incoming_close_descriptors(call->message);
+    mailbox_post(call->peer->host->mailbox, finish_work, call);
+}
+
+void call_on_worker(struct call *call, bool (*work)(struct call *call, GError **error),
+                    void (*after)(struct call *call, GError *error))
+{
+    call->on_hang_up = NULL;
+    call->work = work;
+    call->after_work = after;
+    pool_run(call->peer->identity.pool, do_work, call);
+}
+
+static void dispatch(struct call *call, GError *error)
+{
+    call->feeds = false;
+    if (error)
+        call_fail(call, error);
+    else
+        call->peer->host->on_call(call);
+}
+
+static void start_call(struct peer *peer, struct incoming *message)
+{
+    struct call *call = peer->call = g_new0(struct call, 1);
+    call->peer = peer;
+    call->message = message;
+    call->context = GUINT_TO_POINTER(peer->host->config->message_depth);
+    GError *error = g_steal_pointer(&message->refusal);
+    if (!error && message->text->len > MAX_PARSE_ON_LOOP) {
+        call->feeds = true;
+        call_on_worker(call, parse_call, dispatch);
+        return;
+    }
+    if (!error)
+        parse_call(call, &error);
+    dispatch(call, error);
+}
+
+static void free_peer(struct peer *peer)
+{
+    peer->host->on_gone(peer);
+    outbox_close(peer->outbox);
+    inbox_clear(&peer->inbox);
+    event_free(peer->readable);
+    event_free(peer->turn);
+    close(peer->fd);
+    g_free(peer);
+}
+
+static bool has_hung_up(const struct peer *peer)
+{
+    struct pollfd state = {.fd = peer->fd};
+    return poll(&state, 1, 0) > 0 && state.revents & (POLLHUP | POLLERR);
+}
+
+static void take_turn(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
+{
+    struct peer *peer = context;
+    if (peer->has_left && peer->call && peer->call->on_hang_up)
+        peer->call->on_hang_up(peer->call);
+    /* A client that does not read its replies gets no more of them. */
+    if (!peer->call && (peer->has_left || outbox_is_empty(peer->outbox))) {
+        struct incoming *message = inbox_take(&peer->inbox);
+        if (!message && peer->said_all) {
+            free_peer(peer);
+            return;
+        }
+        if (message)
+            start_call(peer, message);
+        /* If the new call waits, no other event would come to end it. */
+        if (message && peer->has_left)
+            give_turn(peer);
+    }
+    if (peer->said_all || !g_queue_is_empty(&peer->inbox.complete))
+        event_del(peer->readable);
+    else
+        event_add(peer->readable, NULL);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    struct peer *peer = context;
+    if (!inbox_read(&peer->inbox, fd, peer->host->config->message_size)) {
+        peer->said_all = true;
+        peer->has_left = has_hung_up(peer);
+    }
+    take_turn(fd, what, peer);
+}
+
+struct peer *peer_new(struct peer_host *host, int fd, struct identity identity)
+{
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_BUFFER_BYTES}, sizeof(int));
+    struct peer *peer = g_new(struct peer, 1);
+    *peer = (struct peer){
+        .host = host,
+        .identity = identity,
+        .outbox = outbox_new(host->loop, host->mailbox, fd, give_turn, peer),
+        .fd = fd,
+        .inbox = {.sender = &peer->identity},
+        .readable = event_new(host->loop, fd, EV_READ | EV_PERSIST, on_readable, peer),
+        .turn = evtimer_new(host->loop, take_turn, peer),
+    };
+    event_add(peer->readable, NULL);
+    return peer;
+}
+
+void peer_drop(struct peer *peer)
+{
+    shutdown(peer->fd, SHUT_RDWR);
+    inbox_clear(&peer->inbox);
+    peer->said_all = peer->has_left = true;
+    give_turn(peer);
+}
+
+void peer_check(struct peer *peer)
+{
+    if (!event_pending(peer->readable, EV_READ, NULL) && !peer->has_left && has_hung_up(peer)) {
+        peer->has_left = true;
+        give_turn(peer);
+    }
+}

@@ -1,0 +1,101 @@
+/*
+ * One client's connection, and its Varlink calls, which are taken one at a time.
+ * For the event loop.
+ */
+#pragma once
+
+#include "daemon/server/config.h"
+#include "daemon/server/transport/inbox.h"
+#include "daemon/server/transport/outbox.h"
+
+struct call;
+struct peer;
+
+/* What peers need from whoever serves them. It outlives them. */
+struct peer_host {
+    struct event_base *loop;
+    struct mailbox *mailbox;
+    struct config *config;
+    /* Must end the call, now or later. */
+    void (*on_call)(struct call *call);
+    /* The call is failing with FAULT_NO_ROOM. Returns true to take it, and end it some other way.
+     */
+    bool (*on_no_room)(struct call *call);
+    /* The peer has left, and has no call in progress. It is freed afterwards. */
+    void (*on_gone)(struct peer *peer);
+};
+
+struct peer {
+    struct peer_host *host;
+    struct identity identity;
+    struct outbox *outbox;
+    struct call *call; /* in progress, or NULL */
+
+    /* The rest is private. */
+    int fd;
+    struct inbox inbox;
+    struct event *readable;
+    struct event *turn;
+    bool said_all;
+    bool has_left;
+};
+
+struct call {
+    struct peer *peer;
+    const char *method;
+    json_t *parameters; /* an object */
+    bool more;
+    struct incoming *message;
+    bool feeds;      /* it is about a capture that the peer feeds, or is not yet parsed */
+    uint64_t fed_id; /* of that capture; or 0 */
+    /* Set by a method that waits. Called if the peer leaves; it must end the call. */
+    void (*on_hang_up)(struct call *call);
+    void *context;
+
+    /* The rest is private. */
+    json_t *json;
+    uint64_t weight;
+    bool oneway;
+    bool (*work)(struct call *call, GError **error);
+    void (*after_work)(struct call *call, GError *error);
+    GError *error;
+    char *reply;
+};
+
+/* Takes the socket. The peer frees itself when it has left. */
+struct peer *peer_new(struct peer_host *host, int fd, struct identity identity);
+
+/* Hangs up on it. */
+void peer_drop(struct peer *peer);
+
+/* A peer that is not being read from can leave unnoticed: call this now and then. */
+void peer_check(struct peer *peer);
+
+/* Each of these ends the call. They take the parameters, which may be NULL, or the error. */
+void call_reply(struct call *call, json_t *parameters);
+void call_fail(struct call *call, GError *error);
+void call_fail_as(struct call *call, const char *name, json_t *parameters);
+
+/* A reply that more will follow. Takes the parameters. */
+void call_continue(struct call *call, json_t *parameters);
+
+/*
+ * Runs `work` on a worker, which may use the call but not its peer; then `after` on the loop, with
+ * the error if there was one. `after` takes the error, and must end the call, now or later. The
+ * call's descriptors are closed if `work` succeeds.
+ */
+void call_on_worker(struct call *call, bool (*work)(struct call *call, GError **error),
+                    void (*after)(struct call *call, GError *error));
+
+/* For `work`: writes out a long reply, for call_reply() with no parameters to send. Takes them. */
+void call_prepare_reply(struct call *call, json_t *parameters);
+
+/* The longest reply that the user has room for now. */
+size_t call_reply_room(const struct call *call);
+
+/* As call_prepare_reply(), given the fields as text, which it takes. It fails if that is too long.
+ */
+bool call_prepare_text_reply(struct call *call, GString *fields, size_t max_size, GError **error);
+
+/* For `after`: fails with the error, or else replies. */
+void call_conclude(struct call *call, GError *error);
