@@ -1,0 +1,18 @@
+/* Finds the ELF files that hold mapped code, and sends each once. One thread: the feed's. */
+#pragma once
+
+#include "client/input/code/places.h"
+#include "client/input/feed.h"
+
+typedef struct images Images;
+
+/* Borrows both arguments. */
+Images *images_new(Feed *feed, const struct traced_machine *machine);
+void images_free(Images *images);
+
+/*
+ * Sends an mmap record after its image. Finding no good file is not a failure: the daemon reports
+ * it if trace goes there. `inode` may be 0.
+ */
+bool images_map(Images *images, enum image_kind kind, struct auxtrace_sideband record,
+                uint64_t inode, GError **error);

@@ -1,0 +1,126 @@
+#include "client/input/code/jit_files.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    JITDUMP_MAGIC = 0x4a695444,
+    HEADER_BYTES = 40,
+    FLAG_COUNTS_TICKS = 1,
+    RECORD_HEADER_BYTES = 16,
+    RECORD_LOAD = 0,
+    RECORD_MOVE = 1,
+    MAX_RECORD_START = 64 << 10, /* for the fields and the name */
+    MAX_LINE_BYTES = 64 << 10,
+};
+
+static void clear_function(void *function)
+{
+    g_free(((struct jit_function *)function)->name);
+}
+
+GArray *jit_functions_new(void)
+{
+    GArray *functions = g_array_new(false, false, sizeof(struct jit_function));
+    g_array_set_clear_func(functions, clear_function);
+    return functions;
+}
+
+static bool is_possible(const struct jit_function *function)
+{
+    return function->size > 0 && function->address <= INT64_MAX &&
+           function->size <= INT64_MAX - function->address;
+}
+
+static bool stop(struct jitdump *dump, const char *cause, const struct input_options *options)
+{
+    input_warn(options, "%s: damaged at offset %" PRIu64 ": %s", dump->file->path, dump->next,
+               cause);
+    dump->is_damaged = true;
+    return false;
+}
+
+static bool read_header(struct jitdump *dump, const struct input_options *options)
+{
+    struct cursor header = file_read(dump->file, 0, HEADER_BYTES);
+    uint32_t magic = cursor_u32(&header);
+    cursor_skip(&header, sizeof(uint32_t)); /* version */
+    uint32_t size = cursor_u32(&header);
+    cursor_skip(&header, 3 * sizeof(uint32_t)); /* machine, padding, pid */
+    dump->created = cursor_u64(&header);
+    dump->counts_ticks = cursor_u64(&header) & FLAG_COUNTS_TICKS;
+    if (header.overrun)
+        return false;
+    if (magic != JITDUMP_MAGIC || size < HEADER_BYTES)
+        return stop(dump, "this is not a little-endian jitdump", options);
+    dump->next = size;
+    return true;
+}
+
+static bool read_record(struct jitdump *dump, GArray *functions,
+                        const struct input_options *options)
+{
+    struct cursor head = file_read(dump->file, dump->next, RECORD_HEADER_BYTES);
+    uint32_t type = cursor_u32(&head);
+    uint32_t size = cursor_u32(&head);
+    struct jit_function function = {.timestamp = cursor_u64(&head)};
+    if (head.overrun || size > dump->file->size - dump->next)
+        return false;
+    if (size < RECORD_HEADER_BYTES)
+        return stop(dump, "a record is smaller than its own header", options);
+    if (type == RECORD_LOAD || type == RECORD_MOVE) {
+        struct cursor body = file_read(dump->file, dump->next, MIN(size, MAX_RECORD_START));
+        size_t whole = body.left;
+        /* pid, tid, vma and, for a move, the old address */
+        cursor_skip(&body, RECORD_HEADER_BYTES + (type == RECORD_MOVE ? 3 : 2) * sizeof(uint64_t));
+        function.address = cursor_u64(&body);
+        function.size = cursor_u64(&body);
+        function.index = cursor_u64(&body);
+        const char *name = type == RECORD_LOAD ? cursor_string(&body) : NULL;
+        uint64_t used = whole - body.left;
+        if (body.overrun || (name && function.size > size - used))
+            return stop(dump, "a record is shorter than its content", options);
+        function.code_offset = dump->next + used;
+        if (is_possible(&function)) {
+            function.name = g_strdup(name);
+            g_array_append_val(functions, function);
+        }
+    }
+    dump->next += size;
+    return true;
+}
+
+void jitdump_read(struct jitdump *dump, GArray *functions, const struct input_options *options)
+{
+    file_refresh(dump->file);
+    bool goes_on = !dump->is_damaged && (dump->next > 0 || read_header(dump, options));
+    while (goes_on)
+        goes_on = read_record(dump, functions, options);
+}
+
+/* "START SIZE name", with hexadecimal numbers. */
+static void read_line(const char *line, GArray *functions)
+{
+    char *rest = NULL;
+    struct jit_function function = {.address = g_ascii_strtoull(line, &rest, 16)};
+    function.size = g_ascii_strtoull(rest, &rest, 16);
+    if (!is_possible(&function) || *rest != ' ')
+        return;
+    function.name = g_strstrip(g_strdup(rest));
+    g_array_append_val(functions, function);
+}
+
+void perf_map_read(File *file, uint64_t *next, GArray *functions)
+{
+    file_refresh(file);
+    for (;;) {
+        struct cursor text = file_read(file, *next, MAX_LINE_BYTES);
+        const uint8_t *last = text.left > 0 ? memrchr(text.at, '\n', text.left) : NULL;
+        if (!last)
+            return;
+        g_autofree char *lines = g_strndup((const char *)text.at, last - text.at);
+        *next += last + 1 - text.at;
+        for (char *rest = lines; rest;)
+            read_line(strsep(&rest, "\n"), functions);
+    }
+}

@@ -1,0 +1,30 @@
+/* The two files in which a JIT compiler describes its code. Either may still grow. One thread. */
+#pragma once
+
+#include "client/input/file.h"
+#include "client/input/options.h"
+
+struct jit_function {
+    char *name; /* NULL for one that only moved */
+    uint64_t address;
+    uint64_t size;
+    /* From a jitdump only. */
+    uint64_t timestamp;
+    uint64_t code_offset; /* in the file */
+    uint64_t index;       /* the same after a move */
+};
+
+/* An empty array of struct jit_function, which frees their names. */
+GArray *jit_functions_new(void);
+
+struct jitdump {
+    File *file;
+    uint64_t next; /* the offset of the next record; 0 before the header is read */
+    uint64_t created;
+    bool counts_ticks; /* its timestamps are the hardware counter's, and not nanoseconds */
+    bool is_damaged;
+};
+
+/* These append the functions that are new since the last call. Damage is a warning. */
+void jitdump_read(struct jitdump *dump, GArray *functions, const struct input_options *options);
+void perf_map_read(File *file, uint64_t *next, GArray *functions);

@@ -1,0 +1,252 @@
+#include "client/input/code/kernel.h"
+
+#include "client/input/code/elf_probe.h"
+#include "client/input/code/kcore.h"
+
+#define KERNEL_HALF 0xff00000000000000
+
+enum {
+    GUEST_LEVEL = 1,
+    HOST_LEVEL = 2,
+    MAX_BYTES_BEFORE_STEXT = 2 << 20,
+};
+
+struct kernel {
+    Feed *feed;
+    Images *images;
+    const struct traced_machine *machine;
+    int level;      /* the host's exception level, or 0 if any will do */
+    bool is_mapped; /* its text */
+    bool guest_is_mapped;
+    Kallsyms *kallsyms; /* from the option, or NULL */
+    Kcore *kcore;       /* or NULL */
+    GHashTable *names;  /* of raw images, to how many have had each */
+    GTree *modules;     /* the uint64_t address of each */
+    char *last_symbol;  /* or NULL */
+    uint64_t last_symbol_address;
+};
+
+static int compare_addresses(const void *a, const void *b, void *unused)
+{
+    (void)unused;
+    uint64_t left = *(const uint64_t *)a;
+    uint64_t right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+Kernel *kernel_new(Feed *feed, Images *images, const struct traced_machine *machine)
+{
+    Kernel *kernel = g_new0(Kernel, 1);
+    kernel->feed = feed;
+    kernel->images = images;
+    kernel->machine = machine;
+    kernel->level = machine->kernel_is_at_el2 || feed->options->guest_vmlinux ? HOST_LEVEL : 0;
+    kernel->names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    kernel->modules = g_tree_new_full(compare_addresses, NULL, g_free, NULL);
+    return kernel;
+}
+
+void kernel_free(Kernel *kernel)
+{
+    if (!kernel)
+        return;
+    g_free(kernel->last_symbol);
+    g_tree_unref(kernel->modules);
+    g_hash_table_unref(kernel->names);
+    kcore_free(kernel->kcore);
+    kallsyms_free(kernel->kallsyms);
+    g_free(kernel);
+}
+
+void kernel_expect_guest(Kernel *kernel)
+{
+    kernel->level = HOST_LEVEL;
+    kernel->guest_is_mapped = true;
+}
+
+/* The daemon knows raw memory by its name alone, and the kernel uses names again. */
+static char *unique_name(Kernel *kernel, const char *name)
+{
+    unsigned *uses = g_hash_table_lookup(kernel->names, name);
+    if (uses)
+        return g_strdup_printf("%s#%u", name, ++*uses);
+    g_hash_table_insert(kernel->names, g_strdup(name), g_memdup2(&(unsigned){1}, sizeof *uses));
+    return g_strdup(name);
+}
+
+/* With no bytes, the mapping is only there to name what is missing. */
+static bool map_memory(Kernel *kernel, struct auxtrace_sideband record, struct auxtrace_bytes bytes,
+                       const struct auxtrace_symbol *symbols, size_t symbol_count, GError **error)
+{
+    g_autofree char *name = unique_name(kernel, record.mmap.path);
+    record.mmap.path = name;
+    struct auxtrace_image image = {
+        .path = name,
+        .build_id = record.mmap.build_id,
+        .raw = true,
+        .bytes = bytes,
+        .symbols = symbols,
+        .symbol_count = symbol_count,
+    };
+    return (bytes.size == 0 || feed_image(kernel->feed, &image, name, NULL, error)) &&
+           feed_sideband(kernel->feed, &record, error);
+}
+
+static bool map_code(Kernel *kernel, enum image_kind kind, struct auxtrace_sideband record,
+                     GError **error)
+{
+    const struct input_options *options = kernel->feed->options;
+    bool wants_file = kind == IMAGE_KERNEL && options->vmlinux && !options->kcore;
+    struct auxtrace_bytes bytes;
+    if (!kernel->kcore || wants_file || !kcore_locate(kernel->kcore, &record.mmap, &bytes))
+        return images_map(kernel->images, kind, record, 0, error);
+    g_autoptr(GArray) symbols =
+        kallsyms_in_range(kcore_symbols(kernel->kcore), record.mmap.address, bytes.size);
+    return map_memory(kernel, record, bytes, (const void *)symbols->data, symbols->len, error);
+}
+
+/* Without a record of where the guest's kernel is, it is taken to be where it was linked. */
+static bool map_unrecorded_guest(Kernel *kernel, struct auxtrace_sideband record, GError **error)
+{
+    record.exception_level = GUEST_LEVEL;
+    record.mmap = (struct auxtrace_mmap){
+        .address = KERNEL_HALF, .length = ~KERNEL_HALF, .path = GUEST_KERNEL_PATH};
+    const char *path = kernel->feed->options->guest_vmlinux;
+    if (!path)
+        return feed_sideband(kernel->feed, &record, error);
+    File *file = file_open(path, error);
+    g_autoptr(ElfProbe) elf = file ? elf_probe_new(file, error) : NULL;
+    if (!elf) {
+        g_prefix_error(error, "--guestvmlinux: ");
+        return false;
+    }
+    for (guint i = 0; i < elf->segments->len; i++) {
+        const struct elf_segment *segment = &g_array_index(elf->segments, struct elf_segment, i);
+        record.mmap.address = segment->address;
+        record.mmap.length = segment->size;
+        record.mmap.offset = segment->offset;
+        if (!images_map(kernel->images, IMAGE_GUEST_KERNEL, record, 0, error))
+            return false;
+    }
+    return true;
+}
+
+/* kptr_restrict hides the kernel's address from perf, but maybe not from a copy of kallsyms. */
+static void reveal(const Kallsyms *kallsyms, struct auxtrace_mmap *mmap)
+{
+    static const char *const anchors[] = {"_text", "_stext"};
+    for (size_t i = 0; !mmap->anchor && i < G_N_ELEMENTS(anchors); i++) {
+        uint64_t address = kallsyms_bound(kallsyms, anchors[i]);
+        if (address != 0)
+            *mmap = (struct auxtrace_mmap){address,    UINT64_MAX - address, address,
+                                           mmap->path, mmap->build_id,       anchors[i]};
+    }
+}
+
+/* simpleperf's mapping starts at _stext, but Android's kernels run code that lies before it. */
+static void widen(const Kallsyms *kallsyms, struct auxtrace_mmap *mmap)
+{
+    if (g_strcmp0(mmap->anchor, "_stext") != 0 || mmap->address != mmap->offset)
+        return;
+    uint64_t before =
+        MIN(mmap->address - kallsyms_bound(kallsyms, "_text"), MAX_BYTES_BEFORE_STEXT);
+    before = MIN(before, mmap->address);
+    mmap->address -= before;
+    mmap->length += before;
+}
+
+static bool map_text(Kernel *kernel, struct auxtrace_sideband record, GError **error)
+{
+    const struct input_options *options = kernel->feed->options;
+    if (!kernel->is_mapped) {
+        if (options->kallsyms && !(kernel->kallsyms = kallsyms_read(options->kallsyms, error)))
+            return false;
+        kernel->kcore = kcore_find(options, kernel->machine, kernel->kallsyms, &record.mmap);
+        kernel->is_mapped = true;
+    }
+    if (kernel->level == HOST_LEVEL && !kernel->guest_is_mapped) {
+        kernel->guest_is_mapped = true;
+        if (!map_unrecorded_guest(kernel, record, error))
+            return false;
+    }
+    const Kallsyms *kallsyms = kernel->kcore ? kcore_symbols(kernel->kcore) : kernel->kallsyms;
+    reveal(kallsyms, &record.mmap);
+    widen(kallsyms, &record.mmap);
+    if (record.mmap.anchor)
+        return map_code(kernel, IMAGE_KERNEL, record, error);
+    if (options->vmlinux)
+        input_warn(options,
+                   "not using %s: the recording hides the kernel's address; give --kallsyms too",
+                   options->vmlinux);
+    record.mmap.address = KERNEL_HALF;
+    record.mmap.length = ~KERNEL_HALF;
+    return feed_sideband(kernel->feed, &record, error);
+}
+
+/* A module's size counts its data, which since Linux 6.4 may lie beyond another module's code. */
+static bool map_module(Kernel *kernel, struct auxtrace_sideband record, GError **error)
+{
+    struct auxtrace_mmap *mmap = &record.mmap;
+    GTreeNode *next = g_tree_upper_bound(kernel->modules, &mmap->address);
+    if (next)
+        mmap->length = MIN(mmap->length, *(const uint64_t *)g_tree_node_key(next) - mmap->address);
+    g_tree_insert(kernel->modules, g_memdup2(&mmap->address, sizeof mmap->address), NULL);
+    return map_code(kernel, IMAGE_MODULE, record, error);
+}
+
+bool kernel_map(Kernel *kernel, struct auxtrace_sideband record, GError **error)
+{
+    record.exception_level = kernel->level;
+    if (g_str_equal(record.mmap.path, KERNEL_PATH))
+        return map_text(kernel, record, error);
+    /* A module's address is 0 if it was hidden. */
+    return record.mmap.address == 0 || map_module(kernel, record, error);
+}
+
+bool kernel_map_guest(Kernel *kernel, struct auxtrace_sideband record, GError **error)
+{
+    record.exception_level = GUEST_LEVEL;
+    return !record.mmap.anchor || images_map(kernel->images, IMAGE_GUEST_KERNEL, record, 0, error);
+}
+
+/* A copy of the kernel's memory has a function only if its list of symbols does. */
+static bool kcore_has_function(const Kcore *kcore, const struct auxtrace_mmap *mmap)
+{
+    if (kcore_is_running(kcore))
+        return true;
+    g_autoptr(GArray) symbols = kallsyms_in_range(kcore_symbols(kcore), mmap->address, 1);
+    return symbols->len > 0 &&
+           g_str_equal(g_array_index(symbols, struct auxtrace_symbol, 0).name, mmap->path);
+}
+
+bool kernel_add_symbol(Kernel *kernel, struct auxtrace_sideband record, GBytes *code,
+                       GError **error)
+{
+    record.exception_level = kernel->level;
+    g_free(kernel->last_symbol);
+    kernel->last_symbol = g_strdup(record.mmap.path);
+    kernel->last_symbol_address = record.mmap.address;
+    struct auxtrace_bytes bytes = {0};
+    if (code && g_bytes_get_size(code) == record.mmap.length)
+        bytes = (struct auxtrace_bytes){.data = g_bytes_get_data(code, NULL),
+                                        .size = record.mmap.length};
+    else if (kernel->kcore && kcore_has_function(kernel->kcore, &record.mmap))
+        kcore_locate(kernel->kcore, &record.mmap, &bytes);
+    return map_memory(kernel, record, bytes, &(struct auxtrace_symbol){.name = kernel->last_symbol},
+                      1, error);
+}
+
+bool kernel_poke(Kernel *kernel, struct auxtrace_sideband record, bool is_new, GError **error)
+{
+    record.exception_level = kernel->level;
+    if (!is_new)
+        return feed_sideband(kernel->feed, &record, error);
+    struct auxtrace_poke poke = record.poke;
+    bool is_named = kernel->last_symbol && kernel->last_symbol_address == poke.address;
+    record.type = AUXTRACE_MMAP;
+    record.mmap = (struct auxtrace_mmap){.address = poke.address,
+                                         .length = poke.size,
+                                         .path = is_named ? kernel->last_symbol : "[text_poke]"};
+    return map_memory(kernel, record, (struct auxtrace_bytes){.data = poke.data, .size = poke.size},
+                      &(struct auxtrace_symbol){.name = record.mmap.path}, is_named, error);
+}

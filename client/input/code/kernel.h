@@ -1,0 +1,23 @@
+/* Sends the kernel's sideband with its code: text, modules, what it makes, and a guest's. */
+#pragma once
+
+#include "client/input/code/images.h"
+
+/* One thread: the feed's. Borrows its arguments. */
+typedef struct kernel Kernel;
+Kernel *kernel_new(Feed *feed, Images *images, const struct traced_machine *machine);
+void kernel_free(Kernel *kernel);
+
+/* Says, before the host's is mapped, that the recording maps a guest's kernel too. */
+void kernel_expect_guest(Kernel *kernel);
+
+/* An mmap record of the kernel or of a module; and one of a guest's kernel. */
+bool kernel_map(Kernel *kernel, struct auxtrace_sideband record, GError **error);
+bool kernel_map_guest(Kernel *kernel, struct auxtrace_sideband record, GError **error);
+
+/* An mmap record of one function, such as a BPF program, named by its path. `code` may be NULL. */
+bool kernel_add_symbol(Kernel *kernel, struct auxtrace_sideband record, GBytes *code,
+                       GError **error);
+
+/* `is_new` if the bytes are code where there was none. */
+bool kernel_poke(Kernel *kernel, struct auxtrace_sideband record, bool is_new, GError **error);

@@ -1,0 +1,41 @@
+/* Where files of the traced machine may be found here, best first. Any thread may call. */
+#pragma once
+
+#include "client/input/code/machine.h"
+#include "client/input/options.h"
+
+enum image_kind {
+    IMAGE_PROGRAM,
+    IMAGE_VDSO,
+    IMAGE_MODULE,
+    IMAGE_KERNEL,
+    IMAGE_GUEST_KERNEL,
+};
+
+struct wanted_image {
+    enum image_kind kind;
+    const char *path;
+    const char *build_id; /* or NULL */
+    int32_t pid;          /* of a process that mapped it, or AUXTRACE_NONE */
+    uint64_t address;     /* where it did */
+    uint64_t length;
+    uint64_t inode; /* that the file must have, where its path does not settle which it is; or 0 */
+};
+
+/* Each returns an array of paths, which need not exist, for the caller to release. */
+GPtrArray *places_of_image(const struct input_options *options,
+                           const struct traced_machine *machine, const struct wanted_image *image);
+
+/* `link` is the name in its .gnu_debuglink, or NULL; `found` is the place of the image itself. */
+GPtrArray *places_of_debug_file(const struct input_options *options,
+                                const struct traced_machine *machine,
+                                const struct wanted_image *image, const char *link,
+                                const char *found);
+
+/* For a file that a process wrote about itself. */
+GPtrArray *places_of_jit_file(const struct input_options *options,
+                              const struct traced_machine *machine, int32_t pid, const char *path);
+
+/* Directories that may hold kcore and kallsyms. build_id may be NULL. */
+GPtrArray *places_of_kcore(const struct input_options *options,
+                           const struct traced_machine *machine, const char *build_id);

@@ -1,0 +1,86 @@
+#include "client/input/code/process.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MAX_COPY_BYTES = 16 << 20,
+    /* The fields of a line of /proc/PID/maps. */
+    MAPS_RANGE = 0,
+    MAPS_PERMISSIONS = 1,
+    MAPS_NAME = 5,
+};
+
+char *process_path(int32_t pid, const char *path)
+{
+    return g_strdup_printf("/proc/%d/root%s", pid, path);
+}
+
+char *process_mapped_file(int32_t pid, uint64_t address, uint64_t length)
+{
+    return g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, address,
+                           address + length);
+}
+
+bool process_is_plain_memory(const char *name)
+{
+    static const char *const prefixes[] = {
+        "//anon", "[anon", "/anon_hugepage", "/dev/zero", "/memfd:", "/SYSV", "[heap]", "[stack",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++) {
+        if (g_str_has_prefix(name, prefixes[i]))
+            return true;
+    }
+    return !*name;
+}
+
+static char **read_lines(int32_t pid, const char *name)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
+    g_autofree char *text = NULL;
+    g_file_get_contents(path, &text, NULL, NULL);
+    return g_strsplit(text ? text : "", "\n", -1);
+}
+
+int32_t process_own_pid(int32_t pid)
+{
+    g_auto(GStrv) lines = read_lines(pid, "status");
+    for (char **line = lines; *line; line++) {
+        if (g_str_has_prefix(*line, "NSpid:\t"))
+            return (int32_t)g_ascii_strtoll(strrchr(*line, '\t'), NULL, 10);
+    }
+    return pid;
+}
+
+bool process_has_code_at(int32_t pid, uint64_t address, const char *prefix)
+{
+    g_auto(GStrv) lines = read_lines(pid, "maps");
+    for (char **line = lines; *line; line++) {
+        g_auto(GStrv) fields = g_strsplit(*line, " ", MAPS_NAME + 1);
+        if (g_strv_length(fields) <= MAPS_NAME)
+            continue;
+        char *dash = NULL;
+        uint64_t start = g_ascii_strtoull(fields[MAPS_RANGE], &dash, 16);
+        if (*dash != '-' || address < start || address >= g_ascii_strtoull(dash + 1, NULL, 16))
+            continue;
+        const char *name = g_strstrip(fields[MAPS_NAME]);
+        return strchr(fields[MAPS_PERMISSIONS], 'x') &&
+               (*prefix ? g_str_has_prefix(name, prefix) : process_is_plain_memory(name));
+    }
+    return false;
+}
+
+File *process_open_memory(int32_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
+    return file_open(path, NULL);
+}
+
+bool process_copy_memory(const File *memory, uint64_t address, uint64_t size, File *scratch)
+{
+    if (size > MAX_COPY_BYTES)
+        return false;
+    g_autofree void *buffer = g_malloc(size + 1);
+    struct cursor bytes = file_read_part(file_part(memory, address, size), buffer);
+    return bytes.left == size && file_append(scratch, bytes, NULL);
+}

@@ -1,0 +1,28 @@
+/* A traced process that is running on this machine, as /proc shows it. Any thread may call. */
+#pragma once
+
+#include "client/input/file.h"
+
+/* The way to a path as the process sees it, for the caller to free. */
+char *process_path(int32_t pid, const char *path);
+
+/* The way to the file of one of its mappings, even a deleted one, for the caller to free. */
+char *process_mapped_file(int32_t pid, uint64_t address, uint64_t length);
+
+/* Whether a mapping of this name, in /proc or in a recording, has no file on any disk. */
+bool process_is_plain_memory(const char *name);
+
+/* The pid that the process has in its own namespace. */
+int32_t process_own_pid(int32_t pid);
+
+/*
+ * Whether it has executable memory at this address, whose name starts with `prefix`; "" asks for
+ * memory with no file. That tells it from a process of another machine, or time, with its pid.
+ */
+bool process_has_code_at(int32_t pid, uint64_t address, const char *prefix);
+
+/* Its memory, in which addresses are offsets; NULL if that is not allowed. */
+File *process_open_memory(int32_t pid);
+
+/* False, and nothing is appended, if not all of it can be read. */
+bool process_copy_memory(const File *memory, uint64_t address, uint64_t size, File *scratch);

@@ -1,0 +1,54 @@
+/* A regular file, read in pieces: a mapping would fault if the file shrank. One thread. */
+#pragma once
+
+#include <glib.h>
+
+#include "client/input/cursor.h"
+#include "client/lib/auxtrace.h"
+
+typedef struct file {
+    char *path;
+    int fd;
+    uint64_t size;
+    /* The piece that was read last. */
+    uint8_t *window;
+    uint64_t window_offset;
+    size_t window_size;
+} File;
+
+/* Refuses what is not a regular file, without blocking on it. Errors name the path. */
+File *file_open(const char *path, GError **error);
+/* Takes the descriptor of a regular file. */
+File *file_adopt(int fd, const char *path);
+/* An empty file with no name, which messages call `path`. It is in memory, or else in $TMPDIR. */
+File *file_new_scratch(const char *path, bool in_memory, GError **error);
+void file_free(File *file);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(File, file_free)
+
+/*
+ * The bytes at an offset, valid until the next read. There are fewer than `size` where the file
+ * ends or cannot be read.
+ */
+struct cursor file_read(File *file, uint64_t offset, uint64_t size);
+
+/* Borrows the file's descriptor. */
+struct auxtrace_bytes file_part(const File *file, uint64_t offset, uint64_t size);
+
+/* Reads such a part into a buffer of its size. Fewer bytes where the file ends. */
+struct cursor file_read_part(struct auxtrace_bytes part, void *buffer);
+
+/* Takes note of what another process has appended. */
+void file_refresh(File *file);
+
+/* These two are for scratch files. What is discarded reads as zeros, and takes no space. */
+bool file_append(File *file, struct cursor bytes, GError **error);
+void file_discard_before(File *file, uint64_t offset);
+
+/*
+ * The path of something under a directory, for the caller to free; or NULL. Names match in any
+ * letter case, as on the system that a file may have come from.
+ */
+char *file_find(const char *directory, const char *relative_path);
+
+/* Sets an error that says "PATH: cause", and returns false. */
+bool file_refuse(const char *path, GError **error, const char *format, ...) G_GNUC_PRINTF(3, 4);

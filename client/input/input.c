@@ -1,0 +1,139 @@
+#include "client/input/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/input/perf/from_file.h"
+#include "client/input/perf/from_pipe.h"
+#include "client/input/perf/header.h"
+#include "client/input/snapshot/snapshot.h"
+#include "client/input/unpack.h"
+#include "client/lib/gather.h"
+
+#define STANDARD_INPUT "standard input"
+
+/* Takes the file, which may be NULL after an error. */
+static Input *open_file(File *file, const struct input_options *options, GError **error)
+{
+    File *plain = file ? unpack_if_compressed(file, options, error) : NULL;
+    return plain ? perf_open_file(plain, options, error) : NULL;
+}
+
+static Input *open_perf_data(const char *path, const struct input_options *options, GError **error)
+{
+    return open_file(file_open(path, error), options, error);
+}
+
+static Input *open_directory(const char *path, const struct input_options *options, GError **error)
+{
+    static const struct {
+        const char *name;
+        Input *(*open)(const char *path, const struct input_options *options, GError **error);
+    } members[] = {
+        {"snapshot.ini", snapshot_open},
+        {"data", open_perf_data},
+        {"perf.data", open_perf_data},
+        {"perf.data/data", open_perf_data},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(members); i++) {
+        g_autofree char *member = file_find(path, members[i].name);
+        if (member && g_file_test(member, G_FILE_TEST_IS_REGULAR))
+            return members[i].open(member, options, error);
+    }
+    file_refuse(path, error, "the directory holds no snapshot.ini, perf.data or data file");
+    return NULL;
+}
+
+/* Only perf's pipe format can be read as it comes. Another needs its end first. */
+static Input *open_inflow(int fd, const char *name, const struct input_options *options,
+                          GError **error)
+{
+    g_autoptr(Inflow) inflow = inflow_new(fd, name);
+    struct cursor start = inflow_peek(inflow, PERF_PIPE_HEADER_BYTES);
+    if (perf_header_is_pipe(start))
+        return perf_open_pipe(g_steal_pointer(&inflow), options, error);
+    if (!unpack_recognises(start) && !perf_header_check_magic(name, start, error))
+        return NULL;
+    g_autoptr(File) copy = file_new_scratch(name, false, error);
+    if (!copy || !inflow_copy(inflow, UINT64_MAX, copy, error))
+        return NULL;
+    return open_file(g_steal_pointer(&copy), options, error);
+}
+
+static Input *open_descriptor(int fd, const char *name, const struct input_options *options,
+                              GError **error)
+{
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0) {
+        file_refuse(name, error, "%s", g_strerror(errno));
+        return NULL;
+    }
+    if (S_ISREG(status.st_mode))
+        return open_file(file_adopt(fd, name), options, error);
+    if (!isatty(fd))
+        return open_inflow(fd, name, options, error);
+    close(fd);
+    file_refuse(name, error, "it is a terminal: pipe perf record -o - into it");
+    return NULL;
+}
+
+Input *input_open(const char *path, const struct input_options *options, GError **error)
+{
+    if (g_str_equal(path, "-"))
+        return open_descriptor(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), STANDARD_INPUT, options,
+                               error);
+    struct stat status;
+    mode_t mode = stat(path, &status) == 0 ? status.st_mode : 0;
+    if (S_ISFIFO(mode))
+        return open_descriptor(open(path, O_RDONLY | O_CLOEXEC), path, options, error);
+    if (S_ISDIR(mode))
+        return open_directory(path, options, error);
+    g_autofree char *lower_case = g_ascii_strdown(path, -1);
+    if (g_str_has_suffix(lower_case, ".ini"))
+        return snapshot_open(path, options, error);
+    return open_perf_data(path, options, error);
+}
+
+void input_free(Input *input)
+{
+    if (input)
+        input->destroy(input);
+}
+
+char *input_default_name(const char *path)
+{
+    if (g_str_equal(path, "-"))
+        return g_strdup("stdin");
+    g_autofree char *absolute = g_canonicalize_filename(path, NULL);
+    g_autofree char *name = g_path_get_basename(absolute);
+    g_autofree char *directory = g_path_get_dirname(absolute);
+    bool says_nothing = g_str_equal(name, "perf.data") || g_str_equal(name, "snapshot.ini");
+    if (says_nothing && !g_str_equal(directory, "/"))
+        return g_path_get_basename(directory);
+    return g_steal_pointer(&name);
+}
+
+char *input_push(Input *input, int socket_fd, struct auxtrace_capture capture, GError **error)
+{
+    const struct input_options *options = input->options;
+    capture.timed = input->timed;
+    capture.clock = input->clock;
+    capture.ignore_timestamps = options->ignore_timestamps;
+    capture.live = input->is_pipe && !options->daemon_is_private;
+    Feed feed = {
+        .agent = auxtrace_agent_new(),
+        .options = options,
+        .total_bytes = input->trace_bytes,
+    };
+    if (!input->is_pipe)
+        agent_allow_gathering(feed.agent);
+    bool pushed = feed_check(&feed, auxtrace_use_socket(feed.agent, socket_fd), error) &&
+                  feed_check(&feed, auxtrace_open(feed.agent, &capture), error) &&
+                  input->push(input, &feed, error) &&
+                  feed_check(&feed, auxtrace_close(feed.agent), error);
+    char *status = pushed ? g_strdup(auxtrace_status(feed.agent)) : NULL;
+    auxtrace_agent_free(feed.agent);
+    return status;
+}

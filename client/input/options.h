@@ -1,0 +1,29 @@
+/* How an input is to be read, and where its code is to be found. Constant once it is open. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The strings and `interrupted` may be NULL. An input borrows all of this for as long as it lives.
+ */
+struct input_options {
+    const char *symfs;
+    const char *vmlinux;
+    const char *guest_vmlinux;
+    const char *kcore;
+    const char *kallsyms;
+    const char *buildid_dir;
+    bool ignore_timestamps;
+    bool trust_timestamps;
+    bool wants_dwarf;       /* it is worth a download */
+    bool daemon_is_private; /* it has no other capture, and nothing may depend on timing */
+    /* Once this is set, a pipe is read for only a little longer. */
+    const _Atomic bool *interrupted;
+    /* These are called on the thread that opens or pushes the input. */
+    void (*warn)(const char *message, void *context);
+    void (*progress)(uint64_t sent_bytes, uint64_t total_bytes, void *context);
+    void *context;
+};
+
+void input_warn(const struct input_options *options, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -1,0 +1,20 @@
+/*
+ * The trace watermark of a pipe, which cannot look ahead: how far back the trace can reach that
+ * each unit has written, and that is still in its sink. Where the records leave doubt, the unit
+ * counts as having been on. One thread.
+ */
+#pragma once
+
+#include "client/input/perf/sinks.h"
+
+typedef struct perf_backlog PerfBacklog;
+
+/* Borrows both. */
+PerfBacklog *perf_backlog_new(PerfRecording *recording, const PerfSinks *sinks);
+void perf_backlog_free(PerfBacklog *backlog);
+
+/*
+ * Uses up the recording's marks before `limit`, and returns the watermark. All records before the
+ * limit must have been read, and their trace sent.
+ */
+int64_t perf_backlog_advance(PerfBacklog *backlog, int64_t limit);

@@ -1,0 +1,122 @@
+#include "client/input/perf/events.h"
+
+#include <linux/perf_event.h>
+#include <string.h>
+
+#include "client/lib/auxtrace.h"
+
+enum {
+    MAX_EVENTS = 1 << 16,
+    MAX_EVENT_IDS = 1 << 22,
+    TRAILER_FIELDS = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+                     PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER,
+    FIELDS_BEFORE_ID = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR,
+};
+
+static const struct perf_origin nobody = {AUXTRACE_NONE, AUXTRACE_NONE, AUXTRACE_NONE,
+                                          AUXTRACE_NONE};
+
+PerfEvents *perf_events_new(void)
+{
+    PerfEvents *events = g_new0(PerfEvents, 1);
+    events->list = g_ptr_array_new_with_free_func(g_free);
+    events->by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    return events;
+}
+
+void perf_events_free(PerfEvents *events)
+{
+    if (!events)
+        return;
+    g_hash_table_unref(events->by_id);
+    g_ptr_array_unref(events->list);
+    g_free(events);
+}
+
+void perf_events_add(PerfEvents *events, struct cursor attribute, struct cursor ids)
+{
+    G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
+    if (events->list->len == MAX_EVENTS)
+        return;
+    struct perf_event_attr fields = {0};
+    memcpy(&fields, attribute.at, MIN(attribute.left, sizeof fields));
+    struct perf_event *event = g_new(struct perf_event, 1);
+    *event = (struct perf_event){
+        .type = fields.type,
+        .sample_type = fields.sample_type,
+        .read_format = fields.read_format,
+        .branch_sample_type = fields.branch_sample_type,
+        .user_registers = fields.sample_regs_user,
+        .trailer = fields.sample_id_all ? fields.sample_type & TRAILER_FIELDS : 0,
+    };
+    events->timed =
+        (events->timed || events->list->len == 0) && (event->trailer & PERF_SAMPLE_TIME);
+    events->has_own_clock |= fields.use_clockid;
+    g_ptr_array_add(events->list, event);
+    while (ids.left >= sizeof(uint64_t) && g_hash_table_size(events->by_id) < MAX_EVENT_IDS) {
+        uint64_t id = cursor_u64(&ids);
+        g_hash_table_insert(events->by_id, g_memdup2(&id, sizeof id), event);
+    }
+}
+
+/* Records that perf made up itself have ID 0, and the first event's layout. */
+static const struct perf_event *event_with_id(const PerfEvents *events, struct cursor at_id)
+{
+    uint64_t id = cursor_u64(&at_id);
+    const struct perf_event *event = g_hash_table_lookup(events->by_id, &id);
+    return event ? event : events->list->pdata[0];
+}
+
+static uint64_t bytes_of_fields(uint64_t fields)
+{
+    return __builtin_popcountll(fields) * sizeof(uint64_t);
+}
+
+/* Samples and trailers have these fields in one order, but only samples have an address. */
+static struct perf_origin take_fields(struct cursor *from, uint64_t fields)
+{
+    struct perf_origin origin = nobody;
+    if (fields & PERF_SAMPLE_TID) {
+        origin.pid = cursor_i32(from);
+        origin.tid = cursor_i32(from);
+    }
+    if (fields & PERF_SAMPLE_TIME)
+        origin.time = (int64_t)cursor_u64(from);
+    cursor_skip(from, bytes_of_fields(fields &
+                                      (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)));
+    if (fields & PERF_SAMPLE_CPU) {
+        int32_t cpu = (int32_t)cursor_u64(from);
+        origin.cpu = cpu >= 0 && cpu <= UINT16_MAX ? cpu : AUXTRACE_NONE;
+    }
+    return origin;
+}
+
+struct perf_origin perf_events_take_origin(const PerfEvents *events, struct cursor *body)
+{
+    if (events->list->len == 0)
+        return nobody;
+    const struct perf_event *event = events->list->pdata[0];
+    struct cursor whole = *body;
+    if (event->trailer & PERF_SAMPLE_IDENTIFIER)
+        event = event_with_id(events, cursor_take_last(&whole, sizeof(uint64_t)));
+    struct cursor trailer = cursor_take_last(body, bytes_of_fields(event->trailer));
+    return take_fields(&trailer, event->trailer);
+}
+
+const struct perf_event *perf_events_take_sample_head(const PerfEvents *events, struct cursor *body,
+                                                      struct perf_origin *origin)
+{
+    if (events->list->len == 0)
+        return NULL;
+    const struct perf_event *event = events->list->pdata[0];
+    struct cursor at_id = *body;
+    if (!(event->sample_type & PERF_SAMPLE_IDENTIFIER))
+        cursor_skip(&at_id, bytes_of_fields(event->sample_type & FIELDS_BEFORE_ID));
+    if (event->sample_type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID))
+        event = event_with_id(events, at_id);
+    uint64_t fields = event->sample_type;
+    cursor_skip(body, bytes_of_fields(fields & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP)));
+    *origin = take_fields(body, fields);
+    cursor_skip(body, bytes_of_fields(fields & PERF_SAMPLE_PERIOD));
+    return event;
+}

@@ -1,0 +1,44 @@
+/* The events of a recording, whose attributes say how their records are laid out. One thread. */
+#pragma once
+
+#include <glib.h>
+
+#include "client/input/cursor.h"
+
+/* The fields of perf_event_attr that matter here. */
+struct perf_event {
+    uint32_t type;
+    uint64_t sample_type;
+    uint64_t read_format;
+    uint64_t branch_sample_type;
+    uint64_t user_registers;
+    uint64_t trailer; /* the bits of sample_type that end its other records */
+};
+
+/* Who wrote a record, and when. What the record does not say is AUXTRACE_NONE. */
+struct perf_origin {
+    int32_t pid;
+    int32_t tid;
+    int32_t cpu;
+    int64_t time;
+};
+
+typedef struct perf_events {
+    GPtrArray *list;    /* struct perf_event */
+    GHashTable *by_id;  /* points into the list */
+    bool timed;         /* every event's records carry a time */
+    bool has_own_clock; /* those times are not on perf's clock */
+} PerfEvents;
+
+PerfEvents *perf_events_new(void);
+void perf_events_free(PerfEvents *events);
+
+/* `attribute` is a perf_event_attr of any length. Events and IDs beyond a limit are ignored. */
+void perf_events_add(PerfEvents *events, struct cursor attribute, struct cursor ids);
+
+/* Takes the sample_id trailer off the body of a kernel record. */
+struct perf_origin perf_events_take_origin(const PerfEvents *events, struct cursor *body);
+
+/* Takes the fields up to the period off the body of a sample. Returns its event, or NULL. */
+const struct perf_event *perf_events_take_sample_head(const PerfEvents *events, struct cursor *body,
+                                                      struct perf_origin *origin);

@@ -1,0 +1,39 @@
+/* What a recording says about its machine, in sections after its records or among them. */
+#pragma once
+
+#include <glib.h>
+
+#include "client/input/cursor.h"
+
+enum perf_feature {
+    PERF_FEATURE_BUILD_IDS = 2,
+    PERF_FEATURE_KERNEL_RELEASE = 4,
+    PERF_FEATURE_ARCHITECTURE = 6,
+    PERF_FEATURE_EVENT_NAMES = 12,
+    PERF_FEATURE_BPF_PROGRAMS = 25,
+    PERF_FEATURE_FIRST_MAPS = 134, /* simpleperf's: records from before the recording began */
+    PERF_FEATURE_COUNT = 256,
+};
+
+typedef struct perf_features {
+    GHashTable *build_ids;    /* path to hexadecimal build ID */
+    GHashTable *shared_paths; /* those with several build IDs, which are left out of the above */
+    GHashTable *bpf_code;     /* the uint64_t address of a function to its GBytes */
+    char *kernel_release;     /* or NULL */
+    char *event_names;        /* with commas between them, or NULL */
+    bool is_64_bit;           /* known to be: its kernel, and so perf's own vdso */
+} PerfFeatures;
+
+PerfFeatures *perf_features_new(void);
+void perf_features_free(PerfFeatures *features);
+
+bool perf_feature_is_read(uint64_t feature);
+
+/* False if the section is damaged. Ignores features that it does not read. */
+bool perf_features_read(PerfFeatures *features, uint64_t feature, struct cursor section);
+
+/* Reads the body of one build-ID record. */
+void perf_features_add_build_id(PerfFeatures *features, uint16_t misc, struct cursor *body);
+
+/* A build ID in hexadecimal, for the caller to free; NULL if it is too short to be one. */
+char *perf_format_build_id(struct cursor bytes);

@@ -1,0 +1,96 @@
+#include "client/input/perf/from_file.h"
+
+#include "client/input/perf/header.h"
+#include "client/input/perf/order.h"
+#include "client/input/perf/sender.h"
+
+struct perf_file {
+    Input input;
+    File *file;
+    PerfRecording *recording;
+    GArray *units; /* struct auxtrace_unit */
+    PerfStretches *stretches;
+};
+
+static bool push(Input *input, Feed *feed, GError **error)
+{
+    struct perf_file *perf = (struct perf_file *)input;
+    g_autofree char *directory = g_path_get_dirname(perf->file->path);
+    g_autoptr(PerfSender) sender = perf_sender_new(feed, perf->recording, directory);
+    if (!perf_send_units(sender, perf->units, error))
+        return false;
+    const GArray *list = perf->stretches->list;
+    struct auxtrace_watermarks watermarks = {0};
+    for (guint i = 0; i < list->len; i++) {
+        const struct perf_stretch *stretch = &g_array_index(list, struct perf_stretch, i);
+        watermarks.sideband = MAX(watermarks.sideband, stretch->aux.horizon);
+        watermarks.trace = i + 1 < list->len ? stretch[1].earliest_start : 0;
+        if (!perf_send_sideband(sender, watermarks.sideband, error) ||
+            !perf_send_stretch(sender, perf->stretches, i, watermarks, error))
+            return false;
+    }
+    perf_sender_finish(sender);
+    return perf_send_sideband(sender, INT64_MAX, error);
+}
+
+static void destroy(Input *input)
+{
+    struct perf_file *perf = (struct perf_file *)input;
+    perf_stretches_free(perf->stretches);
+    g_array_unref(perf->units);
+    perf_recording_free(perf->recording);
+    file_free(perf->file);
+    g_free(perf);
+}
+
+static bool read_section(PerfRecording *recording, struct perf_section section, GError **error)
+{
+    perf_records_seek(recording->records, section.offset, section.size);
+    struct perf_record record;
+    while (perf_records_next(recording->records, &record)) {
+        if (!perf_recording_add(recording, &record, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_all(struct perf_file *perf, GError **error)
+{
+    PerfRecording *recording = perf->recording;
+    struct perf_layout layout;
+    if (!perf_header_read(perf->file, recording->events, recording->features, recording->options,
+                          &layout, error) ||
+        !read_section(recording, layout.first_maps, error) ||
+        !read_section(recording, layout.data, error) ||
+        !perf_recording_check_units(recording, error))
+        return false;
+    perf_recording_finish(recording);
+    perf_units_settle(recording->units, G_MAXUINT, perf->units);
+    if (perf->units->len == 0)
+        return file_refuse(perf->file->path, error, "no trace unit has a valid trace ID");
+    perf_stretches_cut(perf->stretches, recording->aux->len);
+    perf_order_stretches(perf->stretches);
+    return true;
+}
+
+Input *perf_open_file(File *file, const struct input_options *options, GError **error)
+{
+    struct perf_file *perf = g_new0(struct perf_file, 1);
+    perf->file = file;
+    perf->recording = perf_recording_new(perf_records_of_file(file, options), options);
+    perf->units = g_array_new(false, false, sizeof(struct auxtrace_unit));
+    perf->stretches = perf_stretches_new(perf->recording);
+    if (!read_all(perf, error)) {
+        destroy(&perf->input);
+        return NULL;
+    }
+    perf->input = (Input){
+        .options = options,
+        .timed = perf->recording->events->timed,
+        .clock = perf_recording_clock(perf->recording),
+        .trace_bytes = perf->stretches->bytes,
+        .push = push,
+        .destroy = destroy,
+    };
+    return &perf->input;
+}

@@ -1,0 +1,8 @@
+/* Reads what `perf record -o -` writes, and sends it on round by round, in bounded memory. */
+#pragma once
+
+#include "client/input/format.h"
+#include "client/input/inflow.h"
+
+/* Takes the pipe, which is at its header, and waits until it describes the trace. */
+Input *perf_open_pipe(Inflow *inflow, const struct input_options *options, GError **error);

@@ -1,0 +1,31 @@
+/* What surrounds the records of a perf.data file: its header, attributes and features. */
+#pragma once
+
+#include "client/input/file.h"
+#include "client/input/options.h"
+#include "client/input/perf/events.h"
+#include "client/input/perf/features.h"
+
+enum {
+    PERF_PIPE_HEADER_BYTES = 16
+};
+
+struct perf_section {
+    uint64_t offset;
+    uint64_t size;
+};
+
+/* Where a file's records are. Either section may be empty, or reach past the end of the file. */
+struct perf_layout {
+    struct perf_section first_maps;
+    struct perf_section data;
+};
+
+/* These two look at the first bytes of an input. The error says what else it seems to be. */
+bool perf_header_check_magic(const char *path, struct cursor start, GError **error);
+bool perf_header_is_pipe(struct cursor start);
+
+/* In the pipe format, events and features are among the records, so this adds none. */
+bool perf_header_read(File *file, PerfEvents *events, PerfFeatures *features,
+                      const struct input_options *options, struct perf_layout *layout,
+                      GError **error);

@@ -1,0 +1,14 @@
+/*
+ * Puts stretches in the order that lets the daemon replay by time while holding little trace. A
+ * record says only when its stretch ended, so the start is estimated, and never too late: a
+ * watermark that is too high would break exactness, while one too low only costs memory.
+ */
+#pragma once
+
+#include "client/input/perf/stretches.h"
+
+/*
+ * Sorts the list. Afterwards no trace of a stretch, or of any after it, ran before its
+ * earliest_start, which is therefore the trace watermark for the stretch before it.
+ */
+void perf_order_stretches(PerfStretches *stretches);

@@ -1,0 +1,53 @@
+/* The records of a file or a pipe, one by one, with compressed ones unpacked. One thread. */
+#pragma once
+
+#include "client/input/inflow.h"
+#include "client/input/options.h"
+
+/* Types from 64 up are perf's own, and have no trailer. */
+enum {
+    RECORD_AUX_OUTPUT_HW_ID = 21,
+    RECORD_HEADER_ATTR = 64,
+    RECORD_HEADER_TRACING_DATA = 66,
+    RECORD_HEADER_BUILD_ID = 67,
+    RECORD_FINISHED_ROUND = 68,
+    RECORD_AUXTRACE_INFO = 70,
+    RECORD_AUXTRACE = 71,
+    RECORD_TIME_CONV = 79,
+    RECORD_HEADER_FEATURE = 80,
+    RECORD_COMPRESSED = 81,
+    RECORD_COMPRESSED2 = 83,
+    RECORD_FIRST_OF_SIMPLEPERF = 32768,
+};
+
+struct perf_record {
+    uint32_t type;
+    uint16_t misc;
+    struct cursor body; /* valid until the next record, or its payload, is read */
+    uint64_t offset;    /* in the input: its own, or that of the compressed record that ended it */
+};
+
+typedef struct perf_records PerfRecords;
+
+/* These borrow their arguments. A file's records are those of a section, chosen by seeking. */
+PerfRecords *perf_records_of_file(File *file, const struct input_options *options);
+PerfRecords *perf_records_of_pipe(Inflow *inflow, const struct input_options *options);
+void perf_records_seek(PerfRecords *records, uint64_t offset, uint64_t size);
+void perf_records_free(PerfRecords *records);
+
+const char *perf_records_name(const PerfRecords *records);
+
+/* False where the records end, with a warning if that is early. */
+bool perf_records_next(PerfRecords *records, struct perf_record *record);
+
+/*
+ * These two give bytes a place where they last as long as the records do, or until they are
+ * discarded: the trace that follows an AUXTRACE record, and the body of the record in hand.
+ */
+bool perf_records_keep_payload(PerfRecords *records, uint64_t size, struct auxtrace_bytes *kept,
+                               GError **error);
+bool perf_records_keep_body(PerfRecords *records, struct auxtrace_bytes *kept, GError **error);
+
+/* For a pipe: how much has ever been kept, and an end to what was kept before an offset. */
+uint64_t perf_records_kept_bytes(const PerfRecords *records);
+void perf_records_discard_before(PerfRecords *records, uint64_t offset);

@@ -1,0 +1,24 @@
+/* The user stacks in ordinary samples, which know callers that trace does not. Any thread. */
+#pragma once
+
+#include "client/input/perf/events.h"
+#include "client/lib/auxtrace.h"
+
+enum {
+    PERF_MAX_FRAMES = 1024,
+    PERF_STACK_REGISTERS = 5,
+};
+
+/* `sample` points into the rest of this, and into the record. */
+struct perf_stack {
+    struct auxtrace_stack_sample sample;
+    uint64_t callchain[PERF_MAX_FRAMES];
+    struct auxtrace_register registers[PERF_STACK_REGISTERS];
+};
+
+/*
+ * False unless the sample has a thread, and a user callchain or user registers and stack. The
+ * position is its time. A body that is too short is left overrun.
+ */
+bool perf_sample_read_stack(const PerfEvents *events, struct cursor *body,
+                            struct perf_stack *stack);

@@ -1,0 +1,24 @@
+/* Turns the kernel's records into the daemon's sideband. */
+#pragma once
+
+#include "client/input/perf/events.h"
+#include "client/input/perf/records.h"
+
+/* A sideband record, with what else is needed to find its code. */
+struct perf_sideband {
+    enum {
+        PERF_SIDEBAND_PLAIN,
+        PERF_SIDEBAND_GUEST_KERNEL,  /* an mmap */
+        PERF_SIDEBAND_KERNEL_SYMBOL, /* an mmap, whose path is the symbol */
+        PERF_SIDEBAND_NEW_CODE,      /* a poke where there was nothing */
+    } kind;
+    uint64_t inode; /* of a mapped file, or 0 */
+    struct auxtrace_sideband record;
+};
+
+/*
+ * The record's body has no trailer. False if it tells the daemon nothing, or is too short, which
+ * leaves its body overrun. The result's strings and bytes belong to `strings`.
+ */
+bool perf_sideband_convert(struct perf_record *record, struct perf_origin origin, int64_t position,
+                           GStringChunk *strings, struct perf_sideband *sideband);

@@ -1,0 +1,49 @@
+/* The trace units of a recording. Errors name the cause, but not the file. One thread. */
+#pragma once
+
+#include <glib.h>
+
+#include "client/input/cursor.h"
+#include "client/lib/auxtrace.h"
+
+struct perf_unit {
+    struct auxtrace_unit unit;
+    guint index;
+    bool has_hardware_id;
+    bool is_settled; /* its sink and ID are final; an ID of 0 means that it has none */
+    bool has_traced;
+    guint first_round; /* in which it did */
+};
+
+typedef struct perf_units {
+    GPtrArray *list;         /* struct perf_unit */
+    GHashTable *by_cpu;      /* points into the list */
+    GHashTable *claimed;     /* "ID SINK" of each stream */
+    bool counts_kernel_time; /* every unit's timestamps come from the kernel's counter */
+    bool has_hardware_ids;
+    bool has_raw_trace;
+} PerfUnits;
+
+PerfUnits *perf_units_new(void);
+void perf_units_free(PerfUnits *units);
+
+/* Fills the list from the body of an AUXTRACE_INFO record. */
+bool perf_units_read(PerfUnits *units, struct cursor *body, GError **error);
+
+/* NULL if the CPU has no unit. */
+struct perf_unit *perf_units_find(const PerfUnits *units, int32_t cpu);
+
+/* Takes the value of an AUX_OUTPUT_HW_ID record. */
+bool perf_units_set_hardware_id(PerfUnits *units, int32_t cpu, uint64_t value, GError **error);
+
+/*
+ * Settles the units that can be, and appends those that have a stream to `settled`, an array of
+ * struct auxtrace_unit. A unit waits for its hardware ID until it has traced before `round`, and
+ * not at all if that is G_MAXUINT.
+ */
+void perf_units_settle(PerfUnits *units, guint round, GArray *settled);
+
+bool perf_units_have_timestamps(const PerfUnits *units);
+
+/* Whether threads travel in the VMID, which shows that the kernel runs at EL2. */
+bool perf_units_show_kernel_at_el2(const PerfUnits *units);

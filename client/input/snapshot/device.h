@@ -1,0 +1,37 @@
+/* One device of a snapshot: a core or a memory with its dumps, or a trace source. */
+#pragma once
+
+#include "client/input/snapshot/ini_file.h"
+#include "client/lib/auxtrace.h"
+
+enum device_class {
+    DEVICE_CORE,
+    DEVICE_MEMORY,
+    DEVICE_INSTRUCTION_TRACE,
+    DEVICE_OTHER,
+};
+
+struct dump {
+    const char *name; /* of its file, as the snapshot gives it */
+    uint64_t address;
+    uint64_t offset;
+    uint64_t length; /* 0 for the rest of the file */
+};
+
+/* Its strings live as long as it does. */
+typedef struct device {
+    IniFile *ini;
+    const char *name;
+    const char *type;
+    enum device_class class;
+    int32_t cpu;   /* AUXTRACE_NONE until the owner numbers the cores */
+    GArray *dumps; /* struct dump */
+} Device;
+
+Device *device_load(const char *path, GError **error);
+void device_free(Device *device);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Device, device_free)
+
+/* Describes a source of instruction trace, but for its sink. The core may be NULL. */
+bool device_describe_unit(const Device *source, const Device *core, struct auxtrace_unit *unit,
+                          GError **error);

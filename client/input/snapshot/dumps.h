@@ -1,0 +1,12 @@
+/* Sends a snapshot's memory dumps as raw images and mappings. One thread: the agent's. */
+#pragma once
+
+#include "client/input/feed.h"
+#include "client/input/snapshot/device.h"
+
+/*
+ * Sends those of every memory, and of each core that one of the units traces. Files are named
+ * relative to the index. One that cannot be read is a warning.
+ */
+bool dumps_send(Feed *feed, const IniFile *index, const GPtrArray *devices, const GArray *units,
+                GError **error);

@@ -1,0 +1,158 @@
+#include "client/input/unpack.h"
+
+#include <inttypes.h>
+#include <lzma.h>
+#define ZLIB_CONST
+#include <zlib.h>
+#include <zstd.h>
+
+enum {
+    MAGIC_BYTES = 6,
+    BLOCK_BYTES = 128 << 10,
+    GZIP_WINDOW = MAX_WBITS + 16,
+    XZ_MEMORY_BYTES = 1 << 30,
+    /* A tight loop's trace packs a thousandfold. Much more would only fill the disk. */
+    MAX_RATIO = 4096,
+};
+
+enum step {
+    STEP_GOES_ON,
+    STEP_AT_END, /* of one frame, which another may follow */
+    STEP_DAMAGED,
+};
+
+struct unpacker {
+    z_stream gzip;
+    lzma_stream xz;
+    ZSTD_DStream *zstd;
+    bool in_frame;
+    struct cursor input;
+    uint8_t output[BLOCK_BYTES];
+    size_t output_size;
+};
+
+static enum step step_gzip(struct unpacker *unpacker)
+{
+    z_stream *stream = &unpacker->gzip;
+    if (!unpacker->in_frame &&
+        (stream->state ? inflateReset(stream) : inflateInit2(stream, GZIP_WINDOW)) != Z_OK)
+        return STEP_DAMAGED;
+    stream->next_in = unpacker->input.at;
+    stream->avail_in = (unsigned)unpacker->input.left;
+    stream->next_out = unpacker->output;
+    stream->avail_out = BLOCK_BYTES;
+    int result = inflate(stream, Z_NO_FLUSH);
+    unpacker->input = cursor_over(stream->next_in, stream->avail_in);
+    unpacker->output_size = BLOCK_BYTES - stream->avail_out;
+    if (result == Z_STREAM_END)
+        return STEP_AT_END;
+    return result == Z_OK || result == Z_BUF_ERROR ? STEP_GOES_ON : STEP_DAMAGED;
+}
+
+static enum step step_xz(struct unpacker *unpacker)
+{
+    lzma_stream *stream = &unpacker->xz;
+    if (!unpacker->in_frame && lzma_stream_decoder(stream, XZ_MEMORY_BYTES, 0) != LZMA_OK)
+        return STEP_DAMAGED;
+    stream->next_in = unpacker->input.at;
+    stream->avail_in = unpacker->input.left;
+    stream->next_out = unpacker->output;
+    stream->avail_out = BLOCK_BYTES;
+    lzma_ret result = lzma_code(stream, LZMA_RUN);
+    unpacker->input = cursor_over(stream->next_in, stream->avail_in);
+    unpacker->output_size = BLOCK_BYTES - stream->avail_out;
+    if (result == LZMA_STREAM_END)
+        return STEP_AT_END;
+    return result == LZMA_OK || result == LZMA_BUF_ERROR ? STEP_GOES_ON : STEP_DAMAGED;
+}
+
+static enum step step_zstd(struct unpacker *unpacker)
+{
+    if (!unpacker->zstd)
+        unpacker->zstd = ZSTD_createDStream();
+    ZSTD_inBuffer input = {unpacker->input.at, unpacker->input.left, 0};
+    ZSTD_outBuffer output = {unpacker->output, BLOCK_BYTES, 0};
+    size_t result = ZSTD_decompressStream(unpacker->zstd, &output, &input);
+    cursor_skip(&unpacker->input, input.pos);
+    unpacker->output_size = output.pos;
+    if (result == 0)
+        return STEP_AT_END;
+    return ZSTD_isError(result) ? STEP_DAMAGED : STEP_GOES_ON;
+}
+
+static const struct method {
+    const char *name;
+    const char *magic;
+    enum step (*step)(struct unpacker *unpacker);
+} methods[] = {
+    {"gzip", "\x1f\x8b", step_gzip},
+    {"xz", "\3757zXZ", step_xz},
+    {"zstd", UNPACK_ZSTD_MAGIC, step_zstd},
+};
+
+static const struct method *find_method(struct cursor start)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(methods); i++) {
+        if (cursor_starts_with(start, methods[i].magic))
+            return &methods[i];
+    }
+    return NULL;
+}
+
+bool unpack_recognises(struct cursor start)
+{
+    return find_method(start) != NULL;
+}
+
+typedef struct unpacker Unpacker;
+
+static void unpacker_free(Unpacker *unpacker)
+{
+    inflateEnd(&unpacker->gzip);
+    lzma_end(&unpacker->xz);
+    ZSTD_freeDStream(unpacker->zstd);
+    g_free(unpacker);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Unpacker, unpacker_free)
+
+bool unpack_part(File *file, uint64_t offset, uint64_t size, File *scratch, uint64_t limit,
+                 const struct input_options *options, GError **error)
+{
+    const struct method *method = find_method(file_read(file, offset, MAGIC_BYTES));
+    g_autoptr(Unpacker) unpacker = g_new0(Unpacker, 1);
+    const char *fault = method ? NULL : "is damaged";
+    for (uint64_t end = offset + size; !fault && (offset < end || unpacker->in_frame);) {
+        if (unpacker->input.left == 0)
+            unpacker->input = file_read(file, offset, MIN(end - offset, BLOCK_BYTES));
+        size_t offered = unpacker->input.left;
+        enum step step = method->step(unpacker);
+        offset += offered - unpacker->input.left;
+        unpacker->in_frame = step == STEP_GOES_ON;
+        size_t kept = MIN(unpacker->output_size, limit);
+        if (!file_append(scratch, cursor_over(unpacker->output, kept), error))
+            return false;
+        limit -= kept;
+        if (step == STEP_DAMAGED)
+            fault = "is damaged";
+        else if (kept < unpacker->output_size)
+            fault = "unpacks to too much";
+        else if (unpacker->in_frame && offered == 0 && kept == 0)
+            fault = "is cut short";
+    }
+    if (fault)
+        input_warn(options, "%s: its %s data %s at offset %" PRIu64, file->path,
+                   method ? method->name : "compressed", fault, offset);
+    return true;
+}
+
+File *unpack_if_compressed(File *file, const struct input_options *options, GError **error)
+{
+    if (!unpack_recognises(file_read(file, 0, MAGIC_BYTES)))
+        return file;
+    g_autoptr(File) packed = file;
+    g_autoptr(File) plain = file_new_scratch(packed->path, false, error);
+    uint64_t limit = (packed->size + BLOCK_BYTES) * MAX_RATIO;
+    if (!plain || !unpack_part(packed, 0, packed->size, plain, limit, options, error))
+        return NULL;
+    return g_steal_pointer(&plain);
+}

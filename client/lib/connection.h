@@ -1,0 +1,66 @@
+/*
+ * A blocking Varlink connection to the daemon. One thread at a time may use it, except that any
+ * thread may call connection_interrupt().
+ */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "client/lib/auxtrace.h"
+
+#define CONNECTION_ERROR connection_error_quark()
+GQuark connection_error_quark(void);
+
+enum connection_error {
+    CONNECTION_ERROR_LOST = AUXTRACE_LOST,
+    CONNECTION_ERROR_PROTOCOL = AUXTRACE_PROTOCOL,
+    /* The rest are the daemon's refusals, after which the connection is still good. */
+    CONNECTION_ERROR_BAD_INPUT = AUXTRACE_BAD_INPUT,
+    CONNECTION_ERROR_LIMIT = AUXTRACE_LIMIT,
+    CONNECTION_ERROR_NO_SUCH_IMAGE = AUXTRACE_NO_SUCH_IMAGE,
+    CONNECTION_ERROR_REFUSED = AUXTRACE_REFUSED,
+    CONNECTION_ERROR_NO_DESCRIPTOR = -1,
+};
+
+typedef struct connection Connection;
+
+/* $AUXTRACE_SOCKET, or else the socket that the daemon has by default. */
+const char *connection_default_path(void);
+
+/* The error is in G_FILE_ERROR's domain. */
+Connection *connection_open(const char *socket_path, GError **error);
+/* Takes the connected socket. */
+Connection *connection_new(int socket_fd);
+void connection_free(Connection *connection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_free)
+
+int connection_socket(const Connection *connection);
+
+/* Hangs up, which makes a call that is blocked in another thread fail. */
+void connection_interrupt(Connection *connection);
+
+/*
+ * Calls a method of the daemon's interface, and returns the reply's parameters for the caller to
+ * release. Borrows the parameters, and passed_fd, which travels with the call unless it is -1.
+ */
+json_t *connection_call(Connection *connection, const char *method, json_t *parameters,
+                        int passed_fd, GError **error);
+
+/* The same, with up to WIRE_MAX_FDS descriptors. */
+json_t *connection_call_passing(Connection *connection, const char *method, json_t *parameters,
+                                const int *fds, size_t fd_count, GError **error);
+
+/* Starts a call with many replies, which connection_receive() then yields. */
+bool connection_call_more(Connection *connection, const char *method, json_t *parameters,
+                          GError **error);
+
+/* The next message, ended by NUL and valid until the next use of the connection. */
+const char *connection_receive(Connection *connection, size_t *length, GError **error);
+
+/* A message's parameters, for the caller to release; or the error that the message carries. */
+json_t *connection_parse_reply(const char *message, bool *continues, GError **error);
+
+/* Waits until there is something to receive. False if the reader of output_fd left first. */
+bool connection_wait(Connection *connection, int output_fd);

@@ -1,0 +1,21 @@
+/* Receives samples as lines of JSON, without parsing them. One thread: the connection's. */
+#pragma once
+
+#include "client/lib/connection.h"
+
+/* Is given one sample's JSON, which has no terminator and is valid only during the call. */
+typedef void (*subscription_handler)(const char *sample, size_t length, void *context);
+
+/* Borrows Subscribe's parameters. Returns once the subscription is in force. */
+bool subscription_start(Connection *connection, json_t *parameters, GError **error);
+
+/*
+ * Waits for the next batch and hands over its samples. After the last batch, *status is the
+ * capture's status, for the caller to release; until then it is left alone.
+ */
+bool subscription_receive(Connection *connection, subscription_handler handler, void *context,
+                          json_t **status, GError **error);
+
+/* The same for a message, ended by NUL, that the caller has received itself. */
+bool subscription_read(const char *message, size_t length, subscription_handler handler,
+                       void *context, json_t **status, GError **error);

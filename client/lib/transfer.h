@@ -1,0 +1,19 @@
+/* Calls that carry bytes, as descriptors where they can go and else as base64. One thread. */
+#pragma once
+
+#include "client/lib/auxtrace.h"
+#include "client/lib/connection.h"
+
+enum {
+    TRANSFER_MAX_FIELDS = 2
+};
+
+/* A parameter of the protocol's type Bytes. */
+struct transfer_field {
+    const char *name;
+    struct auxtrace_bytes bytes;
+};
+
+/* Adds the fields to the parameters. Sets *base64 on finding that descriptors do not arrive. */
+bool transfer_call(Connection *connection, const char *method, json_t *parameters,
+                   const struct transfer_field *fields, size_t count, bool *base64, GError **error);
