@@ -1,0 +1,23 @@
+/* Turns the filter options into the protocol's Filter. Any thread may call. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+/* As typed. A list option may be repeated, and each value may hold commas. NULL if not given. */
+struct filter_options {
+    char **pids;
+    char **tids;
+    char **cpus;
+    char **comms;
+    char **dsos;
+    char **symbols;
+    char *time;
+};
+
+/* The caller releases the result. Errors are in G_OPTION_ERROR's domain, and name the option. */
+json_t *filter_build(const struct filter_options *options, GError **error);
+
+/* A time as it is printed, such as "12.5". */
+bool filter_parse_seconds(const char *text, guint64 *nanoseconds);

@@ -1,0 +1,16 @@
+/* Receives a capture's samples, while pushing the input if there is one. The main thread. */
+#pragma once
+
+#include "client/commands/session.h"
+#include "client/lib/subscription.h"
+
+/* Everything here is borrowed. */
+struct follower {
+    json_t *parameters; /* of Subscribe */
+    subscription_handler handle;
+    void *context;
+    Output *output; /* is flushed after each batch; its failure ends the following, as a success */
+};
+
+/* Returns when the capture closes, having said what it lost. */
+bool follow_samples(Session *session, const struct follower *follower, GError **error);

@@ -1,0 +1,105 @@
+#include "client/commands/output.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "client/commands/terminal.h"
+
+Output *output_new(int fd)
+{
+    Output *output = g_new0(Output, 1);
+    output->fd = fd;
+    output->is_terminal = isatty(fd);
+    return output;
+}
+
+static void write_all(Output *output, const char *bytes, size_t length)
+{
+    for (size_t done = 0; done < length && !output->failure;) {
+        ssize_t written = write(output->fd, bytes + done, length - done);
+        if (written >= 0)
+            done += written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            output->failure = errno;
+    }
+}
+
+bool output_flush(Output *output)
+{
+    write_all(output, output->buffer, output->used);
+    output->used = 0;
+    return !output->failure;
+}
+
+void output_overflow(Output *output, const char *bytes, size_t length)
+{
+    output_flush(output);
+    write_all(output, bytes, length);
+}
+
+void output_decimal(Output *output, int64_t value)
+{
+    char digits[sizeof "-9223372036854775808"];
+    char *first = digits + sizeof digits;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    do {
+        *--first = (char)('0' + rest % 10);
+        rest /= 10;
+    } while (rest > 0);
+    if (value < 0)
+        *--first = '-';
+    output_bytes(output, first, digits + sizeof digits - first);
+}
+
+void output_padding(Output *output, size_t length, size_t width)
+{
+    static const char spaces[] = "                                ";
+    g_assert(width < sizeof spaces);
+    if (length < width)
+        output_bytes(output, spaces, width - length);
+}
+
+void output_printf(Output *output, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    output_text(output, text);
+}
+
+void output_name(Output *output, const char *name)
+{
+    g_autofree char *escaped = terminal_escape(name, strlen(name));
+    output_text(output, escaped);
+}
+
+static void write_without_controls(Output *output, const char *json, size_t length)
+{
+    const unsigned char *bytes = (const unsigned char *)json;
+    for (size_t i = 0; i < length; i++) {
+        bool is_c1 = bytes[i] == 0xc2 && i + 1 < length && bytes[i + 1] < 0xa0;
+        if (is_c1)
+            i++;
+        if (is_c1 || bytes[i] == 0x7f)
+            output_printf(output, "\\u%04x", bytes[i]);
+        else
+            output_bytes(output, json + i, 1);
+    }
+}
+
+void output_json_text(Output *output, const char *json, size_t length)
+{
+    (output->is_terminal ? write_without_controls : output_bytes)(output, json, length);
+}
+
+void output_json_line(Output *output, const json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+    write_without_controls(output, text, strlen(text));
+    output_text(output, "\n");
+    free(text);
+}

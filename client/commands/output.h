@@ -1,0 +1,58 @@
+/*
+ * Standard output or a file, buffered for gigabytes of short pieces. After a write fails, the rest
+ * is thrown away and `failure` says why. One thread.
+ */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define OUTPUT_BUFFER_BYTES (256 << 10)
+
+typedef struct output {
+    int fd;
+    int failure; /* an errno, or 0 */
+    bool is_terminal;
+    size_t used;
+    char buffer[OUTPUT_BUFFER_BYTES];
+} Output;
+
+/* Borrows the descriptor. The caller frees the result with g_free(), after a last flush. */
+Output *output_new(int fd);
+
+/* False if this or any earlier write failed. */
+bool output_flush(Output *output);
+
+void output_overflow(Output *output, const char *bytes, size_t length);
+
+static inline void output_bytes(Output *output, const char *bytes, size_t length)
+{
+    if (G_UNLIKELY(length > OUTPUT_BUFFER_BYTES - output->used)) {
+        output_overflow(output, bytes, length);
+        return;
+    }
+    memcpy(output->buffer + output->used, bytes, length);
+    output->used += length;
+}
+
+static inline void output_text(Output *output, const char *text)
+{
+    output_bytes(output, text, strlen(text));
+}
+
+void output_decimal(Output *output, int64_t value);
+
+/* Writes the spaces that bring something of `length` columns up to `width`. */
+void output_padding(Output *output, size_t length, size_t width);
+
+void output_printf(Output *output, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* For a name from the traced system, which may hold anything. */
+void output_name(Output *output, const char *name);
+
+/* JSON allows DEL and the C1 controls in strings. The first escapes them only for a terminal. */
+void output_json_text(Output *output, const char *json, size_t length);
+void output_json_line(Output *output, const json_t *value);

@@ -1,0 +1,34 @@
+#include "client/commands/command.h"
+#include "client/commands/summary.h"
+#include "proto/wire.h"
+
+static bool run(Session *session, Output *output, GError **error)
+{
+    g_autoptr(json_t) status = session_push(session, true, error);
+    if (!status)
+        return false;
+    summary_say_losses(status);
+    if (session->options->json) {
+        output_json_line(output, status);
+        return true;
+    }
+    output_name(output, session->capture);
+    output_printf(output, ": decoded %lld instructions from %lld bytes of trace\n",
+                  summary_number(status, "instructions"),
+                  summary_number(json_object_get(status, "bytes"), "received"));
+    return true;
+}
+
+const struct command push_command = {
+    .name = "push",
+    .arguments = "INPUT [OPTION]...",
+    .summary = "send a recording to the daemon",
+    .description =
+        "Sends a perf.data file, an Arm snapshot directory or, for -, the output of\n"
+        "perf record -o - to the daemon, with the programs that it ran, and returns when\n"
+        "all of it is decoded. The capture is named after the input unless --capture\n"
+        "names it.",
+    .examples = "  auxtrace push perf.data --symfs /srv/rootfs --capture boot --label host=n1\n",
+    .option_groups = OPTIONS_INPUT | OPTIONS_GENERAL,
+    .run = run,
+};

@@ -1,0 +1,46 @@
+/*
+ * Questions about the session's captures. The daemon keeps no history, so those that need it are
+ * put before the trace is decoded; `what` names, for errors, the option that needs it. Answers are
+ * the caller's to release, and what their trace lost is said on standard error. The main thread.
+ */
+#pragma once
+
+#include "client/commands/session.h"
+
+/* Does nothing if there is no input. */
+bool query_push_input(Session *session, GError **error);
+
+/* Pushes the input, then calls a method with the session's selection. */
+json_t *query_now(Session *session, const char *method, GError **error);
+
+/* Asks about the session's capture, or all, with no filter. Returns the reply's member `key`. */
+json_t *query_whole(Session *session, const char *method, const char *key, GError **error);
+
+/* Words for an answer with nothing in it. */
+const char *query_why_empty(const Options *options);
+
+/* It is wrong usage to need history of no capture in particular. */
+bool query_check_history(const Options *options, const char *what, GError **error);
+
+/* Whether the capture that is named has ended, and with it the chance to watch; and as an error. */
+bool query_has_ended(Session *session);
+bool query_require_future(Session *session, const char *what, GError **error);
+
+/* Pushes the input, and waits for Observe's answer, packed as in column.h. */
+json_t *query_observe(Session *session, const char *what, json_t *parameters, GError **error);
+
+/* The filter's option for which a profile needs history, or NULL. */
+const char *query_filter_of_history(const Options *options);
+bool query_check_profiles(const Options *options, GError **error);
+
+/* What a profile is to hold beside its trees. */
+enum query_part {
+    QUERY_LINES = 1 << 0, /* with inlined functions */
+    QUERY_EDGES = 1 << 1,
+};
+
+/* Adds to a selection what those parts and its own naming need. It may be a shallow copy. */
+void query_ask_for(json_t *parameters, unsigned parts);
+
+/* Pushes the input. Returns an array of Profiles, packed as in column.h. */
+json_t *query_profiles(Session *session, unsigned parts, GError **error);

@@ -1,0 +1,64 @@
+#include "client/commands/reconnect.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+
+#include "client/commands/terminal.h"
+#include "proto/wire.h"
+
+enum {
+    FIRST_DELAY_MS = 20,
+    LONGEST_DELAY_MS = 500,
+};
+
+void reconnect_mark_gap(const Session *session, subscription_handler handler, void *context)
+{
+    g_autoptr(json_t) gap =
+        json_pack("{ss so? sn sn sn sn sn ss sb}", "type", "gap", "capture",
+                  session->capture ? wire_text(session->capture) : NULL, "cpu", "pid", "tid",
+                  "comm", "time", "reason", "disconnected", "lost", true);
+    char *text = json_dumps(gap, JSON_COMPACT | JSON_ENSURE_ASCII);
+    handler(text, strlen(text), context);
+    free(text);
+}
+
+static bool subscribe_anew(Session *session, json_t *parameters, GError **error)
+{
+    Session *fresh = session_open(session->options, error);
+    if (!fresh)
+        return false;
+    Connection *lost = session->queries;
+    session->queries = session->pushes = fresh->queries;
+    fresh->queries = fresh->pushes = lost;
+    session_close(fresh, NULL);
+    return subscription_start(session->queries, parameters, error);
+}
+
+/* The daemon may not be there yet, may be on its way out, or may be full. */
+static bool may_pass(const GError *error)
+{
+    return error->domain != CONNECTION_ERROR || error->code == CONNECTION_ERROR_LOST ||
+           error->code == CONNECTION_ERROR_LIMIT;
+}
+
+bool reconnect(Session *session, json_t *parameters, Output *output, GError **error)
+{
+    terminal_say("the daemon has gone; waiting for it");
+    for (int delay = FIRST_DELAY_MS;; delay = MIN(2 * delay, LONGEST_DELAY_MS)) {
+        struct pollfd reader = {.fd = output->fd};
+        if (poll(&reader, 1, delay) > 0) {
+            output->failure = EPIPE;
+            return true;
+        }
+        g_autoptr(GError) failure = NULL;
+        if (subscribe_anew(session, parameters, &failure)) {
+            terminal_say("subscribed again");
+            return true;
+        }
+        if (!may_pass(failure)) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return false;
+        }
+    }
+}

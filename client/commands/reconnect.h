@@ -1,0 +1,14 @@
+/* Carries a subscription across a restart of the daemon. For the main thread. */
+#pragma once
+
+#include "client/commands/session.h"
+#include "client/lib/subscription.h"
+
+/* Gives the handler the gap that stands for whatever is missed while there is no connection. */
+void reconnect_mark_gap(const Session *session, subscription_handler handler, void *context);
+
+/*
+ * Replaces the session's connection, and subscribes with the parameters, which it borrows. It keeps
+ * trying until that works, the daemon refuses the parameters, or the output's reader has left.
+ */
+bool reconnect(Session *session, json_t *parameters, Output *output, GError **error);

@@ -1,0 +1,187 @@
+#include "client/commands/session.h"
+
+#include <signal.h>
+
+#include "client/commands/fields.h"
+#include "client/commands/terminal.h"
+#include "client/input/code/debuginfod.h"
+#include "proto/wire.h"
+
+static _Atomic bool interrupted;
+
+static void on_interrupt(int number)
+{
+    (void)number;
+    interrupted = true;
+}
+
+static void on_warning(const char *message, void *context)
+{
+    Session *session = context;
+    progress_clear(&session->progress);
+    terminal_say("warning: %s", message);
+}
+
+static void on_progress(uint64_t sent_bytes, uint64_t total_bytes, void *context)
+{
+    Session *session = context;
+    progress_update(&session->progress, sent_bytes, total_bytes);
+}
+
+/* A mistyped path would otherwise show only as missing code. */
+static bool check_path(const char *option, const char *path, GFileTest kind, GError **error)
+{
+    if (!path || g_file_test(path, kind))
+        return true;
+    g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NOENT, "%s %s: no such %s", option, path,
+                kind == G_FILE_TEST_IS_DIR ? "directory" : "file");
+    return false;
+}
+
+/* Holds only what differs from the daemon's defaults. */
+static json_t *naming_of(const Options *options)
+{
+    const struct {
+        const char *key;
+        bool wanted;
+    } extras[] = {
+        {"inline", options->inlined},
+        {"srcline", options->fields & FIELD_SRCLINE},
+        {"insn", options->fields & FIELD_INSN},
+        {"disasm", options->fields & FIELD_DISASM},
+    };
+    json_t *naming = json_object();
+    if (options->no_demangle)
+        json_object_set_new(naming, "demangle", json_false());
+    for (size_t i = 0; i < G_N_ELEMENTS(extras); i++) {
+        if (extras[i].wanted)
+            json_object_set_new(naming, extras[i].key, json_true());
+    }
+    return naming;
+}
+
+static bool open_input(Session *session, GError **error)
+{
+    const Options *options = session->options;
+    if (!check_path("--symfs", options->symfs, G_FILE_TEST_IS_DIR, error) ||
+        !check_path("--buildid-dir", options->buildid_dir, G_FILE_TEST_IS_DIR, error) ||
+        !check_path("--vmlinux", options->vmlinux, G_FILE_TEST_IS_REGULAR, error) ||
+        !check_path("--guestvmlinux", options->guest_vmlinux, G_FILE_TEST_IS_REGULAR, error) ||
+        !check_path("--kcore", options->kcore, G_FILE_TEST_IS_REGULAR, error) ||
+        !check_path("--kallsyms", options->kallsyms, G_FILE_TEST_IS_REGULAR, error))
+        return false;
+    downloads_configure(options->debuginfod);
+    session->buildid_dir = options->buildid_dir
+                               ? g_strdup(options->buildid_dir)
+                               : g_build_filename(g_get_home_dir(), ".debug", NULL);
+    session->input_options = (struct input_options){
+        .symfs = options->symfs,
+        .vmlinux = options->vmlinux,
+        .guest_vmlinux = options->guest_vmlinux,
+        .kcore = options->kcore,
+        .kallsyms = options->kallsyms,
+        .ignore_timestamps = options->letters.ignore_timestamps,
+        .trust_timestamps = options->letters.trust_timestamps,
+        .wants_dwarf = options->wants_lines || options->inlined || options->fields & FIELD_SRCLINE,
+        .daemon_is_private = options->private_daemon,
+        .interrupted = &interrupted,
+        .buildid_dir = session->buildid_dir,
+        .warn = on_warning,
+        .progress = on_progress,
+        .context = session,
+    };
+    if (!session->capture)
+        session->capture = input_default_name(options->input);
+    session->input = input_open(options->input, &session->input_options, error);
+    return session->input != NULL;
+}
+
+static bool connect_to_daemon(Session *session, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    const char *path = session->options->socket;
+    session->queries = session->pushes =
+        connection_open(path ? path : connection_default_path(), &failure);
+    if (session->queries)
+        return true;
+    const char *advice = failure->code == G_FILE_ERROR_ACCES
+                             ? "Ask for access to that socket"
+                             : "Start auxtraced, name its socket with --socket or AUXTRACE_SOCKET";
+    g_set_error(error, failure->domain, failure->code,
+                "%s. %s, or give a query -i INPUT to decode a file without it.", failure->message,
+                advice);
+    return false;
+}
+
+static bool start_daemon(Session *session, GError **error)
+{
+    const Options *options = session->options;
+    if (!private_daemon_start(&session->daemon, options->workers, options->decoder, error))
+        return false;
+    session->queries = session->daemon.connections[0];
+    session->pushes = session->daemon.connections[1];
+    return true;
+}
+
+Session *session_open(const Options *options, GError **error)
+{
+    Session *session = g_new0(Session, 1);
+    session->options = options;
+    session->capture = g_strdup(options->capture);
+    if ((!options->input || open_input(session, error)) &&
+        (options->private_daemon ? start_daemon : connect_to_daemon)(session, error))
+        return session;
+    session_close(session, NULL);
+    return NULL;
+}
+
+bool session_close(Session *session, GError **error)
+{
+    bool ended_well = true;
+    if (session->daemon.pid > 0)
+        ended_well = private_daemon_stop(&session->daemon, error);
+    else
+        connection_free(session->queries);
+    input_free(session->input);
+    g_free(session->buildid_dir);
+    g_free(session->capture);
+    g_free(session);
+    return ended_well;
+}
+
+json_t *session_push(Session *session, bool show_progress, GError **error)
+{
+    struct auxtrace_capture capture = {
+        .name = session->capture,
+        .labels = (const char *const *)session->options->labels,
+        .shed = session->options->shed,
+        .base64 = session->options->base64,
+    };
+    session->progress = progress_start(show_progress);
+    /* Ctrl-C reaches perf as well, which then writes its last trace. A second one ends us. */
+    struct sigaction before;
+    sigaction(SIGINT, NULL, &before);
+    if (session->input->is_pipe && before.sa_handler != SIG_IGN)
+        sigaction(SIGINT,
+                  &(struct sigaction){.sa_handler = on_interrupt,
+                                      .sa_flags = (int)(SA_RESTART | SA_RESETHAND)},
+                  NULL);
+    g_autofree char *status =
+        input_push(session->input, connection_socket(session->pushes), capture, error);
+    sigaction(SIGINT, &before, NULL);
+    progress_clear(&session->progress);
+    return status ? json_loads(status, 0, NULL) : NULL;
+}
+
+json_t *session_selection(const Session *session)
+{
+    json_t *parameters = json_object();
+    if (session->capture)
+        json_object_set_new(parameters, "capture", wire_text(session->capture));
+    if (json_object_size(session->options->filter) > 0)
+        json_object_set(parameters, "filter", session->options->filter);
+    g_autoptr(json_t) naming = naming_of(session->options);
+    if (json_object_size(naming) > 0)
+        json_object_set(parameters, "naming", naming);
+    return parameters;
+}

@@ -1,0 +1,34 @@
+/*
+ * What a command works with: a daemon, running or private, and the input if there is one. It
+ * belongs to the main thread. With a private daemon, a second thread may call session_push().
+ */
+#pragma once
+
+#include "client/commands/options.h"
+#include "client/commands/private_daemon.h"
+#include "client/commands/progress.h"
+#include "client/input/input.h"
+
+typedef struct session {
+    const Options *options;
+    char *capture; /* NULL to ask about all captures */
+    Connection *queries;
+    Connection *pushes; /* another connection only with a private daemon */
+    struct private_daemon daemon;
+    Input *input; /* or NULL */
+    struct input_options input_options;
+    char *buildid_dir;
+    struct progress progress;
+} Session;
+
+/* Borrows the options. */
+Session *session_open(const Options *options, GError **error);
+
+/* Frees the session. Fails if a private daemon did not end well. */
+bool session_close(Session *session, GError **error);
+
+/* Pushes the input. Returns the capture's status, for the caller to release. */
+json_t *session_push(Session *session, bool show_progress, GError **error);
+
+/* New parameters that pick the capture, apply the filter and say how code is named. */
+json_t *session_selection(const Session *session);

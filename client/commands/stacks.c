@@ -1,0 +1,85 @@
+#include "client/commands/command.h"
+#include "client/commands/fields.h"
+#include "client/commands/query.h"
+#include "client/commands/sample_text.h"
+#include "client/commands/terminal.h"
+#include "proto/wire.h"
+
+struct stacks_options {
+    char *at;
+    guint64 nanoseconds;
+};
+
+static const struct option_spec specs[] = {
+    {OPTIONS_OWN, 0, "at", OPTION_TEXT(struct stacks_options, at), "TIME",
+     "the stacks as they were at this time, in seconds"},
+};
+
+static bool check(Options *options, GError **error)
+{
+    struct stacks_options *own = options->own;
+    if (own->at && (!*own->at || !filter_parse_seconds(own->at, &own->nanoseconds)))
+        return OPTIONS_REFUSE(error, "--at: '%s' is not a time in seconds, such as 12.5", own->at);
+    if (own->at && options->filter_options.time)
+        return OPTIONS_REFUSE(error, "--at gives the time: leave out --time");
+    if (options->filter_options.time) {
+        const json_t *stop = json_object_get(options->filter, "time_to");
+        own->nanoseconds = stop ? json_integer_value(stop) : INT64_MAX;
+        return query_check_history(options, "--time", error);
+    }
+    return !own->at || query_check_history(options, "--at", error);
+}
+
+static json_t *ask(Session *session, GError **error)
+{
+    const struct stacks_options *own = session->options->own;
+    if (!own->at && !session->options->filter_options.time)
+        return query_now(session, "GetStacks", error);
+    g_autoptr(json_t) parameters = session_selection(session);
+    json_object_set_new(parameters, "stacks_at", json_integer((json_int_t)own->nanoseconds));
+    return query_observe(session, own->at ? "--at" : "--time", parameters, error);
+}
+
+static void write_stack(Output *output, const json_t *stack, unsigned fields)
+{
+    char *text = json_dumps(stack, JSON_COMPACT | JSON_ENCODE_ANY);
+    struct scanned scanned;
+    scan_object((struct slice){text, strlen(text)}, &scanned);
+    sample_text_write_origin(output, &scanned, fields);
+    output_text(output, json_is_true(json_object_get(stack, "exited")) ? "exited\n" : "\n");
+    sample_text_write_frames(output, scanned.values[KEY_CALLCHAIN], fields);
+    if (!json_is_true(json_object_get(stack, "rooted")))
+        output_text(output, "\t             ... (callers not traced)\n");
+    output_text(output, "\n");
+    free(text);
+}
+
+static bool run(Session *session, Output *output, GError **error)
+{
+    g_autoptr(json_t) reply = ask(session, error);
+    if (!reply)
+        return false;
+    json_t *stacks = json_object_get(reply, "stacks");
+    unsigned fields = session->capture ? FIELDS_ALL & ~FIELD_CAPTURE : FIELDS_ALL;
+    for (size_t i = 0; i < json_array_size(stacks); i++) {
+        if (session->options->json)
+            output_json_line(output, json_array_get(stacks, i));
+        else
+            write_stack(output, json_array_get(stacks, i), fields);
+    }
+    if (json_array_size(stacks) == 0 && !session->options->json)
+        terminal_say("no traced thread to show");
+    return true;
+}
+
+const struct command stacks_command = {
+    .name = "stacks",
+    .arguments = "[OPTION]...",
+    .summary = "print each thread's call stack",
+    .description = "Prints each thread's call stack as of its last traced instruction.",
+    .examples = "  auxtrace stacks --capture boot --pid 1\n"
+                "  auxtrace stacks -i perf.data --symfs /srv/rootfs --at 12.5\n",
+    .option_groups = OPTIONS_OF_QUERIES,
+    .own = {specs, G_N_ELEMENTS(specs), sizeof(struct stacks_options), check},
+    .run = run,
+};

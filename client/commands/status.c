@@ -1,0 +1,138 @@
+#include "client/commands/command.h"
+#include "client/commands/query.h"
+#include "client/commands/summary.h"
+#include "client/commands/terminal.h"
+#include "proto/wire.h"
+
+static void write_id(Output *output, const json_t *object, const char *key, int width)
+{
+    if (json_is_integer(json_object_get(object, key)))
+        output_printf(output, " %*lld", width, summary_number(object, key));
+    else
+        output_printf(output, " %*s", width, "-");
+}
+
+static void write_column(Output *output, const json_t *object, const char *key, int width)
+{
+    const char *text = summary_text(object, key, "-");
+    g_autofree char *escaped = terminal_escape(text, strlen(text));
+    output_printf(output, "  %-*s", width, escaped);
+}
+
+static void write_totals(Output *output, const json_t *status)
+{
+    output_text(output, "Capture ");
+    output_name(output, summary_text(status, "capture", "-"));
+    output_printf(output, " (id %lld, ", summary_number(status, "id"));
+    output_name(output, summary_text(status, "state", "-"));
+    output_text(output, json_is_true(json_object_get(status, "live")) ? ", live)\n" : ")\n");
+
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_t *labels = json_object_get(status, "labels");
+    json_object_foreach(labels, key, value) {
+        output_text(output, "  Label:    ");
+        output_name(output, key);
+        output_text(output, "=");
+        output_name(output, summary_text(labels, key, ""));
+        output_text(output, "\n");
+    }
+    output_printf(output, "  Executed: %lld instructions, %lld taken branches, %lld exceptions\n",
+                  summary_number(status, "instructions"), summary_number(status, "branches"),
+                  summary_number(status, "exceptions"));
+    const json_t *bytes = json_object_get(status, "bytes");
+    output_printf(output, "  Bytes:    %lld received: %lld decoded, %lld skipped, %lld queued\n",
+                  summary_number(bytes, "received"), summary_number(bytes, "decoded"),
+                  summary_number(bytes, "skipped"), summary_number(bytes, "queued"));
+    g_autofree char *gaps = summary_of_gaps(status);
+    output_text(output, "  Gaps:     ");
+    output_name(output, *gaps ? gaps : "none");
+    output_text(output, "\n");
+}
+
+static void write_stream(Output *output, const json_t *stream)
+{
+    write_column(output, stream, "sink", 10);
+    output_printf(output, " 0x%02llx", summary_number(stream, "trace_id"));
+    write_id(output, stream, "cpu", 4);
+    write_column(output, stream, "protocol", 8);
+    write_column(output, stream, "decoder", 7);
+    output_printf(output, " %14lld %13lld %11lld\n", summary_number(stream, "instructions"),
+                  summary_number(stream, "branches"), summary_number(stream, "exceptions"));
+}
+
+static void write_thread(Output *output, const json_t *thread)
+{
+    write_id(output, thread, "pid", 8);
+    write_id(output, thread, "tid", 8);
+    write_id(output, thread, "cpu", 4);
+    output_printf(output, " %14lld", summary_number(thread, "instructions"));
+    write_column(output, thread, "comm", 0);
+    output_text(output, "\n");
+}
+
+static void write_missing_image(Output *output, const json_t *image)
+{
+    write_id(output, image, "gaps", 8);
+    write_id(output, image, "bytes", 12);
+    write_column(output, image, "path", 0);
+    if (summary_text(image, "build_id", NULL)) {
+        output_printf(output, "\n%24sbuild ID ", "");
+        output_name(output, summary_text(image, "build_id", NULL));
+    }
+    output_printf(output, "\n%24ssupply it with %s\n", "", summary_advice(image));
+}
+
+static void write_status(Output *output, const json_t *status)
+{
+    static const struct {
+        const char *key;
+        const char *heading;
+        void (*write_row)(Output *output, const json_t *row);
+    } tables[] = {
+        {"streams",
+         "  SINK         ID  CPU  PROTOCOL  DECODER   INSTRUCTIONS      BRANCHES  EXCEPTIONS",
+         write_stream},
+        {"threads", "      PID      TID  CPU   INSTRUCTIONS  COMM", write_thread},
+        {"missing_images", "     GAPS   BYTES LOST  MISSING IMAGE", write_missing_image},
+    };
+    write_totals(output, status);
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        const json_t *rows = json_object_get(status, tables[i].key);
+        if (json_array_size(rows) > 0)
+            output_printf(output, "\n%s\n", tables[i].heading);
+        for (size_t row = 0; row < json_array_size(rows); row++)
+            tables[i].write_row(output, json_array_get(rows, row));
+    }
+}
+
+static bool run(Session *session, Output *output, GError **error)
+{
+    g_autoptr(json_t) reply = query_now(session, "GetStatus", error);
+    if (!reply)
+        return false;
+    json_t *captures = json_object_get(reply, "captures");
+    for (size_t i = 0; i < json_array_size(captures); i++) {
+        if (session->options->json) {
+            output_json_line(output, json_array_get(captures, i));
+        } else {
+            output_text(output, i > 0 ? "\n" : "");
+            write_status(output, json_array_get(captures, i));
+        }
+    }
+    if (json_array_size(captures) == 0 && !session->options->json)
+        terminal_say("the daemon has no captures: send one with auxtrace push");
+    return true;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .arguments = "[OPTION]...",
+    .summary = "print what was decoded, and what was not",
+    .description = "Prints each capture's totals, gaps, streams, threads and missing images.\n"
+                   "Filters pick the streams and threads that are listed.",
+    .examples = "  auxtrace status\n"
+                "  auxtrace status -i perf.data --symfs /srv/rootfs --json\n",
+    .option_groups = OPTIONS_OF_QUERIES & ~OPTIONS_NAMING,
+    .run = run,
+};

@@ -1,0 +1,22 @@
+/* Words for a capture's status, which is the protocol's CaptureStatus. Any thread may call. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* A member of an object: 0 or `fallback` if it is absent or null. */
+json_int_t summary_number(const json_t *object, const char *key);
+const char *summary_text(const json_t *object, const char *key, const char *fallback);
+
+/* Whether gaps of this reason lose nothing. */
+bool summary_is_pause(const char *reason);
+bool summary_has_losses(const json_t *status);
+
+/* Such as "3 overflow, 1 damaged", for the caller to free; "" if there were no gaps. */
+char *summary_of_gaps(const json_t *status);
+
+/* The options that could supply an entry of missing_images, or what else would. */
+const char *summary_advice(const json_t *image);
+
+/* Says on standard error what was not decoded, if anything. */
+void summary_say_losses(const json_t *status);

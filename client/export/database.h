@@ -1,0 +1,38 @@
+/*
+ * A new SQLite database in an unnamed file in $TMPDIR. The library is loaded only here, so that no
+ * other command waits for it. After a failure, calls do nothing until database_copy(). One thread.
+ */
+#pragma once
+
+#include "client/commands/output.h"
+
+typedef struct database Database;
+
+/* For database_insert(). */
+struct database_value {
+    int64_t number;
+    const char *text; /* if it is not NULL, the value is this */
+};
+
+Database *database_new(GError **error);
+void database_free(Database *database);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Database, database_free)
+
+void database_execute(Database *database, const char *sql);
+
+/* `table` is a constant, and there is a value for each of its columns. */
+void database_insert(Database *database, const char *table, const struct database_value *values,
+                     size_t count);
+
+#define NUMBER(value) ((struct database_value){.number = (int64_t)(value)})
+#define TEXT(value) ((struct database_value){.text = (value)})
+#define DATABASE_INSERT(database, table, ...)                                                      \
+    do {                                                                                           \
+        const struct database_value values[] = {__VA_ARGS__};                                      \
+        database_insert(database, table, values, G_N_ELEMENTS(values));                            \
+    } while (0)
+
+bool database_has_failed(const Database *database);
+
+/* Writes the whole file, or reports the first failure. */
+bool database_copy(Database *database, Output *output, GError **error);

@@ -1,0 +1,277 @@
+#include "client/export/edges.h"
+
+#include "client/commands/summary.h"
+#include "client/profile/builder.h"
+#include "client/profile/table.h"
+#include "proto/wire.h"
+
+enum {
+    MAX_INSTRUCTION_BYTES = 4,
+    MAX_NAMED_BINARIES = 8,
+};
+
+static int compare_ranges(const void *one, const void *other)
+{
+    const struct edge_range *a = one;
+    const struct edge_range *b = other;
+    RETURN_IF_UNEQUAL(a->first, b->first);
+    RETURN_IF_UNEQUAL(a->last, b->last);
+    return 0;
+}
+
+/* A branch that leaves comes first, as it would with the target 0. */
+static int compare_branches(const void *one, const void *other)
+{
+    const struct edge_branch *a = one;
+    const struct edge_branch *b = other;
+    RETURN_IF_UNEQUAL(a->from, b->from);
+    RETURN_IF_UNEQUAL(a->to + 1, b->to + 1);
+    return 0;
+}
+
+static void add_range(Table *ranges, struct edge_range range)
+{
+    if (range.count <= 0)
+        return;
+    struct edge_range blank = {.first = range.first, .last = range.last};
+    struct edge_range *sum = table_row(ranges, table_intern(ranges, &blank));
+    sum->count += range.count;
+    sum->fell += range.fell;
+}
+
+static GArray *sorted_rows(const Table *table, GCompareFunc compare)
+{
+    g_array_sort(table->rows, compare);
+    return g_array_ref(table->rows);
+}
+
+static uint64_t address_of(const json_t *object, const char *key)
+{
+    uint64_t address = 0;
+    return wire_parse_hex(summary_text(object, key, ""), &address) ? address : PROFILE_NO_ADDRESS;
+}
+
+static void add_edges(Edges *edges, const json_t *entry, Table *ranges, Table *branches)
+{
+    size_t i = 0;
+    const json_t *item = NULL;
+    json_array_foreach(json_object_get(entry, "ranges"), i, item) {
+        struct edge_range range = {address_of(item, "first"), address_of(item, "last"),
+                                   summary_number(item, "count"), 0};
+        if (!json_is_true(json_object_get(item, "cut")))
+            range.fell = range.count - summary_number(item, "taken");
+        add_range(ranges, range);
+        edges->instructions += range.count * summary_number(item, "instructions");
+    }
+    json_array_foreach(json_object_get(entry, "branches"), i, item) {
+        struct edge_branch blank = {address_of(item, "from"), address_of(item, "to"), 0};
+        struct edge_branch *sum = table_row(branches, table_intern(branches, &blank));
+        sum->count += summary_number(item, "count");
+    }
+}
+
+static const struct profile_image *image_of(const Profile *profile, const json_t *reply,
+                                            const json_t *entry)
+{
+    const json_t *image =
+        json_array_get(json_object_get(reply, "images"), summary_number(entry, "image"));
+    for (int32_t i = 0; i < profile->image_count; i++) {
+        if (g_strcmp0(profile->images[i].path, summary_text(image, "path", NULL)) == 0 &&
+            g_strcmp0(profile->images[i].build_id, summary_text(image, "build_id", NULL)) == 0)
+            return &profile->images[i];
+    }
+    return NULL;
+}
+
+static bool refuse_choice(const Profile *profile, const bool *ran, const char *why_none,
+                          GError **error)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    int count = 0;
+    for (int32_t i = 0; i < profile->image_count; i++) {
+        const struct profile_image *image = &profile->images[i];
+        if (!ran[i] || count++ >= MAX_NAMED_BINARIES)
+            continue;
+        g_string_append_printf(names, "%s%s", count > 1 ? ", " : "", image->path);
+        bool has_namesake = (i > 0 && image[-1].path == image->path) ||
+                            (i + 1 < profile->image_count && image[1].path == image->path);
+        if (has_namesake)
+            g_string_append_printf(names, " (build ID %s: see --capture and --pid)",
+                                   image->build_id ?: "unknown");
+    }
+    if (count > MAX_NAMED_BINARIES)
+        g_string_append_printf(names, " and %d more", count - MAX_NAMED_BINARIES);
+    if (count == 0)
+        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NOENT, "%s", why_none);
+    else if (count > 1)
+        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
+                    "this format is for one binary: pick with --dsos from %s", names->str);
+    return count != 1;
+}
+
+Edges *edges_from_json(const json_t *profiles, const char *why_none, GError **error)
+{
+    g_autoptr(Edges) edges = g_new0(Edges, 1);
+    edges->profile = profile_from_json(profiles, error);
+    if (!edges->profile)
+        return NULL;
+    g_autofree bool *ran = g_new0(bool, edges->profile->image_count + 1);
+    g_auto(Table) ranges = TABLE_OF(struct edge_range, count);
+    g_auto(Table) branches = TABLE_OF(struct edge_branch, count);
+    for (size_t i = 0; i < json_array_size(profiles); i++) {
+        const json_t *reply = json_array_get(profiles, i);
+        const json_t *entries = json_object_get(reply, "edges");
+        for (size_t j = 0; j < json_array_size(entries); j++) {
+            const json_t *entry = json_array_get(entries, j);
+            const struct profile_image *image = image_of(edges->profile, reply, entry);
+            if (!image || json_array_size(json_object_get(entry, "ranges")) == 0)
+                continue;
+            ran[image - edges->profile->images] = true;
+            edges->image = image;
+            add_edges(edges, entry, &ranges, &branches);
+        }
+    }
+    if (refuse_choice(edges->profile, ran, why_none, error))
+        return NULL;
+    edges->ranges = sorted_rows(&ranges, compare_ranges);
+    edges->branches = sorted_rows(&branches, compare_branches);
+    return g_steal_pointer(&edges);
+}
+
+void edges_free(Edges *edges)
+{
+    if (!edges)
+        return;
+    profile_free(edges->profile);
+    g_clear_pointer(&edges->ranges, g_array_unref);
+    g_clear_pointer(&edges->branches, g_array_unref);
+    g_free(edges);
+}
+
+static bool starts_a_range(const Edges *edges, uint64_t address)
+{
+    const struct edge_range *ranges = (const void *)edges->ranges->data;
+    unsigned low = 0;
+    for (unsigned high = edges->ranges->len; low < high;) {
+        unsigned middle = low + (high - low) / 2;
+        if (ranges[middle].first < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < edges->ranges->len && ranges[low].first == address;
+}
+
+void edges_add_entries(Edges *edges)
+{
+    const Profile *profile = edges->profile;
+    int64_t image = edges->image - profile->images;
+    g_auto(Table) entries = TABLE_OF(struct edge_branch, count);
+    for (int32_t i = 0; i < profile->node_count; i++) {
+        const struct profile_node *node = &profile->nodes[i];
+        const struct profile_location *function = &profile->locations[node->function];
+        if (node->calls <= 0 || node->site < 0 || function->image != image ||
+            profile->locations[node->site].image == image ||
+            !starts_a_range(edges, function->address))
+            continue;
+        struct edge_branch blank = {PROFILE_NO_ADDRESS, function->address, 0};
+        ((struct edge_branch *)table_row(&entries, table_intern(&entries, &blank)))->count +=
+            node->calls;
+    }
+    g_array_append_vals(edges->branches, entries.rows->data, entries.rows->len);
+    g_array_sort(edges->branches, compare_branches);
+}
+
+/* An address at which ranges start. */
+struct junction {
+    uint64_t address;
+    int64_t unclaimed; /* starts that neither a branch nor a joined range accounts for */
+    GArray *arrived;   /* of struct edge_range: what was joined to this address */
+};
+
+static struct junction *junction_at(Table *junctions, uint64_t address)
+{
+    return table_row(junctions, table_intern(junctions, &(struct junction){.address = address}));
+}
+
+/* Passes on as much of a run that fell through as the next instruction can take. */
+static int64_t pass_on(Table *junctions, struct edge_range run)
+{
+    for (uint64_t size = 2; size <= MAX_INSTRUCTION_BYTES; size += 2) {
+        struct junction *next = junction_at(junctions, run.last + size);
+        if (!next->arrived)
+            continue;
+        run.count = CLAMP(next->unclaimed, 0, run.count);
+        next->unclaimed -= run.count;
+        if (run.count > 0)
+            g_array_append_val(next->arrived, run);
+        return run.count;
+    }
+    return 0;
+}
+
+static void extend(Table *junctions, struct edge_range range, Table *joined)
+{
+    GArray *arrived = junction_at(junctions, range.first)->arrived;
+    while (range.count > 0) {
+        struct edge_range run = {range.first, range.last, range.count, 0};
+        if (arrived->len > 0) {
+            struct edge_range *earlier =
+                &g_array_index(arrived, struct edge_range, arrived->len - 1);
+            run.first = earlier->first;
+            run.count = MIN(run.count, earlier->count);
+            earlier->count -= run.count;
+            if (earlier->count == 0)
+                g_array_set_size(arrived, arrived->len - 1);
+        }
+        range.count -= run.count;
+        int64_t falling = MIN(run.count, range.fell);
+        range.fell -= falling;
+        run.count -= pass_on(junctions, (struct edge_range){run.first, run.last, falling, 0});
+        add_range(joined, run);
+    }
+}
+
+void edges_join_ranges(Edges *edges)
+{
+    const struct edge_range *ranges = (const void *)edges->ranges->data;
+    const struct edge_branch *branches = (const void *)edges->branches->data;
+    g_auto(Table) junctions = TABLE_OF(struct junction, unclaimed);
+    g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+    for (unsigned i = 0; i < edges->ranges->len; i++) {
+        struct junction *junction = junction_at(&junctions, ranges[i].first);
+        junction->unclaimed += ranges[i].count;
+        if (!junction->arrived) {
+            junction->arrived = g_array_new(FALSE, FALSE, sizeof *ranges);
+            g_ptr_array_add(lists, junction->arrived);
+        }
+    }
+    for (unsigned i = 0; i < edges->branches->len; i++)
+        junction_at(&junctions, branches[i].to)->unclaimed -= branches[i].count;
+
+    /* By address, so that all has arrived at a junction before any range leaves it. */
+    g_auto(Table) joined = TABLE_OF(struct edge_range, count);
+    for (unsigned i = 0; i < edges->ranges->len; i++)
+        extend(&junctions, ranges[i], &joined);
+    g_array_unref(edges->ranges);
+    edges->ranges = sorted_rows(&joined, compare_ranges);
+}
+
+static void to_file_offset(const Edges *edges, uint64_t *address)
+{
+    const struct profile_segment *segment = profile_segment_at(edges->image, *address);
+    if (segment && *address != PROFILE_NO_ADDRESS)
+        *address += segment->offset - segment->address;
+}
+
+void edges_use_file_offsets(Edges *edges)
+{
+    for (unsigned i = 0; i < edges->ranges->len; i++) {
+        to_file_offset(edges, &g_array_index(edges->ranges, struct edge_range, i).first);
+        to_file_offset(edges, &g_array_index(edges->ranges, struct edge_range, i).last);
+    }
+    for (unsigned i = 0; i < edges->branches->len; i++) {
+        to_file_offset(edges, &g_array_index(edges->branches, struct edge_branch, i).from);
+        to_file_offset(edges, &g_array_index(edges->branches, struct edge_branch, i).to);
+    }
+}

@@ -1,0 +1,47 @@
+/* One binary's ranges and branches, summed over captures, at link addresses. One thread. */
+#pragma once
+
+#include <jansson.h>
+
+#include "client/profile/profile.h"
+
+/* From first to last, both included. Of the `count` runs, `fell` went on to the next instruction.
+ */
+struct edge_range {
+    uint64_t first;
+    uint64_t last;
+    int64_t count;
+    int64_t fell;
+};
+
+struct edge_branch {
+    uint64_t from; /* PROFILE_NO_ADDRESS only after edges_add_entries() */
+    uint64_t to;   /* PROFILE_NO_ADDRESS if it left the binary or the trace */
+    int64_t count;
+};
+
+/* The arrays are sorted, and no two entries have the same addresses. */
+typedef struct edges {
+    Profile *profile;
+    const struct profile_image *image;
+    GArray *ranges;
+    GArray *branches;
+    int64_t instructions;
+} Edges;
+
+/* Reads an array of the protocol's Profiles. Fails if several binaries have edges, or none. */
+Edges *edges_from_json(const json_t *profiles, const char *why_none, GError **error);
+void edges_free(Edges *edges);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Edges, edges_free)
+
+/* Adds the calls and jumps into its functions from other files, as the call graph has them. */
+void edges_add_entries(Edges *edges);
+
+/*
+ * Joins each range that fell through to one that starts there, as far as the counts allow, so that
+ * ranges run from one taken branch to the next. No instruction's count changes.
+ */
+void edges_join_ranges(Edges *edges);
+
+/* Turns link addresses into offsets in the file. */
+void edges_use_file_offsets(Edges *edges);

@@ -1,0 +1,112 @@
+#include "client/export/flamegraph.h"
+
+#include <inttypes.h>
+
+#include "client/commands/terminal.h"
+#include "client/export/assets.h"
+
+enum {
+    HEADER_HEIGHT = 60,
+    ROW_HEIGHT = 18,
+    /* A frame with less than this share is left out: about a twentieth of a pixel, unzoomed. */
+    SMALLEST_SHARE = 20000,
+};
+
+static const char style[] =
+    "text,input{font:12px system-ui,sans-serif}#title{font-size:16px;font-weight:600}"
+    "input{box-sizing:border-box;width:100%;padding:3px 6px}"
+    ".frame{cursor:pointer}.frame rect{stroke:#fff;stroke-width:.5}.frame:hover rect{stroke:#000}"
+    ".above{opacity:.5}.hidden{display:none}.match rect{fill:#d9f}";
+
+/* XML has no way to write control characters, U+FFFE or U+FFFF. */
+static char *xml_text(const char *text)
+{
+    g_autofree char *printable = terminal_escape(text, strlen(text));
+    g_autoptr(GString) allowed = g_string_new(printable);
+    g_string_replace(allowed, "\xef\xbf\xbe", "\xef\xbf\xbd", 0);
+    g_string_replace(allowed, "\xef\xbf\xbf", "\xef\xbf\xbd", 0);
+    return g_markup_escape_text(allowed->str, -1);
+}
+
+/* The hue tells the kind of code, and a function has the same shade wherever it is. */
+static void write_fill(Output *output, const struct graph_function *function)
+{
+    static const struct {
+        unsigned first_hue;
+        unsigned saturation;
+    } palettes[] = {
+        [GRAPH_USER] = {15, 90},
+        [GRAPH_KERNEL] = {190, 65},
+        [GRAPH_INLINED] = {95, 50},
+        [GRAPH_THREAD] = {0, 0},
+    };
+    unsigned hash = g_str_hash(function->name) * 2654435761U >> 16;
+    output_printf(output, "hsl(%u,%u%%,%u%%)", palettes[function->kind].first_hue + hash % 32,
+                  palettes[function->kind].saturation, 66 + hash / 32 % 14);
+}
+
+/* An inner svg element clips its text, so labels fit without a script. */
+static void write_frame(Output *output, const struct graph_function *function, int32_t row,
+                        int64_t left, int64_t instructions, int64_t calls, int64_t whole)
+{
+    g_autofree char *name = xml_text(function->name);
+    double scale = 100 / (double)MAX(whole, 1);
+    output_printf(output,
+                  "<svg class=\"frame\" x=\"%.4f%%\" y=\"%d\" width=\"%.4f%%\" height=\"%d\" "
+                  "data-left=\"%" PRId64 "\" data-count=\"%" PRId64 "\"><title>%s: %" PRId64
+                  " instructions (%.2f%%)",
+                  (double)left * scale, HEADER_HEIGHT + row * ROW_HEIGHT,
+                  (double)instructions * scale, ROW_HEIGHT, left, instructions, name, instructions,
+                  (double)instructions * scale);
+    if (calls > 0)
+        output_printf(output, ", %" PRId64 " call%s", calls, calls == 1 ? "" : "s");
+    output_text(output, "</title><rect width=\"100%\" height=\"100%\" fill=\"");
+    write_fill(output, function);
+    output_printf(output, "\"/><text x=\"3\" y=\"13\">%s</text></svg>\n", name);
+}
+
+static bool is_drawn(const Graph *graph, const struct graph_node *node)
+{
+    return node->total > graph->total / SMALLEST_SHARE;
+}
+
+static void write_frames(const Graph *graph, Output *output)
+{
+    struct graph_function all = {.name = "all", .kind = GRAPH_THREAD};
+    write_frame(output, &all, 0, 0, graph->total, 0, graph->total);
+    g_autofree int64_t *next_left = g_new0(int64_t, graph->max_depth + 2);
+    for (int32_t i = 0; i < graph->node_count && !output->failure; i++) {
+        const struct graph_node *node = &graph->nodes[i];
+        int64_t left = next_left[node->depth];
+        next_left[node->depth] += node->total;
+        next_left[node->depth + 1] = left;
+        if (is_drawn(graph, node))
+            write_frame(output, &graph->functions[node->function], node->depth + 1, left,
+                        node->total, node->calls, graph->total);
+    }
+}
+
+void flamegraph_write(const Graph *graph, const char *title, Output *output)
+{
+    int32_t rows = 1;
+    for (int32_t i = 0; i < graph->node_count; i++) {
+        if (is_drawn(graph, &graph->nodes[i]))
+            rows = MAX(rows, graph->nodes[i].depth + 2);
+    }
+    g_autofree char *heading = xml_text(title);
+    output_printf(
+        output,
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%d\">\n"
+        "<title>%s</title><style>%s</style><rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
+        "<text id=\"title\" x=\"8\" y=\"24\">%s: %" PRId64 " instructions</text>\n"
+        "<text id=\"status\" x=\"8\" y=\"48\">Click a frame to zoom, and press Escape to go "
+        "back.</text>\n"
+        "<foreignObject x=\"70%%\" y=\"6\" width=\"29%%\" height=\"28\">"
+        "<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" type=\"search\" "
+        "aria-label=\"Search\" placeholder=\"Search, by text or regular "
+        "expression\"/></foreignObject>\n",
+        HEADER_HEIGHT + (rows + 1) * ROW_HEIGHT, heading, style, heading, graph->total);
+    write_frames(graph, output);
+    output_text(output, "<script><![CDATA[\n" FLAMEGRAPH_JS "]]></script></svg>\n");
+}

@@ -1,0 +1,7 @@
+/* Draws a graph as one SVG that needs no other file. One thread: the output's. */
+#pragma once
+
+#include "client/commands/output.h"
+#include "client/profile/graph.h"
+
+void flamegraph_write(const Graph *graph, const char *title, Output *output);

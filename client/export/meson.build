@@ -1,0 +1,30 @@
+client_sources += files(
+  'catalog.c',
+  'database.c',
+  'destination.c',
+  'edges.c',
+  'export.c',
+  'feedback.c',
+  'flamegraph.c',
+  'history.c',
+  'spool.c',
+  'sqlite.c',
+  'stacks.c',
+  'timeline.c',
+  'walk.c',
+)
+client_commands += 'export'
+
+# Only SQLite's header: database.c loads the library when it is needed.
+client_dependencies += [
+  dependency('sqlite3').partial_dependency(compile_args: true, includes: true),
+  dependency('dl'),
+]
+
+# Each file becomes a string constant, such as SCHEMA_SQL.
+export_assets = configuration_data()
+foreach name : ['flamegraph.js', 'schema.sql']
+  text = import('fs').read(name).replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
+  export_assets.set(name.underscorify().to_upper(), f'"@text@"')
+endforeach
+configure_file(output: 'assets.h', configuration: export_assets)

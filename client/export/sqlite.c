@@ -1,0 +1,179 @@
+/* Every branch and call, in the tables of perf's export-to-sqlite.py. */
+#include "client/commands/query.h"
+#include "client/export/assets.h"
+#include "client/export/catalog.h"
+#include "client/export/formats.h"
+#include "client/export/walk.h"
+#include "client/profile/builder.h"
+#include "proto/wire.h"
+
+enum call_flag {
+    CALL_NOT_SEEN = 1,
+    RETURN_NOT_SEEN = 2,
+    ENTERED_BY_JUMP = 4 | RETURN_NOT_SEEN,
+};
+
+struct open_call {
+    int64_t id;
+    int64_t path;
+    int64_t comm;
+    int64_t sample; /* the branch that entered it, or 0 */
+};
+
+/* Threads are merged by time, because perf's viewer expects sample IDs to grow with it. */
+struct cursor {
+    int32_t thread;
+    Walk walk;
+    struct walk_step step; /* the next to write */
+    int64_t time;          /* which never falls */
+    GArray *open_calls;
+    int64_t last_sample;
+};
+
+struct exporter {
+    Database *database;
+    Catalog *catalog;
+    int64_t samples;
+    int64_t calls;
+    int64_t gaps;
+};
+
+static void write_branch(struct exporter *exporter, struct cursor *cursor)
+{
+    const struct history_record *record = &cursor->step.record;
+    Catalog *catalog = exporter->catalog;
+    int64_t time = MAX(record->time, 0);
+    int64_t comm = catalog_comm(catalog, cursor->thread, record->comm, time);
+    struct catalog_symbol from = catalog_symbol(catalog, record->function);
+    struct catalog_symbol to = catalog_symbol(catalog, record->branch.addr_function);
+    int64_t type = catalog_branch_type(catalog, record->branch.flags);
+    cursor->last_sample = ++exporter->samples;
+    DATABASE_INSERT(exporter->database, "samples", NUMBER(cursor->last_sample),
+                    NUMBER(CATALOG_BRANCH_EVENT), NUMBER(CATALOG_HOST), NUMBER(cursor->thread + 1),
+                    NUMBER(comm), NUMBER(from.dso_id), NUMBER(from.id),
+                    NUMBER(record->branch.symoff), NUMBER(record->ip), NUMBER(time),
+                    NUMBER(record->cpu), NUMBER(to.dso_id), NUMBER(to.id),
+                    NUMBER(record->branch.addr_symoff), NUMBER(record->branch.addr), NUMBER(type),
+                    NUMBER(false), NUMBER(0), NUMBER(0), NUMBER(0), NUMBER(record->branch.flags));
+}
+
+static struct open_call innermost_call(const struct cursor *cursor)
+{
+    const GArray *open = cursor->open_calls;
+    return open->len > 0 ? g_array_index(open, struct open_call, open->len - 1)
+                         : (struct open_call){.path = CATALOG_ROOT_PATH};
+}
+
+static void enter_call(struct exporter *exporter, struct cursor *cursor)
+{
+    const struct walk_step *step = &cursor->step;
+    struct open_call caller = innermost_call(cursor);
+    struct open_call call = {
+        .id = ++exporter->calls,
+        .path = catalog_call_path(exporter->catalog, caller.path, &step->record),
+        /* The viewer finds a call's callees only under the same name. */
+        .comm = caller.comm,
+        .sample = step->follows_branch ? cursor->last_sample : 0,
+    };
+    if (caller.id == 0)
+        call.comm =
+            catalog_comm(exporter->catalog, cursor->thread, step->record.comm, MAX(step->time, 0));
+    g_array_append_val(cursor->open_calls, call);
+}
+
+static void leave_call(struct exporter *exporter, struct cursor *cursor)
+{
+    const struct history_record *record = &cursor->step.record;
+    struct open_call call = innermost_call(cursor);
+    g_array_set_size(cursor->open_calls, cursor->open_calls->len - 1);
+    struct open_call caller = innermost_call(cursor);
+    unsigned flags = (record->call.call_seen ? 0 : CALL_NOT_SEEN) |
+                     (record->call.return_seen ? 0 : RETURN_NOT_SEEN);
+    DATABASE_INSERT(exporter->database, "calls", NUMBER(call.id), NUMBER(cursor->thread + 1),
+                    NUMBER(call.comm), NUMBER(call.path), NUMBER(MAX(record->call.entry_time, 0)),
+                    NUMBER(MAX(record->time, 0)), NUMBER(record->call.taken_branches),
+                    NUMBER(call.sample), NUMBER(record->call.return_seen ? cursor->last_sample : 0),
+                    NUMBER(caller.path), NUMBER(record->call.jumped ? ENTERED_BY_JUMP : flags),
+                    NUMBER(caller.id), NUMBER(record->call.instructions), NUMBER(0));
+}
+
+static void write_step(struct exporter *exporter, struct cursor *cursor)
+{
+    const struct history_record *record = &cursor->step.record;
+    if (record->kind == HISTORY_BRANCH)
+        write_branch(exporter, cursor);
+    else if (record->kind == HISTORY_CALL)
+        (cursor->step.enters ? enter_call : leave_call)(exporter, cursor);
+    else
+        DATABASE_INSERT(exporter->database, "gaps", NUMBER(++exporter->gaps),
+                        NUMBER(cursor->thread + 1), NUMBER(MAX(record->time, 0)),
+                        NUMBER(record->cpu), TEXT(record->gap.reason), NUMBER(record->gap.lost));
+}
+
+static bool step_on(struct cursor *cursor)
+{
+    if (!walk_next(&cursor->walk, &cursor->step))
+        return false;
+    cursor->time = MAX(cursor->time, cursor->step.time);
+    return true;
+}
+
+static int compare_cursors(const void *one, const void *other)
+{
+    const struct cursor *a = one;
+    const struct cursor *b = other;
+    RETURN_IF_UNEQUAL(a->time, b->time);
+    return a->thread - b->thread;
+}
+
+static void write_history(struct exporter *exporter, const History *history)
+{
+    int32_t count = table_count(&history->threads);
+    g_autofree struct cursor *cursors = g_new0(struct cursor, count + 1);
+    g_autoptr(GTree) waiting = g_tree_new(compare_cursors);
+    for (int32_t i = 0; i < count; i++) {
+        cursors[i].thread = i;
+        cursors[i].walk = walk_start(table_row(&history->threads, i));
+        cursors[i].open_calls = g_array_new(FALSE, FALSE, sizeof(struct open_call));
+        if (step_on(&cursors[i]))
+            g_tree_insert(waiting, &cursors[i], NULL);
+    }
+    while (g_tree_nnodes(waiting) > 0 && !database_has_failed(exporter->database)) {
+        struct cursor *cursor = g_tree_node_key(g_tree_node_first(waiting));
+        g_tree_remove(waiting, cursor);
+        GTreeNode *rival = g_tree_node_first(waiting);
+        bool has_more = false;
+        do {
+            write_step(exporter, cursor);
+            has_more = step_on(cursor);
+        } while (has_more && (!rival || compare_cursors(cursor, g_tree_node_key(rival)) < 0));
+        if (has_more)
+            g_tree_insert(waiting, cursor, NULL);
+    }
+    for (int32_t i = 0; i < count; i++) {
+        walk_clear(&cursors[i].walk);
+        g_array_unref(cursors[i].open_calls);
+    }
+}
+
+bool export_sqlite(Session *session, Output *output, GError **error)
+{
+    g_autoptr(Database) database = database_new(error);
+    g_autoptr(History) history =
+        database ? history_record(session, "--format sqlite", "b", output, error) : NULL;
+    if (!history || output->failure)
+        return history != NULL;
+    /* A daemon that keeps no closed capture costs only the build IDs and link addresses. */
+    g_autoptr(json_t) profiles = query_whole(session, "GetProfile", "profiles", NULL);
+    g_autoptr(Profile) profile = profile_from_json(profiles, error);
+    if (!profile)
+        return false;
+    database_execute(database, SCHEMA_SQL);
+    g_autoptr(Catalog) catalog = catalog_new(database, history, profile);
+    write_history(&(struct exporter){.database = database, .catalog = catalog}, history);
+    database_execute(database, "CREATE INDEX pcpid_idx ON calls (parent_call_path_id);"
+                               "CREATE INDEX pid_idx ON calls (parent_id);"
+                               "UPDATE comms SET has_calls = 1 WHERE id IN (SELECT comm_id FROM "
+                               "calls WHERE id > 0 AND parent_id = 0)");
+    return spool_file_check(&history->file, error) && database_copy(database, output, error);
+}

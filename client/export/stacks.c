@@ -1,0 +1,79 @@
+/* The exports of instructions by stack. */
+#include "client/commands/query.h"
+#include "client/commands/terminal.h"
+#include "client/export/flamegraph.h"
+#include "client/export/formats.h"
+#include "client/profile/builder.h"
+#include "client/profile/pprof.h"
+#include "proto/wire.h"
+
+static Profile *ask(Session *session, unsigned parts, GError **error)
+{
+    g_autoptr(json_t) profiles = query_profiles(session, parts, error);
+    Profile *profile = profiles ? profile_from_json(profiles, error) : NULL;
+    if (profile && profile->instructions == 0)
+        terminal_say("%s", query_why_empty(session->options));
+    return profile;
+}
+
+/* The format has no escapes, and Perfetto takes a line that starts with '#' for a comment. */
+static char *folded_name(const char *name)
+{
+    char *safe = g_strdelimit(terminal_escape(name, strlen(name)), ";", ':');
+    if (safe[0] == '#')
+        safe[0] = '_';
+    return safe;
+}
+
+static void write_folded(const Graph *graph, Output *output)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (int32_t i = 0; i < graph->function_count; i++)
+        g_ptr_array_add(names, folded_name(graph->functions[i].name));
+    g_autoptr(GString) path = g_string_new(NULL);
+    g_autofree size_t *lengths = g_new0(size_t, graph->max_depth + 2);
+    for (int32_t i = 0; i < graph->node_count && !output->failure; i++) {
+        const struct graph_node *node = &graph->nodes[i];
+        g_string_truncate(path, lengths[node->depth]);
+        if (node->depth > 0)
+            g_string_append_c(path, ';');
+        g_string_append(path, names->pdata[node->function]);
+        lengths[node->depth + 1] = path->len;
+        if (node->self <= 0)
+            continue;
+        output_bytes(output, path->str, path->len);
+        output_text(output, " ");
+        output_decimal(output, node->self);
+        output_text(output, "\n");
+    }
+}
+
+bool export_folded(Session *session, Output *output, GError **error)
+{
+    g_autoptr(Profile) profile = ask(session, 0, error);
+    if (!profile)
+        return false;
+    g_autoptr(Graph) graph = graph_new(profile, GRAPH_BY_COMM | GRAPH_BY_NAME);
+    write_folded(graph, output);
+    return true;
+}
+
+bool export_flamegraph(Session *session, Output *output, GError **error)
+{
+    g_autoptr(Profile) profile = ask(session, 0, error);
+    if (!profile)
+        return false;
+    g_autoptr(Graph) graph = graph_new(profile, GRAPH_BY_COMM | GRAPH_BY_NAME);
+    flamegraph_write(graph, session->capture ?: "all captures", output);
+    return true;
+}
+
+bool export_pprof(Session *session, Output *output, GError **error)
+{
+    g_autoptr(Profile) profile = ask(session, QUERY_LINES, error);
+    if (!profile)
+        return false;
+    g_autoptr(GBytes) bytes = pprof_encode(profile, &(struct pprof_options){0});
+    output_bytes(output, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    return true;
+}

@@ -1,0 +1,232 @@
+/*
+ * Every call, in Chrome's trace event format. A call is a pair of events, since a start and a
+ * length would be rounded apart and cease to nest. Calls have no "args": speedscope makes those
+ * part of the name.
+ */
+#include <inttypes.h>
+
+#include "client/commands/terminal.h"
+#include "client/export/formats.h"
+#include "client/export/walk.h"
+#include "proto/wire.h"
+
+enum {
+    /* Above any that Linux gives out, for idle tasks, trace with no thread, and reused IDs. */
+    FIRST_MADE_UP_ID = 1 << 30,
+    NUDGE_PICOSECONDS = 2,
+    MAX_NUDGE_PICOSECONDS = 498,
+};
+
+/* Times are written from a whole hour on, so that a double still holds their picoseconds. */
+#define NANOSECONDS_PER_HOUR INT64_C(3600000000000)
+
+struct timeline {
+    const History *history;
+    Output *output;
+    bool counts_instructions;
+    int64_t origin;
+    GPtrArray *names; /* JSON, by function */
+
+    /* Of the thread that is being written. */
+    char ids[64];
+    int64_t now;
+    int64_t written_time;
+    char written_phase;
+    int nudge;
+    char *gap_name; /* JSON; NULL unless trace has stopped */
+    bool gap_is_loss;
+    bool gap_is_drawn;
+};
+
+static char *json_of(const char *text)
+{
+    g_autoptr(json_t) string = wire_text(text);
+    return json_dumps(string, JSON_ENCODE_ANY);
+}
+
+static GPtrArray *name_functions(const History *history)
+{
+    GPtrArray *names = g_ptr_array_new_with_free_func(free);
+    for (int32_t i = 0; i < table_count(&history->functions); i++) {
+        const struct history_function *function = table_row(&history->functions, i);
+        g_autofree char *unnamed = profile_name_for_unnamed(function->dso, function->start);
+        g_ptr_array_add(names, json_of(function->sym ?: unnamed));
+    }
+    return names;
+}
+
+static void write_three_digits(Output *output, int value)
+{
+    char digits[] = {(char)('0' + value / 100), (char)('0' + value / 10 % 10),
+                     (char)('0' + value % 10)};
+    output_bytes(output, digits, sizeof digits);
+}
+
+/* Given a beginning and an end at one time, speedscope guesses their order, and often wrongly. */
+static void write_time(struct timeline *timeline, char phase)
+{
+    if (timeline->now != timeline->written_time)
+        timeline->nudge = 0;
+    else if (phase != timeline->written_phase && timeline->nudge < MAX_NUDGE_PICOSECONDS)
+        timeline->nudge += NUDGE_PICOSECONDS;
+    timeline->written_time = timeline->now;
+    timeline->written_phase = phase;
+    int64_t nanoseconds = timeline->now - timeline->origin;
+    output_decimal(timeline->output, nanoseconds / 1000);
+    output_text(timeline->output, ".");
+    write_three_digits(timeline->output, (int)(nanoseconds % 1000));
+    if (timeline->nudge > 0)
+        write_three_digits(timeline->output, timeline->nudge);
+}
+
+/* Leaves the object open. */
+static void start_event(struct timeline *timeline, char phase, const char *name)
+{
+    Output *output = timeline->output;
+    output_text(output, phase == 'B' ? ",\n{\"ph\":\"B\"," : ",\n{\"ph\":\"E\",");
+    output_text(output, timeline->ids);
+    output_text(output, ",\"ts\":");
+    write_time(timeline, phase);
+    output_text(output, ",\"name\":");
+    output_json_text(output, name, strlen(name));
+}
+
+static void write_call(struct timeline *timeline, const struct walk_step *step)
+{
+    static const char *const timings[2][2] = {{"interpolated", "exit_measured"},
+                                              {"entry_measured", "measured"}};
+    const struct history_record *record = &step->record;
+    Output *output = timeline->output;
+    start_event(timeline, step->enters ? 'B' : 'E', timeline->names->pdata[record->function]);
+    if (!step->enters) {
+        output_text(output, "}");
+        return;
+    }
+    output_text(output, ",\"cat\":\"");
+    output_text(output, timeline->counts_instructions
+                            ? "counted"
+                            : timings[record->call.entry_measured][record->call.exit_measured]);
+    output_text(output, record->call.jumped ? ",jump" : "");
+    output_text(output, record->call.call_seen ? "" : ",no_call");
+    output_text(output, record->call.return_seen ? "\"}" : ",no_return\"}");
+}
+
+/* Moves the clock on, through the gap if there is one. A gap of no length is drawn as it ends. */
+static void advance(struct timeline *timeline, int64_t time, bool ends_gap)
+{
+    time = MAX(time, timeline->now);
+    if (timeline->gap_name && (time > timeline->now || (ends_gap && !timeline->gap_is_drawn))) {
+        start_event(timeline, 'B', timeline->gap_name);
+        output_text(timeline->output,
+                    timeline->gap_is_loss ? ",\"cat\":\"gap,lost\"}" : ",\"cat\":\"gap\"}");
+        timeline->now = time;
+        start_event(timeline, 'E', timeline->gap_name);
+        output_text(timeline->output, "}");
+        timeline->gap_is_drawn = true;
+    }
+    timeline->now = time;
+    if (ends_gap)
+        g_clear_pointer(&timeline->gap_name, free);
+}
+
+static int64_t time_of(const struct timeline *timeline, const struct walk_step *step)
+{
+    const struct history_record *record = &step->record;
+    if (!timeline->counts_instructions)
+        return CLAMP(step->time, timeline->history->time_from, timeline->history->time_to);
+    if (record->kind != HISTORY_CALL)
+        return timeline->now;
+    return record->call.first_instruction + (step->enters ? 0 : record->call.instructions);
+}
+
+static void write_step(struct timeline *timeline, const struct walk_step *step)
+{
+    const struct history_record *record = &step->record;
+    int64_t time = time_of(timeline, step);
+    /* No instruction is counted in a gap. */
+    if (timeline->counts_instructions)
+        advance(timeline, timeline->now, true);
+    if (record->kind == HISTORY_CALL) {
+        advance(timeline, time, step->enters || record->call.return_seen);
+        write_call(timeline, step);
+    } else if (record->kind == HISTORY_GAP) {
+        advance(timeline, time, true);
+        g_autofree char *name = g_strdup_printf(
+            "[%s: %s]", record->gap.lost ? "lost" : "not traced", record->gap.reason);
+        timeline->gap_name = json_of(name);
+        timeline->gap_is_loss = record->gap.lost;
+        timeline->gap_is_drawn = false;
+    } else if (record->branch.flags & BRANCH_TRACE_BEGIN) {
+        advance(timeline, time, true);
+    }
+}
+
+static void write_label(struct timeline *timeline, const char *kind, const char *label)
+{
+    char *json = json_of(label);
+    output_printf(timeline->output,
+                  ",\n{\"ph\":\"M\",%s,\"name\":\"%s\",\"args\":{\"name\":", timeline->ids, kind);
+    output_json_text(timeline->output, json, strlen(json));
+    output_text(timeline->output, "}}");
+    free(json);
+}
+
+static void write_thread(struct timeline *timeline, int32_t index)
+{
+    struct history_thread *thread = table_row(&timeline->history->threads, index);
+    bool is_reused = index > 0 && thread[-1].pid == thread->pid && thread[-1].tid == thread->tid;
+    int64_t tid = thread->tid > 0 && !is_reused ? thread->tid : FIRST_MADE_UP_ID + 1 + index;
+    int64_t pid = thread->pid > 0 ? thread->pid : MIN(tid, FIRST_MADE_UP_ID);
+    g_snprintf(timeline->ids, sizeof timeline->ids, "\"pid\":%" PRId64 ",\"tid\":%" PRId64, pid,
+               tid);
+    g_autoptr(GString) label = g_string_new(thread->comm ?: "[unknown]");
+    if (thread->cpu >= 0)
+        g_string_append_printf(label, " on CPU %" PRId64, thread->cpu);
+    if (pid == tid)
+        write_label(timeline, "process_name", label->str);
+    write_label(timeline, "thread_name", label->str);
+
+    timeline->now = timeline->origin;
+    timeline->written_time = -1;
+    g_auto(Walk) walk = walk_start(thread);
+    for (struct walk_step step; !timeline->output->failure && walk_next(&walk, &step);)
+        write_step(timeline, &step);
+    advance(timeline, timeline->now, true);
+}
+
+bool export_timeline(Session *session, Output *output, GError **error)
+{
+    /* The letter c is the cheapest way to learn when trace resumes. */
+    g_autoptr(History) history = history_record(session, "--format timeline", "c", output, error);
+    if (!history)
+        return false;
+    const struct export_options *own = session->options->own;
+    g_autoptr(GPtrArray) names = name_functions(history);
+    struct timeline timeline = {
+        .history = history,
+        .output = output,
+        .counts_instructions =
+            own->clock ? g_str_equal(own->clock, "instructions") : !history_is_timed(history),
+        .names = names,
+    };
+    if (!timeline.counts_instructions && history->earliest < INT64_MAX)
+        timeline.origin = history->earliest - history->earliest % NANOSECONDS_PER_HOUR;
+    if (!own->clock && timeline.counts_instructions && history->calls > 0)
+        terminal_say("the trace has no times of its own, so the timeline shows each thread's "
+                     "instructions as nanoseconds");
+    output_printf(output,
+                  "{\"displayTimeUnit\":\"ns\",\"otherData\":{\"clock\":\"%s\","
+                  "\"origin_seconds\":%" PRId64 "},\"traceEvents\":[\n",
+                  timeline.counts_instructions ? "instructions" : "time",
+                  timeline.origin / 1000000000);
+    output_printf(output,
+                  "{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"process_name\","
+                  "\"args\":{\"name\":\"CPUs\"}}",
+                  FIRST_MADE_UP_ID, FIRST_MADE_UP_ID);
+    for (int32_t i = 0; i < table_count(&history->threads); i++)
+        write_thread(&timeline, i);
+    if (!spool_file_check(&history->file, error))
+        return false;
+    output_text(output, "\n]}\n");
+    return true;
+}

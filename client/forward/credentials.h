@@ -1,0 +1,18 @@
+/* The file that says who pushes: lines of KEY=VALUE. Any thread may call. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* What is not given is NULL. No value holds a control character. */
+typedef struct credentials {
+    char *username;
+    char *password;
+    char *token;
+    char *tenant;
+} Credentials;
+
+/* With no path there are none. Its errors never quote the file. */
+bool credentials_read(const char *path, Credentials *credentials, GError **error);
+void credentials_clear(Credentials *credentials);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Credentials, credentials_clear)

@@ -1,0 +1,31 @@
+/* A Varlink connection that never blocks. One thread: its event loop's. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "client/lib/connection.h"
+
+typedef struct channel Channel;
+
+/* They are called only from the loop. */
+struct channel_handlers {
+    /* The message ends with a NUL, and is valid during the call. False if it freed the channel. */
+    bool (*message)(const char *message, size_t length, void *context);
+    /* Must free the channel. */
+    void (*lost)(const GError *error, void *context);
+    void *context;
+};
+
+/* Fails with CONNECTION_ERROR_LOST. */
+Channel *channel_open(struct event_base *base, const char *socket_path,
+                      struct channel_handlers handlers, GError **error);
+/* Takes the connected socket. */
+Channel *channel_new(struct event_base *base, int socket_fd, struct channel_handlers handlers);
+void channel_free(Channel *channel);
+
+/* Each borrows the JSON. */
+void channel_send(Channel *channel, const json_t *message);
+void channel_call(Channel *channel, const char *method, json_t *parameters, bool more);
+
+/* While it does not read, the daemon sees a slow client. */
+void channel_set_reading(Channel *channel, bool reading);

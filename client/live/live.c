@@ -1,0 +1,154 @@
+#include "client/live/live.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+
+#include "client/commands/query.h"
+#include "proto/wire.h"
+
+static const double least_seconds = 0.01;
+
+static void on_signal(int number G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *context)
+{
+    Live *live = context;
+    if (live->on_stop)
+        live->on_stop(live->context);
+    else
+        event_base_loopbreak(live->base);
+}
+
+static void catch_signals(Live *live)
+{
+    static const int numbers[G_N_ELEMENTS(live->signals)] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
+        struct sigaction inherited;
+        sigaction(numbers[i], NULL, &inherited);
+        if (numbers[i] == SIGHUP && inherited.sa_handler == SIG_IGN)
+            continue; /* as under nohup */
+        live->signals[i] = evsignal_new(live->base, numbers[i], on_signal, live);
+        event_add(live->signals[i], NULL);
+    }
+}
+
+/* Takes the socket, which is -1 if errno says why there is none. */
+static bool adopt(Live *live, Link **link, int fd, GError **error)
+{
+    if (fd >= 0)
+        *link = link_adopt(live->base, fd);
+    else
+        g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno),
+                    "cannot make a socket for queries: %s", g_strerror(errno));
+    return fd >= 0;
+}
+
+static int copy_socket(const Connection *connection)
+{
+    return fcntl(connection_socket(connection), F_DUPFD_CLOEXEC, 0);
+}
+
+static bool link_to_input(Live *live, GError **error)
+{
+    live->session = session_open(live->options, error);
+    return live->session && query_push_input(live->session, error) &&
+           adopt(live, &live->link, copy_socket(live->session->queries), error) &&
+           adopt(live, &live->slow_link, copy_socket(live->session->pushes), error);
+}
+
+static bool link_to_excerpt(Live *live, GError **error)
+{
+    Session *session = session_open(live->options, error);
+    if (!session)
+        return false;
+    live->excerpt = excerpt_take(session, error);
+    return session_close(session, live->excerpt ? error : NULL) && live->excerpt &&
+           adopt(live, &live->link, excerpt_connect(live->excerpt, live->base), error) &&
+           adopt(live, &live->slow_link, excerpt_connect(live->excerpt, live->base), error);
+}
+
+static bool link_to_daemon(Live *live, GError **error)
+{
+    struct sockaddr_un address;
+    live->socket_path = live->options->socket ?: connection_default_path();
+    live->link = link_new(live->base, live->socket_path);
+    live->slow_link = link_new(live->base, live->socket_path);
+    return wire_socket_address(live->socket_path, &address, error);
+}
+
+static bool make_links(Live *live, GError **error)
+{
+    if (query_filter_of_history(live->options))
+        return link_to_excerpt(live, error);
+    return (live->options->input ? link_to_input : link_to_daemon)(live, error);
+}
+
+void live_hang_up(Live *live)
+{
+    link_free(g_steal_pointer(&live->link));
+    link_free(g_steal_pointer(&live->slow_link));
+}
+
+/* Fails if a private daemon did not end well. */
+static bool clear(Live *live, GError **error)
+{
+    live_hang_up(live);
+    excerpt_free(live->excerpt);
+    for (size_t i = 0; i < G_N_ELEMENTS(live->signals); i++)
+        g_clear_pointer(&live->signals[i], event_free);
+    event_base_free(live->base);
+    json_decref(live->selection);
+    return !live->session || session_close(live->session, error);
+}
+
+bool live_run(const Options *options, bool (*body)(Live *live, Output *output, GError **error),
+              Output *output, GError **error)
+{
+    Live live = {.options = options, .base = event_base_new()};
+    if (!live.base) {
+        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_FAILED, "cannot make an event loop");
+        return false;
+    }
+    live.selection = session_selection(&(Session){.options = options, .capture = options->capture});
+    bool succeeded = make_links(&live, error);
+    if (succeeded) {
+        catch_signals(&live);
+        succeeded = body(&live, output, error);
+    }
+    return clear(&live, succeeded ? error : NULL) && succeeded;
+}
+
+bool live_parse_seconds(const char *name, const char *text, double most, double *value,
+                        GError **error)
+{
+    if (!text)
+        return true;
+    char *end = NULL;
+    *value = g_ascii_strtod(text, &end);
+    if (!*end && *value >= least_seconds && *value <= most)
+        return true;
+    return OPTIONS_REFUSE(error, "%s: '%s' is not a number of seconds from %g to %g", name, text,
+                          least_seconds, most);
+}
+
+static struct timeval interval_of(double seconds)
+{
+    int64_t micros = (int64_t)(MAX(seconds, 0) * G_USEC_PER_SEC);
+    return (struct timeval){micros / G_USEC_PER_SEC, micros % G_USEC_PER_SEC};
+}
+
+void live_set_timer(struct event *timer, double seconds)
+{
+    struct timeval delay = interval_of(seconds);
+    event_add(timer, &delay);
+}
+
+void live_end_after(Live *live, double seconds)
+{
+    struct timeval delay = interval_of(seconds);
+    event_base_loopexit(live->base, &delay);
+}
+
+double live_now(void)
+{
+    return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
+}

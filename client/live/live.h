@@ -1,0 +1,44 @@
+/* What a command that keeps running stands on: an event loop and a daemon. One thread. */
+#pragma once
+
+#include "client/commands/command.h"
+#include "client/live/excerpt.h"
+#include "client/live/link.h"
+
+typedef struct live {
+    const Options *options;
+    struct event_base *base;
+    Link *link;
+    Link *slow_link;         /* for queries that the others should not wait behind */
+    const char *socket_path; /* NULL unless a running daemon answers */
+    json_t *selection;       /* the capture, filter and naming of the command line */
+
+    /* Optional: takes SIGINT, SIGTERM and SIGHUP, which otherwise end the loop. */
+    void (*on_stop)(void *context);
+    void *context;
+
+    Session *session;
+    Excerpt *excerpt;
+    struct event *signals[3];
+} Live;
+
+/*
+ * Runs a command's body, which needs no daemon yet. With -i, or a filter that needs history, the
+ * capture is decoded first.
+ */
+bool live_run(const Options *options, bool (*body)(Live *live, Output *output, GError **error),
+              Output *output, GError **error);
+
+/* Fails the queries that wait, so call it while their handlers' contexts are there. */
+void live_hang_up(Live *live);
+
+void live_end_after(Live *live, double seconds);
+
+/* Reads an option in seconds, such as 0.5. Leaves *value alone if text is NULL. */
+bool live_parse_seconds(const char *name, const char *text, double most, double *value,
+                        GError **error);
+
+void live_set_timer(struct event *timer, double seconds);
+
+/* In seconds, on a clock that is never set. */
+double live_now(void);

@@ -1,0 +1,11 @@
+# What top, web and forward share. It is not in the client library, so auxtrace loads no libevent.
+libevent_core = dependency('libevent_core', version: '>= 2.1.12', include_type: 'system')
+live = declare_dependency(
+  link_with: static_library(
+    'live',
+    files('channel.c', 'excerpt.c', 'interval.c', 'labels.c', 'link.c', 'live.c', 'survey.c'),
+    dependencies: [proto, libevent_core],
+    include_directories: top,
+  ),
+  dependencies: libevent_core,
+)

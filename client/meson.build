@@ -1,0 +1,39 @@
+client_main = files('main.c')
+
+# Each folder adds to these. A name in client_commands needs a `const struct command NAME_command`.
+client_sources = []
+client_dependencies = [proto, threads]
+client_commands = []
+
+# Commands whose libraries are slow to load. `auxtrace NAME` executes auxtrace-NAME. An entry is
+# {'name': ..., 'summary': ..., 'sources': ..., 'dependencies': ...}; the sources hold its main().
+client_programs = []
+
+foreach folder : ['lib', 'input', 'commands', 'profile', 'export', 'live', 'top', 'web', 'forward']
+  if import('fs').exists(folder / 'meson.build')
+    subdir(folder)
+  endif
+endforeach
+
+client = declare_dependency(
+  link_with: static_library('client', client_sources, dependencies: client_dependencies),
+  dependencies: client_dependencies,
+)
+
+command_list = []
+foreach name : client_commands
+  command_list += f'BUILT_IN(@name@)'
+endforeach
+foreach program : client_programs
+  command_list += 'SEPARATE(@0@, "@1@")'.format(program['name'], program['summary'])
+  executable(
+    'auxtrace-' + program['name'],
+    program['sources'],
+    dependencies: [client, program['dependencies']],
+    install: true,
+  )
+endforeach
+configure_file(output: 'command_list.h', configuration: {'COMMAND_LIST': ' '.join(command_list)})
+
+# For -i, those programs look for the daemon beside themselves, where it is once installed.
+run_command('ln', '-sfn', '../auxtraced', meson.current_build_dir() / 'auxtraced', check: true)

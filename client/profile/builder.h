@@ -1,0 +1,34 @@
+/*
+ * Adds and subtracts the daemon's profiles. What is new since an earlier reply is the later one
+ * added and the earlier one subtracted. One thread.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "client/profile/profile.h"
+
+typedef struct profile_builder ProfileBuilder;
+
+ProfileBuilder *profile_builder_new(void);
+void profile_builder_free(ProfileBuilder *builder);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProfileBuilder, profile_builder_free)
+
+/*
+ * From now on, all threads of a capture are one, with no name or IDs. Only this subtracts without
+ * negative counts once the daemon has merged threads that exited.
+ */
+void profile_builder_forget_threads(ProfileBuilder *builder);
+
+/*
+ * Each borrows one Profile of the protocol, and fails if it is malformed. A thread is known by its
+ * capture and IDs, and keeps the name that it had when it was first seen.
+ */
+bool profile_builder_add(ProfileBuilder *builder, const json_t *profile, GError **error);
+bool profile_builder_subtract(ProfileBuilder *builder, const json_t *profile, GError **error);
+
+/* Frees the builder. */
+Profile *profile_builder_finish(ProfileBuilder *builder);
+
+/* The sum of an array of the protocol's Profiles, such as GetProfile's "profiles". */
+Profile *profile_from_json(const json_t *profiles, GError **error);

@@ -1,0 +1,76 @@
+/*
+ * A profile as people see it: one tree of functions, in which the calls from all sites in a caller
+ * are one node. It borrows the profile and does not change, so any thread may read it.
+ */
+#pragma once
+
+#include "client/profile/profile.h"
+
+enum graph_flag {
+    GRAPH_BY_COMM = 1 << 0,   /* a root for each thread name; with neither, threads are merged */
+    GRAPH_BY_THREAD = 1 << 1, /* a root for each thread, named as "comm pid/tid" */
+    GRAPH_BY_NAME = 1 << 2,   /* functions of one name are one, even in different files */
+    GRAPH_HOTTEST_FIRST = 1 << 3, /* else siblings are in the order of their names */
+};
+
+enum graph_kind {
+    GRAPH_USER,
+    GRAPH_KERNEL,
+    GRAPH_INLINED, /* only if the daemon was asked for inlined functions */
+    GRAPH_THREAD,
+};
+
+struct graph_function {
+    const char *name;
+    int64_t id; /* tells namesakes apart */
+    enum graph_kind kind;
+    const char *sym; /* these three may be NULL */
+    const char *dso;
+    const struct profile_thread *thread; /* for a root under GRAPH_BY_THREAD */
+    uint64_t start;                      /* or PROFILE_NO_ADDRESS */
+};
+
+struct graph_node {
+    int32_t parent; /* or -1 */
+    int32_t function;
+    int32_t depth; /* 0 for a root */
+    int32_t end;   /* the index after its last descendant: its next sibling, if it has one */
+    int64_t calls;
+    int64_t self; /* instructions */
+    int64_t total;
+};
+
+typedef struct graph {
+    struct graph_function *functions;
+    struct graph_node *nodes; /* in preorder; can be many thousands deep, so do not recurse */
+    int32_t function_count;
+    int32_t node_count;
+    int32_t max_depth;
+    int64_t total;
+    GStringChunk *strings;
+} Graph;
+
+Graph *graph_new(const Profile *profile, unsigned flags);
+void graph_free(Graph *graph);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
+
+/*
+ * The graph turned over: a root for each function so named, with its callers below it, to at most
+ * max_depth. Under recursion an instruction counts once, for the innermost call. A C++ name may be
+ * given without its parameters. The result borrows the graph.
+ */
+Graph *graph_callers(const Graph *graph, const char *name, int32_t max_depth);
+
+/* One function's counts over a run of nodes. In total, a recursive call does not count again. */
+struct graph_row {
+    int32_t function;
+    int64_t calls;
+    int64_t self;
+    int64_t total;
+};
+
+/*
+ * A new array of struct graph_row, with the most self first, for the nodes [first, end). Those must
+ * be whole subtrees. Roots that stand for threads get no row.
+ */
+GArray *graph_flatten(const Graph *graph, int32_t first, int32_t end);

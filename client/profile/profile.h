@@ -1,0 +1,101 @@
+/*
+ * The calling-context trees of any number of threads and captures; builder.h makes one. The order
+ * of everything depends on its content alone. It does not change, so any thread may read it.
+ * Indices and IDs are -1, and strings NULL, for what is not known.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PROFILE_NO_ADDRESS UINT64_MAX
+
+struct profile_segment {
+    uint64_t offset;
+    uint64_t size;
+    uint64_t address;
+};
+
+struct profile_image {
+    const char *path;
+    const char *build_id;
+    bool kernel;
+    const struct profile_segment *segments;
+    size_t segment_count;
+};
+
+struct profile_inlined {
+    const char *sym;
+    const char *srcline;
+};
+
+/* Addresses are as linked, or else PROFILE_NO_ADDRESS. */
+struct profile_location {
+    int64_t image;
+    uint64_t address;
+    uint64_t start;
+    const char *sym;
+    const char *srcline;
+    /* Always there: sym, else such as "libc.so.6+0x2a0", "[libc.so.6]" or "[unknown]". */
+    const char *name;
+    const struct profile_inlined *inlined; /* innermost first */
+    size_t inlined_count;
+};
+
+struct profile_thread {
+    const char *capture;
+    int64_t capture_id;
+    int64_t pid;
+    int64_t tid;
+    int64_t cpu;
+    int64_t reuse; /* tells apart threads with the same IDs; with the same name too, they are one */
+    const char *comm;
+    const char *const *labels; /* the capture's: key, value, key, value and so on, then NULL */
+};
+
+/* Counts are negative only where more was subtracted than added. */
+struct profile_node {
+    int32_t parent;
+    int32_t thread;
+    int32_t function; /* a location, never -1 */
+    int32_t site;     /* a location */
+    int64_t calls;
+    int64_t instructions;
+};
+
+/* A share of a node's instructions. */
+struct profile_block {
+    int32_t node;
+    int32_t location;
+    int64_t instructions;
+};
+
+typedef struct profile {
+    struct profile_image *images;
+    struct profile_location *locations;
+    struct profile_thread *threads;
+    struct profile_node *nodes;   /* by thread, in preorder; without subtrees that count nothing */
+    struct profile_block *blocks; /* by node; only if the daemon was asked for them */
+    int32_t image_count;
+    int32_t location_count;
+    int32_t thread_count;
+    int32_t node_count;
+    int32_t block_count;
+    int64_t instructions;
+    GStringChunk *strings; /* equal strings have equal addresses */
+    GPtrArray *allocations;
+} Profile;
+
+void profile_free(Profile *profile);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
+
+/* The part of a path after its last slash. */
+const char *profile_base_name(const char *path);
+
+/* What to call a function that has no symbol. Either may be unknown. The caller frees it. */
+char *profile_name_for_unnamed(const char *path, uint64_t start);
+
+/* The segment that holds a link address, or NULL. */
+const struct profile_segment *profile_segment_at(const struct profile_image *image,
+                                                 uint64_t address);

@@ -1,0 +1,49 @@
+/* The two wire types of Protocol Buffers that pprof needs, appended to a string. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+enum {
+    PROTOBUF_MAX_VARINT = 10
+};
+
+/* Returns its length. */
+static inline size_t protobuf_encode_varint(char *bytes, uint64_t value)
+{
+    size_t length = 0;
+    for (; value >= 0x80; value >>= 7)
+        bytes[length++] = (char)(value | 0x80);
+    bytes[length++] = (char)value;
+    return length;
+}
+
+static inline void protobuf_varint(GString *message, uint64_t value)
+{
+    char bytes[PROTOBUF_MAX_VARINT];
+    g_string_append_len(message, bytes, (gssize)protobuf_encode_varint(bytes, value));
+}
+
+/* Zero is every number's default, and is left out. */
+static inline void protobuf_number(GString *message, unsigned field, uint64_t value)
+{
+    if (value == 0)
+        return;
+    protobuf_varint(message, field << 3);
+    protobuf_varint(message, value);
+}
+
+static inline void protobuf_bytes(GString *message, unsigned field, const char *bytes,
+                                  size_t length)
+{
+    protobuf_varint(message, field << 3 | 2);
+    protobuf_varint(message, length);
+    g_string_append_len(message, bytes, (gssize)length);
+}
+
+/* Empties the inner message, ready for the next. */
+static inline void protobuf_embed(GString *message, unsigned field, GString *inner)
+{
+    protobuf_bytes(message, field, inner->str, inner->len);
+    g_string_truncate(inner, 0);
+}

@@ -1,0 +1,237 @@
+#include <unistd.h>
+
+#include "client/commands/query.h"
+#include "client/commands/summary.h"
+#include "client/live/interval.h"
+#include "client/live/live.h"
+#include "client/live/survey.h"
+#include "client/top/screen.h"
+#include "proto/wire.h"
+
+enum {
+    MAX_INTERVAL_SECONDS = 3600,
+    /* After a slow survey it rests this many times as long, to leave the daemon to its work. */
+    REST_FACTOR = 3,
+    PRINTED_COLUMNS = 120,
+    PRINTED_ROWS = 50,
+};
+
+struct top_options {
+    char *interval_text;
+    gboolean recent;
+    gboolean once;
+    double interval;
+};
+
+struct top {
+    Live *live;
+    const struct top_options *options;
+    Screen *screen; /* NULL when one page is printed */
+    struct event *timer;
+    double asked_at;
+    double surveyed_at;
+    json_t *survey;
+    json_t *earlier;
+    json_t *stacks;
+    json_int_t chosen_id; /* 0 for all captures */
+    GError *trouble;
+    struct view view; /* the user's choices */
+};
+
+/* A name on the command line means the newest capture of that name. */
+static json_t *shown_captures(const struct top *top)
+{
+    size_t count = json_array_size(top->survey);
+    for (size_t i = 0; i < count; i++) {
+        json_t *entry = json_array_get(top->survey, i);
+        if (top->live->options->capture
+                ? i == count - 1
+                : summary_number(json_object_get(entry, "status"), "id") == top->chosen_id)
+            return json_pack("[O]", entry);
+    }
+    return json_incref(top->survey);
+}
+
+static void choose_next_capture(struct top *top)
+{
+    json_int_t next = 0;
+    for (size_t i = 0; !next && i < json_array_size(top->survey); i++) {
+        json_int_t id =
+            summary_number(json_object_get(json_array_get(top->survey, i), "status"), "id");
+        next = id > top->chosen_id ? id : 0;
+    }
+    top->chosen_id = next;
+}
+
+static void print_page(const struct view *view, Output *output)
+{
+    g_autoptr(GArray) page = page_compose(view, PRINTED_COLUMNS, PRINTED_ROWS);
+    for (guint i = 0; i < page->len; i++)
+        output_printf(output, "%s\n", g_strchomp(g_array_index(page, struct line, i).text));
+}
+
+/* On the screen or, if it is given, to the output. */
+static void show(struct top *top, Output *output)
+{
+    g_autoptr(json_t) shown = shown_captures(top);
+    g_autoptr(GError) error = NULL;
+    struct view view = top->view;
+    view.survey = shown;
+    view.earlier = top->earlier ?: top->survey;
+    view.stacks = top->stacks;
+    g_autoptr(Profile) profile = interval_between(view.recent ? view.earlier : NULL, shown, &error);
+    g_autoptr(Graph) graph = profile ? graph_new(profile, 0) : NULL;
+    view.graph = graph;
+    view.trouble = top->trouble ? top->trouble->message : error ? error->message : NULL;
+    if (output)
+        print_page(&view, output);
+    else
+        screen_paint(&view);
+}
+
+static void on_key(int key, void *context)
+{
+    struct top *top = context;
+    if (key == 'q') {
+        event_base_loopbreak(top->live->base);
+        return;
+    }
+    if (key == 'r')
+        top->view.recent = !top->view.recent;
+    else if (key == 's')
+        top->view.order = (top->view.order + 1) % ORDER_COUNT;
+    else if (key == 'c')
+        choose_next_capture(top);
+    else if (key == 'p' || key == ' ')
+        top->view.paused = !top->view.paused;
+    show(top, NULL);
+}
+
+static void keep_survey(struct top *top, json_t *survey)
+{
+    top->view.seconds = top->asked_at - top->surveyed_at;
+    top->surveyed_at = top->asked_at;
+    json_decref(top->earlier);
+    top->earlier = top->survey;
+    top->survey = json_incref(survey);
+}
+
+static void on_survey(json_t *survey, const GError *error, void *context)
+{
+    struct top *top = context;
+    if (!top->live->link)
+        return; /* it is stopping */
+    if (!top->view.paused) {
+        g_clear_error(&top->trouble);
+        if (survey)
+            keep_survey(top, survey);
+        else
+            top->trouble = g_error_copy(error);
+    }
+    /* A rate takes two surveys, but only a running daemon has one. */
+    if (!top->screen && (error || top->earlier || !top->live->socket_path)) {
+        event_base_loopbreak(top->live->base);
+        return;
+    }
+    if (top->screen)
+        show(top, NULL);
+    double spent = live_now() - top->asked_at;
+    double rest = top->screen ? REST_FACTOR * spent : 0;
+    live_set_timer(top->timer, MAX(top->options->interval - spent, rest));
+}
+
+static void on_stacks(const struct reply *reply, void *context)
+{
+    struct top *top = context;
+    g_autoptr(json_t) parameters = top->view.paused ? NULL : reply_parse(reply, NULL);
+    if (!parameters)
+        return;
+    json_decref(top->stacks);
+    top->stacks = json_incref(json_object_get(parameters, "stacks"));
+}
+
+static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *context)
+{
+    struct top *top = context;
+    Live *live = top->live;
+    if (top->view.paused) {
+        live_set_timer(top->timer, top->options->interval);
+        return;
+    }
+    top->asked_at = live_now();
+    link_call(live->link, "GetStacks", live->selection, on_stacks, top);
+    survey_take(live->link, live->selection, top->survey, on_survey, top);
+}
+
+static bool watch(Live *live, Output *output, GError **error)
+{
+    const struct top_options *options = live->options->own;
+    bool prints = options->once || !output->is_terminal;
+    struct top top = {
+        .live = live,
+        .options = options,
+        .view = {.recent = options->recent,
+                 .is_filtered = json_object_size(live->options->filter) > 0,
+                 .has_keys = !prints,
+                 .seconds = 1},
+    };
+    if (!prints && !(top.screen = screen_open(live->base, on_key, &top, error)))
+        return false;
+    top.timer = evtimer_new(live->base, on_timer, &top);
+    live_set_timer(top.timer, 0);
+    event_base_dispatch(live->base);
+    live_hang_up(live);
+    screen_close(top.screen);
+
+    bool failed = prints && top.trouble;
+    if (failed)
+        g_propagate_error(error, g_steal_pointer(&top.trouble));
+    else if (prints)
+        show(&top, output);
+    event_free(top.timer);
+    json_decref(top.survey);
+    json_decref(top.earlier);
+    json_decref(top.stacks);
+    g_clear_error(&top.trouble);
+    return !failed;
+}
+
+static bool run(const Options *options, Output *output, GError **error)
+{
+    return live_run(options, watch, output, error);
+}
+
+static bool check(Options *options, GError **error)
+{
+    struct top_options *own = options->own;
+    own->interval = 1;
+    return live_parse_seconds("--interval", own->interval_text, MAX_INTERVAL_SECONDS,
+                              &own->interval, error) &&
+           query_check_profiles(options, error);
+}
+
+static const struct option_spec specs[] = {
+    {OPTIONS_OWN, 0, "interval", OPTION_TEXT(struct top_options, interval_text), "SECONDS",
+     "how often to refresh (default: 1)"},
+    {OPTIONS_OWN, 0, "recent", OPTION_FLAG(struct top_options, recent), NULL,
+     "count only the last interval"},
+    {OPTIONS_OWN, 0, "once", OPTION_FLAG(struct top_options, once), NULL,
+     "print one page, as when the output is no terminal"},
+};
+
+static const struct command top_command = {
+    .name = "top",
+    .arguments = "[OPTION]...",
+    .description = "Shows the hottest functions and threads, the decoding rate and the losses.\n"
+                   "It waits for a daemon that is not there.",
+    .examples = "  auxtrace top --recent --comms nginx\n"
+                "  auxtrace top --once --capture boot\n",
+    .option_groups = OPTIONS_OF_QUERIES & ~OPTIONS_JSON,
+    .own = {specs, G_N_ELEMENTS(specs), sizeof(struct top_options), check},
+    .run_alone = run,
+};
+
+int main(int argc G_GNUC_UNUSED, char **argv)
+{
+    return command_main(&top_command, argv);
+}

@@ -1,0 +1,46 @@
+/* What top shows, as lines of text that are safe for a terminal. One thread. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "client/profile/graph.h"
+
+enum order {
+    ORDER_SELF,
+    ORDER_TOTAL,
+    ORDER_CALLS,
+    ORDER_COUNT,
+};
+
+/* All is borrowed. */
+struct view {
+    const json_t *survey;  /* of the captures that are shown */
+    const json_t *earlier; /* the survey before it, or at first the same */
+    double seconds;        /* between the two */
+    const json_t *stacks;
+    const Graph *graph;
+    const char *trouble; /* why the figures are old, or NULL */
+    bool recent;         /* the graph is of the last interval alone */
+    bool is_filtered;
+    bool paused;
+    bool has_keys;
+    enum order order;
+};
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_TITLE,
+    STYLE_HEADING,
+    STYLE_WARNING,
+    STYLE_HINT,
+};
+
+struct line {
+    enum style style;
+    char *text;
+};
+
+/* A new array of struct line. They can be too wide, and on a tiny screen too many. */
+GArray *page_compose(const struct view *view, int columns, int rows);

@@ -1,0 +1,17 @@
+/* The terminal, through ncurses. One thread: the loop's. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "client/top/page.h"
+
+typedef struct screen_state Screen;
+
+/* Is given each key; 0 after a change of size; and 'q' if the terminal has gone. */
+typedef void (*key_handler)(int key, void *context);
+
+Screen *screen_open(struct event_base *base, key_handler handler, void *context, GError **error);
+/* Leaves the terminal as it was found. */
+void screen_close(Screen *screen);
+
+void screen_paint(const struct view *view);

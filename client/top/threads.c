@@ -1,0 +1,82 @@
+#include "client/top/threads.h"
+
+#include "client/commands/summary.h"
+#include "client/live/survey.h"
+#include "client/profile/table.h"
+#include "proto/wire.h"
+
+/* Only threads with no ID of their own are told apart by CPU. */
+static char *key_of(const json_t *thread)
+{
+    json_int_t tid = summary_number(thread, "tid");
+    return g_strdup_printf("%lld/%lld/%lld", summary_number(thread, "pid"), tid,
+                           tid ? 0 : summary_number(thread, "cpu"));
+}
+
+static const char *place_of(const json_t *stack)
+{
+    const json_t *frame = json_array_get(json_object_get(stack, "callchain"), 0);
+    if (json_is_true(json_object_get(stack, "exited")))
+        return "(exited)";
+    return summary_text(frame, "sym", summary_text(frame, "ip", ""));
+}
+
+static void count(GHashTable *rows, const json_t *status, int sign)
+{
+    const json_t *threads = json_object_get(status, "threads");
+    for (size_t i = 0; i < json_array_size(threads); i++) {
+        const json_t *thread = json_array_get(threads, i);
+        g_autofree char *key = key_of(thread);
+        struct thread_row *row = g_hash_table_lookup(rows, key);
+        if (!row) {
+            row = g_new0(struct thread_row, 1);
+            g_hash_table_insert(rows, g_steal_pointer(&key), row);
+        }
+        if (sign > 0)
+            *row = (struct thread_row){thread, summary_text(status, "capture", ""), "",
+                                       row->instructions};
+        row->instructions += sign * summary_number(thread, "instructions");
+    }
+}
+
+static void add_capture(GArray *list, const struct view *view, const json_t *status)
+{
+    g_autoptr(GHashTable) rows = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    count(rows, status, 1);
+    if (view->recent)
+        count(rows, json_object_get(survey_find(view->earlier, status), "status"), -1);
+    for (size_t i = 0; i < json_array_size(view->stacks); i++) {
+        const json_t *stack = json_array_get(view->stacks, i);
+        if (!json_equal(json_object_get(stack, "capture"), json_object_get(status, "capture")))
+            continue;
+        g_autofree char *key = key_of(stack);
+        struct thread_row *row = g_hash_table_lookup(rows, key);
+        if (row)
+            row->place = place_of(stack);
+    }
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, rows);
+    for (void *row = NULL; g_hash_table_iter_next(&iterator, NULL, &row);) {
+        if (((struct thread_row *)row)->instructions > 0)
+            g_array_append_vals(list, row, 1);
+    }
+}
+
+static int compare_rows(const void *one, const void *other)
+{
+    const struct thread_row *a = one;
+    const struct thread_row *b = other;
+    RETURN_IF_UNEQUAL(b->instructions, a->instructions);
+    RETURN_IF_UNEQUAL(summary_number(a->thread, "tid"), summary_number(b->thread, "tid"));
+    RETURN_IF_UNEQUAL(summary_number(a->thread, "cpu"), summary_number(b->thread, "cpu"));
+    return strcmp(a->capture, b->capture);
+}
+
+GArray *threads_list(const struct view *view)
+{
+    GArray *list = g_array_new(false, false, sizeof(struct thread_row));
+    for (size_t i = 0; i < json_array_size(view->survey); i++)
+        add_capture(list, view, json_object_get(json_array_get(view->survey, i), "status"));
+    g_array_sort(list, compare_rows);
+    return list;
+}

@@ -1,0 +1,154 @@
+// Ties the controls to the model, and the model to the panels.
+
+import { address } from "./api.js";
+import { showCaptures, showTotals } from "./captures.js";
+import { find, onChoice } from "./dom.js";
+import { Flame } from "./flame.js";
+import { threadLabel } from "./format.js";
+import { showFunctions } from "./functions.js";
+import { showHealth } from "./health.js";
+import { Model } from "./model.js";
+import { explainEmptyGraph, showNotices } from "./notices.js";
+import { Samples } from "./samples.js";
+import { listThreads, showThreads } from "./threads.js";
+
+const REFRESH_MILLISECONDS = 500;
+/** After a slow profile the next waits this many times as long, to leave the daemon to its work. */
+const REST_FACTOR = 4;
+
+const model = new Model();
+const flame = new Flame();
+const samples = new Samples();
+const span = find("window", HTMLSelectElement);
+const byThread = find("by-thread", HTMLInputElement);
+const pause = find("pause", HTMLButtonElement);
+const threadChip = find("thread-chip", HTMLButtonElement);
+const search = find("search", HTMLInputElement);
+const tabs = /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[role=tab]"));
+
+let tab = "threads";
+/** @type {string | null} */
+let threadKey = null;
+let isPaused = false;
+/** Ends the rest between two refreshes. */
+let wake = () => {};
+/** When the profile may be fetched again. */
+let detailsDue = 0;
+
+function renderStatus() {
+  const { captures, chosen, shown, rates, failure, socket } = model;
+  showNotices({ failure, socket, isPaused, hasData: captures.length > 0 });
+  showTotals(shown, rates);
+  showCaptures(captures, chosen, rates);
+  document.title = chosen ? `${chosen.capture} – auxtrace` : "auxtrace";
+}
+
+function render() {
+  const { chosen, chosenName, shown, failure, isLoading } = model;
+  renderStatus();
+  const threads = listThreads(shown, model.stacks);
+  const thread = threads.find(({ key }) => key === threadKey);
+  threadChip.hidden = !thread;
+  threadChip.textContent = thread ? `✕ ${threadLabel(thread.name)}` : "";
+  const scope = { capture: thread?.capture ?? chosen?.capture, tid: thread?.name.tid?.toString() };
+  const download = find("download", HTMLAnchorElement);
+  download.href = address("pprof", scope);
+  download.hidden = shown.length === 0 || Boolean(failure || (chosen && !chosenName));
+
+  const seconds = Number(span.value);
+  const graph = model.history.graph({
+    since: seconds ? model.time - seconds : null,
+    thread: thread?.key ?? null,
+    byThread: byThread.checked,
+  });
+  flame.update(graph);
+  explainEmptyGraph(shown, { isEmpty: graph.total[0] === 0, isLoading, seconds });
+
+  for (const button of tabs) {
+    button.setAttribute("aria-selected", String(button.dataset.tab === tab));
+    find(button.dataset.tab ?? "", HTMLElement).hidden = button.dataset.tab !== tab;
+  }
+  if (tab === "threads") showThreads(threads, threadKey);
+  if (tab === "functions") showFunctions(graph);
+  if (tab === "health") showHealth(shown);
+  samples.follow(tab === "samples" && !isPaused && !document.hidden ? scope : null);
+}
+
+function renderAndRefresh() {
+  render();
+  detailsDue = 0;
+  wake();
+}
+
+/** @param {string | null} key */
+function chooseThread(key) {
+  threadKey = key === threadKey ? null : key;
+  render();
+}
+
+function togglePause() {
+  isPaused = !isPaused;
+  pause.setAttribute("aria-pressed", String(isPaused));
+  pause.textContent = isPaused ? "Resume" : "Pause";
+  renderAndRefresh();
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "Escape") {
+    if (search.value) flame.search("");
+    else flame.zoom(0);
+    search.blur();
+  } else if (event.target instanceof Element && event.target.matches("input, select")) {
+    return;
+  } else if (event.key === "/") {
+    event.preventDefault();
+    search.select();
+  } else if (event.key === "p") {
+    togglePause();
+  }
+}
+
+onChoice(find("captures", HTMLElement), (key) => {
+  model.choose(key);
+  if (isPaused) togglePause();
+  else renderAndRefresh();
+});
+onChoice(find("thread-list", HTMLElement), chooseThread);
+onChoice(find("functions", HTMLElement), (name) => flame.search(`"${name}"`));
+threadChip.addEventListener("click", () => chooseThread(null));
+pause.addEventListener("click", togglePause);
+span.addEventListener("change", render);
+byThread.addEventListener("change", render);
+document.addEventListener("keydown", onKey);
+document.addEventListener("visibilitychange", renderAndRefresh);
+for (const button of tabs) {
+  button.addEventListener("click", () => {
+    tab = button.dataset.tab ?? tab;
+    renderAndRefresh();
+  });
+}
+
+async function refresh() {
+  await model.refreshStatus();
+  const start = performance.now();
+  if (start < detailsDue && !model.failure) return renderStatus();
+  if (model.isLoading) render();
+  await model.refreshDetails(tab === "threads");
+  render();
+  const end = performance.now();
+  detailsDue = model.isLoading ? 0 : end + REST_FACTOR * (end - start);
+}
+
+async function keepFresh() {
+  for (;;) {
+    if (!isPaused && !document.hidden) await refresh();
+    await new Promise((resolve) => {
+      wake = () => resolve(undefined);
+      setTimeout(wake, REFRESH_MILLISECONDS);
+    });
+  }
+}
+
+keepFresh();

@@ -1,0 +1,141 @@
+// What the page knows of the daemon, and how it is kept fresh.
+
+import { RequestError, getCaptures, getProfiles, getSettings, getStacks } from "./api.js";
+import { sum } from "./format.js";
+import { History } from "./profile.js";
+import { Rates, captureKey } from "./rates.js";
+
+const seconds = () => performance.now() / 1000;
+
+/** @param {() => Promise<void>} work */
+async function failureOf(work) {
+  try {
+    await work();
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof RequestError)) throw error;
+    // A capture that has just been dropped will be gone from the next status.
+    return error.status === 404 ? undefined : error;
+  }
+}
+
+export class Model {
+  /** @type {CaptureStatus[]} */
+  captures = [];
+  /** @type {Map<number, Stack[]>} */
+  stacks = new Map();
+  /** @type {string | null} */
+  socket = null;
+  rates = new Rates();
+  history = new History();
+  /** When the daemon was last heard from, in seconds. */
+  time = 0;
+  isLoading = true;
+
+  #chosenKey = "";
+  /** @type {Map<string, string>} each shown capture's counts, as of its last profile */
+  #profiled = new Map();
+  #stacked = "";
+  /** @type {RequestError | undefined} */
+  #statusFailure;
+  /** @type {RequestError | undefined} */
+  #detailsFailure;
+
+  /** The one capture that is shown, if it is not all. */
+  get chosen() {
+    return this.captures.find((status) => captureKey(status) === this.#chosenKey);
+  }
+
+  get shown() {
+    const { chosen } = this;
+    return chosen ? [chosen] : this.captures;
+  }
+
+  /** The name that asks the daemon for the chosen capture, unless it may mean another. */
+  get chosenName() {
+    const { chosen } = this;
+    const isTaken = this.captures.some(
+      ({ capture, id, uid }) =>
+        capture === chosen?.capture && (id > chosen.id || uid !== chosen.uid),
+    );
+    return isTaken ? undefined : chosen?.capture;
+  }
+
+  /** @param {string} key a capture's, or "" for all */
+  choose(key) {
+    if (key === this.#chosenKey) return;
+    this.#chosenKey = key;
+    this.#forgetProfile();
+  }
+
+  #forgetProfile() {
+    this.history = new History();
+    this.#profiled = new Map();
+    this.isLoading = true;
+  }
+
+  get failure() {
+    return this.#statusFailure ?? this.#detailsFailure;
+  }
+
+  /** Cheap, however large the profile is. */
+  async refreshStatus() {
+    this.#statusFailure = await failureOf(async () => {
+      if (!this.time || this.#statusFailure) this.socket = (await getSettings()).socket;
+      this.captures = await getCaptures();
+      if (this.#statusFailure) this.rates = new Rates();
+      this.time = seconds();
+      this.rates.add(this.captures, this.time);
+    });
+  }
+
+  /** @param {boolean} withStacks */
+  async refreshDetails(withStacks) {
+    if (this.#statusFailure) return;
+    this.#detailsFailure = await failureOf(async () => {
+      await this.#refreshProfile();
+      if (withStacks) await this.#refreshStacks();
+    });
+  }
+
+  /** Threads' counts follow replay, which runs behind the capture's own. */
+  #progress() {
+    return new Map(
+      this.shown.map((status) => [
+        captureKey(status),
+        `${status.state} ${status.instructions} ${sum(status.threads, (thread) => thread.instructions)}`,
+      ]),
+    );
+  }
+
+  async #refreshProfile() {
+    const progress = this.#progress();
+    if ([...this.#profiled.keys()].some((key) => !progress.has(key))) this.#forgetProfile();
+    // All of a capture that starts later is then known to be recent.
+    if (progress.size === 0) this.history.add([], this.time);
+    if ([...progress].every(([key, counts]) => this.#profiled.get(key) === counts)) return;
+    const { history } = this;
+    const ids = new Set(this.shown.map(({ id }) => id));
+    const profiles = await getProfiles(this.chosenName);
+    if (history !== this.history) return; // the user has chosen another capture meanwhile
+    history.add(
+      profiles.filter(({ id }) => ids.has(id)),
+      this.time,
+    );
+    this.#profiled = progress;
+    this.isLoading = false;
+  }
+
+  async #refreshStacks() {
+    const progress = JSON.stringify([...this.#progress()]);
+    if (progress === this.#stacked) return;
+    // A stack carries only its capture's name, which stands for the newest of that name.
+    const newest = new Map(
+      this.captures.toSorted((a, b) => a.id - b.id).map(({ capture, id }) => [capture, id]),
+    );
+    const stacks = await getStacks(this.chosenName);
+    const byName = Map.groupBy(stacks, (stack) => stack.capture);
+    this.stacks = new Map([...newest].map(([name, id]) => [id, byName.get(name) ?? []]));
+    this.#stacked = progress;
+  }
+}

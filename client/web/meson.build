@@ -1,0 +1,46 @@
+web_assets = custom_target(
+  input: files(
+    'assets/api.js',
+    'assets/captures.js',
+    'assets/dom.js',
+    'assets/flame.js',
+    'assets/format.js',
+    'assets/functions.js',
+    'assets/health.js',
+    'assets/icon.svg',
+    'assets/index.html',
+    'assets/main.js',
+    'assets/model.js',
+    'assets/notices.js',
+    'assets/page.css',
+    'assets/panels.css',
+    'assets/profile.js',
+    'assets/rates.js',
+    'assets/samples.js',
+    'assets/threads.js',
+  ),
+  output: 'assets.c',
+  command: [find_program('embed'), '@INPUT@'],
+  capture: true,
+)
+
+client_programs += {
+  'name': 'web',
+  'summary': 'serve the dashboard, samples, pprof and metrics over HTTP',
+  'sources': [
+    files(
+      'access.c',
+      'download.c',
+      'encoder.c',
+      'events.c',
+      'main.c',
+      'metrics.c',
+      'queries.c',
+      'request.c',
+      'response.c',
+      'server.c',
+    ),
+    web_assets,
+  ],
+  'dependencies': [live, dependency('libevent_extra', include_type: 'system')],
+}

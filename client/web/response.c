@@ -1,0 +1,43 @@
+#include "client/web/response.h"
+
+#include <event2/buffer.h>
+
+#include "client/commands/terminal.h"
+
+void respond_header(struct evhttp_request *http, const char *name, const char *value)
+{
+    evhttp_add_header(evhttp_request_get_output_headers(http), name, value);
+}
+
+static void send_body(struct evhttp_request *http, int status, const char *type, const void *bytes,
+                      size_t size)
+{
+    respond_header(http, "Content-Type", type);
+    evbuffer_add(evhttp_request_get_output_buffer(http), bytes, size);
+    evhttp_send_reply(http, status, NULL, NULL);
+}
+
+void respond(struct evhttp_request *http, const char *type, const void *bytes, size_t size)
+{
+    send_body(http, HTTP_OK, type, bytes, size);
+}
+
+void respond_text(struct evhttp_request *http, int status, const char *text)
+{
+    g_autofree char *escaped = terminal_escape(text, strlen(text));
+    g_autofree char *line = g_strconcat(escaped, "\n", NULL);
+    send_body(http, status, "text/plain; charset=utf-8", line, strlen(line));
+}
+
+void respond_error(struct evhttp_request *http, const GError *error, const struct reply *reply)
+{
+    int status = HTTP_BADREQUEST;
+    if (reply && reply_lacks_capture(reply))
+        status = HTTP_NOTFOUND;
+    else if (g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_PROTOCOL))
+        status = HTTP_BAD_GATEWAY;
+    else if (g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_LOST) ||
+             g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_LIMIT))
+        status = HTTP_SERVUNAVAIL;
+    respond_text(http, status, error->message);
+}

@@ -1,0 +1,19 @@
+/* The ways to answer an HTTP request. One thread: the loop's. */
+#pragma once
+
+#include <event2/http.h>
+
+#include "client/live/link.h"
+
+enum {
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+    HTTP_BAD_GATEWAY = 502,
+};
+
+void respond_header(struct evhttp_request *http, const char *name, const char *value);
+void respond(struct evhttp_request *http, const char *type, const void *bytes, size_t size);
+void respond_text(struct evhttp_request *http, int status, const char *text);
+
+/* With the status that suits the error. `reply` is the daemon's that led to it, or NULL. */
+void respond_error(struct evhttp_request *http, const GError *error, const struct reply *reply);
