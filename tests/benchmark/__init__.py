@@ -1,0 +1,1 @@
+"""The benchmark behind `./dev bench`. See docs/benchmark.md."""

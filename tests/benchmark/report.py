@@ -1,0 +1,32 @@
+"""Prints results as Markdown, and keeps count of the targets that were missed."""
+
+from collections.abc import Iterable, Sequence
+
+MIB = 1 << 20
+
+
+class Report:
+    def __init__(self) -> None:
+        self.misses = 0
+
+    def table(self, title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+        """Prints each row as soon as it has been measured."""
+        print(f"\n### {title}\n\n| {' | '.join(head)} |\n{'|---' * len(head)}|", flush=True)
+        for row in rows:
+            print(f"| {' | '.join(row)} |", flush=True)
+
+    def note(self, text: str) -> None:
+        print(f"\n{text}", flush=True)
+
+    def at_least(self, value: float, floor: float | None, unit: str = "×") -> str:
+        if floor is None:
+            return f"{value:.1f}{unit}"
+        return self._judge(value, unit, value >= floor, f"at least {floor:g}")
+
+    def at_most(self, value: float, ceiling: float, unit: str = "×") -> str:
+        return self._judge(value, unit, value <= ceiling, f"at most {ceiling:g}")
+
+    def _judge(self, value: float, unit: str, met: bool, target: str) -> str:
+        self.misses += not met
+        figure = f"{value:.{1 if value >= 10 else 2}f}{unit}"
+        return f"{figure} ({target})" if met else f"**{figure} (missed: {target})**"

@@ -1,0 +1,39 @@
+/* Any bytes at all on a connection. What comes back must be JSON, and the daemon must let go. */
+#include "tests/fuzz/stage.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+/* A subscription never ends by itself, and one that is "oneway" never says that it has begun. */
+static const int patience_ms = 200;
+
+static bool takes_more_replies(GString *received)
+{
+    for (size_t size = 0; (size = strlen(received->str)) < received->len;) {
+        g_autoptr(json_t) reply = json_loadb(received->str, size, JSON_REJECT_DUPLICATES, NULL);
+        g_assert_true(json_is_object(json_object_get(reply, "parameters")));
+        if (json_is_true(json_object_get(reply, "continues")))
+            return false;
+        g_string_erase(received, 0, (gssize)size + 1);
+    }
+    return true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct stage stage;
+    stage_start(&stage);
+    send(stage.agent_fd, data, size, MSG_DONTWAIT);
+    shutdown(stage.agent_fd, SHUT_WR);
+    g_autoptr(GString) received = g_string_new(NULL);
+    struct pollfd readable = {.fd = stage.agent_fd, .events = POLLIN};
+    while (takes_more_replies(received) && poll(&readable, 1, patience_ms) != 0) {
+        char bytes[4096];
+        ssize_t count = recv(stage.agent_fd, bytes, sizeof bytes, MSG_DONTWAIT);
+        if (count == 0)
+            break;
+        g_string_append_len(received, bytes, MAX(count, 0));
+    }
+    stage_stop(&stage);
+    return 0;
+}

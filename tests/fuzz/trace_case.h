@@ -1,0 +1,25 @@
+/* An input that is a trace unit, some code and trace. support/seeds.py writes the same layout. */
+#pragma once
+
+#include "daemon/decode/unit.h"
+#include "tests/fuzz/harness.h"
+
+enum {
+    CASE_REGIONS = 4
+};
+
+struct region {
+    uint64_t address;
+    struct span code;
+};
+
+/* It borrows the input. */
+struct trace_case {
+    struct unit unit;
+    bool has_clock;
+    size_t cut; /* where to cut the trace in two */
+    struct region regions[CASE_REGIONS];
+    struct span trace;
+};
+
+struct trace_case trace_case_read(struct span input);

@@ -1,0 +1,102 @@
+"""libauxtrace as it is installed, and the examples."""
+
+import ctypes
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from common import INSTRUCTIONS, PROGRAM, TIMEOUT
+from support.paths import BUILD, ROOT
+from writer.scenario import Scenario
+
+OK, UNREACHABLE, LOST, REFUSED = 0, 1, 2, 7
+
+
+def output(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("root")
+    output("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", root)
+    return root
+
+
+def installed(root, name):
+    (path,) = root.rglob(name)
+    return path
+
+
+@pytest.mark.unsanitized
+def test_the_c_agent_builds_against_the_installed_library_and_pushes(root, daemon, tmp_path):
+    walker = Scenario(PROGRAM.replace("svc #0", "nop").replace("svc; eret; ", "")).run("ete")
+    (tmp_path / "trace.bin").write_bytes(b"".join(data for _, data in walker.excerpts[-1].chunks))
+    (tmp_path / "memory.bin").write_bytes(walker.images[0].code)
+    shutil.copy(ROOT / "examples/agent.c", tmp_path)
+    environment = os.environ | {
+        "PKG_CONFIG_LIBDIR": str(installed(root, "auxtrace.pc").parent),
+        "PKG_CONFIG_SYSROOT_DIR": str(root),
+        "LD_LIBRARY_PATH": str(installed(root, "libauxtrace.so.0").parent),
+        "AUXTRACE_SOCKET": str(daemon.socket),
+    }
+    options = {"cwd": tmp_path, "env": environment}
+    flags = output("pkg-config", "--cflags", "--libs", "auxtrace", **options).split()
+    output("cc", "-Wall", "-Wpedantic", "-Werror", "agent.c", "-o", "agent", *flags, **options)
+    status = json.loads(output("./agent", "trace.bin", "memory.bin", "0x400000", **options))
+    ranges = walker.excerpts[-1].truth[0]
+    assert status["instructions"] == sum(getattr(each, "instructions", 0) for each in ranges) > 0
+    assert status == daemon.status("board")
+
+
+def test_the_library_exports_its_header_and_nothing_else(root):
+    declared = set(re.findall(r"\b(auxtrace_\w+)\(", installed(root, "auxtrace.h").read_text()))
+    listing = output("nm", "--dynamic", "--defined-only", installed(root, "libauxtrace.so.0"))
+    exported = {line.split()[2] for line in listing.splitlines() if line.split()[1] != "A"}
+    assert exported == {f"{name}@@AUXTRACE_0.1" for name in declared}
+
+
+@pytest.mark.unsanitized
+def test_failures_have_a_result_and_a_message(root, daemon):
+    library = ctypes.CDLL(installed(root, "libauxtrace.so.0"))
+    library.auxtrace_agent_new.restype = ctypes.c_void_p
+    library.auxtrace_message.restype = ctypes.c_char_p
+    agent = ctypes.c_void_p(library.auxtrace_agent_new())
+    capture = (ctypes.c_char_p * 4)(b"name")
+
+    def call(name, *arguments):
+        result = getattr(library, f"auxtrace_{name}")(agent, *arguments)
+        return result and (result, library.auxtrace_message(agent).decode())
+
+    assert call("open", capture) == (REFUSED, "the agent is not connected")
+    assert call("connect", bytes(daemon.directory / "absent"))[0] == UNREACHABLE
+    assert call("connect", bytes(daemon.socket)) == OK
+    assert call("close") == (REFUSED, "the agent has no open capture")
+    assert call("open", capture) == OK
+    assert call("open", capture) == (REFUSED, "the agent has an open capture already")
+    assert call("set_cpu_watermark", -5, ctypes.c_int64(1))[0] == REFUSED
+    assert call("set_cpu_watermark", 0, ctypes.c_int64(1)) == OK
+    daemon.process.kill()
+    daemon.process.wait()
+    assert call("close") == (LOST, "the daemon closed the connection")
+    assert library.auxtrace_socket(agent) == -1
+    library.auxtrace_agent_free(agent)
+
+
+def test_the_python_subscriber_counts_calls(run, daemon, recording, monkeypatch):
+    monkeypatch.setenv("AUXTRACE_SOCKET", str(daemon.socket))
+    command = [sys.executable, "-S", ROOT / "examples/subscriber.py", "example"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as subscriber:
+        assert subscriber.stderr.readline() == "subscribed\n"
+        pushed = run("push", recording, "--symfs", "symfs", "--capture", "example")
+        assert f"{INSTRUCTIONS} instructions" in pushed.stdout
+        lines = subscriber.communicate(timeout=TIMEOUT)[0].splitlines()
+    assert sorted(lines) == ['6 "svc_vector"', '6 "work"']

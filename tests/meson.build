@@ -1,0 +1,11 @@
+# Each tests/unit/test_*.c is a GLib test program, which tests/test_unit.py runs.
+# After adding one, run ./dev build or `meson setup --reconfigure`.
+fs = import('fs')
+unit_sources = run_command('find', 'unit', '-name', 'test_*.c', check: true).stdout().split()
+foreach source : unit_sources
+  test(fs.stem(source), executable(fs.stem(source), source, dependencies: [daemon, client]))
+endforeach
+
+if fs.exists('fuzz/meson.build')
+  subdir('fuzz')
+endif

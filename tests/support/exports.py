@@ -1,0 +1,200 @@
+"""Readers for what `auxtrace export` writes, and recordings that several tests export."""
+
+import json
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from writer.scenario import Scenario
+
+from .client import Client, recording
+
+TREE = """
+program app
+main:
+    bl left
+    bl right
+    bl right
+    b.eq main
+left:
+    stp x29, x30, [sp, #-16]!
+    bl leaf
+    ldp x29, x30, [sp], #16
+    ret
+right:
+    stp x29, x30, [sp, #-16]!
+    bl leaf
+    svc #0
+    ldp x29, x30, [sp], #16
+    ret
+leaf:
+    nop
+    ret
+
+events
+    start main
+    run right; time 2000
+    svc; eret
+    run right; time 3000
+    svc; eret
+    not-taken
+"""
+
+TREE_FOLDED = {
+    "app;main": 4,
+    "app;main;left": 4,
+    "app;main;left;leaf": 2,
+    "app;main;right": 10,
+    "app;main;right;leaf": 4,
+    "app;main;right;svc_vector": 6,
+}
+
+RETPOLINE = """
+program app
+main:
+    bl thunk
+    b.eq main
+thunk:
+    bl inside
+    nop
+  inside:
+    ret
+foo:
+    bl bar
+    b.eq foo
+bar:
+    ret
+
+events
+    start main
+    return foo
+    not-taken
+"""
+
+
+def recursion(depth: int) -> str:
+    return f"""
+program app
+main:
+    bl down
+    b.eq main
+down:
+    b.eq bottom
+    bl down
+  bottom:
+    ret
+
+events
+    start main
+    repeat {depth - 1}: not-taken
+    taken
+    not-taken
+"""
+
+
+def written(text: str, directory: Path) -> list[object]:
+    """Writes a scenario, and returns the arguments that name its recording."""
+    Scenario(text).write("etm4", directory)
+    return recording(directory)
+
+
+def with_leaf_named(name: str, directory: Path) -> list[object]:
+    """TREE, with a name for its leaf that no assembler would take."""
+    placeholder = "x" * len(name.encode())
+    arguments = written(TREE.replace("leaf", placeholder), directory)
+    program = directory / "symfs/bin/app"
+    program.write_bytes(program.read_bytes().replace(placeholder.encode(), name.encode()))
+    return arguments
+
+
+def exporter(auxtrace: Client, directory: Path) -> Callable[..., Path]:
+    """Gives `export(FORMAT, ARGUMENT...)`, which returns the file."""
+
+    def export(name: str, *arguments: object) -> Path:
+        auxtrace.run("export", "--format", name, *arguments, "-o", directory / name)
+        return directory / name
+
+    return export
+
+
+def read_folded(text: str) -> dict[str, int]:
+    pairs = [line.rsplit(" ", 1) for line in text.split("\n")[:-1]]
+    stacks = {stack: int(count) for stack, count in pairs}
+    assert len(stacks) == len(pairs), "a stack is repeated"
+    return stacks
+
+
+@dataclass
+class Slice:
+    path: str
+    start: int
+    end: int
+    categories: list[str]
+
+
+def read_timeline(text: str) -> dict[int, list[Slice]]:
+    """By thread, in the order in which they begin. Fails unless they nest and time never falls."""
+    slices: dict[int, list[Slice]] = defaultdict(list)
+    stacks: dict[int, list[Slice]] = defaultdict(list)
+    clocks: Counter[int] = Counter()
+    for event in json.loads(text, parse_float=Decimal)["traceEvents"]:
+        if event["ph"] == "M":
+            continue
+        tid, time = event["tid"], int(event["ts"] * 1000)
+        assert time >= clocks[tid]
+        clocks[tid], stack = time, stacks[tid]
+        if event["ph"] == "B":
+            path = f"{stack[-1].path};{event['name']}" if stack else event["name"]
+            stack.append(Slice(path, time, time, event["cat"].split(",")))
+            slices[tid].append(stack[-1])
+        else:
+            assert event["ph"] == "E" and stack[-1].path.endswith(event["name"])
+            stack.pop().end = time
+    assert not any(stacks.values())
+    return slices
+
+
+CALL_PATHS = """
+WITH RECURSIVE paths(id, path) AS (
+  SELECT 1, NULL
+  UNION ALL
+  SELECT p.id, coalesce(paths.path || ';', '') || s.name
+  FROM paths JOIN call_paths p ON p.parent_id = paths.id JOIN symbols s ON s.id = p.symbol_id)
+SELECT path, count(*), sum(insn_count) FROM calls JOIN paths ON paths.id = call_path_id
+GROUP BY path
+"""
+
+
+def query(database: Path, sql: str) -> list[Any]:
+    with closing(sqlite3.connect(f"file:{database}?mode=ro", uri=True)) as connection:
+        return connection.execute(sql).fetchall()
+
+
+def read_counted(text: str) -> list[dict[tuple[int, ...], int]]:
+    """The counted sections of the llvm and autofdo formats."""
+    lines = iter(line for line in text.splitlines() if line and not line.startswith("//"))
+    sections = []
+    for size in lines:
+        entries = [next(lines).replace(">", "").split(":") for _ in range(int(size))]
+        sections.append({tuple(int(a, 16) for a in key.split("-")): int(n) for key, n in entries})
+    return sections
+
+
+def read_bolt(text: str, kind: str) -> dict[tuple[int, ...], int]:
+    """Leaves out branches from outside the binary."""
+    rows = [line.split() for line in text.splitlines() if line[0] == kind and "X:" not in line]
+    return {(int(row[1], 16), int(row[2], 16)): int(row[3]) for row in rows}
+
+
+def by_instruction(ranges: dict[tuple[int, ...], int]) -> Counter[int]:
+    """For A64, whose instructions are four bytes each."""
+    counts: Counter[int] = Counter()
+    for (first, last), count in ranges.items():
+        for address in range(first, last + 4, 4):
+            counts[address] += count
+    return counts

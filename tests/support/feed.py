@@ -1,0 +1,109 @@
+"""A small program with known counts, fed to a daemon a round at a time."""
+
+from collections import Counter
+from functools import cache
+from typing import Any
+
+from writer.scenario import Scenario
+from writer.walker import Walker
+
+from .agent import Capture, mmap, raw_trace, unit
+from .daemon import Daemon, wait_until
+
+PATIENT = "[times]\nsilence = 0\n"
+HOSTILE = "<img src=x onerror=alert(1)>\x1b[2J"
+"""The name of one function. It would run in a page, and would clear a terminal."""
+
+_STAND_IN = "h" * len(HOSTILE)
+_PROGRAM = f"""options no-timestamps no-context-id per-thread
+program app
+main:
+    bl work
+    bl {_STAND_IN}
+    b.eq main
+work:
+    bl leaf
+    nop
+    ret
+leaf:
+    nop
+    nop
+    nop
+    b.eq leaf
+    ret
+{_STAND_IN}:
+    nop
+    ret
+events
+    start main
+"""
+ROUND: dict[tuple[str, ...], int] = {
+    ("main",): 3,
+    ("main", "work"): 3,
+    ("main", "work", "leaf"): 5,
+    ("main", HOSTILE): 2,
+}
+"""Instructions by stack, outermost first."""
+ROUND_TOTAL = sum(ROUND.values())
+
+
+def rounds(count: int) -> Counter[tuple[str, ...]]:
+    return Counter({stack: count * instructions for stack, instructions in ROUND.items()})
+
+
+@cache
+def _walk(events: str) -> Walker:
+    return Scenario(f"{_PROGRAM}    {events}\n").run("ete")
+
+
+class Feed:
+    """An open capture, whose process is 100. Keywords are OpenCapture's."""
+
+    def __init__(self, daemon: Daemon, name: str, /, **options: Any) -> None:
+        self.daemon, self.name = daemon, name
+        self.capture = Capture(daemon.connect(), name, **options)
+        self.position = 0
+        self.instructions = 0
+        walker = _walk("not-taken")
+        self.capture.call("AddUnits", units=[unit(walker.recording.config, 0)])
+        self.image = next(image for image in walker.images if image.role == "program")
+        data = self.image.elf.data.replace(_STAND_IN.encode(), HOSTILE.encode())
+        self.capture.send("AddImage", data, path=self.image.path)
+        self.map(self.image.path, 100)
+        self.sideband("comm", 100, comm="app")
+
+    def map(self, path: str, pid: int) -> None:
+        place = mmap(path, self.image.address, len(self.image.code), self.image.file_offset)
+        self.position += 10
+        self.capture.call("AddSideband", records=[place | {"pid": pid, "position": self.position}])
+
+    def sideband(self, kind: str, tid: int, pid: int = 100, **fields: Any) -> None:
+        self.position += 10
+        record = {"type": kind, "pid": pid, "tid": tid, "position": self.position}
+        self.capture.call("AddSideband", records=[record | fields])
+
+    def _send(self, events: str, instructions: int, **parameters: Any) -> None:
+        """Returns once it is in the profile."""
+        self.position += 10
+        self.instructions += instructions
+        watermarks = {"sideband": self.position, "trace": self.position + 1}
+        parameters |= {"position": self.position, "watermarks": watermarks}
+        self.capture.send("AddAux", raw_trace(_walk(events), 0), format="raw", **parameters)
+        wait_until(self._is_replayed, "the trace is replayed")
+
+    def _is_replayed(self) -> bool:
+        status = self.daemon.status(self.name)
+        replayed = sum(thread["instructions"] for thread in status["threads"])
+        return bool(replayed == self.instructions and status["bytes"]["queued"] == 0)
+
+    def run(self, count: int = 1, tid: int = 100, **parameters: Any) -> None:
+        """So many rounds. Keywords are AddAux's."""
+        self._send(f"repeat {count}: not-taken; taken", count * ROUND_TOTAL, tid=tid, **parameters)
+
+    def stop_in_leaf(self, tid: int = 100) -> None:
+        self._send("not-taken", 6, tid=tid)
+
+    def run_missing_code(self, path: str) -> None:
+        self.sideband("comm", 900, pid=900, comm="other")
+        self.map(path, 900)
+        self._send("not-taken", 0, tid=900)

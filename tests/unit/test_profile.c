@@ -1,0 +1,117 @@
+#include "client/profile/builder.h"
+#include "client/profile/column.h"
+#include "client/profile/graph.h"
+#include "proto/wire.h"
+
+/* The locations are those of the functions a, b and c, in the order that `names` gives. */
+static json_t *profile_of(const char *names, const char *threads)
+{
+    json_t *locations = json_array();
+    for (const char *name = names; *name; name++)
+        json_array_append_new(locations,
+                              json_pack("{s:i, s:s#, s:o, s:o}", "image", 0, "sym", name, 1,
+                                        "address", wire_hex(*name), "start", wire_hex(*name)));
+    g_autofree char *text = g_strdelimit(g_strdup(threads), "'", '"');
+    json_t *profile =
+        json_pack("{s:s, s:i, s:[{s:s}], s:o, s:o}", "capture", "one", "id", 1, "images", "path",
+                  "/app", "locations", locations, "threads", json_loads(text, 0, NULL));
+    g_assert_nonnull(profile);
+    return profile;
+}
+
+static void assert_graph(ProfileBuilder *builder, unsigned flags, const char *expected)
+{
+    g_autoptr(Profile) profile = profile_builder_finish(builder);
+    g_autoptr(Graph) graph = graph_new(profile, flags);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (int32_t i = 0; i < graph->node_count; i++) {
+        const struct graph_node *node = &graph->nodes[i];
+        g_string_append_printf(text, "%.*s%s=%d/%d ", node->depth, "......",
+                               graph->functions[node->function].name, (int)node->self,
+                               (int)node->total);
+    }
+    g_assert_cmpstr(g_strchomp(text->str), ==, expected);
+}
+
+static const char earlier[] =
+    "[{'tid': 7, 'pid': 7, 'comm': 'old', 'parents': [-1, 0], 'functions': [0, 1],"
+    "  'sites': [-1, -1], 'calls': [0, 1], 'instructions': [10, 20]}]";
+
+static void test_difference(void)
+{
+    g_autoptr(json_t) before = profile_of("ab", earlier);
+    g_autoptr(json_t) after = profile_of(
+        "cba", "[{'tid': 7, 'pid': 7, 'comm': 'new', 'parents': [-1, 0, 0], 'functions': [2, 0, 1],"
+               "  'sites': [-1, -1, -1], 'calls': [0, 1, 1], 'instructions': [10, 5, 20]}]");
+    ProfileBuilder *builder = profile_builder_new();
+    g_assert_true(profile_builder_add(builder, after, NULL));
+    g_assert_true(profile_builder_subtract(builder, before, NULL));
+    assert_graph(builder, GRAPH_BY_COMM, "new=0/5 .a=0/5 ..c=5/5");
+}
+
+static void test_difference_after_threads_were_merged(void)
+{
+    g_autoptr(json_t) before = profile_of("ab", earlier);
+    g_autoptr(json_t) after =
+        profile_of("ab", "[{'parents': [-1, 0], 'functions': [0, 1], 'sites': [-1, -1],"
+                         "  'calls': [0, 1], 'instructions': [11, 20]}]");
+    ProfileBuilder *builder = profile_builder_new();
+    profile_builder_forget_threads(builder);
+    g_assert_true(profile_builder_add(builder, after, NULL));
+    g_assert_true(profile_builder_subtract(builder, before, NULL));
+    assert_graph(builder, GRAPH_BY_THREAD, "[unknown]=0/1 .a=1/1");
+}
+
+static void test_reused_thread_id(void)
+{
+    g_autoptr(json_t) profile = profile_of(
+        "a", "[{'tid': 7, 'comm': 'x', 'parents': [-1], 'functions': [0], 'instructions': [1]},"
+             " {'tid': 7, 'comm': 'y', 'parents': [-1], 'functions': [0], 'instructions': [2]}]");
+    ProfileBuilder *builder = profile_builder_new();
+    g_assert_true(profile_builder_add(builder, profile, NULL));
+    assert_graph(builder, GRAPH_BY_COMM | GRAPH_HOTTEST_FIRST, "y=0/2 .a=2/2 x=0/1 .a=1/1");
+}
+
+static void test_bad_indices(void)
+{
+    static const char *const trees[] = {
+        "[{'parents': [0], 'functions': [0]}]",
+        "[{'parents': [-2], 'functions': [0]}]",
+        "[{'parents': [-1], 'functions': [1]}]",
+        "[{'parents': [-1], 'functions': [0], 'sites': [1]}]",
+        "[{'parents': [-1], 'functions': [0], 'block_nodes': [-1], 'block_locations': [0]}]",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(trees); i++) {
+        g_autoptr(json_t) profile = profile_of("a", trees[i]);
+        g_autoptr(ProfileBuilder) builder = profile_builder_new();
+        g_autoptr(GError) error = NULL;
+        g_assert_false(profile_builder_add(builder, profile, &error));
+        g_assert_nonnull(error);
+    }
+}
+
+static void test_packed_columns(void)
+{
+    g_autofree char *text = g_strdelimit(
+        g_strdup("{'parameters':{'a':'\\'[1]','b':[-1, 0 ,9007199254740993],'c':[ ]}}"), "'", '"');
+    g_autoptr(json_t) object = column_parse_reply(text, NULL);
+    g_assert_cmpstr(json_string_value(json_object_get(object, "a")), ==, "\"[1]");
+    g_assert_true(json_is_string(json_object_get(object, "b")));
+    g_assert_true(json_is_array(json_object_get(object, "c")));
+    Column column = column_open(object, "b");
+    static const int64_t expected[] = {-1, 0, 9007199254740993, 7};
+    for (size_t i = 0; i < G_N_ELEMENTS(expected); i++)
+        g_assert_cmpint(column_next(&column, 7), ==, expected[i]);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/profile/difference", test_difference);
+    g_test_add_func("/profile/difference-after-threads-were-merged",
+                    test_difference_after_threads_were_merged);
+    g_test_add_func("/profile/reused-thread-id", test_reused_thread_id);
+    g_test_add_func("/profile/bad-indices", test_bad_indices);
+    g_test_add_func("/profile/packed-columns", test_packed_columns);
+    return g_test_run();
+}

@@ -1,0 +1,73 @@
+/* Each vector routine that this processor can run, against the plain one. */
+#include "daemon/decode/frames.h"
+#include "daemon/decode/vector/vector.h"
+
+#include <glib.h>
+#include <string.h>
+
+static void test_deframing(const void *context)
+{
+    const struct vector_routines *routines = context;
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    size_t most = 0;
+    for (unsigned round = 0; round < 3000; round++) {
+        size_t count = (size_t)g_rand_int_range(random, 0, 12);
+        g_autofree uint8_t *bytes = g_malloc(count * FRAME_SIZE + 1);
+        uint8_t *frames = bytes + 1; /* not aligned */
+        for (size_t i = 0; i < count * FRAME_SIZE; i++) {
+            bool may_be_id = i % 2 == 1 || g_rand_int_range(random, 0, 60) == 0;
+            frames[i] = (uint8_t)(g_rand_int(random) & (may_be_id ? 0xff : 0xfe));
+        }
+        g_autofree uint8_t *expected = g_malloc(count * FRAME_DATA_SIZE + 1);
+        g_autofree uint8_t *actual = g_malloc(count * FRAME_DATA_SIZE + 1);
+        size_t done = vector_plain.unpack_plain_frames(frames, count, expected);
+        g_assert_cmpuint(routines->unpack_plain_frames(frames, count, actual), ==, done);
+        g_assert_cmpint(memcmp(actual, expected, done * FRAME_DATA_SIZE), ==, 0);
+        most = MAX(most, done);
+    }
+    g_assert_cmpuint(most, ==, 11);
+}
+
+static void test_sync_search(const void *context)
+{
+    static const uint8_t sync[12] = {[11] = 0x80};
+    const struct vector_routines *routines = context;
+    g_autoptr(GRand) random = g_rand_new_with_seed(2);
+    unsigned found = 0;
+    for (unsigned round = 0; round < 20000; round++) {
+        size_t size = (size_t)g_rand_int_range(random, 1, 150);
+        g_autofree uint8_t *bytes = g_malloc(size);
+        for (size_t i = 0; i < size; i++) { /* near misses abound */
+            int dice = g_rand_int_range(random, 0, 16);
+            bytes[i] = dice < 12 ? 0 : dice < 14 ? 0x80 : (uint8_t)g_rand_int(random);
+        }
+        const uint8_t *expected = memmem(bytes, size, sync, sizeof sync);
+        g_assert_true(routines->find_sync(bytes, bytes + size) == expected);
+        found += expected != NULL;
+    }
+    g_assert_cmpuint(found, >, 1000);
+    g_assert_cmpuint(found, <, 19000);
+}
+
+static void test_a_vector_routine_comes_first(void)
+{
+#if defined(__x86_64__) || defined(__aarch64__)
+    g_assert_true(vector_choices()[0] != &vector_plain);
+#else
+    g_test_skip("this architecture has only the plain routines");
+#endif
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/vector/choice", test_a_vector_routine_comes_first);
+    for (const struct vector_routines *const *routines = vector_choices(); *routines; routines++) {
+        g_autofree char *frames = g_strdup_printf("/vector/%s/frames", (*routines)->name);
+        g_autofree char *sync = g_strdup_printf("/vector/%s/sync", (*routines)->name);
+        if (*routines != &vector_plain)
+            g_test_add_data_func(frames, *routines, test_deframing);
+        g_test_add_data_func(sync, *routines, test_sync_search);
+    }
+    return g_test_run();
+}
