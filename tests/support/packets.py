@@ -43,10 +43,14 @@ class Bench:
         self.capture.call("AddSideband", records=[mmap(path, 0x1000, len(code), 0) | whose])
 
     def run(self, trace: bytes, format: str = "raw") -> list[Any]:
-        """Each instruction's address, and each loss's reason."""
+        """Each instruction's address, and each loss's reason, thread by thread.
+
+        Only one thread's samples arrive in order, so this sorts by tid, with no tid first.
+        """
         self.capture.send("AddAux", trace, format=format, cpu=0)
         self.capture.connection.send("CloseCapture", {"id": self.capture.id})
         self.seen = [s for s in self.samples if s["type"] == "instruction" or s["lost"]]
+        self.seen.sort(key=lambda s: -1 if s["tid"] is None else s["tid"])
         self.status = self.capture.connection.reply()["status"]
         flow = [s.get("reason") or int(s["ip"], 16) for s in self.seen]
         return [b for a, b in zip([None, *flow], flow) if a != b or isinstance(b, int)]
