@@ -72,6 +72,12 @@ def test_a_bad_header_between_good_stretches(flow):
     assert flow(a64(NOP, SELF), trace) == [0x1000, 0x1004, "damaged", 0x1000, 0x1004]
 
 
+def test_a_search_for_a_timestamp_that_ends_in_damage_is_not_repeated(flow):
+    """Searching anew from each Trace On would take many minutes."""
+    stretch = f"{SYNC} {'04' * 60_000} 08 "
+    assert flow(a64(RET), f"{stretch * 32} {START} f7", TRCCONFIGR=0x841) == ["damaged", 0x1000]
+
+
 def test_a_commit_of_more_than_is_pending(flow):
     seen = flow(a64(SELF), f"{START} f7 2d 01 2d 09 {START} f7 2d 01", TRCIDR8=16)
     assert seen == [0x1000, "damaged", 0x1000]

@@ -24,7 +24,7 @@ void etm4_reader_start(struct etm4_reader *reader, const uint8_t *bytes, size_t 
     }
     reader->start = reader->at = bytes;
     reader->end = bytes + size;
-    reader->no_timestamp_ahead = !reader->timestamps;
+    reader->no_timestamp_until = reader->timestamps ? reader->start : reader->end;
 }
 
 static bool is_padding(const uint8_t *at, const uint8_t *end)
@@ -79,8 +79,9 @@ static void announce_next_timestamp(struct etm4_reader *reader)
     struct etm4_packet packet;
     bool any_will_do = reader->builder->counter == 0;
     int size = 0;
-    for (const uint8_t *at = reader->at;
-         (size = etm4_parse(&reader->config, &history, at, reader->end, &packet)) > 0; at += size) {
+    const uint8_t *at = reader->at;
+    for (; (size = etm4_parse(&reader->config, &history, at, reader->end, &packet)) > 0;
+         at += size) {
         if (packet.type == ETM4_TIMESTAMP && packet.timestamp != 0) {
             builder_announce_timestamp(reader->builder, packet.timestamp);
             return;
@@ -88,7 +89,7 @@ static void announce_next_timestamp(struct etm4_reader *reader)
         if (!any_will_do && (packet.has_context || packet.type == ETM4_TRACE_ON))
             return;
     }
-    reader->no_timestamp_ahead = size == ETM4_INCOMPLETE;
+    reader->no_timestamp_until = size == ETM4_INCOMPLETE ? reader->end : at;
 }
 
 /* Returns whether the decoder should get the packet. */
@@ -104,7 +105,8 @@ static bool accept_packet(struct etm4_reader *reader, const struct etm4_packet *
         return packet->type == ETM4_SYNC;
     if (packet->type == ETM4_TIMESTAMP)
         builder_announce_timestamp(reader->builder, packet->timestamp);
-    else if (!reader->no_timestamp_ahead && (packet->has_context || packet->type == ETM4_TRACE_ON))
+    else if (reader->at > reader->no_timestamp_until &&
+             (packet->has_context || packet->type == ETM4_TRACE_ON))
         announce_next_timestamp(reader);
     return true;
 }

@@ -27,8 +27,8 @@ struct etm4_reader {
 
     /* The rest is private. */
     bool timestamps;
-    bool no_timestamp_ahead;
-    bool explained; /* a gap already says why bytes are being skipped */
+    const uint8_t *no_timestamp_until; /* so no byte is searched for one twice */
+    bool explained;                    /* a gap already says why bytes are being skipped */
     uint8_t *joined;
     size_t carried;
     uint8_t carry[ETM4_MAX_PACKET_SIZE];
