@@ -119,7 +119,6 @@ struct track *track_new(const struct capture *capture, const struct thread *thre
     pthread_mutex_init(&track->replay_lock, NULL);
     track->replayer =
         replayer_new(thread, capture->setup.budget, capture->setup.settings.stack_depth);
-    stack_charge_to(&track->replayer->state.stack, capture->setup.budget);
     track->ready_link.data = track;
     return track;
 }
@@ -206,10 +205,7 @@ static void apply_cpu_watermarks(struct capture *capture, const GArray *cpus)
 
 void capture_apply_watermarks(struct capture *capture, const struct watermarks *watermarks)
 {
-    if (watermarks->sideband > capture->sideband_watermark) {
-        capture->sideband_watermark = watermarks->sideband;
-        machine_advance(capture->machine, watermarks->sideband);
-    }
+    capture->sideband_watermark = MAX(capture->sideband_watermark, watermarks->sideband);
     capture->trace_watermark = MAX(capture->trace_watermark, watermarks->trace);
     for (guint i = 0; i < capture->streams->len; i++) {
         struct stream *stream = capture_stream(capture, i);

@@ -92,12 +92,6 @@ struct named_unit {
 bool capture_add_units(struct capture *capture, const struct named_unit *units, size_t count,
                        GError **error);
 
-/*
- * Applies the sideband that the watermarks release, of which there may be any amount, so it is for
- * a worker. Call it before capture_add_aux(), which would do so while it keeps others waiting.
- */
-void capture_apply_sideband(struct capture *capture, const struct watermarks *watermarks);
-
 /* For a worker, unless they say nothing of sideband. */
 void capture_set_watermarks(struct capture *capture, const struct watermarks *watermarks);
 

@@ -167,6 +167,7 @@ void ingest_abandon_buffer(struct capture *capture)
 
 bool capture_add_aux(struct capture *capture, const struct aux_buffer *buffer, GError **error)
 {
+    capture_apply_sideband(capture, &buffer->watermarks);
     struct open_buffer *open = &capture->buffer;
     if (open->splitter && !is_same_buffer(&open->first, buffer))
         return FAIL(error, FAULT_INVALID_FIELD,

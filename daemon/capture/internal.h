@@ -101,9 +101,24 @@ static inline uint64_t capture_queued_bytes(const struct capture *capture)
     return capture->bytes.received - capture->bytes.decoded - capture->bytes.skipped;
 }
 
+/* No sideband up to here is still awaited. */
+static inline int64_t capture_sideband_through(const struct capture *capture)
+{
+    return MAX(capture->sideband_watermark, capture->waived_through);
+}
+
 static inline struct stream *capture_stream(const struct capture *capture, guint index)
 {
     return capture->streams->pdata[index];
+}
+
+static inline bool capture_has_chunks(const struct capture *capture)
+{
+    for (guint i = 0; i < capture->streams->len; i++) {
+        if (capture_stream(capture, i)->chunks.length > 0)
+            return true;
+    }
+    return false;
 }
 
 struct track *track_new(const struct capture *capture, const struct thread *thread);
@@ -118,6 +133,10 @@ struct track *capture_track(struct capture *capture, const struct thread *thread
 /* Gives up one hold on the chunk. With the last, its bytes are accounted for. */
 void capture_release_chunk(struct capture *capture, struct chunk *chunk);
 
+/* Applies the sideband that the watermarks release. It may be any amount: do not hold the lock. */
+void capture_apply_sideband(struct capture *capture, const struct watermarks *watermarks);
+
+/* Call capture_apply_sideband() first. */
 void capture_apply_watermarks(struct capture *capture, const struct watermarks *watermarks);
 
 /* Ends a buffer whose last part never came. */

@@ -49,7 +49,7 @@ static bool is_more_urgent(const struct capture *capture, const struct stream *s
 
 struct chunk *priorities_next_chunk(const struct capture *capture)
 {
-    int64_t sideband = MAX(capture->sideband_watermark, capture->waived_through);
+    int64_t sideband = capture_sideband_through(capture);
     bool has_room =
         capture->flow_bytes < (size_t)FLOW_BYTES_PER_WORKER * pool_size(capture->setup.pool);
     if (!has_room && capture->queued_steps > 0)

@@ -24,11 +24,7 @@ static bool is_starved(const struct capture *capture)
 
 static bool is_drained(const struct capture *capture)
 {
-    for (guint i = 0; i < capture->streams->len; i++) {
-        if (capture_stream(capture, i)->chunks.length > 0)
-            return false;
-    }
-    return capture->has_ended_tracks && capture->queued_steps == 0;
+    return !capture_has_chunks(capture) && capture->has_ended_tracks && capture->queued_steps == 0;
 }
 
 bool scheduler_is_full(const struct capture *capture)
@@ -239,7 +235,7 @@ static int64_t oldest_needed(const struct capture *capture)
 {
     bool has_own_times = capture->setup.clock && capture->by_timestamps;
     const GList *sample = capture->stack_samples.head;
-    int64_t oldest = MAX(capture->sideband_watermark, capture->waived_through);
+    int64_t oldest = capture_sideband_through(capture);
     if (sample)
         oldest = MIN(oldest, ((const struct stack_sample *)sample->data)->position);
     for (guint i = 0; i < capture->streams->len; i++) {

@@ -265,12 +265,8 @@ void sequencer_advance(struct capture *capture)
         return;
     while (deal_earliest(capture)) {
     }
-    if (!capture->closed || capture->has_ended_tracks)
+    if (!capture->closed || capture->has_ended_tracks || capture_has_chunks(capture))
         return;
-    for (guint i = 0; i < capture->streams->len; i++) {
-        if (capture_stream(capture, i)->chunks.length > 0)
-            return;
-    }
     capture->has_ended_tracks = true;
     for (guint i = 0; i < capture->tracks->len; i++) {
         if (capture->tracks->pdata[i])

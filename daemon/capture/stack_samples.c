@@ -53,8 +53,8 @@ bool capture_add_stack_samples(struct capture *capture, struct stack_sample *con
 static bool next_is_due(const struct capture *capture)
 {
     const GList *next = capture->stack_samples.head;
-    return next && ((const struct stack_sample *)next->data)->position <=
-                       MAX(capture->sideband_watermark, capture->waived_through);
+    return next &&
+           ((const struct stack_sample *)next->data)->position <= capture_sideband_through(capture);
 }
 
 bool stack_samples_are_due(const struct capture *capture)

@@ -43,15 +43,21 @@ static inline struct place place_moved(struct place place, int64_t distance)
     return place;
 }
 
+/* NULL if its code is not known. */
+static inline struct image *place_image(const struct place *place)
+{
+    return place->dso ? place->dso->image : NULL;
+}
+
 static inline struct code_point place_code_point(const struct place *place, bool is_sampled)
 {
     enum code_role role = place->is_return_address ? CODE_RETURN_ADDRESS : CODE_FRAME;
-    return (struct code_point){place->dso ? place->dso->image : NULL,
+    return (struct code_point){place_image(place),
                                place->offset,
                                place->ip,
                                place->mode,
                                is_sampled ? CODE_SAMPLED : role,
-                               place->dso && dso_is_poked(place->dso, place->offset)};
+                               is_sampled && place->dso && dso_is_poked(place->dso, place->offset)};
 }
 
 /* Where the blocks that follow are mapped, and whether they run in the kernel. */

@@ -138,9 +138,8 @@ static bool add_image(struct machine *machine, const char *path, const char *bui
     if (build_id && image->build_id && !same_build_id(build_id, image->build_id))
         return FAIL(error, FAULT_BAD_INPUT, "its build ID is %s, but %s was traced",
                     image->build_id, build_id);
-    if (!budget_take(machine->budget, RESOURCE_MAPPINGS, NAME_COST, error))
+    if (!machine_has_room(machine, RESOURCE_MAPPINGS, NAME_COST, error)) /* counted if it is new */
         return false;
-    budget_give(machine->budget, RESOURCE_MAPPINGS, NAME_COST); /* it is counted if it is new */
     WITH_WRITE_LOCK(&machine->lock);
     if (!attach_image(machine, machine_intern_dso(machine, path, build_id), image))
         return FAIL(error, FAULT_BAD_INPUT, "the capture has other code by that name");

@@ -78,6 +78,15 @@ struct machine {
 /* Counts what has been added or, if negative, freed. It may go past the limit. */
 void machine_count(struct machine *machine, enum resource resource, int64_t change);
 
+/* Counts the change since the space had the size `before`. */
+void machine_count_space(struct machine *machine, const struct space *space, size_t before);
+
+/* Takes nothing from the budget, and needs no lock. */
+bool machine_has_room(struct machine *machine, enum resource resource, uint64_t amount,
+                      GError **error);
+
+void machine_forget_in_space(struct machine *machine, struct space *space, int64_t position);
+
 GHashTable *machine_new_name_table(void);
 
 /* These find the thing, or else make it. A name with no uses can go at the next sweep. */

@@ -95,25 +95,30 @@ static const struct cpu *find_cpu(const struct machine *machine, int32_t number)
     return cpu ? cpu : &unmentioned;
 }
 
-static void forget_in_space(struct machine *machine, struct space *space, int64_t position)
+void machine_count_space(struct machine *machine, const struct space *space, size_t before)
+{
+    machine_count(machine, RESOURCE_MAPPINGS, (int64_t)space_size(space) - (int64_t)before);
+}
+
+void machine_forget_in_space(struct machine *machine, struct space *space, int64_t position)
 {
     size_t before = space_size(space);
     space_forget(space, position);
-    machine_count(machine, RESOURCE_MAPPINGS, -(int64_t)(before - space_size(space)));
+    machine_count_space(machine, space, before);
 }
 
 void machine_forget(struct machine *machine, int64_t position)
 {
     WITH_WRITE_LOCK(&machine->lock);
     tasks_forget(machine, position);
-    forget_in_space(machine, &machine->global, position);
+    machine_forget_in_space(machine, &machine->global, position);
     for (int i = 0; i < MACHINE_LEVELS; i++)
-        forget_in_space(machine, &machine->levels[i], position);
+        machine_forget_in_space(machine, &machine->levels[i], position);
     for (guint i = 0; i < machine->cpus->len; i++) {
         struct cpu *cpu = machine->cpus->pdata[i];
         if (!cpu)
             continue;
-        forget_in_space(machine, &cpu->space, position);
+        machine_forget_in_space(machine, &cpu->space, position);
         machine_count(machine, RESOURCE_MAPPINGS,
                       -(int64_t)schedule_forget(&cpu->schedule, position));
     }

@@ -23,7 +23,7 @@ void machine_map(struct machine *machine, struct space *space, const struct mapp
 {
     size_t before = space_size(space);
     space_map(space, mapping);
-    machine_count(machine, RESOURCE_MAPPINGS, (int64_t)space_size(space) - (int64_t)before);
+    machine_count_space(machine, space, before);
 }
 
 static int32_t tid_of(const struct sideband *record)
@@ -172,8 +172,8 @@ static void note_if_new(const struct machine *machine, int32_t tid, GHashTable *
         g_hash_table_add(new_tids, key);
 }
 
-static bool has_room(struct machine *machine, enum resource resource, uint64_t amount,
-                     GError **error)
+bool machine_has_room(struct machine *machine, enum resource resource, uint64_t amount,
+                      GError **error)
 {
     if (!budget_take(machine->budget, resource, amount, error))
         return false;
@@ -192,9 +192,9 @@ static bool admit(struct machine *machine, const struct sideband *records, size_
         note_if_new(machine, record->parent_tid, new_tids);
         cost += (uint64_t)cost_of_waiting(record);
     }
-    machine_sweep_names(machine, !has_room(machine, RESOURCE_MAPPINGS, cost, NULL));
-    if (!has_room(machine, RESOURCE_MAPPINGS, cost, error) ||
-        !has_room(machine, RESOURCE_THREADS, g_hash_table_size(new_tids), error))
+    machine_sweep_names(machine, !machine_has_room(machine, RESOURCE_MAPPINGS, cost, NULL));
+    if (!machine_has_room(machine, RESOURCE_MAPPINGS, cost, error) ||
+        !machine_has_room(machine, RESOURCE_THREADS, g_hash_table_size(new_tids), error))
         return false;
     machine_count(machine, RESOURCE_THREADS, g_hash_table_size(new_tids));
     GHashTableIter iterator;

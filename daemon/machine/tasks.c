@@ -10,16 +10,11 @@ struct chore {
     GList link;
 };
 
-static void count_space(struct machine *machine, const struct space *space, size_t before)
-{
-    machine_count(machine, RESOURCE_MAPPINGS, (int64_t)space_size(space) - (int64_t)before);
-}
-
 static void empty_process(struct machine *machine, struct process *process)
 {
     size_t before = space_size(&process->space);
     space_clear(&process->space);
-    count_space(machine, &process->space, before);
+    machine_count_space(machine, &process->space, before);
 }
 
 static void release_process(struct machine *machine, struct process *process)
@@ -228,7 +223,7 @@ void tasks_apply_comm(struct machine *machine, const struct sideband *record, st
         end_other_tasks(machine, process, task, record->position);
     size_t before = space_size(&process->space);
     space_unmap_all(&process->space, record->position);
-    count_space(machine, &process->space, before);
+    machine_count_space(machine, &process->space, before);
 }
 
 static void start_process(struct machine *machine, const struct sideband *record,
@@ -241,7 +236,7 @@ static void start_process(struct machine *machine, const struct sideband *record
     if (!parent || budget_is_spent(machine->budget, RESOURCE_MAPPINGS))
         return;
     space_inherit(&process->space, &parent->process->space, record->position);
-    count_space(machine, &process->space, 0);
+    machine_count_space(machine, &process->space, 0);
 }
 
 void tasks_apply_fork(struct machine *machine, const struct sideband *record)
@@ -271,9 +266,7 @@ void tasks_apply_exit(struct machine *machine, const struct sideband *record)
 
 static void forget_in_process(struct machine *machine, struct process *process, int64_t position)
 {
-    size_t before = space_size(&process->space);
-    space_forget(&process->space, position);
-    count_space(machine, &process->space, before);
+    machine_forget_in_space(machine, &process->space, position);
     if (process->is_gone || !g_queue_is_empty(&process->running) || process->last_exit >= position)
         return;
     process->is_gone = true;

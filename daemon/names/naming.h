@@ -47,7 +47,7 @@ struct code_point {
     uint64_t address; /* at run time */
     uint8_t mode;     /* as in struct block */
     enum code_role role;
-    bool is_poked; /* the image may not have the bytes that ran */
+    bool is_poked; /* of a sampled point: the image may not have the bytes that ran */
 };
 
 /* Sets the fields that the naming asks for: srcline, inlined, insn and disasm. */

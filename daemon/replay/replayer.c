@@ -36,7 +36,7 @@ struct replayer *replayer_new(const struct thread *thread, struct budget *budget
     replayer->state.cpu = NO_ID;
     replayer->state.stopwatch.stretch.time = NO_TIME;
     struct stack *stack = &replayer->state.stack;
-    stack_init(stack, max_depth);
+    stack_init(stack, budget, max_depth);
     stack->is_one_thread = thread->tid != NO_ID;
     stack->is_newborn = thread->parent && thread->pid != thread->tid;
     graph_init(&replayer->graph, budget, 2 * max_depth);

@@ -88,7 +88,7 @@ static const struct unwound_frame *last_frame(const struct unwinder *unwinder)
 
 static const struct function *function_of(const struct unwound_frame *frame)
 {
-    const struct image *image = frame->place.dso ? frame->place.dso->image : NULL;
+    const struct image *image = place_image(&frame->place);
     return image ? image_function_at(image, frame->place.offset - frame->call_size) : NULL;
 }
 

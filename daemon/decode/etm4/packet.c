@@ -13,7 +13,6 @@ enum {
     TRCIDR0_Q = 3 << 15,
     TRCIDR0_COMMOPT = 1 << 29,
     TRCIDR0_COMMTRANS = 1 << 30,
-    HEADER_IGNORE = 0x70,
     EXCEPTION_TRANSACTION_FAILED = 24,
 };
 
@@ -223,7 +222,7 @@ static bool take_exception(struct parser *parser)
     if (parser->config->ete && packet->exception == EXCEPTION_TRANSACTION_FAILED)
         packet->type = ETM4_TRANSACTION_FAIL;
     uint8_t header = take(parser);
-    if (!parser->config->ete || header != HEADER_IGNORE)
+    if (!parser->config->ete || header != ETM4_HEADER_IGNORE)
         return take_target(parser, header);
     set_address(parser, (struct etm4_address){0});
     packet->has_address = false;
@@ -360,9 +359,9 @@ static bool take_packet(struct parser *parser, uint8_t header)
         return true;
     case 0x2e ... 0x3f:
         return take_cancel(parser, header);
-    case HEADER_IGNORE ... 0x7f: /* and events */
-    case 0x80:                   /* the same context as before */
-    case 0x88:                   /* timestamp marker */
+    case ETM4_HEADER_IGNORE ... 0x7f: /* and events */
+    case 0x80:                        /* the same context as before */
+    case 0x88:                        /* timestamp marker */
         return true;
     case 0x81:
         packet->type = ETM4_TARGET;

@@ -7,6 +7,7 @@
 
 #define ETM4_SYNC_SIZE 12
 #define ETM4_MAX_PACKET_SIZE 48
+#define ETM4_HEADER_IGNORE 0x70
 
 /* What a unit's registers say about its packets. */
 struct etm4_config {

@@ -29,10 +29,7 @@ void etm4_reader_start(struct etm4_reader *reader, const uint8_t *bytes, size_t 
 
 static bool is_padding(const uint8_t *at, const uint8_t *end)
 {
-    enum {
-        IGNORE_PACKET = 0x70
-    };
-    while (at < end && (*at == 0 || *at == IGNORE_PACKET))
+    while (at < end && (*at == 0 || *at == ETM4_HEADER_IGNORE))
         at++;
     return at == end;
 }

@@ -26,7 +26,6 @@ enum {
 enum {
     HEADER_TRACE_INFO = 0x01,
     HEADER_COMMIT = 0x2d,
-    HEADER_IGNORE = 0x70,
     HEADER_TAKEN_ATOM = 0xf7,
 };
 
@@ -308,7 +307,7 @@ static bool feed_packet(struct opencsd *opencsd, const struct etm4_packet *packe
 {
     const struct etm4_reader *reader = &opencsd->reader;
     uint8_t header = *reader->packet_start;
-    if (packet->type == ETM4_NOTHING && (header == 0 || header == HEADER_IGNORE))
+    if (packet->type == ETM4_NOTHING && (header == 0 || header == ETM4_HEADER_IGNORE))
         return true;
     if (packet->type == ETM4_TRACE_INFO && !opencsd->has_trace_info) {
         opencsd->has_trace_info = true;

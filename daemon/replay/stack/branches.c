@@ -6,7 +6,7 @@
 
 static bool is_landing_pad(const struct place *place)
 {
-    const struct image *image = place->dso ? place->dso->image : NULL;
+    const struct image *image = place_image(place);
     return image && image_is_landing_pad(image, place->offset);
 }
 
@@ -93,14 +93,9 @@ void branches_call(struct stack *stack, const struct transfer *transfer)
     frames_push(stack, frame);
 }
 
-static bool returns_to(const struct stack_frame *frame, const struct place *target)
-{
-    return frame_is_call(frame) && frame->resume.ip == target->ip;
-}
-
 bool branches_leave_hole(struct stack *stack, const struct place *target)
 {
-    bool returns = stack->top > stack->frames && returns_to(stack->top - 1, target);
+    bool returns = stack->top > stack->frames && frame_returns_to(stack->top - 1, target);
     if (returns)
         frames_pop_through(stack, stack->top - 1);
     return returns;
@@ -132,13 +127,13 @@ bool branches_land(struct stack *stack, const struct place *target)
 static struct stack_frame *find_skipped_to(const struct stack *stack, const struct place *target)
 {
     struct stack_frame *frame = stack->top;
-    while (frame->kind == FRAME_LOCAL_CALL && !returns_to(frame, target))
+    while (frame->kind == FRAME_LOCAL_CALL && !frame_returns_to(frame, target))
         frame--;
-    if (returns_to(frame, target))
+    if (frame_returns_to(frame, target))
         return frame;
     struct stack_frame *found = NULL;
     for (frame = stack->top; is_reachable(stack, frame) && frame->kind != FRAME_HOLE; frame--) {
-        if (!returns_to(frame, target))
+        if (!frame_returns_to(frame, target))
             continue;
         if (frame == stack->top - 1) /* a thunk that returns for its caller */
             return frame;
@@ -168,7 +163,8 @@ void branches_jump_far(struct stack *stack, const struct transfer *transfer)
 static enum outcome switch_stacks(struct stack *stack, const struct transfer *transfer)
 {
     /* The kernel switches to the stack of the thread that the trace has already named. */
-    if (transfer->to.privileged && stack->is_one_thread && returns_to(stack->top, &transfer->to)) {
+    if (transfer->to.privileged && stack->is_one_thread &&
+        frame_returns_to(stack->top, &transfer->to)) {
         frames_pop_through(stack, stack->top);
         return OUTCOME_RETURNED;
     }
@@ -221,7 +217,7 @@ static enum outcome take_return(struct stack *stack, const struct transfer *tran
     struct stack_frame *top = stack->top;
     if (branches_land(stack, target))
         return OUTCOME_UNWOUND;
-    if (returns_to(top, target)) {
+    if (frame_returns_to(top, target)) {
         frames_pop_through(stack, top);
         return OUTCOME_RETURNED;
     }

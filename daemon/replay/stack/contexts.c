@@ -274,7 +274,7 @@ static void adopt(struct stack *stack, GArray *alternatives)
 static bool is_like_longjmp(const struct stack *stack, const struct place *target)
 {
     for (const struct stack_frame *frame = stack->top; frame > stack->frames; frame--) {
-        if (frame_is_call(frame) && frame->resume.ip == target->ip)
+        if (frame_returns_to(frame, target))
             return false;
     }
     return target->after_call;
@@ -287,9 +287,11 @@ static bool try_plain_jump(struct stack *stack, const struct place *target)
         return false;
     struct stack_frame *found = NULL;
     for (struct stack_frame *frame = stack->top; frame > stack->frames; frame--) {
-        if (can_resume(frame, target) && found)
+        if (!can_resume(frame, target))
+            continue;
+        if (found)
             return false;
-        found = can_resume(frame, target) ? frame : found;
+        found = frame;
     }
     if (found)
         frames_pop_through(stack, found);
@@ -350,7 +352,7 @@ bool contexts_return(struct stack *stack, const struct place *target)
     for (guint i = 0; target->after_call && i < stack->alternatives->len; i++) {
         struct alternative alternative = *alternative_at(stack->alternatives, i);
         struct stack_frame *top = &alternative.parked->frames[alternative.count - 1];
-        if (frame_is_call(top) && top->resume.ip == target->ip)
+        if (frame_returns_to(top, target))
             add_alternative(left, alternative.parked, alternative.count - 1);
         else if (top->kind == FRAME_HOLE || top->kind == FRAME_LOCAL_CALL)
             add_anything(stack, left);

@@ -36,7 +36,7 @@ bool exceptions_resumes(const struct stack_frame *frame, const struct place *tar
 
 static bool is_entry_point(const struct place *place)
 {
-    const struct image *image = place->dso ? place->dso->image : NULL;
+    const struct image *image = place_image(place);
     return image && image->entry == place->offset;
 }
 

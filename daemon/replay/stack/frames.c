@@ -6,14 +6,9 @@ enum {
     ASSURED_DEPTH = 64 /* whatever the budget */
 };
 
-static const struct image *image_of(const struct place *place)
-{
-    return place->dso ? place->dso->image : NULL;
-}
-
 const struct function *place_function(const struct place *place)
 {
-    const struct image *image = image_of(place);
+    const struct image *image = place_image(place);
     return image ? image_function_at(image, place->offset) : NULL;
 }
 
@@ -39,7 +34,7 @@ bool frame_has_landing_pad(const struct stack_frame *frame, const struct place *
 {
     uint64_t offset = 0;
     return frame_has_place(frame) && share_mapping(&frame->resume, pad) &&
-           image_landing_pad(image_of(pad), frame->resume.offset - frame->call_size, &offset) &&
+           image_landing_pad(place_image(pad), frame->resume.offset - frame->call_size, &offset) &&
            offset == pad->offset;
 }
 

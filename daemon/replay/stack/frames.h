@@ -9,6 +9,11 @@ static inline bool frame_is_call(const struct stack_frame *frame)
     return frame->kind == FRAME_CALL || frame->kind == FRAME_LOCAL_CALL;
 }
 
+static inline bool frame_returns_to(const struct stack_frame *frame, const struct place *target)
+{
+    return frame_is_call(frame) && frame->resume.ip == target->ip;
+}
+
 static inline bool frame_is_exception(const struct stack_frame *frame)
 {
     return frame->kind == FRAME_EXCEPTION || frame->kind == FRAME_UNSEEN_EXCEPTION;

@@ -72,7 +72,7 @@ static enum outcome resume_after_branch(struct stack *stack, const struct depart
     struct transfer transfer = departure->branch;
     const struct block *block = transfer.block;
     transfer.to = *target;
-    bool is_its_return = frame_is_call(stack->top) && stack->top->resume.ip == target->ip;
+    bool is_its_return = frame_returns_to(stack->top, target);
     bool may_return = block->kind == BLOCK_RETURN && !block->switches_stack;
     if (target->ip == departure->next.ip || (may_return && is_its_return))
         return stack_branch(stack, &transfer);

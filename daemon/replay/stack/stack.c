@@ -9,11 +9,12 @@ enum {
     FIRST_CAPACITY = 8
 };
 
-void stack_init(struct stack *stack, uint32_t max_depth)
+void stack_init(struct stack *stack, struct budget *budget, uint32_t max_depth)
 {
-    *stack = (struct stack){.max_depth = MAX(max_depth, FIRST_CAPACITY)};
+    *stack = (struct stack){.budget = budget, .max_depth = MAX(max_depth, FIRST_CAPACITY)};
     stack->frames = g_new(struct stack_frame, FIRST_CAPACITY + 1);
     stack->last = stack->frames + FIRST_CAPACITY;
+    budget_charge(budget, RESOURCE_PROFILE_BYTES, frames_size(stack));
     frames_restart(stack, FRAME_HOLE);
 }
 
@@ -22,12 +23,6 @@ void stack_clear(struct stack *stack)
     contexts_reset(stack, false);
     budget_give(stack->budget, RESOURCE_PROFILE_BYTES, frames_size(stack));
     g_clear_pointer(&stack->frames, g_free);
-}
-
-void stack_charge_to(struct stack *stack, struct budget *budget)
-{
-    stack->budget = budget;
-    budget_charge(budget, RESOURCE_PROFILE_BYTES, frames_size(stack));
 }
 
 GArray *stack_bequeath(const struct stack *stack, const struct flow_exception *pending)

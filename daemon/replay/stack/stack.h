@@ -42,7 +42,7 @@ struct stack {
     struct node *context;     /* of the running function; NULL until it is worked out */
     uint64_t overflows;       /* how often the outer frames were dropped for a limit */
 
-    struct budget *budget; /* or NULL */
+    struct budget *budget;
     uint32_t max_depth;
     bool is_one_thread; /* false if the trace does not tell threads apart */
     bool is_newborn;    /* a new thread that has yet to reach user mode */
@@ -57,14 +57,12 @@ struct stack {
     bool knows_all_contexts;
 };
 
-void stack_init(struct stack *stack, uint32_t max_depth);
-void stack_clear(struct stack *stack);
-
 /*
- * For a new stack. Its frames, and those that it parks, count as profile bytes. While those are
- * spent it stays shallow, and parks nothing.
+ * Its frames, and those that it parks, count as profile bytes. While those are spent it stays
+ * shallow, and parks nothing.
  */
-void stack_charge_to(struct stack *stack, struct budget *budget);
+void stack_init(struct stack *stack, struct budget *budget, uint32_t max_depth);
+void stack_clear(struct stack *stack);
 
 static inline uint32_t stack_depth(const struct stack *stack)
 {

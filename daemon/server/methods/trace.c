@@ -77,7 +77,6 @@ static bool add_aux(struct call *call, GError **error)
         return false;
     for (guint i = 0; i < buffers->len; i++) {
         const struct aux_buffer *buffer = &g_array_index(buffers, struct aux_buffer, i);
-        capture_apply_sideband(capture, &buffer->watermarks);
         capture_add_aux(capture, buffer, *error ? NULL : error);
     }
     return !*error;
