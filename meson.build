@@ -54,7 +54,5 @@ executable('auxtraced', daemon_main, dependencies: daemon, install: true)
 install_data('conf/auxtraced.conf', install_dir: get_option('sysconfdir'))
 
 foreach folder : ['systemd', 'tests']
-  if import('fs').exists(folder / 'meson.build')
-    subdir(folder)
-  endif
+  subdir(folder)
 endforeach

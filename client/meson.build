@@ -10,9 +10,7 @@ client_commands = []
 client_programs = []
 
 foreach folder : ['lib', 'input', 'commands', 'profile', 'export', 'live', 'top', 'web', 'forward']
-  if import('fs').exists(folder / 'meson.build')
-    subdir(folder)
-  endif
+  subdir(folder)
 endforeach
 
 client = declare_dependency(

@@ -40,6 +40,12 @@ void wire_append(GString *text, const json_t *value)
     json_dump_callback(value, append_piece, text, JSON_COMPACT | JSON_ENCODE_ANY);
 }
 
+json_t *wire_call(const char *method, json_t *parameters, bool more)
+{
+    return json_pack("{s:s+, s:O, s:o*}", "method", WIRE_INTERFACE ".", method, "parameters",
+                     parameters, "more", more ? json_true() : NULL);
+}
+
 bool wire_socket_address(const char *path, struct sockaddr_un *address, GError **error)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};

@@ -29,5 +29,8 @@ json_t *wire_text(const char *bytes);
 /* Appends the value as compact JSON. */
 void wire_append(GString *text, const json_t *value);
 
+/* A call of one of the daemon's methods, for the caller to release. Borrows the parameters. */
+json_t *wire_call(const char *method, json_t *parameters, bool more);
+
 /* Fails if the path is empty or too long for a Unix socket. */
 bool wire_socket_address(const char *path, struct sockaddr_un *address, GError **error);

@@ -6,6 +6,4 @@ foreach source : unit_sources
   test(fs.stem(source), executable(fs.stem(source), source, dependencies: [daemon, client]))
 endforeach
 
-if fs.exists('fuzz/meson.build')
-  subdir('fuzz')
-endif
+subdir('fuzz')

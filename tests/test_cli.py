@@ -12,11 +12,12 @@ from pathlib import Path
 
 import pytest
 
+from support.exports import written
+from support.varlink import TIMEOUT
 from writer.perfdata import Origin
 from writer.scenario import Scenario
 
 COMMANDS = ["push", "samples", "stacks", "report", "status", "export", "top", "web", "forward"]
-TIMEOUT = 60
 
 ONE_CALL = """
 program app
@@ -72,25 +73,19 @@ events
 """
 
 
-def record(text, directory):
-    """Writes a scenario's recording, and returns the arguments that name it and its images."""
-    Scenario(text).write("etm4", directory)
-    return [directory / "perf.data", "--symfs", directory / "symfs"]
-
-
 @pytest.fixture(scope="module")
 def one_call(tmp_path_factory):
-    return record(ONE_CALL, tmp_path_factory.mktemp("input") / "demo")
+    return written(ONE_CALL, tmp_path_factory.mktemp("input") / "demo")
 
 
 @pytest.fixture(scope="module")
 def two_processes(tmp_path_factory):
-    return record(TWO_PROCESSES, tmp_path_factory.mktemp("input"))
+    return written(TWO_PROCESSES, tmp_path_factory.mktemp("input"))
 
 
 @pytest.fixture(scope="module")
 def long_loop(tmp_path_factory):
-    return record(LONG_LOOP, tmp_path_factory.mktemp("input"))
+    return written(LONG_LOOP, tmp_path_factory.mktemp("input"))
 
 
 @pytest.fixture
@@ -256,7 +251,7 @@ def test_fields_pick_json_keys(run, one_call):
 
 
 def test_stacks_for_people(run, tmp_path):
-    source = record(ONE_CALL.replace("eret\n    not-taken", "step 2"), tmp_path)
+    source = written(ONE_CALL.replace("eret\n    not-taken", "step 2"), tmp_path)
     assert words(run("stacks", "-i", *source))[:4] == [
         "app 100/100 [000] 12.000345:",
         "ffff800080000008 svc_vector+0x4 ([kernel.kallsyms])",

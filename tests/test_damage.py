@@ -6,11 +6,10 @@ from random import Random
 
 import pytest
 
-from support.agent import A_SYNC, Capture, mmap, unit
+from support.agent import A_SYNC, Capture, chunks_of, mmap, unit
 from support.packets import AT_0x1000, B_NEXT, BEQ_SELF, ERET, NOP, RET, SELF, START, SYNC
 from support.packets import REGISTERS, Bench, a64
 from support.process import resident_bytes
-from support.seeds import chunks_of
 from writer.frames import format_frames
 from writer.random_execution import random_config, random_execution
 from writer.recording import sink_bytes

@@ -21,7 +21,7 @@ from support.running import LOOPBACK_ONLY, Running, Web
 from writer.config import Config
 from writer.random_execution import random_execution
 
-UNIT = BUILD / "client/forward/auxtrace-forward.service"
+UNIT = BUILD / "systemd/auxtrace-forward.service"
 
 
 @pytest.fixture

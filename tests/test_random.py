@@ -10,7 +10,7 @@ from random import Random
 
 import pytest
 
-from support.agent import cut_at_syncs, open_for, raw_trace
+from support.agent import chunks_of, cut_at_syncs, open_for, raw_trace
 from support.client import by_thread, recording
 from writer.config import PROTOCOLS
 from writer.random_execution import random_config, random_execution
@@ -140,7 +140,7 @@ def test_cutting_changes_nothing(seed, walker, decoder, start_daemon):
     config, truth = walker.recording.config, true_instructions(walker)
     traces = {cpu: raw_trace(walker, cpu) for cpu in walker.recording.units}
     if config.framed:
-        whole = [(0, sink_bytes(config, (c for e in walker.excerpts for c in e.chunks)))]
+        whole = [(0, sink_bytes(config, chunks_of(walker)))]
     else:
         whole = list(traces.items())
     uncut = decode(daemon, walker, whole)

@@ -19,7 +19,7 @@ json_t *query_whole(Session *session, const char *method, const char *key, GErro
     json_object_del(parameters, "filter");
     if (g_str_equal(method, "GetStatus"))
         json_object_del(parameters, "naming");
-    g_autoptr(json_t) reply = connection_call(session->queries, method, parameters, -1, error);
+    g_autoptr(json_t) reply = connection_call(session->queries, method, parameters, error);
     return reply ? json_incref(json_object_get(reply, key)) ?: json_array() : NULL;
 }
 
@@ -69,7 +69,7 @@ json_t *query_now(Session *session, const char *method, GError **error)
     if (!query_push_input(session, error))
         return NULL;
     g_autoptr(json_t) parameters = session_selection(session);
-    json_t *reply = connection_call(session->queries, method, parameters, -1, error);
+    json_t *reply = connection_call(session->queries, method, parameters, error);
     if (reply && !g_str_equal(method, "GetStatus"))
         say_earlier_losses(session);
     return reply;

@@ -16,17 +16,6 @@ enum {
     ADDRESS_WIDTH = 16,
 };
 
-enum flag {
-    FLAG_CALL = 1 << 0,
-    FLAG_RETURN = 1 << 1,
-    FLAG_CONDITIONAL = 1 << 2,
-    FLAG_SYSCALL = 1 << 3,
-    FLAG_INTERRUPT = 1 << 4,
-    FLAG_ASYNC = 1 << 5,
-    FLAG_TRACE_BEGIN = 1 << 6,
-    FLAG_TRACE_END = 1 << 7,
-};
-
 static struct slice or_else(struct slice value, const char *fallback)
 {
     return value.length > 0 ? value : (struct slice){fallback, strlen(fallback)};
@@ -198,40 +187,27 @@ void sample_text_write_frames(Output *output, struct slice callchain, unsigned f
     }
 }
 
-static unsigned read_flags(struct slice list)
-{
-    /* In the order of their bits. */
-    static const char *const names[] = {"call",      "return", "conditional", "syscall",
-                                        "interrupt", "async",  "trace_begin", "trace_end"};
-    unsigned flags = 0;
-    for (struct slice element; scan_element(&list, &element);) {
-        for (size_t bit = 0; bit < G_N_ELEMENTS(names); bit++)
-            flags |= (unsigned)scan_equals(scan_unquote(element), names[bit]) << bit;
-    }
-    return flags;
-}
-
 static const char *branch_kind(unsigned flags)
 {
-    if (flags & FLAG_SYSCALL)
-        return flags & FLAG_RETURN ? "sysret" : "syscall";
-    if ((flags & FLAG_INTERRUPT) && (flags & FLAG_RETURN))
+    if (flags & BRANCH_SYSCALL)
+        return flags & BRANCH_RETURN ? "sysret" : "syscall";
+    if ((flags & BRANCH_INTERRUPT) && (flags & BRANCH_RETURN))
         return "iret";
-    if (flags & FLAG_INTERRUPT)
-        return flags & FLAG_ASYNC ? "hw int" : "int";
-    if (flags & FLAG_CALL)
+    if (flags & BRANCH_INTERRUPT)
+        return flags & BRANCH_ASYNC ? "hw int" : "int";
+    if (flags & BRANCH_CALL)
         return "call";
-    if (flags & FLAG_RETURN)
+    if (flags & BRANCH_RETURN)
         return "return";
-    return flags & FLAG_CONDITIONAL ? "jcc" : "jmp";
+    return flags & BRANCH_CONDITIONAL ? "jcc" : "jmp";
 }
 
 static void write_flags(Output *output, struct slice list)
 {
-    unsigned flags = read_flags(list);
+    unsigned flags = scan_flags(list);
     const char *edge = "";
-    if (flags & (FLAG_TRACE_BEGIN | FLAG_TRACE_END))
-        edge = flags & FLAG_TRACE_BEGIN ? "tr strt " : "tr end  ";
+    if (flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END))
+        edge = flags & BRANCH_TRACE_BEGIN ? "tr strt " : "tr end  ";
     const char *kind = list.length > 0 ? branch_kind(flags) : "";
     output_text(output, "  ");
     output_text(output, edge);

@@ -1,5 +1,7 @@
 #include "client/commands/scan.h"
 
+#include <glib.h>
+
 /* Each name is spelled as it opens a member, so that one comparison recognises and measures it. */
 #define OPENING(name)                                                                              \
     {                                                                                              \
@@ -159,4 +161,27 @@ uint64_t scan_unsigned(struct slice number)
     for (size_t i = 0; i < number.length && number.at[i] >= '0' && number.at[i] <= '9'; i++)
         value = value * 10 + (number.at[i] - '0');
     return value;
+}
+
+unsigned scan_flags(struct slice list)
+{
+    static const struct {
+        const char *json;
+        enum branch_flag flag;
+    } names[] = {
+        {"\"call\"", BRANCH_CALL},
+        {"\"return\"", BRANCH_RETURN},
+        {"\"conditional\"", BRANCH_CONDITIONAL},
+        {"\"syscall\"", BRANCH_SYSCALL},
+        {"\"async\"", BRANCH_ASYNC},
+        {"\"interrupt\"", BRANCH_INTERRUPT},
+        {"\"trace_begin\"", BRANCH_TRACE_BEGIN},
+        {"\"trace_end\"", BRANCH_TRACE_END},
+    };
+    unsigned flags = BRANCH_ANY;
+    for (struct slice element; scan_element(&list, &element);) {
+        for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+            flags |= scan_equals(element, names[i].json) ? names[i].flag : 0;
+    }
+    return flags;
 }

@@ -65,6 +65,19 @@ enum key {
     KEY_COUNT,
 };
 
+/* With perf's values. */
+enum branch_flag {
+    BRANCH_ANY = 0x1,
+    BRANCH_CALL = 0x2,
+    BRANCH_RETURN = 0x4,
+    BRANCH_CONDITIONAL = 0x8,
+    BRANCH_SYSCALL = 0x10,
+    BRANCH_ASYNC = 0x20,
+    BRANCH_INTERRUPT = 0x40,
+    BRANCH_TRACE_BEGIN = 0x100,
+    BRANCH_TRACE_END = 0x200,
+};
+
 struct member {
     enum key key;
     struct slice text;  /* the key, the colon and the value */
@@ -86,6 +99,9 @@ bool scan_element(struct slice *array, struct slice *element);
 void scan_object(struct slice object, struct scanned *scanned);
 
 uint64_t scan_unsigned(struct slice number);
+
+/* A sample's list of flags, as bits of enum branch_flag. BRANCH_ANY is always set. */
+unsigned scan_flags(struct slice list);
 
 /* What is between a string's quotes, with its escapes as they are. */
 static inline struct slice scan_unquote(struct slice string)

@@ -45,26 +45,22 @@ static GArray *sorted_rows(const Table *table, GCompareFunc compare)
     return g_array_ref(table->rows);
 }
 
-static uint64_t address_of(const json_t *object, const char *key)
-{
-    uint64_t address = 0;
-    return wire_parse_hex(summary_text(object, key, ""), &address) ? address : PROFILE_NO_ADDRESS;
-}
-
 static void add_edges(Edges *edges, const json_t *entry, Table *ranges, Table *branches)
 {
     size_t i = 0;
     const json_t *item = NULL;
     json_array_foreach(json_object_get(entry, "ranges"), i, item) {
-        struct edge_range range = {address_of(item, "first"), address_of(item, "last"),
-                                   summary_number(item, "count"), 0};
+        struct edge_range range = {profile_address_of(item, "first"),
+                                   profile_address_of(item, "last"), summary_number(item, "count"),
+                                   0};
         if (!json_is_true(json_object_get(item, "cut")))
             range.fell = range.count - summary_number(item, "taken");
         add_range(ranges, range);
         edges->instructions += range.count * summary_number(item, "instructions");
     }
     json_array_foreach(json_object_get(entry, "branches"), i, item) {
-        struct edge_branch blank = {address_of(item, "from"), address_of(item, "to"), 0};
+        struct edge_branch blank = {profile_address_of(item, "from"),
+                                    profile_address_of(item, "to"), 0};
         struct edge_branch *sum = table_row(branches, table_intern(branches, &blank));
         sum->count += summary_number(item, "count");
     }

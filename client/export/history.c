@@ -72,29 +72,6 @@ static int32_t function_of(History *history, const struct slice *place, struct s
     return table_intern(&history->functions, &function);
 }
 
-static unsigned flags_of(struct slice list)
-{
-    static const struct {
-        const char *json;
-        enum branch_flag flag;
-    } names[] = {
-        {"\"call\"", BRANCH_CALL},
-        {"\"return\"", BRANCH_RETURN},
-        {"\"conditional\"", BRANCH_CONDITIONAL},
-        {"\"syscall\"", BRANCH_SYSCALL},
-        {"\"async\"", BRANCH_ASYNC},
-        {"\"interrupt\"", BRANCH_INTERRUPT},
-        {"\"trace_begin\"", BRANCH_TRACE_BEGIN},
-        {"\"trace_end\"", BRANCH_TRACE_END},
-    };
-    unsigned flags = BRANCH_ANY;
-    for (struct slice element; scan_element(&list, &element);) {
-        for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-            flags |= scan_equals(element, names[i].json) ? names[i].flag : 0;
-    }
-    return flags;
-}
-
 static void read_call(const struct slice *values, struct history_record *record)
 {
     record->kind = HISTORY_CALL;
@@ -119,7 +96,7 @@ static void read_branch(History *history, const struct slice *values, struct his
     record->branch.symoff = scan_unsigned(values[KEY_SYMOFF]);
     record->branch.addr_symoff = scan_unsigned(values[KEY_ADDR_SYMOFF]);
     record->branch.addr_function = function_of(history, &values[KEY_ADDR], (struct slice){0});
-    record->branch.flags = flags_of(values[KEY_FLAGS]);
+    record->branch.flags = scan_flags(values[KEY_FLAGS]);
 }
 
 static bool read_record(History *history, const struct slice *values, struct history_record *record)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/commands/scan.h"
 #include "client/commands/session.h"
 #include "client/export/spool.h"
 #include "client/profile/profile.h"
@@ -24,19 +25,6 @@ enum history_kind {
     HISTORY_CALL,
     HISTORY_BRANCH,
     HISTORY_GAP,
-};
-
-/* With perf's values. */
-enum branch_flag {
-    BRANCH_ANY = 0x1,
-    BRANCH_CALL = 0x2,
-    BRANCH_RETURN = 0x4,
-    BRANCH_CONDITIONAL = 0x8,
-    BRANCH_SYSCALL = 0x10,
-    BRANCH_ASYNC = 0x20,
-    BRANCH_INTERRUPT = 0x40,
-    BRANCH_TRACE_BEGIN = 0x100,
-    BRANCH_TRACE_END = 0x200,
 };
 
 /* The fields mean what those of the protocol's Sample do. */

@@ -187,7 +187,7 @@ static bool open_capture(struct auxtrace_agent *agent, const struct auxtrace_cap
         return refuse(agent, "the agent has an open capture already");
     g_autoptr(json_t) parameters = encode_capture(capture);
     g_autoptr(json_t) reply =
-        connection_call(agent->connection, "OpenCapture", parameters, -1, new_error(agent));
+        connection_call(agent->connection, "OpenCapture", parameters, new_error(agent));
     agent->id = json_integer_value(json_object_get(reply, "id"));
     agent->base64 = capture->base64;
     agent->is_open = reply != NULL;
@@ -286,7 +286,7 @@ static bool close_capture(struct auxtrace_agent *agent)
         return false;
     g_autoptr(json_t) parameters = json_pack("{s:I}", "id", agent->id);
     g_autoptr(json_t) reply =
-        connection_call(agent->connection, "CloseCapture", parameters, -1, new_error(agent));
+        connection_call(agent->connection, "CloseCapture", parameters, new_error(agent));
     if (!reply)
         return false;
     agent->is_open = false;

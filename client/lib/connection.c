@@ -122,8 +122,7 @@ static bool send_all(int fd, const char *bytes, size_t length, const int *fds, s
 static bool send_call(Connection *connection, const char *method, json_t *parameters, bool more,
                       const int *fds, size_t fd_count, GError **error)
 {
-    g_autoptr(json_t) call = json_pack("{s:s+, s:O, s:o*}", "method", WIRE_INTERFACE ".", method,
-                                       "parameters", parameters, "more", more ? json_true() : NULL);
+    g_autoptr(json_t) call = wire_call(method, parameters, more);
     char *text = json_dumps(call, JSON_COMPACT);
     g_assert(text);
     bool sent = send_all(connection->fd, text, strlen(text) + 1, fds, fd_count, error);
@@ -132,10 +131,9 @@ static bool send_call(Connection *connection, const char *method, json_t *parame
 }
 
 json_t *connection_call(Connection *connection, const char *method, json_t *parameters,
-                        int passed_fd, GError **error)
+                        GError **error)
 {
-    return connection_call_passing(connection, method, parameters, &passed_fd, passed_fd >= 0,
-                                   error);
+    return connection_call_passing(connection, method, parameters, NULL, 0, error);
 }
 
 json_t *connection_call_passing(Connection *connection, const char *method, json_t *parameters,

@@ -43,10 +43,10 @@ void connection_interrupt(Connection *connection);
 
 /*
  * Calls a method of the daemon's interface, and returns the reply's parameters for the caller to
- * release. Borrows the parameters, and passed_fd, which travels with the call unless it is -1.
+ * release. Borrows the parameters.
  */
 json_t *connection_call(Connection *connection, const char *method, json_t *parameters,
-                        int passed_fd, GError **error);
+                        GError **error);
 
 /* The same, with up to WIRE_MAX_FDS descriptors. */
 json_t *connection_call_passing(Connection *connection, const char *method, json_t *parameters,

@@ -58,7 +58,7 @@ static bool call_inline(Connection *connection, const char *method, json_t *para
         if (!set_inline(parameters, &fields[i], error))
             return false;
     }
-    g_autoptr(json_t) reply = connection_call(connection, method, parameters, -1, error);
+    g_autoptr(json_t) reply = connection_call(connection, method, parameters, error);
     return reply != NULL;
 }
 

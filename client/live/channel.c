@@ -113,16 +113,14 @@ void channel_free(Channel *channel)
 
 void channel_send(Channel *channel, const json_t *message)
 {
-    char *text = json_dumps(message, JSON_COMPACT);
-    g_string_append_len(channel->unsent, text, (gssize)strlen(text) + 1);
-    free(text);
+    wire_append(channel->unsent, message);
+    g_string_append_c(channel->unsent, '\0');
     event_add(channel->writable, NULL);
 }
 
 void channel_call(Channel *channel, const char *method, json_t *parameters, bool more)
 {
-    g_autoptr(json_t) call = json_pack("{s:s+, s:O, s:o*}", "method", WIRE_INTERFACE ".", method,
-                                       "parameters", parameters, "more", more ? json_true() : NULL);
+    g_autoptr(json_t) call = wire_call(method, parameters, more);
     channel_send(channel, call);
 }
 

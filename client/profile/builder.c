@@ -80,7 +80,7 @@ static const char *text_of(ProfileBuilder *builder, const json_t *object, const 
     return keep(builder, json_string_value(json_object_get(object, key)));
 }
 
-static uint64_t address_of(const json_t *object, const char *key)
+uint64_t profile_address_of(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
     uint64_t address = 0;
@@ -107,9 +107,9 @@ static int32_t read_image(ProfileBuilder *builder, const json_t *image)
     struct profile_segment *segments = allocate(builder, json_array_size(list), sizeof *segments);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *segment = json_array_get(list, i);
-        segments[i] = (struct profile_segment){.offset = address_of(segment, "offset"),
-                                               .size = address_of(segment, "size"),
-                                               .address = address_of(segment, "address")};
+        segments[i] = (struct profile_segment){.offset = profile_address_of(segment, "offset"),
+                                               .size = profile_address_of(segment, "size"),
+                                               .address = profile_address_of(segment, "address")};
     }
     struct profile_image row = {
         .path = text_of(builder, image, "path") ?: keep(builder, "[unknown]"),
@@ -144,8 +144,8 @@ static int32_t read_location(ProfileBuilder *builder, const json_t *location, in
     }
     struct profile_location row = {
         .image = image,
-        .address = address_of(location, "address"),
-        .start = address_of(location, "start"),
+        .address = profile_address_of(location, "address"),
+        .start = profile_address_of(location, "start"),
         .sym = text_of(builder, location, "sym"),
         .srcline = text_of(builder, location, "srcline"),
         .inlined = inlined,

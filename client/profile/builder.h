@@ -32,3 +32,6 @@ Profile *profile_builder_finish(ProfileBuilder *builder);
 
 /* The sum of an array of the protocol's Profiles, such as GetProfile's "profiles". */
 Profile *profile_from_json(const json_t *profiles, GError **error);
+
+/* A hexadecimal member of an object in a Profile; or PROFILE_NO_ADDRESS. */
+uint64_t profile_address_of(const json_t *object, const char *key);

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 import select
 import time
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from support.agent import Capture, cut_at_syncs, mmap, unit
 from support.client import Client
 from support.daemon import Daemon
+from support.process import resident_bytes
 from support.varlink import Connection, Json
 from writer import readback
 from writer.config import Config
@@ -26,11 +26,6 @@ _LATENCY_ITRACE = "i1000g16"
 _LATENCY_BUFFERS = 300
 _QUIET_SECONDS = 0.03
 _MANY_STREAMS = 256
-
-
-def peak_bytes(daemon: Daemon) -> int:
-    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) << 10
 
 
 class Program:
@@ -134,7 +129,7 @@ class Live(NamedTuple):
                 for push in range(10):
                     target = ["--socket", daemon.socket, "--capture", push]
                     self.client.run("push", *recording.arguments[1:], *target)
-                    peaks.append(peak_bytes(daemon) / MIB)
+                    peaks.append(resident_bytes(daemon.process.pid, peak=True) / MIB)
             after_ten = self.report.at_most(peaks[-1], 128, " MiB")
             return [recording.name, f"{peaks[0]:.1f} MiB", after_ten]
 
@@ -189,7 +184,9 @@ class Live(NamedTuple):
                     marks = {"sideband": position, "trace": position + 1}
                     capture.send("AddAux", buffer, False, format="raw", watermarks=marks, **whose)
             decoded = capture.close()["instructions"]
-            growth = Growth(time.perf_counter() - start, peak_bytes(daemon))
+            growth = Growth(
+                time.perf_counter() - start, resident_bytes(daemon.process.pid, peak=True)
+            )
         if decoded != program.instructions * executions:
             raise RuntimeError(f"{decoded} of {program.instructions * executions} instructions")
         return growth

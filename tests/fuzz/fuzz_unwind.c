@@ -5,7 +5,7 @@ static json_t *read_callchain(struct span bytes)
 {
     json_t *callchain = json_array();
     while (bytes.size > 0)
-        json_array_append_new(callchain, hex_of(span_number(&bytes, 8)));
+        json_array_append_new(callchain, wire_hex(span_number(&bytes, 8)));
     return callchain;
 }
 
@@ -18,7 +18,7 @@ static json_t *read_sample(struct span *input)
     const char *const names[] = {"pc", "sp", "lr", mode == modes[0] ? "x29" : "r11", "r7"};
     g_autoptr(json_t) registers = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-        json_object_set_new(registers, names[i], hex_of(span_number(input, 8)));
+        json_object_set_new(registers, names[i], wire_hex(span_number(input, 8)));
     struct span stack = span_field(input);
     json_object_update_new(sample, mode ? json_pack("{ss sO so}", "mode", mode, "registers",
                                                     registers, "stack", base64_of(stack))

@@ -58,7 +58,7 @@ json_t *stage_ask(struct stage *stage, const char *method, json_t *parameters)
     g_autoptr(json_t) owned = parameters;
     g_assert_nonnull(owned);
     g_autoptr(GError) error = NULL;
-    json_t *reply = connection_call(stage->agent, method, owned, -1, &error);
+    json_t *reply = connection_call(stage->agent, method, owned, &error);
     g_assert_false(g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_LOST));
     g_assert_false(g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_PROTOCOL));
     return reply;
@@ -89,11 +89,6 @@ void stage_open(struct stage *stage, bool has_clock)
     g_assert_cmpint(json_integer_value(json_object_get(reply, "id")), ==, CAPTURE_ID);
 }
 
-json_t *hex_of(uint64_t number)
-{
-    return json_sprintf("0x%" G_GINT64_MODIFIER "x", number);
-}
-
 json_t *base64_of(struct span bytes)
 {
     g_autofree char *text = g_base64_encode(bytes.at, bytes.size);
@@ -103,11 +98,11 @@ json_t *base64_of(struct span bytes)
 void stage_add_unit(struct stage *stage, const struct unit *unit, int cpu, int trace_id)
 {
     json_t *registers =
-        json_pack("{so so so so so so so so so}", "ETMCR", hex_of(unit->etmcr), "ETMIDR",
-                  hex_of(unit->etmidr), "ETMCCER", hex_of(unit->etmccer), "TRCCONFIGR",
-                  hex_of(unit->trcconfigr), "TRCIDR0", hex_of(unit->trcidr0), "TRCIDR1",
-                  hex_of(unit->trcidr1), "TRCIDR2", hex_of(unit->trcidr2), "TRCIDR8",
-                  hex_of(unit->trcidr8), "TRCDEVARCH", hex_of(unit->trcdevarch));
+        json_pack("{so so so so so so so so so}", "ETMCR", wire_hex(unit->etmcr), "ETMIDR",
+                  wire_hex(unit->etmidr), "ETMCCER", wire_hex(unit->etmccer), "TRCCONFIGR",
+                  wire_hex(unit->trcconfigr), "TRCIDR0", wire_hex(unit->trcidr0), "TRCIDR1",
+                  wire_hex(unit->trcidr1), "TRCIDR2", wire_hex(unit->trcidr2), "TRCIDR8",
+                  wire_hex(unit->trcidr8), "TRCDEVARCH", wire_hex(unit->trcdevarch));
     g_assert_true(stage_feed(stage, "AddUnits",
                              json_pack("{s[{ss ss si si so}]}", "units", "protocol",
                                        protocol_names[unit->protocol], "profile",
@@ -123,7 +118,8 @@ void stage_map(struct stage *stage, const char *path, uint64_t address, uint64_t
                json_pack("{s[{ss si si ss} {ss so* ss so so so}]}", "records", "type", "comm",
                          "pid", STAGE_PID, "tid", STAGE_PID, "comm", "app", "type", "mmap", "pid",
                          is_shared ? NULL : json_integer(STAGE_PID), "path", path, "address",
-                         hex_of(address), "length", hex_of(length), "offset", hex_of(offset)));
+                         wire_hex(address), "length", wire_hex(length), "offset",
+                         wire_hex(offset)));
 }
 
 void stage_add_regions(struct stage *stage, const struct trace_case *input)

@@ -55,4 +55,3 @@ json_t *stage_close(struct stage *stage);
 void stage_push(const char *path);
 
 json_t *base64_of(struct span bytes);
-json_t *hex_of(uint64_t number);

@@ -3,6 +3,7 @@
 import struct
 import subprocess
 
+from support.client import by_thread
 from writer.perfdata import Origin, Record
 
 TIMEOUT = 60
@@ -85,8 +86,4 @@ def at(time, cpu=0, tid=7):
 
 def thread_samples(samples):
     """Each thread's samples, in order. Those of different threads may interleave in any way."""
-    threads = {}
-    for sample in samples:
-        thread = sample["tid"], None if sample["tid"] else sample["cpu"]
-        threads.setdefault(thread, []).append(sample | {"capture": None})
-    return threads
+    return by_thread(sample | {"capture": None} for sample in samples)

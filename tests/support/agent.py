@@ -5,6 +5,7 @@ from typing import Any
 
 from writer.config import Config, trace_id
 from writer.images import Image
+from writer.recording import Chunk
 from writer.walker import FIRST_TID, Walker
 
 from .varlink import Connection, Json, inline, memory_file
@@ -69,10 +70,14 @@ def cut_at_syncs(trace: bytes, sizes: Iterable[int]) -> Iterator[bytes]:
     yield trace[start:]
 
 
+def chunks_of(walker: Walker) -> list[Chunk]:
+    """All that its units wrote, in order."""
+    return [chunk for excerpt in walker.excerpts for chunk in excerpt.chunks]
+
+
 def raw_trace(walker: Walker, cpu: int) -> bytes:
     """All that one trace unit wrote."""
-    chunks = (chunk for excerpt in walker.excerpts for chunk in excerpt.chunks)
-    return b"".join(data for source, data in chunks if source == cpu)
+    return b"".join(data for source, data in chunks_of(walker) if source == cpu)
 
 
 def open_for(connection: Connection, name: str, walker: Walker, /, **options: Any) -> Capture:

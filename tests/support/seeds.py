@@ -12,12 +12,12 @@ from writer.config import PROTOCOLS, Config
 from writer.elf import AARCH64, Elf
 from writer.packets import Context, PacketWriter, Place
 from writer.random_execution import random_config, random_execution, random_images
-from writer.recording import Chunk, sink_bytes
+from writer.recording import sink_bytes
 from writer.scenario import Scenario
 from writer.snapshot import buffers_of, write_snapshot
 from writer.walker import FIRST_TID, Walker
 
-from .agent import mmap, raw_trace, unit
+from .agent import chunks_of, mmap, raw_trace, unit
 from .paths import ROOT
 from .varlink import Json, inline
 
@@ -55,11 +55,6 @@ def _executions(protocols: Iterable[str] = PROTOCOLS) -> Iterator[tuple[Config, 
 
 def _memory(walker: Walker) -> dict[int, bytes]:
     return {image.address: image.code for image in walker.images}
-
-
-def chunks_of(walker: Walker) -> list[Chunk]:
-    """All that its units wrote, in order."""
-    return [chunk for excerpt in walker.excerpts for chunk in excerpt.chunks]
 
 
 def _speculative(trace: bytes, random: Random) -> bytes:

@@ -109,10 +109,6 @@ class PerfData:
         body = struct.pack("<iiQQQ", -1, 0, text_address, size, text_address)
         self.kernel_record(Record.MMAP, body + _name(KERNEL_NAME + "_text"), Origin(), _MISC_KERNEL)
 
-    def mmap(self, origin: Origin, start: int, size: int, offset: int, path: str | bytes) -> None:
-        body = struct.pack("<iiQQQ", origin.pid, origin.tid, start, size, offset)
-        self.kernel_record(Record.MMAP, body + _name(path), origin, _MISC_USER)
-
     def mmap2(self, origin: Origin, start: int, size: int, offset: int, path: str | bytes) -> None:
         read_execute, private = 5, 2
         body = struct.pack("<iiQQQ", origin.pid, origin.tid, start, size, offset)

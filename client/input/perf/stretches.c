@@ -27,7 +27,6 @@ struct ring {
 };
 
 struct cutter {
-    const PerfRecording *recording;
     GArray *segments; /* sorted, and disjoint */
     PerfStretches *stretches;
 };
@@ -106,7 +105,8 @@ static struct perf_stretch begin_stretch(const struct cutter *cutter, const stru
     return (struct perf_stretch){
         .aux = {.raw = aux->flags & PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW,
                 .cpu = aux->cpu,
-                .tid = cutter->recording->per_thread && aux->tid > 0 ? aux->tid : AUXTRACE_NONE,
+                .tid = cutter->stretches->recording->per_thread && aux->tid > 0 ? aux->tid
+                                                                                : AUXTRACE_NONE,
                 .position = aux->position,
                 .horizon = aux->horizon},
         .first_span = cutter->stretches->spans->len,
@@ -179,7 +179,7 @@ static void cut_record(struct cutter *cutter, const struct perf_aux *aux)
 {
     if (aux->size == 0 && !(aux->flags & LOSS_FLAGS))
         return;
-    struct range rest = range_of(cutter->recording, aux);
+    struct range rest = range_of(cutter->stretches->recording, aux);
     bool lost_before = follow_on(ring_of(cutter->stretches, rest.ring), aux, &rest);
     if (aux->size > 0 && rest.start == rest.end)
         return;
@@ -218,7 +218,7 @@ void perf_stretches_cut(PerfStretches *stretches, guint count)
     g_array_set_size(stretches->list, 0);
     g_array_set_size(stretches->spans, 0);
     g_autoptr(GArray) segments = list_segments(recording);
-    struct cutter cutter = {recording, segments, stretches};
+    struct cutter cutter = {segments, stretches};
     for (guint i = 0; i < count; i++)
         cut_record(&cutter, &g_array_index(recording->aux, struct perf_aux, i));
 }
