@@ -9,7 +9,7 @@ import pytest
 from support.agent import A_SYNC, Capture, chunks_of, mmap, unit
 from support.packets import AT_0x1000, B_NEXT, BEQ_SELF, ERET, NOP, RET, SELF, START, SYNC
 from support.packets import REGISTERS, Bench, a64
-from support.process import resident_bytes
+from support.process import cpu_seconds, resident_bytes
 from writer.frames import format_frames
 from writer.random_execution import random_config, random_execution
 from writer.recording import sink_bytes
@@ -71,10 +71,11 @@ def test_a_bad_header_between_good_stretches(flow):
     assert flow(a64(NOP, SELF), trace) == [0x1000, 0x1004, "damaged", 0x1000, 0x1004]
 
 
-def test_a_search_for_a_timestamp_that_ends_in_damage_is_not_repeated(flow):
-    """Searching anew from each Trace On would take many minutes."""
+def test_a_search_for_a_timestamp_that_ends_in_damage_does_not_spin(daemon, flow):
+    """Searching anew from each Trace On would parse ten billion packets."""
     stretch = f"{SYNC} {'04' * 60_000} 08 "
-    assert flow(a64(RET), f"{stretch * 32} {START} f7", TRCCONFIGR=0x841) == ["damaged", 0x1000]
+    assert flow(a64(RET), f"{stretch * 6} {START} f7", TRCCONFIGR=0x841) == ["damaged", 0x1000]
+    assert cpu_seconds(daemon.process.pid) < 10
 
 
 def test_a_commit_of_more_than_is_pending(flow):

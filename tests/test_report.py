@@ -210,7 +210,7 @@ def test_samples_says_that_a_capture_has_closed(auxtrace, daemon, tree):
     with Running(auxtrace.program, "samples", *target) as samples:
         samples.await_log("subscribed to x, which has closed")
         auxtrace.run("push", *tree, *target)
-        assert "leaf" in samples.process.communicate()[0]
+        assert "leaf" in samples.finish()
 
 
 def test_captures_add_up(auxtrace, daemon, tree):

@@ -200,12 +200,12 @@ def test_status_is_answered_while_a_backlog_of_sideband_is_applied(daemon, metho
 
 def test_a_client_that_reads_no_replies_gets_no_more_work_done(daemon):
     connection = daemon.connect()
-    connection.socket.setblocking(False)
+    connection.socket.settimeout(1)
     call = b'{"method":"org.varlink.service.GetInterfaceDescription",'
     call += b'"parameters":{"interface":"org.auxtrace"}}\0'
     before = resident_bytes(daemon.process.pid)
-    with pytest.raises(BlockingIOError):
-        for _ in range(100_000):
-            connection.socket.send(call * 100)
+    with pytest.raises(TimeoutError):
+        for _ in range(500):  # the replies would be 800 MB
+            connection.socket.sendall(call * 100)
     assert Feeder(daemon.connect(), "a").feed().close()["state"] == "closed"
     assert resident_bytes(daemon.process.pid) - before < 64 << 20

@@ -144,7 +144,7 @@ def test_a_span_is_shown_when_the_capture_closes(auxtrace, daemon, tmp_path):
     with Running(*command) as top:
         top.await_log("watching x")
         auxtrace.run("push", *source, "--socket", daemon.socket, "--capture", "x")
-        page, _ = top.process.communicate()
+        page = top.finish()
     assert page == auxtrace.run("top", "-i", *source, "--capture", "x", *span).stdout
     shown = re.findall(r"^ *[\d.]+% +[\d.]+% +(\d+) .* (\w+)$", page, re.M)
     assert {name: int(count) for count, name in shown} == {r["sym"]: r["self"] for r in rows}

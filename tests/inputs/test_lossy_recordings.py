@@ -43,7 +43,7 @@ def test_losses_make_no_false_frame(auxtrace, traces, tmp_path, name, seed):
     source = ["-i", tmp_path / "perf.data", "--symfs", case.parent / "symfs"]
     samples = auxtrace.json("samples", "--itrace=i1ig4096", "--symbols=checkpoint", *source)
     entries = [s for s in samples if s["type"] == "instruction" and s["symoff"] == 0]
-    assert not all(entry["rooted"] for entry in entries)
+    unrooted = []
     for entry in entries:
         own = (row for row in rows if int(row["tid"]) == entry["tid"])
         row = min(own, key=lambda row, time=entry["time"]: abs(int(row["time"]) - time))
@@ -52,6 +52,8 @@ def test_losses_make_no_false_frame(auxtrace, traces, tmp_path, name, seed):
             frames.pop()  # the AArch32 unwinder leaves it out
         chain = [int(frame["ip"], 16) for frame in frames]
         assert chain == (truth if entry["rooted"] else truth[: len(chain)]), row["label"]
+        unrooted += [] if entry["rooted"] else [row["label"]]
+    assert any(not label.startswith("fiber-") for label in unrooted)  # those are without any loss
 
 
 @pytest.mark.parametrize("name", NAMES)

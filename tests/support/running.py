@@ -57,6 +57,10 @@ class Running:
     def stop(self) -> str:
         """Returns the rest of its output."""
         self.process.terminate()
+        return self.finish()
+
+    def finish(self) -> str:
+        """Waits for it to end with status 0, and returns the rest of its output."""
         output, _ = self.process.communicate(timeout=TIMEOUT)
         assert self.process.returncode == 0, self.log
         return str(output)

@@ -58,7 +58,7 @@ def _memory(walker: Walker) -> dict[int, bytes]:
 
 
 def _speculative(trace: bytes, random: Random) -> bytes:
-    """The writer never speculates, so commits, cancels and mispredicts go after some atoms."""
+    """Puts commits, cancels and mispredicts after some atoms, whether or not they fit."""
     extras = (b"\x2d\x01", b"\x2d\x03", b"\x2e\x01", b"\x2f\x02", b"\x30", b"\x35", b"\x14", b"")
     return b"".join(
         bytes((byte,)) + (random.choice(extras) if 0xF6 <= byte <= 0xFE else b"") for byte in trace
