@@ -83,12 +83,18 @@ static bool refuse(struct auxtrace_agent *agent, const char *cause)
     return false;
 }
 
+static void drop_batch(struct batch *batch)
+{
+    json_array_clear(batch->items);
+    batch->bytes = 0;
+}
+
 static void hang_up(struct auxtrace_agent *agent)
 {
     connection_free(g_steal_pointer(&agent->connection));
     gather_drop(&agent->gather);
-    json_array_clear(agent->sideband.items);
-    json_array_clear(agent->stack_samples.items);
+    drop_batch(&agent->sideband);
+    drop_batch(&agent->stack_samples);
     agent->is_open = false;
 }
 

@@ -63,18 +63,25 @@ def test_the_library_exports_its_header_and_nothing_else(root):
     assert exported == {f"{name}@@AUXTRACE_0.1" for name in declared}
 
 
-@pytest.mark.unsanitized
-def test_failures_have_a_result_and_a_message(root, daemon):
+@pytest.fixture
+def call(root):
+    """Calls a function on one agent, and gives OK or the result and the message."""
     library = ctypes.CDLL(installed(root, "libauxtrace.so.0"))
     library.auxtrace_agent_new.restype = ctypes.c_void_p
     library.auxtrace_message.restype = ctypes.c_char_p
     agent = ctypes.c_void_p(library.auxtrace_agent_new())
-    capture = (ctypes.c_char_p * 4)(b"name")
 
     def call(name, *arguments):
         result = getattr(library, f"auxtrace_{name}")(agent, *arguments)
         return result and (result, library.auxtrace_message(agent).decode())
 
+    yield call
+    library.auxtrace_agent_free(agent)
+
+
+@pytest.mark.unsanitized
+def test_failures_have_a_result_and_a_message(call, daemon):
+    capture = (ctypes.c_char_p * 4)(b"name")
     assert call("open", capture) == (REFUSED, "the agent is not connected")
     assert call("connect", bytes(daemon.directory / "absent"))[0] == UNREACHABLE
     assert call("connect", bytes(daemon.socket)) == OK
@@ -86,8 +93,27 @@ def test_failures_have_a_result_and_a_message(root, daemon):
     daemon.process.kill()
     daemon.process.wait()
     assert call("close") == (LOST, "the daemon closed the connection")
-    assert library.auxtrace_socket(agent) == -1
-    library.auxtrace_agent_free(agent)
+    assert call("socket")[0] == -1
+
+
+@pytest.mark.unsanitized
+def test_a_new_connection_starts_with_an_empty_batch(call, daemon):
+    a_thread_exits = (ctypes.c_int32 * 32)(3, 1, 1)
+
+    def fill_most_of_a_batch():
+        return {call("add_sideband", a_thread_exits) for _ in range(600)}
+
+    def reopen(name):
+        assert call("connect", bytes(daemon.socket)) == OK
+        assert call("open", (ctypes.c_char_p * 4)(name)) == OK
+
+    reopen(b"first")
+    assert fill_most_of_a_batch() == {OK}
+    reopen(b"second")
+    daemon.process.kill()  # from here on, sending a batch fails
+    daemon.process.wait()
+    assert fill_most_of_a_batch() == {OK}
+    assert (LOST, "the daemon closed the connection") in fill_most_of_a_batch()
 
 
 def test_the_python_subscriber_counts_calls(run, daemon, recording, monkeypatch):
