@@ -13,7 +13,7 @@ from contextlib import ExitStack
 import pytest
 
 from support.client import recording
-from support.daemon import turns_until, wait_until
+from support.daemon import wait_until
 from support.feed import PATIENT, ROUND_TOTAL, Feed, rounds
 from support.paths import BUILD
 from support.pyroscope import Pprof, Pyroscope
@@ -70,8 +70,11 @@ def test_the_intervals_add_up_whatever_the_server_does(forward, daemon, server, 
     first.run(3)
     running = forward("--timeout", 2, *options)
     chance = random.Random(1)
-    for _ in turns_until(lambda: not server.answers, "the server has given every answer"):
-        chance.choice([first, second]).run(chance.randint(1, 3))
+    wait_until(
+        lambda: not server.answers,
+        "the server has given every answer",
+        meanwhile=lambda: chance.choice([first, second]).run(chance.randint(1, 3)),
+    )
     second.run()
     accounts = json.loads(running.stop())
 
@@ -149,8 +152,9 @@ def test_a_full_queue_drops_the_oldest_and_counts_them(forward, daemon, server):
     server.otherwise = 503
     feed = Feed(daemon, "live")
     running = forward("--queue", 2)
-    for _ in turns_until(lambda: running.log.count("the queue is full") >= 3, "three are dropped"):
-        feed.run()
+    wait_until(
+        lambda: running.log.count("the queue is full") >= 3, "three are dropped", meanwhile=feed.run
+    )
     server.otherwise = 200
     feed.run(2000)
     accounts = json.loads(running.stop())

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.agent import open_for, unit
-from support.daemon import turns_until, wait_until
+from support.daemon import wait_until
 from support.load import BRANCHES_PER_ROUND, INSTRUCTIONS_PER_ROUND, PATIENT
 from support.load import Feeder, branches_in, loop, rounds
 from support.process import resident_bytes
@@ -190,9 +190,12 @@ def test_status_is_answered_while_a_backlog_of_sideband_is_applied(daemon, metho
         comms = ["half"] * 20_000 + ["done"]
         capture.call("AddSideband", records=[rename | {"comm": comm} for comm in comms])
         capture.connection.send(method, {"id": capture.id} | marks)
-        for _ in turns_until(lambda: "done" in seen, "the last record is applied"):
+
+        def look():
             (status,) = asker.call("GetStatus", capture=name)["captures"]
-            seen |= {thread["comm"] for thread in status["threads"]}
+            seen.update(thread["comm"] for thread in status["threads"])
+
+        wait_until(lambda: "done" in seen, "the last record is applied", meanwhile=look)
         return "half" in seen
 
     wait_until(sees_it_half_done, "an answer comes in the middle")

@@ -15,7 +15,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from support.client import recording
-from support.daemon import turns_until, wait_until
+from support.daemon import wait_until
 from support.exports import TREE, TREE_FOLDED, read_folded, recursion, written
 from support.feed import HOSTILE, PATIENT, ROUND_TOTAL, Feed, rounds
 from support.paths import ROOT
@@ -145,8 +145,11 @@ def test_samples_beyond_the_rate_are_counted(web, daemon):
 def test_a_reader_that_stalls_is_told_what_it_missed(web, daemon):
     stream = events(web.open("/events", capture="x", itrace="i1"))
     feed = Feed(daemon, "x", live=True)
-    for _ in turns_until(lambda: daemon.status("x")["samples"]["dropped"], "samples are dropped"):
-        feed.run(2000)
+    wait_until(
+        lambda: daemon.status("x")["samples"]["dropped"],
+        "samples are dropped",
+        meanwhile=lambda: feed.run(2000),
+    )
     assert "auxtrace_up 1" in web.text("/metrics")
     feed.capture.close()
     samples = [data for name, data in stream if name == "message"]

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,21 +13,17 @@ from .varlink import TIMEOUT, Connection, Json
 _Result = TypeVar("_Result")
 
 
-def wait_until(condition: Callable[[], _Result], what: str) -> _Result:
-    """Polls until the condition gives something true, and returns that."""
+def wait_until(
+    condition: Callable[[], _Result],
+    what: str,
+    meanwhile: Callable[[], object] = lambda: time.sleep(0.005),
+) -> _Result:
+    """Repeats `meanwhile` until the condition gives something true, and returns that."""
     deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.005)
+        meanwhile()
     return result
-
-
-def turns_until(condition: Callable[[], object], what: str) -> Iterator[None]:
-    """Drives a loop whose body brings the condition about, and fails if it never does."""
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        yield
 
 
 def assert_accounts_balance(status: Json) -> None:
