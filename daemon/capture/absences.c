@@ -31,9 +31,10 @@ bool absence_reaches(const struct absence *absence, const struct stream *stream,
 
 static bool has_passed_over_trace(const struct capture *capture, const struct absence *absence)
 {
-    for (guint i = 0; absence->until <= capture->latest_waiver && i < capture->streams->len; i++) {
+    for (guint i = 0;
+         absence->until <= capture->latest_assumed_watermark && i < capture->streams->len; i++) {
         const struct stream *stream = capture_stream(capture, i);
-        if (!stream->chunks.head && absence->until <= capture_waived_through(capture, stream) &&
+        if (!stream->chunks.head && absence->until <= capture_assumed_watermark(capture, stream) &&
             absence_reaches(absence, stream, MAX(stream->watermark, stream->last_buffer)))
             return true;
     }

@@ -35,7 +35,7 @@ struct capture *capture_new(const struct capture_setup *setup)
         capture->setup.clock = &capture->clock;
     }
     capture->machine = machine_new(setup->budget);
-    capture->ledger = ledger_new();
+    capture->sample_account = sample_account_new();
     pthread_mutex_init(&capture->lock, NULL);
     capture->streams = g_ptr_array_new_with_free_func(free_stream);
     capture->tracks = g_ptr_array_new();
@@ -47,7 +47,8 @@ struct capture *capture_new(const struct capture_setup *setup)
     capture->limits = (struct limits){.capture_id = setup->id, .capture = capture->name.text};
     capture->times = times_make(setup->timed, setup->live);
     capture->subscribers = g_ptr_array_new_with_free_func(release_subscriber);
-    capture->sideband_watermark = capture->waived_through = capture->latest_waiver = -1;
+    capture->sideband_watermark = capture->assumed_watermark = capture->latest_assumed_watermark =
+        -1;
     capture->visits = g_array_new(false, false, sizeof(struct time_span));
     return capture;
 }
@@ -61,7 +62,7 @@ void track_free(struct capture *capture, struct track *track)
         step_clear(&queued->step);
         g_free(queued);
     }
-    g_clear_pointer(&track->bequests, g_array_unref);
+    g_clear_pointer(&track->fork_points, g_array_unref);
     g_clear_pointer(&track->last_sample, unwound_release);
     for (struct unwound *sample = NULL; (sample = g_queue_pop_head(&track->stack_samples));)
         unwound_release(sample);
@@ -99,7 +100,7 @@ void capture_release(struct capture *capture)
     splitter_free(capture->buffer.splitter);
     budget_give(capture->setup.budget, RESOURCE_STREAMS, capture->streams->len);
     g_ptr_array_unref(capture->streams);
-    ledger_release(capture->ledger);
+    sample_account_release(capture->sample_account);
     machine_free(capture->machine);
     json_decref(capture->setup.labels);
     g_string_chunk_free(capture->strings);
@@ -271,7 +272,7 @@ void capture_note_silence(struct capture *capture)
 {
     WITH_MUTEX(&capture->lock);
     if (capture->setup.live || !capture->has_watermarks)
-        scheduler_waive_watermarks(capture);
+        scheduler_stop_waiting(capture);
 }
 
 void capture_set_traced_time(struct capture *capture, struct traced_time time)

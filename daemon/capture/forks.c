@@ -5,28 +5,29 @@
 
 /* A child that runs only after its parent has forked this many more starts with no frames. */
 enum {
-    MAX_BEQUESTS = 256
+    MAX_FORK_POINTS = 256
 };
 
-static void clear_bequest(void *bequest)
+static void clear_fork_point(void *fork_point)
 {
-    legacy_release(((struct bequest *)bequest)->legacy);
+    fork_stack_release(((struct fork_point *)fork_point)->fork_stack);
 }
 
 /* Has the thread copy its stack now, for the child that it may have forked at the position. */
-static void bequeath(struct capture *capture, struct track *track, int64_t position)
+static void post_fork(struct capture *capture, struct track *track, int64_t position)
 {
-    if (!track->bequests) {
-        track->bequests = g_array_new(false, false, sizeof(struct bequest));
-        g_array_set_clear_func(track->bequests, clear_bequest);
+    if (!track->fork_points) {
+        track->fork_points = g_array_new(false, false, sizeof(struct fork_point));
+        g_array_set_clear_func(track->fork_points, clear_fork_point);
     }
-    if (track->bequests->len == MAX_BEQUESTS)
-        g_array_remove_index(track->bequests, 0);
-    struct bequest bequest = {position, legacy_new()};
-    g_array_append_val(track->bequests, bequest);
+    if (track->fork_points->len == MAX_FORK_POINTS)
+        g_array_remove_index(track->fork_points, 0);
+    struct fork_point fork_point = {position, fork_stack_new()};
+    g_array_append_val(track->fork_points, fork_point);
     track->milestone = position;
     steps_post(capture, track,
-               &(struct step){.type = STEP_FORK, .legacy = g_atomic_rc_box_acquire(bequest.legacy)},
+               &(struct step){.type = STEP_FORK,
+                              .fork_stack = g_atomic_rc_box_acquire(fork_point.fork_stack)},
                NULL);
 }
 
@@ -48,15 +49,16 @@ static void inherit(struct capture *capture, struct track *child, const struct c
     if (!parent || !parent->has_run)
         return;
     if (parent->milestone < thread->born && !is_stale(capture, parent, chunk, thread->born))
-        bequeath(capture, parent, thread->born);
-    for (guint i = 0; parent->bequests && i < parent->bequests->len; i++) {
-        const struct bequest *bequest = &g_array_index(parent->bequests, struct bequest, i);
-        if (thread->born != bequest->position)
+        post_fork(capture, parent, thread->born);
+    for (guint i = 0; parent->fork_points && i < parent->fork_points->len; i++) {
+        const struct fork_point *fork_point =
+            &g_array_index(parent->fork_points, struct fork_point, i);
+        if (thread->born != fork_point->position)
             continue;
         struct step step = {.type = STEP_INHERIT,
-                            .legacy = g_atomic_rc_box_acquire(bequest->legacy)};
+                            .fork_stack = g_atomic_rc_box_acquire(fork_point->fork_stack)};
         steps_post(capture, child, &step, NULL);
-        g_array_remove_index(parent->bequests, i);
+        g_array_remove_index(parent->fork_points, i);
         return;
     }
 }
@@ -73,7 +75,7 @@ void forks_precede_run(struct capture *capture, struct track *track, const struc
     if (!chunk->origin.clock)
         return;
     if (track->has_run && slice->view.since > track->milestone)
-        bequeath(capture, track, slice->view.since);
+        post_fork(capture, track, slice->view.since);
     track->milestone = MAX(track->milestone, slice->view.since);
     if (forks_may_inherit(track))
         inherit(capture, track, chunk);

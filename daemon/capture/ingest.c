@@ -104,8 +104,8 @@ static void queue_chunk(struct capture *capture, struct chunk *chunk)
     chunk->drainer = buffer->framed && buffer->cpu != NO_ID ? capture->buffer.owner : NULL;
     chunk->is_per_thread = buffer->cpu == NO_ID && buffer->tid != NO_ID;
     /* Trace without times of its own has its buffer's position, however long before that it ran. */
-    int64_t waived = capture_waived_through(capture, stream);
-    chunk->late_before = waived > stream->watermark
+    int64_t assumed = capture_assumed_watermark(capture, stream);
+    chunk->late_before = assumed > stream->watermark
                              ? POSITION_NEVER
                              : MIN(capture->sequenced_through, stream->watermark);
     stream_push(stream, chunk);

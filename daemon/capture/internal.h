@@ -45,7 +45,7 @@ struct capture {
     size_t label_bytes; /* as JSON */
     GStringChunk *strings;
     struct machine *machine;
-    struct ledger *ledger;
+    struct sample_account *sample_account;
 
     atomic_uint references;
     struct open_buffer buffer;
@@ -73,8 +73,8 @@ struct capture {
     int64_t sideband_watermark;
     int64_t trace_watermark;
     int64_t latest_horizon;
-    int64_t waived_through; /* the daemon has stopped waiting for anything up to here */
-    int64_t latest_waiver;  /* of that, and of any stream's own */
+    int64_t assumed_watermark;        /* the daemon has stopped waiting for anything up to here */
+    int64_t latest_assumed_watermark; /* of that, and of any stream's own */
     int64_t forgotten_before;
     struct wait wait;
     bool has_watermarks;
@@ -103,7 +103,7 @@ struct capture {
     int64_t cpu_time;       /* of its jobs, in nanoseconds */
     unsigned workers;       /* that the pool has been asked for */
     unsigned busy_workers;  /* of those, the ones with a job in hand */
-    unsigned waivers;       /* jobs that are to move `waived_through` */
+    unsigned assumptions_queued; /* jobs that are to move `assumed_watermark` */
     unsigned tracks_owing_notice;
     bool is_watched;
     struct capture_progress watched;
@@ -117,13 +117,13 @@ static inline uint64_t capture_queued_bytes(const struct capture *capture)
 /* No sideband up to here is still awaited. */
 static inline int64_t capture_sideband_through(const struct capture *capture)
 {
-    return MAX(capture->sideband_watermark, capture->waived_through);
+    return MAX(capture->sideband_watermark, capture->assumed_watermark);
 }
 
-static inline int64_t capture_waived_through(const struct capture *capture,
-                                             const struct stream *stream)
+static inline int64_t capture_assumed_watermark(const struct capture *capture,
+                                                const struct stream *stream)
 {
-    return MAX(capture->waived_through, stream->waived_through);
+    return MAX(capture->assumed_watermark, stream->assumed_watermark);
 }
 
 /* Whether trace is dated on the sideband's clock. */

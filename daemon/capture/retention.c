@@ -8,7 +8,7 @@
 static int64_t oldest_for_awaited_trace(const struct capture *capture)
 {
     if (!capture->setup.live && capture->bytes.received > 0)
-        return capture->setup.timed ? capture->waived_through - QUIET_HISTORY_NS : 0;
+        return capture->setup.timed ? capture->assumed_watermark - QUIET_HISTORY_NS : 0;
     int64_t now = capture_sideband_through(capture);
     int64_t usual = capture->setup.timed ? MAX(now - QUIET_HISTORY_NS, 0) : 0;
     if (!machine_is_crowded(capture->machine))

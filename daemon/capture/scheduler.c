@@ -17,7 +17,7 @@ enum {
 /* Nothing can move until the agent says more. */
 static bool is_starved(const struct capture *capture)
 {
-    return capture->busy_workers == 0 && capture->waivers == 0 &&
+    return capture->busy_workers == 0 && capture->assumptions_queued == 0 &&
            capture->ready_tracks.length == 0 && !priorities_next_chunk(capture) &&
            !stack_samples_are_due(capture);
 }
@@ -82,12 +82,12 @@ struct replay_result {
 
 /* Without the capture's lock. */
 static struct replay_result replay_steps(struct track *track, const GQueue *steps,
-                                         const struct audience *audience)
+                                         const struct subscriber_set *subscriber_set)
 {
     struct replay_result result = {0};
     WITH_MUTEX(&track->replay_lock);
     struct sampler *sampler = &track->replayer->sampler;
-    replayer_attach(track->replayer, audience);
+    replayer_attach(track->replayer, subscriber_set);
     for (const GList *link = steps->head; link; link = link->next, result.steps_done++) {
         if (!replayer_step(track->replayer, &((struct queued_step *)link->data)->step))
             break;
@@ -164,11 +164,11 @@ static void replay(struct capture *capture, struct track *track)
     g_autofree struct subscriber **subscribers = g_new(struct subscriber *, count);
     for (guint i = 0; i < count; i++)
         subscribers[i] = subscriber_retain(capture->subscribers->pdata[i]);
-    struct audience audience = {
+    struct subscriber_set subscriber_set = {
         .subscribers = subscribers,
         .count = count,
         .capture = &capture->name,
-        .ledger = capture->ledger,
+        .sample_account = capture->sample_account,
         .track = track->number,
         .live = capture->setup.live,
         .overloaded = is_overloaded(capture),
@@ -178,13 +178,13 @@ static void replay(struct capture *capture, struct track *track)
     GQueue steps = steps_take(track);
 
     pthread_mutex_unlock(&capture->lock);
-    struct replay_result result = replay_steps(track, &steps, &audience);
+    struct replay_result result = replay_steps(track, &steps, &subscriber_set);
     for (guint i = 0; i < count; i++)
         subscriber_release(subscribers[i]);
     pthread_mutex_lock(&capture->lock);
 
     finish_replay(capture, track, &steps, &result);
-    if (audience.overloaded && !is_overloaded(capture))
+    if (subscriber_set.overloaded && !is_overloaded(capture))
         scheduler_send_notices(capture);
 }
 
@@ -211,32 +211,33 @@ static void work(void *argument)
     capture_release(capture);
 }
 
-struct waiver {
+struct assumption {
     struct capture *capture;
     int64_t through;
 };
 
 /* Any amount of sideband may be waiting, so it is applied without the capture's lock. */
-static void waive(void *argument)
+static void assume_watermarks(void *argument)
 {
-    g_autofree struct waiver *waiver = argument;
-    struct capture *capture = waiver->capture;
-    machine_advance(capture->machine, waiver->through);
+    g_autofree struct assumption *assumption = argument;
+    struct capture *capture = assumption->capture;
+    machine_advance(capture->machine, assumption->through);
     {
         WITH_MUTEX(&capture->lock);
-        capture->waived_through = MAX(capture->waived_through, waiver->through);
-        capture->latest_waiver = MAX(capture->latest_waiver, waiver->through);
-        capture->waivers--;
+        capture->assumed_watermark = MAX(capture->assumed_watermark, assumption->through);
+        capture->latest_assumed_watermark =
+            MAX(capture->latest_assumed_watermark, assumption->through);
+        capture->assumptions_queued--;
         scheduler_advance(capture);
     }
     capture_release(capture);
 }
 
-void scheduler_waive_watermarks(struct capture *capture)
+void scheduler_stop_waiting(struct capture *capture)
 {
-    struct waiver waiver = {capture_retain(capture), capture->latest_horizon};
-    capture->waivers++;
-    pool_run(capture->setup.pool, waive, g_memdup2(&waiver, sizeof waiver));
+    struct assumption assumption = {capture_retain(capture), capture->latest_horizon};
+    capture->assumptions_queued++;
+    pool_run(capture->setup.pool, assume_watermarks, g_memdup2(&assumption, sizeof assumption));
 }
 
 static void send_notices_of(struct capture *capture, const GPtrArray *tracks)
@@ -295,9 +296,9 @@ void scheduler_advance(struct capture *capture)
     uint64_t queued = capture_queued_bytes(capture);
     capture->waiting_bytes = starved ? queued : MIN(queued, capture->waiting_bytes);
     if (starved && has_no_room_to_wait(capture) &&
-        capture->waived_through < capture->latest_horizon) {
+        capture->assumed_watermark < capture->latest_horizon) {
         limits_add(&capture->limits, LIMIT_QUEUE, 1);
-        scheduler_waive_watermarks(capture);
+        scheduler_stop_waiting(capture);
     }
     if (capture->tracks_owing_notice > 0 && is_drained(capture))
         scheduler_send_notices(capture);

@@ -11,7 +11,7 @@
 void scheduler_advance(struct capture *capture);
 
 /* Goes on with what has come so far, as if the watermarks had passed it. */
-void scheduler_waive_watermarks(struct capture *capture);
+void scheduler_stop_waiting(struct capture *capture);
 
 /* Has the threads whose samples were dropped try to say so. */
 void scheduler_send_notices(struct capture *capture);

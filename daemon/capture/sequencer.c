@@ -189,7 +189,7 @@ static enum hindrance hindrance_of(const struct capture *capture, const struct s
         return chunk->origin.buffer.horizon <= capture_sideband_through(capture)
                    ? HINDRANCE_DECODING
                    : HINDRANCE_AGENT;
-    if (position <= capture_waived_through(capture, stream))
+    if (position <= capture_assumed_watermark(capture, stream))
         return HINDRANCE_NONE;
     if (stream->is_receiving)
         return HINDRANCE_DECODING;

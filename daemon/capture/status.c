@@ -142,7 +142,7 @@ json_t *capture_status(struct capture *capture, const struct filter *filter)
                                   "decoded", (json_int_t)capture->bytes.decoded, "skipped",
                                   (json_int_t)capture->bytes.skipped, "queued",
                                   (json_int_t)capture_queued_bytes(capture)));
-    struct sample_counts samples = ledger_read(capture->ledger);
+    struct sample_counts samples = sample_account_read(capture->sample_account);
     json_object_set_new(status, "samples",
                         json_pack("{sI sI sI sI}", "matched", (json_int_t)samples.matched,
                                   "delivered", (json_int_t)samples.delivered, "dropped",

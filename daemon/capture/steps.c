@@ -10,7 +10,7 @@ enum {
 static bool must_wait(const GList *link)
 {
     const struct step *step = link ? &((const struct queued_step *)link->data)->step : NULL;
-    return step && step->type == STEP_INHERIT && !step->legacy->is_ready;
+    return step && step->type == STEP_INHERIT && !step->fork_stack->is_ready;
 }
 
 void steps_make_ready(struct capture *capture, struct track *track)

@@ -6,7 +6,7 @@ struct stream *stream_new(uint32_t index, const char *sink, const struct unit *u
     struct stream *stream = g_new0(struct stream, 1);
     stream->index = stream->receiving_order.stream = stream->progress.order.stream = index;
     stream->progress.sink_group = index;
-    stream->waived_through = -1;
+    stream->assumed_watermark = -1;
     stream->sink = g_strdup(sink);
     stream->unit = *unit;
     stream->decoder_type = decoder_choose(unit, opencsd_only);

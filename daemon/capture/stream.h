@@ -93,9 +93,9 @@ struct stream {
     bool is_receiving;       /* a buffer is in progress, and holds bytes of it from: */
     struct order receiving_order;
     int64_t watermark;
-    int64_t waived_through; /* the daemon has stopped waiting for its trace up to here */
-    int64_t last_buffer;    /* position */
-    uint64_t buffer_bytes;  /* that it had in that buffer, or has so far in the next */
+    int64_t assumed_watermark; /* the daemon has stopped waiting for its trace up to here */
+    int64_t last_buffer;       /* position */
+    uint64_t buffer_bytes;     /* that it had in that buffer, or has so far in the next */
     bool buffer_has_ended;
     struct stream_progress progress;
     struct flow_counts counts;

@@ -17,9 +17,9 @@ static inline bool queued_step_is_anothers(const struct queued_step *step)
 }
 
 /* What a thread leaves to the child that it forked at a position. */
-struct bequest {
+struct fork_point {
     int64_t position;
-    struct legacy *legacy;
+    struct fork_stack *fork_stack;
 };
 
 struct track {
@@ -57,7 +57,7 @@ struct track {
     bool has_ended;
     bool knows_of_loss;   /* it has been told of one since its last run */
     int64_t milestone;    /* of its last run: see `since` in struct thread_view */
-    GArray *bequests;     /* or NULL */
+    GArray *fork_points;  /* or NULL */
     bool was_late;        /* its last run was */
     uint64_t losses_seen; /* how many of the losses that could have hit any thread */
     bool lost_trace;      /* it ran unseen since then, because of: */

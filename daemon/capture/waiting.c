@@ -44,10 +44,11 @@ void waiting_note_feeding(struct capture *capture)
     if (!wait->is_on || !has_run_out)
         return;
     wait->is_on = false;
-    capture->latest_waiver = MAX(capture->latest_waiver, capture->latest_horizon);
+    capture->latest_assumed_watermark =
+        MAX(capture->latest_assumed_watermark, capture->latest_horizon);
     for (guint i = 0; i < capture->streams->len; i++) {
         struct stream *stream = capture_stream(capture, i);
         if (stream->watermark < wait->position)
-            stream->waived_through = capture->latest_horizon;
+            stream->assumed_watermark = capture->latest_horizon;
     }
 }

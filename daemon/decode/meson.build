@@ -16,7 +16,7 @@ daemon_sources += files(
   'etm4/site_knowledge.c',
   'etm4/site_solver.c',
   'etm4/speculation.c',
-  'etm4/sprint.c',
+  'etm4/fast_path.c',
   'etm4/walker.c',
   'frames.c',
   'kernel_check.c',

@@ -1,8 +1,8 @@
 /* The native decoder, for ETMv4 and ETE: reader, then speculation, then walker. */
 #include "daemon/decode/decoder.h"
+#include "daemon/decode/etm4/fast_path.h"
 #include "daemon/decode/etm4/site_solver.h"
 #include "daemon/decode/etm4/speculation.h"
-#include "daemon/decode/etm4/sprint.h"
 
 struct native {
     struct decoder base;
@@ -65,7 +65,7 @@ static void follow(struct native *native, const struct etm4_packet *packet)
     }
 }
 
-static bool may_sprint(const struct native *native)
+static bool may_use_fast_path(const struct native *native)
 {
     return native->reader.state == ETM4_IN_SYNC && !walker_needs_plan(&native->walker);
 }
@@ -79,8 +79,8 @@ static void follow_speculative(struct native *native, const struct etm4_packet *
     }
     struct etm4_packet certain;
     while (speculation_release(&native->speculation, config, &certain)) {
-        if (certain.type == ETM4_ATOMS && may_sprint(native))
-            walker_sprint_atoms(&native->walker, certain.atoms);
+        if (certain.type == ETM4_ATOMS && may_use_fast_path(native))
+            fast_path_take_atoms(&native->walker, certain.atoms);
         else
             follow(native, &certain);
     }
@@ -104,8 +104,8 @@ static void read_chunk(struct native *native, const uint8_t *bytes, size_t size,
             continue;
         }
         follow(native, &packet);
-        if (may_sprint(native))
-            walker_sprint(&native->walker);
+        if (may_use_fast_path(native))
+            fast_path_decode(&native->walker);
         walker_settle(&native->walker);
     }
     etm4_reader_finish(reader, goes_on);

@@ -89,7 +89,7 @@ static bool is_applied(const struct image *image, const struct entry *entry)
 }
 
 struct alternatives alternatives_read(const struct kernel_table *table, const struct image *image,
-                                      uint64_t patch_nops, struct loan *loan)
+                                      uint64_t patch_nops, struct reservation *reservation)
 {
     struct alternatives alternatives = {
         .list = g_array_new(false, false, sizeof(struct alternative)),
@@ -97,7 +97,7 @@ struct alternatives alternatives_read(const struct kernel_table *table, const st
     };
     for (uint64_t at = 0; at + ENTRY_BYTES <= table->size; at += ENTRY_BYTES) {
         struct entry entry = read_entry(table, at, patch_nops);
-        if (!loan_take(loan, entry.size / A64_SIZE * PATCH_SITE_BYTES))
+        if (!reservation_add(reservation, entry.size / A64_SIZE * PATCH_SITE_BYTES))
             break;
         alternatives.are_applied |= is_applied(image, &entry);
         for (unsigned within = 0; within + A64_SIZE <= entry.size; within += A64_SIZE)

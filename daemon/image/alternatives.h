@@ -20,7 +20,7 @@ typedef struct alternatives {
 
 /* `patch_nops` is the address of the kernel's alt_cb_patch_nops(), or 0. */
 struct alternatives alternatives_read(const struct kernel_table *table, const struct image *image,
-                                      uint64_t patch_nops, struct loan *loan);
+                                      uint64_t patch_nops, struct reservation *reservation);
 void alternatives_clear(struct alternatives *alternatives);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Alternatives, alternatives_clear)
 

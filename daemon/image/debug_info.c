@@ -28,7 +28,8 @@ bool debug_info_is_in(const struct elf_reader *reader)
 static bool add_piece(struct debug_info *info, const struct elf_reader *reader, uint64_t offset,
                       uint64_t size)
 {
-    if (!elf_reader_holds(reader, offset, size) || (info->fd < 0 && !loan_take(reader->loan, size)))
+    if (!elf_reader_holds(reader, offset, size) ||
+        (info->fd < 0 && !reservation_add(reader->reservation, size)))
         return false;
     struct debug_piece piece = {offset, size, info->fd < 0 ? g_malloc(size + 1) : NULL};
     g_array_append_val(info->pieces, piece);

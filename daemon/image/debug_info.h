@@ -28,7 +28,7 @@ void debug_info_leave_in_files(void);
 
 bool debug_info_is_in(const struct elf_reader *reader);
 
-/* NULL if the file has no usable DWARF, or the loan runs out. Workers only. */
+/* NULL if the file has no usable DWARF, or the reservation runs out. Workers only. */
 struct debug_info *debug_info_new(const struct elf_reader *reader);
 void debug_info_free(struct debug_info *info);
 

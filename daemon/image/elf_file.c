@@ -29,8 +29,8 @@ static bool add_segment(const struct elf_reader *file, const GElf_Phdr *header, 
     if (header->p_filesz > IMAGE_MAX_CODE || image->segments->len == MAX_CODE_SEGMENTS)
         return FAIL(error, FAULT_LIMIT_EXCEEDED, "it has more than 2 GiB, or %d segments, of code",
                     MAX_CODE_SEGMENTS);
-    loan_take(file->loan, header->p_filesz);
-    if (!loan_check(file->loan, error))
+    reservation_add(file->reservation, header->p_filesz);
+    if (!reservation_check(file->reservation, error))
         return false;
     struct segment segment = {
         .offset = header->p_offset,
@@ -78,7 +78,7 @@ static bool open_mini_debug_info(struct elf_reader *file, struct elf_reader *min
     lzma_ret result = LZMA_OK;
     while (result == LZMA_OK && stream.total_out < MAX_MINI_DEBUG_BYTES) {
         stream.avail_out = MAX(stream.total_out, 64 << 10);
-        if (!loan_take(file->loan, stream.avail_out))
+        if (!reservation_add(file->reservation, stream.avail_out))
             break;
         bytes = g_realloc(bytes, stream.total_out + stream.avail_out);
         stream.next_out = bytes + stream.total_out;
@@ -87,14 +87,14 @@ static bool open_mini_debug_info(struct elf_reader *file, struct elf_reader *min
     size_t size = stream.total_out;
     lzma_end(&stream);
     return result == LZMA_STREAM_END &&
-           elf_reader_open_bytes(mini, g_steal_pointer(&bytes), size, file->loan, NULL);
+           elf_reader_open_bytes(mini, g_steal_pointer(&bytes), size, file->reservation, NULL);
 }
 
 static bool open_debug_file(struct elf_reader *debug, const struct blob *blob,
                             const struct elf_reader *file, const struct image *image,
                             GError **error)
 {
-    if (!elf_reader_open(debug, blob, file->loan, error)) {
+    if (!elf_reader_open(debug, blob, file->reservation, error)) {
         g_prefix_error(error, "its debug file: ");
         return false;
     }
@@ -123,7 +123,7 @@ static void find_anchors(const struct elf_reader *file, struct image *image)
 static void describe_program(struct elf_reader *file, struct elf_reader *debug, struct image *image)
 {
     g_auto(ElfReader) mini = {0};
-    g_auto(Candidates) candidates = candidates_new(file->loan);
+    g_auto(Candidates) candidates = candidates_new(file->reservation);
     find_anchors(file, image);
     bool has_all = debug->elf && elf_symbols_read(debug, image, &candidates);
     if (!has_all && !elf_symbols_read(file, image, &candidates) &&
@@ -141,7 +141,7 @@ static bool load_module(struct elf_reader *file, struct image *image, GError **e
 {
     if (!module_load(file, image, error))
         return false;
-    g_auto(Candidates) candidates = candidates_new(file->loan);
+    g_auto(Candidates) candidates = candidates_new(file->reservation);
     elf_symbols_read(file, image, &candidates);
     symbols_settle(image, &candidates);
     functions_settle(image, NULL);
@@ -152,11 +152,12 @@ static bool load_module(struct elf_reader *file, struct image *image, GError **e
 }
 
 static bool load(struct image *image, const struct blob *blob, const struct blob *debug_blob,
-                 const struct kernel_memory *memory, struct loan *loan, GError **error)
+                 const struct kernel_memory *memory, struct reservation *reservation,
+                 GError **error)
 {
     g_auto(ElfReader) file = {0};
     g_auto(ElfReader) debug = {0};
-    if (!elf_reader_open(&file, blob, loan, error))
+    if (!elf_reader_open(&file, blob, reservation, error))
         return false;
     image->build_id = elf_reader_build_id(&file);
     if (debug_blob && !open_debug_file(&debug, debug_blob, &file, image, error))
@@ -170,29 +171,31 @@ static bool load(struct image *image, const struct blob *blob, const struct blob
     return kernel_describe_vmlinux(&file, has_debug_symbols ? &debug : &file, memory, image, error);
 }
 
-struct image *elf_file_load(const struct blob *blob, const struct blob *debug, struct loan *loan,
-                            GError **error)
+struct image *elf_file_load(const struct blob *blob, const struct blob *debug,
+                            struct reservation *reservation, GError **error)
 {
     struct image *image = image_new();
-    if (!load(image, blob, debug, NULL, loan, error) || !loan_check(loan, error))
+    if (!load(image, blob, debug, NULL, reservation, error) ||
+        !reservation_check(reservation, error))
         g_clear_pointer(&image, image_free);
     return image;
 }
 
 struct image *elf_file_load_kernel(const struct blob *blob, const struct kernel_memory *memory,
-                                   struct loan *loan, GError **error)
+                                   struct reservation *reservation, GError **error)
 {
     struct image *image = image_new();
-    if (!load(image, blob, NULL, memory, loan, error) || !loan_check(loan, error))
+    if (!load(image, blob, NULL, memory, reservation, error) ||
+        !reservation_check(reservation, error))
         g_clear_pointer(&image, image_free);
     return image;
 }
 
-bool elf_file_describe_module(const struct blob *blob, struct image *image, struct loan *loan,
-                              GError **error)
+bool elf_file_describe_module(const struct blob *blob, struct image *image,
+                              struct reservation *reservation, GError **error)
 {
     g_auto(ElfReader) file = {0};
-    if (!elf_reader_open(&file, blob, loan, error))
+    if (!elf_reader_open(&file, blob, reservation, error))
         return false;
     if (file.header.e_type != ET_REL)
         return FAIL(error, FAULT_BAD_INPUT,

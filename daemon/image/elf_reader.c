@@ -47,8 +47,8 @@ static uint8_t *load(struct elf_reader *reader, uint64_t offset, uint64_t size, 
         uint64_t start = page * PAGE_BYTES;
         if (reader->is_loaded[page])
             continue;
-        loan_take(reader->loan, PAGE_BYTES);
-        if (!loan_check(reader->loan, error) ||
+        reservation_add(reader->reservation, PAGE_BYTES);
+        if (!reservation_check(reader->reservation, error) ||
             !elf_reader_copy(reader, reader->copy + start, start,
                              MIN(PAGE_BYTES, reader->source.size - start), error))
             return NULL;
@@ -118,8 +118,8 @@ static bool start(struct elf_reader *reader, GError **error)
         return false;
     const GElf_Ehdr *header = &reader->header;
     bool is_64 = header->e_ident[EI_CLASS] == ELFCLASS64;
-    loan_take(reader->loan, (uint64_t)header->e_shnum * BYTES_PER_SECTION);
-    if (!loan_check(reader->loan, error) ||
+    reservation_add(reader->reservation, (uint64_t)header->e_shnum * BYTES_PER_SECTION);
+    if (!reservation_check(reader->reservation, error) ||
         !load(reader, header->e_phoff,
               header->e_phnum * (is_64 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr)), error))
         return false;
@@ -133,22 +133,24 @@ static bool start(struct elf_reader *reader, GError **error)
 }
 
 bool elf_reader_open_bytes(struct elf_reader *reader, uint8_t *bytes, size_t size,
-                           struct loan *loan, GError **error)
+                           struct reservation *reservation, GError **error)
 {
-    *reader = (struct elf_reader){.loan = loan, .source = {.fd = -1, .size = size}, .copy = bytes};
+    *reader = (struct elf_reader){
+        .reservation = reservation, .source = {.fd = -1, .size = size}, .copy = bytes};
     return start(reader, error);
 }
 
-bool elf_reader_open(struct elf_reader *reader, const struct blob *blob, struct loan *loan,
-                     GError **error)
+bool elf_reader_open(struct elf_reader *reader, const struct blob *blob,
+                     struct reservation *reservation, GError **error)
 {
     if (blob->size > MAX_FILE_BYTES)
         return FAIL(error, FAULT_LIMIT_EXCEEDED, "an ELF file may be 64 GiB at most");
     if (blob->base64 || blob->size == 0) {
         size_t size = 0;
-        loan_take(loan, blob->size);
-        uint8_t *bytes = loan_check(loan, error) ? blob_read(blob, &size, error) : NULL;
-        return bytes && elf_reader_open_bytes(reader, bytes, size, loan, error);
+        reservation_add(reservation, blob->size);
+        uint8_t *bytes =
+            reservation_check(reservation, error) ? blob_read(blob, &size, error) : NULL;
+        return bytes && elf_reader_open_bytes(reader, bytes, size, reservation, error);
     }
     void *copy = mmap(NULL, blob->size, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -156,7 +158,7 @@ bool elf_reader_open(struct elf_reader *reader, const struct blob *blob, struct 
         return FAIL(error, FAULT_LIMIT_EXCEEDED, "no room for the file: %s", g_strerror(errno));
     madvise(copy, blob->size, MADV_NOHUGEPAGE);
     *reader = (struct elf_reader){
-        .loan = loan,
+        .reservation = reservation,
         .source = *blob,
         .copy = copy,
         .is_loaded = g_new0(bool, blob->size / PAGE_BYTES + 1),
@@ -204,7 +206,8 @@ Elf_Data *elf_reader_table(struct elf_reader *reader, const struct elf_section *
     if (type != SHT_SYMTAB && type != SHT_DYNSYM && type != SHT_REL && type != SHT_RELA)
         return NULL;
     /* Sections may overlap, so each use counts: for libelf's copy, and to bound the work. */
-    if (!elf_reader_bytes(reader, section) || !loan_take(reader->loan, section->header.sh_size))
+    if (!elf_reader_bytes(reader, section) ||
+        !reservation_add(reader->reservation, section->header.sh_size))
         return NULL;
     return elf_getdata(elf_getscn(reader->elf, (size_t)(section - reader->sections)), NULL);
 }
@@ -233,7 +236,8 @@ static char *find_build_id(struct elf_reader *reader, uint64_t offset, uint64_t 
                            uint64_t alignment)
 {
     size = MIN(size, MAX_NOTE_BYTES);
-    if (!load(reader, offset, size, NULL) || offset % 4 || !loan_take(reader->loan, size))
+    if (!load(reader, offset, size, NULL) || offset % 4 ||
+        !reservation_add(reader->reservation, size))
         return NULL;
     Elf_Data *notes = elf_getdata_rawchunk(reader->elf, (int64_t)offset, size,
                                            alignment == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "daemon/base/blob.h"
-#include "daemon/image/loan.h"
+#include "daemon/image/reservation.h"
 
 #include <gelf.h>
 
@@ -29,7 +29,7 @@ typedef struct elf_reader {
     GElf_Ehdr header;
     struct elf_section *sections;
     size_t section_count;
-    struct loan *loan;
+    struct reservation *reservation;
     struct blob source; /* its fd is -1 if the file came as bytes */
 
     /* The rest is private. */
@@ -38,10 +38,10 @@ typedef struct elf_reader {
 } ElfReader;
 
 /* The reader must start zeroed, and be closed even if these fail. The second takes the bytes. */
-bool elf_reader_open(struct elf_reader *reader, const struct blob *blob, struct loan *loan,
-                     GError **error);
+bool elf_reader_open(struct elf_reader *reader, const struct blob *blob,
+                     struct reservation *reservation, GError **error);
 bool elf_reader_open_bytes(struct elf_reader *reader, uint8_t *bytes, size_t size,
-                           struct loan *loan, GError **error);
+                           struct reservation *reservation, GError **error);
 void elf_reader_close(struct elf_reader *reader);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ElfReader, elf_reader_close)
 

@@ -12,10 +12,10 @@ static bool is_call(uint32_t opcode)
 
 /* The first form is the expected one. Forms that repeat it are left out. */
 static void add_site(struct image *image, uint64_t address, const uint32_t *forms, size_t count,
-                     struct loan *loan)
+                     struct reservation *reservation)
 {
     struct patch_site site = {.kind = SITE_FTRACE};
-    if (!a64_find(image, address, &site.offset) || !loan_take(loan, PATCH_SITE_BYTES))
+    if (!a64_find(image, address, &site.offset) || !reservation_add(reservation, PATCH_SITE_BYTES))
         return;
     site.group = SITE_SHARED_GROUPS + site.offset;
     for (size_t i = 0; i < count; i++) {
@@ -27,7 +27,7 @@ static void add_site(struct image *image, uint64_t address, const uint32_t *form
 
 /* A module's file does not say where ftrace is. */
 static void add_entry(const struct ftrace_code *ftrace, struct image *image, uint64_t address,
-                      uint32_t expected, struct loan *loan)
+                      uint32_t expected, struct reservation *reservation)
 {
     const uint32_t forms[] = {
         expected,
@@ -35,12 +35,12 @@ static void add_entry(const struct ftrace_code *ftrace, struct image *image, uin
         ftrace->caller ? a64_with_distance(A64_BL, ftrace->caller - address) : SITE_FORM_UNKNOWN,
         a64_with_distance(A64_BL, ftrace->regs_caller - address),
     };
-    add_site(image, address, forms, G_N_ELEMENTS(forms) - (ftrace->regs_caller == 0), loan);
+    add_site(image, address, forms, G_N_ELEMENTS(forms) - (ftrace->regs_caller == 0), reservation);
 }
 
 /* The compiler leaves two nops. The kernel makes the first save the link register. */
 static void add_patchable_entries(const struct ftrace_code *ftrace, struct image *image,
-                                  struct loan *loan)
+                                  struct reservation *reservation)
 {
     for (guint i = 0; i < image->symbols->len; i++) {
         uint64_t address = g_array_index(image->symbols, struct symbol, i).address;
@@ -49,35 +49,36 @@ static void add_patchable_entries(const struct ftrace_code *ftrace, struct image
         uint32_t second = a64_at(image, address + A64_SIZE);
         if ((first == A64_NOP && second == A64_NOP) ||
             (first == MOV_X9_LR && (second == A64_NOP || is_call(second))))
-            add_entry(ftrace, image, address + A64_SIZE, second, loan);
+            add_entry(ftrace, image, address + A64_SIZE, second, reservation);
     }
 }
 
 /* Older compilers call _mcount, and the kernel takes those calls out as it boots. */
 static void add_mcount_calls(const struct ftrace_code *ftrace, struct image *image,
-                             struct loan *loan)
+                             struct reservation *reservation)
 {
     for (guint i = 0; i < image->segments->len; i++) {
         const struct segment *segment = &g_array_index(image->segments, struct segment, i);
         for (uint64_t at = 0; at + A64_SIZE <= segment->size; at += A64_SIZE) {
             uint32_t opcode = a64_load(segment->bytes + at);
             if (is_call(opcode) && segment->address + at + a64_distance(opcode) == ftrace->mcount)
-                add_entry(ftrace, image, segment->address + at, A64_NOP, loan);
+                add_entry(ftrace, image, segment->address + at, A64_NOP, reservation);
         }
     }
 }
 
-void ftrace_add_sites(const struct ftrace_code *ftrace, struct image *image, struct loan *loan)
+void ftrace_add_sites(const struct ftrace_code *ftrace, struct image *image,
+                      struct reservation *reservation)
 {
-    add_patchable_entries(ftrace, image, loan);
+    add_patchable_entries(ftrace, image, reservation);
     if (!image->sites.is_unpatched)
         return;
     if (ftrace->mcount)
-        add_mcount_calls(ftrace, image, loan);
+        add_mcount_calls(ftrace, image, reservation);
     const uint32_t tracer[] = {a64_at(image, ftrace->call), SITE_FORM_UNKNOWN};
     if (ftrace->call && is_call(tracer[0]))
-        add_site(image, ftrace->call, tracer, G_N_ELEMENTS(tracer), loan);
+        add_site(image, ftrace->call, tracer, G_N_ELEMENTS(tracer), reservation);
     const uint32_t graph[] = {A64_NOP, SITE_FORM_UNKNOWN};
     if (ftrace->graph_call)
-        add_site(image, ftrace->graph_call, graph, G_N_ELEMENTS(graph), loan);
+        add_site(image, ftrace->graph_call, graph, G_N_ELEMENTS(graph), reservation);
 }

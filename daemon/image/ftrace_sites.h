@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/image/image.h"
-#include "daemon/image/loan.h"
+#include "daemon/image/reservation.h"
 
 /* Where ftrace's own code is, as linked; 0 for what the image lacks. */
 struct ftrace_code {
@@ -16,4 +16,5 @@ struct ftrace_code {
     uint64_t graph_call; /* the one that leads to the graph tracer */
 };
 
-void ftrace_add_sites(const struct ftrace_code *ftrace, struct image *image, struct loan *loan);
+void ftrace_add_sites(const struct ftrace_code *ftrace, struct image *image,
+                      struct reservation *reservation);

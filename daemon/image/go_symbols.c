@@ -8,7 +8,7 @@
 enum {
     FIXED_HEADER_BYTES = 8, /* the magic number, two zeros, and the sizes of code and pointers */
     MODULE_TEXT_WORD = 22,
-    RELOCATIONS_PER_LOAN = 1024,
+    RELOCATIONS_PER_RESERVATION = 1024,
     RANK = -1, /* below every ELF symbol */
 };
 
@@ -159,8 +159,9 @@ static void read_relocations(struct table *table, struct span one, struct span o
                 !(holds(one, entry.r_offset) || holds(other, entry.r_offset)))
                 continue;
             struct relocation relocation = {entry.r_offset, 1, (uint64_t)entry.r_addend};
-            if (kept->len % RELOCATIONS_PER_LOAN == 0 &&
-                !loan_take(reader->loan, 3 * sizeof relocation * RELOCATIONS_PER_LOAN))
+            if (kept->len % RELOCATIONS_PER_RESERVATION == 0 &&
+                !reservation_add(reader->reservation,
+                                 3 * sizeof relocation * RELOCATIONS_PER_RESERVATION))
                 return;
             g_array_append_val(kept, relocation);
         }

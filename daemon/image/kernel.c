@@ -48,7 +48,7 @@ static const struct landmarks unfound = {{
 }};
 
 static void add_ftrace_sites(const struct landmarks *landmarks, struct image *image,
-                             struct loan *loan)
+                             struct reservation *reservation)
 {
     struct ftrace_code ftrace = {
         .caller = landmarks->at[FTRACE_CALLER].address,
@@ -58,7 +58,7 @@ static void add_ftrace_sites(const struct landmarks *landmarks, struct image *im
         .graph_call = landmarks->at[FTRACE_GRAPH_CALL].address,
     };
     if (ftrace.caller)
-        ftrace_add_sites(&ftrace, image, loan);
+        ftrace_add_sites(&ftrace, image, reservation);
 }
 
 static struct trampoline_symbols trampoline_symbols_of(const struct landmarks *landmarks)
@@ -121,7 +121,7 @@ bool kernel_describe_vmlinux(struct elf_reader *file, struct elf_reader *symbols
     if (!keys.bytes && table.bytes)
         keys = static_keys_search(file, image);
     g_auto(Alternatives) alternatives =
-        alternatives_read(&table, image, landmarks.at[PATCH_NOPS].address, file->loan);
+        alternatives_read(&table, image, landmarks.at[PATCH_NOPS].address, file->reservation);
     struct trampoline_symbols trampoline = trampoline_symbols_of(&landmarks);
     if (memory) {
         uint64_t start = image->anchors[memory->anchor] - memory->anchor_offset;
@@ -137,8 +137,8 @@ bool kernel_describe_vmlinux(struct elf_reader *file, struct elf_reader *symbols
     patch_sites_start(&image->sites);
     image->sites.is_unpatched = !memory && !alternatives.are_applied;
     alternatives_add_sites(&alternatives, image);
-    static_keys_add_sites(&keys, landmarks.at[PERF_KEY].address, image, file->loan);
-    add_ftrace_sites(&landmarks, image, file->loan);
+    static_keys_add_sites(&keys, landmarks.at[PERF_KEY].address, image, file->reservation);
+    add_ftrace_sites(&landmarks, image, file->reservation);
     patch_sites_settle(&image->sites);
     return true;
 }
@@ -158,17 +158,18 @@ void kernel_describe_module(struct elf_reader *file, struct image *image, bool i
         struct kernel_symbol patch_nops = unfound.at[PATCH_NOPS];
         kernel_symbols_find(file, &patch_nops, 1);
         g_auto(Alternatives) alternatives =
-            alternatives_read(&table, image, patch_nops.address, file->loan);
+            alternatives_read(&table, image, patch_nops.address, file->reservation);
         alternatives_add_sites(&alternatives, image);
     }
-    static_keys_add_sites(&keys, 0, image, file->loan);
+    static_keys_add_sites(&keys, 0, image, file->reservation);
     image->sites.has_keys = true;
     if (has_ftrace)
-        ftrace_add_sites(&(struct ftrace_code){0}, image, file->loan);
+        ftrace_add_sites(&(struct ftrace_code){0}, image, file->reservation);
     patch_sites_settle(&image->sites);
 }
 
-void kernel_describe_memory(const GArray *names, struct image *image, struct loan *loan)
+void kernel_describe_memory(const GArray *names, struct image *image,
+                            struct reservation *reservation)
 {
     struct landmarks landmarks = unfound;
     for (guint i = 0; i < names->len; i++) {
@@ -181,6 +182,6 @@ void kernel_describe_memory(const GArray *names, struct image *image, struct loa
     struct trampoline_symbols trampoline = trampoline_symbols_of(&landmarks);
     image->trampoline = trampoline_find(image, &trampoline);
     patch_sites_start(&image->sites);
-    add_ftrace_sites(&landmarks, image, loan);
+    add_ftrace_sites(&landmarks, image, reservation);
     patch_sites_settle(&image->sites);
 }

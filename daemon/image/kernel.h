@@ -23,4 +23,5 @@ bool kernel_describe_vmlinux(struct elf_reader *file, struct elf_reader *symbols
 void kernel_describe_module(struct elf_reader *file, struct image *image, bool is_memory);
 
 /* For a copy of the kernel's text, with no file. `names` has struct candidate. */
-void kernel_describe_memory(const GArray *names, struct image *image, struct loan *loan);
+void kernel_describe_memory(const GArray *names, struct image *image,
+                            struct reservation *reservation);

@@ -20,7 +20,7 @@ static struct kernel_table copy_part(struct elf_reader *reader, const GElf_Shdr 
     struct kernel_table table = {.size = size, .address = section->sh_addr + skipped};
     if (section->sh_type == SHT_NOBITS || size > MAX_TABLE_BYTES ||
         !elf_reader_holds(reader, section->sh_offset, section->sh_size) ||
-        !loan_take(reader->loan, size))
+        !reservation_add(reader->reservation, size))
         return (struct kernel_table){0};
     table.bytes = g_malloc(size + 1);
     if (!elf_reader_copy(reader, table.bytes, section->sh_offset + skipped, size, NULL))

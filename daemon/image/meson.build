@@ -12,7 +12,7 @@ daemon_sources += files(
   'image.c',
   'kernel.c',
   'kernel_tables.c',
-  'loan.c',
+  'reservation.c',
   'module.c',
   'patch_sites.c',
   'plt.c',

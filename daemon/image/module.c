@@ -97,8 +97,8 @@ bool module_load(struct elf_reader *reader, struct image *image, GError **error)
                     "record with --kcore");
     if (size > MAX_MODULE_CODE)
         return FAIL(error, FAULT_LIMIT_EXCEEDED, "a module may have 256 MiB of code at most");
-    loan_take(reader->loan, 2 * size); /* module_link() copies it */
-    if (!loan_check(reader->loan, error))
+    reservation_add(reader->reservation, 2 * size); /* module_link() copies it */
+    if (!reservation_check(reader->reservation, error))
         return false;
     struct segment all = {.size = size, .bytes = g_malloc0(size)};
     g_array_append_val(image->segments, all);
@@ -191,7 +191,7 @@ bool module_link(struct elf_reader *reader, struct image *image, GError **error)
     for (size_t i = 0; i < reader->section_count; i++) {
         if (is_relocation_section(&reader->sections[i]) &&
             !relocate(reader, &reader->sections[i], symbols, bytes, is_known))
-            return loan_check(reader->loan, error) &&
+            return reservation_check(reader->reservation, error) &&
                    FAIL(error, FAULT_BAD_INPUT, "the relocations in section %zu are damaged", i);
     }
     for (uint64_t at = 0; at < all.size; at += 2) {
@@ -199,11 +199,11 @@ bool module_link(struct elf_reader *reader, struct image *image, GError **error)
         while (is_known[at / 2])
             at += 2;
         part.size = at - part.offset;
-        if (part.size == 0 || !loan_take(reader->loan, 2 * sizeof part))
+        if (part.size == 0 || !reservation_add(reader->reservation, 2 * sizeof part))
             continue;
         part.bytes = g_memdup2(bytes + part.offset, part.size);
         g_array_append_val(image->segments, part);
     }
     image->is_linear = true;
-    return loan_check(reader->loan, error);
+    return reservation_check(reader->reservation, error);
 }

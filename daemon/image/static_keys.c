@@ -43,9 +43,10 @@ struct kernel_table static_keys_search(struct elf_reader *reader, const struct i
 }
 
 void static_keys_add_sites(const struct kernel_table *table, uint64_t perf_key, struct image *image,
-                           struct loan *loan)
+                           struct reservation *reservation)
 {
-    if (!table->bytes || !loan_take(loan, table->size / ENTRY_BYTES * PATCH_SITE_BYTES))
+    if (!table->bytes ||
+        !reservation_add(reservation, table->size / ENTRY_BYTES * PATCH_SITE_BYTES))
         return;
     image->sites.has_keys = true;
     for (uint64_t at = 0; at + ENTRY_BYTES <= table->size; at += ENTRY_BYTES) {

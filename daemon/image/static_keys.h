@@ -12,4 +12,4 @@ struct kernel_table static_keys_search(struct elf_reader *reader, const struct i
  * record, so an image that has it off says nothing of it.
  */
 void static_keys_add_sites(const struct kernel_table *table, uint64_t perf_key, struct image *image,
-                           struct loan *loan);
+                           struct reservation *reservation);

@@ -3,15 +3,15 @@
 #include <string.h>
 
 enum {
-    LOAN_STEP = 16 << 10
+    RESERVATION_STEP = 16 << 10
 };
 
-struct candidates candidates_new(struct loan *loan)
+struct candidates candidates_new(struct reservation *reservation)
 {
     return (struct candidates){
         .list = g_array_new(false, false, sizeof(struct candidate)),
         .names = g_string_chunk_new(4096),
-        .loan = loan,
+        .reservation = reservation,
     };
 }
 
@@ -25,8 +25,8 @@ bool candidates_add(struct candidates *candidates, struct candidate candidate, c
 {
     size_t length = strnlen(candidate.name, SYMBOL_MAX_NAME);
     candidates->unpaid += sizeof candidate + sizeof(struct symbol) + 2 * length;
-    if (candidates->unpaid >= LOAN_STEP) {
-        if (!loan_take(candidates->loan, candidates->unpaid))
+    if (candidates->unpaid >= RESERVATION_STEP) {
+        if (!reservation_add(candidates->reservation, candidates->unpaid))
             return false;
         candidates->unpaid = 0;
     }
@@ -140,7 +140,8 @@ void symbols_settle(struct image *image, struct candidates *candidates)
         /* Escaping can make a name several times as long as was paid for. */
         size_t bytes = symbol.name.json_length + 1;
         image->string_bytes += bytes;
-        if (symbol.name.json != symbol.name.text && !loan_take(candidates->loan, bytes))
+        if (symbol.name.json != symbol.name.text &&
+            !reservation_add(candidates->reservation, bytes))
             return;
         g_array_append_val(image->symbols, symbol);
         previous = &g_array_index(image->symbols, struct symbol, image->symbols->len - 1);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/image/image.h"
-#include "daemon/image/loan.h"
+#include "daemon/image/reservation.h"
 
 enum {
     SYMBOL_MAX_NAME = 16 << 10 /* longer names are cut */
@@ -31,15 +31,15 @@ struct candidate {
 typedef struct candidates {
     GArray *list;
     GStringChunk *names; /* for those that nothing else keeps */
-    struct loan *loan;
-    uint64_t unpaid; /* bytes, since the loan was last raised */
+    struct reservation *reservation;
+    uint64_t unpaid; /* bytes, since the reservation was last raised */
 } Candidates;
 
-struct candidates candidates_new(struct loan *loan);
+struct candidates candidates_new(struct reservation *reservation);
 void candidates_clear(struct candidates *candidates);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Candidates, candidates_clear)
 
-/* Adds the candidate, with `suffix` after its name. False if the loan has run out. */
+/* Adds the candidate, with `suffix` after its name. False if the reservation has run out. */
 bool candidates_add(struct candidates *candidates, struct candidate candidate, const char *suffix);
 
 /* By offset, and then with the name that is to be shown first. */

@@ -10,7 +10,7 @@
 #define EXIDX_COMPACT 0x80000000
 
 struct tables {
-    struct loan *loan;
+    struct reservation *reservation;
     struct image *image;
     GArray *functions;
     size_t pointer_size;
@@ -120,7 +120,8 @@ static bool make_room(const struct tables *tables, GArray *array)
     enum {
         STEP = 64
     };
-    return array->len % STEP || loan_take(tables->loan, 4 * STEP * g_array_get_element_size(array));
+    return array->len % STEP ||
+           reservation_add(tables->reservation, 4 * STEP * g_array_get_element_size(array));
 }
 
 static void read_call_sites(struct tables *tables, struct reader lsda, uint64_t start,
@@ -297,7 +298,7 @@ static struct segment load_section(struct elf_reader *reader, const char *name)
 GArray *unwind_tables_read(struct elf_reader *reader, struct image *image)
 {
     struct tables tables = {
-        .loan = reader->loan,
+        .reservation = reader->reservation,
         .image = image,
         .functions = g_array_new(false, false, sizeof(struct function)),
         .pointer_size = reader->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4,

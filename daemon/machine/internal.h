@@ -14,7 +14,7 @@ struct process {
     struct comm *name; /* its leader's newest; these two may be NULL */
     struct comm *service;
     struct mapping program; /* the first file that it mapped; with no dso if there is none */
-    unsigned references;    /* of tasks and chores, and one while it may still be needed */
+    unsigned references;    /* of tasks and expiries, and one while it may still be needed */
     GQueue running;         /* its tasks that have not exited */
     int64_t last_exit;
     bool is_gone; /* it has given up that one */
@@ -34,7 +34,7 @@ struct milestone {
 
 struct task {
     struct thread thread;    /* first, so that a thread's pointer is its task's */
-    unsigned references;     /* of children and chores, and one until it is freed */
+    unsigned references;     /* of children and expiries, and one until it is freed */
     struct process *process; /* NULL if the sideband never named one */
     struct task *older;      /* the other owners of the tid */
     struct task *newer;
@@ -72,7 +72,7 @@ struct machine {
     GQueue exited;
     GHashTable *processes; /* all of them */
     GHashTable *by_pid;    /* to the newest process */
-    GQueue chores;         /* where machine_forget() has work, oldest first */
+    GQueue expiries;       /* where machine_forget() has work, oldest first */
 
     GPtrArray *cpus; /* by number, with holes */
     struct space levels[MACHINE_LEVELS];

@@ -23,7 +23,7 @@ static void note_visit(struct machine *machine, struct task *task, const struct 
         return;
     if (last) {
         last->until = MIN(last->until, position);
-        tasks_add_chore(machine, position, task, NULL);
+        tasks_add_expiry(machine, position, task, NULL);
     }
     add_span(machine, &task->visits,
              arrives ? (struct time_span){position, POSITION_NEVER, record->cpu}
@@ -53,7 +53,7 @@ void itineraries_apply_untraced(struct machine *machine, const struct sideband *
                             : g_hash_table_lookup(machine->by_tid, GINT_TO_POINTER(record->tid));
     if (task) {
         add_span(machine, &task->untraced, span);
-        tasks_add_chore(machine, record->position, task, NULL);
+        tasks_add_expiry(machine, record->position, task, NULL);
     } else if (record->tid == 0 && record->cpu != NO_ID) {
         add_span(machine, &machine_cpu(machine, record->cpu)->idle_untraced, span);
     } else if (record->tid == NO_ID) {

@@ -53,7 +53,7 @@ static void apply_mmap(struct machine *machine, const struct sideband *record, s
     if (record->pid != NO_ID) {
         tasks_mention(machine, record->pid, tid_of(record), record->position);
         struct process *process = tasks_process(machine, record->pid);
-        tasks_add_chore(machine, record->position, NULL, process);
+        tasks_add_expiry(machine, record->position, NULL, process);
         if (moved_text_note_mapping(process, &mapping))
             return;
         space = &process->space;

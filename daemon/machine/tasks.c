@@ -4,7 +4,7 @@
 #include "daemon/machine/moved_text.h"
 #include "daemon/machine/timeline.h"
 
-struct chore {
+struct expiry {
     int64_t position;
     struct task *task;
     struct process *process;
@@ -112,16 +112,16 @@ static void release_task(struct machine *machine, struct task *task)
         free_task(machine, task);
 }
 
-void tasks_add_chore(struct machine *machine, int64_t position, struct task *task,
-                     struct process *process)
+void tasks_add_expiry(struct machine *machine, int64_t position, struct task *task,
+                      struct process *process)
 {
-    struct chore *chore = g_new(struct chore, 1);
-    *chore = (struct chore){position, task, process, {.data = chore}};
+    struct expiry *expiry = g_new(struct expiry, 1);
+    *expiry = (struct expiry){position, task, process, {.data = expiry}};
     if (task)
         task->references++;
     if (process)
         process->references++;
-    g_queue_push_tail_link(&machine->chores, &chore->link);
+    g_queue_push_tail_link(&machine->expiries, &expiry->link);
     machine_count(machine, RESOURCE_MAPPINGS, 1);
 }
 
@@ -141,7 +141,7 @@ static void end_task(struct machine *machine, struct task *task, int64_t positio
     g_queue_unlink(&task->process->running, &task->link);
     g_queue_push_tail_link(&machine->exited, &task->link);
     if (g_queue_is_empty(&task->process->running))
-        tasks_add_chore(machine, position, NULL, task->process);
+        tasks_add_expiry(machine, position, NULL, task->process);
 }
 
 static void end_other_tasks(struct machine *machine, struct process *process,
@@ -212,7 +212,7 @@ static void add_milestone(struct machine *machine, struct task *task, int64_t po
         comm->interned.uses++;
     machine_count(machine, RESOURCE_MAPPINGS, 1);
     if (task->milestones->len > 1 || exec)
-        tasks_add_chore(machine, next.position, task, exec ? task->process : NULL);
+        tasks_add_expiry(machine, next.position, task, exec ? task->process : NULL);
 }
 
 struct task *tasks_add_stranger(struct machine *machine, int32_t tid, int32_t cpu)
@@ -308,7 +308,7 @@ static void forget_in_process(struct machine *machine, struct process *process, 
     if (process->is_gone || !g_queue_is_empty(&process->running) || process->last_exit >= position)
         return;
     process->is_gone = true;
-    process->references--; /* the chore still has one */
+    process->references--; /* the expiry still has one */
     empty_process(machine, process);
     if (g_hash_table_lookup(machine->by_pid, GINT_TO_POINTER(process->pid)) == process)
         g_hash_table_remove(machine->by_pid, GINT_TO_POINTER(process->pid));
@@ -336,17 +336,17 @@ static void forget_in_task(struct machine *machine, struct task *task, int64_t p
 
 void tasks_forget(struct machine *machine, int64_t position, const struct visit_check *check)
 {
-    for (struct chore *chore = NULL;
-         (chore = g_queue_peek_head(&machine->chores)) && chore->position < position;) {
-        g_queue_unlink(&machine->chores, &chore->link);
-        if (chore->process)
-            forget_in_process(machine, chore->process, position);
-        if (chore->task)
-            forget_in_task(machine, chore->task, position, check);
-        release_process(machine, chore->process);
-        release_task(machine, chore->task);
+    for (struct expiry *expiry = NULL;
+         (expiry = g_queue_peek_head(&machine->expiries)) && expiry->position < position;) {
+        g_queue_unlink(&machine->expiries, &expiry->link);
+        if (expiry->process)
+            forget_in_process(machine, expiry->process, position);
+        if (expiry->task)
+            forget_in_task(machine, expiry->task, position, check);
+        release_process(machine, expiry->process);
+        release_task(machine, expiry->task);
         machine_count(machine, RESOURCE_MAPPINGS, -1);
-        g_free(chore);
+        g_free(expiry);
     }
 }
 
@@ -388,7 +388,7 @@ void machine_free_thread(struct machine *machine, const struct thread *thread)
 
 void tasks_free_all(struct machine *machine)
 {
-    for (GList *link = NULL; (link = g_queue_pop_head_link(&machine->chores));)
+    for (GList *link = NULL; (link = g_queue_pop_head_link(&machine->expiries));)
         g_free(link->data);
     for (guint i = 0; i < machine->tasks->len; i++) {
         if (machine->tasks->pdata[i])

@@ -18,10 +18,10 @@ void tasks_apply_service(struct machine *machine, const struct sideband *record,
 void tasks_apply_exit(struct machine *machine, const struct sideband *record);
 
 /* Says that either or both will have history to drop, once the position has been passed. */
-void tasks_add_chore(struct machine *machine, int64_t position, struct task *task,
-                     struct process *process);
+void tasks_add_expiry(struct machine *machine, int64_t position, struct task *task,
+                      struct process *process);
 
-/* Does the chores from before the position. */
+/* Does the expiries from before the position. */
 void tasks_forget(struct machine *machine, int64_t position, const struct visit_check *check);
 
 /* Notes that trace up to the position may be the task's. The read lock is enough. */

@@ -9,34 +9,34 @@
 #include <string.h>
 
 enum {
-    SEATS = 32,
+    HELPER_SLOTS = 32,
     MAX_FAILURES = 2, /* after which an image has no lines */
     PART_BYTES = 256 << 10,
 };
 
 /* The place of one helper. The least recently used one makes way for another image's. */
-struct seat {
-    uint64_t promised; /* to the image with this serial; this and the next are under `seats_lock` */
+struct helper_slot {
+    uint64_t promised; /* to the image with this serial; this and the next are under `slots_lock` */
     uint64_t last_use;
     pthread_mutex_t lock;
     uint64_t briefed;
     struct helper helper;
 };
 
-static pthread_mutex_t seats_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct seat seats[SEATS] = {
-    [0 ... SEATS - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER, .helper.service = SERVICE_LINES},
+static pthread_mutex_t slots_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct helper_slot slots[HELPER_SLOTS] = {
+    [0 ... HELPER_SLOTS - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER, .helper.service = SERVICE_LINES},
 };
 
-static struct seat *seat_for(const struct image *image)
+static struct helper_slot *slot_for(const struct image *image)
 {
     static uint64_t uses;
-    WITH_MUTEX(&seats_lock);
-    struct seat *chosen = seats;
-    for (struct seat *seat = seats; seat < seats + SEATS && chosen->promised != image->serial;
-         seat++) {
-        if (seat->promised == image->serial || seat->last_use < chosen->last_use)
-            chosen = seat;
+    WITH_MUTEX(&slots_lock);
+    struct helper_slot *chosen = slots;
+    for (struct helper_slot *slot = slots;
+         slot < slots + HELPER_SLOTS && chosen->promised != image->serial; slot++) {
+        if (slot->promised == image->serial || slot->last_use < chosen->last_use)
+            chosen = slot;
     }
     chosen->promised = image->serial;
     chosen->last_use = ++uses;
@@ -70,14 +70,14 @@ static bool ask(struct image *image, const uint64_t *addresses, size_t count, GS
 {
     if (image->names.line_failures >= MAX_FAILURES)
         return true;
-    struct seat *seat = seat_for(image);
-    WITH_MUTEX(&seat->lock);
+    struct helper_slot *slot = slot_for(image);
+    WITH_MUTEX(&slot->lock);
     if (image->names.line_failures >= MAX_FAILURES)
         return true;
-    if (seat->briefed != image->serial)
-        helper_stop(&seat->helper);
-    seat->briefed = image->serial;
-    enum helper_result result = helper_ask(&seat->helper, brief, image->debug_info, addresses,
+    if (slot->briefed != image->serial)
+        helper_stop(&slot->helper);
+    slot->briefed = image->serial;
+    enum helper_result result = helper_ask(&slot->helper, brief, image->debug_info, addresses,
                                            count * sizeof *addresses, reply);
     if (result != HELPER_ANSWERED)
         g_string_truncate(reply, 0);

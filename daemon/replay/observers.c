@@ -29,11 +29,11 @@ struct observation *observers_find(const struct observers *observers, uint64_t i
 }
 
 void observers_attach(struct observers *observers, struct graph *graph,
-                      const struct audience *audience)
+                      const struct subscriber_set *subscriber_set)
 {
     GArray *kept = NULL;
-    for (size_t i = 0; i < audience->count; i++) {
-        const struct subscriber *subscriber = audience->subscribers[i];
+    for (size_t i = 0; i < subscriber_set->count; i++) {
+        const struct subscriber *subscriber = subscriber_set->subscribers[i];
         if (subscriber->observes == OBSERVES_NOTHING)
             continue;
         struct observation observation = {.id = subscriber->id};

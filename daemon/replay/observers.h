@@ -21,9 +21,9 @@ struct observers {
 
 void observers_clear(struct observers *observers);
 
-/* Starts and drops observations to match the audience. */
+/* Starts and drops observations to match the subscriber set. */
 void observers_attach(struct observers *observers, struct graph *graph,
-                      const struct audience *audience);
+                      const struct subscriber_set *subscriber_set);
 
 /* NULL if the thread has not run since the subscriber came. */
 struct observation *observers_find(const struct observers *observers, uint64_t id);

@@ -1,5 +1,5 @@
 /* A replayer's steps, and what happens between a thread's runs. */
-#include "daemon/replay/walk.h"
+#include "daemon/replay/follow.h"
 
 enum {
     MAX_STACK_SAMPLES = 64
@@ -7,24 +7,24 @@ enum {
 
 static const struct place untraced;
 
-struct legacy *legacy_new(void)
+struct fork_stack *fork_stack_new(void)
 {
-    return g_atomic_rc_box_new0(struct legacy);
+    return g_atomic_rc_box_new0(struct fork_stack);
 }
 
-static void clear_legacy(void *legacy)
+static void clear_fork_stack(void *fork_stack)
 {
-    g_clear_pointer(&((struct legacy *)legacy)->frames, g_array_unref);
+    g_clear_pointer(&((struct fork_stack *)fork_stack)->frames, g_array_unref);
 }
 
-void legacy_release(struct legacy *legacy)
+void fork_stack_release(struct fork_stack *fork_stack)
 {
-    g_atomic_rc_box_release_full(legacy, clear_legacy);
+    g_atomic_rc_box_release_full(fork_stack, clear_fork_stack);
 }
 
 void step_clear(struct step *step)
 {
-    g_clear_pointer(&step->legacy, legacy_release);
+    g_clear_pointer(&step->fork_stack, fork_stack_release);
     g_clear_pointer(&step->sample, unwound_release);
 }
 
@@ -65,10 +65,10 @@ void replayer_free(struct replayer *replayer)
     g_free(replayer);
 }
 
-void replayer_attach(struct replayer *replayer, const struct audience *audience)
+void replayer_attach(struct replayer *replayer, const struct subscriber_set *subscriber_set)
 {
-    sampler_attach(&replayer->sampler, audience);
-    observers_attach(&replayer->observers, &replayer->graph, audience);
+    sampler_attach(&replayer->sampler, subscriber_set);
+    observers_attach(&replayer->observers, &replayer->graph, subscriber_set);
     if (!replayer->sampler.wants_calls)
         call_log_clear(&replayer->call_log);
     else if (!replayer->call_log.open)
@@ -84,7 +84,7 @@ struct stack_snapshot replayer_stack(const struct replayer *replayer)
 {
     if (replayer->last_seen.chain || !replayer->has_run)
         return stack_snapshot_copy(&replayer->last_seen);
-    struct place last = walk_last_place(replayer);
+    struct place last = follow_last_place(replayer);
     return stack_snapshot_take(&replayer->state, &last);
 }
 
@@ -98,7 +98,7 @@ static void remember_stack(struct replayer *replayer)
 /* The thread is away, and what it did last has been applied to its stack. */
 static void stay_at(struct replayer *replayer, struct departure departure)
 {
-    replayer->last = walk_last_place(replayer);
+    replayer->last = follow_last_place(replayer);
     replayer->phase = PHASE_AWAY;
     replayer->departure = departure;
 }
@@ -106,7 +106,7 @@ static void stay_at(struct replayer *replayer, struct departure departure)
 /* The thread is away, and what it did last is left for when it comes back. */
 static void depart(struct replayer *replayer)
 {
-    struct place last = walk_last_place(replayer);
+    struct place last = follow_last_place(replayer);
     struct departure departure = {.next.privileged = last.privileged};
     if (replayer->phase == PHASE_IN_EXCEPTION) {
         departure.how = LEFT_BY_EXCEPTION;
@@ -131,7 +131,8 @@ static void come_back(struct replayer *replayer, const struct place *target)
         stack_take_exception(stack, &replayer->exception);
     bool goes_on = departure->how != LEFT_BY_EXCEPTION && departure->next.ip == target->ip;
     enum outcome outcome = stack_resume(stack, departure, target);
-    struct path path = walk_follow(replayer, outcome, goes_on ? &replayer->last : NULL, target);
+    struct path path =
+        follow_find_node(replayer, outcome, goes_on ? &replayer->last : NULL, target);
     if (path.is_entered && (outcome == OUTCOME_CALLED || outcome == OUTCOME_JUMPED))
         graph_count_call(&replayer->graph, path.node);
     *departure = (struct departure){.next = *target};
@@ -164,7 +165,7 @@ static void begin_run(struct replayer *replayer, const struct step *step)
     replayer->state.stack.just_execed |= slice->view.execs != replayer->execs;
     replayer->execs = slice->view.execs;
     if (replayer->phase == PHASE_AWAY) {
-        walk_set_time(replayer, (struct flow_time){first.time, .is_measured = first.is_measured});
+        follow_set_time(replayer, (struct flow_time){first.time, .is_measured = first.is_measured});
         if (replayer->observers.observations)
             observers_choose_tallies(&replayer->observers, &replayer->graph, &replayer->state);
         come_back(replayer, &slice->run.start);
@@ -179,14 +180,14 @@ static bool step_run(struct replayer *replayer, struct step *step)
     if (!step->has_begun)
         begin_run(replayer, step);
     step->has_begun = true;
-    return walk_run(replayer, step->flow, &step->slice.run);
+    return follow_execution(replayer, step->flow, &step->slice.run);
 }
 
 static void step_switch_out(struct replayer *replayer, const struct place *next)
 {
     if (replayer->phase != PHASE_AWAY) {
         remember_stack(replayer);
-        walk_arrive(replayer, next);
+        follow_arrive(replayer, next);
         stay_at(replayer, (struct departure){.next = *next, .was_switched_out = true});
     }
     replayer->tracing = false;
@@ -207,7 +208,7 @@ static void enter_missing_code(struct replayer *replayer, const struct flow_gap 
     if (replayer->phase == PHASE_AWAY)
         come_back(replayer, &gap->place);
     else
-        walk_arrive_unseen(replayer, &gap->place);
+        follow_arrive_unseen(replayer, &gap->place);
     if (gap->is_local) {
         stay_at(replayer, (struct departure){.next = gap->place, .moves_within_function = true});
         return;
@@ -233,7 +234,7 @@ static void step_gap(struct replayer *replayer, const struct step *step)
     const struct flow_gap *gap = &slice->gap;
     int64_t time = thread_state_time(&replayer->state);
     if (replayer->tracing)
-        walk_end_trace(replayer);
+        follow_end_trace(replayer);
     else
         time = MAX(time, slice->time);
     replayer->tracing = false;
@@ -249,21 +250,21 @@ static void step_gap(struct replayer *replayer, const struct step *step)
     sampler_gap(&replayer->sampler, gap, time);
 }
 
-static void step_fork(struct replayer *replayer, struct legacy *legacy)
+static void step_fork(struct replayer *replayer, struct fork_stack *fork_stack)
 {
     bool is_pending =
         replayer->phase == PHASE_IN_EXCEPTION ||
         (replayer->phase == PHASE_AWAY && replayer->departure.how == LEFT_BY_EXCEPTION);
-    legacy->frames =
-        stack_bequeath(&replayer->state.stack, is_pending ? &replayer->exception : NULL);
-    legacy->is_ready = true;
+    fork_stack->frames =
+        stack_copy_for_child(&replayer->state.stack, is_pending ? &replayer->exception : NULL);
+    fork_stack->is_ready = true;
 }
 
-static void step_inherit(struct replayer *replayer, const struct legacy *legacy)
+static void step_inherit(struct replayer *replayer, const struct fork_stack *fork_stack)
 {
-    if (!legacy->frames)
+    if (!fork_stack->frames)
         return;
-    stack_inherit(&replayer->state.stack, legacy->frames);
+    stack_inherit(&replayer->state.stack, fork_stack->frames);
     replayer->departure = (struct departure){.next.privileged = true};
 }
 
@@ -308,10 +309,10 @@ bool replayer_step(struct replayer *replayer, struct step *step)
         step_gap(replayer, step);
         break;
     case STEP_FORK:
-        step_fork(replayer, step->legacy);
+        step_fork(replayer, step->fork_stack);
         break;
     case STEP_INHERIT:
-        step_inherit(replayer, step->legacy);
+        step_inherit(replayer, step->fork_stack);
         break;
     case STEP_STACK_SAMPLE:
         step_stack_sample(replayer, g_steal_pointer(&step->sample));

@@ -10,20 +10,20 @@
 #include "daemon/replay/samples/call_log.h"
 
 /* What a process leaves to the child that it forks. Counted with g_atomic_rc_box. */
-struct legacy {
-    GArray *frames; /* see stack_bequeath() */
+struct fork_stack {
+    GArray *frames; /* see stack_copy_for_child() */
     atomic_bool is_ready;
 };
 
-struct legacy *legacy_new(void);
-void legacy_release(struct legacy *legacy);
+struct fork_stack *fork_stack_new(void);
+void fork_stack_release(struct fork_stack *fork_stack);
 
 enum step_type {
     STEP_RUN,
     STEP_SWITCH_OUT, /* the trace went on with another thread, at the start of the slice's run */
     STEP_GAP,
-    STEP_FORK,    /* fills the legacy */
-    STEP_INHERIT, /* must wait until the legacy is ready */
+    STEP_FORK,    /* fills the fork stack */
+    STEP_INHERIT, /* must wait until the fork stack is ready */
     STEP_STACK_SAMPLE,
     STEP_END, /* nothing more will come */
 };
@@ -32,13 +32,13 @@ enum step_type {
 struct step {
     enum step_type type;
     int32_t cpu;
-    bool begins_trace;       /* a run that follows a gap in its stream */
-    bool freezes;            /* an end after which the graph is to be kept small */
-    bool has_begun;          /* a run that has been replayed in part */
-    const struct flow *flow; /* of a run */
-    struct flow_slice slice; /* a run's `first` moves on as it is replayed */
-    struct legacy *legacy;   /* the step's own reference, or NULL */
-    struct unwound *sample;  /* the step's, until it is replayed */
+    bool begins_trace;             /* a run that follows a gap in its stream */
+    bool freezes;                  /* an end after which the graph is to be kept small */
+    bool has_begun;                /* a run that has been replayed in part */
+    const struct flow *flow;       /* of a run */
+    struct flow_slice slice;       /* a run's `first` moves on as it is replayed */
+    struct fork_stack *fork_stack; /* the step's own reference, or NULL */
+    struct unwound *sample;        /* the step's, until it is replayed */
 };
 
 void step_clear(struct step *step);
@@ -79,7 +79,7 @@ struct replayer *replayer_new(const struct thread *thread, struct budget *budget
 void replayer_free(struct replayer *replayer);
 
 /* Steps can be taken only between these. Detaching delivers their samples. */
-void replayer_attach(struct replayer *replayer, const struct audience *audience);
+void replayer_attach(struct replayer *replayer, const struct subscriber_set *subscriber_set);
 void replayer_detach(struct replayer *replayer);
 
 /* Returns false if it stopped part way, because the sampler must wait: give it the step again. */

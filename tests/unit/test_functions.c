@@ -21,10 +21,10 @@ static struct image *assemble(const char *target, const char *source)
     g_assert_true(g_spawn_sync(NULL, (char **)command, NULL, G_SPAWN_DEFAULT, NULL, NULL, &text,
                                NULL, NULL, NULL));
     static struct budget budget = {.limits[RESOURCE_IMAGE_BYTES] = INT64_MAX};
-    g_auto(Loan) loan = {.budget = &budget};
+    g_auto(Reservation) reservation = {.budget = &budget};
     g_autoptr(GError) error = NULL;
     struct blob blob = {.base64 = text, .size = strlen(text) / 4 * 3};
-    struct image *image = elf_file_load(&blob, NULL, &loan, &error);
+    struct image *image = elf_file_load(&blob, NULL, &reservation, &error);
     g_assert_no_error(error);
     return image;
 }

@@ -62,7 +62,7 @@ struct walker {
 
     struct m_nesting nesting;
 
-    bool heeds_sites; /* in the kernel it goes by `plan`, and must not sprint */
+    bool heeds_sites; /* in the kernel it goes by `plan`, and must not take the fast path */
     struct site_plan plan;
     struct return_stack returns_before_skip;
 };
@@ -95,7 +95,7 @@ void walker_follow_planned_atom(struct walker *walker, bool taken);
 /* Adds a gap, and passes over the trace up to the end of the plan, or its next address. */
 void walker_skip_stretch(struct walker *walker, enum gap_reason reason);
 
-/* The rest is for sprint.c. */
+/* The rest is for fast_path.c. */
 
 void walker_follow_atom(struct walker *walker, bool taken);
 void walker_follow_address(struct walker *walker, struct etm4_address address);

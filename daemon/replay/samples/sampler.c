@@ -10,7 +10,7 @@ enum {
 };
 
 /* One subscriber's view of one thread. */
-struct tap {
+struct recipient {
     uint64_t id;
     struct subscriber *subscriber; /* only while attached */
     uint64_t last_sample;          /* a count of the thread's instructions, as is the next */
@@ -31,75 +31,77 @@ struct tap {
     struct sample_writer writer;
 };
 
-#define FOR_EACH_TAP(tap, sampler)                                                                 \
-    for (struct tap *tap = (struct tap *)(sampler)->taps->data,                                    \
-                    *end = (tap) ? (tap) + (sampler)->taps->len : NULL;                            \
-         (tap) != end; (tap)++)
+#define FOR_EACH_RECIPIENT(recipient, sampler)                                                     \
+    for (struct recipient *recipient = (struct recipient *)(sampler)->recipients->data,            \
+                          *end = (recipient) ? (recipient) + (sampler)->recipients->len : NULL;    \
+         (recipient) != end; (recipient)++)
 
 void sampler_init(struct sampler *sampler, const struct thread_state *state)
 {
     *sampler = (struct sampler){
         .state = state,
-        .taps = g_array_new(false, false, sizeof(struct tap)),
+        .recipients = g_array_new(false, false, sizeof(struct recipient)),
         .subject = g_string_new(NULL),
     };
 }
 
 void sampler_clear(struct sampler *sampler)
 {
-    g_array_unref(sampler->taps);
+    g_array_unref(sampler->recipients);
     g_string_free(sampler->subject, true);
     g_free(sampler->last_branches);
     g_free(sampler->chain);
 }
 
-static void report_drops(struct sampler *sampler, struct tap *tap)
+static void report_drops(struct sampler *sampler, struct recipient *recipient)
 {
-    sample_begin_gap(&tap->writer, sampler->subject, thread_state_time(sampler->state),
-                     &(struct flow_gap){.reason = tap->drop_reason}, tap->dropped);
-    sample_end(&tap->writer);
-    sampler->new_drop_gaps[tap->drop_reason == GAP_SLOW_SUBSCRIBER]++;
-    tap->dropped = 0;
+    sample_begin_gap(&recipient->writer, sampler->subject, thread_state_time(sampler->state),
+                     &(struct flow_gap){.reason = recipient->drop_reason}, recipient->dropped);
+    sample_end(&recipient->writer);
+    sampler->new_drop_gaps[recipient->drop_reason == GAP_SLOW_SUBSCRIBER]++;
+    recipient->dropped = 0;
 }
 
-static void check_pace(struct sampler *sampler, struct tap *tap)
+static void check_pace(struct sampler *sampler, struct recipient *recipient)
 {
-    const struct audience *audience = sampler->audience;
-    bool behind = subscriber_is_behind(tap->subscriber);
-    bool is_waited_for = subscriber_is_waited_for(tap->subscriber, audience->live);
-    sampler->must_wait |= is_waited_for && subscriber_has_plenty(tap->subscriber);
-    tap->dropping = !is_waited_for && (behind || audience->overloaded) && !audience->final;
-    if (tap->dropping && tap->dropped == 0)
-        tap->drop_reason = behind ? GAP_SLOW_SUBSCRIBER : GAP_OVERLOAD;
-    if (!tap->dropping && tap->dropped > 0)
-        report_drops(sampler, tap);
+    const struct subscriber_set *subscriber_set = sampler->subscriber_set;
+    bool behind = subscriber_is_behind(recipient->subscriber);
+    bool is_waited_for = subscriber_is_waited_for(recipient->subscriber, subscriber_set->live);
+    sampler->must_wait |= is_waited_for && subscriber_has_plenty(recipient->subscriber);
+    recipient->dropping =
+        !is_waited_for && (behind || subscriber_set->overloaded) && !subscriber_set->final;
+    if (recipient->dropping && recipient->dropped == 0)
+        recipient->drop_reason = behind ? GAP_SLOW_SUBSCRIBER : GAP_OVERLOAD;
+    if (!recipient->dropping && recipient->dropped > 0)
+        report_drops(sampler, recipient);
 }
 
-static void deliver(const struct sampler *sampler, struct tap *tap)
+static void deliver(const struct sampler *sampler, struct recipient *recipient)
 {
-    struct batch batch = {tap->subscriber, sampler->audience->ledger,
-                          .samples = tap->counts.queued};
-    batch.text = sample_writer_take(&tap->writer, &batch.size);
-    batch_send(batch, tap->counts.matched, tap->counts.dropped);
-    tap->counts = (struct sample_counts){0};
+    struct batch batch = {recipient->subscriber, sampler->subscriber_set->sample_account,
+                          .samples = recipient->counts.queued};
+    batch.text = sample_writer_take(&recipient->writer, &batch.size);
+    batch_send(batch, recipient->counts.matched, recipient->counts.dropped);
+    recipient->counts = (struct sample_counts){0};
 }
 
-static struct tap *find_tap(const struct sampler *sampler, uint64_t id)
+static struct recipient *find_recipient(const struct sampler *sampler, uint64_t id)
 {
-    FOR_EACH_TAP(tap, sampler) {
-        if (tap->id == id)
-            return tap;
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    {
+        if (recipient->id == id)
+            return recipient;
     }
     return NULL;
 }
 
-static struct tap tap_for(const struct sampler *sampler, struct subscriber *subscriber)
+static struct recipient recipient_for(const struct sampler *sampler, struct subscriber *subscriber)
 {
-    const struct tap *known = find_tap(sampler, subscriber->id);
+    const struct recipient *known = find_recipient(sampler, subscriber->id);
     if (known)
         return *known;
     const struct thread_state *state = sampler->state;
-    return (struct tap){
+    return (struct recipient){
         .id = subscriber->id,
         .last_sample = state->instructions,
         .last_run_time = stopwatch_run_time(&state->stopwatch, state->instructions),
@@ -132,67 +134,72 @@ static void size_last_branches(struct sampler *sampler, size_t wanted)
 static void find_next_sample(struct sampler *sampler)
 {
     sampler->next_sample = UINT64_MAX;
-    FOR_EACH_TAP(tap, sampler)
-        sampler->next_sample = MIN(sampler->next_sample, tap->next_sample);
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    sampler->next_sample = MIN(sampler->next_sample, recipient->next_sample);
 }
 
-static void schedule_sample(const struct sampler *sampler, struct tap *tap)
+static void schedule_sample(const struct sampler *sampler, struct recipient *recipient)
 {
-    const struct itrace *itrace = &tap->subscriber->itrace;
+    const struct itrace *itrace = &recipient->subscriber->itrace;
     const struct thread_state *state = sampler->state;
     if (!itrace->period_is_time) {
-        tap->next_sample = itrace->period ? tap->last_sample + itrace->period : UINT64_MAX;
+        recipient->next_sample =
+            itrace->period ? recipient->last_sample + itrace->period : UINT64_MAX;
         return;
     }
-    uint64_t due = stopwatch_reach(&state->stopwatch, tap->last_run_time + itrace->period);
-    tap->next_sample = MAX(due, MAX(tap->last_sample, state->stopwatch.instructions_before) + 1);
+    uint64_t due = stopwatch_reach(&state->stopwatch, recipient->last_run_time + itrace->period);
+    recipient->next_sample =
+        MAX(due, MAX(recipient->last_sample, state->stopwatch.instructions_before) + 1);
 }
 
-void sampler_attach(struct sampler *sampler, const struct audience *audience)
+void sampler_attach(struct sampler *sampler, const struct subscriber_set *subscriber_set)
 {
-    GArray *taps = g_array_sized_new(false, false, sizeof(struct tap), (guint)audience->count);
+    GArray *recipients =
+        g_array_sized_new(false, false, sizeof(struct recipient), (guint)subscriber_set->count);
     uint32_t last_branches = 0;
     sampler->delivered = 0;
     sampler->wants_edges = sampler->wants_each_edge = sampler->wants_calls = false;
     sampler->must_wait = sampler->has_time_periods = false;
-    for (size_t i = 0; i < audience->count; i++) {
-        if (audience->subscribers[i]->observes != OBSERVES_NOTHING)
+    for (size_t i = 0; i < subscriber_set->count; i++) {
+        if (subscriber_set->subscribers[i]->observes != OBSERVES_NOTHING)
             continue;
-        struct tap tap = tap_for(sampler, audience->subscribers[i]);
-        tap.subscriber = audience->subscribers[i];
-        tap.writer.naming = &tap.subscriber->naming;
-        schedule_sample(sampler, &tap);
-        g_array_append_val(taps, tap);
-        const struct itrace *itrace = &tap.subscriber->itrace;
+        struct recipient recipient = recipient_for(sampler, subscriber_set->subscribers[i]);
+        recipient.subscriber = subscriber_set->subscribers[i];
+        recipient.writer.naming = &recipient.subscriber->naming;
+        schedule_sample(sampler, &recipient);
+        g_array_append_val(recipients, recipient);
+        const struct itrace *itrace = &recipient.subscriber->itrace;
         sampler->wants_edges |= itrace->branches || itrace->last_branches;
         sampler->wants_each_edge |= itrace->branches;
-        sampler->wants_calls |= tap.subscriber->calls;
+        sampler->wants_calls |= recipient.subscriber->calls;
         sampler->has_time_periods |= itrace->period_is_time;
         last_branches = MAX(last_branches, itrace->last_branches);
     }
-    g_array_unref(sampler->taps);
-    sampler->taps = taps;
-    sampler->audience = audience;
+    g_array_unref(sampler->recipients);
+    sampler->recipients = recipients;
+    sampler->subscriber_set = subscriber_set;
     size_last_branches(sampler, last_branches);
     find_next_sample(sampler);
     sampler_update_subject(sampler);
-    FOR_EACH_TAP(tap, sampler)
-        check_pace(sampler, tap);
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    check_pace(sampler, recipient);
 }
 
 void sampler_detach(struct sampler *sampler)
 {
-    FOR_EACH_TAP(tap, sampler) {
-        deliver(sampler, tap);
-        tap->subscriber = NULL;
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    {
+        deliver(sampler, recipient);
+        recipient->subscriber = NULL;
     }
-    sampler->audience = NULL;
+    sampler->subscriber_set = NULL;
 }
 
 bool sampler_owes_notice(const struct sampler *sampler)
 {
-    FOR_EACH_TAP(tap, sampler) {
-        if (tap->dropped > 0)
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    {
+        if (recipient->dropped > 0)
             return true;
     }
     return false;
@@ -200,89 +207,96 @@ bool sampler_owes_notice(const struct sampler *sampler)
 
 void sampler_pass_notices(struct sampler *sampler, struct sampler *heir)
 {
-    FOR_EACH_TAP(tap, sampler) {
-        struct tap *kept = find_tap(heir, tap->id);
-        struct tap owed = {.id = tap->id, .drop_reason = tap->drop_reason, .dropped = tap->dropped};
-        if (kept && tap->dropped > 0) {
-            kept->drop_reason = tap->drop_reason;
-            kept->dropped += tap->dropped;
-        } else if (tap->dropped > 0) {
-            g_array_append_val(heir->taps, owed);
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    {
+        struct recipient *kept = find_recipient(heir, recipient->id);
+        struct recipient owed = {.id = recipient->id,
+                                 .drop_reason = recipient->drop_reason,
+                                 .dropped = recipient->dropped};
+        if (kept && recipient->dropped > 0) {
+            kept->drop_reason = recipient->drop_reason;
+            kept->dropped += recipient->dropped;
+        } else if (recipient->dropped > 0) {
+            g_array_append_val(heir->recipients, owed);
         }
-        tap->dropped = 0;
+        recipient->dropped = 0;
     }
 }
 
 void sampler_update_subject(struct sampler *sampler)
 {
     const struct thread_state *state = sampler->state;
-    if (sampler->taps->len == 0)
+    if (sampler->recipients->len == 0)
         return;
-    sample_format_subject(sampler->subject, sampler->audience->capture, state->cpu, state->thread,
-                          state->comm);
-    FOR_EACH_TAP(tap, sampler) {
-        const struct filter *filter = &tap->subscriber->filter;
-        tap->takes_subject = filter_takes_thread(filter, state->thread, state->comm) &&
-                             filter_takes_cpu(filter, state->cpu);
+    sample_format_subject(sampler->subject, sampler->subscriber_set->capture, state->cpu,
+                          state->thread, state->comm);
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    {
+        const struct filter *filter = &recipient->subscriber->filter;
+        recipient->takes_subject = filter_takes_thread(filter, state->thread, state->comm) &&
+                                   filter_takes_cpu(filter, state->cpu);
     }
 }
 
-static bool has_verdict(const struct tap *tap, const struct place *place)
+static bool has_verdict(const struct recipient *recipient, const struct place *place)
 {
-    return place->dso == tap->dso && place->symbol == tap->symbol &&
-           (place->symbol || !tap->subscriber->filter.symbols ||
-            (tap->function && place->offset - tap->function->offset < tap->function->size));
+    return place->dso == recipient->dso && place->symbol == recipient->symbol &&
+           (place->symbol || !recipient->subscriber->filter.symbols ||
+            (recipient->function &&
+             place->offset - recipient->function->offset < recipient->function->size));
 }
 
-static bool takes_code(struct tap *tap, const struct place *place)
+static bool takes_code(struct recipient *recipient, const struct place *place)
 {
-    const struct filter *filter = &tap->subscriber->filter;
-    if (filter_limits_code(filter) && !has_verdict(tap, place)) {
-        tap->dso = place->dso;
-        tap->symbol = place->symbol;
-        tap->function = filter->symbols && !place->symbol ? place_function(place) : NULL;
-        tap->takes_code = filter_takes_function(filter, place->dso, place->symbol, tap->function);
+    const struct filter *filter = &recipient->subscriber->filter;
+    if (filter_limits_code(filter) && !has_verdict(recipient, place)) {
+        recipient->dso = place->dso;
+        recipient->symbol = place->symbol;
+        recipient->function = filter->symbols && !place->symbol ? place_function(place) : NULL;
+        recipient->takes_code =
+            filter_takes_function(filter, place->dso, place->symbol, recipient->function);
     }
-    return tap->takes_code;
+    return recipient->takes_code;
 }
 
 /* Whether to write a sample that is wanted but for its time. If it is dropped, counts it. */
-static bool admit(struct tap *tap, int64_t time)
+static bool admit(struct recipient *recipient, int64_t time)
 {
-    if (!filter_takes_time(&tap->subscriber->filter, time))
+    if (!filter_takes_time(&recipient->subscriber->filter, time))
         return false;
-    tap->dropped += tap->dropping;
-    tap->counts.matched++;
-    tap->counts.dropped += tap->dropping;
-    return !tap->dropping;
+    recipient->dropped += recipient->dropping;
+    recipient->counts.matched++;
+    recipient->counts.dropped += recipient->dropping;
+    return !recipient->dropping;
 }
 
-static bool is_skipped(struct tap *tap, int64_t time)
+static bool is_skipped(struct recipient *recipient, int64_t time)
 {
-    if (tap->skipped == tap->subscriber->itrace.skip ||
-        !filter_takes_time(&tap->subscriber->filter, time))
+    if (recipient->skipped == recipient->subscriber->itrace.skip ||
+        !filter_takes_time(&recipient->subscriber->filter, time))
         return false;
-    tap->skipped++;
+    recipient->skipped++;
     return true;
 }
 
-static void end_sample(struct sampler *sampler, struct tap *tap)
+static void end_sample(struct sampler *sampler, struct recipient *recipient)
 {
-    if (tap->subscriber->calls)
-        sample_add_track(&tap->writer, sampler->audience->track);
-    sample_end(&tap->writer);
-    tap->counts.queued++;
-    if (tap->writer.size >= REPLY_SIZE) {
-        sampler->delivered += tap->writer.size;
+    if (recipient->subscriber->calls)
+        sample_add_track(&recipient->writer, sampler->subscriber_set->track);
+    sample_end(&recipient->writer);
+    recipient->counts.queued++;
+    if (recipient->writer.size >= REPLY_SIZE) {
+        sampler->delivered += recipient->writer.size;
         sampler->must_wait |= sampler->delivered >= TURN_SIZE;
-        deliver(sampler, tap);
-        check_pace(sampler, tap);
+        deliver(sampler, recipient);
+        check_pace(sampler, recipient);
     }
 }
 
-static void add_history(struct sampler *sampler, struct tap *tap, const struct place *place)
+static void add_history(struct sampler *sampler, struct recipient *recipient,
+                        const struct place *place)
 {
-    const struct itrace *itrace = &tap->subscriber->itrace;
+    const struct itrace *itrace = &recipient->subscriber->itrace;
     if (itrace->callchain) {
         uint32_t limit = MIN(itrace->callchain, stack_depth(&sampler->state->stack) + 1);
         if (limit > sampler->chain_capacity) {
@@ -293,10 +307,10 @@ static void add_history(struct sampler *sampler, struct tap *tap, const struct p
         sampler->chain[0] = *place;
         uint32_t count =
             stack_unwind(&sampler->state->stack, sampler->chain + 1, limit - 1, &rooted);
-        sample_add_callchain(&tap->writer, sampler->chain, count + 1, rooted);
+        sample_add_callchain(&recipient->writer, sampler->chain, count + 1, rooted);
     }
     if (itrace->last_branches)
-        sample_add_branches(&tap->writer, sampler->last_branches, sampler->last_branch_mask,
+        sample_add_branches(&recipient->writer, sampler->last_branches, sampler->last_branch_mask,
                             sampler->last_branch_count,
                             MIN(sampler->last_branch_count, itrace->last_branches));
 }
@@ -313,16 +327,17 @@ void sampler_edge(struct sampler *sampler, const struct place *from, const struc
     if (sampler->last_branches && !(flags & (EDGE_TRACE_BEGIN | EDGE_TRACE_END)))
         sampler->last_branches[sampler->last_branch_count++ & sampler->last_branch_mask] =
             (struct taken_branch){from->ip, to->ip};
-    FOR_EACH_TAP(tap, sampler) {
-        if (!takes_edge(&tap->subscriber->itrace, flags) || !tap->takes_subject ||
-            !takes_code(tap, from))
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    {
+        if (!takes_edge(&recipient->subscriber->itrace, flags) || !recipient->takes_subject ||
+            !takes_code(recipient, from))
             continue;
         int64_t time = thread_state_time(sampler->state);
-        if (is_skipped(tap, time) || !admit(tap, time))
+        if (is_skipped(recipient, time) || !admit(recipient, time))
             continue;
-        sample_begin_branch(&tap->writer, sampler->subject, time, from, to, flags);
-        add_history(sampler, tap, from);
-        end_sample(sampler, tap);
+        sample_begin_branch(&recipient->writer, sampler->subject, time, from, to, flags);
+        add_history(sampler, recipient, from);
+        end_sample(sampler, recipient);
     }
 }
 
@@ -335,38 +350,39 @@ void sampler_branch(struct sampler *sampler, const struct flow_code *from_code,
     sampler_edge(sampler, &source, &target, sampler_branch_flags(from, to->after_syscall));
 }
 
-static void sample_instruction(struct sampler *sampler, struct tap *tap, const struct place *place,
-                               uint64_t instructions, uint64_t period)
+static void sample_instruction(struct sampler *sampler, struct recipient *recipient,
+                               const struct place *place, uint64_t instructions, uint64_t period)
 {
-    if (!tap->takes_subject || !takes_code(tap, place))
+    if (!recipient->takes_subject || !takes_code(recipient, place))
         return;
     int64_t time = stopwatch_read(&sampler->state->stopwatch, instructions);
-    if (is_skipped(tap, time) || !admit(tap, time))
+    if (is_skipped(recipient, time) || !admit(recipient, time))
         return;
-    sample_begin_instruction(&tap->writer, sampler->subject, time, place, period);
-    add_history(sampler, tap, place);
-    end_sample(sampler, tap);
+    sample_begin_instruction(&recipient->writer, sampler->subject, time, place, period);
+    add_history(sampler, recipient, place);
+    end_sample(sampler, recipient);
 }
 
-static void sample_period(struct sampler *sampler, struct tap *tap, const struct place *place,
-                          uint64_t instructions)
+static void sample_period(struct sampler *sampler, struct recipient *recipient,
+                          const struct place *place, uint64_t instructions)
 {
-    sample_instruction(sampler, tap, place, instructions, instructions - tap->last_sample);
-    tap->last_sample = instructions;
+    sample_instruction(sampler, recipient, place, instructions,
+                       instructions - recipient->last_sample);
+    recipient->last_sample = instructions;
     uint64_t run_time = stopwatch_run_time(&sampler->state->stopwatch, instructions);
-    uint64_t period = tap->subscriber->itrace.period;
+    uint64_t period = recipient->subscriber->itrace.period;
     /* Estimates are rounded, so the clock may read a little short of when the sample was due. */
-    uint64_t periods = (run_time + 1 - MIN(run_time, tap->last_run_time)) / period;
-    tap->last_run_time += periods * period;
-    schedule_sample(sampler, tap);
+    uint64_t periods = (run_time + 1 - MIN(run_time, recipient->last_run_time)) / period;
+    recipient->last_run_time += periods * period;
+    schedule_sample(sampler, recipient);
 }
 
 void sampler_retime(struct sampler *sampler)
 {
     if (!sampler->has_time_periods)
         return;
-    FOR_EACH_TAP(tap, sampler)
-        schedule_sample(sampler, tap);
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    schedule_sample(sampler, recipient);
     find_next_sample(sampler);
 }
 
@@ -374,11 +390,12 @@ void sampler_block(struct sampler *sampler, const struct flow_code *code, const 
 {
     uint64_t after = sampler->state->instructions;
     uint64_t first = after - block->instructions + 1;
-    FOR_EACH_TAP(tap, sampler) {
-        while (tap->next_sample <= after) {
-            uint64_t sampled = MAX(tap->next_sample, first);
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    {
+        while (recipient->next_sample <= after) {
+            uint64_t sampled = MAX(recipient->next_sample, first);
             struct place place = flow_block_instruction(code, block, (uint32_t)(sampled - first));
-            sample_period(sampler, tap, &place, sampled);
+            sample_period(sampler, recipient, &place, sampled);
         }
     }
     find_next_sample(sampler);
@@ -387,10 +404,11 @@ void sampler_block(struct sampler *sampler, const struct flow_code *code, const 
 void sampler_flush_period(struct sampler *sampler, const struct place *last)
 {
     uint64_t now = sampler->state->instructions;
-    FOR_EACH_TAP(tap, sampler) {
-        const struct itrace *itrace = &tap->subscriber->itrace;
-        if (itrace->period && itrace->last_branches && now > tap->last_sample)
-            sample_period(sampler, tap, last, now);
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    {
+        const struct itrace *itrace = &recipient->subscriber->itrace;
+        if (itrace->period && itrace->last_branches && now > recipient->last_sample)
+            sample_period(sampler, recipient, last, now);
     }
     find_next_sample(sampler);
 }
@@ -398,25 +416,27 @@ void sampler_flush_period(struct sampler *sampler, const struct place *last)
 void sampler_call(struct sampler *sampler, const struct call_record *record)
 {
     int64_t time = thread_state_time(sampler->state);
-    FOR_EACH_TAP(tap, sampler) {
-        const struct filter *filter = &tap->subscriber->filter;
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    {
+        const struct filter *filter = &recipient->subscriber->filter;
         /* A call passes a filter of time if any of it does. */
         int64_t nearest = CLAMP(filter->time_from, record->entry_time, time);
-        if (!tap->subscriber->calls || !tap->takes_subject || !takes_code(tap, &record->place) ||
-            !admit(tap, nearest))
+        if (!recipient->subscriber->calls || !recipient->takes_subject ||
+            !takes_code(recipient, &record->place) || !admit(recipient, nearest))
             continue;
-        sample_begin_call(&tap->writer, sampler->subject, time, record);
-        end_sample(sampler, tap);
+        sample_begin_call(&recipient->writer, sampler->subject, time, record);
+        end_sample(sampler, recipient);
     }
 }
 
 void sampler_gap(struct sampler *sampler, const struct flow_gap *gap, int64_t time)
 {
     sampler->last_branch_count = 0;
-    FOR_EACH_TAP(tap, sampler) {
-        if (!tap->takes_subject || !admit(tap, time))
+    FOR_EACH_RECIPIENT(recipient, sampler)
+    {
+        if (!recipient->takes_subject || !admit(recipient, time))
             continue;
-        sample_begin_gap(&tap->writer, sampler->subject, time, gap, 0);
-        end_sample(sampler, tap);
+        sample_begin_gap(&recipient->writer, sampler->subject, time, gap, 0);
+        end_sample(sampler, recipient);
     }
 }

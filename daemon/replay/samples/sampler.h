@@ -9,11 +9,11 @@
 #include "daemon/replay/thread_state.h"
 
 /* Who is listening while a worker replays. */
-struct audience {
+struct subscriber_set {
     struct subscriber *const *subscribers;
     size_t count;
     const struct name *capture;
-    struct ledger *ledger;
+    struct sample_account *sample_account;
     uint64_t track; /* the thread's number in the capture */
     bool live;
     bool overloaded; /* only lossless subscribers get samples */
@@ -36,8 +36,8 @@ struct sampler {
     const struct thread_state *state;
 
     /* The rest is private. */
-    const struct audience *audience;
-    GArray *taps;
+    const struct subscriber_set *subscriber_set;
+    GArray *recipients;
     bool has_time_periods;
     GString *subject;
     size_t delivered; /* bytes, since it was attached */
@@ -49,7 +49,7 @@ void sampler_init(struct sampler *sampler, const struct thread_state *state);
 void sampler_clear(struct sampler *sampler);
 
 /* Samples can be made only between these. Detaching delivers them. */
-void sampler_attach(struct sampler *sampler, const struct audience *audience);
+void sampler_attach(struct sampler *sampler, const struct subscriber_set *subscriber_set);
 void sampler_detach(struct sampler *sampler);
 
 /* Whether someone has missed samples and has yet to be told. */

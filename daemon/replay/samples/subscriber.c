@@ -9,7 +9,7 @@ enum {
     SHORT_BACKLOG = 1 << 20,
 };
 
-struct ledger {
+struct sample_account {
     atomic_uint references;
     pthread_mutex_t lock;
     struct sample_counts counts;
@@ -64,43 +64,44 @@ bool subscriber_is_behind(const struct subscriber *subscriber)
             budget_is_spent(subscriber->budget, RESOURCE_BACKLOG_BYTES));
 }
 
-struct ledger *ledger_new(void)
+struct sample_account *sample_account_new(void)
 {
-    struct ledger *ledger = g_new0(struct ledger, 1);
-    ledger->references = 1;
-    pthread_mutex_init(&ledger->lock, NULL);
-    return ledger;
+    struct sample_account *sample_account = g_new0(struct sample_account, 1);
+    sample_account->references = 1;
+    pthread_mutex_init(&sample_account->lock, NULL);
+    return sample_account;
 }
 
-void ledger_release(struct ledger *ledger)
+void sample_account_release(struct sample_account *sample_account)
 {
-    if (--ledger->references == 0)
-        g_free(ledger);
+    if (--sample_account->references == 0)
+        g_free(sample_account);
 }
 
-struct sample_counts ledger_read(struct ledger *ledger)
+struct sample_counts sample_account_read(struct sample_account *sample_account)
 {
-    WITH_MUTEX(&ledger->lock);
-    return ledger->counts;
+    WITH_MUTEX(&sample_account->lock);
+    return sample_account->counts;
 }
 
-static void ledger_add(struct ledger *ledger, struct sample_counts change)
+static void sample_account_add(struct sample_account *sample_account, struct sample_counts change)
 {
-    WITH_MUTEX(&ledger->lock);
-    ledger->counts.matched += change.matched;
-    ledger->counts.delivered += change.delivered;
-    ledger->counts.dropped += change.dropped;
-    ledger->counts.queued += change.queued;
+    WITH_MUTEX(&sample_account->lock);
+    sample_account->counts.matched += change.matched;
+    sample_account->counts.delivered += change.delivered;
+    sample_account->counts.dropped += change.dropped;
+    sample_account->counts.queued += change.queued;
 }
 
 void batch_send(struct batch batch, uint64_t matched, uint64_t dropped)
 {
     if (matched > 0)
-        ledger_add(batch.ledger, (struct sample_counts){matched, 0, dropped, batch.samples});
+        sample_account_add(batch.sample_account,
+                           (struct sample_counts){matched, 0, dropped, batch.samples});
     if (!batch.text)
         return;
     struct subscriber *subscriber = subscriber_retain(batch.subscriber);
-    batch.ledger->references++;
+    batch.sample_account->references++;
     subscriber->backlog += batch.size;
     budget_charge(subscriber->budget, RESOURCE_BACKLOG_BYTES, batch.size);
     struct batch *owned = g_memdup2(&batch, sizeof batch);
@@ -118,7 +119,7 @@ bool batch_settle(const struct batch *batch, bool written)
     struct subscriber *subscriber = batch->subscriber;
     struct sample_counts change = {.queued = -batch->samples};
     *(written ? &change.delivered : &change.dropped) = batch->samples;
-    ledger_add(batch->ledger, change);
+    sample_account_add(batch->sample_account, change);
     budget_give(subscriber->budget, RESOURCE_BACKLOG_BYTES, batch->size);
     size_t before = atomic_fetch_sub(&subscriber->backlog, batch->size);
     size_t after = before - batch->size;
@@ -130,7 +131,7 @@ bool batch_settle(const struct batch *batch, bool written)
 void batch_free(struct batch *batch)
 {
     g_free(batch->text);
-    ledger_release(batch->ledger);
+    sample_account_release(batch->sample_account);
     subscriber_release(batch->subscriber);
     g_free(batch);
 }

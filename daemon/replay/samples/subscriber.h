@@ -67,16 +67,16 @@ struct sample_counts {
 };
 
 /* One capture's sample counts. Batches keep it, as they may outlast the capture. */
-struct ledger;
+struct sample_account;
 
-struct ledger *ledger_new(void);
-void ledger_release(struct ledger *ledger);
-struct sample_counts ledger_read(struct ledger *ledger);
+struct sample_account *sample_account_new(void);
+void sample_account_release(struct sample_account *sample_account);
+struct sample_counts sample_account_read(struct sample_account *sample_account);
 
 /* One whole reply, NUL included. */
 struct batch {
     struct subscriber *subscriber;
-    struct ledger *ledger;
+    struct sample_account *sample_account;
     char *text; /* NULL if all its samples were dropped */
     size_t size;
     uint64_t samples;

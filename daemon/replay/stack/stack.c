@@ -25,7 +25,7 @@ void stack_clear(struct stack *stack)
     g_clear_pointer(&stack->frames, g_free);
 }
 
-GArray *stack_bequeath(const struct stack *stack, const struct flow_exception *pending)
+GArray *stack_copy_for_child(const struct stack *stack, const struct flow_exception *pending)
 {
     const struct stack_frame *user_top = frames_user_top(stack);
     bool is_entering = pending && !pending->resume.privileged;

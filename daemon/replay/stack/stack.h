@@ -169,7 +169,7 @@ void stack_lose(struct stack *stack);
  * What a child forked now would start with: an array of frames, or NULL if that is not known.
  * `pending` is an exception that the stack has yet to take, or NULL.
  */
-GArray *stack_bequeath(const struct stack *stack, const struct flow_exception *pending);
+GArray *stack_copy_for_child(const struct stack *stack, const struct flow_exception *pending);
 void stack_inherit(struct stack *stack, const GArray *frames);
 
 /* Copies out up to `limit` return addresses, innermost first. */

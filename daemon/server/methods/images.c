@@ -58,21 +58,23 @@ static void find_anchor(const GArray *symbols, struct kernel_memory *memory)
     }
 }
 
-static struct image *load_raw(const struct upload *upload, struct loan *loan, GError **error)
+static struct image *load_raw(const struct upload *upload, struct reservation *reservation,
+                              GError **error)
 {
     if (upload->bytes.size > IMAGE_MAX_CODE) {
         g_set_error(error, FAULT, FAULT_LIMIT_EXCEEDED, "raw memory may be 2 GiB at most");
         return NULL;
     }
     size_t size = 0;
-    loan_take(loan, upload->bytes.size);
-    uint8_t *bytes = loan_check(loan, error) ? blob_read(&upload->bytes, &size, error) : NULL;
+    reservation_add(reservation, upload->bytes.size);
+    uint8_t *bytes =
+        reservation_check(reservation, error) ? blob_read(&upload->bytes, &size, error) : NULL;
     if (!bytes)
         return NULL;
     struct kernel_memory memory = {.bytes = bytes, .size = size};
     find_anchor(upload->symbols->list, &memory);
     if (memory.anchor != ANCHOR_NONE && upload->has_debug) {
-        struct image *kernel = elf_file_load_kernel(&upload->debug, &memory, loan, error);
+        struct image *kernel = elf_file_load_kernel(&upload->debug, &memory, reservation, error);
         g_free(bytes);
         return kernel;
     }
@@ -83,30 +85,31 @@ static struct image *load_raw(const struct upload *upload, struct loan *loan, GE
     symbols_settle(image, upload->symbols);
     functions_settle(image, NULL);
     if (memory.anchor != ANCHOR_NONE)
-        kernel_describe_memory(names, image, loan);
-    if ((upload->has_debug && !elf_file_describe_module(&upload->debug, image, loan, error)) ||
-        !loan_check(loan, error))
+        kernel_describe_memory(names, image, reservation);
+    if ((upload->has_debug &&
+         !elf_file_describe_module(&upload->debug, image, reservation, error)) ||
+        !reservation_check(reservation, error))
         g_clear_pointer(&image, image_free);
     return image;
 }
 
 /* Returns a reference from the registry. */
-static struct image *obtain(const struct upload *upload, const char *key, struct loan *loan,
-                            GError **error)
+static struct image *obtain(const struct upload *upload, const char *key,
+                            struct reservation *reservation, GError **error)
 {
     if (!upload->has_bytes) {
-        struct image *image = registry_recall(loan->budget, key);
+        struct image *image = registry_recall(reservation->budget, key);
         if (!image)
             g_set_error(error, FAULT, FAULT_NO_SUCH_IMAGE, "you have no image with that key");
         return image;
     }
     const struct blob *debug = upload->has_debug ? &upload->debug : NULL;
-    struct image *image = upload->is_raw ? load_raw(upload, loan, error)
-                                         : elf_file_load(&upload->bytes, debug, loan, error);
-    loan_repay(loan);
-    image = image ? registry_share(image, loan->budget, error) : NULL;
+    struct image *image = upload->is_raw ? load_raw(upload, reservation, error)
+                                         : elf_file_load(&upload->bytes, debug, reservation, error);
+    reservation_clear(reservation);
+    image = image ? registry_share(image, reservation->budget, error) : NULL;
     if (image && key)
-        registry_remember(image, loan->budget, key);
+        registry_remember(image, reservation->budget, key);
     return image;
 }
 
@@ -114,8 +117,8 @@ static bool add_image(struct call *call, GError **error)
 {
     static const char *const formats[] = {"elf", "raw", NULL};
     struct machine *machine = capture_machine(call->context);
-    g_auto(Loan) loan = {.budget = machine_budget(machine)};
-    g_auto(Candidates) symbols = candidates_new(&loan);
+    g_auto(Reservation) reservation = {.budget = machine_budget(machine)};
+    g_auto(Candidates) symbols = candidates_new(&reservation);
     struct fields fields = fields_of_feed(call, error);
     const char *path = fields_string(&fields, "path", REQUIRED, MAX_PATH_SIZE);
     const char *key = fields_string(&fields, "key", OPTIONAL, MAX_PATH_SIZE);
@@ -133,7 +136,7 @@ static bool add_image(struct call *call, GError **error)
     read_symbols(&fields, &symbols);
     if (!fields_finish(&fields))
         return false;
-    struct image *image = obtain(&upload, key, &loan, error);
+    struct image *image = obtain(&upload, key, &reservation, error);
     return image && machine_add_image(machine, path, build_id, image, error);
 }
 

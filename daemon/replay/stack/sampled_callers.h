@@ -8,4 +8,4 @@
  * The thread is at the sample's instruction, in user mode, at about its time. Does nothing unless
  * the two agree. Returns whether the stack has changed; its contexts are then to be worked out.
  */
-bool stack_graft(struct stack *stack, const struct unwound *sample);
+bool stack_complete_from_sample(struct stack *stack, const struct unwound *sample);

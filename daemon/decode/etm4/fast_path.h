@@ -7,7 +7,7 @@
  * Takes atoms and plain addresses straight from the reader, for as long as they come, and follows
  * them through blocks that have been seen before. The rest it hands to the walker.
  */
-void walker_sprint(struct walker *walker);
+void fast_path_decode(struct walker *walker);
 
 /* Likewise for one packet's atoms, which have been read before. The walker need not be settled. */
-void walker_sprint_atoms(struct walker *walker, uint32_t atoms);
+void fast_path_take_atoms(struct walker *walker, uint32_t atoms);

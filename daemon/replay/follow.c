@@ -1,11 +1,11 @@
-#include "daemon/replay/walk.h"
+#include "daemon/replay/follow.h"
 
-#include "daemon/replay/sprint.h"
-#include "daemon/replay/stack/graft.h"
+#include "daemon/replay/fast_path.h"
+#include "daemon/replay/stack/sampled_callers.h"
 
 static const struct place untraced;
 
-struct place walk_last_place(const struct replayer *replayer)
+struct place follow_last_place(const struct replayer *replayer)
 {
     if (replayer->phase == PHASE_AWAY)
         return replayer->last;
@@ -31,12 +31,12 @@ static void sample_edge(struct replayer *replayer, const struct place *target, u
         flags |= exception_flags[replayer->exception.kind];
     else if (has_open_edge(replayer))
         flags |= sampler_branch_flags(cell_block(replayer->cell), target->after_syscall);
-    struct place source = walk_last_place(replayer);
+    struct place source = follow_last_place(replayer);
     sampler_edge(&replayer->sampler, &source, target, flags);
 }
 
-struct path walk_follow(struct replayer *replayer, enum outcome outcome, const struct place *source,
-                        const struct place *target)
+struct path follow_find_node(struct replayer *replayer, enum outcome outcome,
+                             const struct place *source, const struct place *target)
 {
     struct arrival arrival = {outcome, replayer->node, source, target};
     struct path path = paths_follow(&replayer->graph, &replayer->state.stack, &arrival);
@@ -57,7 +57,7 @@ static struct path take_edge(struct replayer *replayer, const struct place *targ
                              enum effect *effect, enum outcome *outcome)
 {
     struct stack *stack = &replayer->state.stack;
-    struct transfer transfer = {.from = walk_last_place(replayer), .to = *target};
+    struct transfer transfer = {.from = follow_last_place(replayer), .to = *target};
     *effect = EFFECT_NONE;
     *outcome = OUTCOME_JUMPED;
     if (replayer->phase == PHASE_IN_EXCEPTION) {
@@ -70,7 +70,7 @@ static struct path take_edge(struct replayer *replayer, const struct place *targ
         if (*effect != EFFECT_NONE)
             *outcome = stack_branch(stack, &transfer, *effect);
     }
-    return walk_follow(replayer, *outcome, &transfer.from, target);
+    return follow_find_node(replayer, *outcome, &transfer.from, target);
 }
 
 static void count_calls(struct replayer *replayer, const struct path *path, enum outcome outcome)
@@ -81,7 +81,7 @@ static void count_calls(struct replayer *replayer, const struct path *path, enum
         graph_count_call(&replayer->graph, path->passed);
 }
 
-void walk_arrive_unseen(struct replayer *replayer, const struct place *target)
+void follow_arrive_unseen(struct replayer *replayer, const struct place *target)
 {
     enum effect effect = EFFECT_NONE;
     enum outcome outcome = OUTCOME_JUMPED;
@@ -103,7 +103,7 @@ static void count_loose_edge(struct replayer *replayer, uint64_t offset,
                                         graph_word_for_offset(offset) | FLOW_TAKEN, code));
 }
 
-void walk_arrive(struct replayer *replayer, const struct place *target)
+void follow_arrive(struct replayer *replayer, const struct place *target)
 {
     if (replayer->phase == PHASE_AWAY)
         return;
@@ -111,10 +111,10 @@ void walk_arrive(struct replayer *replayer, const struct place *target)
         sample_edge(replayer, target, 0);
     struct flow_code code = place_code(target);
     count_loose_edge(replayer, target->offset, graph_intern_code(&replayer->graph, &code));
-    walk_arrive_unseen(replayer, target);
+    follow_arrive_unseen(replayer, target);
 }
 
-void walk_end_trace(struct replayer *replayer)
+void follow_end_trace(struct replayer *replayer)
 {
     g_assert(replayer->cell || replayer->phase != PHASE_IN_CODE);
     if (replayer->cell) {
@@ -187,15 +187,16 @@ static struct cell *follow_link(struct replayer *replayer, flow_word word,
     word &= ~(flow_word)FLOW_TAKEN;
     if (next->key.word == word && cell_code(from) == replayer->code)
         return next;
-    struct move *move = sprint_find_move(from, word | replayer->taken, replayer->code);
-    struct stack_frame *top = move ? sprint_apply_move(move, from, stack->top, stack->last) : NULL;
+    struct move *move = fast_path_find_move(from, word | replayer->taken, replayer->code);
+    struct stack_frame *top =
+        move ? fast_path_apply_move(move, from, stack->top, stack->last) : NULL;
     if (!top)
         return NULL;
     count_move(replayer, move);
     stack->top = top;
     stack->context = replayer->node = cell_node(move->to);
     if (replayer->call_log.open) {
-        struct place source = walk_last_place(replayer);
+        struct place source = follow_last_place(replayer);
         call_log_move(&replayer->call_log, &replayer->sampler,
                       &(struct path){replayer->node, move->enters, NULL},
                       &(struct arrival){outcomes[move->effect], NULL, &source, target});
@@ -234,7 +235,8 @@ static void observe_in_block(struct replayer *replayer, const struct block *bloc
  * The thread has come to a place, with this many bytes of code to run before its stack can change.
  * A sample is taken to be of this moment if it is of that code, and its time has about come.
  */
-static bool graft_samples(struct replayer *replayer, const struct place *place, uint64_t size)
+static bool complete_from_samples(struct replayer *replayer, const struct place *place,
+                                  uint64_t size)
 {
     const struct stopwatch *watch = &replayer->state.stopwatch;
     int64_t soon = thread_state_time(&replayer->state) + watch->stretch.span / 4 + 1;
@@ -243,8 +245,8 @@ static bool graft_samples(struct replayer *replayer, const struct place *place, 
         const struct unwound *sample = link->data;
         const struct place *sampled = &g_array_index(sample->frames, struct unwound_frame, 0).place;
         if (sample->position <= soon && sampled->ip - place->ip < size &&
-            stack_graft(&replayer->state.stack, sample)) {
-            walk_follow(replayer, OUTCOME_UNWOUND, NULL, place);
+            stack_complete_from_sample(&replayer->state.stack, sample)) {
+            follow_find_node(replayer, OUTCOME_UNWOUND, NULL, place);
             return true;
         }
     }
@@ -266,9 +268,9 @@ static void take_block(struct replayer *replayer, flow_word word)
         cell = follow_link(replayer, word, &start);
     if (!cell && replayer->phase != PHASE_AWAY)
         cell = learn(replayer, word, &start);
-    bool is_grafted = replayer->is_near_sample && state->stopwatch.stretch.is_measured &&
-                      graft_samples(replayer, &start, block->size);
-    if (!cell || is_grafted)
+    bool is_completed = replayer->is_near_sample && state->stopwatch.stretch.is_measured &&
+                        complete_from_samples(replayer, &start, block->size);
+    if (!cell || is_completed)
         cell = graph_cell(&replayer->graph, replayer->node, word);
     if (replayer->phase == PHASE_AWAY)
         stack_snapshot_clear(&replayer->last_seen);
@@ -290,18 +292,18 @@ static void take_exception(struct replayer *replayer, const struct flow_exceptio
     struct place source = flow_exception_source(exception);
     if (replayer->observers.observations)
         observe_before_block(replayer);
-    walk_arrive(replayer, &source);
+    follow_arrive(replayer, &source);
     /* Without times, only the interrupt that took a sample shows where it belongs. */
     if (replayer->is_near_sample && (replayer->state.stopwatch.stretch.is_measured ||
                                      exception->kind == EXCEPTION_ASYNCHRONOUS))
-        graft_samples(replayer, &exception->resume, 1);
+        complete_from_samples(replayer, &exception->resume, 1);
     stack_snapshot_clear(&replayer->last_seen);
     replayer->exception = *exception;
     replayer->phase = PHASE_IN_EXCEPTION;
     replayer->has_run = true;
 }
 
-void walk_set_time(struct replayer *replayer, struct flow_time time)
+void follow_set_time(struct replayer *replayer, struct flow_time time)
 {
     struct thread_state *state = &replayer->state;
     int64_t earlier = state->stopwatch.stretch.time;
@@ -328,7 +330,7 @@ static void take_event(struct replayer *replayer, const struct flow_event *event
         replayer->code = graph_intern_code(&replayer->graph, &event->code);
         break;
     case FLOW_TIME:
-        walk_set_time(replayer, event->time);
+        follow_set_time(replayer, event->time);
         break;
     case FLOW_EXCEPTION:
         take_exception(replayer, &event->exception);
@@ -336,14 +338,14 @@ static void take_event(struct replayer *replayer, const struct flow_event *event
     }
 }
 
-static bool can_sprint(const struct replayer *replayer)
+static bool can_use_fast_path(const struct replayer *replayer)
 {
     return replayer->phase == PHASE_IN_CODE && replayer->code == cell_code(replayer->cell) &&
            !replayer->call_log.open && !replayer->observers.observations &&
            !replayer->is_near_sample;
 }
 
-bool walk_run(struct replayer *replayer, const struct flow *flow, struct flow_run *run)
+bool follow_execution(struct replayer *replayer, const struct flow *flow, struct flow_run *run)
 {
     const flow_word *at = flow->words + run->first;
     const flow_word *end = flow->words + run->end;
@@ -352,8 +354,8 @@ bool walk_run(struct replayer *replayer, const struct flow *flow, struct flow_ru
             take_event(replayer, flow_event_of(flow, *at++));
         else
             take_block(replayer, *at++);
-        if (can_sprint(replayer))
-            at = sprint_run(replayer, flow, at, end);
+        if (can_use_fast_path(replayer))
+            at = fast_path_follow(replayer, flow, at, end);
     }
     run->first = (uint32_t)(at - flow->words);
     return at == end;

@@ -1,4 +1,4 @@
-#include "daemon/replay/sprint.h"
+#include "daemon/replay/fast_path.h"
 
 /* What is wanted of the branches. The loop is compiled once for each. */
 enum listener {
@@ -16,7 +16,7 @@ static inline void note_branch(const struct sampler *sampler, size_t *count, uin
 }
 
 static inline __attribute__((always_inline)) const flow_word *
-sprint_with(struct replayer *replayer, const struct flow *flow, const flow_word *at,
+decode_with(struct replayer *replayer, const struct flow *flow, const flow_word *at,
             const flow_word *end, enum listener listener)
 {
     struct stack *stack = &replayer->state.stack;
@@ -45,9 +45,9 @@ sprint_with(struct replayer *replayer, const struct flow *flow, const flow_word 
                 word = *++block_at;
             }
             struct move *move =
-                sprint_find_move(cell, (word & ~(flow_word)FLOW_TAKEN) | taken, next_code);
+                fast_path_find_move(cell, (word & ~(flow_word)FLOW_TAKEN) | taken, next_code);
             struct stack_frame *new_top =
-                move ? sprint_apply_move(move, cell, top, stack->last) : NULL;
+                move ? fast_path_apply_move(move, cell, top, stack->last) : NULL;
             if (!new_top)
                 break;
             top = new_top;
@@ -84,12 +84,12 @@ sprint_with(struct replayer *replayer, const struct flow *flow, const flow_word 
     return at;
 }
 
-const flow_word *sprint_run(struct replayer *replayer, const struct flow *flow, const flow_word *at,
-                            const flow_word *end)
+const flow_word *fast_path_follow(struct replayer *replayer, const struct flow *flow,
+                                  const flow_word *at, const flow_word *end)
 {
     if (replayer->sampler.wants_each_edge)
-        return sprint_with(replayer, flow, at, end, EACH_BRANCH);
+        return decode_with(replayer, flow, at, end, EACH_BRANCH);
     if (replayer->sampler.last_branches)
-        return sprint_with(replayer, flow, at, end, LAST_BRANCHES);
-    return sprint_with(replayer, flow, at, end, NOBODY);
+        return decode_with(replayer, flow, at, end, LAST_BRANCHES);
+    return decode_with(replayer, flow, at, end, NOBODY);
 }

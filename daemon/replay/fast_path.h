@@ -1,4 +1,4 @@
-/* Replay's hot loop, which follows the links that walk.c has made. For walk.c. */
+/* Replay's hot loop, which follows the links that follow.c has made. For follow.c. */
 #pragma once
 
 #include "daemon/replay/replayer.h"
@@ -8,12 +8,12 @@
  * instruction sample. The thread must be in code, and nobody may want call records or history.
  * Returns the first word that it has not taken.
  */
-const flow_word *sprint_run(struct replayer *replayer, const struct flow *flow, const flow_word *at,
-                            const flow_word *end);
+const flow_word *fast_path_follow(struct replayer *replayer, const struct flow *flow,
+                                  const flow_word *at, const flow_word *end);
 
 /* The move that the graph knows, or NULL. The word is as in a move's key. */
-static inline struct move *sprint_find_move(struct cell *from, flow_word word,
-                                            const struct flow_code *code)
+static inline struct move *fast_path_find_move(struct cell *from, flow_word word,
+                                               const struct flow_code *code)
 {
     struct move *move = from->move;
     if (G_LIKELY(move->key.word == word && move->code == code))
@@ -23,10 +23,10 @@ static inline struct move *sprint_find_move(struct cell *from, flow_word word,
 }
 
 /* Does to the stack what the move does. Returns the new top, or NULL if it is not so simple. */
-static inline struct stack_frame *sprint_apply_move(const struct move *move,
-                                                    const struct cell *from,
-                                                    struct stack_frame *top,
-                                                    const struct stack_frame *last)
+static inline struct stack_frame *fast_path_apply_move(const struct move *move,
+                                                       const struct cell *from,
+                                                       struct stack_frame *top,
+                                                       const struct stack_frame *last)
 {
     if (move->effect == EFFECT_RETURN)
         return stack_try_return(top, flow_block(move->key.word)->offset + move->code->bias,

@@ -1,4 +1,4 @@
-#include "daemon/decode/etm4/sprint.h"
+#include "daemon/decode/etm4/fast_path.h"
 
 #include "daemon/decode/arm/blocks.h"
 #include "daemon/decode/etm4/run_cache.h"
@@ -16,7 +16,7 @@ enum {
 };
 
 /* The hot state, which the compiler keeps in registers. */
-struct sprint {
+struct fast_path {
     flow_word *out;
     uint64_t instructions;
     uint64_t branches;
@@ -25,53 +25,54 @@ struct sprint {
     const struct block *next; /* NULL if it is yet to be found */
 };
 
-ALWAYS_INLINE void load_window(struct sprint *sprint, const struct window *window)
+ALWAYS_INLINE void load_window(struct fast_path *fast_path, const struct window *window)
 {
-    sprint->first_offset = window->start - window->bias;
-    sprint->end_offset = sprint->first_offset + window->size;
+    fast_path->first_offset = window->start - window->bias;
+    fast_path->end_offset = fast_path->first_offset + window->size;
 }
 
-ALWAYS_INLINE void load(struct sprint *sprint, struct walker *walker)
+ALWAYS_INLINE void load(struct fast_path *fast_path, struct walker *walker)
 {
     struct builder *builder = walker->builder;
     if (builder->limit - builder->out < ROOM)
         builder_reserve(builder, ROOM);
-    sprint->out = builder->out;
-    sprint->instructions = builder->counts.instructions;
-    sprint->branches = builder->counts.branches;
-    sprint->next = NULL;
-    load_window(sprint, &builder->window);
+    fast_path->out = builder->out;
+    fast_path->instructions = builder->counts.instructions;
+    fast_path->branches = builder->counts.branches;
+    fast_path->next = NULL;
+    load_window(fast_path, &builder->window);
     if (walker->where == WHERE_AFTER_BLOCK)
-        sprint->next = atomic_load_explicit(walker_link(builder->out[-1]), memory_order_acquire);
+        fast_path->next = atomic_load_explicit(walker_link(builder->out[-1]), memory_order_acquire);
 }
 
-ALWAYS_INLINE void store(const struct sprint *sprint, struct walker *walker, const uint8_t *at)
+ALWAYS_INLINE void store(const struct fast_path *fast_path, struct walker *walker,
+                         const uint8_t *at)
 {
     struct builder *builder = walker->builder;
-    builder->out = sprint->out;
-    builder->counts.instructions = sprint->instructions;
-    builder->counts.branches = sprint->branches;
+    builder->out = fast_path->out;
+    builder->counts.instructions = fast_path->instructions;
+    builder->counts.branches = fast_path->branches;
     builder->byte = (uint32_t)(at - walker->reader->start);
 }
 
-ALWAYS_INLINE bool is_in_window(const struct sprint *sprint, const struct block *block)
+ALWAYS_INLINE bool is_in_window(const struct fast_path *fast_path, const struct block *block)
 {
-    return block->offset >= sprint->first_offset &&
-           block->offset + block->size <= sprint->end_offset;
+    return block->offset >= fast_path->first_offset &&
+           block->offset + block->size <= fast_path->end_offset;
 }
 
 /* The last block, if it ended in a taken indirect branch whose target is still open. */
-ALWAYS_INLINE const struct block *open_branch(const struct sprint *sprint,
+ALWAYS_INLINE const struct block *open_branch(const struct fast_path *fast_path,
                                               const struct walker *walker)
 {
-    if (walker->where != WHERE_AFTER_BLOCK || !(sprint->out[-1] & FLOW_TAKEN))
+    if (walker->where != WHERE_AFTER_BLOCK || !(fast_path->out[-1] & FLOW_TAKEN))
         return NULL;
-    const struct block *block = flow_block(sprint->out[-1]);
+    const struct block *block = flow_block(fast_path->out[-1]);
     return block->indirect ? block : NULL;
 }
 
 /* Makes the block at the branch's target the next, if it is known. An atom must follow. */
-ALWAYS_INLINE bool branch_to(struct sprint *sprint, struct walker *walker,
+ALWAYS_INLINE bool branch_to(struct fast_path *fast_path, struct walker *walker,
                              const struct block *branch, struct code_address target, bool returns,
                              bool pops)
 {
@@ -93,10 +94,10 @@ ALWAYS_INLINE bool branch_to(struct sprint *sprint, struct walker *walker,
         !window_holds(window, target.address + block->size - 1))
         return false;
     if (other) {
-        *sprint->out++ = builder_change_window(builder, other);
-        load_window(sprint, window);
+        *fast_path->out++ = builder_change_window(builder, other);
+        load_window(fast_path, window);
     }
-    sprint->next = block;
+    fast_path->next = block;
     if (pops)
         return_stack_pop(&walker->returns, &target);
     if (returns && branch->kind == BLOCK_CALL)
@@ -105,37 +106,37 @@ ALWAYS_INLINE bool branch_to(struct sprint *sprint, struct walker *walker,
 }
 
 /* An atom has come where an address would have, so the unit's return stack has the target. */
-ALWAYS_INLINE bool take_elided_return(struct sprint *sprint, struct walker *walker)
+ALWAYS_INLINE bool take_elided_return(struct fast_path *fast_path, struct walker *walker)
 {
-    const struct block *branch = open_branch(sprint, walker);
+    const struct block *branch = open_branch(fast_path, walker);
     struct code_address target;
     return branch && return_stack_peek(&walker->returns, &target) &&
-           branch_to(sprint, walker, branch, target, true, true);
+           branch_to(fast_path, walker, branch, target, true, true);
 }
 
 /* Follows links from block to block. Returns false if that cost the reader its sync. */
-ALWAYS_INLINE bool follow_atoms(struct sprint *sprint, struct walker *walker, uint32_t atoms,
+ALWAYS_INLINE bool follow_atoms(struct fast_path *fast_path, struct walker *walker, uint32_t atoms,
                                 const uint8_t *at, bool returns)
 {
     do {
         unsigned atom = atoms & 1;
-        if (G_UNLIKELY(!sprint->next || !is_in_window(sprint, sprint->next)) &&
-            !(returns && take_elided_return(sprint, walker))) {
+        if (G_UNLIKELY(!fast_path->next || !is_in_window(fast_path, fast_path->next)) &&
+            !(returns && take_elided_return(fast_path, walker))) {
             if (walker->where == WHERE_UNKNOWN && !walker->builder->flowing)
                 return true; /* only an address can say where the code is */
-            store(sprint, walker, at);
+            store(fast_path, walker, at);
             walker_follow_atom(walker, atom);
-            load(sprint, walker);
+            load(fast_path, walker);
             if (walker->reader->state != ETM4_IN_SYNC)
                 return false;
             continue;
         }
-        const struct block *block = sprint->next;
+        const struct block *block = fast_path->next;
         unsigned taken = atom & block->is_branch;
-        sprint->next = atomic_load_explicit(&block->next[atom], memory_order_acquire);
-        *sprint->out++ = flow_word_of(block, taken);
-        sprint->instructions += block->instructions;
-        sprint->branches += taken;
+        fast_path->next = atomic_load_explicit(&block->next[atom], memory_order_acquire);
+        *fast_path->out++ = flow_word_of(block, taken);
+        fast_path->instructions += block->instructions;
+        fast_path->branches += taken;
         if (returns && taken)
             walker_note_direct_call(walker, block);
     } while ((atoms >>= 1) > 1);
@@ -191,19 +192,19 @@ ALWAYS_INLINE void remember_address(struct etm4_history *history, struct etm4_ad
 }
 
 /* Returns false if the reader has lost its sync. */
-ALWAYS_INLINE bool follow_address(struct sprint *sprint, struct walker *walker, const uint8_t *at,
-                                  bool returns)
+ALWAYS_INLINE bool follow_address(struct fast_path *fast_path, struct walker *walker,
+                                  const uint8_t *at, bool returns)
 {
     struct etm4_address address = walker->reader->history.addresses[0];
-    const struct block *branch = *at >= FIRST_ATOM_HEADER ? open_branch(sprint, walker) : NULL;
+    const struct block *branch = *at >= FIRST_ATOM_HEADER ? open_branch(fast_path, walker) : NULL;
     if (branch && !(returns && walker->returns_are_paused) &&
-        branch_to(sprint, walker, branch, walker_code_address(walker, address), returns, false))
+        branch_to(fast_path, walker, branch, walker_code_address(walker, address), returns, false))
         return true;
-    store(sprint, walker, at);
+    store(fast_path, walker, at);
     walker_settle(walker);
     if (walker->reader->state == ETM4_IN_SYNC)
         walker_follow_address(walker, address);
-    load(sprint, walker);
+    load(fast_path, walker);
     return walker->reader->state == ETM4_IN_SYNC;
 }
 
@@ -303,24 +304,24 @@ static const uint8_t *follow_cached_runs(struct walker *walker, struct run_cache
     return at;
 }
 
-ALWAYS_INLINE void sprint_with(struct walker *walker, bool returns)
+ALWAYS_INLINE void decode_with(struct walker *walker, bool returns)
 {
     struct etm4_reader *reader = walker->reader;
     const uint8_t *at = reader->at;
     const uint8_t *end = reader->end;
-    struct sprint sprint;
-    load(&sprint, walker);
+    struct fast_path fast_path;
+    load(&fast_path, walker);
     while (end - at >= LOOKAHEAD) {
         /* With a return stack, each call must be pushed. */
         if (!returns && walker->where == WHERE_AFTER_BLOCK && walker->builder->window.size > 0) {
-            store(&sprint, walker, at);
+            store(&fast_path, walker, at);
             at = follow_cached_runs(walker, walker->runs, at, end);
-            load(&sprint, walker);
+            load(&fast_path, walker);
             if (end - at < LOOKAHEAD)
                 break;
-        } else if (G_UNLIKELY(walker->builder->limit - sprint.out < ROOM)) {
-            store(&sprint, walker, at);
-            load(&sprint, walker);
+        } else if (G_UNLIKELY(walker->builder->limit - fast_path.out < ROOM)) {
+            store(&fast_path, walker, at);
+            load(&fast_path, walker);
         }
         if (*at < FIRST_ATOM_HEADER) {
             struct etm4_address address;
@@ -329,32 +330,32 @@ ALWAYS_INLINE void sprint_with(struct walker *walker, bool returns)
                 break;
             at += size;
             remember_address(&reader->history, address);
-            if (!follow_address(&sprint, walker, at, returns))
+            if (!follow_address(&fast_path, walker, at, returns))
                 break;
             if (*at < FIRST_ATOM_HEADER)
                 continue;
         }
         uint32_t atoms = etm4_atoms[*at++];
-        if (!follow_atoms(&sprint, walker, atoms, at, returns))
+        if (!follow_atoms(&fast_path, walker, atoms, at, returns))
             break;
     }
-    store(&sprint, walker, at);
+    store(&fast_path, walker, at);
     reader->at = at;
 }
 
-void walker_sprint_atoms(struct walker *walker, uint32_t atoms)
+void fast_path_take_atoms(struct walker *walker, uint32_t atoms)
 {
-    struct sprint sprint;
+    struct fast_path fast_path;
     const uint8_t *at = walker->reader->packet_start;
-    load(&sprint, walker);
-    follow_atoms(&sprint, walker, atoms, at, walker->reader->config.return_stack);
-    store(&sprint, walker, at);
+    load(&fast_path, walker);
+    follow_atoms(&fast_path, walker, atoms, at, walker->reader->config.return_stack);
+    store(&fast_path, walker, at);
 }
 
-void walker_sprint(struct walker *walker)
+void fast_path_decode(struct walker *walker)
 {
     if (walker->reader->config.return_stack)
-        sprint_with(walker, true);
+        decode_with(walker, true);
     else
-        sprint_with(walker, false);
+        decode_with(walker, false);
 }

@@ -1,4 +1,4 @@
-#include "daemon/replay/stack/graft.h"
+#include "daemon/replay/stack/sampled_callers.h"
 
 #include "daemon/replay/stack/frames.h"
 
@@ -32,7 +32,7 @@ static guint match(const struct stack *stack, const struct unwound *sample, bool
     return next;
 }
 
-bool stack_graft(struct stack *stack, const struct unwound *sample)
+bool stack_complete_from_sample(struct stack *stack, const struct unwound *sample)
 {
     bool agrees = false;
     guint first_new = match(stack, sample, &agrees);
