@@ -1,14 +1,14 @@
 #include "daemon/capture/absences.h"
 
-struct absence absence_of(struct capture *capture, const struct track *track,
+struct absence absence_of(struct capture *capture, const struct thread_queue *queue,
                           const struct stream *stream, int64_t until)
 {
-    const struct thread *thread = track->thread;
-    int64_t from = track->has_run ? track->last_run.dated : thread->parent ? thread->born : 0;
+    const struct thread *thread = queue->thread;
+    int64_t from = queue->has_run ? queue->last_execution.dated : thread->parent ? thread->born : 0;
     GArray *visits = g_array_set_size(capture->visits, 0);
     struct itinerary itinerary = machine_find_itinerary(capture->machine, thread, stream->unit.cpu,
                                                         MIN(from, until), until, visits);
-    return (struct absence){track, stream, until, itinerary, visits};
+    return (struct absence){queue, stream, until, itinerary, visits};
 }
 
 static const struct time_span *visit_at(const struct absence *absence, guint index)
@@ -18,7 +18,7 @@ static const struct time_span *visit_at(const struct absence *absence, guint ind
 
 bool absence_reaches(const struct absence *absence, const struct stream *stream, int64_t after)
 {
-    if (stream == absence->stream || absence->until <= after || absence->track->thread->tid <= 0)
+    if (stream == absence->stream || absence->until <= after || absence->queue->thread->tid <= 0)
         return false;
     if (!absence->itinerary.is_known || stream->unit.cpu == NO_ID)
         return true;
@@ -65,8 +65,8 @@ static bool ran_untraced(const struct capture *capture, const struct absence *ab
      * Tracing does not stop within a buffer, however roughly a stop is dated. But CPUs that share
      * one stop in turn, and times can show that the thread went from one to another meanwhile.
      */
-    const struct track *track = absence->track;
-    bool is_in_same_buffer = track->has_run && track->last_run.buffer == buffer &&
+    const struct thread_queue *queue = absence->queue;
+    bool is_in_same_buffer = queue->has_run && queue->last_execution.buffer == buffer &&
                              !(has_moved && capture_has_own_times(capture));
     return absence->itinerary.may_have_left ||
            (absence->itinerary.was_untraced && !is_in_same_buffer);
@@ -76,7 +76,7 @@ bool absence_hides_calls(const struct capture *capture, const struct absence *ab
                          int64_t buffer, enum gap_reason *reason)
 {
     /* A thread that is older than the trace starts with no frames anyway. */
-    if (!absence->track->has_run && !absence->track->thread->parent)
+    if (!absence->queue->has_run && !absence->queue->thread->parent)
         return false;
     bool passed_over = has_passed_over_trace(capture, absence);
     *reason = passed_over && absence->itinerary.is_known ? GAP_LATE : GAP_UNTRACED;

@@ -9,14 +9,14 @@
 
 /* From the track's last run until a position. It is valid until the capture's next one is made. */
 struct absence {
-    const struct track *track;
+    const struct thread_queue *queue;
     const struct stream *stream; /* where the thread is at the end */
     int64_t until;
     struct itinerary itinerary;
     const GArray *visits;
 };
 
-struct absence absence_of(struct capture *capture, const struct track *track,
+struct absence absence_of(struct capture *capture, const struct thread_queue *queue,
                           const struct stream *stream, int64_t until);
 
 /* Whether the thread may have run on the stream's CPU after the position. */

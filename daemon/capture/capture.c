@@ -38,9 +38,9 @@ struct capture *capture_new(const struct capture_setup *setup)
     capture->sample_account = sample_account_new();
     pthread_mutex_init(&capture->lock, NULL);
     capture->streams = g_ptr_array_new_with_free_func(free_stream);
-    capture->tracks = g_ptr_array_new();
+    capture->queues = g_ptr_array_new();
     capture->waiting_children = g_ptr_array_new();
-    capture->merged_tracks = g_ptr_array_new();
+    capture->merged_queues = g_ptr_array_new();
     capture->merged_by_names = exits_new_merged_set();
     capture->missing = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     capture->opened = unix_nanoseconds_now();
@@ -53,21 +53,21 @@ struct capture *capture_new(const struct capture_setup *setup)
     return capture;
 }
 
-void track_free(struct capture *capture, struct track *track)
+void thread_queue_free(struct capture *capture, struct thread_queue *queue)
 {
-    for (GList *link = NULL; (link = g_queue_pop_head_link(&track->steps));) {
+    for (GList *link = NULL; (link = g_queue_pop_head_link(&queue->steps));) {
         struct queued_step *queued = link->data;
         if (queued->chunk)
             capture_release_chunk(capture, queued->chunk);
         step_clear(&queued->step);
         g_free(queued);
     }
-    g_clear_pointer(&track->fork_points, g_array_unref);
-    g_clear_pointer(&track->last_sample, unwound_release);
-    for (struct unwound *sample = NULL; (sample = g_queue_pop_head(&track->stack_samples));)
+    g_clear_pointer(&queue->fork_points, g_array_unref);
+    g_clear_pointer(&queue->last_sample, unwound_release);
+    for (struct unwound *sample = NULL; (sample = g_queue_pop_head(&queue->stack_samples));)
         unwound_release(sample);
-    replayer_free(track->replayer);
-    g_free(track);
+    replayer_free(queue->replayer);
+    g_free(queue);
 }
 
 struct capture *capture_retain(struct capture *capture)
@@ -80,17 +80,17 @@ void capture_release(struct capture *capture)
 {
     if (--capture->references > 0)
         return;
-    for (guint i = 0; i < capture->tracks->len; i++) {
-        if (capture->tracks->pdata[i])
-            track_free(capture, capture->tracks->pdata[i]);
+    for (guint i = 0; i < capture->queues->len; i++) {
+        if (capture->queues->pdata[i])
+            thread_queue_free(capture, capture->queues->pdata[i]);
     }
-    g_ptr_array_unref(capture->tracks);
-    for (guint i = 0; i < capture->merged_tracks->len; i++)
-        track_free(capture, capture->merged_tracks->pdata[i]);
-    g_ptr_array_unref(capture->merged_tracks);
+    g_ptr_array_unref(capture->queues);
+    for (guint i = 0; i < capture->merged_queues->len; i++)
+        thread_queue_free(capture, capture->merged_queues->pdata[i]);
+    g_ptr_array_unref(capture->merged_queues);
     g_hash_table_unref(capture->merged_by_names);
     g_queue_clear(&capture->growing_merged);
-    g_queue_clear(&capture->exited_tracks);
+    g_queue_clear(&capture->exited_queues);
     g_ptr_array_unref(capture->waiting_children);
     g_hash_table_unref(capture->missing);
     g_array_unref(capture->visits);
@@ -104,7 +104,7 @@ void capture_release(struct capture *capture)
     machine_free(capture->machine);
     json_decref(capture->setup.labels);
     g_string_chunk_free(capture->strings);
-    capture->setup.on_freed(capture->setup.context, capture->setup.id);
+    capture->setup.on_freed(capture->setup.user_data, capture->setup.id);
     g_free(capture);
 }
 
@@ -118,34 +118,34 @@ bool capture_has_clock(const struct capture *capture)
     return capture->setup.clock != NULL;
 }
 
-struct track *capture_find_track(const struct capture *capture, const struct thread *thread)
+struct thread_queue *capture_find_queue(const struct capture *capture, const struct thread *thread)
 {
-    return thread->index < capture->tracks->len ? capture->tracks->pdata[thread->index] : NULL;
+    return thread->index < capture->queues->len ? capture->queues->pdata[thread->index] : NULL;
 }
 
-struct track *track_new(const struct capture *capture, const struct thread *thread)
+struct thread_queue *thread_queue_new(const struct capture *capture, const struct thread *thread)
 {
-    struct track *track = g_new0(struct track, 1);
-    track->thread = thread;
-    pthread_mutex_init(&track->replay_lock, NULL);
-    track->replayer =
+    struct thread_queue *queue = g_new0(struct thread_queue, 1);
+    queue->thread = thread;
+    pthread_mutex_init(&queue->replay_lock, NULL);
+    queue->replayer =
         replayer_new(thread, capture->setup.budget, capture->setup.settings.stack_depth);
-    track->ready_link.data = track;
-    return track;
+    queue->ready_link.data = queue;
+    return queue;
 }
 
-struct track *capture_track(struct capture *capture, const struct thread *thread)
+struct thread_queue *capture_queue(struct capture *capture, const struct thread *thread)
 {
-    if (thread->index >= capture->tracks->len)
-        g_ptr_array_set_size(capture->tracks, (gint)thread->index + 1);
-    struct track *track = capture->tracks->pdata[thread->index];
-    if (track)
-        return track;
-    track = capture->tracks->pdata[thread->index] = track_new(capture, thread);
+    if (thread->index >= capture->queues->len)
+        g_ptr_array_set_size(capture->queues, (gint)thread->index + 1);
+    struct thread_queue *queue = capture->queues->pdata[thread->index];
+    if (queue)
+        return queue;
+    queue = capture->queues->pdata[thread->index] = thread_queue_new(capture, thread);
     /* A loss cannot have hit a thread that had yet to be. */
     if (thread->parent && thread->born > capture->general_loss_position)
-        track->losses_seen = capture->general_losses;
-    return track;
+        queue->losses_seen = capture->general_losses;
+    return queue;
 }
 
 void capture_release_chunk(struct capture *capture, struct chunk *chunk)

@@ -35,10 +35,10 @@ struct capture_setup {
     struct capture_settings settings;
     struct pool_share *pool; /* the owner's */
     /* Any thread calls this, once, after capture_watch(). It must not call the capture. */
-    void (*on_progress)(void *context, uint64_t id);
+    void (*on_progress)(void *user_data, uint64_t id);
     /* Likewise, when it has gone and its budget has been given back. */
-    void (*on_freed)(void *context, uint64_t id);
-    void *context;
+    void (*on_freed)(void *user_data, uint64_t id);
+    void *user_data;
 };
 
 /* A watermark of -1 says nothing. */

@@ -9,16 +9,16 @@ enum {
     MAX_GROWING_MERGED = 256,
 };
 
-static guint hash_names(const void *track)
+static guint hash_names(const void *queue)
 {
-    struct thread_names names = ((const struct track *)track)->merged_names;
+    struct thread_names names = ((const struct thread_queue *)queue)->merged_names;
     return g_direct_hash(names.comm) * 31 + g_direct_hash(names.service);
 }
 
 static gboolean have_same_names(const void *one, const void *other)
 {
-    struct thread_names a = ((const struct track *)one)->merged_names;
-    struct thread_names b = ((const struct track *)other)->merged_names;
+    struct thread_names a = ((const struct thread_queue *)one)->merged_names;
+    struct thread_names b = ((const struct thread_queue *)other)->merged_names;
     return a.comm == b.comm && a.service == b.service;
 }
 
@@ -27,43 +27,43 @@ GHashTable *exits_new_merged_set(void)
     return g_hash_table_new(hash_names, have_same_names);
 }
 
-static struct track *merged_track(struct capture *capture, struct thread_names names)
+static struct thread_queue *merged_queue(struct capture *capture, struct thread_names names)
 {
     static const struct thread nobody = {.pid = NO_ID, .tid = NO_ID, .cpu = NO_ID};
     static const struct name rest = {"[merged]", "[merged]", sizeof "[merged]" - 1};
-    struct track *track =
-        g_hash_table_lookup(capture->merged_by_names, &(struct track){.merged_names = names});
-    if (track)
-        return track;
+    struct thread_queue *queue = g_hash_table_lookup(capture->merged_by_names,
+                                                     &(struct thread_queue){.merged_names = names});
+    if (queue)
+        return queue;
     if (names.comm != &rest &&
-        capture->merged_tracks->len >= capture->setup.settings.exited_names) {
+        capture->merged_queues->len >= capture->setup.settings.exited_names) {
         limits_add(&capture->limits, LIMIT_EXITED_NAMES, 1);
-        return merged_track(capture, (struct thread_names){&rest, &rest});
+        return merged_queue(capture, (struct thread_names){&rest, &rest});
     }
-    track = track_new(capture, &nobody);
-    track->is_merged = true;
-    track->merged_names = names;
-    track->replayer->state.comm = names.comm;
-    g_ptr_array_add(capture->merged_tracks, track);
-    g_hash_table_add(capture->merged_by_names, track);
-    return track;
+    queue = thread_queue_new(capture, &nobody);
+    queue->is_merged = true;
+    queue->merged_names = names;
+    queue->replayer->state.comm = names.comm;
+    g_ptr_array_add(capture->merged_queues, queue);
+    g_hash_table_add(capture->merged_by_names, queue);
+    return queue;
 }
 
 static void freeze_least_recent(GQueue *growing)
 {
-    const struct track *track = g_queue_peek_head(growing);
-    if (growing->length <= MAX_GROWING_MERGED || track->is_scheduled)
+    const struct thread_queue *queue = g_queue_peek_head(growing);
+    if (growing->length <= MAX_GROWING_MERGED || queue->is_scheduled)
         return;
     g_queue_pop_head(growing);
-    struct graph *graph = &track->replayer->graph;
+    struct graph *graph = &queue->replayer->graph;
     struct graph old = *graph;
-    track->replayer->frozen = frozen_new(graph);
+    queue->replayer->frozen = frozen_new(graph);
     graph_init(graph, old.budget, old.max_depth);
     graph->refusals = old.refusals;
     graph_clear(&old);
 }
 
-static void make_room_to_grow(struct capture *capture, struct track *merged)
+static void make_room_to_grow(struct capture *capture, struct thread_queue *merged)
 {
     struct replayer *replayer = merged->replayer;
     if (replayer->frozen)
@@ -75,9 +75,9 @@ static void make_room_to_grow(struct capture *capture, struct track *merged)
 }
 
 /* Nothing else may be using either track, so neither needs its lock. */
-static void merge(struct capture *capture, struct track *track, struct track *into)
+static void merge(struct capture *capture, struct thread_queue *queue, struct thread_queue *into)
 {
-    struct replayer *replayer = track->replayer;
+    struct replayer *replayer = queue->replayer;
     if (!replayer->frozen)
         replayer->frozen = frozen_new(&replayer->graph);
     make_room_to_grow(capture, into);
@@ -85,11 +85,11 @@ static void merge(struct capture *capture, struct track *track, struct track *in
     limits_add(&capture->limits, LIMIT_PROFILE_BYTES,
                into->replayer->graph.refusals - into->refusals);
     into->refusals = into->replayer->graph.refusals;
-    into->instructions += track->instructions;
+    into->instructions += queue->instructions;
     into->replayer->state.instructions = into->instructions;
     sampler_pass_notices(&replayer->sampler, &into->replayer->sampler);
-    capture->tracks_owing_notice -= track->owes_notice && into->owes_notice;
-    into->owes_notice |= track->owes_notice;
+    capture->queues_owing_notice -= queue->owes_notice && into->owes_notice;
+    into->owes_notice |= queue->owes_notice;
     limits_add(&capture->limits, LIMIT_EXITED_THREADS, 1);
 }
 
@@ -102,22 +102,22 @@ static void free_thread(struct capture *capture, const struct thread *thread)
         if (progress->gap.view.thread == thread)
             progress->has_gap = false;
     }
-    struct track *track = capture_find_track(capture, thread);
-    if (track) {
-        capture->tracks->pdata[thread->index] = NULL;
-        track_free(capture, track);
+    struct thread_queue *queue = capture_find_queue(capture, thread);
+    if (queue) {
+        capture->queues->pdata[thread->index] = NULL;
+        thread_queue_free(capture, queue);
     }
     machine_free_thread(capture->machine, thread);
 }
 
-static bool is_in_use(const struct capture *capture, const struct track *track)
+static bool is_in_use(const struct capture *capture, const struct thread_queue *queue)
 {
     for (guint i = 0; i < capture->streams->len; i++) {
         const struct stream_progress *progress = &capture_stream(capture, i)->progress;
-        if (progress->flowing && progress->last.thread == track->thread)
+        if (progress->flowing && progress->last.thread == queue->thread)
             return true;
     }
-    return track->is_scheduled || track->steps.length > 0;
+    return queue->is_scheduled || queue->steps.length > 0;
 }
 
 static bool must_keep_all(const struct capture *capture)
@@ -137,10 +137,10 @@ void exits_advance(struct capture *capture, int64_t position)
     machine_take_exited(capture->machine, position - (capture->setup.timed ? LAST_BREATH_NS : 0),
                         threads);
     for (guint i = 0; i < threads->len; i++) {
-        struct track *track = capture_find_track(capture, threads->pdata[i]);
-        if (track) {
-            steps_post_end(capture, track);
-            g_queue_push_tail(&capture->exited_tracks, track);
+        struct thread_queue *queue = capture_find_queue(capture, threads->pdata[i]);
+        if (queue) {
+            steps_post_end(capture, queue);
+            g_queue_push_tail(&capture->exited_queues, queue);
         } else {
             free_thread(capture, threads->pdata[i]);
         }
@@ -149,21 +149,21 @@ void exits_advance(struct capture *capture, int64_t position)
 
 void exits_merge_oldest(struct capture *capture)
 {
-    GQueue *exited = &capture->exited_tracks;
+    GQueue *exited = &capture->exited_queues;
     size_t limit = capture->setup.settings.exited_threads;
     if (exited->length <= limit || must_keep_all(capture))
         return;
     for (guint excess = exited->length - (guint)limit; excess > 0; excess--) {
-        struct track *track = g_queue_pop_head(exited);
-        struct track *into = NULL;
-        if (track->instructions > 0 || track->owes_notice)
-            into = merged_track(capture, machine_last_names(capture->machine, track->thread));
-        if (is_in_use(capture, track) || (into && into->is_scheduled)) {
-            g_queue_push_tail(exited, track);
+        struct thread_queue *queue = g_queue_pop_head(exited);
+        struct thread_queue *into = NULL;
+        if (queue->instructions > 0 || queue->owes_notice)
+            into = merged_queue(capture, machine_last_names(capture->machine, queue->thread));
+        if (is_in_use(capture, queue) || (into && into->is_scheduled)) {
+            g_queue_push_tail(exited, queue);
             continue;
         }
         if (into)
-            merge(capture, track, into);
-        free_thread(capture, track->thread);
+            merge(capture, queue, into);
+        free_thread(capture, queue->thread);
     }
 }

@@ -14,38 +14,38 @@ static void clear_fork_point(void *fork_point)
 }
 
 /* Has the thread copy its stack now, for the child that it may have forked at the position. */
-static void post_fork(struct capture *capture, struct track *track, int64_t position)
+static void post_fork(struct capture *capture, struct thread_queue *queue, int64_t position)
 {
-    if (!track->fork_points) {
-        track->fork_points = g_array_new(false, false, sizeof(struct fork_point));
-        g_array_set_clear_func(track->fork_points, clear_fork_point);
+    if (!queue->fork_points) {
+        queue->fork_points = g_array_new(false, false, sizeof(struct fork_point));
+        g_array_set_clear_func(queue->fork_points, clear_fork_point);
     }
-    if (track->fork_points->len == MAX_FORK_POINTS)
-        g_array_remove_index(track->fork_points, 0);
+    if (queue->fork_points->len == MAX_FORK_POINTS)
+        g_array_remove_index(queue->fork_points, 0);
     struct fork_point fork_point = {position, fork_stack_new()};
-    g_array_append_val(track->fork_points, fork_point);
-    track->milestone = position;
-    steps_post(capture, track,
+    g_array_append_val(queue->fork_points, fork_point);
+    queue->milestone = position;
+    steps_post(capture, queue,
                &(struct step){.type = STEP_FORK,
                               .fork_stack = g_atomic_rc_box_acquire(fork_point.fork_stack)},
                NULL);
 }
 
 /* If the fork itself may not have been seen, the parent's stack is of some earlier time. */
-static bool is_stale(struct capture *capture, const struct track *parent, const struct chunk *chunk,
-                     int64_t fork)
+static bool is_stale(struct capture *capture, const struct thread_queue *parent,
+                     const struct chunk *chunk, int64_t fork)
 {
     if (parent->lost_trace || parent->losses_seen != capture->general_losses)
         return true;
     struct absence absence = absence_of(capture, parent, chunk->stream, fork);
-    return parent->last_run.dated < fork &&
+    return parent->last_execution.dated < fork &&
            absence_hides_calls(capture, &absence, chunk->origin.buffer.at, &(enum gap_reason){0});
 }
 
-static void inherit(struct capture *capture, struct track *child, const struct chunk *chunk)
+static void inherit(struct capture *capture, struct thread_queue *child, const struct chunk *chunk)
 {
     const struct thread *thread = child->thread;
-    struct track *parent = capture_find_track(capture, thread->parent);
+    struct thread_queue *parent = capture_find_queue(capture, thread->parent);
     if (!parent || !parent->has_run)
         return;
     if (parent->milestone < thread->born && !is_stale(capture, parent, chunk, thread->born))
@@ -63,20 +63,20 @@ static void inherit(struct capture *capture, struct track *child, const struct c
     }
 }
 
-bool forks_may_inherit(const struct track *track)
+bool forks_may_inherit(const struct thread_queue *queue)
 {
-    const struct thread *thread = track->thread;
-    return !track->has_run && !track->knows_of_loss && thread->parent && thread->pid == thread->tid;
+    const struct thread *thread = queue->thread;
+    return !queue->has_run && !queue->knows_of_loss && thread->parent && thread->pid == thread->tid;
 }
 
-void forks_precede_run(struct capture *capture, struct track *track, const struct chunk *chunk,
-                       const struct flow_slice *slice)
+void forks_precede_execution(struct capture *capture, struct thread_queue *queue,
+                             const struct chunk *chunk, const struct flow_slice *slice)
 {
     if (!chunk->origin.clock)
         return;
-    if (track->has_run && slice->view.since > track->milestone)
-        post_fork(capture, track, slice->view.since);
-    track->milestone = MAX(track->milestone, slice->view.since);
-    if (forks_may_inherit(track))
-        inherit(capture, track, chunk);
+    if (queue->has_run && slice->view.since > queue->milestone)
+        post_fork(capture, queue, slice->view.since);
+    queue->milestone = MAX(queue->milestone, slice->view.since);
+    if (forks_may_inherit(queue))
+        inherit(capture, queue, chunk);
 }

@@ -7,8 +7,8 @@
 #include "daemon/capture/internal.h"
 
 /* Whether its next run would start from its parent's frames. */
-bool forks_may_inherit(const struct track *track);
+bool forks_may_inherit(const struct thread_queue *queue);
 
 /* Call before posting each run. Without the trace's own times, a fork cannot be placed in it. */
-void forks_precede_run(struct capture *capture, struct track *track, const struct chunk *chunk,
-                       const struct flow_slice *slice);
+void forks_precede_execution(struct capture *capture, struct thread_queue *queue,
+                             const struct chunk *chunk, const struct flow_slice *slice);

@@ -4,8 +4,8 @@
 #include "daemon/capture/capture.h"
 #include "daemon/capture/limits.h"
 #include "daemon/capture/splitter.h"
+#include "daemon/capture/thread_queue.h"
 #include "daemon/capture/times.h"
-#include "daemon/capture/track.h"
 
 struct byte_counts {
     uint64_t received;
@@ -52,11 +52,11 @@ struct capture {
 
     pthread_mutex_t lock;
     GPtrArray *streams;
-    GPtrArray *tracks; /* by thread index, with holes */
-    GPtrArray *merged_tracks;
+    GPtrArray *queues; /* by thread index, with holes */
+    GPtrArray *merged_queues;
     GHashTable *merged_by_names; /* the same, as a set */
     GQueue growing_merged;       /* of those, the ones that are not frozen, least recent first */
-    GQueue exited_tracks;        /* oldest first */
+    GQueue exited_queues;        /* oldest first */
     GPtrArray *subscribers;
     GHashTable *missing;    /* from a dso to its struct missing_cost */
     uint64_t charged_bytes; /* of the queued ones, to the budget */
@@ -83,28 +83,28 @@ struct capture {
 
     /* The sequencer's. */
     int64_t sequenced_through;
-    bool has_ended_tracks;
+    bool has_ended_queues;
     GArray *visits;       /* room for those of one struct absence */
     GQueue stack_samples; /* by position, yet to be unwound */
     bool is_unwinding;
     int64_t general_loss_position;
     unsigned losing_streams;
-    uint64_t runs_dealt;
+    uint64_t executions_dealt;
     uint64_t general_losses;
     enum gap_reason general_loss_reason;
 
     /* The scheduler's. */
-    GQueue ready_tracks;
+    GQueue ready_queues;
     GPtrArray *waiting_children;
     size_t queued_steps;
-    uint64_t numbered_tracks;
+    uint64_t numbered_queues;
     size_t flow_bytes;
     uint64_t waiting_bytes; /* of the queued ones, those that no worker could have got through */
     int64_t cpu_time;       /* of its jobs, in nanoseconds */
     unsigned workers;       /* that the pool has been asked for */
     unsigned busy_workers;  /* of those, the ones with a job in hand */
     unsigned assumptions_queued; /* jobs that are to move `assumed_watermark` */
-    unsigned tracks_owing_notice;
+    unsigned queues_owing_notice;
     bool is_watched;
     struct capture_progress watched;
 };
@@ -146,14 +146,14 @@ static inline bool capture_has_chunks(const struct capture *capture)
     return false;
 }
 
-struct track *track_new(const struct capture *capture, const struct thread *thread);
-void track_free(struct capture *capture, struct track *track);
+struct thread_queue *thread_queue_new(const struct capture *capture, const struct thread *thread);
+void thread_queue_free(struct capture *capture, struct thread_queue *queue);
 
 /* NULL if it has none. */
-struct track *capture_find_track(const struct capture *capture, const struct thread *thread);
+struct thread_queue *capture_find_queue(const struct capture *capture, const struct thread *thread);
 
 /* Finds the thread's track, or else makes it. */
-struct track *capture_track(struct capture *capture, const struct thread *thread);
+struct thread_queue *capture_queue(struct capture *capture, const struct thread *thread);
 
 /* Gives up one hold on the chunk. With the last, its bytes are accounted for. */
 void capture_release_chunk(struct capture *capture, struct chunk *chunk);

@@ -4,10 +4,10 @@
 #include "daemon/capture/internal.h"
 
 /* The tracks that have executed something or been sampled, by tid. Hold the capture's lock. */
-GPtrArray *listing_tracks(const struct capture *capture);
+GPtrArray *listing_queues(const struct capture *capture);
 
 /* The track's newest. */
-struct thread_names listing_names(const struct capture *capture, const struct track *track);
+struct thread_names listing_names(const struct capture *capture, const struct thread_queue *queue);
 
 /* NULL if the name is. */
 const char *listing_text(const struct name *name);

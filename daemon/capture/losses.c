@@ -19,7 +19,7 @@ void losses_begin(struct capture *capture, struct stream *stream, const struct c
     /* The agent had said that it was complete up to there. */
     if (!progress->flowing && chunk->origin.clock)
         progress->accounted = MAX(progress->accounted, chunk->origin.buffer.since);
-    progress->loss_began = capture->runs_dealt;
+    progress->loss_began = capture->executions_dealt;
 }
 
 static void hit_thread(struct capture *capture, const struct stream *stream, int32_t tid,
@@ -28,10 +28,10 @@ static void hit_thread(struct capture *capture, const struct stream *stream, int
     struct moment moment = {position, position, position};
     struct thread_view view =
         machine_view_thread(capture->machine, tid, stream->unit.cpu, stream->index, &moment);
-    struct track *track = capture_track(capture, view.thread);
-    track->lost_trace = true;
-    track->lost_at = MAX(track->lost_at, position);
-    track->loss_reason = reason;
+    struct thread_queue *queue = capture_queue(capture, view.thread);
+    queue->lost_trace = true;
+    queue->lost_at = MAX(queue->lost_at, position);
+    queue->loss_reason = reason;
 }
 
 /* Returns false if no switch record says who ran on the stream's CPU. */
@@ -75,7 +75,8 @@ static void hit_silent_sharers(struct capture *capture, const struct stream *str
         const struct stream *other = capture_stream(capture, i);
         const struct stream_progress *progress = &other->progress;
         if (!progress->losing && !progress->flowing && share_sink(stream, other) &&
-            progress->last_run <= stream->progress.loss_began && progress->last_dated <= until)
+            progress->last_execution <= stream->progress.loss_began &&
+            progress->last_dated <= until)
             hit_scheduled(capture, other, MAX(from, progress->last_dated), until, GAP_TRUNCATED);
     }
 }
@@ -130,50 +131,51 @@ static void account_streams(struct capture *capture, int64_t position)
 }
 
 /* A late run must neither build on newer frames nor leave older ones behind. */
-static bool is_out_of_turn(struct track *track, const struct chunk *chunk,
-                           const struct flow_slice *run, struct order order, bool goes_straight_on)
+static bool is_out_of_turn(struct thread_queue *queue, const struct chunk *chunk,
+                           const struct flow_slice *execution, struct order order,
+                           bool goes_straight_on)
 {
-    bool was_late = track->was_late;
-    bool is_behind = order.stamp < track->furthest_stamp;
-    track->was_late = is_behind && run->position < chunk->late_before;
-    track->furthest_stamp = MAX(track->furthest_stamp, order.stamp);
-    return track->was_late ? !(was_late && goes_straight_on) : was_late;
+    bool was_late = queue->was_late;
+    bool is_behind = order.stamp < queue->furthest_stamp;
+    queue->was_late = is_behind && execution->position < chunk->late_before;
+    queue->furthest_stamp = MAX(queue->furthest_stamp, order.stamp);
+    return queue->was_late ? !(was_late && goes_straight_on) : was_late;
 }
 
 /* Returns whether a loss has hit the thread since its last run. */
 static bool take_losses(const struct capture *capture, const struct stream *stream,
-                        struct track *track, int64_t position, enum gap_reason *reason)
+                        struct thread_queue *queue, int64_t position, enum gap_reason *reason)
 {
     /* An idle task is never on another CPU. */
     uint64_t general_losses =
-        track->thread->tid == 0 ? stream->progress.general_losses : capture->general_losses;
-    bool is_hit = track->lost_trace || track->losses_seen != general_losses;
-    *reason = track->lost_trace ? track->loss_reason : capture->general_loss_reason;
-    track->losses_seen = general_losses;
+        queue->thread->tid == 0 ? stream->progress.general_losses : capture->general_losses;
+    bool is_hit = queue->lost_trace || queue->losses_seen != general_losses;
+    *reason = queue->lost_trace ? queue->loss_reason : capture->general_loss_reason;
+    queue->losses_seen = general_losses;
     /* In a live capture, the stream with the loss can be ahead of this one. */
-    track->lost_trace &=
-        capture->setup.live && capture_has_own_times(capture) && position < track->lost_at;
+    queue->lost_trace &=
+        capture->setup.live && capture_has_own_times(capture) && position < queue->lost_at;
     return is_hit;
 }
 
-bool losses_account_run(struct capture *capture, const struct chunk *chunk, struct track *track,
-                        const struct flow_slice *run, struct order order, bool goes_straight_on,
-                        enum gap_reason *reason)
+bool losses_account_execution(struct capture *capture, const struct chunk *chunk,
+                              struct thread_queue *queue, const struct flow_slice *execution,
+                              struct order order, bool goes_straight_on, enum gap_reason *reason)
 {
     learn_sink(capture, chunk);
-    chunk->stream->progress.last_run = ++capture->runs_dealt;
-    account_streams(capture, run->position);
+    chunk->stream->progress.last_execution = ++capture->executions_dealt;
+    account_streams(capture, execution->position);
     stop_losing(capture, chunk->stream);
 
-    bool is_hit = take_losses(capture, chunk->stream, track, run->position, reason);
-    if (is_out_of_turn(track, chunk, run, order, goes_straight_on)) {
+    bool is_hit = take_losses(capture, chunk->stream, queue, execution->position, reason);
+    if (is_out_of_turn(queue, chunk, execution, order, goes_straight_on)) {
         *reason = GAP_LATE;
-    } else if (goes_straight_on || track->knows_of_loss) {
+    } else if (goes_straight_on || queue->knows_of_loss) {
         return false;
     } else if (is_hit) {
         return true; /* the loss was counted when its stream showed it */
     } else {
-        struct absence absence = absence_of(capture, track, chunk->stream, run->position);
+        struct absence absence = absence_of(capture, queue, chunk->stream, execution->position);
         if (!absence_hides_calls(capture, &absence, chunk->origin.buffer.at, reason))
             return false;
     }

@@ -17,6 +17,6 @@ void losses_end(struct capture *capture, struct stream *stream, int64_t position
  * Call for each run, in order. Returns true, with the reason, if the thread may have run unseen
  * since its last. It cannot have if this run `goes_straight_on` from that one.
  */
-bool losses_account_run(struct capture *capture, const struct chunk *chunk, struct track *track,
-                        const struct flow_slice *run, struct order order, bool goes_straight_on,
-                        enum gap_reason *reason);
+bool losses_account_execution(struct capture *capture, const struct chunk *chunk,
+                              struct thread_queue *queue, const struct flow_slice *execution,
+                              struct order order, bool goes_straight_on, enum gap_reason *reason);

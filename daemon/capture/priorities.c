@@ -4,33 +4,33 @@
 
 enum {
     FLOW_BYTES_PER_WORKER = 2 << 20,
-    MAX_TRACKS_PASSED_OVER = 16,
+    MAX_QUEUES_PASSED_OVER = 16,
     /* In chunks: how far a worker takes the stream that it last decoded ahead of the others. */
     OWN_STREAM_LEAD = 3,
 };
 
 bool priorities_can_replay(const struct capture *capture)
 {
-    for (guint i = 0; capture->ready_tracks.length > 0 && i < capture->subscribers->len; i++) {
+    for (guint i = 0; capture->ready_queues.length > 0 && i < capture->subscribers->len; i++) {
         const struct subscriber *subscriber = capture->subscribers->pdata[i];
         if (subscriber_is_waited_for(subscriber, capture->setup.live) &&
             subscriber_has_plenty(subscriber))
             return false;
     }
-    return capture->ready_tracks.length > 0;
+    return capture->ready_queues.length > 0;
 }
 
-struct track *priorities_next_track(const struct capture *capture, bool can_decode)
+struct thread_queue *priorities_next_queue(const struct capture *capture, bool can_decode)
 {
     if (!priorities_can_replay(capture))
         return NULL;
-    const GList *link = capture->ready_tracks.head;
-    for (unsigned i = 0; link && i < MAX_TRACKS_PASSED_OVER; link = link->next, i++) {
-        struct track *track = link->data;
-        if (!track->steps.head || !queued_step_is_anothers(track->steps.head->data))
-            return track;
+    const GList *link = capture->ready_queues.head;
+    for (unsigned i = 0; link && i < MAX_QUEUES_PASSED_OVER; link = link->next, i++) {
+        struct thread_queue *queue = link->data;
+        if (!queue->steps.head || !queued_step_is_anothers(queue->steps.head->data))
+            return queue;
     }
-    return can_decode && !link ? NULL : g_queue_peek_head((GQueue *)&capture->ready_tracks);
+    return can_decode && !link ? NULL : g_queue_peek_head((GQueue *)&capture->ready_queues);
 }
 
 static guint lead_of(const struct stream *stream)

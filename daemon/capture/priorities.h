@@ -11,7 +11,7 @@
 bool priorities_can_replay(const struct capture *capture);
 
 /* NULL if none is ready; or if the calling worker can decode, and all that are belong to others. */
-struct track *priorities_next_track(const struct capture *capture, bool can_decode);
+struct thread_queue *priorities_next_queue(const struct capture *capture, bool can_decode);
 
 /* NULL if no chunk can be decoded now. That does not depend on who asks. */
 struct chunk *priorities_next_chunk(const struct capture *capture);

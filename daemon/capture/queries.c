@@ -24,10 +24,10 @@ static void append_frame(const struct place *place, const struct naming *naming,
     wire_append(text, frame);
 }
 
-static struct stack_snapshot snapshot_of_sample(const struct capture *capture,
+static struct saved_stack saved_stack_of_sample(const struct capture *capture,
                                                 const struct unwound *sample)
 {
-    struct stack_snapshot snapshot = {
+    struct saved_stack saved = {
         .chain = g_array_new(false, false, sizeof(struct place)),
         .rooted = sample->rooted,
         .comm = sample->view.comm,
@@ -35,38 +35,38 @@ static struct stack_snapshot snapshot_of_sample(const struct capture *capture,
         .time = capture->setup.timed ? sample->position : NO_TIME,
     };
     for (guint i = 0; i < sample->frames->len; i++)
-        g_array_append_val(snapshot.chain,
+        g_array_append_val(saved.chain,
                            g_array_index(sample->frames, struct unwound_frame, i).place);
-    return snapshot;
+    return saved;
 }
 
 /* Returns whether it is the thread's latest. */
-static bool find_stack(struct capture *capture, struct track *track,
-                       const struct question *question, struct stack_snapshot *snapshot)
+static bool find_stack(struct capture *capture, struct thread_queue *queue,
+                       const struct question *question, struct saved_stack *saved)
 {
     {
-        WITH_MUTEX(&track->replay_lock);
+        WITH_MUTEX(&queue->replay_lock);
         const struct observation *observation =
-            observers_find(&track->replayer->observers, question->observer);
+            observers_find(&queue->replayer->observers, question->observer);
         if (observation && observation->has_passed) {
-            *snapshot = stack_snapshot_copy(&observation->stack);
+            *saved = saved_stack_copy(&observation->stack);
             return false;
         }
-        *snapshot = replayer_stack(track->replayer);
+        *saved = replayer_stack(queue->replayer);
     }
     WITH_MUTEX(&capture->lock);
-    if (!snapshot->chain && track->last_sample)
-        *snapshot = snapshot_of_sample(capture, track->last_sample);
+    if (!saved->chain && queue->last_sample)
+        *saved = saved_stack_of_sample(capture, queue->last_sample);
     return true;
 }
 
-static void append_stack(struct capture *capture, struct track *track,
+static void append_stack(struct capture *capture, struct thread_queue *queue,
                          const struct question *question, GString *text)
 {
-    const struct thread *thread = track->thread;
+    const struct thread *thread = queue->thread;
     const struct filter *filter = question->wishes.filter;
-    __attribute__((cleanup(stack_snapshot_clear))) struct stack_snapshot stack = {0};
-    bool is_latest = find_stack(capture, track, question, &stack);
+    __attribute__((cleanup(saved_stack_clear))) struct saved_stack stack = {0};
+    bool is_latest = find_stack(capture, queue, question, &stack);
     if (!stack.chain ||
         (question->observer && (stack.time == NO_TIME || stack.time > question->at)))
         return;
@@ -94,45 +94,45 @@ static GPtrArray *begin_reading(struct capture *capture)
 {
     WITH_MUTEX(&capture->lock);
     capture->readers++;
-    return listing_tracks(capture);
+    return listing_queues(capture);
 }
 
-static void end_reading(struct capture *capture, GPtrArray *tracks)
+static void end_reading(struct capture *capture, GPtrArray *queues)
 {
-    g_ptr_array_unref(tracks);
+    g_ptr_array_unref(queues);
     WITH_MUTEX(&capture->lock);
     capture->readers--;
 }
 
 void capture_append_stacks(struct capture *capture, const struct question *question, GString *text)
 {
-    GPtrArray *tracks = begin_reading(capture);
-    for (guint i = 0; i < tracks->len && text->len <= question->wishes.max_size; i++)
-        append_stack(capture, tracks->pdata[i], question, text);
-    end_reading(capture, tracks);
+    GPtrArray *queues = begin_reading(capture);
+    for (guint i = 0; i < queues->len && text->len <= question->wishes.max_size; i++)
+        append_stack(capture, queues->pdata[i], question, text);
+    end_reading(capture, queues);
 }
 
-static void add_to_profile(struct capture *capture, struct track *track,
+static void add_to_profile(struct capture *capture, struct thread_queue *queue,
                            const struct question *question, struct profile_writer *profile)
 {
-    struct thread_names names = listing_names(capture, track);
-    if (!filter_takes_thread(question->wishes.filter, track->thread, names.comm))
+    struct thread_names names = listing_names(capture, queue);
+    if (!filter_takes_thread(question->wishes.filter, queue->thread, names.comm))
         return;
-    WITH_MUTEX(&track->replay_lock);
+    WITH_MUTEX(&queue->replay_lock);
     const struct observation *observation =
-        observers_find(&track->replayer->observers, question->observer);
-    const struct frozen *frozen = track->replayer->frozen;
+        observers_find(&queue->replayer->observers, question->observer);
+    const struct frozen *frozen = queue->replayer->frozen;
     if (frozen && !question->observer) {
         static struct budget unlimited = {.limits[RESOURCE_PROFILE_BYTES] = UINT64_MAX};
         struct graph thawed;
         graph_init(&thawed, &unlimited, UINT32_MAX);
         frozen_add_to(frozen, &thawed, false);
-        profile_writer_add(profile, &thawed, NULL, listing_thread(track->thread, names));
+        profile_writer_add(profile, &thawed, NULL, listing_thread(queue->thread, names));
         graph_clear(&thawed);
     } else if (observation || !question->observer)
-        profile_writer_add(profile, &track->replayer->graph,
+        profile_writer_add(profile, &queue->replayer->graph,
                            observation ? observation->tally : NULL,
-                           listing_thread(track->thread, names));
+                           listing_thread(queue->thread, names));
 }
 
 void capture_append_profile(struct capture *capture, const struct question *question, GString *text)
@@ -141,9 +141,9 @@ void capture_append_profile(struct capture *capture, const struct question *ques
         json_pack("{ss sI so}", "capture", capture->name.text, "id", (json_int_t)capture->setup.id,
                   "labels", json_deep_copy(capture->setup.labels));
     struct profile_writer *profile = profile_writer_new(&question->wishes, head, text);
-    GPtrArray *tracks = begin_reading(capture);
-    for (guint i = 0; i < tracks->len && text->len <= question->wishes.max_size; i++)
-        add_to_profile(capture, tracks->pdata[i], question, profile);
+    GPtrArray *queues = begin_reading(capture);
+    for (guint i = 0; i < queues->len && text->len <= question->wishes.max_size; i++)
+        add_to_profile(capture, queues->pdata[i], question, profile);
     profile_writer_finish(profile);
-    end_reading(capture, tracks);
+    end_reading(capture, queues);
 }

@@ -48,9 +48,9 @@ static int64_t oldest_needed(const struct capture *capture)
     return oldest;
 }
 
-static bool was_traced(const void *context, const struct time_span *visit)
+static bool was_traced(const void *user_data, const struct time_span *visit)
 {
-    const struct capture *capture = context;
+    const struct capture *capture = user_data;
     for (guint i = 0; i < capture->streams->len; i++) {
         const struct stream *stream = capture_stream(capture, i);
         if (stream->unit.cpu == NO_ID ||

@@ -18,13 +18,13 @@ enum {
 static bool is_starved(const struct capture *capture)
 {
     return capture->busy_workers == 0 && capture->assumptions_queued == 0 &&
-           capture->ready_tracks.length == 0 && !priorities_next_chunk(capture) &&
+           capture->ready_queues.length == 0 && !priorities_next_chunk(capture) &&
            !stack_samples_are_due(capture);
 }
 
 static bool is_drained(const struct capture *capture)
 {
-    return !capture_has_chunks(capture) && capture->has_ended_tracks && capture->queued_steps == 0;
+    return !capture_has_chunks(capture) && capture->has_ended_queues && capture->queued_steps == 0;
 }
 
 bool scheduler_is_full(const struct capture *capture)
@@ -81,22 +81,22 @@ struct replay_result {
 };
 
 /* Without the capture's lock. */
-static struct replay_result replay_steps(struct track *track, const GQueue *steps,
+static struct replay_result replay_steps(struct thread_queue *queue, const GQueue *steps,
                                          const struct subscriber_set *subscriber_set)
 {
     struct replay_result result = {0};
-    WITH_MUTEX(&track->replay_lock);
-    struct sampler *sampler = &track->replayer->sampler;
-    replayer_attach(track->replayer, subscriber_set);
+    WITH_MUTEX(&queue->replay_lock);
+    struct sampler *sampler = &queue->replayer->sampler;
+    replayer_attach(queue->replayer, subscriber_set);
     for (const GList *link = steps->head; link; link = link->next, result.steps_done++) {
-        if (!replayer_step(track->replayer, &((struct queued_step *)link->data)->step))
+        if (!replayer_step(queue->replayer, &((struct queued_step *)link->data)->step))
             break;
     }
-    replayer_detach(track->replayer);
-    result.overflows = track->replayer->state.stack.overflows;
-    result.refusals = track->replayer->graph.refusals;
-    result.instructions = track->replayer->state.instructions;
-    result.time = thread_state_time(&track->replayer->state);
+    replayer_detach(queue->replayer);
+    result.overflows = queue->replayer->state.stack.overflows;
+    result.refusals = queue->replayer->graph.refusals;
+    result.instructions = queue->replayer->state.instructions;
+    result.time = thread_state_time(&queue->replayer->state);
     result.owes_notice = sampler_owes_notice(sampler);
     for (size_t i = 0; i < G_N_ELEMENTS(result.drop_gaps); i++) {
         result.drop_gaps[i] = sampler->new_drop_gaps[i];
@@ -105,7 +105,7 @@ static struct replay_result replay_steps(struct track *track, const GQueue *step
     return result;
 }
 
-static void finish_replay(struct capture *capture, struct track *track, GQueue *steps,
+static void finish_replay(struct capture *capture, struct thread_queue *queue, GQueue *steps,
                           const struct replay_result *result)
 {
     for (guint i = 0; i < result->steps_done; i++) {
@@ -116,22 +116,22 @@ static void finish_replay(struct capture *capture, struct track *track, GQueue *
         g_free(done);
     }
     while (steps->tail)
-        g_queue_push_head_link(&track->steps, g_queue_pop_tail_link(steps));
+        g_queue_push_head_link(&queue->steps, g_queue_pop_tail_link(steps));
     capture->queued_steps -= result->steps_done;
     capture->gaps[GAP_OVERLOAD] += result->drop_gaps[0];
     capture->gaps[GAP_SLOW_SUBSCRIBER] += result->drop_gaps[1];
-    capture->tracks_owing_notice += result->owes_notice - track->owes_notice;
-    track->owes_notice = result->owes_notice;
-    if (result->instructions > track->instructions)
+    capture->queues_owing_notice += result->owes_notice - queue->owes_notice;
+    queue->owes_notice = result->owes_notice;
+    if (result->instructions > queue->instructions)
         times_note_replayed(&capture->times, result->time);
-    track->instructions = result->instructions;
-    limits_add(&capture->limits, LIMIT_STACK_DEPTH, result->overflows - track->overflows);
-    limits_add(&capture->limits, LIMIT_PROFILE_BYTES, result->refusals - track->refusals);
-    track->overflows = result->overflows;
-    track->refusals = result->refusals;
-    track->is_scheduled = false;
-    if (track->steps.length > 0)
-        steps_make_ready(capture, track);
+    queue->instructions = result->instructions;
+    limits_add(&capture->limits, LIMIT_STACK_DEPTH, result->overflows - queue->overflows);
+    limits_add(&capture->limits, LIMIT_PROFILE_BYTES, result->refusals - queue->refusals);
+    queue->overflows = result->overflows;
+    queue->refusals = result->refusals;
+    queue->is_scheduled = false;
+    if (queue->steps.length > 0)
+        steps_make_ready(capture, queue);
     steps_wake_children(capture);
 }
 
@@ -158,7 +158,7 @@ static bool is_overloaded(const struct capture *capture)
            queued > allowed + simultaneous_bytes(capture);
 }
 
-static void replay(struct capture *capture, struct track *track)
+static void replay(struct capture *capture, struct thread_queue *queue)
 {
     guint count = capture->subscribers->len;
     g_autofree struct subscriber **subscribers = g_new(struct subscriber *, count);
@@ -169,21 +169,21 @@ static void replay(struct capture *capture, struct track *track)
         .count = count,
         .capture = &capture->name,
         .sample_account = capture->sample_account,
-        .track = track->number,
+        .track = queue->number,
         .live = capture->setup.live,
         .overloaded = is_overloaded(capture),
         .final = is_drained(capture),
     };
-    g_queue_unlink(&capture->ready_tracks, &track->ready_link);
-    GQueue steps = steps_take(track);
+    g_queue_unlink(&capture->ready_queues, &queue->ready_link);
+    GQueue steps = steps_take(queue);
 
     pthread_mutex_unlock(&capture->lock);
-    struct replay_result result = replay_steps(track, &steps, &subscriber_set);
+    struct replay_result result = replay_steps(queue, &steps, &subscriber_set);
     for (guint i = 0; i < count; i++)
         subscriber_release(subscribers[i]);
     pthread_mutex_lock(&capture->lock);
 
-    finish_replay(capture, track, &steps, &result);
+    finish_replay(capture, queue, &steps, &result);
     if (subscriber_set.overloaded && !is_overloaded(capture))
         scheduler_send_notices(capture);
 }
@@ -195,10 +195,10 @@ static void work(void *argument)
     {
         WITH_MUTEX(&capture->lock);
         struct chunk *chunk = priorities_next_chunk(capture);
-        struct track *track = priorities_next_track(capture, chunk != NULL);
+        struct thread_queue *queue = priorities_next_queue(capture, chunk != NULL);
         capture->busy_workers++;
-        if (track)
-            replay(capture, track);
+        if (queue)
+            replay(capture, queue);
         else if (stack_samples_can_unwind(capture))
             stack_samples_unwind(capture);
         else if (chunk)
@@ -240,19 +240,19 @@ void scheduler_stop_waiting(struct capture *capture)
     pool_run(capture->setup.pool, assume_watermarks, g_memdup2(&assumption, sizeof assumption));
 }
 
-static void send_notices_of(struct capture *capture, const GPtrArray *tracks)
+static void send_notices_of(struct capture *capture, const GPtrArray *queues)
 {
-    for (guint i = 0; capture->tracks_owing_notice > 0 && i < tracks->len; i++) {
-        struct track *track = tracks->pdata[i];
-        if (track && track->owes_notice)
-            steps_make_ready(capture, track);
+    for (guint i = 0; capture->queues_owing_notice > 0 && i < queues->len; i++) {
+        struct thread_queue *queue = queues->pdata[i];
+        if (queue && queue->owes_notice)
+            steps_make_ready(capture, queue);
     }
 }
 
 void scheduler_send_notices(struct capture *capture)
 {
-    send_notices_of(capture, capture->tracks);
-    send_notices_of(capture, capture->merged_tracks);
+    send_notices_of(capture, capture->queues);
+    send_notices_of(capture, capture->merged_queues);
 }
 
 static void charge_queue(struct capture *capture)
@@ -273,7 +273,7 @@ static void notify_watcher(struct capture *capture)
         now.is_finished == capture->watched.is_finished)
         return;
     capture->is_watched = false;
-    capture->setup.on_progress(capture->setup.context, capture->setup.id);
+    capture->setup.on_progress(capture->setup.user_data, capture->setup.id);
 }
 
 /* Trace must not be shed for the sake of trace that only waits, so that wait ends sooner. */
@@ -300,12 +300,12 @@ void scheduler_advance(struct capture *capture)
         limits_add(&capture->limits, LIMIT_QUEUE, 1);
         scheduler_stop_waiting(capture);
     }
-    if (capture->tracks_owing_notice > 0 && is_drained(capture))
+    if (capture->queues_owing_notice > 0 && is_drained(capture))
         scheduler_send_notices(capture);
     retention_advance(capture);
     limits_take_machines(&capture->limits, capture->machine);
 
-    unsigned jobs = (priorities_can_replay(capture) ? capture->ready_tracks.length : 0) +
+    unsigned jobs = (priorities_can_replay(capture) ? capture->ready_queues.length : 0) +
                     (priorities_next_chunk(capture) ? capture->busy_workers + 2 : 0) +
                     stack_samples_can_unwind(capture);
     unsigned wanted = MIN(capture->busy_workers + jobs, pool_size(capture->setup.pool));

@@ -12,8 +12,8 @@ static void post_gap(struct capture *capture, const struct chunk *chunk, struct 
 {
     gap.view = view;
     if (gap_hides_calls(gap.gap.reason))
-        capture_track(capture, view.thread)->knows_of_loss = true;
-    steps_post(capture, capture_track(capture, view.thread),
+        capture_queue(capture, view.thread)->knows_of_loss = true;
+    steps_post(capture, capture_queue(capture, view.thread),
                &(struct step){.type = STEP_GAP, .cpu = chunk->origin.cpu, .slice = gap}, NULL);
 }
 
@@ -101,18 +101,18 @@ static bool join_gap(struct capture *capture, const struct chunk *chunk,
  * Settles what the run means for the one before it in its stream. That cannot wait for the run's
  * turn, since the earlier thread may go on elsewhere first.
  */
-static void join_run(struct capture *capture, const struct chunk *chunk,
-                     const struct flow_slice *slice)
+static void join_execution(struct capture *capture, const struct chunk *chunk,
+                           const struct flow_slice *slice)
 {
     struct stream_progress *progress = &chunk->stream->progress;
     if (!progress->flowing || !progress->last.thread)
         return;
-    if (progress->next_ip != 0 && progress->next_ip != slice->run.start.ip) {
+    if (progress->next_ip != 0 && progress->next_ip != slice->execution.start.ip) {
         struct flow_slice gap = {.is_gap = true, .time = slice->time};
         gap.gap = (struct flow_gap){.reason = GAP_WRONG_IMAGE, .place.ip = progress->next_ip};
         join_gap(capture, chunk, &gap);
     } else if (progress->last.thread != slice->view.thread) {
-        steps_post(capture, capture_track(capture, progress->last.thread),
+        steps_post(capture, capture_queue(capture, progress->last.thread),
                    &(struct step){.type = STEP_SWITCH_OUT, .slice = *slice}, NULL);
         progress->last = slice->view;
         progress->has_switched = true;
@@ -131,7 +131,7 @@ static const struct flow_slice *head_slice(struct capture *capture, struct strea
             const struct flow_slice *slice =
                 &g_array_index(slices, struct flow_slice, chunk->next_slice);
             if (!slice->is_gap)
-                join_run(capture, chunk, slice);
+                join_execution(capture, chunk, slice);
             if (!slice->is_gap || !join_gap(capture, chunk, slice))
                 return slice;
         }
@@ -200,7 +200,7 @@ static enum hindrance hindrance_of(const struct capture *capture, const struct s
 static bool awaits_trace(struct capture *capture, const struct thread *thread,
                          const struct stream *own, struct order order, int64_t position)
 {
-    struct absence absence = absence_of(capture, capture_track(capture, thread), own, position);
+    struct absence absence = absence_of(capture, capture_queue(capture, thread), own, position);
     for (guint i = 0; i < capture->streams->len; i++) {
         const struct stream *stream = capture_stream(capture, i);
         if (hindrance_of(capture, stream, order, position) == HINDRANCE_AGENT &&
@@ -227,32 +227,33 @@ static bool must_wait(struct capture *capture, const struct stream *own,
     if (!thread || (own->progress.flowing && !own->progress.has_switched && !slice->is_gap))
         return false;
     bool waits = awaits_trace(capture, thread, own, order, slice->position) ||
-                 (forks_may_inherit(capture_track(capture, thread)) &&
+                 (forks_may_inherit(capture_queue(capture, thread)) &&
                   awaits_trace(capture, thread->parent, own, order, thread->born));
     if (waits)
         waiting_begin(capture, slice->position);
     return waits;
 }
 
-static void deal_run(struct capture *capture, struct chunk *chunk, const struct flow_slice *slice,
-                     struct order order)
+static void deal_execution(struct capture *capture, struct chunk *chunk,
+                           const struct flow_slice *slice, struct order order)
 {
     struct stream_progress *progress = &chunk->stream->progress;
-    struct track *track = capture_track(capture, slice->view.thread);
+    struct thread_queue *queue = capture_queue(capture, slice->view.thread);
     bool goes_straight_on = progress->flowing && !progress->has_switched;
     struct flow_slice gap = {.is_gap = true, .time = slice->time};
-    if (losses_account_run(capture, chunk, track, slice, order, goes_straight_on, &gap.gap.reason))
+    if (losses_account_execution(capture, chunk, queue, slice, order, goes_straight_on,
+                                 &gap.gap.reason))
         post_gap(capture, chunk, slice->view, gap);
-    forks_precede_run(capture, track, chunk, slice);
-    stack_samples_precede_run(capture, track, slice, chunk->origin.buffer.horizon);
+    forks_precede_execution(capture, queue, chunk, slice);
+    stack_samples_precede_execution(capture, queue, slice, chunk->origin.buffer.horizon);
     times_note_dealt(&capture->times, slice->time, chunk->origin.buffer.at);
-    track->has_run = true;
-    track->last_run.dated = slice->run.last_dated;
-    track->last_run.buffer = chunk->origin.buffer.at;
-    track->knows_of_loss = false;
-    steps_post(capture, track,
+    queue->has_run = true;
+    queue->last_execution.dated = slice->execution.last_dated;
+    queue->last_execution.buffer = chunk->origin.buffer.at;
+    queue->knows_of_loss = false;
+    steps_post(capture, queue,
                &(struct step){
-                   .type = STEP_RUN,
+                   .type = STEP_EXECUTION,
                    .cpu = chunk->origin.cpu,
                    .begins_trace = !progress->flowing,
                    .flow = chunk->flow,
@@ -262,8 +263,8 @@ static void deal_run(struct capture *capture, struct chunk *chunk, const struct 
     progress->last = slice->view;
     progress->flowing = true;
     progress->has_switched = progress->has_gap = false;
-    progress->next_ip = slice->run.next_ip;
-    progress->last_dated = slice->run.last_dated;
+    progress->next_ip = slice->execution.next_ip;
+    progress->last_dated = slice->execution.last_dated;
     capture->sequenced_through = MAX(capture->sequenced_through, slice->position);
 }
 
@@ -301,7 +302,7 @@ static bool deal_earliest(struct capture *capture)
             gap.time = time_of_gap(earliest, slice);
         deal_gap(capture, earliest, &gap);
     } else {
-        deal_run(capture, earliest, slice, order);
+        deal_execution(capture, earliest, slice, order);
     }
     earliest->stream->progress.order = order;
     earliest->stream->progress.last_stamp = slice->stamp ?: earliest->stream->progress.last_stamp;
@@ -315,11 +316,11 @@ void sequencer_advance(struct capture *capture)
         return;
     while (deal_earliest(capture)) {
     }
-    if (!capture->closed || capture->has_ended_tracks || capture_has_chunks(capture))
+    if (!capture->closed || capture->has_ended_queues || capture_has_chunks(capture))
         return;
-    capture->has_ended_tracks = true;
-    for (guint i = 0; i < capture->tracks->len; i++) {
-        if (capture->tracks->pdata[i])
-            steps_post_end(capture, capture->tracks->pdata[i]);
+    capture->has_ended_queues = true;
+    for (guint i = 0; i < capture->queues->len; i++) {
+        if (capture->queues->pdata[i])
+            steps_post_end(capture, capture->queues->pdata[i]);
     }
 }

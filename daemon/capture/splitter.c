@@ -11,7 +11,7 @@ enum {
     CHUNK_LIMIT = 2 * CHUNK_SIZE,
     /* A lane is looked at only when it has all that the choice of a cut can depend on. */
     LANE_FULL = CHUNK_LIMIT + DECODER_CUT_LOOKAHEAD,
-    LANE_CAPACITY = LANE_FULL + FRAME_SIZE,
+    LANE_CAPACITY = LANE_FULL + FORMATTER_FRAME_SIZE,
     NULL_ID = 0, /* padding */
 };
 
@@ -28,11 +28,11 @@ struct lane {
 
 struct splitter {
     struct splitter_setup setup;
-    struct lane lanes[FRAME_ID_COUNT];
+    struct lane lanes[FORMATTER_ID_COUNT];
     const struct lane *last_written;
     uint64_t offset; /* in the input, of the frame or bytes in hand */
     uint8_t id;
-    uint8_t partial_frame[FRAME_SIZE];
+    uint8_t partial_frame[FORMATTER_FRAME_SIZE];
     size_t partial_size;
     GByteArray *start; /* of framed trace, until it shows whether it came through a port */
     struct port port;  /* its `frames` are NULL if it did not */
@@ -43,9 +43,9 @@ struct splitter *splitter_new(const struct splitter_setup *setup)
     struct splitter *splitter = g_new0(struct splitter, 1);
     splitter->setup = *setup;
     splitter->offset = setup->input_offset;
-    splitter->id = FRAME_NO_ID;
+    splitter->id = FORMATTER_NO_ID;
     splitter->start = setup->framed ? g_byte_array_new() : NULL;
-    for (size_t id = 0; id < FRAME_ID_COUNT; id++) {
+    for (size_t id = 0; id < FORMATTER_ID_COUNT; id++) {
         splitter->lanes[id].stream = setup->by_id[id];
         splitter->lanes[id].lost_before = setup->lost_before;
     }
@@ -58,7 +58,7 @@ void splitter_free(struct splitter *splitter)
 {
     if (!splitter)
         return;
-    for (size_t id = 0; id < FRAME_ID_COUNT; id++) {
+    for (size_t id = 0; id < FORMATTER_ID_COUNT; id++) {
         g_free(splitter->lanes[id].bytes);
         g_clear_pointer(&splitter->lanes[id].marks, g_array_unref);
     }
@@ -144,7 +144,7 @@ static void write_lane(struct splitter *splitter, struct lane *lane, const uint8
 
 static void end_lanes(struct splitter *splitter, bool lost_after, struct split *split)
 {
-    for (size_t id = 0; id < FRAME_ID_COUNT; id++) {
+    for (size_t id = 0; id < FORMATTER_ID_COUNT; id++) {
         struct lane *lane = &splitter->lanes[id];
         if (lane->size == 0 && !lane->has_chunks)
             continue;
@@ -160,41 +160,42 @@ static void end_lanes(struct splitter *splitter, bool lost_after, struct split *
 static void take_loss(struct splitter *splitter, struct split *split)
 {
     end_lanes(splitter, true, split);
-    for (size_t id = 0; id < FRAME_ID_COUNT; id++)
+    for (size_t id = 0; id < FORMATTER_ID_COUNT; id++)
         splitter->lanes[id].lost_before = true;
-    splitter->id = FRAME_NO_ID;
+    splitter->id = FORMATTER_NO_ID;
 }
 
 static void take_frame(struct splitter *splitter, const uint8_t *bytes, struct split *split)
 {
-    split->framing_bytes += FRAME_SIZE;
-    if (frame_is_barrier(bytes)) {
+    split->framing_bytes += FORMATTER_FRAME_SIZE;
+    if (formatter_is_barrier(bytes)) {
         take_loss(splitter, split);
         return;
     }
-    struct frame frame;
-    frame_unpack(bytes, &splitter->id, &frame);
-    for (const struct frame_run *run = frame.runs; run < frame.runs + frame.run_count; run++) {
-        if (run->id == NULL_ID)
+    struct formatter_frame frame;
+    formatter_unpack(bytes, &splitter->id, &frame);
+    for (const struct formatter_piece *piece = frame.pieces;
+         piece < frame.pieces + frame.piece_count; piece++) {
+        if (piece->id == NULL_ID)
             continue;
-        split->framing_bytes -= run->size;
-        if (run->id != FRAME_NO_ID && splitter->lanes[run->id].stream)
-            write_lane(splitter, &splitter->lanes[run->id], frame.data + run->start, run->size,
-                       split);
+        split->framing_bytes -= piece->size;
+        if (piece->id != FORMATTER_NO_ID && splitter->lanes[piece->id].stream)
+            write_lane(splitter, &splitter->lanes[piece->id], frame.data + piece->start,
+                       piece->size, split);
         else
-            split->stray_bytes += run->size;
+            split->stray_bytes += piece->size;
     }
 }
 
 /* Takes frames for as long as they only go on with the lane last written. Returns how many. */
 static size_t take_plain_frames(struct splitter *splitter, const uint8_t *bytes, size_t count)
 {
-    if (splitter->id == FRAME_NO_ID || splitter->last_written != &splitter->lanes[splitter->id])
+    if (splitter->id == FORMATTER_NO_ID || splitter->last_written != &splitter->lanes[splitter->id])
         return 0;
     struct lane *lane = &splitter->lanes[splitter->id];
-    size_t limit = MIN(count, (LANE_FULL - 1 - lane->size) / FRAME_DATA_SIZE);
-    size_t taken = frames_unpack_plain(bytes, limit, lane->bytes + lane->size);
-    lane->size += taken * FRAME_DATA_SIZE;
+    size_t limit = MIN(count, (LANE_FULL - 1 - lane->size) / FORMATTER_FRAME_DATA_SIZE);
+    size_t taken = formatter_unpack_plain(bytes, limit, lane->bytes + lane->size);
+    lane->size += taken * FORMATTER_FRAME_DATA_SIZE;
     return taken;
 }
 
@@ -203,13 +204,13 @@ static void take_frames(struct splitter *splitter, const uint8_t *bytes, size_t 
 {
     while (count > 0) {
         size_t taken = take_plain_frames(splitter, bytes, count);
-        split->framing_bytes += taken * (FRAME_SIZE - FRAME_DATA_SIZE);
-        splitter->offset += taken * FRAME_SIZE;
+        split->framing_bytes += taken * (FORMATTER_FRAME_SIZE - FORMATTER_FRAME_DATA_SIZE);
+        splitter->offset += taken * FORMATTER_FRAME_SIZE;
         if (taken < count) {
-            take_frame(splitter, bytes + taken++ * FRAME_SIZE, split);
-            splitter->offset += FRAME_SIZE;
+            take_frame(splitter, bytes + taken++ * FORMATTER_FRAME_SIZE, split);
+            splitter->offset += FORMATTER_FRAME_SIZE;
         }
-        bytes += taken * FRAME_SIZE;
+        bytes += taken * FORMATTER_FRAME_SIZE;
         count -= taken;
     }
 }
@@ -218,17 +219,17 @@ static void add_framed(struct splitter *splitter, const uint8_t *bytes, size_t s
                        struct split *split)
 {
     if (splitter->partial_size > 0) {
-        size_t part = MIN(size, FRAME_SIZE - splitter->partial_size);
+        size_t part = MIN(size, FORMATTER_FRAME_SIZE - splitter->partial_size);
         memcpy(splitter->partial_frame + splitter->partial_size, bytes, part);
         splitter->partial_size += part;
-        if (splitter->partial_size < FRAME_SIZE)
+        if (splitter->partial_size < FORMATTER_FRAME_SIZE)
             return;
         take_frames(splitter, splitter->partial_frame, 1, split);
         bytes += part;
         size -= part;
     }
-    take_frames(splitter, bytes, size / FRAME_SIZE, split);
-    splitter->partial_size = size % FRAME_SIZE;
+    take_frames(splitter, bytes, size / FORMATTER_FRAME_SIZE, split);
+    splitter->partial_size = size % FORMATTER_FRAME_SIZE;
     memcpy(splitter->partial_frame, bytes + size - splitter->partial_size, splitter->partial_size);
 }
 
@@ -239,7 +240,7 @@ static void add_from_port(struct splitter *splitter, const uint8_t *bytes, size_
     while (size > 0) {
         bool is_broken = false;
         size_t taken = port_take(port, bytes, size, &is_broken);
-        take_frames(splitter, port->frames->data, port->certain / FRAME_SIZE, split);
+        take_frames(splitter, port->frames->data, port->certain / FORMATTER_FRAME_SIZE, split);
         port_forget_certain(port);
         if (is_broken)
             take_loss(splitter, split);
@@ -297,8 +298,8 @@ void splitter_finish(struct splitter *splitter, bool truncated, struct split *sp
         take_start(splitter, split);
     const GByteArray *last = splitter->port.frames;
     if (last) { /* a probe stops anywhere in a frame, which is no loss */
-        take_frames(splitter, last->data, last->len / FRAME_SIZE, split);
-        split->stray_bytes += last->len % FRAME_SIZE;
+        take_frames(splitter, last->data, last->len / FORMATTER_FRAME_SIZE, split);
+        split->stray_bytes += last->len % FORMATTER_FRAME_SIZE;
     }
     bool lost_after = truncated || splitter->partial_size > 0;
     split->stray_bytes += splitter->partial_size;

@@ -5,13 +5,13 @@
 #pragma once
 
 #include "daemon/capture/stream.h"
-#include "daemon/decode/frames.h"
+#include "daemon/decode/formatter.h"
 
 struct splitter;
 
 struct splitter_setup {
-    struct stream *by_id[FRAME_ID_COUNT]; /* of framed trace; NULL for an ID to be skipped */
-    struct stream *owner;                 /* all raw trace, and any loss, is its; may be NULL */
+    struct stream *by_id[FORMATTER_ID_COUNT]; /* of framed trace; NULL for an ID to be skipped */
+    struct stream *owner;                     /* all raw trace, and any loss, is its; may be NULL */
     bool framed;
     bool lost_before;
     bool mark_interleaving; /* note exactly how the streams' bytes alternate */

@@ -22,7 +22,7 @@ static void free_sample(struct capture *capture, struct stack_sample *sample)
     stack_sample_free(sample);
 }
 
-static int compare_positions(const void *left, const void *right, void *context G_GNUC_UNUSED)
+static int compare_positions(const void *left, const void *right, void *user_data G_GNUC_UNUSED)
 {
     int64_t a = ((const struct stack_sample *)left)->position;
     int64_t b = ((const struct stack_sample *)right)->position;
@@ -69,12 +69,12 @@ bool stack_samples_can_unwind(const struct capture *capture)
 
 static void give_to_thread(struct capture *capture, struct unwound *unwound)
 {
-    struct track *track = capture_track(capture, unwound->view.thread);
-    g_clear_pointer(&track->last_sample, unwound_release);
-    track->last_sample = g_atomic_rc_box_acquire(unwound);
-    g_queue_push_tail(&track->stack_samples, unwound);
-    if (track->stack_samples.length > MAX_PER_THREAD) /* the first is the one that can root most */
-        unwound_release(g_queue_pop_nth(&track->stack_samples, MAX_PER_THREAD / 2));
+    struct thread_queue *queue = capture_queue(capture, unwound->view.thread);
+    g_clear_pointer(&queue->last_sample, unwound_release);
+    queue->last_sample = g_atomic_rc_box_acquire(unwound);
+    g_queue_push_tail(&queue->stack_samples, unwound);
+    if (queue->stack_samples.length > MAX_PER_THREAD) /* the first is the one that can root most */
+        unwound_release(g_queue_pop_nth(&queue->stack_samples, MAX_PER_THREAD / 2));
 }
 
 void stack_samples_unwind(struct capture *capture)
@@ -96,16 +96,16 @@ void stack_samples_unwind(struct capture *capture)
         give_to_thread(capture, results[i]);
 }
 
-void stack_samples_precede_run(struct capture *capture, struct track *track,
-                               const struct flow_slice *run, int64_t horizon)
+void stack_samples_precede_execution(struct capture *capture, struct thread_queue *queue,
+                                     const struct flow_slice *execution, int64_t horizon)
 {
     /* The run may go on past its last timestamp, so one later sample goes too. */
-    int64_t end = MAX(run->position, run->run.last_dated);
+    int64_t end = MAX(execution->position, execution->execution.last_dated);
     for (struct unwound *next = NULL;
-         (next = g_queue_peek_head(&track->stack_samples)) && next->position <= horizon;) {
+         (next = g_queue_peek_head(&queue->stack_samples)) && next->position <= horizon;) {
         bool is_later = next->position > end;
-        g_queue_pop_head(&track->stack_samples);
-        steps_post(capture, track, &(struct step){.type = STEP_STACK_SAMPLE, .sample = next}, NULL);
+        g_queue_pop_head(&queue->stack_samples);
+        steps_post(capture, queue, &(struct step){.type = STEP_STACK_SAMPLE, .sample = next}, NULL);
         if (is_later)
             break;
     }

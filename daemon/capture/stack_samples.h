@@ -15,7 +15,7 @@ bool stack_samples_can_unwind(const struct capture *capture);
 void stack_samples_unwind(struct capture *capture);
 
 /* Call before posting each run. `horizon` is its buffer's. */
-void stack_samples_precede_run(struct capture *capture, struct track *track,
-                               const struct flow_slice *run, int64_t horizon);
+void stack_samples_precede_execution(struct capture *capture, struct thread_queue *queue,
+                                     const struct flow_slice *execution, int64_t horizon);
 
 void stack_samples_clear(struct capture *capture);

@@ -18,13 +18,13 @@ struct thread_row {
 static GArray *copy_threads(const struct capture *capture)
 {
     GArray *rows = g_array_new(false, false, sizeof(struct thread_row));
-    g_autoptr(GPtrArray) tracks = listing_tracks(capture);
-    for (guint i = 0; i < tracks->len; i++) {
-        const struct track *track = tracks->pdata[i];
+    g_autoptr(GPtrArray) queues = listing_queues(capture);
+    for (guint i = 0; i < queues->len; i++) {
+        const struct thread_queue *queue = queues->pdata[i];
         struct thread_row row = {
-            {.pid = track->thread->pid, .tid = track->thread->tid, .cpu = track->thread->cpu},
-            listing_names(capture, track),
-            track->instructions,
+            {.pid = queue->thread->pid, .tid = queue->thread->tid, .cpu = queue->thread->cpu},
+            listing_names(capture, queue),
+            queue->instructions,
         };
         if (row.instructions > 0)
             g_array_append_val(rows, row);
@@ -110,7 +110,7 @@ static const char *state_of(const struct capture *capture)
 size_t capture_status_rows(struct capture *capture)
 {
     WITH_MUTEX(&capture->lock);
-    return capture->streams->len + capture->tracks->len + capture->merged_tracks->len +
+    return capture->streams->len + capture->queues->len + capture->merged_queues->len +
            g_hash_table_size(capture->missing) + capture->label_bytes / BYTES_PER_ROW;
 }
 

@@ -13,64 +13,66 @@ static bool must_wait(const GList *link)
     return step && step->type == STEP_INHERIT && !step->fork_stack->is_ready;
 }
 
-void steps_make_ready(struct capture *capture, struct track *track)
+void steps_make_ready(struct capture *capture, struct thread_queue *queue)
 {
-    if (track->is_scheduled || track->awaits_parent)
+    if (queue->is_scheduled || queue->awaits_parent)
         return;
-    if (must_wait(track->steps.head)) {
-        track->awaits_parent = true;
-        g_ptr_array_add(capture->waiting_children, track);
+    if (must_wait(queue->steps.head)) {
+        queue->awaits_parent = true;
+        g_ptr_array_add(capture->waiting_children, queue);
         return;
     }
-    track->is_scheduled = true;
-    g_queue_push_tail_link(&capture->ready_tracks, &track->ready_link);
+    queue->is_scheduled = true;
+    g_queue_push_tail_link(&capture->ready_queues, &queue->ready_link);
 }
 
 void steps_wake_children(struct capture *capture)
 {
     for (guint i = capture->waiting_children->len; i-- > 0;) {
-        struct track *track = capture->waiting_children->pdata[i];
-        if (must_wait(track->steps.head))
+        struct thread_queue *queue = capture->waiting_children->pdata[i];
+        if (must_wait(queue->steps.head))
             continue;
         g_ptr_array_remove_index_fast(capture->waiting_children, i);
-        track->awaits_parent = false;
-        steps_make_ready(capture, track);
+        queue->awaits_parent = false;
+        steps_make_ready(capture, queue);
     }
 }
 
-void steps_post(struct capture *capture, struct track *track, const struct step *step,
+void steps_post(struct capture *capture, struct thread_queue *queue, const struct step *step,
                 struct chunk *held)
 {
     struct queued_step *queued = g_new(struct queued_step, 1);
     *queued = (struct queued_step){*step, held, {.data = queued}};
     if (held)
         held->holders++;
-    g_queue_push_tail_link(&track->steps, &queued->link);
+    g_queue_push_tail_link(&queue->steps, &queued->link);
     capture->queued_steps++;
-    if (track->number == 0)
-        track->number = ++capture->numbered_tracks;
-    track->has_ended = step->type == STEP_END;
-    steps_make_ready(capture, track);
+    if (queue->number == 0)
+        queue->number = ++capture->numbered_queues;
+    queue->has_ended = step->type == STEP_END;
+    steps_make_ready(capture, queue);
 }
 
-void steps_post_end(struct capture *capture, struct track *track)
+void steps_post_end(struct capture *capture, struct thread_queue *queue)
 {
-    if (!track->has_ended)
-        steps_post(capture, track,
+    if (!queue->has_ended)
+        steps_post(capture, queue,
                    &(struct step){.type = STEP_END, .freezes = capture->setup.settings.keeps_small},
                    NULL);
 }
 
-GQueue steps_take(struct track *track)
+GQueue steps_take(struct thread_queue *queue)
 {
     GQueue steps = G_QUEUE_INIT;
     for (size_t words = 0;
-         words < JOB_WORDS && track->steps.head && !must_wait(track->steps.head);) {
-        if (words >= SHORT_JOB_WORDS && queued_step_is_anothers(track->steps.head->data))
+         words < JOB_WORDS && queue->steps.head && !must_wait(queue->steps.head);) {
+        if (words >= SHORT_JOB_WORDS && queued_step_is_anothers(queue->steps.head->data))
             break;
-        GList *link = g_queue_pop_head_link(&track->steps);
+        GList *link = g_queue_pop_head_link(&queue->steps);
         const struct step *step = &((struct queued_step *)link->data)->step;
-        words += step->type == STEP_RUN ? step->slice.run.end - step->slice.run.first : 1;
+        words += step->type == STEP_EXECUTION
+                     ? step->slice.execution.end - step->slice.execution.first
+                     : 1;
         g_queue_push_tail_link(&steps, link);
     }
     return steps;

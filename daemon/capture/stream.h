@@ -63,16 +63,16 @@ struct stream_progress {
     uint64_t last_stamp;     /* of the last slice that had one; or 0 */
     bool flowing;            /* no gap has followed it */
     bool has_switched;       /* `last` has since taken over, and has yet to run */
-    uint64_t next_ip;        /* see struct flow_run */
+    uint64_t next_ip;        /* see struct flow_execution */
     int64_t last_dated;      /* likewise */
     bool has_gap;            /* `gap` has been reported since */
     struct flow_slice gap;
     bool losing; /* from `accounted` on, threads may have run here unseen */
     enum gap_reason loss_reason;
-    int32_t loss_tid;    /* the only thread that it can have been, or NO_ID */
-    bool loss_is_sinks;  /* the start of a buffer went, and with it any other unit's trace */
-    uint64_t loss_began; /* a count of the capture's runs */
-    uint64_t last_run;   /* likewise */
+    int32_t loss_tid;        /* the only thread that it can have been, or NO_ID */
+    bool loss_is_sinks;      /* the start of a buffer went, and with it any other unit's trace */
+    uint64_t loss_began;     /* a count of the capture's runs */
+    uint64_t last_execution; /* likewise */
     int64_t accounted;
     uint64_t general_losses; /* its own share of the capture's */
     uint32_t sink_group;     /* the same for streams that have been seen to share a sink */

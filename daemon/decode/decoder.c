@@ -26,16 +26,16 @@ void decoder_free(struct decoder *decoder)
 
 static void start_afresh(struct decoder *decoder, const struct decoder_input *input)
 {
-    builder_reset(&decoder->builder);
-    builder_start(&decoder->builder, &input->origin, input->size);
+    flow_writer_reset(&decoder->writer);
+    flow_writer_start(&decoder->writer, &input->origin, input->size);
     decoder->type->reset(decoder);
 }
 
 static struct flow *decode(struct decoder *decoder, const struct decoder_input *input)
 {
     decoder->type->decode(decoder, input->bytes, input->size, input->goes_on);
-    decoder->builder.byte = (uint32_t)input->size;
-    return builder_finish(&decoder->builder);
+    decoder->writer.byte = (uint32_t)input->size;
+    return flow_writer_finish(&decoder->writer);
 }
 
 static bool disagrees_with_code(const struct flow *flow)
@@ -51,21 +51,21 @@ static bool disagrees_with_code(const struct flow *flow)
 
 static struct flow *run_alone(struct decoder *decoder, const struct decoder_input *input)
 {
-    struct builder *builder = &decoder->builder;
+    struct flow_writer *writer = &decoder->writer;
     if (input->resumes)
-        builder_start(builder, &input->origin, input->size);
+        flow_writer_start(writer, &input->origin, input->size);
     else
         start_afresh(decoder, input);
     struct flow *flow = decode(decoder, input);
-    if (!builder->has_met_contested || !disagrees_with_code(flow))
+    if (!writer->has_met_contested || !disagrees_with_code(flow))
         return flow;
 
     /* The newest code was only a guess, and nothing says when it began to be the right one. */
     flow_free(flow);
     start_afresh(decoder, input);
-    builder->shuns_contested = true;
+    writer->shuns_contested = true;
     if (input->resumes) /* what the decoder knew at the start is gone */
-        builder_add_gap(builder, GAP_TRUNCATED, 0);
+        flow_writer_add_gap(writer, GAP_TRUNCATED, 0);
     return decode(decoder, input);
 }
 
@@ -77,14 +77,14 @@ struct flow *decoder_run(struct decoder *decoder, const struct decoder_input *in
         return flow;
     /* The deputy must see every chunk that the next will follow on from. */
     decoder->deputy_leads &= input->resumes;
-    if (!decoder->builder.kernel.has_met_kernel && !input->goes_on && !decoder->deputy_leads)
+    if (!decoder->writer.kernel.has_met_kernel && !input->goes_on && !decoder->deputy_leads)
         return flow;
     struct decoder_input its_input = *input;
     its_input.resumes &= decoder->deputy != NULL;
     if (!decoder->deputy)
         decoder->deputy = decoder_new(&native_decoder, &decoder->unit);
     struct flow *deputys = run_alone(decoder->deputy, &its_input);
-    decoder->deputy_leads |= decoder->deputy->builder.departs_from_image;
+    decoder->deputy_leads |= decoder->deputy->writer.departs_from_image;
     flow_free(decoder->deputy_leads ? flow : deputys);
     return decoder->deputy_leads ? deputys : flow;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/decode/builder.h"
+#include "daemon/decode/flow_writer.h"
 #include "daemon/decode/unit.h"
 
 struct decoder;
@@ -23,7 +23,7 @@ struct decoder_type {
 struct decoder {
     const struct decoder_type *type;
     struct unit unit;
-    struct builder builder;
+    struct flow_writer writer;
     struct decoder *deputy; /* see decoder_run(); or NULL */
     bool deputy_leads;
 };

@@ -36,7 +36,7 @@ static void forget_trace(struct native *native)
 static void reset(struct decoder *decoder)
 {
     struct native *native = (struct native *)decoder;
-    etm4_reader_init(&native->reader, &decoder->unit, &decoder->builder);
+    etm4_reader_init(&native->reader, &decoder->unit, &decoder->writer);
     forget_trace(native);
 }
 
@@ -121,12 +121,12 @@ static void copy_state(struct native *to, const struct native *from)
 /* `start` is a copy of the decoder from before the chunk, when its flow had only so many gaps. */
 static void rewind_to(struct native *native, const struct native *start, guint gaps, size_t size)
 {
-    struct builder *builder = &native->base.builder;
-    struct flow *abandoned = builder_finish(builder);
+    struct flow_writer *writer = &native->base.writer;
+    struct flow *abandoned = flow_writer_finish(writer);
     speculation_clear(&native->speculation);
     copy_state(native, start);
-    builder_start(builder, &start->base.builder.origin, size);
-    g_array_append_vals(builder->flow->slices, abandoned->slices->data, gaps);
+    flow_writer_start(writer, &start->base.writer.origin, size);
+    g_array_append_vals(writer->flow->slices, abandoned->slices->data, gaps);
     flow_free(abandoned);
 }
 
@@ -139,9 +139,9 @@ static void decode(struct decoder *decoder, const uint8_t *bytes, size_t size, b
     struct native *native = (struct native *)decoder;
     struct native start;
     copy_state(&start, native);
-    guint gaps = decoder->builder.flow->slices->len;
+    guint gaps = decoder->writer.flow->slices->len;
     read_chunk(native, bytes, size, goes_on);
-    if (builder_doubts_kernel(&decoder->builder)) {
+    if (flow_writer_doubts_kernel(&decoder->writer)) {
         start.solver = site_solver_new();
         for (int readings = 1;
              readings == 1 || (readings == 2 && site_solver_learnt_late(start.solver));

@@ -1,6 +1,6 @@
 #include "daemon/decode/port.h"
 
-#include "daemon/decode/frames.h"
+#include "daemon/decode/formatter.h"
 
 #include <string.h>
 
@@ -35,8 +35,8 @@ static struct survey survey_syncs(const uint8_t *bytes, size_t size)
         size_t start = end - SYNC_WORD_SIZE;
         while (is_sync_word(bytes, end, size))
             end += SYNC_WORD_SIZE;
-        survey.has_unaligned_word |= start % FRAME_SIZE != 0;
-        if ((end - start) % FRAME_SIZE != 0)
+        survey.has_unaligned_word |= start % FORMATTER_FRAME_SIZE != 0;
+        if ((end - start) % FORMATTER_FRAME_SIZE != 0)
             survey.short_run_at = MIN(survey.short_run_at, start);
         last = bytes + end;
     }
@@ -64,7 +64,8 @@ bool port_recognise(const uint8_t *bytes, size_t size)
         return true;
     /* One sync may be damage to a frame. If it is not, it moves all that follows. */
     if (size < PORT_SYNC_PERIOD)
-        return (survey.short_run_at != SIZE_MAX || survey.halfwords > 0) && size % FRAME_SIZE != 0;
+        return (survey.short_run_at != SIZE_MAX || survey.halfwords > 0) &&
+               size % FORMATTER_FRAME_SIZE != 0;
     return survey.short_run_at == 0;
 }
 
@@ -74,7 +75,7 @@ static bool take_sync_word(struct port *port)
     GByteArray *frames = port->frames;
     g_byte_array_set_size(frames, frames->len - SYNC_WORD_SIZE);
     port->sync_bytes += SYNC_WORD_SIZE;
-    bool is_whole = frames->len % FRAME_SIZE == 0;
+    bool is_whole = frames->len % FORMATTER_FRAME_SIZE == 0;
     bool is_broken = !is_whole && port->is_synced;
     if (!is_whole) {
         port->dropped_bytes += frames->len;
@@ -100,7 +101,7 @@ size_t port_take(struct port *port, const uint8_t *bytes, size_t size, bool *is_
             g_byte_array_set_size(frames, frames->len - SYNC_HALFWORD_SIZE);
             port->sync_bytes += SYNC_HALFWORD_SIZE;
             port->recent = 0;
-        } else if (frames->len == PORT_SYNC_PERIOD + FRAME_SIZE) {
+        } else if (frames->len == PORT_SYNC_PERIOD + FORMATTER_FRAME_SIZE) {
             port->certain = PORT_SYNC_PERIOD;
             port->is_synced = true;
         }

@@ -163,7 +163,7 @@ struct flow_counts {
     uint64_t exceptions;
 };
 
-struct flow_run {
+struct flow_execution {
     /* Its words. The first is a time, and a code event comes before the first block. */
     uint32_t first;
     uint32_t end;
@@ -191,7 +191,7 @@ struct flow_slice {
     uint32_t byte;    /* where in the chunk it begins */
     int64_t position; /* it had begun by this one */
     union {
-        struct flow_run run;
+        struct flow_execution execution;
         struct flow_gap gap;
     };
 };

@@ -57,10 +57,10 @@ void patch_sites_settle(struct patch_sites *sites)
         sites->shift++;
     sites->index = g_new(uint32_t, (last >> sites->shift) + 1);
     guint first = 0;
-    for (uint64_t stretch = 0; stretch <= last >> sites->shift; stretch++) {
-        while (list[first].offset >> sites->shift < stretch)
+    for (uint64_t bucket = 0; bucket <= last >> sites->shift; bucket++) {
+        while (list[first].offset >> sites->shift < bucket)
             first++;
-        sites->index[stretch] = first;
+        sites->index[bucket] = first;
     }
 }
 
@@ -73,10 +73,10 @@ const struct patch_site *patch_sites_find(const struct patch_sites *sites, uint6
     guint high = sites->list->len - 1;
     if (offset > list[high].offset)
         return NULL;
-    uint64_t stretch = offset >> sites->shift;
-    guint low = sites->index[stretch];
-    if (stretch < list[high].offset >> sites->shift)
-        high = sites->index[stretch + 1];
+    uint64_t bucket = offset >> sites->shift;
+    guint low = sites->index[bucket];
+    if (bucket < list[high].offset >> sites->shift)
+        high = sites->index[bucket + 1];
     while (low < high) {
         guint middle = low + (high - low) / 2;
         if (list[middle].offset < offset)

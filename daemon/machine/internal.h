@@ -115,9 +115,9 @@ void machine_sweep_names(struct machine *machine, bool now);
 void machine_free_names(struct machine *machine);
 
 /* As machine_resolve(), for a process, which may be NULL. */
-struct window machine_resolve_in(struct machine *machine, const struct process *process,
-                                 int32_t cpu, int level, uint64_t address,
-                                 const struct moment *moment, int64_t *changes);
+struct mapped_range machine_resolve_in(struct machine *machine, const struct process *process,
+                                       int32_t cpu, int level, uint64_t address,
+                                       const struct moment *moment, int64_t *changes);
 
 /* As space_map(), and counted. */
 void machine_map(struct machine *machine, struct space *space, const struct mapping *mapping);

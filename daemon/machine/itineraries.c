@@ -1,8 +1,8 @@
 #include "daemon/machine/itineraries.h"
 
 #include "daemon/base/lock.h"
+#include "daemon/machine/dated_array.h"
 #include "daemon/machine/tasks.h"
-#include "daemon/machine/timeline.h"
 
 static void add_span(struct machine *machine, GArray **spans, struct time_span span)
 {
@@ -36,10 +36,10 @@ void itineraries_apply_switch(struct machine *machine, const struct sideband *re
     if (task)
         note_visit(machine, task, record);
     struct schedule *schedule = &machine_cpu(machine, record->cpu)->schedule;
-    guint before = timeline_length(schedule->turns);
+    guint before = dated_array_length(schedule->turns);
     schedule_add(schedule, record->position,
                  record->type == SIDEBAND_SWITCH_IN ? record->tid : NO_ID);
-    guint added = timeline_length(schedule->turns) - before;
+    guint added = dated_array_length(schedule->turns) - before;
     machine->turns += added;
     machine_count(machine, RESOURCE_MAPPINGS, added);
 }

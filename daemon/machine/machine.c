@@ -1,8 +1,8 @@
 /* The machine's tables, and the questions that decoding asks of them. */
 #include "daemon/base/lock.h"
+#include "daemon/machine/dated_array.h"
 #include "daemon/machine/moved_text.h"
 #include "daemon/machine/tasks.h"
-#include "daemon/machine/timeline.h"
 
 enum {
     MANY_TURNS = 1 << 20
@@ -176,7 +176,7 @@ static void view_task(struct task *task, const struct moment *moment, struct thr
     tasks_need_until(task, MAX(moment->at, moment->horizon));
     view->thread = &task->thread;
     const struct milestone *milestones = (const void *)task->milestones->data;
-    guint passed = timeline_count_to(task->milestones, moment->at);
+    guint passed = dated_array_count_to(task->milestones, moment->at);
     if (passed < task->milestones->len)
         view->changes = MIN(view->changes, milestones[passed].position);
     if (passed > 0) {
@@ -249,9 +249,9 @@ bool machine_has_exited(struct machine *machine, const struct thread *thread)
     return ((const struct task *)thread)->exited;
 }
 
-struct window machine_resolve_in(struct machine *machine, const struct process *process,
-                                 int32_t cpu, int level, uint64_t address,
-                                 const struct moment *moment, int64_t *changes)
+struct mapped_range machine_resolve_in(struct machine *machine, const struct process *process,
+                                       int32_t cpu, int level, uint64_t address,
+                                       const struct moment *moment, int64_t *changes)
 {
     static const struct space empty;
     const struct space *spaces[] = {
@@ -262,17 +262,18 @@ struct window machine_resolve_in(struct machine *machine, const struct process *
     };
     for (int i = 0; level == NO_LEVEL && i < MACHINE_LEVELS; i++)
         spaces[2] = machine->levels[i].mappings ? &machine->levels[i] : spaces[2];
-    struct window window = space_resolve(spaces, G_N_ELEMENTS(spaces), address, moment, changes);
-    if (process && window.dso && !window.image)
-        moved_text_resolve(process, address, &window);
-    if (window.dso && !window.dso->interned.is_pinned)
-        window.dso->interned.is_pinned = true;
-    return window;
+    struct mapped_range range =
+        space_resolve(spaces, G_N_ELEMENTS(spaces), address, moment, changes);
+    if (process && range.dso && !range.image)
+        moved_text_resolve(process, address, &range);
+    if (range.dso && !range.dso->interned.is_pinned)
+        range.dso->interned.is_pinned = true;
+    return range;
 }
 
-struct window machine_resolve(struct machine *machine, const struct thread *thread, int32_t cpu,
-                              int level, uint64_t address, const struct moment *moment,
-                              int64_t *changes)
+struct mapped_range machine_resolve(struct machine *machine, const struct thread *thread,
+                                    int32_t cpu, int level, uint64_t address,
+                                    const struct moment *moment, int64_t *changes)
 {
     WITH_READ_LOCK(&machine->lock);
     return machine_resolve_in(machine, ((const struct task *)thread)->process, cpu, level, address,

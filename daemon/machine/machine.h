@@ -94,8 +94,8 @@ void machine_advance(struct machine *machine, int64_t watermark);
 
 /* Tells whether all the trace of a thread's stay on a CPU has come. */
 struct visit_check {
-    bool (*was_traced)(const void *context, const struct time_span *visit);
-    const void *context;
+    bool (*was_traced)(const void *user_data, const struct time_span *visit);
+    const void *user_data;
 };
 
 /* Frees the history that only trace from before the position could need. `check` may be NULL. */
@@ -136,9 +136,9 @@ struct thread_names machine_last_names(struct machine *machine, const struct thr
 bool machine_has_exited(struct machine *machine, const struct thread *thread);
 
 /* See space_resolve(). With NO_LEVEL, code sees the kernel of the highest exception level. */
-struct window machine_resolve(struct machine *machine, const struct thread *thread, int32_t cpu,
-                              int level, uint64_t address, const struct moment *moment,
-                              int64_t *changes);
+struct mapped_range machine_resolve(struct machine *machine, const struct thread *thread,
+                                    int32_t cpu, int level, uint64_t address,
+                                    const struct moment *moment, int64_t *changes);
 
 /* See schedule.h. Where the moment spans positions, the thread must be the only one in them. */
 int32_t machine_scheduled_tid(struct machine *machine, int32_t cpu, const struct moment *moment,

@@ -45,7 +45,7 @@ struct mapping_search {
     uint64_t near; /* those nearest to this address come first, roughly */
     /* It may narrow the search, but not change the tree. */
     void (*found)(struct mapping_search *search, struct mapping_node *node);
-    void *context;
+    void *user_data;
 };
 
 void mapping_tree_search(struct mapping_node *tree, struct mapping_search *search);

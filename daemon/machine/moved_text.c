@@ -46,23 +46,23 @@ bool moved_text_note_mapping(struct process *process, const struct mapping *mapp
     struct moment now = {mapping->from, mapping->from, mapping->from};
     uint64_t size = mapping->end - mapping->start;
     const struct space *space = &process->space;
-    struct window under = space_resolve(&space, 1, mapping->start, &now, &(int64_t){0});
+    struct mapped_range under = space_resolve(&space, 1, mapping->start, &now, &(int64_t){0});
     if (size == 0 || !has_functions(under.dso))
         return false;
     const struct mapping *program = &process->program;
     if (under.dso == program->dso && under.bias == program->base)
         return mapping->start >= program->start && mapping->end <= program->end;
     return (mapping->start | size) % SMALLEST_HUGE_PAGE == 0 && under.image &&
-           window_holds(&under, mapping->end - 1);
+           mapped_range_holds(&under, mapping->end - 1);
 }
 
-void moved_text_resolve(const struct process *process, uint64_t address, struct window *window)
+void moved_text_resolve(const struct process *process, uint64_t address, struct mapped_range *range)
 {
     const struct mapping *program = &process->program;
     if (!has_functions(program->dso) ||
         !image_segment_at(program->dso->image, address - program->base) ||
-        !is_plain_memory(window->dso))
+        !is_plain_memory(range->dso))
         return;
-    window->dso = program->dso;
-    space_find_code(window, program, address);
+    range->dso = program->dso;
+    space_find_code(range, program, address);
 }

@@ -16,5 +16,6 @@ void moved_text_set_program(struct process *process, const struct mapping *progr
 /* Call before mapping. True if that only moves a file's code, and so is to be left out. */
 bool moved_text_note_mapping(struct process *process, const struct mapping *mapping);
 
-/* For a window with no code. It changes it if the program's text was moved there earlier. */
-void moved_text_resolve(const struct process *process, uint64_t address, struct window *window);
+/* For a range with no code. It changes it if the program's text was moved there earlier. */
+void moved_text_resolve(const struct process *process, uint64_t address,
+                        struct mapped_range *range);

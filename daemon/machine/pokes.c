@@ -63,15 +63,15 @@ void machine_apply_poke(struct machine *machine, const struct sideband *record)
 {
     struct moment moment = {record->position, record->position, record->position};
     int level = record->level;
-    struct window window = machine_resolve_in(machine, NULL, NO_ID, level, record->address, &moment,
-                                              &(int64_t){POSITION_NEVER});
-    if (!window.dso)
+    struct mapped_range range = machine_resolve_in(machine, NULL, NO_ID, level, record->address,
+                                                   &moment, &(int64_t){POSITION_NEVER});
+    if (!range.dso)
         return;
     for (int i = 0; record->level == NO_LEVEL && i < MACHINE_LEVELS; i++)
         level = machine->levels[i].mappings ? i : level;
     struct image *patch = record->data_size == 0
                               ? NULL
-                              : patch_for(machine, window.dso, record->address - window.bias,
+                              : patch_for(machine, range.dso, record->address - range.bias,
                                           record->data, record->data_size);
     machine_map(
         machine, level == NO_LEVEL ? &machine->global : &machine->levels[level],
@@ -79,8 +79,8 @@ void machine_apply_poke(struct machine *machine, const struct sideband *record)
             .start = record->address,
             .end = record->address + (record->data_size ? record->data_size : record->length),
             .from = record->position,
-            .dso = window.dso,
-            .base = window.bias,
+            .dso = range.dso,
+            .base = range.bias,
             .is_poke = true,
             .patch = patch,
         });

@@ -1,6 +1,6 @@
 #include "daemon/machine/schedule.h"
 
-#include "daemon/machine/timeline.h"
+#include "daemon/machine/dated_array.h"
 
 static const struct turn *turn_at(const struct schedule *schedule, guint index)
 {
@@ -16,7 +16,7 @@ void schedule_add(struct schedule *schedule, int64_t position, int32_t tid)
 {
     if (!schedule->turns)
         schedule->turns = g_array_new(false, false, sizeof(struct turn));
-    guint index = timeline_count_to(schedule->turns, position);
+    guint index = dated_array_count_to(schedule->turns, position);
     if (index > 0 && turn_at(schedule, index - 1)->tid == tid)
         return;
     struct turn turn = {position, tid};
@@ -26,13 +26,13 @@ void schedule_add(struct schedule *schedule, int64_t position, int32_t tid)
 guint schedule_forget(struct schedule *schedule, int64_t position)
 {
     /* Two stay: the current one may be a switch-out, which names no thread. */
-    return timeline_forget(schedule->turns, position, 2);
+    return dated_array_forget(schedule->turns, position, 2);
 }
 
 int32_t schedule_thread_at(const struct schedule *schedule, int64_t position, int64_t *changes)
 {
-    guint begun = timeline_count_to(schedule->turns, position);
-    if (begun < timeline_length(schedule->turns))
+    guint begun = dated_array_count_to(schedule->turns, position);
+    if (begun < dated_array_length(schedule->turns))
         *changes = MIN(*changes, turn_at(schedule, begun)->from);
     while (begun > 0 && turn_at(schedule, begun - 1)->tid == NO_ID)
         begun--;
@@ -42,8 +42,8 @@ int32_t schedule_thread_at(const struct schedule *schedule, int64_t position, in
 int32_t schedule_sole_thread(const struct schedule *schedule, int64_t from, int64_t until)
 {
     int32_t sole = NO_ID;
-    guint first = MAX(timeline_count_to(schedule->turns, from), 1) - 1;
-    for (guint i = first; i < timeline_length(schedule->turns); i++) {
+    guint first = MAX(dated_array_count_to(schedule->turns, from), 1) - 1;
+    for (guint i = first; i < dated_array_length(schedule->turns); i++) {
         const struct turn *turn = turn_at(schedule, i);
         if (i > first && turn->from >= until)
             break;
@@ -58,16 +58,16 @@ int32_t schedule_sole_thread(const struct schedule *schedule, int64_t from, int6
 
 bool schedule_kept_cpu(const struct schedule *schedule, int32_t tid, int64_t from, int64_t until)
 {
-    guint begun = timeline_count_to(schedule->turns, from);
+    guint begun = dated_array_count_to(schedule->turns, from);
     return begun > 0 && turn_at(schedule, begun - 1)->tid == tid &&
-           begun >= timeline_count_to(schedule->turns, until);
+           begun >= dated_array_count_to(schedule->turns, until);
 }
 
 bool schedule_list_turns(const struct schedule *schedule, int64_t from, int64_t until,
                          GArray *turns)
 {
-    guint begun = timeline_count_to(schedule->turns, from);
-    guint end = timeline_count_to(schedule->turns, until);
+    guint begun = dated_array_count_to(schedule->turns, from);
+    guint end = dated_array_count_to(schedule->turns, until);
     for (guint i = MAX(begun, 1) - 1; i < end; i++) {
         if (turn_at(schedule, i)->tid != NO_ID)
             g_array_append_vals(turns, turn_at(schedule, i), 1);

@@ -1,6 +1,6 @@
 #include "daemon/machine/space.h"
 
-#include "daemon/machine/timeline.h"
+#include "daemon/machine/dated_array.h"
 
 enum {
     CHANGES_PER_MAPPING = 16 /* in memory */
@@ -10,7 +10,7 @@ static void note_change(struct space *space, int64_t position)
 {
     if (!space->changes)
         space->changes = g_array_new(false, false, sizeof position);
-    guint index = timeline_count_to(space->changes, position);
+    guint index = dated_array_count_to(space->changes, position);
     if (index == 0 || g_array_index(space->changes, int64_t, index - 1) != position)
         g_array_insert_val(space->changes, index, position);
 }
@@ -53,7 +53,7 @@ static void end_mapping(struct space *space, struct mapping_node *node, int64_t 
 
 static void collect(struct mapping_search *search, struct mapping_node *node)
 {
-    g_ptr_array_add(search->context, node);
+    g_ptr_array_add(search->user_data, node);
 }
 
 /* The mappings that have not ended, and overlap the range. */
@@ -63,7 +63,7 @@ static GPtrArray *list_current(const struct space *space, uint64_t start, uint64
         start, end, POSITION_NEVER, POSITION_NEVER - 1, start, collect, g_ptr_array_new(),
     };
     mapping_tree_search(space->mappings, &search);
-    return search.context;
+    return search.user_data;
 }
 
 void space_clear(struct space *space)
@@ -75,7 +75,7 @@ void space_clear(struct space *space)
 
 size_t space_size(const struct space *space)
 {
-    return space->count + timeline_length(space->changes) / CHANGES_PER_MAPPING;
+    return space->count + dated_array_length(space->changes) / CHANGES_PER_MAPPING;
 }
 
 static void replace(struct space *space, const struct mapping *mapping)
@@ -142,7 +142,7 @@ bool space_forget(struct space *space, int64_t position)
         free_node(node);
         space->count--;
     }
-    timeline_forget(space->changes, position, 1);
+    dated_array_forget(space->changes, position, 1);
     return space->first_ended;
 }
 
@@ -172,35 +172,35 @@ static bool fits_better(struct fit a, struct fit b)
     return a.kind != b.kind ? a.kind < b.kind : a.distance < b.distance;
 }
 
-void space_find_code(struct window *window, const struct mapping *mapping, uint64_t address)
+void space_find_code(struct mapped_range *range, const struct mapping *mapping, uint64_t address)
 {
     struct image *image = mapping->is_poke ? mapping->patch : mapping->dso->image;
     if (mapping->anchor == ANCHOR_NONE)
-        window->bias = mapping->base;
+        range->bias = mapping->base;
     if (!image || image->segments->len == 0)
         return;
     const struct segment *segment = NULL;
     if (mapping->anchor == ANCHOR_NONE) {
-        segment = image_segment_at(image, address - window->bias);
+        segment = image_segment_at(image, address - range->bias);
     } else {
         uint64_t linked = image->anchors[mapping->anchor];
         uint64_t slide = linked ? mapping->base - linked : 0;
         segment = image_segment_at_address(image, address - slide);
         if (segment)
-            window->bias = slide + segment->address - segment->offset;
+            range->bias = slide + segment->address - segment->offset;
     }
     if (!segment) { /* the rest of the mapping may still have code */
-        window->start = address;
-        window->size = 1;
+        range->start = address;
+        range->size = 1;
         return;
     }
-    uint64_t within = address - window->bias - segment->offset;
-    uint64_t before = MIN(address - window->start, within);
-    uint64_t after = MIN(window->size - (address - window->start), segment->size - within);
-    window->start = address - before;
-    window->size = before + after;
-    window->image = image;
-    window->segment = segment;
+    uint64_t within = address - range->bias - segment->offset;
+    uint64_t before = MIN(address - range->start, within);
+    uint64_t after = MIN(range->size - (address - range->start), segment->size - within);
+    range->start = address - before;
+    range->size = before + after;
+    range->image = image;
+    range->segment = segment;
 }
 
 struct choice {
@@ -213,7 +213,7 @@ struct choice {
 
 static void choose(struct mapping_search *search, struct mapping_node *node)
 {
-    struct choice *choice = search->context;
+    struct choice *choice = search->user_data;
     struct fit fit = fit_of(&node->mapping, choice->layer, choice->moment);
     if (!fits_better(fit, choice->best_fit))
         return;
@@ -222,10 +222,10 @@ static void choose(struct mapping_search *search, struct mapping_node *node)
     choice->best_fit = fit;
 }
 
-/* A window stops where a mapping that would be preferred begins. */
+/* A range stops where a mapping that would be preferred begins. */
 static void narrow(struct mapping_search *search, struct mapping_node *node)
 {
-    const struct choice *choice = search->context;
+    const struct choice *choice = search->user_data;
     if (!fits_better(fit_of(&node->mapping, choice->layer, choice->moment), choice->best_fit))
         return;
     if (node->mapping.end <= search->near)
@@ -244,10 +244,10 @@ static bool have_same_code(const struct mapping *a, const struct mapping *b)
     return a->dso == b->dso && a->base == b->base && a->anchor == b->anchor && a->patch == b->patch;
 }
 
-/* A window is contested all over, or nowhere. */
+/* A range is contested all over, or nowhere. */
 static void meet_rival(struct mapping_search *search, struct mapping_node *node)
 {
-    struct contest *contest = search->context;
+    struct contest *contest = search->user_data;
     const struct mapping *rival = &node->mapping;
     if (have_same_code(rival, contest->winner))
         return;
@@ -276,8 +276,8 @@ static bool find_rivals(const struct space *space, const struct mapping *winner,
     return contest.is_contested;
 }
 
-struct window space_resolve(const struct space *const *spaces, size_t count, uint64_t address,
-                            const struct moment *moment, int64_t *changes)
+struct mapped_range space_resolve(const struct space *const *spaces, size_t count, uint64_t address,
+                                  const struct moment *moment, int64_t *changes)
 {
     struct choice choice = {.moment = moment, .best_fit = {FIT_NONE, 0}};
     struct mapping_search search = {
@@ -286,8 +286,8 @@ struct window space_resolve(const struct space *const *spaces, size_t count, uin
     for (choice.layer = 0; choice.layer < count; choice.layer++) {
         const struct space *space = spaces[choice.layer];
         mapping_tree_search(space->mappings, &search);
-        guint passed = timeline_count_to(space->changes, moment->at);
-        if (passed < timeline_length(space->changes))
+        guint passed = dated_array_count_to(space->changes, moment->at);
+        if (passed < dated_array_length(space->changes))
             *changes = MIN(*changes, g_array_index(space->changes, int64_t, passed));
     }
 
@@ -299,12 +299,13 @@ struct window space_resolve(const struct space *const *spaces, size_t count, uin
         mapping_tree_search(spaces[choice.layer]->mappings, &search);
     bool is_contested = choice.best && moment->since < moment->at &&
                         find_rivals(spaces[choice.best_layer], choice.best, moment, &search);
-    struct window window = {search.start, search.end - search.start, .is_contested = is_contested};
+    struct mapped_range range = {search.start, search.end - search.start,
+                                 .is_contested = is_contested};
     if (choice.best) {
-        window.dso = choice.best->dso;
-        window.is_poke = choice.best->is_poke;
-        window.global = spaces[choice.best_layer]->is_global;
-        space_find_code(&window, choice.best, address);
+        range.dso = choice.best->dso;
+        range.is_poke = choice.best->is_poke;
+        range.global = spaces[choice.best_layer]->is_global;
+        space_find_code(&range, choice.best, address);
     }
-    return window;
+    return range;
 }

@@ -30,12 +30,12 @@ struct space {
     size_t count;
     struct mapping_node *first_ended;
     struct mapping_node *last_ended;
-    GArray *changes; /* a timeline of positions */
+    GArray *changes; /* a dated array of positions */
     bool is_global;
 };
 
 /* A stretch of addresses that all resolve alike. */
-struct window {
+struct mapped_range {
     uint64_t start;
     uint64_t size;
     uint64_t bias;                 /* address minus file offset */
@@ -48,16 +48,17 @@ struct window {
     bool is_contested;             /* other code was there earlier in the moment */
 };
 
-static inline bool window_holds(const struct window *window, uint64_t address)
+static inline bool mapped_range_holds(const struct mapped_range *range, uint64_t address)
 {
-    return address - window->start < window->size;
+    return address - range->start < range->size;
 }
 
-/* The symbol at an address that the window holds, even if there is no code; or NULL. */
-static inline const struct symbol *window_symbol_at(const struct window *window, uint64_t address)
+/* The symbol at an address that the range holds, even if there is no code; or NULL. */
+static inline const struct symbol *mapped_range_symbol_at(const struct mapped_range *range,
+                                                          uint64_t address)
 {
-    const struct image *image = window->dso ? window->dso->image : NULL;
-    return image ? image_symbol_at(image, address - window->bias) : NULL;
+    const struct image *image = range->dso ? range->dso->image : NULL;
+    return image ? image_symbol_at(image, address - range->bias) : NULL;
 }
 
 void space_clear(struct space *space);
@@ -81,8 +82,8 @@ bool space_forget(struct space *space, int64_t position);
  * Resolves an address in several spaces, of which earlier ones hide later ones. Lowers
  * *changes to the next position at which any of them changes.
  */
-struct window space_resolve(const struct space *const *spaces, size_t count, uint64_t address,
-                            const struct moment *moment, int64_t *changes);
+struct mapped_range space_resolve(const struct space *const *spaces, size_t count, uint64_t address,
+                                  const struct moment *moment, int64_t *changes);
 
-/* Narrows a window, which holds `address`, to the segment of the mapping's image that has it. */
-void space_find_code(struct window *window, const struct mapping *mapping, uint64_t address);
+/* Narrows a range, which holds `address`, to the segment of the mapping's image that has it. */
+void space_find_code(struct mapped_range *range, const struct mapping *mapping, uint64_t address);

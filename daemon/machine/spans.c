@@ -1,6 +1,6 @@
 #include "daemon/machine/spans.h"
 
-#include "daemon/machine/timeline.h"
+#include "daemon/machine/dated_array.h"
 
 static struct time_span *span_at(GArray *spans, guint index)
 {
@@ -9,7 +9,7 @@ static struct time_span *span_at(GArray *spans, guint index)
 
 struct time_span *spans_last(GArray *spans)
 {
-    return timeline_length(spans) > 0 ? span_at(spans, spans->len - 1) : NULL;
+    return dated_array_length(spans) > 0 ? span_at(spans, spans->len - 1) : NULL;
 }
 
 int64_t spans_add(GArray **spans, struct time_span span)
@@ -29,10 +29,10 @@ int64_t spans_add(GArray **spans, struct time_span span)
 
 bool spans_find(GArray *spans, int64_t from, int64_t until, GArray *found)
 {
-    guint first = timeline_count_to(spans, from);
+    guint first = dated_array_count_to(spans, from);
     if (first > 0 && span_at(spans, first - 1)->until >= from)
         first--;
-    guint end = timeline_count_to(spans, until);
+    guint end = dated_array_count_to(spans, until);
     if (found && first < end)
         g_array_append_vals(found, span_at(spans, first), end - first);
     return first < end;
@@ -40,5 +40,5 @@ bool spans_find(GArray *spans, int64_t from, int64_t until, GArray *found)
 
 guint spans_forget(GArray *spans, int64_t position)
 {
-    return timeline_forget(spans, position, 1);
+    return dated_array_forget(spans, position, 1);
 }

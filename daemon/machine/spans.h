@@ -1,5 +1,5 @@
 /*
- * Spans of a thread's life, such as its stays on CPUs: a timeline of spans that do not overlap.
+ * Spans of a thread's life, such as its stays on CPUs: a dated array of spans that do not overlap.
  * The machine that owns it does the locking.
  */
 #pragma once

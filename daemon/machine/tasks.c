@@ -1,8 +1,8 @@
 #include "daemon/machine/tasks.h"
 
 #include "daemon/base/lock.h"
+#include "daemon/machine/dated_array.h"
 #include "daemon/machine/moved_text.h"
-#include "daemon/machine/timeline.h"
 
 struct expiry {
     int64_t position;
@@ -89,7 +89,7 @@ static void drop_milestones(struct machine *machine, struct task *task, guint co
 
 static void free_spans(struct machine *machine, GArray *spans)
 {
-    machine_count(machine, RESOURCE_MAPPINGS, -(int64_t)timeline_length(spans));
+    machine_count(machine, RESOURCE_MAPPINGS, -(int64_t)dated_array_length(spans));
     g_clear_pointer(&spans, g_array_unref);
 }
 
@@ -317,20 +317,20 @@ static void forget_in_process(struct machine *machine, struct process *process, 
 static void forget_in_task(struct machine *machine, struct task *task, int64_t position,
                            const struct visit_check *check)
 {
-    guint old = MAX(timeline_count_to(task->milestones, position - 1), 1) - 1;
+    guint old = MAX(dated_array_count_to(task->milestones, position - 1), 1) - 1;
     if (old >= task->milestones->len / 2)
         drop_milestones(machine, task, old);
     /* The thread may sleep for long after a visit that nothing saw, with its old frames. */
-    guint begun = timeline_count_to(task->visits, position);
+    guint begun = dated_array_count_to(task->visits, position);
     for (; check && task->checked_visits + 1 < begun; task->checked_visits++) {
         const struct time_span *visit =
             &g_array_index(task->visits, struct time_span, task->checked_visits);
-        if (!check->was_traced(check->context, visit))
+        if (!check->was_traced(check->user_data, visit))
             task->untraced_until = visit->until;
     }
-    guint visits = timeline_length(task->visits);
+    guint visits = dated_array_length(task->visits);
     machine_forget_spans(machine, task->visits, position);
-    task->checked_visits -= MIN(task->checked_visits, visits - timeline_length(task->visits));
+    task->checked_visits -= MIN(task->checked_visits, visits - dated_array_length(task->visits));
     machine_forget_spans(machine, task->untraced, position);
 }
 

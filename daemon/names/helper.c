@@ -132,7 +132,7 @@ static bool exchange(struct helper *helper, const void *request, size_t size, GS
     return false;
 }
 
-enum helper_result helper_ask(struct helper *helper, helper_briefing *brief, const void *context,
+enum helper_result helper_ask(struct helper *helper, helper_briefing *brief, const void *user_data,
                               const void *request, size_t size, GString *reply)
 {
     /* One that was running may just have been idle for too long, so a new one gets a try. */
@@ -140,7 +140,7 @@ enum helper_result helper_ask(struct helper *helper, helper_briefing *brief, con
         return HELPER_ANSWERED;
     if (!start(helper, reply))
         return HELPER_UNAVAILABLE;
-    if ((!brief || brief(helper->fd, context)) && exchange(helper, request, size, reply))
+    if ((!brief || brief(helper->fd, user_data)) && exchange(helper, request, size, reply))
         return HELPER_ANSWERED;
     helper_stop(helper);
     return HELPER_FAILED;

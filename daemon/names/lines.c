@@ -55,9 +55,9 @@ static bool send_piece(int fd, const struct debug_info *info, const struct debug
     return is_sent;
 }
 
-static bool brief(int fd, const void *context)
+static bool brief(int fd, const void *user_data)
 {
-    const struct debug_info *info = context;
+    const struct debug_info *info = user_data;
     bool is_sent = helper_write(fd, &info->file_size, sizeof info->file_size);
     for (guint i = 0; is_sent && i < info->pieces->len; i++)
         is_sent = send_piece(fd, info, &g_array_index(info->pieces, struct debug_piece, i));

@@ -226,7 +226,7 @@ static void observe_in_block(struct replayer *replayer, const struct block *bloc
             index++;
         struct place place = flow_block_instruction(replayer->code, block, index);
         due->has_passed = true;
-        due->stack = stack_snapshot_take(state, &place);
+        due->stack = saved_stack_take(state, &place);
         due->stack.time = stopwatch_read(&state->stopwatch, first + index);
     }
 }
@@ -239,7 +239,7 @@ static bool complete_from_samples(struct replayer *replayer, const struct place 
                                   uint64_t size)
 {
     const struct stopwatch *watch = &replayer->state.stopwatch;
-    int64_t soon = thread_state_time(&replayer->state) + watch->stretch.span / 4 + 1;
+    int64_t soon = thread_state_time(&replayer->state) + watch->time_span.span / 4 + 1;
     for (GList *link = replayer->stack_samples.head; link && !place->privileged;
          link = link->next) {
         const struct unwound *sample = link->data;
@@ -268,12 +268,12 @@ static void take_block(struct replayer *replayer, flow_word word)
         cell = follow_link(replayer, word, &start);
     if (!cell && replayer->phase != PHASE_AWAY)
         cell = learn(replayer, word, &start);
-    bool is_completed = replayer->is_near_sample && state->stopwatch.stretch.is_measured &&
+    bool is_completed = replayer->is_near_sample && state->stopwatch.time_span.is_measured &&
                         complete_from_samples(replayer, &start, block->size);
     if (!cell || is_completed)
         cell = graph_cell(&replayer->graph, replayer->node, word);
     if (replayer->phase == PHASE_AWAY)
-        stack_snapshot_clear(&replayer->last_seen);
+        saved_stack_clear(&replayer->last_seen);
     replayer->phase = PHASE_IN_CODE;
     replayer->has_run = true;
     replayer->cell = cell;
@@ -294,10 +294,10 @@ static void take_exception(struct replayer *replayer, const struct flow_exceptio
         observe_before_block(replayer);
     follow_arrive(replayer, &source);
     /* Without times, only the interrupt that took a sample shows where it belongs. */
-    if (replayer->is_near_sample && (replayer->state.stopwatch.stretch.is_measured ||
+    if (replayer->is_near_sample && (replayer->state.stopwatch.time_span.is_measured ||
                                      exception->kind == EXCEPTION_ASYNCHRONOUS))
         complete_from_samples(replayer, &exception->resume, 1);
-    stack_snapshot_clear(&replayer->last_seen);
+    saved_stack_clear(&replayer->last_seen);
     replayer->exception = *exception;
     replayer->phase = PHASE_IN_EXCEPTION;
     replayer->has_run = true;
@@ -306,7 +306,7 @@ static void take_exception(struct replayer *replayer, const struct flow_exceptio
 void follow_set_time(struct replayer *replayer, struct flow_time time)
 {
     struct thread_state *state = &replayer->state;
-    int64_t earlier = state->stopwatch.stretch.time;
+    int64_t earlier = state->stopwatch.time_span.time;
     bool has_run = state->instructions > state->stopwatch.instructions_before;
     stopwatch_set(&state->stopwatch, time, state->instructions);
     sampler_retime(&replayer->sampler);
@@ -345,10 +345,11 @@ static bool can_use_fast_path(const struct replayer *replayer)
            !replayer->is_near_sample;
 }
 
-bool follow_execution(struct replayer *replayer, const struct flow *flow, struct flow_run *run)
+bool follow_execution(struct replayer *replayer, const struct flow *flow,
+                      struct flow_execution *execution)
 {
-    const flow_word *at = flow->words + run->first;
-    const flow_word *end = flow->words + run->end;
+    const flow_word *at = flow->words + execution->first;
+    const flow_word *end = flow->words + execution->end;
     while (at < end && !replayer->sampler.must_wait) {
         if (*at & FLOW_EVENT)
             take_event(replayer, flow_event_of(flow, *at++));
@@ -357,6 +358,6 @@ bool follow_execution(struct replayer *replayer, const struct flow *flow, struct
         if (can_use_fast_path(replayer))
             at = fast_path_follow(replayer, flow, at, end);
     }
-    run->first = (uint32_t)(at - flow->words);
+    execution->first = (uint32_t)(at - flow->words);
     return at == end;
 }

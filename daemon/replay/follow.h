@@ -4,7 +4,8 @@
 #include "daemon/replay/replayer.h"
 
 /* Returns false if it stopped before the run's end, because the sampler must wait. */
-bool follow_execution(struct replayer *replayer, const struct flow *flow, struct flow_run *run);
+bool follow_execution(struct replayer *replayer, const struct flow *flow,
+                      struct flow_execution *execution);
 
 /* Ends the thread's open branch or exception at a place where no block of its own follows. */
 void follow_arrive(struct replayer *replayer, const struct place *target);

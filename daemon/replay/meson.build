@@ -17,7 +17,7 @@ daemon_sources += files(
   'samples/symbol_filter.c',
   'fast_path.c',
   'stack/branches.c',
-  'stack/contexts.c',
+  'stack/parked.c',
   'stack/exceptions.c',
   'stack/frames.c',
   'stack/goroutines.c',

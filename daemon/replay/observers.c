@@ -14,7 +14,7 @@ void observers_clear(struct observers *observers)
 {
     for (guint i = 0; i < count_of(observers); i++) {
         g_clear_pointer(&observation_at(observers, i)->tally, g_array_unref);
-        stack_snapshot_clear(&observation_at(observers, i)->stack);
+        saved_stack_clear(&observation_at(observers, i)->stack);
     }
     g_clear_pointer(&observers->observations, g_array_unref);
 }

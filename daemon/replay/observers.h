@@ -11,7 +11,7 @@ struct observation {
     uint64_t id;     /* its subscriber's */
     GArray *tally;   /* see struct graph; NULL unless it is of the profile */
     bool has_passed; /* the thread has run beyond the time of the stack, which is then: */
-    struct stack_snapshot stack;
+    struct saved_stack stack;
     const struct subscriber *subscriber; /* only while attached */
 };
 

@@ -34,7 +34,7 @@ struct replayer *replayer_new(const struct thread *thread, struct budget *budget
     struct replayer *replayer = g_new0(struct replayer, 1);
     replayer->state.thread = thread;
     replayer->state.cpu = NO_ID;
-    replayer->state.stopwatch.stretch.time = NO_TIME;
+    replayer->state.stopwatch.time_span.time = NO_TIME;
     struct stack *stack = &replayer->state.stack;
     stack_init(stack, budget, max_depth);
     stack->is_one_thread = thread->tid != NO_ID;
@@ -55,7 +55,7 @@ static void drop_stack_samples(struct replayer *replayer, int64_t through)
 void replayer_free(struct replayer *replayer)
 {
     drop_stack_samples(replayer, POSITION_NEVER);
-    stack_snapshot_clear(&replayer->last_seen);
+    saved_stack_clear(&replayer->last_seen);
     call_log_clear(&replayer->call_log);
     observers_clear(&replayer->observers);
     sampler_clear(&replayer->sampler);
@@ -80,12 +80,12 @@ void replayer_detach(struct replayer *replayer)
     sampler_detach(&replayer->sampler);
 }
 
-struct stack_snapshot replayer_stack(const struct replayer *replayer)
+struct saved_stack replayer_stack(const struct replayer *replayer)
 {
     if (replayer->last_seen.chain || !replayer->has_run)
-        return stack_snapshot_copy(&replayer->last_seen);
+        return saved_stack_copy(&replayer->last_seen);
     struct place last = follow_last_place(replayer);
-    return stack_snapshot_take(&replayer->state, &last);
+    return saved_stack_take(&replayer->state, &last);
 }
 
 /* Call before the stack changes without an instruction to show for it. */
@@ -147,13 +147,14 @@ static void set_subject(struct replayer *replayer, int32_t cpu, const struct nam
     sampler_update_subject(&replayer->sampler);
 }
 
-static void begin_run(struct replayer *replayer, const struct step *step)
+static void begin_execution(struct replayer *replayer, const struct step *step)
 {
     const struct flow_slice *slice = &step->slice;
-    struct flow_time first = flow_event_of(step->flow, step->flow->words[slice->run.first])->time;
+    struct flow_time first =
+        flow_event_of(step->flow, step->flow->words[slice->execution.first])->time;
     /* With no times of its own, a run can hold the samples since its stream's last buffer. */
     if (!first.is_measured)
-        drop_stack_samples(replayer, slice->run.last_dated - 1);
+        drop_stack_samples(replayer, slice->execution.last_dated - 1);
     else if (!replayer->is_followed) /* nothing says that the stack was the same before */
         drop_stack_samples(replayer, first.time - 1);
     replayer->is_followed = true;
@@ -168,19 +169,19 @@ static void begin_run(struct replayer *replayer, const struct step *step)
         follow_set_time(replayer, (struct flow_time){first.time, .is_measured = first.is_measured});
         if (replayer->observers.observations)
             observers_choose_tallies(&replayer->observers, &replayer->graph, &replayer->state);
-        come_back(replayer, &slice->run.start);
+        come_back(replayer, &slice->execution.start);
     }
     if (step->begins_trace)
-        sampler_edge(&replayer->sampler, &untraced, &slice->run.start, EDGE_TRACE_BEGIN);
+        sampler_edge(&replayer->sampler, &untraced, &slice->execution.start, EDGE_TRACE_BEGIN);
     replayer->tracing = true;
 }
 
-static bool step_run(struct replayer *replayer, struct step *step)
+static bool step_execution(struct replayer *replayer, struct step *step)
 {
     if (!step->has_begun)
-        begin_run(replayer, step);
+        begin_execution(replayer, step);
     step->has_begun = true;
-    return follow_execution(replayer, step->flow, &step->slice.run);
+    return follow_execution(replayer, step->flow, &step->slice.execution);
 }
 
 static void step_switch_out(struct replayer *replayer, const struct place *next)
@@ -225,7 +226,7 @@ static void lose_track(struct replayer *replayer, enum gap_reason reason)
     move_call_log(replayer, NULL);
     stay_at(replayer, (struct departure){0});
     if (reason == GAP_LATE) /* what follows may well be earlier */
-        replayer->state.stopwatch.stretch = (struct flow_time){.time = NO_TIME};
+        replayer->state.stopwatch.time_span = (struct flow_time){.time = NO_TIME};
 }
 
 static void step_gap(struct replayer *replayer, const struct step *step)
@@ -295,15 +296,15 @@ static void step_end(struct replayer *replayer, bool freezes)
 
 bool replayer_step(struct replayer *replayer, struct step *step)
 {
-    if (replayer->frozen && step->type == STEP_RUN) { /* late trace */
+    if (replayer->frozen && step->type == STEP_EXECUTION) { /* late trace */
         frozen_add_to(replayer->frozen, &replayer->graph, false);
         g_clear_pointer(&replayer->frozen, frozen_free);
     }
     switch (step->type) {
-    case STEP_RUN:
-        return step_run(replayer, step);
+    case STEP_EXECUTION:
+        return step_execution(replayer, step);
     case STEP_SWITCH_OUT:
-        step_switch_out(replayer, &step->slice.run.start);
+        step_switch_out(replayer, &step->slice.execution.start);
         break;
     case STEP_GAP:
         step_gap(replayer, step);

@@ -19,7 +19,7 @@ struct fork_stack *fork_stack_new(void);
 void fork_stack_release(struct fork_stack *fork_stack);
 
 enum step_type {
-    STEP_RUN,
+    STEP_EXECUTION,
     STEP_SWITCH_OUT, /* the trace went on with another thread, at the start of the slice's run */
     STEP_GAP,
     STEP_FORK,    /* fills the fork stack */
@@ -65,7 +65,7 @@ struct replayer {
     struct departure departure;
     struct place last; /* while it is away: where it was last seen */
     /* Its stack there, if that has changed since. */
-    struct stack_snapshot last_seen;
+    struct saved_stack last_seen;
     bool has_run;
     bool is_followed; /* it has run since its stack was last lost */
     uint32_t execs;
@@ -86,4 +86,4 @@ void replayer_detach(struct replayer *replayer);
 bool replayer_step(struct replayer *replayer, struct step *step);
 
 /* As of its last traced instruction. The caller clears it. */
-struct stack_snapshot replayer_stack(const struct replayer *replayer);
+struct saved_stack replayer_stack(const struct replayer *replayer);

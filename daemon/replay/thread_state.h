@@ -5,7 +5,7 @@
 
 /* The times of a thread's instructions, estimated between timestamps. */
 struct stopwatch {
-    struct flow_time stretch;
+    struct flow_time time_span;
     uint64_t instructions_before;
     uint64_t run_time_before; /* see stopwatch_run_time() */
 };
@@ -13,28 +13,28 @@ struct stopwatch {
 /* When the thread had executed this many instructions. */
 static inline int64_t stopwatch_read(const struct stopwatch *watch, uint64_t instructions)
 {
-    const struct flow_time *stretch = &watch->stretch;
+    const struct flow_time *time_span = &watch->time_span;
     uint64_t since = instructions - watch->instructions_before;
-    if (since >= stretch->instructions)
-        return stretch->time + (since > 0 ? stretch->span : 0);
-    return stretch->time +
-           (int64_t)((double)stretch->span * (double)since / (double)stretch->instructions);
+    if (since >= time_span->instructions)
+        return time_span->time + (since > 0 ? time_span->span : 0);
+    return time_span->time +
+           (int64_t)((double)time_span->span * (double)since / (double)time_span->instructions);
 }
 
 /* How long it had run by then. In trace with no times, an instruction takes a nanosecond. */
 static inline uint64_t stopwatch_run_time(const struct stopwatch *watch, uint64_t instructions)
 {
-    if (!watch->stretch.is_measured)
+    if (!watch->time_span.is_measured)
         return watch->run_time_before + instructions - watch->instructions_before;
     return watch->run_time_before +
-           (uint64_t)(stopwatch_read(watch, instructions) - watch->stretch.time);
+           (uint64_t)(stopwatch_read(watch, instructions) - watch->time_span.time);
 }
 
 /* The count of instructions at which it will have run that long; UINT64_MAX if not this stretch. */
 uint64_t stopwatch_reach(const struct stopwatch *watch, uint64_t run_time);
 
 /* Starts a stretch. Time does not go back within a thread. */
-void stopwatch_set(struct stopwatch *watch, struct flow_time stretch, uint64_t instructions);
+void stopwatch_set(struct stopwatch *watch, struct flow_time time_span, uint64_t instructions);
 
 struct thread_state {
     const struct thread *thread;
@@ -52,7 +52,7 @@ static inline int64_t thread_state_time(const struct thread_state *state)
 }
 
 /* A thread's stack at one moment. */
-struct stack_snapshot {
+struct saved_stack {
     GArray *chain; /* of places: the instruction, then return addresses; NULL if there is none */
     bool rooted;
     const struct name *comm;
@@ -60,7 +60,6 @@ struct stack_snapshot {
     int64_t time;
 };
 
-struct stack_snapshot stack_snapshot_take(const struct thread_state *state,
-                                          const struct place *top);
-struct stack_snapshot stack_snapshot_copy(const struct stack_snapshot *snapshot);
-void stack_snapshot_clear(struct stack_snapshot *snapshot);
+struct saved_stack saved_stack_take(const struct thread_state *state, const struct place *top);
+struct saved_stack saved_stack_copy(const struct saved_stack *saved);
+void saved_stack_clear(struct saved_stack *saved);

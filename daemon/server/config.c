@@ -197,9 +197,9 @@ static void reconcile_queue(const struct parser *parser)
         config->queue_limit = MAX(config->queue_mark, config->queue_limit);
 }
 
-static int take_entry(void *context, const char *section, const char *name, const char *value)
+static int take_entry(void *user_data, const char *section, const char *name, const char *value)
 {
-    struct parser *parser = context;
+    struct parser *parser = user_data;
     g_autofree char *bare_section = g_strstrip(g_strdup(section));
     size_t length = strlen(value);
     bool is_quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];

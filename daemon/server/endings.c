@@ -48,7 +48,7 @@ void endings_free(struct endings *endings)
 
 static void answer(struct call *call)
 {
-    struct collector *collector = call->context;
+    struct collector *collector = call->user_data;
     collector->call = NULL;
     collector->since = g_get_monotonic_time();
     call_reply(call, json_pack("{sI}", "closed", (json_int_t)collector->endings->closed_count));
@@ -74,7 +74,7 @@ void endings_await(struct endings *endings, struct call *call, int64_t after)
     struct collector *collector = g_new(struct collector, 1);
     *collector = (struct collector){endings, call->peer, call, g_get_monotonic_time()};
     g_hash_table_insert(endings->collectors, call->peer, collector);
-    call->context = collector;
+    call->user_data = collector;
     call->on_hang_up = answer;
     if (after != endings->closed_count)
         answer(call);

@@ -1,6 +1,6 @@
 #include "daemon/server/followers.h"
 
-#include "daemon/server/catalog_internal.h"
+#include "daemon/server/capture_list_internal.h"
 
 #include <string.h>
 
@@ -36,8 +36,8 @@ static bool has_seen_all_end(const struct follower *follower)
 static void for_each_followed(const struct follower *follower,
                               void (*action)(struct capture *, struct subscriber *))
 {
-    for (guint i = 0; i < follower->catalog->entries->len; i++) {
-        const struct entry *entry = entry_at(follower->catalog, i);
+    for (guint i = 0; i < follower->captures->entries->len; i++) {
+        const struct entry *entry = entry_at(follower->captures, i);
         if (is_following(follower, entry))
             action(entry->capture, follower->subscriber);
     }
@@ -46,8 +46,9 @@ static void for_each_followed(const struct follower *follower,
 static bool add_target(struct follower *follower, struct capture_choice choice, GError **error)
 {
     const struct entry *entry =
-        choice.name ? catalog_find_named(follower->catalog, &follower->identity, choice.name, true)
-                    : catalog_find_chosen(follower->catalog, &follower->identity, choice, error);
+        choice.name
+            ? capture_list_find_named(follower->captures, &follower->identity, choice.name, true)
+            : capture_list_find_chosen(follower->captures, &follower->identity, choice, error);
     struct target target = {choice.name, entry ? entry->id : 0, entry && entry->is_finished};
     g_array_append_val(follower->targets, target);
     if (target.has_ended && follower->needs_from >= 0)
@@ -57,8 +58,8 @@ static bool add_target(struct follower *follower, struct capture_choice choice, 
 
 static bool check_future(const struct follower *follower, GError **error)
 {
-    for (guint i = 0; follower->needs_from >= 0 && i < follower->catalog->entries->len; i++) {
-        const struct entry *entry = entry_at(follower->catalog, i);
+    for (guint i = 0; follower->needs_from >= 0 && i < follower->captures->entries->len; i++) {
+        const struct entry *entry = entry_at(follower->captures, i);
         if (is_following(follower, entry) &&
             !capture_check_future(entry->capture, follower->needs_from, error))
             return false;
@@ -66,10 +67,10 @@ static bool check_future(const struct follower *follower, GError **error)
     return true;
 }
 
-bool follower_start(struct follower *follower, struct catalog *catalog, const GArray *choices,
+bool follower_start(struct follower *follower, struct capture_list *captures, const GArray *choices,
                     struct call *call, json_t *first_reply, GError **error)
 {
-    follower->catalog = catalog;
+    follower->captures = captures;
     follower->identity = call->peer->identity;
     follower->targets = g_array_new(false, false, sizeof(struct target));
     bool can_start = true;
@@ -81,7 +82,7 @@ bool follower_start(struct follower *follower, struct catalog *catalog, const GA
         return false;
     }
     call_continue(call, first_reply);
-    g_ptr_array_add(catalog->followers, follower);
+    g_ptr_array_add(captures->followers, follower);
     for_each_followed(follower, capture_subscribe);
     /* Workers have gone on since the first check. */
     if (!check_future(follower, error)) {
@@ -90,13 +91,13 @@ bool follower_start(struct follower *follower, struct catalog *catalog, const GA
         return false;
     }
     if (has_seen_all_end(follower))
-        follower->on_finished(follower, catalog_find(catalog, target_at(follower, 0)->id));
+        follower->on_finished(follower, capture_list_find(captures, target_at(follower, 0)->id));
     return true;
 }
 
 void follower_stop(struct follower *follower)
 {
-    g_ptr_array_remove(follower->catalog->followers, follower);
+    g_ptr_array_remove(follower->captures->followers, follower);
     for_each_followed(follower, capture_unsubscribe);
     g_clear_pointer(&follower->targets, g_array_unref);
 }
@@ -113,7 +114,7 @@ void follower_wake(const struct follower *follower)
 
 void followers_note_opened(struct entry *entry)
 {
-    const GPtrArray *followers = entry->catalog->followers;
+    const GPtrArray *followers = entry->captures->followers;
     for (guint i = 0; i < followers->len; i++) {
         const struct follower *follower = followers->pdata[i];
         for (guint j = 0; j < follower->targets->len; j++) {
@@ -129,7 +130,7 @@ void followers_note_opened(struct entry *entry)
 
 void followers_note_finished(struct entry *entry)
 {
-    const GPtrArray *followers = entry->catalog->followers;
+    const GPtrArray *followers = entry->captures->followers;
     for (guint i = followers->len; i-- > 0;) {
         struct follower *follower = followers->pdata[i];
         if (!is_following(follower, entry))

@@ -1,7 +1,7 @@
 /* Ties subscribers to the captures that they follow, as those come and go. For the event loop. */
 #pragma once
 
-#include "daemon/server/catalog.h"
+#include "daemon/server/capture_list.h"
 
 /* Its owner keeps it until follower_stop(). */
 struct follower {
@@ -12,7 +12,7 @@ struct follower {
     void (*on_finished)(struct follower *follower, struct entry *entry);
 
     /* The rest is private. */
-    struct catalog *catalog;
+    struct capture_list *captures;
     struct identity identity;
     GArray *targets; /* empty if it follows all */
 };
@@ -22,7 +22,7 @@ struct follower {
  * the open capture of that name, or else the next. `on_finished` may be called before it returns.
  * If it fails, nothing is delivered to the subscriber any more.
  */
-bool follower_start(struct follower *follower, struct catalog *catalog, const GArray *choices,
+bool follower_start(struct follower *follower, struct capture_list *captures, const GArray *choices,
                     struct call *call, json_t *first_reply, GError **error);
 void follower_stop(struct follower *follower);
 

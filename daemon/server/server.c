@@ -32,7 +32,7 @@ struct server {
     struct pool_share *housekeeping;
     int64_t last_trim;
     struct users *users;
-    struct catalog *catalog;
+    struct capture_list *captures;
     struct listener *listener; /* NULL if private, or draining */
     GHashTable *peers;
     struct event *tick;
@@ -44,27 +44,27 @@ struct server {
 
 static void on_call(struct call *call)
 {
-    methods_dispatch(((struct server *)call->peer->host)->catalog, call);
+    methods_dispatch(((struct server *)call->peer->host)->captures, call);
 }
 
 static bool on_no_room(struct call *call)
 {
-    return catalog_make_room(((struct server *)call->peer->host)->catalog, call);
+    return capture_list_make_room(((struct server *)call->peer->host)->captures, call);
 }
 
 static void on_gone(struct peer *peer)
 {
     struct server *server = (struct server *)peer->host;
-    catalog_forget_peer(server->catalog, peer);
+    capture_list_forget_peer(server->captures, peer);
     budget_give(peer->identity.budget, RESOURCE_CONNECTIONS, 1);
     g_hash_table_remove(server->peers, peer);
     if (g_hash_table_size(server->peers) == 0 && (server->is_ending || server->source->is_private))
         event_base_loopbreak(server->host.loop);
 }
 
-static void on_accept(void *context, int fd)
+static void on_accept(void *user_data, int fd)
 {
-    struct server *server = context;
+    struct server *server = user_data;
     struct identity identity;
     g_autoptr(GError) error = NULL;
     if (!users_identify(server->users, fd, server->host.config, &identity))
@@ -94,10 +94,11 @@ static void check_peer(struct server *server G_GNUC_UNUSED, struct peer *peer)
 /* Agents go first, which closes their captures. The rest go when all is decoded and sent. */
 static void drain_peer(struct server *server, struct peer *peer)
 {
-    bool is_served =
-        catalog_is_idle(server->catalog) && (!peer->call || peer->call->on_hang_up) &&
-        (outbox_is_empty(peer->outbox) || outbox_stalled_for(peer->outbox) > last_patience);
-    if (server->is_ending || is_served || catalog_is_feeding(server->catalog, peer))
+    bool is_served = capture_list_is_idle(server->captures) &&
+                     (!peer->call || peer->call->on_hang_up) &&
+                     (send_queue_is_empty(peer->send_queue) ||
+                      send_queue_stalled_for(peer->send_queue) > last_patience);
+    if (server->is_ending || is_served || capture_list_is_feeding(server->captures, peer))
         peer_drop(peer);
 }
 
@@ -115,7 +116,7 @@ static void drain(struct server *server)
 }
 
 /* Large replies and flows leave holes in the heap, which malloc would keep. */
-static void trim_heap(void *context G_GNUC_UNUSED)
+static void trim_heap(void *user_data G_GNUC_UNUSED)
 {
     malloc_trim(0);
 }
@@ -129,11 +130,11 @@ static void keep_house(struct server *server, int64_t now)
     }
 }
 
-static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
+static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *user_data)
 {
-    struct server *server = context;
+    struct server *server = user_data;
     for_each_peer(server, check_peer);
-    catalog_tick(server->catalog);
+    capture_list_tick(server->captures);
     if (server->drain_began)
         drain(server);
     int64_t now = g_get_monotonic_time();
@@ -184,9 +185,9 @@ static void limit_exit(const struct server *server)
     alarm((unsigned)MIN(drain / 1000 + exit_patience, G_MAXINT));
 }
 
-static void on_signal(evutil_socket_t number, short what G_GNUC_UNUSED, void *context)
+static void on_signal(evutil_socket_t number, short what G_GNUC_UNUSED, void *user_data)
 {
-    struct server *server = context;
+    struct server *server = user_data;
     if (number == SIGHUP) {
         reload(server);
         return;
@@ -233,7 +234,7 @@ bool server_run(struct config *config, const struct config_source *source, const
         .housekeeping = pool_add_share(pool),
         .last_trim = g_get_monotonic_time(),
         .users = users_new(pool),
-        .catalog = catalog_new(&server.host),
+        .captures = capture_list_new(&server.host),
         .peers = g_hash_table_new(NULL, NULL),
         .tick = event_new(loop, -1, EV_PERSIST, on_tick, &server),
     };
@@ -257,10 +258,10 @@ bool server_run(struct config *config, const struct config_source *source, const
     if (source->exits_at_once)
         _exit(EXIT_SUCCESS);
 
-    catalog_abandon(server.catalog);
+    capture_list_abandon(server.captures);
     pool_free(pool);
     mailbox_free(server.host.mailbox);
-    catalog_free(server.catalog);
+    capture_list_free(server.captures);
     registry_forget_keys();
     users_free(server.users);
     g_hash_table_unref(server.peers);

@@ -55,10 +55,10 @@ static struct thread_view view(struct machine *machine, int32_t tid, int64_t at)
 static const char *path_at(struct machine *machine, int32_t tid, int level, uint64_t address,
                            int64_t at)
 {
-    struct window window =
+    struct mapped_range range =
         machine_resolve(machine, view(machine, tid, at).thread, 0, level, address,
                         &(struct moment){at, at, at}, &(int64_t){POSITION_NEVER});
-    return window.dso ? window.dso->path.text : NULL;
+    return range.dso ? range.dso->path.text : NULL;
 }
 
 static guint retire(struct machine *machine, int64_t position)

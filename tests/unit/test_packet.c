@@ -18,75 +18,81 @@ static const struct etm4_config ete = {
     .max_speculation = 32,
 };
 
-static int parse_bytes(const struct etm4_config *config, struct etm4_history *history,
+static int parse_bytes(const struct etm4_config *config, struct etm4_packet_state *packet_state,
                        const void *bytes, size_t size, struct etm4_packet *packet)
 {
     g_autofree uint8_t *exact = g_memdup2(bytes, size); /* so that ASan sees a read past it */
-    return etm4_parse(config, history, exact, exact + size, packet);
+    return etm4_parse(config, packet_state, exact, exact + size, packet);
 }
 
 static struct etm4_packet parse_whole(const struct etm4_config *config,
-                                      struct etm4_history *history, const char *bytes, size_t size)
+                                      struct etm4_packet_state *packet_state, const char *bytes,
+                                      size_t size)
 {
     struct etm4_packet packet;
-    g_assert_cmpint(parse_bytes(config, history, bytes, size, &packet), ==, size);
+    g_assert_cmpint(parse_bytes(config, packet_state, bytes, size, &packet), ==, size);
     return packet;
 }
 
-#define PARSE(config, history, literal) parse_whole(config, history, literal, sizeof(literal) - 1)
+#define PARSE(config, packet_state, literal)                                                       \
+    parse_whole(config, packet_state, literal, sizeof(literal) - 1)
 
 static void test_addresses_are_compressed_against_the_last_three(void)
 {
-    struct etm4_history history = {.aarch64 = true};
+    struct etm4_packet_state packet_state = {.aarch64 = true};
     const uint64_t full = 0xffff800012340404, low32 = 0xffff8000abcd0008;
-    g_assert_cmphex(PARSE(&etm4, &history, "\x9d\x01\x02\x34\x12\x00\x80\xff\xff").address.value,
-                    ==, full);
-    g_assert_cmphex(PARSE(&etm4, &history, "\x9a\x02\x00\xcd\xab").address.value, ==, low32);
-    g_assert_cmphex(PARSE(&etm4, &history, "\x95\x7f").address.value, ==, 0xffff8000abcd01fc);
-    g_assert_cmphex(PARSE(&etm4, &history, "\x92").address.value, ==, full);
-    g_assert_cmphex(PARSE(&etm4, &history, "\x92").address.value, ==, low32);
-    g_assert_cmphex(PARSE(&etm4, &history, "\x95\x80\x01").address.value, ==, 0xffff8000abcc0200);
+    g_assert_cmphex(
+        PARSE(&etm4, &packet_state, "\x9d\x01\x02\x34\x12\x00\x80\xff\xff").address.value, ==,
+        full);
+    g_assert_cmphex(PARSE(&etm4, &packet_state, "\x9a\x02\x00\xcd\xab").address.value, ==, low32);
+    g_assert_cmphex(PARSE(&etm4, &packet_state, "\x95\x7f").address.value, ==, 0xffff8000abcd01fc);
+    g_assert_cmphex(PARSE(&etm4, &packet_state, "\x92").address.value, ==, full);
+    g_assert_cmphex(PARSE(&etm4, &packet_state, "\x92").address.value, ==, low32);
+    g_assert_cmphex(PARSE(&etm4, &packet_state, "\x95\x80\x01").address.value, ==,
+                    0xffff8000abcc0200);
 
-    struct etm4_address thumb = PARSE(&etm4, &history, "\x96\x81\x12").address;
+    struct etm4_address thumb = PARSE(&etm4, &packet_state, "\x96\x81\x12").address;
     g_assert_cmphex(thumb.value, ==, 0xffff8000abcc1202);
     g_assert_true(thumb.thumb);
 
-    g_assert_cmpint(PARSE(&etm4, &history, TRACE_INFO).type, ==, ETM4_TRACE_INFO);
-    g_assert_cmphex(PARSE(&etm4, &history, "\x90").address.value, ==, 0);
+    g_assert_cmpint(PARSE(&etm4, &packet_state, TRACE_INFO).type, ==, ETM4_TRACE_INFO);
+    g_assert_cmphex(PARSE(&etm4, &packet_state, "\x90").address.value, ==, 0);
 }
 
 static void test_context(void)
 {
-    struct etm4_history history = {0};
-    struct etm4_context both = PARSE(&etm4, &history, "\x81\xd2\x07\0\0\0\x34\x12\0\0").context;
+    struct etm4_packet_state packet_state = {0};
+    struct etm4_context both =
+        PARSE(&etm4, &packet_state, "\x81\xd2\x07\0\0\0\x34\x12\0\0").context;
     g_assert_cmpuint(both.exception_level, ==, 2);
     g_assert_true(both.aarch64 && both.ids.has_vmid && both.ids.has_context_id);
     g_assert_cmpuint(both.ids.vmid, ==, 7);
     g_assert_cmphex(both.ids.context_id, ==, 0x1234);
 
-    struct etm4_context bare = PARSE(&etm4, &history, "\x81\x00").context;
+    struct etm4_context bare = PARSE(&etm4, &packet_state, "\x81\x00").context;
     g_assert_false(bare.aarch64 || bare.ids.has_vmid || bare.ids.has_context_id);
 }
 
 static void test_timestamps_replace_low_bits(void)
 {
-    struct etm4_history history = {0};
-    g_assert_cmphex(PARSE(&etm4, &history, "\x02\xff\xff\xff\xff\xff\xff\xff\xff\xff").timestamp,
-                    ==, UINT64_MAX);
-    g_assert_cmphex(PARSE(&etm4, &history, "\x02\x05").timestamp, ==, 0xffffffffffffff85);
-    g_assert_cmphex(PARSE(&etm4, &history, "\x03\x80\x00\x81\x01").timestamp, ==,
+    struct etm4_packet_state packet_state = {0};
+    g_assert_cmphex(
+        PARSE(&etm4, &packet_state, "\x02\xff\xff\xff\xff\xff\xff\xff\xff\xff").timestamp, ==,
+        UINT64_MAX);
+    g_assert_cmphex(PARSE(&etm4, &packet_state, "\x02\x05").timestamp, ==, 0xffffffffffffff85);
+    g_assert_cmphex(PARSE(&etm4, &packet_state, "\x03\x80\x00\x81\x01").timestamp, ==,
                     0xffffffffffffc000);
 }
 
 static void test_an_exception_takes_its_address(void)
 {
-    struct etm4_history history = {0};
-    struct etm4_packet irq = PARSE(&etm4, &history, "\x06\x1d\x95\x04");
+    struct etm4_packet_state packet_state = {0};
+    struct etm4_packet irq = PARSE(&etm4, &packet_state, "\x06\x1d\x95\x04");
     g_assert_cmpint(irq.type, ==, ETM4_EXCEPTION);
     g_assert_cmpuint(irq.exception, ==, 14);
     g_assert_cmphex(irq.address.value, ==, 0x10);
     g_assert_false(irq.at_target);
-    g_assert_true(PARSE(&etm4, &history, "\x06\x5c\x90").at_target);
+    g_assert_true(PARSE(&etm4, &packet_state, "\x06\x5c\x90").at_target);
 }
 
 static void test_atoms(void)
@@ -109,7 +115,7 @@ static void test_atoms(void)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         struct etm4_packet packet =
-            parse_whole(&etm4, &(struct etm4_history){0}, &cases[i].header, 1);
+            parse_whole(&etm4, &(struct etm4_packet_state){0}, &cases[i].header, 1);
         g_autoptr(GString) atoms = g_string_new(NULL);
         for (uint32_t rest = packet.atoms; rest > 1; rest >>= 1)
             g_string_append_c(atoms, rest & 1 ? 'E' : 'N');
@@ -121,15 +127,15 @@ static void test_atoms(void)
 
 static void test_speculation(void)
 {
-    struct etm4_history history = {0};
-    struct etm4_packet commit = PARSE(&ete, &history, "\x2d\x81\x01");
+    struct etm4_packet_state packet_state = {0};
+    struct etm4_packet commit = PARSE(&ete, &packet_state, "\x2d\x81\x01");
     g_assert_cmpint(commit.type, ==, ETM4_COMMIT);
     g_assert_cmpuint(commit.count, ==, 129);
-    struct etm4_packet cancel = PARSE(&ete, &history, "\x2f\x03");
+    struct etm4_packet cancel = PARSE(&ete, &packet_state, "\x2f\x03");
     g_assert_cmpint(cancel.type, ==, ETM4_CANCEL);
     g_assert_cmpuint(cancel.count, ==, 3);
     g_assert_true(cancel.mispredict);
-    g_assert_cmpint(PARSE(&ete, &history, "\x00\x03").type, ==, ETM4_DISCARD);
+    g_assert_cmpint(PARSE(&ete, &packet_state, "\x00\x03").type, ==, ETM4_DISCARD);
 }
 
 static void test_what_a_unit_cannot_send_is_invalid(void)
@@ -137,12 +143,13 @@ static void test_what_a_unit_cannot_send_is_invalid(void)
     static const uint8_t packets[][3] = {{0x0a}, {0x2f, 1}, {0xa0, 1}, {0xb0}, {0, 0, 1}, {0x93}};
     for (size_t i = 0; i < G_N_ELEMENTS(packets); i++) {
         struct etm4_packet packet;
-        g_assert_cmpint(parse_bytes(&etm4, &(struct etm4_history){0}, packets[i], 3, &packet), ==,
-                        ETM4_INVALID);
+        g_assert_cmpint(parse_bytes(&etm4, &(struct etm4_packet_state){0}, packets[i], 3, &packet),
+                        ==, ETM4_INVALID);
     }
 }
 
-static void assert_same_history(const struct etm4_history *a, const struct etm4_history *b)
+static void assert_same_history(const struct etm4_packet_state *a,
+                                const struct etm4_packet_state *b)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(a->addresses); i++)
         g_assert_cmphex(a->addresses[i].value, ==, b->addresses[i].value);
@@ -154,24 +161,24 @@ static void assert_same_history(const struct etm4_history *a, const struct etm4_
 static void test_any_bytes(void)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    struct etm4_history history = {0};
+    struct etm4_packet_state packet_state = {0};
     for (unsigned round = 0; round < 20000; round++) {
         const struct etm4_config *config = round & 256 ? &ete : &etm4;
         uint8_t bytes[ETM4_MAX_PACKET_SIZE] = {(uint8_t)round};
         for (size_t i = 1; i < sizeof bytes; i++)
             bytes[i] = (uint8_t)(g_rand_int(random) | (round & 512 ? 0x80 : 0));
 
-        const struct etm4_history before = history;
+        const struct etm4_packet_state before = packet_state;
         struct etm4_packet packet;
-        int size = parse_bytes(config, &history, bytes, sizeof bytes, &packet);
+        int size = parse_bytes(config, &packet_state, bytes, sizeof bytes, &packet);
         g_assert_cmpint(size, !=, ETM4_INCOMPLETE);
         if (size == ETM4_INVALID)
-            assert_same_history(&history, &before);
+            assert_same_history(&packet_state, &before);
         for (int cut = 1; cut <= size; cut++) {
-            struct etm4_history again = before;
+            struct etm4_packet_state again = before;
             g_assert_cmpint(parse_bytes(config, &again, bytes, (size_t)cut, &packet), ==,
                             cut == size ? size : ETM4_INCOMPLETE);
-            assert_same_history(&again, cut == size ? &history : &before);
+            assert_same_history(&again, cut == size ? &packet_state : &before);
         }
     }
 }

@@ -12,7 +12,7 @@ static void map(Space *space, struct dso *dso, uint64_t start, uint64_t end, int
     space_map(space, &mapping);
 }
 
-static struct window resolve(const Space *space, uint64_t address, struct moment moment)
+static struct mapped_range resolve(const Space *space, uint64_t address, struct moment moment)
 {
     return space_resolve(&space, 1, address, &moment, &(int64_t){POSITION_NEVER});
 }
@@ -80,11 +80,11 @@ static void test_a_process_hides_the_global_space(void)
     struct moment before = exactly(5), after = exactly(10);
     int64_t changes = POSITION_NEVER;
 
-    struct window window = space_resolve(spaces, 2, 0x2000, &after, &changes);
-    g_assert_true(window.dso == &second && !window.global);
-    window = space_resolve(spaces, 2, 0x1000, &after, &changes);
-    g_assert_true(window.dso == &first && window.global);
-    g_assert_cmphex(window.size, ==, 0x1000);
+    struct mapped_range range = space_resolve(spaces, 2, 0x2000, &after, &changes);
+    g_assert_true(range.dso == &second && !range.global);
+    range = space_resolve(spaces, 2, 0x1000, &after, &changes);
+    g_assert_true(range.dso == &first && range.global);
+    g_assert_cmphex(range.size, ==, 0x1000);
     g_assert_cmpint(changes, ==, POSITION_NEVER);
 
     g_assert_true(space_resolve(spaces, 2, 0x2000, &before, &changes).dso == &first);
@@ -119,10 +119,11 @@ static void test_against_a_table(void)
         space_forget(&space, forgotten);
         for (int at = forgotten; at < POSITIONS; at++) {
             for (int address = 0; address < ADDRESSES; address++) {
-                struct window window = resolve(&space, address, exactly(at));
-                g_assert_true(window_holds(&window, address));
+                struct mapped_range range = resolve(&space, address, exactly(at));
+                g_assert_true(mapped_range_holds(&range, address));
                 for (int other = 0; other < ADDRESSES; other++)
-                    g_assert_true(!window_holds(&window, other) || window.dso == table[at][other]);
+                    g_assert_true(!mapped_range_holds(&range, other) ||
+                                  range.dso == table[at][other]);
             }
         }
     }

@@ -1,5 +1,5 @@
 /* Each vector routine that this processor can run, against the plain one. */
-#include "daemon/decode/frames.h"
+#include "daemon/decode/formatter.h"
 #include "daemon/decode/vector/vector.h"
 
 #include <glib.h>
@@ -12,17 +12,17 @@ static void test_deframing(const void *context)
     size_t most = 0;
     for (unsigned round = 0; round < 3000; round++) {
         size_t count = (size_t)g_rand_int_range(random, 0, 12);
-        g_autofree uint8_t *bytes = g_malloc(count * FRAME_SIZE + 1);
+        g_autofree uint8_t *bytes = g_malloc(count * FORMATTER_FRAME_SIZE + 1);
         uint8_t *frames = bytes + 1; /* not aligned */
-        for (size_t i = 0; i < count * FRAME_SIZE; i++) {
+        for (size_t i = 0; i < count * FORMATTER_FRAME_SIZE; i++) {
             bool may_be_id = i % 2 == 1 || g_rand_int_range(random, 0, 60) == 0;
             frames[i] = (uint8_t)(g_rand_int(random) & (may_be_id ? 0xff : 0xfe));
         }
-        g_autofree uint8_t *expected = g_malloc(count * FRAME_DATA_SIZE + 1);
-        g_autofree uint8_t *actual = g_malloc(count * FRAME_DATA_SIZE + 1);
+        g_autofree uint8_t *expected = g_malloc(count * FORMATTER_FRAME_DATA_SIZE + 1);
+        g_autofree uint8_t *actual = g_malloc(count * FORMATTER_FRAME_DATA_SIZE + 1);
         size_t done = vector_plain.unpack_plain_frames(frames, count, expected);
         g_assert_cmpuint(routines->unpack_plain_frames(frames, count, actual), ==, done);
-        g_assert_cmpint(memcmp(actual, expected, done * FRAME_DATA_SIZE), ==, 0);
+        g_assert_cmpint(memcmp(actual, expected, done * FORMATTER_FRAME_DATA_SIZE), ==, 0);
         most = MAX(most, done);
     }
     g_assert_cmpuint(most, ==, 11);

@@ -26,9 +26,9 @@ struct scan {
     uint16_t starts[BLOCK_MAX_INSTRUCTIONS];
 };
 
-static const uint8_t *code_at(const struct window *window, uint64_t offset)
+static const uint8_t *code_at(const struct mapped_range *range, uint64_t offset)
 {
-    return window->segment->bytes + (offset - window->segment->offset);
+    return range->segment->bytes + (offset - range->segment->offset);
 }
 
 static bool is_reported(const struct arm_instruction *instruction, bool waits_are_traced)
@@ -36,26 +36,27 @@ static bool is_reported(const struct arm_instruction *instruction, bool waits_ar
     return instruction->kind != BLOCK_PLAIN || (instruction->waits && waits_are_traced);
 }
 
-static bool is_in(const struct function *function, const struct window *window, uint64_t offset)
+static bool is_in(const struct function *function, const struct mapped_range *range,
+                  uint64_t offset)
 {
     return function ? offset - function->offset < function->size
-                    : !image_function_at(window->image, offset);
+                    : !image_function_at(range->image, offset);
 }
 
 /*
  * Reads up to `limit` bytes of one function and, if `natural`, no further than an instruction that
  * is reported.
  */
-static void scan_code(struct scan *scan, const struct window *window, size_t limit, bool natural,
-                      bool waits_are_traced)
+static void scan_code(struct scan *scan, const struct mapped_range *range, size_t limit,
+                      bool natural, bool waits_are_traced)
 {
-    const uint8_t *code = code_at(window, scan->offset);
-    const struct function *function = image_function_at(window->image, scan->offset);
+    const uint8_t *code = code_at(range, scan->offset);
+    const struct function *function = image_function_at(range->image, scan->offset);
     struct arm_instruction next;
     while (scan->count < BLOCK_MAX_INSTRUCTIONS &&
-           is_in(function, window, scan->offset + scan->size) &&
+           is_in(function, range, scan->offset + scan->size) &&
            arm_decode(code + scan->size, limit - scan->size,
-                      scan->offset + window->bias + scan->size, scan->mode, &next)) {
+                      scan->offset + range->bias + scan->size, scan->mode, &next)) {
         if (natural && next.is_undefined && scan->count > 0)
             break;
         scan->mixed_sizes |= scan->count > 0 && next.size != scan->last.size;
@@ -68,21 +69,21 @@ static void scan_code(struct scan *scan, const struct window *window, size_t lim
 }
 
 /* The IT may be before the block, since an exception can return to what it governs. */
-static bool ends_conditionally(const struct window *window, const struct scan *scan)
+static bool ends_conditionally(const struct mapped_range *range, const struct scan *scan)
 {
     if (scan->last.conditional || scan->mode != ARM_T32)
         return scan->last.conditional;
     uint64_t last = scan->offset + scan->size - scan->last.size;
-    const struct function *function = image_function_at(window->image, last);
-    uint64_t first = MAX(function ? function->offset : 0, window->segment->offset);
-    return arm_is_under_it(code_at(window, last), last - first);
+    const struct function *function = image_function_at(range->image, last);
+    uint64_t first = MAX(function ? function->offset : 0, range->segment->offset);
+    return arm_is_under_it(code_at(range, last), last - first);
 }
 
-static const struct block *add_block(const struct window *window, const struct scan *scan,
+static const struct block *add_block(const struct mapped_range *range, const struct scan *scan,
                                      uint32_t variant, enum block_kind kind)
 {
     size_t starts_size = scan->mixed_sizes ? scan->count * sizeof scan->starts[0] : 0;
-    if (budget_is_spent(window->budget, RESOURCE_BLOCK_BYTES))
+    if (budget_is_spent(range->budget, RESOURCE_BLOCK_BYTES))
         return NULL;
     struct block *block = g_malloc0(sizeof *block + starts_size);
     uint32_t last_start = scan->size - scan->last.size;
@@ -98,42 +99,42 @@ static const struct block *add_block(const struct window *window, const struct s
     block->kind = (uint8_t)kind;
     block->is_branch = kind != BLOCK_PLAIN && kind != BLOCK_BARRIER;
     block->indirect = block->is_branch && scan->last.indirect;
-    block->conditional = block->is_branch && ends_conditionally(window, scan);
+    block->conditional = block->is_branch && ends_conditionally(range, scan);
     block->target = (int32_t)last_start + scan->last.target;
     block->target_mode = (uint8_t)scan->last.target_mode;
-    uint64_t address = scan->offset + window->bias;
-    block->after_syscall = arm_syscall_before_address(window, address, scan->mode) != 0;
-    block->after_call = arm_is_after_call(window, address, scan->mode);
+    uint64_t address = scan->offset + range->bias;
+    block->after_syscall = arm_syscall_before_address(range, address, scan->mode) != 0;
+    block->after_call = arm_is_after_call(range, address, scan->mode);
     block->switches_stack = scan->switches_task;
     if (block->indirect && (kind == BLOCK_JUMP || kind == BLOCK_RETURN)) {
-        block->may_return = arm_jump_may_return(window, address + last_start, scan->mode);
+        block->may_return = arm_jump_may_return(range, address + last_start, scan->mode);
         block->switches_stack =
-            arm_switches_stack(window, address, address + last_start, scan->mode);
+            arm_switches_stack(range, address, address + last_start, scan->mode);
     }
-    block->symbol = image_symbol_at(window->image, scan->offset);
-    return block_cache_add(&window->image->blocks, block, sizeof *block + starts_size,
-                           window->budget);
+    block->symbol = image_symbol_at(range->image, scan->offset);
+    return block_cache_add(&range->image->blocks, block, sizeof *block + starts_size,
+                           range->budget);
 }
 
-const struct block *arm_natural_block(const struct window *window, uint64_t address,
+const struct block *arm_natural_block(const struct mapped_range *range, uint64_t address,
                                       enum arm_mode mode, bool waits_are_traced)
 {
-    uint64_t offset = address - window->bias;
+    uint64_t offset = address - range->bias;
     uint32_t variant = arm_natural_variant(mode, waits_are_traced);
-    const struct block *block = block_cache_find(&window->image->blocks, offset, variant);
+    const struct block *block = block_cache_find(&range->image->blocks, offset, variant);
     if (!block) {
-        /* Other processes may map more of the segment than this one, so the window is no limit. */
+        /* Other processes may map more of the segment than this one, so the range is no limit. */
         struct scan scan = {.offset = offset, .mode = mode};
-        scan_code(&scan, window, window->segment->offset + window->segment->size - offset, true,
+        scan_code(&scan, range, range->segment->offset + range->segment->size - offset, true,
                   waits_are_traced);
         if (scan.count == 0)
             return NULL;
         bool traced_wait = scan.last.waits && waits_are_traced;
-        block = add_block(window, &scan, variant, traced_wait ? BLOCK_BARRIER : scan.last.kind);
+        block = add_block(range, &scan, variant, traced_wait ? BLOCK_BARRIER : scan.last.kind);
     }
-    if (!block || window_holds(window, address + block->size - 1))
+    if (!block || mapped_range_holds(range, address + block->size - 1))
         return block;
-    return arm_exact_block(window, address, address + block->size, mode, ARM_ENDS_PLAIN);
+    return arm_exact_block(range, address, address + block->size, mode, ARM_ENDS_PLAIN);
 }
 
 static enum block_kind kind_of_ending(struct scan *scan, enum arm_ending ending)
@@ -146,59 +147,59 @@ static enum block_kind kind_of_ending(struct scan *scan, enum arm_ending ending)
     return BLOCK_JUMP;
 }
 
-const struct block *arm_exact_block(const struct window *window, uint64_t address, uint64_t end,
-                                    enum arm_mode mode, enum arm_ending ending)
+const struct block *arm_exact_block(const struct mapped_range *range, uint64_t address,
+                                    uint64_t end, enum arm_mode mode, enum arm_ending ending)
 {
-    uint64_t room = MIN(window->size - (address - window->start), MAX_BLOCK_BYTES);
+    uint64_t room = MIN(range->size - (address - range->start), MAX_BLOCK_BYTES);
     if (end - address > room)
         ending = ARM_ENDS_PLAIN;
     uint32_t limit = (uint32_t)MIN(end - address, room);
     if (limit == 0)
         return NULL;
-    uint64_t offset = address - window->bias;
+    uint64_t offset = address - range->bias;
     uint32_t variant = (uint32_t)mode | (uint32_t)ending << 3 | limit << 5;
-    const struct block *block = block_cache_find(&window->image->blocks, offset, variant);
+    const struct block *block = block_cache_find(&range->image->blocks, offset, variant);
     if (block)
         return block;
     struct scan scan = {.offset = offset, .mode = mode};
-    scan_code(&scan, window, limit, false, false);
+    scan_code(&scan, range, limit, false, false);
     if (scan.count == 0)
         return NULL;
-    return add_block(window, &scan, variant,
+    return add_block(range, &scan, variant,
                      kind_of_ending(&scan, scan.size == limit ? ending : ARM_ENDS_PLAIN));
 }
 
-const struct block *arm_block_before_site(const struct window *window, uint64_t address,
+const struct block *arm_block_before_site(const struct mapped_range *range, uint64_t address,
                                           bool waits_are_traced, const struct patch_site **site)
 {
-    const struct block *block = arm_natural_block(window, address, ARM_A64, waits_are_traced);
+    const struct block *block = arm_natural_block(range, address, ARM_A64, waits_are_traced);
     const struct patch_site *first =
-        block ? patch_sites_find(&window->image->sites, block->offset, block->size) : NULL;
+        block ? patch_sites_find(&range->image->sites, block->offset, block->size) : NULL;
     *site = first && first->offset == block->offset ? first : NULL;
     if (!first || *site)
         return first ? NULL : block;
-    return arm_exact_block(window, address, first->offset + window->bias, ARM_A64, ARM_ENDS_PLAIN);
+    return arm_exact_block(range, address, first->offset + range->bias, ARM_A64, ARM_ENDS_PLAIN);
 }
 
-const struct block *arm_site_block(const struct window *window, const struct patch_site *site,
+const struct block *arm_site_block(const struct mapped_range *range, const struct patch_site *site,
                                    unsigned form, bool waits_are_traced)
 {
     uint32_t variant = arm_natural_variant(ARM_A64, waits_are_traced) | VARIANT_OF_SITE | form << 5;
-    const struct block *block = block_cache_find(&window->image->blocks, site->offset, variant);
+    const struct block *block = block_cache_find(&range->image->blocks, site->offset, variant);
     if (block || site->forms[form] == SITE_FORM_UNKNOWN)
         return block;
     uint32_t opcode = GUINT32_TO_LE(site->forms[form]);
     struct scan scan = {.offset = site->offset, .mode = ARM_A64, .size = sizeof opcode, .count = 1};
     arm_decode((const uint8_t *)&opcode, sizeof opcode, 0, ARM_A64, &scan.last);
     bool traced_wait = scan.last.waits && waits_are_traced;
-    return add_block(window, &scan, variant, traced_wait ? BLOCK_BARRIER : scan.last.kind);
+    return add_block(range, &scan, variant, traced_wait ? BLOCK_BARRIER : scan.last.kind);
 }
 
 /* Whether the function that the block is in has an MSR to PSP or PSP_NS. */
-static bool sets_process_stack(const struct window *window, const struct block *block)
+static bool sets_process_stack(const struct mapped_range *range, const struct block *block)
 {
-    const struct segment *segment = window->segment;
-    const struct function *function = image_function_at(window->image, block->offset);
+    const struct segment *segment = range->segment;
+    const struct function *function = image_function_at(range->image, block->offset);
     uint64_t end = block->offset + block->size;
     uint64_t start = end - MIN(end - segment->offset,
                                function ? MAX_HANDLER_BYTES : MAX_UNBOUNDED_HANDLER_BYTES);
@@ -209,7 +210,7 @@ static bool sets_process_stack(const struct window *window, const struct block *
     }
     bool sets = false;
     for (uint64_t at = start; at + 4 <= end; at += 2) {
-        const uint8_t *code = code_at(window, at);
+        const uint8_t *code = code_at(range, at);
         struct arm_instruction instruction;
         if (!function && at < block->offset && arm_decode(code, 4, 0, ARM_T32, &instruction) &&
             instruction.kind == BLOCK_RETURN)
@@ -219,21 +220,21 @@ static bool sets_process_stack(const struct window *window, const struct block *
     return sets;
 }
 
-const struct block *arm_exception_return_block(const struct window *window,
+const struct block *arm_exception_return_block(const struct mapped_range *range,
                                                const struct block *block, enum arm_task task)
 {
     if (block->mode != ARM_T32)
         return NULL;
     uint32_t variant = ARM_T32 | VARIANT_OF_EXCEPTION_RETURN | (block->size << 2 | task) << 5;
-    const struct block *found = block_cache_find(&window->image->blocks, block->offset, variant);
+    const struct block *found = block_cache_find(&range->image->blocks, block->offset, variant);
     if (found)
         return found;
     struct scan scan = {.offset = block->offset, .mode = ARM_T32};
-    scan_code(&scan, window, block->size, false, false);
+    scan_code(&scan, range, block->size, false, false);
     if (scan.size != block->size)
         return NULL;
     scan.last.indirect = true;
     scan.switches_task =
-        task == ARM_TASK_BY_CODE ? sets_process_stack(window, block) : task == ARM_ANOTHER_TASK;
-    return add_block(window, &scan, variant, BLOCK_EXCEPTION_RETURN);
+        task == ARM_TASK_BY_CODE ? sets_process_stack(range, block) : task == ARM_ANOTHER_TASK;
+    return add_block(range, &scan, variant, BLOCK_EXCEPTION_RETURN);
 }

@@ -28,44 +28,44 @@ static const struct numbering *numbering_of(const struct unit *unit)
     return unit_speaks_etm4(unit) ? &etm4 : &etm3;
 }
 
-static void add_exception(struct builder *builder, enum exception_kind kind, uint8_t call_size,
+static void add_exception(struct flow_writer *writer, enum exception_kind kind, uint8_t call_size,
                           uint64_t resume, enum arm_mode mode)
 {
     struct place known = {.ip = resume, .mode = (uint8_t)mode};
     uint64_t source = resume - call_size;
-    const struct window *window = builder_resolve(builder, source);
-    known.after_call = window->image && arm_is_after_call(window, source, mode);
-    known.after_syscall = window->image && arm_syscall_before_address(window, source, mode);
-    builder_add_exception(builder, kind, call_size, &known);
+    const struct mapped_range *range = flow_writer_resolve(writer, source);
+    known.after_call = range->image && arm_is_after_call(range, source, mode);
+    known.after_syscall = range->image && arm_syscall_before_address(range, source, mode);
+    flow_writer_add_exception(writer, kind, call_size, &known);
 }
 
-static void add_call(struct builder *builder, const struct unit *unit, uint64_t resume,
+static void add_call(struct flow_writer *writer, const struct unit *unit, uint64_t resume,
                      enum arm_mode mode)
 {
-    const struct window *window = builder_resolve(builder, resume - 2);
-    uint8_t svc_size = window->image ? arm_syscall_before_address(window, resume, mode) : 0;
+    const struct mapped_range *range = flow_writer_resolve(writer, resume - 2);
+    uint8_t svc_size = range->image ? arm_syscall_before_address(range, resume, mode) : 0;
     /* User code can make no other kind of call, nor can an M-profile core. */
     bool is_m = unit->profile == PROFILE_M;
-    if (!window->image && (builder->level <= 0 || is_m))
+    if (!range->image && (writer->level <= 0 || is_m))
         svc_size = mode == ARM_T32 ? 2 : 4;
     if (svc_size != 0 || is_m || !unit_speaks_etm4(unit))
-        add_exception(builder, EXCEPTION_SYSCALL, svc_size, resume, mode);
+        add_exception(writer, EXCEPTION_SYSCALL, svc_size, resume, mode);
     else
-        add_exception(builder, EXCEPTION_SYNCHRONOUS, 4, resume, mode);
+        add_exception(writer, EXCEPTION_SYNCHRONOUS, 4, resume, mode);
 }
 
-void arm_add_exception(struct builder *builder, const struct unit *unit, uint32_t number,
+void arm_add_exception(struct flow_writer *writer, const struct unit *unit, uint32_t number,
                        uint64_t resume, enum arm_mode mode)
 {
     const struct numbering *numbering = numbering_of(unit);
     if (number == numbering->reset)
-        arm_add_unplaced_exception(builder);
+        arm_add_unplaced_exception(writer);
     else if (number == numbering->call)
-        add_call(builder, unit, resume, mode);
+        add_call(writer, unit, resume, mode);
     else if (number < 32 && numbering->synchronous & BIT(number))
-        add_exception(builder, EXCEPTION_SYNCHRONOUS, 0, resume, mode);
+        add_exception(writer, EXCEPTION_SYNCHRONOUS, 0, resume, mode);
     else
-        add_exception(builder, EXCEPTION_ASYNCHRONOUS, 0, resume, mode);
+        add_exception(writer, EXCEPTION_ASYNCHRONOUS, 0, resume, mode);
 }
 
 bool arm_exception_is_reset(const struct unit *unit, uint32_t number)
@@ -73,9 +73,9 @@ bool arm_exception_is_reset(const struct unit *unit, uint32_t number)
     return number == numbering_of(unit)->reset;
 }
 
-void arm_add_unplaced_exception(struct builder *builder)
+void arm_add_unplaced_exception(struct flow_writer *writer)
 {
-    builder->counts.exceptions++;
-    if (builder->flowing)
-        builder_add_gap(builder, GAP_ELIDED, 0);
+    writer->counts.exceptions++;
+    if (writer->flowing)
+        flow_writer_add_gap(writer, GAP_ELIDED, 0);
 }

@@ -1,12 +1,12 @@
-/* Gives Arm's exception numbers their meaning. For whoever may use the builder. */
+/* Gives Arm's exception numbers their meaning. For whoever may use the writer. */
 #pragma once
 
 #include "daemon/decode/arm/instruction.h"
-#include "daemon/decode/builder.h"
+#include "daemon/decode/flow_writer.h"
 #include "daemon/decode/unit.h"
 
 /* `resume` is the preferred return address, and `mode` is that of the code there. */
-void arm_add_exception(struct builder *builder, const struct unit *unit, uint32_t number,
+void arm_add_exception(struct flow_writer *writer, const struct unit *unit, uint32_t number,
                        uint64_t resume, enum arm_mode mode);
 
 /* Trace does not say how far the code had got at a reset, whatever address it gives. */
@@ -19,4 +19,4 @@ static inline bool arm_exception_has_no_handler(const struct unit *unit, uint32_
 }
 
 /* For one whose place the trace does not give, such as a reset. */
-void arm_add_unplaced_exception(struct builder *builder);
+void arm_add_unplaced_exception(struct flow_writer *writer);

@@ -15,21 +15,21 @@ static bool is_address(uint64_t resume)
     return resume != CALL_UNKNOWN && resume % 2 == 0;
 }
 
-static void heed_gaps(struct m_nesting *nesting, const struct builder *builder)
+static void heed_gaps(struct m_nesting *nesting, const struct flow_writer *writer)
 {
-    if (nesting->gaps != builder->gaps)
-        *nesting = (struct m_nesting){.gaps = builder->gaps};
+    if (nesting->gaps != writer->gaps)
+        *nesting = (struct m_nesting){.gaps = writer->gaps};
 }
 
 /* Returns the block that the last branch now ends, or NULL if there is no such branch. */
-static const struct block *recast_return(struct builder *builder, enum arm_task task)
+static const struct block *recast_return(struct flow_writer *writer, enum arm_task task)
 {
-    const struct window *window = NULL;
-    const struct block *block = builder_find_open_branch(builder, &window);
+    const struct mapped_range *range = NULL;
+    const struct block *block = flow_writer_find_open_branch(writer, &range);
     if (block)
-        block = arm_exception_return_block(window, block, task);
+        block = arm_exception_return_block(range, block, task);
     if (block)
-        builder_replace_open_branch(builder, block);
+        flow_writer_replace_open_branch(writer, block);
     return block;
 }
 
@@ -39,32 +39,32 @@ static void push_resume(struct m_nesting *nesting, uint64_t resume)
     call_stack_push(&nesting->resumes, resume == CALL_UNKNOWN ? RESUME_UNKNOWN : resume);
 }
 
-void m_note_exception(struct m_nesting *nesting, struct builder *builder, uint64_t address)
+void m_note_exception(struct m_nesting *nesting, struct flow_writer *writer, uint64_t address)
 {
-    heed_gaps(nesting, builder);
-    push_resume(nesting, (uint64_t)(builder->level + 1) << LEVEL_SHIFT | (uint32_t)address);
+    heed_gaps(nesting, writer);
+    push_resume(nesting, (uint64_t)(writer->level + 1) << LEVEL_SHIFT | (uint32_t)address);
 }
 
-void m_add_exception_return(struct m_nesting *nesting, struct builder *builder)
+void m_add_exception_return(struct m_nesting *nesting, struct flow_writer *writer)
 {
-    heed_gaps(nesting, builder);
+    heed_gaps(nesting, writer);
     if (nesting->is_returning)
         return;
     nesting->is_returning = true;
     nesting->left = call_stack_return(&nesting->resumes);
     const struct block *block = recast_return(
-        builder, nesting->left == RESUME_IN_ANOTHER_TASK ? ARM_ANOTHER_TASK : ARM_TASK_BY_CODE);
+        writer, nesting->left == RESUME_IN_ANOTHER_TASK ? ARM_ANOTHER_TASK : ARM_TASK_BY_CODE);
     if (block && block->switches_stack)
         nesting->left = RESUME_IN_ANOTHER_TASK;
 }
 
-void m_land(struct m_nesting *nesting, struct builder *builder, uint64_t address)
+void m_land(struct m_nesting *nesting, struct flow_writer *writer, uint64_t address)
 {
-    heed_gaps(nesting, builder);
+    heed_gaps(nesting, writer);
     /* A fault's handler may skip the instruction. */
     if (nesting->is_returning && is_address(nesting->left) &&
         (uint32_t)(address - nesting->left) > 4)
-        recast_return(builder, ARM_ANOTHER_TASK);
+        recast_return(writer, ARM_ANOTHER_TASK);
     nesting->is_returning = false;
 }
 
@@ -72,21 +72,21 @@ void m_land(struct m_nesting *nesting, struct builder *builder, uint64_t address
  * The core keeps the frame on its stack, which is the same as to return and be interrupted at once.
  * If it is not known where to, the return leads straight to the next handler.
  */
-void m_add_chained_exception(struct m_nesting *nesting, struct builder *builder,
+void m_add_chained_exception(struct m_nesting *nesting, struct flow_writer *writer,
                              const struct unit *unit, uint32_t number)
 {
-    heed_gaps(nesting, builder);
-    const struct window *window = NULL;
-    if (builder_find_open_branch(builder, &window))
-        m_add_exception_return(nesting, builder);
+    heed_gaps(nesting, writer);
+    const struct mapped_range *range = NULL;
+    if (flow_writer_find_open_branch(writer, &range))
+        m_add_exception_return(nesting, writer);
     if (nesting->is_returning && is_address(nesting->left)) {
-        int level = builder->level;
-        builder_set_level(builder, (int)(nesting->left >> LEVEL_SHIFT) - 1);
-        arm_add_exception(builder, unit, number, (uint32_t)nesting->left, ARM_T32);
-        builder_set_level(builder, level);
+        int level = writer->level;
+        flow_writer_set_level(writer, (int)(nesting->left >> LEVEL_SHIFT) - 1);
+        arm_add_exception(writer, unit, number, (uint32_t)nesting->left, ARM_T32);
+        flow_writer_set_level(writer, level);
     } else {
-        builder->counts.exceptions++;
-        recast_return(builder, ARM_SAME_TASK);
+        writer->counts.exceptions++;
+        recast_return(writer, ARM_SAME_TASK);
     }
     if (nesting->is_returning)
         push_resume(nesting, nesting->left);

@@ -1,17 +1,17 @@
 /*
  * How M-profile cores leave exceptions. They have no instruction for it: any indirect branch to a
- * special value returns, and only the trace says so. For whoever may use the builder.
+ * special value returns, and only the trace says so. For whoever may use the writer.
  */
 #pragma once
 
-#include "daemon/decode/builder.h"
 #include "daemon/decode/call_stack.h"
+#include "daemon/decode/flow_writer.h"
 #include "daemon/decode/unit.h"
 
 /* The exceptions that are being handled, as far as they are known. It starts zeroed. */
 struct m_nesting {
     struct call_stack resumes; /* their preferred return addresses */
-    uint32_t gaps;             /* the builder's, when these were last true */
+    uint32_t gaps;             /* the writer's, when these were last true */
     bool is_returning;         /* from an exception, to a place that is yet to be given */
     uint64_t left;             /* what `resumes` had for that one */
 };
@@ -26,14 +26,14 @@ static inline bool m_is_marker(const struct unit *unit, uint64_t address)
 }
 
 /* An exception has been added, with this preferred return address. */
-void m_note_exception(struct m_nesting *nesting, struct builder *builder, uint64_t address);
+void m_note_exception(struct m_nesting *nesting, struct flow_writer *writer, uint64_t address);
 
 /* The last branch returned from one. */
-void m_add_exception_return(struct m_nesting *nesting, struct builder *builder);
+void m_add_exception_return(struct m_nesting *nesting, struct flow_writer *writer);
 
 /* Call when it is known where a return has led, before anything more is added. */
-void m_land(struct m_nesting *nesting, struct builder *builder, uint64_t address);
+void m_land(struct m_nesting *nesting, struct flow_writer *writer, uint64_t address);
 
 /* Adds an exception that is tail-chained, or that comes while another is being entered. */
-void m_add_chained_exception(struct m_nesting *nesting, struct builder *builder,
+void m_add_chained_exception(struct m_nesting *nesting, struct flow_writer *writer,
                              const struct unit *unit, uint32_t number);

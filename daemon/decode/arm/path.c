@@ -10,15 +10,15 @@ static uint32_t start_of_instruction_at(const struct block *block, uint64_t dist
     return block_instruction_start(block, index);
 }
 
-bool arm_runs_straight_to(struct builder *builder, uint64_t start, uint64_t *end,
+bool arm_runs_straight_to(struct flow_writer *writer, uint64_t start, uint64_t *end,
                           enum arm_mode mode, bool waits_are_traced)
 {
     if (*end - start > ARM_MAX_STRAIGHT_BYTES)
         return false;
     for (uint64_t address = start; address != *end;) {
-        const struct window *window = builder_resolve(builder, address);
+        const struct mapped_range *range = flow_writer_resolve(writer, address);
         const struct block *block =
-            window->image ? arm_natural_block(window, address, mode, waits_are_traced) : NULL;
+            range->image ? arm_natural_block(range, address, mode, waits_are_traced) : NULL;
         if (!block)
             return true;
         if (*end - address < block->size) {

@@ -13,25 +13,25 @@ enum {
     SP = 13,
 };
 
-static const uint8_t *code_at(const struct window *window, uint64_t address)
+static const uint8_t *code_at(const struct mapped_range *range, uint64_t address)
 {
-    return window->segment->bytes + (address - window->bias - window->segment->offset);
+    return range->segment->bytes + (address - range->bias - range->segment->offset);
 }
 
 /* 0 if the segment ends before the address, as one of odd size can by a byte. */
-static size_t bytes_before(const struct window *window, uint64_t address)
+static size_t bytes_before(const struct mapped_range *range, uint64_t address)
 {
-    uint64_t count = address - window->bias - window->segment->offset;
-    return count <= window->segment->size ? count : 0;
+    uint64_t count = address - range->bias - range->segment->offset;
+    return count <= range->segment->size ? count : 0;
 }
 
-uint8_t arm_call_before_address(const struct window *window, uint64_t address, enum arm_mode mode,
-                                uint64_t *target)
+uint8_t arm_call_before_address(const struct mapped_range *range, uint64_t address,
+                                enum arm_mode mode, uint64_t *target)
 {
     for (uint8_t size = 4; size >= (mode == ARM_T32 ? 2 : 4); size /= 2) {
         struct arm_instruction call;
-        if (bytes_before(window, address) >= size &&
-            arm_decode(code_at(window, address - size), size, address - size, mode, &call) &&
+        if (bytes_before(range, address) >= size &&
+            arm_decode(code_at(range, address - size), size, address - size, mode, &call) &&
             call.size == size && call.kind == BLOCK_CALL) {
             *target = call.indirect ? 0 : address - size + (uint64_t)(int64_t)call.target;
             return size;
@@ -40,10 +40,10 @@ uint8_t arm_call_before_address(const struct window *window, uint64_t address, e
     return 0;
 }
 
-uint8_t arm_syscall_before_address(const struct window *window, uint64_t address,
+uint8_t arm_syscall_before_address(const struct mapped_range *range, uint64_t address,
                                    enum arm_mode mode)
 {
-    return arm_syscall_before(code_at(window, address), bytes_before(window, address), mode);
+    return arm_syscall_before(code_at(range, address), bytes_before(range, address), mode);
 }
 
 /* A wide T32 instruction has its first halfword above. */
@@ -54,22 +54,22 @@ static uint32_t opcode_at(const uint8_t *code, enum arm_mode mode)
     return halfword(code) < 0xe800 ? halfword(code) : halfword(code) << 16 | halfword(code + 2);
 }
 
-bool arm_is_after_call(const struct window *window, uint64_t address, enum arm_mode mode)
+bool arm_is_after_call(const struct mapped_range *range, uint64_t address, enum arm_mode mode)
 {
     uint64_t target = 0;
-    if (arm_call_before_address(window, address, mode, &target) == 0)
+    if (arm_call_before_address(range, address, mode, &target) == 0)
         return false;
-    const struct function *function = image_function_at(window->image, address - window->bias);
-    return !function || function->offset != address - window->bias;
+    const struct function *function = image_function_at(range->image, address - range->bias);
+    return !function || function->offset != address - range->bias;
 }
 
 /* Whether the straight code before an A64 return makes up its target, as thunks and unwinders do.
  */
-static bool a64_redirects_return(const struct window *window, uint64_t address)
+static bool a64_redirects_return(const struct mapped_range *range, uint64_t address)
 {
-    size_t reach = MIN(RETURN_REACH, bytes_before(window, address));
+    size_t reach = MIN(RETURN_REACH, bytes_before(range, address));
     for (size_t back = 4; back <= reach; back += 4) {
-        const uint8_t *code = code_at(window, address - back);
+        const uint8_t *code = code_at(range, address - back);
         uint32_t opcode = word(code);
         struct arm_instruction instruction;
         if (!arm_decode(code, 4, address - back, ARM_A64, &instruction) ||
@@ -87,27 +87,27 @@ static bool a64_redirects_return(const struct window *window, uint64_t address)
     return false;
 }
 
-static bool is_plain_return(const struct window *window, uint64_t address, enum arm_mode mode)
+static bool is_plain_return(const struct mapped_range *range, uint64_t address, enum arm_mode mode)
 {
     if (mode == ARM_A64)
-        return !arm_returns_by_other_register(window, address) &&
-               !a64_redirects_return(window, address);
+        return !arm_returns_by_other_register(range, address) &&
+               !a64_redirects_return(range, address);
     size_t size = mode == ARM_T32 ? 2 : 4;
-    if (bytes_before(window, address) < size)
+    if (bytes_before(range, address) < size)
         return true;
-    const uint8_t *before = code_at(window, address - size);
+    const uint8_t *before = code_at(range, address - size);
     return mode == ARM_T32 ? !matches(halfword(before), 0xff87, 0x4686) /* MOV lr */
                            : !matches(word(before), 0x0ffffff0, 0x01a0e000);
 }
 
-bool arm_jump_may_return(const struct window *window, uint64_t address, enum arm_mode mode)
+bool arm_jump_may_return(const struct mapped_range *range, uint64_t address, enum arm_mode mode)
 {
     struct arm_instruction branch;
-    if (arm_decode(code_at(window, address), window->segment->size - bytes_before(window, address),
+    if (arm_decode(code_at(range, address), range->segment->size - bytes_before(range, address),
                    address, mode, &branch) &&
         branch.kind == BLOCK_RETURN)
-        return is_plain_return(window, address, mode);
-    uint32_t opcode = opcode_at(code_at(window, address), mode);
+        return is_plain_return(range, address, mode);
+    uint32_t opcode = opcode_at(code_at(range, address), mode);
     if (mode == ARM_A64)
         return opcode == 0xd61f03c0; /* BR x30 */
     if (mode == ARM_A32)
@@ -186,19 +186,19 @@ static bool jumps_by_table(uint32_t opcode, enum arm_mode mode, uint32_t sums)
     return matches(opcode, 0x0ff0fff0, 0x0790f100) || matches(opcode, 0x0ffffff0, 0x008ff100);
 }
 
-bool arm_switches_stack(const struct window *window, uint64_t known_start, uint64_t address,
+bool arm_switches_stack(const struct mapped_range *range, uint64_t known_start, uint64_t address,
                         enum arm_mode mode)
 {
-    const struct function *function = image_function_at(window->image, address - window->bias);
+    const struct function *function = image_function_at(range->image, address - range->bias);
     /* Go's runtime often borrows the thread's stack, and comes back. Its rules know the real
      * switch. */
-    enum go_role role = symbol_go_role(image_symbol_at(window->image, address - window->bias));
+    enum go_role role = symbol_go_role(image_symbol_at(range->image, address - range->bias));
     if (role != GO_NONE && role != GO_ENTER)
         return false;
-    size_t reach = function ? address - window->bias - function->offset : SIZE_MAX;
-    if (reach > MIN(SWITCH_REACH, bytes_before(window, address)))
+    size_t reach = function ? address - range->bias - function->offset : SIZE_MAX;
+    if (reach > MIN(SWITCH_REACH, bytes_before(range, address)))
         reach = mode == ARM_T32 ? address - known_start
-                                : MIN(SWITCH_REACH, bytes_before(window, address));
+                                : MIN(SWITCH_REACH, bytes_before(range, address));
     uint32_t sp = mode == ARM_A64 ? A64_SP : SP;
     /* The registers that point into this stack. Of the frame pointers, that is assumed. */
     uint32_t all_here = 1U << sp | (mode == ARM_A64 ? 1U << A64_FP : 1U << 7 | 1U << 11);
@@ -207,10 +207,10 @@ bool arm_switches_stack(const struct window *window, uint64_t known_start, uint6
     struct arm_instruction instruction;
     for (uint64_t at = address - (mode == ARM_T32 ? reach : reach & ~(size_t)3); at <= address;
          at += instruction.size) {
-        size_t available = window->segment->size - bytes_before(window, at);
-        if (!arm_decode(code_at(window, at), available, at, mode, &instruction))
+        size_t available = range->segment->size - bytes_before(range, at);
+        if (!arm_decode(code_at(range, at), available, at, mode, &instruction))
             break;
-        uint32_t opcode = opcode_at(code_at(window, at), mode);
+        uint32_t opcode = opcode_at(code_at(range, at), mode);
         struct assignment assignment = mode == ARM_A64   ? a64_assignment(opcode)
                                        : mode == ARM_A32 ? a32_assignment(opcode)
                                                          : t32_assignment(opcode);
@@ -232,9 +232,9 @@ bool arm_switches_stack(const struct window *window, uint64_t known_start, uint6
     return false;
 }
 
-bool arm_returns_by_other_register(const struct window *window, uint64_t address)
+bool arm_returns_by_other_register(const struct mapped_range *range, uint64_t address)
 {
-    const struct segment *segment = window->segment;
-    uint32_t opcode = word(segment->bytes + (address - window->bias - segment->offset));
+    const struct segment *segment = range->segment;
+    uint32_t opcode = word(segment->bytes + (address - range->bias - segment->offset));
     return matches(opcode, 0xfffffc1f, 0xd65f0000) && bits(opcode, 9, 5) != 30;
 }

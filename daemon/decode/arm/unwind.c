@@ -33,31 +33,31 @@ void stack_sample_free(struct stack_sample *sample)
     g_free(sample);
 }
 
-static struct window resolve(const struct unwinder *unwinder, uint64_t address)
+static struct mapped_range resolve(const struct unwinder *unwinder, uint64_t address)
 {
     int64_t changes = POSITION_NEVER;
     return machine_resolve(unwinder->machine, unwinder->result->view.thread, NO_ID, NO_LEVEL,
                            address, &unwinder->moment, &changes);
 }
 
-static struct place place_in(const struct window *window, uint64_t address, enum arm_mode mode)
+static struct place place_in(const struct mapped_range *range, uint64_t address, enum arm_mode mode)
 {
-    uint64_t offset = address - window->bias;
-    return flow_place(&(struct flow_code){window->dso, window->bias, false},
-                      window->image ? image_symbol_at(window->image, offset) : NULL, offset,
+    uint64_t offset = address - range->bias;
+    return flow_place(&(struct flow_code){range->dso, range->bias, false},
+                      range->image ? image_symbol_at(range->image, offset) : NULL, offset,
                       (uint8_t)mode);
 }
 
 static bool check_return_address(const struct unwinder *unwinder, uint64_t address,
                                  enum arm_mode mode, struct unwound_frame *frame)
 {
-    struct window window = resolve(unwinder, address - 2);
-    if (!window.image || window.global || address % (mode == ARM_T32 ? 2 : 4) != 0)
+    struct mapped_range range = resolve(unwinder, address - 2);
+    if (!range.image || range.global || address % (mode == ARM_T32 ? 2 : 4) != 0)
         return false;
     *frame = (struct unwound_frame){0};
-    frame->call_size = arm_call_before_address(&window, address, mode, &frame->callee);
+    frame->call_size = arm_call_before_address(&range, address, mode, &frame->callee);
     frame->place =
-        place_moved(place_in(&window, address - frame->call_size, mode), frame->call_size);
+        place_moved(place_in(&range, address - frame->call_size, mode), frame->call_size);
     frame->place.is_return_address = true;
     return frame->call_size > 0;
 }
@@ -103,9 +103,9 @@ static bool calls_blindly(const struct unwinder *unwinder, const struct unwound_
 {
     if (caller->callee == 0)
         return true;
-    struct window window = resolve(unwinder, caller->callee);
+    struct mapped_range range = resolve(unwinder, caller->callee);
     const struct function *function =
-        window.image ? image_function_at(window.image, caller->callee - window.bias) : NULL;
+        range.image ? image_function_at(range.image, caller->callee - range.bias) : NULL;
     return !function || function->is_stub;
 }
 
@@ -247,8 +247,8 @@ struct unwound *arm_unwind(struct machine *machine, const struct stack_sample *s
     result->frames = g_array_new(false, false, sizeof(struct unwound_frame));
     uint64_t pc = sample->callchain ? g_array_index(sample->callchain, uint64_t, 0) : sample->pc;
     pc &= ~UINT64_C(1);
-    struct window window = resolve(&unwinder, pc);
-    struct unwound_frame first = {.place = place_in(&window, pc, sample->mode)};
+    struct mapped_range range = resolve(&unwinder, pc);
+    struct unwound_frame first = {.place = place_in(&range, pc, sample->mode)};
     g_array_append_val(result->frames, first);
     if (sample->callchain)
         check_callchain(&unwinder);

@@ -20,42 +20,42 @@ struct fast_path {
     flow_word *out;
     uint64_t instructions;
     uint64_t branches;
-    uint64_t first_offset; /* of the window */
+    uint64_t first_offset; /* of the range */
     uint64_t end_offset;
     const struct block *next; /* NULL if it is yet to be found */
 };
 
-ALWAYS_INLINE void load_window(struct fast_path *fast_path, const struct window *window)
+ALWAYS_INLINE void load_range(struct fast_path *fast_path, const struct mapped_range *range)
 {
-    fast_path->first_offset = window->start - window->bias;
-    fast_path->end_offset = fast_path->first_offset + window->size;
+    fast_path->first_offset = range->start - range->bias;
+    fast_path->end_offset = fast_path->first_offset + range->size;
 }
 
 ALWAYS_INLINE void load(struct fast_path *fast_path, struct walker *walker)
 {
-    struct builder *builder = walker->builder;
-    if (builder->limit - builder->out < ROOM)
-        builder_reserve(builder, ROOM);
-    fast_path->out = builder->out;
-    fast_path->instructions = builder->counts.instructions;
-    fast_path->branches = builder->counts.branches;
+    struct flow_writer *writer = walker->writer;
+    if (writer->limit - writer->out < ROOM)
+        flow_writer_reserve(writer, ROOM);
+    fast_path->out = writer->out;
+    fast_path->instructions = writer->counts.instructions;
+    fast_path->branches = writer->counts.branches;
     fast_path->next = NULL;
-    load_window(fast_path, &builder->window);
+    load_range(fast_path, &writer->range);
     if (walker->where == WHERE_AFTER_BLOCK)
-        fast_path->next = atomic_load_explicit(walker_link(builder->out[-1]), memory_order_acquire);
+        fast_path->next = atomic_load_explicit(walker_link(writer->out[-1]), memory_order_acquire);
 }
 
 ALWAYS_INLINE void store(const struct fast_path *fast_path, struct walker *walker,
                          const uint8_t *at)
 {
-    struct builder *builder = walker->builder;
-    builder->out = fast_path->out;
-    builder->counts.instructions = fast_path->instructions;
-    builder->counts.branches = fast_path->branches;
-    builder->byte = (uint32_t)(at - walker->reader->start);
+    struct flow_writer *writer = walker->writer;
+    writer->out = fast_path->out;
+    writer->counts.instructions = fast_path->instructions;
+    writer->counts.branches = fast_path->branches;
+    writer->byte = (uint32_t)(at - walker->reader->start);
 }
 
-ALWAYS_INLINE bool is_in_window(const struct fast_path *fast_path, const struct block *block)
+ALWAYS_INLINE bool is_in_range(const struct fast_path *fast_path, const struct block *block)
 {
     return block->offset >= fast_path->first_offset &&
            block->offset + block->size <= fast_path->end_offset;
@@ -76,26 +76,25 @@ ALWAYS_INLINE bool branch_to(struct fast_path *fast_path, struct walker *walker,
                              const struct block *branch, struct code_address target, bool returns,
                              bool pops)
 {
-    struct builder *builder = walker->builder;
-    struct code_address after = {branch->offset + builder->window.bias + branch->size,
-                                 branch->mode};
-    const struct window *window = &builder->window;
-    struct known_window *other = NULL;
-    if (!window_holds(window, target.address)) {
-        other = builder_find_used_window(builder, target.address);
+    struct flow_writer *writer = walker->writer;
+    struct code_address after = {branch->offset + writer->range.bias + branch->size, branch->mode};
+    const struct mapped_range *range = &writer->range;
+    struct known_range *other = NULL;
+    if (!mapped_range_holds(range, target.address)) {
+        other = flow_writer_find_used_range(writer, target.address);
         if (!other)
             return false;
-        window = &other->window;
+        range = &other->range;
     }
     const struct block *block =
-        block_cache_find(&window->image->blocks, target.address - window->bias,
+        block_cache_find(&range->image->blocks, target.address - range->bias,
                          arm_natural_variant(target.mode, walker->reader->config.waits_are_traced));
     if (!block || block->kind == BLOCK_PLAIN ||
-        !window_holds(window, target.address + block->size - 1))
+        !mapped_range_holds(range, target.address + block->size - 1))
         return false;
     if (other) {
-        *fast_path->out++ = builder_change_window(builder, other);
-        load_window(fast_path, window);
+        *fast_path->out++ = flow_writer_change_range(writer, other);
+        load_range(fast_path, range);
     }
     fast_path->next = block;
     if (pops)
@@ -120,9 +119,9 @@ ALWAYS_INLINE bool follow_atoms(struct fast_path *fast_path, struct walker *walk
 {
     do {
         unsigned atom = atoms & 1;
-        if (G_UNLIKELY(!fast_path->next || !is_in_window(fast_path, fast_path->next)) &&
+        if (G_UNLIKELY(!fast_path->next || !is_in_range(fast_path, fast_path->next)) &&
             !(returns && take_elided_return(fast_path, walker))) {
-            if (walker->where == WHERE_UNKNOWN && !walker->builder->flowing)
+            if (walker->where == WHERE_UNKNOWN && !walker->writer->flowing)
                 return true; /* only an address can say where the code is */
             store(fast_path, walker, at);
             walker_follow_atom(walker, atom);
@@ -144,10 +143,10 @@ ALWAYS_INLINE bool follow_atoms(struct fast_path *fast_path, struct walker *walk
 }
 
 /* Reads an address packet that has no context. Returns its size, or 0 if it is none. */
-ALWAYS_INLINE unsigned read_address(const struct etm4_history *history, const uint8_t *at,
+ALWAYS_INLINE unsigned read_address(const struct etm4_packet_state *packet_state, const uint8_t *at,
                                     struct etm4_address *result)
 {
-    const struct etm4_address *recent = history->addresses;
+    const struct etm4_address *recent = packet_state->addresses;
     struct etm4_address address = {0};
     uint64_t raw = 0;
     memcpy(&raw, at + 1, sizeof raw);
@@ -161,7 +160,7 @@ ALWAYS_INLINE unsigned read_address(const struct etm4_history *history, const ui
         uint64_t upper =
             is_long ? (raw & ~UINT64_C(0xffff)) | (raw & 0x7f00) << 1 : (raw & 0xff00) << 1;
         uint64_t mask = UINT64_MAX >> (64 - width);
-        uint64_t old = is_long && !history->aarch64 ? 0 : recent[0].value;
+        uint64_t old = is_long && !packet_state->aarch64 ? 0 : recent[0].value;
         address.value = (old & ~mask) | ((upper | (raw & 0x7f) << 2) & mask);
         size = 1 + width / 8;
     } else if (at[0] >= 0x90 && at[0] <= 0x92) {
@@ -184,18 +183,19 @@ ALWAYS_INLINE void copy_address(struct etm4_address *to, const struct etm4_addre
     to->thumb = from->thumb;
 }
 
-ALWAYS_INLINE void remember_address(struct etm4_history *history, struct etm4_address address)
+ALWAYS_INLINE void remember_address(struct etm4_packet_state *packet_state,
+                                    struct etm4_address address)
 {
-    copy_address(&history->addresses[2], &history->addresses[1]);
-    copy_address(&history->addresses[1], &history->addresses[0]);
-    copy_address(&history->addresses[0], &address);
+    copy_address(&packet_state->addresses[2], &packet_state->addresses[1]);
+    copy_address(&packet_state->addresses[1], &packet_state->addresses[0]);
+    copy_address(&packet_state->addresses[0], &address);
 }
 
 /* Returns false if the reader has lost its sync. */
 ALWAYS_INLINE bool follow_address(struct fast_path *fast_path, struct walker *walker,
                                   const uint8_t *at, bool returns)
 {
-    struct etm4_address address = walker->reader->history.addresses[0];
+    struct etm4_address address = walker->reader->packet_state.addresses[0];
     const struct block *branch = *at >= FIRST_ATOM_HEADER ? open_branch(fast_path, walker) : NULL;
     if (branch && !(returns && walker->returns_are_paused) &&
         branch_to(fast_path, walker, branch, walker_code_address(walker, address), returns, false))
@@ -220,10 +220,10 @@ ALWAYS_INLINE uint32_t peek_atom_packets(const uint8_t *at, unsigned *count)
     return four & (uint32_t)((UINT64_C(1) << 8 * *count) - 1);
 }
 
-ALWAYS_INLINE uint64_t tag_of(struct run_cache *cache, struct known_window *known)
+ALWAYS_INLINE uint64_t tag_of(struct run_cache *cache, struct known_range *known)
 {
     if (G_UNLIKELY(known->tag == 0))
-        known->tag = run_cache_tag(cache, &known->window);
+        known->tag = run_cache_tag(cache, &known->range);
     return (uint64_t)known->tag << 32;
 }
 
@@ -234,9 +234,9 @@ ALWAYS_INLINE uint64_t tag_of(struct run_cache *cache, struct known_window *know
 static const uint8_t *follow_cached_runs(struct walker *walker, struct run_cache *cache,
                                          const uint8_t *at, const uint8_t *end)
 {
-    struct builder *builder = walker->builder;
-    struct known_window *known = builder->located;
-    flow_word *out = builder->out;
+    struct flow_writer *writer = walker->writer;
+    struct known_range *known = writer->located;
+    flow_word *out = writer->out;
     const struct block *next = atomic_load_explicit(walker_link(out[-1]), memory_order_acquire);
     if (!next && !(out[-1] & FLOW_TAKEN && flow_block(out[-1])->indirect))
         return at;
@@ -245,11 +245,11 @@ static const uint8_t *follow_cached_runs(struct walker *walker, struct run_cache
     uint64_t tag = tag_of(cache, known);
     uint64_t instructions = 0;
     uint64_t branches = 0;
-    struct etm4_history *history = &walker->reader->history;
+    struct etm4_packet_state *packet_state = &walker->reader->packet_state;
     /* No byte of trace adds more words than a run has, so the room bounds the bytes. */
-    end = at + MIN(end - at, (builder->limit - out) / (RUN_MAX_ATOMS + 1));
+    end = at + MIN(end - at, (writer->limit - out) / (RUN_MAX_ATOMS + 1));
     while (end - at >= LOOKAHEAD) {
-        struct known_window *target = known;
+        struct known_range *target = known;
         struct etm4_address address = {0};
         unsigned size = 0;
         /* The trace says what comes next long before the last run has come from memory. */
@@ -259,15 +259,15 @@ static const uint8_t *follow_cached_runs(struct walker *walker, struct run_cache
         } else {
             if (G_UNLIKELY(next))
                 break;
-            size = read_address(history, at, &address);
+            size = read_address(packet_state, at, &address);
             struct code_address code = walker_code_address(walker, address);
-            if (G_UNLIKELY(size == 0 || !window_holds(&known->window, code.address))) {
-                target = size ? builder_find_used_window(builder, code.address) : NULL;
+            if (G_UNLIKELY(size == 0 || !mapped_range_holds(&known->range, code.address))) {
+                target = size ? flow_writer_find_used_range(writer, code.address) : NULL;
                 if (!target)
                     break;
                 tag = tag_of(cache, target);
             }
-            start = run_start(code.address - target->window.bias,
+            start = run_start(code.address - target->range.bias,
                               arm_natural_variant(code.mode, waits_are_traced));
         }
         unsigned packets = 0;
@@ -275,16 +275,15 @@ static const uint8_t *follow_cached_runs(struct walker *walker, struct run_cache
         struct cached_run *run = run_cache_slot(cache, key);
         if (G_UNLIKELY(!run_has_key(run, key))) {
             const struct block *first =
-                next ? next
-                     : block_cache_find(&target->window.image->blocks, start >> 3, start & 7);
+                next ? next : block_cache_find(&target->range.image->blocks, start >> 3, start & 7);
             if (!first || first->kind == BLOCK_PLAIN ||
-                !run_cache_fill(run, key, first, &target->window))
+                !run_cache_fill(run, key, first, &target->range))
                 break;
         }
         if (size > 0)
-            remember_address(history, address);
+            remember_address(packet_state, address);
         if (target != known)
-            *out++ = builder_change_window(builder, known = target);
+            *out++ = flow_writer_change_range(writer, known = target);
         memcpy(out, run->words, sizeof run->words);
         out += run->count;
         instructions += run->instructions;
@@ -298,9 +297,9 @@ static const uint8_t *follow_cached_runs(struct walker *walker, struct run_cache
             __asm__ volatile("");
         }
     }
-    builder->out = out;
-    builder->counts.instructions += instructions;
-    builder->counts.branches += branches;
+    writer->out = out;
+    writer->counts.instructions += instructions;
+    writer->counts.branches += branches;
     return at;
 }
 
@@ -313,23 +312,23 @@ ALWAYS_INLINE void decode_with(struct walker *walker, bool returns)
     load(&fast_path, walker);
     while (end - at >= LOOKAHEAD) {
         /* With a return stack, each call must be pushed. */
-        if (!returns && walker->where == WHERE_AFTER_BLOCK && walker->builder->window.size > 0) {
+        if (!returns && walker->where == WHERE_AFTER_BLOCK && walker->writer->range.size > 0) {
             store(&fast_path, walker, at);
             at = follow_cached_runs(walker, walker->runs, at, end);
             load(&fast_path, walker);
             if (end - at < LOOKAHEAD)
                 break;
-        } else if (G_UNLIKELY(walker->builder->limit - fast_path.out < ROOM)) {
+        } else if (G_UNLIKELY(walker->writer->limit - fast_path.out < ROOM)) {
             store(&fast_path, walker, at);
             load(&fast_path, walker);
         }
         if (*at < FIRST_ATOM_HEADER) {
             struct etm4_address address;
-            unsigned size = read_address(&reader->history, at, &address);
+            unsigned size = read_address(&reader->packet_state, at, &address);
             if (size == 0)
                 break;
             at += size;
-            remember_address(&reader->history, address);
+            remember_address(&reader->packet_state, address);
             if (!follow_address(&fast_path, walker, at, returns))
                 break;
             if (*at < FIRST_ATOM_HEADER)

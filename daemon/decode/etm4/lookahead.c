@@ -5,7 +5,7 @@ void lookahead_start(struct lookahead *lookahead, const struct etm4_reader *read
 {
     *lookahead = (struct lookahead){
         .config = &reader->config,
-        .history = reader->history,
+        .packet_state = reader->packet_state,
         .at = reader->at,
         .end = reader->end,
         .steps_left = steps_left,
@@ -24,8 +24,8 @@ static bool parse(struct lookahead *lookahead, struct etm4_packet *packet)
 {
     if (lookahead->at == lookahead->end || --*lookahead->steps_left <= 0)
         return false;
-    int size =
-        etm4_parse(lookahead->config, &lookahead->history, lookahead->at, lookahead->end, packet);
+    int size = etm4_parse(lookahead->config, &lookahead->packet_state, lookahead->at,
+                          lookahead->end, packet);
     if (size <= 0 || packet->type == ETM4_OVERFLOW)
         return false;
     lookahead->at += size;

@@ -9,7 +9,7 @@
 
 typedef struct lookahead {
     const struct etm4_config *config;
-    struct etm4_history history;
+    struct etm4_packet_state packet_state;
     const uint8_t *at;
     const uint8_t *end;
     struct speculation speculation;

@@ -69,7 +69,7 @@ const uint32_t etm4_atoms[256] = {
 /* Reading past the end gives zeros, which end every field, and is noticed afterwards. */
 struct parser {
     const struct etm4_config *config;
-    struct etm4_history history;
+    struct etm4_packet_state packet_state;
     struct etm4_packet *packet;
     const uint8_t *start;
     size_t available;
@@ -110,7 +110,7 @@ static uint64_t replace_low_bits(uint64_t old, uint64_t bits, unsigned count)
 
 static void set_address(struct parser *parser, struct etm4_address address)
 {
-    struct etm4_address *recent = parser->history.addresses;
+    struct etm4_address *recent = parser->packet_state.addresses;
     recent[2] = recent[1];
     recent[1] = recent[0];
     recent[0] = parser->packet->address = address;
@@ -127,7 +127,7 @@ static void take_short_address(struct parser *parser, bool thumb)
         bits |= (uint64_t)take(parser) << count;
         count += 8;
     }
-    uint64_t value = replace_low_bits(parser->history.addresses[0].value, bits, count);
+    uint64_t value = replace_low_bits(parser->packet_state.addresses[0].value, bits, count);
     set_address(parser, (struct etm4_address){value, thumb});
 }
 
@@ -136,7 +136,7 @@ static void take_long_address(struct parser *parser, bool thumb, unsigned bytes)
     uint64_t raw = take_fixed(parser, bytes);
     uint64_t low =
         thumb ? (raw & 0x7f) << 1 | (raw & 0xff00) : (raw & 0x7f) << 2 | (raw & 0x7f00) << 1;
-    uint64_t old = parser->history.aarch64 ? parser->history.addresses[0].value : 0;
+    uint64_t old = parser->packet_state.aarch64 ? parser->packet_state.addresses[0].value : 0;
     uint64_t value = replace_low_bits(old, (raw & ~UINT64_C(0xffff)) | low, 8 * bytes);
     set_address(parser, (struct etm4_address){value, thumb});
 }
@@ -147,7 +147,7 @@ static void take_context(struct parser *parser)
     struct etm4_context *context = &parser->packet->context;
     parser->packet->has_context = true;
     context->exception_level = info & 3;
-    context->aarch64 = parser->history.aarch64 = info & 0x10;
+    context->aarch64 = parser->packet_state.aarch64 = info & 0x10;
     context->ids.has_vmid = info & 0x40;
     context->ids.has_context_id = info & 0x80;
     if (context->ids.has_vmid)
@@ -166,7 +166,7 @@ static bool take_target(struct parser *parser, uint8_t header)
         take_context(parser);
         return true;
     case 0x90 ... 0x92:
-        set_address(parser, parser->history.addresses[header & 3]);
+        set_address(parser, parser->packet_state.addresses[header & 3]);
         return true;
     case 0x95 ... 0x96:
         take_short_address(parser, header == 0x96);
@@ -184,7 +184,7 @@ static bool take_source_address(struct parser *parser, uint8_t header)
 {
     parser->packet->type = ETM4_SOURCE_ADDRESS;
     if (header <= 0xb2)
-        set_address(parser, parser->history.addresses[header & 3]);
+        set_address(parser, parser->packet_state.addresses[header & 3]);
     else if (header <= 0xb5)
         take_short_address(parser, header & 1);
     else
@@ -197,7 +197,7 @@ static bool take_q(struct parser *parser, uint8_t form)
     struct etm4_packet *packet = parser->packet;
     packet->type = ETM4_Q;
     if (form <= 2)
-        set_address(parser, parser->history.addresses[form]);
+        set_address(parser, parser->packet_state.addresses[form]);
     else if (form == 0x5 || form == 0x6)
         take_short_address(parser, form == 0x6);
     else if (form == 0xa || form == 0xb)
@@ -266,7 +266,7 @@ static void take_trace_info(struct parser *parser)
         if (section == SPECULATION_SECTION)
             parser->packet->count = value;
     }
-    parser->history = (struct etm4_history){.aarch64 = parser->history.aarch64};
+    parser->packet_state = (struct etm4_packet_state){.aarch64 = parser->packet_state.aarch64};
 }
 
 static void take_timestamp(struct parser *parser, bool with_cycle_count)
@@ -282,9 +282,9 @@ static void take_timestamp(struct parser *parser, bool with_cycle_count)
     }
     if (with_cycle_count)
         take_count(parser);
-    parser->history.timestamp = replace_low_bits(parser->history.timestamp, bits, count);
+    parser->packet_state.timestamp = replace_low_bits(parser->packet_state.timestamp, bits, count);
     parser->packet->type = ETM4_TIMESTAMP;
-    parser->packet->timestamp = parser->history.timestamp;
+    parser->packet->timestamp = parser->packet_state.timestamp;
 }
 
 /* The count is of no use here, but the packet may also commit speculative elements. */
@@ -387,17 +387,17 @@ static bool take_packet(struct parser *parser, uint8_t header)
     }
 }
 
-int etm4_parse(const struct etm4_config *config, struct etm4_history *history, const uint8_t *at,
-               const uint8_t *end, struct etm4_packet *packet)
+int etm4_parse(const struct etm4_config *config, struct etm4_packet_state *packet_state,
+               const uint8_t *at, const uint8_t *end, struct etm4_packet *packet)
 {
     *packet = (struct etm4_packet){0};
-    struct parser parser = {config, *history, packet, at, (size_t)(end - at), 0};
+    struct parser parser = {config, *packet_state, packet, at, (size_t)(end - at), 0};
     bool valid = take_packet(&parser, take(&parser));
     if (parser.size > parser.available)
         return ETM4_INCOMPLETE;
     if (!valid)
         return ETM4_INVALID;
-    *history = parser.history;
+    *packet_state = parser.packet_state;
     return (int)parser.size;
 }
 
@@ -408,15 +408,15 @@ const uint8_t *etm4_find_sync(const uint8_t *at, const uint8_t *end)
 
 bool etm4_is_clean_sync(const struct etm4_config *config, const uint8_t *at, const uint8_t *end)
 {
-    struct etm4_history history = {0};
+    struct etm4_packet_state packet_state = {0};
     struct etm4_packet packet;
     at += ETM4_SYNC_SIZE;
-    int size = etm4_parse(config, &history, at, end, &packet);
+    int size = etm4_parse(config, &packet_state, at, end, &packet);
     if (size <= 0 || packet.type != ETM4_TRACE_INFO || packet.count > 0)
         return false;
     do {
         at += size;
-        size = etm4_parse(config, &history, at, end, &packet);
+        size = etm4_parse(config, &packet_state, at, end, &packet);
     } while (size > 0 && packet.type == ETM4_TRACE_ON);
     return size > 0 && packet.type == ETM4_TARGET && packet.has_address && packet.has_context &&
            !(config->is_m_profile && packet.context.exception_level > 0);

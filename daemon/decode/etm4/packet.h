@@ -78,7 +78,7 @@ struct etm4_packet {
 };
 
 /* What later packets are compressed against. */
-struct etm4_history {
+struct etm4_packet_state {
     struct etm4_address addresses[3];
     uint64_t timestamp;
     bool aarch64;
@@ -90,8 +90,8 @@ enum {
 };
 
 /* Returns the packet's size, or one of the above, in which case the history is as it was. */
-int etm4_parse(const struct etm4_config *config, struct etm4_history *history, const uint8_t *at,
-               const uint8_t *end, struct etm4_packet *packet);
+int etm4_parse(const struct etm4_config *config, struct etm4_packet_state *packet_state,
+               const uint8_t *at, const uint8_t *end, struct etm4_packet *packet);
 
 /*
  * The atoms of each one-byte atom packet, or 0. The oldest is bit 0, set if taken, and a set bit

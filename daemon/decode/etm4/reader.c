@@ -2,11 +2,12 @@
 
 #include <string.h>
 
-void etm4_reader_init(struct etm4_reader *reader, const struct unit *unit, struct builder *builder)
+void etm4_reader_init(struct etm4_reader *reader, const struct unit *unit,
+                      struct flow_writer *writer)
 {
     *reader = (struct etm4_reader){
         .config = etm4_config_of(unit),
-        .builder = builder,
+        .writer = writer,
         .timestamps = unit_has_timestamps(unit),
     };
 }
@@ -38,16 +39,16 @@ static void skip_to(struct etm4_reader *reader, const uint8_t *to)
 {
     if (!is_padding(reader->at, to)) {
         if (!reader->explained)
-            builder_add_gap(reader->builder, GAP_TRUNCATED, 0);
+            flow_writer_add_gap(reader->writer, GAP_TRUNCATED, 0);
         reader->explained = true;
-        builder_skip(reader->builder, (size_t)(to - reader->at));
+        flow_writer_skip(reader->writer, (size_t)(to - reader->at));
     }
     reader->at = to;
 }
 
 void etm4_reader_lose_sync(struct etm4_reader *reader, enum gap_reason reason, uint64_t address)
 {
-    builder_add_gap(reader->builder, reason, address);
+    flow_writer_add_gap(reader->writer, reason, address);
     reader->state = ETM4_SEEKING;
     reader->explained = true;
     reader->sync_losses++;
@@ -72,15 +73,15 @@ static bool seek_sync(struct etm4_reader *reader)
  */
 static void announce_next_timestamp(struct etm4_reader *reader)
 {
-    struct etm4_history history = reader->history;
+    struct etm4_packet_state packet_state = reader->packet_state;
     struct etm4_packet packet;
-    bool any_will_do = reader->builder->counter == 0;
+    bool any_will_do = reader->writer->counter == 0;
     int size = 0;
     const uint8_t *at = reader->at;
-    for (; (size = etm4_parse(&reader->config, &history, at, reader->end, &packet)) > 0;
+    for (; (size = etm4_parse(&reader->config, &packet_state, at, reader->end, &packet)) > 0;
          at += size) {
         if (packet.type == ETM4_TIMESTAMP && packet.timestamp != 0) {
-            builder_announce_timestamp(reader->builder, packet.timestamp);
+            flow_writer_announce_timestamp(reader->writer, packet.timestamp);
             return;
         }
         if (!any_will_do && (packet.has_context || packet.type == ETM4_TRACE_ON))
@@ -106,7 +107,7 @@ static bool accept_packet(struct etm4_reader *reader, const struct etm4_packet *
     if (reader->state != ETM4_IN_SYNC)
         return packet->type == ETM4_SYNC;
     if (packet->type == ETM4_TIMESTAMP)
-        builder_announce_timestamp(reader->builder, packet->timestamp);
+        flow_writer_announce_timestamp(reader->writer, packet->timestamp);
     else if (reader->at > reader->no_timestamp_until &&
              (packet->has_context || packet->type == ETM4_TRACE_ON))
         announce_next_timestamp(reader);
@@ -118,14 +119,15 @@ bool etm4_reader_next(struct etm4_reader *reader, struct etm4_packet *packet)
     while (reader->at < reader->end) {
         if (reader->state == ETM4_SEEKING && !seek_sync(reader))
             return false;
-        int size = etm4_parse(&reader->config, &reader->history, reader->at, reader->end, packet);
+        int size =
+            etm4_parse(&reader->config, &reader->packet_state, reader->at, reader->end, packet);
         if (size == ETM4_INCOMPLETE)
             return false;
         if (size == ETM4_INVALID) {
             etm4_reader_lose_sync(reader, GAP_DAMAGED, 0);
             continue;
         }
-        reader->builder->byte = (uint32_t)(reader->at - reader->start);
+        reader->writer->byte = (uint32_t)(reader->at - reader->start);
         reader->packet_start = reader->at;
         reader->at += size;
         if (accept_packet(reader, packet))

@@ -5,15 +5,15 @@
  */
 #pragma once
 
-#include "daemon/decode/builder.h"
 #include "daemon/decode/etm4/packet.h"
+#include "daemon/decode/flow_writer.h"
 
 struct etm4_reader {
     /* While in sync, a decoder may itself take packets that change only the address history. */
     const uint8_t *start;
     const uint8_t *at;
     const uint8_t *end;
-    struct etm4_history history;
+    struct etm4_packet_state packet_state;
     enum {
         ETM4_SEEKING,
         ETM4_AWAITING_INFO,
@@ -21,7 +21,7 @@ struct etm4_reader {
     } state;
 
     struct etm4_config config;
-    struct builder *builder;
+    struct flow_writer *writer;
     const uint8_t *packet_start; /* of the packet last returned */
     uint32_t sync_losses;        /* when this grows, the decoder must forget its state */
 
@@ -34,7 +34,8 @@ struct etm4_reader {
     uint8_t carry[ETM4_MAX_PACKET_SIZE];
 };
 
-void etm4_reader_init(struct etm4_reader *reader, const struct unit *unit, struct builder *builder);
+void etm4_reader_init(struct etm4_reader *reader, const struct unit *unit,
+                      struct flow_writer *writer);
 
 /* The bytes must stay until etm4_reader_finish(). */
 void etm4_reader_start(struct etm4_reader *reader, const uint8_t *bytes, size_t size);

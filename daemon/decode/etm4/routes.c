@@ -82,7 +82,7 @@ static void split(struct routes *routes, const struct route *route, int form, bo
 static unsigned choose(struct routes *routes, struct route *route, const struct patch_site *site,
                        const struct image *image)
 {
-    uint64_t group = site_group_of(site, image, routes->builder->level);
+    uint64_t group = site_group_of(site, image, routes->writer->level);
     int settled = settled_form(routes, route, site, group);
     bool expects = settled < 0 && site->expected != SITE_NO_EXPECTATION &&
                    !site_knowledge_doubts(&routes->knowledge, group);
@@ -111,19 +111,18 @@ static unsigned choose(struct routes *routes, struct route *route, const struct 
 }
 
 static const struct block *next_block(struct routes *routes, struct route *route,
-                                      const struct window *window)
+                                      const struct mapped_range *range)
 {
-    if (!window->image)
+    if (!range->image)
         return NULL;
-    routes->has_met_unlisted |= !window->image->sites.has_keys;
+    routes->has_met_unlisted |= !range->image->sites.has_keys;
     bool waits_are_traced = routes->config->waits_are_traced;
     const struct patch_site *site = NULL;
     const struct block *block =
-        arm_block_before_site(window, route->address, waits_are_traced, &site);
+        arm_block_before_site(range, route->address, waits_are_traced, &site);
     if (!site)
         return block;
-    return arm_site_block(window, site, choose(routes, route, site, window->image),
-                          waits_are_traced);
+    return arm_site_block(range, site, choose(routes, route, site, range->image), waits_are_traced);
 }
 
 static void push_return(const struct routes *routes, struct route *route, uint64_t address)
@@ -132,8 +131,8 @@ static void push_return(const struct routes *routes, struct route *route, uint64
         return_stack_push(&route->returns, (struct code_address){address, ARM_A64});
 }
 
-static bool cross(const struct routes *routes, struct route *route, const struct window *window,
-                  const struct block *block, bool taken)
+static bool cross(const struct routes *routes, struct route *route,
+                  const struct mapped_range *range, const struct block *block, bool taken)
 {
     uint64_t start = route->address;
     route->address += block->size;
@@ -150,7 +149,7 @@ static bool cross(const struct routes *routes, struct route *route, const struct
         if (block->switches_stack)
             route->calls.depth = 0;
         route->returns_to_caller = block->kind == BLOCK_RETURN && !block->switches_stack &&
-                                   !arm_returns_by_other_register(window, route->address - 4);
+                                   !arm_returns_by_other_register(range, route->address - 4);
         return true;
     }
     if (block->kind == BLOCK_CALL)
@@ -165,10 +164,10 @@ static enum fit fit_return(const struct routes *routes, struct route *route, uin
     uint64_t expected = call_stack_return(&route->calls);
     if (expected == target)
         return FIT_EXACT;
-    const struct window *window = builder_resolve(routes->builder, target);
+    const struct mapped_range *range = flow_writer_resolve(routes->writer, target);
     /* Tracers replace return addresses with their own, which follow no call. */
     bool is_plain =
-        route->returns_to_caller && window->image && arm_is_after_call(window, target, ARM_A64);
+        route->returns_to_caller && range->image && arm_is_after_call(range, target, ARM_A64);
     if (is_plain)
         return expected == CALL_UNKNOWN ? FIT_UNKNOWN_CALLER : FIT_NONE;
     route->calls.depth = 0;
@@ -218,8 +217,8 @@ static bool advance(struct routes *routes, struct route *route, const struct goa
         routes->lacks_expected |= --routes->steps_left <= 0 || routes->choices->len > MAX_CHOICES;
         if (routes->lacks_expected || passed == MAX_PLAIN_BLOCKS)
             return false;
-        const struct window *window = builder_resolve(routes->builder, route->address);
-        const struct block *block = next_block(routes, route, window);
+        const struct mapped_range *range = flow_writer_resolve(routes->writer, route->address);
+        const struct block *block = next_block(routes, route, range);
         if (!block) {
             lose(route);
         } else if (goal->type == GOAL_BEFORE && goal->address - route->address < block->size) {
@@ -231,7 +230,7 @@ static bool advance(struct routes *routes, struct route *route, const struct goa
             bool is_reached = goal->type == GOAL_ATOM || last == goal->address;
             if (block->is_undefined || goal->type == GOAL_BEFORE ||
                 (goal->type == GOAL_SOURCE && last > goal->address) ||
-                !cross(routes, route, window, block, is_reached && goal->taken))
+                !cross(routes, route, range, block, is_reached && goal->taken))
                 return false;
             if (is_reached)
                 return true;

@@ -4,11 +4,11 @@
  */
 #pragma once
 
-#include "daemon/decode/builder.h"
 #include "daemon/decode/call_stack.h"
 #include "daemon/decode/etm4/packet.h"
 #include "daemon/decode/etm4/return_stack.h"
 #include "daemon/decode/etm4/site_knowledge.h"
+#include "daemon/decode/flow_writer.h"
 
 enum {
     MAX_ROUTES = 64,
@@ -55,7 +55,7 @@ struct route {
 };
 
 struct routes {
-    struct builder *builder;
+    struct flow_writer *writer;
     const struct etm4_config *config;
     struct site_knowledge knowledge;
     int64_t steps_left; /* for the chunk */

@@ -19,31 +19,31 @@ struct run_cache *run_cache_get(void)
     return cache;
 }
 
-uint32_t run_cache_tag(struct run_cache *cache, const struct window *window)
+uint32_t run_cache_tag(struct run_cache *cache, const struct mapped_range *range)
 {
-    struct tagged_window wanted = {window->image, window->start - window->bias, window->size,
-                                   block_cache_epoch, 0};
-    for (unsigned i = 0; i < RUN_CACHE_WINDOWS; i++) {
-        const struct tagged_window *known = &cache->windows[i];
+    struct tagged_range wanted = {range->image, range->start - range->bias, range->size,
+                                  block_cache_epoch, 0};
+    for (unsigned i = 0; i < RUN_CACHE_RANGES; i++) {
+        const struct tagged_range *known = &cache->ranges[i];
         if (known->image == wanted.image && known->first_offset == wanted.first_offset &&
             known->size == wanted.size && known->epoch == wanted.epoch)
             return known->tag;
     }
     wanted.tag = ++cache->last_tag;
-    cache->windows[wanted.tag % RUN_CACHE_WINDOWS] = wanted;
+    cache->ranges[wanted.tag % RUN_CACHE_RANGES] = wanted;
     return wanted.tag;
 }
 
 /* Returns false if the packet does not fit, or leads through a block that is yet to be linked. */
-static bool add_packet(struct cached_run *run, uint32_t atoms, const struct window *window)
+static bool add_packet(struct cached_run *run, uint32_t atoms, const struct mapped_range *range)
 {
     struct cached_run more = {.next = run->next, .count = run->count};
     bool is_open = false;
     for (; atoms > 1; atoms >>= 1) {
         const struct block *block = more.next;
         if (!block || more.count == RUN_MAX_ATOMS ||
-            !window_holds(window, block->offset + window->bias) ||
-            !window_holds(window, block->offset + window->bias + block->size - 1))
+            !mapped_range_holds(range, block->offset + range->bias) ||
+            !mapped_range_holds(range, block->offset + range->bias + block->size - 1))
             return false;
         unsigned taken = atoms & block->is_branch;
         run->words[more.count++] = flow_word_of(block, taken);
@@ -62,11 +62,11 @@ static bool add_packet(struct cached_run *run, uint32_t atoms, const struct wind
 }
 
 bool run_cache_fill(struct cached_run *slot, struct run_key key, const struct block *first,
-                    const struct window *window)
+                    const struct mapped_range *range)
 {
     struct cached_run run = {.key = key, .next = first};
     for (uint32_t packets = (uint32_t)key.trace;
-         packets != 0 && add_packet(&run, etm4_atoms[packets & 0xff], window); packets >>= 8)
+         packets != 0 && add_packet(&run, etm4_atoms[packets & 0xff], range); packets >>= 8)
         run.packets++;
     if (run.packets == 0)
         return false;

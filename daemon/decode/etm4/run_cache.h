@@ -10,12 +10,12 @@
 enum {
     RUN_MAX_ATOMS = 11,
     RUN_CACHE_BITS = 12,
-    RUN_CACHE_WINDOWS = 64,
+    RUN_CACHE_RANGES = 64,
 };
 
 struct run_key {
     uint64_t start; /* see run_start() */
-    uint64_t trace; /* the window's tag, above up to four atom packets */
+    uint64_t trace; /* the range's tag, above up to four atom packets */
 };
 
 static inline uint64_t run_start(uint64_t offset, uint32_t variant)
@@ -35,7 +35,7 @@ struct cached_run {
     flow_word words[RUN_MAX_ATOMS];
 };
 
-struct tagged_window {
+struct tagged_range {
     const struct image *image;
     uint64_t first_offset;
     uint64_t size;
@@ -45,15 +45,15 @@ struct tagged_window {
 
 struct run_cache {
     struct cached_run runs[1 << RUN_CACHE_BITS];
-    struct tagged_window windows[RUN_CACHE_WINDOWS];
+    struct tagged_range ranges[RUN_CACHE_RANGES];
     uint32_t last_tag;
 };
 
 /* This thread's, which lasts until the thread ends. Call it once for each flow. */
 struct run_cache *run_cache_get(void);
 
-/* A number, never 0, that no window on other code has had in this cache. */
-uint32_t run_cache_tag(struct run_cache *cache, const struct window *window);
+/* A number, never 0, that no range on other code has had in this cache. */
+uint32_t run_cache_tag(struct run_cache *cache, const struct mapped_range *range);
 
 static inline struct cached_run *run_cache_slot(struct run_cache *cache, struct run_key key)
 {
@@ -66,6 +66,6 @@ static inline bool run_has_key(const struct cached_run *run, struct run_key key)
     return run->key.start == key.start && run->key.trace == key.trace;
 }
 
-/* Fails, and changes nothing, unless the first packet's blocks are all linked and in the window. */
+/* Fails, and changes nothing, unless the first packet's blocks are all linked and in the range. */
 bool run_cache_fill(struct cached_run *slot, struct run_key key, const struct block *first,
-                    const struct window *window);
+                    const struct mapped_range *range);

@@ -113,7 +113,7 @@ static enum ending follow_packet(struct site_solver *solver, const struct etm4_p
 static void start_routes(struct site_solver *solver, const struct walker *walker)
 {
     struct routes *routes = &solver->routes;
-    routes->builder = walker->builder;
+    routes->writer = walker->writer;
     routes->config = &walker->reader->config;
     routes->returns_are_partial = walker->returns_are_partial;
     routes->returns_are_paused = walker->returns_are_paused;
@@ -290,7 +290,7 @@ static void solve(struct site_solver *solver, struct walker *walker,
     enum ending ending = follow_stretch(solver, &lookahead, &packet);
     bool is_complete = !routes->lacks_expected && !routes->lacks_unexpected;
     bool has_meeting = solver->meeting.atoms > 0;
-    int level = walker->builder->level;
+    int level = walker->writer->level;
     if (is_complete && ending == ENDS_AT_ADDRESS &&
         (!packet.has_context || packet.context.exception_level == level))
         look_further(solver, &lookahead, level);

@@ -13,7 +13,7 @@ void walker_reset(struct walker *walker, const struct unit *unit, struct etm4_re
 {
     *walker = (struct walker){
         .unit = unit,
-        .builder = reader->builder,
+        .writer = reader->writer,
         .reader = reader,
         .runs = walker->runs,
         .heeds_sites = walker->heeds_sites,
@@ -44,7 +44,7 @@ static void lose_track(struct walker *walker)
 static void go_to(struct walker *walker, struct code_address address)
 {
     if (walker->nesting.is_returning)
-        m_land(&walker->nesting, walker->builder, address.address);
+        m_land(&walker->nesting, walker->writer, address.address);
     if (walker->call_is_pending)
         walker_push_return(walker, walker->pending_return);
     forget_address(walker);
@@ -56,9 +56,9 @@ void walker_settle(struct walker *walker)
 {
     if (walker->where != WHERE_AFTER_BLOCK)
         return;
-    flow_word word = walker->builder->out[-1];
+    flow_word word = walker->writer->out[-1];
     const struct block *block = flow_block(word);
-    uint64_t start = block->offset + walker->builder->window.bias;
+    uint64_t start = block->offset + walker->writer->range.bias;
     struct code_address after = {start + block->size, block->mode};
     if (!(word & FLOW_TAKEN)) {
         if (!arm_may_fall_through(block)) {
@@ -77,8 +77,8 @@ void walker_settle(struct walker *walker)
     }
     /* A plain block is shared by units that do and do not report waits, so it has no links. */
     walker->unlinked = block->kind == BLOCK_PLAIN ? NULL : walker_link(word);
-    walker->unlinked_image = walker->builder->window.image;
-    walker->unlinked_bias = walker->builder->window.bias;
+    walker->unlinked_image = walker->writer->range.image;
+    walker->unlinked_bias = walker->writer->range.bias;
 }
 
 /* Something was executed: returns whether we know where. If not, a gap says so. */
@@ -91,14 +91,14 @@ static bool know_address(struct walker *walker)
         go_to(walker, popped);
     /* The handler was not traced, and the only address given is where it returns to. */
     if (walker->where == WHERE_AFTER_EXCEPTION) {
-        builder_add_gap(walker->builder, GAP_ELIDED, 0);
+        flow_writer_add_gap(walker->writer, GAP_ELIDED, 0);
         go_to(walker, walker->next);
     }
     if (walker->where == WHERE_KNOWN && walker->has_context)
         return true;
-    if (walker->builder->flowing) {
+    if (walker->writer->flowing) {
         bool excused = config->uses_q || (config->return_stack && walker->returns_are_partial);
-        builder_add_gap(walker->builder, excused ? GAP_ELIDED : GAP_DAMAGED, 0);
+        flow_writer_add_gap(walker->writer, excused ? GAP_ELIDED : GAP_DAMAGED, 0);
     }
     lose_track(walker);
     return false;
@@ -108,48 +108,49 @@ void walker_skip_stretch(struct walker *walker, enum gap_reason reason)
 {
     uint64_t address =
         walker->where == WHERE_AFTER_BRANCH ? walker->pending_return.address : walker->next.address;
-    walker->builder->departs_from_image = true;
+    walker->writer->departs_from_image = true;
     if (reason == GAP_UNKNOWN_PATCH)
-        builder_add_unknown_patch(walker->builder, address, walker->plan.is_local);
+        flow_writer_add_unknown_patch(walker->writer, address, walker->plan.is_local);
     else
-        builder_add_gap(walker->builder, reason, address);
+        flow_writer_add_gap(walker->writer, reason, address);
     walker->plan.has_skipped = true;
     walker->returns_before_skip = walker->returns;
     lose_track(walker);
 }
 
-static const struct block *find_planned_block(struct walker *walker, const struct window *window)
+static const struct block *find_planned_block(struct walker *walker,
+                                              const struct mapped_range *range)
 {
     bool waits_are_traced = walker->reader->config.waits_are_traced;
     const struct patch_site *site = NULL;
     const struct block *block =
-        arm_block_before_site(window, walker->next.address, waits_are_traced, &site);
+        arm_block_before_site(range, walker->next.address, waits_are_traced, &site);
     struct site_plan *plan = &walker->plan;
     walker->unlinked = NULL; /* links are shared with flow that takes the image as it is */
     if (site && plan->count > 0 && plan->steps[plan->count - 1].site == site) {
         unsigned form = plan->steps[--plan->count].form;
-        walker->builder->departs_from_image |=
-            window->image->sites.is_unpatched || (int)form != site->expected;
-        block = arm_site_block(window, site, form, waits_are_traced);
+        walker->writer->departs_from_image |=
+            range->image->sites.is_unpatched || (int)form != site->expected;
+        block = arm_site_block(range, site, form, waits_are_traced);
     }
     if (!block && site)
         walker_skip_stretch(walker, GAP_UNKNOWN_PATCH);
     else if (!block)
-        builder_add_missing(walker->builder, walker->next.address);
+        flow_writer_add_missing(walker->writer, walker->next.address);
     return block;
 }
 
 static const struct block *find_block(struct walker *walker)
 {
-    const struct window *window = builder_locate(walker->builder, walker->next.address);
+    const struct mapped_range *range = flow_writer_locate(walker->writer, walker->next.address);
     const struct block *block = NULL;
-    if (window && walker_needs_plan(walker)) {
-        block = find_planned_block(walker, window);
-    } else if (window) {
-        block = arm_natural_block(window, walker->next.address, walker->next.mode,
+    if (range && walker_needs_plan(walker)) {
+        block = find_planned_block(walker, range);
+    } else if (range) {
+        block = arm_natural_block(range, walker->next.address, walker->next.mode,
                                   walker->reader->config.waits_are_traced);
         if (!block)
-            builder_add_missing(walker->builder, walker->next.address);
+            flow_writer_add_missing(walker->writer, walker->next.address);
     }
     if (!block)
         lose_track(walker);
@@ -158,7 +159,7 @@ static const struct block *find_block(struct walker *walker)
 
 static void add_block(struct walker *walker, const struct block *block, bool taken)
 {
-    builder_add(walker->builder, block, taken);
+    flow_writer_add(walker->writer, block, taken);
     walker->where = WHERE_AFTER_BLOCK;
     walker->unlinked = NULL;
     if (taken)
@@ -169,15 +170,15 @@ static void add_block(struct walker *walker, const struct block *block, bool tak
 static const struct block *reach_waypoint(struct walker *walker)
 {
     for (unsigned passed = 0; know_address(walker); passed++) {
-        if (builder_is_running_away(walker->builder)) {
+        if (flow_writer_is_running_away(walker->writer)) {
             reject_image(walker, walker->next.address);
             break;
         }
         const struct block *block = find_block(walker);
         if (block && block->kind != BLOCK_PLAIN) {
-            const struct window *window = &walker->builder->window;
-            if (walker->unlinked && window->image == walker->unlinked_image &&
-                window->bias == walker->unlinked_bias && !*walker->unlinked)
+            const struct mapped_range *range = &walker->writer->range;
+            if (walker->unlinked && range->image == walker->unlinked_image &&
+                range->bias == walker->unlinked_bias && !*walker->unlinked)
                 atomic_store_explicit(walker->unlinked, block, memory_order_release);
             return block;
         }
@@ -213,7 +214,7 @@ static bool leads_to(struct walker *walker, uint64_t end)
 {
     if (walker_needs_plan(walker)) /* a branch in the image may have been patched away */
         return end - walker->next.address <= ARM_MAX_STRAIGHT_BYTES;
-    return arm_runs_straight_to(walker->builder, walker->next.address, &end, walker->next.mode,
+    return arm_runs_straight_to(walker->writer, walker->next.address, &end, walker->next.mode,
                                 walker->reader->config.waits_are_traced);
 }
 
@@ -226,13 +227,13 @@ static void walk_to(struct walker *walker, uint64_t end)
         if (!block)
             return;
         if (end - address < block->size)
-            block = arm_exact_block(&walker->builder->window, address, end, walker->next.mode,
+            block = arm_exact_block(&walker->writer->range, address, end, walker->next.mode,
                                     ARM_ENDS_PLAIN);
         else if (passed == 0 && !leads_to(walker, end))
             block = NULL;
         if (!block || block->kind != BLOCK_PLAIN || passed == MAX_PLAIN_BLOCKS ||
-            builder_is_running_away(walker->builder)) {
-            builder_add_gap(walker->builder, GAP_WRONG_IMAGE, address);
+            flow_writer_is_running_away(walker->writer)) {
+            flow_writer_add_gap(walker->writer, GAP_WRONG_IMAGE, address);
             lose_track(walker);
             return;
         }
@@ -253,8 +254,8 @@ static void follow_context(struct walker *walker, const struct etm4_context *con
             walker_code_address(walker, (struct etm4_address){0, walker->thumb}).mode;
     walker->unlinked = NULL;
     context_ids_update(&walker->ids, &context->ids);
-    builder_set_context(walker->builder, unit_tid(walker->unit, &walker->ids),
-                        context->exception_level);
+    flow_writer_set_context(walker->writer, unit_tid(walker->unit, &walker->ids),
+                            context->exception_level);
 }
 
 void walker_follow_address(struct walker *walker, struct etm4_address address)
@@ -275,7 +276,7 @@ void walker_follow_address(struct walker *walker, struct etm4_address address)
 static uint64_t walk_to_exception(struct walker *walker, uint64_t end)
 {
     if (walker->unit->profile == PROFILE_M && know_address(walker))
-        arm_runs_straight_to(walker->builder, walker->next.address, &end, walker->next.mode,
+        arm_runs_straight_to(walker->writer, walker->next.address, &end, walker->next.mode,
                              walker->reader->config.waits_are_traced);
     walk_to(walker, end);
     return end;
@@ -285,12 +286,12 @@ static void follow_exception(struct walker *walker, const struct etm4_packet *pa
 {
     const struct unit *unit = walker->unit;
     if (!packet->has_address || arm_exception_is_reset(unit, packet->exception)) {
-        arm_add_unplaced_exception(walker->builder);
+        arm_add_unplaced_exception(walker->writer);
         forget_address(walker);
         return;
     }
     if (m_is_marker(unit, packet->address.value)) {
-        m_add_chained_exception(&walker->nesting, walker->builder, unit, packet->exception);
+        m_add_chained_exception(&walker->nesting, walker->writer, unit, packet->exception);
         forget_address(walker);
         return;
     }
@@ -302,9 +303,9 @@ static void follow_exception(struct walker *walker, const struct etm4_packet *pa
     if (arm_exception_has_no_handler(unit, packet->exception))
         return;
     if (walker->has_context)
-        arm_add_exception(walker->builder, unit, packet->exception, resume.address, resume.mode);
+        arm_add_exception(walker->writer, unit, packet->exception, resume.address, resume.mode);
     if (unit->profile == PROFILE_M)
-        m_note_exception(&walker->nesting, walker->builder, resume.address);
+        m_note_exception(&walker->nesting, walker->writer, resume.address);
     forget_address(walker);
     walker->where = WHERE_AFTER_EXCEPTION;
     walker->next = resume;
@@ -355,7 +356,7 @@ static void follow_q(struct walker *walker, const struct etm4_packet *packet)
     uint64_t destination = walker_code_address(walker, packet->address).address;
     if (!packet->has_count || !know_address(walker) ||
         !follow_straight_q(walker, packet->count, destination)) {
-        builder_add_gap(walker->builder, GAP_ELIDED, 0);
+        flow_writer_add_gap(walker->writer, GAP_ELIDED, 0);
         lose_track(walker);
     }
     walker_settle(walker);
@@ -366,7 +367,7 @@ static void follow_q(struct walker *walker, const struct etm4_packet *packet)
 
 static void pause_trace(struct walker *walker, enum gap_reason reason)
 {
-    builder_add_gap(walker->builder, reason, 0);
+    flow_writer_add_gap(walker->writer, reason, 0);
     forget_address(walker);
 }
 
@@ -393,13 +394,13 @@ void walker_follow(struct walker *walker, const struct etm4_packet *packet)
         follow_exception(walker, packet);
         break;
     case ETM4_EXCEPTION_RETURN:
-        m_add_exception_return(&walker->nesting, walker->builder);
+        m_add_exception_return(&walker->nesting, walker->writer);
         break;
     case ETM4_Q:
         follow_q(walker, packet);
         break;
     case ETM4_TIMESTAMP:
-        builder_add_timestamp(walker->builder, packet->timestamp);
+        flow_writer_add_timestamp(walker->writer, packet->timestamp);
         break;
     case ETM4_TRACE_INFO:
         return_stack_flush(&walker->returns, walker->where == WHERE_AFTER_BRANCH);

@@ -13,7 +13,7 @@
 enum whereabouts {
     WHERE_UNKNOWN,
     WHERE_KNOWN,           /* it is at `next` */
-    WHERE_AFTER_BLOCK,     /* it follows from the builder's last word */
+    WHERE_AFTER_BLOCK,     /* it follows from the writer's last word */
     WHERE_AFTER_BRANCH,    /* an indirect one: an address follows, or the return stack has it */
     WHERE_AFTER_EXCEPTION, /* `next` is its preferred return address */
 };
@@ -38,7 +38,7 @@ struct site_plan {
 
 struct walker {
     const struct unit *unit;
-    struct builder *builder;
+    struct flow_writer *writer;
     struct etm4_reader *reader;
     struct run_cache *runs; /* the thread's that decodes this chunk */
 
@@ -73,12 +73,12 @@ void walker_reset(struct walker *walker, const struct unit *unit, struct etm4_re
 /* Takes any packet. Speculation must have been resolved. */
 void walker_follow(struct walker *walker, const struct etm4_packet *packet);
 
-/* Call before the builder finishes a chunk. */
+/* Call before the writer finishes a chunk. */
 void walker_settle(struct walker *walker);
 
 static inline bool walker_needs_plan(const struct walker *walker)
 {
-    return walker->heeds_sites && walker->builder->level > 0 && walker->aarch64;
+    return walker->heeds_sites && walker->writer->level > 0 && walker->aarch64;
 }
 
 /* Whether a plan reaches no further than this packet. */
@@ -116,7 +116,7 @@ static inline void walker_push_return(struct walker *walker, struct code_address
 static inline void walker_note_direct_call(struct walker *walker, const struct block *block)
 {
     if (block->kind == BLOCK_CALL && !block->indirect) {
-        uint64_t end = block->offset + walker->builder->window.bias + block->size;
+        uint64_t end = block->offset + walker->writer->range.bias + block->size;
         walker_push_return(walker, (struct code_address){end, block->mode});
     }
 }

@@ -35,7 +35,7 @@ struct opencsd {
     struct decoder base;
     struct opencsd_tree *tree; /* NULL if the library refuses the unit */
     struct elements elements;
-    uint32_t generation; /* of the builder, that the tree's memory cache is good for */
+    uint32_t generation; /* of the writer, that the tree's memory cache is good for */
     int64_t packet_reads_left;
     int64_t reads_left; /* for this chunk */
 
@@ -63,12 +63,13 @@ static uint32_t read_memory(void *context, uint64_t address, uint32_t wanted, ui
     opencsd->packet_reads_left -= wanted;
     uint32_t done = 0;
     while (done < wanted) {
-        const struct window *window = builder_resolve(&opencsd->base.builder, address + done);
-        if (!window->image)
+        const struct mapped_range *mapped =
+            flow_writer_resolve(&opencsd->base.writer, address + done);
+        if (!mapped->image)
             break;
-        uint64_t offset = address + done - window->bias;
-        uint32_t size = (uint32_t)MIN(wanted - done, window->start + window->size - address - done);
-        memcpy(into + done, window->segment->bytes + (offset - window->segment->offset), size);
+        uint64_t offset = address + done - mapped->bias;
+        uint32_t size = (uint32_t)MIN(wanted - done, mapped->start + mapped->size - address - done);
+        memcpy(into + done, mapped->segment->bytes + (offset - mapped->segment->offset), size);
         done += size;
     }
     /* The library reads four bytes even for a Thumb instruction of two that ends the code. */
@@ -86,7 +87,7 @@ static void take_element(void *context, ocsd_trc_index_t index,
     struct opencsd *opencsd = context;
     /* For ETMv4 the reader has announced it. */
     if (element->elem_type == OCSD_GEN_TRC_ELEM_TIMESTAMP && !unit_speaks_etm4(&opencsd->base.unit))
-        builder_announce_timestamp(&opencsd->base.builder, element->timestamp);
+        flow_writer_announce_timestamp(&opencsd->base.writer, element->timestamp);
     if (opencsd->etm3)
         etm3_queue_take_element(opencsd->etm3, element);
     else
@@ -127,7 +128,7 @@ static void destroy(struct decoder *decoder)
 
 static void forget_trace(struct opencsd *opencsd)
 {
-    elements_reset(&opencsd->elements, &opencsd->base.unit, &opencsd->base.builder);
+    elements_reset(&opencsd->elements, &opencsd->base.unit, &opencsd->base.writer);
     if (opencsd->etm3)
         etm3_queue_reset(opencsd->etm3);
     opencsd->has_trace_info = opencsd->has_missed_commits = opencsd->ends_in_atom = false;
@@ -141,14 +142,14 @@ static void forget_trace(struct opencsd *opencsd)
 static void reset(struct decoder *decoder)
 {
     struct opencsd *opencsd = (struct opencsd *)decoder;
-    etm4_reader_init(&opencsd->reader, &decoder->unit, &decoder->builder);
+    etm4_reader_init(&opencsd->reader, &decoder->unit, &decoder->writer);
     forget_trace(opencsd);
 }
 
 static bool feed(struct opencsd *opencsd, const uint8_t *bytes, size_t size)
 {
-    if (opencsd->generation != opencsd->base.builder.generation) {
-        opencsd->generation = opencsd->base.builder.generation;
+    if (opencsd->generation != opencsd->base.writer.generation) {
+        opencsd->generation = opencsd->base.writer.generation;
         opencsd_tree_forget_memory(opencsd->tree);
     }
     opencsd->packet_reads_left = READS_PER_PACKET;
@@ -190,7 +191,7 @@ static bool feed_unseen(struct opencsd *opencsd, uint32_t count)
 static void report_missed_commits(struct opencsd *opencsd)
 {
     if (opencsd->has_missed_commits)
-        builder_add_gap(&opencsd->base.builder, GAP_UNSUPPORTED, 0);
+        flow_writer_add_gap(&opencsd->base.writer, GAP_UNSUPPORTED, 0);
     opencsd->has_missed_commits = false;
 }
 
@@ -220,15 +221,15 @@ static bool feed_exception(struct opencsd *opencsd, const struct etm4_packet *pa
      * exception's own leave its history of addresses as it should be.
      */
     if (reader->config.return_stack && (bytes[1] & 0x41) == 0x40) {
-        const struct etm4_address *history = reader->history.addresses;
+        const struct etm4_address *packet_state = reader->packet_state.addresses;
         uint8_t older[2 * LONG_ADDRESS_SIZE];
-        spell_address(older, history[2]);
-        spell_address(older + LONG_ADDRESS_SIZE, history[1]);
+        spell_address(older, packet_state[2]);
+        spell_address(older + LONG_ADDRESS_SIZE, packet_state[1]);
         if (!feed(opencsd, older, sizeof older))
             return false;
         size_t at = bytes[1] & 0x80 ? 3 : 2;
         if (!packet->has_context) { /* else it is a long one already */
-            spell_address(bytes + at, history[0]);
+            spell_address(bytes + at, packet_state[0]);
             size = at + LONG_ADDRESS_SIZE;
         }
     }
@@ -333,15 +334,15 @@ static bool feed_byte(struct opencsd *opencsd, uint8_t byte)
 /* A byte at a time, so that the memory cache can be emptied as soon as the context changes. */
 static void decode_bytes(struct opencsd *opencsd, const uint8_t *bytes, size_t size, bool goes_on)
 {
-    struct builder *builder = &opencsd->base.builder;
+    struct flow_writer *writer = &opencsd->base.writer;
     for (size_t i = 0; i < size; i++) {
-        builder->byte = (uint32_t)i;
+        writer->byte = (uint32_t)i;
         if (!feed_byte(opencsd, bytes[i])) {
-            builder_add_gap(builder, reason_for_failure(opencsd), 0);
+            flow_writer_add_gap(writer, reason_for_failure(opencsd), 0);
             forget_trace(opencsd);
         }
         if (!opencsd->elements.synced)
-            builder_skip(builder, 1);
+            flow_writer_skip(writer, 1);
     }
     if (!goes_on)
         opencsd_tree_end(opencsd->tree);
@@ -355,8 +356,8 @@ static void decode(struct decoder *decoder, const uint8_t *bytes, size_t size, b
     opencsd->reads_left = READS_PER_CHUNK;
     opencsd->elements.ranges_left = RANGES_PER_CHUNK;
     if (!opencsd->tree) {
-        builder_add_gap(&decoder->builder, GAP_UNSUPPORTED, 0);
-        builder_skip(&decoder->builder, size);
+        flow_writer_add_gap(&decoder->writer, GAP_UNSUPPORTED, 0);
+        flow_writer_skip(&decoder->writer, size);
     } else if (unit_speaks_etm4(&decoder->unit)) {
         decode_packets(opencsd, bytes, size, goes_on);
     } else {

@@ -10,11 +10,11 @@ struct walk {
     bool library_has_strayed;
 };
 
-void elements_reset(struct elements *elements, const struct unit *unit, struct builder *builder)
+void elements_reset(struct elements *elements, const struct unit *unit, struct flow_writer *writer)
 {
     g_queue_clear_full(&elements->walks, g_free);
     *elements = (struct elements){.unit = unit,
-                                  .builder = builder,
+                                  .writer = writer,
                                   .mode = elements->mode,
                                   .ranges_left = elements->ranges_left};
 }
@@ -59,17 +59,17 @@ static enum arm_ending ending_of(ocsd_instr_type type)
 static bool add_blocks(struct elements *elements, uint64_t address, uint64_t end,
                        enum arm_ending ending, bool taken)
 {
-    struct builder *builder = elements->builder;
+    struct flow_writer *writer = elements->writer;
     while (address < end) {
-        const struct window *window = builder_locate(builder, address);
-        if (!window)
+        const struct mapped_range *mapped = flow_writer_locate(writer, address);
+        if (!mapped)
             return false;
-        const struct block *block = arm_exact_block(window, address, end, elements->mode, ending);
+        const struct block *block = arm_exact_block(mapped, address, end, elements->mode, ending);
         if (!block) {
-            builder_add_missing(builder, address);
+            flow_writer_add_missing(writer, address);
             return false;
         }
-        builder_add(builder, block, taken);
+        flow_writer_add(writer, block, taken);
         address += block->size;
     }
     return true;
@@ -79,9 +79,9 @@ static bool add_blocks(struct elements *elements, uint64_t address, uint64_t end
 static const struct block *find_first_branch(struct elements *elements,
                                              const ocsd_generic_trace_elem *range)
 {
-    const struct window *window = builder_resolve(elements->builder, range->st_addr);
+    const struct mapped_range *mapped = flow_writer_resolve(elements->writer, range->st_addr);
     const struct block *block =
-        window->image ? arm_natural_block(window, range->st_addr, elements->mode, false) : NULL;
+        mapped->image ? arm_natural_block(mapped, range->st_addr, elements->mode, false) : NULL;
     return block && block->is_branch && block->size <= range->en_addr - range->st_addr ? block
                                                                                        : NULL;
 }
@@ -92,17 +92,17 @@ static const struct block *find_first_branch(struct elements *elements,
  */
 static void mark_disagreement(struct elements *elements, const ocsd_generic_trace_elem *range)
 {
-    struct builder *builder = elements->builder;
+    struct flow_writer *writer = elements->writer;
     const struct block *block = find_first_branch(elements, range);
     if (!block)
         return;
     uint64_t branch = range->st_addr + block->size - block->last_size;
     if (range->st_addr + block->size < range->en_addr)
-        builder_add_gap(builder,
-                        range->last_i_type == OCSD_INSTR_OTHER ? GAP_WRONG_IMAGE : GAP_UNSUPPORTED,
-                        branch);
+        flow_writer_add_gap(
+            writer, range->last_i_type == OCSD_INSTR_OTHER ? GAP_WRONG_IMAGE : GAP_UNSUPPORTED,
+            branch);
     else if (!range->last_instr_exec && !arm_may_fall_through(block))
-        builder_add_gap(builder, GAP_WRONG_IMAGE, branch);
+        flow_writer_add_gap(writer, GAP_WRONG_IMAGE, branch);
 }
 
 /* Whether the library has stopped at the first instruction that trace reports, and at no other. */
@@ -110,10 +110,10 @@ static bool agrees_with_code(struct elements *elements, const ocsd_generic_trace
 {
     uint64_t last = range->en_addr - range->last_instr_sz;
     bool waits = traces_waits(elements);
-    if (!arm_runs_straight_to(elements->builder, range->st_addr, &last, elements->mode, waits))
+    if (!arm_runs_straight_to(elements->writer, range->st_addr, &last, elements->mode, waits))
         return false;
     uint64_t end = range->en_addr;
-    return arm_runs_straight_to(elements->builder, last, &end, elements->mode, waits) ==
+    return arm_runs_straight_to(elements->writer, last, &end, elements->mode, waits) ==
            (range->last_i_type == OCSD_INSTR_OTHER);
 }
 
@@ -136,7 +136,7 @@ static void add_range_before(struct elements *elements, const ocsd_generic_trace
 {
     uint64_t resume = walk->goal.value;
     uint64_t end = resume;
-    bool is_straight = arm_runs_straight_to(elements->builder, range->st_addr, &end, elements->mode,
+    bool is_straight = arm_runs_straight_to(elements->writer, range->st_addr, &end, elements->mode,
                                             traces_waits(elements));
     if (!is_straight && elements->unit->profile == PROFILE_A &&
         find_first_branch(elements, range)) {
@@ -150,7 +150,7 @@ static void add_range_before(struct elements *elements, const ocsd_generic_trace
     add_blocks(elements, range->st_addr, MIN(end, range->en_addr), ARM_ENDS_PLAIN, false);
     walk->library_has_strayed = end != resume;
     if (end != walk->goal.value)
-        builder_add_gap(elements->builder, GAP_WRONG_IMAGE, end);
+        flow_writer_add_gap(elements->writer, GAP_WRONG_IMAGE, end);
 }
 
 /* A waypoint update gives the last instruction that ran. */
@@ -159,10 +159,10 @@ static void add_range_through(struct elements *elements, const ocsd_generic_trac
 {
     uint64_t last = walk->goal.value;
     walk->library_has_strayed =
-        !arm_runs_straight_to(elements->builder, range->st_addr, &last, elements->mode, false) ||
+        !arm_runs_straight_to(elements->writer, range->st_addr, &last, elements->mode, false) ||
         last != walk->goal.value;
     if (walk->library_has_strayed)
-        builder_add_gap(elements->builder, GAP_WRONG_IMAGE, range->st_addr);
+        flow_writer_add_gap(elements->writer, GAP_WRONG_IMAGE, range->st_addr);
     else
         add_range(elements, range);
 }
@@ -172,12 +172,12 @@ static void take_range(struct elements *elements, const ocsd_generic_trace_elem 
 {
     /* For ETMv3 code that it cannot read, such as Jazelle, it leaves the addresses unset. */
     if (range->last_instr_sz == 0) {
-        builder_add_gap(elements->builder, GAP_UNSUPPORTED, 0);
+        flow_writer_add_gap(elements->writer, GAP_UNSUPPORTED, 0);
         return;
     }
     elements->mode = elements_mode_of(range->isa);
     if (elements->nesting.is_returning)
-        m_land(&elements->nesting, elements->builder, range->st_addr);
+        m_land(&elements->nesting, elements->writer, range->st_addr);
     if (elements->ranges_left-- <= 0)
         elements_fail(elements, GAP_WRONG_IMAGE);
     else if (walk && elements->unit->protocol == PROTOCOL_PTM)
@@ -191,9 +191,9 @@ static void take_range(struct elements *elements, const ocsd_generic_trace_elem 
 static void add_exception(struct elements *elements, const ocsd_generic_trace_elem *exception,
                           const struct walk *expected)
 {
-    struct builder *builder = elements->builder;
+    struct flow_writer *writer = elements->writer;
     const struct unit *unit = elements->unit;
-    uint64_t resume = exception->excep_ret_addr ? exception->en_addr : builder_next_ip(builder);
+    uint64_t resume = exception->excep_ret_addr ? exception->en_addr : flow_writer_next_ip(writer);
     if (expected)
         resume = expected->goal.value;
     if (expected && elements->mode != ARM_A64) /* the library does not say in which it resumes */
@@ -201,14 +201,14 @@ static void add_exception(struct elements *elements, const ocsd_generic_trace_el
     else if (unit->protocol == PROTOCOL_ETM3 && exception->excep_ret_addr)
         elements->mode = elements_mode_of(exception->isa);
     if (resume == 0 || arm_exception_is_reset(unit, exception->exception_number)) {
-        arm_add_unplaced_exception(builder);
+        arm_add_unplaced_exception(writer);
     } else if (m_is_marker(unit, resume)) {
-        m_add_chained_exception(&elements->nesting, builder, unit, exception->exception_number);
+        m_add_chained_exception(&elements->nesting, writer, unit, exception->exception_number);
     } else if (!arm_exception_has_no_handler(unit, exception->exception_number)) {
-        m_land(&elements->nesting, builder, resume);
-        arm_add_exception(builder, unit, exception->exception_number, resume, elements->mode);
+        m_land(&elements->nesting, writer, resume);
+        arm_add_exception(writer, unit, exception->exception_number, resume, elements->mode);
         if (unit->profile == PROFILE_M)
-            m_note_exception(&elements->nesting, builder, resume);
+            m_note_exception(&elements->nesting, writer, resume);
     }
 }
 
@@ -230,23 +230,23 @@ static void set_context(struct elements *elements, const ocsd_generic_trace_elem
     if (context->el_valid && unit_speaks_etm4(elements->unit))
         level = context->exception_level;
     elements->mode = elements_mode_of(element->isa);
-    builder_set_context(elements->builder, unit_tid(elements->unit, &elements->ids), level);
+    flow_writer_set_context(elements->writer, unit_tid(elements->unit, &elements->ids), level);
 }
 
-static void add_loss_of_sync(struct builder *builder, unsync_info_t why)
+static void add_loss_of_sync(struct flow_writer *writer, unsync_info_t why)
 {
     if (why == UNSYNC_OVERFLOW)
-        builder_add_gap(builder, GAP_OVERFLOW, 0);
+        flow_writer_add_gap(writer, GAP_OVERFLOW, 0);
     else if (why == UNSYNC_DISCARD)
-        builder_add_gap(builder, GAP_STOPPED, 0);
-    else if (why == UNSYNC_BAD_PACKET || builder->flowing)
-        builder_add_gap(builder, GAP_DAMAGED, 0);
+        flow_writer_add_gap(writer, GAP_STOPPED, 0);
+    else if (why == UNSYNC_BAD_PACKET || writer->flowing)
+        flow_writer_add_gap(writer, GAP_DAMAGED, 0);
 }
 
 void elements_take(struct elements *elements, ocsd_trc_index_t index,
                    const ocsd_generic_trace_elem *element)
 {
-    struct builder *builder = elements->builder;
+    struct flow_writer *writer = elements->writer;
     if (elements->have_failed)
         return;
     elements->synced = element->elem_type != OCSD_GEN_TRC_ELEM_NO_SYNC;
@@ -259,34 +259,34 @@ void elements_take(struct elements *elements, ocsd_trc_index_t index,
         break;
     case OCSD_GEN_TRC_ELEM_EXCEPTION_RET:
         if (elements->unit->profile == PROFILE_M)
-            m_add_exception_return(&elements->nesting, builder);
+            m_add_exception_return(&elements->nesting, writer);
         break;
     case OCSD_GEN_TRC_ELEM_PE_CONTEXT:
         set_context(elements, element);
         break;
     case OCSD_GEN_TRC_ELEM_TIMESTAMP:
-        builder_add_timestamp(builder, element->timestamp);
+        flow_writer_add_timestamp(writer, element->timestamp);
         break;
     case OCSD_GEN_TRC_ELEM_TRACE_ON:
-        builder_add_gap(
-            builder, element->trace_on_reason == TRACE_ON_OVERFLOW ? GAP_OVERFLOW : GAP_FILTER, 0);
+        flow_writer_add_gap(
+            writer, element->trace_on_reason == TRACE_ON_OVERFLOW ? GAP_OVERFLOW : GAP_FILTER, 0);
         break;
     case OCSD_GEN_TRC_ELEM_NO_SYNC:
-        add_loss_of_sync(builder, element->unsync_eot_info);
+        add_loss_of_sync(writer, element->unsync_eot_info);
         break;
     case OCSD_GEN_TRC_ELEM_ADDR_NACC: {
         const struct walk *walk = find_walk(elements, index);
         if (!walk || !walk->library_has_strayed)
-            builder_add_missing(builder, element->st_addr);
+            flow_writer_add_missing(writer, element->st_addr);
         break;
     }
     case OCSD_GEN_TRC_ELEM_I_RANGE_NOPATH:
     case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
-        builder_add_gap(builder, GAP_ELIDED, 0);
+        flow_writer_add_gap(writer, GAP_ELIDED, 0);
         break;
     case OCSD_GEN_TRC_ELEM_MEMTRANS:
         if (element->mem_trans == OCSD_MEM_TRANS_FAIL)
-            builder_add_gap(builder, GAP_ELIDED, 0);
+            flow_writer_add_gap(writer, GAP_ELIDED, 0);
         break;
     default:
         break;

@@ -9,7 +9,7 @@
 
 struct elements {
     const struct unit *unit;
-    struct builder *builder;
+    struct flow_writer *writer;
     enum arm_mode mode;
     bool synced;
     int64_t ranges_left;               /* that it may take */
@@ -25,7 +25,7 @@ struct elements {
 };
 
 /* Forgets all that the trace has said, and frees what was kept of it. It starts zeroed. */
-void elements_reset(struct elements *elements, const struct unit *unit, struct builder *builder);
+void elements_reset(struct elements *elements, const struct unit *unit, struct flow_writer *writer);
 
 void elements_fail(struct elements *elements, enum gap_reason reason);
 

@@ -89,20 +89,21 @@ static void set_resume(ocsd_generic_trace_elem *exception, struct target target)
 }
 
 /* A handler may return to another task, so the code must bear the address out. */
-static bool can_lead_to(struct builder *builder, const struct branch *branch, struct target target)
+static bool can_lead_to(struct flow_writer *writer, const struct branch *branch,
+                        struct target target)
 {
     if (branch->returns_to != CALL_UNKNOWN || branch->kind == BLOCK_EXCEPTION_RETURN)
         return target.address == branch->returns_to;
-    const struct window *window = builder_resolve(builder, target.address);
-    if (!window->image)
+    const struct mapped_range *mapped = flow_writer_resolve(writer, target.address);
+    if (!mapped->image)
         return false;
     if (branch->kind == BLOCK_RETURN)
-        return arm_is_after_call(window, target.address, elements_mode_of(target.isa));
-    uint64_t offset = target.address - window->bias;
-    const struct function *function = image_function_at(window->image, offset);
+        return arm_is_after_call(mapped, target.address, elements_mode_of(target.isa));
+    uint64_t offset = target.address - mapped->bias;
+    const struct function *function = image_function_at(mapped->image, offset);
     return function && (function->offset == offset ||
                         (branch->kind == BLOCK_JUMP &&
-                         branch->address - window->bias - function->offset < function->size));
+                         branch->address - mapped->bias - function->offset < function->size));
 }
 
 static void leave_exception(struct etm3_queue *queue, bool switches_task)
@@ -116,7 +117,7 @@ static void leave_exception(struct etm3_queue *queue, bool switches_task)
     while (queue->next.is_known && first > 0 && queue->open[first - 1].depth == queue->depth)
         first--;
     if (first < queue->open_count && !switches_task &&
-        can_lead_to(queue->elements->builder, &queue->open[first].branch, queue->next)) {
+        can_lead_to(queue->elements->writer, &queue->open[first].branch, queue->next)) {
         for (unsigned i = first; i < queue->open_count; i++)
             set_resume(held_at(queue, queue->open[i].held), queue->next);
     }
@@ -138,13 +139,14 @@ static void confirm_last_range(struct etm3_queue *queue, bool is_chained)
     if (is_chained || !range->last_instr_exec || range->last_instr_sz == 0 ||
         (range->last_i_type != OCSD_INSTR_BR && range->last_i_type != OCSD_INSTR_BR_INDIRECT))
         return;
-    const struct window *window = builder_resolve(queue->elements->builder, range->st_addr);
+    const struct mapped_range *mapped =
+        flow_writer_resolve(queue->elements->writer, range->st_addr);
     const struct block *block =
-        window->image ? arm_exact_block(window, range->st_addr, range->en_addr,
+        mapped->image ? arm_exact_block(mapped, range->st_addr, range->en_addr,
                                         elements_mode_of(range->isa), ARM_ENDS_IN_BRANCH)
                       : NULL;
     if (block && has_left_exception)
-        block = arm_exception_return_block(window, block, ARM_TASK_BY_CODE);
+        block = arm_exception_return_block(mapped, block, ARM_TASK_BY_CODE);
     queue->successor = 0;
     if (!block)
         return;

@@ -1,7 +1,7 @@
 /* What the files of this folder share. */
 #pragma once
 
-#include "daemon/decode/frames.h"
+#include "daemon/decode/formatter.h"
 #include "daemon/decode/vector/vector.h"
 
 #include <string.h>

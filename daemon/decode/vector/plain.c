@@ -6,7 +6,7 @@ static bool unpack_frame(const uint8_t *bytes, uint8_t *data)
 {
     const uint64_t even_low_bits = 0x0001000100010001;
     const uint64_t spread = 0x0000200040008001; /* moves bit n of a nibble to bit 16n */
-    uint8_t flags = bytes[FRAME_SIZE - 1];
+    uint8_t flags = bytes[FORMATTER_FRAME_SIZE - 1];
     uint64_t halves[2];
     memcpy(halves, bytes, sizeof halves);
     if ((halves[0] | halves[1]) & GUINT64_TO_LE(even_low_bits))
@@ -20,7 +20,8 @@ static bool unpack_frame(const uint8_t *bytes, uint8_t *data)
 static size_t unpack_plain_frames(const uint8_t *bytes, size_t count, uint8_t *data)
 {
     size_t done = 0;
-    while (done < count && unpack_frame(bytes + done * FRAME_SIZE, data + done * FRAME_DATA_SIZE))
+    while (done < count && unpack_frame(bytes + done * FORMATTER_FRAME_SIZE,
+                                        data + done * FORMATTER_FRAME_DATA_SIZE))
         done++;
     return done;
 }

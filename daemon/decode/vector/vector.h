@@ -9,7 +9,7 @@
 
 struct vector_routines {
     const char *name;
-    /* See frames_unpack_plain() and etm4_find_sync(). */
+    /* See formatter_unpack_plain() and etm4_find_sync(). */
     size_t (*unpack_plain_frames)(const uint8_t *bytes, size_t count, uint8_t *data);
     const uint8_t *(*find_sync)(const uint8_t *at, const uint8_t *end);
 };

@@ -143,7 +143,7 @@ json_t *edges_finish(struct edges *edges, struct locations *locations)
     GList *sorted = g_list_sort(g_hash_table_get_keys(edges->set), compare_edges);
     for (const GList *link = sorted; link; link = link->next) {
         const struct edge *edge = link->data;
-        /* A window of time can hold a branch's arrival and not the block before it. */
+        /* A range of time can hold a branch's arrival and not the block before it. */
         if ((int64_t)edge->count <= 0)
             continue;
         if (!image || edge->dso != dso) {

@@ -19,7 +19,7 @@ void call_log_clear(struct call_log *log)
 
 static bool is_at_timestamp(const struct thread_state *state)
 {
-    return state->stopwatch.stretch.is_measured &&
+    return state->stopwatch.time_span.is_measured &&
            state->stopwatch.instructions_before == state->instructions;
 }
 

@@ -1,10 +1,10 @@
 #include "daemon/replay/stack/branches.h"
 
-#include "daemon/replay/stack/contexts.h"
 #include "daemon/replay/stack/exceptions.h"
 #include "daemon/replay/stack/frames.h"
 #include "daemon/replay/stack/goroutines.h"
 #include "daemon/replay/stack/hooks.h"
+#include "daemon/replay/stack/parked.h"
 #include "daemon/replay/stack/personalities.h"
 
 static bool is_landing_pad(const struct place *place)
@@ -158,7 +158,7 @@ static struct stack_frame *find_skipped_to(const struct stack *stack, const stru
 void branches_jump_far(struct stack *stack, const struct transfer *transfer)
 {
     if (!transfer->to.privileged) {
-        contexts_switch(stack, transfer);
+        parked_switch(stack, transfer);
         return;
     }
     /* A new thread's first switch of stacks leads to where the kernel starts it. */
@@ -249,7 +249,7 @@ static enum outcome take_return(struct stack *stack, const struct transfer *tran
     } else if (top->kind == FRAME_CHOICE) {
         if (hooks_may_enter(transfer))
             return OUTCOME_DIVERTED;
-        contexts_return(stack, target);
+        parked_return(stack, target);
     } else if (frame_is_exception(top) && exceptions_resumes(top, target)) {
         frames_pop_through(stack, top); /* as M-profile cores return from one */
     } else if (is_plain_jump(transfer)) {

@@ -1,9 +1,9 @@
 #include "daemon/replay/stack/exceptions.h"
 
-#include "daemon/replay/stack/contexts.h"
 #include "daemon/replay/stack/frames.h"
 #include "daemon/replay/stack/goroutines.h"
 #include "daemon/replay/stack/hooks.h"
+#include "daemon/replay/stack/parked.h"
 
 struct stack_frame exceptions_frame(const struct flow_exception *exception)
 {
@@ -48,7 +48,7 @@ void exceptions_start_user_mode(struct stack *stack, const struct place *target)
         is_entry_point(target) && (stack->just_execed || !stack->has_run_user_code);
     bool is_rooted = is_new_program || (stack->is_newborn && target->after_syscall);
     frames_restart(stack, is_rooted ? FRAME_ROOT : FRAME_HOLE);
-    contexts_reset(stack, is_rooted);
+    parked_reset(stack, is_rooted);
     stack->is_newborn = stack->just_forked = stack->just_execed = false;
     stack->has_run_user_code = true;
 }

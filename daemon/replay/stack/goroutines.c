@@ -1,7 +1,7 @@
 #include "daemon/replay/stack/goroutines.h"
 
-#include "daemon/replay/stack/contexts.h"
 #include "daemon/replay/stack/frames.h"
+#include "daemon/replay/stack/parked.h"
 
 enum {
     /* More frames than the runtime has between mcall or morestack and what they lead to. */
@@ -70,7 +70,7 @@ static void note_panic_steps(struct stack *stack, const struct transfer *transfe
 static void restart(struct stack *stack, enum frame_kind base)
 {
     frames_restart(stack, base);
-    contexts_reset(stack, false);
+    parked_reset(stack, false);
 }
 
 /* The scheduler runs on the thread's own stack, and the goroutine may now go to any thread. */
@@ -132,7 +132,7 @@ static void recover(struct stack *stack, const struct transfer *transfer)
     else if (panic->panic_steps < INT16_MAX && places_share_function(target, &site))
         frames_pop_through(stack, frame);
     else
-        contexts_unwind(stack, transfer);
+        parked_unwind(stack, transfer);
 }
 
 static enum outcome enter_goroutine(struct stack *stack, const struct transfer *transfer)

@@ -1,13 +1,13 @@
 /* Which frames must still be there when a thread has run for a while without being seen. */
 #include "daemon/replay/stack/branches.h"
-#include "daemon/replay/stack/contexts.h"
 #include "daemon/replay/stack/exceptions.h"
 #include "daemon/replay/stack/frames.h"
+#include "daemon/replay/stack/parked.h"
 
 void stack_lose(struct stack *stack)
 {
     frames_restart(stack, FRAME_HOLE);
-    contexts_reset(stack, false);
+    parked_reset(stack, false);
     stack->is_newborn = stack->just_forked = false;
 }
 

@@ -1,9 +1,9 @@
 /* A stack's life, and what can be read from it. */
 #include "daemon/replay/stack/stack.h"
 
-#include "daemon/replay/stack/contexts.h"
 #include "daemon/replay/stack/exceptions.h"
 #include "daemon/replay/stack/frames.h"
+#include "daemon/replay/stack/parked.h"
 
 enum {
     FIRST_CAPACITY = 8
@@ -20,7 +20,7 @@ void stack_init(struct stack *stack, struct budget *budget, uint32_t max_depth)
 
 void stack_clear(struct stack *stack)
 {
-    contexts_reset(stack, false);
+    parked_reset(stack, false);
     budget_give(stack->budget, RESOURCE_PROFILE_BYTES, frames_size(stack));
     g_clear_pointer(&stack->frames, g_free);
 }
@@ -43,7 +43,7 @@ void stack_inherit(struct stack *stack, const GArray *frames)
     const struct stack_frame *base = (const void *)frames->data;
     frames_restart(stack, base->kind == FRAME_CHOICE ? FRAME_HOLE : base->kind);
     stack->frames->returned = base->returned;
-    contexts_reset(stack, false);
+    parked_reset(stack, false);
     for (guint i = 1; i < frames->len; i++)
         frames_push(stack, base[i]);
     stack->just_forked = stack->has_run_user_code = true;

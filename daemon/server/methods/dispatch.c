@@ -26,7 +26,7 @@ static const char *description_of(const char *interface)
     return strcmp(interface, WIRE_INTERFACE) == 0 ? INTERFACE_TEXT : NULL;
 }
 
-static bool get_info(struct catalog *catalog G_GNUC_UNUSED, struct call *call,
+static bool get_info(struct capture_list *captures G_GNUC_UNUSED, struct call *call,
                      struct fields *fields)
 {
     if (!fields_finish(fields))
@@ -42,7 +42,7 @@ static void refuse_interface(struct call *call, const char *interface)
     call_fail_as(call, SERVICE ".InterfaceNotFound", json_pack("{ss}", "interface", interface));
 }
 
-static bool get_description(struct catalog *catalog G_GNUC_UNUSED, struct call *call,
+static bool get_description(struct capture_list *captures G_GNUC_UNUSED, struct call *call,
                             struct fields *fields)
 {
     const char *interface = fields_string(fields, "interface", REQUIRED, MAX_NAME_SIZE);
@@ -92,7 +92,7 @@ static void refuse_method(struct call *call)
         call_fail_as(call, SERVICE ".MethodNotFound", json_pack("{ss}", "method", call->method));
 }
 
-void methods_dispatch(struct catalog *catalog, struct call *call)
+void methods_dispatch(struct capture_list *captures, struct call *call)
 {
     size_t i = 0;
     while (i < G_N_ELEMENTS(methods) && strcmp(methods[i].name, call->method) != 0)
@@ -105,6 +105,6 @@ void methods_dispatch(struct catalog *catalog, struct call *call)
         call_fail_as(call, SERVICE ".InvalidParameter", json_pack("{ss}", "parameter", "upgrade"));
     else if (methods[i].needs_more && !call->more)
         call_fail_as(call, SERVICE ".ExpectedMore", json_object());
-    else if (!methods[i].run(catalog, call, &fields))
+    else if (!methods[i].run(captures, call, &fields))
         call_fail(call, error);
 }

@@ -116,7 +116,7 @@ static struct image *obtain(const struct upload *upload, const char *key,
 static bool add_image(struct call *call, GError **error)
 {
     static const char *const formats[] = {"elf", "raw", NULL};
-    struct machine *machine = capture_machine(call->context);
+    struct machine *machine = capture_machine(call->user_data);
     g_auto(Reservation) reservation = {.budget = machine_budget(machine)};
     g_auto(Candidates) symbols = candidates_new(&reservation);
     struct fields fields = fields_of_feed(call, error);
@@ -140,7 +140,7 @@ static bool add_image(struct call *call, GError **error)
     return image && machine_add_image(machine, path, build_id, image, error);
 }
 
-bool method_add_image(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_add_image(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return feed_on_worker(catalog, call, fields, add_image);
+    return feed_on_worker(captures, call, fields, add_image);
 }

@@ -40,7 +40,7 @@ static bool read_clock(struct fields *fields, struct trace_clock *clock)
     return object.json != NULL;
 }
 
-bool method_open_capture(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_open_capture(struct capture_list *captures, struct call *call, struct fields *fields)
 {
     struct capture_setup setup = {.name = fields_string(fields, "name", REQUIRED, MAX_NAME_SIZE)};
     if (setup.name && !*setup.name)
@@ -56,7 +56,7 @@ bool method_open_capture(struct catalog *catalog, struct call *call, struct fiel
         fields_refuse(fields, "clock", "needs a capture that is timed");
     if (!fields_finish(fields))
         return false;
-    const struct entry *entry = catalog_open(catalog, call->peer, &setup, fields->error);
+    const struct entry *entry = capture_list_open(captures, call->peer, &setup, fields->error);
     if (entry)
         call_reply(call, json_pack("{sI}", "id", (json_int_t)entry->id));
     return entry != NULL;
@@ -90,9 +90,9 @@ static struct named_unit read_unit(struct fields *list)
     return (struct named_unit){sink ? sink : DEFAULT_SINK, unit};
 }
 
-bool method_add_units(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_add_units(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct entry *entry = read_fed_capture(catalog, call, fields);
+    struct entry *entry = read_fed_capture(captures, call, fields);
     g_autoptr(GArray) units = g_array_new(false, false, sizeof(struct named_unit));
     struct fields list = fields_short_array(fields, "units", REQUIRED, MACHINE_MAX_CPUS);
     while (fields_next(&list)) {
@@ -106,9 +106,9 @@ bool method_add_units(struct catalog *catalog, struct call *call, struct fields 
     return true;
 }
 
-bool method_set_traced_time(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_set_traced_time(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct entry *entry = read_fed_capture(catalog, call, fields);
+    struct entry *entry = read_fed_capture(captures, call, fields);
     struct traced_time time = {.traced = fields_number(fields, "traced", REQUIRED, INT64_MAX)};
     time.elapsed = fields_number(fields, "elapsed", REQUIRED, INT64_MAX);
     if (time.traced > time.elapsed)
@@ -121,9 +121,9 @@ bool method_set_traced_time(struct catalog *catalog, struct call *call, struct f
     return true;
 }
 
-bool method_set_wall_clock(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_set_wall_clock(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct entry *entry = read_fed_capture(catalog, call, fields);
+    struct entry *entry = read_fed_capture(captures, call, fields);
     int64_t position = read_position(fields, REQUIRED);
     int64_t time = fields_number(fields, "time", REQUIRED, INT64_MAX);
     if (!fields_finish(fields))
@@ -133,11 +133,11 @@ bool method_set_wall_clock(struct catalog *catalog, struct call *call, struct fi
     return true;
 }
 
-bool method_close_capture(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_close_capture(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct entry *entry = read_fed_capture(catalog, call, fields);
+    struct entry *entry = read_fed_capture(captures, call, fields);
     if (!fields_finish(fields))
         return false;
-    catalog_close(entry, call);
+    capture_list_close(entry, call);
     return true;
 }

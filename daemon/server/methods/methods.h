@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "daemon/server/catalog.h"
+#include "daemon/server/capture_list.h"
 #include "daemon/server/methods/fields.h"
 
-typedef bool method(struct catalog *catalog, struct call *call, struct fields *fields);
+typedef bool method(struct capture_list *captures, struct call *call, struct fields *fields);
 
 /* Ends the call, now or later. */
-void methods_dispatch(struct catalog *catalog, struct call *call);
+void methods_dispatch(struct capture_list *captures, struct call *call);
 
 method method_open_capture;
 method method_add_units;

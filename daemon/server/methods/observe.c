@@ -20,7 +20,7 @@ static void destroy(struct subscriber *subscriber)
 
 static void on_hang_up(struct call *call)
 {
-    struct observer *observer = call->context;
+    struct observer *observer = call->user_data;
     follower_stop(&observer->follower);
     subscriber_release(&observer->subscriber);
     call_reply(call, NULL);
@@ -28,7 +28,7 @@ static void on_hang_up(struct call *call)
 
 static bool answer(struct call *call, GError **error)
 {
-    struct observer *observer = call->context;
+    struct observer *observer = call->user_data;
     size_t max_size = observer->question.wishes.max_size = call_reply_room(call);
     GString *reply = g_string_new("\"status\":");
     g_autoptr(json_t) status = capture_status(observer->capture, NULL);
@@ -62,7 +62,7 @@ static int64_t first_time_needed(const struct subscriber *subscriber)
     return subscriber->filter.time_from;
 }
 
-bool method_observe(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_observe(struct capture_list *captures, struct call *call, struct fields *fields)
 {
     struct observer *observer = g_new0(struct observer, 1);
     struct subscriber *subscriber = &observer->subscriber;
@@ -83,12 +83,12 @@ bool method_observe(struct catalog *catalog, struct call *call, struct fields *f
         .needs_from = first_time_needed(subscriber),
         .on_finished = on_finished,
     };
-    call->context = observer;
+    call->user_data = observer;
     call->on_hang_up = on_hang_up;
     g_autoptr(GArray) choices = g_array_new(false, false, sizeof(struct capture_choice));
     g_array_append_vals(choices, &(struct capture_choice){.name = name}, 1);
     if (fields_finish(fields) &&
-        follower_start(&observer->follower, catalog, choices, call, json_object(), fields->error))
+        follower_start(&observer->follower, captures, choices, call, json_object(), fields->error))
         return true;
     subscriber_release(subscriber);
     return false;

@@ -29,12 +29,12 @@ static void free_query(struct query *query)
 
 static void conclude(struct call *call, GError *error)
 {
-    free_query(call->context);
+    free_query(call->user_data);
     call_conclude(call, error);
 }
 
 /* Reads what every query takes, and checks the whole request. */
-static struct query *read_query(const struct catalog *catalog, const struct call *call,
+static struct query *read_query(const struct capture_list *captures, const struct call *call,
                                 struct fields *fields)
 {
     struct query *query = g_new0(struct query, 1);
@@ -45,8 +45,9 @@ static struct query *read_query(const struct catalog *catalog, const struct call
         g_set_error(fields->error, FAULT, FAULT_NEEDS_HISTORY,
                     "filter.time_from: the daemon keeps no history to pick a time from");
     g_autoptr(GPtrArray) entries =
-        *fields->error ? NULL
-                       : catalog_select(catalog, &call->peer->identity, choices, fields->error);
+        *fields->error
+            ? NULL
+            : capture_list_select(captures, &call->peer->identity, choices, fields->error);
     if (!entries) {
         free_query(query);
         return NULL;
@@ -59,7 +60,7 @@ static struct query *read_query(const struct catalog *catalog, const struct call
 
 static bool list_stacks(struct call *call, GError **error)
 {
-    const struct query *query = call->context;
+    const struct query *query = call->user_data;
     GString *reply = g_string_new("\"stacks\":[");
     for (guint i = 0; i < query->captures->len; i++)
         capture_append_stacks(query->captures->pdata[i], &query->question, reply);
@@ -69,7 +70,7 @@ static bool list_stacks(struct call *call, GError **error)
 
 static bool list_profiles(struct call *call, GError **error)
 {
-    const struct query *query = call->context;
+    const struct query *query = call->user_data;
     if (query->filter.cpus)
         return FAIL(error, FAULT_NEEDS_HISTORY,
                     "filter.cpus: a profile does not keep which CPU ran what");
@@ -83,11 +84,11 @@ static bool list_profiles(struct call *call, GError **error)
                                    query->question.wishes.max_size, error);
 }
 
-static bool ask(struct catalog *catalog, struct call *call, struct fields *fields,
+static bool ask(struct capture_list *captures, struct call *call, struct fields *fields,
                 struct profile_wishes wishes, bool (*answer)(struct call *, GError **))
 {
     wishes.naming = read_naming(fields);
-    struct query *query = call->context = read_query(catalog, call, fields);
+    struct query *query = call->user_data = read_query(captures, call, fields);
     if (!query)
         return false;
     wishes.filter = &query->filter;
@@ -97,19 +98,19 @@ static bool ask(struct catalog *catalog, struct call *call, struct fields *field
     return true;
 }
 
-bool method_get_stacks(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_get_stacks(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return ask(catalog, call, fields, (struct profile_wishes){0}, list_stacks);
+    return ask(captures, call, fields, (struct profile_wishes){0}, list_stacks);
 }
 
-bool method_get_profile(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_get_profile(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return ask(catalog, call, fields, read_profile_parts(fields), list_profiles);
+    return ask(captures, call, fields, read_profile_parts(fields), list_profiles);
 }
 
 static bool list_statuses(struct call *call, GError **error G_GNUC_UNUSED)
 {
-    const struct query *query = call->context;
+    const struct query *query = call->user_data;
     json_t *captures = json_array();
     for (guint i = 0; i < query->captures->len; i++)
         json_array_append_new(captures, capture_status(query->captures->pdata[i], &query->filter));
@@ -118,9 +119,9 @@ static bool list_statuses(struct call *call, GError **error G_GNUC_UNUSED)
 }
 
 /* A short answer is made on the loop, so that it comes however busy the workers are. */
-bool method_get_status(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_get_status(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct query *query = call->context = read_query(catalog, call, fields);
+    struct query *query = call->user_data = read_query(captures, call, fields);
     if (!query)
         return false;
     size_t rows = 0;

@@ -85,7 +85,7 @@ static struct sideband read_record(struct fields *list, GPtrArray *strings)
 
 static bool add_sideband(struct call *call, GError **error)
 {
-    struct capture *capture = call->context;
+    struct capture *capture = call->user_data;
     struct fields fields = fields_of_feed(call, error);
     g_autoptr(GPtrArray) strings = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GArray) records = g_array_new(false, false, sizeof(struct sideband));
@@ -103,16 +103,16 @@ static bool add_sideband(struct call *call, GError **error)
     return true;
 }
 
-bool method_add_sideband(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_add_sideband(struct capture_list *captures, struct call *call, struct fields *fields)
 {
     /* A few records come before most buffers, and the wait for a worker would set their pace. */
     const json_t *records = json_object_get(call->parameters, "records");
     if (json_array_size(records) > MAX_RECORDS_ON_LOOP || fields_has(fields, "watermarks"))
-        return feed_on_worker(catalog, call, fields, add_sideband);
-    const struct entry *entry = read_fed_capture(catalog, call, fields);
+        return feed_on_worker(captures, call, fields, add_sideband);
+    const struct entry *entry = read_fed_capture(captures, call, fields);
     if (!entry)
         return false;
-    call->context = entry->capture;
+    call->user_data = entry->capture;
     if (!add_sideband(call, fields->error))
         return false;
     call_reply(call, NULL);

@@ -66,13 +66,14 @@ static bool add_stack_samples(struct call *call, GError **error)
     while (fields_next(&list))
         g_ptr_array_add(samples, read_sample(&list));
     if (!fields_finish(&fields) ||
-        !capture_add_stack_samples(call->context, (void *)samples->pdata, samples->len, error))
+        !capture_add_stack_samples(call->user_data, (void *)samples->pdata, samples->len, error))
         return false;
     g_ptr_array_set_free_func(samples, NULL);
     return true;
 }
 
-bool method_add_stack_samples(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_add_stack_samples(struct capture_list *captures, struct call *call,
+                              struct fields *fields)
 {
-    return feed_on_worker(catalog, call, fields, add_stack_samples);
+    return feed_on_worker(captures, call, fields, add_stack_samples);
 }

@@ -14,7 +14,7 @@ enum {
 
 struct subscription {
     struct subscriber subscriber; /* first, so that its pointer is the subscription's */
-    struct outbox *outbox;
+    struct send_queue *send_queue;
     struct mailbox *mailbox;
     atomic_bool wake_is_posted;
     atomic_bool is_overrun; /* a batch found no room, so it must end */
@@ -24,18 +24,18 @@ struct subscription {
     struct follower follower;
 };
 
-static void wake_captures(void *context)
+static void wake_captures(void *user_data)
 {
-    struct subscription *subscription = context;
+    struct subscription *subscription = user_data;
     subscription->wake_is_posted = false;
     if (subscription->call)
         follower_wake(&subscription->follower);
     subscriber_release(&subscription->subscriber);
 }
 
-static void on_batch_done(void *context, bool written)
+static void on_batch_done(void *user_data, bool written)
 {
-    struct batch *batch = context;
+    struct batch *batch = user_data;
     struct subscription *subscription = (struct subscription *)batch->subscriber;
     if (batch_settle(batch, written) && !atomic_exchange(&subscription->wake_is_posted, true))
         mailbox_post(subscription->mailbox, wake_captures,
@@ -59,15 +59,15 @@ static void deliver(struct batch *batch)
         on_batch_done(batch, false);
         return;
     }
-    outbox_add(subscription->outbox,
-               &(struct outgoing){batch->text, batch->size, on_batch_done, batch});
+    send_queue_add(subscription->send_queue,
+                   &(struct outgoing){batch->text, batch->size, on_batch_done, batch});
 }
 
 static void destroy(struct subscriber *subscriber)
 {
     struct subscription *subscription = (struct subscription *)subscriber;
     filter_clear(&subscriber->filter);
-    outbox_release(subscription->outbox);
+    send_queue_release(subscription->send_queue);
     g_free(subscription);
 }
 
@@ -82,7 +82,7 @@ static struct call *unsubscribe(struct subscription *subscription)
 
 static void on_hang_up(struct call *call)
 {
-    call_reply(unsubscribe(call->context), NULL);
+    call_reply(unsubscribe(call->user_data), NULL);
 }
 
 /* Takes the error. */
@@ -106,13 +106,14 @@ static void on_finished(struct follower *follower, struct entry *entry)
     if (subscription->is_overrun)
         drop_overrun(subscription);
     else
-        catalog_reply_with_status(entry, unsubscribe(subscription), json_pack("{s[]}", "samples"));
+        capture_list_reply_with_status(entry, unsubscribe(subscription),
+                                       json_pack("{s[]}", "samples"));
 }
 
 /* For how long samples have waited, with no sign that the subscriber is still reading. */
 static uint64_t silent_milliseconds(const struct subscription *subscription)
 {
-    int64_t stalled = outbox_stalled_for(subscription->outbox);
+    int64_t stalled = send_queue_stalled_for(subscription->send_queue);
     int64_t unheard = g_get_monotonic_time() - subscription->call->peer->heard_at;
     return (uint64_t)MIN(stalled, unheard) / 1000;
 }
@@ -141,7 +142,7 @@ void subscription_check(struct call *call)
 {
     if (call->on_hang_up != on_hang_up)
         return;
-    struct subscription *subscription = call->context;
+    struct subscription *subscription = call->user_data;
     uint64_t limit = call->peer->host->config->stall;
     if (subscription->subscriber.sets_pace)
         check_reading(subscription);
@@ -173,13 +174,13 @@ static void read_wishes(struct fields *fields, struct subscriber *subscriber)
     subscriber->sets_pace = fields_bool(fields, "sets_pace", false);
 }
 
-bool method_subscribe(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_subscribe(struct capture_list *captures, struct call *call, struct fields *fields)
 {
     const struct peer *peer = call->peer;
     struct subscription *subscription = g_new0(struct subscription, 1);
     struct subscriber *subscriber = &subscription->subscriber;
     subscriber_init(subscriber, peer->identity.budget, deliver, destroy);
-    subscription->outbox = outbox_retain(peer->outbox);
+    subscription->send_queue = send_queue_retain(peer->send_queue);
     subscription->mailbox = peer->host->mailbox;
     g_autoptr(GArray) choices = read_capture_choices(fields);
     read_wishes(fields, subscriber);
@@ -190,11 +191,11 @@ bool method_subscribe(struct catalog *catalog, struct call *call, struct fields 
     subscription->call = call;
     subscription->follower = (struct follower){
         .subscriber = subscriber, .needs_from = needs_from, .on_finished = on_finished};
-    call->context = subscription;
+    call->user_data = subscription;
     call->on_hang_up = on_hang_up;
     if (subscription->subscriber.sets_pace)
         peer_expect_spaces(call->peer);
-    if (fields_finish(fields) && follower_start(&subscription->follower, catalog, choices, call,
+    if (fields_finish(fields) && follower_start(&subscription->follower, captures, choices, call,
                                                 json_pack("{s[]}", "samples"), fields->error))
         return true;
     subscription->call = NULL;

@@ -67,7 +67,7 @@ static bool check_size(const GArray *buffers, GError **error)
 /* A buffer that fails costs only itself. The error is the first one's. */
 static bool add_aux(struct call *call, GError **error)
 {
-    const struct aux_job *job = call->context;
+    const struct aux_job *job = call->user_data;
     struct capture *capture = job->entry->capture;
     struct fields fields = fields_of_feed(call, error);
     g_autoptr(GArray) buffers = g_array_new(false, false, sizeof(struct aux_buffer));
@@ -84,32 +84,32 @@ static bool add_aux(struct call *call, GError **error)
 
 static void await_room(struct call *call, GError *error)
 {
-    g_autofree struct aux_job *job = call->context;
+    g_autofree struct aux_job *job = call->user_data;
     if (error)
         call_fail(call, error);
     else
-        catalog_await_room(job->entry, call);
+        capture_list_await_room(job->entry, call);
 }
 
-static bool add_buffers(struct catalog *catalog, struct call *call, struct fields *fields,
+static bool add_buffers(struct capture_list *captures, struct call *call, struct fields *fields,
                         bool is_batch)
 {
-    struct aux_job job = {read_fed_capture(catalog, call, fields), is_batch};
+    struct aux_job job = {read_fed_capture(captures, call, fields), is_batch};
     if (!job.entry)
         return false;
-    call->context = g_memdup2(&job, sizeof job);
+    call->user_data = g_memdup2(&job, sizeof job);
     call_on_worker(call, add_aux, await_room);
     return true;
 }
 
-bool method_add_aux(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_add_aux(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return add_buffers(catalog, call, fields, false);
+    return add_buffers(captures, call, fields, false);
 }
 
-bool method_add_aux_batch(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_add_aux_batch(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return add_buffers(catalog, call, fields, true);
+    return add_buffers(captures, call, fields, true);
 }
 
 static bool set_watermarks(struct call *call, GError **error)
@@ -118,11 +118,11 @@ static bool set_watermarks(struct call *call, GError **error)
     g_auto(Watermarks) watermarks = read_watermarks(&fields, REQUIRED);
     if (!fields_finish(&fields))
         return false;
-    capture_set_watermarks(call->context, &watermarks);
+    capture_set_watermarks(call->user_data, &watermarks);
     return true;
 }
 
-bool method_set_watermarks(struct catalog *catalog, struct call *call, struct fields *fields)
+bool method_set_watermarks(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return feed_on_worker(catalog, call, fields, set_watermarks);
+    return feed_on_worker(captures, call, fields, set_watermarks);
 }

@@ -35,20 +35,20 @@ char *read_build_id(struct fields *fields)
     return g_ascii_strdown(text, -1);
 }
 
-struct entry *read_fed_capture(const struct catalog *catalog, const struct call *call,
+struct entry *read_fed_capture(const struct capture_list *captures, const struct call *call,
                                struct fields *fields)
 {
     int64_t id = fields_number(fields, "id", REQUIRED, INT64_MAX);
-    return *fields->error ? NULL : catalog_find_fed(catalog, call->peer, id, fields->error);
+    return *fields->error ? NULL : capture_list_find_fed(captures, call->peer, id, fields->error);
 }
 
-bool feed_on_worker(struct catalog *catalog, struct call *call, struct fields *fields,
+bool feed_on_worker(struct capture_list *captures, struct call *call, struct fields *fields,
                     bool (*work)(struct call *call, GError **error))
 {
-    const struct entry *entry = read_fed_capture(catalog, call, fields);
+    const struct entry *entry = read_fed_capture(captures, call, fields);
     if (!entry)
         return false;
-    call->context = entry->capture;
+    call->user_data = entry->capture;
     call_on_worker(call, work, call_conclude);
     return true;
 }

@@ -20,8 +20,8 @@ struct listener {
     bool is_starved;
     struct event *readable;
     struct event *retry;
-    void (*on_accept)(void *context, int fd);
-    void *context;
+    void (*on_accept)(void *user_data, int fd);
+    void *user_data;
 };
 
 static int fail(GError **error, const char *path, const char *reason)
@@ -111,13 +111,13 @@ static bool turn_away_with_spare(struct listener *listener)
     return fd >= 0;
 }
 
-static void on_readable(evutil_socket_t fd, short what G_GNUC_UNUSED, void *context)
+static void on_readable(evutil_socket_t fd, short what G_GNUC_UNUSED, void *user_data)
 {
-    struct listener *listener = context;
+    struct listener *listener = user_data;
     int client = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (client >= 0) {
         listener->is_starved = false;
-        listener->on_accept(listener->context, client);
+        listener->on_accept(listener->user_data, client);
         return;
     }
     if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
@@ -131,13 +131,13 @@ static void on_readable(evutil_socket_t fd, short what G_GNUC_UNUSED, void *cont
     }
 }
 
-static void on_retry(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
+static void on_retry(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *user_data)
 {
-    event_add(((struct listener *)context)->readable, NULL);
+    event_add(((struct listener *)user_data)->readable, NULL);
 }
 
 struct listener *listener_new(struct event_base *loop, const char *path, mode_t mode,
-                              void (*on_accept)(void *context, int fd), void *context,
+                              void (*on_accept)(void *user_data, int fd), void *user_data,
                               GError **error)
 {
     int inherited = sd_listen_fds(true);
@@ -153,7 +153,7 @@ struct listener *listener_new(struct event_base *loop, const char *path, mode_t 
         .readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, listener),
         .retry = evtimer_new(loop, on_retry, listener),
         .on_accept = on_accept,
-        .context = context,
+        .user_data = user_data,
     };
     event_add(listener->readable, NULL);
     log_line(LOG_INFO, "listening on %s", listener->path ? path : "systemd's socket");

@@ -9,7 +9,7 @@ struct listener;
 
 /* Replaces a stale socket at the path, but not a live one. `on_accept` takes each new socket. */
 struct listener *listener_new(struct event_base *loop, const char *path, mode_t mode,
-                              void (*on_accept)(void *context, int fd), void *context,
+                              void (*on_accept)(void *user_data, int fd), void *user_data,
                               GError **error);
 
 /* Removes the socket if it was made here. */

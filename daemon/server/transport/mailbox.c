@@ -27,11 +27,11 @@ static GArray *take_letters(struct mailbox *mailbox)
     return letters;
 }
 
-static void on_bell(evutil_socket_t bell, short what G_GNUC_UNUSED, void *context)
+static void on_bell(evutil_socket_t bell, short what G_GNUC_UNUSED, void *user_data)
 {
     eventfd_t rings = 0;
     eventfd_read(bell, &rings);
-    g_autoptr(GArray) letters = take_letters(context);
+    g_autoptr(GArray) letters = take_letters(user_data);
     for (guint i = 0; i < letters->len; i++) {
         const struct letter *letter = &g_array_index(letters, struct letter, i);
         letter->task(letter->argument);

@@ -21,9 +21,9 @@ enum {
 };
 
 /* All that can free a peer happens in its turn, so no caller is left holding a freed one. */
-static void give_turn(void *context)
+static void give_turn(void *user_data)
 {
-    event_add(((struct peer *)context)->turn, &(struct timeval){0});
+    event_add(((struct peer *)user_data)->turn, &(struct timeval){0});
 }
 
 static char *encode(json_t *reply)
@@ -40,9 +40,9 @@ struct sent_reply {
     size_t weight;
 };
 
-static void free_reply(void *context, bool written G_GNUC_UNUSED)
+static void free_reply(void *user_data, bool written G_GNUC_UNUSED)
 {
-    g_autofree struct sent_reply *reply = context;
+    g_autofree struct sent_reply *reply = user_data;
     budget_give(reply->budget, RESOURCE_MESSAGE_BYTES, reply->weight);
     free(reply->text);
 }
@@ -64,8 +64,8 @@ static void send_text(struct call *call, char *text)
             json_sprintf("no room for a reply of %zu bytes: %s", size, error->message)));
         size = strlen(reply.text) + 1;
     }
-    outbox_add(call->peer->outbox,
-               &(struct outgoing){reply.text, size, free_reply, g_memdup2(&reply, sizeof reply)});
+    send_queue_add(call->peer->send_queue, &(struct outgoing){reply.text, size, free_reply,
+                                                              g_memdup2(&reply, sizeof reply)});
 }
 
 static void release_json(void *json)
@@ -172,10 +172,10 @@ void call_conclude(struct call *call, GError *error)
 static bool parse_call(struct call *call, GError **error)
 {
     struct request request = {0};
-    bool parsed = request_parse(call->message->text, GPOINTER_TO_UINT(call->context),
+    bool parsed = request_parse(call->message->text, GPOINTER_TO_UINT(call->user_data),
                                 call->message->sender->budget, &request, error);
     call->weight = request.weight;
-    call->context = NULL;
+    call->user_data = NULL;
     call->json = request.json;
     call->method = request.method;
     call->parameters = request.parameters;
@@ -185,9 +185,9 @@ static bool parse_call(struct call *call, GError **error)
     return parsed;
 }
 
-static void finish_work(void *context)
+static void finish_work(void *user_data)
 {
-    struct call *call = context;
+    struct call *call = user_data;
     struct peer *peer = call->peer;
     int64_t began = thread_cpu_time() - call->work_time;
     give_turn(peer); /* it may have left meanwhile */
@@ -195,9 +195,9 @@ static void finish_work(void *context)
     peer->cpu_time += thread_cpu_time() - began;
 }
 
-static void do_work(void *context)
+static void do_work(void *user_data)
 {
-    struct call *call = context;
+    struct call *call = user_data;
     if (call->work(call, &call->error) && call->work != parse_call)
         incoming_close_descriptors(call->message);
     call->work_time = pool_task_cpu_time();
@@ -227,7 +227,7 @@ static void start_call(struct peer *peer, struct incoming *message)
     struct call *call = peer->call = g_new0(struct call, 1);
     call->peer = peer;
     call->message = message;
-    call->context = GUINT_TO_POINTER(peer->host->config->message_depth);
+    call->user_data = GUINT_TO_POINTER(peer->host->config->message_depth);
     GError *error = g_steal_pointer(&message->refusal);
     if (!error && message->text->len > MAX_PARSE_ON_LOOP) {
         call->feeds = true;
@@ -242,8 +242,8 @@ static void start_call(struct peer *peer, struct incoming *message)
 static void free_peer(struct peer *peer)
 {
     peer->host->on_gone(peer);
-    outbox_close(peer->outbox);
-    inbox_clear(&peer->inbox);
+    send_queue_close(peer->send_queue);
+    receive_buffer_clear(&peer->receive_buffer);
     event_free(peer->readable);
     event_free(peer->turn);
     close(peer->fd);
@@ -256,14 +256,14 @@ static bool has_hung_up(const struct peer *peer)
     return poll(&state, 1, 0) > 0 && state.revents & (POLLHUP | POLLERR);
 }
 
-static void take_turn(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *context)
+static void take_turn(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *user_data)
 {
-    struct peer *peer = context;
+    struct peer *peer = user_data;
     if (peer->has_left && peer->call && peer->call->on_hang_up)
         peer->call->on_hang_up(peer->call);
     /* A client that does not read its replies gets no more of them. */
-    if (!peer->call && (peer->has_left || outbox_is_empty(peer->outbox))) {
-        struct incoming *message = inbox_take(&peer->inbox);
+    if (!peer->call && (peer->has_left || send_queue_is_empty(peer->send_queue))) {
+        struct incoming *message = receive_buffer_take(&peer->receive_buffer);
         if (!message && peer->said_all) {
             free_peer(peer);
             return;
@@ -277,18 +277,18 @@ static void take_turn(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED
         if (message && peer->has_left)
             give_turn(peer);
     }
-    if (peer->said_all || !g_queue_is_empty(&peer->inbox.complete))
+    if (peer->said_all || !g_queue_is_empty(&peer->receive_buffer.complete))
         event_del(peer->readable);
     else
         event_add(peer->readable, NULL);
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *context)
+static void on_readable(evutil_socket_t fd, short what, void *user_data)
 {
-    struct peer *peer = context;
+    struct peer *peer = user_data;
     int64_t began = thread_cpu_time();
     peer->heard_at = g_get_monotonic_time();
-    if (!inbox_read(&peer->inbox, fd, peer->host->config->message_size)) {
+    if (!receive_buffer_read(&peer->receive_buffer, fd, peer->host->config->message_size)) {
         peer->said_all = true;
         peer->has_left = has_hung_up(peer);
     }
@@ -303,9 +303,9 @@ struct peer *peer_new(struct peer_host *host, int fd, struct identity identity)
     *peer = (struct peer){
         .host = host,
         .identity = identity,
-        .outbox = outbox_new(host->loop, host->mailbox, fd, give_turn, peer),
+        .send_queue = send_queue_new(host->loop, host->mailbox, fd, give_turn, peer),
         .fd = fd,
-        .inbox = {.sender = &peer->identity},
+        .receive_buffer = {.sender = &peer->identity},
         .readable = event_new(host->loop, fd, EV_READ | EV_PERSIST, on_readable, peer),
         .turn = evtimer_new(host->loop, take_turn, peer),
     };
@@ -316,7 +316,7 @@ struct peer *peer_new(struct peer_host *host, int fd, struct identity identity)
 void peer_drop(struct peer *peer)
 {
     shutdown(peer->fd, SHUT_RDWR);
-    inbox_clear(&peer->inbox);
+    receive_buffer_clear(&peer->receive_buffer);
     peer->said_all = peer->has_left = true;
     give_turn(peer);
 }
@@ -331,5 +331,5 @@ void peer_check(struct peer *peer)
 
 void peer_expect_spaces(struct peer *peer)
 {
-    peer->inbox.drops_spaces = true;
+    peer->receive_buffer.drops_spaces = true;
 }

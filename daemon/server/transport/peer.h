@@ -5,8 +5,8 @@
 #pragma once
 
 #include "daemon/server/config.h"
-#include "daemon/server/transport/inbox.h"
-#include "daemon/server/transport/outbox.h"
+#include "daemon/server/transport/receive_buffer.h"
+#include "daemon/server/transport/send_queue.h"
 
 struct call;
 struct peer;
@@ -28,14 +28,14 @@ struct peer_host {
 struct peer {
     struct peer_host *host;
     struct identity identity;
-    struct outbox *outbox;
+    struct send_queue *send_queue;
     struct call *call; /* in progress, or NULL */
     int64_t cpu_time;  /* that its calls have taken, in nanoseconds */
     int64_t heard_at;  /* when it last sent anything, on GLib's monotonic clock */
 
     /* The rest is private. */
     int fd;
-    struct inbox inbox;
+    struct receive_buffer receive_buffer;
     struct event *readable;
     struct event *turn;
     bool said_all;
@@ -53,7 +53,7 @@ struct call {
     uint64_t fed_id; /* of that capture; or 0 */
     /* Set by a method that waits. Called if the peer leaves; it must end the call. */
     void (*on_hang_up)(struct call *call);
-    void *context;
+    void *user_data;
 
     /* The rest is private. */
     json_t *json;

@@ -8,13 +8,13 @@
 #include "daemon/replay/stack/stack.h"
 
 /* User code has gone where the top frame does not lead: a longjmp, or a switch of stacks. */
-void contexts_switch(struct stack *stack, const struct transfer *transfer);
+void parked_switch(struct stack *stack, const struct transfer *transfer);
 
 /* The same, where the target is known to be in a frame of this stack. Forgets the parked ones. */
-void contexts_unwind(struct stack *stack, const struct transfer *transfer);
+void parked_unwind(struct stack *stack, const struct transfer *transfer);
 
 /* A return from the top of the frames that the alternatives share. False if none fits. */
-bool contexts_return(struct stack *stack, const struct place *target);
+bool parked_return(struct stack *stack, const struct place *target);
 
 /* Forgets the parked stacks. `were_all` says that the thread has no others that could resume. */
-void contexts_reset(struct stack *stack, bool were_all);
+void parked_reset(struct stack *stack, bool were_all);

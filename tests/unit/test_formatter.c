@@ -1,5 +1,5 @@
 /* The CoreSight formatter's 16-byte frames. */
-#include "daemon/decode/frames.h"
+#include "daemon/decode/formatter.h"
 
 #include <glib.h>
 #include <string.h>
@@ -7,13 +7,14 @@
 /* Each run as "ID:BYTES ", in hexadecimal. */
 static char *unpack_to_text(const uint8_t *bytes, uint8_t *id)
 {
-    struct frame frame;
-    frame_unpack(bytes, id, &frame);
+    struct formatter_frame frame;
+    formatter_unpack(bytes, id, &frame);
     GString *text = g_string_new(NULL);
-    for (const struct frame_run *run = frame.runs; run < frame.runs + frame.run_count; run++) {
-        g_string_append_printf(text, "%02x:", run->id);
-        for (unsigned i = 0; i < run->size; i++)
-            g_string_append_printf(text, "%02x", frame.data[run->start + i]);
+    for (const struct formatter_piece *piece = frame.pieces;
+         piece < frame.pieces + frame.piece_count; piece++) {
+        g_string_append_printf(text, "%02x:", piece->id);
+        for (unsigned i = 0; i < piece->size; i++)
+            g_string_append_printf(text, "%02x", frame.data[piece->start + i]);
         g_string_append_c(text, ' ');
     }
     return g_string_free(text, false);
@@ -21,7 +22,7 @@ static char *unpack_to_text(const uint8_t *bytes, uint8_t *id)
 
 static void test_an_id_applies_at_once_or_after_a_byte(void)
 {
-    static const uint8_t bytes[FRAME_SIZE] = {
+    static const uint8_t bytes[FORMATTER_FRAME_SIZE] = {
         0xa0,           0xa1, /* before any ID; the flag is bit 0 of the first */
         0x21,           0xb0, /* ID 0x10, at once */
         0x25,           0xb1, /* ID 0x12, after this byte */
@@ -32,7 +33,7 @@ static void test_an_id_applies_at_once_or_after_a_byte(void)
         0x29,                 /* ID 0x14, for the next frame */
         1 << 0 | 1 << 2       /* the flags */
     };
-    uint8_t id = FRAME_NO_ID;
+    uint8_t id = FORMATTER_NO_ID;
     g_autofree char *text = unpack_to_text(bytes, &id);
     g_assert_cmpstr(text, ==, "ff:a1a1 10:b0b1 12:c0c1 00:000000 10:d0 ");
     g_assert_cmphex(id, ==, 0x14);
@@ -40,14 +41,14 @@ static void test_an_id_applies_at_once_or_after_a_byte(void)
 
 static void test_barrier(void)
 {
-    uint8_t bytes[FRAME_SIZE], data[FRAME_SIZE];
-    for (size_t i = 0; i < FRAME_SIZE; i++)
+    uint8_t bytes[FORMATTER_FRAME_SIZE], data[FORMATTER_FRAME_SIZE];
+    for (size_t i = 0; i < FORMATTER_FRAME_SIZE; i++)
         bytes[i] = i % 4 == 3 ? 0x7f : 0xff;
-    g_assert_true(frame_is_barrier(bytes));
-    g_assert_cmpuint(frames_unpack_plain(bytes, 1, data), ==, 0);
-    for (size_t i = 0; i < FRAME_SIZE; i++) {
+    g_assert_true(formatter_is_barrier(bytes));
+    g_assert_cmpuint(formatter_unpack_plain(bytes, 1, data), ==, 0);
+    for (size_t i = 0; i < FORMATTER_FRAME_SIZE; i++) {
         bytes[i] ^= 0x10;
-        g_assert_false(frame_is_barrier(bytes));
+        g_assert_false(formatter_is_barrier(bytes));
         bytes[i] ^= 0x10;
     }
 }
@@ -55,22 +56,22 @@ static void test_barrier(void)
 static void test_any_bytes_make_a_frame(void)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    uint8_t id = FRAME_NO_ID;
+    uint8_t id = FORMATTER_NO_ID;
     for (unsigned round = 0; round < 20000; round++) {
-        uint8_t bytes[FRAME_SIZE];
+        uint8_t bytes[FORMATTER_FRAME_SIZE];
         unsigned id_bytes = 0, data_bytes = 0;
-        for (size_t i = 0; i < FRAME_SIZE; i++) {
+        for (size_t i = 0; i < FORMATTER_FRAME_SIZE; i++) {
             bytes[i] = (uint8_t)g_rand_int(random);
             id_bytes += i % 2 == 0 && bytes[i] & 1;
         }
-        struct frame frame;
-        frame_unpack(bytes, &id, &frame);
-        g_assert_cmpuint(frame.run_count, <=, G_N_ELEMENTS(frame.runs));
-        for (unsigned i = 0; i < frame.run_count; i++) {
-            g_assert_cmpuint(frame.runs[i].start, ==, data_bytes);
-            data_bytes += frame.runs[i].size;
+        struct formatter_frame frame;
+        formatter_unpack(bytes, &id, &frame);
+        g_assert_cmpuint(frame.piece_count, <=, G_N_ELEMENTS(frame.pieces));
+        for (unsigned i = 0; i < frame.piece_count; i++) {
+            g_assert_cmpuint(frame.pieces[i].start, ==, data_bytes);
+            data_bytes += frame.pieces[i].size;
         }
-        g_assert_cmpuint(data_bytes + id_bytes, ==, FRAME_DATA_SIZE);
+        g_assert_cmpuint(data_bytes + id_bytes, ==, FORMATTER_FRAME_DATA_SIZE);
     }
 }
 
@@ -81,19 +82,19 @@ static void test_the_quick_way_agrees_and_stops_at_an_id(void)
     };
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     for (size_t round = 0; round < 8 * (FRAMES + 1); round++) {
-        uint8_t bytes[FRAMES * FRAME_SIZE], data[FRAMES * FRAME_DATA_SIZE + 1];
+        uint8_t bytes[FRAMES * FORMATTER_FRAME_SIZE], data[FRAMES * FORMATTER_FRAME_DATA_SIZE + 1];
         for (size_t i = 0; i < sizeof bytes; i++)
             bytes[i] = (uint8_t)(g_rand_int(random) & (i % 2 ? 0xff : 0xfe));
         size_t plain = round / 8;
         if (plain < FRAMES)
-            bytes[plain * FRAME_SIZE + round % 8 * 2] |= 1;
+            bytes[plain * FORMATTER_FRAME_SIZE + round % 8 * 2] |= 1;
 
-        g_assert_cmpuint(frames_unpack_plain(bytes, FRAMES, data), ==, plain);
+        g_assert_cmpuint(formatter_unpack_plain(bytes, FRAMES, data), ==, plain);
         for (size_t i = 0; i < plain; i++) {
-            struct frame frame;
-            frame_unpack(bytes + i * FRAME_SIZE, &(uint8_t){0x10}, &frame);
-            g_assert_cmpmem(data + i * FRAME_DATA_SIZE, FRAME_DATA_SIZE, frame.data,
-                            frame.runs[0].size);
+            struct formatter_frame frame;
+            formatter_unpack(bytes + i * FORMATTER_FRAME_SIZE, &(uint8_t){0x10}, &frame);
+            g_assert_cmpmem(data + i * FORMATTER_FRAME_DATA_SIZE, FORMATTER_FRAME_DATA_SIZE,
+                            frame.data, frame.pieces[0].size);
         }
     }
 }

@@ -2,26 +2,27 @@
 #include "daemon/base/fault.h"
 #include "daemon/base/log.h"
 #include "daemon/capture/status.h"
-#include "daemon/server/catalog_internal.h"
+#include "daemon/server/capture_list_internal.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-struct entry *catalog_find(const struct catalog *catalog, uint64_t id)
+struct entry *capture_list_find(const struct capture_list *captures, uint64_t id)
 {
-    for (guint i = 0; i < catalog->entries->len; i++) {
-        if (entry_at(catalog, i)->id == id)
-            return entry_at(catalog, i);
+    for (guint i = 0; i < captures->entries->len; i++) {
+        if (entry_at(captures, i)->id == id)
+            return entry_at(captures, i);
     }
     return NULL;
 }
 
-struct entry *catalog_find_named(const struct catalog *catalog, const struct identity *viewer,
-                                 const char *name, bool only_open)
+struct entry *capture_list_find_named(const struct capture_list *captures,
+                                      const struct identity *viewer, const char *name,
+                                      bool only_open)
 {
     struct entry *found = NULL;
-    for (guint i = catalog->entries->len; i-- > 0;) {
-        struct entry *entry = entry_at(catalog, i);
+    for (guint i = captures->entries->len; i-- > 0;) {
+        struct entry *entry = entry_at(captures, i);
         if (!identity_may_see(viewer, entry->owner.uid) || strcmp(entry->name, name) != 0 ||
             (only_open && !entry->agent))
             continue;
@@ -32,11 +33,13 @@ struct entry *catalog_find_named(const struct catalog *catalog, const struct ide
     return found;
 }
 
-struct entry *catalog_find_chosen(const struct catalog *catalog, const struct identity *viewer,
-                                  struct capture_choice choice, GError **error)
+struct entry *capture_list_find_chosen(const struct capture_list *captures,
+                                       const struct identity *viewer, struct capture_choice choice,
+                                       GError **error)
 {
-    struct entry *entry = choice.name ? catalog_find_named(catalog, viewer, choice.name, false)
-                                      : catalog_find(catalog, choice.id);
+    struct entry *entry = choice.name
+                              ? capture_list_find_named(captures, viewer, choice.name, false)
+                              : capture_list_find(captures, choice.id);
     if (entry && identity_may_see(viewer, entry->owner.uid))
         return entry;
     if (choice.name)
@@ -48,29 +51,29 @@ struct entry *catalog_find_chosen(const struct catalog *catalog, const struct id
     return NULL;
 }
 
-struct catalog *catalog_new(const struct peer_host *host)
+struct capture_list *capture_list_new(const struct peer_host *host)
 {
-    struct catalog *catalog = g_new0(struct catalog, 1);
-    catalog->host = host;
-    catalog->entries = g_ptr_array_new_with_free_func(eviction_free_entry);
-    catalog->followers = g_ptr_array_new();
-    catalog->dropped = g_hash_table_new(NULL, NULL);
-    catalog->endings = endings_new();
-    return catalog;
+    struct capture_list *captures = g_new0(struct capture_list, 1);
+    captures->host = host;
+    captures->entries = g_ptr_array_new_with_free_func(eviction_free_entry);
+    captures->followers = g_ptr_array_new();
+    captures->dropped = g_hash_table_new(NULL, NULL);
+    captures->endings = endings_new();
+    return captures;
 }
 
-void catalog_abandon(struct catalog *catalog)
+void capture_list_abandon(struct capture_list *captures)
 {
-    g_ptr_array_set_size(catalog->entries, 0);
+    g_ptr_array_set_size(captures->entries, 0);
 }
 
-void catalog_free(struct catalog *catalog)
+void capture_list_free(struct capture_list *captures)
 {
-    g_hash_table_unref(catalog->dropped);
-    g_ptr_array_unref(catalog->followers);
-    g_ptr_array_unref(catalog->entries);
-    endings_free(catalog->endings);
-    g_free(catalog);
+    g_hash_table_unref(captures->dropped);
+    g_ptr_array_unref(captures->followers);
+    g_ptr_array_unref(captures->entries);
+    endings_free(captures->endings);
+    g_free(captures);
 }
 
 struct last_reply {
@@ -80,17 +83,18 @@ struct last_reply {
 
 static bool prepare_last_reply(struct call *call, GError **error G_GNUC_UNUSED)
 {
-    g_autofree struct last_reply *reply = call->context;
+    g_autofree struct last_reply *reply = call->user_data;
     json_object_set_new(reply->parameters, "status", capture_status(reply->capture, NULL));
     call_prepare_reply(call, reply->parameters);
     capture_release(reply->capture);
     return true;
 }
 
-void catalog_reply_with_status(const struct entry *entry, struct call *call, json_t *parameters)
+void capture_list_reply_with_status(const struct entry *entry, struct call *call,
+                                    json_t *parameters)
 {
     struct last_reply reply = {capture_retain(entry->capture), parameters};
-    call->context = g_memdup2(&reply, sizeof reply);
+    call->user_data = g_memdup2(&reply, sizeof reply);
     call_on_worker(call, prepare_last_reply, call_conclude);
 }
 
@@ -100,9 +104,9 @@ static void finish(struct entry *entry)
     entry->is_finished = true;
     entry->finished_at = g_get_monotonic_time();
     log_line(LOG_INFO, "capture %" PRIu64 " (%s) is closed", entry->id, entry->name);
-    endings_note_closed(entry->catalog->endings, entry->owner.uid);
+    endings_note_closed(entry->captures->endings, entry->owner.uid);
     if (entry->waiting)
-        catalog_reply_with_status(entry, g_steal_pointer(&entry->waiting), json_object());
+        capture_list_reply_with_status(entry, g_steal_pointer(&entry->waiting), json_object());
 }
 
 static void check_progress(struct entry *entry)
@@ -114,39 +118,39 @@ static void check_progress(struct entry *entry)
         finish(entry);
 }
 
-static void take_progress_note(void *context)
+static void take_progress_note(void *user_data)
 {
-    g_autofree struct note *note = context;
-    struct entry *entry = catalog_find(note->catalog, note->id);
+    g_autofree struct note *note = user_data;
+    struct entry *entry = capture_list_find(note->captures, note->id);
     if (entry && (entry->waiting || !entry->agent))
         check_progress(entry);
 }
 
-static void post_progress_note(void *context, uint64_t id)
+static void post_progress_note(void *user_data, uint64_t id)
 {
-    struct note note = {context, id};
-    mailbox_post(note.catalog->host->mailbox, take_progress_note, g_memdup2(&note, sizeof note));
+    struct note note = {user_data, id};
+    mailbox_post(note.captures->host->mailbox, take_progress_note, g_memdup2(&note, sizeof note));
 }
 
-struct entry *catalog_open(struct catalog *catalog, struct peer *agent, struct capture_setup *setup,
-                           GError **error)
+struct entry *capture_list_open(struct capture_list *captures, struct peer *agent,
+                                struct capture_setup *setup, GError **error)
 {
     const struct identity *owner = &agent->identity;
-    const struct entry *namesake = catalog_find_named(catalog, owner, setup->name, true);
+    const struct entry *namesake = capture_list_find_named(captures, owner, setup->name, true);
     if (namesake && namesake->owner.uid == owner->uid) {
         g_set_error(error, FAULT, FAULT_CAPTURE_EXISTS, "a capture named '%s' is still open",
                     setup->name);
         return NULL;
     }
     if (budget_is_spent(owner->budget, RESOURCE_CAPTURES))
-        eviction_drop_oldest(catalog, owner);
+        eviction_drop_oldest(captures, owner);
     else
-        eviction_keep_headroom(catalog, owner);
+        eviction_keep_headroom(captures, owner);
     if (!budget_take(owner->budget, RESOURCE_CAPTURES, 1, error))
         return NULL;
 
-    const struct config *config = catalog->host->config;
-    setup->id = ++catalog->last_id;
+    const struct config *config = captures->host->config;
+    setup->id = ++captures->last_id;
     setup->uid = owner->uid;
     setup->budget = owner->budget;
     setup->settings = (struct capture_settings){
@@ -162,7 +166,7 @@ struct entry *catalog_open(struct catalog *catalog, struct peer *agent, struct c
     setup->pool = owner->pool;
     setup->on_progress = post_progress_note;
     setup->on_freed = eviction_note_freed;
-    setup->context = catalog;
+    setup->user_data = captures;
     struct entry *entry = g_new(struct entry, 1);
     *entry = (struct entry){
         .id = setup->id,
@@ -170,19 +174,19 @@ struct entry *catalog_open(struct catalog *catalog, struct peer *agent, struct c
         .owner = *owner,
         .capture = capture_new(setup),
         .agent = agent,
-        .catalog = catalog,
+        .captures = captures,
     };
-    g_ptr_array_add(catalog->entries, entry);
+    g_ptr_array_add(captures->entries, entry);
     log_line(LOG_INFO, "capture %" PRIu64 " (%s) is opened by user %u", entry->id, entry->name,
              owner->uid);
     followers_note_opened(entry);
     return entry;
 }
 
-struct entry *catalog_find_fed(const struct catalog *catalog, struct peer *agent, int64_t id,
-                               GError **error)
+struct entry *capture_list_find_fed(const struct capture_list *captures, struct peer *agent,
+                                    int64_t id, GError **error)
 {
-    struct entry *entry = catalog_find(catalog, (uint64_t)id);
+    struct entry *entry = capture_list_find(captures, (uint64_t)id);
     if (entry && entry->agent == agent) {
         agent->call->feeds = true;
         agent->call->fed_id = entry->id;
@@ -195,20 +199,20 @@ struct entry *catalog_find_fed(const struct catalog *catalog, struct peer *agent
     return NULL;
 }
 
-GPtrArray *catalog_select(const struct catalog *catalog, const struct identity *viewer,
-                          const GArray *choices, GError **error)
+GPtrArray *capture_list_select(const struct capture_list *captures, const struct identity *viewer,
+                               const GArray *choices, GError **error)
 {
     g_autoptr(GHashTable) chosen = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < choices->len; i++) {
-        struct entry *entry = catalog_find_chosen(
-            catalog, viewer, g_array_index(choices, struct capture_choice, i), error);
+        struct entry *entry = capture_list_find_chosen(
+            captures, viewer, g_array_index(choices, struct capture_choice, i), error);
         if (!entry)
             return NULL;
         g_hash_table_add(chosen, entry);
     }
     GPtrArray *selected = g_ptr_array_new();
-    for (guint i = 0; i < catalog->entries->len; i++) {
-        struct entry *entry = entry_at(catalog, i);
+    for (guint i = 0; i < captures->entries->len; i++) {
+        struct entry *entry = entry_at(captures, i);
         if (choices->len > 0 ? g_hash_table_contains(chosen, entry)
                              : identity_may_see(viewer, entry->owner.uid))
             g_ptr_array_add(selected, entry);
@@ -218,7 +222,7 @@ GPtrArray *catalog_select(const struct catalog *catalog, const struct identity *
 
 static void stop_waiting(struct call *call)
 {
-    struct entry *entry = call->context;
+    struct entry *entry = call->user_data;
     entry->waiting = NULL;
     call_reply(call, NULL);
 }
@@ -227,45 +231,45 @@ static void wait_for_progress(struct entry *entry, struct call *call)
 {
     entry->waiting = call;
     if (call) {
-        call->context = entry;
+        call->user_data = entry;
         call->on_hang_up = stop_waiting;
     }
     check_progress(entry);
 }
 
-void catalog_await_room(struct entry *entry, struct call *call)
+void capture_list_await_room(struct entry *entry, struct call *call)
 {
     wait_for_progress(entry, call);
 }
 
-void catalog_close(struct entry *entry, struct call *call)
+void capture_list_close(struct entry *entry, struct call *call)
 {
     entry->agent = NULL;
     capture_close(entry->capture);
     wait_for_progress(entry, call);
 }
 
-bool catalog_is_feeding(const struct catalog *catalog, const struct peer *agent)
+bool capture_list_is_feeding(const struct capture_list *captures, const struct peer *agent)
 {
-    for (guint i = 0; i < catalog->entries->len; i++) {
-        if (entry_at(catalog, i)->agent == agent)
+    for (guint i = 0; i < captures->entries->len; i++) {
+        if (entry_at(captures, i)->agent == agent)
             return true;
     }
     return false;
 }
 
-void catalog_forget_peer(struct catalog *catalog, const struct peer *peer)
+void capture_list_forget_peer(struct capture_list *captures, const struct peer *peer)
 {
-    for (guint i = 0; i < catalog->entries->len; i++) {
-        if (entry_at(catalog, i)->agent == peer)
-            catalog_close(entry_at(catalog, i), NULL);
+    for (guint i = 0; i < captures->entries->len; i++) {
+        if (entry_at(captures, i)->agent == peer)
+            capture_list_close(entry_at(captures, i), NULL);
     }
-    endings_forget_peer(catalog->endings, peer);
+    endings_forget_peer(captures->endings, peer);
 }
 
-struct endings *catalog_endings(const struct catalog *catalog)
+struct endings *capture_list_endings(const struct capture_list *captures)
 {
-    return catalog->endings;
+    return captures->endings;
 }
 
 static bool has_passed(int64_t since, uint64_t milliseconds)
@@ -284,29 +288,29 @@ static void check_silence(struct entry *entry, uint64_t delay)
     }
 }
 
-void catalog_tick(struct catalog *catalog)
+void capture_list_tick(struct capture_list *captures)
 {
-    const struct config *config = catalog->host->config;
+    const struct config *config = captures->host->config;
     g_autoptr(GPtrArray) fed = g_ptr_array_new();
-    for (guint i = catalog->entries->len; i-- > 0;) {
-        struct entry *entry = entry_at(catalog, i);
+    for (guint i = captures->entries->len; i-- > 0;) {
+        struct entry *entry = entry_at(captures, i);
         if (entry->agent && entry->heard_at)
             check_silence(entry, config->silence);
         if (entry->agent)
             g_ptr_array_add(fed, entry);
         if (entry->is_finished && has_passed(entry->finished_at, config->retention))
-            g_ptr_array_remove_index(catalog->entries, i);
+            g_ptr_array_remove_index(captures->entries, i);
     }
     for (guint i = 0; i < fed->len; i++)
-        eviction_keep_headroom(catalog, &((struct entry *)fed->pdata[i])->owner);
-    endings_tick(catalog->endings);
+        eviction_keep_headroom(captures, &((struct entry *)fed->pdata[i])->owner);
+    endings_tick(captures->endings);
 }
 
-bool catalog_is_idle(const struct catalog *catalog)
+bool capture_list_is_idle(const struct capture_list *captures)
 {
-    for (guint i = 0; i < catalog->entries->len; i++) {
-        if (!entry_at(catalog, i)->is_finished)
+    for (guint i = 0; i < captures->entries->len; i++) {
+        if (!entry_at(captures, i)->is_finished)
             return false;
     }
-    return endings_are_fetched(catalog->endings);
+    return endings_are_fetched(captures->endings);
 }

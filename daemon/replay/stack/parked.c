@@ -1,4 +1,4 @@
-#include "daemon/replay/stack/contexts.h"
+#include "daemon/replay/stack/parked.h"
 
 #include "daemon/replay/stack/frames.h"
 #include "daemon/replay/stack/hooks.h"
@@ -79,7 +79,7 @@ static void add_alternative(GArray *alternatives, struct parked *parked, uint32_
     g_array_append_val(alternatives, alternative);
 }
 
-void contexts_reset(struct stack *stack, bool were_all)
+void parked_reset(struct stack *stack, bool were_all)
 {
     g_clear_pointer(&stack->parked, g_ptr_array_unref);
     g_clear_pointer(&stack->alternatives, g_array_unref);
@@ -312,7 +312,7 @@ static void add_anything(const struct stack *stack, GArray *alternatives)
 static bool try_to_park(struct stack *stack, const struct place *source)
 {
     if (budget_is_spent(stack->budget, RESOURCE_PROFILE_BYTES)) {
-        contexts_reset(stack, false);
+        parked_reset(stack, false);
         frames_restart(stack, FRAME_HOLE);
         stack->overflows++;
         return false;
@@ -334,7 +334,7 @@ static GArray *find_alternatives(const struct stack *stack, const struct place *
     return alternatives;
 }
 
-void contexts_switch(struct stack *stack, const struct transfer *transfer)
+void parked_switch(struct stack *stack, const struct transfer *transfer)
 {
     const struct place *target = &transfer->to;
     bool had_one_stack = !stack->parked || stack->parked->len == 0;
@@ -361,14 +361,14 @@ void contexts_switch(struct stack *stack, const struct transfer *transfer)
     adopt(stack, alternatives);
 }
 
-void contexts_unwind(struct stack *stack, const struct transfer *transfer)
+void parked_unwind(struct stack *stack, const struct transfer *transfer)
 {
     g_clear_pointer(&stack->parked, g_ptr_array_unref);
     if (try_to_park(stack, &transfer->from))
         adopt(stack, find_alternatives(stack, &transfer->to));
 }
 
-bool contexts_return(struct stack *stack, const struct place *target)
+bool parked_return(struct stack *stack, const struct place *target)
 {
     GArray *left = alternatives_new();
     /* Only an ordinary return can rule an alternative out. */

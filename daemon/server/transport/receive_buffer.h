@@ -18,17 +18,17 @@ void incoming_free(struct incoming *message);
 /* For a worker, as closing a file can wait for its file system. */
 void incoming_close_descriptors(struct incoming *message);
 
-struct inbox {
+struct receive_buffer {
     const struct identity *sender;
     struct incoming *partial;
     GQueue complete;
     bool drops_spaces; /* before a message; a subscriber may send them for ever */
 };
 
-void inbox_clear(struct inbox *inbox);
+void receive_buffer_clear(struct receive_buffer *receive_buffer);
 
 /* Reads once. Returns false when no more will come. */
-bool inbox_read(struct inbox *inbox, int fd, size_t size_limit);
+bool receive_buffer_read(struct receive_buffer *receive_buffer, int fd, size_t size_limit);
 
 /* The oldest whole message, for the caller to free; or NULL. */
-struct incoming *inbox_take(struct inbox *inbox);
+struct incoming *receive_buffer_take(struct receive_buffer *receive_buffer);

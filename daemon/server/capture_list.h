@@ -5,7 +5,7 @@
 #include "daemon/server/endings.h"
 #include "daemon/server/transport/peer.h"
 
-struct catalog;
+struct capture_list;
 
 struct entry {
     uint64_t id;
@@ -16,7 +16,7 @@ struct entry {
     bool is_finished;   /* and all of it decoded */
 
     /* The rest is private. */
-    struct catalog *catalog;
+    struct capture_list *captures;
     struct call *waiting; /* for room or, once the input is complete, for the end */
     struct call *refused; /* waits for a dropped capture to be freed */
     bool has_new_room;    /* one has been since its agent's call began */
@@ -30,48 +30,50 @@ struct capture_choice {
     uint64_t id;
 };
 
-struct catalog *catalog_new(const struct peer_host *host);
+struct capture_list *capture_list_new(const struct peer_host *host);
 
-/* Drops all captures, finished or not. Workers may post to the catalog until they have stopped. */
-void catalog_abandon(struct catalog *catalog);
-void catalog_free(struct catalog *catalog);
+/* Drops all captures, finished or not. Workers may post to the capture list until they have
+ * stopped. */
+void capture_list_abandon(struct capture_list *captures);
+void capture_list_free(struct capture_list *captures);
 
 /* Completes the setup, and starts a capture that the peer feeds. */
-struct entry *catalog_open(struct catalog *catalog, struct peer *agent, struct capture_setup *setup,
-                           GError **error);
+struct entry *capture_list_open(struct capture_list *captures, struct peer *agent,
+                                struct capture_setup *setup, GError **error);
 
 /* The capture with this id, if the peer is feeding it, for the call that the peer is making. */
-struct entry *catalog_find_fed(const struct catalog *catalog, struct peer *agent, int64_t id,
-                               GError **error);
+struct entry *capture_list_find_fed(const struct capture_list *captures, struct peer *agent,
+                                    int64_t id, GError **error);
 
 /* The chosen entries, oldest first and each once. It fails if someone can see no such capture. */
-GPtrArray *catalog_select(const struct catalog *catalog, const struct identity *viewer,
-                          const GArray *choices, GError **error);
+GPtrArray *capture_list_select(const struct capture_list *captures, const struct identity *viewer,
+                               const GArray *choices, GError **error);
 
 /* Replies to the call when the capture has room for more trace. */
-void catalog_await_room(struct entry *entry, struct call *call);
+void capture_list_await_room(struct entry *entry, struct call *call);
 
 /*
  * For a call that has found no room in a budget. If a closed capture of its user can give way,
  * takes the call, and has it made again when that capture has been freed.
  */
-bool catalog_make_room(struct catalog *catalog, struct call *call);
+bool capture_list_make_room(struct capture_list *captures, struct call *call);
 
 /* Has a worker end the call with the capture's status. Takes the reply's other parameters. */
-void catalog_reply_with_status(const struct entry *entry, struct call *call, json_t *parameters);
+void capture_list_reply_with_status(const struct entry *entry, struct call *call,
+                                    json_t *parameters);
 
 /* Completes the capture's input. The call, which may be NULL, gets its status at the end. */
-void catalog_close(struct entry *entry, struct call *call);
+void capture_list_close(struct entry *entry, struct call *call);
 
-bool catalog_is_feeding(const struct catalog *catalog, const struct peer *agent);
+bool capture_list_is_feeding(const struct capture_list *captures, const struct peer *agent);
 
 /* The peer has gone. Closes the captures that it fed. */
-void catalog_forget_peer(struct catalog *catalog, const struct peer *peer);
+void capture_list_forget_peer(struct capture_list *captures, const struct peer *peer);
 
-struct endings *catalog_endings(const struct catalog *catalog);
+struct endings *capture_list_endings(const struct capture_list *captures);
 
 /* Applies the silence delay and retention, and makes room. Call it now and then. */
-void catalog_tick(struct catalog *catalog);
+void capture_list_tick(struct capture_list *captures);
 
 /* Whether every capture is finished, and those who waited for that have fetched its end. */
-bool catalog_is_idle(const struct catalog *catalog);
+bool capture_list_is_idle(const struct capture_list *captures);

@@ -22,7 +22,7 @@ struct fork_point {
     struct fork_stack *fork_stack;
 };
 
-struct track {
+struct thread_queue {
     /* These never change. */
     const struct thread *thread;
     bool is_merged; /* it stands for exited threads that had these names: */
@@ -50,9 +50,9 @@ struct track {
     /* For the sequencer. */
     bool has_run;
     struct {
-        int64_t dated;  /* see `last_dated` in struct flow_run */
+        int64_t dated;  /* see `last_dated` in struct flow_execution */
         int64_t buffer; /* position */
-    } last_run;
+    } last_execution;
     uint64_t furthest_stamp; /* of all its runs: see struct order */
     bool has_ended;
     bool knows_of_loss;   /* it has been told of one since its last run */
