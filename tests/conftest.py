@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "testbed")
 
-from support.client import Client  # noqa: E402
-from support.daemon import Daemon  # noqa: E402
-from support.paths import PROGRAMS, ROOT, SHARED  # noqa: E402
-from support.shared import unpacked_traces  # noqa: E402
+from testbed.client import Client  # noqa: E402
+from testbed.daemon import Daemon  # noqa: E402
+from testbed.paths import PROGRAMS, ROOT, SHARED  # noqa: E402
+from testbed.reference import unpacked_traces  # noqa: E402
 
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "detect_stack_use_after_return=1:exitcode=86",

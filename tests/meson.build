@@ -1,4 +1,4 @@
-# Each tests/unit/test_*.c is a GLib test program, which tests/test_unit.py runs.
+# Each tests/unit/test_*.c is a GLib test program, which tests/unit/test_unit.py runs.
 # After adding one, run ./dev build or `meson setup --reconfigure`.
 fs = import('fs')
 unit_sources = run_command('find', 'unit', '-name', 'test_*.c', check: true).stdout().split()

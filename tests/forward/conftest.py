@@ -6,11 +6,11 @@ from functools import cache
 
 import pytest
 
-from support.client import recording
 from support.feed import PATIENT
 from support.pyroscope import Pyroscope
 from support.running import LOOPBACK_ONLY, Running
-from writer.scenario import Scenario
+from testbed.client import recording
+from tracegen.scenario import Scenario
 
 
 @pytest.fixture

@@ -12,15 +12,15 @@ from collections import Counter
 
 import pytest
 
-from support.client import recording
-from support.daemon import wait_until
 from support.feed import PATIENT, ROUND_TOTAL, Feed, rounds
-from support.paths import BUILD
 from support.pprof import Pprof
 from support.pyroscope import Pyroscope
 from support.running import LOOPBACK_ONLY, Running, Web
-from writer.config import Config
-from writer.random_execution import random_execution
+from testbed.client import recording
+from testbed.daemon import wait_until
+from testbed.paths import BUILD
+from tracegen.config import Config
+from tracegen.random_execution import random_execution
 
 UNIT = BUILD / "systemd/auxtrace-forward.service"
 

@@ -7,10 +7,10 @@ from collections import Counter
 
 import pytest
 
-from support.daemon import wait_until
 from support.feed import ROUND_TOTAL, Feed, rounds
 from support.pprof import Pprof
 from support.pyroscope import Limits
+from testbed.daemon import wait_until
 
 EMULATED = """bench bench-etr calls calls-attach calls-lossy calls-perthread calls-trbe calls-user
 compat32 compat32-retstack threads threads-trbe threads-user unwind unwind-perthread

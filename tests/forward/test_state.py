@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from support.daemon import wait_until
 from support.feed import PATIENT, ROUND_TOTAL, Feed, rounds
+from testbed.daemon import wait_until
 
 VERSION_1 = Path(__file__).with_name("state-1.sql")
 """A dump of a state that holds one unsent profile of 3 rounds, and its capture. Never change it."""

@@ -3,8 +3,8 @@
 import struct
 import subprocess
 
-from support.client import by_thread
-from writer.perfdata import Origin, Record
+from testbed.client import by_thread
+from tracegen.perfdata import Origin, Record
 
 TIMEOUT = 60
 MIB = 1 << 20

@@ -8,7 +8,7 @@ import pytest
 
 from common import PROGRAM, TIMEOUT, thread_samples
 from relay import Relay
-from writer.scenario import Scenario
+from tracegen.scenario import Scenario
 
 
 @pytest.fixture

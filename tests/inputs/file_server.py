@@ -4,7 +4,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from writer.elf import Elf
+from tracegen.elf import Elf
 
 
 class FileServer(ThreadingHTTPServer):

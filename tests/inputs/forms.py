@@ -4,7 +4,7 @@ import copy
 import struct
 import subprocess
 
-from writer.perfdata import Record
+from tracegen.perfdata import Record
 
 LOST, SAMPLE, KSYMBOL, TEXT_POKE, HW_ID = 2, 9, 17, 20, 21
 ATTRIBUTE, TRACING_DATA, BUILD_ID, FEATURE = 64, 66, 67, 80

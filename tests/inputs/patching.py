@@ -5,10 +5,10 @@ import struct
 from pathlib import Path
 
 from forms import BUILD_IDS, PerfFile, padded, record
-from writer.elf import core_file
-from writer.images import KERNEL_ADDRESS
-from writer.perfdata import Record
-from writer.truth import taken_branches
+from tracegen.elf import core_file
+from tracegen.images import KERNEL_ADDRESS
+from tracegen.perfdata import Record
+from tracegen.truth import taken_branches
 
 SYMFS = "--symfs", "symfs"
 MODULE_ADDRESS = KERNEL_ADDRESS - 0x100000

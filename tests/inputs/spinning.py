@@ -12,11 +12,11 @@ from functools import cache
 from pathlib import Path
 
 from forms import FEATURE, PerfFile
-from writer.config import Config, trace_id
-from writer.frames import format_frames
-from writer.images import assemble
-from writer.packets import Context, PacketWriter, Place
-from writer.perfdata import AuxFlag, Clock, Origin, PerfData
+from tracegen.config import Config, trace_id
+from tracegen.frames import format_frames
+from tracegen.images import assemble
+from tracegen.packets import Context, PacketWriter, Place
+from tracegen.perfdata import AuxFlag, Clock, Origin, PerfData
 
 MILLISECOND = 1_000_000
 WHOLE, SHORT = ["spin", "work", "main"], ["spin"]

@@ -8,12 +8,19 @@ import subprocess
 import pytest
 
 from common import assert_no_crash, damaged
-from writer.config import Config
-from writer.cortex_m import FLASH, Core, firmware, m_config
-from writer.cortex_m import random_firmware, random_m_config, random_run
-from writer.frames import format_frames, through_port
-from writer.images import assemble
-from writer.packets import Context, PacketWriter, Place
+from tracegen.config import Config
+from tracegen.cortex_m import (
+    FLASH,
+    Core,
+    firmware,
+    m_config,
+    random_firmware,
+    random_m_config,
+    random_run,
+)
+from tracegen.frames import format_frames, through_port
+from tracegen.images import assemble
+from tracegen.packets import Context, PacketWriter, Place
 
 SOURCE = "main: bl work\n  again: b main\nwork: nop\n bx lr\n"
 NAMES = ["main", "work", "work", "main"] * 50

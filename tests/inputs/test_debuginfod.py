@@ -11,15 +11,22 @@ from pathlib import Path
 
 import pytest
 
-from common import INSTRUCTIONS, KERNEL_INSTRUCTIONS, PROGRAM, TIMEOUT, USER_INSTRUCTIONS
-from common import missing, objcopy
+from common import (
+    INSTRUCTIONS,
+    KERNEL_INSTRUCTIONS,
+    PROGRAM,
+    TIMEOUT,
+    USER_INSTRUCTIONS,
+    missing,
+    objcopy,
+)
 from file_server import FileServer
 from forms import PerfFile
-from support.daemon import wait_until
-from support.paths import ROOT
-from writer.elf import Elf
-from writer.perfdata import Origin
-from writer.scenario import Scenario
+from testbed.daemon import wait_until
+from testbed.paths import ROOT
+from tracegen.elf import Elf
+from tracegen.perfdata import Origin
+from tracegen.scenario import Scenario
 
 KERNEL = "-k", "symfs/vmlinux"
 

@@ -13,13 +13,20 @@ from pathlib import Path
 
 import pytest
 
-from common import DATA_SECTION, INSTRUCTIONS, KERNEL_INSTRUCTIONS, PROGRAM
-from common import missing, objcopy, patched
+from common import (
+    DATA_SECTION,
+    INSTRUCTIONS,
+    KERNEL_INSTRUCTIONS,
+    PROGRAM,
+    missing,
+    objcopy,
+    patched,
+)
 from forms import PerfFile, build_id_entry, renamed
-from writer.config import Config
-from writer.elf import Elf
-from writer.perfdata import Origin, PerfData, Record
-from writer.scenario import Scenario
+from tracegen.config import Config
+from tracegen.elf import Elf
+from tracegen.perfdata import Origin, PerfData, Record
+from tracegen.scenario import Scenario
 
 
 def build_id_of(path):

@@ -12,8 +12,8 @@ import pytest
 
 from common import assert_no_crash, damaged, missing, patched
 from forms import PerfFile, renamed
-from writer.perfdata import Clock, Record
-from writer.scenario import Scenario
+from tracegen.perfdata import Clock, Record
+from tracegen.scenario import Scenario
 
 SYMFS = "--symfs", "symfs"
 ADDRESS = 0x7000000

@@ -11,10 +11,10 @@ import pytest
 
 from common import missing, objcopy, patched
 from forms import KSYMBOL, TEXT_POKE, PerfFile, build_id_entry, padded, record, zstd
-from writer.images import KERNEL_ADDRESS, assemble_kernel
-from writer.perfdata import Record
-from writer.scenario import Scenario
-from writer.walker import Walker
+from tracegen.images import KERNEL_ADDRESS, assemble_kernel
+from tracegen.perfdata import Record
+from tracegen.scenario import Scenario
+from tracegen.walker import Walker
 
 SYMFS = "--symfs", "symfs"
 KERNEL_NAME = "[kernel.kallsyms]"

@@ -7,18 +7,10 @@ from random import Random
 import pytest
 
 from common import missing
-from patching import (
-    MODULE_ADDRESS,
-    SYMFS,
-    add_module,
-    finish,
-    losses,
-    share_decoded,
-    write_kcore,
-)
-from writer.config import Config
-from writer.images import KERNEL_ADDRESS, assemble, assemble_kernel, assemble_module
-from writer.patched_kernel import (
+from patching import MODULE_ADDRESS, SYMFS, add_module, finish, losses, share_decoded, write_kcore
+from tracegen.config import Config
+from tracegen.images import KERNEL_ADDRESS, assemble, assemble_kernel, assemble_module
+from tracegen.patched_kernel import (
     FEATURES,
     FTRACE,
     KEYS,

@@ -11,8 +11,8 @@ import sys
 import pytest
 
 from common import INSTRUCTIONS, PROGRAM, TIMEOUT
-from support.paths import BUILD, ROOT
-from writer.scenario import Scenario
+from testbed.paths import BUILD, ROOT
+from tracegen.scenario import Scenario
 
 OK, UNREACHABLE, LOST, REFUSED = 0, 1, 2, 7
 

@@ -8,7 +8,7 @@ import struct
 import pytest
 
 from forms import PerfFile
-from writer.perfdata import Record
+from tracegen.perfdata import Record
 
 BARRIER = struct.pack("<I", 0x7FFFFFFF) * 4
 NAMES = ["unwind", "threads", "compat32"]  # framed, as only that has barriers

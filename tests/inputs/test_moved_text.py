@@ -4,8 +4,8 @@ import pytest
 
 from common import missing
 from forms import PerfFile, renamed
-from writer.perfdata import Record
-from writer.scenario import Scenario
+from tracegen.perfdata import Record
+from tracegen.scenario import Scenario
 
 MOVED = """
 program app

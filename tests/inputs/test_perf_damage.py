@@ -7,12 +7,20 @@ import struct
 
 import pytest
 
-from common import DATA_SECTION, INSTRUCTIONS, PROGRAM, assert_no_crash, damaged
-from common import info_offset, offsets_of, patched
+from common import (
+    DATA_SECTION,
+    INSTRUCTIONS,
+    PROGRAM,
+    assert_no_crash,
+    damaged,
+    info_offset,
+    offsets_of,
+    patched,
+)
 from forms import LOST, PerfFile, sample_record
-from writer.config import Config
-from writer.perfdata import Origin, PerfData, Record
-from writer.scenario import Scenario
+from tracegen.config import Config
+from tracegen.perfdata import Origin, PerfData, Record
+from tracegen.scenario import Scenario
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,21 @@ from pathlib import Path
 import pytest
 
 from common import DATA_SECTION, at, patched
-from forms import ATTRIBUTE, FIRST_MAPS, HW_ID, LOST, TRACING_DATA
-from forms import compressed_records, kind_of, record, sample_record, zstd
+from forms import (
+    ATTRIBUTE,
+    FIRST_MAPS,
+    HW_ID,
+    LOST,
+    TRACING_DATA,
+    compressed_records,
+    kind_of,
+    record,
+    sample_record,
+    zstd,
+)
+from tracegen.config import trace_id
+from tracegen.perfdata import AuxFlag, Clock, Record
 from two_cpus import CPUS, MIGRATING, SYMFS, write
-from writer.config import trace_id
-from writer.perfdata import AuxFlag, Clock, Record
 
 
 @pytest.fixture
@@ -217,7 +227,7 @@ def test_without_timestamps_each_trace_id_keeps_its_own_state(samples, options):
 def test_the_same_id_on_two_sinks_is_two_streams(samples, of, decode, monkeypatch):
     write("private-sinks")
     plain = samples("perf.data", *SYMFS)
-    monkeypatch.setattr("writer.recording.trace_id", lambda cpu: 1)
+    monkeypatch.setattr("tracegen.recording.trace_id", lambda cpu: 1)
     content = with_hardware_ids(write("private-sinks"), lambda cpu: 1 << 56 | cpu << 8 | 1)
     assert of(content.as_file()) == samples("-", *SYMFS, piped=content.as_pipe()) == plain
     streams = decode("other.data")["streams"]

@@ -11,10 +11,10 @@ import pytest
 
 from common import INSTRUCTIONS, MIB, PROGRAM, at, info_offset, patched
 from forms import HW_ID, LOST
-from writer.config import Config
-from writer.frames import format_frames
-from writer.perfdata import AuxFlag, PerfData, Record
-from writer.scenario import Scenario
+from tracegen.config import Config
+from tracegen.frames import format_frames
+from tracegen.perfdata import AuxFlag, PerfData, Record
+from tracegen.scenario import Scenario
 
 RAW = Config(protocol="ete")
 ETM4_MAGIC = 0x4040404040404040

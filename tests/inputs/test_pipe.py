@@ -11,12 +11,12 @@ import pytest
 
 from common import INSTRUCTIONS, MIB, PROGRAM, TIMEOUT, at, offsets_of
 from forms import HW_ID, LOST, PerfFile
-from support.daemon import wait_until
-from writer.config import Config
-from writer.frames import format_frames
-from writer.perfdata import PerfData, Record
-from writer.random_execution import random_config, random_execution
-from writer.scenario import Scenario
+from testbed.daemon import wait_until
+from tracegen.config import Config
+from tracegen.frames import format_frames
+from tracegen.perfdata import PerfData, Record
+from tracegen.random_execution import random_config, random_execution
+from tracegen.scenario import Scenario
 
 RAW = Config(protocol="ete")
 

@@ -21,9 +21,9 @@ from patching import (
     stretches,
     write_kcore,
 )
-from support.daemon import wait_until
-from writer.images import assemble, assemble_kernel
-from writer.patched_kernel import KernelRun
+from testbed.daemon import wait_until
+from tracegen.images import assemble, assemble_kernel
+from tracegen.patched_kernel import KernelRun
 
 ROUNDS = 8
 """For each state of the kernel: enough for a change to be dated, with some to spare."""

@@ -7,7 +7,7 @@ import pytest
 
 from common import patched
 from forms import SAMPLE, PerfFile, kind_of, record
-from writer.perfdata import Record
+from tracegen.perfdata import Record
 
 CALLCHAIN, USER = 1 << 5, 2**64 - 512
 

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from common import INSTRUCTIONS, PROGRAM, USER_INSTRUCTIONS, assert_no_crash, damaged, missing
-from writer.config import Config
-from writer.scenario import Scenario
-from writer.snapshot import buffers_of, write_snapshot
+from tracegen.config import Config
+from tracegen.scenario import Scenario
+from tracegen.snapshot import buffers_of, write_snapshot
 
 
 def make_snapshot(directory, protocol):

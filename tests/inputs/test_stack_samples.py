@@ -8,8 +8,8 @@ import pytest
 
 from common import at, patched
 from forms import PerfFile, sample_record
-from writer.config import Config
-from writer.perfdata import PerfData
+from tracegen.config import Config
+from tracegen.perfdata import PerfData
 
 READ, CALLCHAIN, PERIOD, RAW, BRANCHES = 1 << 4, 1 << 5, 1 << 8, 1 << 10, 1 << 11
 REGISTERS_AND_STACK = 3 << 12

@@ -5,8 +5,8 @@ import struct
 import pytest
 
 from spinning import SHORT, WHOLE, Spinning, story
-from writer.frames import BARRIER
-from writer.perfdata import AuxFlag
+from tracegen.frames import BARRIER
+from tracegen.perfdata import AuxFlag
 
 KEPT, CUT = [WHOLE, WHOLE], [WHOLE, "untraced", SHORT]
 sinks = pytest.mark.parametrize("sink", ["trbe", "etr"])

@@ -13,10 +13,10 @@ import pytest
 
 from common import INSTRUCTIONS, PROGRAM, missing, objcopy
 from forms import PerfFile
-from writer.config import Config
-from writer.elf import Elf
-from writer.perfdata import Origin, PerfData
-from writer.scenario import Scenario
+from tracegen.config import Config
+from tracegen.elf import Elf
+from tracegen.perfdata import Origin, PerfData
+from tracegen.scenario import Scenario
 
 HOST, RELEASE, ARCHITECTURE, CPU_ID, MEMORY = 3, 4, 6, 9, 10
 GONE = 2**22 + 1

@@ -12,8 +12,8 @@ import pytest
 from common import TIMEOUT
 from relay import Relay
 from spinning import SHORT, WHOLE, Spinning, story
-from support.daemon import wait_until
-from writer.config import MAX_CPUS
+from testbed.daemon import wait_until
+from tracegen.config import MAX_CPUS
 
 NEVER = "[times]\nsilence = 0\nquiet_cpu = 0\n"
 

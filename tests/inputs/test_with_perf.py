@@ -14,11 +14,11 @@ from pathlib import Path
 import pytest
 
 from forms import PerfFile
-from support.paths import ROOT
-from support.shared import peer
+from testbed.paths import ROOT
+from testbed.reference import peer
+from tracegen.elf import Elf
+from tracegen.perfdata import Record
 from two_cpus import MIGRATING, SYMFS, write
-from writer.elf import Elf
-from writer.perfdata import Record
 
 
 @pytest.fixture(scope="session", params=["installed", "newest"])

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from forms import PerfFile
-from writer.scenario import Scenario
+from tracegen.scenario import Scenario
 
 CPUS = 2, 5
 SYMFS = "--symfs", "symfs"

@@ -1,1 +1,1 @@
-"""What tests and tools share: a real daemon, a Varlink client, and ways to run the programs."""
+"""Helpers that the tests of several folders share. Those that tools use too are in testbed."""

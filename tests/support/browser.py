@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .daemon import wait_until
-from .varlink import TIMEOUT, Json
+from testbed.daemon import wait_until
+from testbed.varlink import TIMEOUT, Json
 
 _FLAGS = [
     "--headless",

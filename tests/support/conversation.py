@@ -16,8 +16,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from .daemon import Daemon
-from .varlink import Connection, Json, memory_file
+from testbed.daemon import Daemon
+from testbed.varlink import Connection, Json, memory_file
 
 
 class Step(NamedTuple):

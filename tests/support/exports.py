@@ -10,9 +10,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from writer.scenario import Scenario
-
-from .client import Client, recording
+from testbed.client import Client, recording
+from tracegen.scenario import Scenario
 
 TREE = """
 program app

@@ -4,11 +4,10 @@ from collections import Counter
 from functools import cache
 from typing import Any
 
-from writer.scenario import Scenario
-from writer.walker import Walker
-
-from .agent import Capture, mmap, raw_trace, unit
-from .daemon import Daemon, wait_until
+from testbed.agent import Capture, mmap, raw_trace, unit
+from testbed.daemon import Daemon, wait_until
+from tracegen.scenario import Scenario
+from tracegen.walker import Walker
 
 PATIENT = "[times]\nsilence = 0\n"
 HOSTILE = "<img src=x onerror=alert(1)>\x1b[2J"

@@ -3,8 +3,8 @@
 import struct
 from typing import Any
 
-from .agent import A_SYNC, Capture, mmap
-from .daemon import Daemon
+from testbed.agent import A_SYNC, Capture, mmap
+from testbed.daemon import Daemon
 
 NOP, RET, ERET, SELF = 0xD503201F, 0xD65F03C0, 0xD69F03E0, 0x14000000
 BEQ_SELF, B_NEXT = 0x54000000, 0x14000001

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from writer.config import Config
-from writer.elf import AARCH64, Elf
-from writer.packets import Context, PacketWriter, Place
-
-from .agent import Capture, mmap, unit
-from .daemon import Daemon
-from .varlink import Json
+from testbed.agent import Capture, mmap, unit
+from testbed.daemon import Daemon
+from testbed.varlink import Json
+from tracegen.config import Config
+from tracegen.elf import AARCH64, Elf
+from tracegen.packets import Context, PacketWriter, Place
 
 PID = 100
 BASE = 0x40000000

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import parse_qs, urlencode, urlsplit
 
-from .daemon import wait_until
-from .varlink import TIMEOUT, Json
+from testbed.daemon import wait_until
+from testbed.varlink import TIMEOUT, Json
 
 _Self = TypeVar("_Self", bound="Running")
 LOOPBACK_ONLY = {"no_proxy": "*"}

@@ -1,0 +1,193 @@
+"""The two kinds of sink, as one CPU's trace event sees them."""
+
+from collections import Counter, deque
+from typing import NamedTuple
+
+from tracegen.frames import BARRIER, format_frames
+
+from .clock import NEVER
+from .options import PAGE_SIZE
+from .records import RAW, TRUNCATED
+from .ring import Ring
+from .truth import Truth
+
+_FRAME_SIZE, _FRAME_DATA = 16, 14
+_SMALLEST_ETR_BUFFER = 1 << 20
+_TRBE_ALIGNMENT = 64
+_IGNORE_PACKET = b"\x70"
+TRBE_LEAST_ROOM = 256
+"""Enough for one lap and all that can surround it."""
+
+_WITHOUT_LOW_BIT = bytes(byte & 0xFE for byte in range(256))
+_LOW_BIT_MOVED = [bytes((byte & 1) << bit for byte in range(256)) for bit in range(8)]
+
+
+class Drained(NamedTuple):
+    trace: bytes
+    flags: int
+    instructions: Counter[int]
+
+
+class Trbe:
+    """Writes straight into its CPU's ring, up to a limit at which it interrupts."""
+
+    format_flag = RAW
+
+    def __init__(self, ring: Ring) -> None:
+        self._ring = ring
+        self._trace = bytearray()
+        self._instructions: Counter[int] = Counter()
+        self.room = 0
+
+    def start(self) -> bool:
+        """False if the ring has no room."""
+        ring = self._ring
+        end = ring.aux_head + ring.aux_room
+        self._pad(min(-ring.aux_head % _TRBE_ALIGNMENT, ring.aux_room))
+        while True:
+            self.room = min(end - end % PAGE_SIZE, ring.aux_wakeup) - ring.aux_head
+            if self.room <= 0:
+                self._pad(end - ring.aux_head)
+                return False
+            if self.room >= TRBE_LEAST_ROOM:
+                return True
+            self._pad(self.room)
+
+    def write(self, trace: bytes, tid: int, instructions: int, has_sync: bool) -> None:
+        self._trace += trace
+        if instructions:
+            self._instructions[tid] += instructions
+        self.room -= len(trace)
+
+    def fill(self) -> None:
+        """Real trace would be cut in mid-packet, but then nobody could say what it holds."""
+        self._trace += _IGNORE_PACKET * self.room
+
+    def stop(self) -> Drained:
+        drained = Drained(bytes(self._trace), RAW, self._instructions)
+        self._trace, self._instructions = bytearray(), Counter()
+        return drained
+
+    def _pad(self, size: int) -> None:
+        if size:
+            self._ring.write_trace(_IGNORE_PACKET * size)
+
+
+class _Piece(NamedTuple):
+    """Whole frames' worth of one source's trace, or the few bytes that it ends with."""
+
+    trace_id: int
+    trace: bytes
+    frames: int
+    tid: int = 0
+    instructions: int = 0
+    has_sync: bool = False
+
+
+class Etr:
+    """A circular buffer of frames that several CPUs share. It has no interrupt."""
+
+    def __init__(self, aux_size: int, truth: Truth) -> None:
+        self.users = 0
+        self._truth = truth
+        self._capacity = max(aux_size, _SMALLEST_ETR_BUFFER) // _FRAME_SIZE
+        self._pieces: deque[_Piece] = deque()
+        self._frames = 0
+        self._has_wrapped = False
+
+    def add(self, piece: _Piece) -> None:
+        self._pieces.append(piece)
+        self._frames += piece.frames
+        if self._frames >= self._capacity:
+            self._has_wrapped = True
+            self._drop_pieces_before_last(self._capacity)
+
+    def drain(self, room: int) -> Drained:
+        is_truncated = self._has_wrapped or self._frames * _FRAME_SIZE > room
+        kept = min(self._frames, self._capacity, room // _FRAME_SIZE)
+        self._drop_pieces_before_last(kept)
+        # The barrier overwrites the oldest frame that is kept.
+        gone = self._frames - kept + is_truncated
+        trace = _frame(self._pieces)[gone * _FRAME_SIZE :]
+        instructions = self._decodable(gone)
+        self._pieces.clear()
+        self._frames, self._has_wrapped = 0, False
+        if is_truncated:
+            return Drained(BARRIER + trace if kept else b"", TRUNCATED, instructions)
+        return Drained(trace, 0, instructions)
+
+    def _drop_pieces_before_last(self, frames: int) -> None:
+        while self._pieces and self._frames - self._pieces[0].frames >= frames:
+            piece = self._pieces.popleft()
+            self._frames -= piece.frames
+            self._truth.lost_instructions += piece.instructions
+
+    def _decodable(self, first_frame: int) -> Counter[int]:
+        instructions: Counter[int] = Counter()
+        synchronised, position = set(), 0
+        for piece in self._pieces:
+            if piece.has_sync and position >= first_frame:
+                synchronised.add(piece.trace_id)
+            if piece.trace_id in synchronised:
+                instructions[piece.tid] += piece.instructions
+            else:
+                self._truth.lost_instructions += piece.instructions
+            position += piece.frames
+        return instructions
+
+
+def _frame(pieces: deque[_Piece]) -> bytes:
+    """Every frame starts with its ID, so that all can be built at once, a column at a time."""
+    data = b"".join(piece.trace.ljust(piece.frames * _FRAME_DATA) for piece in pieces)
+    count = len(data) // _FRAME_DATA
+    frames = bytearray(count * _FRAME_SIZE)
+    frames[::_FRAME_SIZE] = b"".join(bytes((p.trace_id << 1 | 1,)) * p.frames for p in pieces)
+    low_bits = 0
+    for position in range(1, 1 + _FRAME_DATA):
+        column = data[position - 1 :: _FRAME_DATA]
+        if position % 2 == 0:
+            low_bits |= int.from_bytes(column.translate(_LOW_BIT_MOVED[position // 2]), "little")
+            column = column.translate(_WITHOUT_LOW_BIT)
+        frames[position::_FRAME_SIZE] = column
+    frames[_FRAME_SIZE - 1 :: _FRAME_SIZE] = low_bits.to_bytes(count, "little")
+
+    end = 0
+    for piece in pieces:
+        end += piece.frames * _FRAME_SIZE
+        if len(piece.trace) % _FRAME_DATA:
+            padded = format_frames([(piece.trace_id, piece.trace)])
+            frames[end - _FRAME_SIZE : end] = padded[:_FRAME_SIZE]
+    return bytes(frames)
+
+
+class EtrPort:
+    """One CPU's way into a shared ETR."""
+
+    format_flag = 0
+    room = NEVER
+
+    def __init__(self, ring: Ring, etr: Etr, trace_id: int) -> None:
+        self._ring, self._etr, self._trace_id = ring, etr, trace_id
+        self._unframed = b""
+        self._ring_room = 0
+
+    def start(self) -> bool:
+        # What perf reads from now on makes no more room for this stretch of trace.
+        self._ring_room = self._ring.aux_room
+        self._etr.users += 1
+        return True
+
+    def write(self, trace: bytes, tid: int, instructions: int, has_sync: bool) -> None:
+        trace = self._unframed + trace
+        frames = len(trace) // _FRAME_DATA
+        trace, self._unframed = trace[: frames * _FRAME_DATA], trace[frames * _FRAME_DATA :]
+        self._etr.add(_Piece(self._trace_id, trace, frames, tid, instructions, has_sync))
+
+    def stop(self) -> Drained:
+        if self._unframed:
+            self._etr.add(_Piece(self._trace_id, self._unframed, 1))
+            self._unframed = b""
+        self._etr.users -= 1
+        if self._etr.users:
+            return Drained(b"", 0, Counter())
+        return self._etr.drain(self._ring_room)
