@@ -1,9 +1,9 @@
 proto = declare_dependency(
   link_with: static_library(
     'proto',
-    files('itrace.c', 'limit_effects.c', 'spelling.c', 'wire.c'),
+    files('itrace.c', 'key_values.c', 'limit_effects.c', 'spelling.c', 'wire.c'),
     include_directories: top,
-    dependencies: [glib, jansson],
+    dependencies: [glib, inih, jansson],
   ),
   include_directories: top,
   dependencies: [glib, jansson],

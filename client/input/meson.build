@@ -39,7 +39,6 @@ client_sources += files(
   'unpack.c',
 )
 client_dependencies += [
-  inih,
   dependency('libelf'),
   dependency('liblzma'),
   dependency('libzstd'),

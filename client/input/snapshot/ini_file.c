@@ -1,20 +1,12 @@
 #include "client/input/snapshot/ini_file.h"
 
-#include <ini.h>
 #include <string.h>
 
 #include "client/input/file.h"
+#include "proto/key_values.h"
 
 enum {
     MAX_FILE_BYTES = 16 << 20
-};
-
-struct parser {
-    IniFile *file;
-    struct cursor text;
-    char line_end;
-    int line;
-    bool in_new_section;
 };
 
 static void free_entry(void *data)
@@ -33,84 +25,52 @@ static void free_section(void *data)
     g_free(section);
 }
 
-/* inih tells its handler neither the line nor that a section of the same name has begun. */
-static char *next_line(char *line, int room, void *context)
+static bool add_entry(const struct key_value *read, void *user_data, GError **error G_GNUC_UNUSED)
 {
-    struct parser *parser = context;
-    if (parser->text.left == 0)
-        return NULL;
-    const uint8_t *newline = memchr(parser->text.at, parser->line_end, parser->text.left);
-    size_t length = newline ? (size_t)(newline + 1 - parser->text.at) : parser->text.left;
-    g_assert(length < (size_t)room);
-    memcpy(line, cursor_take(&parser->text, length).at, length);
-    line[length] = '\0';
-    parser->line++;
-    if (line[strspn(line, " \t")] == '[')
-        parser->in_new_section = true;
-    return line;
-}
-
-static struct ini_section *current_section(struct parser *parser, const char *name)
-{
-    GPtrArray *sections = parser->file->sections;
-    if (parser->in_new_section || sections->len == 0) {
-        struct ini_section *section = g_new(struct ini_section, 1);
-        section->path = parser->file->path;
-        section->name = g_strstrip(g_strdup(name));
-        section->entries = g_ptr_array_new_with_free_func(free_entry);
-        g_ptr_array_add(sections, section);
-        parser->in_new_section = false;
+    IniFile *file = user_data;
+    if (read->starts_section) {
+        struct ini_section *added = g_new(struct ini_section, 1);
+        *added = (struct ini_section){file->path, g_strdup(read->section),
+                                      g_ptr_array_new_with_free_func(free_entry)};
+        g_ptr_array_add(file->sections, added);
     }
-    return sections->pdata[sections->len - 1];
-}
-
-static char *unquote(char *value)
-{
-    size_t length = strlen(value);
-    if (length >= 2 && value[0] == '"' && strchr(value + 1, '"') == value + length - 1) {
-        memmove(value, value + 1, length - 2);
-        value[length - 2] = '\0';
-    }
-    return value;
-}
-
-static int add_entry(void *context, const char *section, const char *key, const char *value)
-{
-    struct parser *parser = context;
-    /* inih also splits at a colon, such as that of "ETMCR(id:0x0)=1". */
-    if (strchr(key, '(') && !strchr(key, ')')) {
-        value = strchr(value, '=');
-        if (!value)
-            return false;
-        value++;
-    }
+    struct ini_section *section = file->sections->pdata[file->sections->len - 1];
+    bool is_register = g_ascii_strcasecmp(section->name, "regs") == 0;
+    char *key = g_strndup(read->key, is_register ? strcspn(read->key, "(") : strlen(read->key));
     struct ini_entry *entry = g_new(struct ini_entry, 1);
-    bool is_register = g_ascii_strcasecmp(section, "regs") == 0;
-    entry->key = g_strstrip(g_strndup(key, is_register ? strcspn(key, "(") : strlen(key)));
-    entry->value = unquote(g_strstrip(g_strdup(value)));
-    entry->line = parser->line;
-    g_ptr_array_add(current_section(parser, section)->entries, entry);
+    *entry = (struct ini_entry){g_strchomp(key), g_strdup(read->value), read->line};
+    g_ptr_array_add(section->entries, entry);
     return true;
 }
 
-static bool parse(IniFile *file, struct cursor text, GError **error)
+/*
+ * The manual promises UTF-16 with a byte order mark, and any line ends. This turns both into what
+ * the key=value reader takes. The caller frees the result.
+ */
+static char *read_as_utf8(File *source, GError **error)
 {
-    static char comment_prefixes[] = ";#";
-    if (memchr(text.at, '\0', text.left))
-        return file_refuse(file->path, error,
-                           "not text: is it binary, or UTF-16 with no byte order mark?");
-    ini_allow_multiline = false;
-    ini_inline_comment_prefixes = comment_prefixes;
-    ini_use_stack = false;
-    ini_allow_realloc = false;
-    ini_initial_alloc = ini_max_line = (int)text.left + 3;
-
-    struct parser parser = {.file = file, .text = text};
-    parser.line_end = memchr(text.at, '\n', text.left) ? '\n' : '\r';
-    int bad_line = ini_parse_stream(next_line, &parser, add_entry, &parser);
-    return bad_line == 0 ||
-           file_refuse(file->path, error, "line %d is not a [section], a key=value or a comment",
-                       bad_line);
+    struct cursor bytes = file_read(source, 0, source->size);
+    g_autoptr(GError) failure = NULL;
+    size_t size = bytes.left;
+    g_autofree char *text =
+        cursor_starts_with(bytes, "\xff\xfe") || cursor_starts_with(bytes, "\xfe\xff")
+            ? g_convert((const char *)bytes.at, (gssize)size, "UTF-8", "UTF-16", NULL, &size,
+                        &failure)
+            : g_strndup((const char *)bytes.at, size);
+    if (failure) {
+        file_refuse(source->path, error, "damaged UTF-16: %s", failure->message);
+        return NULL;
+    }
+    if (strlen(text) < size) {
+        file_refuse(source->path, error,
+                    "not text: is it binary, or UTF-16 with no byte order mark?");
+        return NULL;
+    }
+    for (char *at = text; (at = strchr(at, '\r')); at++) {
+        if (at[1] != '\n')
+            *at = '\n';
+    }
+    return g_steal_pointer(&text);
 }
 
 IniFile *ini_file_load(const char *path, GError **error)
@@ -122,18 +82,18 @@ IniFile *ini_file_load(const char *path, GError **error)
         file_refuse(path, error, "too large for an .ini file");
         return NULL;
     }
+    g_autofree char *text = read_as_utf8(source, error);
+    if (!text)
+        return NULL;
     g_autoptr(IniFile) file = g_new(IniFile, 1);
     file->path = g_strdup(path);
     file->sections = g_ptr_array_new_with_free_func(free_section);
-    struct cursor text = file_read(source, 0, source->size);
-    g_autofree char *converted = NULL;
-    size_t size = 0;
-    if (cursor_starts_with(text, "\xff\xfe") || cursor_starts_with(text, "\xfe\xff"))
-        converted = g_convert((const char *)text.at, (gssize)text.left, "UTF-8", "UTF-16", NULL,
-                              &size, NULL);
-    return parse(file, converted ? cursor_over(converted, size) : text, error)
-               ? g_steal_pointer(&file)
-               : NULL;
+    g_autoptr(GError) fault = NULL;
+    int line = key_values_parse(text, strlen(text), KEY_VALUES_FREE_TEXT, add_entry, file, &fault);
+    if (line == 0)
+        return g_steal_pointer(&file);
+    file_refuse(path, error, "line %d is %s", line, fault->message);
+    return NULL;
 }
 
 void ini_file_free(IniFile *file)
