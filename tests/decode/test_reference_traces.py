@@ -71,7 +71,7 @@ def test_snapshots(score, traces, decoder):
 
 
 def test_native_does_not_guess_a_target_that_the_trace_left_out(auxtrace, traces):
-    """OpenCSD counts 9,131 more here, by walking through branches: see docs/architecture.md."""
+    """OpenCSD counts 9,131 more here, by walking through branches: see docs/accuracy.md."""
     (status,) = auxtrace.json("status", "-i", traces / "snapshots/ete_ip")
     counts = [status[key] for key in ("instructions", "branches", "exceptions")]
     assert counts == [15742 - 9131, 441, 9]

@@ -134,7 +134,7 @@ def test_flamegraph_zooms_and_searches(export, browser, tmp_path):
 
 @pytest.mark.unsanitized
 def test_speedscope_opens_the_timeline(export, browser, demo, tmp_path):
-    page = ROOT / "node_modules/speedscope/dist/release/index.html"
+    page = ROOT / "tools/js/node_modules/speedscope/dist/release/index.html"
     if not page.exists():
         pytest.skip("needs npm's speedscope package, which ./dev lint installs")
     text = export("timeline", "-i", *recording(demo)).read_text()

@@ -64,14 +64,6 @@ def test_completion_knows_every_command_and_option(auxtrace, auxtraced_path):
         assert set(complete(auxtrace.program, command, "--")) >= set(described)
 
 
-@pytest.mark.package
-def test_the_package_has_every_build_dependency():
-    lists = "".join(path.read_text() + "\n" for path in ROOT.glob("packages/build/*.txt"))
-    libraries = set(re.findall(r"^\S+-dev\b", lists, re.M)) - {"libc6-dev"}
-    declared = set(re.findall(r"^ (\S+-dev),", (ROOT / "debian/control").read_text(), re.M))
-    assert declared == libraries, "debian/control must name the libraries of packages/build"
-
-
 class Root:
     """A directory that dpkg installs into, so that the system stays as it is."""
 

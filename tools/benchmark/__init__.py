@@ -1,1 +1,1 @@
-"""The benchmark behind `./dev bench`. See docs/benchmark.md."""
+"""The benchmark behind `./dev bench`. See docs/performance.md."""

@@ -1,4 +1,4 @@
-"""Reads scenario files, as described in docs/scenarios.md."""
+"""Reads scenario files, as described in docs/development.md."""
 
 import re
 import shlex
