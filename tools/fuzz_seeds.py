@@ -304,6 +304,9 @@ _MAKERS: dict[str, Callable[[Path], Iterator[bytes]]] = {
     "image": lambda _: _images(),
     "kcore": lambda _: _running_kernels(),
     "kernel": lambda _: _kernels(),
+    "key_values": lambda _: iter(
+        [b"\xef\xbb\xbf[a]\r\nb = 'c' ; d\r\n# e\n", b'f(g:1)="h"\ni:\xc2\xa0j\rk']
+    ),
     "opencsd": lambda _: _packets(),
     "perf": _recordings,
     "process_text": lambda _: iter(

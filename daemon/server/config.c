@@ -1,9 +1,9 @@
 #include "daemon/server/config.h"
 
 #include "build_config.h"
+#include "proto/key_values.h"
 
 #include <grp.h>
-#include <ini.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/un.h>
@@ -68,7 +68,7 @@ static const struct number_key {
 #undef KEY
 };
 
-/* Overall, the daemon allows this many times as much. */
+/* By default, each limit of [overall] is this many times that of [user]. */
 enum {
     USERS_AT_THEIR_LIMIT = 4
 };
@@ -169,26 +169,25 @@ static bool set_key(struct config *config, const char *section, const char *name
     return REFUSE(error, "is not a key of the section [%s]", section);
 }
 
-struct parser {
+struct config_parser {
     struct config *config;
     bool gives_queue_mark;
     bool gives_queue_limit;
-    GError *error;
 };
 
-static bool check_queue(struct parser *parser, const char *name)
+static bool check_queue(struct config_parser *parser, const char *name, GError **error)
 {
     const struct config *config = parser->config;
     parser->gives_queue_mark |= same_word(name, "queue_mark");
     parser->gives_queue_limit |= same_word(name, "queue_limit");
     return !parser->gives_queue_mark || !parser->gives_queue_limit ||
            config->queue_mark <= config->queue_limit ||
-           REFUSE(&parser->error, "queue_mark (%" PRIu64 ") is above queue_limit (%" PRIu64 ")",
+           REFUSE(error, "queue_mark (%" PRIu64 ") is above queue_limit (%" PRIu64 ")",
                   config->queue_mark, config->queue_limit);
 }
 
-/* Whichever of the two was left out gives way. */
-static void reconcile_queue(const struct parser *parser)
+/* The mark may not exceed the limit, so the one that the file left out is moved to fit. */
+static void reconcile_queue(const struct config_parser *parser)
 {
     struct config *config = parser->config;
     if (parser->gives_queue_limit)
@@ -197,46 +196,32 @@ static void reconcile_queue(const struct parser *parser)
         config->queue_limit = MAX(config->queue_mark, config->queue_limit);
 }
 
-static int take_entry(void *user_data, const char *section, const char *name, const char *value)
+static bool take_entry(const struct key_value *entry, void *user_data, GError **error)
 {
-    struct parser *parser = user_data;
-    g_autofree char *bare_section = g_strstrip(g_strdup(section));
-    size_t length = strlen(value);
-    bool is_quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
-    g_autofree char *bare_value = is_quoted ? g_strndup(value + 1, length - 2) : g_strdup(value);
-    if (set_key(parser->config, bare_section, name, bare_value, &parser->error) &&
-        check_queue(parser, name))
+    struct config_parser *parser = user_data;
+    if (set_key(parser->config, entry->section, entry->key, entry->value, error) &&
+        check_queue(parser, entry->key, error))
         return true;
-    g_prefix_error(&parser->error, "%s: ", name);
+    g_prefix_error(error, "%s: ", entry->key);
     return false;
 }
 
 static bool read_file(struct config *config, const char *path, GError **error)
 {
-    static char comment_prefixes[] = ";#";
     g_autofree char *text = NULL;
     gsize size = 0;
     if (!g_file_get_contents(path, &text, &size, error))
         return false;
-    if (size > MIB || memchr(text, '\0', size)) {
-        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
-                    "%s: not UTF-8 text of up to 1 MiB: is it saved as UTF-16?", path);
+    if (size > MIB) {
+        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL, "%s: larger than 1 MiB", path);
         return false;
     }
-    g_autoptr(GString) plain = g_string_new(text);
-    g_string_replace(plain, "\r\n", "\n", 0);
-    g_string_replace(plain, "\r", "\n", 0);
-    g_string_replace(plain, "\u00a0", " ", 0); /* as pasted from a web page */
-    ini_allow_multiline = ini_use_stack = ini_allow_realloc = false;
-    ini_stop_on_first_error = true;
-    ini_inline_comment_prefixes = comment_prefixes;
-    ini_initial_alloc = ini_max_line = (int)size + 3;
-    struct parser parser = {.config = config};
-    int line = ini_parse_string(plain->str, take_entry, &parser);
-    g_autoptr(GError) cause = parser.error;
+    struct config_parser parser = {.config = config};
+    g_autoptr(GError) cause = NULL;
+    int line = key_values_parse(text, size, 0, take_entry, &parser, &cause);
     if (line != 0)
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL, "%s:%d: %s", path, line,
-                    cause ? cause->message : "not a [section], a key = value or a comment");
+                    cause->message);
     reconcile_queue(&parser);
     return line == 0;
 }
@@ -290,7 +275,7 @@ void config_free(struct config *config)
     g_free(config);
 }
 
-/* With the largest suffix that leaves a whole number. */
+/* Writes the value with the largest suffix that leaves a whole number. */
 static void describe_number(GString *text, const char *name, const struct quantity *quantity,
                             uint64_t value)
 {

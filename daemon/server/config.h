@@ -1,4 +1,8 @@
-/* The daemon's settings. conf/auxtraced.conf explains each. For the event loop. */
+/*
+ * The daemon's settings, which conf/auxtraced.conf explains one by one. Each starts at its default,
+ * which the file overrides, which the command line overrides in turn. Only the event loop's thread
+ * loads them.
+ */
 #pragma once
 
 #include "daemon/base/budget.h"
@@ -36,7 +40,7 @@ struct config {
     uint64_t overall[RESOURCE_COUNT];
 };
 
-/* What the command line says. It wins over the file. Strings that were not given are NULL. */
+/* What the command line says. Strings that were not given are NULL. */
 struct config_source {
     char *path; /* without one, the default file is read if it is there */
     char *socket;
@@ -46,9 +50,9 @@ struct config_source {
     bool exits_at_once; /* the process ends with the last connection, and frees nothing */
 };
 
-/* The error names the file and the line, or the flag; a flag's is in G_OPTION_ERROR's domain. */
+/* An error names the file and the line or, in G_OPTION_ERROR's domain, the flag. */
 struct config *config_load(const struct config_source *source, GError **error);
 void config_free(struct config *config);
 
-/* Every key and its value, as a file that means the same. The caller frees it. */
+/* The text of a configuration file that gives every key its present value. The caller frees it. */
 char *config_describe(const struct config *config);

@@ -78,7 +78,7 @@ def test_a_bad_value_for_the_daemon(check, line):
     "spelling",
     [
         b"\xef\xbb\xbf[user]\r\ncaptures = 1K\r\n",
-        b"[user]\rcaptures =\xc2\xa01K\r",
+        b"[user]\ncaptures = 1K # 1\xc2\xa0024, caf\xe9\n",
         b"  [ User ]  \n\tCaptures=1 KiB ; plenty",
         b'[user]\ncaptures: "1024" # plenty\n',
     ],
@@ -87,8 +87,20 @@ def test_ordinary_spellings_mean_the_same(check, spelling):
     assert check(spelling).stdout == check("[user]\ncaptures = 1024").stdout != check("").stdout
 
 
-def test_another_encoding_is_refused_by_name(check):
-    assert "UTF-16" in check("[user]\n".encode("utf-16")).stderr
+@pytest.mark.parametrize(
+    "text, line, cause",
+    [
+        ("[user]\n".encode("utf-16"), 1, "UTF-16"),
+        ("# A comment.\r[user]\rcaptures = 1K\r", 1, "carriage return"),
+        ("[user]\ncaptures =\u00a01K\n", 2, "no-break space"),
+        ("[user]\ncaptures\u00a0= 1K\n", 2, "no-break space"),
+        ("[daemon]\nsocket = /run/a\u00a0b\n", 2, "no-break space"),
+    ],
+)
+def test_other_text_is_refused_with_its_cause(check, tmp_path, text, line, cause):
+    result = check(text)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert f"{tmp_path}/c:{line}: " in result.stderr and cause in result.stderr
 
 
 def test_a_bad_flag_is_wrong_usage(check):

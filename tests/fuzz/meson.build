@@ -10,6 +10,7 @@ foreach name : [
   'image',
   'kcore',
   'kernel',
+  'key_values',
   'opencsd',
   'perf',
   'process_text',

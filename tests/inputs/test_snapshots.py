@@ -69,6 +69,12 @@ def test_ini_files_as_people_save_them(decode, snapshot, change):
     assert decode(snapshot)["instructions"] == INSTRUCTIONS
 
 
+def test_damaged_utf_16_is_refused_with_its_cause(run, snapshot):
+    path = snapshot / "trace.ini"
+    path.write_bytes(path.read_text().encode("utf-16") + b"\x00\xdc")
+    assert "trace.ini: damaged UTF-16" in run("status", "-i", snapshot, status=1).stderr
+
+
 def test_raw_trace_needs_no_trace_id(decode, tmp_path):
     snapshot = make_snapshot(tmp_path / "board", "ete")
     (source,) = (path for path in snapshot.glob("*.ini") if "TRCTRACEIDR" in path.read_text())
@@ -136,6 +142,7 @@ def test_the_cores_type_gives_the_profile(run, relay, snapshot):
         ("trace.ini", "etm4_0=ETR", "etm4_0=ETF", "no buffer is named 'ETF'"),
         ("etm4_0.ini", "name=etm4_0", "name=other", "no device is named 'etm4_0'"),
         ("trace.ini", "file=ETR.bin", "file=", "file is empty"),
+        ("cpu_0.ini", "length=", "length\u00a0=", "no-break space"),
         ("trace.ini", "coresight", "dstream", "'dstream'"),
         ("trace.ini", "[ETR]", "[ETB]", "[ETR] is missing"),
         ("etm4_0.ini", "TRCIDR2", "TRCIDR3", "etm4_0.ini: [regs] has no TRCIDR2"),
