@@ -166,13 +166,21 @@ def test_a_map_names_the_gap(samples, decode):
 
 @pytest.mark.parametrize(
     "text",
-    ["{} c it", "\ufeff{} c it\n", "{}\tc\tit\n", "0x{} 0xc it\r10 4 b", "10 4 {1}\n{0} c it\n"],
+    ["{} c it", "\ufeff{} c it\n", "{}\tc\tit\n", "0x{} 0xc it\n10 4 b", "10 4 {1}\n{0} c it\n"],
 )
 def test_a_map_as_people_write_it(samples, text):
     program = Program(samples, only_first=True)
     program.disguise(b"")
     Path("perf-200.map").write_text(text.format(f"{ADDRESS:x}", "long" * 100_000))
     assert ["gap", hex(ADDRESS), "it", 0] in [sample[:4] for sample in program.flow()]
+
+
+def test_a_map_with_carriage_returns_for_line_ends_gets_a_warning(samples, run):
+    Program(samples, only_first=True).disguise(b"")
+    Path("perf-200.map").write_text(f"{ADDRESS:x} c its_name\r10 4 other\r")
+    result = run("samples", "-i", "perf.data", *SYMFS)
+    assert result.stderr.count("perf-200.map: skipping lines with a carriage return") == 1
+    assert "its_name" not in result.stdout
 
 
 def test_a_map_of_a_running_process_leads_to_its_code(samples):

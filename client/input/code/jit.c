@@ -235,7 +235,7 @@ static bool poll_map(Jit *jit, struct compiler *compiler, int64_t now, GError **
     if (!compiler->map.file && !(compiler->map.file = find_file(jit, compiler)))
         return true;
     g_autoptr(GArray) functions = jit_functions_new();
-    perf_map_read(&compiler->map, true, functions);
+    perf_map_read(&compiler->map, true, functions, jit->feed->options);
     if (functions->len == 0)
         return true;
     g_autoptr(File) copy = file_new_scratch(compiler->path, true, error);
@@ -271,7 +271,7 @@ static bool send_names(Jit *jit, struct compiler *compiler, GError **error)
     g_autoptr(File) map = find_file(jit, compiler);
     g_autoptr(GArray) functions = jit_functions_new();
     if (map)
-        perf_map_read(&(struct perf_map){.file = map}, false, functions);
+        perf_map_read(&(struct perf_map){.file = map}, false, functions, jit->feed->options);
     for (guint i = 0; i < functions->len; i++) {
         struct jit_function *function = &g_array_index(functions, struct jit_function, i);
         function->code_offset = function->address;

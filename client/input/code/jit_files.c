@@ -113,23 +113,33 @@ static void read_line(const char *line, GArray *functions)
         g_free(function.name);
 }
 
-static void read_lines(const uint8_t *text, size_t length, GArray *functions)
+static void read_lines(struct perf_map *map, const uint8_t *text, size_t length, GArray *functions,
+                       const struct input_options *options)
 {
     g_autofree char *lines = g_strndup((const char *)text, length);
-    for (char *rest = lines; rest;)
-        read_line(strsep(&rest, "\r\n"), functions);
+    for (char *rest = lines; rest;) {
+        const char *line = g_strstrip(strsep(&rest, "\n"));
+        if (!strchr(line, '\r')) {
+            read_line(line, functions);
+        } else if (!map->has_warned) {
+            map->has_warned = true;
+            input_warn(options,
+                       "%s: skipping lines with a carriage return inside them: save the file with "
+                       "LF or CRLF line ends",
+                       map->file->path);
+        }
+    }
 }
 
 /* How much of the text is whole lines. */
 static size_t whole_length(struct cursor text)
 {
-    size_t length = text.left;
-    while (length > 0 && text.at[length - 1] != '\n' && text.at[length - 1] != '\r')
-        length--;
-    return length;
+    const uint8_t *last_newline = memrchr(text.at, '\n', text.left);
+    return last_newline ? (size_t)(last_newline + 1 - text.at) : 0;
 }
 
-void perf_map_read(struct perf_map *map, bool may_grow, GArray *functions)
+void perf_map_read(struct perf_map *map, bool may_grow, GArray *functions,
+                   const struct input_options *options)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     uint64_t old_size = map->file->size;
@@ -145,7 +155,7 @@ void perf_map_read(struct perf_map *map, bool may_grow, GArray *functions)
             /* A line that is still being written is read again when it has its end. */
             bool has_settled = !may_grow || (map->was_read && old_size == map->file->size);
             if (has_settled && !map->is_in_long_line && map->unended_read_to < map->file->size) {
-                read_lines(text.at, text.left, functions);
+                read_lines(map, text.at, text.left, functions, options);
                 map->unended_read_to = map->file->size;
             }
             map->was_read = true;
@@ -153,10 +163,10 @@ void perf_map_read(struct perf_map *map, bool may_grow, GArray *functions)
         }
         /* A name that is too long is cut, and the rest of it is no line. */
         size_t skipped = 0;
-        while (map->is_in_long_line && skipped < text.left && !strchr("\r\n", text.at[skipped]))
+        while (map->is_in_long_line && skipped < text.left && text.at[skipped] != '\n')
             skipped++;
         length = is_too_long ? text.left : length;
-        read_lines(text.at + skipped, length - skipped, functions);
+        read_lines(map, text.at + skipped, length - skipped, functions, options);
         map->next += length;
         map->is_in_long_line = is_too_long;
     }

@@ -35,10 +35,12 @@ struct perf_map {
     uint64_t unended_read_to; /* a last line with no newline has been read as far as this */
     bool is_in_long_line;
     bool was_read;
+    bool has_warned;
 };
 
 /*
  * Appends the functions that are new since the last call. If the file may grow, a last line with no
  * newline is taken once it has stayed the same from one call to the next.
  */
-void perf_map_read(struct perf_map *map, bool may_grow, GArray *functions);
+void perf_map_read(struct perf_map *map, bool may_grow, GArray *functions,
+                   const struct input_options *options);
