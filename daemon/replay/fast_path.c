@@ -1,8 +1,8 @@
 #include "daemon/replay/fast_path.h"
 
 /* What is wanted of the branches. The loop is compiled once for each. */
-enum listener {
-    NOBODY,
+enum branch_use {
+    NO_BRANCHES,
     LAST_BRANCHES,
     EACH_BRANCH,
 };
@@ -16,8 +16,8 @@ static inline void note_branch(const struct sampler *sampler, size_t *count, uin
 }
 
 static inline __attribute__((always_inline)) const flow_word *
-decode_with(struct replayer *replayer, const struct flow *flow, const flow_word *at,
-            const flow_word *end, enum listener listener)
+follow_links(struct replayer *replayer, const struct flow *flow, const flow_word *at,
+             const flow_word *end, enum branch_use branch_use)
 {
     struct stack *stack = &replayer->state.stack;
     struct sampler *sampler = &replayer->sampler;
@@ -31,7 +31,7 @@ decode_with(struct replayer *replayer, const struct flow *flow, const flow_word 
     while (at < end && instructions < next_sample) {
         flow_word word = *at;
         uint64_t source =
-            listener == LAST_BRANCHES ? block_last_offset(cell_block(cell)) + code->bias : 0;
+            branch_use == LAST_BRANCHES ? block_last_offset(cell_block(cell)) + code->bias : 0;
         struct stack_frame *old_top = top;
         struct cell *next = cell->next[taken];
         if (G_UNLIKELY((next->key.word ^ word) > FLOW_TAKEN)) {
@@ -56,13 +56,14 @@ decode_with(struct replayer *replayer, const struct flow *flow, const flow_word 
             move->count++;
             next = move->to;
         }
-        if (listener == EACH_BRANCH && taken) {
+        if (branch_use == EACH_BRANCH && taken) {
             stack->top = old_top;
             replayer->state.instructions = instructions;
-            sampler_branch(sampler, cell_code(cell), cell_block(cell), code, flow_block(word));
+            sampler_block_branch(sampler, cell_code(cell), cell_block(cell), code,
+                                 flow_block(word));
             end = sampler->must_wait ? at : end;
         }
-        if (listener == LAST_BRANCHES)
+        if (branch_use == LAST_BRANCHES)
             note_branch(sampler, &branch_count, source, flow_block(word)->offset + code->bias,
                         (unsigned)taken);
         at++;
@@ -77,7 +78,7 @@ decode_with(struct replayer *replayer, const struct flow *flow, const flow_word 
     replayer->taken = (unsigned)taken;
     replayer->code = code;
     replayer->state.instructions = instructions;
-    if (listener == LAST_BRANCHES)
+    if (branch_use == LAST_BRANCHES)
         sampler->last_branch_count = branch_count;
     if (instructions >= next_sample)
         sampler_block(sampler, code, cell_block(cell));
@@ -87,9 +88,9 @@ decode_with(struct replayer *replayer, const struct flow *flow, const flow_word 
 const flow_word *fast_path_follow(struct replayer *replayer, const struct flow *flow,
                                   const flow_word *at, const flow_word *end)
 {
-    if (replayer->sampler.wants_each_edge)
-        return decode_with(replayer, flow, at, end, EACH_BRANCH);
+    if (replayer->sampler.wants_each_branch)
+        return follow_links(replayer, flow, at, end, EACH_BRANCH);
     if (replayer->sampler.last_branches)
-        return decode_with(replayer, flow, at, end, LAST_BRANCHES);
-    return decode_with(replayer, flow, at, end, NOBODY);
+        return follow_links(replayer, flow, at, end, LAST_BRANCHES);
+    return follow_links(replayer, flow, at, end, NO_BRANCHES);
 }

@@ -14,25 +14,26 @@ struct place follow_last_place(const struct replayer *replayer)
     return flow_exception_source(&replayer->exception);
 }
 
-static bool has_open_edge(const struct replayer *replayer)
+static bool has_pending_branch(const struct replayer *replayer)
 {
     return replayer->phase == PHASE_IN_EXCEPTION ||
            (replayer->phase == PHASE_IN_CODE && replayer->taken);
 }
 
-static void sample_edge(struct replayer *replayer, const struct place *target, unsigned flags)
+static void sample_pending_branch(struct replayer *replayer, const struct place *target,
+                                  unsigned flags)
 {
     static const unsigned exception_flags[] = {
-        [EXCEPTION_SYSCALL] = EDGE_CALL | EDGE_SYSCALL,
-        [EXCEPTION_SYNCHRONOUS] = EDGE_CALL | EDGE_INTERRUPT,
-        [EXCEPTION_ASYNCHRONOUS] = EDGE_CALL | EDGE_INTERRUPT | EDGE_ASYNC,
+        [EXCEPTION_SYSCALL] = BRANCH_FLAG_CALL | BRANCH_FLAG_SYSCALL,
+        [EXCEPTION_SYNCHRONOUS] = BRANCH_FLAG_CALL | BRANCH_FLAG_INTERRUPT,
+        [EXCEPTION_ASYNCHRONOUS] = BRANCH_FLAG_CALL | BRANCH_FLAG_INTERRUPT | BRANCH_FLAG_ASYNC,
     };
     if (replayer->phase == PHASE_IN_EXCEPTION)
         flags |= exception_flags[replayer->exception.kind];
-    else if (has_open_edge(replayer))
+    else if (has_pending_branch(replayer))
         flags |= sampler_branch_flags(cell_block(replayer->cell), target->after_syscall);
     struct place source = follow_last_place(replayer);
-    sampler_edge(&replayer->sampler, &source, target, flags);
+    sampler_branch(&replayer->sampler, &source, target, flags);
 }
 
 struct path follow_find_node(struct replayer *replayer, enum outcome outcome,
@@ -53,8 +54,8 @@ static bool is_call(const struct path *path, enum outcome outcome)
 }
 
 /* Takes the open edge, or goes straight on, in the stack and the graph. */
-static struct path take_edge(struct replayer *replayer, const struct place *target,
-                             enum effect *effect, enum outcome *outcome)
+static struct path take_pending_branch(struct replayer *replayer, const struct place *target,
+                                       enum effect *effect, enum outcome *outcome)
 {
     struct stack *stack = &replayer->state.stack;
     struct transfer transfer = {.from = follow_last_place(replayer), .to = *target};
@@ -64,7 +65,7 @@ static struct path take_edge(struct replayer *replayer, const struct place *targ
         stack_take_exception(stack, &replayer->exception);
         *effect = EFFECT_DEPENDS;
         *outcome = OUTCOME_CALLED;
-    } else if (has_open_edge(replayer)) {
+    } else if (has_pending_branch(replayer)) {
         transfer.block = cell_block(replayer->cell);
         *effect = stack_classify(&transfer);
         if (*effect != EFFECT_NONE)
@@ -77,15 +78,15 @@ static void count_calls(struct replayer *replayer, const struct path *path, enum
 {
     if (is_call(path, outcome))
         graph_count_call(&replayer->graph, path->node);
-    if (path->passed)
-        graph_count_call(&replayer->graph, path->passed);
+    if (path->returned_from)
+        graph_count_call(&replayer->graph, path->returned_from);
 }
 
 void follow_arrive_unseen(struct replayer *replayer, const struct place *target)
 {
     enum effect effect = EFFECT_NONE;
     enum outcome outcome = OUTCOME_JUMPED;
-    struct path path = take_edge(replayer, target, &effect, &outcome);
+    struct path path = take_pending_branch(replayer, target, &effect, &outcome);
     count_calls(replayer, &path, outcome);
 }
 
@@ -95,8 +96,8 @@ static void count_move(struct replayer *replayer, struct move *move)
 }
 
 /* Counts a taken branch whose target is not a block. `code` is NULL where trace ends. */
-static void count_loose_edge(struct replayer *replayer, uint64_t offset,
-                             const struct flow_code *code)
+static void count_branch_to_offset(struct replayer *replayer, uint64_t offset,
+                                   const struct flow_code *code)
 {
     if (replayer->phase == PHASE_IN_CODE && replayer->taken)
         count_move(replayer, graph_move(&replayer->graph, replayer->cell,
@@ -107,10 +108,10 @@ void follow_arrive(struct replayer *replayer, const struct place *target)
 {
     if (replayer->phase == PHASE_AWAY)
         return;
-    if (has_open_edge(replayer) && replayer->sampler.wants_edges)
-        sample_edge(replayer, target, 0);
+    if (has_pending_branch(replayer) && replayer->sampler.wants_branches)
+        sample_pending_branch(replayer, target, 0);
     struct flow_code code = place_code(target);
-    count_loose_edge(replayer, target->offset, graph_intern_code(&replayer->graph, &code));
+    count_branch_to_offset(replayer, target->offset, graph_intern_code(&replayer->graph, &code));
     follow_arrive_unseen(replayer, target);
 }
 
@@ -121,8 +122,8 @@ void follow_end_trace(struct replayer *replayer)
         struct place last = flow_block_last(cell_code(replayer->cell), cell_block(replayer->cell));
         sampler_flush_period(&replayer->sampler, &last);
     }
-    sample_edge(replayer, &untraced, EDGE_TRACE_END);
-    count_loose_edge(replayer, 0, NULL);
+    sample_pending_branch(replayer, &untraced, BRANCH_FLAG_TRACE_END);
+    count_branch_to_offset(replayer, 0, NULL);
 }
 
 /* Whether what the stack and the graph have just done will be right for the move every time. */
@@ -142,7 +143,7 @@ static bool can_repeat(const struct stack *stack, const struct cell *from, const
 }
 
 /* Goes to a block in a way that the graph has no link for, and makes one if it can. */
-static struct cell *learn(struct replayer *replayer, flow_word word, const struct place *target)
+static struct cell *make_link(struct replayer *replayer, flow_word word, const struct place *target)
 {
     struct stack *stack = &replayer->state.stack;
     struct graph *graph = &replayer->graph;
@@ -150,7 +151,7 @@ static struct cell *learn(struct replayer *replayer, flow_word word, const struc
     struct stack_frame old_top = *stack->top;
     enum effect effect = EFFECT_NONE;
     enum outcome outcome = OUTCOME_JUMPED;
-    struct path path = take_edge(replayer, target, &effect, &outcome);
+    struct path path = take_pending_branch(replayer, target, &effect, &outcome);
     struct cell *to = graph_cell(graph, path.node, word);
     if (from && effect == EFFECT_NONE && path.node == cell_node(from) && !path.is_entered &&
         !(replayer->taken && cell_block(from)->indirect))
@@ -208,7 +209,7 @@ static void observe_before_block(struct replayer *replayer)
 {
     const struct thread_state *state = &replayer->state;
     observers_choose_tallies(&replayer->observers, &replayer->graph, state);
-    int64_t time = stopwatch_read(&state->stopwatch, state->instructions + 1);
+    int64_t time = thread_clock_read(&state->clock, state->instructions + 1);
     for (struct observation *due = NULL; (due = observers_find_due(&replayer->observers, time));) {
         due->has_passed = true;
         due->stack = replayer_stack(replayer);
@@ -222,12 +223,12 @@ static void observe_in_block(struct replayer *replayer, const struct block *bloc
     for (struct observation *due = NULL;
          (due = observers_find_due(&replayer->observers, thread_state_time(state)));) {
         uint32_t index = 0;
-        while (stopwatch_read(&state->stopwatch, first + index + 1) <= due->subscriber->stacks_at)
+        while (thread_clock_read(&state->clock, first + index + 1) <= due->subscriber->stacks_at)
             index++;
         struct place place = flow_block_instruction(replayer->code, block, index);
         due->has_passed = true;
         due->stack = saved_stack_take(state, &place);
-        due->stack.time = stopwatch_read(&state->stopwatch, first + index);
+        due->stack.time = thread_clock_read(&state->clock, first + index);
     }
 }
 
@@ -238,8 +239,8 @@ static void observe_in_block(struct replayer *replayer, const struct block *bloc
 static bool complete_from_samples(struct replayer *replayer, const struct place *place,
                                   uint64_t size)
 {
-    const struct stopwatch *watch = &replayer->state.stopwatch;
-    int64_t soon = thread_state_time(&replayer->state) + watch->time_span.span / 4 + 1;
+    const struct thread_clock *clock = &replayer->state.clock;
+    int64_t soon = thread_state_time(&replayer->state) + clock->time_span.span / 4 + 1;
     for (GList *link = replayer->stack_samples.head; link && !place->privileged;
          link = link->next) {
         const struct unwound *sample = link->data;
@@ -261,14 +262,14 @@ static void take_block(struct replayer *replayer, flow_word word)
     struct place start = flow_block_start(replayer->code, block);
     if (replayer->observers.observations)
         observe_before_block(replayer);
-    if (replayer->sampler.wants_edges && has_open_edge(replayer))
-        sample_edge(replayer, &start, 0);
+    if (replayer->sampler.wants_branches && has_pending_branch(replayer))
+        sample_pending_branch(replayer, &start, 0);
     struct cell *cell = NULL;
     if (replayer->phase == PHASE_IN_CODE)
         cell = follow_link(replayer, word, &start);
     if (!cell && replayer->phase != PHASE_AWAY)
-        cell = learn(replayer, word, &start);
-    bool is_completed = replayer->is_near_sample && state->stopwatch.time_span.is_measured &&
+        cell = make_link(replayer, word, &start);
+    bool is_completed = replayer->is_near_sample && state->clock.time_span.is_measured &&
                         complete_from_samples(replayer, &start, block->size);
     if (!cell || is_completed)
         cell = graph_cell(&replayer->graph, replayer->node, word);
@@ -294,8 +295,8 @@ static void take_exception(struct replayer *replayer, const struct flow_exceptio
         observe_before_block(replayer);
     follow_arrive(replayer, &source);
     /* Without times, only the interrupt that took a sample shows where it belongs. */
-    if (replayer->is_near_sample && (replayer->state.stopwatch.time_span.is_measured ||
-                                     exception->kind == EXCEPTION_ASYNCHRONOUS))
+    if (replayer->is_near_sample &&
+        (replayer->state.clock.time_span.is_measured || exception->kind == EXCEPTION_ASYNCHRONOUS))
         complete_from_samples(replayer, &exception->resume, 1);
     saved_stack_clear(&replayer->last_seen);
     replayer->exception = *exception;
@@ -306,9 +307,9 @@ static void take_exception(struct replayer *replayer, const struct flow_exceptio
 void follow_set_time(struct replayer *replayer, struct flow_time time)
 {
     struct thread_state *state = &replayer->state;
-    int64_t earlier = state->stopwatch.time_span.time;
-    bool has_run = state->instructions > state->stopwatch.instructions_before;
-    stopwatch_set(&state->stopwatch, time, state->instructions);
+    int64_t earlier = state->clock.time_span.time;
+    bool has_run = state->instructions > state->clock.instructions_before;
+    thread_clock_set(&state->clock, time, state->instructions);
     sampler_retime(&replayer->sampler);
     /*
      * Times are estimates, so a sample stays for one stretch after its own. It is taken in an

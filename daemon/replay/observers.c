@@ -56,7 +56,7 @@ void observers_attach(struct observers *observers, struct graph *graph,
 void observers_choose_tallies(const struct observers *observers, struct graph *graph,
                               const struct thread_state *state)
 {
-    int64_t time = stopwatch_read(&state->stopwatch, state->instructions + 1);
+    int64_t time = thread_clock_read(&state->clock, state->instructions + 1);
     g_ptr_array_set_size(graph->tallies, 0);
     for (guint i = 0; i < count_of(observers); i++) {
         const struct observation *observation = observation_at(observers, i);

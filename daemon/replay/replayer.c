@@ -34,11 +34,11 @@ struct replayer *replayer_new(const struct thread *thread, struct budget *budget
     struct replayer *replayer = g_new0(struct replayer, 1);
     replayer->state.thread = thread;
     replayer->state.cpu = NO_ID;
-    replayer->state.stopwatch.time_span.time = NO_TIME;
+    replayer->state.clock.time_span.time = NO_TIME;
     struct stack *stack = &replayer->state.stack;
     stack_init(stack, budget, max_depth);
     stack->is_one_thread = thread->tid != NO_ID;
-    stack->is_newborn = thread->parent && thread->pid != thread->tid;
+    stack->is_new_thread = thread->parent && thread->pid != thread->tid;
     graph_init(&replayer->graph, budget, 2 * max_depth);
     sampler_init(&replayer->sampler, &replayer->state);
     return replayer;
@@ -138,13 +138,13 @@ static void come_back(struct replayer *replayer, const struct place *target)
     *departure = (struct departure){.next = *target};
 }
 
-static void set_subject(struct replayer *replayer, int32_t cpu, const struct name *comm)
+static void set_origin(struct replayer *replayer, int32_t cpu, const struct name *comm)
 {
     if (cpu == replayer->state.cpu && comm == replayer->state.comm)
         return;
     replayer->state.cpu = cpu;
     replayer->state.comm = comm;
-    sampler_update_subject(&replayer->sampler);
+    sampler_update_origin(&replayer->sampler);
 }
 
 static void begin_execution(struct replayer *replayer, const struct step *step)
@@ -162,7 +162,7 @@ static void begin_execution(struct replayer *replayer, const struct step *step)
         depart(replayer);
     if (replayer->phase == PHASE_AWAY && replayer->observers.observations)
         remember_stack(replayer);
-    set_subject(replayer, step->cpu, slice->view.comm);
+    set_origin(replayer, step->cpu, slice->view.comm);
     replayer->state.stack.just_execed |= slice->view.execs != replayer->execs;
     replayer->execs = slice->view.execs;
     if (replayer->phase == PHASE_AWAY) {
@@ -172,7 +172,8 @@ static void begin_execution(struct replayer *replayer, const struct step *step)
         come_back(replayer, &slice->execution.start);
     }
     if (step->begins_trace)
-        sampler_edge(&replayer->sampler, &untraced, &slice->execution.start, EDGE_TRACE_BEGIN);
+        sampler_branch(&replayer->sampler, &untraced, &slice->execution.start,
+                       BRANCH_FLAG_TRACE_BEGIN);
     replayer->tracing = true;
 }
 
@@ -218,7 +219,7 @@ static void enter_missing_code(struct replayer *replayer, const struct flow_gap 
     stay_at(replayer, (struct departure){.how = LEFT_INTO_MISSING_CODE, .next = gap->place});
 }
 
-static void lose_track(struct replayer *replayer, enum gap_reason reason)
+static void lose_stack(struct replayer *replayer, enum gap_reason reason)
 {
     remember_stack(replayer);
     stack_lose(&replayer->state.stack);
@@ -226,7 +227,7 @@ static void lose_track(struct replayer *replayer, enum gap_reason reason)
     move_call_log(replayer, NULL);
     stay_at(replayer, (struct departure){0});
     if (reason == GAP_LATE) /* what follows may well be earlier */
-        replayer->state.stopwatch.time_span = (struct flow_time){.time = NO_TIME};
+        replayer->state.clock.time_span = (struct flow_time){.time = NO_TIME};
 }
 
 static void step_gap(struct replayer *replayer, const struct step *step)
@@ -241,11 +242,11 @@ static void step_gap(struct replayer *replayer, const struct step *step)
     replayer->tracing = false;
     if (step->cpu != replayer->state.cpu || slice->view.comm != replayer->state.comm)
         remember_stack(replayer);
-    set_subject(replayer, step->cpu, slice->view.comm);
+    set_origin(replayer, step->cpu, slice->view.comm);
     if (gap_is_in_unread_code(gap->reason) && !gap->is_anothers)
         enter_missing_code(replayer, gap);
     else if (gap_hides_calls(gap->reason))
-        lose_track(replayer, gap->reason);
+        lose_stack(replayer, gap->reason);
     else if (replayer->phase != PHASE_AWAY)
         depart(replayer);
     sampler_gap(&replayer->sampler, gap, time);
@@ -283,7 +284,7 @@ static void step_end(struct replayer *replayer, bool freezes)
     /* An observer's counts go by the graph's numbers. */
     if (!freezes || replayer->frozen || replayer->tracing || replayer->observers.observations)
         return;
-    lose_track(replayer, GAP_STOPPED);
+    lose_stack(replayer, GAP_STOPPED);
     struct graph *graph = &replayer->graph;
     struct graph old = *graph;
     replayer->frozen = frozen_new(graph);

@@ -1,26 +1,27 @@
 #include "daemon/replay/thread_state.h"
 
-uint64_t stopwatch_reach(const struct stopwatch *watch, uint64_t run_time)
+uint64_t thread_clock_reach(const struct thread_clock *clock, uint64_t run_time)
 {
-    const struct flow_time *time_span = &watch->time_span;
-    uint64_t wanted = run_time - MIN(run_time, watch->run_time_before);
+    const struct flow_time *time_span = &clock->time_span;
+    uint64_t wanted = run_time - MIN(run_time, clock->run_time_before);
     if (!time_span->is_measured || wanted == 0)
-        return watch->instructions_before + wanted;
+        return clock->instructions_before + wanted;
     if (wanted > (uint64_t)time_span->span)
         return UINT64_MAX;
     uint64_t span = (uint64_t)time_span->span;
-    return watch->instructions_before +
+    return clock->instructions_before +
            (uint64_t)(((__uint128_t)wanted * time_span->instructions + span - 1) / span);
 }
 
-void stopwatch_set(struct stopwatch *watch, struct flow_time time_span, uint64_t instructions)
+void thread_clock_set(struct thread_clock *clock, struct flow_time time_span, uint64_t instructions)
 {
-    int64_t now = stopwatch_read(watch, instructions);
+    int64_t now = thread_clock_read(clock, instructions);
     if (time_span.time != NO_TIME && time_span.time < now) {
         time_span.span -= MIN(time_span.span, now - time_span.time);
         time_span.time = now;
     }
-    *watch = (struct stopwatch){time_span, instructions, stopwatch_run_time(watch, instructions)};
+    *clock =
+        (struct thread_clock){time_span, instructions, thread_clock_run_time(clock, instructions)};
 }
 
 struct saved_stack saved_stack_take(const struct thread_state *state, const struct place *top)

@@ -4,17 +4,17 @@
 #include "daemon/replay/stack/stack.h"
 
 /* The times of a thread's instructions, estimated between timestamps. */
-struct stopwatch {
+struct thread_clock {
     struct flow_time time_span;
     uint64_t instructions_before;
-    uint64_t run_time_before; /* see stopwatch_run_time() */
+    uint64_t run_time_before; /* see thread_clock_run_time() */
 };
 
 /* When the thread had executed this many instructions. */
-static inline int64_t stopwatch_read(const struct stopwatch *watch, uint64_t instructions)
+static inline int64_t thread_clock_read(const struct thread_clock *clock, uint64_t instructions)
 {
-    const struct flow_time *time_span = &watch->time_span;
-    uint64_t since = instructions - watch->instructions_before;
+    const struct flow_time *time_span = &clock->time_span;
+    uint64_t since = instructions - clock->instructions_before;
     if (since >= time_span->instructions)
         return time_span->time + (since > 0 ? time_span->span : 0);
     return time_span->time +
@@ -22,19 +22,21 @@ static inline int64_t stopwatch_read(const struct stopwatch *watch, uint64_t ins
 }
 
 /* How long it had run by then. In trace with no times, an instruction takes a nanosecond. */
-static inline uint64_t stopwatch_run_time(const struct stopwatch *watch, uint64_t instructions)
+static inline uint64_t thread_clock_run_time(const struct thread_clock *clock,
+                                             uint64_t instructions)
 {
-    if (!watch->time_span.is_measured)
-        return watch->run_time_before + instructions - watch->instructions_before;
-    return watch->run_time_before +
-           (uint64_t)(stopwatch_read(watch, instructions) - watch->time_span.time);
+    if (!clock->time_span.is_measured)
+        return clock->run_time_before + instructions - clock->instructions_before;
+    return clock->run_time_before +
+           (uint64_t)(thread_clock_read(clock, instructions) - clock->time_span.time);
 }
 
 /* The count of instructions at which it will have run that long; UINT64_MAX if not this stretch. */
-uint64_t stopwatch_reach(const struct stopwatch *watch, uint64_t run_time);
+uint64_t thread_clock_reach(const struct thread_clock *clock, uint64_t run_time);
 
 /* Starts a stretch. Time does not go back within a thread. */
-void stopwatch_set(struct stopwatch *watch, struct flow_time time_span, uint64_t instructions);
+void thread_clock_set(struct thread_clock *clock, struct flow_time time_span,
+                      uint64_t instructions);
 
 struct thread_state {
     const struct thread *thread;
@@ -42,13 +44,13 @@ struct thread_state {
     int32_t cpu;
     uint64_t instructions;
     uint64_t taken_branches; /* counted only while someone wants call records */
-    struct stopwatch stopwatch;
+    struct thread_clock clock;
     struct stack stack;
 };
 
 static inline int64_t thread_state_time(const struct thread_state *state)
 {
-    return stopwatch_read(&state->stopwatch, state->instructions);
+    return thread_clock_read(&state->clock, state->instructions);
 }
 
 /* A thread's stack at one moment. */

@@ -75,14 +75,14 @@ static json_t *place_json(const struct place *place, bool is_target)
 
 /* Each of these writes a random part of a sample, and returns what jansson makes of the same. */
 
-static json_t *write_branch(struct sample_writer *writer, const GString *subject, int64_t time)
+static json_t *write_branch(struct sample_writer *writer, const GString *origin, int64_t time)
 {
     static const char *const flag_names[] = {"call",     "return",      "conditional",
                                              "indirect", "syscall",     "interrupt",
                                              "async",    "trace_begin", "trace_end"};
     struct place from = any_place(), to = any_place();
     unsigned flags = (unsigned)any_bits() % (1 << G_N_ELEMENTS(flag_names));
-    sample_begin_branch(writer, subject, time, &from, &to, flags);
+    sample_begin_branch(writer, origin, time, &from, &to, flags);
 
     json_t *sample = json_pack("{ss s[]}", "type", "branch", "flags");
     for (unsigned bit = 0; bit < G_N_ELEMENTS(flag_names); bit++) {
@@ -94,23 +94,23 @@ static json_t *write_branch(struct sample_writer *writer, const GString *subject
     return sample;
 }
 
-static json_t *write_instruction(struct sample_writer *writer, const GString *subject, int64_t time)
+static json_t *write_instruction(struct sample_writer *writer, const GString *origin, int64_t time)
 {
     struct place place = any_place();
     json_int_t period = (json_int_t)(any_bits() >> 1);
-    sample_begin_instruction(writer, subject, time, &place, period);
+    sample_begin_instruction(writer, origin, time, &place, period);
 
     json_t *sample = json_pack("{ss sI}", "type", "instruction", "period", period);
     json_object_update_new(sample, place_json(&place, false));
     return sample;
 }
 
-static json_t *write_gap(struct sample_writer *writer, const GString *subject, int64_t time)
+static json_t *write_gap(struct sample_writer *writer, const GString *origin, int64_t time)
 {
     struct flow_gap gap = {
         .reason = below(GAP_REASON_COUNT), .bytes = any_bits() >> 1, .place = any_place()};
     json_int_t dropped = (json_int_t)(any_bits() >> 1);
-    sample_begin_gap(writer, subject, time, &gap, dropped);
+    sample_begin_gap(writer, origin, time, &gap, dropped);
 
     json_t *sample = json_pack("{ss ss sb so* so*}", "type", "gap", "reason",
                                gap_reason_name(gap.reason), "lost", gap_is_loss(gap.reason),
@@ -158,13 +158,13 @@ static json_t *write_sample(struct sample_writer *writer)
     struct thread thread = {.pid = any_id(), .tid = any_id()};
     int32_t cpu = any_id();
     int64_t time = below(4) ? (int64_t)(any_bits() >> 1) : NO_TIME;
-    g_autoptr(GString) subject = g_string_new(NULL);
-    sample_format_subject(subject, capture, cpu, &thread, comm);
+    g_autoptr(GString) origin = g_string_new(NULL);
+    sample_format_origin(origin, capture, cpu, &thread, comm);
 
     int kind = below(3);
-    json_t *sample = kind == 0   ? write_branch(writer, subject, time)
-                     : kind == 1 ? write_instruction(writer, subject, time)
-                                 : write_gap(writer, subject, time);
+    json_t *sample = kind == 0   ? write_branch(writer, origin, time)
+                     : kind == 1 ? write_instruction(writer, origin, time)
+                                 : write_gap(writer, origin, time);
     if (kind != 2 && below(2))
         json_object_update_new(sample, write_callchain(writer));
     if (kind != 2 && below(2))

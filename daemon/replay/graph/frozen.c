@@ -73,14 +73,14 @@ static void put_code(struct freezer *freezer, const struct flow_code *code)
         put(freezer, 0);
 }
 
-static void put_node(const void *item, void *context)
+static void put_node(const void *item, void *user_data)
 {
     const struct node *node = item;
-    struct freezer *freezer = context;
+    struct freezer *freezer = user_data;
     if (!node->parent)
         return;
     put(freezer, node->number - node->parent->number);
-    put(freezer, node->number - node->anchor->number);
+    put(freezer, node->number - node->last_call->number);
     put_code(freezer, node->code);
     put_value(freezer, (uintptr_t)node->function);
     put_value(freezer, node->site);
@@ -89,10 +89,10 @@ static void put_node(const void *item, void *context)
     freezer->frozen->counts[0]++;
 }
 
-static void put_cell(const void *item, void *context)
+static void put_cell(const void *item, void *user_data)
 {
     const struct cell *cell = item;
-    struct freezer *freezer = context;
+    struct freezer *freezer = user_data;
     put_near(freezer, cell_node(cell)->number, &freezer->last_node);
     put_value(freezer, cell->key.word);
     put(freezer, cell->counts[0]);
@@ -100,10 +100,10 @@ static void put_cell(const void *item, void *context)
     freezer->frozen->counts[1]++;
 }
 
-static void put_move(const void *item, void *context)
+static void put_move(const void *item, void *user_data)
 {
     const struct move *move = item;
-    struct freezer *freezer = context;
+    struct freezer *freezer = user_data;
     put_near(freezer, move_source(move)->number, &freezer->last_cell);
     put_value(freezer, move->key.word);
     put_code(freezer, move->code);
@@ -170,7 +170,7 @@ static const struct flow_code *take_code(struct thaw *thaw)
 static void take_node(struct thaw *thaw, uint32_t number)
 {
     struct node like = {.parent = thaw->nodes[number - take(&thaw->at)]};
-    like.anchor = thaw->nodes[number - take(&thaw->at)];
+    like.last_call = thaw->nodes[number - take(&thaw->at)];
     like.code = take_code(thaw);
     like.function = (const struct function *)take_value(thaw);
     like.site = take_value(thaw);

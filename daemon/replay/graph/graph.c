@@ -39,21 +39,21 @@ static void *arena_take(struct graph *graph, struct arena *arena)
     return (char *)arena->slabs->pdata[slabs - 1] + arena->item_size * arena->used++;
 }
 
-void arena_for_each(const struct arena *arena, void (*visit)(const void *item, void *context),
-                    void *context)
+void arena_for_each(const struct arena *arena, void (*visit)(const void *item, void *user_data),
+                    void *user_data)
 {
     for (guint slab = 0; slab < arena->slabs->len; slab++) {
         size_t items = slab + 1 < arena->slabs->len ? slab_items(slab) : arena->used;
         for (size_t i = 0; i < items; i++)
-            visit((char *)arena->slabs->pdata[slab] + arena->item_size * i, context);
+            visit((char *)arena->slabs->pdata[slab] + arena->item_size * i, user_data);
     }
 }
 
 static guint hash_node(const void *pointer)
 {
     const struct node *node = pointer;
-    return table_hash(
-        (struct table_key){node->parent, (uintptr_t)node->function + (node->site << 20)});
+    return cell_table_hash(
+        (struct cell_table_key){node->parent, (uintptr_t)node->function + (node->site << 20)});
 }
 
 static gboolean nodes_equal(const void *left, const void *right)
@@ -67,7 +67,7 @@ static gboolean nodes_equal(const void *left, const void *right)
 static guint hash_code(const void *pointer)
 {
     const struct flow_code *code = pointer;
-    return table_hash((struct table_key){(void *)code->dso, code->bias});
+    return cell_table_hash((struct cell_table_key){(void *)code->dso, code->bias});
 }
 
 static gboolean codes_equal(const void *left, const void *right)
@@ -89,10 +89,10 @@ void graph_init(struct graph *graph, struct budget *budget, uint32_t max_depth)
     };
     graph->root = arena_take(graph, &graph->nodes);
     *graph->root = (struct node){.code = graph_intern_code(graph, &(struct flow_code){0}),
-                                 .anchor = graph->root};
+                                 .last_call = graph->root};
 }
 
-static void free_table(const void *node, void *context G_GNUC_UNUSED)
+static void free_table(const void *node, void *user_data G_GNUC_UNUSED)
 {
     g_free(((const struct node *)node)->table);
 }
@@ -119,15 +119,16 @@ const struct flow_code *graph_intern_new_code(struct graph *graph, const struct 
 
 struct cell *graph_cell(struct graph *graph, struct node *node, flow_word word)
 {
-    struct table_key key = {node, word & ~(flow_word)FLOW_TAKEN};
-    struct cell *cell = (struct cell *)table_find(node->table, key, &(uint32_t){table_hash(key)});
+    struct cell_table_key key = {node, word & ~(flow_word)FLOW_TAKEN};
+    struct cell *cell =
+        (struct cell *)cell_table_find(node->table, key, &(uint32_t){cell_table_hash(key)});
     if (cell)
         return cell;
     cell = arena_take(graph, &graph->cells);
     *cell = graph_nowhere;
     cell->key = key;
     cell->number = graph->cells.count - 1;
-    node->table = table_add(node->table, &cell->key);
+    node->table = cell_table_add(node->table, &cell->key);
     return cell;
 }
 
@@ -139,7 +140,7 @@ struct move *graph_move(struct graph *graph, struct cell *from, flow_word word,
         return move;
     move = arena_take(graph, &graph->moves);
     *move = (struct move){{from, word}, code, .number = graph->moves.count - 1};
-    cell_node(from)->table = table_add(cell_node(from)->table, &move->key);
+    cell_node(from)->table = cell_table_add(cell_node(from)->table, &move->key);
     return move;
 }
 
@@ -155,7 +156,7 @@ struct node *graph_node(struct graph *graph, const struct node *like)
         wanted.parent = graph->root;
         wanted.site = NO_SITE;
         wanted.entry = ENTRY_UNSEEN;
-        wanted.anchor = NULL;
+        wanted.last_call = NULL;
         node = g_hash_table_lookup(graph->node_set, &wanted);
         if (node)
             return node;
@@ -164,7 +165,7 @@ struct node *graph_node(struct graph *graph, const struct node *like)
     *node = wanted;
     node->number = graph->nodes.count - 1;
     node->depth = wanted.parent->depth + 1;
-    node->anchor = wanted.anchor ? wanted.anchor : node;
+    node->last_call = wanted.last_call ? wanted.last_call : node;
     g_hash_table_add(graph->node_set, node);
     return node;
 }

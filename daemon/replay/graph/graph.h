@@ -7,7 +7,7 @@
 
 #include "daemon/base/budget.h"
 #include "daemon/image/functions.h"
-#include "daemon/replay/graph/table.h"
+#include "daemon/replay/graph/cell_table.h"
 #include "daemon/replay/stack/stack.h"
 
 enum entry_kind {
@@ -32,8 +32,8 @@ struct node {
     uint8_t mode;    /* of the function, when it was first seen here */
     bool jumps_loop; /* of an anchor: see paths.c */
     uint32_t depth;
-    struct node *anchor; /* the node of the last call: itself, or one that jumped to it */
-    struct table *table;
+    struct node *last_call; /* the node of the last call: itself, or one that jumped to it */
+    struct cell_table *table;
     uint64_t calls; /* apart from those that moves have counted */
     uint32_t number;
 };
@@ -46,7 +46,7 @@ static inline bool node_is_unrooted(const struct node *node)
 
 /* One block in one context. It fills a cache line. */
 struct cell {
-    struct table_key key; /* its node, and its block's word as if not taken */
+    struct cell_table_key key; /* its node, and its block's word as if not taken */
     /* If not taken and if taken: the next cell, if that is a plain step; else `graph_nowhere`. */
     struct cell *next[2];
     uint64_t counts[2];
@@ -58,7 +58,7 @@ struct cell {
 struct move {
     /* Its cell, and the word that it leads to, but with the bit that says if the cell's is taken.
      */
-    struct table_key key;
+    struct cell_table_key key;
     const struct flow_code *code; /* NULL where trace ends */
     struct cell *to;              /* NULL if it cannot be taken without asking the stack */
     uint64_t count;
@@ -160,11 +160,11 @@ struct node *graph_node(struct graph *graph, const struct node *like);
 static inline struct move *graph_find_move(struct cell *from, flow_word word,
                                            const struct flow_code *code)
 {
-    struct table_key key = {from, word};
-    uint32_t slot = table_hash(key);
+    struct cell_table_key key = {from, word};
+    uint32_t slot = cell_table_hash(key);
     struct move *move = NULL;
     do {
-        move = (struct move *)table_find(cell_node(from)->table, key, &slot);
+        move = (struct move *)cell_table_find(cell_node(from)->table, key, &slot);
     } while (move && move->code != code);
     return move;
 }
@@ -185,5 +185,5 @@ static inline void graph_count_call(struct graph *graph, struct node *node)
 }
 
 /* Visits the items in the order that they were made. */
-void arena_for_each(const struct arena *arena, void (*visit)(const void *item, void *context),
-                    void *context);
+void arena_for_each(const struct arena *arena, void (*visit)(const void *item, void *user_data),
+                    void *user_data);

@@ -81,22 +81,22 @@ static void fill_contexts(struct graph *graph, struct stack *stack)
  * goes back to the earlier node, and from then on that call's jumps all hang from its own node:
  * there would be no end to the orders in which an interpreter's handlers can follow each other.
  */
-static struct node *jump(struct graph *graph, struct node *anchor, const struct node *wanted)
+static struct node *jump(struct graph *graph, struct node *last_call, const struct node *wanted)
 {
     struct node like = *wanted;
-    like.anchor = anchor;
+    like.last_call = last_call;
     unsigned length = 0;
-    for (struct node *node = like.parent; node->depth > anchor->depth; node = node->parent) {
+    for (struct node *node = like.parent; node->depth > last_call->depth; node = node->parent) {
         if (is_same_function(node, &like) && node->entry == like.entry) {
-            anchor->jumps_loop = true;
+            last_call->jumps_loop = true;
             return node;
         }
         length++;
     }
-    if (anchor->jumps_loop || length >= MAX_JUMP_CHAIN) {
-        if (is_same_function(anchor, &like))
-            return anchor;
-        like.parent = anchor;
+    if (last_call->jumps_loop || length >= MAX_JUMP_CHAIN) {
+        if (is_same_function(last_call, &like))
+            return last_call;
+        like.parent = last_call;
         like.site = NO_SITE;
     }
     return graph_node(graph, &like);
@@ -105,10 +105,10 @@ static struct node *jump(struct graph *graph, struct node *anchor, const struct 
 /* A jump back into the middle of a function that is still in the path goes on with it. */
 static struct node *find_in_chain(struct node *node, const struct place *target)
 {
-    for (const struct node *anchor = node->anchor;; node = node->parent) {
+    for (const struct node *last_call = node->last_call;; node = node->parent) {
         if (paths_is_in(node, target))
             return node;
-        if (node->depth <= anchor->depth)
+        if (node->depth <= last_call->depth)
             return NULL;
     }
 }
@@ -118,7 +118,7 @@ static uint64_t site_in(const struct node *node, const struct place *source)
     return source && paths_is_in(node, source) ? source->offset : NO_SITE;
 }
 
-static struct path settle(struct graph *graph, struct node *node, const struct arrival *arrival)
+static struct path go_on(struct graph *graph, struct node *node, const struct arrival *arrival)
 {
     const struct place *target = arrival->target;
     if (paths_is_in(node, target))
@@ -129,11 +129,12 @@ static struct path settle(struct graph *graph, struct node *node, const struct a
         return (struct path){.node = earlier};
     struct node like = child_like(graph, node, target, site_in(node, arrival->source),
                                   is_start ? ENTRY_JUMP : ENTRY_STRAY);
-    return (struct path){jump(graph, node->anchor, &like), true, NULL};
+    return (struct path){jump(graph, node->last_call, &like), true, NULL};
 }
 
 /* A return that matches no call is a jump from the returning function. */
-static struct path divert(struct graph *graph, struct node *caller, const struct arrival *arrival)
+static struct path follow_unmatched_return(struct graph *graph, struct node *caller,
+                                           const struct arrival *arrival)
 {
     struct node *returning = arrival->before;
     /* A trampoline runs once for each of the tail calls that were hooked. That is no loop. */
@@ -143,10 +144,10 @@ static struct path divert(struct graph *graph, struct node *caller, const struct
     struct node *parent = strayed ? returning->parent : returning;
     struct node like =
         child_like(graph, parent, arrival->target, site_in(parent, arrival->source), ENTRY_RETURN);
-    struct path path = {jump(graph, caller->anchor, &like), true, NULL};
+    struct path path = {jump(graph, caller->last_call, &like), true, NULL};
     if (strayed) {
         like = child_like(graph, path.node, arrival->source, NO_SITE, ENTRY_UNSEEN);
-        path.passed = graph_node(graph, &like);
+        path.returned_from = graph_node(graph, &like);
     }
     return path;
 }
@@ -158,9 +159,9 @@ struct path paths_follow(struct graph *graph, struct stack *stack, const struct 
     if (!stack->context)
         path = (struct path){node_above(graph, stack->top, arrival->target), true, NULL};
     else if (arrival->outcome == OUTCOME_DIVERTED && arrival->before && arrival->source)
-        path = divert(graph, stack->context, arrival);
+        path = follow_unmatched_return(graph, stack->context, arrival);
     else
-        path = settle(graph, stack->context, arrival);
+        path = go_on(graph, stack->context, arrival);
     stack->context = path.node;
     return path;
 }

@@ -14,7 +14,7 @@ struct path {
     struct node *node;
     bool is_entered; /* a new activation of it begins */
     /* A function that returned unmatched after a jump into it, to be shown as called; or NULL. */
-    struct node *passed;
+    struct node *returned_from;
 };
 
 /* Also fills in the contexts that the stack lacks. */

@@ -1,14 +1,14 @@
 #include "daemon/replay/graph/profile_writer.h"
 
-#include "daemon/replay/graph/edges.h"
-#include "daemon/replay/graph/shares.h"
+#include "daemon/replay/graph/edge_sums.h"
+#include "daemon/replay/graph/line_groups.h"
 #include "proto/wire.h"
 
 struct profile_writer {
     const struct profile_wishes *wishes;
     struct locations locations;
-    struct shares *shares;
-    struct edges *edges; /* or NULL */
+    struct line_groups *line_groups;
+    struct edge_sums *edges; /* or NULL */
     GString *text;
     bool has_threads;
 };
@@ -45,8 +45,8 @@ struct profile_writer *profile_writer_new(const struct profile_wishes *wishes, j
     struct profile_writer *profile = g_new0(struct profile_writer, 1);
     profile->wishes = wishes;
     locations_init(&profile->locations, &wishes->naming, wishes->max_size);
-    profile->shares = shares_new(&profile->locations);
-    profile->edges = wishes->edges ? edges_new() : NULL;
+    profile->line_groups = line_groups_new(&profile->locations);
+    profile->edges = wishes->edges ? edge_sums_new() : NULL;
     profile->text = text;
     open_object(text, head);
     g_string_append(text, ",\"threads\":[");
@@ -77,10 +77,10 @@ static struct row *row_of(const struct tree *tree, const struct node *node)
     return &tree->rows[node->number];
 }
 
-static void add_node(const void *item, void *context)
+static void add_node(const void *item, void *user_data)
 {
     const struct node *node = item;
-    struct tree *tree = context;
+    struct tree *tree = user_data;
     const struct filter *filter = tree->profile->wishes->filter;
     struct row *row = row_of(tree, node);
     row->node = node;
@@ -93,26 +93,26 @@ static void add_node(const void *item, void *context)
     row->calls = read_count(tree, node->calls, node->number, TALLY_CALLS);
 }
 
-static void add_cell(const void *item, void *context)
+static void add_cell(const void *item, void *user_data)
 {
     const struct cell *cell = item;
-    struct tree *tree = context;
+    struct tree *tree = user_data;
     struct row *row = row_of(tree, cell_node(cell));
     uint64_t count = executions_of(tree, cell);
     row->instructions += count * flow_word_instructions(cell->key.word);
     if (tree->profile->edges && row->is_counted && count > 0)
-        edges_add_cell(tree->profile->edges, cell, count, count_of(tree, cell, TALLY_TAKEN));
+        edge_sums_add_cell(tree->profile->edges, cell, count, count_of(tree, cell, TALLY_TAKEN));
 }
 
-static void add_move(const void *item, void *context)
+static void add_move(const void *item, void *user_data)
 {
     const struct move *move = item;
-    struct tree *tree = context;
+    struct tree *tree = user_data;
     uint64_t count = read_count(tree, move->count, move->number, TALLY_MOVE);
     if (move->enters)
         row_of(tree, cell_node(move->to))->calls += count;
     if (tree->profile->edges && row_of(tree, cell_node(move_source(move)))->is_counted && count > 0)
-        edges_add_move(tree->profile->edges, move, count);
+        edge_sums_add_move(tree->profile->edges, move, count);
 }
 
 /* The numbers are -1 or more. */
@@ -132,18 +132,19 @@ static void append_numbers(GString *const *columns, const json_int_t *numbers, s
     }
 }
 
-static void add_block(const void *item, void *context)
+static void add_block(const void *item, void *user_data)
 {
     const struct cell *cell = item;
-    struct tree *tree = context;
+    struct tree *tree = user_data;
     const struct row *row = row_of(tree, cell_node(cell));
     uint64_t count = executions_of(tree, cell);
     if (!row->is_counted || count == 0)
         return;
-    const struct share *share = shares_of(tree->profile->shares, cell_code(cell), cell_block(cell));
-    for (; share->instructions > 0; share++) {
-        json_int_t numbers[] = {row->number, share->location,
-                                (json_int_t)(count * share->instructions)};
+    const struct line_group *line_group =
+        line_groups_of(tree->profile->line_groups, cell_code(cell), cell_block(cell));
+    for (; line_group->instructions > 0; line_group++) {
+        json_int_t numbers[] = {row->number, line_group->location,
+                                (json_int_t)(count * line_group->instructions)};
         append_numbers(tree->block_columns, numbers, G_N_ELEMENTS(numbers));
     }
 }
@@ -255,14 +256,14 @@ void profile_writer_finish(struct profile_writer *profile)
 {
     g_string_append_c(profile->text, ']');
     if (profile->edges) {
-        g_autoptr(json_t) edges = edges_finish(profile->edges, &profile->locations);
+        g_autoptr(json_t) edges = edge_sums_finish(profile->edges, &profile->locations);
         append_field(profile->text, "edges", edges);
     }
     append_field(profile->text, "images", profile->locations.images);
     append_list(profile->text, "locations", profile->locations.places);
     append_list(profile->text, "names", profile->locations.names);
     g_string_append_c(profile->text, '}');
-    shares_free(profile->shares);
+    line_groups_free(profile->line_groups);
     locations_clear(&profile->locations);
     g_free(profile);
 }

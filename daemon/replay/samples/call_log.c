@@ -19,8 +19,8 @@ void call_log_clear(struct call_log *log)
 
 static bool is_at_timestamp(const struct thread_state *state)
 {
-    return state->stopwatch.time_span.is_measured &&
-           state->stopwatch.instructions_before == state->instructions;
+    return state->clock.time_span.is_measured &&
+           state->clock.instructions_before == state->instructions;
 }
 
 static struct open_call begin_call(const struct thread_state *state, const struct node *node)
@@ -41,7 +41,7 @@ static struct open_call begin_call(const struct thread_state *state, const struc
                                   .entry_measured = is_at_timestamp(state),
                                   .first_instruction = state->instructions,
                                   .taken_branches = state->taken_branches,
-                                  .jumped = node->anchor != node,
+                                  .jumped = node->last_call != node,
                               }};
 }
 
@@ -49,7 +49,7 @@ static void end_calls(struct call_log *log, struct sampler *sampler, uint32_t ke
 {
     const struct thread_state *state = sampler->state;
     uint32_t count = log->open->len;
-    uint32_t returning = count > 0 ? open_at(log, count - 1)->node->anchor->depth - 1 : 0;
+    uint32_t returning = count > 0 ? open_at(log, count - 1)->node->last_call->depth - 1 : 0;
     for (uint32_t i = count; i-- > kept;) {
         struct call_record record = open_at(log, i)->record;
         record.exit_measured = is_at_timestamp(state);
@@ -84,9 +84,9 @@ void call_log_move(struct call_log *log, struct sampler *sampler, const struct p
                             arrival->outcome != OUTCOME_UNWOUND;
         record->site = record->call_seen ? arrival->source->ip : 0;
     }
-    if (path->passed && path->passed->parent == node) {
-        struct open_call passed = begin_call(sampler->state, path->passed);
-        g_array_append_val(log->open, passed);
+    if (path->returned_from && path->returned_from->parent == node) {
+        struct open_call returned_from = begin_call(sampler->state, path->returned_from);
+        g_array_append_val(log->open, returned_from);
         end_calls(log, sampler, node->depth, true);
     }
 }

@@ -137,17 +137,17 @@ static inline void advance(struct sample_writer *writer, const char *to)
 }
 
 static inline __attribute__((always_inline)) char *begin(struct sample_writer *writer,
-                                                         const char *type, const GString *subject,
+                                                         const char *type, const GString *origin,
                                                          int64_t time, size_t variable_room)
 {
-    char *at = reserve(writer, subject->len + variable_room);
+    char *at = reserve(writer, origin->len + variable_room);
     if (writer->size == 0)
         at = PUT(at, "{\"continues\":true,\"parameters\":{\"samples\":[");
     else
         at = PUT(at, ",");
     at = PUT(at, "\n{\"type\":\"");
     at = put_bytes(at, type, strlen(type));
-    at = put_bytes(at, subject->str, subject->len);
+    at = put_bytes(at, origin->str, origin->len);
     return PUT(put_time(at, time), ",");
 }
 
@@ -164,31 +164,31 @@ static inline char *add_details(struct sample_writer *writer, const struct place
     return reserve(writer, variable_room);
 }
 
-static void append_id(GString *subject, const char *key, int32_t id)
+static void append_id(GString *origin, const char *key, int32_t id)
 {
     char text[24];
     char *end = id == NO_ID ? PUT(text, "null") : put_number(text, (uint64_t)id);
-    g_string_append(subject, key);
-    g_string_append_len(subject, text, end - text);
+    g_string_append(origin, key);
+    g_string_append_len(origin, text, end - text);
 }
 
-void sample_format_subject(GString *subject, const struct name *capture, int32_t cpu,
-                           const struct thread *thread, const struct name *comm)
+void sample_format_origin(GString *origin, const struct name *capture, int32_t cpu,
+                          const struct thread *thread, const struct name *comm)
 {
-    g_string_assign(subject, "\",\"capture\":\"");
-    g_string_append(subject, capture->json);
-    append_id(subject, "\",\"cpu\":", cpu);
-    append_id(subject, ",\"pid\":", thread->pid);
-    append_id(subject, ",\"tid\":", thread->tid);
-    g_string_append(subject, comm ? ",\"comm\":\"" : ",\"comm\":null");
-    g_string_append(subject, comm ? comm->json : "");
-    g_string_append(subject, comm ? "\",\"time\":" : ",\"time\":");
+    g_string_assign(origin, "\",\"capture\":\"");
+    g_string_append(origin, capture->json);
+    append_id(origin, "\",\"cpu\":", cpu);
+    append_id(origin, ",\"pid\":", thread->pid);
+    append_id(origin, ",\"tid\":", thread->tid);
+    g_string_append(origin, comm ? ",\"comm\":\"" : ",\"comm\":null");
+    g_string_append(origin, comm ? comm->json : "");
+    g_string_append(origin, comm ? "\",\"time\":" : ",\"time\":");
 }
 
-void sample_begin_branch(struct sample_writer *writer, const GString *subject, int64_t time,
+void sample_begin_branch(struct sample_writer *writer, const GString *origin, int64_t time,
                          const struct place *from, const struct place *to, unsigned flags)
 {
-    char *at = begin(writer, "branch", subject, time,
+    char *at = begin(writer, "branch", origin, time,
                      names_size(writer->naming, from) + names_size(writer->naming, to));
     advance(writer, put_place(at, writer->naming, from));
     at = add_details(writer, from, true, names_size(writer->naming, to));
@@ -197,19 +197,19 @@ void sample_begin_branch(struct sample_writer *writer, const GString *subject, i
     advance(writer, put_flags(at, flags));
 }
 
-void sample_begin_instruction(struct sample_writer *writer, const GString *subject, int64_t time,
+void sample_begin_instruction(struct sample_writer *writer, const GString *origin, int64_t time,
                               const struct place *place, uint64_t period)
 {
-    char *at = begin(writer, "instruction", subject, time, names_size(writer->naming, place));
+    char *at = begin(writer, "instruction", origin, time, names_size(writer->naming, place));
     advance(writer, put_place(at, writer->naming, place));
     at = add_details(writer, place, true, 0);
     advance(writer, put_number(PUT(at, ",\"period\":"), period));
 }
 
-void sample_begin_call(struct sample_writer *writer, const GString *subject, int64_t time,
+void sample_begin_call(struct sample_writer *writer, const GString *origin, int64_t time,
                        const struct call_record *record)
 {
-    char *at = begin(writer, "call", subject, time, names_size(writer->naming, &record->place));
+    char *at = begin(writer, "call", origin, time, names_size(writer->naming, &record->place));
     advance(writer, put_place(at, writer->naming, &record->place));
     at = PUT(add_details(writer, &record->place, false, 0), ",\"site\":");
     at = record->site ? put_address(at, record->site) : PUT(at, "null");
@@ -228,11 +228,11 @@ void sample_begin_call(struct sample_writer *writer, const GString *subject, int
     advance(writer, put_bool(PUT(at, ",\"exit_measured\":"), record->exit_measured));
 }
 
-void sample_begin_gap(struct sample_writer *writer, const GString *subject, int64_t time,
+void sample_begin_gap(struct sample_writer *writer, const GString *origin, int64_t time,
                       const struct flow_gap *gap, uint64_t dropped_samples)
 {
     const char *reason = gap_reason_name(gap->reason);
-    char *at = begin(writer, "gap", subject, time, names_size(writer->naming, &gap->place));
+    char *at = begin(writer, "gap", origin, time, names_size(writer->naming, &gap->place));
     at = put_bytes(PUT(at, "\"reason\":\""), reason, strlen(reason));
     at = gap_is_loss(gap->reason) ? PUT(at, "\",\"lost\":true") : PUT(at, "\",\"lost\":false");
     if (gap->place.ip != 0)

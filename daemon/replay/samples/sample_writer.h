@@ -6,16 +6,16 @@
 
 #include "daemon/flow/flow.h"
 
-enum edge_flag {
-    EDGE_CALL = 1 << 0,
-    EDGE_RETURN = 1 << 1,
-    EDGE_CONDITIONAL = 1 << 2,
-    EDGE_INDIRECT = 1 << 3,
-    EDGE_SYSCALL = 1 << 4,
-    EDGE_INTERRUPT = 1 << 5,
-    EDGE_ASYNC = 1 << 6,
-    EDGE_TRACE_BEGIN = 1 << 7,
-    EDGE_TRACE_END = 1 << 8,
+enum branch_flag {
+    BRANCH_FLAG_CALL = 1 << 0,
+    BRANCH_FLAG_RETURN = 1 << 1,
+    BRANCH_FLAG_CONDITIONAL = 1 << 2,
+    BRANCH_FLAG_INDIRECT = 1 << 3,
+    BRANCH_FLAG_SYSCALL = 1 << 4,
+    BRANCH_FLAG_INTERRUPT = 1 << 5,
+    BRANCH_FLAG_ASYNC = 1 << 6,
+    BRANCH_FLAG_TRACE_BEGIN = 1 << 7,
+    BRANCH_FLAG_TRACE_END = 1 << 8,
 };
 
 struct taken_branch {
@@ -48,18 +48,18 @@ struct sample_writer {
     size_t capacity;
 };
 
-/* Sets `subject` to the fields that say whose sample it is. */
-void sample_format_subject(GString *subject, const struct name *capture, int32_t cpu,
-                           const struct thread *thread, const struct name *comm);
+/* Sets `origin` to the fields that say whose sample it is. */
+void sample_format_origin(GString *origin, const struct name *capture, int32_t cpu,
+                          const struct thread *thread, const struct name *comm);
 
 /* A sample is one of these four, then any of its additions, then sample_end(). */
-void sample_begin_branch(struct sample_writer *writer, const GString *subject, int64_t time,
+void sample_begin_branch(struct sample_writer *writer, const GString *origin, int64_t time,
                          const struct place *from, const struct place *to, unsigned flags);
-void sample_begin_instruction(struct sample_writer *writer, const GString *subject, int64_t time,
+void sample_begin_instruction(struct sample_writer *writer, const GString *origin, int64_t time,
                               const struct place *place, uint64_t period);
-void sample_begin_call(struct sample_writer *writer, const GString *subject, int64_t time,
+void sample_begin_call(struct sample_writer *writer, const GString *origin, int64_t time,
                        const struct call_record *record);
-void sample_begin_gap(struct sample_writer *writer, const GString *subject, int64_t time,
+void sample_begin_gap(struct sample_writer *writer, const GString *origin, int64_t time,
                       const struct flow_gap *gap, uint64_t dropped_samples);
 
 void sample_add_track(struct sample_writer *writer, uint64_t track);

@@ -17,7 +17,7 @@ struct recipient {
     uint64_t next_sample;
     uint64_t last_run_time;
     uint64_t skipped;
-    bool takes_subject;
+    bool takes_origin;
     /* The filter's verdict on the code that it last saw. */
     const struct dso *dso;
     const struct symbol *symbol;
@@ -41,21 +41,21 @@ void sampler_init(struct sampler *sampler, const struct thread_state *state)
     *sampler = (struct sampler){
         .state = state,
         .recipients = g_array_new(false, false, sizeof(struct recipient)),
-        .subject = g_string_new(NULL),
+        .origin = g_string_new(NULL),
     };
 }
 
 void sampler_clear(struct sampler *sampler)
 {
     g_array_unref(sampler->recipients);
-    g_string_free(sampler->subject, true);
+    g_string_free(sampler->origin, true);
     g_free(sampler->last_branches);
     g_free(sampler->chain);
 }
 
 static void report_drops(struct sampler *sampler, struct recipient *recipient)
 {
-    sample_begin_gap(&recipient->writer, sampler->subject, thread_state_time(sampler->state),
+    sample_begin_gap(&recipient->writer, sampler->origin, thread_state_time(sampler->state),
                      &(struct flow_gap){.reason = recipient->drop_reason}, recipient->dropped);
     sample_end(&recipient->writer);
     sampler->new_drop_gaps[recipient->drop_reason == GAP_SLOW_SUBSCRIBER]++;
@@ -104,7 +104,7 @@ static struct recipient recipient_for(const struct sampler *sampler, struct subs
     return (struct recipient){
         .id = subscriber->id,
         .last_sample = state->instructions,
-        .last_run_time = stopwatch_run_time(&state->stopwatch, state->instructions),
+        .last_run_time = thread_clock_run_time(&state->clock, state->instructions),
         .takes_code = filter_takes_function(&subscriber->filter, NULL, NULL, NULL),
     };
 }
@@ -147,9 +147,9 @@ static void schedule_sample(const struct sampler *sampler, struct recipient *rec
             itrace->period ? recipient->last_sample + itrace->period : UINT64_MAX;
         return;
     }
-    uint64_t due = stopwatch_reach(&state->stopwatch, recipient->last_run_time + itrace->period);
+    uint64_t due = thread_clock_reach(&state->clock, recipient->last_run_time + itrace->period);
     recipient->next_sample =
-        MAX(due, MAX(recipient->last_sample, state->stopwatch.instructions_before) + 1);
+        MAX(due, MAX(recipient->last_sample, state->clock.instructions_before) + 1);
 }
 
 void sampler_attach(struct sampler *sampler, const struct subscriber_set *subscriber_set)
@@ -158,7 +158,7 @@ void sampler_attach(struct sampler *sampler, const struct subscriber_set *subscr
         g_array_sized_new(false, false, sizeof(struct recipient), (guint)subscriber_set->count);
     uint32_t last_branches = 0;
     sampler->delivered = 0;
-    sampler->wants_edges = sampler->wants_each_edge = sampler->wants_calls = false;
+    sampler->wants_branches = sampler->wants_each_branch = sampler->wants_calls = false;
     sampler->must_wait = sampler->has_time_periods = false;
     for (size_t i = 0; i < subscriber_set->count; i++) {
         if (subscriber_set->subscribers[i]->observes != OBSERVES_NOTHING)
@@ -169,8 +169,8 @@ void sampler_attach(struct sampler *sampler, const struct subscriber_set *subscr
         schedule_sample(sampler, &recipient);
         g_array_append_val(recipients, recipient);
         const struct itrace *itrace = &recipient.subscriber->itrace;
-        sampler->wants_edges |= itrace->branches || itrace->last_branches;
-        sampler->wants_each_edge |= itrace->branches;
+        sampler->wants_branches |= itrace->branches || itrace->last_branches;
+        sampler->wants_each_branch |= itrace->branches;
         sampler->wants_calls |= recipient.subscriber->calls;
         sampler->has_time_periods |= itrace->period_is_time;
         last_branches = MAX(last_branches, itrace->last_branches);
@@ -180,7 +180,7 @@ void sampler_attach(struct sampler *sampler, const struct subscriber_set *subscr
     sampler->subscriber_set = subscriber_set;
     size_last_branches(sampler, last_branches);
     find_next_sample(sampler);
-    sampler_update_subject(sampler);
+    sampler_update_origin(sampler);
     FOR_EACH_RECIPIENT(recipient, sampler)
     check_pace(sampler, recipient);
 }
@@ -205,11 +205,11 @@ bool sampler_owes_notice(const struct sampler *sampler)
     return false;
 }
 
-void sampler_pass_notices(struct sampler *sampler, struct sampler *heir)
+void sampler_pass_notices(struct sampler *sampler, struct sampler *successor)
 {
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
-        struct recipient *kept = find_recipient(heir, recipient->id);
+        struct recipient *kept = find_recipient(successor, recipient->id);
         struct recipient owed = {.id = recipient->id,
                                  .drop_reason = recipient->drop_reason,
                                  .dropped = recipient->dropped};
@@ -217,24 +217,24 @@ void sampler_pass_notices(struct sampler *sampler, struct sampler *heir)
             kept->drop_reason = recipient->drop_reason;
             kept->dropped += recipient->dropped;
         } else if (recipient->dropped > 0) {
-            g_array_append_val(heir->recipients, owed);
+            g_array_append_val(successor->recipients, owed);
         }
         recipient->dropped = 0;
     }
 }
 
-void sampler_update_subject(struct sampler *sampler)
+void sampler_update_origin(struct sampler *sampler)
 {
     const struct thread_state *state = sampler->state;
     if (sampler->recipients->len == 0)
         return;
-    sample_format_subject(sampler->subject, sampler->subscriber_set->capture, state->cpu,
-                          state->thread, state->comm);
+    sample_format_origin(sampler->origin, sampler->subscriber_set->capture, state->cpu,
+                         state->thread, state->comm);
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
         const struct filter *filter = &recipient->subscriber->filter;
-        recipient->takes_subject = filter_takes_thread(filter, state->thread, state->comm) &&
-                                   filter_takes_cpu(filter, state->cpu);
+        recipient->takes_origin = filter_takes_thread(filter, state->thread, state->comm) &&
+                                  filter_takes_cpu(filter, state->cpu);
     }
 }
 
@@ -293,8 +293,8 @@ static void end_sample(struct sampler *sampler, struct recipient *recipient)
     }
 }
 
-static void add_history(struct sampler *sampler, struct recipient *recipient,
-                        const struct place *place)
+static void add_callchain_and_branches(struct sampler *sampler, struct recipient *recipient,
+                                       const struct place *place)
 {
     const struct itrace *itrace = &recipient->subscriber->itrace;
     if (itrace->callchain) {
@@ -315,51 +315,53 @@ static void add_history(struct sampler *sampler, struct recipient *recipient,
                             MIN(sampler->last_branch_count, itrace->last_branches));
 }
 
-static bool takes_edge(const struct itrace *itrace, unsigned flags)
+static bool takes_branch(const struct itrace *itrace, unsigned flags)
 {
-    unsigned wanted = (itrace->calls ? EDGE_CALL : 0) | (itrace->returns ? EDGE_RETURN : 0);
-    return itrace->branches && (!wanted || flags & (wanted | EDGE_TRACE_BEGIN | EDGE_TRACE_END));
+    unsigned wanted =
+        (itrace->calls ? BRANCH_FLAG_CALL : 0) | (itrace->returns ? BRANCH_FLAG_RETURN : 0);
+    return itrace->branches &&
+           (!wanted || flags & (wanted | BRANCH_FLAG_TRACE_BEGIN | BRANCH_FLAG_TRACE_END));
 }
 
-void sampler_edge(struct sampler *sampler, const struct place *from, const struct place *to,
-                  unsigned flags)
+void sampler_branch(struct sampler *sampler, const struct place *from, const struct place *to,
+                    unsigned flags)
 {
-    if (sampler->last_branches && !(flags & (EDGE_TRACE_BEGIN | EDGE_TRACE_END)))
+    if (sampler->last_branches && !(flags & (BRANCH_FLAG_TRACE_BEGIN | BRANCH_FLAG_TRACE_END)))
         sampler->last_branches[sampler->last_branch_count++ & sampler->last_branch_mask] =
             (struct taken_branch){from->ip, to->ip};
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
-        if (!takes_edge(&recipient->subscriber->itrace, flags) || !recipient->takes_subject ||
+        if (!takes_branch(&recipient->subscriber->itrace, flags) || !recipient->takes_origin ||
             !takes_code(recipient, from))
             continue;
         int64_t time = thread_state_time(sampler->state);
         if (is_skipped(recipient, time) || !admit(recipient, time))
             continue;
-        sample_begin_branch(&recipient->writer, sampler->subject, time, from, to, flags);
-        add_history(sampler, recipient, from);
+        sample_begin_branch(&recipient->writer, sampler->origin, time, from, to, flags);
+        add_callchain_and_branches(sampler, recipient, from);
         end_sample(sampler, recipient);
     }
 }
 
-void sampler_branch(struct sampler *sampler, const struct flow_code *from_code,
-                    const struct block *from, const struct flow_code *to_code,
-                    const struct block *to)
+void sampler_block_branch(struct sampler *sampler, const struct flow_code *from_code,
+                          const struct block *from, const struct flow_code *to_code,
+                          const struct block *to)
 {
     struct place source = flow_block_last(from_code, from);
     struct place target = flow_place(to_code, to->symbol, to->offset, to->mode);
-    sampler_edge(sampler, &source, &target, sampler_branch_flags(from, to->after_syscall));
+    sampler_branch(sampler, &source, &target, sampler_branch_flags(from, to->after_syscall));
 }
 
 static void sample_instruction(struct sampler *sampler, struct recipient *recipient,
                                const struct place *place, uint64_t instructions, uint64_t period)
 {
-    if (!recipient->takes_subject || !takes_code(recipient, place))
+    if (!recipient->takes_origin || !takes_code(recipient, place))
         return;
-    int64_t time = stopwatch_read(&sampler->state->stopwatch, instructions);
+    int64_t time = thread_clock_read(&sampler->state->clock, instructions);
     if (is_skipped(recipient, time) || !admit(recipient, time))
         return;
-    sample_begin_instruction(&recipient->writer, sampler->subject, time, place, period);
-    add_history(sampler, recipient, place);
+    sample_begin_instruction(&recipient->writer, sampler->origin, time, place, period);
+    add_callchain_and_branches(sampler, recipient, place);
     end_sample(sampler, recipient);
 }
 
@@ -369,7 +371,7 @@ static void sample_period(struct sampler *sampler, struct recipient *recipient,
     sample_instruction(sampler, recipient, place, instructions,
                        instructions - recipient->last_sample);
     recipient->last_sample = instructions;
-    uint64_t run_time = stopwatch_run_time(&sampler->state->stopwatch, instructions);
+    uint64_t run_time = thread_clock_run_time(&sampler->state->clock, instructions);
     uint64_t period = recipient->subscriber->itrace.period;
     /* Estimates are rounded, so the clock may read a little short of when the sample was due. */
     uint64_t periods = (run_time + 1 - MIN(run_time, recipient->last_run_time)) / period;
@@ -421,10 +423,10 @@ void sampler_call(struct sampler *sampler, const struct call_record *record)
         const struct filter *filter = &recipient->subscriber->filter;
         /* A call passes a filter of time if any of it does. */
         int64_t nearest = CLAMP(filter->time_from, record->entry_time, time);
-        if (!recipient->subscriber->calls || !recipient->takes_subject ||
+        if (!recipient->subscriber->calls || !recipient->takes_origin ||
             !takes_code(recipient, &record->place) || !admit(recipient, nearest))
             continue;
-        sample_begin_call(&recipient->writer, sampler->subject, time, record);
+        sample_begin_call(&recipient->writer, sampler->origin, time, record);
         end_sample(sampler, recipient);
     }
 }
@@ -434,9 +436,9 @@ void sampler_gap(struct sampler *sampler, const struct flow_gap *gap, int64_t ti
     sampler->last_branch_count = 0;
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
-        if (!recipient->takes_subject || !admit(recipient, time))
+        if (!recipient->takes_origin || !admit(recipient, time))
             continue;
-        sample_begin_gap(&recipient->writer, sampler->subject, time, gap, 0);
+        sample_begin_gap(&recipient->writer, sampler->origin, time, gap, 0);
         end_sample(sampler, recipient);
     }
 }

@@ -22,8 +22,8 @@ struct subscriber_set {
 
 struct sampler {
     /* What the replayer must tell it of. */
-    bool wants_edges;
-    bool wants_each_edge; /* else it will do to note them in `last_branches` */
+    bool wants_branches;
+    bool wants_each_branch; /* else it will do to note them in `last_branches` */
     bool wants_calls;
     uint64_t next_sample; /* a count of the thread's instructions */
 
@@ -39,7 +39,7 @@ struct sampler {
     const struct subscriber_set *subscriber_set;
     GArray *recipients;
     bool has_time_periods;
-    GString *subject;
+    GString *origin;
     size_t delivered; /* bytes, since it was attached */
     struct place *chain;
     uint32_t chain_capacity;
@@ -56,33 +56,34 @@ void sampler_detach(struct sampler *sampler);
 bool sampler_owes_notice(const struct sampler *sampler);
 
 /* Leaves it to another sampler to tell them. Neither may be attached. */
-void sampler_pass_notices(struct sampler *sampler, struct sampler *heir);
+void sampler_pass_notices(struct sampler *sampler, struct sampler *successor);
 
 /* Call after attaching, and whenever the thread's CPU or name changes. */
-void sampler_update_subject(struct sampler *sampler);
+void sampler_update_origin(struct sampler *sampler);
 
 /* Call whenever the thread's stopwatch is set. */
 void sampler_retime(struct sampler *sampler);
 
 /* The untraced end of an edge is a place of zeros. The stack is as it was at `from`. */
-void sampler_edge(struct sampler *sampler, const struct place *from, const struct place *to,
-                  unsigned flags);
+void sampler_branch(struct sampler *sampler, const struct place *from, const struct place *to,
+                    unsigned flags);
 
 static inline unsigned sampler_branch_flags(const struct block *block, bool lands_after_syscall)
 {
-    unsigned flags = block->conditional ? EDGE_CONDITIONAL : 0;
+    unsigned flags = block->conditional ? BRANCH_FLAG_CONDITIONAL : 0;
     if (block->kind == BLOCK_RETURN)
-        return flags | EDGE_RETURN;
+        return flags | BRANCH_FLAG_RETURN;
     if (block->kind == BLOCK_EXCEPTION_RETURN)
-        return flags | EDGE_RETURN | (lands_after_syscall ? EDGE_SYSCALL : EDGE_INTERRUPT);
-    return flags | (block->kind == BLOCK_CALL ? EDGE_CALL : 0) |
-           (block->indirect ? EDGE_INDIRECT : 0);
+        return flags | BRANCH_FLAG_RETURN |
+               (lands_after_syscall ? BRANCH_FLAG_SYSCALL : BRANCH_FLAG_INTERRUPT);
+    return flags | (block->kind == BLOCK_CALL ? BRANCH_FLAG_CALL : 0) |
+           (block->indirect ? BRANCH_FLAG_INDIRECT : 0);
 }
 
-/* As sampler_edge(), for the taken branch that ends a block. */
-void sampler_branch(struct sampler *sampler, const struct flow_code *from_code,
-                    const struct block *from, const struct flow_code *to_code,
-                    const struct block *to);
+/* As sampler_branch(), for the taken branch that ends a block. */
+void sampler_block_branch(struct sampler *sampler, const struct flow_code *from_code,
+                          const struct block *from, const struct flow_code *to_code,
+                          const struct block *to);
 
 /* Call when the block, already counted, has taken the thread to `next_sample` or past it. */
 void sampler_block(struct sampler *sampler, const struct flow_code *code,

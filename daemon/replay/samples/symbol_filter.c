@@ -34,8 +34,8 @@ void symbol_filter_free(struct symbol_filter *filter)
     g_free(filter);
 }
 
-static bool judge(const Spellings *spellings, struct image *image, const struct symbol *symbol,
-                  uint64_t offset)
+static bool matches_any_name(const Spellings *spellings, struct image *image,
+                             const struct symbol *symbol, uint64_t offset)
 {
     g_autoptr(json_t) names = aliases_of_function(image, offset);
     const json_t *aliases = json_object_get(names, "aliases");
@@ -50,8 +50,8 @@ static bool judge(const Spellings *spellings, struct image *image, const struct 
 }
 
 /* `number` tells apart the image's symbols and functions. */
-static bool recall(struct symbol_filter *filter, struct image *image, uint64_t number,
-                   const struct symbol *symbol, uint64_t offset)
+static bool cached_verdict(struct symbol_filter *filter, struct image *image, uint64_t number,
+                           const struct symbol *symbol, uint64_t offset)
 {
     /* Not an address, which another image may get while the filter lasts. */
     uint64_t key = image->serial << NUMBER_BITS | number;
@@ -59,7 +59,7 @@ static bool recall(struct symbol_filter *filter, struct image *image, uint64_t n
     uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
     if (known >> 1 == key)
         return known & 1;
-    bool is_taken = judge(filter->spellings, image, symbol, offset);
+    bool is_taken = matches_any_name(filter->spellings, image, symbol, offset);
     atomic_store_explicit(slot, key << 1 | is_taken, memory_order_relaxed);
     return is_taken;
 }
@@ -67,12 +67,13 @@ static bool recall(struct symbol_filter *filter, struct image *image, uint64_t n
 bool symbol_filter_takes_named(struct symbol_filter *filter, const struct symbol *symbol)
 {
     const struct symbol *first = (const void *)symbol->image->symbols->data;
-    return recall(filter, symbol->image, symbol - first, symbol, symbol->offset);
+    return cached_verdict(filter, symbol->image, symbol - first, symbol, symbol->offset);
 }
 
 bool symbol_filter_takes_unnamed(struct symbol_filter *filter, struct image *image,
                                  const struct function *function)
 {
     const struct function *first = (const void *)image->functions->data;
-    return recall(filter, image, image->symbols->len + (function - first), NULL, function->offset);
+    return cached_verdict(filter, image, image->symbols->len + (function - first), NULL,
+                          function->offset);
 }

@@ -167,7 +167,7 @@ void branches_jump_far(struct stack *stack, const struct transfer *transfer)
     frames_forget(stack, true);
     if (starts_afresh && stack->top > stack->frames)
         frames_pop_through(stack, stack->top);
-    else if (starts_afresh && stack->is_newborn)
+    else if (starts_afresh && stack->is_new_thread)
         frames_restart(stack, FRAME_ROOT);
 }
 

@@ -46,10 +46,10 @@ void exceptions_start_user_mode(struct stack *stack, const struct place *target)
 {
     bool is_new_program =
         is_entry_point(target) && (stack->just_execed || !stack->has_run_user_code);
-    bool is_rooted = is_new_program || (stack->is_newborn && target->after_syscall);
+    bool is_rooted = is_new_program || (stack->is_new_thread && target->after_syscall);
     frames_restart(stack, is_rooted ? FRAME_ROOT : FRAME_HOLE);
     parked_reset(stack, is_rooted);
-    stack->is_newborn = stack->just_forked = stack->just_execed = false;
+    stack->is_new_thread = stack->just_forked = stack->just_execed = false;
     stack->has_run_user_code = true;
 }
 

@@ -40,7 +40,7 @@ static int count_panic_steps(const struct transfer *transfer)
     return to == GO_UNWIND_ONE ? 1 : to == GO_TRACEBACK ? -1 : 0;
 }
 
-bool goroutines_look_closer(const struct transfer *transfer)
+bool goroutines_must_see(const struct transfer *transfer)
 {
     const struct block *block = transfer->block;
     if (block->kind == BLOCK_CALL)

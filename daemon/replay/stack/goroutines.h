@@ -7,14 +7,14 @@
 #include "daemon/image/go_roles.h"
 #include "daemon/replay/stack/stack.h"
 
-bool goroutines_look_closer(const struct transfer *transfer);
+bool goroutines_must_see(const struct transfer *transfer);
 
 /* Whether the rules for Go must see the branch each time. */
 static inline bool goroutines_concern(const struct transfer *transfer)
 {
     return (symbol_go_role(transfer->from.symbol) > GO_OTHER ||
             symbol_go_role(transfer->to.symbol) > GO_OTHER) &&
-           goroutines_look_closer(transfer);
+           goroutines_must_see(transfer);
 }
 
 /* Takes a branch that concerns them. False if the usual rules still have to. */

@@ -45,7 +45,7 @@ static struct parked *parked_new(const struct stack *stack, const struct stack_f
     return parked;
 }
 
-static void give_back(void *pointer)
+static void refund(void *pointer)
 {
     const struct parked *parked = pointer;
     budget_give(parked->budget, RESOURCE_PROFILE_BYTES, parked_size(parked->count));
@@ -53,7 +53,7 @@ static void give_back(void *pointer)
 
 static void parked_release(void *parked)
 {
-    g_rc_box_release_full(parked, give_back);
+    g_rc_box_release_full(parked, refund);
 }
 
 static void clear_alternative(void *alternative)
@@ -84,7 +84,7 @@ void parked_reset(struct stack *stack, bool were_all)
     g_clear_pointer(&stack->parked, g_ptr_array_unref);
     g_clear_pointer(&stack->alternatives, g_array_unref);
     g_clear_pointer(&stack->merged_away, g_hash_table_unref);
-    stack->knows_all_contexts = were_all;
+    stack->knows_all_stacks = were_all;
 }
 
 /* How many frames the two have in common, from the top down. The bases count too. */
@@ -107,7 +107,8 @@ static struct alternative whole(struct parked *parked)
 }
 
 /* Makes the top `count` frames of `into` true of `other` as well. */
-static void absorb(struct stack_frame *into_end, struct alternative other, uint32_t count)
+static void merge_return_filters(struct stack_frame *into_end, struct alternative other,
+                                 uint32_t count)
 {
     for (uint32_t i = 1; i <= count; i++)
         (into_end - i)->returned |= other.parked->frames[other.count - i].returned;
@@ -143,7 +144,7 @@ static void merge_most_alike(struct stack *stack)
     most = MIN(most, first->count - 1);
     struct stack_frame hole = {.returned = UINT64_MAX, .kind = FRAME_HOLE};
     struct parked *merged = parked_new(stack, &hole, 1, first->frames + first->count - most, most);
-    absorb(merged->frames + merged->count, whole(all->pdata[best[1]]), most);
+    merge_return_filters(merged->frames + merged->count, whole(all->pdata[best[1]]), most);
     for (uint32_t i = 0; i < merged->count; i++)
         merged->frames[i].context = NULL;
     merged->copies = MANY;
@@ -162,7 +163,7 @@ static void park(struct stack *stack, struct parked *parked)
         struct parked *other = stack->parked->pdata[i];
         uint32_t shared = count_shared(whole(other), whole(parked));
         if (shared == other->count || (other->is_merged && shared == other->count - 1)) {
-            absorb(other->frames + other->count, whole(parked), shared);
+            merge_return_filters(other->frames + other->count, whole(parked), shared);
             if (other->is_merged)
                 merge_away(stack, parked, shared);
             other->copies = MIN(other->copies + 1, MANY);
@@ -239,7 +240,7 @@ static void unpark(struct stack *stack, struct parked *parked)
 }
 
 /* Takes the alternatives, and makes the stack what they share. */
-static void adopt(struct stack *stack, GArray *alternatives)
+static void resume_alternatives(struct stack *stack, GArray *alternatives)
 {
     g_clear_pointer(&stack->alternatives, g_array_unref);
     stack->alternatives = alternatives;
@@ -259,7 +260,8 @@ static void adopt(struct stack *stack, GArray *alternatives)
     push_frames(stack, from + is_certain, shared - is_certain, is_certain);
     for (guint i = 0; i < alternatives->len; i++) {
         struct alternative *alternative = alternative_at(alternatives, i);
-        absorb(stack->top + 1, *alternative, MIN(stack_depth(stack) + 1, alternative->count));
+        merge_return_filters(stack->top + 1, *alternative,
+                             MIN(stack_depth(stack) + 1, alternative->count));
         alternative->count -= shared;
     }
     if (!is_certain)
@@ -299,7 +301,7 @@ static bool try_plain_jump(struct stack *stack, const struct place *target)
     return found != NULL;
 }
 
-static void add_anything(const struct stack *stack, GArray *alternatives)
+static void add_unknown_stack(const struct stack *stack, GArray *alternatives)
 {
     struct stack_frame hole = {.returned = UINT64_MAX, .kind = FRAME_HOLE};
     struct parked *unknown = parked_new(stack, &hole, 1, &hole, 0);
@@ -339,7 +341,7 @@ void parked_switch(struct stack *stack, const struct transfer *transfer)
     const struct place *target = &transfer->to;
     bool had_one_stack = !stack->parked || stack->parked->len == 0;
     bool may_be_another =
-        !stack->knows_all_contexts && !(had_one_stack && is_like_longjmp(stack, target));
+        !stack->knows_all_stacks && !(had_one_stack && is_like_longjmp(stack, target));
     if (had_one_stack && !may_be_another && try_plain_jump(stack, target))
         return;
     if (!try_to_park(stack, &transfer->from))
@@ -355,17 +357,17 @@ void parked_switch(struct stack *stack, const struct transfer *transfer)
     /* It has one that it never left, as from another thread. */
     if (alternatives->len == 0 && !may_be_another && transfer->block &&
         transfer->block->switches_stack)
-        stack->knows_all_contexts = false;
+        stack->knows_all_stacks = false;
     if (may_be_another)
-        add_anything(stack, alternatives);
-    adopt(stack, alternatives);
+        add_unknown_stack(stack, alternatives);
+    resume_alternatives(stack, alternatives);
 }
 
 void parked_unwind(struct stack *stack, const struct transfer *transfer)
 {
     g_clear_pointer(&stack->parked, g_ptr_array_unref);
     if (try_to_park(stack, &transfer->from))
-        adopt(stack, find_alternatives(stack, &transfer->to));
+        resume_alternatives(stack, find_alternatives(stack, &transfer->to));
 }
 
 bool parked_return(struct stack *stack, const struct place *target)
@@ -378,12 +380,12 @@ bool parked_return(struct stack *stack, const struct place *target)
         if (frame_returns_to(top, target))
             add_alternative(left, alternative.parked, alternative.count - 1);
         else if (top->kind == FRAME_HOLE || top->kind == FRAME_LOCAL_CALL)
-            add_anything(stack, left);
+            add_unknown_stack(stack, left);
     }
     bool fits = left->len > 0;
     if (!fits && target->after_call)
-        stack->knows_all_contexts = false;
-    adopt(stack, left);
+        stack->knows_all_stacks = false;
+    resume_alternatives(stack, left);
     stack->top->returned |= stack_return_bit(target->ip);
     return fits;
 }

@@ -8,7 +8,7 @@ void stack_lose(struct stack *stack)
 {
     frames_restart(stack, FRAME_HOLE);
     parked_reset(stack, false);
-    stack->is_newborn = stack->just_forked = false;
+    stack->is_new_thread = stack->just_forked = false;
 }
 
 static void forget(struct stack *stack, bool privileged)
@@ -123,7 +123,7 @@ static enum outcome resume_in_code(struct stack *stack, const struct departure *
         return OUTCOME_JUMPED;
     if (!target->privileged && (!stack->has_run_user_code || stack->just_execed))
         exceptions_start_user_mode(stack, target);
-    else if (target->privileged && stack->top == stack->frames && stack->is_newborn)
+    else if (target->privileged && stack->top == stack->frames && stack->is_new_thread)
         frames_restart(stack, FRAME_HOLE);
     else
         forget(stack, target->privileged);

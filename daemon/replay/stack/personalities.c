@@ -9,7 +9,7 @@ static const struct guarded_code *guarded_code_at(const struct place *place)
     return image ? image_guarded_code_at(image, place->offset) : NULL;
 }
 
-bool personalities_look_closer(const struct transfer *transfer)
+bool personalities_must_see(const struct transfer *transfer)
 {
     const struct place *target = &transfer->to;
     if (transfer->block->kind == BLOCK_CALL) {

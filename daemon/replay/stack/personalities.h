@@ -7,13 +7,13 @@
 
 #include "daemon/replay/stack/stack.h"
 
-bool personalities_look_closer(const struct transfer *transfer);
+bool personalities_must_see(const struct transfer *transfer);
 
 /* Whether the branch could be a call of such a routine, or a landing. Few images have either. */
 static inline bool personalities_concern(const struct transfer *transfer)
 {
     const struct image *image = transfer->block->indirect ? place_image(&transfer->to) : NULL;
-    return image && image->guarded_code->len > 0 && personalities_look_closer(transfer);
+    return image && image->guarded_code->len > 0 && personalities_must_see(transfer);
 }
 
 /* Takes note of a branch that concerns them. True if it was a landing, and the stack is unwound. */

@@ -54,7 +54,7 @@ struct stack {
     struct budget *budget;
     uint32_t max_depth;
     bool is_one_thread; /* false if the trace does not tell threads apart */
-    bool is_newborn;    /* a new thread that has yet to reach user mode */
+    bool is_new_thread; /* a new thread that has yet to reach user mode */
     bool just_forked;   /* a new process that has yet to call or return */
     bool just_execed;
     bool has_run_user_code;
@@ -65,7 +65,7 @@ struct stack {
     GPtrArray *parked;
     GArray *alternatives;
     GHashTable *merged_away; /* the functions of the frames that parked stacks have dropped */
-    bool knows_all_contexts;
+    bool knows_all_stacks;
 };
 
 /*

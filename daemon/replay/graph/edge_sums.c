@@ -1,4 +1,4 @@
-#include "daemon/replay/graph/edges.h"
+#include "daemon/replay/graph/edge_sums.h"
 
 #include "daemon/image/functions.h"
 #include "proto/wire.h"
@@ -20,7 +20,7 @@ struct edge {
     uint64_t taken;
 };
 
-struct edges {
+struct edge_sums {
     GHashTable *set;
 };
 
@@ -55,14 +55,14 @@ static gboolean edges_equal(const void *left, const void *right)
     return compare_edges(left, right) == 0;
 }
 
-struct edges *edges_new(void)
+struct edge_sums *edge_sums_new(void)
 {
-    struct edges *edges = g_new(struct edges, 1);
+    struct edge_sums *edges = g_new(struct edge_sums, 1);
     edges->set = g_hash_table_new_full(hash_edge, edges_equal, g_free, NULL);
     return edges;
 }
 
-static struct edge *find_edge(struct edges *edges, struct edge like)
+static struct edge *find_edge(struct edge_sums *edges, struct edge like)
 {
     struct edge *edge = g_hash_table_lookup(edges->set, &like);
     if (!edge)
@@ -70,7 +70,7 @@ static struct edge *find_edge(struct edges *edges, struct edge like)
     return edge;
 }
 
-static struct edge *find_branch(struct edges *edges, const struct cell *from, uint64_t target)
+static struct edge *find_branch(struct edge_sums *edges, const struct cell *from, uint64_t target)
 {
     const struct flow_code *code = cell_code(from);
     return find_edge(edges, (struct edge){code->dso, block_last_offset(cell_block(from)), target,
@@ -83,7 +83,8 @@ static uint64_t direct_target(const struct block *block)
     return block->offset + (uint64_t)(int64_t)block->target;
 }
 
-void edges_add_cell(struct edges *edges, const struct cell *cell, uint64_t count, uint64_t taken)
+void edge_sums_add_cell(struct edge_sums *edges, const struct cell *cell, uint64_t count,
+                        uint64_t taken)
 {
     const struct block *block = cell_block(cell);
     const struct flow_code *code = cell_code(cell);
@@ -98,7 +99,7 @@ void edges_add_cell(struct edges *edges, const struct cell *cell, uint64_t count
         find_branch(edges, cell, direct_target(block))->count += taken;
 }
 
-void edges_add_move(struct edges *edges, const struct move *move, uint64_t count)
+void edge_sums_add_move(struct edge_sums *edges, const struct move *move, uint64_t count)
 {
     const struct cell *from = move_source(move);
     const struct block *block = cell_block(from);
@@ -135,7 +136,7 @@ static json_t *describe_edge(const struct edge *edge)
                      image_is_landing_pad(image, edge->first) ? json_true() : NULL);
 }
 
-json_t *edges_finish(struct edges *edges, struct locations *locations)
+json_t *edge_sums_finish(struct edge_sums *edges, struct locations *locations)
 {
     json_t *images = json_array();
     json_t *image = NULL;

@@ -1,22 +1,22 @@
-#include "daemon/replay/graph/table.h"
+#include "daemon/replay/graph/cell_table.h"
 
 enum {
     FIRST_SLOTS = 8
 };
 
-static void insert(struct table *table, struct table_key *key)
+static void insert(struct cell_table *table, struct cell_table_key *key)
 {
-    uint32_t slot = table_hash(*key);
+    uint32_t slot = cell_table_hash(*key);
     while (table->slots[slot & table->mask])
         slot++;
     table->slots[slot & table->mask] = key;
     table->count++;
 }
 
-struct table *table_add(struct table *table, struct table_key *key)
+struct cell_table *cell_table_add(struct cell_table *table, struct cell_table_key *key)
 {
     if (!table || 8 * (uint64_t)table->count > 5 * (uint64_t)table->mask) {
-        g_autofree struct table *old = table;
+        g_autofree struct cell_table *old = table;
         uint32_t slots = old ? 2 * (old->mask + 1) : FIRST_SLOTS;
         table = g_malloc0(sizeof *table + slots * sizeof table->slots[0]);
         table->mask = slots - 1;
