@@ -1,9 +1,9 @@
 client_sources += files(
-  'choices.c',
+  'capture_choice.c',
   'command.c',
-  'fields.c',
+  'sample_fields.c',
   'filter.c',
-  'follow.c',
+  'follow_samples.c',
   'options.c',
   'output.c',
   'private_daemon.c',

@@ -1,7 +1,7 @@
 #include "client/commands/options.h"
 
 #include "build_config.h"
-#include "client/commands/fields.h"
+#include "client/commands/sample_fields.h"
 
 enum {
     MAX_WORKERS = 1024,
@@ -156,12 +156,12 @@ static bool read_arguments(Options *options, char *const *arguments, char ***res
                            .arg = spec->is_sole ? G_OPTION_ARG_FILENAME_ARRAY : spec->kind,
                            .arg_data = spec->is_sole ? &sole_values[i] : value_of(options, spec)};
     }
-    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
-    g_option_context_set_help_enabled(context, false);
-    g_option_context_set_strict_posix(context, options->groups & OPTIONS_RECORDER);
-    g_option_context_add_main_entries(context, entries, NULL);
+    g_autoptr(GOptionContext) parser = g_option_context_new(NULL);
+    g_option_context_set_help_enabled(parser, false);
+    g_option_context_set_strict_posix(parser, options->groups & OPTIONS_RECORDER);
+    g_option_context_add_main_entries(parser, entries, NULL);
     g_auto(GStrv) copy = g_strdupv((char **)arguments);
-    return g_option_context_parse_strv(context, &copy, error) &&
+    return g_option_context_parse_strv(parser, &copy, error) &&
            take_sole_values(options, sole_values, error);
 }
 
@@ -258,7 +258,7 @@ static bool check_samples(Options *options, GError **error)
         return false;
     }
     options->fields = options->json ? FIELDS_ALL : FIELDS_OF_TEXT;
-    if (options->field_list && !fields_parse(options->field_list, &options->fields, error)) {
+    if (options->field_list && !sample_fields_parse(options->field_list, &options->fields, error)) {
         g_prefix_error(error, "-F: ");
         return false;
     }

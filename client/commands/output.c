@@ -45,7 +45,7 @@ static void await_room(const Output *output)
                               PROGRESS_MICROSECONDS / 1000) <= 0;
          earlier = unread) {
         if (ioctl(output->fd, FIONREAD, &unread) == 0 && unread < earlier)
-            output->on_progress(output->context);
+            output->on_progress(output->user_data);
     }
 }
 
@@ -65,7 +65,7 @@ static void write_all(Output *output, const char *bytes, size_t length)
         else if (errno != EINTR)
             output->failure = errno;
         if (written > 0 && reports_progress)
-            output->on_progress(output->context);
+            output->on_progress(output->user_data);
     }
     if (reports_progress)
         interrupt_every(0);

@@ -17,8 +17,8 @@ typedef struct output {
     int failure; /* an errno, or 0 */
     bool is_terminal;
     /* Optional: is called as the reader takes what is written, and often even if that is slow. */
-    void (*on_progress)(void *context);
-    void *context;
+    void (*on_progress)(void *user_data);
+    void *user_data;
     size_t used;
     char buffer[OUTPUT_BUFFER_BYTES];
 } Output;

@@ -35,12 +35,12 @@ static char *find_program(GError **error)
 static int spawn(pid_t *pid, const char *program, const int *sockets, const char *workers,
                  const char *decoder)
 {
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, program, "--private", NULL);
+    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_strv_builder_add_many(words, program, "--private", NULL);
     if (workers)
-        g_strv_builder_add_many(builder, "--workers", workers, NULL);
+        g_strv_builder_add_many(words, "--workers", workers, NULL);
     if (decoder)
-        g_strv_builder_add_many(builder, "--decoder", decoder, NULL);
+        g_strv_builder_add_many(words, "--decoder", decoder, NULL);
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -48,11 +48,11 @@ static int spawn(pid_t *pid, const char *program, const int *sockets, const char
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     for (int i = 0; i < CONNECTION_COUNT; i++) {
         g_autofree char *number = g_strdup_printf("%d", sockets[i]);
-        g_strv_builder_add_many(builder, "--connection", number, NULL);
+        g_strv_builder_add_many(words, "--connection", number, NULL);
         /* Duplicating a descriptor onto itself lets it survive the exec. */
         posix_spawn_file_actions_adddup2(&actions, sockets[i], sockets[i]);
     }
-    g_auto(GStrv) arguments = g_strv_builder_end(builder);
+    g_auto(GStrv) arguments = g_strv_builder_end(words);
     /* In a group of its own it outlives a Ctrl-C, and can still answer. */
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);

@@ -12,6 +12,6 @@ void pushed_report(const Session *session, json_t *status, Output *output)
     }
     output_name(output, session->captures[0]);
     output_printf(output, ": decoded %lld instructions from %lld bytes of trace\n",
-                  summary_number(status, "instructions"),
-                  summary_number(json_object_get(status, "bytes"), "received"));
+                  member_number(status, "instructions"),
+                  member_number(json_object_get(status, "bytes"), "received"));
 }

@@ -1,6 +1,6 @@
 #include "client/commands/query.h"
 
-#include "client/commands/choices.h"
+#include "client/commands/capture_choice.h"
 #include "client/commands/summary.h"
 #include "client/commands/terminal.h"
 #include "client/profile/column.h"
@@ -8,7 +8,7 @@
 
 bool query_check_history(const Options *options, const char *what, GError **error)
 {
-    return options->input || choices_is_one_name(options->captures) ||
+    return options->input || capture_choice_is_one_name(options->captures) ||
            OPTIONS_REFUSE(error,
                           "%s needs history: give -i INPUT, or the name of one --capture to watch "
                           "until it closes",
@@ -35,11 +35,11 @@ json_t *query_unfiltered_profiles(Session *session, GError **error)
 bool query_has_ended(Session *session, char *typed)
 {
     g_autoptr(json_t) parameters = json_object();
-    choices_set(parameters, (char *[]){typed, NULL});
+    capture_choice_set(parameters, (char *[]){typed, NULL});
     /* A capture that does not exist yet is waited for; other failures will show again. */
     g_autoptr(json_t) reply = connection_call(session->queries, "GetStatus", parameters, NULL);
     const json_t *status = json_array_get(json_object_get(reply, "captures"), 0);
-    return !g_str_equal(summary_text(status, "state", "open"), "open");
+    return !g_str_equal(member_text(status, "state", "open"), "open");
 }
 
 bool query_require_future(Session *session, const char *what, GError **error)

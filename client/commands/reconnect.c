@@ -12,14 +12,14 @@ enum {
     LONGEST_DELAY_MS = 500,
 };
 
-void reconnect_mark_gap(const Session *session, subscription_handler handler, void *context)
+void reconnect_mark_gap(const Session *session, subscription_handler handler, void *user_data)
 {
     g_autoptr(json_t) gap =
         json_pack("{ss so? sn sn sn sn sn ss sb}", "type", "gap", "capture",
                   g_strv_length(session->captures) == 1 ? wire_text(session->captures[0]) : NULL,
                   "cpu", "pid", "tid", "comm", "time", "reason", "disconnected", "lost", true);
     char *text = json_dumps(gap, JSON_COMPACT | JSON_ENSURE_ASCII);
-    handler(text, strlen(text), context);
+    handler(text, strlen(text), user_data);
     free(text);
 }
 

@@ -5,7 +5,7 @@
 #include "client/lib/subscription.h"
 
 /* Gives the handler the gap that stands for whatever is missed while there is no connection. */
-void reconnect_mark_gap(const Session *session, subscription_handler handler, void *context);
+void reconnect_mark_gap(const Session *session, subscription_handler handler, void *user_data);
 
 /*
  * Replaces the session's connection, and subscribes with the parameters, which it borrows. It keeps

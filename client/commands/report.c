@@ -3,8 +3,8 @@
 #include "client/commands/command.h"
 #include "client/commands/query.h"
 #include "client/commands/terminal.h"
-#include "client/profile/builder.h"
-#include "client/profile/graph.h"
+#include "client/profile/function_tree.h"
+#include "client/profile/merger.h"
 #include "proto/wire.h"
 
 #define DEFAULT_PERCENT_LIMIT 0.5
@@ -62,15 +62,14 @@ struct report {
     const struct report_options *own;
     bool json;
     Output *output;
-    const Graph *graph;
+    const FunctionTree *tree;
     int64_t hidden_as_small;
     int64_t hidden_as_deep;
 };
 
 static double percent(const struct report *report, int64_t instructions)
 {
-    return report->graph->total > 0 ? 100.0 * (double)instructions / (double)report->graph->total
-                                    : 0;
+    return report->tree->total > 0 ? 100.0 * (double)instructions / (double)report->tree->total : 0;
 }
 
 static json_t *id_or_null(int64_t id)
@@ -88,9 +87,9 @@ static void add_thread(json_t *object, const struct profile_thread *thread)
 }
 
 /* Takes the object, which holds the row's first keys. */
-static void write_json(struct report *report, json_t *object, struct graph_row row)
+static void write_json(struct report *report, json_t *object, struct tree_row row)
 {
-    const struct graph_function *function = &report->graph->functions[row.function];
+    const struct tree_function *function = &report->tree->functions[row.function];
     json_object_set_new(object, "sym", wire_text(function->sym));
     json_object_set_new(object, "dso", wire_text(function->dso));
     json_object_set_new(object, "start",
@@ -100,7 +99,7 @@ static void write_json(struct report *report, json_t *object, struct graph_row r
         json_object_set_new(object, "signature", wire_text(function->names.signature));
     if (!function->sym && function->names.alias_count > 0)
         json_object_set_new(object, "implements", wire_text(function->name));
-    if (function->kind == GRAPH_INLINED)
+    if (function->kind == TREE_INLINED)
         json_object_set_new(object, "inlined", json_true());
     json_object_set_new(object, "self", json_integer(row.self));
     json_object_set_new(object, "total", json_integer(row.total));
@@ -109,20 +108,20 @@ static void write_json(struct report *report, json_t *object, struct graph_row r
     json_decref(object);
 }
 
-static void write_line(struct report *report, struct graph_row row, int32_t depth)
+static void write_line(struct report *report, struct tree_row row, int32_t depth)
 {
-    const struct graph_function *function = &report->graph->functions[row.function];
+    const struct tree_function *function = &report->tree->functions[row.function];
     Output *output = report->output;
     output_printf(output, "%7.2f%% ", percent(report, row.total));
-    if (function->kind == GRAPH_THREAD && !report->own->callers)
+    if (function->kind == TREE_THREAD && !report->own->callers)
         output_printf(output, "%20s", "");
-    else if (function->kind == GRAPH_INLINED && !report->own->callers)
+    else if (function->kind == TREE_INLINED && !report->own->callers)
         output_printf(output, "%7.2f%% %11s", percent(report, row.self), "");
     else
         output_printf(output, "%7.2f%% %11" PRId64, percent(report, row.self), row.calls);
     output_printf(output, "  %*s", 2 * depth, "");
     output_name(output, function->name);
-    if (function->kind == GRAPH_INLINED) {
+    if (function->kind == TREE_INLINED) {
         output_text(output, "  (inlined)");
     } else if ((function->sym || function->names.alias_count > 0) && function->dso) {
         output_text(output, "  (");
@@ -134,11 +133,11 @@ static void write_line(struct report *report, struct graph_row row, int32_t dept
     output_text(output, "\n");
 }
 
-static void write_tree_json(struct report *report, int32_t index, struct graph_row row,
+static void write_tree_json(struct report *report, int32_t index, struct tree_row row,
                             const struct profile_thread *thread)
 {
-    const Graph *graph = report->graph;
-    const struct graph_node *node = &graph->nodes[index];
+    const FunctionTree *tree = report->tree;
+    const struct tree_node *node = &tree->nodes[index];
     int32_t depth = thread ? node->depth - 1 : node->depth;
     json_t *object = json_object();
     if (thread)
@@ -151,12 +150,12 @@ static void write_tree_json(struct report *report, int32_t index, struct graph_r
 
 static void write_tree(struct report *report)
 {
-    const Graph *graph = report->graph;
+    const FunctionTree *tree = report->tree;
     const struct profile_thread *thread = NULL;
     int32_t root_depth = report->own->callers ? 0 : 1;
-    int64_t whole = graph->total;
-    for (int32_t i = 0; i < graph->node_count && !report->output->failure;) {
-        const struct graph_node *node = &graph->nodes[i];
+    int64_t whole = tree->total;
+    for (int32_t i = 0; i < tree->node_count && !report->output->failure;) {
+        const struct tree_node *node = &tree->nodes[i];
         /* Else all callers of a cold function would be hidden. */
         if (report->own->callers && node->depth == 0)
             whole = node->total;
@@ -166,11 +165,11 @@ static void write_tree(struct report *report)
             i = node->end;
             continue;
         }
-        struct graph_row row = {node->function, node->calls, node->self, node->total};
+        struct tree_row row = {node->function, node->calls, node->self, node->total};
         if (!report->json)
             write_line(report, row, node->depth);
-        else if (graph->functions[node->function].kind == GRAPH_THREAD)
-            thread = graph->functions[node->function].thread;
+        else if (tree->functions[node->function].kind == TREE_THREAD)
+            thread = tree->functions[node->function].thread;
         else
             write_tree_json(report, i, row, thread);
         i++;
@@ -180,9 +179,9 @@ static void write_tree(struct report *report)
 static void write_rows(struct report *report, int32_t first, int32_t end,
                        const struct profile_thread *thread)
 {
-    g_autoptr(GArray) rows = graph_flatten(report->graph, first, end);
+    g_autoptr(GArray) rows = function_tree_flatten(report->tree, first, end);
     for (unsigned i = 0; i < rows->len; i++) {
-        struct graph_row row = g_array_index(rows, struct graph_row, i);
+        struct tree_row row = g_array_index(rows, struct tree_row, i);
         if (percent(report, row.self) < report->own->percent_limit) {
             report->hidden_as_small++;
         } else if (report->json && thread) {
@@ -197,17 +196,17 @@ static void write_rows(struct report *report, int32_t first, int32_t end,
 
 static void write_flat(struct report *report)
 {
-    const Graph *graph = report->graph;
+    const FunctionTree *tree = report->tree;
     if (!report->json && !report->own->per_thread) {
-        write_rows(report, 0, graph->node_count, NULL);
+        write_rows(report, 0, tree->node_count, NULL);
         return;
     }
-    for (int32_t i = 0; i < graph->node_count; i = graph->nodes[i].end) {
-        const struct graph_node *root = &graph->nodes[i];
+    for (int32_t i = 0; i < tree->node_count; i = tree->nodes[i].end) {
+        const struct tree_node *root = &tree->nodes[i];
         if (!report->json && percent(report, root->total) >= report->own->percent_limit)
-            write_line(report, (struct graph_row){.function = root->function, .total = root->total},
+            write_line(report, (struct tree_row){.function = root->function, .total = root->total},
                        0);
-        write_rows(report, i, root->end, graph->functions[root->function].thread);
+        write_rows(report, i, root->end, tree->functions[root->function].thread);
     }
 }
 
@@ -216,7 +215,7 @@ static void write_report(struct report *report)
     const struct report_options *own = report->own;
     if (!report->json)
         output_printf(report->output, "# %" PRId64 " instructions\n%8s %8s %11s  %s\n",
-                      report->graph->total, "Children", "Self", "Calls",
+                      report->tree->total, "Children", "Self", "Calls",
                       own->callers ? "Function, then its callers" : "Function");
     (own->flat ? write_flat : write_tree)(report);
     if (report->json)
@@ -233,29 +232,30 @@ static unsigned roots_of(const Options *options)
 {
     const struct report_options *own = options->own;
     if (own->callers)
-        return own->per_thread && !options->json ? GRAPH_BY_THREAD : 0;
-    return own->per_thread || options->json ? GRAPH_BY_THREAD : GRAPH_BY_COMM;
+        return own->per_thread && !options->json ? TREE_BY_THREAD : 0;
+    return own->per_thread || options->json ? TREE_BY_THREAD : TREE_BY_COMM;
 }
 
 static bool run(Session *session, Output *output, GError **error)
 {
     const Options *options = session->options;
     const struct report_options *own = options->own;
-    unsigned parts = roots_of(options) == GRAPH_BY_THREAD ? QUERY_THREADS : 0;
+    unsigned parts = roots_of(options) == TREE_BY_THREAD ? QUERY_THREADS : 0;
     g_autoptr(json_t) profiles = query_profiles(session, parts, error);
     g_autoptr(Profile) profile = profiles ? profile_from_json(profiles, error) : NULL;
     if (!profile)
         return false;
-    g_autoptr(Graph) graph = graph_new(profile, roots_of(options) | GRAPH_HOTTEST_FIRST);
+    g_autoptr(FunctionTree) tree =
+        function_tree_new(profile, roots_of(options) | TREE_HOTTEST_FIRST);
     /* One level more than is shown tells whether there are more. */
-    g_autoptr(Graph) callers =
+    g_autoptr(FunctionTree) callers =
         own->callers
-            ? graph_callers(graph, own->callers, (int32_t)MIN(own->max_depth + 1, INT32_MAX))
+            ? function_tree_callers(tree, own->callers, (int32_t)MIN(own->max_depth + 1, INT32_MAX))
             : NULL;
-    struct report report = {own, options->json, output, callers ?: graph, 0, 0};
-    if (graph->node_count == 0)
+    struct report report = {own, options->json, output, callers ?: tree, 0, 0};
+    if (tree->node_count == 0)
         terminal_say("%s", query_why_empty(options));
-    else if (report.graph->node_count == 0)
+    else if (report.tree->node_count == 0)
         terminal_say("no function named '%s' ran; --flat lists those that did", own->callers);
     else
         write_report(&report);

@@ -1,6 +1,6 @@
 #include "client/commands/sample_json.h"
 
-#include "client/commands/fields.h"
+#include "client/commands/sample_fields.h"
 
 /* A key is kept if all of its fields are wanted. */
 static const unsigned fields_of_key[KEY_COUNT] = {
@@ -25,7 +25,7 @@ static const unsigned fields_of_key[KEY_COUNT] = {
     [KEY_BRANCHES] = FIELD_BRSTACK,
 };
 
-static void write_chosen_members(Output *output, struct slice sample, unsigned fields)
+static void write_chosen_members(Output *output, struct json_span sample, unsigned fields)
 {
     output_text(output, "{");
     bool first = true;
@@ -40,7 +40,7 @@ static void write_chosen_members(Output *output, struct slice sample, unsigned f
     output_text(output, "}");
 }
 
-void sample_json_write(Output *output, struct slice sample, unsigned fields)
+void sample_json_write(Output *output, struct json_span sample, unsigned fields)
 {
     if ((fields & FIELDS_ALL) == FIELDS_ALL)
         output_json_text(output, sample.at, sample.length);

@@ -1,6 +1,6 @@
 #include "client/commands/sample_text.h"
 
-#include "client/commands/fields.h"
+#include "client/commands/sample_fields.h"
 #include "client/commands/terminal.h"
 #include "proto/wire.h"
 
@@ -16,23 +16,23 @@ enum {
     ADDRESS_WIDTH = 16,
 };
 
-static struct slice or_else(struct slice value, const char *fallback)
+static struct json_span or_else(struct json_span value, const char *fallback)
 {
-    return value.length > 0 ? value : (struct slice){fallback, strlen(fallback)};
+    return value.length > 0 ? value : (struct json_span){fallback, strlen(fallback)};
 }
 
-static void write_slice(Output *output, struct slice text)
+static void write_span(Output *output, struct json_span text)
 {
     output_bytes(output, text.at, text.length);
 }
 
-static void write_right(Output *output, struct slice text, size_t width)
+static void write_right(Output *output, struct json_span text, size_t width)
 {
     output_padding(output, text.length, width);
-    write_slice(output, text);
+    write_span(output, text);
 }
 
-static bool is_plain(struct slice text)
+static bool is_plain(struct json_span text)
 {
     bool plain = true;
     for (size_t i = 0; i < text.length; i++)
@@ -40,7 +40,7 @@ static bool is_plain(struct slice text)
     return plain;
 }
 
-static void write_string(Output *output, struct slice string, size_t width)
+static void write_string(Output *output, struct json_span string, size_t width)
 {
     if (is_plain(string)) {
         write_right(output, scan_unquote(string), width);
@@ -55,11 +55,11 @@ static void write_string(Output *output, struct slice string, size_t width)
     output_text(output, escaped);
 }
 
-static void write_zero_padded(Output *output, struct slice digits, size_t width)
+static void write_zero_padded(Output *output, struct json_span digits, size_t width)
 {
     for (size_t i = digits.length; i < width; i++)
         output_text(output, "0");
-    write_slice(output, digits);
+    write_span(output, digits);
 }
 
 static void write_hex(Output *output, uint64_t value)
@@ -74,25 +74,25 @@ static void write_hex(Output *output, uint64_t value)
 }
 
 /* Seconds and microseconds are cut from the digits of the nanoseconds. */
-static void write_time(Output *output, struct slice time)
+static void write_time(Output *output, struct json_span time)
 {
     size_t whole = time.length - MIN(time.length, NANOSECOND_DIGITS);
     size_t dropped = MIN(time.length, NANOSECOND_DIGITS - MICROSECOND_DIGITS);
-    write_right(output, or_else((struct slice){time.at, whole}, "0"), SECONDS_WIDTH);
+    write_right(output, or_else((struct json_span){time.at, whole}, "0"), SECONDS_WIDTH);
     output_text(output, ".");
-    write_zero_padded(output, (struct slice){time.at + whole, time.length - whole - dropped},
+    write_zero_padded(output, (struct json_span){time.at + whole, time.length - whole - dropped},
                       MICROSECOND_DIGITS);
     output_text(output, ": ");
 }
 
-static void write_ids(Output *output, const struct slice *values, unsigned fields)
+static void write_ids(Output *output, const struct json_span *values, unsigned fields)
 {
-    struct slice pid = or_else(values[KEY_PID], "-1");
-    struct slice tid = or_else(values[KEY_TID], "-1");
+    struct json_span pid = or_else(values[KEY_PID], "-1");
+    struct json_span tid = or_else(values[KEY_TID], "-1");
     write_right(output, fields & FIELD_PID ? pid : tid, ID_WIDTH);
     if ((fields & FIELD_PID) && (fields & FIELD_TID)) {
         output_text(output, "/");
-        write_slice(output, tid);
+        write_span(output, tid);
         output_padding(output, tid.length, ID_WIDTH);
     }
     output_text(output, " ");
@@ -100,7 +100,7 @@ static void write_ids(Output *output, const struct slice *values, unsigned field
 
 void sample_text_write_origin(Output *output, const struct scanned *sample, unsigned fields)
 {
-    const struct slice *values = sample->values;
+    const struct json_span *values = sample->values;
     if (fields & FIELD_CAPTURE) {
         write_string(output, values[KEY_CAPTURE], 0);
         output_text(output, " ");
@@ -122,9 +122,9 @@ void sample_text_write_origin(Output *output, const struct scanned *sample, unsi
 }
 
 /* `place` is the value of ip or of addr, which those of its sym, symoff and dso follow. */
-static void write_names(Output *output, const struct slice *place, unsigned fields)
+static void write_names(Output *output, const struct json_span *place, unsigned fields)
 {
-    struct slice sym = place[KEY_SYM - KEY_IP];
+    struct json_span sym = place[KEY_SYM - KEY_IP];
     if (fields & FIELD_SYM) {
         output_text(output, " ");
         write_string(output, or_else(sym, "\"[unknown]\""), 0);
@@ -140,16 +140,17 @@ static void write_names(Output *output, const struct slice *place, unsigned fiel
     }
 }
 
-static void write_place(Output *output, const struct slice *place, unsigned fields, size_t width)
+static void write_place(Output *output, const struct json_span *place, unsigned fields,
+                        size_t width)
 {
-    struct slice address = scan_unquote(place[0]);
+    struct json_span address = scan_unquote(place[0]);
     size_t prefix = MIN(address.length, strlen("0x"));
-    write_right(output, (struct slice){address.at + prefix, address.length - prefix}, width);
+    write_right(output, (struct json_span){address.at + prefix, address.length - prefix}, width);
     write_names(output, place, fields);
 }
 
 /* As in perf, a source line has a line to itself, under what it belongs to. */
-static void write_source_line(Output *output, struct slice srcline)
+static void write_source_line(Output *output, struct json_span srcline)
 {
     if (srcline.length == 0)
         return;
@@ -159,10 +160,10 @@ static void write_source_line(Output *output, struct slice srcline)
 }
 
 /* Each inlined function is a frame of its own, at the address of the one that holds it. */
-static void write_frame(Output *output, const struct slice *values, unsigned fields)
+static void write_frame(Output *output, const struct json_span *values, unsigned fields)
 {
-    struct slice inlined = values[KEY_INLINED];
-    for (struct slice element; scan_element(&inlined, &element);) {
+    struct json_span inlined = values[KEY_INLINED];
+    for (struct json_span element; scan_element(&inlined, &element);) {
         struct scanned inner;
         scan_object(element, &inner);
         inner.values[KEY_IP] = values[KEY_IP];
@@ -178,9 +179,9 @@ static void write_frame(Output *output, const struct slice *values, unsigned fie
     write_source_line(output, values[KEY_SRCLINE]);
 }
 
-void sample_text_write_frames(Output *output, struct slice callchain, unsigned fields)
+void sample_text_write_frames(Output *output, struct json_span callchain, unsigned fields)
 {
-    for (struct slice element; scan_element(&callchain, &element);) {
+    for (struct json_span element; scan_element(&callchain, &element);) {
         struct scanned frame;
         scan_object(element, &frame);
         write_frame(output, frame.values, fields);
@@ -202,7 +203,7 @@ static const char *branch_kind(unsigned flags)
     return flags & BRANCH_CONDITIONAL ? "jcc" : "jmp";
 }
 
-static void write_flags(Output *output, struct slice list)
+static void write_flags(Output *output, struct json_span list)
 {
     unsigned flags = scan_flags(list);
     const char *edge = "";
@@ -215,7 +216,7 @@ static void write_flags(Output *output, struct slice list)
     output_padding(output, strlen(edge) + strlen(kind), FLAGS_WIDTH + 1);
 }
 
-static void write_event(Output *output, struct slice type)
+static void write_event(Output *output, struct json_span type)
 {
     if (scan_equals(type, "\"branch\""))
         output_text(output, "branches");
@@ -227,9 +228,9 @@ static void write_event(Output *output, struct slice type)
 }
 
 /* Trace records no prediction, transaction or cycle count, which perf's last columns are for. */
-static void write_last_branches(Output *output, struct slice branches)
+static void write_last_branches(Output *output, struct json_span branches)
 {
-    for (struct slice element; scan_element(&branches, &element);) {
+    for (struct json_span element; scan_element(&branches, &element);) {
         struct scanned branch;
         scan_object(element, &branch);
         output_text(output, " ");
@@ -240,16 +241,16 @@ static void write_last_branches(Output *output, struct slice branches)
     }
 }
 
-static void write_amount(Output *output, struct slice amount, const char *unit)
+static void write_amount(Output *output, struct json_span amount, const char *unit)
 {
     if (amount.length == 0)
         return;
     output_text(output, ", ");
-    write_slice(output, amount);
+    write_span(output, amount);
     output_text(output, unit);
 }
 
-static void write_gap(Output *output, const struct slice *values, unsigned fields)
+static void write_gap(Output *output, const struct json_span *values, unsigned fields)
 {
     output_padding(output, 0, fields & FIELD_PERIOD ? PERIOD_WIDTH + 1 : 0);
     output_text(output, "gap: ");
@@ -265,9 +266,9 @@ static void write_gap(Output *output, const struct slice *values, unsigned field
     output_text(output, "\n");
 }
 
-static void write_instruction(Output *output, const struct slice *values)
+static void write_instruction(Output *output, const struct json_span *values)
 {
-    struct slice digits = scan_unquote(values[KEY_INSN]);
+    struct json_span digits = scan_unquote(values[KEY_INSN]);
     if (digits.length > 0)
         output_text(output, " insn:");
     for (size_t i = 0; i + 2 <= digits.length; i += 2) {
@@ -280,10 +281,10 @@ static void write_instruction(Output *output, const struct slice *values)
     }
 }
 
-static void write_call(Output *output, const struct slice *values)
+static void write_call(Output *output, const struct json_span *values)
 {
     output_text(output, " depth ");
-    write_slice(output, values[KEY_DEPTH]);
+    write_span(output, values[KEY_DEPTH]);
     write_amount(output, values[KEY_INSTRUCTIONS], " instructions");
     if (values[KEY_ENTRY_TIME].length > 0 && values[KEY_EXIT_TIME].length > 0) {
         int64_t span =
@@ -302,7 +303,7 @@ static void write_call(Output *output, const struct slice *values)
         output_text(output, ", return not seen");
 }
 
-static void write_execution(Output *output, const struct slice *values, unsigned fields)
+static void write_execution(Output *output, const struct json_span *values, unsigned fields)
 {
     if (fields & FIELD_PERIOD) {
         write_right(output, or_else(values[KEY_PERIOD], "1"), PERIOD_WIDTH);
@@ -340,7 +341,7 @@ static void write_execution(Output *output, const struct slice *values, unsigned
     }
 }
 
-void sample_text_write(Output *output, struct slice sample, unsigned fields)
+void sample_text_write(Output *output, struct json_span sample, unsigned fields)
 {
     struct scanned scanned;
     scan_object(sample, &scanned);

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "client/commands/command.h"
-#include "client/commands/follow.h"
+#include "client/commands/follow_samples.h"
 #include "client/commands/query.h"
 #include "client/commands/sample_json.h"
 #include "client/commands/sample_text.h"
@@ -15,7 +15,7 @@ enum {
 struct printer {
     Output *output;
     unsigned fields;
-    void (*write)(Output *output, struct slice sample, unsigned fields);
+    void (*write)(Output *output, struct json_span sample, unsigned fields);
     uint64_t dropped;
     uint64_t said_dropped;
     int64_t said_at;
@@ -32,7 +32,7 @@ static void say_dropped(struct printer *printer)
 }
 
 /* It is said as it happens too, since following all captures ends only with a signal. */
-static void count_dropped(struct printer *printer, struct slice sample)
+static void count_dropped(struct printer *printer, struct json_span sample)
 {
     static const char gap[] = "{\"type\":\"gap\"";
     if (sample.length < strlen(gap) || memcmp(sample.at, gap, strlen(gap)) != 0)
@@ -45,11 +45,11 @@ static void count_dropped(struct printer *printer, struct slice sample)
         say_dropped(printer);
 }
 
-static void print_sample(const char *sample, size_t length, void *context)
+static void print_sample(const char *sample, size_t length, void *user_data)
 {
-    struct printer *printer = context;
-    count_dropped(printer, (struct slice){sample, length});
-    printer->write(printer->output, (struct slice){sample, length}, printer->fields);
+    struct printer *printer = user_data;
+    count_dropped(printer, (struct json_span){sample, length});
+    printer->write(printer->output, (struct json_span){sample, length}, printer->fields);
 }
 
 static bool run(Session *session, Output *output, GError **error)
@@ -72,7 +72,8 @@ static bool run(Session *session, Output *output, GError **error)
         .write = options->json ? sample_json_write : sample_text_write,
     };
     bool followed = follow_samples(
-        session, &(struct follower){parameters, print_sample, &printer, output, "--time"}, error);
+        session, &(struct follow_order){parameters, print_sample, &printer, output, "--time"},
+        error);
     say_dropped(&printer);
     return followed;
 }

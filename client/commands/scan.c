@@ -8,7 +8,7 @@
         "\"" name "\":", sizeof(name) + 2                                                          \
     }
 
-static const struct slice openings[KEY_UNKNOWN] = {
+static const struct json_span openings[KEY_UNKNOWN] = {
     [KEY_TYPE] = OPENING("type"),
     [KEY_CAPTURE] = OPENING("capture"),
     [KEY_CPU] = OPENING("cpu"),
@@ -96,7 +96,7 @@ static const char *skip_value(const char *at, const char *end)
 }
 
 /* Steps over the bracket or comma before an item. NULL if there are no more. */
-static const char *start_of_item(struct slice container)
+static const char *start_of_item(struct json_span container)
 {
     if (container.length < 3 || container.at[1] == ']' || container.at[1] == '}')
         return NULL;
@@ -108,7 +108,7 @@ static enum key find_key(const char *at, const char *end, enum key likeliest)
     for (unsigned i = 0, key = likeliest; i < KEY_UNKNOWN; i++, key++) {
         if (key >= KEY_UNKNOWN)
             key = 0;
-        struct slice opening = openings[key];
+        struct json_span opening = openings[key];
         if (opening.length <= (size_t)(end - at) && at[1] == opening.at[1] &&
             memcmp(at, opening.at, opening.length) == 0)
             return key;
@@ -116,7 +116,7 @@ static enum key find_key(const char *at, const char *end, enum key likeliest)
     return KEY_UNKNOWN;
 }
 
-bool scan_member(struct slice *object, struct member *member)
+bool scan_member(struct json_span *object, struct member *member)
 {
     const char *at = start_of_item(*object);
     if (!at || *at != '"')
@@ -128,25 +128,25 @@ bool scan_member(struct slice *object, struct member *member)
     if (colon == end)
         return false;
     const char *after = skip_value(colon + 1, end);
-    member->text = (struct slice){at, after - at};
-    member->value = (struct slice){colon + 1, after - colon - 1};
-    *object = (struct slice){after, end - after};
+    member->text = (struct json_span){at, after - at};
+    member->value = (struct json_span){colon + 1, after - colon - 1};
+    *object = (struct json_span){after, end - after};
     return true;
 }
 
-bool scan_element(struct slice *array, struct slice *element)
+bool scan_element(struct json_span *array, struct json_span *element)
 {
     const char *at = start_of_item(*array);
     if (!at)
         return false;
     const char *end = array->at + array->length;
     const char *after = skip_value(at, end);
-    *element = (struct slice){at, after - at};
-    *array = (struct slice){after, end - after};
+    *element = (struct json_span){at, after - at};
+    *array = (struct json_span){after, end - after};
     return true;
 }
 
-void scan_object(struct slice object, struct scanned *scanned)
+void scan_object(struct json_span object, struct scanned *scanned)
 {
     *scanned = (struct scanned){0};
     for (struct member member = {0}; scan_member(&object, &member);) {
@@ -155,7 +155,7 @@ void scan_object(struct slice object, struct scanned *scanned)
     }
 }
 
-uint64_t scan_unsigned(struct slice number)
+uint64_t scan_unsigned(struct json_span number)
 {
     uint64_t value = 0;
     for (size_t i = 0; i < number.length && number.at[i] >= '0' && number.at[i] <= '9'; i++)
@@ -163,7 +163,7 @@ uint64_t scan_unsigned(struct slice number)
     return value;
 }
 
-unsigned scan_flags(struct slice list)
+unsigned scan_flags(struct json_span list)
 {
     static const struct {
         const char *json;
@@ -179,7 +179,7 @@ unsigned scan_flags(struct slice list)
         {"\"trace_end\"", BRANCH_TRACE_END},
     };
     unsigned flags = BRANCH_ANY;
-    for (struct slice element; scan_element(&list, &element);) {
+    for (struct json_span element; scan_element(&list, &element);) {
         for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
             flags |= scan_equals(element, names[i].json) ? names[i].flag : 0;
     }

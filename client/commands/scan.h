@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* Borrowed text. As a value it is JSON, quotes included, and empty if absent or null. */
-struct slice {
+struct json_span {
     const char *at;
     size_t length;
 };
@@ -80,38 +80,38 @@ enum branch_flag {
 
 struct member {
     enum key key;
-    struct slice text;  /* the key, the colon and the value */
-    struct slice value; /* null is not emptied here */
+    struct json_span text;  /* the key, the colon and the value */
+    struct json_span value; /* null is not emptied here */
 };
 
 /* A sample, a frame or an entry of a last-branch stack. */
 struct scanned {
-    struct slice values[KEY_COUNT];
+    struct json_span values[KEY_COUNT];
 };
 
 /*
  * Each takes the next item off the text of an object or an array, and is false at its end.
  * Zero *member before the first call, and keep it between calls.
  */
-bool scan_member(struct slice *object, struct member *member);
-bool scan_element(struct slice *array, struct slice *element);
+bool scan_member(struct json_span *object, struct member *member);
+bool scan_element(struct json_span *array, struct json_span *element);
 
-void scan_object(struct slice object, struct scanned *scanned);
+void scan_object(struct json_span object, struct scanned *scanned);
 
-uint64_t scan_unsigned(struct slice number);
+uint64_t scan_unsigned(struct json_span number);
 
 /* A sample's list of flags, as bits of enum branch_flag. BRANCH_ANY is always set. */
-unsigned scan_flags(struct slice list);
+unsigned scan_flags(struct json_span list);
 
 /* What is between a string's quotes, with its escapes as they are. */
-static inline struct slice scan_unquote(struct slice string)
+static inline struct json_span scan_unquote(struct json_span string)
 {
     if (string.length < 2)
-        return (struct slice){"", 0};
-    return (struct slice){string.at + 1, string.length - 2};
+        return (struct json_span){"", 0};
+    return (struct json_span){string.at + 1, string.length - 2};
 }
 
-static inline bool scan_equals(struct slice slice, const char *text)
+static inline bool scan_equals(struct json_span span, const char *text)
 {
-    return slice.length == strlen(text) && memcmp(slice.at, text, slice.length) == 0;
+    return span.length == strlen(text) && memcmp(span.at, text, span.length) == 0;
 }

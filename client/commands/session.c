@@ -2,8 +2,8 @@
 
 #include <signal.h>
 
-#include "client/commands/choices.h"
-#include "client/commands/fields.h"
+#include "client/commands/capture_choice.h"
+#include "client/commands/sample_fields.h"
 #include "client/commands/terminal.h"
 #include "client/input/code/debuginfod.h"
 #include "proto/wire.h"
@@ -16,16 +16,16 @@ static void on_interrupt(int number)
     interrupted = true;
 }
 
-static void on_warning(const char *message, void *context)
+static void on_warning(const char *message, void *user_data)
 {
-    Session *session = context;
+    Session *session = user_data;
     progress_clear(&session->progress);
     terminal_say("warning: %s", message);
 }
 
-static void on_progress(uint64_t sent_bytes, uint64_t total_bytes, void *context)
+static void on_progress(uint64_t sent_bytes, uint64_t total_bytes, void *user_data)
 {
-    Session *session = context;
+    Session *session = user_data;
     progress_update(&session->progress, sent_bytes, total_bytes);
 }
 
@@ -207,7 +207,7 @@ json_t *session_selection(const Session *session)
     if (session->options->input && session->captures[0])
         json_object_set_new(parameters, "capture", wire_text(session->captures[0]));
     else
-        choices_set(parameters, session->captures);
+        capture_choice_set(parameters, session->captures);
     if (json_object_size(session->options->filter) > 0)
         json_object_set(parameters, "filter", session->options->filter);
     g_autoptr(json_t) naming = naming_of(session->options);

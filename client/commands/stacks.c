@@ -1,6 +1,6 @@
 #include "client/commands/command.h"
-#include "client/commands/fields.h"
 #include "client/commands/query.h"
+#include "client/commands/sample_fields.h"
 #include "client/commands/sample_text.h"
 #include "client/commands/terminal.h"
 #include "proto/wire.h"
@@ -44,7 +44,7 @@ static void write_stack(Output *output, const json_t *stack, unsigned fields)
 {
     char *text = json_dumps(stack, JSON_COMPACT | JSON_ENCODE_ANY);
     struct scanned scanned;
-    scan_object((struct slice){text, strlen(text)}, &scanned);
+    scan_object((struct json_span){text, strlen(text)}, &scanned);
     sample_text_write_origin(output, &scanned, fields);
     output_text(output, json_is_true(json_object_get(stack, "exited")) ? "exited\n" : "\n");
     sample_text_write_frames(output, scanned.values[KEY_CALLCHAIN], fields);

@@ -7,14 +7,14 @@
 static void write_id(Output *output, const json_t *object, const char *key, int width)
 {
     if (json_is_integer(json_object_get(object, key)))
-        output_printf(output, " %*lld", width, summary_number(object, key));
+        output_printf(output, " %*lld", width, member_number(object, key));
     else
         output_printf(output, " %*s", width, "-");
 }
 
 static void write_column(Output *output, const json_t *object, const char *key, int width)
 {
-    const char *text = summary_text(object, key, "-");
+    const char *text = member_text(object, key, "-");
     g_autofree char *escaped = terminal_escape(text, strlen(text));
     output_printf(output, "  %-*s", width, escaped);
 }
@@ -22,9 +22,9 @@ static void write_column(Output *output, const json_t *object, const char *key, 
 static void write_totals(Output *output, const json_t *status)
 {
     output_text(output, "Capture ");
-    output_name(output, summary_text(status, "capture", "-"));
-    output_printf(output, " (id %lld, ", summary_number(status, "id"));
-    output_name(output, summary_text(status, "state", "-"));
+    output_name(output, member_text(status, "capture", "-"));
+    output_printf(output, " (id %lld, ", member_number(status, "id"));
+    output_name(output, member_text(status, "state", "-"));
     output_text(output, json_is_true(json_object_get(status, "live")) ? ", live)\n" : ")\n");
 
     const char *key = NULL;
@@ -34,16 +34,16 @@ static void write_totals(Output *output, const json_t *status)
         output_text(output, "  Label:    ");
         output_name(output, key);
         output_text(output, "=");
-        output_name(output, summary_text(labels, key, ""));
+        output_name(output, member_text(labels, key, ""));
         output_text(output, "\n");
     }
     output_printf(output, "  Executed: %lld instructions, %lld taken branches, %lld exceptions\n",
-                  summary_number(status, "instructions"), summary_number(status, "branches"),
-                  summary_number(status, "exceptions"));
+                  member_number(status, "instructions"), member_number(status, "branches"),
+                  member_number(status, "exceptions"));
     const json_t *bytes = json_object_get(status, "bytes");
     output_printf(output, "  Bytes:    %lld received: %lld decoded, %lld skipped, %lld queued\n",
-                  summary_number(bytes, "received"), summary_number(bytes, "decoded"),
-                  summary_number(bytes, "skipped"), summary_number(bytes, "queued"));
+                  member_number(bytes, "received"), member_number(bytes, "decoded"),
+                  member_number(bytes, "skipped"), member_number(bytes, "queued"));
     const json_t *share = json_object_get(status, "traced_share");
     if (json_is_number(share))
         output_printf(output, "  Traced:   %.3g%% of the time\n", 100 * json_number_value(share));
@@ -65,12 +65,12 @@ static void write_totals(Output *output, const json_t *status)
 static void write_stream(Output *output, const json_t *stream)
 {
     write_column(output, stream, "sink", 10);
-    output_printf(output, " 0x%02llx", summary_number(stream, "trace_id"));
+    output_printf(output, " 0x%02llx", member_number(stream, "trace_id"));
     write_id(output, stream, "cpu", 4);
     write_column(output, stream, "protocol", 8);
     write_column(output, stream, "decoder", 7);
-    output_printf(output, " %14lld %13lld %11lld\n", summary_number(stream, "instructions"),
-                  summary_number(stream, "branches"), summary_number(stream, "exceptions"));
+    output_printf(output, " %14lld %13lld %11lld\n", member_number(stream, "instructions"),
+                  member_number(stream, "branches"), member_number(stream, "exceptions"));
 }
 
 static void write_thread(Output *output, const json_t *thread)
@@ -78,7 +78,7 @@ static void write_thread(Output *output, const json_t *thread)
     write_id(output, thread, "pid", 8);
     write_id(output, thread, "tid", 8);
     write_id(output, thread, "cpu", 4);
-    output_printf(output, " %14lld", summary_number(thread, "instructions"));
+    output_printf(output, " %14lld", member_number(thread, "instructions"));
     write_column(output, thread, "comm", 0);
     output_text(output, "\n");
 }
@@ -88,9 +88,9 @@ static void write_missing_image(Output *output, const json_t *image)
     write_id(output, image, "gaps", 8);
     write_id(output, image, "bytes", 12);
     write_column(output, image, "path", 0);
-    if (summary_text(image, "build_id", NULL)) {
+    if (member_text(image, "build_id", NULL)) {
         output_printf(output, "\n%24sbuild ID ", "");
-        output_name(output, summary_text(image, "build_id", NULL));
+        output_name(output, member_text(image, "build_id", NULL));
     }
     output_printf(output, "\n%24ssupply it with %s\n", "", summary_advice(image));
 }

@@ -7,12 +7,12 @@ enum {
     MAX_NAMED_IMAGES = 5
 };
 
-json_int_t summary_number(const json_t *object, const char *key)
+json_int_t member_number(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
 }
 
-const char *summary_text(const json_t *object, const char *key, const char *fallback)
+const char *member_text(const json_t *object, const char *key, const char *fallback)
 {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : fallback;
@@ -77,19 +77,19 @@ const char *summary_advice(const json_t *image)
         {"ftrace_*", "--kcore"},
         {"kprobe_*", "--kcore"},
     };
-    const char *path = summary_text(image, "path", "");
+    const char *path = member_text(image, "path", "");
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         if (g_pattern_match_simple(kinds[i].pattern, path))
             return kinds[i].advice;
     }
-    if (summary_text(image, "build_id", NULL))
+    if (member_text(image, "build_id", NULL))
         return "--symfs, --buildid-dir or --debuginfod";
     return *path == '/' ? "--symfs" : "the snapshot's dump file";
 }
 
 char *summary_of_patches(const json_t *status)
 {
-    json_int_t gaps = summary_number(json_object_get(status, "gaps"), "unknown_patch");
+    json_int_t gaps = member_number(json_object_get(status, "gaps"), "unknown_patch");
     if (gaps == 0)
         return NULL;
     return g_strdup_printf("%lld gaps are where the kernel rewrites its code, and the trace does "
@@ -99,8 +99,8 @@ char *summary_of_patches(const json_t *status)
 
 static int compare_costs(const void *a, const void *b)
 {
-    json_int_t left = summary_number(*(const json_t *const *)a, "bytes");
-    json_int_t right = summary_number(*(const json_t *const *)b, "bytes");
+    json_int_t left = member_number(*(const json_t *const *)a, "bytes");
+    json_int_t right = member_number(*(const json_t *const *)b, "bytes");
     return (left < right) - (left > right);
 }
 
@@ -113,8 +113,8 @@ static void say_missing_images(const json_t *images)
     for (guint i = 0; i < MIN(dearest->len, MAX_NAMED_IMAGES); i++) {
         const json_t *image = dearest->pdata[i];
         terminal_say("missing image %s cost %lld gaps and %lld bytes of trace: supply it with %s",
-                     summary_text(image, "path", "[unknown]"), summary_number(image, "gaps"),
-                     summary_number(image, "bytes"), summary_advice(image));
+                     member_text(image, "path", "[unknown]"), member_number(image, "gaps"),
+                     member_number(image, "bytes"), summary_advice(image));
     }
     if (dearest->len > MAX_NAMED_IMAGES)
         terminal_say("%u more images are missing: status lists them",
@@ -124,9 +124,9 @@ static void say_missing_images(const json_t *images)
 static void say_unmapped(const json_t *status)
 {
     const json_t *images = json_object_get(status, "missing_images");
-    json_int_t gaps = summary_number(json_object_get(status, "gaps"), "missing_image");
+    json_int_t gaps = member_number(json_object_get(status, "gaps"), "missing_image");
     for (size_t i = 0; i < json_array_size(images); i++)
-        gaps -= summary_number(json_array_get(images, i), "gaps");
+        gaps -= member_number(json_array_get(images, i), "gaps");
     if (gaps > 0)
         terminal_say("%lld gaps are at addresses that the input maps to nothing, or to several "
                      "files in turn: samples lists them",
@@ -137,7 +137,7 @@ void summary_say_losses(const json_t *status)
 {
     g_autofree char *gaps = summary_of_gaps(status);
     if (*gaps)
-        terminal_say("gaps in %s: %s%s", summary_text(status, "capture", "the capture"), gaps,
+        terminal_say("gaps in %s: %s%s", member_text(status, "capture", "the capture"), gaps,
                      summary_has_losses(status) ? "" : " (pauses, which lose nothing)");
     say_missing_images(json_object_get(status, "missing_images"));
     say_unmapped(status);
@@ -167,7 +167,7 @@ void summary_say_limits(const json_t *status, enum summary_scope scope)
         g_autofree char *words = summary_of_limit(limit, json_integer_value(times));
         if (affects(limit, scope))
             terminal_say("%s reached the daemon's limit %s",
-                         summary_text(status, "capture", "the capture"), words);
+                         member_text(status, "capture", "the capture"), words);
     }
 }
 
@@ -177,10 +177,10 @@ bool summary_check_decoded(const json_t *statuses, GError **error)
     for (size_t i = 0; i < json_array_size(statuses); i++) {
         const json_t *status = json_array_get(statuses, i);
         const json_t *bytes = json_object_get(status, "bytes");
-        if (summary_number(status, "instructions") > 0)
+        if (member_number(status, "instructions") > 0)
             return true;
         had_trace |= summary_has_losses(status) ||
-                     summary_number(bytes, "received") > summary_number(bytes, "queued");
+                     member_number(bytes, "received") > member_number(bytes, "queued");
     }
     if (had_trace)
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,

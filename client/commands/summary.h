@@ -6,8 +6,8 @@
 #include <stdbool.h>
 
 /* A member of an object: 0 or `fallback` if it is absent or null. */
-json_int_t summary_number(const json_t *object, const char *key);
-const char *summary_text(const json_t *object, const char *key, const char *fallback);
+json_int_t member_number(const json_t *object, const char *key);
+const char *member_text(const json_t *object, const char *key, const char *fallback);
 
 /* Whether gaps of this reason lose nothing. */
 bool summary_is_pause(const char *reason);

@@ -3,10 +3,10 @@
 
 #include "client/commands/command.h"
 #include "client/commands/query.h"
-#include "client/export/destination.h"
 #include "client/export/formats.h"
+#include "client/export/output_file.h"
 
-static const struct format {
+static const struct export_format {
     const char *name;
     bool (*write)(Session *session, Output *output, GError **error);
     bool is_binary;
@@ -86,11 +86,10 @@ static bool run(const Options *options, Output *standard_output, GError **error)
     const struct export_options *own = options->own;
     if (!own->path)
         return command_with_session(own->format->write, options, standard_output, error);
-    g_autoptr(Destination) destination = destination_open(own->path, error);
-    return destination &&
-           command_with_session(own->format->write, options, destination_output(destination),
-                                error) &&
-           destination_commit(destination, error);
+    g_autoptr(OutputFile) file = output_file_open(own->path, error);
+    return file &&
+           command_with_session(own->format->write, options, output_file_output(file), error) &&
+           output_file_commit(file, error);
 }
 
 const struct command export_command = {

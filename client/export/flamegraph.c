@@ -29,16 +29,16 @@ static char *xml_text(const char *text)
 }
 
 /* The hue tells the kind of code, and a function has the same shade wherever it is. */
-static void write_fill(Output *output, const struct graph_function *function)
+static void write_fill(Output *output, const struct tree_function *function)
 {
     static const struct {
         unsigned first_hue;
         unsigned saturation;
     } palettes[] = {
-        [GRAPH_USER] = {15, 90},
-        [GRAPH_KERNEL] = {190, 65},
-        [GRAPH_INLINED] = {95, 50},
-        [GRAPH_THREAD] = {0, 0},
+        [TREE_USER] = {15, 90},
+        [TREE_KERNEL] = {190, 65},
+        [TREE_INLINED] = {95, 50},
+        [TREE_THREAD] = {0, 0},
     };
     unsigned hash = g_str_hash(function->name) * 2654435761U >> 16;
     output_printf(output, "hsl(%u,%u%%,%u%%)", palettes[function->kind].first_hue + hash % 32,
@@ -46,7 +46,7 @@ static void write_fill(Output *output, const struct graph_function *function)
 }
 
 /* An inner svg element clips its text, so labels fit without a script. */
-static void write_frame(Output *output, const struct graph_function *function, int32_t row,
+static void write_frame(Output *output, const struct tree_function *function, int32_t row,
                         int64_t left, int64_t instructions, int64_t calls, int64_t whole)
 {
     g_autofree char *name = xml_text(function->name);
@@ -65,33 +65,33 @@ static void write_frame(Output *output, const struct graph_function *function, i
     output_printf(output, "\"/><text x=\"3\" y=\"13\">%s</text></svg>\n", name);
 }
 
-static bool is_drawn(const Graph *graph, const struct graph_node *node)
+static bool is_drawn(const FunctionTree *tree, const struct tree_node *node)
 {
-    return node->total > graph->total / SMALLEST_SHARE;
+    return node->total > tree->total / SMALLEST_SHARE;
 }
 
-static void write_frames(const Graph *graph, Output *output)
+static void write_frames(const FunctionTree *tree, Output *output)
 {
-    struct graph_function all = {.name = "all", .kind = GRAPH_THREAD};
-    write_frame(output, &all, 0, 0, graph->total, 0, graph->total);
-    g_autofree int64_t *next_left = g_new0(int64_t, graph->max_depth + 2);
-    for (int32_t i = 0; i < graph->node_count && !output->failure; i++) {
-        const struct graph_node *node = &graph->nodes[i];
+    struct tree_function all = {.name = "all", .kind = TREE_THREAD};
+    write_frame(output, &all, 0, 0, tree->total, 0, tree->total);
+    g_autofree int64_t *next_left = g_new0(int64_t, tree->max_depth + 2);
+    for (int32_t i = 0; i < tree->node_count && !output->failure; i++) {
+        const struct tree_node *node = &tree->nodes[i];
         int64_t left = next_left[node->depth];
         next_left[node->depth] += node->total;
         next_left[node->depth + 1] = left;
-        if (is_drawn(graph, node))
-            write_frame(output, &graph->functions[node->function], node->depth + 1, left,
-                        node->total, node->calls, graph->total);
+        if (is_drawn(tree, node))
+            write_frame(output, &tree->functions[node->function], node->depth + 1, left,
+                        node->total, node->calls, tree->total);
     }
 }
 
-void flamegraph_write(const Graph *graph, const char *title, Output *output)
+void flamegraph_write(const FunctionTree *tree, const char *title, Output *output)
 {
     int32_t rows = 1;
-    for (int32_t i = 0; i < graph->node_count; i++) {
-        if (is_drawn(graph, &graph->nodes[i]))
-            rows = MAX(rows, graph->nodes[i].depth + 2);
+    for (int32_t i = 0; i < tree->node_count; i++) {
+        if (is_drawn(tree, &tree->nodes[i]))
+            rows = MAX(rows, tree->nodes[i].depth + 2);
     }
     g_autofree char *heading = xml_text(title);
     output_printf(
@@ -106,7 +106,7 @@ void flamegraph_write(const Graph *graph, const char *title, Output *output)
         "<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" type=\"search\" "
         "aria-label=\"Search\" placeholder=\"Search, by text or regular "
         "expression\"/></foreignObject>\n",
-        HEADER_HEIGHT + (rows + 1) * ROW_HEIGHT, heading, style, heading, graph->total);
-    write_frames(graph, output);
+        HEADER_HEIGHT + (rows + 1) * ROW_HEIGHT, heading, style, heading, tree->total);
+    write_frames(tree, output);
     output_text(output, "<script><![CDATA[\n" FLAMEGRAPH_JS "]]></script></svg>\n");
 }

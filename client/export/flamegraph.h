@@ -2,6 +2,6 @@
 #pragma once
 
 #include "client/commands/output.h"
-#include "client/profile/graph.h"
+#include "client/profile/function_tree.h"
 
-void flamegraph_write(const Graph *graph, const char *title, Output *output);
+void flamegraph_write(const FunctionTree *tree, const char *title, Output *output);

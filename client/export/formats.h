@@ -6,14 +6,14 @@
 
 #include "client/commands/session.h"
 
-struct format;
+struct export_format;
 
 /* What the session's options have as their `own`. */
 struct export_options {
     char *format_name;
     char *path;
     char *clock;
-    const struct format *format;
+    const struct export_format *format;
 };
 
 bool export_folded(Session *session, Output *output, GError **error);

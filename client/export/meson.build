@@ -1,17 +1,17 @@
 client_sources += files(
-  'catalog.c',
+  'sql_ids.c',
   'database.c',
-  'destination.c',
-  'edges.c',
+  'output_file.c',
+  'feedback_edges.c',
   'export.c',
-  'feedback.c',
+  'feedback_formats.c',
   'flamegraph.c',
-  'history.c',
+  'sample_log.c',
   'spool.c',
   'sqlite.c',
-  'stacks.c',
+  'stack_formats.c',
   'timeline.c',
-  'walk.c',
+  'call_order.c',
 )
 client_commands += 'export'
 

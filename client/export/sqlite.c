@@ -1,10 +1,10 @@
 /* Every branch and call, in the tables of perf's export-to-sqlite.py. */
 #include "client/commands/query.h"
 #include "client/export/assets.h"
-#include "client/export/catalog.h"
+#include "client/export/call_order.h"
 #include "client/export/formats.h"
-#include "client/export/walk.h"
-#include "client/profile/builder.h"
+#include "client/export/sql_ids.h"
+#include "client/profile/merger.h"
 #include "proto/wire.h"
 
 enum call_flag {
@@ -13,7 +13,7 @@ enum call_flag {
     ENTERED_BY_JUMP = 4 | RETURN_NOT_SEEN,
 };
 
-struct open_call {
+struct sql_call {
     int64_t id;
     int64_t path;
     int64_t comm;
@@ -23,16 +23,16 @@ struct open_call {
 /* Threads are merged by time, because perf's viewer expects sample IDs to grow with it. */
 struct cursor {
     int32_t thread;
-    Walk walk;
-    struct walk_step step; /* the next to write */
-    int64_t time;          /* which never falls */
+    CallOrder order;
+    struct call_order_step step; /* the next to write */
+    int64_t time;                /* which never falls */
     GArray *open_calls;
     int64_t last_sample;
 };
 
 struct exporter {
     Database *database;
-    Catalog *catalog;
+    SqlIds *ids;
     int64_t samples;
     int64_t calls;
     int64_t gaps;
@@ -40,16 +40,16 @@ struct exporter {
 
 static void write_branch(struct exporter *exporter, struct cursor *cursor)
 {
-    const struct history_record *record = &cursor->step.record;
-    Catalog *catalog = exporter->catalog;
+    const struct logged_sample *record = &cursor->step.record;
+    SqlIds *ids = exporter->ids;
     int64_t time = MAX(record->time, 0);
-    int64_t comm = catalog_comm(catalog, cursor->thread, record->comm, time);
-    struct catalog_symbol from = catalog_symbol(catalog, record->function);
-    struct catalog_symbol to = catalog_symbol(catalog, record->branch.addr_function);
-    int64_t type = catalog_branch_type(catalog, record->branch.flags);
+    int64_t comm = sql_ids_comm(ids, cursor->thread, record->comm, time);
+    struct sql_ids_symbol from = sql_ids_symbol(ids, record->function);
+    struct sql_ids_symbol to = sql_ids_symbol(ids, record->branch.addr_function);
+    int64_t type = sql_ids_branch_type(ids, record->branch.flags);
     cursor->last_sample = ++exporter->samples;
     DATABASE_INSERT(exporter->database, "samples", NUMBER(cursor->last_sample),
-                    NUMBER(CATALOG_BRANCH_EVENT), NUMBER(CATALOG_HOST), NUMBER(cursor->thread + 1),
+                    NUMBER(SQL_ID_BRANCH_EVENT), NUMBER(SQL_ID_HOST), NUMBER(cursor->thread + 1),
                     NUMBER(comm), NUMBER(from.dso_id), NUMBER(from.id),
                     NUMBER(record->branch.symoff), NUMBER(record->ip), NUMBER(time),
                     NUMBER(record->cpu), NUMBER(to.dso_id), NUMBER(to.id),
@@ -57,36 +57,36 @@ static void write_branch(struct exporter *exporter, struct cursor *cursor)
                     NUMBER(false), NUMBER(0), NUMBER(0), NUMBER(0), NUMBER(record->branch.flags));
 }
 
-static struct open_call innermost_call(const struct cursor *cursor)
+static struct sql_call innermost_call(const struct cursor *cursor)
 {
     const GArray *open = cursor->open_calls;
-    return open->len > 0 ? g_array_index(open, struct open_call, open->len - 1)
-                         : (struct open_call){.path = CATALOG_ROOT_PATH};
+    return open->len > 0 ? g_array_index(open, struct sql_call, open->len - 1)
+                         : (struct sql_call){.path = SQL_ID_ROOT_PATH};
 }
 
 static void enter_call(struct exporter *exporter, struct cursor *cursor)
 {
-    const struct walk_step *step = &cursor->step;
-    struct open_call caller = innermost_call(cursor);
-    struct open_call call = {
+    const struct call_order_step *step = &cursor->step;
+    struct sql_call caller = innermost_call(cursor);
+    struct sql_call call = {
         .id = ++exporter->calls,
-        .path = catalog_call_path(exporter->catalog, caller.path, &step->record),
+        .path = sql_ids_call_path(exporter->ids, caller.path, &step->record),
         /* The viewer finds a call's callees only under the same name. */
         .comm = caller.comm,
         .sample = step->follows_branch ? cursor->last_sample : 0,
     };
     if (caller.id == 0)
         call.comm =
-            catalog_comm(exporter->catalog, cursor->thread, step->record.comm, MAX(step->time, 0));
+            sql_ids_comm(exporter->ids, cursor->thread, step->record.comm, MAX(step->time, 0));
     g_array_append_val(cursor->open_calls, call);
 }
 
 static void leave_call(struct exporter *exporter, struct cursor *cursor)
 {
-    const struct history_record *record = &cursor->step.record;
-    struct open_call call = innermost_call(cursor);
+    const struct logged_sample *record = &cursor->step.record;
+    struct sql_call call = innermost_call(cursor);
     g_array_set_size(cursor->open_calls, cursor->open_calls->len - 1);
-    struct open_call caller = innermost_call(cursor);
+    struct sql_call caller = innermost_call(cursor);
     unsigned flags = (record->call.call_seen ? 0 : CALL_NOT_SEEN) |
                      (record->call.return_seen ? 0 : RETURN_NOT_SEEN);
     DATABASE_INSERT(exporter->database, "calls", NUMBER(call.id), NUMBER(cursor->thread + 1),
@@ -99,10 +99,10 @@ static void leave_call(struct exporter *exporter, struct cursor *cursor)
 
 static void write_step(struct exporter *exporter, struct cursor *cursor)
 {
-    const struct history_record *record = &cursor->step.record;
-    if (record->kind == HISTORY_BRANCH)
+    const struct logged_sample *record = &cursor->step.record;
+    if (record->kind == LOGGED_BRANCH)
         write_branch(exporter, cursor);
-    else if (record->kind == HISTORY_CALL)
+    else if (record->kind == LOGGED_CALL)
         (cursor->step.enters ? enter_call : leave_call)(exporter, cursor);
     else
         DATABASE_INSERT(exporter->database, "gaps", NUMBER(++exporter->gaps),
@@ -112,7 +112,7 @@ static void write_step(struct exporter *exporter, struct cursor *cursor)
 
 static bool step_on(struct cursor *cursor)
 {
-    if (!walk_next(&cursor->walk, &cursor->step))
+    if (!call_order_next(&cursor->order, &cursor->step))
         return false;
     cursor->time = MAX(cursor->time, cursor->step.time);
     return true;
@@ -126,15 +126,15 @@ static int compare_cursors(const void *one, const void *other)
     return a->thread - b->thread;
 }
 
-static void write_history(struct exporter *exporter, const History *history)
+static void write_log(struct exporter *exporter, const SampleLog *log)
 {
-    int32_t count = table_count(&history->threads);
+    int32_t count = row_table_count(&log->threads);
     g_autofree struct cursor *cursors = g_new0(struct cursor, count + 1);
     g_autoptr(GTree) waiting = g_tree_new(compare_cursors);
     for (int32_t i = 0; i < count; i++) {
         cursors[i].thread = i;
-        cursors[i].walk = walk_start(table_row(&history->threads, i));
-        cursors[i].open_calls = g_array_new(FALSE, FALSE, sizeof(struct open_call));
+        cursors[i].order = call_order_init(row_table_at(&log->threads, i));
+        cursors[i].open_calls = g_array_new(FALSE, FALSE, sizeof(struct sql_call));
         if (step_on(&cursors[i]))
             g_tree_insert(waiting, &cursors[i], NULL);
     }
@@ -151,7 +151,7 @@ static void write_history(struct exporter *exporter, const History *history)
             g_tree_insert(waiting, cursor, NULL);
     }
     for (int32_t i = 0; i < count; i++) {
-        walk_clear(&cursors[i].walk);
+        call_order_clear(&cursors[i].order);
         g_array_unref(cursors[i].open_calls);
     }
 }
@@ -159,21 +159,21 @@ static void write_history(struct exporter *exporter, const History *history)
 bool export_sqlite(Session *session, Output *output, GError **error)
 {
     g_autoptr(Database) database = database_new(error);
-    g_autoptr(History) history =
-        database ? history_record(session, "--format sqlite", "b", output, error) : NULL;
-    if (!history || output->failure)
-        return history != NULL;
+    g_autoptr(SampleLog) log =
+        database ? sample_log_collect(session, "--format sqlite", "b", output, error) : NULL;
+    if (!log || output->failure)
+        return log != NULL;
     /* A daemon that keeps no closed capture costs only the build IDs and link addresses. */
     g_autoptr(json_t) profiles = query_unfiltered_profiles(session, NULL);
     g_autoptr(Profile) profile = profile_from_json(profiles, error);
     if (!profile)
         return false;
     database_execute(database, SCHEMA_SQL);
-    g_autoptr(Catalog) catalog = catalog_new(database, history, profile);
-    write_history(&(struct exporter){.database = database, .catalog = catalog}, history);
+    g_autoptr(SqlIds) ids = sql_ids_new(database, log, profile);
+    write_log(&(struct exporter){.database = database, .ids = ids}, log);
     database_execute(database, "CREATE INDEX pcpid_idx ON calls (parent_call_path_id);"
                                "CREATE INDEX pid_idx ON calls (parent_id);"
                                "UPDATE comms SET has_calls = 1 WHERE id IN (SELECT comm_id FROM "
                                "calls WHERE id > 0 AND parent_id = 0)");
-    return spool_file_check(&history->file, error) && database_copy(database, output, error);
+    return spool_file_check(&log->file, error) && database_copy(database, output, error);
 }

@@ -6,8 +6,8 @@
 #include <inttypes.h>
 
 #include "client/commands/terminal.h"
+#include "client/export/call_order.h"
 #include "client/export/formats.h"
-#include "client/export/walk.h"
 #include "proto/time_units.h"
 #include "proto/wire.h"
 
@@ -23,7 +23,7 @@ enum {
 #define NANOSECONDS_PER_HOUR INT64_C(3600000000000)
 
 struct timeline {
-    const History *history;
+    const SampleLog *log;
     Output *output;
     bool counts_instructions;
     int64_t origin;
@@ -47,11 +47,11 @@ static char *json_of(const char *text)
     return json_dumps(string, JSON_ENCODE_ANY);
 }
 
-static GPtrArray *name_functions(const History *history)
+static GPtrArray *name_functions(const SampleLog *log)
 {
     GPtrArray *names = g_ptr_array_new_with_free_func(free);
-    for (int32_t i = 0; i < table_count(&history->functions); i++) {
-        const struct history_function *function = table_row(&history->functions, i);
+    for (int32_t i = 0; i < row_table_count(&log->functions); i++) {
+        const struct logged_function *function = row_table_at(&log->functions, i);
         g_autofree char *unnamed = profile_name_for_unnamed(function->dso, function->start);
         g_ptr_array_add(names, json_of(function->sym ?: unnamed));
     }
@@ -94,11 +94,11 @@ static void start_event(struct timeline *timeline, char phase, const char *name)
     output_json_text(output, name, strlen(name));
 }
 
-static void write_call(struct timeline *timeline, const struct walk_step *step)
+static void write_call(struct timeline *timeline, const struct call_order_step *step)
 {
     static const char *const timings[2][2] = {{"interpolated", "exit_measured"},
                                               {"entry_measured", "measured"}};
-    const struct history_record *record = &step->record;
+    const struct logged_sample *record = &step->record;
     Output *output = timeline->output;
     start_event(timeline, step->enters ? 'B' : 'E', timeline->names->pdata[record->function]);
     int64_t depth = step->enters ? timeline->open_calls++ : --timeline->open_calls;
@@ -136,27 +136,27 @@ static void advance(struct timeline *timeline, int64_t time, bool ends_gap)
         g_clear_pointer(&timeline->gap_name, free);
 }
 
-static int64_t time_of(const struct timeline *timeline, const struct walk_step *step)
+static int64_t time_of(const struct timeline *timeline, const struct call_order_step *step)
 {
-    const struct history_record *record = &step->record;
+    const struct logged_sample *record = &step->record;
     if (!timeline->counts_instructions)
-        return CLAMP(step->time, timeline->history->time_from, timeline->history->time_to);
-    if (record->kind != HISTORY_CALL)
+        return CLAMP(step->time, timeline->log->time_from, timeline->log->time_to);
+    if (record->kind != LOGGED_CALL)
         return timeline->now;
     return record->call.first_instruction + (step->enters ? 0 : record->call.instructions);
 }
 
-static void write_step(struct timeline *timeline, const struct walk_step *step)
+static void write_step(struct timeline *timeline, const struct call_order_step *step)
 {
-    const struct history_record *record = &step->record;
+    const struct logged_sample *record = &step->record;
     int64_t time = time_of(timeline, step);
     /* No instruction is counted in a gap. */
     if (timeline->counts_instructions)
         advance(timeline, timeline->now, true);
-    if (record->kind == HISTORY_CALL) {
+    if (record->kind == LOGGED_CALL) {
         advance(timeline, time, step->enters || record->call.return_seen);
         write_call(timeline, step);
-    } else if (record->kind == HISTORY_GAP) {
+    } else if (record->kind == LOGGED_GAP) {
         advance(timeline, time, true);
         g_autofree char *name = g_strdup_printf(
             "[%s: %s]", record->gap.lost ? "lost" : "not traced", record->gap.reason);
@@ -180,7 +180,7 @@ static void write_label(struct timeline *timeline, const char *kind, const char 
 
 static void write_thread(struct timeline *timeline, int32_t index)
 {
-    struct history_thread *thread = table_row(&timeline->history->threads, index);
+    struct logged_thread *thread = row_table_at(&timeline->log->threads, index);
     bool is_reused = index > 0 && thread[-1].pid == thread->pid && thread[-1].tid == thread->tid;
     int64_t tid = thread->tid > 0 && !is_reused ? thread->tid : FIRST_MADE_UP_ID + 1 + index;
     int64_t pid = thread->pid > 0 ? thread->pid : MIN(tid, FIRST_MADE_UP_ID);
@@ -195,8 +195,8 @@ static void write_thread(struct timeline *timeline, int32_t index)
 
     timeline->now = timeline->origin;
     timeline->written_time = -1;
-    g_auto(Walk) walk = walk_start(thread);
-    for (struct walk_step step; !timeline->output->failure && walk_next(&walk, &step);)
+    g_auto(CallOrder) order = call_order_init(thread);
+    for (struct call_order_step step; !timeline->output->failure && call_order_next(&order, &step);)
         write_step(timeline, &step);
     advance(timeline, timeline->now, true);
 }
@@ -204,21 +204,21 @@ static void write_thread(struct timeline *timeline, int32_t index)
 bool export_timeline(Session *session, Output *output, GError **error)
 {
     /* The letter c is the cheapest way to learn when trace resumes. */
-    g_autoptr(History) history = history_record(session, "--format timeline", "c", output, error);
-    if (!history)
+    g_autoptr(SampleLog) log = sample_log_collect(session, "--format timeline", "c", output, error);
+    if (!log)
         return false;
     const struct export_options *own = session->options->own;
-    g_autoptr(GPtrArray) names = name_functions(history);
+    g_autoptr(GPtrArray) names = name_functions(log);
     struct timeline timeline = {
-        .history = history,
+        .log = log,
         .output = output,
         .counts_instructions =
-            own->clock ? g_str_equal(own->clock, "instructions") : !history_is_timed(history),
+            own->clock ? g_str_equal(own->clock, "instructions") : !sample_log_is_timed(log),
         .names = names,
     };
-    if (!timeline.counts_instructions && history->earliest < INT64_MAX)
-        timeline.origin = history->earliest - history->earliest % NANOSECONDS_PER_HOUR;
-    if (!own->clock && timeline.counts_instructions && history->calls > 0)
+    if (!timeline.counts_instructions && log->earliest < INT64_MAX)
+        timeline.origin = log->earliest - log->earliest % NANOSECONDS_PER_HOUR;
+    if (!own->clock && timeline.counts_instructions && log->calls > 0)
         terminal_say("the trace has no times of its own, so the timeline shows each thread's "
                      "instructions as nanoseconds");
     output_printf(output,
@@ -230,9 +230,9 @@ bool export_timeline(Session *session, Output *output, GError **error)
                   "{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"process_name\","
                   "\"args\":{\"name\":\"CPUs\"}}",
                   FIRST_MADE_UP_ID, FIRST_MADE_UP_ID);
-    for (int32_t i = 0; i < table_count(&history->threads); i++)
+    for (int32_t i = 0; i < row_table_count(&log->threads); i++)
         write_thread(&timeline, i);
-    if (!spool_file_check(&history->file, error))
+    if (!spool_file_check(&log->file, error))
         return false;
     output_text(output, "\n]}\n");
     return true;

@@ -8,20 +8,20 @@ enum {
     MAX_FAILING_SERIES = 1 << 16,
 };
 
-struct wait {
+struct retry_wait {
     double delay; /* 0 unless the last attempt failed */
     double until;
 };
 
 struct failing_series {
     int64_t series;
-    struct wait wait;
+    struct retry_wait wait;
     int64_t successes; /* of all series, at its last failure */
 };
 
 struct backoff {
     double first_delay;
-    struct wait overall;
+    struct retry_wait overall;
     double asked_until;
     int64_t successes;
     GHashTable *failing;
@@ -44,13 +44,13 @@ void backoff_free(Backoff *backoff)
 bool backoff_note_success(Backoff *backoff, int64_t series)
 {
     bool was_failing = backoff_is_failing(backoff);
-    backoff->overall = (struct wait){0};
+    backoff->overall = (struct retry_wait){0};
     backoff->successes++;
     g_hash_table_remove(backoff->failing, &series);
     return was_failing;
 }
 
-static void extend(const Backoff *backoff, struct wait *wait, double factor, double share)
+static void extend(const Backoff *backoff, struct retry_wait *wait, double factor, double share)
 {
     wait->delay = CLAMP(factor * wait->delay, backoff->first_delay, MAX_DELAY_SECONDS);
     wait->until = live_now() + share * wait->delay;
@@ -89,6 +89,7 @@ double backoff_due(const Backoff *backoff, int64_t series)
 
 void backoff_reset(Backoff *backoff)
 {
-    backoff->overall = (struct wait){.delay = MIN(backoff->overall.delay, backoff->first_delay)};
+    backoff->overall =
+        (struct retry_wait){.delay = MIN(backoff->overall.delay, backoff->first_delay)};
     g_hash_table_remove_all(backoff->failing);
 }

@@ -14,7 +14,7 @@ struct baselines {
      * A survey, in which a closed capture's profile is empty. An entry also has "instructions", the
      * total of its profile, and "taken", the time of that in nanoseconds since 1970.
      */
-    json_t *survey;
+    json_t *polled;
     /* As in the last reply of ListDropped; 0 before the first. */
     int64_t daemon_started;
     int64_t daemon_dropped;
@@ -30,7 +30,7 @@ void baselines_advance(struct baselines *baselines, json_t *entry, int64_t instr
 
 /* All is borrowed. */
 struct departures {
-    const json_t *survey;    /* which the baselines have been advanced to */
+    const json_t *polled;    /* which the baselines have been advanced to */
     const json_t *dropped;   /* ListDropped's reply after that; or NULL */
     const json_t *selection; /* the captures and the filter that are forwarded */
     struct queue *queue;     /* where losses are counted; NULL if they are not to be */

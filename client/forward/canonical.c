@@ -2,7 +2,7 @@
 
 #include "proto/wire.h"
 
-static int compare_texts(const void *one, const void *other, void *context G_GNUC_UNUSED)
+static int compare_texts(const void *one, const void *other, void *user_data G_GNUC_UNUSED)
 {
     return strcmp(one, other);
 }

@@ -3,7 +3,7 @@
 #include "client/commands/query.h"
 #include "client/commands/summary.h"
 #include "client/commands/terminal.h"
-#include "client/live/survey.h"
+#include "client/live/poll_result.h"
 #include "proto/wire.h"
 
 static const double seconds_between_calls_to_absent_daemon = 1;
@@ -11,11 +11,11 @@ static const double seconds_between_calls_to_absent_daemon = 1;
 struct forwarder {
     Live *live;
     const struct intake *intake;
-    Outbox *outbox;
+    Uploader *uploader;
     struct forwarder_settings settings;
     json_t *parameters;
     GError *trouble;
-    bool has_surveyed;
+    bool has_polled;
     bool has_left_capture;
 
     /* What is wanted next. */
@@ -27,7 +27,7 @@ struct forwarder {
     /* The round that is under way: a survey, and then the list of dropped captures. */
     bool is_busy;
     bool is_last_round;
-    json_t *survey;
+    json_t *polled;
     int64_t dropped_after; /* -1 asks for none */
 
     bool awaits_closing;
@@ -42,16 +42,16 @@ static void call_again_soon(struct forwarder *forwarder)
                    MIN(forwarder->settings.interval, seconds_between_calls_to_absent_daemon));
 }
 
-static void on_closing(const struct reply *reply, void *context)
+static void on_closing(const struct reply *reply, void *user_data)
 {
-    struct forwarder *forwarder = context;
+    struct forwarder *forwarder = user_data;
     g_autoptr(json_t) answer = reply_parse(reply, NULL);
-    int64_t closed = answer ? summary_number(answer, "closed") : -1;
+    int64_t closed = answer ? member_number(answer, "closed") : -1;
     forwarder->awaits_closing = false;
     /* After a failure, a survey finds out what is wrong. */
     forwarder->has_closings |= answer && closed != forwarder->closed;
     forwarder->closed = closed;
-    if (!forwarder->live->link)
+    if (!forwarder->live->queries)
         return;
     if (answer)
         go_on(forwarder);
@@ -65,7 +65,8 @@ static void await_closing(struct forwarder *forwarder)
     if (forwarder->closed >= 0)
         json_object_set_new(parameters, "after", json_integer(forwarder->closed));
     forwarder->awaits_closing = true;
-    link_call(forwarder->live->slow_link, "AwaitClosing", parameters, on_closing, forwarder);
+    query_queue_call(forwarder->live->slow_queries, "AwaitClosing", parameters, on_closing,
+                     forwarder);
 }
 
 static void note_trouble(struct forwarder *forwarder, const GError *error)
@@ -73,7 +74,7 @@ static void note_trouble(struct forwarder *forwarder, const GError *error)
     if (!forwarder->settings.once &&
         (!forwarder->trouble || !g_str_equal(forwarder->trouble->message, error->message)))
         terminal_say("waiting: %s", error->message);
-    if (!forwarder->trouble && forwarder->has_surveyed &&
+    if (!forwarder->trouble && forwarder->has_polled &&
         g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_LOST))
         terminal_say("if the daemon was killed, what it decoded since the last interval is lost");
     g_clear_error(&forwarder->trouble);
@@ -86,29 +87,29 @@ static void end_round(struct forwarder *forwarder)
     if (!state_check(forwarder->intake->queue->state, NULL))
         event_base_loopbreak(forwarder->live->base);
     else if (forwarder->is_last_round)
-        outbox_drain(forwarder->outbox, forwarder->settings.drain);
+        uploader_drain(forwarder->uploader, forwarder->settings.drain);
     else
         go_on(forwarder);
 }
 
 /* `dropped` is ListDropped's reply, or NULL. */
-static void take_survey(struct forwarder *forwarder, const json_t *dropped)
+static void take_poll(struct forwarder *forwarder, const json_t *dropped)
 {
     const struct intake *intake = forwarder->intake;
-    g_autoptr(json_t) survey = g_steal_pointer(&forwarder->survey);
-    bool skips = forwarder->settings.skip_existing && !forwarder->has_surveyed;
+    g_autoptr(json_t) polled = g_steal_pointer(&forwarder->polled);
+    bool skips = forwarder->settings.skip_existing && !forwarder->has_polled;
     state_begin(intake->queue->state);
-    intake_take(intake, survey, skips);
-    baselines_settle(intake->baselines, (struct departures){survey, dropped, forwarder->parameters,
+    intake_take(intake, polled, skips);
+    baselines_settle(intake->baselines, (struct departures){polled, dropped, forwarder->parameters,
                                                             skips ? NULL : intake->queue});
     state_commit(intake->queue->state);
-    outbox_wake(forwarder->outbox);
-    if (!forwarder->settings.once && (!forwarder->has_surveyed || forwarder->trouble))
+    uploader_wake(forwarder->uploader);
+    if (!forwarder->settings.once && (!forwarder->has_polled || forwarder->trouble))
         terminal_say("forwarding what the daemon decodes");
-    forwarder->has_surveyed = true;
+    forwarder->has_polled = true;
     g_clear_error(&forwarder->trouble);
     if (!forwarder->live->socket_path) {
-        g_autoptr(json_t) statuses = survey_statuses(survey);
+        g_autoptr(json_t) statuses = poll_result_statuses(polled);
         summary_check_decoded(statuses, &forwarder->trouble);
     }
     end_round(forwarder);
@@ -116,18 +117,18 @@ static void take_survey(struct forwarder *forwarder, const json_t *dropped)
 
 static void list_dropped(struct forwarder *forwarder, int64_t after);
 
-static void on_dropped(const struct reply *reply, void *context)
+static void on_dropped(const struct reply *reply, void *user_data)
 {
-    struct forwarder *forwarder = context;
-    if (!forwarder->live->link)
+    struct forwarder *forwarder = user_data;
+    if (!forwarder->live->queries)
         return; /* the time is up */
     g_autoptr(json_t) dropped = reply_parse(reply, NULL);
     bool is_new_daemon =
-        summary_number(dropped, "started") != forwarder->intake->baselines->daemon_started;
+        member_number(dropped, "started") != forwarder->intake->baselines->daemon_started;
     if (dropped && is_new_daemon && forwarder->dropped_after > 0)
         list_dropped(forwarder, 0);
     else
-        take_survey(forwarder, dropped);
+        take_poll(forwarder, dropped);
 }
 
 static void list_dropped(struct forwarder *forwarder, int64_t after)
@@ -135,15 +136,15 @@ static void list_dropped(struct forwarder *forwarder, int64_t after)
     g_autoptr(json_t) parameters =
         after < 0 ? json_object() : json_pack("{sI}", "after", (json_int_t)after);
     forwarder->dropped_after = after;
-    link_call(forwarder->live->link, "ListDropped", parameters, on_dropped, forwarder);
+    query_queue_call(forwarder->live->queries, "ListDropped", parameters, on_dropped, forwarder);
 }
 
-static void on_survey(json_t *survey, const GError *error, void *context)
+static void on_poll(json_t *polled, const GError *error, void *user_data)
 {
-    struct forwarder *forwarder = context;
-    if (!forwarder->live->link)
+    struct forwarder *forwarder = user_data;
+    if (!forwarder->live->queries)
         return; /* the time is up */
-    if (!survey) {
+    if (!polled) {
         note_trouble(forwarder, error);
         if (g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_LOST) &&
             !forwarder->is_last_round)
@@ -151,29 +152,29 @@ static void on_survey(json_t *survey, const GError *error, void *context)
         end_round(forwarder);
         return;
     }
-    forwarder->survey = json_incref(survey);
+    forwarder->polled = json_incref(polled);
     /* What a daemon dropped before the very first run was never to be forwarded. */
     const struct baselines *baselines = forwarder->intake->baselines;
     if (forwarder->live->socket_path)
         list_dropped(forwarder, baselines->daemon_started ? baselines->daemon_dropped : -1);
     else
-        take_survey(forwarder, NULL);
+        take_poll(forwarder, NULL);
 }
 
 /* If it stays so until the daemon drops it, what it holds is counted as dropped then. */
-static void on_too_large(const json_t *status, const GError *error, void *context)
+static void on_too_large(const json_t *status, const GError *error, void *user_data)
 {
-    struct forwarder *forwarder = context;
-    terminal_say("cannot fetch the capture %s: %s", summary_text(status, "capture", ""),
+    struct forwarder *forwarder = user_data;
+    terminal_say("cannot fetch the capture %s: %s", member_text(status, "capture", ""),
                  error->message);
     forwarder->has_left_capture = true;
 }
 
 static void start_round(struct forwarder *forwarder)
 {
-    struct survey_order order = {
+    struct poll_order order = {
         .parameters = forwarder->parameters,
-        .earlier = forwarder->intake->baselines->survey,
+        .earlier = forwarder->intake->baselines->polled,
         .only_closed = !forwarder->is_due && !forwarder->is_stopping,
         .filters_names_later = true,
         .on_too_large = on_too_large,
@@ -183,7 +184,7 @@ static void start_round(struct forwarder *forwarder)
     if (forwarder->is_due)
         live_set_timer(forwarder->timer, forwarder->settings.interval);
     forwarder->is_due = forwarder->has_closings = false;
-    survey_take(forwarder->live->link, order, on_survey, forwarder);
+    poll_result_fetch(forwarder->live->queries, order, on_poll, forwarder);
 }
 
 /* Waiting again tells a daemon that is stopping that all its captures have been fetched. */
@@ -191,30 +192,30 @@ static void go_on(struct forwarder *forwarder)
 {
     if (forwarder->is_busy || forwarder->is_last_round)
         return;
-    if (!forwarder->has_closings && !forwarder->awaits_closing && forwarder->has_surveyed &&
+    if (!forwarder->has_closings && !forwarder->awaits_closing && forwarder->has_polled &&
         !forwarder->trouble)
         await_closing(forwarder);
     if (forwarder->is_due || forwarder->is_stopping || forwarder->has_closings)
         start_round(forwarder);
 }
 
-static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *context)
+static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
-    struct forwarder *forwarder = context;
+    struct forwarder *forwarder = user_data;
     forwarder->is_due = true;
     go_on(forwarder);
 }
 
 /* The first signal asks for one more survey, and the second ends it all. */
-static void on_stop(void *context)
+static void on_stop(void *user_data)
 {
-    struct forwarder *forwarder = context;
+    struct forwarder *forwarder = user_data;
     live_end_after(forwarder->live, forwarder->is_stopping ? 0 : forwarder->settings.drain);
     forwarder->is_stopping = true;
     go_on(forwarder);
 }
 
-bool forwarder_run(Live *live, const struct intake *intake, Outbox *outbox,
+bool forwarder_run(Live *live, const struct intake *intake, Uploader *uploader,
                    struct forwarder_settings settings, GError **error)
 {
     g_autoptr(json_t) parameters = json_copy(live->selection);
@@ -222,7 +223,7 @@ bool forwarder_run(Live *live, const struct intake *intake, Outbox *outbox,
     struct forwarder forwarder = {
         .live = live,
         .intake = intake,
-        .outbox = outbox,
+        .uploader = uploader,
         .settings = settings,
         .parameters = parameters,
         .timer = evtimer_new(live->base, on_timer, &forwarder),
@@ -230,14 +231,14 @@ bool forwarder_run(Live *live, const struct intake *intake, Outbox *outbox,
         .closed = -1,
     };
     live->on_stop = on_stop;
-    live->context = &forwarder;
+    live->user_data = &forwarder;
     on_timer(-1, 0, &forwarder);
     event_base_dispatch(live->base);
     live_hang_up(live);
     live->on_stop = NULL;
-    live->context = NULL;
+    live->user_data = NULL;
     event_free(forwarder.timer);
-    json_decref(forwarder.survey);
+    json_decref(forwarder.polled);
     g_autoptr(GError) trouble = forwarder.trouble;
     if (!state_check(intake->queue->state, error))
         return false;

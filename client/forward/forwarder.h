@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/forward/intake.h"
-#include "client/forward/outbox.h"
+#include "client/forward/uploader.h"
 #include "client/live/live.h"
 
 struct forwarder_settings {
@@ -16,5 +16,5 @@ struct forwarder_settings {
  * Runs the loop until a signal, or for one survey, and then until the outbox has drained. It fails
  * if the state did or, with `once`, if the survey did. It hangs up the links.
  */
-bool forwarder_run(Live *live, const struct intake *intake, Outbox *outbox,
+bool forwarder_run(Live *live, const struct intake *intake, Uploader *uploader,
                    struct forwarder_settings settings, GError **error);

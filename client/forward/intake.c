@@ -2,9 +2,9 @@
 
 #include "client/commands/summary.h"
 #include "client/commands/terminal.h"
-#include "client/forward/push.h"
+#include "client/forward/pyroscope.h"
 #include "client/live/interval.h"
-#include "client/live/survey.h"
+#include "client/live/poll_result.h"
 #include "proto/time_units.h"
 #include "proto/wire.h"
 
@@ -20,13 +20,13 @@ struct new_counts {
 static struct origin date_interval(const json_t *status, const json_t *baseline, int64_t now)
 {
     const json_t *traced = json_object_get(status, "traced_at");
-    int64_t previous = summary_number(baseline, "taken");
-    int64_t from = baseline ? previous : summary_number(status, "opened");
+    int64_t previous = member_number(baseline, "taken");
+    int64_t from = baseline ? previous : member_number(status, "opened");
     int64_t to = baseline ? now : from;
     if (json_is_object(traced)) {
         const json_t *before = json_object_get(json_object_get(baseline, "status"), "traced_at");
-        to = summary_number(traced, "to");
-        from = MAX(summary_number(traced, "from"), summary_number(before, "to"));
+        to = member_number(traced, "to");
+        from = MAX(member_number(traced, "from"), member_number(before, "to"));
         /* A live capture may have been idle for long since its last trace. */
         if (baseline && json_is_true(json_object_get(status, "live")))
             from = MAX(from, to - (now - previous));
@@ -35,11 +35,11 @@ static struct origin date_interval(const json_t *status, const json_t *baseline,
     return (struct origin){.time = from, .duration = MAX(to - from, 1), .taken = now};
 }
 
-static void add_piece(const struct slice_of_profile *slice, void *context)
+static void add_piece(const struct slice_of_profile *slice, void *user_data)
 {
-    struct new_counts *counts = context;
-    g_autoptr(json_t) labels = counts->origin.labels =
-        push_labels(counts->status, counts->intake->tags, slice->service, &counts->labels_left_out);
+    struct new_counts *counts = user_data;
+    g_autoptr(json_t) labels = counts->origin.labels = pyroscope_labels(
+        counts->status, counts->intake->tags, slice->service, &counts->labels_left_out);
     queue_add(counts->intake->queue, &counts->origin, slice);
 }
 
@@ -52,9 +52,9 @@ static void queue_interval(const struct intake *intake, const Profile *profile,
         counts.origin.time += g_random_int_range(0, NANOSECONDS_PER_SECOND);
     slices_cut(profile, (struct slice_limits){SLICE_MOST_WEIGHT, SLICE_MOST_WEIGHT}, add_piece,
                &counts);
-    if (counts.labels_left_out > 0 && summary_number(baseline, "instructions") == 0)
+    if (counts.labels_left_out > 0 && member_number(baseline, "instructions") == 0)
         terminal_say("the last %zu labels of %s are left out, as Pyroscope takes only 30 in all",
-                     counts.labels_left_out, summary_text(status, "capture", ""));
+                     counts.labels_left_out, member_text(status, "capture", ""));
 }
 
 static void say_new_limits(const json_t *status, const json_t *baseline, enum summary_scope scope)
@@ -79,14 +79,14 @@ static void forget_call_sites(const json_t *entry)
 static void take_capture(const struct intake *intake, json_t *entry, bool skips, int64_t now)
 {
     const json_t *status = json_object_get(entry, "status");
-    const json_t *baseline = survey_find(intake->baselines->survey, status);
+    const json_t *baseline = poll_result_find(intake->baselines->polled, status);
     if (entry == baseline)
         return;
     if (!intake->keeps_lines)
         forget_call_sites(entry);
     g_autoptr(json_t) alone = json_pack("[O]", entry);
     g_autoptr(GError) error = NULL;
-    g_autoptr(Profile) profile = interval_between(intake->baselines->survey, alone, &error);
+    g_autoptr(Profile) profile = interval_between(intake->baselines->polled, alone, &error);
     if (!profile) {
         terminal_say("cannot read a profile: %s", error->message);
         return;
@@ -99,10 +99,10 @@ static void take_capture(const struct intake *intake, json_t *entry, bool skips,
     baselines_advance(intake->baselines, entry, profile->instructions, now);
 }
 
-void intake_take(const struct intake *intake, const json_t *survey, bool skips)
+void intake_take(const struct intake *intake, const json_t *polled, bool skips)
 {
     int64_t now = unix_nanoseconds_now();
-    for (size_t i = 0; i < json_array_size(survey); i++)
-        take_capture(intake, json_array_get(survey, i), skips, now);
+    for (size_t i = 0; i < json_array_size(polled); i++)
+        take_capture(intake, json_array_get(polled, i), skips, now);
     queue_trim(intake->queue);
 }

@@ -5,7 +5,7 @@
 #include "client/forward/canonical.h"
 #include "client/forward/credentials.h"
 #include "client/forward/forwarder.h"
-#include "client/forward/push.h"
+#include "client/forward/pyroscope.h"
 #include "proto/wire.h"
 
 enum {
@@ -73,7 +73,7 @@ static bool check(Options *options, GError **error)
         return OPTIONS_REFUSE(error, "for a single push, --skip-existing leaves nothing");
     if (own->state && (options->input || query_filter_of_history(options)))
         return OPTIONS_REFUSE(error, "--state is for a running daemon's whole captures");
-    g_autofree char *url = poster_make_url(own->url, PUSH_PATH, error);
+    g_autofree char *url = poster_make_url(own->url, PYROSCOPE_PUSH_PATH, error);
     return url && options_pairs("--tag", own->tags, error) &&
            query_check_profiles(options, error) &&
            live_parse_seconds("--interval", own->interval_text, MAX_SECONDS, &own->interval,
@@ -93,10 +93,10 @@ static json_t *read_tags(char *const *tags)
     return object;
 }
 
-static json_t *describe(const struct tally *tally)
+static json_t *describe(const struct profile_count *profile_count)
 {
-    return json_pack("{sI sI}", "profiles", (json_int_t)tally->profiles, "instructions",
-                     (json_int_t)tally->instructions);
+    return json_pack("{sI sI}", "profiles", (json_int_t)profile_count->profiles, "instructions",
+                     (json_int_t)profile_count->instructions);
 }
 
 static void report(const struct accounts *accounts, bool as_json, Output *output)
@@ -160,11 +160,11 @@ static bool forward_queue(Live *live, struct queue *queue, const char *url, GErr
     struct intake intake = {&baselines, queue, tags, own->lines || live->options->inlined,
                             filter->pids || filter->tids};
     struct forwarder_settings settings = {own->interval, own->drain, own->once, own->skip_existing};
-    struct destination destination = {url, own->credentials, own->ca_file, own->timeout};
-    Outbox *outbox = outbox_new(live->base, queue, destination, MIN(own->interval, 1));
+    struct poster_target target = {url, own->credentials, own->ca_file, own->timeout};
+    Uploader *uploader = uploader_new(live->base, queue, target, MIN(own->interval, 1));
     bool forwarded =
-        state_check(queue->state, error) && forwarder_run(live, &intake, outbox, settings, error);
-    outbox_free(outbox);
+        state_check(queue->state, error) && forwarder_run(live, &intake, uploader, settings, error);
+    uploader_free(uploader);
     baselines_clear(&baselines);
     return forwarded;
 }
@@ -172,7 +172,7 @@ static bool forward_queue(Live *live, struct queue *queue, const char *url, GErr
 static bool forward(Live *live, Output *output, GError **error)
 {
     const struct forward_options *own = live->options->own;
-    g_autofree char *url = poster_make_url(own->url, PUSH_PATH, NULL);
+    g_autofree char *url = poster_make_url(own->url, PYROSCOPE_PUSH_PATH, NULL);
     g_autoptr(State) state = open_state(live, url, error);
     if (!state)
         return false;

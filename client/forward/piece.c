@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "client/forward/canonical.h"
-#include "client/forward/push.h"
+#include "client/forward/pyroscope.h"
 #include "client/live/compress.h"
-#include "client/profile/builder.h"
+#include "client/profile/merger.h"
 #include "proto/time_units.h"
 #include "proto/wire.h"
 
@@ -42,15 +42,15 @@ static void claim_time(State *state, Piece *piece)
     int64_t first = wanted;
     int64_t free = wanted;
     for (bool is_used = true; is_used;) {
-        g_autoptr(sqlite3_stmt) run = state_query(state,
-                                                  "SELECT first, last FROM times WHERE series = ? "
-                                                  "AND first <= ? ORDER BY first DESC LIMIT 1",
-                                                  "ii", series, free);
-        is_used = state_next_row(state, run) && sqlite3_column_int64(run, 1) >= free &&
-                  sqlite3_column_int64(run, 1) < INT64_MAX / NANOSECONDS_PER_MILLISECOND - 1;
+        g_autoptr(sqlite3_stmt) span = state_query(state,
+                                                   "SELECT first, last FROM times WHERE series = ? "
+                                                   "AND first <= ? ORDER BY first DESC LIMIT 1",
+                                                   "ii", series, free);
+        is_used = state_next_row(state, span) && sqlite3_column_int64(span, 1) >= free &&
+                  sqlite3_column_int64(span, 1) < INT64_MAX / NANOSECONDS_PER_MILLISECOND - 1;
         if (is_used) {
-            first = sqlite3_column_int64(run, 0);
-            free = sqlite3_column_int64(run, 1) + 1;
+            first = sqlite3_column_int64(span, 0);
+            free = sqlite3_column_int64(span, 1) + 1;
         }
     }
     int64_t now = g_get_real_time() / G_USEC_PER_SEC;
@@ -157,9 +157,9 @@ bool piece_can_redate(const Piece *piece)
     return !piece->is_in_doubt && fabs(piece_age(piece)) > SAFE_AGE_SECONDS;
 }
 
-bool piece_must_redate(const Piece *piece, const struct allowance *allowance)
+bool piece_must_redate(const Piece *piece, const struct server_limits *limits)
 {
-    return piece_can_redate(piece) && allowance_refuses_age(allowance, piece_age(piece));
+    return piece_can_redate(piece) && server_limits_refuses_age(limits, piece_age(piece));
 }
 
 void piece_redate(State *state, Piece *piece)
@@ -167,8 +167,8 @@ void piece_redate(State *state, Piece *piece)
     g_autoptr(GDateTime) traced =
         g_date_time_new_from_unix_utc(piece->origin.time / NANOSECONDS_PER_SECOND);
     g_autofree char *hour = g_date_time_format(traced, "%Y-%m-%dT%HZ");
-    if (!json_object_get(piece->origin.labels, PUSH_TRUE_HOUR_LABEL))
-        json_object_set_new(piece->origin.labels, PUSH_TRUE_HOUR_LABEL, json_string(hour));
+    if (!json_object_get(piece->origin.labels, PYROSCOPE_TRUE_HOUR_LABEL))
+        json_object_set_new(piece->origin.labels, PYROSCOPE_TRUE_HOUR_LABEL, json_string(hour));
     piece->origin.time = unix_nanoseconds_now();
     g_autofree char *labels = labels_text(piece);
     state_begin(state);

@@ -1,7 +1,7 @@
 /* One profile for the server, which is in the state until it is settled. One thread. */
 #pragma once
 
-#include "client/forward/allowance.h"
+#include "client/forward/server_limits.h"
 #include "client/forward/slices.h"
 #include "client/forward/state.h"
 
@@ -28,7 +28,7 @@ typedef struct piece {
     bool was_in_doubt;  /* before the request that is under way */
     bool goes_alone;    /* a request that it shared has failed, and it may have been the cause */
     unsigned throttles; /* 429s in a row */
-    unsigned strikes;
+    unsigned lone_failures;
     int64_t failed_after; /* so many successes; -1 if it has not failed */
 } Piece;
 
@@ -54,7 +54,7 @@ double piece_age(const Piece *piece);
 bool piece_can_redate(const Piece *piece);
 
 /* Whether it can be, and this server is known to refuse its time. */
-bool piece_must_redate(const Piece *piece, const struct allowance *allowance);
+bool piece_must_redate(const Piece *piece, const struct server_limits *limits);
 
 /* For a time that the server does not take: dates it now, and puts the true hour in a label. */
 void piece_redate(State *state, Piece *piece);

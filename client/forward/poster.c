@@ -13,9 +13,9 @@ enum {
 
 struct poster {
     struct event_base *base;
-    struct destination destination;
+    struct poster_target target;
     outcome_handler handler;
-    void *context;
+    void *user_data;
     CURLM *multi;
     CURL *request;
     struct curl_slist *headers;
@@ -61,12 +61,12 @@ static void conclude(Poster *poster, CURLcode result)
     outcome.wait = (double)wait;
     outcome.text = g_strchomp(text);
     curl_multi_remove_handle(poster->multi, poster->request);
-    poster->handler(&outcome, poster->context);
+    poster->handler(&outcome, poster->user_data);
 }
 
-static void on_event(int fd, short events, void *context)
+static void on_event(int fd, short events, void *user_data)
 {
-    Poster *poster = context;
+    Poster *poster = user_data;
     int readiness =
         (events & EV_READ ? CURL_CSELECT_IN : 0) | (events & EV_WRITE ? CURL_CSELECT_OUT : 0);
     int count = 0;
@@ -77,10 +77,10 @@ static void on_event(int fd, short events, void *context)
         conclude(poster, message->data.result);
 }
 
-static int watch_socket(CURL *request G_GNUC_UNUSED, curl_socket_t fd, int wanted, void *context,
-                        void *socket_context G_GNUC_UNUSED)
+static int watch_socket(CURL *request G_GNUC_UNUSED, curl_socket_t fd, int wanted, void *user_data,
+                        void *socket_data G_GNUC_UNUSED)
 {
-    Poster *poster = context;
+    Poster *poster = user_data;
     g_hash_table_remove(poster->watches, GINT_TO_POINTER(fd));
     if (wanted == CURL_POLL_REMOVE)
         return 0;
@@ -91,9 +91,9 @@ static int watch_socket(CURL *request G_GNUC_UNUSED, curl_socket_t fd, int wante
     return event_add(watch, NULL);
 }
 
-static int set_timer(CURLM *multi G_GNUC_UNUSED, long milliseconds, void *context)
+static int set_timer(CURLM *multi G_GNUC_UNUSED, long milliseconds, void *user_data)
 {
-    const Poster *poster = context;
+    const Poster *poster = user_data;
     if (milliseconds < 0)
         event_del(poster->timer);
     else
@@ -101,9 +101,9 @@ static int set_timer(CURLM *multi G_GNUC_UNUSED, long milliseconds, void *contex
     return 0;
 }
 
-static size_t keep_reply(char *bytes, size_t size G_GNUC_UNUSED, size_t count, void *context)
+static size_t keep_reply(char *bytes, size_t size G_GNUC_UNUSED, size_t count, void *user_data)
 {
-    GString *reply = context;
+    GString *reply = user_data;
     g_string_append_len(reply, bytes, (gssize)MIN(count, KEPT_REPLY_BYTES - reply->len));
     return count;
 }
@@ -113,16 +113,16 @@ static void free_watch(void *watch)
     event_free(watch);
 }
 
-Poster *poster_new(struct event_base *base, struct destination destination, outcome_handler handler,
-                   void *context)
+Poster *poster_new(struct event_base *base, struct poster_target target, outcome_handler handler,
+                   void *user_data)
 {
     curl_global_init(CURL_GLOBAL_DEFAULT);
     Poster *poster = g_new(Poster, 1);
     *poster = (Poster){
         .base = base,
-        .destination = destination,
+        .target = target,
         .handler = handler,
-        .context = context,
+        .user_data = user_data,
         .multi = curl_multi_init(),
         .request = curl_easy_init(),
         .timer = evtimer_new(base, on_event, poster),
@@ -137,16 +137,16 @@ Poster *poster_new(struct event_base *base, struct destination destination, outc
     curl_multi_setopt(poster->multi, CURLMOPT_TIMERDATA, poster);
 
     CURL *request = poster->request;
-    curl_easy_setopt(request, CURLOPT_URL, destination.url);
+    curl_easy_setopt(request, CURLOPT_URL, target.url);
     curl_easy_setopt(request, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(request, CURLOPT_USERAGENT, "auxtrace/" AUXTRACE_VERSION);
-    curl_easy_setopt(request, CURLOPT_TIMEOUT_MS, (long)(destination.timeout_seconds * 1000));
+    curl_easy_setopt(request, CURLOPT_TIMEOUT_MS, (long)(target.timeout_seconds * 1000));
     curl_easy_setopt(request, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(request, CURLOPT_ERRORBUFFER, poster->failure);
     curl_easy_setopt(request, CURLOPT_WRITEFUNCTION, keep_reply);
     curl_easy_setopt(request, CURLOPT_WRITEDATA, poster->reply);
-    if (destination.ca_path) {
-        curl_easy_setopt(request, CURLOPT_CAINFO, destination.ca_path);
+    if (target.ca_path) {
+        curl_easy_setopt(request, CURLOPT_CAINFO, target.ca_path);
         curl_easy_setopt(request, CURLOPT_CAPATH, NULL);
     }
     return poster;
@@ -176,8 +176,8 @@ void poster_send(Poster *poster, GBytes *body)
 {
     g_auto(Credentials) credentials = {0};
     g_autoptr(GError) error = NULL;
-    if (!credentials_read(poster->destination.credentials_path, &credentials, &error)) {
-        poster->handler(&(struct outcome){.text = error->message, .reply = ""}, poster->context);
+    if (!credentials_read(poster->target.credentials_path, &credentials, &error)) {
+        poster->handler(&(struct outcome){.text = error->message, .reply = ""}, poster->user_data);
         return;
     }
     curl_slist_free_all(g_steal_pointer(&poster->headers));

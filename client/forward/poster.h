@@ -8,7 +8,7 @@
 typedef struct poster Poster;
 
 /* The strings are borrowed, and all but the first may be NULL. */
-struct destination {
+struct poster_target {
     const char *url;
     const char *credentials_path; /* read for each request, so that they can be changed */
     const char *ca_path;
@@ -35,13 +35,13 @@ struct outcome {
     const char *reply; /* the start of the server's answer */
 };
 
-typedef void (*outcome_handler)(const struct outcome *outcome, void *context);
+typedef void (*outcome_handler)(const struct outcome *outcome, void *user_data);
 
 /* `base` with the path added, for the caller to free. Errors are in G_OPTION_ERROR's domain. */
 char *poster_make_url(const char *base, const char *path, GError **error);
 
-Poster *poster_new(struct event_base *base, struct destination destination, outcome_handler handler,
-                   void *context);
+Poster *poster_new(struct event_base *base, struct poster_target target, outcome_handler handler,
+                   void *user_data);
 /* Abandons a request that is under way. */
 void poster_free(Poster *poster);
 

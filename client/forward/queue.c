@@ -4,10 +4,10 @@
 
 #include "client/commands/terminal.h"
 
-static void count(struct tally *tally, int64_t instructions)
+static void count(struct profile_count *profile_count, int64_t instructions)
 {
-    tally->profiles++;
-    tally->instructions += instructions;
+    profile_count->profiles++;
+    profile_count->instructions += instructions;
 }
 
 void queue_open(struct queue *queue, State *state, size_t max_bytes)
@@ -77,22 +77,22 @@ void queue_put_last(struct queue *queue, Piece *piece)
     queue->bytes += g_bytes_get_size(piece->profile);
 }
 
-struct split {
+struct piece_split {
     State *state;
     const struct origin *origin;
     GQueue parts;
 };
 
-static void add_part(const struct slice_of_profile *slice, void *context)
+static void add_part(const struct slice_of_profile *slice, void *user_data)
 {
-    struct split *split = context;
+    struct piece_split *split = user_data;
     g_queue_push_tail(&split->parts, piece_new(split->state, split->origin, slice));
 }
 
 void queue_split(struct queue *queue, Piece *piece, const Profile *profile,
                  struct slice_limits limits)
 {
-    struct split split = {queue->state, &piece->origin, G_QUEUE_INIT};
+    struct piece_split split = {queue->state, &piece->origin, G_QUEUE_INIT};
     state_begin(queue->state);
     slices_cut(profile, limits, add_part, &split);
     piece_remove(queue->state, piece);
@@ -115,7 +115,7 @@ void queue_settle_dropped(struct queue *queue, Piece *piece, const char *reason)
 
 void queue_note_missed(struct queue *queue, int64_t instructions, const char *reason)
 {
-    const struct tally *all = &queue->accounts.dropped;
+    const struct profile_count *all = &queue->accounts.dropped;
     count(&queue->accounts.dropped, instructions);
     terminal_say("dropped a profile of %" PRId64 " instructions (so far %" PRId64 " of %" PRId64
                  "): %s",

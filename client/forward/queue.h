@@ -3,15 +3,15 @@
 
 #include "client/forward/piece.h"
 
-struct tally {
+struct profile_count {
     int64_t profiles;
     int64_t instructions;
 };
 
 struct accounts {
-    struct tally sent;
-    struct tally dropped;
-    struct tally kept; /* in the state, for the next run */
+    struct profile_count sent;
+    struct profile_count dropped;
+    struct profile_count kept; /* in the state, for the next run */
     int64_t retries;
 };
 

@@ -22,7 +22,7 @@ struct sample {
 };
 
 /* Where something of the whole profile is in the slice. */
-struct place {
+struct slice_index {
     int64_t slice; /* its number; the index is void unless this is the one in hand */
     int32_t index;
 };
@@ -30,9 +30,9 @@ struct place {
 struct cutter {
     const Profile *profile;
     int32_t *depths;
-    struct place *nodes;
-    struct place *locations;
-    struct place *images;
+    struct slice_index *nodes;
+    struct slice_index *locations;
+    struct slice_index *images;
     GArray *path; /* room for the nodes that a sample lacks */
 
     int64_t number;
@@ -124,7 +124,7 @@ static json_t *add_image(struct cutter *cutter, int64_t index)
     json_t *written = json_pack("{ss ss* sb so}", "path", image->path, "build_id", image->build_id,
                                 "kernel", image->kernel, "segments", segments);
     cutter->images[index] =
-        (struct place){cutter->number, append(cutter->written, "images", written)};
+        (struct slice_index){cutter->number, append(cutter->written, "images", written)};
     return json_integer(cutter->images[index].index);
 }
 
@@ -145,7 +145,7 @@ static json_t *add_location(struct cutter *cutter, int32_t index)
         address_or_nothing(location->address), "start", address_or_nothing(location->start), "sym",
         location->sym, "srcline", location->srcline, "inlined", inlined);
     cutter->locations[index] =
-        (struct place){cutter->number, append(cutter->written, "locations", written)};
+        (struct slice_index){cutter->number, append(cutter->written, "locations", written)};
     return json_integer(cutter->locations[index].index);
 }
 
@@ -170,7 +170,7 @@ static void add_node(struct cutter *cutter, int32_t index)
     append(tree, "calls", json_integer(0));
     append(tree, "instructions", json_integer(0));
     json_t *parent = json_integer(node->parent < 0 ? -1 : cutter->nodes[node->parent].index);
-    cutter->nodes[index] = (struct place){cutter->number, append(tree, "parents", parent)};
+    cutter->nodes[index] = (struct slice_index){cutter->number, append(tree, "parents", parent)};
 }
 
 static void add_count(json_t *tree, const char *column, int32_t row, int64_t amount)
@@ -234,9 +234,9 @@ static struct cutter cutter_make(const Profile *profile)
     struct cutter cutter = {
         .profile = profile,
         .depths = g_new0(int32_t, profile->node_count + 1),
-        .nodes = g_new0(struct place, profile->node_count + 1),
-        .locations = g_new0(struct place, profile->location_count + 1),
-        .images = g_new0(struct place, profile->image_count + 1),
+        .nodes = g_new0(struct slice_index, profile->node_count + 1),
+        .locations = g_new0(struct slice_index, profile->location_count + 1),
+        .images = g_new0(struct slice_index, profile->image_count + 1),
         .path = g_array_new(false, false, sizeof(int32_t)),
     };
     for (int32_t i = 0; i < profile->node_count; i++)
@@ -256,17 +256,17 @@ static void cutter_clear(struct cutter *cutter)
     g_free(cutter->depths);
 }
 
-static void hand_over(struct cutter *cutter, slice_handler handler, void *context)
+static void hand_over(struct cutter *cutter, slice_handler handler, void *user_data)
 {
     if (cutter->size.samples == 0)
         return;
     const char *service = cutter->profile->threads[cutter->thread].service;
-    handler(&(struct slice_of_profile){cutter->written, service, cutter->instructions}, context);
+    handler(&(struct slice_of_profile){cutter->written, service, cutter->instructions}, user_data);
     begin_slice(cutter);
 }
 
 void slices_cut(const Profile *profile, struct slice_limits limits, slice_handler handler,
-                void *context)
+                void *user_data)
 {
     struct cutter cutter = cutter_make(profile);
     g_autoptr(GArray) samples = list_samples(profile);
@@ -276,10 +276,10 @@ void slices_cut(const Profile *profile, struct slice_limits limits, slice_handle
         int64_t limit = cutter.number == 1 ? limits.first : limits.others;
         if (service != profile->threads[cutter.thread].service ||
             cutter.size.weight + weigh_addition(&cutter, sample) > limit)
-            hand_over(&cutter, handler, context);
+            hand_over(&cutter, handler, user_data);
         add_sample(&cutter, sample);
     }
-    hand_over(&cutter, handler, context);
+    hand_over(&cutter, handler, user_data);
     cutter_clear(&cutter);
 }
 

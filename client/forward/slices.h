@@ -21,7 +21,7 @@ struct slice_of_profile {
     int64_t instructions;
 };
 
-typedef void (*slice_handler)(const struct slice_of_profile *slice, void *context);
+typedef void (*slice_handler)(const struct slice_of_profile *slice, void *user_data);
 
 /* The first slice has its own limit. One sample is never cut, whatever it weighs. */
 struct slice_limits {
@@ -30,7 +30,7 @@ struct slice_limits {
 };
 
 void slices_cut(const Profile *profile, struct slice_limits limits, slice_handler handler,
-                void *context);
+                void *user_data);
 
 struct slice_size {
     int64_t weight;

@@ -16,7 +16,7 @@ enum {
     FRAME_BYTES = 24,
 };
 
-struct batch {
+struct pending_call {
     const char *method;
     const char *parameter;
     json_t *items;
@@ -28,8 +28,8 @@ struct auxtrace_agent {
     bool is_open;
     json_int_t id;
     bool base64;
-    struct batch sideband;
-    struct batch stack_samples;
+    struct pending_call sideband;
+    struct pending_call stack_samples;
     struct gather gather;
     GError *error;
     char *status;
@@ -38,8 +38,8 @@ struct auxtrace_agent {
 struct auxtrace_agent *auxtrace_agent_new(void)
 {
     struct auxtrace_agent *agent = g_new0(struct auxtrace_agent, 1);
-    agent->sideband = (struct batch){"AddSideband", "records", json_array(), 0};
-    agent->stack_samples = (struct batch){"AddStackSamples", "samples", json_array(), 0};
+    agent->sideband = (struct pending_call){"AddSideband", "records", json_array(), 0};
+    agent->stack_samples = (struct pending_call){"AddStackSamples", "samples", json_array(), 0};
     return agent;
 }
 
@@ -83,7 +83,7 @@ static bool refuse(struct auxtrace_agent *agent, const char *cause)
     return false;
 }
 
-static void drop_batch(struct batch *batch)
+static void drop_batch(struct pending_call *batch)
 {
     json_array_clear(batch->items);
     batch->bytes = 0;
@@ -152,7 +152,7 @@ static bool call_with(struct auxtrace_agent *agent, const char *method, const ch
     return call_with_bytes(agent, method, parameters, NULL, 0);
 }
 
-static bool flush_batch(struct auxtrace_agent *agent, struct batch *batch)
+static bool flush_batch(struct auxtrace_agent *agent, struct pending_call *batch)
 {
     json_t *items = batch->items;
     if (json_array_size(items) == 0)
@@ -174,7 +174,7 @@ void agent_allow_gathering(struct auxtrace_agent *agent)
 }
 
 /* Takes the item. */
-static bool add_to_batch(struct auxtrace_agent *agent, struct batch *batch, json_t *item,
+static bool add_to_batch(struct auxtrace_agent *agent, struct pending_call *batch, json_t *item,
                          size_t payload_bytes)
 {
     g_autoptr(json_t) taken = item;

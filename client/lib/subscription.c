@@ -28,33 +28,33 @@ static bool is_batch_of_lines(const char *message, size_t length)
 }
 
 static void hand_over_lines(const char *message, size_t length, subscription_handler handler,
-                            void *context)
+                            void *user_data)
 {
     const char *last_newline = message + length - strlen(batch_tail);
     for (const char *line = message + strlen(batch_head); line < last_newline;) {
         const char *newline = memchr(line, '\n', last_newline + 1 - line);
         const char *end = newline[-1] == ',' ? newline - 1 : newline;
         if (end > line)
-            handler(line, end - line, context);
+            handler(line, end - line, user_data);
         line = newline + 1;
     }
 }
 
-static void hand_over_array(json_t *samples, subscription_handler handler, void *context)
+static void hand_over_array(json_t *samples, subscription_handler handler, void *user_data)
 {
     for (size_t i = 0; i < json_array_size(samples); i++) {
         char *line = json_dumps(json_array_get(samples, i), JSON_COMPACT | JSON_ENCODE_ANY);
-        handler(line, strlen(line), context);
+        handler(line, strlen(line), user_data);
         free(line);
     }
 }
 
-bool subscription_receive(Connection *connection, subscription_handler handler, void *context,
+bool subscription_receive(Connection *connection, subscription_handler handler, void *user_data,
                           json_t **status, GError **error)
 {
     size_t length = 0;
     const char *message = connection_receive(connection, &length, error);
-    return message && subscription_read(message, length, handler, context, status, error);
+    return message && subscription_read(message, length, handler, user_data, status, error);
 }
 
 void subscription_keep_alive(Connection *connection)
@@ -63,17 +63,17 @@ void subscription_keep_alive(Connection *connection)
 }
 
 bool subscription_read(const char *message, size_t length, subscription_handler handler,
-                       void *context, json_t **status, GError **error)
+                       void *user_data, json_t **status, GError **error)
 {
     if (is_batch_of_lines(message, length)) {
-        hand_over_lines(message, length, handler, context);
+        hand_over_lines(message, length, handler, user_data);
         return true;
     }
     bool continues = false;
     g_autoptr(json_t) reply = connection_parse_reply(message, &continues, error);
     if (!reply)
         return false;
-    hand_over_array(json_object_get(reply, "samples"), handler, context);
+    hand_over_array(json_object_get(reply, "samples"), handler, user_data);
     if (!continues) {
         json_t *final = json_object_get(reply, "status");
         *status = json_is_object(final) ? json_incref(final) : json_object();

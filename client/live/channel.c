@@ -25,12 +25,12 @@ struct channel {
 static void lose(Channel *channel, const char *reason)
 {
     g_autoptr(GError) error = g_error_new_literal(CONNECTION_ERROR, CONNECTION_ERROR_LOST, reason);
-    channel->handlers.lost(error, channel->handlers.context);
+    channel->handlers.lost(error, channel->handlers.user_data);
 }
 
-static void on_readable(int fd, short events G_GNUC_UNUSED, void *context)
+static void on_readable(int fd, short events G_GNUC_UNUSED, void *user_data)
 {
-    Channel *channel = context;
+    Channel *channel = user_data;
     GString *received = channel->received;
     size_t searched = received->len;
     g_string_set_size(received, searched + READ_BYTES);
@@ -46,7 +46,7 @@ static void on_readable(int fd, short events G_GNUC_UNUSED, void *context)
     const char *message = received->str;
     const char *end = NULL;
     while ((end = memchr(received->str + searched, '\0', received->len - searched))) {
-        if (!channel->handlers.message(message, end - message, channel->handlers.context))
+        if (!channel->handlers.message(message, end - message, channel->handlers.user_data))
             return;
         message = end + 1;
         searched = message - received->str;
@@ -55,9 +55,9 @@ static void on_readable(int fd, short events G_GNUC_UNUSED, void *context)
         g_string_erase(received, 0, message - received->str);
 }
 
-static void on_writable(int fd, short events G_GNUC_UNUSED, void *context)
+static void on_writable(int fd, short events G_GNUC_UNUSED, void *user_data)
 {
-    Channel *channel = context;
+    Channel *channel = user_data;
     ssize_t sent = send(fd, channel->unsent->str, channel->unsent->len, MSG_NOSIGNAL);
     /* A daemon that hung up may have said why: leave that to the reading side. */
     if (sent < 0 && errno != EAGAIN && errno != EINTR)

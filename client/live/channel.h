@@ -10,10 +10,10 @@ typedef struct channel Channel;
 /* They are called only from the loop. */
 struct channel_handlers {
     /* The message ends with a NUL, and is valid during the call. False if it freed the channel. */
-    bool (*message)(const char *message, size_t length, void *context);
+    bool (*message)(const char *message, size_t length, void *user_data);
     /* Must free the channel. */
-    void (*lost)(const GError *error, void *context);
-    void *context;
+    void (*lost)(const GError *error, void *user_data);
+    void *user_data;
 };
 
 /* Fails with CONNECTION_ERROR_LOST. */

@@ -1,9 +1,9 @@
 #include "client/live/interval.h"
 
 #include "client/commands/summary.h"
+#include "client/live/poll_result.h"
 #include "client/live/rebalance.h"
-#include "client/live/survey.h"
-#include "client/profile/builder.h"
+#include "client/profile/merger.h"
 #include "proto/wire.h"
 
 /* A copy whose trees can be changed. */
@@ -20,13 +20,13 @@ static json_t *copy_profile(json_t *profile)
 
 static char *names_of(const json_t *tree)
 {
-    const char *service = summary_text(tree, "service", "");
-    return g_strdup_printf("%zu:%s:%s", strlen(service), service, summary_text(tree, "comm", ""));
+    const char *service = member_text(tree, "service", "");
+    return g_strdup_printf("%zu:%s:%s", strlen(service), service, member_text(tree, "comm", ""));
 }
 
 static char *ids_of(const json_t *tree)
 {
-    return g_strdup_printf("%lld/%lld", summary_number(tree, "pid"), summary_number(tree, "tid"));
+    return g_strdup_printf("%lld/%lld", member_number(tree, "pid"), member_number(tree, "tid"));
 }
 
 static bool is_merged(const json_t *tree)
@@ -58,7 +58,7 @@ static void follow_threads(json_t *earlier_trees, const json_t *later_trees)
         g_autofree char *names = names_of(tree);
         g_autofree char *both = g_strconcat(ids, " ", names, NULL);
         const json_t *renamed = g_hash_table_lookup(later, ids);
-        if (summary_number(tree, "tid") <= 0 || g_hash_table_contains(later, both))
+        if (member_number(tree, "tid") <= 0 || g_hash_table_contains(later, both))
             continue;
         if (!renamed && !has_merged)
             json_array_remove(earlier_trees, i);
@@ -71,7 +71,7 @@ static void follow_threads(json_t *earlier_trees, const json_t *later_trees)
     }
 }
 
-static int compare_names(const void *one, const void *other, void *context G_GNUC_UNUSED)
+static int compare_names(const void *one, const void *other, void *user_data G_GNUC_UNUSED)
 {
     return strcmp(one, other);
 }
@@ -116,9 +116,8 @@ static char *place_of(const json_t *profile, const json_t *location)
         json_is_integer(index)
             ? json_array_get(json_object_get(profile, "images"), (size_t)json_integer_value(index))
             : NULL;
-    return g_strjoin(" ", summary_text(location, "address", ""),
-                     summary_text(location, "start", ""), summary_text(image, "build_id", ""),
-                     summary_text(image, "path", ""), NULL);
+    return g_strjoin(" ", member_text(location, "address", ""), member_text(location, "start", ""),
+                     member_text(image, "build_id", ""), member_text(image, "path", ""), NULL);
 }
 
 /* For profiles whose code was named in different ways. The later has all the places that count. */
@@ -142,7 +141,7 @@ static void adopt_names(json_t *earlier, const json_t *later)
                         json_incref(json_object_get(later, "names")) ?: json_array());
 }
 
-static bool add_difference(ProfileBuilder *builder, const json_t *earlier, const json_t *later,
+static bool add_difference(ProfileMerger *merger, const json_t *earlier, const json_t *later,
                            GError **error)
 {
     g_autoptr(json_t) before = copy_profile(json_object_get(earlier, "profile"));
@@ -155,8 +154,8 @@ static bool add_difference(ProfileBuilder *builder, const json_t *earlier, const
     const json_t *old_naming = json_object_get(earlier, "naming") ?: json_null();
     if (earlier && !json_equal(old_naming, json_object_get(later, "naming") ?: json_null()))
         adopt_names(before, after);
-    return profile_builder_add(builder, after, error) &&
-           profile_builder_subtract(builder, before, error);
+    return profile_merger_add(merger, after, error) &&
+           profile_merger_subtract(merger, before, error);
 }
 
 static bool is_listed(const json_t *names, const char *name)
@@ -199,15 +198,15 @@ static void keep_threads_named(Profile *profile, const json_t *names)
 
 Profile *interval_between(const json_t *earlier, const json_t *later, GError **error)
 {
-    g_autoptr(ProfileBuilder) builder = profile_builder_new();
+    g_autoptr(ProfileMerger) merger = profile_merger_new();
     for (size_t i = 0; i < json_array_size(later); i++) {
         const json_t *after = json_array_get(later, i);
-        const json_t *before = survey_find(earlier, json_object_get(after, "status"));
+        const json_t *before = poll_result_find(earlier, json_object_get(after, "status"));
         if (json_object_get(before, "profile") != json_object_get(after, "profile") &&
-            !add_difference(builder, before, after, error))
+            !add_difference(merger, before, after, error))
             return NULL;
     }
-    Profile *profile = profile_builder_finish(g_steal_pointer(&builder));
+    Profile *profile = profile_merger_finish(g_steal_pointer(&merger));
     rebalance(profile);
     const json_t *names = json_object_get(json_array_get(later, 0), "comms");
     if (names)

@@ -9,11 +9,11 @@
 
 static const double least_seconds = 0.01;
 
-static void on_signal(int number G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *context)
+static void on_signal(int number G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
-    Live *live = context;
+    Live *live = user_data;
     if (live->on_stop)
-        live->on_stop(live->context);
+        live->on_stop(live->user_data);
     else
         event_base_loopbreak(live->base);
 }
@@ -32,10 +32,10 @@ static void catch_signals(Live *live)
 }
 
 /* Takes the socket, which is -1 if errno says why there is none. */
-static bool adopt(Live *live, Link **link, int fd, GError **error)
+static bool adopt(Live *live, QueryQueue **queries, int fd, GError **error)
 {
     if (fd >= 0)
-        *link = link_adopt(live->base, fd);
+        *queries = query_queue_adopt(live->base, fd);
     else
         g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno),
                     "cannot make a socket for queries: %s", g_strerror(errno));
@@ -47,52 +47,53 @@ static int copy_socket(const Connection *connection)
     return fcntl(connection_socket(connection), F_DUPFD_CLOEXEC, 0);
 }
 
-static bool link_to_input(Live *live, GError **error)
+static bool connect_to_input(Live *live, GError **error)
 {
     live->session = session_open(live->options, error);
     return live->session && query_push_input(live->session, error) &&
-           adopt(live, &live->link, copy_socket(live->session->queries), error) &&
-           adopt(live, &live->slow_link, copy_socket(live->session->pushes), error);
+           adopt(live, &live->queries, copy_socket(live->session->queries), error) &&
+           adopt(live, &live->slow_queries, copy_socket(live->session->pushes), error);
 }
 
-static bool link_to_excerpt(Live *live, GError **error)
+static bool connect_to_observation(Live *live, GError **error)
 {
     Session *session = session_open(live->options, error);
     if (!session)
         return false;
-    live->excerpt = excerpt_take(session, error);
-    return session_close(session, live->excerpt ? error : NULL) && live->excerpt &&
-           adopt(live, &live->link, excerpt_connect(live->excerpt, live->base), error) &&
-           adopt(live, &live->slow_link, excerpt_connect(live->excerpt, live->base), error);
+    live->observation = observation_take(session, error);
+    return session_close(session, live->observation ? error : NULL) && live->observation &&
+           adopt(live, &live->queries, observation_connect(live->observation, live->base), error) &&
+           adopt(live, &live->slow_queries, observation_connect(live->observation, live->base),
+                 error);
 }
 
-static bool link_to_daemon(Live *live, GError **error)
+static bool connect_to_daemon(Live *live, GError **error)
 {
     struct sockaddr_un address;
     live->socket_path = live->options->socket ?: connection_default_path();
-    live->link = link_new(live->base, live->socket_path);
-    live->slow_link = link_new(live->base, live->socket_path);
+    live->queries = query_queue_new(live->base, live->socket_path);
+    live->slow_queries = query_queue_new(live->base, live->socket_path);
     return wire_socket_address(live->socket_path, &address, error);
 }
 
-static bool make_links(Live *live, GError **error)
+static bool connect_queues(Live *live, GError **error)
 {
     if (query_filter_of_history(live->options))
-        return link_to_excerpt(live, error);
-    return (live->options->input ? link_to_input : link_to_daemon)(live, error);
+        return connect_to_observation(live, error);
+    return (live->options->input ? connect_to_input : connect_to_daemon)(live, error);
 }
 
 void live_hang_up(Live *live)
 {
-    link_free(g_steal_pointer(&live->link));
-    link_free(g_steal_pointer(&live->slow_link));
+    query_queue_free(g_steal_pointer(&live->queries));
+    query_queue_free(g_steal_pointer(&live->slow_queries));
 }
 
 /* Fails if a private daemon did not end well. */
 static bool clear(Live *live, GError **error)
 {
     live_hang_up(live);
-    excerpt_free(live->excerpt);
+    observation_free(live->observation);
     for (size_t i = 0; i < G_N_ELEMENTS(live->signals); i++)
         g_clear_pointer(&live->signals[i], event_free);
     event_base_free(live->base);
@@ -110,7 +111,7 @@ bool live_run(const Options *options, bool (*body)(Live *live, Output *output, G
     }
     live.selection =
         session_selection(&(Session){.options = options, .captures = options->captures});
-    bool succeeded = make_links(&live, error);
+    bool succeeded = connect_queues(&live, error);
     if (succeeded) {
         catch_signals(&live);
         succeeded = body(&live, output, error);

@@ -2,23 +2,23 @@
 #pragma once
 
 #include "client/commands/command.h"
-#include "client/live/excerpt.h"
-#include "client/live/link.h"
+#include "client/live/observation.h"
+#include "client/live/query_queue.h"
 
 typedef struct live {
     const Options *options;
     struct event_base *base;
-    Link *link;
-    Link *slow_link;         /* for queries that the others should not wait behind */
-    const char *socket_path; /* NULL unless a running daemon answers */
-    json_t *selection;       /* the capture, filter and naming of the command line */
+    QueryQueue *queries;
+    QueryQueue *slow_queries; /* for queries that the others should not wait behind */
+    const char *socket_path;  /* NULL unless a running daemon answers */
+    json_t *selection;        /* the capture, filter and naming of the command line */
 
     /* Optional: takes SIGINT, SIGTERM and SIGHUP, which otherwise end the loop. */
-    void (*on_stop)(void *context);
-    void *context;
+    void (*on_stop)(void *user_data);
+    void *user_data;
 
     Session *session;
-    Excerpt *excerpt;
+    Observation *observation;
     struct event *signals[3];
 } Live;
 

@@ -1,6 +1,6 @@
 #include "client/live/rebalance.h"
 
-#include "client/profile/table.h"
+#include "client/profile/row_table.h"
 
 /* The first two take only from merged threads, to which a thread that has vanished must have gone.
  */
@@ -58,19 +58,19 @@ static bool has_negative_count(const Profile *profile)
 
 static GArray *list_counts(Profile *profile)
 {
-    struct stack {
+    struct call_path_key {
         int32_t callers;
         int32_t function;
         int32_t site;
     };
-    g_auto(Table) stacks = TABLE_OF_KEYS(struct stack);
+    g_auto(RowTable) stacks = ROW_TABLE_OF_KEYS(struct call_path_key);
     g_autofree int32_t *numbers = g_new0(int32_t, profile->node_count + 1);
     GArray *counts = g_array_new(false, false, sizeof(struct count));
     for (int32_t i = 0; i < profile->node_count; i++) {
         struct profile_node *node = &profile->nodes[i];
-        struct stack stack = {node->parent < 0 ? -1 : numbers[node->parent], node->function,
-                              node->site};
-        numbers[i] = table_intern(&stacks, &stack);
+        struct call_path_key stack = {node->parent < 0 ? -1 : numbers[node->parent], node->function,
+                                      node->site};
+        numbers[i] = row_table_intern(&stacks, &stack);
         const struct profile_thread *thread = &profile->threads[node->thread];
         struct count both[] = {
             {&node->calls, thread, numbers[i], node->function, OF_CALLS},
@@ -88,7 +88,7 @@ static GArray *list_counts(Profile *profile)
     return counts;
 }
 
-static struct group *group_of(Table *groups, const struct count *count, enum likeness likeness)
+static struct group *group_of(RowTable *groups, const struct count *count, enum likeness likeness)
 {
     struct group key = {.where = count->stack, .what = count->what};
     if (likeness == MERGED_IN_SAME_SERVICE)
@@ -96,12 +96,12 @@ static struct group *group_of(Table *groups, const struct count *count, enum lik
     if (likeness > SAME_PLACE_AND_STACK)
         key = (struct group){.where = likeness == SAME_FUNCTION ? count->function : 0,
                              .what = count->what == OF_CALLS};
-    return table_row(groups, table_intern(groups, &key));
+    return row_table_at(groups, row_table_intern(groups, &key));
 }
 
 static void settle(const struct count *counts, size_t total, enum likeness likeness)
 {
-    g_auto(Table) groups = TABLE_OF(struct group, owed);
+    g_auto(RowTable) groups = ROW_TABLE_OF(struct group, owed);
     for (const struct count *count = counts; count < counts + total; count++) {
         if (*count->value < 0)
             group_of(&groups, count, likeness)->owed -= *count->value;

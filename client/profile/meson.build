@@ -1,11 +1,11 @@
 client_sources += files(
-  'builder.c',
+  'merger.c',
   'column.c',
-  'graph.c',
+  'function_tree.c',
   'pprof/locations.c',
   'pprof/pprof.c',
   'pprof/stream.c',
   'profile.c',
-  'table.c',
+  'row_table.c',
 )
 client_dependencies += [dependency('zlib')]

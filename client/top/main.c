@@ -1,11 +1,11 @@
 #include <unistd.h>
 
-#include "client/commands/choices.h"
+#include "client/commands/capture_choice.h"
 #include "client/commands/query.h"
 #include "client/commands/summary.h"
 #include "client/live/interval.h"
 #include "client/live/live.h"
-#include "client/live/survey.h"
+#include "client/live/poll_result.h"
 #include "client/top/screen.h"
 #include "proto/wire.h"
 
@@ -32,8 +32,8 @@ struct top {
     struct event *timer;
     struct event *overdue;
     double asked_at;
-    double surveyed_at;
-    json_t *survey;
+    double polled_at;
+    json_t *polled;
     json_t *earlier;
     json_t *stacks;
     json_int_t chosen_id; /* 0 for all captures */
@@ -43,12 +43,12 @@ struct top {
 
 static json_t *shown_captures(const struct top *top)
 {
-    g_autoptr(json_t) statuses = survey_statuses(top->survey);
-    g_autoptr(json_t) picked = choices_pick(top->live->selection, statuses);
+    g_autoptr(json_t) statuses = poll_result_statuses(top->polled);
+    g_autoptr(json_t) picked = capture_choice_pick(top->live->selection, statuses);
     json_t *shown = json_array();
     for (size_t i = 0; i < json_array_size(picked); i++) {
-        json_t *entry = survey_find(top->survey, json_array_get(picked, i));
-        if (summary_number(json_array_get(picked, i), "id") == top->chosen_id) {
+        json_t *entry = poll_result_find(top->polled, json_array_get(picked, i));
+        if (member_number(json_array_get(picked, i), "id") == top->chosen_id) {
             json_decref(shown);
             return json_pack("[O]", entry);
         }
@@ -60,9 +60,9 @@ static json_t *shown_captures(const struct top *top)
 static void choose_next_capture(struct top *top)
 {
     json_int_t next = 0;
-    for (size_t i = 0; !next && i < json_array_size(top->survey); i++) {
+    for (size_t i = 0; !next && i < json_array_size(top->polled); i++) {
         json_int_t id =
-            summary_number(json_object_get(json_array_get(top->survey, i), "status"), "id");
+            member_number(json_object_get(json_array_get(top->polled, i), "status"), "id");
         next = id > top->chosen_id ? id : 0;
     }
     top->chosen_id = next;
@@ -81,12 +81,12 @@ static void show(struct top *top, Output *output)
     g_autoptr(json_t) shown = shown_captures(top);
     g_autoptr(GError) error = NULL;
     struct view view = top->view;
-    view.survey = shown;
-    view.earlier = top->earlier ?: top->survey;
+    view.polled = shown;
+    view.earlier = top->earlier ?: top->polled;
     view.stacks = top->stacks;
     g_autoptr(Profile) profile = interval_between(view.recent ? view.earlier : NULL, shown, &error);
-    g_autoptr(Graph) graph = profile ? graph_new(profile, 0) : NULL;
-    view.graph = graph;
+    g_autoptr(FunctionTree) tree = profile ? function_tree_new(profile, 0) : NULL;
+    view.tree = tree;
     view.trouble = top->trouble ? top->trouble->message : error ? error->message : NULL;
     if (output)
         print_page(&view, output);
@@ -102,9 +102,9 @@ static void print(struct top *top, Output *output)
         summary_say_limits(json_object_get(json_array_get(shown, i), "status"), SUMMARY_OF_THREADS);
 }
 
-static void on_key(int key, void *context)
+static void on_key(int key, void *user_data)
 {
-    struct top *top = context;
+    struct top *top = user_data;
     if (key == 'q') {
         event_base_loopbreak(top->live->base);
         return;
@@ -120,26 +120,26 @@ static void on_key(int key, void *context)
     show(top, NULL);
 }
 
-static void keep_survey(struct top *top, json_t *survey)
+static void keep_poll(struct top *top, json_t *polled)
 {
-    top->view.seconds = top->asked_at - top->surveyed_at;
-    top->surveyed_at = top->asked_at;
+    top->view.seconds = top->asked_at - top->polled_at;
+    top->polled_at = top->asked_at;
     json_decref(top->earlier);
-    top->earlier = top->survey;
-    top->survey = json_incref(survey);
+    top->earlier = top->polled;
+    top->polled = json_incref(polled);
 }
 
-static void on_survey(json_t *survey, const GError *error, void *context)
+static void on_poll(json_t *polled, const GError *error, void *user_data)
 {
-    struct top *top = context;
-    if (!top->live->link)
+    struct top *top = user_data;
+    if (!top->live->queries)
         return; /* it is stopping */
     event_del(top->overdue);
     top->view.is_overdue = false;
     if (!top->view.paused) {
         g_clear_error(&top->trouble);
-        if (survey)
-            keep_survey(top, survey);
+        if (polled)
+            keep_poll(top, polled);
         else
             top->trouble = g_error_copy(error);
     }
@@ -155,9 +155,9 @@ static void on_survey(json_t *survey, const GError *error, void *context)
     live_set_timer(top->timer, MAX(top->options->interval - spent, rest));
 }
 
-static void on_stacks(const struct reply *reply, void *context)
+static void on_stacks(const struct reply *reply, void *user_data)
 {
-    struct top *top = context;
+    struct top *top = user_data;
     g_autoptr(json_t) parameters = top->view.paused ? NULL : reply_parse(reply, NULL);
     if (!parameters)
         return;
@@ -165,26 +165,26 @@ static void on_stacks(const struct reply *reply, void *context)
     top->stacks = json_incref(json_object_get(parameters, "stacks"));
 }
 
-static void on_overdue(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *context)
+static void on_overdue(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
-    struct top *top = context;
+    struct top *top = user_data;
     top->view.is_overdue = true;
     show(top, NULL);
 }
 
-static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *context)
+static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
-    struct top *top = context;
+    struct top *top = user_data;
     Live *live = top->live;
     if (top->view.paused) {
         live_set_timer(top->timer, top->options->interval);
         return;
     }
     top->asked_at = live_now();
-    link_call(live->link, "GetStacks", live->selection, on_stacks, top);
-    survey_take(live->link,
-                (struct survey_order){.parameters = live->selection, .earlier = top->survey},
-                on_survey, top);
+    query_queue_call(live->queries, "GetStacks", live->selection, on_stacks, top);
+    poll_result_fetch(live->queries,
+                      (struct poll_order){.parameters = live->selection, .earlier = top->polled},
+                      on_poll, top);
     if (top->screen)
         live_set_timer(top->overdue, OVERDUE_SECONDS);
 }
@@ -217,7 +217,7 @@ static bool watch(Live *live, Output *output, GError **error)
         print(&top, output);
     event_free(top.timer);
     event_free(top.overdue);
-    json_decref(top.survey);
+    json_decref(top.polled);
     json_decref(top.earlier);
     json_decref(top.stacks);
     g_clear_error(&top.trouble);

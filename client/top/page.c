@@ -2,7 +2,7 @@
 
 #include "client/commands/summary.h"
 #include "client/commands/terminal.h"
-#include "client/live/survey.h"
+#include "client/live/poll_result.h"
 #include "client/top/threads.h"
 #include "proto/wire.h"
 
@@ -41,7 +41,7 @@ static struct figure id_of(const json_t *thread, const char *key)
 {
     struct figure figure = {"-"};
     if (json_is_integer(json_object_get(thread, key)))
-        g_snprintf(figure.text, sizeof figure.text, "%lld", summary_number(thread, key));
+        g_snprintf(figure.text, sizeof figure.text, "%lld", member_number(thread, key));
     return figure;
 }
 
@@ -79,19 +79,19 @@ static void add_blank(GArray *page)
 
 static const json_t *status_at(const struct view *view, size_t index)
 {
-    return json_object_get(json_array_get(view->survey, index), "status");
+    return json_object_get(json_array_get(view->polled, index), "status");
 }
 
 static double count_of(const json_t *status, const char *key, const char *inner)
 {
-    return (double)(inner ? summary_number(json_object_get(status, key), inner)
-                          : summary_number(status, key));
+    return (double)(inner ? member_number(json_object_get(status, key), inner)
+                          : member_number(status, key));
 }
 
 static double total_of(const struct view *view, const char *key, const char *inner)
 {
     double total = 0;
-    for (size_t i = 0; i < json_array_size(view->survey); i++)
+    for (size_t i = 0; i < json_array_size(view->polled); i++)
         total += count_of(status_at(view, i), key, inner);
     return total;
 }
@@ -101,21 +101,22 @@ static double rate_of(const struct view *view, const char *key, const char *inne
     if (view->trouble)
         return 0;
     double growth = total_of(view, key, inner);
-    for (size_t i = 0; i < json_array_size(view->survey); i++)
-        growth -= count_of(
-            json_object_get(survey_find(view->earlier, status_at(view, i)), "status"), key, inner);
+    for (size_t i = 0; i < json_array_size(view->polled); i++)
+        growth -=
+            count_of(json_object_get(poll_result_find(view->earlier, status_at(view, i)), "status"),
+                     key, inner);
     return growth / view->seconds;
 }
 
 static void add_title(GArray *page, const struct view *view)
 {
-    size_t count = json_array_size(view->survey);
+    size_t count = json_array_size(view->polled);
     size_t open = 0;
     for (size_t i = 0; i < count; i++)
-        open += !g_str_equal(summary_text(status_at(view, i), "state", ""), "closed");
+        open += !g_str_equal(member_text(status_at(view, i), "state", ""), "closed");
     g_autofree char *captures =
-        count == 1 ? g_strdup_printf("%s (%s)", summary_text(status_at(view, 0), "capture", ""),
-                                     summary_text(status_at(view, 0), "state", ""))
+        count == 1 ? g_strdup_printf("%s (%s)", member_text(status_at(view, 0), "capture", ""),
+                                     member_text(status_at(view, 0), "state", ""))
                    : g_strdup_printf("%zu captures, %zu open", count, open);
     add(page, STYLE_TITLE, "auxtrace top: %s, %s%s%s", captures,
         view->recent ? "last interval" : "since the start", view->is_filtered ? " [filtered]" : "",
@@ -131,11 +132,11 @@ static void add_losses(GArray *page, const struct view *view)
     g_autoptr(json_t) losses = json_pack("{s{}}", "gaps");
     json_t *sums = json_object_get(losses, "gaps");
     size_t missing = 0;
-    for (size_t i = 0; i < json_array_size(view->survey); i++) {
+    for (size_t i = 0; i < json_array_size(view->polled); i++) {
         const char *reason = NULL;
         json_t *count = NULL;
         json_object_foreach(json_object_get(status_at(view, i), "gaps"), reason, count) {
-            json_int_t sum = summary_number(sums, reason) + json_integer_value(count);
+            json_int_t sum = member_number(sums, reason) + json_integer_value(count);
             if (!summary_is_pause(reason))
                 json_object_set_new(sums, reason, json_integer(sum));
         }
@@ -151,7 +152,7 @@ static void add_losses(GArray *page, const struct view *view)
 static void add_limits(GArray *page, const struct view *view)
 {
     g_autoptr(json_t) reached = json_object();
-    for (size_t i = 0; i < json_array_size(view->survey); i++)
+    for (size_t i = 0; i < json_array_size(view->polled); i++)
         json_object_update(reached, json_object_get(status_at(view, i), "limits"));
     g_autoptr(GString) names = g_string_new(NULL);
     for (void *at = json_object_iter(reached); at; at = json_object_iter_next(reached, at))
@@ -174,7 +175,7 @@ static void add_totals(GArray *page, const struct view *view)
     add_limits(page, view);
 }
 
-static int64_t sort_key(const struct graph_row *row, enum order order)
+static int64_t sort_key(const struct tree_row *row, enum order order)
 {
     return order == ORDER_TOTAL ? row->total : order == ORDER_CALLS ? row->calls : row->self;
 }
@@ -188,8 +189,8 @@ static int compare_functions(const void *one, const void *other, void *view)
 
 static void add_functions(GArray *page, const struct view *view, int file_columns, int rows)
 {
-    const Graph *graph = view->graph;
-    g_autoptr(GArray) functions = graph_flatten(graph, 0, graph->node_count);
+    const FunctionTree *tree = view->tree;
+    g_autoptr(GArray) functions = function_tree_flatten(tree, 0, tree->node_count);
     g_array_sort_with_data(functions, compare_functions, (void *)view);
     g_autofree char *heading = cell("FILE", file_columns);
     add(page, STYLE_HEADING, "%6s %6s %8s %8s  %sFUNCTION",
@@ -197,11 +198,11 @@ static void add_functions(GArray *page, const struct view *view, int file_column
         view->order == ORDER_TOTAL ? ">TOTAL" : "TOTAL", "INSNS",
         view->order == ORDER_CALLS ? ">CALLS" : "CALLS", heading);
     for (int i = 0; i < MIN(rows, (int)functions->len); i++) {
-        const struct graph_row *row = &g_array_index(functions, struct graph_row, i);
-        const struct graph_function *function = &graph->functions[row->function];
+        const struct tree_row *row = &g_array_index(functions, struct tree_row, i);
+        const struct tree_function *function = &tree->functions[row->function];
         g_autofree char *file = cell(profile_base_name(function->dso ?: ""), file_columns);
-        add(page, STYLE_PLAIN, "%5.1f%% %5.1f%% %8s %8s  %s%s", percent(row->self, graph->total),
-            percent(row->total, graph->total), brief((double)row->self, "").text,
+        add(page, STYLE_PLAIN, "%5.1f%% %5.1f%% %8s %8s  %s%s", percent(row->self, tree->total),
+            percent(row->total, tree->total), brief((double)row->self, "").text,
             brief((double)row->calls, "").text, file, function->name);
     }
 }
@@ -210,13 +211,13 @@ static void add_threads(GArray *page, const GArray *threads, int capture_columns
 {
     int64_t whole = 0;
     for (guint i = 0; i < threads->len; i++)
-        whole += g_array_index(threads, struct thread_row, i).instructions;
+        whole += g_array_index(threads, struct top_thread, i).instructions;
     g_autofree char *heading = cell("CAPTURE", capture_columns);
     add(page, STYLE_HEADING, "%6s %8s %7s %7s  %-*s  %sNOW IN", "SHARE", "INSNS", "PID", "TID",
         COMM_COLUMNS, "THREAD", heading);
     for (int i = 0; i < rows; i++) {
-        const struct thread_row *row = &g_array_index(threads, struct thread_row, i);
-        g_autofree char *comm = cell(summary_text(row->thread, "comm", "-"), COMM_COLUMNS);
+        const struct top_thread *row = &g_array_index(threads, struct top_thread, i);
+        g_autofree char *comm = cell(member_text(row->thread, "comm", "-"), COMM_COLUMNS);
         g_autofree char *capture = cell(row->capture, capture_columns);
         add(page, STYLE_PLAIN, "%5.1f%% %8s %7s %7s  %s%s%s", percent(row->instructions, whole),
             brief((double)row->instructions, "").text, id_of(row->thread, "pid").text,
@@ -252,12 +253,12 @@ GArray *page_compose(const struct view *view, int columns, int rows)
     g_array_set_clear_func(page, clear_line);
     rows -= view->has_keys;
     add_title(page, view);
-    if (json_array_size(view->survey) > 0)
+    if (json_array_size(view->polled) > 0)
         add_totals(page, view);
     add_blank(page);
-    if (view->graph && view->graph->total > 0)
+    if (view->tree && view->tree->total > 0)
         add_tables(page, view, columns, rows);
-    else if (json_array_size(view->survey) > 0)
+    else if (json_array_size(view->polled) > 0)
         add(page, STYLE_PLAIN, "Nothing was decoded%s.",
             view->recent ? " in the last interval" : "");
     else if (!view->trouble)

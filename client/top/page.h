@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "client/profile/graph.h"
+#include "client/profile/function_tree.h"
 
 enum order {
     ORDER_SELF,
@@ -16,11 +16,11 @@ enum order {
 
 /* All is borrowed. */
 struct view {
-    const json_t *survey;  /* of the captures that are shown */
+    const json_t *polled;  /* of the captures that are shown */
     const json_t *earlier; /* the survey before it, or at first the same */
     double seconds;        /* between the two */
     const json_t *stacks;
-    const Graph *graph;
+    const FunctionTree *tree;
     const char *trouble; /* why the figures are old, or NULL */
     bool recent;         /* the graph is of the last interval alone */
     bool is_overdue;     /* the daemon is taking long to answer */

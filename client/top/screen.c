@@ -18,35 +18,35 @@ struct screen_state {
     struct event *input;
     struct event *resize;
     key_handler handler;
-    void *context;
+    void *user_data;
 };
 
-static void on_input(int fd, short events G_GNUC_UNUSED, void *context)
+static void on_input(int fd, short events G_GNUC_UNUSED, void *user_data)
 {
-    const Screen *screen = context;
+    const Screen *screen = user_data;
     struct pollfd input = {.fd = fd};
     if (poll(&input, 1, 0) > 0) {
-        screen->handler('q', screen->context);
+        screen->handler('q', screen->user_data);
         return;
     }
     for (int key = 0; (key = getch()) != ERR;) {
         if (key == KEY_REDRAW)
             clearok(curscr, true);
-        screen->handler(key, screen->context);
+        screen->handler(key, screen->user_data);
     }
 }
 
-static void on_resize(int number G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *context)
+static void on_resize(int number G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
-    const Screen *screen = context;
+    const Screen *screen = user_data;
     struct winsize size;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
         resize_term(size.ws_row, size.ws_col);
     clearok(curscr, true);
-    screen->handler(0, screen->context);
+    screen->handler(0, screen->user_data);
 }
 
-Screen *screen_open(struct event_base *base, key_handler handler, void *context, GError **error)
+Screen *screen_open(struct event_base *base, key_handler handler, void *user_data, GError **error)
 {
     setlocale(LC_CTYPE, "");
     SCREEN *terminal = newterm(NULL, stdout, stdin);
@@ -71,7 +71,7 @@ Screen *screen_open(struct event_base *base, key_handler handler, void *context,
         .input = event_new(base, STDIN_FILENO, EV_READ | EV_PERSIST, on_input, screen),
         .resize = evsignal_new(base, SIGWINCH, on_resize, screen),
         .handler = handler,
-        .context = context,
+        .user_data = user_data,
     };
     if (isatty(STDIN_FILENO))
         event_add(screen->input, NULL);

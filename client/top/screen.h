@@ -8,9 +8,9 @@
 typedef struct screen_state Screen;
 
 /* Is given each key; 0 after a change of size; and 'q' if the terminal has gone. */
-typedef void (*key_handler)(int key, void *context);
+typedef void (*key_handler)(int key, void *user_data);
 
-Screen *screen_open(struct event_base *base, key_handler handler, void *context, GError **error);
+Screen *screen_open(struct event_base *base, key_handler handler, void *user_data, GError **error);
 /* Leaves the terminal as it was found. */
 void screen_close(Screen *screen);
 

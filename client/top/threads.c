@@ -1,16 +1,16 @@
 #include "client/top/threads.h"
 
 #include "client/commands/summary.h"
-#include "client/live/survey.h"
-#include "client/profile/table.h"
+#include "client/live/poll_result.h"
+#include "client/profile/row_table.h"
 #include "proto/wire.h"
 
 /* Only threads with no ID of their own are told apart by CPU. */
 static char *key_of(const json_t *thread)
 {
-    json_int_t tid = summary_number(thread, "tid");
-    return g_strdup_printf("%lld/%lld/%lld", summary_number(thread, "pid"), tid,
-                           tid ? 0 : summary_number(thread, "cpu"));
+    json_int_t tid = member_number(thread, "tid");
+    return g_strdup_printf("%lld/%lld/%lld", member_number(thread, "pid"), tid,
+                           tid ? 0 : member_number(thread, "cpu"));
 }
 
 static const char *place_of(const json_t *stack)
@@ -18,7 +18,7 @@ static const char *place_of(const json_t *stack)
     const json_t *frame = json_array_get(json_object_get(stack, "callchain"), 0);
     if (json_is_true(json_object_get(stack, "exited")))
         return "(exited)";
-    return summary_text(frame, "sym", summary_text(frame, "ip", ""));
+    return member_text(frame, "sym", member_text(frame, "ip", ""));
 }
 
 static void count(GHashTable *rows, const json_t *status, int sign)
@@ -27,15 +27,15 @@ static void count(GHashTable *rows, const json_t *status, int sign)
     for (size_t i = 0; i < json_array_size(threads); i++) {
         const json_t *thread = json_array_get(threads, i);
         g_autofree char *key = key_of(thread);
-        struct thread_row *row = g_hash_table_lookup(rows, key);
+        struct top_thread *row = g_hash_table_lookup(rows, key);
         if (!row) {
-            row = g_new0(struct thread_row, 1);
+            row = g_new0(struct top_thread, 1);
             g_hash_table_insert(rows, g_steal_pointer(&key), row);
         }
         if (sign > 0)
-            *row = (struct thread_row){thread, summary_text(status, "capture", ""), "",
+            *row = (struct top_thread){thread, member_text(status, "capture", ""), "",
                                        row->instructions};
-        row->instructions += sign * summary_number(thread, "instructions");
+        row->instructions += sign * member_number(thread, "instructions");
     }
 }
 
@@ -44,39 +44,39 @@ static void add_capture(GArray *list, const struct view *view, const json_t *sta
     g_autoptr(GHashTable) rows = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     count(rows, status, 1);
     if (view->recent)
-        count(rows, json_object_get(survey_find(view->earlier, status), "status"), -1);
+        count(rows, json_object_get(poll_result_find(view->earlier, status), "status"), -1);
     for (size_t i = 0; i < json_array_size(view->stacks); i++) {
         const json_t *stack = json_array_get(view->stacks, i);
         if (!json_equal(json_object_get(stack, "id"), json_object_get(status, "id")))
             continue;
         g_autofree char *key = key_of(stack);
-        struct thread_row *row = g_hash_table_lookup(rows, key);
+        struct top_thread *row = g_hash_table_lookup(rows, key);
         if (row)
             row->place = place_of(stack);
     }
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, rows);
     for (void *row = NULL; g_hash_table_iter_next(&iterator, NULL, &row);) {
-        if (((struct thread_row *)row)->instructions > 0)
+        if (((struct top_thread *)row)->instructions > 0)
             g_array_append_vals(list, row, 1);
     }
 }
 
 static int compare_rows(const void *one, const void *other)
 {
-    const struct thread_row *a = one;
-    const struct thread_row *b = other;
+    const struct top_thread *a = one;
+    const struct top_thread *b = other;
     RETURN_IF_UNEQUAL(b->instructions, a->instructions);
-    RETURN_IF_UNEQUAL(summary_number(a->thread, "tid"), summary_number(b->thread, "tid"));
-    RETURN_IF_UNEQUAL(summary_number(a->thread, "cpu"), summary_number(b->thread, "cpu"));
+    RETURN_IF_UNEQUAL(member_number(a->thread, "tid"), member_number(b->thread, "tid"));
+    RETURN_IF_UNEQUAL(member_number(a->thread, "cpu"), member_number(b->thread, "cpu"));
     return strcmp(a->capture, b->capture);
 }
 
 GArray *threads_list(const struct view *view)
 {
-    GArray *list = g_array_new(false, false, sizeof(struct thread_row));
-    for (size_t i = 0; i < json_array_size(view->survey); i++)
-        add_capture(list, view, json_object_get(json_array_get(view->survey, i), "status"));
+    GArray *list = g_array_new(false, false, sizeof(struct top_thread));
+    for (size_t i = 0; i < json_array_size(view->polled); i++)
+        add_capture(list, view, json_object_get(json_array_get(view->polled, i), "status"));
     g_array_sort(list, compare_rows);
     return list;
 }

@@ -4,12 +4,12 @@
 #include "client/top/page.h"
 
 /* It borrows from the view. */
-struct thread_row {
+struct top_thread {
     const json_t *thread; /* the protocol's ThreadStatus */
     const char *capture;
     const char *place; /* the function that it is in */
     int64_t instructions;
 };
 
-/* A new array of struct thread_row, without those that ran nothing. */
+/* A new array of struct top_thread, without those that ran nothing. */
 GArray *threads_list(const struct view *view);

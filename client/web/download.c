@@ -1,7 +1,7 @@
 /* The profile as pprof: all of it, what is decoded in the next seconds, or what a page shows. */
 #include "client/commands/query.h"
 #include "client/commands/summary.h"
-#include "client/live/survey.h"
+#include "client/live/poll_result.h"
 #include "client/web/routes.h"
 #include "proto/time_units.h"
 #include "proto/wire.h"
@@ -11,11 +11,11 @@ enum {
 };
 
 /* A profile of the next so many seconds. */
-struct span {
-    struct held held; /* until the time is up; then the link ends it */
+struct timed_profile {
+    struct held_request held; /* until the time is up; then the link ends it */
     GQueue *queue;
     struct evhttp_request *http;
-    Link *link;
+    QueryQueue *queries;
     Encoder *encoder;
     json_t *parameters;
     json_t *start;
@@ -31,9 +31,9 @@ struct download {
 };
 
 /* The date comes from statuses that are asked for after the profile, and so cover all of it. */
-static void on_statuses(json_t *statuses, const GError *failure G_GNUC_UNUSED, void *context)
+static void on_statuses(json_t *statuses, const GError *failure G_GNUC_UNUSED, void *user_data)
 {
-    g_autofree struct download *download = context;
+    g_autofree struct download *download = user_data;
     struct encoder_job *job = &download->job;
     g_autoptr(GError) error = NULL;
     if (!pprof_set_times(&job->options, statuses))
@@ -47,9 +47,9 @@ static void on_statuses(json_t *statuses, const GError *failure G_GNUC_UNUSED, v
     encoder_job_clear(job);
 }
 
-static void on_whole_profile(const struct reply *reply, void *context)
+static void on_whole_profile(const struct reply *reply, void *user_data)
 {
-    struct download *download = context;
+    struct download *download = user_data;
     g_autoptr(GError) error = NULL;
     if (reply_succeeded(reply, &error))
         download->job.reply = g_strdup(reply->message);
@@ -58,15 +58,16 @@ static void on_whole_profile(const struct reply *reply, void *context)
 }
 
 /* Takes the thread, which may be NULL. */
-static void start_download(const struct request *request, json_t *parameters, json_t *thread)
+static void start_download(const struct web_request *request, json_t *parameters, json_t *thread)
 {
     struct download *download = g_new(struct download, 1);
     *download = (struct download){{request->http, .thread = thread}, request->encoder};
-    link_call(request->live->slow_link, "GetProfile", parameters, on_whole_profile, download);
-    request_statuses(request->live->slow_link, parameters, on_statuses, download);
+    query_queue_call(request->live->slow_queries, "GetProfile", parameters, on_whole_profile,
+                     download);
+    web_request_statuses(request->live->slow_queries, parameters, on_statuses, download);
 }
 
-static void free_span(struct span *span)
+static void free_span(struct timed_profile *span)
 {
     event_free(span->timer);
     json_decref(span->parameters);
@@ -74,82 +75,83 @@ static void free_span(struct span *span)
     g_free(span);
 }
 
-static void on_span_end(json_t *survey, const GError *failure, void *context)
+static void on_span_end(json_t *polled, const GError *failure, void *user_data)
 {
-    struct span *span = context;
+    struct timed_profile *span = user_data;
     struct pprof_options options = {
         .time_nanos = span->start_micros * NANOSECONDS_PER_MICROSECOND,
         .duration_nanos = (int64_t)(span->seconds * 1e9),
         .no_thread_ids = true,
     };
-    if (survey)
+    if (polled)
         encoder_add(span->encoder,
                     (struct encoder_job){span->http, options, .earlier = json_incref(span->start),
-                                         .later = json_incref(survey)});
+                                         .later = json_incref(polled)});
     else
         respond_error(span->http, failure, NULL);
     free_span(span);
 }
 
-static void on_span_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *context)
+static void on_span_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
-    struct span *span = context;
+    struct timed_profile *span = user_data;
     g_queue_unlink(span->queue, &span->held.place);
-    survey_take(span->link,
-                (struct survey_order){.parameters = span->parameters,
-                                      .earlier = span->start,
-                                      .filters_names_later = true},
-                on_span_end, span);
+    poll_result_fetch(span->queries,
+                      (struct poll_order){.parameters = span->parameters,
+                                          .earlier = span->start,
+                                          .filters_names_later = true},
+                      on_span_end, span);
 }
 
-static void on_span_start(json_t *survey, const GError *failure, void *context)
+static void on_span_start(json_t *polled, const GError *failure, void *user_data)
 {
-    struct span *span = context;
-    if (!survey) {
+    struct timed_profile *span = user_data;
+    if (!polled) {
         g_queue_unlink(span->queue, &span->held.place);
         on_span_end(NULL, failure, span);
         return;
     }
-    span->start = json_incref(survey);
+    span->start = json_incref(polled);
     double spent = (double)(g_get_real_time() - span->start_micros) / G_USEC_PER_SEC;
     live_set_timer(span->timer, span->seconds - MAX(spent, 0));
 }
 
-static void abandon_span(struct held *held)
+static void abandon_span(struct held_request *held)
 {
-    struct span *span = (struct span *)held;
+    struct timed_profile *span = (struct timed_profile *)held;
     g_queue_unlink(span->queue, &held->place);
     respond_text(span->http, HTTP_SERVUNAVAIL, "auxtrace is stopping");
     free_span(span);
 }
 
-static void start_span(const struct request *request, json_t *parameters, double seconds)
+static void start_span(const struct web_request *request, json_t *parameters, double seconds)
 {
-    struct span *span = g_new(struct span, 1);
-    *span = (struct span){
+    struct timed_profile *span = g_new(struct timed_profile, 1);
+    *span = (struct timed_profile){
         .queue = request->held,
         .http = request->http,
-        .link = request->live->slow_link,
+        .queries = request->live->slow_queries,
         .encoder = request->encoder,
         .parameters = json_incref(parameters),
         .start_micros = g_get_real_time(),
         .seconds = seconds,
         .timer = evtimer_new(request->live->base, on_span_timer, span),
     };
-    if (request_hold(request, &span->held, abandon_span))
-        survey_take(span->link,
-                    (struct survey_order){.parameters = parameters, .filters_names_later = true},
-                    on_span_start, span);
+    if (web_request_hold(request, &span->held, abandon_span))
+        poll_result_fetch(
+            span->queries,
+            (struct poll_order){.parameters = parameters, .filters_names_later = true},
+            on_span_start, span);
     else
         free_span(span);
 }
 
-void route_pprof(const struct request *request)
+void route_pprof(const struct web_request *request)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(json_t) parameters = request_selection(request, &error);
+    g_autoptr(json_t) parameters = web_request_selection(request, &error);
     double seconds = 0;
-    if (!parameters || !live_parse_seconds("seconds", request_value(request, "seconds"),
+    if (!parameters || !live_parse_seconds("seconds", web_request_value(request, "seconds"),
                                            MAX_SPAN_SECONDS, &seconds, &error)) {
         respond_error(request->http, error, NULL);
         return;
@@ -162,22 +164,22 @@ void route_pprof(const struct request *request)
 }
 
 /* Takes the thread. `since` is 0 for the start. */
-static void download_snapshots(const struct request *request, const json_t *parameters,
-                               json_t *thread, unsigned since, unsigned until)
+static void download_cached(const struct web_request *request, const json_t *parameters,
+                            json_t *thread, unsigned since, unsigned until)
 {
     struct encoder_job job = {
         .http = request->http,
         .options = {.time_nanos = unix_nanoseconds_now(), .no_thread_ids = since != 0},
-        .reply = snapshots_find(request->snapshots, until),
-        .earlier_reply = snapshots_find(request->snapshots, since),
+        .reply = reply_cache_find(request->cache, until),
+        .earlier_reply = reply_cache_find(request->cache, since),
         .thread = thread,
     };
     if (job.reply && job.earlier_reply) {
         encoder_add(request->encoder, job);
     } else if (job.reply && since == 0) {
         struct download download = {job, request->encoder};
-        request_statuses(request->live->link, parameters, on_statuses,
-                         g_memdup2(&download, sizeof download));
+        web_request_statuses(request->live->queries, parameters, on_statuses,
+                             g_memdup2(&download, sizeof download));
     } else {
         respond_text(request->http, HTTP_GONE,
                      "what the page shows is too old: resume or reload it");
@@ -185,21 +187,23 @@ static void download_snapshots(const struct request *request, const json_t *para
     }
 }
 
-void route_download(const struct request *request)
+void route_download(const struct web_request *request)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(json_t) parameters = request_selection(request, &error);
-    json_t *thread = json_loads(request_value(request, "thread") ?: "{}", 0, NULL);
+    g_autoptr(json_t) parameters = web_request_selection(request, &error);
+    json_t *thread = json_loads(web_request_value(request, "thread") ?: "{}", 0, NULL);
     unsigned since = 0;
     unsigned until = 0;
     if (!parameters ||
-        !options_number("since", request_value(request, "since"), 0, UINT32_MAX, &since, &error) ||
-        !options_number("until", request_value(request, "until"), 0, UINT32_MAX, &until, &error) ||
+        !options_number("since", web_request_value(request, "since"), 0, UINT32_MAX, &since,
+                        &error) ||
+        !options_number("until", web_request_value(request, "until"), 0, UINT32_MAX, &until,
+                        &error) ||
         !(json_is_object(thread) || OPTIONS_REFUSE(&error, "thread is not a JSON object"))) {
         respond_error(request->http, error, NULL);
         json_decref(thread);
     } else if (until > 0) {
-        download_snapshots(request, parameters, thread, since, until);
+        download_cached(request, parameters, thread, since, until);
     } else {
         query_ask_for(parameters, QUERY_LINES);
         start_download(request, parameters, thread);

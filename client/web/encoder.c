@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "client/live/interval.h"
-#include "client/profile/builder.h"
 #include "client/profile/column.h"
+#include "client/profile/merger.h"
 #include "client/web/response.h"
 #include "proto/wire.h"
 
@@ -55,13 +55,13 @@ static json_t *read_profiles(const char *reply, json_t *thread, GError **error)
 }
 
 /* A profile has what tells its capture from the others. */
-static json_t *as_survey(const json_t *profiles)
+static json_t *as_poll(const json_t *profiles)
 {
-    json_t *survey = json_array();
+    json_t *polled = json_array();
     for (size_t i = 0; i < json_array_size(profiles); i++)
-        json_array_append_new(survey, json_pack("{sO sO}", "status", json_array_get(profiles, i),
+        json_array_append_new(polled, json_pack("{sO sO}", "status", json_array_get(profiles, i),
                                                 "profile", json_array_get(profiles, i)));
-    return survey;
+    return polled;
 }
 
 static Profile *profile_of(const struct encoder_job *job, GError **error)
@@ -72,14 +72,14 @@ static Profile *profile_of(const struct encoder_job *job, GError **error)
     if (!profiles || !job->earlier_reply)
         return profiles ? profile_from_json(profiles, error) : NULL;
     g_autoptr(json_t) subtracted = read_profiles(job->earlier_reply, job->thread, error);
-    g_autoptr(json_t) earlier = as_survey(subtracted);
-    g_autoptr(json_t) later = as_survey(profiles);
+    g_autoptr(json_t) earlier = as_poll(subtracted);
+    g_autoptr(json_t) later = as_poll(profiles);
     return subtracted ? interval_between(earlier, later, error) : NULL;
 }
 
-static void *encode(void *context)
+static void *encode(void *user_data)
 {
-    const Encoder *encoder = context;
+    const Encoder *encoder = user_data;
     struct job *job = encoder->in_hand;
     g_autoptr(Profile) profile = profile_of(&job->order, &job->error);
     job->pprof = profile ? pprof_encode(profile, &job->order.options) : NULL;

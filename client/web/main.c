@@ -1,7 +1,7 @@
 #include "client/commands/query.h"
 #include "client/commands/terminal.h"
 #include "client/web/access.h"
-#include "client/web/server.h"
+#include "client/web/web_server.h"
 
 #define DEFAULT_PORT 7464
 
@@ -30,18 +30,18 @@ static bool serve(Live *live, Output *output, GError **error)
 {
     const struct web_options *own = live->options->own;
     g_autofree char *token = access_token(own->token_file, error);
-    Server *server = token ? server_new(live, token, error) : NULL;
+    WebServer *server = token ? web_server_new(live, token, error) : NULL;
     if (!server)
         return false;
-    unsigned port = own->port_text ? 0 : server_listen(server, DEFAULT_PORT, NULL);
-    port = port ?: server_listen(server, own->port, error);
+    unsigned port = own->port_text ? 0 : web_server_listen(server, DEFAULT_PORT, NULL);
+    port = port ?: web_server_listen(server, own->port, error);
     if (port) {
         terminal_say("serving the dashboard at this address until interrupted");
         output_printf(output, "http://127.0.0.1:%u/?token=%s\n", port, token);
         if (output_flush(output))
             event_base_dispatch(live->base);
     }
-    server_free(server);
+    web_server_free(server);
     return port != 0;
 }
 

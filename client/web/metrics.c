@@ -26,8 +26,8 @@ static void add_label(GString *text, const char *name, const char *value)
 static void begin(GString *text, const struct metric *metric, const json_t *status)
 {
     g_string_append_printf(text, "auxtrace_%s{", metric->name);
-    add_label(text, "capture", summary_text(status, "capture", ""));
-    g_string_append_printf(text, "id=\"%lld\",", summary_number(status, "id"));
+    add_label(text, "capture", member_text(status, "capture", ""));
+    g_string_append_printf(text, "id=\"%lld\",", member_number(status, "id"));
 }
 
 static void end(GString *text, json_int_t value)
@@ -60,7 +60,7 @@ static void write_by_key(GString *text, const struct metric *metric, json_t *sta
 static void write_open(GString *text, const struct metric *metric, json_t *status)
 {
     begin(text, metric, status);
-    end(text, !g_str_equal(summary_text(status, "state", ""), "closed"));
+    end(text, !g_str_equal(member_text(status, "state", ""), "closed"));
 }
 
 static void write_info(GString *text, const struct metric *metric, json_t *status)
@@ -117,7 +117,8 @@ static void on_statuses(json_t *captures, const GError *error, void *http)
     respond(http, "text/plain; version=0.0.4; charset=utf-8", text->str, text->len);
 }
 
-void route_metrics(const struct request *request)
+void route_metrics(const struct web_request *request)
 {
-    request_statuses(request->live->link, request->live->selection, on_statuses, request->http);
+    web_request_statuses(request->live->queries, request->live->selection, on_statuses,
+                         request->http);
 }

@@ -3,7 +3,7 @@
 
 #include <event2/http.h>
 
-#include "client/live/link.h"
+#include "client/live/query_queue.h"
 
 enum {
     HTTP_UNAUTHORIZED = 401,

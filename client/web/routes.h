@@ -1,15 +1,15 @@
 /* The handlers of the addresses that need the token. Each sees that the request is answered. */
 #pragma once
 
-#include "client/web/request.h"
+#include "client/web/web_request.h"
 
 /* For the page. Those that ask the daemon pass on its reply as it is. */
-void route_settings(const struct request *request);
-void route_status(const struct request *request);
-void route_profile(const struct request *request);
-void route_stacks(const struct request *request);
-void route_download(const struct request *request);
+void route_settings(const struct web_request *request);
+void route_status(const struct web_request *request);
+void route_profile(const struct web_request *request);
+void route_stacks(const struct web_request *request);
+void route_download(const struct web_request *request);
 
-void route_pprof(const struct request *request);
-void route_events(const struct request *request);
-void route_metrics(const struct request *request);
+void route_pprof(const struct web_request *request);
+void route_events(const struct web_request *request);
+void route_metrics(const struct web_request *request);

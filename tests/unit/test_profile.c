@@ -1,6 +1,6 @@
-#include "client/profile/builder.h"
 #include "client/profile/column.h"
-#include "client/profile/graph.h"
+#include "client/profile/function_tree.h"
+#include "client/profile/merger.h"
 #include "proto/wire.h"
 
 /* The locations are those of the functions a, b and c, in the order that `names` gives. */
@@ -19,15 +19,15 @@ static json_t *profile_of(const char *names, const char *threads)
     return profile;
 }
 
-static void assert_graph(ProfileBuilder *builder, unsigned flags, const char *expected)
+static void assert_tree(ProfileMerger *merger, unsigned flags, const char *expected)
 {
-    g_autoptr(Profile) profile = profile_builder_finish(builder);
-    g_autoptr(Graph) graph = graph_new(profile, flags);
+    g_autoptr(Profile) profile = profile_merger_finish(merger);
+    g_autoptr(FunctionTree) tree = function_tree_new(profile, flags);
     g_autoptr(GString) text = g_string_new(NULL);
-    for (int32_t i = 0; i < graph->node_count; i++) {
-        const struct graph_node *node = &graph->nodes[i];
+    for (int32_t i = 0; i < tree->node_count; i++) {
+        const struct tree_node *node = &tree->nodes[i];
         g_string_append_printf(text, "%.*s%s=%d/%d ", node->depth, "......",
-                               graph->functions[node->function].name, (int)node->self,
+                               tree->functions[node->function].name, (int)node->self,
                                (int)node->total);
     }
     g_assert_cmpstr(g_strchomp(text->str), ==, expected);
@@ -43,10 +43,10 @@ static void test_difference(void)
     g_autoptr(json_t) after = profile_of(
         "cba", "[{'tid': 7, 'pid': 7, 'comm': 'new', 'parents': [-1, 0, 0], 'functions': [2, 0, 1],"
                "  'sites': [-1, -1, -1], 'calls': [0, 1, 1], 'instructions': [10, 5, 20]}]");
-    ProfileBuilder *builder = profile_builder_new();
-    g_assert_true(profile_builder_add(builder, after, NULL));
-    g_assert_true(profile_builder_subtract(builder, before, NULL));
-    assert_graph(builder, GRAPH_BY_COMM, "new=0/5 .a=0/5 ..c=5/5");
+    ProfileMerger *merger = profile_merger_new();
+    g_assert_true(profile_merger_add(merger, after, NULL));
+    g_assert_true(profile_merger_subtract(merger, before, NULL));
+    assert_tree(merger, TREE_BY_COMM, "new=0/5 .a=0/5 ..c=5/5");
 }
 
 static void test_reused_thread_id(void)
@@ -54,9 +54,9 @@ static void test_reused_thread_id(void)
     g_autoptr(json_t) profile = profile_of(
         "a", "[{'tid': 7, 'comm': 'x', 'parents': [-1], 'functions': [0], 'instructions': [1]},"
              " {'tid': 7, 'comm': 'y', 'parents': [-1], 'functions': [0], 'instructions': [2]}]");
-    ProfileBuilder *builder = profile_builder_new();
-    g_assert_true(profile_builder_add(builder, profile, NULL));
-    assert_graph(builder, GRAPH_BY_COMM | GRAPH_HOTTEST_FIRST, "y=0/2 .a=2/2 x=0/1 .a=1/1");
+    ProfileMerger *merger = profile_merger_new();
+    g_assert_true(profile_merger_add(merger, profile, NULL));
+    assert_tree(merger, TREE_BY_COMM | TREE_HOTTEST_FIRST, "y=0/2 .a=2/2 x=0/1 .a=1/1");
 }
 
 static void test_bad_indices(void)
@@ -70,9 +70,9 @@ static void test_bad_indices(void)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(trees); i++) {
         g_autoptr(json_t) profile = profile_of("a", trees[i]);
-        g_autoptr(ProfileBuilder) builder = profile_builder_new();
+        g_autoptr(ProfileMerger) merger = profile_merger_new();
         g_autoptr(GError) error = NULL;
-        g_assert_false(profile_builder_add(builder, profile, &error));
+        g_assert_false(profile_merger_add(merger, profile, &error));
         g_assert_nonnull(error);
     }
 }

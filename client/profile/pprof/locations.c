@@ -1,7 +1,7 @@
 #include "client/profile/pprof/locations.h"
 
 #include "client/profile/pprof/protobuf.h"
-#include "client/profile/table.h"
+#include "client/profile/row_table.h"
 
 /* Field numbers of profile.proto. */
 enum {
@@ -29,7 +29,7 @@ enum {
 
 #define CUT_NAME "[frames left out]"
 
-struct mapping {
+struct pprof_mapping {
     const struct profile_image *image;
     const struct profile_segment *segment; /* or NULL */
     int64_t instructions;
@@ -37,7 +37,7 @@ struct mapping {
     bool has_lines;
 };
 
-struct function {
+struct pprof_function {
     uint32_t name;
     uint32_t system_name;
     uint32_t file;
@@ -47,8 +47,8 @@ struct pprof_locations {
     const Profile *profile;
     PprofStream *stream;
     GHashTable *names; /* by any location in the function */
-    Table mappings;
-    Table functions;
+    RowTable mappings;
+    RowTable functions;
     int32_t *ids; /* by place; 0 for one that no sample has */
     GArray *used_places;
     int32_t *mapping_ranks;
@@ -60,9 +60,9 @@ static int32_t mapping_of(PprofLocations *locations, const struct profile_locati
     if (location->image < 0)
         return -1;
     const struct profile_image *image = &locations->profile->images[location->image];
-    struct mapping mapping = {.image = image,
-                              .segment = profile_segment_at(image, location->address)};
-    return table_intern(&locations->mappings, &mapping);
+    struct pprof_mapping mapping = {.image = image,
+                                    .segment = profile_segment_at(image, location->address)};
+    return row_table_intern(&locations->mappings, &mapping);
 }
 
 static void add_line(PprofLocations *locations, const char *name, const struct profile_names *names,
@@ -70,14 +70,14 @@ static void add_line(PprofLocations *locations, const char *name, const struct p
 {
     const char *colon = srcline ? strrchr(srcline, ':') : NULL;
     g_autofree char *file = colon ? g_strndup(srcline, colon - srcline) : g_strdup("");
-    struct function function = {.name = pprof_stream_string(locations->stream, name)};
+    struct pprof_function function = {.name = pprof_stream_string(locations->stream, name)};
     /* The mangled name keeps overloads apart. */
     bool is_mangled = names->signature && names->alias_count > 0;
     function.system_name =
         pprof_stream_string(locations->stream, is_mangled ? names->aliases[0] : name);
     function.file = pprof_stream_string(locations->stream, file);
     protobuf_number(locations->stream->inner, LINE_FUNCTION,
-                    table_intern(&locations->functions, &function) + 1);
+                    row_table_intern(&locations->functions, &function) + 1);
     protobuf_number(locations->stream->inner, LINE_NUMBER,
                     colon ? g_ascii_strtoull(colon + 1, NULL, 10) : 0);
     protobuf_embed(locations->stream->message, LOCATION_LINE, locations->stream->inner);
@@ -130,10 +130,10 @@ static bool is_program(const struct profile_image *image)
 }
 
 /* pprof takes the first mapping for the main program. */
-static int compare_mappings(const void *one, const void *other, void *context G_GNUC_UNUSED)
+static int compare_mappings(const void *one, const void *other, void *user_data G_GNUC_UNUSED)
 {
-    const struct mapping *a = one;
-    const struct mapping *b = other;
+    const struct pprof_mapping *a = one;
+    const struct pprof_mapping *b = other;
     RETURN_IF_UNEQUAL(is_program(b->image), is_program(a->image));
     RETURN_IF_UNEQUAL(b->instructions, a->instructions);
     RETURN_IF_UNEQUAL(a, b);
@@ -142,7 +142,7 @@ static int compare_mappings(const void *one, const void *other, void *context G_
 
 static void write_mapping(PprofLocations *locations, int32_t index)
 {
-    const struct mapping *mapping = table_row(&locations->mappings, index);
+    const struct pprof_mapping *mapping = row_table_at(&locations->mappings, index);
     GString *message = locations->stream->message;
     protobuf_number(message, MAPPING_ID, locations->mapping_ranks[index] + 1);
     if (mapping->segment) {
@@ -169,18 +169,18 @@ static void write_mappings(PprofLocations *locations)
         int32_t index = mapping_of(locations, location);
         if (index < 0)
             continue;
-        struct mapping *mapping = table_row(&locations->mappings, index);
+        struct pprof_mapping *mapping = row_table_at(&locations->mappings, index);
         mapping->has_functions |= location->sym != NULL;
         mapping->has_lines |= location->srcline != NULL;
     }
     for (int32_t i = 0; i < profile->node_count; i++) {
         int32_t index = mapping_of(locations, &profile->locations[profile->nodes[i].function]);
         if (index >= 0)
-            ((struct mapping *)table_row(&locations->mappings, index))->instructions +=
+            ((struct pprof_mapping *)row_table_at(&locations->mappings, index))->instructions +=
                 profile->nodes[i].instructions;
     }
-    int32_t count = table_count(&locations->mappings);
-    locations->mapping_ranks = table_ranks(&locations->mappings, compare_mappings, NULL);
+    int32_t count = row_table_count(&locations->mappings);
+    locations->mapping_ranks = row_table_ranks(&locations->mappings, compare_mappings, NULL);
     g_autofree int32_t *order = g_new0(int32_t, count + 1);
     for (int32_t i = 0; i < count; i++)
         order[locations->mapping_ranks[i]] = i;
@@ -190,8 +190,8 @@ static void write_mappings(PprofLocations *locations)
 
 static void write_functions(PprofLocations *locations)
 {
-    for (int32_t i = 0; i < table_count(&locations->functions); i++) {
-        const struct function *function = table_row(&locations->functions, i);
+    for (int32_t i = 0; i < row_table_count(&locations->functions); i++) {
+        const struct pprof_function *function = row_table_at(&locations->functions, i);
         protobuf_number(locations->stream->message, FUNCTION_ID, i + 1);
         protobuf_number(locations->stream->message, FUNCTION_NAME, function->name);
         protobuf_number(locations->stream->message, FUNCTION_SYSTEM_NAME, function->system_name);
@@ -229,8 +229,8 @@ PprofLocations *pprof_locations_new(const Profile *profile, PprofStream *stream)
         .profile = profile,
         .stream = stream,
         .names = index_names(profile),
-        .mappings = TABLE_OF(struct mapping, instructions),
-        .functions = TABLE_OF_KEYS(struct function),
+        .mappings = ROW_TABLE_OF(struct pprof_mapping, instructions),
+        .functions = ROW_TABLE_OF_KEYS(struct pprof_function),
         .ids = g_new0(int32_t, pprof_cut_place(profile) + 1),
         .used_places = g_array_new(false, false, sizeof(int32_t)),
     };
@@ -242,8 +242,8 @@ void pprof_locations_free(PprofLocations *locations)
     g_free(locations->mapping_ranks);
     g_array_unref(locations->used_places);
     g_free(locations->ids);
-    table_clear(&locations->functions);
-    table_clear(&locations->mappings);
+    row_table_clear(&locations->functions);
+    row_table_clear(&locations->mappings);
     g_hash_table_unref(locations->names);
     g_free(locations);
 }

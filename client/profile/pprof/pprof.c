@@ -4,7 +4,7 @@
 
 #include "client/profile/pprof/locations.h"
 #include "client/profile/pprof/protobuf.h"
-#include "client/profile/table.h"
+#include "client/profile/row_table.h"
 
 /* Field numbers of profile.proto. */
 enum {
@@ -174,24 +174,25 @@ static int32_t *choose_representatives(const Profile *profile)
         int64_t within; /* for inlined code, the line that it was inlined at */
         int32_t location;
     };
-    g_auto(Table) lines = TABLE_OF(struct line, location);
+    g_auto(RowTable) lines = ROW_TABLE_OF(struct line, location);
     int32_t *chosen = g_new0(int32_t, pprof_cut_place(profile) + 1);
     for (int32_t i = 0; i < profile->location_count; i++) {
         const struct profile_location *at = &profile->locations[i];
         struct line line = {at->image, at->start != PROFILE_NO_ADDRESS ? at->start : at->address,
                             at->sym,   at->srcline,
                             -1,        i};
-        int32_t index = table_intern(&lines, &line);
+        int32_t index = row_table_intern(&lines, &line);
         for (size_t depth = at->inlined_count; depth-- > 0;) {
             line = (struct line){.sym = at->inlined[depth].sym,
                                  .srcline = at->inlined[depth].srcline,
                                  .within = index,
                                  .location = i};
-            index = table_intern(&lines, &line);
+            index = row_table_intern(&lines, &line);
         }
         /* A last row, as those on the way may have been made by locations further in. */
         line = (struct line){.image = -2, .within = index, .location = i};
-        chosen[i] = ((struct line *)table_row(&lines, table_intern(&lines, &line)))->location;
+        chosen[i] =
+            ((struct line *)row_table_at(&lines, row_table_intern(&lines, &line)))->location;
         chosen[profile->location_count + i] = profile->location_count + i;
     }
     return chosen;

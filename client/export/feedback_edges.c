@@ -1,0 +1,297 @@
+#include "client/export/feedback_edges.h"
+
+#include "client/commands/summary.h"
+#include "client/profile/merger.h"
+#include "client/profile/row_table.h"
+#include "proto/wire.h"
+
+enum {
+    MAX_INSTRUCTION_BYTES = 4,
+    MAX_NAMED_BINARIES = 8,
+};
+
+static int compare_ranges(const void *one, const void *other)
+{
+    const struct edge_range *a = one;
+    const struct edge_range *b = other;
+    RETURN_IF_UNEQUAL(a->first, b->first);
+    RETURN_IF_UNEQUAL(a->last, b->last);
+    RETURN_IF_UNEQUAL(a->is_after_return, b->is_after_return);
+    return 0;
+}
+
+/* A branch that leaves comes first, as it would with the target 0. */
+static int compare_branches(const void *one, const void *other)
+{
+    const struct edge_branch *a = one;
+    const struct edge_branch *b = other;
+    RETURN_IF_UNEQUAL(a->from, b->from);
+    RETURN_IF_UNEQUAL(a->to + 1, b->to + 1);
+    return 0;
+}
+
+static void add_range(RowTable *ranges, struct edge_range range)
+{
+    if (range.count <= 0)
+        return;
+    struct edge_range blank = {
+        .first = range.first, .last = range.last, .is_after_return = range.is_after_return};
+    struct edge_range *sum = row_table_at(ranges, row_table_intern(ranges, &blank));
+    sum->count += range.count;
+    sum->fell += range.fell;
+    sum->is_landing_pad |= range.is_landing_pad;
+}
+
+static GArray *sorted_rows(const RowTable *table, GCompareFunc compare)
+{
+    g_array_sort(table->rows, compare);
+    return g_array_ref(table->rows);
+}
+
+static void add_edges(FeedbackEdges *edges, const json_t *entry, RowTable *ranges,
+                      RowTable *branches)
+{
+    size_t i = 0;
+    const json_t *item = NULL;
+    json_array_foreach(json_object_get(entry, "ranges"), i, item) {
+        struct edge_range range = {
+            .first = profile_address_of(item, "first"),
+            .last = profile_address_of(item, "last"),
+            .count = member_number(item, "count"),
+            .fell = member_number(item, "count") - member_number(item, "taken"),
+            .is_landing_pad = json_is_true(json_object_get(item, "landing_pad")),
+        };
+        add_range(ranges, range);
+        edges->instructions += range.count * member_number(item, "instructions");
+    }
+    json_array_foreach(json_object_get(entry, "branches"), i, item) {
+        struct edge_branch blank = {.from = profile_address_of(item, "from"),
+                                    .to = profile_address_of(item, "to")};
+        struct edge_branch *sum = row_table_at(branches, row_table_intern(branches, &blank));
+        sum->count += member_number(item, "count");
+        sum->is_call = g_str_equal(member_text(item, "kind", ""), "call");
+        sum->is_return = g_str_equal(member_text(item, "kind", ""), "return");
+    }
+}
+
+static const struct profile_image *image_of(const Profile *profile, const json_t *reply,
+                                            const json_t *entry)
+{
+    const json_t *image =
+        json_array_get(json_object_get(reply, "images"), member_number(entry, "image"));
+    for (int32_t i = 0; i < profile->image_count; i++) {
+        if (g_strcmp0(profile->images[i].path, member_text(image, "path", NULL)) == 0 &&
+            g_strcmp0(profile->images[i].build_id, member_text(image, "build_id", NULL)) == 0)
+            return &profile->images[i];
+    }
+    return NULL;
+}
+
+static bool refuse_choice(const Profile *profile, const bool *ran, const char *why_none,
+                          GError **error)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    int count = 0;
+    for (int32_t i = 0; i < profile->image_count; i++) {
+        const struct profile_image *image = &profile->images[i];
+        if (!ran[i] || count++ >= MAX_NAMED_BINARIES)
+            continue;
+        g_string_append_printf(names, "%s%s", count > 1 ? ", " : "", image->path);
+        bool has_namesake = (i > 0 && image[-1].path == image->path) ||
+                            (i + 1 < profile->image_count && image[1].path == image->path);
+        if (has_namesake)
+            g_string_append_printf(names, " (build ID %s: see --capture and --pid)",
+                                   image->build_id ?: "unknown");
+    }
+    if (count > MAX_NAMED_BINARIES)
+        g_string_append_printf(names, " and %d more", count - MAX_NAMED_BINARIES);
+    if (count == 0)
+        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NOENT, "%s", why_none);
+    else if (count > 1)
+        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
+                    "this format is for one binary: pick with --dsos from %s", names->str);
+    return count != 1;
+}
+
+FeedbackEdges *feedback_edges_from_json(const json_t *profiles, const char *why_none,
+                                        GError **error)
+{
+    g_autoptr(FeedbackEdges) edges = g_new0(FeedbackEdges, 1);
+    edges->profile = profile_from_json(profiles, error);
+    if (!edges->profile)
+        return NULL;
+    g_autofree bool *ran = g_new0(bool, edges->profile->image_count + 1);
+    g_auto(RowTable) ranges = ROW_TABLE_OF(struct edge_range, count);
+    g_auto(RowTable) branches = ROW_TABLE_OF(struct edge_branch, count);
+    for (size_t i = 0; i < json_array_size(profiles); i++) {
+        const json_t *reply = json_array_get(profiles, i);
+        const json_t *entries = json_object_get(reply, "edges");
+        for (size_t j = 0; j < json_array_size(entries); j++) {
+            const json_t *entry = json_array_get(entries, j);
+            const struct profile_image *image = image_of(edges->profile, reply, entry);
+            if (!image || json_array_size(json_object_get(entry, "ranges")) == 0)
+                continue;
+            ran[image - edges->profile->images] = true;
+            edges->image = image;
+            add_edges(edges, entry, &ranges, &branches);
+        }
+    }
+    if (refuse_choice(edges->profile, ran, why_none, error))
+        return NULL;
+    edges->ranges = sorted_rows(&ranges, compare_ranges);
+    edges->branches = sorted_rows(&branches, compare_branches);
+    return g_steal_pointer(&edges);
+}
+
+void feedback_edges_free(FeedbackEdges *edges)
+{
+    if (!edges)
+        return;
+    profile_free(edges->profile);
+    g_clear_pointer(&edges->ranges, g_array_unref);
+    g_clear_pointer(&edges->branches, g_array_unref);
+    g_free(edges);
+}
+
+/* An address at which ranges start. */
+struct junction {
+    uint64_t address;
+    int64_t unclaimed; /* starts that no jump, call or joined range accounts for */
+    int64_t calls;     /* of a function that starts here */
+    bool is_entry;     /* a function's or a landing pad's, which the code before does not lead to */
+    GArray *arrived;   /* of struct edge_range: what was joined to this address */
+};
+
+static struct junction *junction_at(RowTable *junctions, uint64_t address)
+{
+    return row_table_at(junctions,
+                        row_table_intern(junctions, &(struct junction){.address = address}));
+}
+
+static RowTable find_junctions(const FeedbackEdges *edges)
+{
+    RowTable junctions = ROW_TABLE_OF(struct junction, unclaimed);
+    for (unsigned i = 0; i < edges->ranges->len; i++) {
+        const struct edge_range *range = &g_array_index(edges->ranges, struct edge_range, i);
+        struct junction *junction = junction_at(&junctions, range->first);
+        junction->unclaimed += range->count;
+        junction->is_entry |= range->is_landing_pad;
+    }
+    for (unsigned i = 0; i < edges->branches->len; i++) {
+        const struct edge_branch *branch = &g_array_index(edges->branches, struct edge_branch, i);
+        junction_at(&junctions, branch->to)->unclaimed -= branch->is_return ? 0 : branch->count;
+    }
+    const Profile *profile = edges->profile;
+    for (int32_t i = 0; i < profile->node_count; i++) {
+        const struct profile_location *function = &profile->locations[profile->nodes[i].function];
+        if (function->image != edges->image - profile->images)
+            continue;
+        struct junction *junction = junction_at(&junctions, function->address);
+        junction->is_entry = true;
+        junction->calls += profile->nodes[i].calls;
+    }
+    return junctions;
+}
+
+void feedback_edges_add_entries(FeedbackEdges *edges)
+{
+    g_auto(RowTable) junctions = find_junctions(edges);
+    for (int32_t i = 0; i < row_table_count(&junctions); i++) {
+        const struct junction *junction = row_table_at(&junctions, i);
+        struct edge_branch entry = {.from = PROFILE_NO_ADDRESS,
+                                    .to = junction->address,
+                                    .count = MIN(junction->unclaimed, junction->calls)};
+        if (entry.count > 0)
+            g_array_append_val(edges->branches, entry);
+    }
+    g_array_sort(edges->branches, compare_branches);
+}
+
+/* Passes on as much of a run as the instruction after its last can take. Returns how much. */
+static int64_t pass_on(RowTable *junctions, struct edge_range part, bool is_return)
+{
+    for (uint64_t size = 2; size <= MAX_INSTRUCTION_BYTES; size += 2) {
+        struct junction *next = junction_at(junctions, part.last + size);
+        if (!next->arrived)
+            continue;
+        if (is_return)
+            part = (struct edge_range){next->address, .is_after_return = true, .count = part.count};
+        part.count = next->is_entry ? 0 : MIN(MAX(next->unclaimed, 0), part.count);
+        next->unclaimed -= part.count;
+        if (part.count > 0)
+            g_array_append_val(next->arrived, part);
+        return part.count;
+    }
+    return 0;
+}
+
+static void extend(RowTable *junctions, struct edge_range range, RowTable *joined)
+{
+    GArray *arrived = junction_at(junctions, range.first)->arrived;
+    while (range.count > 0) {
+        struct edge_range part = {range.first, range.last, .count = range.count};
+        if (arrived->len > 0) {
+            struct edge_range *earlier =
+                &g_array_index(arrived, struct edge_range, arrived->len - 1);
+            part.first = earlier->first;
+            part.is_after_return = earlier->is_after_return;
+            part.count = MIN(part.count, earlier->count);
+            earlier->count -= part.count;
+            if (earlier->count == 0)
+                g_array_set_size(arrived, arrived->len - 1);
+        }
+        range.count -= part.count;
+        struct edge_range falling = part;
+        falling.count = MIN(part.count, range.fell);
+        range.fell -= falling.count;
+        part.count -= pass_on(junctions, falling, false);
+        add_range(joined, part);
+    }
+}
+
+void feedback_edges_join_ranges(FeedbackEdges *edges)
+{
+    const struct edge_range *ranges = (const void *)edges->ranges->data;
+    const struct edge_branch *branches = (const void *)edges->branches->data;
+    g_auto(RowTable) junctions = find_junctions(edges);
+    g_autoptr(GPtrArray) lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+    for (unsigned i = 0; i < edges->ranges->len; i++) {
+        struct junction *junction = junction_at(&junctions, ranges[i].first);
+        if (!junction->arrived) {
+            junction->arrived = g_array_new(FALSE, FALSE, sizeof *ranges);
+            g_ptr_array_add(lists, junction->arrived);
+        }
+    }
+    /* A return from another file is not among the branches, but its call is. */
+    for (unsigned i = 0; i < edges->branches->len; i++) {
+        struct edge_range call = {.last = branches[i].from, .count = branches[i].count};
+        if (branches[i].is_call)
+            pass_on(&junctions, call, true);
+    }
+
+    /* By address, so that all has arrived at a junction before any range leaves it. */
+    g_auto(RowTable) joined = ROW_TABLE_OF(struct edge_range, count);
+    for (unsigned i = 0; i < edges->ranges->len; i++)
+        extend(&junctions, ranges[i], &joined);
+    g_array_unref(edges->ranges);
+    edges->ranges = sorted_rows(&joined, compare_ranges);
+}
+
+static void to_file_offset(const FeedbackEdges *edges, uint64_t *address)
+{
+    const struct profile_segment *segment = profile_segment_at(edges->image, *address);
+    if (segment && *address != PROFILE_NO_ADDRESS)
+        *address += segment->offset - segment->address;
+}
+
+void feedback_edges_use_file_offsets(FeedbackEdges *edges)
+{
+    for (unsigned i = 0; i < edges->ranges->len; i++) {
+        to_file_offset(edges, &g_array_index(edges->ranges, struct edge_range, i).first);
+        to_file_offset(edges, &g_array_index(edges->ranges, struct edge_range, i).last);
+    }
+    for (unsigned i = 0; i < edges->branches->len; i++) {
+        to_file_offset(edges, &g_array_index(edges->branches, struct edge_branch, i).from);
+        to_file_offset(edges, &g_array_index(edges->branches, struct edge_branch, i).to);
+    }
+}

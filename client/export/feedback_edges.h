@@ -1,0 +1,54 @@
+/* One binary's ranges and branches, summed over captures, at link addresses. One thread. */
+#pragma once
+
+#include <jansson.h>
+
+#include "client/profile/profile.h"
+
+/* From first to last, both included. Of the `count` runs, `fell` went on to the next instruction.
+ */
+struct edge_range {
+    uint64_t first;
+    uint64_t last;
+    int64_t is_after_return; /* only feedback_edges_join_ranges() sets it; as wide as the rest of
+                                the key */
+    int64_t count;
+    int64_t fell;
+    bool is_landing_pad;
+};
+
+struct edge_branch {
+    uint64_t from; /* PROFILE_NO_ADDRESS only after feedback_edges_add_entries() */
+    uint64_t to;   /* PROFILE_NO_ADDRESS if it left the binary or the trace */
+    int64_t count;
+    bool is_call;
+    bool is_return;
+};
+
+/* The arrays are sorted by address. */
+typedef struct feedback_edges {
+    Profile *profile;
+    const struct profile_image *image;
+    GArray *ranges;
+    GArray *branches;
+    int64_t instructions;
+} FeedbackEdges;
+
+/* Reads an array of the protocol's Profiles. Fails if several binaries have edges, or none. */
+FeedbackEdges *feedback_edges_from_json(const json_t *profiles, const char *why_none,
+                                        GError **error);
+void feedback_edges_free(FeedbackEdges *edges);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FeedbackEdges, feedback_edges_free)
+
+/* Adds the calls of its functions that none of its branches made, such as a callback's. */
+void feedback_edges_add_entries(FeedbackEdges *edges);
+
+/*
+ * Joins each range that fell through to one that starts there, as far as the counts allow, so that
+ * ranges run from one taken branch to the next, and sets apart the runs that began as a call
+ * returned. No instruction's count changes.
+ */
+void feedback_edges_join_ranges(FeedbackEdges *edges);
+
+/* Turns link addresses into offsets in the file. */
+void feedback_edges_use_file_offsets(FeedbackEdges *edges);

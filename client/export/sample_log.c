@@ -1,0 +1,233 @@
+#include "client/export/sample_log.h"
+
+#include "client/commands/follow_samples.h"
+#include "client/commands/query.h"
+#include "client/commands/scan.h"
+#include "proto/wire.h"
+
+enum {
+    FEW = 16
+};
+
+static guint hash_span(const void *key)
+{
+    const struct json_span *span = key;
+    uint64_t hash = span->length;
+    for (size_t at = 0; at < span->length; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, span->at + at, MIN(sizeof word, span->length - at));
+        hash = (hash ^ hash >> 32 ^ word) * 0x9e3779b97f4a7c15;
+    }
+    return (guint)(hash >> 32);
+}
+
+static gboolean spans_are_equal(const void *one, const void *other)
+{
+    const struct json_span *a = one;
+    const struct json_span *b = other;
+    return a->length == b->length && memcmp(a->at, b->at, a->length) == 0;
+}
+
+/* Each distinct string is parsed once. */
+static const char *text_of(SampleLog *log, struct json_span json)
+{
+    if (json.length == 0)
+        return NULL;
+    char *text = g_hash_table_lookup(log->strings, &json);
+    if (text)
+        return text;
+    g_autoptr(json_t) parsed = json_loadb(json.at, json.length, JSON_DECODE_ANY, NULL);
+    text = g_strdup(json_string_value(parsed) ?: "");
+    struct json_span *key = g_malloc(sizeof *key + json.length);
+    *key = (struct json_span){memcpy(key + 1, json.at, json.length), json.length};
+    g_hash_table_insert(log->strings, key, text);
+    return text;
+}
+
+static int64_t number_of(struct json_span json)
+{
+    return json.length > 0 && json.at[0] != '-' ? (int64_t)scan_unsigned(json) : -1;
+}
+
+static uint64_t address_of(struct json_span json)
+{
+    uint64_t address = 0;
+    for (size_t i = strlen("\"0x"); i + 1 < json.length; i++)
+        address = address << 4 | (json.at[i] <= '9' ? json.at[i] - '0' : json.at[i] - 'a' + 10);
+    return address;
+}
+
+/* `place` is the value of ip or of addr, which those of its sym, symoff and dso follow. */
+static int32_t function_of(SampleLog *log, const struct json_span *place, struct json_span start)
+{
+    struct logged_function function = {
+        .sym = text_of(log, place[KEY_SYM - KEY_IP]),
+        .dso = text_of(log, place[KEY_DSO - KEY_IP]),
+        .start = start.length > 0 ? address_of(start) : PROFILE_NO_ADDRESS,
+    };
+    if (function.sym)
+        function.start_in_page =
+            (address_of(place[0]) - scan_unsigned(place[KEY_SYMOFF - KEY_IP])) &
+            SAMPLE_LOG_PAGE_MASK;
+    return row_table_intern(&log->functions, &function);
+}
+
+static void read_call(const struct json_span *values, struct logged_sample *record)
+{
+    record->kind = LOGGED_CALL;
+    record->time = number_of(values[KEY_EXIT_TIME]);
+    record->depth = (int32_t)number_of(values[KEY_DEPTH]);
+    record->call.site = address_of(values[KEY_SITE]);
+    record->call.entry_time = number_of(values[KEY_ENTRY_TIME]);
+    record->call.first_instruction = (int64_t)scan_unsigned(values[KEY_FIRST_INSTRUCTION]);
+    record->call.instructions = (int64_t)scan_unsigned(values[KEY_INSTRUCTIONS]);
+    record->call.taken_branches = (int64_t)scan_unsigned(values[KEY_TAKEN_BRANCHES]);
+    record->call.call_seen = scan_equals(values[KEY_CALL_SEEN], "true");
+    record->call.return_seen = scan_equals(values[KEY_RETURN_SEEN], "true");
+    record->call.jumped = scan_equals(values[KEY_JUMPED], "true");
+    record->call.entry_measured = scan_equals(values[KEY_ENTRY_MEASURED], "true");
+    record->call.exit_measured = scan_equals(values[KEY_EXIT_MEASURED], "true");
+}
+
+static void read_branch(SampleLog *log, const struct json_span *values,
+                        struct logged_sample *record)
+{
+    record->kind = LOGGED_BRANCH;
+    record->branch.addr = address_of(values[KEY_ADDR]);
+    record->branch.symoff = scan_unsigned(values[KEY_SYMOFF]);
+    record->branch.addr_symoff = scan_unsigned(values[KEY_ADDR_SYMOFF]);
+    record->branch.addr_function = function_of(log, &values[KEY_ADDR], (struct json_span){0});
+    record->branch.flags = scan_flags(values[KEY_FLAGS]);
+}
+
+static bool read_record(SampleLog *log, const struct json_span *values,
+                        struct logged_sample *record)
+{
+    *record = (struct logged_sample){
+        .cpu = (int32_t)number_of(values[KEY_CPU]),
+        .comm = text_of(log, values[KEY_COMM]),
+        .time = number_of(values[KEY_TIME]),
+        .ip = address_of(values[KEY_IP]),
+    };
+    record->function = function_of(log, &values[KEY_IP], values[KEY_START]);
+    if (scan_equals(values[KEY_TYPE], "\"branch\"")) {
+        read_branch(log, values, record);
+    } else if (scan_equals(values[KEY_TYPE], "\"call\"")) {
+        read_call(values, record);
+    } else if (scan_equals(values[KEY_TYPE], "\"gap\"")) {
+        record->kind = LOGGED_GAP;
+        record->gap.reason = text_of(log, values[KEY_REASON]) ?: "unknown";
+        record->gap.lost = scan_equals(values[KEY_LOST], "true");
+    } else {
+        return false;
+    }
+    int64_t start = record->kind == LOGGED_CALL ? record->call.entry_time : record->time;
+    if (record->time < log->time_from || start > log->time_to)
+        return false;
+    if (start >= 0)
+        log->earliest = MIN(log->earliest, MAX(start, log->time_from));
+    return true;
+}
+
+static void add_sample(const char *sample, size_t length, void *user_data)
+{
+    SampleLog *log = user_data;
+    struct scanned scanned;
+    scan_object((struct json_span){sample, length}, &scanned);
+    struct logged_sample record;
+    if (!read_record(log, scanned.values, &record))
+        return;
+    struct logged_thread key = {.pid = number_of(scanned.values[KEY_PID]),
+                                .tid = number_of(scanned.values[KEY_TID])};
+    key.track = number_of(scanned.values[KEY_TRACK]);
+    key.cpu = key.tid <= 0 ? record.cpu : -1;
+    struct logged_thread *thread =
+        row_table_at(&log->threads, row_table_intern(&log->threads, &key));
+    if (!thread->records.file)
+        thread->records = spool_make(&log->file, sizeof record);
+    thread->comm = record.comm ?: thread->comm;
+    spool_append(&thread->records, &record);
+    log->branches += record.kind == LOGGED_BRANCH;
+    if (record.kind == LOGGED_CALL) {
+        log->calls++;
+        log->lasting_calls += record.call.entry_time >= 0 && record.time > record.call.entry_time;
+        log->has_measured_time |= record.call.entry_measured || record.call.exit_measured;
+    }
+}
+
+/* The daemon would drop a call that ends after the span, though it was running in it. */
+static void take_over_time_filter(SampleLog *log, json_t *parameters)
+{
+    json_t *filter = json_copy(json_object_get(parameters, "filter"));
+    if (!filter)
+        return;
+    const json_t *from = json_object_get(filter, "time_from");
+    const json_t *to = json_object_get(filter, "time_to");
+    if (from || to)
+        log->time_from = json_integer_value(from);
+    if (to)
+        log->time_to = json_integer_value(to);
+    json_object_del(filter, "time_from");
+    json_object_del(filter, "time_to");
+    json_object_set_new(parameters, "filter", filter);
+}
+
+static int compare_threads(const void *one, const void *other)
+{
+    const struct logged_thread *a = one;
+    const struct logged_thread *b = other;
+    RETURN_IF_UNEQUAL(a->pid, b->pid);
+    RETURN_IF_UNEQUAL(a->tid, b->tid);
+    RETURN_IF_UNEQUAL(a->cpu, b->cpu);
+    RETURN_IF_UNEQUAL(a->track, b->track);
+    return 0;
+}
+
+SampleLog *sample_log_collect(Session *session, const char *what, const char *itrace,
+                              Output *output, GError **error)
+{
+    g_autoptr(SampleLog) log = g_new(SampleLog, 1);
+    *log = (SampleLog){
+        .threads = ROW_TABLE_OF(struct logged_thread, comm),
+        .functions = ROW_TABLE_OF_KEYS(struct logged_function),
+        .time_from = -1,
+        .time_to = INT64_MAX,
+        .earliest = INT64_MAX,
+        .strings = g_hash_table_new_full(hash_span, spans_are_equal, g_free, g_free),
+        .file = SPOOL_FILE_INIT,
+    };
+    g_autoptr(json_t) parameters = session_selection(session);
+    json_object_update_new(parameters, json_pack("{s:s, s:b, s:b}", "itrace", itrace, "calls", true,
+                                                 "lossless", true));
+    take_over_time_filter(log, parameters);
+    json_object_set_new(parameters, "needs_from", json_integer(MAX(log->time_from, 0)));
+    if (!query_require_future(session, what, error) ||
+        !follow_samples(session, &(struct follow_order){parameters, add_sample, log, output, what},
+                        error) ||
+        !spool_file_check(&log->file, error))
+        return NULL;
+    g_array_sort(log->threads.rows, compare_threads);
+    bool is_empty = log->calls == 0 && (log->branches == 0 || !g_str_equal(itrace, "b"));
+    if (!output->failure && !(is_empty ? query_refuse_empty : query_check_decoded)(session, error))
+        return NULL;
+    return g_steal_pointer(&log);
+}
+
+void sample_log_free(SampleLog *log)
+{
+    if (!log)
+        return;
+    for (int32_t i = 0; i < row_table_count(&log->threads); i++)
+        spool_clear(&((struct logged_thread *)row_table_at(&log->threads, i))->records);
+    row_table_clear(&log->threads);
+    row_table_clear(&log->functions);
+    g_hash_table_unref(log->strings);
+    spool_file_clear(&log->file);
+    g_free(log);
+}
+
+/* No call need begin or end right at a timestamp. But under buffers' times, few have any length. */
+bool sample_log_is_timed(const SampleLog *log)
+{
+    return log->has_measured_time || log->lasting_calls > MAX(log->calls / 2, FEW);
+}

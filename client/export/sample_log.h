@@ -1,0 +1,99 @@
+/*
+ * A capture's calls, branches and gaps, kept apart by thread, since only within a thread is their
+ * order fixed. Numbers are -1, and strings NULL, for what is not known. The main thread.
+ */
+#pragma once
+
+#include "client/commands/scan.h"
+#include "client/commands/session.h"
+#include "client/export/spool.h"
+#include "client/profile/profile.h"
+#include "client/profile/row_table.h"
+
+/* Loading moves a file by whole pages, so these bits of an address are as linked. */
+#define SAMPLE_LOG_PAGE_MASK 0xfff
+
+/* Which index a function has depends on timing: do not write it out. */
+struct logged_function {
+    const char *sym;
+    const char *dso;
+    uint64_t start_in_page; /* with a sym */
+    uint64_t start;         /* with none: as linked, or PROFILE_NO_ADDRESS */
+};
+
+enum logged_kind {
+    LOGGED_CALL,
+    LOGGED_BRANCH,
+    LOGGED_GAP,
+};
+
+/* The fields mean what those of the protocol's Sample do. */
+struct logged_sample {
+    enum logged_kind kind;
+    int32_t cpu;
+    const char *comm;
+    int64_t time; /* of a call, its exit */
+    uint64_t ip;
+    int32_t function;
+    int32_t depth;
+    union {
+        struct {
+            uint64_t site;
+            int64_t entry_time;
+            int64_t first_instruction;
+            int64_t instructions;
+            int64_t taken_branches;
+            bool call_seen;
+            bool return_seen;
+            bool jumped;
+            bool entry_measured;
+            bool exit_measured;
+        } call;
+        struct {
+            uint64_t addr;
+            uint64_t symoff;
+            uint64_t addr_symoff;
+            int32_t addr_function;
+            unsigned flags;
+        } branch;
+        struct {
+            const char *reason;
+            bool lost;
+        } gap;
+    };
+};
+
+struct logged_thread {
+    int64_t pid;
+    int64_t tid;
+    int64_t cpu; /* only for an idle task, or trace with no thread */
+    int64_t track;
+    const char *comm; /* its last */
+    Spool records;
+};
+
+typedef struct sample_log {
+    RowTable threads; /* sorted by their IDs; its index is then void */
+    RowTable functions;
+    int64_t time_from; /* the filter's: records outside are left out, and calls across are whole */
+    int64_t time_to;
+    int64_t earliest; /* INT64_MAX if no record has a time */
+    int64_t branches;
+    int64_t calls;
+    int64_t lasting_calls;
+    bool has_measured_time;
+    GHashTable *strings;
+    SpoolFile file;
+} SampleLog;
+
+/*
+ * Follows the capture until it closes. itrace picks the branches; `what` names the format. It fails
+ * if there is no call, unless all branches were asked for and there is one of those.
+ */
+SampleLog *sample_log_collect(Session *session, const char *what, const char *itrace,
+                              Output *output, GError **error);
+void sample_log_free(SampleLog *log);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SampleLog, sample_log_free)
+
+/* False if records have no times, or only those of their buffers. */
+bool sample_log_is_timed(const SampleLog *log);

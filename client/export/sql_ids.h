@@ -1,0 +1,32 @@
+/*
+ * The small tables of the SQLite export. Each function gives a row's ID, and inserts the row when
+ * it is first asked for, so IDs follow the order of the questions. The main thread.
+ */
+#pragma once
+
+#include "client/export/database.h"
+#include "client/export/sample_log.h"
+#include "client/profile/profile.h"
+
+enum {
+    SQL_ID_HOST = 1,
+    SQL_ID_BRANCH_EVENT = 1,
+    SQL_ID_ROOT_PATH = 1,
+};
+
+struct sql_ids_symbol {
+    int64_t id;
+    int64_t dso_id;
+};
+
+typedef struct sql_ids SqlIds;
+
+/* Borrows all three. The profile gives build IDs and link addresses. Thread i gets the ID i + 1. */
+SqlIds *sql_ids_new(Database *database, const SampleLog *log, const Profile *profile);
+void sql_ids_free(SqlIds *ids);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SqlIds, sql_ids_free)
+
+struct sql_ids_symbol sql_ids_symbol(SqlIds *ids, int32_t function);
+int64_t sql_ids_comm(SqlIds *ids, int32_t thread, const char *comm, int64_t time);
+int64_t sql_ids_call_path(SqlIds *ids, int64_t parent, const struct logged_sample *call);
+int64_t sql_ids_branch_type(SqlIds *ids, unsigned flags);

@@ -1,0 +1,46 @@
+/*
+ * How large, how old and how frequent the server lets profiles be. It starts from Pyroscope's
+ * defaults, and learns from the answers. One thread.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Weights are as in slices.h. */
+struct server_limits {
+    int64_t weight;      /* of one piece */
+    int64_t batch_bytes; /* of pprof, in a request of several pieces */
+    double rate;         /* bytes of pprof for each second */
+
+    /* The most that the server has taken. */
+    int64_t taken_weight;
+    double taken_age;
+
+    /* The rest is private. */
+    double refused_age;
+    unsigned full_pieces; /* that were taken since the weight last changed */
+    unsigned patience;    /* after so many, a larger weight is tried */
+    bool is_trying_more;
+    unsigned throttles; /* in a row */
+};
+
+struct server_limits server_limits_defaults(void);
+
+/* With `is_pressed`, the queue is filling, so it is worth trying more than the default rate. */
+void server_limits_note_taken(struct server_limits *limits, int64_t weight, double age,
+                              bool is_pressed);
+
+void server_limits_note_too_large(struct server_limits *limits, int64_t weight);
+
+void server_limits_note_batch_too_large(struct server_limits *limits, int64_t bytes);
+
+/*
+ * For a 429, which may be about the rate or about a piece that exceeds the burst. Returns whether
+ * that is still to be found out, with smaller pieces.
+ */
+bool server_limits_note_throttled(struct server_limits *limits, int64_t weight);
+
+/* An age is in seconds, and is negative for the future. */
+void server_limits_note_refused_age(struct server_limits *limits, double age);
+bool server_limits_refuses_age(const struct server_limits *limits, double age);

@@ -1,0 +1,32 @@
+/*
+ * The pieces that share one request, so that a machine with many services need not wait for an
+ * answer to each. Pyroscope stores or refuses each by itself. One thread.
+ */
+#pragma once
+
+#include "client/forward/backoff.h"
+#include "client/forward/queue.h"
+#include "client/forward/server_limits.h"
+
+/* It starts zeroed. Its pieces are out of the queue, and are its user's to settle. */
+struct upload_batch {
+    GQueue pieces;
+    json_t *series;
+    int64_t bytes;
+};
+
+void upload_batch_clear(struct upload_batch *batch);
+
+/* The profile is the piece's own. */
+void upload_batch_start(struct upload_batch *batch, Piece *piece, const Profile *profile);
+
+/* Adds pieces that are due, and can go as they are, while there is room. */
+void upload_batch_fill(struct upload_batch *batch, struct queue *queue, const Backoff *backoff,
+                       const struct server_limits *limits);
+
+/* The request's body. Its pieces are in doubt from now on, in case this process is killed. */
+GBytes *upload_batch_seal(struct upload_batch *batch, State *state);
+
+/* Works out which of the pieces the server may have stored all the same. */
+void upload_batch_note_failure(struct upload_batch *batch, State *state,
+                               const struct outcome *outcome);

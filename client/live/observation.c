@@ -1,0 +1,187 @@
+#include "client/live/observation.h"
+
+#include <sys/socket.h>
+
+#include "client/commands/capture_choice.h"
+#include "client/commands/query.h"
+#include "client/commands/summary.h"
+#include "client/live/channel.h"
+#include "client/profile/column.h"
+#include "proto/wire.h"
+
+struct observation {
+    json_t *filter; /* that it was taken with */
+    json_t *status;
+    json_t *profile;
+    GPtrArray *callers;
+};
+
+struct caller {
+    const Observation *observation;
+    Channel *channel;
+};
+
+/* The only lists of a filter that can still be narrowed, and what they match in a tree. */
+static const char *const thread_filters[][2] = {
+    {"pids", "pid"},
+    {"tids", "tid"},
+    {"comms", "comm"},
+};
+
+/* A browser is among the callers, and needs its lists as lists. */
+static void unpack(json_t *tree)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(tree, key, value) {
+        if (!json_is_string(value) || g_str_equal(key, "comm") || g_str_equal(key, "service"))
+            continue;
+        json_t *list = json_array();
+        for (Column column = column_open(tree, key); column_has_more(&column);)
+            json_array_append_new(list, json_integer(column_next(&column, 0)));
+        json_object_set_new(tree, key, list);
+    }
+}
+
+static void free_caller(void *pointer)
+{
+    struct caller *caller = pointer;
+    channel_free(caller->channel);
+    g_free(caller);
+}
+
+Observation *observation_take(Session *session, GError **error)
+{
+    const Options *options = session->options;
+    g_autoptr(json_t) parameters = session_selection(session);
+    query_ask_for(parameters, options->wants_lines ? QUERY_LINES : 0);
+    g_autoptr(json_t) answer =
+        query_observe(session, query_filter_of_history(options), parameters, error);
+    if (!answer)
+        return NULL;
+    Observation *observation = g_new(Observation, 1);
+    *observation = (Observation){
+        .filter = json_incref(options->filter),
+        .status = json_incref(json_object_get(answer, "status")),
+        .profile = json_incref(json_object_get(answer, "profile")),
+        .callers = g_ptr_array_new_with_free_func(free_caller),
+    };
+    const json_t *trees = json_object_get(observation->profile, "threads");
+    for (size_t i = 0; i < json_array_size(trees); i++)
+        unpack(json_array_get(trees, i));
+    return observation;
+}
+
+void observation_free(Observation *observation)
+{
+    if (!observation)
+        return;
+    g_ptr_array_unref(observation->callers);
+    json_decref(observation->filter);
+    json_decref(observation->status);
+    json_decref(observation->profile);
+    g_free(observation);
+}
+
+static bool can_narrow_to(const Observation *observation, json_t *filter)
+{
+    g_autoptr(json_t) taken = json_copy(observation->filter);
+    g_autoptr(json_t) wanted = json_copy(filter ?: taken);
+    for (size_t i = 0; i < G_N_ELEMENTS(thread_filters); i++) {
+        json_object_del(taken, thread_filters[i][0]);
+        json_object_del(wanted, thread_filters[i][0]);
+    }
+    return json_equal(taken, wanted);
+}
+
+/* A list that the daemon has applied is not applied again: it knew the names of the time. */
+static bool passes(const Observation *observation, const json_t *filter, const json_t *tree)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(thread_filters); i++) {
+        const json_t *list = json_object_get(filter, thread_filters[i][0]);
+        const json_t *value = json_object_get(tree, thread_filters[i][1]);
+        bool is_listed =
+            !list || json_equal(list, json_object_get(observation->filter, thread_filters[i][0]));
+        for (size_t j = 0; j < json_array_size(list); j++)
+            is_listed |= json_equal(json_array_get(list, j), value);
+        if (!is_listed)
+            return false;
+    }
+    return true;
+}
+
+static json_t *status_of_thread(json_t *tree)
+{
+    json_int_t instructions = 0;
+    for (Column column = column_open(tree, "instructions"); column_has_more(&column);)
+        instructions += column_next(&column, 0);
+    return json_pack("{sO? sO? sO? sO? sI}", "pid", json_object_get(tree, "pid"), "tid",
+                     json_object_get(tree, "tid"), "comm", json_object_get(tree, "comm"), "cpu",
+                     json_object_get(tree, "cpu"), "instructions", instructions);
+}
+
+/* A copy of the status or the profile, with an entry for each thread that passes. */
+static json_t *with_threads(const Observation *observation, json_t *whole, const json_t *filter,
+                            json_t *(*entry_for)(json_t *tree))
+{
+    json_t *threads = json_array();
+    const json_t *trees = json_object_get(observation->profile, "threads");
+    for (size_t i = 0; i < json_array_size(trees); i++) {
+        if (passes(observation, filter, json_array_get(trees, i)))
+            json_array_append_new(threads, entry_for(json_array_get(trees, i)));
+    }
+    json_t *copy = json_copy(whole);
+    json_object_set_new(copy, "threads", threads);
+    return copy;
+}
+
+static json_t *refusal(const char *name, const char *message)
+{
+    return json_pack("{s:s+ s:{ss}}", "error", WIRE_INTERFACE ".", name, "parameters", "message",
+                     message);
+}
+
+static json_t *answer(const Observation *observation, const char *method, const json_t *parameters)
+{
+    json_t *filter = json_object_get(parameters, "filter");
+    if (!capture_choice_include(parameters, observation->status))
+        return refusal("NoSuchCapture", "only the capture that was watched is shown");
+    if (!can_narrow_to(observation, filter))
+        return refusal("NeedsHistory", "under --time or --cpu, only threads can be picked later");
+    if (g_str_equal(method, WIRE_INTERFACE ".GetStatus"))
+        return json_pack("{s{s[o]}}", "parameters", "captures",
+                         with_threads(observation, observation->status, filter, status_of_thread));
+    if (g_str_equal(method, WIRE_INTERFACE ".GetProfile"))
+        return json_pack("{s{s[o]}}", "parameters", "profiles",
+                         with_threads(observation, observation->profile, filter, json_incref));
+    return json_pack("{s{s[]}}", "parameters", "stacks");
+}
+
+static bool on_call(const char *message, size_t length, void *user_data)
+{
+    const struct caller *caller = user_data;
+    g_autoptr(json_t) call = json_loadb(message, length, 0, NULL);
+    g_autoptr(json_t) reply = answer(caller->observation, member_text(call, "method", ""),
+                                     json_object_get(call, "parameters"));
+    channel_send(caller->channel, reply);
+    return true;
+}
+
+static void on_hang_up(const GError *error G_GNUC_UNUSED, void *user_data)
+{
+    struct caller *caller = user_data;
+    channel_free(g_steal_pointer(&caller->channel));
+}
+
+int observation_connect(Observation *observation, struct event_base *base)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
+        return -1;
+    struct caller *caller = g_new(struct caller, 1);
+    caller->observation = observation;
+    caller->channel =
+        channel_new(base, pair[0], (struct channel_handlers){on_call, on_hang_up, caller});
+    g_ptr_array_add(observation->callers, caller);
+    return pair[1];
+}

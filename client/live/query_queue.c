@@ -1,0 +1,154 @@
+#include "client/live/query_queue.h"
+
+#include "proto/wire.h"
+
+enum {
+    PATIENCE_SECONDS = 60,
+    LONGEST_REFUSAL = 16 << 10,
+};
+
+struct query_queue {
+    struct event_base *base;
+    const char *socket_path; /* NULL for a private daemon */
+    Channel *channel;
+    GQueue waiting; /* of struct waiter */
+    struct event *deadline;
+    GError *failure; /* of the last attempt to connect, until those who wait have been told */
+};
+
+struct waiter {
+    reply_handler handler;
+    void *user_data;
+};
+
+static void answer(struct waiter *waiter, struct reply reply)
+{
+    waiter->handler(&reply, waiter->user_data);
+    g_free(waiter);
+}
+
+static void on_lost(const GError *error, void *user_data)
+{
+    QueryQueue *queries = user_data;
+    channel_free(g_steal_pointer(&queries->channel));
+    event_del(queries->deadline);
+    /* A handler may call again. */
+    GQueue failed = queries->waiting;
+    g_queue_init(&queries->waiting);
+    while (failed.length > 0)
+        answer(g_queue_pop_head(&failed), (struct reply){.error = error});
+}
+
+static void on_deadline(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
+{
+    QueryQueue *queries = user_data;
+    g_autoptr(GError) error = g_steal_pointer(&queries->failure);
+    if (!error)
+        g_set_error(&error, CONNECTION_ERROR, CONNECTION_ERROR_LOST,
+                    "the daemon gave no answer for %d seconds", PATIENCE_SECONDS);
+    on_lost(error, queries);
+}
+
+static void restart_deadline(QueryQueue *queries)
+{
+    if (queries->waiting.length > 0 && queries->socket_path)
+        event_add(queries->deadline, &(struct timeval){.tv_sec = PATIENCE_SECONDS});
+    else
+        event_del(queries->deadline);
+}
+
+static bool on_message(const char *message, size_t length, void *user_data)
+{
+    QueryQueue *queries = user_data;
+    struct waiter *waiter = g_queue_pop_head(&queries->waiting);
+    restart_deadline(queries);
+    /* A daemon that turns a connection away says why without being asked. */
+    if (waiter)
+        answer(waiter, (struct reply){.message = message, .length = length});
+    return true;
+}
+
+static struct channel_handlers handlers_of(QueryQueue *queries)
+{
+    return (struct channel_handlers){.message = on_message, .lost = on_lost, .user_data = queries};
+}
+
+QueryQueue *query_queue_new(struct event_base *base, const char *socket_path)
+{
+    QueryQueue *queries = g_new0(QueryQueue, 1);
+    queries->base = base;
+    queries->socket_path = socket_path;
+    queries->deadline = evtimer_new(base, on_deadline, queries);
+    return queries;
+}
+
+QueryQueue *query_queue_adopt(struct event_base *base, int socket_fd)
+{
+    QueryQueue *queries = query_queue_new(base, NULL);
+    queries->channel = channel_new(base, socket_fd, handlers_of(queries));
+    return queries;
+}
+
+void query_queue_free(QueryQueue *queries)
+{
+    if (!queries)
+        return;
+    g_autoptr(GError) error =
+        g_error_new_literal(CONNECTION_ERROR, CONNECTION_ERROR_LOST, "auxtrace is stopping");
+    on_lost(error, queries);
+    event_free(queries->deadline);
+    g_clear_error(&queries->failure);
+    g_free(queries);
+}
+
+static void reconnect(QueryQueue *queries)
+{
+    if (queries->socket_path)
+        queries->channel = channel_open(queries->base, queries->socket_path, handlers_of(queries),
+                                        &queries->failure);
+    else
+        g_set_error(&queries->failure, CONNECTION_ERROR, CONNECTION_ERROR_LOST,
+                    "the private daemon has gone");
+}
+
+void query_queue_call(QueryQueue *queries, const char *method, json_t *parameters,
+                      reply_handler handler, void *user_data)
+{
+    g_queue_push_tail(&queries->waiting,
+                      g_memdup2(&(struct waiter){handler, user_data}, sizeof(struct waiter)));
+    if (!queries->channel && !queries->failure)
+        reconnect(queries);
+    if (!queries->channel) {
+        event_active(queries->deadline, EV_TIMEOUT, 0);
+        return;
+    }
+    channel_call(queries->channel, method, parameters, false);
+    if (queries->waiting.length == 1)
+        restart_deadline(queries);
+}
+
+json_t *reply_parse(const struct reply *reply, GError **error)
+{
+    bool continues = false;
+    if (reply->message)
+        return connection_parse_reply(reply->message, &continues, error);
+    g_propagate_error(error, g_error_copy(reply->error));
+    return NULL;
+}
+
+bool reply_lacks_capture(const struct reply *reply)
+{
+    if (!reply->message || reply->length > LONGEST_REFUSAL)
+        return false;
+    g_autoptr(json_t) parsed = json_loads(reply->message, 0, NULL);
+    const char *name = json_string_value(json_object_get(parsed, "error"));
+    return g_strcmp0(name, WIRE_INTERFACE ".NoSuchCapture") == 0;
+}
+
+bool reply_succeeded(const struct reply *reply, GError **error)
+{
+    if (reply->length > LONGEST_REFUSAL)
+        return true;
+    g_autoptr(json_t) parameters = reply_parse(reply, error);
+    return parameters != NULL;
+}

@@ -1,0 +1,38 @@
+/*
+ * Queries to a daemon that may come and go. They share one connection, which the first query after
+ * a break opens again. One thread: the event loop's.
+ */
+#pragma once
+
+#include "client/live/channel.h"
+
+typedef struct query_queue QueryQueue;
+
+/* Valid during the handler's call. */
+struct reply {
+    const char *message; /* the daemon's own text, or NULL if it did not answer */
+    size_t length;
+    const GError *error; /* why it did not */
+};
+
+typedef void (*reply_handler)(const struct reply *reply, void *user_data);
+
+/* Borrows the path. */
+QueryQueue *query_queue_new(struct event_base *base, const char *socket_path);
+/* Takes the connected socket, which is not opened again. */
+QueryQueue *query_queue_adopt(struct event_base *base, int socket_fd);
+/* Fails the queries that wait. Their handlers must not start others. */
+void query_queue_free(QueryQueue *queries);
+
+/* Borrows the parameters. The handler is called once, from the loop, in the order of the calls. */
+void query_queue_call(QueryQueue *queries, const char *method, json_t *parameters,
+                      reply_handler handler, void *user_data);
+
+/* The reply's parameters, for the caller to release; or the failure or refusal. */
+json_t *reply_parse(const struct reply *reply, GError **error);
+
+/* Whether the daemon refused the call because the capture that it names is not there. */
+bool reply_lacks_capture(const struct reply *reply);
+
+/* Cheap for a long reply, which it does not parse. */
+bool reply_succeeded(const struct reply *reply, GError **error);

@@ -1,0 +1,83 @@
+/*
+ * A profile as people see it: one tree of functions, in which the calls from all sites in a caller
+ * are one node. It borrows the profile and does not change, so any thread may read it.
+ */
+#pragma once
+
+#include "client/profile/profile.h"
+
+enum tree_flag {
+    TREE_BY_COMM = 1 << 0,       /* a root for each thread name; with neither, threads are merged */
+    TREE_BY_THREAD = 1 << 1,     /* a root for each thread, named as "comm pid/tid" */
+    TREE_BY_NAME = 1 << 2,       /* functions of one name are one, even in different files */
+    TREE_HOTTEST_FIRST = 1 << 3, /* else siblings are in the order of their names */
+};
+
+enum tree_kind {
+    TREE_USER,
+    TREE_KERNEL,
+    TREE_INLINED, /* only if the daemon was asked for inlined functions */
+    TREE_THREAD,
+};
+
+/*
+ * Except under TREE_BY_NAME, the name of an overload has its parameters, and code with no symbol
+ * has the name of the indirect function that it implements.
+ */
+struct tree_function {
+    const char *name;
+    int64_t id; /* these two tell namesakes apart */
+    const char *overload;
+    enum tree_kind kind;
+    bool has_namesake; /* in its file, so only its start tells them apart */
+    struct profile_names names;
+    const char *sym; /* these three may be NULL */
+    const char *dso;
+    const struct profile_thread *thread; /* for a root under TREE_BY_THREAD */
+    uint64_t start;                      /* or PROFILE_NO_ADDRESS */
+};
+
+struct tree_node {
+    int32_t parent; /* or -1 */
+    int32_t function;
+    int32_t depth; /* 0 for a root */
+    int32_t end;   /* the index after its last descendant: its next sibling, if it has one */
+    int64_t calls;
+    int64_t self; /* instructions */
+    int64_t total;
+};
+
+typedef struct function_tree {
+    struct tree_function *functions;
+    struct tree_node *nodes; /* in preorder; can be many thousands deep, so do not recurse */
+    int32_t function_count;
+    int32_t node_count;
+    int32_t max_depth;
+    int64_t total;
+    GStringChunk *strings;
+} FunctionTree;
+
+FunctionTree *function_tree_new(const Profile *profile, unsigned flags);
+void function_tree_free(FunctionTree *tree);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FunctionTree, function_tree_free)
+
+/*
+ * The graph turned over: a root for each function so named, with its callers below it, to at most
+ * max_depth. Under recursion an instruction counts once, for the innermost call. Any alias or
+ * spelling will do. The result borrows the graph.
+ */
+FunctionTree *function_tree_callers(const FunctionTree *tree, const char *name, int32_t max_depth);
+
+/* One function's counts over a run of nodes. In total, a recursive call does not count again. */
+struct tree_row {
+    int32_t function;
+    int64_t calls;
+    int64_t self;
+    int64_t total;
+};
+
+/*
+ * A new array of struct tree_row, with the most self first, for the nodes [first, end). Those must
+ * be whole subtrees. Roots that stand for threads get no row.
+ */
+GArray *function_tree_flatten(const FunctionTree *tree, int32_t first, int32_t end);

@@ -1,0 +1,65 @@
+/*
+ * An array of rows that can also be found by the bytes that they start with. A GHashTable would
+ * need an allocation for each key, of which a profile has very many. One thread.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct row_table {
+    GArray *rows;
+    int32_t *slots; /* each is a row's index plus one, or 0 */
+    size_t slot_count;
+    size_t row_size;
+    size_t key_size;
+} RowTable;
+
+/* A row's key is all that precedes the member first_value. It must have no padding. */
+#define ROW_TABLE_OF(type, first_value) row_table_empty(sizeof(type), offsetof(type, first_value))
+#define ROW_TABLE_OF_KEYS(type) row_table_empty(sizeof(type), sizeof(type))
+
+RowTable row_table_empty(size_t row_size, size_t key_size);
+void row_table_clear(RowTable *table);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(RowTable, row_table_clear)
+
+/* The index of the row with this one's key. If there is none, a copy of this one is appended. */
+int32_t row_table_intern(RowTable *table, const void *row);
+
+static inline int32_t row_table_count(const RowTable *table)
+{
+    return (int32_t)table->rows->len;
+}
+
+/* Valid until a row is appended. */
+static inline void *row_table_at(const RowTable *table, int32_t index)
+{
+    return table->rows->data + (size_t)index * table->row_size;
+}
+
+/* A new array of the place that each row would have if they were sorted. */
+int32_t *row_table_ranks(const RowTable *table, GCompareDataFunc compare_rows, void *user_data);
+
+/*
+ * The same for a forest, in preorder. A row starts with the int32_t index of its parent, which is
+ * an earlier row or -1. One that is not wanted, and has no wanted descendant, gets the rank -1.
+ */
+int32_t *row_table_tree_ranks(const RowTable *table, const bool *wanted,
+                              GCompareDataFunc compare_siblings, void *user_data, int32_t *kept);
+
+/* A new array of the rows, each at its rank. Those of negative rank are left out. */
+void *row_table_arrange(const RowTable *table, const int32_t *ranks);
+
+/* For comparison functions. */
+#define RETURN_IF_UNEQUAL(one, other)                                                              \
+    do {                                                                                           \
+        if ((one) != (other))                                                                      \
+            return (one) < (other) ? -1 : 1;                                                       \
+    } while (0)
+#define RETURN_IF_TEXTS_DIFFER(one, other)                                                         \
+    do {                                                                                           \
+        int order = g_strcmp0(one, other);                                                         \
+        if (order != 0)                                                                            \
+            return order;                                                                          \
+    } while (0)

@@ -1,0 +1,88 @@
+/* The page's own addresses, which pass on the daemon's status, stacks or profile. */
+#include "client/web/routes.h"
+#include "proto/wire.h"
+
+struct profile_query {
+    struct evhttp_request *http;
+    ReplyCache *cache;
+    char *question;
+};
+
+/* Takes the value. */
+static void respond_json(struct evhttp_request *http, json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT);
+    respond(http, "application/json", text, strlen(text));
+    free(text);
+    json_decref(value);
+}
+
+void route_settings(const struct web_request *request)
+{
+    respond_json(request->http, json_pack("{so}", "socket", wire_text(request->live->socket_path)));
+}
+
+static void pass_on(const struct reply *reply, void *http)
+{
+    g_autoptr(GError) error = NULL;
+    if (reply_succeeded(reply, &error))
+        respond(http, "application/json", reply->message, reply->length);
+    else
+        respond_error(http, error, reply);
+}
+
+static void pass_on_statuses(json_t *statuses, const GError *error, void *http)
+{
+    if (statuses)
+        respond_json(http, json_pack("{s{sO}}", "parameters", "captures", statuses));
+    else
+        respond_error(http, error, NULL);
+}
+
+static void pass_on_profile(const struct reply *reply, void *user_data)
+{
+    g_autofree struct profile_query *query = user_data;
+    if (reply_succeeded(reply, NULL)) {
+        g_autofree char *number =
+            g_strdup_printf("%u", reply_cache_add(query->cache, query->question, reply->message));
+        respond_header(query->http, "Snapshot", number);
+    }
+    free(query->question);
+    pass_on(reply, query->http);
+}
+
+/* NULL if the request has been refused. */
+static json_t *read_selection(const struct web_request *request)
+{
+    g_autoptr(GError) error = NULL;
+    json_t *selection = web_request_selection(request, &error);
+    if (!selection)
+        respond_error(request->http, error, NULL);
+    return selection;
+}
+
+void route_status(const struct web_request *request)
+{
+    g_autoptr(json_t) selection = read_selection(request);
+    if (selection)
+        web_request_statuses(request->live->queries, selection, pass_on_statuses, request->http);
+}
+
+void route_profile(const struct web_request *request)
+{
+    g_autoptr(json_t) selection = read_selection(request);
+    if (!selection)
+        return;
+    struct profile_query query = {request->http, request->cache,
+                                  json_dumps(selection, JSON_COMPACT)};
+    query_queue_call(request->live->slow_queries, "GetProfile", selection, pass_on_profile,
+                     g_memdup2(&query, sizeof query));
+}
+
+void route_stacks(const struct web_request *request)
+{
+    g_autoptr(json_t) selection = read_selection(request);
+    if (selection)
+        query_queue_call(request->live->slow_queries, "GetStacks", selection, pass_on,
+                         request->http);
+}

@@ -1,0 +1,18 @@
+/*
+ * The profiles that pages have lately been sent. A page draws a span of time as the difference of
+ * two, and names them by number to download the same. One thread: the loop's.
+ */
+#pragma once
+
+#include <glib.h>
+
+typedef struct reply_cache ReplyCache;
+
+ReplyCache *reply_cache_new(void);
+void reply_cache_free(ReplyCache *cache);
+
+/* Keeps a copy of GetProfile's reply to this question, and returns its number, which is not 0. */
+unsigned reply_cache_add(ReplyCache *cache, const char *question, const char *reply);
+
+/* A copy of that reply, for the caller to free; NULL if it is no longer kept. */
+char *reply_cache_find(const ReplyCache *cache, unsigned number);

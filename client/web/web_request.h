@@ -1,0 +1,40 @@
+/* An HTTP request that has been let in. One thread: the loop's. */
+#pragma once
+
+#include "client/live/live.h"
+#include "client/live/poll_result.h"
+#include "client/web/encoder.h"
+#include "client/web/reply_cache.h"
+#include "client/web/response.h"
+
+/* Valid during the route's handler. `http` stays valid until it is answered, as it must be. */
+struct web_request {
+    struct evhttp_request *http;
+    GHashTable *query;
+    Live *live;
+    Encoder *encoder;
+    ReplyCache *cache;
+    GQueue *held; /* of struct held_request */
+};
+
+/* A request that waits for something other than the link. It is ended when the server stops. */
+struct held_request {
+    GList place;
+    void (*end)(struct held_request *held); /* must take it off the queue */
+};
+
+/* False, and the request is answered, if too many are held. */
+bool web_request_hold(const struct web_request *request, struct held_request *held,
+                      void (*end)(struct held_request *));
+
+const char *web_request_value(const struct web_request *request, const char *name);
+
+/*
+ * New parameters for the daemon: the command line's capture, filter and naming, with the query's in
+ * place of those that it gives.
+ */
+json_t *web_request_selection(const struct web_request *request, GError **error);
+
+/* Asks for the statuses of a selection's captures. One that is not there is no error. */
+void web_request_statuses(QueryQueue *queries, const json_t *selection, poll_handler handler,
+                          void *user_data);

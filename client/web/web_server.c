@@ -1,0 +1,222 @@
+#include "client/web/web_server.h"
+
+#include <errno.h>
+#include <event2/listener.h>
+#include <netinet/in.h>
+
+#include "client/web/access.h"
+#include "client/web/assets.h"
+#include "client/web/routes.h"
+
+enum {
+    IDLE_SECONDS = 60,
+    MAX_HEADER_BYTES = 64 << 10,
+    BACKLOG = 128,
+};
+
+struct web_server {
+    Live *live;
+    const char *token;
+    struct evhttp *http;
+    Encoder *encoder;
+    ReplyCache *cache;
+    GQueue held;
+};
+
+static void serve_asset(struct evhttp_request *http, const char *name)
+{
+    static const char *const types[][2] = {
+        {".html", "text/html; charset=utf-8"},
+        {".js", "text/javascript; charset=utf-8"},
+        {".css", "text/css; charset=utf-8"},
+        {".svg", "image/svg+xml"},
+    };
+    for (const struct asset *asset = assets; asset->name; asset++) {
+        for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
+            if (g_str_equal(asset->name, name) && g_str_has_suffix(name, types[i][0])) {
+                respond(http, types[i][1], asset->bytes, asset->size);
+                return;
+            }
+        }
+    }
+    respond_text(http, HTTP_NOTFOUND, "there is no such file");
+}
+
+static void route_page(const struct web_request *request)
+{
+    serve_asset(request->http, "index.html");
+}
+
+#define SELECTION "capture ids pid tid cpu comms dsos symbols time"
+
+static const struct web_route {
+    const char *path;
+    void (*handle)(const struct web_request *request);
+    const char *parameters;
+} routes[] = {
+    {"/", route_page, ""},
+    {"/api/settings", route_settings, ""},
+    {"/api/status", route_status, SELECTION},
+    {"/api/profile", route_profile, SELECTION},
+    {"/api/stacks", route_stacks, SELECTION},
+    {"/api/pprof", route_download, SELECTION " thread since until"},
+    {"/events", route_events, SELECTION " itrace pauses rate"},
+    {"/metrics", route_metrics, ""},
+    {"/pprof", route_pprof, SELECTION " seconds"},
+};
+
+/* A mistyped filter would otherwise give too much without a word. */
+static const char *unknown_parameter(const struct web_route *route, GHashTable *query)
+{
+    g_auto(GStrv) known = g_strsplit(route->parameters, " ", -1);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, query);
+    for (void *name = NULL; g_hash_table_iter_next(&iterator, &name, NULL);) {
+        if (!g_str_equal(name, "token") && !g_strv_contains((const char *const *)known, name))
+            return name;
+    }
+    return NULL;
+}
+
+static void dispatch(const char *path, const struct web_request *request)
+{
+    for (const struct web_route *route = routes; route < routes + G_N_ELEMENTS(routes); route++) {
+        if (!g_str_equal(route->path, path))
+            continue;
+        const char *unknown = unknown_parameter(route, request->query);
+        g_autofree char *complaint =
+            unknown ? g_strdup_printf("%s has no parameter '%s'", path, unknown) : NULL;
+        if (complaint)
+            respond_text(request->http, HTTP_BADREQUEST, complaint);
+        else
+            route->handle(request);
+        return;
+    }
+    respond_text(request->http, HTTP_NOTFOUND, "the addresses are /, /events, /pprof and /metrics");
+}
+
+static const char *header(struct evhttp_request *http, const char *name)
+{
+    return evhttp_find_header(evhttp_request_get_input_headers(http), name);
+}
+
+/* Not in a cookie, which the browser would send to every port of this machine. */
+static bool has_token(const WebServer *server, const struct web_request *request)
+{
+    static const char scheme[] = "Bearer ";
+    const char *authorization = header(request->http, "Authorization");
+    if (authorization && g_ascii_strncasecmp(authorization, scheme, strlen(scheme)) == 0)
+        return access_token_matches(server->token, authorization + strlen(scheme));
+    return access_token_matches(server->token, web_request_value(request, "token"));
+}
+
+static void add_safeguards(struct evhttp_request *http)
+{
+    respond_header(http, "Content-Security-Policy",
+                   "default-src 'self'; base-uri 'none'; form-action 'none'; "
+                   "frame-ancestors 'none'; require-trusted-types-for 'script'");
+    respond_header(http, "X-Content-Type-Options", "nosniff");
+    respond_header(http, "Referrer-Policy", "no-referrer");
+    respond_header(http, "Cache-Control", "no-store");
+}
+
+static void on_request(struct evhttp_request *http, void *user_data)
+{
+    static const char assets_path[] = "/assets/";
+    WebServer *server = user_data;
+    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(http);
+    const char *path = evhttp_uri_get_path(uri) ?: "";
+    g_autoptr(GHashTable) query =
+        g_uri_parse_params(evhttp_uri_get_query(uri) ?: "", -1, "&", G_URI_PARAMS_WWW_FORM, NULL);
+    struct web_request request = {http,          query,        server->live, server->encoder,
+                                  server->cache, &server->held};
+    add_safeguards(http);
+
+    if (!server->live->queries) {
+        respond_text(http, HTTP_SERVUNAVAIL, "auxtrace is stopping");
+    } else if (!access_host_is_local(header(http, "Host"))) {
+        respond_text(http, HTTP_FORBIDDEN, "the Host must be 127.0.0.1 or localhost");
+    } else if (evhttp_request_get_command(http) != EVHTTP_REQ_GET) {
+        respond_header(http, "Allow", "GET");
+        respond_header(http, "Connection", "close"); /* a client of HEAD would not read the text */
+        respond_text(http, HTTP_BADMETHOD, "only GET is served");
+    } else if (g_str_has_prefix(path, assets_path)) {
+        serve_asset(http, path + strlen(assets_path)); /* the same for all users */
+    } else if (!query) {
+        respond_text(http, HTTP_BADREQUEST, "the query is not NAME=VALUE&... in UTF-8");
+    } else if (!has_token(server, &request)) {
+        respond_header(http, "WWW-Authenticate", "Bearer");
+        respond_text(http, HTTP_UNAUTHORIZED,
+                     "The token is missing or wrong. Open the address that auxtrace web printed.");
+    } else {
+        dispatch(path, &request);
+    }
+}
+
+WebServer *web_server_new(Live *live, const char *token, GError **error)
+{
+    Encoder *encoder = encoder_new(live->base, error);
+    if (!encoder)
+        return NULL;
+    WebServer *server = g_new0(WebServer, 1);
+    server->encoder = encoder;
+    server->cache = reply_cache_new();
+    server->live = live;
+    server->token = token;
+    server->http = evhttp_new(live->base);
+    evhttp_set_gencb(server->http, on_request, server);
+    evhttp_set_timeout(server->http, IDLE_SECONDS);
+    evhttp_set_max_headers_size(server->http, MAX_HEADER_BYTES);
+    evhttp_set_max_body_size(server->http, 0);
+    return server;
+}
+
+void web_server_free(WebServer *server)
+{
+    live_hang_up(server->live);
+    for (struct held_request *held = NULL; (held = g_queue_peek_head(&server->held));)
+        held->end(held);
+    encoder_free(server->encoder);
+    /* Lets the last words out. */
+    event_base_loopexit(server->live->base, NULL);
+    event_base_loop(server->live->base, EVLOOP_NONBLOCK);
+    evhttp_free(server->http);
+    reply_cache_free(server->cache);
+    g_free(server);
+}
+
+static void resume_accepting(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *listener)
+{
+    evconnlistener_enable(listener);
+}
+
+/* With no descriptor left, the listener would stay readable and the loop would spin. */
+static void on_accept_error(struct evconnlistener *listener, void *user_data G_GNUC_UNUSED)
+{
+    evconnlistener_disable(listener);
+    event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume_accepting, listener,
+                    &(struct timeval){.tv_sec = 1});
+}
+
+unsigned web_server_listen(WebServer *server, unsigned port, GError **error)
+{
+    struct sockaddr_in address = {
+        .sin_family = AF_INET,
+        .sin_port = htons((uint16_t)port),
+        .sin_addr.s_addr = htonl(INADDR_LOOPBACK),
+    };
+    socklen_t size = sizeof address;
+    struct evconnlistener *listener =
+        evconnlistener_new_bind(server->live->base, NULL, NULL,
+                                LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
+                                BACKLOG, (struct sockaddr *)&address, (int)size);
+    if (!listener) {
+        g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno),
+                    "cannot listen on 127.0.0.1:%u: %s", port, g_strerror(errno));
+        return 0;
+    }
+    evhttp_bind_listener(server->http, listener);
+    evconnlistener_set_error_cb(listener, on_accept_error);
+    getsockname(evconnlistener_get_fd(listener), (struct sockaddr *)&address, &size);
+    return ntohs(address.sin_port);
+}

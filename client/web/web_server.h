@@ -1,0 +1,14 @@
+/* The HTTP server: it lets requests in and routes them. One thread: the loop's. */
+#pragma once
+
+#include "client/live/live.h"
+
+typedef struct web_server WebServer;
+
+/* Borrows both. */
+WebServer *web_server_new(Live *live, const char *token, GError **error);
+/* Also hangs up the link, so that no query still refers to a request. */
+void web_server_free(WebServer *server);
+
+/* On 127.0.0.1. Returns the port, which for 0 is any that is free; or 0 if it failed. */
+unsigned web_server_listen(WebServer *server, unsigned port, GError **error);
