@@ -25,7 +25,7 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
-static int show_overview(Output *output)
+static int show_overview(struct output *output)
 {
     output_text(output, "Usage: auxtrace COMMAND [OPTION]...\n\n"
                         "Decodes Arm CoreSight trace with the auxtraced daemon.\n\nCommands:\n");
@@ -53,14 +53,14 @@ static int execute_separate(const struct command *command, char **arguments)
     return EXIT_FAILURE;
 }
 
-static int run(const struct command *command, char **arguments, Output *output)
+static int run(const struct command *command, char **arguments, struct output *output)
 {
     bool is_built_in = command->run || command->run_alone || command->run_for_status;
     return is_built_in ? command_run(command, arguments, output)
                        : execute_separate(command, arguments);
 }
 
-static int dispatch(char **arguments, Output *output)
+static int dispatch(char **arguments, struct output *output)
 {
     const char *word = arguments[0];
     if (!word) {
@@ -86,6 +86,6 @@ static int dispatch(char **arguments, Output *output)
 
 int main(int argc, char **argv)
 {
-    Output *output = command_start();
+    struct output *output = command_start();
     return command_finish(output, dispatch(argv + MIN(argc, 1), output));
 }

@@ -441,15 +441,15 @@ static void spelling_free(void *pointer)
     }
 }
 
-Spellings *spellings_new(void)
+struct spellings *spellings_new(void)
 {
-    Spellings *spellings = g_new(Spellings, 1);
+    struct spellings *spellings = g_new(struct spellings, 1);
     spellings->texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     spellings->by_stem = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, spelling_free);
     return spellings;
 }
 
-void spellings_free(Spellings *spellings)
+void spellings_free(struct spellings *spellings)
 {
     if (!spellings)
         return;
@@ -458,7 +458,7 @@ void spellings_free(Spellings *spellings)
     g_free(spellings);
 }
 
-void spellings_add(Spellings *spellings, const char *typed)
+void spellings_add(struct spellings *spellings, const char *typed)
 {
     g_hash_table_add(spellings->texts, g_strdup(typed));
     struct spelling *spelling = spelling_new(typed);
@@ -500,7 +500,7 @@ static bool stands_for(const struct spelling *typed, const struct spelling *know
            allows(typed->qualifiers, known->qualifiers) && allows(typed->clone, known->clone);
 }
 
-bool spellings_match(const Spellings *spellings, const char *name, const char *signature)
+bool spellings_match(const struct spellings *spellings, const char *name, const char *signature)
 {
     if (g_hash_table_contains(spellings->texts, name))
         return true;

@@ -8,13 +8,13 @@
 #include "build_config.h"
 #include "client/commands/terminal.h"
 
-int command_show_version(Output *output)
+int command_show_version(struct output *output)
 {
     output_text(output, "auxtrace " AUXTRACE_VERSION "\n");
     return EXIT_SUCCESS;
 }
 
-static int show_help(const struct command *command, Output *output)
+static int show_help(const struct command *command, struct output *output)
 {
     output_printf(output, "Usage: auxtrace %s %s\n\n%s\n", command->name, command->arguments,
                   command->description);
@@ -23,9 +23,10 @@ static int show_help(const struct command *command, Output *output)
     return EXIT_SUCCESS;
 }
 
-bool command_with_session(command_body body, const Options *options, Output *output, GError **error)
+bool command_with_session(command_body body, const struct options *options, struct output *output,
+                          GError **error)
 {
-    Session *session = session_open(options, error);
+    struct session *session = session_open(options, error);
     if (!session)
         return false;
     g_autoptr(GError) failure = NULL;
@@ -44,7 +45,7 @@ bool command_with_session(command_body body, const Options *options, Output *out
     return false;
 }
 
-static int run(const struct command *command, const Options *options, Output *output)
+static int run(const struct command *command, const struct options *options, struct output *output)
 {
     if (command->run_for_status)
         return command->run_for_status(options, output);
@@ -58,7 +59,7 @@ static int run(const struct command *command, const Options *options, Output *ou
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int command_run(const struct command *command, char **arguments, Output *output)
+int command_run(const struct command *command, char **arguments, struct output *output)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(Options) options =
@@ -84,7 +85,7 @@ static void reserve_standard_streams(void)
         close(fd);
 }
 
-Output *command_start(void)
+struct output *command_start(void)
 {
     reserve_standard_streams();
     signal(SIGPIPE, SIG_IGN);
@@ -93,7 +94,7 @@ Output *command_start(void)
     return output_new(STDOUT_FILENO);
 }
 
-int command_finish(Output *output, int status)
+int command_finish(struct output *output, int status)
 {
     if (!output_flush(output) && output->failure != EPIPE) {
         terminal_say("cannot write the output: %s", g_strerror(output->failure));
@@ -105,6 +106,6 @@ int command_finish(Output *output, int status)
 
 int command_main(const struct command *command, char **arguments)
 {
-    Output *output = command_start();
+    struct output *output = command_start();
     return command_finish(output, command_run(command, arguments, output));
 }

@@ -11,7 +11,7 @@ enum {
 };
 
 /* A failure of the output is not the command's: it stops early, and succeeds. */
-typedef bool (*command_body)(Session *session, Output *output, GError **error);
+typedef bool (*command_body)(struct session *session, struct output *output, GError **error);
 
 struct command {
     const char *name;
@@ -23,9 +23,9 @@ struct command {
     struct own_options own;
     command_body run;
     /* In place of run, for a command that opens its own sessions, so as to outlive a daemon. */
-    bool (*run_alone)(const Options *options, Output *output, GError **error);
+    bool (*run_alone)(const struct options *options, struct output *output, GError **error);
     /* In place of both, for one that reports its own errors, and returns the exit status. */
-    int (*run_for_status)(const Options *options, Output *output);
+    int (*run_for_status)(const struct options *options, struct output *output);
 };
 
 #define OPTIONS_OF_QUERIES                                                                         \
@@ -35,12 +35,12 @@ struct command {
 int command_main(const struct command *command, char **arguments);
 
 /* Its steps. arguments[0] is the command's name, and command_finish() frees the output. */
-Output *command_start(void);
-int command_run(const struct command *command, char **arguments, Output *output);
-int command_finish(Output *output, int status);
+struct output *command_start(void);
+int command_run(const struct command *command, char **arguments, struct output *output);
+int command_finish(struct output *output, int status);
 
 /* Opens a session, runs the body and closes the session. */
-bool command_with_session(command_body body, const Options *options, Output *output,
+bool command_with_session(command_body body, const struct options *options, struct output *output,
                           GError **error);
 
-int command_show_version(Output *output);
+int command_show_version(struct output *output);

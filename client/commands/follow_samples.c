@@ -16,14 +16,14 @@ enum {
 
 /* The pushing thread owns this from its start until it is joined. */
 struct pusher {
-    Session *session;
+    struct session *session;
     bool show_progress;
     GError *error;
 };
 
 /* While a slow reader holds us up, the daemon must not take us to have stopped. */
 struct heartbeat {
-    const Session *session;
+    const struct session *session;
     int64_t last;
 };
 
@@ -37,7 +37,7 @@ static void beat(void *user_data)
     subscription_keep_alive(heartbeat->session->queries);
 }
 
-static bool recover(Session *session, const struct follow_order *order, GError **error)
+static bool recover(struct session *session, const struct follow_order *order, GError **error)
 {
     if (!session->options->reconnect ||
         !g_error_matches(*error, CONNECTION_ERROR, CONNECTION_ERROR_LOST))
@@ -49,10 +49,10 @@ static bool recover(Session *session, const struct follow_order *order, GError *
 }
 
 /* Ends with the capture's status or, if the output failed first, with none. */
-static bool receive(Session *session, const struct follow_order *order, json_t **status,
+static bool receive(struct session *session, const struct follow_order *order, json_t **status,
                     GError **error)
 {
-    Output *output = order->output;
+    struct output *output = order->output;
     while (output_flush(output) && !*status) {
         if (!connection_wait(session->queries, output->fd))
             output->failure = EPIPE;
@@ -74,8 +74,8 @@ static void *push(void *user_data)
     return NULL;
 }
 
-static bool push_and_receive(Session *session, const struct follow_order *order, json_t **status,
-                             GError **error)
+static bool push_and_receive(struct session *session, const struct follow_order *order,
+                             json_t **status, GError **error)
 {
     struct pusher pusher = {.session = session, .show_progress = !order->output->is_terminal};
     pthread_t thread;
@@ -101,10 +101,10 @@ static bool push_and_receive(Session *session, const struct follow_order *order,
     return false;
 }
 
-static bool receive_from_daemon(Session *session, const struct follow_order *order, json_t **status,
-                                GError **error)
+static bool receive_from_daemon(struct session *session, const struct follow_order *order,
+                                json_t **status, GError **error)
 {
-    Output *output = order->output;
+    struct output *output = order->output;
     struct heartbeat heartbeat = {session, g_get_monotonic_time()};
     output->on_progress = beat;
     output->user_data = &heartbeat;
@@ -115,7 +115,7 @@ static bool receive_from_daemon(Session *session, const struct follow_order *ord
 }
 
 /* The daemon ends a subscription with the status of the capture that closed last. */
-static void say_losses(Session *session, json_t *last)
+static void say_losses(struct session *session, json_t *last)
 {
     g_autoptr(json_t) captures =
         g_strv_length(session->captures) > 1 ? query_statuses(session, NULL) : NULL;
@@ -127,7 +127,7 @@ static void say_losses(Session *session, json_t *last)
 }
 
 /* Finds the first chosen name whose capture has ended. An ID cannot come again, so that fails. */
-static bool find_ended(Session *session, const char **ended, GError **error)
+static bool find_ended(struct session *session, const char **ended, GError **error)
 {
     for (char **typed = session->captures; !session->input && *typed; typed++) {
         if (!query_has_ended(session, *typed))
@@ -142,7 +142,7 @@ static bool find_ended(Session *session, const char **ended, GError **error)
     return true;
 }
 
-bool follow_samples(Session *session, const struct follow_order *order, GError **error)
+bool follow_samples(struct session *session, const struct follow_order *order, GError **error)
 {
     const char *ended = NULL;
     if (!find_ended(session, &ended, error))

@@ -9,9 +9,10 @@ struct follow_order {
     json_t *parameters; /* of Subscribe */
     subscription_handler handle;
     void *user_data;
-    Output *output; /* is flushed after each batch; its failure ends the following, as a success */
+    struct output
+        *output; /* is flushed after each batch; its failure ends the following, as a success */
     const char *needs_history; /* the option to blame if the daemon has decoded too much already */
 };
 
 /* Returns when the capture closes, having said what it lost. */
-bool follow_samples(Session *session, const struct follow_order *order, GError **error);
+bool follow_samples(struct session *session, const struct follow_order *order, GError **error);

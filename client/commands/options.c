@@ -8,10 +8,10 @@ enum {
     HELP_COLUMN = 28,
 };
 
-#define FLAG(member) OPTION_FLAG(Options, member)
-#define TEXT(member) OPTION_TEXT(Options, member)
-#define SOLE_TEXT(member) OPTION_SOLE_TEXT(Options, member)
-#define LIST(member) OPTION_LIST(Options, member)
+#define FLAG(member) OPTION_FLAG(struct options, member)
+#define TEXT(member) OPTION_TEXT(struct options, member)
+#define SOLE_TEXT(member) OPTION_SOLE_TEXT(struct options, member)
+#define LIST(member) OPTION_LIST(struct options, member)
 
 static const struct option_spec specs[] = {
     {OPTIONS_SAMPLES, 0, "itrace", TEXT(itrace), "SPEC",
@@ -93,7 +93,7 @@ static const struct option_spec specs[] = {
     {OPTIONS_BASIC, 0, "version", FLAG(version), NULL, "show the version"},
 };
 
-static void *value_of(Options *options, const struct option_spec *spec)
+static void *value_of(struct options *options, const struct option_spec *spec)
 {
     return (char *)(spec->group == OPTIONS_OWN ? options->own : options) + spec->offset;
 }
@@ -118,7 +118,7 @@ static GPtrArray *list_offered(unsigned groups, const struct own_options *own)
     return offered;
 }
 
-static bool is_given(Options *options, const struct option_spec *spec)
+static bool is_given(struct options *options, const struct option_spec *spec)
 {
     void *value = value_of(options, spec);
     if (spec->kind == G_OPTION_ARG_NONE)
@@ -127,7 +127,7 @@ static bool is_given(Options *options, const struct option_spec *spec)
 }
 
 /* `values` has what was given for each sole option, by its place among those offered. */
-static bool take_sole_values(Options *options, GStrv *values, GError **error)
+static bool take_sole_values(struct options *options, GStrv *values, GError **error)
 {
     const char *repeated = NULL;
     for (unsigned i = 0; i < options->offered->len; i++) {
@@ -142,7 +142,8 @@ static bool take_sole_values(Options *options, GStrv *values, GError **error)
 }
 
 /* Fills the options, and leaves the arguments that are not options in *rest. */
-static bool read_arguments(Options *options, char *const *arguments, char ***rest, GError **error)
+static bool read_arguments(struct options *options, char *const *arguments, char ***rest,
+                           GError **error)
 {
     g_autofree GOptionEntry *entries = g_new0(GOptionEntry, options->offered->len + 2);
     g_autofree GStrv *sole_values = g_new0(GStrv, options->offered->len);
@@ -165,7 +166,7 @@ static bool read_arguments(Options *options, char *const *arguments, char ***res
            take_sole_values(options, sole_values, error);
 }
 
-static bool check_query(Options *options, char **rest, GError **error)
+static bool check_query(struct options *options, char **rest, GError **error)
 {
     if (rest)
         return OPTIONS_REFUSE(error, "unexpected argument '%s'; to decode a file, put -i before it",
@@ -186,7 +187,7 @@ static bool check_query(Options *options, char **rest, GError **error)
     return true;
 }
 
-static bool take_input(Options *options, char **rest, GError **error)
+static bool take_input(struct options *options, char **rest, GError **error)
 {
     if (!rest)
         return OPTIONS_REFUSE(error,
@@ -217,7 +218,7 @@ bool options_pairs(const char *name, char *const *pairs, GError **error)
     return true;
 }
 
-static bool check_values(const Options *options, GError **error)
+static bool check_values(const struct options *options, GError **error)
 {
     if (g_strv_contains((const char *const *)options->captures, ""))
         return OPTIONS_REFUSE(error, "--capture: the name is empty");
@@ -236,7 +237,7 @@ static bool check_values(const Options *options, GError **error)
     return options_pairs("--label", options->labels, error);
 }
 
-static bool check_letters(Options *options, GError **error)
+static bool check_letters(struct options *options, GError **error)
 {
     if (!itrace_parse(options->itrace, &options->letters, error))
         return false;
@@ -251,7 +252,7 @@ static bool check_letters(Options *options, GError **error)
     return true;
 }
 
-static bool check_samples(Options *options, GError **error)
+static bool check_samples(struct options *options, GError **error)
 {
     if (options->itrace && !check_letters(options, error)) {
         g_prefix_error(error, "--itrace: ");
@@ -265,7 +266,7 @@ static bool check_samples(Options *options, GError **error)
     return true;
 }
 
-static bool check_arguments(Options *options, char **rest, GError **error)
+static bool check_arguments(struct options *options, char **rest, GError **error)
 {
     if (options->groups & OPTIONS_PRIVATE)
         return check_query(options, rest, error);
@@ -276,7 +277,8 @@ static bool check_arguments(Options *options, char **rest, GError **error)
     return options->command || !rest || OPTIONS_REFUSE(error, "unexpected argument '%s'", *rest);
 }
 
-static bool check(Options *options, const struct own_options *own, char **rest, GError **error)
+static bool check(struct options *options, const struct own_options *own, char **rest,
+                  GError **error)
 {
     if (!check_arguments(options, rest, error) || !check_values(options, error) ||
         !check_samples(options, error))
@@ -285,10 +287,10 @@ static bool check(Options *options, const struct own_options *own, char **rest, 
     return options->filter && (!own->check || own->check(options, error));
 }
 
-Options *options_parse(unsigned groups, const struct own_options *own, char *const *arguments,
-                       GError **error)
+struct options *options_parse(unsigned groups, const struct own_options *own,
+                              char *const *arguments, GError **error)
 {
-    g_autoptr(Options) options = g_new0(Options, 1);
+    g_autoptr(Options) options = g_new0(struct options, 1);
     options->groups = groups;
     options->offered = list_offered(groups, own);
     options->own = g_malloc0(own->size);
@@ -301,7 +303,7 @@ Options *options_parse(unsigned groups, const struct own_options *own, char *con
     return g_steal_pointer(&options);
 }
 
-void options_free(Options *options)
+void options_free(struct options *options)
 {
     if (!options)
         return;
@@ -342,7 +344,7 @@ static const char *heading_of(enum option_group group)
     }
 }
 
-static void describe(const struct option_spec *spec, Output *output)
+static void describe(const struct option_spec *spec, struct output *output)
 {
     char letter[] = {'-', spec->letter, ',', '\0'};
     g_autofree char *synopsis =
@@ -353,7 +355,7 @@ static void describe(const struct option_spec *spec, Output *output)
         output_printf(output, "%-*s%s\n", HELP_COLUMN, line == lines ? synopsis : "", *line);
 }
 
-void options_describe(unsigned groups, const struct own_options *own, Output *output)
+void options_describe(unsigned groups, const struct own_options *own, struct output *output)
 {
     g_autoptr(GPtrArray) offered = list_offered(groups, own);
     const char *heading = "";

@@ -61,7 +61,7 @@ struct own_options {
     (g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, __VA_ARGS__), false)
 
 /* Strings that were not given are NULL. */
-typedef struct options {
+struct options {
     unsigned groups;    /* those that the command takes */
     GPtrArray *offered; /* of const struct option_spec */
     void *own;
@@ -104,15 +104,16 @@ typedef struct options {
 
     struct filter_options filter_options;
     json_t *filter;
-} Options;
+};
 
 /* Wrong usage is an error in G_OPTION_ERROR's domain. --help and --version skip the checks. */
-Options *options_parse(unsigned groups, const struct own_options *own, char *const *arguments,
-                       GError **error);
-void options_free(Options *options);
+struct options *options_parse(unsigned groups, const struct own_options *own,
+                              char *const *arguments, GError **error);
+void options_free(struct options *options);
+typedef struct options Options;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Options, options_free)
 
-void options_describe(unsigned groups, const struct own_options *own, Output *output);
+void options_describe(unsigned groups, const struct own_options *own, struct output *output);
 
 /* Checks the values of an option such as --label, which may be NULL. */
 bool options_pairs(const char *name, char *const *pairs, GError **error);

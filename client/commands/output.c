@@ -13,9 +13,9 @@ enum {
     PROGRESS_MICROSECONDS = 100000
 };
 
-Output *output_new(int fd)
+struct output *output_new(int fd)
 {
-    Output *output = g_new0(Output, 1);
+    struct output *output = g_new0(struct output, 1);
     output->fd = fd;
     output->is_terminal = isatty(fd);
     return output;
@@ -38,7 +38,7 @@ static void interrupt_every(suseconds_t microseconds)
 }
 
 /* A pipe has room only when a whole page has been read, but it counts each byte. */
-static void await_room(const Output *output)
+static void await_room(const struct output *output)
 {
     int earlier = -1;
     for (int unread = 0; poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1,
@@ -49,7 +49,7 @@ static void await_room(const Output *output)
     }
 }
 
-static void write_all(Output *output, const char *bytes, size_t length)
+static void write_all(struct output *output, const char *bytes, size_t length)
 {
     bool reports_progress = output->on_progress && length > 0;
     if (reports_progress)
@@ -71,20 +71,20 @@ static void write_all(Output *output, const char *bytes, size_t length)
         interrupt_every(0);
 }
 
-bool output_flush(Output *output)
+bool output_flush(struct output *output)
 {
     write_all(output, output->buffer, output->used);
     output->used = 0;
     return !output->failure;
 }
 
-void output_overflow(Output *output, const char *bytes, size_t length)
+void output_overflow(struct output *output, const char *bytes, size_t length)
 {
     output_flush(output);
     write_all(output, bytes, length);
 }
 
-void output_decimal(Output *output, int64_t value)
+void output_decimal(struct output *output, int64_t value)
 {
     char digits[sizeof "-9223372036854775808"];
     char *first = digits + sizeof digits;
@@ -98,7 +98,7 @@ void output_decimal(Output *output, int64_t value)
     output_bytes(output, first, digits + sizeof digits - first);
 }
 
-void output_padding(Output *output, size_t length, size_t width)
+void output_padding(struct output *output, size_t length, size_t width)
 {
     static const char spaces[] = "                                ";
     g_assert(width < sizeof spaces);
@@ -106,7 +106,7 @@ void output_padding(Output *output, size_t length, size_t width)
         output_bytes(output, spaces, width - length);
 }
 
-void output_printf(Output *output, const char *format, ...)
+void output_printf(struct output *output, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -115,13 +115,13 @@ void output_printf(Output *output, const char *format, ...)
     output_text(output, text);
 }
 
-void output_name(Output *output, const char *name)
+void output_name(struct output *output, const char *name)
 {
     g_autofree char *escaped = terminal_escape(name, strlen(name));
     output_text(output, escaped);
 }
 
-static void write_without_controls(Output *output, const char *json, size_t length)
+static void write_without_controls(struct output *output, const char *json, size_t length)
 {
     const unsigned char *bytes = (const unsigned char *)json;
     for (size_t i = 0; i < length; i++) {
@@ -135,12 +135,12 @@ static void write_without_controls(Output *output, const char *json, size_t leng
     }
 }
 
-void output_json_text(Output *output, const char *json, size_t length)
+void output_json_text(struct output *output, const char *json, size_t length)
 {
     (output->is_terminal ? write_without_controls : output_bytes)(output, json, length);
 }
 
-void output_json_line(Output *output, const json_t *value)
+void output_json_line(struct output *output, const json_t *value)
 {
     char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
     write_without_controls(output, text, strlen(text));

@@ -12,7 +12,7 @@
 
 #define OUTPUT_BUFFER_BYTES (256 << 10)
 
-typedef struct output {
+struct output {
     int fd;
     int failure; /* an errno, or 0 */
     bool is_terminal;
@@ -21,17 +21,17 @@ typedef struct output {
     void *user_data;
     size_t used;
     char buffer[OUTPUT_BUFFER_BYTES];
-} Output;
+};
 
 /* Borrows the descriptor. The caller frees the result with g_free(), after a last flush. */
-Output *output_new(int fd);
+struct output *output_new(int fd);
 
 /* False if this or any earlier write failed. */
-bool output_flush(Output *output);
+bool output_flush(struct output *output);
 
-void output_overflow(Output *output, const char *bytes, size_t length);
+void output_overflow(struct output *output, const char *bytes, size_t length);
 
-static inline void output_bytes(Output *output, const char *bytes, size_t length)
+static inline void output_bytes(struct output *output, const char *bytes, size_t length)
 {
     if (G_UNLIKELY(length > OUTPUT_BUFFER_BYTES - output->used)) {
         output_overflow(output, bytes, length);
@@ -41,21 +41,21 @@ static inline void output_bytes(Output *output, const char *bytes, size_t length
     output->used += length;
 }
 
-static inline void output_text(Output *output, const char *text)
+static inline void output_text(struct output *output, const char *text)
 {
     output_bytes(output, text, strlen(text));
 }
 
-void output_decimal(Output *output, int64_t value);
+void output_decimal(struct output *output, int64_t value);
 
 /* Writes the spaces that bring something of `length` columns up to `width`. */
-void output_padding(Output *output, size_t length, size_t width);
+void output_padding(struct output *output, size_t length, size_t width);
 
-void output_printf(Output *output, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void output_printf(struct output *output, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* For a name from the traced system, which may hold anything. */
-void output_name(Output *output, const char *name);
+void output_name(struct output *output, const char *name);
 
 /* JSON allows DEL and the C1 controls in strings. The first escapes them only for a terminal. */
-void output_json_text(Output *output, const char *json, size_t length);
-void output_json_line(Output *output, const json_t *value);
+void output_json_text(struct output *output, const char *json, size_t length);
+void output_json_line(struct output *output, const json_t *value);

@@ -7,7 +7,7 @@
 
 struct private_daemon {
     pid_t pid;
-    Connection *connections[2];
+    struct connection *connections[2];
 };
 
 /* workers and decoder are passed on as options, unless they are NULL. */

@@ -2,7 +2,7 @@
 #include "client/commands/pushed.h"
 #include "proto/wire.h"
 
-static bool run(Session *session, Output *output, GError **error)
+static bool run(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(json_t) status = session_push(session, true, error);
     if (status)

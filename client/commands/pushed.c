@@ -2,7 +2,7 @@
 
 #include "client/commands/summary.h"
 
-void pushed_report(const Session *session, json_t *status, Output *output)
+void pushed_report(const struct session *session, json_t *status, struct output *output)
 {
     summary_say_losses(status);
     summary_say_limits(status, SUMMARY_OF_THREADS);

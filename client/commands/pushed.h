@@ -3,4 +3,4 @@
 
 #include "client/commands/session.h"
 
-void pushed_report(const Session *session, json_t *status, Output *output);
+void pushed_report(const struct session *session, json_t *status, struct output *output);

@@ -6,7 +6,7 @@
 #include "client/profile/column.h"
 #include "proto/wire.h"
 
-bool query_check_history(const Options *options, const char *what, GError **error)
+bool query_check_history(const struct options *options, const char *what, GError **error)
 {
     return options->input || capture_choice_is_one_name(options->captures) ||
            OPTIONS_REFUSE(error,
@@ -15,7 +15,7 @@ bool query_check_history(const Options *options, const char *what, GError **erro
                           what);
 }
 
-json_t *query_statuses(Session *session, GError **error)
+json_t *query_statuses(struct session *session, GError **error)
 {
     g_autoptr(json_t) parameters = session_selection(session);
     json_object_del(parameters, "filter");
@@ -24,7 +24,7 @@ json_t *query_statuses(Session *session, GError **error)
     return reply ? json_incref(json_object_get(reply, "captures")) ?: json_array() : NULL;
 }
 
-json_t *query_unfiltered_profiles(Session *session, GError **error)
+json_t *query_unfiltered_profiles(struct session *session, GError **error)
 {
     g_autoptr(json_t) parameters = session_selection(session);
     json_object_del(parameters, "filter");
@@ -32,7 +32,7 @@ json_t *query_unfiltered_profiles(Session *session, GError **error)
     return reply ? json_incref(json_object_get(reply, "profiles")) ?: json_array() : NULL;
 }
 
-bool query_has_ended(Session *session, char *typed)
+bool query_has_ended(struct session *session, char *typed)
 {
     g_autoptr(json_t) parameters = json_object();
     capture_choice_set(parameters, (char *[]){typed, NULL});
@@ -42,7 +42,7 @@ bool query_has_ended(Session *session, char *typed)
     return !g_str_equal(member_text(status, "state", "open"), "open");
 }
 
-bool query_require_future(Session *session, const char *what, GError **error)
+bool query_require_future(struct session *session, const char *what, GError **error)
 {
     for (char **typed = session->captures; !session->input && *typed; typed++) {
         if (!query_has_ended(session, *typed))
@@ -68,7 +68,7 @@ void query_explain_refusal(const char *what, GError **error)
         refusal->message);
 }
 
-bool query_push_input(Session *session, GError **error)
+bool query_push_input(struct session *session, GError **error)
 {
     if (!session->input)
         return true;
@@ -81,7 +81,7 @@ bool query_push_input(Session *session, GError **error)
 }
 
 /* An answer from a running daemon must not pass for whole either. Pushing has said it for -i. */
-static void say_earlier_losses(const Session *session, const json_t *statuses,
+static void say_earlier_losses(const struct session *session, const json_t *statuses,
                                enum summary_scope scope)
 {
     for (size_t i = 0; !session->input && i < json_array_size(statuses); i++) {
@@ -91,7 +91,7 @@ static void say_earlier_losses(const Session *session, const json_t *statuses,
     }
 }
 
-json_t *query_now(Session *session, const char *method, GError **error)
+json_t *query_now(struct session *session, const char *method, GError **error)
 {
     if (!query_push_input(session, error))
         return NULL;
@@ -104,13 +104,13 @@ json_t *query_now(Session *session, const char *method, GError **error)
     return reply;
 }
 
-bool query_check_decoded(Session *session, GError **error)
+bool query_check_decoded(struct session *session, GError **error)
 {
     g_autoptr(json_t) statuses = query_statuses(session, NULL);
     return summary_check_decoded(statuses, error);
 }
 
-bool query_refuse_empty(Session *session, GError **error)
+bool query_refuse_empty(struct session *session, GError **error)
 {
     if (query_check_decoded(session, error))
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL, "there is nothing to write: %s",
@@ -118,21 +118,21 @@ bool query_refuse_empty(Session *session, GError **error)
     return false;
 }
 
-const char *query_why_empty(const Options *options)
+const char *query_why_empty(const struct options *options)
 {
     return json_object_size(options->filter) > 0
                ? "no decoded code passes the filters; auxtrace report --flat lists what ran"
                : "no instruction was decoded";
 }
 
-static json_t *receive_reply(Connection *connection, GError **error)
+static json_t *receive_reply(struct connection *connection, GError **error)
 {
     size_t length = 0;
     const char *message = connection_receive(connection, &length, error);
     return message ? column_parse_reply(message, error) : NULL;
 }
 
-json_t *query_observe(Session *session, const char *what, json_t *parameters, GError **error)
+json_t *query_observe(struct session *session, const char *what, json_t *parameters, GError **error)
 {
     if (!query_require_future(session, what, error) ||
         !connection_call_more(session->queries, "Observe", parameters, error))
@@ -152,14 +152,14 @@ json_t *query_observe(Session *session, const char *what, json_t *parameters, GE
     return answer;
 }
 
-const char *query_filter_of_history(const Options *options)
+const char *query_filter_of_history(const struct options *options)
 {
     if (options->filter_options.time)
         return "--time";
     return options->filter_options.cpus ? "--cpu" : NULL;
 }
 
-bool query_check_profiles(const Options *options, GError **error)
+bool query_check_profiles(const struct options *options, GError **error)
 {
     const char *what = query_filter_of_history(options);
     return !what || query_check_history(options, what, error);
@@ -185,7 +185,7 @@ void query_ask_for(json_t *parameters, unsigned parts)
         switch_on(parameters, "parts", "edges");
 }
 
-static json_t *observe_profile(Session *session, json_t *parameters, GError **error)
+static json_t *observe_profile(struct session *session, json_t *parameters, GError **error)
 {
     const char *what = query_filter_of_history(session->options);
     g_autoptr(json_t) answer = query_observe(session, what, parameters, error);
@@ -195,7 +195,7 @@ static json_t *observe_profile(Session *session, json_t *parameters, GError **er
     return json_pack("[O*]", json_object_get(answer, "profile"));
 }
 
-json_t *query_profiles(Session *session, unsigned parts, GError **error)
+json_t *query_profiles(struct session *session, unsigned parts, GError **error)
 {
     g_autoptr(json_t) parameters = session_selection(session);
     query_ask_for(parameters, parts);

@@ -12,7 +12,8 @@ enum {
     LONGEST_DELAY_MS = 500,
 };
 
-void reconnect_mark_gap(const Session *session, subscription_handler handler, void *user_data)
+void reconnect_mark_gap(const struct session *session, subscription_handler handler,
+                        void *user_data)
 {
     g_autoptr(json_t) gap =
         json_pack("{ss so? sn sn sn sn sn ss sb}", "type", "gap", "capture",
@@ -23,12 +24,12 @@ void reconnect_mark_gap(const Session *session, subscription_handler handler, vo
     free(text);
 }
 
-static bool subscribe_anew(Session *session, json_t *parameters, GError **error)
+static bool subscribe_anew(struct session *session, json_t *parameters, GError **error)
 {
-    Session *fresh = session_open(session->options, error);
+    struct session *fresh = session_open(session->options, error);
     if (!fresh)
         return false;
-    Connection *lost = session->queries;
+    struct connection *lost = session->queries;
     session->queries = session->pushes = fresh->queries;
     fresh->queries = fresh->pushes = lost;
     session_close(fresh, NULL);
@@ -42,7 +43,7 @@ static bool may_pass(const GError *error)
            error->code == CONNECTION_ERROR_LIMIT;
 }
 
-bool reconnect(Session *session, json_t *parameters, Output *output, GError **error)
+bool reconnect(struct session *session, json_t *parameters, struct output *output, GError **error)
 {
     terminal_say("the daemon has gone; waiting for it");
     for (int delay = FIRST_DELAY_MS;; delay = MIN(2 * delay, LONGEST_DELAY_MS)) {

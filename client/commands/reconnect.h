@@ -5,10 +5,11 @@
 #include "client/lib/subscription.h"
 
 /* Gives the handler the gap that stands for whatever is missed while there is no connection. */
-void reconnect_mark_gap(const Session *session, subscription_handler handler, void *user_data);
+void reconnect_mark_gap(const struct session *session, subscription_handler handler,
+                        void *user_data);
 
 /*
  * Replaces the session's connection, and subscribes with the parameters, which it borrows. It keeps
  * trying until that works, the daemon refuses the parameters, or the output's reader has left.
  */
-bool reconnect(Session *session, json_t *parameters, Output *output, GError **error);
+bool reconnect(struct session *session, json_t *parameters, struct output *output, GError **error);

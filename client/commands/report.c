@@ -37,7 +37,7 @@ static const struct option_spec specs[] = {
      "hide what is deeper (default: 40; --json: none;\n--callers: 8)"},
 };
 
-static bool check(Options *options, GError **error)
+static bool check(struct options *options, GError **error)
 {
     struct report_options *own = options->own;
     if (own->flat && own->callers)
@@ -61,8 +61,8 @@ static bool check(Options *options, GError **error)
 struct report {
     const struct report_options *own;
     bool json;
-    Output *output;
-    const FunctionTree *tree;
+    struct output *output;
+    const struct function_tree *tree;
     int64_t hidden_as_small;
     int64_t hidden_as_deep;
 };
@@ -111,7 +111,7 @@ static void write_json(struct report *report, json_t *object, struct tree_row ro
 static void write_line(struct report *report, struct tree_row row, int32_t depth)
 {
     const struct tree_function *function = &report->tree->functions[row.function];
-    Output *output = report->output;
+    struct output *output = report->output;
     output_printf(output, "%7.2f%% ", percent(report, row.total));
     if (function->kind == TREE_THREAD && !report->own->callers)
         output_printf(output, "%20s", "");
@@ -136,7 +136,7 @@ static void write_line(struct report *report, struct tree_row row, int32_t depth
 static void write_tree_json(struct report *report, int32_t index, struct tree_row row,
                             const struct profile_thread *thread)
 {
-    const FunctionTree *tree = report->tree;
+    const struct function_tree *tree = report->tree;
     const struct tree_node *node = &tree->nodes[index];
     int32_t depth = thread ? node->depth - 1 : node->depth;
     json_t *object = json_object();
@@ -150,7 +150,7 @@ static void write_tree_json(struct report *report, int32_t index, struct tree_ro
 
 static void write_tree(struct report *report)
 {
-    const FunctionTree *tree = report->tree;
+    const struct function_tree *tree = report->tree;
     const struct profile_thread *thread = NULL;
     int32_t root_depth = report->own->callers ? 0 : 1;
     int64_t whole = tree->total;
@@ -196,7 +196,7 @@ static void write_rows(struct report *report, int32_t first, int32_t end,
 
 static void write_flat(struct report *report)
 {
-    const FunctionTree *tree = report->tree;
+    const struct function_tree *tree = report->tree;
     if (!report->json && !report->own->per_thread) {
         write_rows(report, 0, tree->node_count, NULL);
         return;
@@ -228,7 +228,7 @@ static void write_report(struct report *report)
         output_printf(report->output, "# more below depth %u: see --max-depth\n", own->max_depth);
 }
 
-static unsigned roots_of(const Options *options)
+static unsigned roots_of(const struct options *options)
 {
     const struct report_options *own = options->own;
     if (own->callers)
@@ -236,9 +236,9 @@ static unsigned roots_of(const Options *options)
     return own->per_thread || options->json ? TREE_BY_THREAD : TREE_BY_COMM;
 }
 
-static bool run(Session *session, Output *output, GError **error)
+static bool run(struct session *session, struct output *output, GError **error)
 {
-    const Options *options = session->options;
+    const struct options *options = session->options;
     const struct report_options *own = options->own;
     unsigned parts = roots_of(options) == TREE_BY_THREAD ? QUERY_THREADS : 0;
     g_autoptr(json_t) profiles = query_profiles(session, parts, error);

@@ -25,7 +25,7 @@ static const unsigned fields_of_key[KEY_COUNT] = {
     [KEY_BRANCHES] = FIELD_BRSTACK,
 };
 
-static void write_chosen_members(Output *output, struct json_span sample, unsigned fields)
+static void write_chosen_members(struct output *output, struct json_span sample, unsigned fields)
 {
     output_text(output, "{");
     bool first = true;
@@ -40,7 +40,7 @@ static void write_chosen_members(Output *output, struct json_span sample, unsign
     output_text(output, "}");
 }
 
-void sample_json_write(Output *output, struct json_span sample, unsigned fields)
+void sample_json_write(struct output *output, struct json_span sample, unsigned fields)
 {
     if ((fields & FIELDS_ALL) == FIELDS_ALL)
         output_json_text(output, sample.at, sample.length);

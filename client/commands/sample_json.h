@@ -5,4 +5,4 @@
 #include "client/commands/scan.h"
 
 /* Keys that belong to no field, such as type and a gap's reason, are always kept. */
-void sample_json_write(Output *output, struct json_span sample, unsigned fields);
+void sample_json_write(struct output *output, struct json_span sample, unsigned fields);

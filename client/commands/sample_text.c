@@ -21,12 +21,12 @@ static struct json_span or_else(struct json_span value, const char *fallback)
     return value.length > 0 ? value : (struct json_span){fallback, strlen(fallback)};
 }
 
-static void write_span(Output *output, struct json_span text)
+static void write_span(struct output *output, struct json_span text)
 {
     output_bytes(output, text.at, text.length);
 }
 
-static void write_right(Output *output, struct json_span text, size_t width)
+static void write_right(struct output *output, struct json_span text, size_t width)
 {
     output_padding(output, text.length, width);
     write_span(output, text);
@@ -40,7 +40,7 @@ static bool is_plain(struct json_span text)
     return plain;
 }
 
-static void write_string(Output *output, struct json_span string, size_t width)
+static void write_string(struct output *output, struct json_span string, size_t width)
 {
     if (is_plain(string)) {
         write_right(output, scan_unquote(string), width);
@@ -55,14 +55,14 @@ static void write_string(Output *output, struct json_span string, size_t width)
     output_text(output, escaped);
 }
 
-static void write_zero_padded(Output *output, struct json_span digits, size_t width)
+static void write_zero_padded(struct output *output, struct json_span digits, size_t width)
 {
     for (size_t i = digits.length; i < width; i++)
         output_text(output, "0");
     write_span(output, digits);
 }
 
-static void write_hex(Output *output, uint64_t value)
+static void write_hex(struct output *output, uint64_t value)
 {
     char digits[2 * sizeof value];
     size_t first = sizeof digits;
@@ -74,7 +74,7 @@ static void write_hex(Output *output, uint64_t value)
 }
 
 /* Seconds and microseconds are cut from the digits of the nanoseconds. */
-static void write_time(Output *output, struct json_span time)
+static void write_time(struct output *output, struct json_span time)
 {
     size_t whole = time.length - MIN(time.length, NANOSECOND_DIGITS);
     size_t dropped = MIN(time.length, NANOSECOND_DIGITS - MICROSECOND_DIGITS);
@@ -85,7 +85,7 @@ static void write_time(Output *output, struct json_span time)
     output_text(output, ": ");
 }
 
-static void write_ids(Output *output, const struct json_span *values, unsigned fields)
+static void write_ids(struct output *output, const struct json_span *values, unsigned fields)
 {
     struct json_span pid = or_else(values[KEY_PID], "-1");
     struct json_span tid = or_else(values[KEY_TID], "-1");
@@ -98,7 +98,7 @@ static void write_ids(Output *output, const struct json_span *values, unsigned f
     output_text(output, " ");
 }
 
-void sample_text_write_origin(Output *output, const struct scanned *sample, unsigned fields)
+void sample_text_write_origin(struct output *output, const struct scanned *sample, unsigned fields)
 {
     const struct json_span *values = sample->values;
     if (fields & FIELD_CAPTURE) {
@@ -122,7 +122,7 @@ void sample_text_write_origin(Output *output, const struct scanned *sample, unsi
 }
 
 /* `place` is the value of ip or of addr, which those of its sym, symoff and dso follow. */
-static void write_names(Output *output, const struct json_span *place, unsigned fields)
+static void write_names(struct output *output, const struct json_span *place, unsigned fields)
 {
     struct json_span sym = place[KEY_SYM - KEY_IP];
     if (fields & FIELD_SYM) {
@@ -140,7 +140,7 @@ static void write_names(Output *output, const struct json_span *place, unsigned 
     }
 }
 
-static void write_place(Output *output, const struct json_span *place, unsigned fields,
+static void write_place(struct output *output, const struct json_span *place, unsigned fields,
                         size_t width)
 {
     struct json_span address = scan_unquote(place[0]);
@@ -150,7 +150,7 @@ static void write_place(Output *output, const struct json_span *place, unsigned 
 }
 
 /* As in perf, a source line has a line to itself, under what it belongs to. */
-static void write_source_line(Output *output, struct json_span srcline)
+static void write_source_line(struct output *output, struct json_span srcline)
 {
     if (srcline.length == 0)
         return;
@@ -160,7 +160,7 @@ static void write_source_line(Output *output, struct json_span srcline)
 }
 
 /* Each inlined function is a frame of its own, at the address of the one that holds it. */
-static void write_frame(Output *output, const struct json_span *values, unsigned fields)
+static void write_frame(struct output *output, const struct json_span *values, unsigned fields)
 {
     struct json_span inlined = values[KEY_INLINED];
     for (struct json_span element; scan_element(&inlined, &element);) {
@@ -179,7 +179,7 @@ static void write_frame(Output *output, const struct json_span *values, unsigned
     write_source_line(output, values[KEY_SRCLINE]);
 }
 
-void sample_text_write_frames(Output *output, struct json_span callchain, unsigned fields)
+void sample_text_write_frames(struct output *output, struct json_span callchain, unsigned fields)
 {
     for (struct json_span element; scan_element(&callchain, &element);) {
         struct scanned frame;
@@ -203,7 +203,7 @@ static const char *branch_kind(unsigned flags)
     return flags & BRANCH_CONDITIONAL ? "jcc" : "jmp";
 }
 
-static void write_flags(Output *output, struct json_span list)
+static void write_flags(struct output *output, struct json_span list)
 {
     unsigned flags = scan_flags(list);
     const char *edge = "";
@@ -216,7 +216,7 @@ static void write_flags(Output *output, struct json_span list)
     output_padding(output, strlen(edge) + strlen(kind), FLAGS_WIDTH + 1);
 }
 
-static void write_event(Output *output, struct json_span type)
+static void write_event(struct output *output, struct json_span type)
 {
     if (scan_equals(type, "\"branch\""))
         output_text(output, "branches");
@@ -228,7 +228,7 @@ static void write_event(Output *output, struct json_span type)
 }
 
 /* Trace records no prediction, transaction or cycle count, which perf's last columns are for. */
-static void write_last_branches(Output *output, struct json_span branches)
+static void write_last_branches(struct output *output, struct json_span branches)
 {
     for (struct json_span element; scan_element(&branches, &element);) {
         struct scanned branch;
@@ -241,7 +241,7 @@ static void write_last_branches(Output *output, struct json_span branches)
     }
 }
 
-static void write_amount(Output *output, struct json_span amount, const char *unit)
+static void write_amount(struct output *output, struct json_span amount, const char *unit)
 {
     if (amount.length == 0)
         return;
@@ -250,7 +250,7 @@ static void write_amount(Output *output, struct json_span amount, const char *un
     output_text(output, unit);
 }
 
-static void write_gap(Output *output, const struct json_span *values, unsigned fields)
+static void write_gap(struct output *output, const struct json_span *values, unsigned fields)
 {
     output_padding(output, 0, fields & FIELD_PERIOD ? PERIOD_WIDTH + 1 : 0);
     output_text(output, "gap: ");
@@ -266,7 +266,7 @@ static void write_gap(Output *output, const struct json_span *values, unsigned f
     output_text(output, "\n");
 }
 
-static void write_instruction(Output *output, const struct json_span *values)
+static void write_instruction(struct output *output, const struct json_span *values)
 {
     struct json_span digits = scan_unquote(values[KEY_INSN]);
     if (digits.length > 0)
@@ -281,7 +281,7 @@ static void write_instruction(Output *output, const struct json_span *values)
     }
 }
 
-static void write_call(Output *output, const struct json_span *values)
+static void write_call(struct output *output, const struct json_span *values)
 {
     output_text(output, " depth ");
     write_span(output, values[KEY_DEPTH]);
@@ -303,7 +303,7 @@ static void write_call(Output *output, const struct json_span *values)
         output_text(output, ", return not seen");
 }
 
-static void write_execution(Output *output, const struct json_span *values, unsigned fields)
+static void write_execution(struct output *output, const struct json_span *values, unsigned fields)
 {
     if (fields & FIELD_PERIOD) {
         write_right(output, or_else(values[KEY_PERIOD], "1"), PERIOD_WIDTH);
@@ -341,7 +341,7 @@ static void write_execution(Output *output, const struct json_span *values, unsi
     }
 }
 
-void sample_text_write(Output *output, struct json_span sample, unsigned fields)
+void sample_text_write(struct output *output, struct json_span sample, unsigned fields)
 {
     struct scanned scanned;
     scan_object(sample, &scanned);

@@ -4,8 +4,8 @@
 #include "client/commands/output.h"
 #include "client/commands/scan.h"
 
-void sample_text_write(Output *output, struct json_span sample, unsigned fields);
+void sample_text_write(struct output *output, struct json_span sample, unsigned fields);
 
 /* Two parts of it, which also suit a thread's stack: who and when; and a line for each frame. */
-void sample_text_write_origin(Output *output, const struct scanned *sample, unsigned fields);
-void sample_text_write_frames(Output *output, struct json_span callchain, unsigned fields);
+void sample_text_write_origin(struct output *output, const struct scanned *sample, unsigned fields);
+void sample_text_write_frames(struct output *output, struct json_span callchain, unsigned fields);

@@ -13,9 +13,9 @@ enum {
 };
 
 struct printer {
-    Output *output;
+    struct output *output;
     unsigned fields;
-    void (*write)(Output *output, struct json_span sample, unsigned fields);
+    void (*write)(struct output *output, struct json_span sample, unsigned fields);
     uint64_t dropped;
     uint64_t said_dropped;
     int64_t said_at;
@@ -52,9 +52,9 @@ static void print_sample(const char *sample, size_t length, void *user_data)
     printer->write(printer->output, (struct json_span){sample, length}, printer->fields);
 }
 
-static bool run(Session *session, Output *output, GError **error)
+static bool run(struct session *session, struct output *output, GError **error)
 {
-    const Options *options = session->options;
+    const struct options *options = session->options;
     if (options->filter_options.time && !query_require_future(session, "--time", error))
         return false;
     g_autoptr(json_t) parameters = session_selection(session);

@@ -18,14 +18,14 @@ static void on_interrupt(int number)
 
 static void on_warning(const char *message, void *user_data)
 {
-    Session *session = user_data;
+    struct session *session = user_data;
     progress_clear(&session->progress);
     terminal_say("warning: %s", message);
 }
 
 static void on_progress(uint64_t sent_bytes, uint64_t total_bytes, void *user_data)
 {
-    Session *session = user_data;
+    struct session *session = user_data;
     progress_update(&session->progress, sent_bytes, total_bytes);
 }
 
@@ -40,7 +40,7 @@ static bool check_path(const char *option, const char *path, GFileTest kind, GEr
 }
 
 /* Holds only what differs from the daemon's defaults. */
-static json_t *naming_of(const Options *options)
+static json_t *naming_of(const struct options *options)
 {
     const struct {
         const char *key;
@@ -61,9 +61,9 @@ static json_t *naming_of(const Options *options)
     return naming;
 }
 
-static bool read_input_options(Session *session, GError **error)
+static bool read_input_options(struct session *session, GError **error)
 {
-    const Options *options = session->options;
+    const struct options *options = session->options;
     if (!check_path("--symfs", options->symfs, G_FILE_TEST_IS_DIR, error) ||
         !check_path("--buildid-dir", options->buildid_dir, G_FILE_TEST_IS_DIR, error) ||
         !check_path("--vmlinux", options->vmlinux, G_FILE_TEST_IS_REGULAR, error) ||
@@ -96,9 +96,9 @@ static bool read_input_options(Session *session, GError **error)
     return true;
 }
 
-static bool open_input(Session *session, GError **error)
+static bool open_input(struct session *session, GError **error)
 {
-    const Options *options = session->options;
+    const struct options *options = session->options;
     if (options->groups & OPTIONS_RECORDER)
         return read_input_options(session, error);
     if (!options->input)
@@ -110,7 +110,7 @@ static bool open_input(Session *session, GError **error)
     return session->input != NULL;
 }
 
-static bool connect_to_daemon(Session *session, GError **error)
+static bool connect_to_daemon(struct session *session, GError **error)
 {
     g_autoptr(GError) failure = NULL;
     const char *path = session->options->socket;
@@ -127,9 +127,9 @@ static bool connect_to_daemon(Session *session, GError **error)
     return false;
 }
 
-static bool start_daemon(Session *session, GError **error)
+static bool start_daemon(struct session *session, GError **error)
 {
-    const Options *options = session->options;
+    const struct options *options = session->options;
     if (!private_daemon_start(&session->daemon, options->workers, options->decoder, error))
         return false;
     session->queries = session->daemon.connections[0];
@@ -137,9 +137,9 @@ static bool start_daemon(Session *session, GError **error)
     return true;
 }
 
-Session *session_open(const Options *options, GError **error)
+struct session *session_open(const struct options *options, GError **error)
 {
-    Session *session = g_new0(Session, 1);
+    struct session *session = g_new0(struct session, 1);
     session->options = options;
     session->captures = g_strdupv(options->captures);
     if (open_input(session, error) &&
@@ -149,7 +149,7 @@ Session *session_open(const Options *options, GError **error)
     return NULL;
 }
 
-bool session_close(Session *session, GError **error)
+bool session_close(struct session *session, GError **error)
 {
     bool ended_well = true;
     if (session->daemon.pid > 0)
@@ -163,7 +163,7 @@ bool session_close(Session *session, GError **error)
     return ended_well;
 }
 
-json_t *session_push(Session *session, bool show_progress, GError **error)
+json_t *session_push(struct session *session, bool show_progress, GError **error)
 {
     struct auxtrace_capture capture = {
         .name = session->captures[0],
@@ -187,7 +187,7 @@ json_t *session_push(Session *session, bool show_progress, GError **error)
     return status ? json_loads(status, 0, NULL) : NULL;
 }
 
-void session_name_capture(Session *session, char *name)
+void session_name_capture(struct session *session, char *name)
 {
     if (!session->captures[0]) {
         g_strfreev(session->captures);
@@ -196,12 +196,12 @@ void session_name_capture(Session *session, char *name)
     g_free(name);
 }
 
-char *session_describe_captures(const Session *session)
+char *session_describe_captures(const struct session *session)
 {
     return session->captures[0] ? g_strjoinv(", ", session->captures) : g_strdup("all captures");
 }
 
-json_t *session_selection(const Session *session)
+json_t *session_selection(const struct session *session)
 {
     json_t *parameters = json_object();
     if (session->options->input && session->captures[0])

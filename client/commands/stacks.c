@@ -15,7 +15,7 @@ static const struct option_spec specs[] = {
      "the stacks as they were at this time, in seconds"},
 };
 
-static bool check(Options *options, GError **error)
+static bool check(struct options *options, GError **error)
 {
     struct stacks_options *own = options->own;
     if (own->at && (!*own->at || !filter_parse_seconds(own->at, &own->nanoseconds)))
@@ -30,7 +30,7 @@ static bool check(Options *options, GError **error)
     return !own->at || query_check_history(options, "--at", error);
 }
 
-static json_t *ask(Session *session, GError **error)
+static json_t *ask(struct session *session, GError **error)
 {
     const struct stacks_options *own = session->options->own;
     if (!own->at && !session->options->filter_options.time)
@@ -40,7 +40,7 @@ static json_t *ask(Session *session, GError **error)
     return query_observe(session, own->at ? "--at" : "--time", parameters, error);
 }
 
-static void write_stack(Output *output, const json_t *stack, unsigned fields)
+static void write_stack(struct output *output, const json_t *stack, unsigned fields)
 {
     char *text = json_dumps(stack, JSON_COMPACT | JSON_ENCODE_ANY);
     struct scanned scanned;
@@ -54,7 +54,7 @@ static void write_stack(Output *output, const json_t *stack, unsigned fields)
     free(text);
 }
 
-static bool run(Session *session, Output *output, GError **error)
+static bool run(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(json_t) reply = ask(session, error);
     if (!reply)

@@ -4,7 +4,7 @@
 #include "client/commands/terminal.h"
 #include "proto/wire.h"
 
-static void write_id(Output *output, const json_t *object, const char *key, int width)
+static void write_id(struct output *output, const json_t *object, const char *key, int width)
 {
     if (json_is_integer(json_object_get(object, key)))
         output_printf(output, " %*lld", width, member_number(object, key));
@@ -12,14 +12,14 @@ static void write_id(Output *output, const json_t *object, const char *key, int 
         output_printf(output, " %*s", width, "-");
 }
 
-static void write_column(Output *output, const json_t *object, const char *key, int width)
+static void write_column(struct output *output, const json_t *object, const char *key, int width)
 {
     const char *text = member_text(object, key, "-");
     g_autofree char *escaped = terminal_escape(text, strlen(text));
     output_printf(output, "  %-*s", width, escaped);
 }
 
-static void write_totals(Output *output, const json_t *status)
+static void write_totals(struct output *output, const json_t *status)
 {
     output_text(output, "Capture ");
     output_name(output, member_text(status, "capture", "-"));
@@ -62,7 +62,7 @@ static void write_totals(Output *output, const json_t *status)
     }
 }
 
-static void write_stream(Output *output, const json_t *stream)
+static void write_stream(struct output *output, const json_t *stream)
 {
     write_column(output, stream, "sink", 10);
     output_printf(output, " 0x%02llx", member_number(stream, "trace_id"));
@@ -73,7 +73,7 @@ static void write_stream(Output *output, const json_t *stream)
                   member_number(stream, "branches"), member_number(stream, "exceptions"));
 }
 
-static void write_thread(Output *output, const json_t *thread)
+static void write_thread(struct output *output, const json_t *thread)
 {
     write_id(output, thread, "pid", 8);
     write_id(output, thread, "tid", 8);
@@ -83,7 +83,7 @@ static void write_thread(Output *output, const json_t *thread)
     output_text(output, "\n");
 }
 
-static void write_missing_image(Output *output, const json_t *image)
+static void write_missing_image(struct output *output, const json_t *image)
 {
     write_id(output, image, "gaps", 8);
     write_id(output, image, "bytes", 12);
@@ -95,12 +95,12 @@ static void write_missing_image(Output *output, const json_t *image)
     output_printf(output, "\n%24ssupply it with %s\n", "", summary_advice(image));
 }
 
-static void write_status(Output *output, const json_t *status)
+static void write_status(struct output *output, const json_t *status)
 {
     static const struct {
         const char *key;
         const char *heading;
-        void (*write_row)(Output *output, const json_t *row);
+        void (*write_row)(struct output *output, const json_t *row);
     } tables[] = {
         {"streams",
          "  SINK         ID  CPU  PROTOCOL  DECODER   INSTRUCTIONS      BRANCHES  EXCEPTIONS",
@@ -118,7 +118,7 @@ static void write_status(Output *output, const json_t *status)
     }
 }
 
-static bool run(Session *session, Output *output, GError **error)
+static bool run(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(json_t) reply = query_now(session, "GetStatus", error);
     if (!reply)

@@ -17,7 +17,7 @@ static bool holds(const struct logged_sample *outer, const struct logged_sample 
 }
 
 /* Backwards, a call comes before its callees, and is over at the first that it does not hold. */
-static void find_entries(CallOrder *order)
+static void find_entries(struct call_order *order)
 {
     g_autoptr(GArray) open = g_array_new(FALSE, FALSE, sizeof(struct call_entry));
     for (size_t after = order->records->count;; after--) {
@@ -38,22 +38,23 @@ static void find_entries(CallOrder *order)
     }
 }
 
-CallOrder call_order_init(struct logged_thread *thread)
+struct call_order call_order_init(struct logged_thread *thread)
 {
-    CallOrder order = {.records = &thread->records,
-                       .entries = spool_make(thread->records.file, sizeof(struct call_entry))};
+    struct call_order order = {.records = &thread->records,
+                               .entries =
+                                   spool_make(thread->records.file, sizeof(struct call_entry))};
     find_entries(&order);
     order.entries_left = order.entries.count;
     return order;
 }
 
-void call_order_clear(CallOrder *order)
+void call_order_clear(struct call_order *order)
 {
     spool_clear(&order->entries);
 }
 
 /* The calls that may begin before the next record, outermost first; then NULL. */
-static const struct logged_sample *waiting_call(CallOrder *order, size_t place)
+static const struct logged_sample *waiting_call(struct call_order *order, size_t place)
 {
     if (place >= order->entries_left)
         return NULL;
@@ -69,7 +70,7 @@ static bool leads_to(const struct logged_sample *branch, const struct logged_sam
 }
 
 /* Whether the first waiting call began before this record. */
-static bool entry_precedes(CallOrder *order, const struct logged_sample *record)
+static bool entry_precedes(struct call_order *order, const struct logged_sample *record)
 {
     const struct logged_sample *call = waiting_call(order, 0);
     if (!call)
@@ -89,7 +90,7 @@ static bool entry_precedes(CallOrder *order, const struct logged_sample *record)
     return false;
 }
 
-bool call_order_next(CallOrder *order, struct call_order_step *step)
+bool call_order_next(struct call_order *order, struct call_order_step *step)
 {
     if (order->next_record == order->records->count)
         return false;

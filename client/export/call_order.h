@@ -13,18 +13,19 @@ struct call_order_step {
     int64_t time;
 };
 
-typedef struct call_order {
-    Spool *records;
+struct call_order {
+    struct spool *records;
     size_t next_record;
-    Spool entries; /* the calls by where they begin, last first */
+    struct spool entries; /* the calls by where they begin, last first */
     size_t entries_left;
     bool entry_is_due;
-} CallOrder;
+};
 
 /* Borrows the thread. */
-CallOrder call_order_init(struct logged_thread *thread);
-void call_order_clear(CallOrder *order);
+struct call_order call_order_init(struct logged_thread *thread);
+void call_order_clear(struct call_order *order);
+typedef struct call_order CallOrder;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CallOrder, call_order_clear)
 
 /* False at the end, and once the history's file has failed. */
-bool call_order_next(CallOrder *order, struct call_order_step *step);
+bool call_order_next(struct call_order *order, struct call_order_step *step);

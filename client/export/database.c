@@ -42,13 +42,13 @@ static bool load(struct library *library, GError **error)
     return complete;
 }
 
-static void check(Database *database, int result)
+static void check(struct database *database, int result)
 {
     if (result != SQLITE_OK && result != SQLITE_DONE && !database->failure)
         database->failure = g_strdup(database->library.errmsg(database->handle));
 }
 
-Database *database_new(GError **error)
+struct database *database_new(GError **error)
 {
     struct library library;
     if (!load(&library, error))
@@ -57,8 +57,9 @@ Database *database_new(GError **error)
     int fd = g_file_open_tmp("auxtrace-XXXXXX", &path, error);
     if (fd < 0)
         return NULL;
-    Database *database = g_new(Database, 1);
-    *database = (Database){library, .fd = fd, .inserts = g_hash_table_new(g_str_hash, g_str_equal)};
+    struct database *database = g_new(struct database, 1);
+    *database =
+        (struct database){library, .fd = fd, .inserts = g_hash_table_new(g_str_hash, g_str_equal)};
     check(database, library.open(path, &database->handle));
     /* With no journal, SQLite does not need the file's name again. */
     database_execute(database, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
@@ -67,7 +68,7 @@ Database *database_new(GError **error)
     return database;
 }
 
-void database_free(Database *database)
+void database_free(struct database *database)
 {
     if (!database)
         return;
@@ -82,13 +83,13 @@ void database_free(Database *database)
     g_free(database);
 }
 
-void database_execute(Database *database, const char *sql)
+void database_execute(struct database *database, const char *sql)
 {
     if (!database->failure)
         check(database, database->library.exec(database->handle, sql, NULL, NULL, NULL));
 }
 
-static sqlite3_stmt *insert_into(Database *database, const char *table, size_t count)
+static sqlite3_stmt *insert_into(struct database *database, const char *table, size_t count)
 {
     sqlite3_stmt *statement = g_hash_table_lookup(database->inserts, table);
     if (statement)
@@ -103,8 +104,8 @@ static sqlite3_stmt *insert_into(Database *database, const char *table, size_t c
     return statement;
 }
 
-void database_insert(Database *database, const char *table, const struct database_value *values,
-                     size_t count)
+void database_insert(struct database *database, const char *table,
+                     const struct database_value *values, size_t count)
 {
     const struct library *library = &database->library;
     sqlite3_stmt *statement = database->failure ? NULL : insert_into(database, table, count);
@@ -118,12 +119,12 @@ void database_insert(Database *database, const char *table, const struct databas
     library->reset(statement);
 }
 
-bool database_has_failed(const Database *database)
+bool database_has_failed(const struct database *database)
 {
     return database->failure != NULL;
 }
 
-bool database_copy(Database *database, Output *output, GError **error)
+bool database_copy(struct database *database, struct output *output, GError **error)
 {
     database_execute(database, "COMMIT");
     while (!database->failure && output_flush(output)) {

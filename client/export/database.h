@@ -6,7 +6,7 @@
 
 #include "client/commands/output.h"
 
-typedef struct database Database;
+struct database;
 
 /* For database_insert(). */
 struct database_value {
@@ -14,15 +14,16 @@ struct database_value {
     const char *text; /* if it is not NULL, the value is this */
 };
 
-Database *database_new(GError **error);
-void database_free(Database *database);
+struct database *database_new(GError **error);
+void database_free(struct database *database);
+typedef struct database Database;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Database, database_free)
 
-void database_execute(Database *database, const char *sql);
+void database_execute(struct database *database, const char *sql);
 
 /* `table` is a constant, and there is a value for each of its columns. */
-void database_insert(Database *database, const char *table, const struct database_value *values,
-                     size_t count);
+void database_insert(struct database *database, const char *table,
+                     const struct database_value *values, size_t count);
 
 #define NUMBER(value) ((struct database_value){.number = (int64_t)(value)})
 #define TEXT(value) ((struct database_value){.text = (value)})
@@ -32,7 +33,7 @@ void database_insert(Database *database, const char *table, const struct databas
         database_insert(database, table, values, G_N_ELEMENTS(values));                            \
     } while (0)
 
-bool database_has_failed(const Database *database);
+bool database_has_failed(const struct database *database);
 
 /* Writes the whole file, or reports the first failure. */
-bool database_copy(Database *database, Output *output, GError **error);
+bool database_copy(struct database *database, struct output *output, GError **error);

@@ -8,7 +8,7 @@
 
 static const struct export_format {
     const char *name;
-    bool (*write)(Session *session, Output *output, GError **error);
+    bool (*write)(struct session *session, struct output *output, GError **error);
     bool is_binary;
     bool needs_history;
     bool can_inline;
@@ -55,7 +55,7 @@ static bool is_same_file(const char *one, const char *other)
            a.st_ino == b.st_ino;
 }
 
-static bool check(Options *options, GError **error)
+static bool check(struct options *options, GError **error)
 {
     struct export_options *own = options->own;
     if (!find_format(own, error))
@@ -81,7 +81,7 @@ static bool check(Options *options, GError **error)
 }
 
 /* The session ends before the commit, as a private daemon's failure may show only then. */
-static bool run(const Options *options, Output *standard_output, GError **error)
+static bool run(const struct options *options, struct output *standard_output, GError **error)
 {
     const struct export_options *own = options->own;
     if (!own->path)

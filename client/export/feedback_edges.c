@@ -30,7 +30,7 @@ static int compare_branches(const void *one, const void *other)
     return 0;
 }
 
-static void add_range(RowTable *ranges, struct edge_range range)
+static void add_range(struct row_table *ranges, struct edge_range range)
 {
     if (range.count <= 0)
         return;
@@ -42,14 +42,14 @@ static void add_range(RowTable *ranges, struct edge_range range)
     sum->is_landing_pad |= range.is_landing_pad;
 }
 
-static GArray *sorted_rows(const RowTable *table, GCompareFunc compare)
+static GArray *sorted_rows(const struct row_table *table, GCompareFunc compare)
 {
     g_array_sort(table->rows, compare);
     return g_array_ref(table->rows);
 }
 
-static void add_edges(FeedbackEdges *edges, const json_t *entry, RowTable *ranges,
-                      RowTable *branches)
+static void add_edges(struct feedback_edges *edges, const json_t *entry, struct row_table *ranges,
+                      struct row_table *branches)
 {
     size_t i = 0;
     const json_t *item = NULL;
@@ -74,7 +74,7 @@ static void add_edges(FeedbackEdges *edges, const json_t *entry, RowTable *range
     }
 }
 
-static const struct profile_image *image_of(const Profile *profile, const json_t *reply,
+static const struct profile_image *image_of(const struct profile *profile, const json_t *reply,
                                             const json_t *entry)
 {
     const json_t *image =
@@ -87,7 +87,7 @@ static const struct profile_image *image_of(const Profile *profile, const json_t
     return NULL;
 }
 
-static bool refuse_choice(const Profile *profile, const bool *ran, const char *why_none,
+static bool refuse_choice(const struct profile *profile, const bool *ran, const char *why_none,
                           GError **error)
 {
     g_autoptr(GString) names = g_string_new(NULL);
@@ -113,10 +113,10 @@ static bool refuse_choice(const Profile *profile, const bool *ran, const char *w
     return count != 1;
 }
 
-FeedbackEdges *feedback_edges_from_json(const json_t *profiles, const char *why_none,
-                                        GError **error)
+struct feedback_edges *feedback_edges_from_json(const json_t *profiles, const char *why_none,
+                                                GError **error)
 {
-    g_autoptr(FeedbackEdges) edges = g_new0(FeedbackEdges, 1);
+    g_autoptr(FeedbackEdges) edges = g_new0(struct feedback_edges, 1);
     edges->profile = profile_from_json(profiles, error);
     if (!edges->profile)
         return NULL;
@@ -143,7 +143,7 @@ FeedbackEdges *feedback_edges_from_json(const json_t *profiles, const char *why_
     return g_steal_pointer(&edges);
 }
 
-void feedback_edges_free(FeedbackEdges *edges)
+void feedback_edges_free(struct feedback_edges *edges)
 {
     if (!edges)
         return;
@@ -162,15 +162,15 @@ struct junction {
     GArray *arrived;   /* of struct edge_range: what was joined to this address */
 };
 
-static struct junction *junction_at(RowTable *junctions, uint64_t address)
+static struct junction *junction_at(struct row_table *junctions, uint64_t address)
 {
     return row_table_at(junctions,
                         row_table_intern(junctions, &(struct junction){.address = address}));
 }
 
-static RowTable find_junctions(const FeedbackEdges *edges)
+static struct row_table find_junctions(const struct feedback_edges *edges)
 {
-    RowTable junctions = ROW_TABLE_OF(struct junction, unclaimed);
+    struct row_table junctions = ROW_TABLE_OF(struct junction, unclaimed);
     for (unsigned i = 0; i < edges->ranges->len; i++) {
         const struct edge_range *range = &g_array_index(edges->ranges, struct edge_range, i);
         struct junction *junction = junction_at(&junctions, range->first);
@@ -181,7 +181,7 @@ static RowTable find_junctions(const FeedbackEdges *edges)
         const struct edge_branch *branch = &g_array_index(edges->branches, struct edge_branch, i);
         junction_at(&junctions, branch->to)->unclaimed -= branch->is_return ? 0 : branch->count;
     }
-    const Profile *profile = edges->profile;
+    const struct profile *profile = edges->profile;
     for (int32_t i = 0; i < profile->node_count; i++) {
         const struct profile_location *function = &profile->locations[profile->nodes[i].function];
         if (function->image != edges->image - profile->images)
@@ -193,7 +193,7 @@ static RowTable find_junctions(const FeedbackEdges *edges)
     return junctions;
 }
 
-void feedback_edges_add_entries(FeedbackEdges *edges)
+void feedback_edges_add_entries(struct feedback_edges *edges)
 {
     g_auto(RowTable) junctions = find_junctions(edges);
     for (int32_t i = 0; i < row_table_count(&junctions); i++) {
@@ -208,7 +208,7 @@ void feedback_edges_add_entries(FeedbackEdges *edges)
 }
 
 /* Passes on as much of a run as the instruction after its last can take. Returns how much. */
-static int64_t pass_on(RowTable *junctions, struct edge_range part, bool is_return)
+static int64_t pass_on(struct row_table *junctions, struct edge_range part, bool is_return)
 {
     for (uint64_t size = 2; size <= MAX_INSTRUCTION_BYTES; size += 2) {
         struct junction *next = junction_at(junctions, part.last + size);
@@ -225,7 +225,7 @@ static int64_t pass_on(RowTable *junctions, struct edge_range part, bool is_retu
     return 0;
 }
 
-static void extend(RowTable *junctions, struct edge_range range, RowTable *joined)
+static void extend(struct row_table *junctions, struct edge_range range, struct row_table *joined)
 {
     GArray *arrived = junction_at(junctions, range.first)->arrived;
     while (range.count > 0) {
@@ -249,7 +249,7 @@ static void extend(RowTable *junctions, struct edge_range range, RowTable *joine
     }
 }
 
-void feedback_edges_join_ranges(FeedbackEdges *edges)
+void feedback_edges_join_ranges(struct feedback_edges *edges)
 {
     const struct edge_range *ranges = (const void *)edges->ranges->data;
     const struct edge_branch *branches = (const void *)edges->branches->data;
@@ -277,14 +277,14 @@ void feedback_edges_join_ranges(FeedbackEdges *edges)
     edges->ranges = sorted_rows(&joined, compare_ranges);
 }
 
-static void to_file_offset(const FeedbackEdges *edges, uint64_t *address)
+static void to_file_offset(const struct feedback_edges *edges, uint64_t *address)
 {
     const struct profile_segment *segment = profile_segment_at(edges->image, *address);
     if (segment && *address != PROFILE_NO_ADDRESS)
         *address += segment->offset - segment->address;
 }
 
-void feedback_edges_use_file_offsets(FeedbackEdges *edges)
+void feedback_edges_use_file_offsets(struct feedback_edges *edges)
 {
     for (unsigned i = 0; i < edges->ranges->len; i++) {
         to_file_offset(edges, &g_array_index(edges->ranges, struct edge_range, i).first);

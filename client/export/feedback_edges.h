@@ -26,29 +26,30 @@ struct edge_branch {
 };
 
 /* The arrays are sorted by address. */
-typedef struct feedback_edges {
-    Profile *profile;
+struct feedback_edges {
+    struct profile *profile;
     const struct profile_image *image;
     GArray *ranges;
     GArray *branches;
     int64_t instructions;
-} FeedbackEdges;
+};
 
 /* Reads an array of the protocol's Profiles. Fails if several binaries have edges, or none. */
-FeedbackEdges *feedback_edges_from_json(const json_t *profiles, const char *why_none,
-                                        GError **error);
-void feedback_edges_free(FeedbackEdges *edges);
+struct feedback_edges *feedback_edges_from_json(const json_t *profiles, const char *why_none,
+                                                GError **error);
+void feedback_edges_free(struct feedback_edges *edges);
+typedef struct feedback_edges FeedbackEdges;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FeedbackEdges, feedback_edges_free)
 
 /* Adds the calls of its functions that none of its branches made, such as a callback's. */
-void feedback_edges_add_entries(FeedbackEdges *edges);
+void feedback_edges_add_entries(struct feedback_edges *edges);
 
 /*
  * Joins each range that fell through to one that starts there, as far as the counts allow, so that
  * ranges run from one taken branch to the next, and sets apart the runs that began as a call
  * returned. No instruction's count changes.
  */
-void feedback_edges_join_ranges(FeedbackEdges *edges);
+void feedback_edges_join_ranges(struct feedback_edges *edges);
 
 /* Turns link addresses into offsets in the file. */
-void feedback_edges_use_file_offsets(FeedbackEdges *edges);
+void feedback_edges_use_file_offsets(struct feedback_edges *edges);

@@ -15,7 +15,8 @@ enum {
     LLVM_OUTSIDE = 1,
 };
 
-static bool say_coverage(Session *session, const FeedbackEdges *edges, GError **error)
+static bool say_coverage(struct session *session, const struct feedback_edges *edges,
+                         GError **error)
 {
     g_autoptr(json_t) captures = query_statuses(session, error);
     if (!captures)
@@ -29,7 +30,7 @@ static bool say_coverage(Session *session, const FeedbackEdges *edges, GError **
     return true;
 }
 
-static FeedbackEdges *ask(Session *session, GError **error)
+static struct feedback_edges *ask(struct session *session, GError **error)
 {
     g_autoptr(json_t) profiles = query_profiles(session, QUERY_EDGES, error);
     g_autoptr(FeedbackEdges) edges =
@@ -38,7 +39,7 @@ static FeedbackEdges *ask(Session *session, GError **error)
     return edges && say_coverage(session, edges, error) ? g_steal_pointer(&edges) : NULL;
 }
 
-static void drop_branches_that_leave(FeedbackEdges *edges)
+static void drop_branches_that_leave(struct feedback_edges *edges)
 {
     struct edge_branch *branches = (void *)edges->branches->data;
     unsigned kept = 0;
@@ -49,7 +50,7 @@ static void drop_branches_that_leave(FeedbackEdges *edges)
     g_array_set_size(edges->branches, kept);
 }
 
-static void write_counted_ranges(const FeedbackEdges *edges, Output *output)
+static void write_counted_ranges(const struct feedback_edges *edges, struct output *output)
 {
     output_printf(output, "%u\n", edges->ranges->len);
     for (unsigned i = 0; i < edges->ranges->len; i++) {
@@ -59,7 +60,7 @@ static void write_counted_ranges(const FeedbackEdges *edges, Output *output)
     }
 }
 
-static void write_counted_branches(const FeedbackEdges *edges, Output *output)
+static void write_counted_branches(const struct feedback_edges *edges, struct output *output)
 {
     output_printf(output, "%u\n", edges->branches->len);
     for (unsigned i = 0; i < edges->branches->len; i++) {
@@ -70,7 +71,7 @@ static void write_counted_branches(const FeedbackEdges *edges, Output *output)
     }
 }
 
-bool export_llvm(Session *session, Output *output, GError **error)
+bool export_llvm(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(FeedbackEdges) edges = ask(session, error);
     if (!edges)
@@ -83,7 +84,7 @@ bool export_llvm(Session *session, Output *output, GError **error)
     return true;
 }
 
-bool export_autofdo(Session *session, Output *output, GError **error)
+bool export_autofdo(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(FeedbackEdges) edges = ask(session, error);
     if (!edges)
@@ -104,7 +105,7 @@ bool export_autofdo(Session *session, Output *output, GError **error)
     return true;
 }
 
-bool export_bolt(Session *session, Output *output, GError **error)
+bool export_bolt(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(FeedbackEdges) edges = ask(session, error);
     if (!edges)

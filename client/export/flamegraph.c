@@ -29,7 +29,7 @@ static char *xml_text(const char *text)
 }
 
 /* The hue tells the kind of code, and a function has the same shade wherever it is. */
-static void write_fill(Output *output, const struct tree_function *function)
+static void write_fill(struct output *output, const struct tree_function *function)
 {
     static const struct {
         unsigned first_hue;
@@ -46,7 +46,7 @@ static void write_fill(Output *output, const struct tree_function *function)
 }
 
 /* An inner svg element clips its text, so labels fit without a script. */
-static void write_frame(Output *output, const struct tree_function *function, int32_t row,
+static void write_frame(struct output *output, const struct tree_function *function, int32_t row,
                         int64_t left, int64_t instructions, int64_t calls, int64_t whole)
 {
     g_autofree char *name = xml_text(function->name);
@@ -65,12 +65,12 @@ static void write_frame(Output *output, const struct tree_function *function, in
     output_printf(output, "\"/><text x=\"3\" y=\"13\">%s</text></svg>\n", name);
 }
 
-static bool is_drawn(const FunctionTree *tree, const struct tree_node *node)
+static bool is_drawn(const struct function_tree *tree, const struct tree_node *node)
 {
     return node->total > tree->total / SMALLEST_SHARE;
 }
 
-static void write_frames(const FunctionTree *tree, Output *output)
+static void write_frames(const struct function_tree *tree, struct output *output)
 {
     struct tree_function all = {.name = "all", .kind = TREE_THREAD};
     write_frame(output, &all, 0, 0, tree->total, 0, tree->total);
@@ -86,7 +86,7 @@ static void write_frames(const FunctionTree *tree, Output *output)
     }
 }
 
-void flamegraph_write(const FunctionTree *tree, const char *title, Output *output)
+void flamegraph_write(const struct function_tree *tree, const char *title, struct output *output)
 {
     int32_t rows = 1;
     for (int32_t i = 0; i < tree->node_count; i++) {

@@ -4,4 +4,4 @@
 #include "client/commands/output.h"
 #include "client/profile/function_tree.h"
 
-void flamegraph_write(const FunctionTree *tree, const char *title, Output *output);
+void flamegraph_write(const struct function_tree *tree, const char *title, struct output *output);

@@ -16,13 +16,13 @@ struct export_options {
     const struct export_format *format;
 };
 
-bool export_folded(Session *session, Output *output, GError **error);
-bool export_pprof(Session *session, Output *output, GError **error);
-bool export_flamegraph(Session *session, Output *output, GError **error);
+bool export_folded(struct session *session, struct output *output, GError **error);
+bool export_pprof(struct session *session, struct output *output, GError **error);
+bool export_flamegraph(struct session *session, struct output *output, GError **error);
 
-bool export_llvm(Session *session, Output *output, GError **error);
-bool export_autofdo(Session *session, Output *output, GError **error);
-bool export_bolt(Session *session, Output *output, GError **error);
+bool export_llvm(struct session *session, struct output *output, GError **error);
+bool export_autofdo(struct session *session, struct output *output, GError **error);
+bool export_bolt(struct session *session, struct output *output, GError **error);
 
-bool export_timeline(Session *session, Output *output, GError **error);
-bool export_sqlite(Session *session, Output *output, GError **error);
+bool export_timeline(struct session *session, struct output *output, GError **error);
+bool export_sqlite(struct session *session, struct output *output, GError **error);

@@ -16,10 +16,10 @@ struct output_file {
     char *target;    /* the name that the file is to get; NULL for a pipe or a device */
     char *temporary; /* the name that it has until then, if any */
     bool replaces;
-    Output *output;
+    struct output *output;
 };
 
-static bool fail(const OutputFile *file, int cause, GError **error)
+static bool fail(const struct output_file *file, int cause, GError **error)
 {
     g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(cause), "cannot write %s: %s",
                 file->path, g_strerror(cause));
@@ -42,14 +42,14 @@ static char *follow_links(const char *path)
     return followed;
 }
 
-static char *temporary_name(const OutputFile *file)
+static char *temporary_name(const struct output_file *file)
 {
     g_autofree char *directory = g_path_get_dirname(file->target);
     g_autofree char *unique = g_uuid_string_random();
     return g_strdup_printf("%s/.auxtrace-%s", directory, unique);
 }
 
-static int create_beside_target(OutputFile *file, mode_t mode)
+static int create_beside_target(struct output_file *file, mode_t mode)
 {
     g_autofree char *directory = g_path_get_dirname(file->target);
     /* An unnamed file can be given its name only through /proc. */
@@ -62,7 +62,7 @@ static int create_beside_target(OutputFile *file, mode_t mode)
     return open(file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
 }
 
-static int open_file(OutputFile *file)
+static int open_file(struct output_file *file)
 {
     struct stat old;
     file->replaces = stat(file->path, &old) == 0;
@@ -80,9 +80,9 @@ static int open_file(OutputFile *file)
     return fd;
 }
 
-OutputFile *output_file_open(const char *path, GError **error)
+struct output_file *output_file_open(const char *path, GError **error)
 {
-    g_autoptr(OutputFile) file = g_new0(OutputFile, 1);
+    g_autoptr(OutputFile) file = g_new0(struct output_file, 1);
     file->path = g_strdup(path);
     int fd = open_file(file);
     if (fd < 0) {
@@ -93,7 +93,7 @@ OutputFile *output_file_open(const char *path, GError **error)
     return g_steal_pointer(&file);
 }
 
-void output_file_free(OutputFile *file)
+void output_file_free(struct output_file *file)
 {
     if (!file)
         return;
@@ -108,21 +108,21 @@ void output_file_free(OutputFile *file)
     g_free(file);
 }
 
-Output *output_file_output(OutputFile *file)
+struct output *output_file_output(struct output_file *file)
 {
     return file->output;
 }
 
-static bool name_temporarily(OutputFile *file)
+static bool name_temporarily(struct output_file *file)
 {
     g_autofree char *unnamed = g_strdup_printf("/proc/self/fd/%d", file->output->fd);
     file->temporary = temporary_name(file);
     return linkat(AT_FDCWD, unnamed, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) == 0;
 }
 
-bool output_file_commit(OutputFile *file, GError **error)
+bool output_file_commit(struct output_file *file, GError **error)
 {
-    Output *output = file->output;
+    struct output *output = file->output;
     if (!output_flush(output))
         return output->failure == EPIPE || fail(file, output->failure, error);
     if (!file->target)

@@ -7,15 +7,16 @@
 
 #include "client/commands/output.h"
 
-typedef struct output_file OutputFile;
+struct output_file;
 
-OutputFile *output_file_open(const char *path, GError **error);
+struct output_file *output_file_open(const char *path, GError **error);
 
 /* Throws away what was not committed. */
-void output_file_free(OutputFile *file);
+void output_file_free(struct output_file *file);
+typedef struct output_file OutputFile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OutputFile, output_file_free)
 
 /* Belongs to the destination. */
-Output *output_file_output(OutputFile *file);
+struct output *output_file_output(struct output_file *file);
 
-bool output_file_commit(OutputFile *file, GError **error);
+bool output_file_commit(struct output_file *file, GError **error);

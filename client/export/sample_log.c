@@ -29,7 +29,7 @@ static gboolean spans_are_equal(const void *one, const void *other)
 }
 
 /* Each distinct string is parsed once. */
-static const char *text_of(SampleLog *log, struct json_span json)
+static const char *text_of(struct sample_log *log, struct json_span json)
 {
     if (json.length == 0)
         return NULL;
@@ -58,7 +58,8 @@ static uint64_t address_of(struct json_span json)
 }
 
 /* `place` is the value of ip or of addr, which those of its sym, symoff and dso follow. */
-static int32_t function_of(SampleLog *log, const struct json_span *place, struct json_span start)
+static int32_t function_of(struct sample_log *log, const struct json_span *place,
+                           struct json_span start)
 {
     struct logged_function function = {
         .sym = text_of(log, place[KEY_SYM - KEY_IP]),
@@ -89,7 +90,7 @@ static void read_call(const struct json_span *values, struct logged_sample *reco
     record->call.exit_measured = scan_equals(values[KEY_EXIT_MEASURED], "true");
 }
 
-static void read_branch(SampleLog *log, const struct json_span *values,
+static void read_branch(struct sample_log *log, const struct json_span *values,
                         struct logged_sample *record)
 {
     record->kind = LOGGED_BRANCH;
@@ -100,7 +101,7 @@ static void read_branch(SampleLog *log, const struct json_span *values,
     record->branch.flags = scan_flags(values[KEY_FLAGS]);
 }
 
-static bool read_record(SampleLog *log, const struct json_span *values,
+static bool read_record(struct sample_log *log, const struct json_span *values,
                         struct logged_sample *record)
 {
     *record = (struct logged_sample){
@@ -131,7 +132,7 @@ static bool read_record(SampleLog *log, const struct json_span *values,
 
 static void add_sample(const char *sample, size_t length, void *user_data)
 {
-    SampleLog *log = user_data;
+    struct sample_log *log = user_data;
     struct scanned scanned;
     scan_object((struct json_span){sample, length}, &scanned);
     struct logged_sample record;
@@ -156,7 +157,7 @@ static void add_sample(const char *sample, size_t length, void *user_data)
 }
 
 /* The daemon would drop a call that ends after the span, though it was running in it. */
-static void take_over_time_filter(SampleLog *log, json_t *parameters)
+static void take_over_time_filter(struct sample_log *log, json_t *parameters)
 {
     json_t *filter = json_copy(json_object_get(parameters, "filter"));
     if (!filter)
@@ -183,11 +184,11 @@ static int compare_threads(const void *one, const void *other)
     return 0;
 }
 
-SampleLog *sample_log_collect(Session *session, const char *what, const char *itrace,
-                              Output *output, GError **error)
+struct sample_log *sample_log_collect(struct session *session, const char *what, const char *itrace,
+                                      struct output *output, GError **error)
 {
-    g_autoptr(SampleLog) log = g_new(SampleLog, 1);
-    *log = (SampleLog){
+    g_autoptr(SampleLog) log = g_new(struct sample_log, 1);
+    *log = (struct sample_log){
         .threads = ROW_TABLE_OF(struct logged_thread, comm),
         .functions = ROW_TABLE_OF_KEYS(struct logged_function),
         .time_from = -1,
@@ -213,7 +214,7 @@ SampleLog *sample_log_collect(Session *session, const char *what, const char *it
     return g_steal_pointer(&log);
 }
 
-void sample_log_free(SampleLog *log)
+void sample_log_free(struct sample_log *log)
 {
     if (!log)
         return;
@@ -227,7 +228,7 @@ void sample_log_free(SampleLog *log)
 }
 
 /* No call need begin or end right at a timestamp. But under buffers' times, few have any length. */
-bool sample_log_is_timed(const SampleLog *log)
+bool sample_log_is_timed(const struct sample_log *log)
 {
     return log->has_measured_time || log->lasting_calls > MAX(log->calls / 2, FEW);
 }

@@ -69,12 +69,12 @@ struct logged_thread {
     int64_t cpu; /* only for an idle task, or trace with no thread */
     int64_t track;
     const char *comm; /* its last */
-    Spool records;
+    struct spool records;
 };
 
-typedef struct sample_log {
-    RowTable threads; /* sorted by their IDs; its index is then void */
-    RowTable functions;
+struct sample_log {
+    struct row_table threads; /* sorted by their IDs; its index is then void */
+    struct row_table functions;
     int64_t time_from; /* the filter's: records outside are left out, and calls across are whole */
     int64_t time_to;
     int64_t earliest; /* INT64_MAX if no record has a time */
@@ -83,17 +83,18 @@ typedef struct sample_log {
     int64_t lasting_calls;
     bool has_measured_time;
     GHashTable *strings;
-    SpoolFile file;
-} SampleLog;
+    struct spool_file file;
+};
 
 /*
  * Follows the capture until it closes. itrace picks the branches; `what` names the format. It fails
  * if there is no call, unless all branches were asked for and there is one of those.
  */
-SampleLog *sample_log_collect(Session *session, const char *what, const char *itrace,
-                              Output *output, GError **error);
-void sample_log_free(SampleLog *log);
+struct sample_log *sample_log_collect(struct session *session, const char *what, const char *itrace,
+                                      struct output *output, GError **error);
+void sample_log_free(struct sample_log *log);
+typedef struct sample_log SampleLog;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SampleLog, sample_log_free)
 
 /* False if records have no times, or only those of their buffers. */
-bool sample_log_is_timed(const SampleLog *log);
+bool sample_log_is_timed(const struct sample_log *log);

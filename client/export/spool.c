@@ -9,13 +9,13 @@ enum {
     CHUNK_ROWS = 256
 };
 
-void spool_file_clear(SpoolFile *file)
+void spool_file_clear(struct spool_file *file)
 {
     if (file->fd >= 0)
         close(file->fd);
 }
 
-bool spool_file_check(const SpoolFile *file, GError **error)
+bool spool_file_check(const struct spool_file *file, GError **error)
 {
     if (file->failure)
         g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(file->failure),
@@ -24,7 +24,7 @@ bool spool_file_check(const SpoolFile *file, GError **error)
     return !file->failure;
 }
 
-static void create(SpoolFile *file)
+static void create(struct spool_file *file)
 {
     g_autofree char *path = g_build_filename(g_get_tmp_dir(), "auxtrace-XXXXXX", NULL);
     file->fd = mkostemp(path, O_CLOEXEC);
@@ -34,7 +34,7 @@ static void create(SpoolFile *file)
         unlink(path);
 }
 
-static void write_chunk(SpoolFile *file, const GByteArray *chunk)
+static void write_chunk(struct spool_file *file, const GByteArray *chunk)
 {
     if (file->fd < 0 && !file->failure)
         create(file);
@@ -49,9 +49,9 @@ static void write_chunk(SpoolFile *file, const GByteArray *chunk)
     file->size += chunk->len;
 }
 
-Spool spool_make(SpoolFile *file, size_t row_size)
+struct spool spool_make(struct spool_file *file, size_t row_size)
 {
-    return (Spool){
+    return (struct spool){
         .file = file,
         .row_size = row_size,
         .offsets = g_array_new(FALSE, FALSE, sizeof(int64_t)),
@@ -60,14 +60,14 @@ Spool spool_make(SpoolFile *file, size_t row_size)
     };
 }
 
-void spool_clear(Spool *spool)
+void spool_clear(struct spool *spool)
 {
     g_array_unref(spool->offsets);
     g_byte_array_unref(spool->tail);
     g_free(spool->cache);
 }
 
-void spool_append(Spool *spool, const void *row)
+void spool_append(struct spool *spool, const void *row)
 {
     g_byte_array_append(spool->tail, row, (guint)spool->row_size);
     if (++spool->count % CHUNK_ROWS != 0)
@@ -77,9 +77,9 @@ void spool_append(Spool *spool, const void *row)
     g_byte_array_set_size(spool->tail, 0);
 }
 
-static void read_chunk(Spool *spool, size_t chunk)
+static void read_chunk(struct spool *spool, size_t chunk)
 {
-    SpoolFile *file = spool->file;
+    struct spool_file *file = spool->file;
     size_t size = CHUNK_ROWS * spool->row_size;
     if (!spool->cache)
         spool->cache = g_malloc(size);
@@ -94,7 +94,7 @@ static void read_chunk(Spool *spool, size_t chunk)
         memset(spool->cache, 0, size);
 }
 
-const void *spool_row(Spool *spool, size_t index)
+const void *spool_row(struct spool *spool, size_t index)
 {
     size_t chunk = index / CHUNK_ROWS;
     size_t offset = index % CHUNK_ROWS * spool->row_size;

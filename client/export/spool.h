@@ -8,30 +8,30 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef struct spool_file {
+struct spool_file {
     int fd; /* -1 until it is needed */
     int64_t size;
     int failure; /* an errno; after one, rows read as zeros */
-} SpoolFile;
+};
 
-#define SPOOL_FILE_INIT ((SpoolFile){.fd = -1})
-void spool_file_clear(SpoolFile *file);
-bool spool_file_check(const SpoolFile *file, GError **error);
+#define SPOOL_FILE_INIT ((struct spool_file){.fd = -1})
+void spool_file_clear(struct spool_file *file);
+bool spool_file_check(const struct spool_file *file, GError **error);
 
-typedef struct spool {
-    SpoolFile *file;
+struct spool {
+    struct spool_file *file;
     size_t row_size;
     size_t count;
     GArray *offsets;  /* of the full chunks */
     GByteArray *tail; /* the rows after them */
     char *cache;
     size_t cached_chunk;
-} Spool;
+};
 
-Spool spool_make(SpoolFile *file, size_t row_size);
-void spool_clear(Spool *spool);
+struct spool spool_make(struct spool_file *file, size_t row_size);
+void spool_clear(struct spool *spool);
 
-void spool_append(Spool *spool, const void *row);
+void spool_append(struct spool *spool, const void *row);
 
 /* Valid until the next call about this spool. */
-const void *spool_row(Spool *spool, size_t index);
+const void *spool_row(struct spool *spool, size_t index);

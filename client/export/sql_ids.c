@@ -17,22 +17,22 @@ struct call_path {
 };
 
 struct sql_ids {
-    Database *database;
-    const SampleLog *log;
-    const Profile *profile;
+    struct database *database;
+    const struct sample_log *log;
+    const struct profile *profile;
     GHashTable *locations;          /* the profile's functions: a GPtrArray for each name */
     struct sql_ids_symbol *symbols; /* by function; zero until inserted */
     int64_t symbol_count;
-    RowTable dsos;
-    RowTable comms;
-    RowTable comm_threads;
-    RowTable call_paths;
+    struct row_table dsos;
+    struct row_table comms;
+    struct row_table comm_threads;
+    struct row_table call_paths;
     bool has_branch_type[BRANCH_TYPE_COUNT];
 };
 
-static void insert_threads(SqlIds *ids)
+static void insert_threads(struct sql_ids *ids)
 {
-    const RowTable *threads = &ids->log->threads;
+    const struct row_table *threads = &ids->log->threads;
     for (int32_t first = 0, end = 0; first < row_table_count(threads); first = end) {
         const struct logged_thread *group = row_table_at(threads, 0);
         int32_t leader = -1;
@@ -46,10 +46,11 @@ static void insert_threads(SqlIds *ids)
     }
 }
 
-SqlIds *sql_ids_new(Database *database, const SampleLog *log, const Profile *profile)
+struct sql_ids *sql_ids_new(struct database *database, const struct sample_log *log,
+                            const struct profile *profile)
 {
-    SqlIds *ids = g_new(SqlIds, 1);
-    *ids = (SqlIds){
+    struct sql_ids *ids = g_new(struct sql_ids, 1);
+    *ids = (struct sql_ids){
         .database = database,
         .log = log,
         .profile = profile,
@@ -73,7 +74,7 @@ SqlIds *sql_ids_new(Database *database, const SampleLog *log, const Profile *pro
     return ids;
 }
 
-void sql_ids_free(SqlIds *ids)
+void sql_ids_free(struct sql_ids *ids)
 {
     g_hash_table_unref(ids->locations);
     g_free(ids->symbols);
@@ -85,14 +86,14 @@ void sql_ids_free(SqlIds *ids)
 }
 
 /* Sets *id, from 1. True if the row is new. */
-static bool enter(RowTable *table, const void *row, int64_t *id)
+static bool enter(struct row_table *table, const void *row, int64_t *id)
 {
     int32_t count = row_table_count(table);
     *id = row_table_intern(table, row) + 1;
     return *id > count;
 }
 
-static int64_t dso_id(SqlIds *ids, const char *path)
+static int64_t dso_id(struct sql_ids *ids, const char *path)
 {
     int64_t id = 0;
     if (!path || !enter(&ids->dsos, &path, &id))
@@ -107,7 +108,7 @@ static int64_t dso_id(SqlIds *ids, const char *path)
     return id;
 }
 
-static uint64_t link_address(const SqlIds *ids, const struct logged_function *function)
+static uint64_t link_address(const struct sql_ids *ids, const struct logged_function *function)
 {
     const GPtrArray *namesakes =
         function->sym ? g_hash_table_lookup(ids->locations, function->sym) : NULL;
@@ -120,7 +121,7 @@ static uint64_t link_address(const SqlIds *ids, const struct logged_function *fu
     return 0;
 }
 
-struct sql_ids_symbol sql_ids_symbol(SqlIds *ids, int32_t function)
+struct sql_ids_symbol sql_ids_symbol(struct sql_ids *ids, int32_t function)
 {
     const struct logged_function *names = row_table_at(&ids->log->functions, function);
     struct sql_ids_symbol *symbol = &ids->symbols[function];
@@ -136,7 +137,7 @@ struct sql_ids_symbol sql_ids_symbol(SqlIds *ids, int32_t function)
     return *symbol;
 }
 
-int64_t sql_ids_comm(SqlIds *ids, int32_t thread, const char *comm, int64_t time)
+int64_t sql_ids_comm(struct sql_ids *ids, int32_t thread, const char *comm, int64_t time)
 {
     const struct logged_thread *owner = row_table_at(&ids->log->threads, thread);
     int64_t id = 0;
@@ -150,7 +151,7 @@ int64_t sql_ids_comm(SqlIds *ids, int32_t thread, const char *comm, int64_t time
     return id;
 }
 
-int64_t sql_ids_call_path(SqlIds *ids, int64_t parent, const struct logged_sample *call)
+int64_t sql_ids_call_path(struct sql_ids *ids, int64_t parent, const struct logged_sample *call)
 {
     const struct logged_function *names = row_table_at(&ids->log->functions, call->function);
     struct call_path path = {parent, sql_ids_symbol(ids, call->function).id,
@@ -178,7 +179,7 @@ static const char *name_of_branch(unsigned flags)
     return flags & BRANCH_CONDITIONAL ? "conditional jump" : "unconditional jump";
 }
 
-int64_t sql_ids_branch_type(SqlIds *ids, unsigned flags)
+int64_t sql_ids_branch_type(struct sql_ids *ids, unsigned flags)
 {
     if (ids->has_branch_type[flags])
         return flags;

@@ -19,14 +19,16 @@ struct sql_ids_symbol {
     int64_t dso_id;
 };
 
-typedef struct sql_ids SqlIds;
+struct sql_ids;
 
 /* Borrows all three. The profile gives build IDs and link addresses. Thread i gets the ID i + 1. */
-SqlIds *sql_ids_new(Database *database, const SampleLog *log, const Profile *profile);
-void sql_ids_free(SqlIds *ids);
+struct sql_ids *sql_ids_new(struct database *database, const struct sample_log *log,
+                            const struct profile *profile);
+void sql_ids_free(struct sql_ids *ids);
+typedef struct sql_ids SqlIds;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SqlIds, sql_ids_free)
 
-struct sql_ids_symbol sql_ids_symbol(SqlIds *ids, int32_t function);
-int64_t sql_ids_comm(SqlIds *ids, int32_t thread, const char *comm, int64_t time);
-int64_t sql_ids_call_path(SqlIds *ids, int64_t parent, const struct logged_sample *call);
-int64_t sql_ids_branch_type(SqlIds *ids, unsigned flags);
+struct sql_ids_symbol sql_ids_symbol(struct sql_ids *ids, int32_t function);
+int64_t sql_ids_comm(struct sql_ids *ids, int32_t thread, const char *comm, int64_t time);
+int64_t sql_ids_call_path(struct sql_ids *ids, int64_t parent, const struct logged_sample *call);
+int64_t sql_ids_branch_type(struct sql_ids *ids, unsigned flags);

@@ -23,7 +23,7 @@ struct sql_call {
 /* Threads are merged by time, because perf's viewer expects sample IDs to grow with it. */
 struct cursor {
     int32_t thread;
-    CallOrder order;
+    struct call_order order;
     struct call_order_step step; /* the next to write */
     int64_t time;                /* which never falls */
     GArray *open_calls;
@@ -31,8 +31,8 @@ struct cursor {
 };
 
 struct exporter {
-    Database *database;
-    SqlIds *ids;
+    struct database *database;
+    struct sql_ids *ids;
     int64_t samples;
     int64_t calls;
     int64_t gaps;
@@ -41,7 +41,7 @@ struct exporter {
 static void write_branch(struct exporter *exporter, struct cursor *cursor)
 {
     const struct logged_sample *record = &cursor->step.record;
-    SqlIds *ids = exporter->ids;
+    struct sql_ids *ids = exporter->ids;
     int64_t time = MAX(record->time, 0);
     int64_t comm = sql_ids_comm(ids, cursor->thread, record->comm, time);
     struct sql_ids_symbol from = sql_ids_symbol(ids, record->function);
@@ -126,7 +126,7 @@ static int compare_cursors(const void *one, const void *other)
     return a->thread - b->thread;
 }
 
-static void write_log(struct exporter *exporter, const SampleLog *log)
+static void write_log(struct exporter *exporter, const struct sample_log *log)
 {
     int32_t count = row_table_count(&log->threads);
     g_autofree struct cursor *cursors = g_new0(struct cursor, count + 1);
@@ -156,7 +156,7 @@ static void write_log(struct exporter *exporter, const SampleLog *log)
     }
 }
 
-bool export_sqlite(Session *session, Output *output, GError **error)
+bool export_sqlite(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(Database) database = database_new(error);
     g_autoptr(SampleLog) log =

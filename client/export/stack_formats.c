@@ -7,7 +7,7 @@
 #include "client/profile/pprof/pprof.h"
 #include "proto/wire.h"
 
-static Profile *ask(Session *session, unsigned parts, GError **error)
+static struct profile *ask(struct session *session, unsigned parts, GError **error)
 {
     g_autoptr(json_t) profiles = query_profiles(session, parts, error);
     g_autoptr(Profile) profile = profiles ? profile_from_json(profiles, error) : NULL;
@@ -25,7 +25,7 @@ static char *folded_name(const char *name)
     return safe;
 }
 
-static void write_folded(const FunctionTree *tree, Output *output)
+static void write_folded(const struct function_tree *tree, struct output *output)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     for (int32_t i = 0; i < tree->function_count; i++)
@@ -48,7 +48,7 @@ static void write_folded(const FunctionTree *tree, Output *output)
     }
 }
 
-bool export_folded(Session *session, Output *output, GError **error)
+bool export_folded(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(Profile) profile = ask(session, 0, error);
     if (!profile)
@@ -58,7 +58,7 @@ bool export_folded(Session *session, Output *output, GError **error)
     return true;
 }
 
-bool export_flamegraph(Session *session, Output *output, GError **error)
+bool export_flamegraph(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(Profile) profile = ask(session, 0, error);
     if (!profile)
@@ -69,7 +69,7 @@ bool export_flamegraph(Session *session, Output *output, GError **error)
     return true;
 }
 
-bool export_pprof(Session *session, Output *output, GError **error)
+bool export_pprof(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(Profile) profile = ask(session, QUERY_LINES | QUERY_THREADS, error);
     if (!profile)

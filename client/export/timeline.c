@@ -23,8 +23,8 @@ enum {
 #define NANOSECONDS_PER_HOUR INT64_C(3600000000000)
 
 struct timeline {
-    const SampleLog *log;
-    Output *output;
+    const struct sample_log *log;
+    struct output *output;
     bool counts_instructions;
     int64_t origin;
     GPtrArray *names; /* JSON, by function */
@@ -47,7 +47,7 @@ static char *json_of(const char *text)
     return json_dumps(string, JSON_ENCODE_ANY);
 }
 
-static GPtrArray *name_functions(const SampleLog *log)
+static GPtrArray *name_functions(const struct sample_log *log)
 {
     GPtrArray *names = g_ptr_array_new_with_free_func(free);
     for (int32_t i = 0; i < row_table_count(&log->functions); i++) {
@@ -58,7 +58,7 @@ static GPtrArray *name_functions(const SampleLog *log)
     return names;
 }
 
-static void write_three_digits(Output *output, int value)
+static void write_three_digits(struct output *output, int value)
 {
     char digits[] = {(char)('0' + value / 100), (char)('0' + value / 10 % 10),
                      (char)('0' + value % 10)};
@@ -85,7 +85,7 @@ static void write_time(struct timeline *timeline, char phase)
 /* Leaves the object open. */
 static void start_event(struct timeline *timeline, char phase, const char *name)
 {
-    Output *output = timeline->output;
+    struct output *output = timeline->output;
     output_text(output, phase == 'B' ? ",\n{\"ph\":\"B\"," : ",\n{\"ph\":\"E\",");
     output_text(output, timeline->ids);
     output_text(output, ",\"ts\":");
@@ -99,7 +99,7 @@ static void write_call(struct timeline *timeline, const struct call_order_step *
     static const char *const timings[2][2] = {{"interpolated", "exit_measured"},
                                               {"entry_measured", "measured"}};
     const struct logged_sample *record = &step->record;
-    Output *output = timeline->output;
+    struct output *output = timeline->output;
     start_event(timeline, step->enters ? 'B' : 'E', timeline->names->pdata[record->function]);
     int64_t depth = step->enters ? timeline->open_calls++ : --timeline->open_calls;
     /* Perfetto drops such a call. Its end would close a namesake, but for the category. */
@@ -201,7 +201,7 @@ static void write_thread(struct timeline *timeline, int32_t index)
     advance(timeline, timeline->now, true);
 }
 
-bool export_timeline(Session *session, Output *output, GError **error)
+bool export_timeline(struct session *session, struct output *output, GError **error)
 {
     /* The letter c is the cheapest way to learn when trace resumes. */
     g_autoptr(SampleLog) log = sample_log_collect(session, "--format timeline", "c", output, error);

@@ -27,21 +27,21 @@ struct backoff {
     GHashTable *failing;
 };
 
-Backoff *backoff_new(double first_delay)
+struct backoff *backoff_new(double first_delay)
 {
-    Backoff *backoff = g_new0(Backoff, 1);
+    struct backoff *backoff = g_new0(struct backoff, 1);
     backoff->first_delay = first_delay;
     backoff->failing = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     return backoff;
 }
 
-void backoff_free(Backoff *backoff)
+void backoff_free(struct backoff *backoff)
 {
     g_hash_table_unref(backoff->failing);
     g_free(backoff);
 }
 
-bool backoff_note_success(Backoff *backoff, int64_t series)
+bool backoff_note_success(struct backoff *backoff, int64_t series)
 {
     bool was_failing = backoff_is_failing(backoff);
     backoff->overall = (struct retry_wait){0};
@@ -50,13 +50,14 @@ bool backoff_note_success(Backoff *backoff, int64_t series)
     return was_failing;
 }
 
-static void extend(const Backoff *backoff, struct retry_wait *wait, double factor, double share)
+static void extend(const struct backoff *backoff, struct retry_wait *wait, double factor,
+                   double share)
 {
     wait->delay = CLAMP(factor * wait->delay, backoff->first_delay, MAX_DELAY_SECONDS);
     wait->until = live_now() + share * wait->delay;
 }
 
-double backoff_note_failure(Backoff *backoff, int64_t series, const struct outcome *outcome,
+double backoff_note_failure(struct backoff *backoff, int64_t series, const struct outcome *outcome,
                             bool is_brief)
 {
     /* At random, so that a fleet does not come back all at once. */
@@ -75,19 +76,19 @@ double backoff_note_failure(Backoff *backoff, int64_t series, const struct outco
     return backoff_due(backoff, series) - live_now();
 }
 
-bool backoff_is_failing(const Backoff *backoff)
+bool backoff_is_failing(const struct backoff *backoff)
 {
     return backoff->overall.delay > 0;
 }
 
-double backoff_due(const Backoff *backoff, int64_t series)
+double backoff_due(const struct backoff *backoff, int64_t series)
 {
     const struct failing_series *failing = g_hash_table_lookup(backoff->failing, &series);
     double due = MAX(backoff->overall.until, backoff->asked_until);
     return failing ? MAX(due, failing->wait.until) : due;
 }
 
-void backoff_reset(Backoff *backoff)
+void backoff_reset(struct backoff *backoff)
 {
     backoff->overall =
         (struct retry_wait){.delay = MIN(backoff->overall.delay, backoff->first_delay)};

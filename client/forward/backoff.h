@@ -9,23 +9,23 @@
 
 #include "client/forward/poster.h"
 
-typedef struct backoff Backoff;
+struct backoff;
 
 /* The delay, in seconds, doubles with each failure in a row. */
-Backoff *backoff_new(double first_delay);
-void backoff_free(Backoff *backoff);
+struct backoff *backoff_new(double first_delay);
+void backoff_free(struct backoff *backoff);
 
 /* Returns whether the server as a whole had been failing. */
-bool backoff_note_success(Backoff *backoff, int64_t series);
+bool backoff_note_success(struct backoff *backoff, int64_t series);
 
 /* Returns how long that series now waits. With `is_brief`, the delay does not double. */
-double backoff_note_failure(Backoff *backoff, int64_t series, const struct outcome *outcome,
+double backoff_note_failure(struct backoff *backoff, int64_t series, const struct outcome *outcome,
                             bool is_brief);
 
-bool backoff_is_failing(const Backoff *backoff);
+bool backoff_is_failing(const struct backoff *backoff);
 
 /* When the series may be tried. */
-double backoff_due(const Backoff *backoff, int64_t series);
+double backoff_due(const struct backoff *backoff, int64_t series);
 
 /* Starts from the first delay again. A wait that the server asked for stays. */
-void backoff_reset(Backoff *backoff);
+void backoff_reset(struct backoff *backoff);

@@ -7,7 +7,7 @@
 #include "client/live/poll_result.h"
 #include "proto/wire.h"
 
-void baselines_open(struct baselines *baselines, State *state)
+void baselines_open(struct baselines *baselines, struct state *state)
 {
     *baselines = (struct baselines){.state = state, .polled = json_array()};
     g_autoptr(sqlite3_stmt) daemon = state_query(state, "SELECT started, dropped FROM daemon", "");

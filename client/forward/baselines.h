@@ -9,7 +9,7 @@
 #include "client/forward/queue.h"
 
 struct baselines {
-    State *state;
+    struct state *state;
     /*
      * A survey, in which a closed capture's profile is empty. An entry also has "instructions", the
      * total of its profile, and "taken", the time of that in nanoseconds since 1970.
@@ -21,7 +21,7 @@ struct baselines {
 };
 
 /* Borrows the state, and starts from what is in it. */
-void baselines_open(struct baselines *baselines, State *state);
+void baselines_open(struct baselines *baselines, struct state *state);
 void baselines_clear(struct baselines *baselines);
 
 /* Makes an entry of a survey the baseline of its capture, of which so much more has been taken. */

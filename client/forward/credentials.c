@@ -2,17 +2,17 @@
 
 #include <string.h>
 
-void credentials_clear(Credentials *credentials)
+void credentials_clear(struct credentials *credentials)
 {
     g_free(credentials->username);
     g_free(credentials->password);
     g_free(credentials->token);
     g_free(credentials->tenant);
-    *credentials = (Credentials){0};
+    *credentials = (struct credentials){0};
 }
 
 /* Returns what is wrong with it, or NULL. */
-static const char *read_line(char *line, Credentials *credentials)
+static const char *read_line(char *line, struct credentials *credentials)
 {
     const struct {
         const char *key;
@@ -41,7 +41,7 @@ static const char *read_line(char *line, Credentials *credentials)
     return "is not username=, password=, token= or tenant=";
 }
 
-bool credentials_read(const char *path, Credentials *credentials, GError **error)
+bool credentials_read(const char *path, struct credentials *credentials, GError **error)
 {
     g_autofree char *text = NULL;
     if (path && !g_file_get_contents(path, &text, NULL, error))

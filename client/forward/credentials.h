@@ -5,14 +5,15 @@
 #include <stdbool.h>
 
 /* What is not given is NULL. No value holds a control character. */
-typedef struct credentials {
+struct credentials {
     char *username;
     char *password;
     char *token;
     char *tenant;
-} Credentials;
+};
 
 /* With no path there are none. Its errors never quote the file. */
-bool credentials_read(const char *path, Credentials *credentials, GError **error);
-void credentials_clear(Credentials *credentials);
+bool credentials_read(const char *path, struct credentials *credentials, GError **error);
+void credentials_clear(struct credentials *credentials);
+typedef struct credentials Credentials;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Credentials, credentials_clear)

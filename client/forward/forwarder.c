@@ -9,9 +9,9 @@
 static const double seconds_between_calls_to_absent_daemon = 1;
 
 struct forwarder {
-    Live *live;
+    struct live *live;
     const struct intake *intake;
-    Uploader *uploader;
+    struct uploader *uploader;
     struct forwarder_settings settings;
     json_t *parameters;
     GError *trouble;
@@ -215,7 +215,7 @@ static void on_stop(void *user_data)
     go_on(forwarder);
 }
 
-bool forwarder_run(Live *live, const struct intake *intake, Uploader *uploader,
+bool forwarder_run(struct live *live, const struct intake *intake, struct uploader *uploader,
                    struct forwarder_settings settings, GError **error)
 {
     g_autoptr(json_t) parameters = json_copy(live->selection);

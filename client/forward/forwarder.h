@@ -16,5 +16,5 @@ struct forwarder_settings {
  * Runs the loop until a signal, or for one survey, and then until the outbox has drained. It fails
  * if the state did or, with `once`, if the survey did. It hangs up the links.
  */
-bool forwarder_run(Live *live, const struct intake *intake, Uploader *uploader,
+bool forwarder_run(struct live *live, const struct intake *intake, struct uploader *uploader,
                    struct forwarder_settings settings, GError **error);

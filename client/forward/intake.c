@@ -43,7 +43,7 @@ static void add_piece(const struct slice_of_profile *slice, void *user_data)
     queue_add(counts->intake->queue, &counts->origin, slice);
 }
 
-static void queue_interval(const struct intake *intake, const Profile *profile,
+static void queue_interval(const struct intake *intake, const struct profile *profile,
                            const json_t *status, const json_t *baseline, int64_t now)
 {
     struct new_counts counts = {intake, status, date_interval(status, baseline, now), 0};

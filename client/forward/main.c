@@ -58,7 +58,7 @@ static const struct option_spec specs[] = {
     {OPTIONS_OWN, 0, "once", FLAG(once), NULL, "push what is there and exit, as with -i"},
 };
 
-static bool check(Options *options, GError **error)
+static bool check(struct options *options, GError **error)
 {
     struct forward_options *own = options->own;
     own->interval = 15;
@@ -99,7 +99,7 @@ static json_t *describe(const struct profile_count *profile_count)
                      (json_int_t)profile_count->instructions);
 }
 
-static void report(const struct accounts *accounts, bool as_json, Output *output)
+static void report(const struct accounts *accounts, bool as_json, struct output *output)
 {
     if (as_json) {
         g_autoptr(json_t) object =
@@ -119,7 +119,7 @@ static void report(const struct accounts *accounts, bool as_json, Output *output
 }
 
 /* Runs that take the same instructions to the same place share a state, whatever their labels. */
-static char *purpose_of(const Live *live, const char *url)
+static char *purpose_of(const struct live *live, const char *url)
 {
     const struct forward_options *own = live->options->own;
     g_autofree char *socket = g_canonicalize_filename(live->socket_path, NULL);
@@ -135,7 +135,7 @@ static char *purpose_of(const Live *live, const char *url)
     return canonical_text(purpose);
 }
 
-static State *open_state(const Live *live, const char *url, GError **error)
+static struct state *open_state(const struct live *live, const char *url, GError **error)
 {
     const struct forward_options *own = live->options->own;
     if (own->state || !live->socket_path)
@@ -146,7 +146,7 @@ static State *open_state(const Live *live, const char *url, GError **error)
     return path || own->skip_existing ? state_open(path, error) : NULL;
 }
 
-static bool forward_queue(Live *live, struct queue *queue, const char *url, GError **error)
+static bool forward_queue(struct live *live, struct queue *queue, const char *url, GError **error)
 {
     const struct forward_options *own = live->options->own;
     const struct filter_options *filter = &live->options->filter_options;
@@ -161,7 +161,7 @@ static bool forward_queue(Live *live, struct queue *queue, const char *url, GErr
                             filter->pids || filter->tids};
     struct forwarder_settings settings = {own->interval, own->drain, own->once, own->skip_existing};
     struct poster_target target = {url, own->credentials, own->ca_file, own->timeout};
-    Uploader *uploader = uploader_new(live->base, queue, target, MIN(own->interval, 1));
+    struct uploader *uploader = uploader_new(live->base, queue, target, MIN(own->interval, 1));
     bool forwarded =
         state_check(queue->state, error) && forwarder_run(live, &intake, uploader, settings, error);
     uploader_free(uploader);
@@ -169,7 +169,7 @@ static bool forward_queue(Live *live, struct queue *queue, const char *url, GErr
     return forwarded;
 }
 
-static bool forward(Live *live, Output *output, GError **error)
+static bool forward(struct live *live, struct output *output, GError **error)
 {
     const struct forward_options *own = live->options->own;
     g_autofree char *url = poster_make_url(own->url, PYROSCOPE_PUSH_PATH, NULL);
@@ -189,7 +189,7 @@ static bool forward(Live *live, Output *output, GError **error)
     return false;
 }
 
-static bool run(const Options *options, Output *output, GError **error)
+static bool run(const struct options *options, struct output *output, GError **error)
 {
     const struct forward_options *own = options->own;
     g_auto(Credentials) credentials = {0};

@@ -16,14 +16,14 @@ enum {
     SERIES_DIGITS = 15,
 };
 
-static char *labels_text(const Piece *piece)
+static char *labels_text(const struct piece *piece)
 {
     GString *text = g_string_new(NULL);
     wire_append(text, piece->origin.labels);
     return g_string_free(text, false);
 }
 
-static int64_t series_of(const Piece *piece)
+static int64_t series_of(const struct piece *piece)
 {
     g_autofree char *text = canonical_text(piece->origin.labels);
     g_autofree char *sum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
@@ -35,7 +35,7 @@ static int64_t series_of(const Piece *piece)
  * Of a series' profiles in one millisecond, Pyroscope counts only one. So a piece moves to the
  * first that is free. The state has the used ones as runs.
  */
-static void claim_time(State *state, Piece *piece)
+static void claim_time(struct state *state, struct piece *piece)
 {
     int64_t series = piece->series = series_of(piece);
     int64_t wanted = piece->origin.time / NANOSECONDS_PER_MILLISECOND;
@@ -61,12 +61,13 @@ static void claim_time(State *state, Piece *piece)
         piece->origin.time = free * NANOSECONDS_PER_MILLISECOND;
 }
 
-Piece *piece_new(State *state, const struct origin *origin, const struct slice_of_profile *slice)
+struct piece *piece_new(struct state *state, const struct origin *origin,
+                        const struct slice_of_profile *slice)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     wire_append(text, slice->profile);
-    Piece *piece = g_new(Piece, 1);
-    *piece = (Piece){
+    struct piece *piece = g_new(struct piece, 1);
+    *piece = (struct piece){
         .uuid = g_uuid_string_random(),
         .origin = *origin,
         .instructions = slice->instructions,
@@ -83,7 +84,7 @@ Piece *piece_new(State *state, const struct origin *origin, const struct slice_o
     return piece;
 }
 
-void pieces_load(State *state, GQueue *pieces)
+void pieces_load(struct state *state, GQueue *pieces)
 {
     g_autoptr(sqlite3_stmt) row = state_query(
         state,
@@ -91,8 +92,8 @@ void pieces_load(State *state, GQueue *pieces)
         " piece IS NOT NULL, since FROM pieces LEFT JOIN doubts ON piece = id ORDER BY taken, id",
         "");
     while (state_next_row(state, row)) {
-        Piece *piece = g_new(Piece, 1);
-        *piece = (Piece){
+        struct piece *piece = g_new(struct piece, 1);
+        *piece = (struct piece){
             .id = sqlite3_column_int64(row, 0),
             .uuid = g_utf8_make_valid(state_text(row, 1), -1),
             .origin = {json_loads(state_text(row, 2), 0, NULL), sqlite3_column_int64(row, 3),
@@ -111,7 +112,7 @@ void pieces_load(State *state, GQueue *pieces)
     }
 }
 
-void piece_free(Piece *piece)
+void piece_free(struct piece *piece)
 {
     g_bytes_unref(piece->profile);
     json_decref(piece->origin.labels);
@@ -119,7 +120,7 @@ void piece_free(Piece *piece)
     g_free(piece);
 }
 
-void piece_remove(State *state, Piece *piece)
+void piece_remove(struct state *state, struct piece *piece)
 {
     state_begin(state);
     piece_set_doubt(state, piece, false);
@@ -128,14 +129,14 @@ void piece_remove(State *state, Piece *piece)
     piece_free(piece);
 }
 
-Profile *piece_read_profile(const Piece *piece)
+struct profile *piece_read_profile(const struct piece *piece)
 {
     g_autofree char *text = decompress_text(piece->profile);
     g_autoptr(json_t) profiles = text ? json_pack("[o]", json_loads(text, 0, NULL)) : NULL;
     return profiles ? profile_from_json(profiles, NULL) : NULL;
 }
 
-void piece_set_doubt(State *state, Piece *piece, bool is_in_doubt)
+void piece_set_doubt(struct state *state, struct piece *piece, bool is_in_doubt)
 {
     if (is_in_doubt && !piece->is_in_doubt) {
         piece->doubted_since = g_get_real_time() / G_USEC_PER_SEC;
@@ -146,23 +147,23 @@ void piece_set_doubt(State *state, Piece *piece, bool is_in_doubt)
     piece->is_in_doubt = is_in_doubt;
 }
 
-double piece_age(const Piece *piece)
+double piece_age(const struct piece *piece)
 {
     return (double)g_get_real_time() / G_USEC_PER_SEC -
            (double)piece->origin.time / NANOSECONDS_PER_SECOND;
 }
 
-bool piece_can_redate(const Piece *piece)
+bool piece_can_redate(const struct piece *piece)
 {
     return !piece->is_in_doubt && fabs(piece_age(piece)) > SAFE_AGE_SECONDS;
 }
 
-bool piece_must_redate(const Piece *piece, const struct server_limits *limits)
+bool piece_must_redate(const struct piece *piece, const struct server_limits *limits)
 {
     return piece_can_redate(piece) && server_limits_refuses_age(limits, piece_age(piece));
 }
 
-void piece_redate(State *state, Piece *piece)
+void piece_redate(struct state *state, struct piece *piece)
 {
     g_autoptr(GDateTime) traced =
         g_date_time_new_from_unix_utc(piece->origin.time / NANOSECONDS_PER_SECOND);

@@ -13,7 +13,7 @@ struct origin {
     int64_t taken; /* when it came from the daemon */
 };
 
-typedef struct piece {
+struct piece {
     int64_t id;
     char *uuid;
     struct origin origin; /* its own, with a time that no other piece of its series has */
@@ -30,31 +30,32 @@ typedef struct piece {
     unsigned throttles; /* 429s in a row */
     unsigned lone_failures;
     int64_t failed_after; /* so many successes; -1 if it has not failed */
-} Piece;
+};
 
 /* Adds it to the state. It borrows both arguments. */
-Piece *piece_new(State *state, const struct origin *origin, const struct slice_of_profile *slice);
+struct piece *piece_new(struct state *state, const struct origin *origin,
+                        const struct slice_of_profile *slice);
 
 /* Appends those that are in the state, oldest first. */
-void pieces_load(State *state, GQueue *pieces);
+void pieces_load(struct state *state, GQueue *pieces);
 
 /* Both free it. The first also takes it out of the state. */
-void piece_remove(State *state, Piece *piece);
-void piece_free(Piece *piece);
+void piece_remove(struct state *state, struct piece *piece);
+void piece_free(struct piece *piece);
 
 /* NULL if it is damaged. */
-Profile *piece_read_profile(const Piece *piece);
+struct profile *piece_read_profile(const struct piece *piece);
 
-void piece_set_doubt(State *state, Piece *piece, bool is_in_doubt);
+void piece_set_doubt(struct state *state, struct piece *piece, bool is_in_doubt);
 
 /* In seconds, and negative for the future. */
-double piece_age(const Piece *piece);
+double piece_age(const struct piece *piece);
 
 /* Whether a server may refuse its time, and cannot have stored it under that time. */
-bool piece_can_redate(const Piece *piece);
+bool piece_can_redate(const struct piece *piece);
 
 /* Whether it can be, and this server is known to refuse its time. */
-bool piece_must_redate(const Piece *piece, const struct server_limits *limits);
+bool piece_must_redate(const struct piece *piece, const struct server_limits *limits);
 
 /* For a time that the server does not take: dates it now, and puts the true hour in a label. */
-void piece_redate(State *state, Piece *piece);
+void piece_redate(struct state *state, struct piece *piece);

@@ -42,7 +42,7 @@ char *poster_make_url(const char *base, const char *path, GError **error)
     return g_str_has_suffix(base, path) ? g_strdup(base) : g_build_path("/", base, path, NULL);
 }
 
-static void conclude(Poster *poster, CURLcode result)
+static void conclude(struct poster *poster, CURLcode result)
 {
     struct outcome outcome = {.reply = poster->reply->str};
     curl_off_t wait = 0;
@@ -66,7 +66,7 @@ static void conclude(Poster *poster, CURLcode result)
 
 static void on_event(int fd, short events, void *user_data)
 {
-    Poster *poster = user_data;
+    struct poster *poster = user_data;
     int readiness =
         (events & EV_READ ? CURL_CSELECT_IN : 0) | (events & EV_WRITE ? CURL_CSELECT_OUT : 0);
     int count = 0;
@@ -80,7 +80,7 @@ static void on_event(int fd, short events, void *user_data)
 static int watch_socket(CURL *request G_GNUC_UNUSED, curl_socket_t fd, int wanted, void *user_data,
                         void *socket_data G_GNUC_UNUSED)
 {
-    Poster *poster = user_data;
+    struct poster *poster = user_data;
     g_hash_table_remove(poster->watches, GINT_TO_POINTER(fd));
     if (wanted == CURL_POLL_REMOVE)
         return 0;
@@ -93,7 +93,7 @@ static int watch_socket(CURL *request G_GNUC_UNUSED, curl_socket_t fd, int wante
 
 static int set_timer(CURLM *multi G_GNUC_UNUSED, long milliseconds, void *user_data)
 {
-    const Poster *poster = user_data;
+    const struct poster *poster = user_data;
     if (milliseconds < 0)
         event_del(poster->timer);
     else
@@ -113,12 +113,12 @@ static void free_watch(void *watch)
     event_free(watch);
 }
 
-Poster *poster_new(struct event_base *base, struct poster_target target, outcome_handler handler,
-                   void *user_data)
+struct poster *poster_new(struct event_base *base, struct poster_target target,
+                          outcome_handler handler, void *user_data)
 {
     curl_global_init(CURL_GLOBAL_DEFAULT);
-    Poster *poster = g_new(Poster, 1);
-    *poster = (Poster){
+    struct poster *poster = g_new(struct poster, 1);
+    *poster = (struct poster){
         .base = base,
         .target = target,
         .handler = handler,
@@ -152,7 +152,7 @@ Poster *poster_new(struct event_base *base, struct poster_target target, outcome
     return poster;
 }
 
-void poster_free(Poster *poster)
+void poster_free(struct poster *poster)
 {
     curl_multi_remove_handle(poster->multi, poster->request);
     curl_easy_cleanup(poster->request);
@@ -165,14 +165,14 @@ void poster_free(Poster *poster)
     g_free(poster);
 }
 
-static void add_header(Poster *poster, const char *start, const char *value)
+static void add_header(struct poster *poster, const char *start, const char *value)
 {
     g_autofree char *line = g_strconcat(start, value, NULL);
     if (value)
         poster->headers = curl_slist_append(poster->headers, line);
 }
 
-void poster_send(Poster *poster, GBytes *body)
+void poster_send(struct poster *poster, GBytes *body)
 {
     g_auto(Credentials) credentials = {0};
     g_autoptr(GError) error = NULL;

@@ -5,7 +5,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-typedef struct poster Poster;
+struct poster;
 
 /* The strings are borrowed, and all but the first may be NULL. */
 struct poster_target {
@@ -40,10 +40,10 @@ typedef void (*outcome_handler)(const struct outcome *outcome, void *user_data);
 /* `base` with the path added, for the caller to free. Errors are in G_OPTION_ERROR's domain. */
 char *poster_make_url(const char *base, const char *path, GError **error);
 
-Poster *poster_new(struct event_base *base, struct poster_target target, outcome_handler handler,
-                   void *user_data);
+struct poster *poster_new(struct event_base *base, struct poster_target target,
+                          outcome_handler handler, void *user_data);
 /* Abandons a request that is under way. */
-void poster_free(Poster *poster);
+void poster_free(struct poster *poster);
 
 /* Borrows the body until the handler is called, which may be before this returns. */
-void poster_send(Poster *poster, GBytes *body);
+void poster_send(struct poster *poster, GBytes *body);

@@ -52,7 +52,7 @@ static int64_t uncompressed_size(GBytes *gzip)
     return GUINT32_FROM_LE(size);
 }
 
-json_t *pyroscope_series(const Profile *profile, struct pprof_options times, json_t *labels,
+json_t *pyroscope_series(const struct profile *profile, struct pprof_options times, json_t *labels,
                          const char *id, int64_t *bytes)
 {
     /* Pyroscope makes a series of each set of sample labels, so thread IDs would swamp it. */

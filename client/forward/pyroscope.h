@@ -18,7 +18,7 @@ json_t *pyroscope_labels(const json_t *status, json_t *tags, const char *service
  * A new element of a request's "series". The same arguments give the same one. Sets *bytes to what
  * Pyroscope counts against its rate.
  */
-json_t *pyroscope_series(const Profile *profile, struct pprof_options times, json_t *labels,
+json_t *pyroscope_series(const struct profile *profile, struct pprof_options times, json_t *labels,
                          const char *id, int64_t *bytes);
 
 /* The request, as JSON. */

@@ -10,7 +10,7 @@ static void count(struct profile_count *profile_count, int64_t instructions)
     profile_count->instructions += instructions;
 }
 
-void queue_open(struct queue *queue, State *state, size_t max_bytes)
+void queue_open(struct queue *queue, struct state *state, size_t max_bytes)
 {
     *queue = (struct queue){.state = state, .max_bytes = max_bytes};
     GQueue stored = G_QUEUE_INIT;
@@ -23,7 +23,7 @@ struct accounts queue_close(struct queue *queue)
 {
     struct accounts *accounts = &queue->accounts;
     while (queue->pieces.head) {
-        Piece *piece = queue_take(queue, queue->pieces.head);
+        struct piece *piece = queue_take(queue, queue->pieces.head);
         count(state_is_file(queue->state) ? &accounts->kept : &accounts->dropped,
               piece->instructions);
         piece_free(piece);
@@ -39,7 +39,7 @@ void queue_add(struct queue *queue, const struct origin *origin,
 
 static int64_t taken_at(const GList *link)
 {
-    return ((const Piece *)link->data)->origin.taken;
+    return ((const struct piece *)link->data)->origin.taken;
 }
 
 void queue_trim(struct queue *queue)
@@ -57,28 +57,28 @@ void queue_trim(struct queue *queue)
     }
 }
 
-Piece *queue_take(struct queue *queue, GList *link)
+struct piece *queue_take(struct queue *queue, GList *link)
 {
-    Piece *piece = link->data;
+    struct piece *piece = link->data;
     g_queue_delete_link(&queue->pieces, link);
     queue->bytes -= g_bytes_get_size(piece->profile);
     return piece;
 }
 
-void queue_put_first(struct queue *queue, Piece *piece)
+void queue_put_first(struct queue *queue, struct piece *piece)
 {
     g_queue_push_head(&queue->pieces, piece);
     queue->bytes += g_bytes_get_size(piece->profile);
 }
 
-void queue_put_last(struct queue *queue, Piece *piece)
+void queue_put_last(struct queue *queue, struct piece *piece)
 {
     g_queue_push_tail(&queue->pieces, piece);
     queue->bytes += g_bytes_get_size(piece->profile);
 }
 
 struct piece_split {
-    State *state;
+    struct state *state;
     const struct origin *origin;
     GQueue parts;
 };
@@ -89,7 +89,7 @@ static void add_part(const struct slice_of_profile *slice, void *user_data)
     g_queue_push_tail(&split->parts, piece_new(split->state, split->origin, slice));
 }
 
-void queue_split(struct queue *queue, Piece *piece, const Profile *profile,
+void queue_split(struct queue *queue, struct piece *piece, const struct profile *profile,
                  struct slice_limits limits)
 {
     struct piece_split split = {queue->state, &piece->origin, G_QUEUE_INIT};
@@ -101,13 +101,13 @@ void queue_split(struct queue *queue, Piece *piece, const Profile *profile,
         queue_put_first(queue, g_queue_pop_tail(&split.parts));
 }
 
-void queue_settle_sent(struct queue *queue, Piece *piece)
+void queue_settle_sent(struct queue *queue, struct piece *piece)
 {
     count(&queue->accounts.sent, piece->instructions);
     piece_remove(queue->state, piece);
 }
 
-void queue_settle_dropped(struct queue *queue, Piece *piece, const char *reason)
+void queue_settle_dropped(struct queue *queue, struct piece *piece, const char *reason)
 {
     queue_note_missed(queue, piece->instructions, reason);
     piece_remove(queue->state, piece);

@@ -16,7 +16,7 @@ struct accounts {
 };
 
 struct queue {
-    State *state;
+    struct state *state;
     GQueue pieces; /* in the order of their turns */
     size_t bytes;
     size_t max_bytes;
@@ -24,7 +24,7 @@ struct queue {
 };
 
 /* Borrows the state, and starts with the pieces that are in it. */
-void queue_open(struct queue *queue, State *state, size_t max_bytes);
+void queue_open(struct queue *queue, struct state *state, size_t max_bytes);
 
 /* What is left is kept if the state is a file, and is otherwise dropped. */
 struct accounts queue_close(struct queue *queue);
@@ -37,17 +37,17 @@ void queue_add(struct queue *queue, const struct origin *origin,
 void queue_trim(struct queue *queue);
 
 /* A piece that is taken out is the caller's, to give to one of the functions below. */
-Piece *queue_take(struct queue *queue, GList *link);
+struct piece *queue_take(struct queue *queue, GList *link);
 
-void queue_put_first(struct queue *queue, Piece *piece);
-void queue_put_last(struct queue *queue, Piece *piece);
+void queue_put_first(struct queue *queue, struct piece *piece);
+void queue_put_last(struct queue *queue, struct piece *piece);
 
 /* Replaces it with smaller ones, which go first. The profile is its own. */
-void queue_split(struct queue *queue, Piece *piece, const Profile *profile,
+void queue_split(struct queue *queue, struct piece *piece, const struct profile *profile,
                  struct slice_limits limits);
 
-void queue_settle_sent(struct queue *queue, Piece *piece);
-void queue_settle_dropped(struct queue *queue, Piece *piece, const char *reason);
+void queue_settle_sent(struct queue *queue, struct piece *piece);
+void queue_settle_dropped(struct queue *queue, struct piece *piece, const char *reason);
 
 /* Counts and logs the loss of what never came into the queue. */
 void queue_note_missed(struct queue *queue, int64_t instructions, const char *reason);

@@ -28,7 +28,7 @@ struct slice_index {
 };
 
 struct cutter {
-    const Profile *profile;
+    const struct profile *profile;
     int32_t *depths;
     struct slice_index *nodes;
     struct slice_index *locations;
@@ -84,7 +84,7 @@ static int64_t weigh_sample(const struct cutter *cutter, const struct sample *sa
 /* What adding it would add at most: a location that it needs twice is counted twice. */
 static int64_t weigh_addition(struct cutter *cutter, const struct sample *sample)
 {
-    const Profile *profile = cutter->profile;
+    const struct profile *profile = cutter->profile;
     int64_t weight = weigh_sample(cutter, sample) + weigh_location(cutter, sample->block_location) +
                      weigh_text(profile->threads[profile->nodes[sample->node].thread].comm);
     find_missing_path(cutter, sample->node);
@@ -210,7 +210,7 @@ static void begin_slice(struct cutter *cutter)
     cutter->instructions = 0;
 }
 
-static GArray *list_samples(const Profile *profile)
+static GArray *list_samples(const struct profile *profile)
 {
     GArray *samples = g_array_new(false, false, sizeof(struct sample));
     for (int32_t node = 0, block = 0; node < profile->node_count; node++) {
@@ -229,7 +229,7 @@ static GArray *list_samples(const Profile *profile)
     return samples;
 }
 
-static struct cutter cutter_make(const Profile *profile)
+static struct cutter cutter_make(const struct profile *profile)
 {
     struct cutter cutter = {
         .profile = profile,
@@ -265,7 +265,7 @@ static void hand_over(struct cutter *cutter, slice_handler handler, void *user_d
     begin_slice(cutter);
 }
 
-void slices_cut(const Profile *profile, struct slice_limits limits, slice_handler handler,
+void slices_cut(const struct profile *profile, struct slice_limits limits, slice_handler handler,
                 void *user_data)
 {
     struct cutter cutter = cutter_make(profile);
@@ -283,7 +283,7 @@ void slices_cut(const Profile *profile, struct slice_limits limits, slice_handle
     cutter_clear(&cutter);
 }
 
-struct slice_size slices_measure(const Profile *profile)
+struct slice_size slices_measure(const struct profile *profile)
 {
     struct cutter cutter = cutter_make(profile);
     g_autoptr(GArray) samples = list_samples(profile);

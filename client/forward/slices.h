@@ -29,7 +29,7 @@ struct slice_limits {
     int64_t others;
 };
 
-void slices_cut(const Profile *profile, struct slice_limits limits, slice_handler handler,
+void slices_cut(const struct profile *profile, struct slice_limits limits, slice_handler handler,
                 void *user_data);
 
 struct slice_size {
@@ -38,4 +38,4 @@ struct slice_size {
 };
 
 /* Of a profile of one service, taken as one slice. */
-struct slice_size slices_measure(const Profile *profile);
+struct slice_size slices_measure(const struct profile *profile);

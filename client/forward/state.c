@@ -28,14 +28,14 @@ struct state {
     GError *failure;
 };
 
-static void fail(State *state, const char *cause)
+static void fail(struct state *state, const char *cause)
 {
     if (!state->failure)
         g_set_error(&state->failure, G_FILE_ERROR, G_FILE_ERROR_IO, "cannot use the state %s: %s",
                     state->path ?: "in memory", cause);
 }
 
-static bool check_result(State *state, int result)
+static bool check_result(struct state *state, int result)
 {
     if (result == SQLITE_BUSY)
         fail(state, "another forward is using it, and two would send everything twice. If they are "
@@ -45,19 +45,19 @@ static bool check_result(State *state, int result)
     return !state->failure;
 }
 
-static void execute(State *state, const char *sql)
+static void execute(struct state *state, const char *sql)
 {
     if (!state->failure)
         check_result(state, sqlite3_exec(state->database, sql, NULL, NULL, NULL));
 }
 
-static int64_t read_number(State *state, const char *sql)
+static int64_t read_number(struct state *state, const char *sql)
 {
     g_autoptr(sqlite3_stmt) row = state_query(state, sql, "");
     return state_next_row(state, row) ? sqlite3_column_int64(row, 0) : 0;
 }
 
-static void check_format(State *state)
+static void check_format(struct state *state)
 {
     int64_t application = read_number(state, "PRAGMA application_id");
     int64_t version = read_number(state, "PRAGMA user_version");
@@ -87,9 +87,9 @@ char *state_default_path(const char *purpose, GError **error)
     return g_strdup_printf("%s/forward-%.*s.db", directory, NAME_DIGITS, sum);
 }
 
-State *state_open(const char *path, GError **error)
+struct state *state_open(const char *path, GError **error)
 {
-    g_autoptr(State) state = g_new0(State, 1);
+    g_autoptr(State) state = g_new0(struct state, 1);
     /* SQLite gives some relative names a meaning of their own. */
     state->path = path ? g_canonicalize_filename(path, NULL) : NULL;
     /* Profiles show what all users ran, and SQLite would let everyone read a new file. */
@@ -107,7 +107,7 @@ State *state_open(const char *path, GError **error)
     return state_check(state, error) ? g_steal_pointer(&state) : NULL;
 }
 
-void state_free(State *state)
+void state_free(struct state *state)
 {
     sqlite3_close(state->database);
     g_clear_error(&state->failure);
@@ -115,7 +115,7 @@ void state_free(State *state)
     g_free(state);
 }
 
-bool state_is_file(const State *state)
+bool state_is_file(const struct state *state)
 {
     return state->path != NULL;
 }
@@ -126,7 +126,8 @@ static int bind_bytes(sqlite3_stmt *statement, int index, GBytes *bytes)
                                g_bytes_get_size(bytes), SQLITE_STATIC);
 }
 
-static sqlite3_stmt *prepare(State *state, const char *sql, const char *types, va_list values)
+static sqlite3_stmt *prepare(struct state *state, const char *sql, const char *types,
+                             va_list values)
 {
     sqlite3_stmt *statement = NULL;
     if (!state->failure)
@@ -143,7 +144,7 @@ static sqlite3_stmt *prepare(State *state, const char *sql, const char *types, v
     return statement;
 }
 
-sqlite3_stmt *state_query(State *state, const char *sql, const char *types, ...)
+sqlite3_stmt *state_query(struct state *state, const char *sql, const char *types, ...)
 {
     va_list values;
     va_start(values, types);
@@ -152,7 +153,7 @@ sqlite3_stmt *state_query(State *state, const char *sql, const char *types, ...)
     return rows;
 }
 
-void state_run(State *state, const char *sql, const char *types, ...)
+void state_run(struct state *state, const char *sql, const char *types, ...)
 {
     va_list values;
     va_start(values, types);
@@ -161,7 +162,7 @@ void state_run(State *state, const char *sql, const char *types, ...)
     state_next_row(state, statement);
 }
 
-bool state_next_row(State *state, sqlite3_stmt *rows)
+bool state_next_row(struct state *state, sqlite3_stmt *rows)
 {
     int result = state->failure ? SQLITE_DONE : sqlite3_step(rows);
     return check_result(state, result) && result == SQLITE_ROW;
@@ -178,27 +179,27 @@ GBytes *state_bytes(sqlite3_stmt *row, int column)
     return g_bytes_new(bytes, sqlite3_column_bytes(row, column));
 }
 
-int64_t state_last_row_id(const State *state)
+int64_t state_last_row_id(const struct state *state)
 {
     return sqlite3_last_insert_rowid(state->database);
 }
 
-void state_begin(State *state)
+void state_begin(struct state *state)
 {
     execute(state, "SAVEPOINT change");
 }
 
-void state_commit(State *state)
+void state_commit(struct state *state)
 {
     execute(state, "RELEASE change");
 }
 
-void state_note_damage(State *state)
+void state_note_damage(struct state *state)
 {
     fail(state, "it is damaged. Delete it, and start with --skip-existing");
 }
 
-bool state_check(const State *state, GError **error)
+bool state_check(const struct state *state, GError **error)
 {
     if (state->failure)
         g_propagate_error(error, g_error_copy(state->failure));

@@ -8,7 +8,7 @@
 #include <sqlite3.h>
 #include <stdbool.h>
 
-typedef struct state State;
+struct state;
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
 
@@ -16,33 +16,34 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
 char *state_default_path(const char *purpose, GError **error);
 
 /* Makes the file if it is absent, and keeps others out of it. With no path it is in memory. */
-State *state_open(const char *path, GError **error);
-void state_free(State *state);
+struct state *state_open(const char *path, GError **error);
+void state_free(struct state *state);
+typedef struct state State;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(State, state_free)
 
 /* Whether it outlasts the process. */
-bool state_is_file(const State *state);
+bool state_is_file(const struct state *state);
 
 /*
  * `types` has a letter for each parameter: i for an int64_t, s for a string and b for a GBytes.
  * The result of a query, which may be NULL, is for state_next_row().
  */
-void state_run(State *state, const char *sql, const char *types, ...);
-sqlite3_stmt *state_query(State *state, const char *sql, const char *types, ...);
-bool state_next_row(State *state, sqlite3_stmt *rows);
+void state_run(struct state *state, const char *sql, const char *types, ...);
+sqlite3_stmt *state_query(struct state *state, const char *sql, const char *types, ...);
+bool state_next_row(struct state *state, sqlite3_stmt *rows);
 
 /* The text is valid until the next row, and is never NULL. The bytes are new. */
 const char *state_text(sqlite3_stmt *row, int column);
 GBytes *state_bytes(sqlite3_stmt *row, int column);
 
-int64_t state_last_row_id(const State *state);
+int64_t state_last_row_id(const struct state *state);
 
 /* What is done between these is kept whole or not at all. They may be nested. */
-void state_begin(State *state);
-void state_commit(State *state);
+void state_begin(struct state *state);
+void state_commit(struct state *state);
 
 /* For a row that makes no sense. */
-void state_note_damage(State *state);
+void state_note_damage(struct state *state);
 
 /* Fails if anything has failed. */
-bool state_check(const State *state, GError **error);
+bool state_check(const struct state *state, GError **error);

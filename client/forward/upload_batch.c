@@ -15,7 +15,7 @@ void upload_batch_clear(struct upload_batch *batch)
     *batch = (struct upload_batch){0};
 }
 
-static bool add(struct upload_batch *batch, Piece *piece, const Profile *profile,
+static bool add(struct upload_batch *batch, struct piece *piece, const struct profile *profile,
                 int64_t most_bytes)
 {
     struct pprof_options times = {.time_nanos = piece->origin.time,
@@ -31,22 +31,23 @@ static bool add(struct upload_batch *batch, Piece *piece, const Profile *profile
     return true;
 }
 
-void upload_batch_start(struct upload_batch *batch, Piece *piece, const Profile *profile)
+void upload_batch_start(struct upload_batch *batch, struct piece *piece,
+                        const struct profile *profile)
 {
     upload_batch_clear(batch);
     batch->series = json_array();
     add(batch, piece, profile, INT64_MAX);
 }
 
-void upload_batch_fill(struct upload_batch *batch, struct queue *queue, const Backoff *backoff,
-                       const struct server_limits *limits)
+void upload_batch_fill(struct upload_batch *batch, struct queue *queue,
+                       const struct backoff *backoff, const struct server_limits *limits)
 {
     double now = live_now();
     for (GList *next = queue->pieces.head;
          next && batch->pieces.length < MOST_PIECES && batch->bytes < limits->batch_bytes;) {
         GList *link = next;
         next = link->next;
-        Piece *piece = link->data;
+        struct piece *piece = link->data;
         if (piece->goes_alone || backoff_due(backoff, piece->series) > now)
             continue;
         if (piece_must_redate(piece, limits))
@@ -59,11 +60,11 @@ void upload_batch_fill(struct upload_batch *batch, struct queue *queue, const Ba
     }
 }
 
-GBytes *upload_batch_seal(struct upload_batch *batch, State *state)
+GBytes *upload_batch_seal(struct upload_batch *batch, struct state *state)
 {
     state_begin(state);
     for (GList *link = batch->pieces.head; link; link = link->next) {
-        Piece *piece = link->data;
+        struct piece *piece = link->data;
         piece->was_in_doubt = piece->is_in_doubt;
         piece_set_doubt(state, piece, true);
     }
@@ -75,10 +76,10 @@ GBytes *upload_batch_seal(struct upload_batch *batch, State *state)
  */
 static int is_unnamed(const void *piece, const void *outcome)
 {
-    return !strstr(((const struct outcome *)outcome)->reply, ((const Piece *)piece)->uuid);
+    return !strstr(((const struct outcome *)outcome)->reply, ((const struct piece *)piece)->uuid);
 }
 
-void upload_batch_note_failure(struct upload_batch *batch, State *state,
+void upload_batch_note_failure(struct upload_batch *batch, struct state *state,
                                const struct outcome *outcome)
 {
     long status = outcome->status;
@@ -88,7 +89,7 @@ void upload_batch_note_failure(struct upload_batch *batch, State *state,
         (status == HTTP_BAD_REQUEST || g_queue_find_custom(&batch->pieces, outcome, is_unnamed));
     state_begin(state);
     for (GList *link = batch->pieces.head; link; link = link->next) {
-        Piece *piece = link->data;
+        struct piece *piece = link->data;
         bool may_have_passed = is_partial && is_unnamed(piece, outcome);
         piece_set_doubt(state, piece, piece->was_in_doubt || is_unknown || may_have_passed);
     }

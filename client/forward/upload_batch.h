@@ -18,15 +18,16 @@ struct upload_batch {
 void upload_batch_clear(struct upload_batch *batch);
 
 /* The profile is the piece's own. */
-void upload_batch_start(struct upload_batch *batch, Piece *piece, const Profile *profile);
+void upload_batch_start(struct upload_batch *batch, struct piece *piece,
+                        const struct profile *profile);
 
 /* Adds pieces that are due, and can go as they are, while there is room. */
-void upload_batch_fill(struct upload_batch *batch, struct queue *queue, const Backoff *backoff,
-                       const struct server_limits *limits);
+void upload_batch_fill(struct upload_batch *batch, struct queue *queue,
+                       const struct backoff *backoff, const struct server_limits *limits);
 
 /* The request's body. Its pieces are in doubt from now on, in case this process is killed. */
-GBytes *upload_batch_seal(struct upload_batch *batch, State *state);
+GBytes *upload_batch_seal(struct upload_batch *batch, struct state *state);
 
 /* Works out which of the pieces the server may have stored all the same. */
-void upload_batch_note_failure(struct upload_batch *batch, State *state,
+void upload_batch_note_failure(struct upload_batch *batch, struct state *state,
                                const struct outcome *outcome);

@@ -22,8 +22,8 @@ enum {
 
 /* The request that is under way. */
 struct attempt {
-    Piece *piece; /* NULL if there is none */
-    Profile *profile;
+    struct piece *piece; /* NULL if there is none */
+    struct profile *profile;
     struct slice_size size;
     struct upload_batch batch; /* that piece first */
     GBytes *body;
@@ -31,7 +31,7 @@ struct attempt {
      * A refused piece may be too large, too old or unwelcome. One of its samples goes alone to find
      * out which, while the rest waits here.
      */
-    Piece *rest;
+    struct piece *rest;
     int64_t refused_weight;
     double refused_age; /* of a piece that is being tried again with another time; or 0 */
 };
@@ -39,8 +39,8 @@ struct attempt {
 struct uploader {
     struct event_base *base;
     struct queue *queue;
-    Poster *poster;
-    Backoff *backoff;
+    struct poster *poster;
+    struct backoff *backoff;
     struct server_limits limits;
     struct attempt attempt;
     struct event *timer;
@@ -52,7 +52,7 @@ struct uploader {
 };
 
 /* Ends the attempt, and returns its piece. Others of its batch go back to the queue. */
-static Piece *end_attempt(Uploader *uploader)
+static struct piece *end_attempt(struct uploader *uploader)
 {
     struct attempt attempt = uploader->attempt;
     uploader->attempt = (struct attempt){0};
@@ -68,7 +68,7 @@ static Piece *end_attempt(Uploader *uploader)
 }
 
 /* False if the piece is damaged, and has been dropped. */
-static bool begin_attempt(Uploader *uploader, GList *link)
+static bool begin_attempt(struct uploader *uploader, GList *link)
 {
     struct attempt *attempt = &uploader->attempt;
     attempt->piece = queue_take(uploader->queue, link);
@@ -80,7 +80,7 @@ static bool begin_attempt(Uploader *uploader, GList *link)
     return attempt->profile != NULL;
 }
 
-static void split_attempt(Uploader *uploader, struct slice_limits cut)
+static void split_attempt(struct uploader *uploader, struct slice_limits cut)
 {
     g_autoptr(Profile) profile = g_steal_pointer(&uploader->attempt.profile);
     queue_split(uploader->queue, end_attempt(uploader), profile, cut);
@@ -91,7 +91,7 @@ static bool can_split(const struct attempt *attempt)
     return attempt->size.samples > 1 && !attempt->piece->is_in_doubt;
 }
 
-static void send_attempt(Uploader *uploader, bool may_share)
+static void send_attempt(struct uploader *uploader, bool may_share)
 {
     struct attempt *attempt = &uploader->attempt;
     upload_batch_start(&attempt->batch, attempt->piece, attempt->profile);
@@ -107,7 +107,7 @@ static void send_attempt(Uploader *uploader, bool may_share)
 }
 
 /* The first piece whose series may be tried now. If there is none, sets *due to when one may. */
-static GList *find_ready(const Uploader *uploader, double *due)
+static GList *find_ready(const struct uploader *uploader, double *due)
 {
     double now = live_now();
     *due = uploader->paced_until;
@@ -115,7 +115,7 @@ static GList *find_ready(const Uploader *uploader, double *due)
         return NULL;
     *due = INFINITY;
     for (GList *link = uploader->queue->pieces.head; link; link = link->next) {
-        double own = backoff_due(uploader->backoff, ((const Piece *)link->data)->series);
+        double own = backoff_due(uploader->backoff, ((const struct piece *)link->data)->series);
         if (own <= now)
             return link;
         *due = MIN(*due, own);
@@ -123,7 +123,7 @@ static GList *find_ready(const Uploader *uploader, double *due)
     return NULL;
 }
 
-static void start_next(Uploader *uploader)
+static void start_next(struct uploader *uploader)
 {
     double due = 0;
     GList *link = find_ready(uploader, &due);
@@ -147,7 +147,7 @@ static void start_next(Uploader *uploader)
 
 static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
-    Uploader *uploader = user_data;
+    struct uploader *uploader = user_data;
     if (uploader->attempt.piece)
         return;
     if (uploader->queue->pieces.length > 0)
@@ -156,7 +156,7 @@ static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *use
         event_base_loopbreak(uploader->base);
 }
 
-static void on_taken(Uploader *uploader)
+static void on_taken(struct uploader *uploader)
 {
     struct attempt *attempt = &uploader->attempt;
     struct queue *queue = uploader->queue;
@@ -175,7 +175,7 @@ static void on_taken(Uploader *uploader)
     if (backoff_note_success(uploader->backoff, attempt->piece->series))
         terminal_say("the server takes profiles again");
     while (attempt->batch.pieces.length > 1) {
-        Piece *other = g_queue_pop_tail(&attempt->batch.pieces);
+        struct piece *other = g_queue_pop_tail(&attempt->batch.pieces);
         backoff_note_success(uploader->backoff, other->series);
         queue_settle_sent(queue, other);
     }
@@ -186,12 +186,12 @@ static void on_taken(Uploader *uploader)
 }
 
 /* It goes last, so that it cannot keep the others waiting. */
-static void on_passing_failure(Uploader *uploader, const struct outcome *outcome)
+static void on_passing_failure(struct uploader *uploader, const struct outcome *outcome)
 {
     bool is_brief = outcome->status == HTTP_TOO_MANY &&
                     server_limits_note_throttled(&uploader->limits, uploader->attempt.size.weight);
     bool is_largest = uploader->attempt.size.weight > uploader->limits.taken_weight;
-    Piece *piece = end_attempt(uploader);
+    struct piece *piece = end_attempt(uploader);
     piece->throttles = outcome->status == HTTP_TOO_MANY ? piece->throttles + 1 : 0;
     if (piece->throttles >= MOST_THROTTLES && is_largest)
         piece_set_doubt(uploader->queue->state, piece, false);
@@ -208,10 +208,10 @@ static void on_passing_failure(Uploader *uploader, const struct outcome *outcome
     queue_put_last(uploader->queue, piece);
 }
 
-static void drop_attempt(Uploader *uploader, const char *reason)
+static void drop_attempt(struct uploader *uploader, const char *reason)
 {
-    Piece *rest = g_steal_pointer(&uploader->attempt.rest);
-    Piece *piece = end_attempt(uploader);
+    struct piece *rest = g_steal_pointer(&uploader->attempt.rest);
+    struct piece *piece = end_attempt(uploader);
     if (rest) {
         piece->instructions += rest->instructions;
         piece_remove(uploader->queue->state, rest);
@@ -219,7 +219,7 @@ static void drop_attempt(Uploader *uploader, const char *reason)
     queue_settle_dropped(uploader->queue, piece, reason);
 }
 
-static void try_one_sample(Uploader *uploader)
+static void try_one_sample(struct uploader *uploader)
 {
     GQueue *pieces = &uploader->queue->pieces;
     int64_t weight = uploader->attempt.size.weight;
@@ -232,7 +232,7 @@ static void try_one_sample(Uploader *uploader)
 }
 
 /* Nothing else explains the refusal of a piece that the server has stored before. */
-static bool may_have_grown_too_old(const Uploader *uploader, const Piece *piece)
+static bool may_have_grown_too_old(const struct uploader *uploader, const struct piece *piece)
 {
     double age = piece_age(piece);
     double wait = (double)g_get_real_time() / G_USEC_PER_SEC - (double)piece->doubted_since;
@@ -241,10 +241,10 @@ static bool may_have_grown_too_old(const Uploader *uploader, const Piece *piece)
            !server_limits_refuses_age(&uploader->limits, age - wait);
 }
 
-static void on_refusal(Uploader *uploader, const struct outcome *outcome)
+static void on_refusal(struct uploader *uploader, const struct outcome *outcome)
 {
     struct attempt *attempt = &uploader->attempt;
-    const Piece *piece = attempt->piece;
+    const struct piece *piece = attempt->piece;
     if (outcome->status == HTTP_TOO_LARGE || !may_have_grown_too_old(uploader, piece))
         piece_set_doubt(uploader->queue->state, attempt->piece, false);
     if (can_split(attempt) && !piece_must_redate(piece, &uploader->limits)) {
@@ -261,11 +261,11 @@ static void on_refusal(Uploader *uploader, const struct outcome *outcome)
 }
 
 /* Which piece was the cause shows when each is sent again by itself. */
-static void on_batch_failure(Uploader *uploader, const struct outcome *outcome)
+static void on_batch_failure(struct uploader *uploader, const struct outcome *outcome)
 {
     const struct upload_batch *batch = &uploader->attempt.batch;
     for (GList *link = batch->pieces.head; link; link = link->next)
-        ((Piece *)link->data)->goes_alone = true;
+        ((struct piece *)link->data)->goes_alone = true;
     if (outcome->status == HTTP_TOO_MANY || outcome->status == HTTP_TOO_LARGE ||
         outcome->status == 0)
         server_limits_note_batch_too_large(&uploader->limits, batch->bytes);
@@ -280,7 +280,7 @@ static void on_batch_failure(Uploader *uploader, const struct outcome *outcome)
 
 static void on_outcome(const struct outcome *outcome, void *user_data)
 {
-    Uploader *uploader = user_data;
+    struct uploader *uploader = user_data;
     long status = outcome->status;
     if (status / 100 == 2) {
         on_taken(uploader);
@@ -307,11 +307,11 @@ static void on_deadline(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *
     event_base_loopbreak(base);
 }
 
-Uploader *uploader_new(struct event_base *base, struct queue *queue, struct poster_target target,
-                       double first_delay)
+struct uploader *uploader_new(struct event_base *base, struct queue *queue,
+                              struct poster_target target, double first_delay)
 {
-    Uploader *uploader = g_new(Uploader, 1);
-    *uploader = (Uploader){
+    struct uploader *uploader = g_new(struct uploader, 1);
+    *uploader = (struct uploader){
         .base = base,
         .queue = queue,
         .poster = poster_new(base, target, on_outcome, uploader),
@@ -324,7 +324,7 @@ Uploader *uploader_new(struct event_base *base, struct queue *queue, struct post
     return uploader;
 }
 
-void uploader_free(Uploader *uploader)
+void uploader_free(struct uploader *uploader)
 {
     poster_free(uploader->poster);
     if (uploader->attempt.piece)
@@ -335,12 +335,12 @@ void uploader_free(Uploader *uploader)
     g_free(uploader);
 }
 
-void uploader_wake(Uploader *uploader)
+void uploader_wake(struct uploader *uploader)
 {
     live_set_timer(uploader->timer, 0);
 }
 
-void uploader_drain(Uploader *uploader, double patience)
+void uploader_drain(struct uploader *uploader, double patience)
 {
     uploader->patience = patience;
     live_set_timer(uploader->deadline, patience);

@@ -8,20 +8,20 @@
 #include "client/forward/poster.h"
 #include "client/forward/queue.h"
 
-typedef struct uploader Uploader;
+struct uploader;
 
 /* Borrows the queue. `first_delay` is in seconds, and doubles with each failure. */
-Uploader *uploader_new(struct event_base *base, struct queue *queue, struct poster_target target,
-                       double first_delay);
+struct uploader *uploader_new(struct event_base *base, struct queue *queue,
+                              struct poster_target target, double first_delay);
 
 /* What it has in hand goes back to the queue. */
-void uploader_free(Uploader *uploader);
+void uploader_free(struct uploader *uploader);
 
 /* Call when the queue has grown. */
-void uploader_wake(Uploader *uploader);
+void uploader_wake(struct uploader *uploader);
 
 /*
  * Tries again at once, unless the server asked for a wait. It ends the loop when all is sent, or
  * when the server has taken nothing for so many seconds.
  */
-void uploader_drain(Uploader *uploader, double patience);
+void uploader_drain(struct uploader *uploader, double patience);

@@ -24,7 +24,7 @@ struct pending_call {
 };
 
 struct auxtrace_agent {
-    Connection *connection;
+    struct connection *connection;
     bool is_open;
     json_int_t id;
     bool base64;

@@ -34,7 +34,7 @@ const char *connection_default_path(void)
     return from_environment && *from_environment ? from_environment : AUXTRACE_DEFAULT_SOCKET;
 }
 
-Connection *connection_open(const char *socket_path, GError **error)
+struct connection *connection_open(const char *socket_path, GError **error)
 {
     struct sockaddr_un address;
     if (!wire_socket_address(socket_path, &address, error))
@@ -50,16 +50,16 @@ Connection *connection_open(const char *socket_path, GError **error)
     return NULL;
 }
 
-Connection *connection_new(int socket_fd)
+struct connection *connection_new(int socket_fd)
 {
-    Connection *connection = g_new0(Connection, 1);
+    struct connection *connection = g_new0(struct connection, 1);
     connection->fd = socket_fd;
     connection->capacity = 2 * (size_t)READ_BYTES;
     connection->buffer = g_malloc(connection->capacity);
     return connection;
 }
 
-void connection_free(Connection *connection)
+void connection_free(struct connection *connection)
 {
     if (!connection)
         return;
@@ -68,12 +68,12 @@ void connection_free(Connection *connection)
     g_free(connection);
 }
 
-int connection_socket(const Connection *connection)
+int connection_socket(const struct connection *connection)
 {
     return connection->fd;
 }
 
-void connection_interrupt(Connection *connection)
+void connection_interrupt(struct connection *connection)
 {
     shutdown(connection->fd, SHUT_RDWR);
 }
@@ -119,8 +119,8 @@ static bool send_all(int fd, const char *bytes, size_t length, const int *fds, s
     return true;
 }
 
-static bool send_call(Connection *connection, const char *method, json_t *parameters, bool more,
-                      const int *fds, size_t fd_count, GError **error)
+static bool send_call(struct connection *connection, const char *method, json_t *parameters,
+                      bool more, const int *fds, size_t fd_count, GError **error)
 {
     g_autoptr(json_t) call = wire_call(method, parameters, more);
     char *text = json_dumps(call, JSON_COMPACT);
@@ -130,14 +130,14 @@ static bool send_call(Connection *connection, const char *method, json_t *parame
     return sent;
 }
 
-json_t *connection_call(Connection *connection, const char *method, json_t *parameters,
+json_t *connection_call(struct connection *connection, const char *method, json_t *parameters,
                         GError **error)
 {
     return connection_call_passing(connection, method, parameters, NULL, 0, error);
 }
 
-json_t *connection_call_passing(Connection *connection, const char *method, json_t *parameters,
-                                const int *fds, size_t fd_count, GError **error)
+json_t *connection_call_passing(struct connection *connection, const char *method,
+                                json_t *parameters, const int *fds, size_t fd_count, GError **error)
 {
     g_assert(fd_count <= WIRE_MAX_FDS);
     if (!send_call(connection, method, parameters, false, fds, fd_count, error))
@@ -148,13 +148,13 @@ json_t *connection_call_passing(Connection *connection, const char *method, json
     return message ? connection_parse_reply(message, &continues, error) : NULL;
 }
 
-bool connection_call_more(Connection *connection, const char *method, json_t *parameters,
+bool connection_call_more(struct connection *connection, const char *method, json_t *parameters,
                           GError **error)
 {
     return send_call(connection, method, parameters, true, NULL, 0, error);
 }
 
-static void make_room(Connection *connection)
+static void make_room(struct connection *connection)
 {
     if (connection->start == connection->end)
         connection->start = connection->end = 0;
@@ -169,7 +169,7 @@ static void make_room(Connection *connection)
     }
 }
 
-static bool read_more(Connection *connection, GError **error)
+static bool read_more(struct connection *connection, GError **error)
 {
     if (connection->end - connection->start > MAX_REPLY_BYTES) {
         g_set_error(error, CONNECTION_ERROR, CONNECTION_ERROR_PROTOCOL,
@@ -192,7 +192,7 @@ static bool read_more(Connection *connection, GError **error)
     return false;
 }
 
-const char *connection_receive(Connection *connection, size_t *length, GError **error)
+const char *connection_receive(struct connection *connection, size_t *length, GError **error)
 {
     size_t searched = 0;
     for (;;) {
@@ -256,7 +256,7 @@ json_t *connection_parse_reply(const char *message, bool *continues, GError **er
     return json_is_object(parameters) ? json_incref(parameters) : json_object();
 }
 
-bool connection_wait(Connection *connection, int output_fd)
+bool connection_wait(struct connection *connection, int output_fd)
 {
     if (connection->start < connection->end)
         return true;

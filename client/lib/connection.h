@@ -25,43 +25,43 @@ enum connection_error {
     CONNECTION_ERROR_NEEDS_HISTORY = -2,
 };
 
-typedef struct connection Connection;
+struct connection;
 
 /* $AUXTRACE_SOCKET, or else the socket that the daemon has by default. */
 const char *connection_default_path(void);
 
 /* The error is in G_FILE_ERROR's domain. */
-Connection *connection_open(const char *socket_path, GError **error);
+struct connection *connection_open(const char *socket_path, GError **error);
 /* Takes the connected socket. */
-Connection *connection_new(int socket_fd);
-void connection_free(Connection *connection);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_free)
+struct connection *connection_new(int socket_fd);
+void connection_free(struct connection *connection);
 
-int connection_socket(const Connection *connection);
+int connection_socket(const struct connection *connection);
 
 /* Hangs up, which makes a call that is blocked in another thread fail. */
-void connection_interrupt(Connection *connection);
+void connection_interrupt(struct connection *connection);
 
 /*
  * Calls a method of the daemon's interface, and returns the reply's parameters for the caller to
  * release. Borrows the parameters.
  */
-json_t *connection_call(Connection *connection, const char *method, json_t *parameters,
+json_t *connection_call(struct connection *connection, const char *method, json_t *parameters,
                         GError **error);
 
 /* The same, with up to WIRE_MAX_FDS descriptors. */
-json_t *connection_call_passing(Connection *connection, const char *method, json_t *parameters,
-                                const int *fds, size_t fd_count, GError **error);
+json_t *connection_call_passing(struct connection *connection, const char *method,
+                                json_t *parameters, const int *fds, size_t fd_count,
+                                GError **error);
 
 /* Starts a call with many replies, which connection_receive() then yields. */
-bool connection_call_more(Connection *connection, const char *method, json_t *parameters,
+bool connection_call_more(struct connection *connection, const char *method, json_t *parameters,
                           GError **error);
 
 /* The next message, ended by NUL and valid until the next use of the connection. */
-const char *connection_receive(Connection *connection, size_t *length, GError **error);
+const char *connection_receive(struct connection *connection, size_t *length, GError **error);
 
 /* A message's parameters, for the caller to release; or the error that the message carries. */
 json_t *connection_parse_reply(const char *message, bool *continues, GError **error);
 
 /* Waits until there is something to receive. False if the reader of output_fd left first. */
-bool connection_wait(Connection *connection, int output_fd);
+bool connection_wait(struct connection *connection, int output_fd);

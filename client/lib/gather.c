@@ -41,7 +41,8 @@ bool gather_is_full(const struct gather *gather)
     return gather->bytes >= BATCH_BYTES || json_array_size(gather->buffers) >= BATCH_BUFFERS;
 }
 
-bool gather_send(struct gather *gather, Connection *connection, json_int_t id, GError **error)
+bool gather_send(struct gather *gather, struct connection *connection, json_int_t id,
+                 GError **error)
 {
     if (!gather->buffers)
         return true;

@@ -28,6 +28,7 @@ bool gather_add(struct gather *gather, json_t *parameters, struct auxtrace_bytes
 bool gather_is_full(const struct gather *gather);
 
 /* Sends what there is. */
-bool gather_send(struct gather *gather, Connection *connection, json_int_t id, GError **error);
+bool gather_send(struct gather *gather, struct connection *connection, json_int_t id,
+                 GError **error);
 
 void gather_drop(struct gather *gather);

@@ -8,7 +8,7 @@
 static const char batch_head[] = "{\"continues\":true,\"parameters\":{\"samples\":[\n";
 static const char batch_tail[] = "\n]}}";
 
-bool subscription_start(Connection *connection, json_t *parameters, GError **error)
+bool subscription_start(struct connection *connection, json_t *parameters, GError **error)
 {
     if (!connection_call_more(connection, "Subscribe", parameters, error))
         return false;
@@ -49,15 +49,15 @@ static void hand_over_array(json_t *samples, subscription_handler handler, void 
     }
 }
 
-bool subscription_receive(Connection *connection, subscription_handler handler, void *user_data,
-                          json_t **status, GError **error)
+bool subscription_receive(struct connection *connection, subscription_handler handler,
+                          void *user_data, json_t **status, GError **error)
 {
     size_t length = 0;
     const char *message = connection_receive(connection, &length, error);
     return message && subscription_read(message, length, handler, user_data, status, error);
 }
 
-void subscription_keep_alive(Connection *connection)
+void subscription_keep_alive(struct connection *connection)
 {
     send(connection_socket(connection), " ", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }

@@ -44,7 +44,7 @@ static bool set_inline(json_t *parameters, const struct transfer_field *field, G
     return true;
 }
 
-static bool call_inline(Connection *connection, const char *method, json_t *parameters,
+static bool call_inline(struct connection *connection, const char *method, json_t *parameters,
                         const struct transfer_field *fields, size_t count, GError **error)
 {
     uint64_t room = MAX_INLINE_BYTES;
@@ -97,8 +97,9 @@ static bool set_descriptor(json_t *parameters, const struct transfer_field *fiel
     return !bytes.data || copy_to_memfd(bytes, &descriptors->passed[index], error);
 }
 
-static bool call_with_descriptors(Connection *connection, const char *method, json_t *parameters,
-                                  const struct transfer_field *fields, size_t count, GError **error)
+static bool call_with_descriptors(struct connection *connection, const char *method,
+                                  json_t *parameters, const struct transfer_field *fields,
+                                  size_t count, GError **error)
 {
     struct descriptors descriptors = {0};
     bool ready = true;
@@ -115,7 +116,7 @@ static bool call_with_descriptors(Connection *connection, const char *method, js
     return reply != NULL;
 }
 
-bool transfer_call(Connection *connection, const char *method, json_t *parameters,
+bool transfer_call(struct connection *connection, const char *method, json_t *parameters,
                    const struct transfer_field *fields, size_t count, bool *base64, GError **error)
 {
     g_assert(count <= TRANSFER_MAX_FIELDS);

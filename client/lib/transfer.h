@@ -15,5 +15,5 @@ struct transfer_field {
 };
 
 /* Adds the fields to the parameters. Sets *base64 on finding that descriptors do not arrive. */
-bool transfer_call(Connection *connection, const char *method, json_t *parameters,
+bool transfer_call(struct connection *connection, const char *method, json_t *parameters,
                    const struct transfer_field *fields, size_t count, bool *base64, GError **error);

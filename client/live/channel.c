@@ -22,7 +22,7 @@ struct channel {
     GString *unsent;
 };
 
-static void lose(Channel *channel, const char *reason)
+static void lose(struct channel *channel, const char *reason)
 {
     g_autoptr(GError) error = g_error_new_literal(CONNECTION_ERROR, CONNECTION_ERROR_LOST, reason);
     channel->handlers.lost(error, channel->handlers.user_data);
@@ -30,7 +30,7 @@ static void lose(Channel *channel, const char *reason)
 
 static void on_readable(int fd, short events G_GNUC_UNUSED, void *user_data)
 {
-    Channel *channel = user_data;
+    struct channel *channel = user_data;
     GString *received = channel->received;
     size_t searched = received->len;
     g_string_set_size(received, searched + READ_BYTES);
@@ -57,7 +57,7 @@ static void on_readable(int fd, short events G_GNUC_UNUSED, void *user_data)
 
 static void on_writable(int fd, short events G_GNUC_UNUSED, void *user_data)
 {
-    Channel *channel = user_data;
+    struct channel *channel = user_data;
     ssize_t sent = send(fd, channel->unsent->str, channel->unsent->len, MSG_NOSIGNAL);
     /* A daemon that hung up may have said why: leave that to the reading side. */
     if (sent < 0 && errno != EAGAIN && errno != EINTR)
@@ -67,8 +67,8 @@ static void on_writable(int fd, short events G_GNUC_UNUSED, void *user_data)
         event_add(channel->writable, NULL);
 }
 
-Channel *channel_open(struct event_base *base, const char *socket_path,
-                      struct channel_handlers handlers, GError **error)
+struct channel *channel_open(struct event_base *base, const char *socket_path,
+                             struct channel_handlers handlers, GError **error)
 {
     struct sockaddr_un address;
     if (!wire_socket_address(socket_path, &address, error))
@@ -83,10 +83,11 @@ Channel *channel_open(struct event_base *base, const char *socket_path,
     return NULL;
 }
 
-Channel *channel_new(struct event_base *base, int socket_fd, struct channel_handlers handlers)
+struct channel *channel_new(struct event_base *base, int socket_fd,
+                            struct channel_handlers handlers)
 {
-    Channel *channel = g_new(Channel, 1);
-    *channel = (Channel){
+    struct channel *channel = g_new(struct channel, 1);
+    *channel = (struct channel){
         .fd = socket_fd,
         .handlers = handlers,
         .readable = event_new(base, socket_fd, EV_READ | EV_PERSIST, on_readable, channel),
@@ -99,7 +100,7 @@ Channel *channel_new(struct event_base *base, int socket_fd, struct channel_hand
     return channel;
 }
 
-void channel_free(Channel *channel)
+void channel_free(struct channel *channel)
 {
     if (!channel)
         return;
@@ -111,20 +112,20 @@ void channel_free(Channel *channel)
     g_free(channel);
 }
 
-void channel_send(Channel *channel, const json_t *message)
+void channel_send(struct channel *channel, const json_t *message)
 {
     wire_append(channel->unsent, message);
     g_string_append_c(channel->unsent, '\0');
     event_add(channel->writable, NULL);
 }
 
-void channel_call(Channel *channel, const char *method, json_t *parameters, bool more)
+void channel_call(struct channel *channel, const char *method, json_t *parameters, bool more)
 {
     g_autoptr(json_t) call = wire_call(method, parameters, more);
     channel_send(channel, call);
 }
 
-void channel_set_reading(Channel *channel, bool reading)
+void channel_set_reading(struct channel *channel, bool reading)
 {
     if (reading)
         event_add(channel->readable, NULL);

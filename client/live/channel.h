@@ -5,7 +5,7 @@
 
 #include "client/lib/connection.h"
 
-typedef struct channel Channel;
+struct channel;
 
 /* They are called only from the loop. */
 struct channel_handlers {
@@ -17,15 +17,16 @@ struct channel_handlers {
 };
 
 /* Fails with CONNECTION_ERROR_LOST. */
-Channel *channel_open(struct event_base *base, const char *socket_path,
-                      struct channel_handlers handlers, GError **error);
+struct channel *channel_open(struct event_base *base, const char *socket_path,
+                             struct channel_handlers handlers, GError **error);
 /* Takes the connected socket. */
-Channel *channel_new(struct event_base *base, int socket_fd, struct channel_handlers handlers);
-void channel_free(Channel *channel);
+struct channel *channel_new(struct event_base *base, int socket_fd,
+                            struct channel_handlers handlers);
+void channel_free(struct channel *channel);
 
 /* Each borrows the JSON. */
-void channel_send(Channel *channel, const json_t *message);
-void channel_call(Channel *channel, const char *method, json_t *parameters, bool more);
+void channel_send(struct channel *channel, const json_t *message);
+void channel_call(struct channel *channel, const char *method, json_t *parameters, bool more);
 
 /* While it does not read, the daemon sees a slow client. */
-void channel_set_reading(Channel *channel, bool reading);
+void channel_set_reading(struct channel *channel, bool reading);

@@ -141,8 +141,8 @@ static void adopt_names(json_t *earlier, const json_t *later)
                         json_incref(json_object_get(later, "names")) ?: json_array());
 }
 
-static bool add_difference(ProfileMerger *merger, const json_t *earlier, const json_t *later,
-                           GError **error)
+static bool add_difference(struct profile_merger *merger, const json_t *earlier,
+                           const json_t *later, GError **error)
 {
     g_autoptr(json_t) before = copy_profile(json_object_get(earlier, "profile"));
     g_autoptr(json_t) after = copy_profile(json_object_get(later, "profile"));
@@ -167,7 +167,7 @@ static bool is_listed(const json_t *names, const char *name)
     return false;
 }
 
-static void keep_threads_named(Profile *profile, const json_t *names)
+static void keep_threads_named(struct profile *profile, const json_t *names)
 {
     g_autofree int32_t *places = g_new0(int32_t, profile->node_count + 1);
     int32_t nodes = 0;
@@ -196,7 +196,7 @@ static void keep_threads_named(Profile *profile, const json_t *names)
     profile->block_count = blocks;
 }
 
-Profile *interval_between(const json_t *earlier, const json_t *later, GError **error)
+struct profile *interval_between(const json_t *earlier, const json_t *later, GError **error)
 {
     g_autoptr(ProfileMerger) merger = profile_merger_new();
     for (size_t i = 0; i < json_array_size(later); i++) {
@@ -206,7 +206,7 @@ Profile *interval_between(const json_t *earlier, const json_t *later, GError **e
             !add_difference(merger, before, after, error))
             return NULL;
     }
-    Profile *profile = profile_merger_finish(g_steal_pointer(&merger));
+    struct profile *profile = profile_merger_finish(g_steal_pointer(&merger));
     rebalance(profile);
     const json_t *names = json_object_get(json_array_get(later, 0), "comms");
     if (names)

@@ -10,4 +10,4 @@
  * one or two threads for each service and name, whose IDs mean nothing. Those of one service are
  * side by side.
  */
-Profile *interval_between(const json_t *earlier, const json_t *later, GError **error);
+struct profile *interval_between(const json_t *earlier, const json_t *later, GError **error);

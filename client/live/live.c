@@ -11,14 +11,14 @@ static const double least_seconds = 0.01;
 
 static void on_signal(int number G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
-    Live *live = user_data;
+    struct live *live = user_data;
     if (live->on_stop)
         live->on_stop(live->user_data);
     else
         event_base_loopbreak(live->base);
 }
 
-static void catch_signals(Live *live)
+static void catch_signals(struct live *live)
 {
     static const int numbers[G_N_ELEMENTS(live->signals)] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {
@@ -32,7 +32,7 @@ static void catch_signals(Live *live)
 }
 
 /* Takes the socket, which is -1 if errno says why there is none. */
-static bool adopt(Live *live, QueryQueue **queries, int fd, GError **error)
+static bool adopt(struct live *live, struct query_queue **queries, int fd, GError **error)
 {
     if (fd >= 0)
         *queries = query_queue_adopt(live->base, fd);
@@ -42,12 +42,12 @@ static bool adopt(Live *live, QueryQueue **queries, int fd, GError **error)
     return fd >= 0;
 }
 
-static int copy_socket(const Connection *connection)
+static int copy_socket(const struct connection *connection)
 {
     return fcntl(connection_socket(connection), F_DUPFD_CLOEXEC, 0);
 }
 
-static bool connect_to_input(Live *live, GError **error)
+static bool connect_to_input(struct live *live, GError **error)
 {
     live->session = session_open(live->options, error);
     return live->session && query_push_input(live->session, error) &&
@@ -55,9 +55,9 @@ static bool connect_to_input(Live *live, GError **error)
            adopt(live, &live->slow_queries, copy_socket(live->session->pushes), error);
 }
 
-static bool connect_to_observation(Live *live, GError **error)
+static bool connect_to_observation(struct live *live, GError **error)
 {
-    Session *session = session_open(live->options, error);
+    struct session *session = session_open(live->options, error);
     if (!session)
         return false;
     live->observation = observation_take(session, error);
@@ -67,7 +67,7 @@ static bool connect_to_observation(Live *live, GError **error)
                  error);
 }
 
-static bool connect_to_daemon(Live *live, GError **error)
+static bool connect_to_daemon(struct live *live, GError **error)
 {
     struct sockaddr_un address;
     live->socket_path = live->options->socket ?: connection_default_path();
@@ -76,21 +76,21 @@ static bool connect_to_daemon(Live *live, GError **error)
     return wire_socket_address(live->socket_path, &address, error);
 }
 
-static bool connect_queues(Live *live, GError **error)
+static bool connect_queues(struct live *live, GError **error)
 {
     if (query_filter_of_history(live->options))
         return connect_to_observation(live, error);
     return (live->options->input ? connect_to_input : connect_to_daemon)(live, error);
 }
 
-void live_hang_up(Live *live)
+void live_hang_up(struct live *live)
 {
     query_queue_free(g_steal_pointer(&live->queries));
     query_queue_free(g_steal_pointer(&live->slow_queries));
 }
 
 /* Fails if a private daemon did not end well. */
-static bool clear(Live *live, GError **error)
+static bool clear(struct live *live, GError **error)
 {
     live_hang_up(live);
     observation_free(live->observation);
@@ -101,16 +101,17 @@ static bool clear(Live *live, GError **error)
     return !live->session || session_close(live->session, error);
 }
 
-bool live_run(const Options *options, bool (*body)(Live *live, Output *output, GError **error),
-              Output *output, GError **error)
+bool live_run(const struct options *options,
+              bool (*body)(struct live *live, struct output *output, GError **error),
+              struct output *output, GError **error)
 {
-    Live live = {.options = options, .base = event_base_new()};
+    struct live live = {.options = options, .base = event_base_new()};
     if (!live.base) {
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_FAILED, "cannot make an event loop");
         return false;
     }
     live.selection =
-        session_selection(&(Session){.options = options, .captures = options->captures});
+        session_selection(&(struct session){.options = options, .captures = options->captures});
     bool succeeded = connect_queues(&live, error);
     if (succeeded) {
         catch_signals(&live);
@@ -144,7 +145,7 @@ void live_set_timer(struct event *timer, double seconds)
     event_add(timer, &delay);
 }
 
-void live_end_after(Live *live, double seconds)
+void live_end_after(struct live *live, double seconds)
 {
     struct timeval delay = interval_of(seconds);
     event_base_loopexit(live->base, &delay);

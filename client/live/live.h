@@ -5,34 +5,35 @@
 #include "client/live/observation.h"
 #include "client/live/query_queue.h"
 
-typedef struct live {
-    const Options *options;
+struct live {
+    const struct options *options;
     struct event_base *base;
-    QueryQueue *queries;
-    QueryQueue *slow_queries; /* for queries that the others should not wait behind */
-    const char *socket_path;  /* NULL unless a running daemon answers */
-    json_t *selection;        /* the capture, filter and naming of the command line */
+    struct query_queue *queries;
+    struct query_queue *slow_queries; /* for queries that the others should not wait behind */
+    const char *socket_path;          /* NULL unless a running daemon answers */
+    json_t *selection;                /* the capture, filter and naming of the command line */
 
     /* Optional: takes SIGINT, SIGTERM and SIGHUP, which otherwise end the loop. */
     void (*on_stop)(void *user_data);
     void *user_data;
 
-    Session *session;
-    Observation *observation;
+    struct session *session;
+    struct observation *observation;
     struct event *signals[3];
-} Live;
+};
 
 /*
  * Runs a command's body, which needs no daemon yet. With -i, or a filter that needs history, the
  * capture is decoded first.
  */
-bool live_run(const Options *options, bool (*body)(Live *live, Output *output, GError **error),
-              Output *output, GError **error);
+bool live_run(const struct options *options,
+              bool (*body)(struct live *live, struct output *output, GError **error),
+              struct output *output, GError **error);
 
 /* Fails the queries that wait, so call it while their handlers' contexts are there. */
-void live_hang_up(Live *live);
+void live_hang_up(struct live *live);
 
-void live_end_after(Live *live, double seconds);
+void live_end_after(struct live *live, double seconds);
 
 /* Reads an option in seconds, such as 0.5. Leaves *value alone if text is NULL. */
 bool live_parse_seconds(const char *name, const char *text, double most, double *value,

@@ -17,8 +17,8 @@ struct observation {
 };
 
 struct caller {
-    const Observation *observation;
-    Channel *channel;
+    const struct observation *observation;
+    struct channel *channel;
 };
 
 /* The only lists of a filter that can still be narrowed, and what they match in a tree. */
@@ -37,7 +37,7 @@ static void unpack(json_t *tree)
         if (!json_is_string(value) || g_str_equal(key, "comm") || g_str_equal(key, "service"))
             continue;
         json_t *list = json_array();
-        for (Column column = column_open(tree, key); column_has_more(&column);)
+        for (struct column column = column_open(tree, key); column_has_more(&column);)
             json_array_append_new(list, json_integer(column_next(&column, 0)));
         json_object_set_new(tree, key, list);
     }
@@ -50,17 +50,17 @@ static void free_caller(void *pointer)
     g_free(caller);
 }
 
-Observation *observation_take(Session *session, GError **error)
+struct observation *observation_take(struct session *session, GError **error)
 {
-    const Options *options = session->options;
+    const struct options *options = session->options;
     g_autoptr(json_t) parameters = session_selection(session);
     query_ask_for(parameters, options->wants_lines ? QUERY_LINES : 0);
     g_autoptr(json_t) answer =
         query_observe(session, query_filter_of_history(options), parameters, error);
     if (!answer)
         return NULL;
-    Observation *observation = g_new(Observation, 1);
-    *observation = (Observation){
+    struct observation *observation = g_new(struct observation, 1);
+    *observation = (struct observation){
         .filter = json_incref(options->filter),
         .status = json_incref(json_object_get(answer, "status")),
         .profile = json_incref(json_object_get(answer, "profile")),
@@ -72,7 +72,7 @@ Observation *observation_take(Session *session, GError **error)
     return observation;
 }
 
-void observation_free(Observation *observation)
+void observation_free(struct observation *observation)
 {
     if (!observation)
         return;
@@ -83,7 +83,7 @@ void observation_free(Observation *observation)
     g_free(observation);
 }
 
-static bool can_narrow_to(const Observation *observation, json_t *filter)
+static bool can_narrow_to(const struct observation *observation, json_t *filter)
 {
     g_autoptr(json_t) taken = json_copy(observation->filter);
     g_autoptr(json_t) wanted = json_copy(filter ?: taken);
@@ -95,7 +95,7 @@ static bool can_narrow_to(const Observation *observation, json_t *filter)
 }
 
 /* A list that the daemon has applied is not applied again: it knew the names of the time. */
-static bool passes(const Observation *observation, const json_t *filter, const json_t *tree)
+static bool passes(const struct observation *observation, const json_t *filter, const json_t *tree)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(thread_filters); i++) {
         const json_t *list = json_object_get(filter, thread_filters[i][0]);
@@ -113,7 +113,7 @@ static bool passes(const Observation *observation, const json_t *filter, const j
 static json_t *status_of_thread(json_t *tree)
 {
     json_int_t instructions = 0;
-    for (Column column = column_open(tree, "instructions"); column_has_more(&column);)
+    for (struct column column = column_open(tree, "instructions"); column_has_more(&column);)
         instructions += column_next(&column, 0);
     return json_pack("{sO? sO? sO? sO? sI}", "pid", json_object_get(tree, "pid"), "tid",
                      json_object_get(tree, "tid"), "comm", json_object_get(tree, "comm"), "cpu",
@@ -121,8 +121,8 @@ static json_t *status_of_thread(json_t *tree)
 }
 
 /* A copy of the status or the profile, with an entry for each thread that passes. */
-static json_t *with_threads(const Observation *observation, json_t *whole, const json_t *filter,
-                            json_t *(*entry_for)(json_t *tree))
+static json_t *with_threads(const struct observation *observation, json_t *whole,
+                            const json_t *filter, json_t *(*entry_for)(json_t *tree))
 {
     json_t *threads = json_array();
     const json_t *trees = json_object_get(observation->profile, "threads");
@@ -141,7 +141,8 @@ static json_t *refusal(const char *name, const char *message)
                      message);
 }
 
-static json_t *answer(const Observation *observation, const char *method, const json_t *parameters)
+static json_t *answer(const struct observation *observation, const char *method,
+                      const json_t *parameters)
 {
     json_t *filter = json_object_get(parameters, "filter");
     if (!capture_choice_include(parameters, observation->status))
@@ -173,7 +174,7 @@ static void on_hang_up(const GError *error G_GNUC_UNUSED, void *user_data)
     channel_free(g_steal_pointer(&caller->channel));
 }
 
-int observation_connect(Observation *observation, struct event_base *base)
+int observation_connect(struct observation *observation, struct event_base *base)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)

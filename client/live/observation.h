@@ -8,11 +8,11 @@
 
 #include "client/commands/session.h"
 
-typedef struct observation Observation;
+struct observation;
 
 /* Pushes the session's input, if any, and waits until its capture closes. */
-Observation *observation_take(Session *session, GError **error);
-void observation_free(Observation *observation);
+struct observation *observation_take(struct session *session, GError **error);
+void observation_free(struct observation *observation);
 
 /* Returns a socket that takes GetStatus, GetProfile and GetStacks; or -1, with errno set. */
-int observation_connect(Observation *observation, struct event_base *base);
+int observation_connect(struct observation *observation, struct event_base *base);

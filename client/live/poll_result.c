@@ -7,7 +7,7 @@
 #include "proto/wire.h"
 
 struct poller {
-    QueryQueue *queries;
+    struct query_queue *queries;
     json_t *parameters;
     json_t *earlier;
     bool only_closed;
@@ -128,7 +128,7 @@ static void on_status(const struct reply *reply, void *user_data)
     count_reply(poller);
 }
 
-void poll_result_fetch(QueryQueue *queries, struct poll_order order, poll_handler handler,
+void poll_result_fetch(struct query_queue *queries, struct poll_order order, poll_handler handler,
                        void *user_data)
 {
     struct poller *poller = g_new(struct poller, 1);

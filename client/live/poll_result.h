@@ -30,7 +30,7 @@ struct poll_order {
 };
 
 /* The handler is called once, from the loop. */
-void poll_result_fetch(QueryQueue *queries, struct poll_order order, poll_handler handler,
+void poll_result_fetch(struct query_queue *queries, struct poll_order order, poll_handler handler,
                        void *user_data);
 
 /* The entry for the capture of this status, or NULL. Captures of two daemons are never the same. */

@@ -10,7 +10,7 @@ enum {
 struct query_queue {
     struct event_base *base;
     const char *socket_path; /* NULL for a private daemon */
-    Channel *channel;
+    struct channel *channel;
     GQueue waiting; /* of struct waiter */
     struct event *deadline;
     GError *failure; /* of the last attempt to connect, until those who wait have been told */
@@ -29,7 +29,7 @@ static void answer(struct waiter *waiter, struct reply reply)
 
 static void on_lost(const GError *error, void *user_data)
 {
-    QueryQueue *queries = user_data;
+    struct query_queue *queries = user_data;
     channel_free(g_steal_pointer(&queries->channel));
     event_del(queries->deadline);
     /* A handler may call again. */
@@ -41,7 +41,7 @@ static void on_lost(const GError *error, void *user_data)
 
 static void on_deadline(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
-    QueryQueue *queries = user_data;
+    struct query_queue *queries = user_data;
     g_autoptr(GError) error = g_steal_pointer(&queries->failure);
     if (!error)
         g_set_error(&error, CONNECTION_ERROR, CONNECTION_ERROR_LOST,
@@ -49,7 +49,7 @@ static void on_deadline(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *
     on_lost(error, queries);
 }
 
-static void restart_deadline(QueryQueue *queries)
+static void restart_deadline(struct query_queue *queries)
 {
     if (queries->waiting.length > 0 && queries->socket_path)
         event_add(queries->deadline, &(struct timeval){.tv_sec = PATIENCE_SECONDS});
@@ -59,7 +59,7 @@ static void restart_deadline(QueryQueue *queries)
 
 static bool on_message(const char *message, size_t length, void *user_data)
 {
-    QueryQueue *queries = user_data;
+    struct query_queue *queries = user_data;
     struct waiter *waiter = g_queue_pop_head(&queries->waiting);
     restart_deadline(queries);
     /* A daemon that turns a connection away says why without being asked. */
@@ -68,28 +68,28 @@ static bool on_message(const char *message, size_t length, void *user_data)
     return true;
 }
 
-static struct channel_handlers handlers_of(QueryQueue *queries)
+static struct channel_handlers handlers_of(struct query_queue *queries)
 {
     return (struct channel_handlers){.message = on_message, .lost = on_lost, .user_data = queries};
 }
 
-QueryQueue *query_queue_new(struct event_base *base, const char *socket_path)
+struct query_queue *query_queue_new(struct event_base *base, const char *socket_path)
 {
-    QueryQueue *queries = g_new0(QueryQueue, 1);
+    struct query_queue *queries = g_new0(struct query_queue, 1);
     queries->base = base;
     queries->socket_path = socket_path;
     queries->deadline = evtimer_new(base, on_deadline, queries);
     return queries;
 }
 
-QueryQueue *query_queue_adopt(struct event_base *base, int socket_fd)
+struct query_queue *query_queue_adopt(struct event_base *base, int socket_fd)
 {
-    QueryQueue *queries = query_queue_new(base, NULL);
+    struct query_queue *queries = query_queue_new(base, NULL);
     queries->channel = channel_new(base, socket_fd, handlers_of(queries));
     return queries;
 }
 
-void query_queue_free(QueryQueue *queries)
+void query_queue_free(struct query_queue *queries)
 {
     if (!queries)
         return;
@@ -101,7 +101,7 @@ void query_queue_free(QueryQueue *queries)
     g_free(queries);
 }
 
-static void reconnect(QueryQueue *queries)
+static void reconnect(struct query_queue *queries)
 {
     if (queries->socket_path)
         queries->channel = channel_open(queries->base, queries->socket_path, handlers_of(queries),
@@ -111,7 +111,7 @@ static void reconnect(QueryQueue *queries)
                     "the private daemon has gone");
 }
 
-void query_queue_call(QueryQueue *queries, const char *method, json_t *parameters,
+void query_queue_call(struct query_queue *queries, const char *method, json_t *parameters,
                       reply_handler handler, void *user_data)
 {
     g_queue_push_tail(&queries->waiting,

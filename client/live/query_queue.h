@@ -6,7 +6,7 @@
 
 #include "client/live/channel.h"
 
-typedef struct query_queue QueryQueue;
+struct query_queue;
 
 /* Valid during the handler's call. */
 struct reply {
@@ -18,14 +18,14 @@ struct reply {
 typedef void (*reply_handler)(const struct reply *reply, void *user_data);
 
 /* Borrows the path. */
-QueryQueue *query_queue_new(struct event_base *base, const char *socket_path);
+struct query_queue *query_queue_new(struct event_base *base, const char *socket_path);
 /* Takes the connected socket, which is not opened again. */
-QueryQueue *query_queue_adopt(struct event_base *base, int socket_fd);
+struct query_queue *query_queue_adopt(struct event_base *base, int socket_fd);
 /* Fails the queries that wait. Their handlers must not start others. */
-void query_queue_free(QueryQueue *queries);
+void query_queue_free(struct query_queue *queries);
 
 /* Borrows the parameters. The handler is called once, from the loop, in the order of the calls. */
-void query_queue_call(QueryQueue *queries, const char *method, json_t *parameters,
+void query_queue_call(struct query_queue *queries, const char *method, json_t *parameters,
                       reply_handler handler, void *user_data);
 
 /* The reply's parameters, for the caller to release; or the failure or refusal. */

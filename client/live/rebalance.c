@@ -36,14 +36,14 @@ struct group {
     int64_t paid;
 };
 
-static void add_blocks_to_nodes(Profile *profile, int sign)
+static void add_blocks_to_nodes(struct profile *profile, int sign)
 {
     for (int32_t i = 0; i < profile->block_count; i++)
         profile->nodes[profile->blocks[i].node].instructions +=
             sign * profile->blocks[i].instructions;
 }
 
-static bool has_negative_count(const Profile *profile)
+static bool has_negative_count(const struct profile *profile)
 {
     for (int32_t i = 0; i < profile->node_count; i++) {
         if (profile->nodes[i].instructions < 0 || profile->nodes[i].calls < 0)
@@ -56,7 +56,7 @@ static bool has_negative_count(const Profile *profile)
     return false;
 }
 
-static GArray *list_counts(Profile *profile)
+static GArray *list_counts(struct profile *profile)
 {
     struct call_path_key {
         int32_t callers;
@@ -88,7 +88,8 @@ static GArray *list_counts(Profile *profile)
     return counts;
 }
 
-static struct group *group_of(RowTable *groups, const struct count *count, enum likeness likeness)
+static struct group *group_of(struct row_table *groups, const struct count *count,
+                              enum likeness likeness)
 {
     struct group key = {.where = count->stack, .what = count->what};
     if (likeness == MERGED_IN_SAME_SERVICE)
@@ -125,7 +126,7 @@ static void settle(const struct count *counts, size_t total, enum likeness liken
     }
 }
 
-void rebalance(Profile *difference)
+void rebalance(struct profile *difference)
 {
     add_blocks_to_nodes(difference, -1);
     if (has_negative_count(difference)) {

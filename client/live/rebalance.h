@@ -11,4 +11,4 @@
 #define REBALANCE_MERGED_TID 1
 
 /* Takes each from the positive counts that are most like it, so the totals stay. */
-void rebalance(Profile *difference);
+void rebalance(struct profile *difference);

@@ -55,23 +55,23 @@ json_t *column_parse_reply(const char *message, GError **error)
     return reply;
 }
 
-Column column_open(const json_t *object, const char *key)
+struct column column_open(const json_t *object, const char *key)
 {
     const json_t *member = json_object_get(object, key);
-    return (Column){.list = member, .packed = json_string_value(member)};
+    return (struct column){.list = member, .packed = json_string_value(member)};
 }
 
-size_t column_most(const Column *column)
+size_t column_most(const struct column *column)
 {
     return column->packed ? json_string_length(column->list) : json_array_size(column->list);
 }
 
-bool column_has_more(const Column *column)
+bool column_has_more(const struct column *column)
 {
     return column->packed ? *column->packed != '\0' : column->next < json_array_size(column->list);
 }
 
-int64_t column_next(Column *column, int64_t fallback)
+int64_t column_next(struct column *column, int64_t fallback)
 {
     if (!column_has_more(column))
         return fallback;

@@ -12,19 +12,19 @@
  */
 json_t *column_parse_reply(const char *message, GError **error);
 
-typedef struct column {
+struct column {
     const json_t *list;
     const char *packed;
     size_t next;
-} Column;
+};
 
 /* Borrows the object, whose member may be a list, a packed list or absent. */
-Column column_open(const json_t *object, const char *key);
+struct column column_open(const json_t *object, const char *key);
 
 /* At least as many as it has numbers. */
-size_t column_most(const Column *column);
+size_t column_most(const struct column *column);
 
-bool column_has_more(const Column *column);
+bool column_has_more(const struct column *column);
 
 /* `fallback` after the end. */
-int64_t column_next(Column *column, int64_t fallback);
+int64_t column_next(struct column *column, int64_t fallback);

@@ -7,11 +7,11 @@
 #include "proto/spelling.h"
 
 struct draft_tree {
-    const Profile *profile;
+    const struct profile *profile;
     unsigned flags;
     GStringChunk *strings;
-    RowTable functions;
-    RowTable nodes;
+    struct row_table functions;
+    struct row_table nodes;
 };
 
 static int32_t descend(struct draft_tree *draft, int32_t parent, int32_t function)
@@ -89,7 +89,7 @@ static struct tree_node *node_at(struct draft_tree *draft, int32_t index)
 
 static void grow(struct draft_tree *draft)
 {
-    const Profile *profile = draft->profile;
+    const struct profile *profile = draft->profile;
     g_autofree int32_t *merged = g_new0(int32_t, profile->node_count + 1);
     g_autofree int32_t *functions = g_new0(int32_t, profile->location_count + 1); /* plus one */
     for (int32_t i = 0; i < profile->node_count; i++) {
@@ -130,7 +130,7 @@ static int compare_siblings(const void *one, const void *other, void *user_data)
     return a->function - b->function;
 }
 
-static void arrange(struct draft_tree *draft, FunctionTree *tree)
+static void arrange(struct draft_tree *draft, struct function_tree *tree)
 {
     g_autofree bool *counts = g_new(bool, row_table_count(&draft->nodes) + 1);
     for (int32_t i = 0; i < row_table_count(&draft->nodes); i++) {
@@ -157,7 +157,7 @@ static void arrange(struct draft_tree *draft, FunctionTree *tree)
     }
 }
 
-static struct draft_tree start(const Profile *profile, unsigned flags)
+static struct draft_tree start(const struct profile *profile, unsigned flags)
 {
     return (struct draft_tree){
         .profile = profile,
@@ -168,9 +168,9 @@ static struct draft_tree start(const Profile *profile, unsigned flags)
     };
 }
 
-static FunctionTree *finish(struct draft_tree *draft)
+static struct function_tree *finish(struct draft_tree *draft)
 {
-    FunctionTree *tree = g_new0(FunctionTree, 1);
+    struct function_tree *tree = g_new0(struct function_tree, 1);
     tree->strings = draft->strings;
     arrange(draft, tree);
     tree->function_count = row_table_count(&draft->functions);
@@ -188,7 +188,7 @@ struct namesakes {
     bool differ;
 };
 
-static struct namesakes *namesakes_of(RowTable *all, const struct tree_function *function,
+static struct namesakes *namesakes_of(struct row_table *all, const struct tree_function *function,
                                       const char *dso)
 {
     return row_table_at(
@@ -221,7 +221,7 @@ static void mark_namesakes(struct tree_function *first, struct tree_function *en
         function->has_namesake = namesakes_of(&all, function, function->dso)->differ;
 }
 
-FunctionTree *function_tree_new(const Profile *profile, unsigned flags)
+struct function_tree *function_tree_new(const struct profile *profile, unsigned flags)
 {
     struct draft_tree draft = start(profile, flags);
     grow(&draft);
@@ -233,7 +233,7 @@ FunctionTree *function_tree_new(const Profile *profile, unsigned flags)
     return finish(&draft);
 }
 
-static bool is_named(const struct tree_function *function, const Spellings *spellings)
+static bool is_named(const struct tree_function *function, const struct spellings *spellings)
 {
     for (size_t i = 0; i < function->names.alias_count; i++) {
         if (spellings_match(spellings, function->names.aliases[i], NULL))
@@ -244,7 +244,7 @@ static bool is_named(const struct tree_function *function, const Spellings *spel
 }
 
 /* By function. */
-static bool *find_named(const FunctionTree *tree, const char *name)
+static bool *find_named(const struct function_tree *tree, const char *name)
 {
     g_autoptr(Spellings) spellings = spellings_new();
     spellings_add(spellings, name);
@@ -255,7 +255,7 @@ static bool *find_named(const FunctionTree *tree, const char *name)
 }
 
 /* For each node: what ran under it, but under no further call of its function. */
-static int64_t *innermost_shares(const FunctionTree *tree)
+static int64_t *innermost_shares(const struct function_tree *tree)
 {
     int64_t *shares = g_new0(int64_t, tree->node_count + 1);
     /* A function's latest node, and a node's nearest ancestor of the same function; plus one. */
@@ -274,7 +274,8 @@ static int64_t *innermost_shares(const FunctionTree *tree)
     return shares;
 }
 
-FunctionTree *function_tree_callers(const FunctionTree *tree, const char *name, int32_t max_depth)
+struct function_tree *function_tree_callers(const struct function_tree *tree, const char *name,
+                                            int32_t max_depth)
 {
     struct draft_tree draft = start(NULL, TREE_HOTTEST_FIRST);
     g_autofree bool *named = find_named(tree, name);
@@ -293,12 +294,12 @@ FunctionTree *function_tree_callers(const FunctionTree *tree, const char *name, 
             node_at(&draft, turned)->total += shares[i];
         }
     }
-    FunctionTree *callers = finish(&draft);
+    struct function_tree *callers = finish(&draft);
     callers->total = tree->total;
     return callers;
 }
 
-void function_tree_free(FunctionTree *tree)
+void function_tree_free(struct function_tree *tree)
 {
     if (!tree)
         return;
@@ -317,7 +318,7 @@ static int compare_rows(const void *one, const void *other)
     return a->function - b->function;
 }
 
-GArray *function_tree_flatten(const FunctionTree *tree, int32_t first, int32_t end)
+GArray *function_tree_flatten(const struct function_tree *tree, int32_t first, int32_t end)
 {
     struct sum {
         int32_t function;

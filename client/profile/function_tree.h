@@ -47,7 +47,7 @@ struct tree_node {
     int64_t total;
 };
 
-typedef struct function_tree {
+struct function_tree {
     struct tree_function *functions;
     struct tree_node *nodes; /* in preorder; can be many thousands deep, so do not recurse */
     int32_t function_count;
@@ -55,10 +55,11 @@ typedef struct function_tree {
     int32_t max_depth;
     int64_t total;
     GStringChunk *strings;
-} FunctionTree;
+};
 
-FunctionTree *function_tree_new(const Profile *profile, unsigned flags);
-void function_tree_free(FunctionTree *tree);
+struct function_tree *function_tree_new(const struct profile *profile, unsigned flags);
+void function_tree_free(struct function_tree *tree);
+typedef struct function_tree FunctionTree;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FunctionTree, function_tree_free)
 
 /*
@@ -66,7 +67,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(FunctionTree, function_tree_free)
  * max_depth. Under recursion an instruction counts once, for the innermost call. Any alias or
  * spelling will do. The result borrows the graph.
  */
-FunctionTree *function_tree_callers(const FunctionTree *tree, const char *name, int32_t max_depth);
+struct function_tree *function_tree_callers(const struct function_tree *tree, const char *name,
+                                            int32_t max_depth);
 
 /* One function's counts over a run of nodes. In total, a recursive call does not count again. */
 struct tree_row {
@@ -80,4 +82,4 @@ struct tree_row {
  * A new array of struct tree_row, with the most self first, for the nodes [first, end). Those must
  * be whole subtrees. Roots that stand for threads get no row.
  */
-GArray *function_tree_flatten(const FunctionTree *tree, int32_t first, int32_t end);
+GArray *function_tree_flatten(const struct function_tree *tree, int32_t first, int32_t end);

@@ -6,28 +6,29 @@
 #include "proto/wire.h"
 
 struct profile_merger {
-    Profile *profile; /* owns what the rows point to */
-    RowTable images;
-    RowTable locations;
-    RowTable threads;
-    RowTable nodes;
-    RowTable blocks;
+    struct profile *profile; /* owns what the rows point to */
+    struct row_table images;
+    struct row_table locations;
+    struct row_table threads;
+    struct row_table nodes;
+    struct row_table blocks;
 };
 
 /* Turns the indices of one list in a reply into the builder's. */
-typedef struct renumbering {
+struct renumbering {
     int32_t *indices;
     size_t count;
-} Renumbering;
+};
 
-static void renumbering_clear(Renumbering *renumbering)
+static void renumbering_clear(struct renumbering *renumbering)
 {
     g_free(renumbering->indices);
 }
+typedef struct renumbering Renumbering;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Renumbering, renumbering_clear)
 
 /* -1 gives -1. False for an index that is out of range. */
-static bool renumber(const Renumbering *renumbering, int64_t index, int32_t *result)
+static bool renumber(const struct renumbering *renumbering, int64_t index, int32_t *result)
 {
     if (index < -1 || index >= (int64_t)renumbering->count)
         return false;
@@ -35,11 +36,11 @@ static bool renumber(const Renumbering *renumbering, int64_t index, int32_t *res
     return true;
 }
 
-ProfileMerger *profile_merger_new(void)
+struct profile_merger *profile_merger_new(void)
 {
-    ProfileMerger *merger = g_new(ProfileMerger, 1);
-    *merger = (ProfileMerger){
-        .profile = g_new0(Profile, 1),
+    struct profile_merger *merger = g_new(struct profile_merger, 1);
+    *merger = (struct profile_merger){
+        .profile = g_new0(struct profile, 1),
         .images = ROW_TABLE_OF(struct profile_image, kernel),
         .locations = ROW_TABLE_OF(struct profile_location, name),
         .threads = ROW_TABLE_OF(struct profile_thread, comm),
@@ -51,7 +52,7 @@ ProfileMerger *profile_merger_new(void)
     return merger;
 }
 
-void profile_merger_free(ProfileMerger *merger)
+void profile_merger_free(struct profile_merger *merger)
 {
     if (!merger)
         return;
@@ -64,12 +65,12 @@ void profile_merger_free(ProfileMerger *merger)
     g_free(merger);
 }
 
-static const char *keep(ProfileMerger *merger, const char *text)
+static const char *keep(struct profile_merger *merger, const char *text)
 {
     return text ? g_string_chunk_insert_const(merger->profile->strings, text) : NULL;
 }
 
-static const char *text_of(ProfileMerger *merger, const json_t *object, const char *key)
+static const char *text_of(struct profile_merger *merger, const json_t *object, const char *key)
 {
     return keep(merger, json_string_value(json_object_get(object, key)));
 }
@@ -87,7 +88,7 @@ static int64_t id_of(const json_t *object, const char *key)
     return json_is_integer(id) ? json_integer_value(id) : -1;
 }
 
-static void *allocate(ProfileMerger *merger, size_t count, size_t size)
+static void *allocate(struct profile_merger *merger, size_t count, size_t size)
 {
     void *memory = g_malloc0_n(count, size);
     if (memory)
@@ -95,7 +96,7 @@ static void *allocate(ProfileMerger *merger, size_t count, size_t size)
     return memory;
 }
 
-static int32_t read_image(ProfileMerger *merger, const json_t *image)
+static int32_t read_image(struct profile_merger *merger, const json_t *image)
 {
     const json_t *list = json_object_get(image, "segments");
     struct profile_segment *segments = allocate(merger, json_array_size(list), sizeof *segments);
@@ -115,7 +116,7 @@ static int32_t read_image(ProfileMerger *merger, const json_t *image)
     return row_table_intern(&merger->images, &row);
 }
 
-static const char *name_of(ProfileMerger *merger, const struct profile_location *location)
+static const char *name_of(struct profile_merger *merger, const struct profile_location *location)
 {
     if (location->sym)
         return location->sym;
@@ -127,7 +128,7 @@ static const char *name_of(ProfileMerger *merger, const struct profile_location 
     return keep(merger, name);
 }
 
-static GArray *read_names(ProfileMerger *merger, const json_t *profile)
+static GArray *read_names(struct profile_merger *merger, const json_t *profile)
 {
     const json_t *list = json_object_get(profile, "names");
     GArray *all = g_array_new(FALSE, FALSE, sizeof(struct profile_names));
@@ -152,7 +153,7 @@ static struct profile_names names_of(const json_t *object, const GArray *names)
                : (struct profile_names){0};
 }
 
-static int32_t read_location(ProfileMerger *merger, const json_t *location, int32_t image,
+static int32_t read_location(struct profile_merger *merger, const json_t *location, int32_t image,
                              const GArray *names)
 {
     const json_t *list = json_object_get(location, "inlined");
@@ -177,7 +178,8 @@ static int32_t read_location(ProfileMerger *merger, const json_t *location, int3
     return row_table_intern(&merger->locations, &row);
 }
 
-static bool read_locations(ProfileMerger *merger, const json_t *profile, Renumbering *locations)
+static bool read_locations(struct profile_merger *merger, const json_t *profile,
+                           struct renumbering *locations)
 {
     const json_t *list = json_object_get(profile, "images");
     g_auto(Renumbering) images = {g_new(int32_t, json_array_size(list) + 1), json_array_size(list)};
@@ -186,7 +188,8 @@ static bool read_locations(ProfileMerger *merger, const json_t *profile, Renumbe
 
     g_autoptr(GArray) names = read_names(merger, profile);
     list = json_object_get(profile, "locations");
-    *locations = (Renumbering){g_new(int32_t, json_array_size(list) + 1), json_array_size(list)};
+    *locations =
+        (struct renumbering){g_new(int32_t, json_array_size(list) + 1), json_array_size(list)};
     for (size_t i = 0; i < locations->count; i++) {
         const json_t *location = json_array_get(list, i);
         int32_t image = -1;
@@ -202,7 +205,7 @@ static int compare_labels(const void *one, const void *other)
     return strcmp(*(const char *const *)one, *(const char *const *)other);
 }
 
-static const char *const *read_labels(ProfileMerger *merger, json_t *labels)
+static const char *const *read_labels(struct profile_merger *merger, json_t *labels)
 {
     const char **pairs = allocate(merger, 2 * json_object_size(labels) + 1, sizeof *pairs);
     size_t count = 0;
@@ -216,12 +219,13 @@ static const char *const *read_labels(ProfileMerger *merger, json_t *labels)
     return pairs;
 }
 
-static bool read_blocks(ProfileMerger *merger, const json_t *tree, const Renumbering *nodes,
-                        const Renumbering *locations, int sign)
+static bool read_blocks(struct profile_merger *merger, const json_t *tree,
+                        const struct renumbering *nodes, const struct renumbering *locations,
+                        int sign)
 {
-    Column owners = column_open(tree, "block_nodes");
-    Column places = column_open(tree, "block_locations");
-    Column counts = column_open(tree, "block_instructions");
+    struct column owners = column_open(tree, "block_nodes");
+    struct column places = column_open(tree, "block_locations");
+    struct column counts = column_open(tree, "block_instructions");
     while (column_has_more(&owners)) {
         struct profile_block row = {0};
         int64_t instructions = column_next(&counts, 0);
@@ -238,7 +242,7 @@ static bool read_blocks(ProfileMerger *merger, const json_t *tree, const Renumbe
 }
 
 /* The root under which cut stacks hang, so that none looks like a whole one. */
-static int32_t unknown_callers(ProfileMerger *merger, int32_t thread)
+static int32_t unknown_callers(struct profile_merger *merger, int32_t thread)
 {
     g_autoptr(json_t) location = json_pack("{ss}", "sym", "[unknown callers]");
     struct profile_node row = {.parent = -1,
@@ -248,15 +252,15 @@ static int32_t unknown_callers(ProfileMerger *merger, int32_t thread)
     return row_table_intern(&merger->nodes, &row);
 }
 
-static bool read_tree(ProfileMerger *merger, const json_t *tree, int32_t thread,
-                      const Renumbering *locations, int sign)
+static bool read_tree(struct profile_merger *merger, const json_t *tree, int32_t thread,
+                      const struct renumbering *locations, int sign)
 {
-    Column parents = column_open(tree, "parents");
-    Column functions = column_open(tree, "functions");
-    Column sites = column_open(tree, "sites");
-    Column calls = column_open(tree, "calls");
-    Column instructions = column_open(tree, "instructions");
-    Column unrooted = column_open(tree, "unrooted");
+    struct column parents = column_open(tree, "parents");
+    struct column functions = column_open(tree, "functions");
+    struct column sites = column_open(tree, "sites");
+    struct column calls = column_open(tree, "calls");
+    struct column instructions = column_open(tree, "instructions");
+    struct column unrooted = column_open(tree, "unrooted");
     int64_t next_unrooted = column_next(&unrooted, -1);
     g_auto(Renumbering) nodes = {g_new(int32_t, column_most(&parents) + 1), 0};
     while (column_has_more(&parents)) {
@@ -280,8 +284,8 @@ static bool read_tree(ProfileMerger *merger, const json_t *tree, int32_t thread,
     return read_blocks(merger, tree, &nodes, locations, sign);
 }
 
-static bool read_threads(ProfileMerger *merger, const json_t *profile, const Renumbering *locations,
-                         int sign)
+static bool read_threads(struct profile_merger *merger, const json_t *profile,
+                         const struct renumbering *locations, int sign)
 {
     const char *const *labels = read_labels(merger, json_object_get(profile, "labels"));
     const json_t *trees = json_object_get(profile, "threads");
@@ -312,7 +316,8 @@ static bool read_threads(ProfileMerger *merger, const json_t *profile, const Ren
     return true;
 }
 
-static bool read_profile(ProfileMerger *merger, const json_t *profile, int sign, GError **error)
+static bool read_profile(struct profile_merger *merger, const json_t *profile, int sign,
+                         GError **error)
 {
     g_auto(Renumbering) locations = {0};
     if (read_locations(merger, profile, &locations) &&
@@ -323,12 +328,12 @@ static bool read_profile(ProfileMerger *merger, const json_t *profile, int sign,
     return false;
 }
 
-bool profile_merger_add(ProfileMerger *merger, const json_t *profile, GError **error)
+bool profile_merger_add(struct profile_merger *merger, const json_t *profile, GError **error)
 {
     return read_profile(merger, profile, 1, error);
 }
 
-bool profile_merger_subtract(ProfileMerger *merger, const json_t *profile, GError **error)
+bool profile_merger_subtract(struct profile_merger *merger, const json_t *profile, GError **error)
 {
     return read_profile(merger, profile, -1, error);
 }
@@ -391,7 +396,7 @@ static int32_t rank_of(const int32_t *ranks, int64_t index)
 }
 
 /* Returns the locations' ranks. */
-static int32_t *arrange_code(ProfileMerger *merger, Profile *profile)
+static int32_t *arrange_code(struct profile_merger *merger, struct profile *profile)
 {
     g_autofree int32_t *image_ranks = row_table_ranks(&merger->images, compare_images, NULL);
     profile->images = row_table_arrange(&merger->images, image_ranks);
@@ -407,7 +412,7 @@ static int32_t *arrange_code(ProfileMerger *merger, Profile *profile)
 }
 
 /* Returns the nodes' ranks. */
-static int32_t *arrange_trees(ProfileMerger *merger, Profile *profile,
+static int32_t *arrange_trees(struct profile_merger *merger, struct profile *profile,
                               const int32_t *location_ranks)
 {
     g_autofree int32_t *thread_ranks = row_table_ranks(&merger->threads, compare_threads, NULL);
@@ -430,9 +435,9 @@ static int32_t *arrange_trees(ProfileMerger *merger, Profile *profile,
     return ranks;
 }
 
-Profile *profile_merger_finish(ProfileMerger *merger)
+struct profile *profile_merger_finish(struct profile_merger *merger)
 {
-    Profile *profile = g_steal_pointer(&merger->profile);
+    struct profile *profile = g_steal_pointer(&merger->profile);
     g_autofree int32_t *location_ranks = arrange_code(merger, profile);
     g_autofree int32_t *node_ranks = arrange_trees(merger, profile, location_ranks);
     profile->blocks = g_new(struct profile_block, row_table_count(&merger->blocks) + 1);
@@ -447,7 +452,7 @@ Profile *profile_merger_finish(ProfileMerger *merger)
     return profile;
 }
 
-Profile *profile_from_json(const json_t *profiles, GError **error)
+struct profile *profile_from_json(const json_t *profiles, GError **error)
 {
     g_autoptr(ProfileMerger) merger = profile_merger_new();
     for (size_t i = 0; i < json_array_size(profiles); i++) {

@@ -8,24 +8,25 @@
 
 #include "client/profile/profile.h"
 
-typedef struct profile_merger ProfileMerger;
+struct profile_merger;
 
-ProfileMerger *profile_merger_new(void);
-void profile_merger_free(ProfileMerger *merger);
+struct profile_merger *profile_merger_new(void);
+void profile_merger_free(struct profile_merger *merger);
+typedef struct profile_merger ProfileMerger;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProfileMerger, profile_merger_free)
 
 /*
  * Each borrows one Profile of the protocol, and fails if it is malformed. A thread is known by its
  * capture and IDs, and keeps the name that it had when it was first seen.
  */
-bool profile_merger_add(ProfileMerger *merger, const json_t *profile, GError **error);
-bool profile_merger_subtract(ProfileMerger *merger, const json_t *profile, GError **error);
+bool profile_merger_add(struct profile_merger *merger, const json_t *profile, GError **error);
+bool profile_merger_subtract(struct profile_merger *merger, const json_t *profile, GError **error);
 
 /* Frees the builder. */
-Profile *profile_merger_finish(ProfileMerger *merger);
+struct profile *profile_merger_finish(struct profile_merger *merger);
 
 /* The sum of an array of the protocol's Profiles, such as GetProfile's "profiles". */
-Profile *profile_from_json(const json_t *profiles, GError **error);
+struct profile *profile_from_json(const json_t *profiles, GError **error);
 
 /* A hexadecimal member of an object in a Profile; or PROFILE_NO_ADDRESS. */
 uint64_t profile_address_of(const json_t *object, const char *key);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-void profile_free(Profile *profile)
+void profile_free(struct profile *profile)
 {
     if (!profile)
         return;

@@ -81,7 +81,7 @@ struct profile_block {
     int64_t instructions;
 };
 
-typedef struct profile {
+struct profile {
     struct profile_image *images;
     struct profile_location *locations;
     struct profile_thread *threads;
@@ -95,9 +95,10 @@ typedef struct profile {
     int64_t instructions;
     GStringChunk *strings; /* equal strings have equal addresses */
     GPtrArray *allocations;
-} Profile;
+};
 
-void profile_free(Profile *profile);
+void profile_free(struct profile *profile);
+typedef struct profile Profile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 
 /* The part of a path after its last slash. */

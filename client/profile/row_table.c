@@ -6,7 +6,7 @@ enum {
     FIRST_SLOT_COUNT = 16
 };
 
-static size_t first_slot(const RowTable *table, const char *key)
+static size_t first_slot(const struct row_table *table, const char *key)
 {
     uint64_t hash = 0;
     for (size_t at = 0; at < table->key_size; at += sizeof(uint32_t)) {
@@ -17,28 +17,28 @@ static size_t first_slot(const RowTable *table, const char *key)
     return (hash >> 32) & (table->slot_count - 1);
 }
 
-static size_t next_slot(const RowTable *table, size_t slot)
+static size_t next_slot(const struct row_table *table, size_t slot)
 {
     return (slot + 1) & (table->slot_count - 1);
 }
 
-RowTable row_table_empty(size_t row_size, size_t key_size)
+struct row_table row_table_empty(size_t row_size, size_t key_size)
 {
     g_assert(key_size % sizeof(uint32_t) == 0);
-    return (RowTable){
+    return (struct row_table){
         .rows = g_array_new(FALSE, FALSE, (guint)row_size),
         .row_size = row_size,
         .key_size = key_size,
     };
 }
 
-void row_table_clear(RowTable *table)
+void row_table_clear(struct row_table *table)
 {
     g_clear_pointer(&table->rows, g_array_unref);
     g_clear_pointer(&table->slots, g_free);
 }
 
-static void grow(RowTable *table)
+static void grow(struct row_table *table)
 {
     g_free(table->slots);
     table->slot_count = MAX(4 * table->slot_count, FIRST_SLOT_COUNT);
@@ -51,7 +51,7 @@ static void grow(RowTable *table)
     }
 }
 
-int32_t row_table_intern(RowTable *table, const void *row)
+int32_t row_table_intern(struct row_table *table, const void *row)
 {
     if (2 * (size_t)row_table_count(table) >= table->slot_count)
         grow(table);
@@ -66,7 +66,7 @@ int32_t row_table_intern(RowTable *table, const void *row)
 }
 
 struct ordering {
-    const RowTable *table;
+    const struct row_table *table;
     GCompareDataFunc compare_rows;
     void *user_data;
 };
@@ -79,7 +79,8 @@ static int compare_indices(const void *one, const void *other, void *user_data)
                                   ordering->user_data);
 }
 
-int32_t *row_table_ranks(const RowTable *table, GCompareDataFunc compare_rows, void *user_data)
+int32_t *row_table_ranks(const struct row_table *table, GCompareDataFunc compare_rows,
+                         void *user_data)
 {
     int32_t count = row_table_count(table);
     g_autofree int32_t *order = g_new(int32_t, count + 1);
@@ -93,7 +94,7 @@ int32_t *row_table_ranks(const RowTable *table, GCompareDataFunc compare_rows, v
     return ranks;
 }
 
-void *row_table_arrange(const RowTable *table, const int32_t *ranks)
+void *row_table_arrange(const struct row_table *table, const int32_t *ranks)
 {
     char *rows = g_malloc_n(row_table_count(table) + 1, table->row_size);
     for (int32_t i = 0; i < row_table_count(table); i++) {
@@ -104,7 +105,7 @@ void *row_table_arrange(const RowTable *table, const int32_t *ranks)
     return rows;
 }
 
-static int32_t parent_of(const RowTable *table, int32_t index)
+static int32_t parent_of(const struct row_table *table, int32_t index)
 {
     return *(const int32_t *)row_table_at(table, index);
 }
@@ -112,7 +113,7 @@ static int32_t parent_of(const RowTable *table, int32_t index)
 /* The rows' indices, with siblings together and in order. Most rows have few, so this is quick. */
 static int32_t *order_siblings(struct ordering *ordering)
 {
-    const RowTable *table = ordering->table;
+    const struct row_table *table = ordering->table;
     int32_t count = row_table_count(table);
     g_autofree int32_t *bounds = g_new0(int32_t, count + 3);
     for (int32_t i = 0; i < count; i++)
@@ -130,7 +131,7 @@ static int32_t *order_siblings(struct ordering *ordering)
     return order;
 }
 
-int32_t *row_table_tree_ranks(const RowTable *table, const bool *wanted,
+int32_t *row_table_tree_ranks(const struct row_table *table, const bool *wanted,
                               GCompareDataFunc compare_siblings, void *user_data, int32_t *kept)
 {
     int32_t count = row_table_count(table);

@@ -8,48 +8,50 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef struct row_table {
+struct row_table {
     GArray *rows;
     int32_t *slots; /* each is a row's index plus one, or 0 */
     size_t slot_count;
     size_t row_size;
     size_t key_size;
-} RowTable;
+};
 
 /* A row's key is all that precedes the member first_value. It must have no padding. */
 #define ROW_TABLE_OF(type, first_value) row_table_empty(sizeof(type), offsetof(type, first_value))
 #define ROW_TABLE_OF_KEYS(type) row_table_empty(sizeof(type), sizeof(type))
 
-RowTable row_table_empty(size_t row_size, size_t key_size);
-void row_table_clear(RowTable *table);
+struct row_table row_table_empty(size_t row_size, size_t key_size);
+void row_table_clear(struct row_table *table);
+typedef struct row_table RowTable;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(RowTable, row_table_clear)
 
 /* The index of the row with this one's key. If there is none, a copy of this one is appended. */
-int32_t row_table_intern(RowTable *table, const void *row);
+int32_t row_table_intern(struct row_table *table, const void *row);
 
-static inline int32_t row_table_count(const RowTable *table)
+static inline int32_t row_table_count(const struct row_table *table)
 {
     return (int32_t)table->rows->len;
 }
 
 /* Valid until a row is appended. */
-static inline void *row_table_at(const RowTable *table, int32_t index)
+static inline void *row_table_at(const struct row_table *table, int32_t index)
 {
     return table->rows->data + (size_t)index * table->row_size;
 }
 
 /* A new array of the place that each row would have if they were sorted. */
-int32_t *row_table_ranks(const RowTable *table, GCompareDataFunc compare_rows, void *user_data);
+int32_t *row_table_ranks(const struct row_table *table, GCompareDataFunc compare_rows,
+                         void *user_data);
 
 /*
  * The same for a forest, in preorder. A row starts with the int32_t index of its parent, which is
  * an earlier row or -1. One that is not wanted, and has no wanted descendant, gets the rank -1.
  */
-int32_t *row_table_tree_ranks(const RowTable *table, const bool *wanted,
+int32_t *row_table_tree_ranks(const struct row_table *table, const bool *wanted,
                               GCompareDataFunc compare_siblings, void *user_data, int32_t *kept);
 
 /* A new array of the rows, each at its rank. Those of negative rank are left out. */
-void *row_table_arrange(const RowTable *table, const int32_t *ranks);
+void *row_table_arrange(const struct row_table *table, const int32_t *ranks);
 
 /* For comparison functions. */
 #define RETURN_IF_UNEQUAL(one, other)                                                              \

@@ -8,7 +8,7 @@ enum {
 };
 
 /* Takes the text. */
-static void write_row(Output *output, const char *subject, char *text)
+static void write_row(struct output *output, const char *subject, char *text)
 {
     output_printf(output, "%-12s", subject);
     output_name(output, text);
@@ -17,7 +17,8 @@ static void write_row(Output *output, const char *subject, char *text)
 }
 
 /* Takes the text, which is for the case that there is no error. Returns whether that is so. */
-static bool write_result(Output *output, const char *subject, const GError *error, char *text)
+static bool write_result(struct output *output, const char *subject, const GError *error,
+                         char *text)
 {
     write_row(output, subject,
               error ? g_strconcat("LACKING: ", error->message, NULL) : g_strdup(text));
@@ -53,7 +54,7 @@ static const char *describe_times(const Hardware *hardware)
                  "of its burst";
 }
 
-static bool check_hardware(const Plan *plan, Output *output)
+static bool check_hardware(const Plan *plan, struct output *output)
 {
     const Hardware *hardware = plan->hardware;
     g_autoptr(GError) error = NULL;
@@ -70,7 +71,7 @@ static bool check_hardware(const Plan *plan, Output *output)
     return true;
 }
 
-static bool check_perf(Plan *plan, Output *output)
+static bool check_perf(Plan *plan, struct output *output)
 {
     g_autoptr(GError) error = NULL;
     const struct perf_program *perf = &plan->perf;
@@ -81,7 +82,7 @@ static bool check_perf(Plan *plan, Output *output)
                  : NULL);
 }
 
-static bool check_permission(const Plan *plan, Output *output)
+static bool check_permission(const Plan *plan, struct output *output)
 {
     g_autoptr(GError) error = NULL;
     host_check_permission(!plan->target.pid, plan->target.has_kernel, &error);
@@ -89,7 +90,7 @@ static bool check_permission(const Plan *plan, Output *output)
 }
 
 /* It can record without this, if the kernel's file is found. */
-static void check_kernel(const Options *options, Output *output)
+static void check_kernel(const struct options *options, struct output *output)
 {
     g_autoptr(GError) error = NULL;
     g_autofree char *kcore = options->kcore ? g_strdup(options->kcore) : host_find_kcore(&error);
@@ -99,7 +100,7 @@ static void check_kernel(const Options *options, Output *output)
 }
 
 /* It may be started later, so this too is only for information. */
-static void check_daemon(const Options *options, Output *output)
+static void check_daemon(const struct options *options, struct output *output)
 {
     g_autoptr(GError) error = NULL;
     const char *path = options->socket ?: connection_default_path();
@@ -120,7 +121,7 @@ static char *join_for_shell(char **words)
     return g_string_free(line, false);
 }
 
-bool check_machine(Plan *plan, const Options *options, Output *output)
+bool check_machine(Plan *plan, const struct options *options, struct output *output)
 {
     bool has_hardware = check_hardware(plan, output);
     bool has_perf = check_perf(plan, output);

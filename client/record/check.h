@@ -5,4 +5,4 @@
 #include "client/record/plan.h"
 
 /* Prints what the machine has and lacks, and perf's command. Returns whether it can record. */
-bool check_machine(Plan *plan, const Options *options, Output *output);
+bool check_machine(Plan *plan, const struct options *options, struct output *output);

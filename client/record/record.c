@@ -54,7 +54,7 @@ static bool check_budget(struct record_options *own, bool is_cpu_wide, GError **
                           own->budget_text);
 }
 
-static bool check_options(Options *options, GError **error)
+static bool check_options(struct options *options, GError **error)
 {
     struct record_options *own = options->own;
     if ((own->all_cpus != 0) + (own->cpus != NULL) + (own->pid != NULL) +
@@ -67,7 +67,7 @@ static bool check_options(Options *options, GError **error)
            check_budget(own, !own->pid && !options->command, error);
 }
 
-static char *default_name(const Options *options)
+static char *default_name(const struct options *options)
 {
     const struct record_options *own = options->own;
     if (options->command)
@@ -89,8 +89,8 @@ static bool explain_bad_start(const Plan *plan, PerfProcess *perf, GError **erro
     return false;
 }
 
-static bool run_perf(const Plan *plan, Session *session, struct child *child, Output *output,
-                     GError **error)
+static bool run_perf(const Plan *plan, struct session *session, struct child *child,
+                     struct output *output, GError **error)
 {
     g_auto(GStrv) words = perf_command_build(&plan->perf, plan->hardware, &plan->target);
     g_autoptr(PerfProcess) perf = perf_process_start(words, error);
@@ -121,15 +121,15 @@ static bool run_perf(const Plan *plan, Session *session, struct child *child, Ou
     return perf_process_finish(perf, was_asked_to_end || plan->target.pid, error);
 }
 
-static bool record(Plan *plan, const Options *options, struct child *child, Output *output,
-                   GError **error)
+static bool record(Plan *plan, const struct options *options, struct child *child,
+                   struct output *output, GError **error)
 {
     if (!hardware_check(plan->hardware, plan->target.cpus, plan->target.pid, error) ||
         !perf_program_find(plan->perf_name, &plan->perf, error))
         return false;
     if (plan->hardware->shortage && !plan->target.cpus)
         terminal_say("%s", plan->hardware->shortage);
-    Session *session = session_open(options, error);
+    struct session *session = session_open(options, error);
     if (!session)
         return false;
     session_name_capture(session, default_name(options));
@@ -157,7 +157,7 @@ static void say_lines(const char *message)
         terminal_say("%s", *line);
 }
 
-static int run(const Options *options, Output *output)
+static int run(const struct options *options, struct output *output)
 {
     const struct record_options *own = options->own;
     g_autoptr(Hardware) hardware = hardware_find();
@@ -171,7 +171,7 @@ static int run(const Options *options, Output *output)
     struct child child = {0};
     g_autoptr(GError) error = NULL;
     /* A command's output is its own. */
-    g_autofree Output *messages = output_new(STDERR_FILENO);
+    g_autofree struct output *messages = output_new(STDERR_FILENO);
     bool is_done =
         own->check ? check_machine(&plan, options, output)
                    : record(&plan, options, &child, options->command ? messages : output, &error);

@@ -26,9 +26,9 @@ struct top_options {
 };
 
 struct top {
-    Live *live;
+    struct live *live;
     const struct top_options *options;
-    Screen *screen; /* NULL when one page is printed */
+    struct top_screen *screen; /* NULL when one page is printed */
     struct event *timer;
     struct event *overdue;
     double asked_at;
@@ -68,7 +68,7 @@ static void choose_next_capture(struct top *top)
     top->chosen_id = next;
 }
 
-static void print_page(const struct view *view, Output *output)
+static void print_page(const struct view *view, struct output *output)
 {
     g_autoptr(GArray) page = page_compose(view, PRINTED_COLUMNS, PRINTED_ROWS);
     for (guint i = 0; i < page->len; i++)
@@ -76,7 +76,7 @@ static void print_page(const struct view *view, Output *output)
 }
 
 /* On the screen or, if it is given, to the output. */
-static void show(struct top *top, Output *output)
+static void show(struct top *top, struct output *output)
 {
     g_autoptr(json_t) shown = shown_captures(top);
     g_autoptr(GError) error = NULL;
@@ -94,7 +94,7 @@ static void show(struct top *top, Output *output)
         screen_paint(&view);
 }
 
-static void print(struct top *top, Output *output)
+static void print(struct top *top, struct output *output)
 {
     show(top, output);
     g_autoptr(json_t) shown = shown_captures(top);
@@ -175,7 +175,7 @@ static void on_overdue(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *u
 static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
     struct top *top = user_data;
-    Live *live = top->live;
+    struct live *live = top->live;
     if (top->view.paused) {
         live_set_timer(top->timer, top->options->interval);
         return;
@@ -189,7 +189,7 @@ static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *use
         live_set_timer(top->overdue, OVERDUE_SECONDS);
 }
 
-static bool watch(Live *live, Output *output, GError **error)
+static bool watch(struct live *live, struct output *output, GError **error)
 {
     const struct top_options *options = live->options->own;
     bool prints = options->once || !output->is_terminal;
@@ -224,12 +224,12 @@ static bool watch(Live *live, Output *output, GError **error)
     return !failed;
 }
 
-static bool run(const Options *options, Output *output, GError **error)
+static bool run(const struct options *options, struct output *output, GError **error)
 {
     return live_run(options, watch, output, error);
 }
 
-static bool check(Options *options, GError **error)
+static bool check(struct options *options, GError **error)
 {
     struct top_options *own = options->own;
     own->interval = 1;

@@ -189,7 +189,7 @@ static int compare_functions(const void *one, const void *other, void *view)
 
 static void add_functions(GArray *page, const struct view *view, int file_columns, int rows)
 {
-    const FunctionTree *tree = view->tree;
+    const struct function_tree *tree = view->tree;
     g_autoptr(GArray) functions = function_tree_flatten(tree, 0, tree->node_count);
     g_array_sort_with_data(functions, compare_functions, (void *)view);
     g_autofree char *heading = cell("FILE", file_columns);

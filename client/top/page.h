@@ -20,7 +20,7 @@ struct view {
     const json_t *earlier; /* the survey before it, or at first the same */
     double seconds;        /* between the two */
     const json_t *stacks;
-    const FunctionTree *tree;
+    const struct function_tree *tree;
     const char *trouble; /* why the figures are old, or NULL */
     bool recent;         /* the graph is of the last interval alone */
     bool is_overdue;     /* the daemon is taking long to answer */

@@ -13,7 +13,7 @@ enum {
     KEY_REDRAW = 'L' & 0x1f,
 };
 
-struct screen_state {
+struct top_screen {
     SCREEN *terminal;
     struct event *input;
     struct event *resize;
@@ -23,7 +23,7 @@ struct screen_state {
 
 static void on_input(int fd, short events G_GNUC_UNUSED, void *user_data)
 {
-    const Screen *screen = user_data;
+    const struct top_screen *screen = user_data;
     struct pollfd input = {.fd = fd};
     if (poll(&input, 1, 0) > 0) {
         screen->handler('q', screen->user_data);
@@ -38,7 +38,7 @@ static void on_input(int fd, short events G_GNUC_UNUSED, void *user_data)
 
 static void on_resize(int number G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)
 {
-    const Screen *screen = user_data;
+    const struct top_screen *screen = user_data;
     struct winsize size;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
         resize_term(size.ws_row, size.ws_col);
@@ -46,7 +46,8 @@ static void on_resize(int number G_GNUC_UNUSED, short events G_GNUC_UNUSED, void
     screen->handler(0, screen->user_data);
 }
 
-Screen *screen_open(struct event_base *base, key_handler handler, void *user_data, GError **error)
+struct top_screen *screen_open(struct event_base *base, key_handler handler, void *user_data,
+                               GError **error)
 {
     setlocale(LC_CTYPE, "");
     SCREEN *terminal = newterm(NULL, stdout, stdin);
@@ -65,8 +66,8 @@ Screen *screen_open(struct event_base *base, key_handler handler, void *user_dat
     if (!g_getenv("NO_COLOR") && start_color() == OK && use_default_colors() == OK)
         init_pair(PAIR_WARNING, COLOR_RED, -1);
 
-    Screen *screen = g_new(Screen, 1);
-    *screen = (Screen){
+    struct top_screen *screen = g_new(struct top_screen, 1);
+    *screen = (struct top_screen){
         .terminal = terminal,
         .input = event_new(base, STDIN_FILENO, EV_READ | EV_PERSIST, on_input, screen),
         .resize = evsignal_new(base, SIGWINCH, on_resize, screen),
@@ -79,7 +80,7 @@ Screen *screen_open(struct event_base *base, key_handler handler, void *user_dat
     return screen;
 }
 
-void screen_close(Screen *screen)
+void screen_close(struct top_screen *screen)
 {
     if (!screen)
         return;

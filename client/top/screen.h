@@ -5,13 +5,14 @@
 
 #include "client/top/page.h"
 
-typedef struct screen_state Screen;
+struct top_screen;
 
 /* Is given each key; 0 after a change of size; and 'q' if the terminal has gone. */
 typedef void (*key_handler)(int key, void *user_data);
 
-Screen *screen_open(struct event_base *base, key_handler handler, void *user_data, GError **error);
+struct top_screen *screen_open(struct event_base *base, key_handler handler, void *user_data,
+                               GError **error);
 /* Leaves the terminal as it was found. */
-void screen_close(Screen *screen);
+void screen_close(struct top_screen *screen);
 
 void screen_paint(const struct view *view);

@@ -15,8 +15,8 @@ struct timed_profile {
     struct held_request held; /* until the time is up; then the link ends it */
     GQueue *queue;
     struct evhttp_request *http;
-    QueryQueue *queries;
-    Encoder *encoder;
+    struct query_queue *queries;
+    struct encoder *encoder;
     json_t *parameters;
     json_t *start;
     int64_t start_micros;
@@ -27,7 +27,7 @@ struct timed_profile {
 /* A profile of all that there is. */
 struct download {
     struct encoder_job job;
-    Encoder *encoder;
+    struct encoder *encoder;
 };
 
 /* The date comes from statuses that are asked for after the profile, and so cover all of it. */

@@ -64,7 +64,7 @@ static json_t *as_poll(const json_t *profiles)
     return polled;
 }
 
-static Profile *profile_of(const struct encoder_job *job, GError **error)
+static struct profile *profile_of(const struct encoder_job *job, GError **error)
 {
     if (!job->reply)
         return interval_between(job->earlier, job->later, error);
@@ -79,7 +79,7 @@ static Profile *profile_of(const struct encoder_job *job, GError **error)
 
 static void *encode(void *user_data)
 {
-    const Encoder *encoder = user_data;
+    const struct encoder *encoder = user_data;
     struct job *job = encoder->in_hand;
     g_autoptr(Profile) profile = profile_of(&job->order, &job->error);
     job->pprof = profile ? pprof_encode(profile, &job->order.options) : NULL;
@@ -115,7 +115,7 @@ static void conclude(struct job *job, const char *refusal)
     g_free(job);
 }
 
-static void start_next(Encoder *encoder)
+static void start_next(struct encoder *encoder)
 {
     while (!encoder->thread && (encoder->in_hand = g_queue_pop_head(&encoder->waiting))) {
         encoder->thread = g_thread_try_new("pprof", encode, encoder, NULL);
@@ -124,7 +124,7 @@ static void start_next(Encoder *encoder)
     }
 }
 
-static void collect(Encoder *encoder)
+static void collect(struct encoder *encoder)
 {
     g_thread_join(g_steal_pointer(&encoder->thread));
     conclude(encoder->in_hand, NULL);
@@ -138,7 +138,7 @@ static void on_done(int fd, short events G_GNUC_UNUSED, void *encoder)
     start_next(encoder);
 }
 
-Encoder *encoder_new(struct event_base *base, GError **error)
+struct encoder *encoder_new(struct event_base *base, GError **error)
 {
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (fd < 0) {
@@ -146,14 +146,14 @@ Encoder *encoder_new(struct event_base *base, GError **error)
                     "cannot make an event descriptor: %s", g_strerror(errno));
         return NULL;
     }
-    Encoder *encoder = g_new0(Encoder, 1);
+    struct encoder *encoder = g_new0(struct encoder, 1);
     encoder->done_fd = fd;
     encoder->done = event_new(base, fd, EV_READ | EV_PERSIST, on_done, encoder);
     event_add(encoder->done, NULL);
     return encoder;
 }
 
-void encoder_free(Encoder *encoder)
+void encoder_free(struct encoder *encoder)
 {
     if (encoder->thread)
         collect(encoder);
@@ -164,7 +164,7 @@ void encoder_free(Encoder *encoder)
     g_free(encoder);
 }
 
-void encoder_add(Encoder *encoder, struct encoder_job job)
+void encoder_add(struct encoder *encoder, struct encoder_job job)
 {
     struct job *kept = g_memdup2(&(struct job){.order = job}, sizeof *kept);
     if (encoder->waiting.length >= MAX_WAITING)

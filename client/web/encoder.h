@@ -10,11 +10,11 @@
 
 #include "client/profile/pprof/pprof.h"
 
-typedef struct encoder Encoder;
+struct encoder;
 
-Encoder *encoder_new(struct event_base *base, GError **error);
+struct encoder *encoder_new(struct event_base *base, GError **error);
 /* Waits for the download in hand, and refuses those behind it. */
-void encoder_free(Encoder *encoder);
+void encoder_free(struct encoder *encoder);
 
 /* What is to be encoded. Its JSON must not change. */
 struct encoder_job {
@@ -30,6 +30,6 @@ struct encoder_job {
 };
 
 /* Takes what the job points to, and sees that its request is answered. */
-void encoder_add(Encoder *encoder, struct encoder_job job);
+void encoder_add(struct encoder *encoder, struct encoder_job job);
 
 void encoder_job_clear(struct encoder_job *job);

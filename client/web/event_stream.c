@@ -19,7 +19,7 @@ struct event_stream {
     struct held_request held;
     GQueue *queue;
     struct evhttp_request *http;
-    Channel *channel;
+    struct channel *channel;
     struct event *ticker;
     struct evbuffer *unsent;
     bool has_started;
@@ -221,7 +221,7 @@ void route_events(const struct web_request *request)
         g_free(stream);
         return;
     }
-    const Live *live = request->live;
+    const struct live *live = request->live;
     stream->unsent = evbuffer_new();
     stream->ticker = event_new(live->base, -1, EV_PERSIST, on_tick, stream);
     struct channel_handlers handlers = {

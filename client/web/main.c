@@ -18,7 +18,7 @@ static const struct option_spec specs[] = {
      "keep the token in this file, made if absent"},
 };
 
-static bool check(Options *options, GError **error)
+static bool check(struct options *options, GError **error)
 {
     struct web_options *own = options->own;
     options->wants_lines = true;
@@ -26,11 +26,11 @@ static bool check(Options *options, GError **error)
            query_check_profiles(options, error);
 }
 
-static bool serve(Live *live, Output *output, GError **error)
+static bool serve(struct live *live, struct output *output, GError **error)
 {
     const struct web_options *own = live->options->own;
     g_autofree char *token = access_token(own->token_file, error);
-    WebServer *server = token ? web_server_new(live, token, error) : NULL;
+    struct web_server *server = token ? web_server_new(live, token, error) : NULL;
     if (!server)
         return false;
     unsigned port = own->port_text ? 0 : web_server_listen(server, DEFAULT_PORT, NULL);
@@ -45,7 +45,7 @@ static bool serve(Live *live, Output *output, GError **error)
     return port != 0;
 }
 
-static bool run(const Options *options, Output *output, GError **error)
+static bool run(const struct options *options, struct output *output, GError **error)
 {
     return live_run(options, serve, output, error);
 }

@@ -4,7 +4,7 @@
 
 struct profile_query {
     struct evhttp_request *http;
-    ReplyCache *cache;
+    struct reply_cache *cache;
     char *question;
 };
 

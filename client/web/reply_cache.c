@@ -27,7 +27,7 @@ static size_t size_of(const struct cached_reply *cached)
     return g_bytes_get_size(cached->reply) + strlen(cached->question);
 }
 
-static void forget(ReplyCache *cache, GList *link)
+static void forget(struct reply_cache *cache, GList *link)
 {
     g_autofree struct cached_reply *cached = link->data;
     cache->bytes -= size_of(cached);
@@ -37,21 +37,21 @@ static void forget(ReplyCache *cache, GList *link)
 }
 
 /* A page may outlive the server, so numbers do not start at the same place each time. */
-ReplyCache *reply_cache_new(void)
+struct reply_cache *reply_cache_new(void)
 {
-    ReplyCache *cache = g_new0(ReplyCache, 1);
+    struct reply_cache *cache = g_new0(struct reply_cache, 1);
     cache->last_number = (unsigned)g_random_int_range(0, INT32_MAX);
     return cache;
 }
 
-void reply_cache_free(ReplyCache *cache)
+void reply_cache_free(struct reply_cache *cache)
 {
     while (cache->kept.head)
         forget(cache, cache->kept.head);
     g_free(cache);
 }
 
-unsigned reply_cache_add(ReplyCache *cache, const char *question, const char *reply)
+unsigned reply_cache_add(struct reply_cache *cache, const char *question, const char *reply)
 {
     double now = live_now();
     for (GList *link = cache->kept.head, *next = NULL; link; link = next) {
@@ -69,7 +69,7 @@ unsigned reply_cache_add(ReplyCache *cache, const char *question, const char *re
     return added.number;
 }
 
-char *reply_cache_find(const ReplyCache *cache, unsigned number)
+char *reply_cache_find(const struct reply_cache *cache, unsigned number)
 {
     for (const GList *link = cache->kept.head; link; link = link->next) {
         const struct cached_reply *cached = link->data;

@@ -6,13 +6,13 @@
 
 #include <glib.h>
 
-typedef struct reply_cache ReplyCache;
+struct reply_cache;
 
-ReplyCache *reply_cache_new(void);
-void reply_cache_free(ReplyCache *cache);
+struct reply_cache *reply_cache_new(void);
+void reply_cache_free(struct reply_cache *cache);
 
 /* Keeps a copy of GetProfile's reply to this question, and returns its number, which is not 0. */
-unsigned reply_cache_add(ReplyCache *cache, const char *question, const char *reply);
+unsigned reply_cache_add(struct reply_cache *cache, const char *question, const char *reply);
 
 /* A copy of that reply, for the caller to free; NULL if it is no longer kept. */
-char *reply_cache_find(const ReplyCache *cache, unsigned number);
+char *reply_cache_find(const struct reply_cache *cache, unsigned number);

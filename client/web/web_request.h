@@ -11,9 +11,9 @@
 struct web_request {
     struct evhttp_request *http;
     GHashTable *query;
-    Live *live;
-    Encoder *encoder;
-    ReplyCache *cache;
+    struct live *live;
+    struct encoder *encoder;
+    struct reply_cache *cache;
     GQueue *held; /* of struct held_request */
 };
 
@@ -36,5 +36,5 @@ const char *web_request_value(const struct web_request *request, const char *nam
 json_t *web_request_selection(const struct web_request *request, GError **error);
 
 /* Asks for the statuses of a selection's captures. One that is not there is no error. */
-void web_request_statuses(QueryQueue *queries, const json_t *selection, poll_handler handler,
-                          void *user_data);
+void web_request_statuses(struct query_queue *queries, const json_t *selection,
+                          poll_handler handler, void *user_data);

@@ -15,11 +15,11 @@ enum {
 };
 
 struct web_server {
-    Live *live;
+    struct live *live;
     const char *token;
     struct evhttp *http;
-    Encoder *encoder;
-    ReplyCache *cache;
+    struct encoder *encoder;
+    struct reply_cache *cache;
     GQueue held;
 };
 
@@ -101,7 +101,7 @@ static const char *header(struct evhttp_request *http, const char *name)
 }
 
 /* Not in a cookie, which the browser would send to every port of this machine. */
-static bool has_token(const WebServer *server, const struct web_request *request)
+static bool has_token(const struct web_server *server, const struct web_request *request)
 {
     static const char scheme[] = "Bearer ";
     const char *authorization = header(request->http, "Authorization");
@@ -123,7 +123,7 @@ static void add_safeguards(struct evhttp_request *http)
 static void on_request(struct evhttp_request *http, void *user_data)
 {
     static const char assets_path[] = "/assets/";
-    WebServer *server = user_data;
+    struct web_server *server = user_data;
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(http);
     const char *path = evhttp_uri_get_path(uri) ?: "";
     g_autoptr(GHashTable) query =
@@ -153,12 +153,12 @@ static void on_request(struct evhttp_request *http, void *user_data)
     }
 }
 
-WebServer *web_server_new(Live *live, const char *token, GError **error)
+struct web_server *web_server_new(struct live *live, const char *token, GError **error)
 {
-    Encoder *encoder = encoder_new(live->base, error);
+    struct encoder *encoder = encoder_new(live->base, error);
     if (!encoder)
         return NULL;
-    WebServer *server = g_new0(WebServer, 1);
+    struct web_server *server = g_new0(struct web_server, 1);
     server->encoder = encoder;
     server->cache = reply_cache_new();
     server->live = live;
@@ -171,7 +171,7 @@ WebServer *web_server_new(Live *live, const char *token, GError **error)
     return server;
 }
 
-void web_server_free(WebServer *server)
+void web_server_free(struct web_server *server)
 {
     live_hang_up(server->live);
     for (struct held_request *held = NULL; (held = g_queue_peek_head(&server->held));)
@@ -198,7 +198,7 @@ static void on_accept_error(struct evconnlistener *listener, void *user_data G_G
                     &(struct timeval){.tv_sec = 1});
 }
 
-unsigned web_server_listen(WebServer *server, unsigned port, GError **error)
+unsigned web_server_listen(struct web_server *server, unsigned port, GError **error)
 {
     struct sockaddr_in address = {
         .sin_family = AF_INET,

@@ -3,12 +3,12 @@
 
 #include "client/live/live.h"
 
-typedef struct web_server WebServer;
+struct web_server;
 
 /* Borrows both. */
-WebServer *web_server_new(Live *live, const char *token, GError **error);
+struct web_server *web_server_new(struct live *live, const char *token, GError **error);
 /* Also hangs up the link, so that no query still refers to a request. */
-void web_server_free(WebServer *server);
+void web_server_free(struct web_server *server);
 
 /* On 127.0.0.1. Returns the port, which for 0 is any that is free; or 0 if it failed. */
-unsigned web_server_listen(WebServer *server, unsigned port, GError **error);
+unsigned web_server_listen(struct web_server *server, unsigned port, GError **error);

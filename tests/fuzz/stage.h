@@ -15,12 +15,12 @@
 #define STAGE_PID 100
 
 struct stage {
-    Connection *agent;
+    struct connection *agent;
     int agent_fd;          /* the connection's */
     bool maps_for_process; /* user code is STAGE_PID's own, and not seen by every thread */
 
     /* The rest is private. */
-    Connection *viewer;
+    struct connection *viewer;
     int daemon_fds[2];
     pthread_t thread;
 };

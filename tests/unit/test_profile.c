@@ -19,7 +19,7 @@ static json_t *profile_of(const char *names, const char *threads)
     return profile;
 }
 
-static void assert_tree(ProfileMerger *merger, unsigned flags, const char *expected)
+static void assert_tree(struct profile_merger *merger, unsigned flags, const char *expected)
 {
     g_autoptr(Profile) profile = profile_merger_finish(merger);
     g_autoptr(FunctionTree) tree = function_tree_new(profile, flags);
@@ -43,7 +43,7 @@ static void test_difference(void)
     g_autoptr(json_t) after = profile_of(
         "cba", "[{'tid': 7, 'pid': 7, 'comm': 'new', 'parents': [-1, 0, 0], 'functions': [2, 0, 1],"
                "  'sites': [-1, -1, -1], 'calls': [0, 1, 1], 'instructions': [10, 5, 20]}]");
-    ProfileMerger *merger = profile_merger_new();
+    struct profile_merger *merger = profile_merger_new();
     g_assert_true(profile_merger_add(merger, after, NULL));
     g_assert_true(profile_merger_subtract(merger, before, NULL));
     assert_tree(merger, TREE_BY_COMM, "new=0/5 .a=0/5 ..c=5/5");
@@ -54,7 +54,7 @@ static void test_reused_thread_id(void)
     g_autoptr(json_t) profile = profile_of(
         "a", "[{'tid': 7, 'comm': 'x', 'parents': [-1], 'functions': [0], 'instructions': [1]},"
              " {'tid': 7, 'comm': 'y', 'parents': [-1], 'functions': [0], 'instructions': [2]}]");
-    ProfileMerger *merger = profile_merger_new();
+    struct profile_merger *merger = profile_merger_new();
     g_assert_true(profile_merger_add(merger, profile, NULL));
     assert_tree(merger, TREE_BY_COMM | TREE_HOTTEST_FIRST, "y=0/2 .a=2/2 x=0/1 .a=1/1");
 }
@@ -85,7 +85,7 @@ static void test_packed_columns(void)
     g_assert_cmpstr(json_string_value(json_object_get(object, "a")), ==, "\"[1]");
     g_assert_true(json_is_string(json_object_get(object, "b")));
     g_assert_true(json_is_array(json_object_get(object, "c")));
-    Column column = column_open(object, "b");
+    struct column column = column_open(object, "b");
     static const int64_t expected[] = {-1, 0, 9007199254740993, 7};
     for (size_t i = 0; i < G_N_ELEMENTS(expected); i++)
         g_assert_cmpint(column_next(&column, 7), ==, expected[i]);

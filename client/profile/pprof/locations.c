@@ -44,18 +44,19 @@ struct pprof_function {
 };
 
 struct pprof_locations {
-    const Profile *profile;
-    PprofStream *stream;
+    const struct profile *profile;
+    struct pprof_stream *stream;
     GHashTable *names; /* by any location in the function */
-    RowTable mappings;
-    RowTable functions;
+    struct row_table mappings;
+    struct row_table functions;
     int32_t *ids; /* by place; 0 for one that no sample has */
     GArray *used_places;
     int32_t *mapping_ranks;
 };
 
 /* -1 for a location in no image. */
-static int32_t mapping_of(PprofLocations *locations, const struct profile_location *location)
+static int32_t mapping_of(struct pprof_locations *locations,
+                          const struct profile_location *location)
 {
     if (location->image < 0)
         return -1;
@@ -65,8 +66,8 @@ static int32_t mapping_of(PprofLocations *locations, const struct profile_locati
     return row_table_intern(&locations->mappings, &mapping);
 }
 
-static void add_line(PprofLocations *locations, const char *name, const struct profile_names *names,
-                     const char *srcline)
+static void add_line(struct pprof_locations *locations, const char *name,
+                     const struct profile_names *names, const char *srcline)
 {
     const char *colon = srcline ? strrchr(srcline, ':') : NULL;
     g_autofree char *file = colon ? g_strndup(srcline, colon - srcline) : g_strdup("");
@@ -83,30 +84,31 @@ static void add_line(PprofLocations *locations, const char *name, const struct p
     protobuf_embed(locations->stream->message, LOCATION_LINE, locations->stream->inner);
 }
 
-static int32_t place_at(const PprofLocations *locations, guint rank)
+static int32_t place_at(const struct pprof_locations *locations, guint rank)
 {
     return g_array_index(locations->used_places, int32_t, rank);
 }
 
-static const struct profile_location *location_at(const PprofLocations *locations, guint rank)
+static const struct profile_location *location_at(const struct pprof_locations *locations,
+                                                  guint rank)
 {
     static const struct profile_location cut = {
         .image = -1, .address = PROFILE_NO_ADDRESS, .name = CUT_NAME};
-    const Profile *profile = locations->profile;
+    const struct profile *profile = locations->profile;
     int32_t place = place_at(locations, rank);
     return place == pprof_cut_place(profile) ? &cut
                                              : &profile->locations[place % profile->location_count];
 }
 
 /* Only the location at which a function starts has them. */
-static const struct profile_names *names_of(const PprofLocations *locations,
+static const struct profile_names *names_of(const struct pprof_locations *locations,
                                             const struct profile_location *location)
 {
     static const struct profile_names none;
     return g_hash_table_lookup(locations->names, location) ?: &none;
 }
 
-static void write_location(PprofLocations *locations, guint rank)
+static void write_location(struct pprof_locations *locations, guint rank)
 {
     const struct profile_location *location = location_at(locations, rank);
     int32_t mapping = mapping_of(locations, location);
@@ -140,7 +142,7 @@ static int compare_mappings(const void *one, const void *other, void *user_data 
     return 0;
 }
 
-static void write_mapping(PprofLocations *locations, int32_t index)
+static void write_mapping(struct pprof_locations *locations, int32_t index)
 {
     const struct pprof_mapping *mapping = row_table_at(&locations->mappings, index);
     GString *message = locations->stream->message;
@@ -161,9 +163,9 @@ static void write_mapping(PprofLocations *locations, int32_t index)
     pprof_stream_end_message(locations->stream, PROFILE_MAPPING);
 }
 
-static void write_mappings(PprofLocations *locations)
+static void write_mappings(struct pprof_locations *locations)
 {
-    const Profile *profile = locations->profile;
+    const struct profile *profile = locations->profile;
     for (guint i = 0; i < locations->used_places->len; i++) {
         const struct profile_location *location = location_at(locations, i);
         int32_t index = mapping_of(locations, location);
@@ -188,7 +190,7 @@ static void write_mappings(PprofLocations *locations)
         write_mapping(locations, order[i]);
 }
 
-static void write_functions(PprofLocations *locations)
+static void write_functions(struct pprof_locations *locations)
 {
     for (int32_t i = 0; i < row_table_count(&locations->functions); i++) {
         const struct pprof_function *function = row_table_at(&locations->functions, i);
@@ -212,7 +214,7 @@ static gboolean is_same_function(const void *one, const void *other)
     return a->image == b->image && a->start == b->start && a->sym == b->sym;
 }
 
-static GHashTable *index_names(const Profile *profile)
+static GHashTable *index_names(const struct profile *profile)
 {
     GHashTable *names = g_hash_table_new(hash_function, is_same_function);
     for (int32_t i = 0; i < profile->location_count; i++) {
@@ -222,10 +224,11 @@ static GHashTable *index_names(const Profile *profile)
     return names;
 }
 
-PprofLocations *pprof_locations_new(const Profile *profile, PprofStream *stream)
+struct pprof_locations *pprof_locations_new(const struct profile *profile,
+                                            struct pprof_stream *stream)
 {
-    PprofLocations *locations = g_new(PprofLocations, 1);
-    *locations = (PprofLocations){
+    struct pprof_locations *locations = g_new(struct pprof_locations, 1);
+    *locations = (struct pprof_locations){
         .profile = profile,
         .stream = stream,
         .names = index_names(profile),
@@ -237,7 +240,7 @@ PprofLocations *pprof_locations_new(const Profile *profile, PprofStream *stream)
     return locations;
 }
 
-void pprof_locations_free(PprofLocations *locations)
+void pprof_locations_free(struct pprof_locations *locations)
 {
     g_free(locations->mapping_ranks);
     g_array_unref(locations->used_places);
@@ -248,14 +251,14 @@ void pprof_locations_free(PprofLocations *locations)
     g_free(locations);
 }
 
-int32_t pprof_locations_id(PprofLocations *locations, int32_t place)
+int32_t pprof_locations_id(struct pprof_locations *locations, int32_t place)
 {
     if (locations->ids[place] == 0)
         locations->ids[place] = (int32_t)g_array_append_val(locations->used_places, place)->len;
     return locations->ids[place];
 }
 
-void pprof_locations_write(PprofLocations *locations)
+void pprof_locations_write(struct pprof_locations *locations)
 {
     write_mappings(locations);
     for (guint i = 0; i < locations->used_places->len; i++)

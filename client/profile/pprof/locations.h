@@ -7,23 +7,25 @@
 #include "client/profile/pprof/stream.h"
 #include "client/profile/profile.h"
 
-typedef struct pprof_locations PprofLocations;
+struct pprof_locations;
 
 /*
  * A place is an index of the profile's locations. After these come the same again without their
  * inlined functions, and then this one, which stands for the frames that were cut from a stack.
  */
-static inline int32_t pprof_cut_place(const Profile *profile)
+static inline int32_t pprof_cut_place(const struct profile *profile)
 {
     return 2 * profile->location_count;
 }
 
-PprofLocations *pprof_locations_new(const Profile *profile, PprofStream *stream);
-void pprof_locations_free(PprofLocations *locations);
+struct pprof_locations *pprof_locations_new(const struct profile *profile,
+                                            struct pprof_stream *stream);
+void pprof_locations_free(struct pprof_locations *locations);
+typedef struct pprof_locations PprofLocations;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PprofLocations, pprof_locations_free)
 
 /* The ID by which a sample refers to the place. */
-int32_t pprof_locations_id(PprofLocations *locations, int32_t place);
+int32_t pprof_locations_id(struct pprof_locations *locations, int32_t place);
 
 /* Call it once, after the last sample. */
-void pprof_locations_write(PprofLocations *locations);
+void pprof_locations_write(struct pprof_locations *locations);

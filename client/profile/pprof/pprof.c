@@ -18,10 +18,10 @@ enum {
 };
 
 struct writer {
-    const Profile *profile;
+    const struct profile *profile;
     const struct pprof_options *options;
-    PprofStream *stream;
-    PprofLocations *locations;
+    struct pprof_stream *stream;
+    struct pprof_locations *locations;
 };
 
 static void write_count_type(struct writer *writer, unsigned field, const char *name)
@@ -91,13 +91,14 @@ static void encode_labels(struct writer *writer, const struct profile_thread *th
 }
 
 /* Stands for a function as a whole, whatever was inlined at its first instruction. */
-static int32_t without_inlined(const Profile *profile, int32_t location)
+static int32_t without_inlined(const struct profile *profile, int32_t location)
 {
     return location + (profile->locations[location].inlined_count ? profile->location_count : 0);
 }
 
 /* pprof names a frame by its location, so a place that has another name will not do. */
-static int32_t place_in(const Profile *profile, const struct profile_node *node, int32_t place)
+static int32_t place_in(const struct profile *profile, const struct profile_node *node,
+                        int32_t place)
 {
     bool fits =
         place >= 0 && profile->locations[place].name == profile->locations[node->function].name;
@@ -114,7 +115,7 @@ struct callers {
 
 static void push_caller(struct writer *writer, struct callers *callers, int32_t index)
 {
-    const Profile *profile = writer->profile;
+    const struct profile *profile = writer->profile;
     const struct profile_node *node = &profile->nodes[index];
     callers->starts[0] = callers->size;
     if (node->parent < 0)
@@ -164,7 +165,7 @@ static void write_sample(struct writer *writer, const struct callers *callers,
  * with no line, of one function. Code of unknown bounds keeps its addresses, to be named from its
  * file.
  */
-static int32_t *choose_representatives(const Profile *profile)
+static int32_t *choose_representatives(const struct profile *profile)
 {
     struct line {
         int64_t image;
@@ -200,7 +201,7 @@ static int32_t *choose_representatives(const Profile *profile)
 
 static void write_samples(struct writer *writer)
 {
-    const Profile *profile = writer->profile;
+    const struct profile *profile = writer->profile;
     size_t size = ((size_t)profile->node_count + 1) * PROTOBUF_MAX_VARINT;
     g_autofree char *bytes = g_malloc(size);
     g_autofree size_t *starts = g_new0(size_t, profile->node_count + 1);
@@ -234,9 +235,9 @@ static void write_samples(struct writer *writer)
     }
 }
 
-GBytes *pprof_encode(const Profile *profile, const struct pprof_options *options)
+GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *options)
 {
-    PprofStream stream;
+    struct pprof_stream stream;
     pprof_stream_begin(&stream);
     g_autoptr(PprofLocations) locations = pprof_locations_new(profile, &stream);
     struct writer writer = {profile, options, &stream, locations};

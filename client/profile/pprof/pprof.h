@@ -19,7 +19,7 @@ struct pprof_options {
  * Gzipped, with the sample types "calls" and "instructions", the default. It has lines and inlined
  * functions if the daemon was asked for blocks, srcline and inline.
  */
-GBytes *pprof_encode(const Profile *profile, const struct pprof_options *options);
+GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *options);
 
 /* Dates it from the first to the last trace of these CaptureStatuses. False if none has a date. */
 bool pprof_set_times(struct pprof_options *options, const json_t *statuses);

@@ -10,9 +10,9 @@ enum {
     ZLIB_MEMORY_LEVEL = 8,
 };
 
-void pprof_stream_begin(PprofStream *stream)
+void pprof_stream_begin(struct pprof_stream *stream)
 {
-    *stream = (PprofStream){
+    *stream = (struct pprof_stream){
         .top = g_string_new(NULL),
         .message = g_string_new(NULL),
         .inner = g_string_new(NULL),
@@ -25,7 +25,7 @@ void pprof_stream_begin(PprofStream *stream)
     pprof_stream_string(stream, ""); /* the format wants it first */
 }
 
-static void compress_top(PprofStream *stream, int flush)
+static void compress_top(struct pprof_stream *stream, int flush)
 {
     z_stream *deflater = &stream->deflater;
     deflater->next_in = (Bytef *)stream->top->str;
@@ -41,7 +41,7 @@ static void compress_top(PprofStream *stream, int flush)
     g_string_truncate(stream->top, 0);
 }
 
-void pprof_stream_end_message(PprofStream *stream, unsigned field)
+void pprof_stream_end_message(struct pprof_stream *stream, unsigned field)
 {
     protobuf_embed(stream->top, field, stream->message);
     if (stream->top->len >= CHUNK_BYTES)
@@ -49,7 +49,7 @@ void pprof_stream_end_message(PprofStream *stream, unsigned field)
 }
 
 /* Repeated fields may be mixed with others, so a string is written when it is first used. */
-uint32_t pprof_stream_string(PprofStream *stream, const char *text)
+uint32_t pprof_stream_string(struct pprof_stream *stream, const char *text)
 {
     void *id = NULL;
     if (!g_hash_table_lookup_extended(stream->strings, text, NULL, &id)) {
@@ -60,7 +60,7 @@ uint32_t pprof_stream_string(PprofStream *stream, const char *text)
     return GPOINTER_TO_UINT(id);
 }
 
-GBytes *pprof_stream_finish(PprofStream *stream)
+GBytes *pprof_stream_finish(struct pprof_stream *stream)
 {
     compress_top(stream, Z_FINISH);
     deflateEnd(&stream->deflater);

@@ -20,7 +20,7 @@ enum {
     PROFILE_DEFAULT_SAMPLE_TYPE = 14,
 };
 
-typedef struct pprof_stream {
+struct pprof_stream {
     GString *top;     /* fields of Profile that are not yet compressed */
     GString *message; /* one of them, while it is written */
     GString *inner;   /* a message in that */
@@ -29,16 +29,16 @@ typedef struct pprof_stream {
     z_stream deflater;
     GString *compressed;
     GHashTable *strings;
-} PprofStream;
+};
 
 /* The stream must not move until it is finished. */
-void pprof_stream_begin(PprofStream *stream);
+void pprof_stream_begin(struct pprof_stream *stream);
 
 /* The text's index in the table of strings. */
-uint32_t pprof_stream_string(PprofStream *stream, const char *text);
+uint32_t pprof_stream_string(struct pprof_stream *stream, const char *text);
 
 /* Makes `message` a field of Profile, and empties it. */
-void pprof_stream_end_message(PprofStream *stream, unsigned field);
+void pprof_stream_end_message(struct pprof_stream *stream, unsigned field);
 
 /* Returns the whole file, and frees the rest. */
-GBytes *pprof_stream_finish(PprofStream *stream);
+GBytes *pprof_stream_finish(struct pprof_stream *stream);
