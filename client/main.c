@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "client/base/terminal.h"
 #include "client/command_list.h"
-#include "client/commands/command.h"
-#include "client/commands/terminal.h"
+#include "client/session/command.h"
 
 #define BUILT_IN(word) extern const struct command word##_command;
 #define SEPARATE(word, text)                                                                       \

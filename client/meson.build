@@ -1,16 +1,26 @@
 client_main = files('main.c')
 
-# Each folder adds to these. A name in client_commands needs a `const struct command NAME_command`.
+# The folders add to these.
 client_sources = []
 client_dependencies = [proto, threads]
-client_commands = []
 
-# Commands whose libraries are slow to load. `auxtrace NAME` executes auxtrace-NAME. An entry is
-# {'name': ..., 'summary': ..., 'sources': ..., 'dependencies': ...}; the sources hold its main().
-client_programs = []
-
-folders = ['lib', 'input', 'commands', 'record', 'profile', 'export']
-foreach folder : folders + ['live', 'top', 'web', 'forward']
+# The layers, lowest first. A folder includes only from those before it.
+foreach folder : [
+  'base',
+  'rpc',
+  'lib',
+  'input',
+  'record',
+  'samples',
+  'profile',
+  'session',
+  'export',
+  'live',
+  'top',
+  'web',
+  'forward',
+  'commands',
+]
   subdir(folder)
 endforeach
 

@@ -1,26 +1,29 @@
-client_sources += files(
-  'capture_choice.c',
-  'command.c',
-  'sample_fields.c',
-  'filter.c',
-  'follow_samples.c',
-  'options.c',
-  'output.c',
-  'private_daemon.c',
-  'progress.c',
-  'push.c',
-  'pushed.c',
-  'query.c',
-  'reconnect.c',
-  'report.c',
-  'sample_json.c',
-  'sample_text.c',
-  'samples.c',
-  'scan.c',
-  'session.c',
-  'stacks.c',
-  'status.c',
-  'summary.c',
-  'terminal.c',
-)
-client_commands += ['push', 'samples', 'stacks', 'report', 'status']
+# Commands that are built into auxtrace, in the order of its help. NAME.c defines
+# `const struct command NAME_command`.
+client_commands = ['push', 'samples', 'stacks', 'report', 'status', 'record', 'export']
+foreach name : client_commands
+  client_sources += files(name + '.c')
+endforeach
+
+# Commands whose libraries are slow to load. `auxtrace NAME` executes the program auxtrace-NAME,
+# whose main() is in NAME.c.
+client_programs = [
+  {
+    'name': 'top',
+    'summary': 'show the hottest functions and threads as they are decoded',
+    'sources': files('top.c') + top_sources,
+    'dependencies': top_dependencies,
+  },
+  {
+    'name': 'web',
+    'summary': 'serve the dashboard, samples, pprof and metrics over HTTP',
+    'sources': files('web.c') + web_sources,
+    'dependencies': web_dependencies,
+  },
+  {
+    'name': 'forward',
+    'summary': 'push new profile data to Pyroscope at intervals',
+    'sources': files('forward.c') + forward_sources,
+    'dependencies': forward_dependencies,
+  },
+]

@@ -1,5 +1,5 @@
-#include "client/commands/command.h"
-#include "client/commands/pushed.h"
+#include "client/session/command.h"
+#include "client/session/pushed.h"
 #include "proto/wire.h"
 
 static bool run(struct session *session, struct output *output, GError **error)

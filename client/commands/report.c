@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
-#include "client/commands/command.h"
-#include "client/commands/query.h"
-#include "client/commands/terminal.h"
+#include "client/base/terminal.h"
 #include "client/profile/function_tree.h"
 #include "client/profile/merger.h"
+#include "client/session/command.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 #define DEFAULT_PERCENT_LIMIT 0.5

@@ -1,11 +1,11 @@
 #include <inttypes.h>
 
-#include "client/commands/command.h"
-#include "client/commands/follow_samples.h"
-#include "client/commands/query.h"
-#include "client/commands/sample_json.h"
-#include "client/commands/sample_text.h"
-#include "client/commands/terminal.h"
+#include "client/base/terminal.h"
+#include "client/samples/sample_json.h"
+#include "client/samples/sample_text.h"
+#include "client/session/command.h"
+#include "client/session/follow_samples.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 enum {

@@ -1,8 +1,8 @@
-#include "client/commands/command.h"
-#include "client/commands/query.h"
-#include "client/commands/sample_fields.h"
-#include "client/commands/sample_text.h"
-#include "client/commands/terminal.h"
+#include "client/base/terminal.h"
+#include "client/samples/sample_fields.h"
+#include "client/samples/sample_text.h"
+#include "client/session/command.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 struct stacks_options {

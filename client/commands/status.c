@@ -1,7 +1,8 @@
-#include "client/commands/command.h"
-#include "client/commands/query.h"
-#include "client/commands/summary.h"
-#include "client/commands/terminal.h"
+#include "client/base/member.h"
+#include "client/base/terminal.h"
+#include "client/rpc/summary.h"
+#include "client/session/command.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 static void write_id(struct output *output, const json_t *object, const char *key, int width)

@@ -1,9 +1,10 @@
 #include "client/export/database.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <sqlite3.h>
 #include <unistd.h>
+
+#include "client/base/shared_library.h"
 
 #define LIBRARY "libsqlite3.so.0"
 
@@ -30,16 +31,20 @@ struct database {
 
 static bool load(struct library *library, GError **error)
 {
-    void *loaded = dlopen(LIBRARY, RTLD_NOW);
-#define FIND(name) (library->name = dlsym(loaded, "sqlite3_" #name))
-    bool complete = loaded && FIND(open) && FIND(close) && FIND(exec) && FIND(errmsg) &&
-                    FIND(prepare_v2) && FIND(bind_int64) && FIND(bind_text) && FIND(step) &&
-                    FIND(reset) && FIND(finalize);
-#undef FIND
-    if (!complete)
-        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NOENT,
-                    "this format needs SQLite's library: %s", dlerror());
-    return complete;
+#define FUNCTION(name)                                                                             \
+    {                                                                                              \
+        "sqlite3_" #name, &library->name                                                           \
+    }
+    const struct shared_library_function functions[] = {
+        FUNCTION(open),       FUNCTION(close),      FUNCTION(exec),      FUNCTION(errmsg),
+        FUNCTION(prepare_v2), FUNCTION(bind_int64), FUNCTION(bind_text), FUNCTION(step),
+        FUNCTION(reset),      FUNCTION(finalize),
+    };
+#undef FUNCTION
+    if (shared_library_load(LIBRARY, functions, G_N_ELEMENTS(functions), error))
+        return true;
+    g_prefix_error(error, "this format needs SQLite's library: ");
+    return false;
 }
 
 static void check(struct database *database, int result)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/commands/output.h"
+#include "client/base/output.h"
 
 struct database;
 

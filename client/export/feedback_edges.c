@@ -1,8 +1,8 @@
 #include "client/export/feedback_edges.h"
 
-#include "client/commands/summary.h"
+#include "client/base/member.h"
+#include "client/base/row_table.h"
 #include "client/profile/merger.h"
-#include "client/profile/row_table.h"
 #include "proto/wire.h"
 
 enum {

@@ -1,11 +1,11 @@
 /* The exports for compilers and optimisers: one binary's ranges and branches. */
 #include <inttypes.h>
 
-#include "client/commands/query.h"
-#include "client/commands/summary.h"
-#include "client/commands/terminal.h"
+#include "client/base/member.h"
+#include "client/base/terminal.h"
 #include "client/export/feedback_edges.h"
 #include "client/export/formats.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 enum {

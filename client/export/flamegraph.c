@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "client/commands/terminal.h"
+#include "client/base/terminal.h"
 #include "client/export/assets.h"
 
 enum {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/commands/session.h"
+#include "client/session/session.h"
 
 struct export_format;
 

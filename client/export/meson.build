@@ -1,25 +1,19 @@
 client_sources += files(
-  'sql_ids.c',
+  'call_order.c',
   'database.c',
-  'output_file.c',
   'feedback_edges.c',
-  'export.c',
   'feedback_formats.c',
   'flamegraph.c',
   'sample_log.c',
   'spool.c',
+  'sql_ids.c',
   'sqlite.c',
   'stack_formats.c',
   'timeline.c',
-  'call_order.c',
 )
-client_commands += 'export'
 
 # Only SQLite's header: database.c loads the library when it is needed.
-client_dependencies += [
-  dependency('sqlite3').partial_dependency(compile_args: true, includes: true),
-  dependency('dl'),
-]
+client_dependencies += dependency('sqlite3').partial_dependency(compile_args: true, includes: true)
 
 # Each file becomes a string constant, such as SCHEMA_SQL.
 export_assets = configuration_data()

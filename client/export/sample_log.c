@@ -1,8 +1,8 @@
 #include "client/export/sample_log.h"
 
-#include "client/commands/follow_samples.h"
-#include "client/commands/query.h"
-#include "client/commands/scan.h"
+#include "client/samples/scan.h"
+#include "client/session/follow_samples.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 enum {

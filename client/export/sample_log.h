@@ -4,11 +4,11 @@
  */
 #pragma once
 
-#include "client/commands/scan.h"
-#include "client/commands/session.h"
+#include "client/base/row_table.h"
 #include "client/export/spool.h"
 #include "client/profile/profile.h"
-#include "client/profile/row_table.h"
+#include "client/samples/scan.h"
+#include "client/session/session.h"
 
 /* Loading moves a file by whole pages, so these bits of an address are as linked. */
 #define SAMPLE_LOG_PAGE_MASK 0xfff

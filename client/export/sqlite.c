@@ -1,10 +1,10 @@
 /* Every branch and call, in the tables of perf's export-to-sqlite.py. */
-#include "client/commands/query.h"
 #include "client/export/assets.h"
 #include "client/export/call_order.h"
 #include "client/export/formats.h"
 #include "client/export/sql_ids.h"
 #include "client/profile/merger.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 enum call_flag {

@@ -1,10 +1,10 @@
 /* The exports of instructions by stack. */
-#include "client/commands/query.h"
-#include "client/commands/terminal.h"
+#include "client/base/terminal.h"
 #include "client/export/flamegraph.h"
 #include "client/export/formats.h"
 #include "client/profile/merger.h"
 #include "client/profile/pprof/pprof.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 static struct profile *ask(struct session *session, unsigned parts, GError **error)

@@ -5,7 +5,7 @@
  */
 #include <inttypes.h>
 
-#include "client/commands/terminal.h"
+#include "client/base/terminal.h"
 #include "client/export/call_order.h"
 #include "client/export/formats.h"
 #include "proto/time_units.h"

@@ -1,10 +1,10 @@
 #include "client/forward/baselines.h"
 
-#include "client/commands/capture_choice.h"
-#include "client/commands/summary.h"
-#include "client/commands/terminal.h"
-#include "client/live/compress.h"
+#include "client/base/compress.h"
+#include "client/base/member.h"
+#include "client/base/terminal.h"
 #include "client/live/poll_result.h"
+#include "client/rpc/capture_choice.h"
 #include "proto/wire.h"
 
 void baselines_open(struct baselines *baselines, struct state *state)

@@ -1,9 +1,10 @@
 #include "client/forward/forwarder.h"
 
-#include "client/commands/query.h"
-#include "client/commands/summary.h"
-#include "client/commands/terminal.h"
+#include "client/base/member.h"
+#include "client/base/terminal.h"
 #include "client/live/poll_result.h"
+#include "client/rpc/summary.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 static const double seconds_between_calls_to_absent_daemon = 1;

@@ -1,10 +1,11 @@
 #include "client/forward/intake.h"
 
-#include "client/commands/summary.h"
-#include "client/commands/terminal.h"
+#include "client/base/member.h"
+#include "client/base/terminal.h"
 #include "client/forward/pyroscope.h"
 #include "client/live/interval.h"
 #include "client/live/poll_result.h"
+#include "client/rpc/summary.h"
 #include "proto/time_units.h"
 #include "proto/wire.h"
 

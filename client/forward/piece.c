@@ -2,9 +2,9 @@
 
 #include <math.h>
 
+#include "client/base/compress.h"
 #include "client/forward/canonical.h"
 #include "client/forward/pyroscope.h"
-#include "client/live/compress.h"
 #include "client/profile/merger.h"
 #include "proto/time_units.h"
 #include "proto/wire.h"

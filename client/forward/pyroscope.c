@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/commands/summary.h"
+#include "client/base/member.h"
 #include "client/forward/slices.h"
 #include "client/live/labels.h"
 #include "proto/wire.h"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "client/commands/terminal.h"
+#include "client/base/terminal.h"
 
 static void count(struct profile_count *profile_count, int64_t instructions)
 {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/commands/terminal.h"
+#include "client/base/terminal.h"
 #include "client/forward/pyroscope.h"
 #include "client/forward/upload_batch.h"
 #include "client/live/live.h"

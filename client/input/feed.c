@@ -1,6 +1,6 @@
 #include "client/input/feed.h"
 
-#include "client/lib/connection.h"
+#include "client/rpc/connection.h"
 
 enum {
     PART_BYTES = 1 << 20

@@ -98,6 +98,14 @@ static void hang_up(struct auxtrace_agent *agent)
     agent->is_open = false;
 }
 
+#define SAME_NUMBER(name) _Static_assert((int)CONNECTION_ERROR_##name == AUXTRACE_##name, #name)
+SAME_NUMBER(LOST);
+SAME_NUMBER(PROTOCOL);
+SAME_NUMBER(BAD_INPUT);
+SAME_NUMBER(LIMIT);
+SAME_NUMBER(NO_SUCH_IMAGE);
+SAME_NUMBER(REFUSED);
+
 static enum auxtrace_result result_of(struct auxtrace_agent *agent, bool succeeded)
 {
     if (succeeded)
@@ -107,7 +115,7 @@ static enum auxtrace_result result_of(struct auxtrace_agent *agent, bool succeed
     int code = agent->error->code;
     if (code == CONNECTION_ERROR_LOST || code == CONNECTION_ERROR_PROTOCOL)
         hang_up(agent);
-    return code == CONNECTION_ERROR_NO_DESCRIPTOR ? AUXTRACE_REFUSED : (enum auxtrace_result)code;
+    return code < 0 ? AUXTRACE_REFUSED : (enum auxtrace_result)code;
 }
 
 enum auxtrace_result auxtrace_connect(struct auxtrace_agent *agent, const char *socket_path)

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "client/lib/auxtrace.h"
-#include "client/lib/connection.h"
+#include "client/rpc/connection.h"
 
 /* Off when zeroed. */
 struct gather {

@@ -1,12 +1,12 @@
-library_sources = files('agent.c', 'connection.c', 'encode.c', 'gather.c', 'transfer.c')
+library_sources = files('agent.c', 'encode.c', 'gather.c', 'transfer.c')
 
 # auxtrace has the same code linked in, so that it starts sooner and runs from anywhere.
-client_sources += [library_sources, files('subscription.c')]
+client_sources += library_sources
 
 version_script = meson.current_source_dir() / 'auxtrace.map'
 libauxtrace = shared_library(
   'auxtrace',
-  library_sources,
+  library_sources + connection_sources,
   dependencies: proto,
   link_args: '-Wl,--version-script=' + version_script,
   link_depends: version_script,

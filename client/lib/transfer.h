@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/lib/auxtrace.h"
-#include "client/lib/connection.h"
+#include "client/rpc/connection.h"
 
 enum {
     TRANSFER_MAX_FIELDS = 2

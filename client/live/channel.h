@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "client/lib/connection.h"
+#include "client/rpc/connection.h"
 
 struct channel;
 

@@ -1,9 +1,9 @@
 #include "client/live/interval.h"
 
-#include "client/commands/summary.h"
+#include "client/base/member.h"
 #include "client/live/poll_result.h"
-#include "client/live/rebalance.h"
 #include "client/profile/merger.h"
+#include "client/profile/rebalance.h"
 #include "proto/wire.h"
 
 /* A copy whose trees can be changed. */

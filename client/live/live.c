@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "client/commands/query.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 static const double least_seconds = 0.01;

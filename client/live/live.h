@@ -1,9 +1,9 @@
 /* What a command that keeps running stands on: an event loop and a daemon. One thread. */
 #pragma once
 
-#include "client/commands/command.h"
 #include "client/live/observation.h"
 #include "client/live/query_queue.h"
+#include "client/session/session.h"
 
 struct live {
     const struct options *options;

@@ -2,11 +2,11 @@
 
 #include <sys/socket.h>
 
-#include "client/commands/capture_choice.h"
-#include "client/commands/query.h"
-#include "client/commands/summary.h"
+#include "client/base/member.h"
 #include "client/live/channel.h"
 #include "client/profile/column.h"
+#include "client/rpc/capture_choice.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 struct observation {

@@ -6,7 +6,7 @@
 
 #include <event2/event.h>
 
-#include "client/commands/session.h"
+#include "client/session/session.h"
 
 struct observation;
 

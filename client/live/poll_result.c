@@ -1,9 +1,9 @@
 #include "client/live/poll_result.h"
 
-#include "client/commands/capture_choice.h"
-#include "client/commands/query.h"
-#include "client/commands/summary.h"
+#include "client/base/member.h"
 #include "client/profile/column.h"
+#include "client/rpc/capture_choice.h"
+#include "client/session/query.h"
 #include "proto/wire.h"
 
 struct poller {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/lib/connection.h"
+#include "client/rpc/connection.h"
 #include "proto/wire.h"
 
 /* Leaves, in place of each list, a list of its index in `packed`. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/profile/row_table.h"
+#include "client/base/row_table.h"
 #include "proto/spelling.h"
 
 struct draft_tree {

@@ -1,8 +1,8 @@
 #include "client/profile/merger.h"
 
-#include "client/lib/connection.h"
+#include "client/base/row_table.h"
 #include "client/profile/column.h"
-#include "client/profile/row_table.h"
+#include "client/rpc/connection.h"
 #include "proto/wire.h"
 
 struct profile_merger {

@@ -1,7 +1,7 @@
 #include "client/record/check.h"
 
-#include "client/lib/connection.h"
 #include "client/record/host.h"
+#include "client/rpc/connection.h"
 
 enum {
     MAX_NAMED_SINKS = 4
@@ -90,20 +90,20 @@ static bool check_permission(const Plan *plan, struct output *output)
 }
 
 /* It can record without this, if the kernel's file is found. */
-static void check_kernel(const struct options *options, struct output *output)
+static void check_kernel(const char *given, struct output *output)
 {
     g_autoptr(GError) error = NULL;
-    g_autofree char *kcore = options->kcore ? g_strdup(options->kcore) : host_find_kcore(&error);
+    g_autofree char *kcore = given ? g_strdup(given) : host_find_kcore(&error);
     write_row(output, "Kernel",
               error ? g_strconcat(error->message, ", so its code must come from vmlinux", NULL)
                     : g_strconcat("its code comes from ", kcore, NULL));
 }
 
 /* It may be started later, so this too is only for information. */
-static void check_daemon(const struct options *options, struct output *output)
+static void check_daemon(const char *given, struct output *output)
 {
     g_autoptr(GError) error = NULL;
-    const char *path = options->socket ?: connection_default_path();
+    const char *path = given ?: connection_default_path();
     connection_free(connection_open(path, &error));
     write_row(output, "Daemon",
               error ? g_strdup(error->message) : g_strconcat("listening at ", path, NULL));
@@ -121,14 +121,14 @@ static char *join_for_shell(char **words)
     return g_string_free(line, false);
 }
 
-bool check_machine(Plan *plan, const struct options *options, struct output *output)
+bool check_machine(Plan *plan, const char *kcore, const char *socket_path, struct output *output)
 {
     bool has_hardware = check_hardware(plan, output);
     bool has_perf = check_perf(plan, output);
     bool is_permitted = check_permission(plan, output);
     if (plan->target.has_kernel)
-        check_kernel(options, output);
-    check_daemon(options, output);
+        check_kernel(kcore, output);
+    check_daemon(socket_path, output);
     write_row(output, "Budget",
               plan->budget > 0 ? g_strdup_printf("%g%% of one core", plan->budget)
                                : g_strdup("none"));

@@ -1,8 +1,11 @@
 /* `record --check`. */
 #pragma once
 
-#include "client/commands/options.h"
+#include "client/base/output.h"
 #include "client/record/plan.h"
 
-/* Prints what the machine has and lacks, and perf's command. Returns whether it can record. */
-bool check_machine(Plan *plan, const struct options *options, struct output *output);
+/*
+ * Prints what the machine has and lacks, and perf's command. Returns whether it can record. The two
+ * paths are those of --kcore and --socket, and may be NULL.
+ */
+bool check_machine(Plan *plan, const char *kcore, const char *socket_path, struct output *output);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "client/commands/filter.h"
 #include "client/record/host.h"
+#include "client/rpc/filter.h"
 
 #define REFUSE(error, ...)                                                                         \
     (g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NODEV, __VA_ARGS__), false)

@@ -6,7 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "client/lib/connection.h"
+#include "client/rpc/connection.h"
 #include "proto/time_units.h"
 
 #define UNKNOWN_OFFSET (INT64_MIN / 2)

@@ -9,6 +9,4 @@ client_sources += files(
   'pacer.c',
   'perf_command.c',
   'perf_process.c',
-  'record.c',
 )
-client_commands += ['record']

@@ -1,6 +1,2 @@
-client_programs += {
-  'name': 'top',
-  'summary': 'show the hottest functions and threads as they are decoded',
-  'sources': files('main.c', 'page.c', 'screen.c', 'threads.c'),
-  'dependencies': [live, dependency('ncursesw', include_type: 'system')],
-}
+top_sources = files('page.c', 'screen.c', 'threads.c', 'top.c')
+top_dependencies = [live, dependency('ncursesw', include_type: 'system')]

@@ -1,8 +1,9 @@
 #include "client/top/page.h"
 
-#include "client/commands/summary.h"
-#include "client/commands/terminal.h"
+#include "client/base/member.h"
+#include "client/base/terminal.h"
 #include "client/live/poll_result.h"
+#include "client/rpc/summary.h"
 #include "client/top/threads.h"
 #include "proto/wire.h"
 

@@ -1,8 +1,8 @@
 #include "client/top/threads.h"
 
-#include "client/commands/summary.h"
+#include "client/base/member.h"
+#include "client/base/row_table.h"
 #include "client/live/poll_result.h"
-#include "client/profile/row_table.h"
 #include "proto/wire.h"
 
 /* Only threads with no ID of their own are told apart by CPU. */

@@ -1,7 +1,7 @@
 /* The profile as pprof: all of it, what is decoded in the next seconds, or what a page shows. */
-#include "client/commands/query.h"
-#include "client/commands/summary.h"
 #include "client/live/poll_result.h"
+#include "client/rpc/summary.h"
+#include "client/session/query.h"
 #include "client/web/routes.h"
 #include "proto/time_units.h"
 #include "proto/wire.h"

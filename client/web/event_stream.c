@@ -2,7 +2,7 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 
-#include "client/lib/subscription.h"
+#include "client/rpc/subscription.h"
 #include "client/web/routes.h"
 #include "proto/wire.h"
 

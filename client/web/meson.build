@@ -24,24 +24,17 @@ web_assets = custom_target(
   capture: true,
 )
 
-client_programs += {
-  'name': 'web',
-  'summary': 'serve the dashboard, samples, pprof and metrics over HTTP',
-  'sources': [
-    files(
-      'access.c',
-      'download.c',
-      'encoder.c',
-      'event_stream.c',
-      'main.c',
-      'metrics.c',
-      'page_api.c',
-      'web_request.c',
-      'response.c',
-      'web_server.c',
-      'reply_cache.c',
-    ),
-    web_assets,
-  ],
-  'dependencies': [live, dependency('libevent_extra', include_type: 'system')],
-}
+web_sources = files(
+  'access.c',
+  'download.c',
+  'encoder.c',
+  'event_stream.c',
+  'metrics.c',
+  'page_api.c',
+  'reply_cache.c',
+  'response.c',
+  'web_request.c',
+  'web_server.c',
+)
+web_sources += web_assets
+web_dependencies = [live, dependency('libevent_extra', include_type: 'system')]

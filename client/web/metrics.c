@@ -1,5 +1,5 @@
 /* The captures' statuses in Prometheus's text format. */
-#include "client/commands/summary.h"
+#include "client/base/member.h"
 #include "client/live/labels.h"
 #include "client/web/routes.h"
 #include "proto/wire.h"

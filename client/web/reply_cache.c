@@ -1,6 +1,6 @@
 #include "client/web/reply_cache.h"
 
-#include "client/live/compress.h"
+#include "client/base/compress.h"
 #include "client/live/live.h"
 
 enum {

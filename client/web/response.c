@@ -2,7 +2,7 @@
 
 #include <event2/buffer.h>
 
-#include "client/commands/terminal.h"
+#include "client/base/terminal.h"
 
 void respond_header(struct evhttp_request *http, const char *name, const char *value)
 {

@@ -1,6 +1,6 @@
 #include "client/web/web_request.h"
 
-#include "client/commands/capture_choice.h"
+#include "client/rpc/capture_choice.h"
 #include "proto/wire.h"
 
 enum {

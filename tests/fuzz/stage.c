@@ -1,7 +1,7 @@
 #include "tests/fuzz/stage.h"
 
 #include "client/input/input.h"
-#include "client/lib/subscription.h"
+#include "client/rpc/subscription.h"
 #include "daemon/base/log.h"
 #include "daemon/server/server.h"
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/input/options.h"
-#include "client/lib/connection.h"
+#include "client/rpc/connection.h"
 #include "proto/wire.h"
 #include "tests/fuzz/trace_case.h"
 

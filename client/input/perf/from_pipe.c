@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #include "client/input/perf/pipe.h"
-#include "client/lib/connection.h"
+#include "client/rpc/connection.h"
 
 enum {
     POLL_MILLISECONDS = 250,

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
+#include "client/base/row_table.h"
 #include "client/profile/pprof/locations.h"
 #include "client/profile/pprof/protobuf.h"
-#include "client/profile/row_table.h"
 
 /* Field numbers of profile.proto. */
 enum {

@@ -1,0 +1,9 @@
+client_sources += files(
+  'compress.c',
+  'output.c',
+  'output_file.c',
+  'row_table.c',
+  'shared_library.c',
+  'terminal.c',
+)
+client_dependencies += [dependency('dl'), dependency('libzstd')]

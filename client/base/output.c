@@ -1,0 +1,149 @@
+#include "client/base/output.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "client/base/terminal.h"
+
+enum {
+    PROGRESS_MICROSECONDS = 100000
+};
+
+struct output *output_new(int fd)
+{
+    struct output *output = g_new0(struct output, 1);
+    output->fd = fd;
+    output->is_terminal = isatty(fd);
+    return output;
+}
+
+static void on_alarm(int number G_GNUC_UNUSED)
+{
+}
+
+/* A signal makes a blocked write return with what it has written, if that is anything. */
+static void interrupt_every(suseconds_t microseconds)
+{
+    static bool is_caught;
+    if (!is_caught)
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART},
+                  NULL);
+    is_caught = true;
+    struct timeval period = {.tv_usec = microseconds};
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
+}
+
+/* A pipe has room only when a whole page has been read, but it counts each byte. */
+static void await_room(const struct output *output)
+{
+    int earlier = -1;
+    for (int unread = 0; poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1,
+                              PROGRESS_MICROSECONDS / 1000) <= 0;
+         earlier = unread) {
+        if (ioctl(output->fd, FIONREAD, &unread) == 0 && unread < earlier)
+            output->on_progress(output->user_data);
+    }
+}
+
+static void write_all(struct output *output, const char *bytes, size_t length)
+{
+    bool reports_progress = output->on_progress && length > 0;
+    if (reports_progress)
+        interrupt_every(PROGRESS_MICROSECONDS);
+    for (size_t done = 0; done < length && !output->failure;) {
+        if (reports_progress)
+            await_room(output);
+        ssize_t written = write(output->fd, bytes + done, length - done);
+        if (written >= 0)
+            done += written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            output->failure = errno;
+        if (written > 0 && reports_progress)
+            output->on_progress(output->user_data);
+    }
+    if (reports_progress)
+        interrupt_every(0);
+}
+
+bool output_flush(struct output *output)
+{
+    write_all(output, output->buffer, output->used);
+    output->used = 0;
+    return !output->failure;
+}
+
+void output_overflow(struct output *output, const char *bytes, size_t length)
+{
+    output_flush(output);
+    write_all(output, bytes, length);
+}
+
+void output_decimal(struct output *output, int64_t value)
+{
+    char digits[sizeof "-9223372036854775808"];
+    char *first = digits + sizeof digits;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    do {
+        *--first = (char)('0' + rest % 10);
+        rest /= 10;
+    } while (rest > 0);
+    if (value < 0)
+        *--first = '-';
+    output_bytes(output, first, digits + sizeof digits - first);
+}
+
+void output_padding(struct output *output, size_t length, size_t width)
+{
+    static const char spaces[] = "                                ";
+    g_assert(width < sizeof spaces);
+    if (length < width)
+        output_bytes(output, spaces, width - length);
+}
+
+void output_printf(struct output *output, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    output_text(output, text);
+}
+
+void output_name(struct output *output, const char *name)
+{
+    g_autofree char *escaped = terminal_escape(name, strlen(name));
+    output_text(output, escaped);
+}
+
+static void write_without_controls(struct output *output, const char *json, size_t length)
+{
+    const unsigned char *bytes = (const unsigned char *)json;
+    for (size_t i = 0; i < length; i++) {
+        bool is_c1 = bytes[i] == 0xc2 && i + 1 < length && bytes[i + 1] < 0xa0;
+        if (is_c1)
+            i++;
+        if (is_c1 || bytes[i] == 0x7f)
+            output_printf(output, "\\u%04x", bytes[i]);
+        else
+            output_bytes(output, json + i, 1);
+    }
+}
+
+void output_json_text(struct output *output, const char *json, size_t length)
+{
+    (output->is_terminal ? write_without_controls : output_bytes)(output, json, length);
+}
+
+void output_json_line(struct output *output, const json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
+    write_without_controls(output, text, strlen(text));
+    output_text(output, "\n");
+    free(text);
+}

@@ -1,0 +1,22 @@
+/*
+ * An output file that appears whole or not at all. Until it is committed it has no name, where the
+ * file system allows, so not even a kill leaves a part behind. A pipe or a device is written as it
+ * stands. One thread.
+ */
+#pragma once
+
+#include "client/base/output.h"
+
+struct output_file;
+
+struct output_file *output_file_open(const char *path, GError **error);
+
+/* Throws away what was not committed. */
+void output_file_free(struct output_file *file);
+typedef struct output_file OutputFile;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(OutputFile, output_file_free)
+
+/* Belongs to the destination. */
+struct output *output_file_output(struct output_file *file);
+
+bool output_file_commit(struct output_file *file, GError **error);

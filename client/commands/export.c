@@ -1,0 +1,114 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/base/output_file.h"
+#include "client/export/formats.h"
+#include "client/session/command.h"
+#include "client/session/query.h"
+
+static const struct export_format {
+    const char *name;
+    bool (*write)(struct session *session, struct output *output, GError **error);
+    bool is_binary;
+    bool needs_history;
+    bool can_inline;
+} formats[] = {
+    {"folded", export_folded, .can_inline = true},
+    {"pprof", export_pprof, .is_binary = true, .can_inline = true},
+    {"flamegraph", export_flamegraph, .can_inline = true},
+    {"llvm", .write = export_llvm},
+    {"autofdo", .write = export_autofdo},
+    {"bolt", .write = export_bolt},
+    {"timeline", export_timeline, .needs_history = true},
+    {"sqlite", export_sqlite, .is_binary = true, .needs_history = true},
+};
+
+static const struct option_spec specs[] = {
+    {OPTIONS_OWN, 0, "format", OPTION_TEXT(struct export_options, format_name), "FORMAT",
+     "one of the above"},
+    {OPTIONS_OWN, 'o', "output", OPTION_TEXT(struct export_options, path), "FILE",
+     "where to write (default: standard output)"},
+    {OPTIONS_OWN, 0, "clock", OPTION_TEXT(struct export_options, clock), "CLOCK",
+     "the timeline's axis: time (the default, if the\ntrace has it) or instructions"},
+};
+
+static bool find_format(struct export_options *own, GError **error)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        if (g_strcmp0(own->format_name, formats[i].name) == 0) {
+            own->format = &formats[i];
+            return true;
+        }
+        g_string_append_printf(names, "%s%s", i > 0 ? ", " : "", formats[i].name);
+    }
+    if (!own->format_name)
+        return OPTIONS_REFUSE(error, "give --format, with one of %s", names->str);
+    return OPTIONS_REFUSE(error, "--format: '%s' is not one of %s", own->format_name, names->str);
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+    struct stat a;
+    struct stat b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static bool check(struct options *options, GError **error)
+{
+    struct export_options *own = options->own;
+    if (!find_format(own, error))
+        return false;
+    if (own->clock && own->format->write != export_timeline)
+        return OPTIONS_REFUSE(error, "--clock is for --format timeline");
+    if (own->clock && !g_str_equal(own->clock, "time") && !g_str_equal(own->clock, "instructions"))
+        return OPTIONS_REFUSE(error, "--clock: '%s' is not time or instructions", own->clock);
+    if (g_strcmp0(own->path, "-") == 0)
+        g_clear_pointer(&own->path, g_free);
+    if (own->path && !*own->path)
+        return OPTIONS_REFUSE(error, "-o: the name is empty");
+    if (own->path && options->input && is_same_file(own->path, options->input))
+        return OPTIONS_REFUSE(error, "-o: %s is the input", own->path);
+    if (!own->path && own->format->is_binary && isatty(STDOUT_FILENO))
+        return OPTIONS_REFUSE(error, "%s is not text: give -o FILE", own->format->name);
+    if (options->inlined && !own->format->can_inline)
+        return OPTIONS_REFUSE(error, "--inline is for --format folded, pprof and flamegraph");
+    options->wants_lines = own->format->write == export_pprof;
+    g_autofree char *what = g_strconcat("--format ", own->format->name, NULL);
+    return own->format->needs_history ? query_check_history(options, what, error)
+                                      : query_check_profiles(options, error);
+}
+
+/* The session ends before the commit, as a private daemon's failure may show only then. */
+static bool run(const struct options *options, struct output *standard_output, GError **error)
+{
+    const struct export_options *own = options->own;
+    if (!own->path)
+        return command_with_session(own->format->write, options, standard_output, error);
+    g_autoptr(OutputFile) file = output_file_open(own->path, error);
+    return file &&
+           command_with_session(own->format->write, options, output_file_output(file), error) &&
+           output_file_commit(file, error);
+}
+
+const struct command export_command = {
+    .name = "export",
+    .arguments = "--format FORMAT [-o FILE] [OPTION]...",
+    .summary = "write a profile, a timeline or compiler feedback",
+    .description = "Writes what was decoded for another tool. A failure leaves FILE as it was.\n\n"
+                   "  folded      stacks and their instructions, as text\n"
+                   "  pprof       the same with calls, lines and labels, for go tool pprof\n"
+                   "  flamegraph  an SVG with zoom and search\n"
+                   "  llvm        one binary's ranges and branches, for llvm-profgen\n"
+                   "  autofdo     the same for AutoFDO's create_llvm_prof and create_gcov\n"
+                   "  bolt        the same for perf2bolt --pa\n"
+                   "  timeline    every call of every thread, for Perfetto and speedscope\n"
+                   "  sqlite      every branch and call, for perf's exported-sql-viewer.py\n\n"
+                   "The last two need -i, or a --capture that has not closed yet.",
+    .examples = "  auxtrace export --format pprof --capture boot -o boot.pb.gz\n"
+                "  auxtrace export --format llvm -i perf.data --dsos server -o server.txt\n",
+    .option_groups = OPTIONS_OF_QUERIES & ~OPTIONS_JSON,
+    .own = {specs, G_N_ELEMENTS(specs), sizeof(struct export_options), check},
+    .run_alone = run,
+};

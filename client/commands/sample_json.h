@@ -1,8 +1,0 @@
-/* Prints a sample as a line of JSON. One thread: the output's. */
-#pragma once
-
-#include "client/commands/output.h"
-#include "client/commands/scan.h"
-
-/* Keys that belong to no field, such as type and a gap's reason, are always kept. */
-void sample_json_write(struct output *output, struct json_span sample, unsigned fields);

@@ -1,0 +1,10 @@
+# libauxtrace needs only this part.
+connection_sources = files('connection.c')
+
+client_sources += connection_sources
+client_sources += files(
+  'capture_choice.c',
+  'filter.c',
+  'subscription.c',
+  'summary.c',
+)

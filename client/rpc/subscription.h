@@ -1,0 +1,24 @@
+/* Receives samples as lines of JSON, without parsing them. One thread: the connection's. */
+#pragma once
+
+#include "client/rpc/connection.h"
+
+/* Is given one sample's JSON, which has no terminator and is valid only during the call. */
+typedef void (*subscription_handler)(const char *sample, size_t length, void *user_data);
+
+/* Borrows Subscribe's parameters. Returns once the subscription is in force. */
+bool subscription_start(struct connection *connection, json_t *parameters, GError **error);
+
+/*
+ * Waits for the next batch and hands over its samples. After the last batch, *status is the
+ * capture's status, for the caller to release; until then it is left alone.
+ */
+bool subscription_receive(struct connection *connection, subscription_handler handler,
+                          void *user_data, json_t **status, GError **error);
+
+/* Tells the daemon that samples are still being passed on, though none has been read lately. */
+void subscription_keep_alive(struct connection *connection);
+
+/* As subscription_receive(), for a message, ended by NUL, that the caller has received itself. */
+bool subscription_read(const char *message, size_t length, subscription_handler handler,
+                       void *user_data, json_t **status, GError **error);

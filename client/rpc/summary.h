@@ -1,0 +1,38 @@
+/* Words for a capture's status, which is the protocol's CaptureStatus. Any thread may call. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+/* Whether gaps of this reason lose nothing. */
+bool summary_is_pause(const char *reason);
+bool summary_has_losses(const json_t *status);
+
+/* Such as "3 overflow, 1 damaged", for the caller to free; "" if there were no gaps. */
+char *summary_of_gaps(const json_t *status);
+
+/* The options that could supply an entry of missing_images, or what else would. */
+const char *summary_advice(const json_t *image);
+
+/* What to do about unknown_patch gaps, for the caller to free; NULL if there were none. */
+char *summary_of_patches(const json_t *status);
+
+/* Says on standard error what was not decoded, if anything. */
+void summary_say_losses(const json_t *status);
+
+/* What an answer is made of, which decides the limits that can have cut it. */
+enum summary_scope {
+    SUMMARY_OF_SAMPLES,
+    SUMMARY_OF_NAMES, /* counts that are summed by thread name */
+    SUMMARY_OF_THREADS,
+};
+
+/* An entry of a status's limits and what it has cost, for the caller to free. */
+char *summary_of_limit(const char *limit, json_int_t times);
+
+/* Says on standard error which limits may have cut the answer. */
+void summary_say_limits(const json_t *status, enum summary_scope scope);
+
+/* Fails if these captures have had trace, and none of it gave an instruction. */
+bool summary_check_decoded(const json_t *statuses, GError **error);

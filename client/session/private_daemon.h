@@ -1,0 +1,18 @@
+/* The daemon that -i starts: it serves two connections, and exits when both close. One thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "client/rpc/connection.h"
+
+struct private_daemon {
+    pid_t pid;
+    struct connection *connections[2];
+};
+
+/* workers and decoder are passed on as options, unless they are NULL. */
+bool private_daemon_start(struct private_daemon *daemon, const char *workers, const char *decoder,
+                          GError **error);
+
+/* Frees the connections and waits for the daemon. Fails if it did not end well. */
+bool private_daemon_stop(struct private_daemon *daemon, GError **error);

@@ -1,0 +1,219 @@
+#include "client/session/query.h"
+
+#include "client/base/member.h"
+#include "client/base/terminal.h"
+#include "client/profile/column.h"
+#include "client/rpc/capture_choice.h"
+#include "client/rpc/summary.h"
+#include "proto/wire.h"
+
+bool query_check_history(const struct options *options, const char *what, GError **error)
+{
+    return options->input || capture_choice_is_one_name(options->captures) ||
+           OPTIONS_REFUSE(error,
+                          "%s needs history: give -i INPUT, or the name of one --capture to watch "
+                          "until it closes",
+                          what);
+}
+
+json_t *query_statuses(struct session *session, GError **error)
+{
+    g_autoptr(json_t) parameters = session_selection(session);
+    json_object_del(parameters, "filter");
+    json_object_del(parameters, "naming");
+    g_autoptr(json_t) reply = connection_call(session->queries, "GetStatus", parameters, error);
+    return reply ? json_incref(json_object_get(reply, "captures")) ?: json_array() : NULL;
+}
+
+json_t *query_unfiltered_profiles(struct session *session, GError **error)
+{
+    g_autoptr(json_t) parameters = session_selection(session);
+    json_object_del(parameters, "filter");
+    g_autoptr(json_t) reply = connection_call(session->queries, "GetProfile", parameters, error);
+    return reply ? json_incref(json_object_get(reply, "profiles")) ?: json_array() : NULL;
+}
+
+bool query_has_ended(struct session *session, char *typed)
+{
+    g_autoptr(json_t) parameters = json_object();
+    capture_choice_set(parameters, (char *[]){typed, NULL});
+    /* A capture that does not exist yet is waited for; other failures will show again. */
+    g_autoptr(json_t) reply = connection_call(session->queries, "GetStatus", parameters, NULL);
+    const json_t *status = json_array_get(json_object_get(reply, "captures"), 0);
+    return !g_str_equal(member_text(status, "state", "open"), "open");
+}
+
+bool query_require_future(struct session *session, const char *what, GError **error)
+{
+    for (char **typed = session->captures; !session->input && *typed; typed++) {
+        if (!query_has_ended(session, *typed))
+            continue;
+        g_set_error(
+            error, CONNECTION_ERROR, CONNECTION_ERROR_REFUSED,
+            "%s needs history, and the capture '%s' is closed: ask before a capture ends, or "
+            "decode its recording with -i",
+            what, *typed);
+        return false;
+    }
+    return true;
+}
+
+void query_explain_refusal(const char *what, GError **error)
+{
+    if (!error || !g_error_matches(*error, CONNECTION_ERROR, CONNECTION_ERROR_NEEDS_HISTORY))
+        return;
+    g_autoptr(GError) refusal = g_steal_pointer(error);
+    g_set_error(
+        error, refusal->domain, refusal->code,
+        "%s cannot be answered: %s. Ask about a later time, or decode the recording with -i", what,
+        refusal->message);
+}
+
+bool query_push_input(struct session *session, GError **error)
+{
+    if (!session->input)
+        return true;
+    g_autoptr(json_t) status = session_push(session, true, error);
+    if (status) {
+        summary_say_losses(status);
+        summary_say_limits(status, SUMMARY_OF_THREADS);
+    }
+    return status != NULL;
+}
+
+/* An answer from a running daemon must not pass for whole either. Pushing has said it for -i. */
+static void say_earlier_losses(const struct session *session, const json_t *statuses,
+                               enum summary_scope scope)
+{
+    for (size_t i = 0; !session->input && i < json_array_size(statuses); i++) {
+        if (summary_has_losses(json_array_get(statuses, i)))
+            summary_say_losses(json_array_get(statuses, i));
+        summary_say_limits(json_array_get(statuses, i), scope);
+    }
+}
+
+json_t *query_now(struct session *session, const char *method, GError **error)
+{
+    if (!query_push_input(session, error))
+        return NULL;
+    g_autoptr(json_t) parameters = session_selection(session);
+    json_t *reply = connection_call(session->queries, method, parameters, error);
+    if (reply && !session->input && !g_str_equal(method, "GetStatus")) {
+        g_autoptr(json_t) statuses = query_statuses(session, NULL);
+        say_earlier_losses(session, statuses, SUMMARY_OF_THREADS);
+    }
+    return reply;
+}
+
+bool query_check_decoded(struct session *session, GError **error)
+{
+    g_autoptr(json_t) statuses = query_statuses(session, NULL);
+    return summary_check_decoded(statuses, error);
+}
+
+bool query_refuse_empty(struct session *session, GError **error)
+{
+    if (query_check_decoded(session, error))
+        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL, "there is nothing to write: %s",
+                    query_why_empty(session->options));
+    return false;
+}
+
+const char *query_why_empty(const struct options *options)
+{
+    return json_object_size(options->filter) > 0
+               ? "no decoded code passes the filters; auxtrace report --flat lists what ran"
+               : "no instruction was decoded";
+}
+
+static json_t *receive_reply(struct connection *connection, GError **error)
+{
+    size_t length = 0;
+    const char *message = connection_receive(connection, &length, error);
+    return message ? column_parse_reply(message, error) : NULL;
+}
+
+json_t *query_observe(struct session *session, const char *what, json_t *parameters, GError **error)
+{
+    if (!query_require_future(session, what, error) ||
+        !connection_call_more(session->queries, "Observe", parameters, error))
+        return NULL;
+    g_autoptr(json_t) in_force = receive_reply(session->queries, error);
+    query_explain_refusal(what, error);
+    if (!in_force || !query_push_input(session, error))
+        return NULL;
+    if (!session->input)
+        terminal_say("watching %s until it closes", session->captures[0]);
+    json_t *answer = receive_reply(session->queries, error);
+    query_explain_refusal(what, error);
+    if (answer && !session->input) {
+        summary_say_losses(json_object_get(answer, "status"));
+        summary_say_limits(json_object_get(answer, "status"), SUMMARY_OF_THREADS);
+    }
+    return answer;
+}
+
+const char *query_filter_of_history(const struct options *options)
+{
+    if (options->filter_options.time)
+        return "--time";
+    return options->filter_options.cpus ? "--cpu" : NULL;
+}
+
+bool query_check_profiles(const struct options *options, GError **error)
+{
+    const char *what = query_filter_of_history(options);
+    return !what || query_check_history(options, what, error);
+}
+
+static void switch_on(json_t *parameters, const char *group, const char *key)
+{
+    json_t *copy = json_copy(json_object_get(parameters, group)) ?: json_object();
+    json_object_set_new(copy, key, json_true());
+    json_object_set_new(parameters, group, copy);
+}
+
+void query_ask_for(json_t *parameters, unsigned parts)
+{
+    if (parts & QUERY_LINES) {
+        switch_on(parameters, "naming", "srcline");
+        switch_on(parameters, "naming", "inline");
+    }
+    /* Only blocks tell an inlined function's instructions from its host's. */
+    if (json_object_get(json_object_get(parameters, "naming"), "inline"))
+        switch_on(parameters, "parts", "blocks");
+    if (parts & QUERY_EDGES)
+        switch_on(parameters, "parts", "edges");
+}
+
+static json_t *observe_profile(struct session *session, json_t *parameters, GError **error)
+{
+    const char *what = query_filter_of_history(session->options);
+    g_autoptr(json_t) answer = query_observe(session, what, parameters, error);
+    g_autoptr(json_t) statuses = json_pack("[O*]", json_object_get(answer, "status"));
+    if (!answer || !summary_check_decoded(statuses, error))
+        return NULL;
+    return json_pack("[O*]", json_object_get(answer, "profile"));
+}
+
+json_t *query_profiles(struct session *session, unsigned parts, GError **error)
+{
+    g_autoptr(json_t) parameters = session_selection(session);
+    query_ask_for(parameters, parts);
+    const struct filter_options *filter = &session->options->filter_options;
+    if (query_filter_of_history(session->options))
+        return observe_profile(session, parameters, error);
+    /* With "more", so as to get the one reply as text. */
+    if (!query_push_input(session, error) ||
+        !connection_call_more(session->queries, "GetProfile", parameters, error))
+        return NULL;
+    g_autoptr(json_t) reply = receive_reply(session->queries, error);
+    if (!reply)
+        return NULL;
+    g_autoptr(json_t) statuses = query_statuses(session, NULL);
+    bool is_by_thread = parts & QUERY_THREADS || filter->pids || filter->tids;
+    say_earlier_losses(session, statuses, is_by_thread ? SUMMARY_OF_THREADS : SUMMARY_OF_NAMES);
+    if (!summary_check_decoded(statuses, error))
+        return NULL;
+    return json_incref(json_object_get(reply, "profiles")) ?: json_array();
+}

@@ -1,0 +1,62 @@
+/*
+ * Questions about the session's captures. The daemon keeps no history, so those that need it are
+ * put before the trace is decoded; `what` names, for errors, the option that needs it. Answers are
+ * the caller's to release, and what their trace lost is said on standard error. The main thread.
+ */
+#pragma once
+
+#include "client/session/session.h"
+
+/* Does nothing if there is no input. */
+bool query_push_input(struct session *session, GError **error);
+
+/* Pushes the input, then calls a method with the session's selection. */
+json_t *query_now(struct session *session, const char *method, GError **error);
+
+/* These give an array with an element for each of the session's captures, and ignore its filter. */
+json_t *query_statuses(struct session *session, GError **error);
+json_t *query_unfiltered_profiles(struct session *session, GError **error);
+
+/* Words for an answer with nothing in it. */
+const char *query_why_empty(const struct options *options);
+
+/* It is wrong usage to need history of no capture in particular. */
+bool query_check_history(const struct options *options, const char *what, GError **error);
+
+/* Fails if trace came, and none of it could be decoded. */
+bool query_check_decoded(struct session *session, GError **error);
+
+/* For an export with nothing in it. Sets the error that says why, and is false. */
+bool query_refuse_empty(struct session *session, GError **error);
+
+bool query_has_ended(struct session *session, char *typed);
+
+/* Fails if a chosen capture has ended. */
+bool query_require_future(struct session *session, const char *what, GError **error);
+
+/* If the daemon has refused for want of history, rewords the error. Otherwise does nothing. */
+void query_explain_refusal(const char *what, GError **error);
+
+/* Pushes the input, and waits for Observe's answer, packed as in column.h. */
+json_t *query_observe(struct session *session, const char *what, json_t *parameters,
+                      GError **error);
+
+/* The filter's option for which a profile needs history, or NULL. */
+const char *query_filter_of_history(const struct options *options);
+bool query_check_profiles(const struct options *options, GError **error);
+
+/* What a profile is to hold beside its trees. */
+enum query_part {
+    QUERY_LINES = 1 << 0, /* with inlined functions */
+    QUERY_EDGES = 1 << 1,
+    QUERY_THREADS = 1 << 2, /* it always has them, but the answer shows their IDs */
+};
+
+/* Adds to a selection what those parts and its own naming need. It may be a shallow copy. */
+void query_ask_for(json_t *parameters, unsigned parts);
+
+/*
+ * Pushes the input. Returns an array of Profiles, packed as in column.h. It fails as
+ * query_check_decoded() does.
+ */
+json_t *query_profiles(struct session *session, unsigned parts, GError **error);

@@ -1,0 +1,217 @@
+#include "client/session/session.h"
+
+#include <signal.h>
+
+#include "client/base/terminal.h"
+#include "client/input/code/debuginfod.h"
+#include "client/rpc/capture_choice.h"
+#include "client/samples/sample_fields.h"
+#include "proto/wire.h"
+
+static _Atomic bool interrupted;
+
+static void on_interrupt(int number)
+{
+    (void)number;
+    interrupted = true;
+}
+
+static void on_warning(const char *message, void *user_data)
+{
+    struct session *session = user_data;
+    progress_clear(&session->progress);
+    terminal_say("warning: %s", message);
+}
+
+static void on_progress(uint64_t sent_bytes, uint64_t total_bytes, void *user_data)
+{
+    struct session *session = user_data;
+    progress_update(&session->progress, sent_bytes, total_bytes);
+}
+
+/* A mistyped path would otherwise show only as missing code. */
+static bool check_path(const char *option, const char *path, GFileTest kind, GError **error)
+{
+    if (!path || g_file_test(path, kind))
+        return true;
+    g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NOENT, "%s %s: no such %s", option, path,
+                kind == G_FILE_TEST_IS_DIR ? "directory" : "file");
+    return false;
+}
+
+/* Holds only what differs from the daemon's defaults. */
+static json_t *naming_of(const struct options *options)
+{
+    const struct {
+        const char *key;
+        bool wanted;
+    } extras[] = {
+        {"inline", options->inlined},
+        {"srcline", options->fields & FIELD_SRCLINE},
+        {"insn", options->fields & FIELD_INSN},
+        {"disasm", options->fields & FIELD_DISASM},
+    };
+    json_t *naming = json_object();
+    if (options->no_demangle)
+        json_object_set_new(naming, "demangle", json_false());
+    for (size_t i = 0; i < G_N_ELEMENTS(extras); i++) {
+        if (extras[i].wanted)
+            json_object_set_new(naming, extras[i].key, json_true());
+    }
+    return naming;
+}
+
+static bool read_input_options(struct session *session, GError **error)
+{
+    const struct options *options = session->options;
+    if (!check_path("--symfs", options->symfs, G_FILE_TEST_IS_DIR, error) ||
+        !check_path("--buildid-dir", options->buildid_dir, G_FILE_TEST_IS_DIR, error) ||
+        !check_path("--vmlinux", options->vmlinux, G_FILE_TEST_IS_REGULAR, error) ||
+        !check_path("--guestvmlinux", options->guest_vmlinux, G_FILE_TEST_IS_REGULAR, error) ||
+        !check_path("--kcore", options->kcore, G_FILE_TEST_IS_REGULAR, error) ||
+        !check_path("--kallsyms", options->kallsyms, G_FILE_TEST_IS_REGULAR, error))
+        return false;
+    downloads_configure(options->debuginfod);
+    session->buildid_dir = options->buildid_dir
+                               ? g_strdup(options->buildid_dir)
+                               : g_build_filename(g_get_home_dir(), ".debug", NULL);
+    session->input_options = (struct input_options){
+        .symfs = options->symfs,
+        .vmlinux = options->vmlinux,
+        .guest_vmlinux = options->guest_vmlinux,
+        .kcore = options->kcore,
+        .kallsyms = options->kallsyms,
+        .ignore_timestamps = options->letters.ignore_timestamps,
+        .trust_timestamps = options->letters.trust_timestamps,
+        .wants_dwarf = options->wants_lines || options->inlined || options->fields & FIELD_SRCLINE,
+        .daemon_is_private = options->private_daemon,
+        .interrupted = &interrupted,
+        .buildid_dir = session->buildid_dir,
+        .save_code = options->save_code,
+        .board = options->board,
+        .warn = on_warning,
+        .progress = on_progress,
+        .context = session,
+    };
+    return true;
+}
+
+static bool open_input(struct session *session, GError **error)
+{
+    const struct options *options = session->options;
+    if (options->groups & OPTIONS_RECORDER)
+        return read_input_options(session, error);
+    if (!options->input)
+        return true;
+    if (!read_input_options(session, error))
+        return false;
+    session_name_capture(session, input_default_name(options->input));
+    session->input = input_open(options->input, &session->input_options, error);
+    return session->input != NULL;
+}
+
+static bool connect_to_daemon(struct session *session, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    const char *path = session->options->socket;
+    session->queries = session->pushes =
+        connection_open(path ? path : connection_default_path(), &failure);
+    if (session->queries)
+        return true;
+    const char *advice = failure->code == G_FILE_ERROR_ACCES
+                             ? "Ask for access to that socket"
+                             : "Start auxtraced, name its socket with --socket or AUXTRACE_SOCKET";
+    g_set_error(error, failure->domain, failure->code,
+                "%s. %s, or give a query -i INPUT to decode a file without it.", failure->message,
+                advice);
+    return false;
+}
+
+static bool start_daemon(struct session *session, GError **error)
+{
+    const struct options *options = session->options;
+    if (!private_daemon_start(&session->daemon, options->workers, options->decoder, error))
+        return false;
+    session->queries = session->daemon.connections[0];
+    session->pushes = session->daemon.connections[1];
+    return true;
+}
+
+struct session *session_open(const struct options *options, GError **error)
+{
+    struct session *session = g_new0(struct session, 1);
+    session->options = options;
+    session->captures = g_strdupv(options->captures);
+    if (open_input(session, error) &&
+        (options->private_daemon ? start_daemon : connect_to_daemon)(session, error))
+        return session;
+    session_close(session, NULL);
+    return NULL;
+}
+
+bool session_close(struct session *session, GError **error)
+{
+    bool ended_well = true;
+    if (session->daemon.pid > 0)
+        ended_well = private_daemon_stop(&session->daemon, error);
+    else
+        connection_free(session->queries);
+    input_free(session->input);
+    g_free(session->buildid_dir);
+    g_strfreev(session->captures);
+    g_free(session);
+    return ended_well;
+}
+
+json_t *session_push(struct session *session, bool show_progress, GError **error)
+{
+    struct auxtrace_capture capture = {
+        .name = session->captures[0],
+        .labels = (const char *const *)session->options->labels,
+        .shed = session->options->shed || session->options->groups & OPTIONS_RECORDER,
+        .base64 = session->options->base64,
+    };
+    session->progress = progress_start(show_progress);
+    /* Ctrl-C reaches perf as well, which then writes its last trace. A second one ends us. */
+    struct sigaction before;
+    sigaction(SIGINT, NULL, &before);
+    if (session->input->is_pipe && before.sa_handler != SIG_IGN)
+        sigaction(SIGINT,
+                  &(struct sigaction){.sa_handler = on_interrupt,
+                                      .sa_flags = (int)(SA_RESTART | SA_RESETHAND)},
+                  NULL);
+    g_autofree char *status =
+        input_push(session->input, connection_socket(session->pushes), capture, error);
+    sigaction(SIGINT, &before, NULL);
+    progress_clear(&session->progress);
+    return status ? json_loads(status, 0, NULL) : NULL;
+}
+
+void session_name_capture(struct session *session, char *name)
+{
+    if (!session->captures[0]) {
+        g_strfreev(session->captures);
+        session->captures = g_strdupv((char *[]){name, NULL});
+    }
+    g_free(name);
+}
+
+char *session_describe_captures(const struct session *session)
+{
+    return session->captures[0] ? g_strjoinv(", ", session->captures) : g_strdup("all captures");
+}
+
+json_t *session_selection(const struct session *session)
+{
+    json_t *parameters = json_object();
+    if (session->options->input && session->captures[0])
+        json_object_set_new(parameters, "capture", wire_text(session->captures[0]));
+    else
+        capture_choice_set(parameters, session->captures);
+    if (json_object_size(session->options->filter) > 0)
+        json_object_set(parameters, "filter", session->options->filter);
+    g_autoptr(json_t) naming = naming_of(session->options);
+    if (json_object_size(naming) > 0)
+        json_object_set(parameters, "naming", naming);
+    return parameters;
+}

@@ -1,0 +1,40 @@
+/*
+ * What a command works with: a daemon, running or private, and the input if there is one. It
+ * belongs to the main thread. With a private daemon, a second thread may call session_push().
+ */
+#pragma once
+
+#include "client/input/input.h"
+#include "client/session/options.h"
+#include "client/session/private_daemon.h"
+#include "client/session/progress.h"
+
+struct session {
+    const struct options *options;
+    char **captures; /* as they were typed; empty for all. With an input, its capture's name */
+    struct connection *queries;
+    struct connection *pushes; /* another connection only with a private daemon */
+    struct private_daemon daemon;
+    struct input *input; /* or NULL. A command that records sets it itself */
+    struct input_options input_options;
+    char *buildid_dir;
+    struct progress progress;
+};
+
+/* Borrows the options. */
+struct session *session_open(const struct options *options, GError **error);
+
+/* Frees the session. Fails if a private daemon did not end well. */
+bool session_close(struct session *session, GError **error);
+
+/* Pushes the input. Returns the capture's status, for the caller to release. */
+json_t *session_push(struct session *session, bool show_progress, GError **error);
+
+/* Names the capture that is to be pushed, unless the user has. Takes the name. */
+void session_name_capture(struct session *session, char *name);
+
+/* Such as "boot, #3" or "all captures", for the caller to free. */
+char *session_describe_captures(const struct session *session);
+
+/* New parameters that pick the captures, apply the filter and say how code is named. */
+json_t *session_selection(const struct session *session);
