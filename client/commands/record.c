@@ -76,7 +76,7 @@ static char *default_name(const struct options *options)
 }
 
 /* perf's own failure, such as that of a missing permission, says more than its empty output. */
-static bool explain_bad_start(const Plan *plan, PerfProcess *perf, GError **error)
+static bool explain_bad_start(const RecordPlan *plan, PerfProcess *perf, GError **error)
 {
     g_autoptr(GError) failure = NULL;
     g_autoptr(GError) refusal = NULL;
@@ -89,7 +89,7 @@ static bool explain_bad_start(const Plan *plan, PerfProcess *perf, GError **erro
     return false;
 }
 
-static bool run_perf(const Plan *plan, struct session *session, struct child *child,
+static bool run_perf(const RecordPlan *plan, struct session *session, struct child *child,
                      struct output *output, GError **error)
 {
     g_auto(GStrv) words = perf_command_build(&plan->perf, plan->hardware, &plan->target);
@@ -121,10 +121,10 @@ static bool run_perf(const Plan *plan, struct session *session, struct child *ch
     return perf_process_finish(perf, was_asked_to_end || plan->target.pid, error);
 }
 
-static bool record(Plan *plan, const struct options *options, struct child *child,
+static bool record(RecordPlan *plan, const struct options *options, struct child *child,
                    struct output *output, GError **error)
 {
-    if (!hardware_check(plan->hardware, plan->target.cpus, plan->target.pid, error) ||
+    if (!trace_hardware_check(plan->hardware, plan->target.cpus, plan->target.pid, error) ||
         !perf_program_find(plan->perf_name, &plan->perf, error))
         return false;
     if (plan->hardware->shortage && !plan->target.cpus)
@@ -160,9 +160,9 @@ static void say_lines(const char *message)
 static int run(const struct options *options, struct output *output)
 {
     const struct record_options *own = options->own;
-    g_autoptr(Hardware) hardware = hardware_find();
+    g_autoptr(TraceHardware) hardware = trace_hardware_find();
     g_autoptr(GArray) cpus = own->cpus ? filter_read_cpus(own->cpus, NULL) : NULL;
-    Plan plan = {
+    RecordPlan plan = {
         .target = {cpus, options->command ? "PID" : own->pid, !own->user},
         .perf_name = own->perf,
         .budget = own->budget,

@@ -35,8 +35,8 @@ bool feed_image(Feed *feed, const struct auxtrace_image *image, const char *sour
     return true;
 }
 
-bool feed_stretch(Feed *feed, const struct auxtrace_aux *aux, const struct auxtrace_bytes *spans,
-                  size_t span_count, GError **error)
+bool feed_trace(Feed *feed, const struct auxtrace_aux *aux, const struct auxtrace_bytes *spans,
+                size_t span_count, GError **error)
 {
     uint64_t unsent = 0;
     for (size_t i = 0; i < span_count; i++)
@@ -57,7 +57,7 @@ bool feed_stretch(Feed *feed, const struct auxtrace_aux *aux, const struct auxtr
                 return false;
             part.lost_before = false;
             feed->sent_bytes += part.bytes.size;
-            feed->options->progress(feed->sent_bytes, feed->total_bytes, feed->options->context);
+            feed->options->progress(feed->sent_bytes, feed->total_bytes, feed->options->user_data);
         }
     }
     return true;

@@ -1,14 +1,14 @@
 /* libauxtrace as the readers use it: with GError, warnings and progress. One thread. */
 #pragma once
 
-#include "client/input/options.h"
+#include "client/input/input_options.h"
 #include "client/lib/auxtrace.h"
 
 typedef struct feed {
     struct auxtrace_agent *agent;
     const struct input_options *options;
-    const struct inflow *inflow; /* the pipe that is being read, or NULL */
-    uint64_t total_bytes;        /* of trace; 0 if not known */
+    const struct pipe_reader *pipe; /* the pipe that is being read, or NULL */
+    uint64_t total_bytes;           /* of trace; 0 if not known */
     uint64_t sent_bytes;
 } Feed;
 
@@ -26,5 +26,5 @@ bool feed_image(Feed *feed, const struct auxtrace_image *image, const char *sour
  * Sends one uninterrupted stretch of trace, which is the spans joined, in parts that the daemon
  * can start on at once. The trace watermark goes with the last part.
  */
-bool feed_stretch(Feed *feed, const struct auxtrace_aux *aux, const struct auxtrace_bytes *spans,
-                  size_t span_count, GError **error);
+bool feed_trace(Feed *feed, const struct auxtrace_aux *aux, const struct auxtrace_bytes *spans,
+                size_t span_count, GError **error);

@@ -68,7 +68,7 @@ void file_free(File *file)
     if (!file)
         return;
     close(file->fd);
-    g_free(file->window);
+    g_free(file->buffer);
     g_free(file->path);
     g_free(file);
 }
@@ -86,11 +86,11 @@ struct cursor file_read_part(struct auxtrace_bytes part, void *buffer)
     return cursor_over(buffer, done);
 }
 
-static void move_window(File *file, uint64_t offset, size_t size)
+static void fill_buffer(File *file, uint64_t offset, size_t size)
 {
-    file->window = g_realloc(file->window, size);
-    file->window_offset = offset;
-    file->window_size = file_read_part(file_part(file, offset, size), file->window).left;
+    file->buffer = g_realloc(file->buffer, size);
+    file->buffer_offset = offset;
+    file->buffer_size = file_read_part(file_part(file, offset, size), file->buffer).left;
 }
 
 struct cursor file_read(File *file, uint64_t offset, uint64_t size)
@@ -98,11 +98,11 @@ struct cursor file_read(File *file, uint64_t offset, uint64_t size)
     if (offset >= file->size || size == 0)
         return cursor_over("", 0);
     size = MIN(size, file->size - offset);
-    uint64_t end = file->window_offset + file->window_size;
-    if (offset < file->window_offset || offset + size > end)
-        move_window(file, offset, MAX(size, offset > end ? BYTES_AFTER_JUMP : READ_AHEAD_BYTES));
-    size_t skipped = offset - file->window_offset;
-    return cursor_over(file->window + skipped, MIN(size, file->window_size - skipped));
+    uint64_t end = file->buffer_offset + file->buffer_size;
+    if (offset < file->buffer_offset || offset + size > end)
+        fill_buffer(file, offset, MAX(size, offset > end ? BYTES_AFTER_JUMP : READ_AHEAD_BYTES));
+    size_t skipped = offset - file->buffer_offset;
+    return cursor_over(file->buffer + skipped, MIN(size, file->buffer_size - skipped));
 }
 
 struct auxtrace_bytes file_part(const File *file, uint64_t offset, uint64_t size)

@@ -11,9 +11,9 @@ typedef struct file {
     int fd;
     uint64_t size;
     /* The piece that was read last. */
-    uint8_t *window;
-    uint64_t window_offset;
-    size_t window_size;
+    uint8_t *buffer;
+    uint64_t buffer_offset;
+    size_t buffer_size;
 } File;
 
 /* Refuses what is not a regular file, without blocking on it. Errors name the path. */

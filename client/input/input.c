@@ -10,7 +10,7 @@
 #include "client/input/perf/header.h"
 #include "client/input/snapshot/bare_dump.h"
 #include "client/input/snapshot/snapshot.h"
-#include "client/input/snapshot/sync_survey.h"
+#include "client/input/snapshot/sync_scan.h"
 #include "client/input/unpack.h"
 #include "client/lib/gather.h"
 
@@ -35,9 +35,9 @@ static bool refuse_board_options(const char *path, GError **error)
 
 static bool looks_like_trace(File *file)
 {
-    struct sync_survey survey;
-    sync_survey_take(&survey, file, false);
-    return syncs_count(&survey.raw) > 0 || sync_survey_count_framed(&survey) > 0;
+    struct sync_scan scan;
+    sync_scan_file(&scan, file, false);
+    return sync_points_count(&scan.raw) > 0 || sync_scan_count_framed(&scan) > 0;
 }
 
 /* Takes the file, which may be NULL after an error. */
@@ -57,7 +57,7 @@ static Input *open_file(File *file, const struct input_options *options, GError 
                     "%s. If it is a bare dump of trace, name the program that ran with --elf FILE",
                     not_perf->message);
     else
-        return perf_open_file(g_steal_pointer(&plain), options, error);
+        return perf_from_file(g_steal_pointer(&plain), options, error);
     return NULL;
 }
 
@@ -87,22 +87,22 @@ static Input *open_directory(const char *path, const struct input_options *optio
 }
 
 /* Only perf's pipe format can be read as it comes. Another needs its end first. */
-static Input *open_inflow(int fd, const char *name, const struct input_options *options,
-                          GError **error)
+static Input *open_pipe(int fd, const char *name, const struct input_options *options,
+                        GError **error)
 {
-    g_autoptr(Inflow) inflow = inflow_new(fd, name);
-    struct cursor start = inflow_peek(inflow, PERF_PIPE_HEADER_BYTES);
+    g_autoptr(PipeReader) reader = pipe_reader_new(fd, name);
+    struct cursor start = pipe_reader_peek(reader, PERF_PIPE_HEADER_BYTES);
     if (perf_header_is_pipe(start) && is_for_a_board(options)) {
         refuse_board_options(name, error);
         return NULL;
     }
     if (perf_header_is_pipe(start))
-        return perf_open_pipe(g_steal_pointer(&inflow), options, error);
+        return perf_from_pipe(g_steal_pointer(&reader), options, error);
     if (!is_for_a_board(options) && !unpack_recognises(start) &&
         !perf_header_check_magic(name, start, error))
         return NULL;
     g_autoptr(File) copy = file_new_scratch(name, false, error);
-    if (!copy || !inflow_copy(inflow, UINT64_MAX, copy, error))
+    if (!copy || !pipe_reader_copy(reader, UINT64_MAX, copy, error))
         return NULL;
     return open_file(g_steal_pointer(&copy), options, error);
 }
@@ -118,7 +118,7 @@ static Input *open_descriptor(int fd, const char *name, const struct input_optio
     if (S_ISREG(status.st_mode))
         return open_file(file_adopt(fd, name), options, error);
     if (!isatty(fd))
-        return open_inflow(fd, name, options, error);
+        return open_pipe(fd, name, options, error);
     close(fd);
     file_refuse(name, error, "it is a terminal: pipe perf record -o - into it");
     return NULL;

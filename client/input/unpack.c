@@ -10,13 +10,13 @@
 enum {
     MAGIC_BYTES = 6,
     BLOCK_BYTES = 128 << 10,
-    GZIP_WINDOW = MAX_WBITS + 16,
+    GZIP_FORMAT = MAX_WBITS + 16,
     XZ_MEMORY_BYTES = 1 << 30,
     /* A tight loop's trace packs a thousandfold. Much more would only fill the disk. */
     MAX_RATIO = 4096,
 };
 
-enum step {
+enum unpack_step {
     STEP_GOES_ON,
     STEP_AT_END, /* of one frame, which another may follow */
     STEP_DAMAGED,
@@ -26,17 +26,17 @@ struct unpacker {
     z_stream gzip;
     lzma_stream xz;
     ZSTD_DStream *zstd;
-    bool in_frame;
+    bool is_in_member;
     struct cursor input;
     uint8_t output[BLOCK_BYTES];
     size_t output_size;
 };
 
-static enum step step_gzip(struct unpacker *unpacker)
+static enum unpack_step step_gzip(struct unpacker *unpacker)
 {
     z_stream *stream = &unpacker->gzip;
-    if (!unpacker->in_frame &&
-        (stream->state ? inflateReset(stream) : inflateInit2(stream, GZIP_WINDOW)) != Z_OK)
+    if (!unpacker->is_in_member &&
+        (stream->state ? inflateReset(stream) : inflateInit2(stream, GZIP_FORMAT)) != Z_OK)
         return STEP_DAMAGED;
     stream->next_in = unpacker->input.at;
     stream->avail_in = (unsigned)unpacker->input.left;
@@ -50,10 +50,10 @@ static enum step step_gzip(struct unpacker *unpacker)
     return result == Z_OK || result == Z_BUF_ERROR ? STEP_GOES_ON : STEP_DAMAGED;
 }
 
-static enum step step_xz(struct unpacker *unpacker)
+static enum unpack_step step_xz(struct unpacker *unpacker)
 {
     lzma_stream *stream = &unpacker->xz;
-    if (!unpacker->in_frame && lzma_stream_decoder(stream, XZ_MEMORY_BYTES, 0) != LZMA_OK)
+    if (!unpacker->is_in_member && lzma_stream_decoder(stream, XZ_MEMORY_BYTES, 0) != LZMA_OK)
         return STEP_DAMAGED;
     stream->next_in = unpacker->input.at;
     stream->avail_in = unpacker->input.left;
@@ -67,7 +67,7 @@ static enum step step_xz(struct unpacker *unpacker)
     return result == LZMA_OK || result == LZMA_BUF_ERROR ? STEP_GOES_ON : STEP_DAMAGED;
 }
 
-static enum step step_zstd(struct unpacker *unpacker)
+static enum unpack_step step_zstd(struct unpacker *unpacker)
 {
     if (!unpacker->zstd)
         unpacker->zstd = ZSTD_createDStream();
@@ -81,17 +81,17 @@ static enum step step_zstd(struct unpacker *unpacker)
     return ZSTD_isError(result) ? STEP_DAMAGED : STEP_GOES_ON;
 }
 
-static const struct method {
+static const struct unpack_method {
     const char *name;
     const char *magic;
-    enum step (*step)(struct unpacker *unpacker);
+    enum unpack_step (*step)(struct unpacker *unpacker);
 } methods[] = {
     {"gzip", "\x1f\x8b", step_gzip},
     {"xz", "\3757zXZ", step_xz},
     {"zstd", UNPACK_ZSTD_MAGIC, step_zstd},
 };
 
-static const struct method *find_method(struct cursor start)
+static const struct unpack_method *find_method(struct cursor start)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(methods); i++) {
         if (cursor_starts_with(start, methods[i].magic))
@@ -119,16 +119,16 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Unpacker, unpacker_free)
 bool unpack_part(File *file, uint64_t offset, uint64_t size, File *scratch, uint64_t limit,
                  const struct input_options *options, GError **error)
 {
-    const struct method *method = find_method(file_read(file, offset, MAGIC_BYTES));
+    const struct unpack_method *method = find_method(file_read(file, offset, MAGIC_BYTES));
     g_autoptr(Unpacker) unpacker = g_new0(Unpacker, 1);
     const char *fault = method ? NULL : "is damaged";
-    for (uint64_t end = offset + size; !fault && (offset < end || unpacker->in_frame);) {
+    for (uint64_t end = offset + size; !fault && (offset < end || unpacker->is_in_member);) {
         if (unpacker->input.left == 0)
             unpacker->input = file_read(file, offset, MIN(end - offset, BLOCK_BYTES));
         size_t offered = unpacker->input.left;
-        enum step step = method->step(unpacker);
+        enum unpack_step step = method->step(unpacker);
         offset += offered - unpacker->input.left;
-        unpacker->in_frame = step == STEP_GOES_ON;
+        unpacker->is_in_member = step == STEP_GOES_ON;
         size_t kept = MIN(unpacker->output_size, limit);
         if (!file_append(scratch, cursor_over(unpacker->output, kept), error))
             return false;
@@ -137,7 +137,7 @@ bool unpack_part(File *file, uint64_t offset, uint64_t size, File *scratch, uint
             fault = "is damaged";
         else if (kept < unpacker->output_size)
             fault = "unpacks to too much";
-        else if (unpacker->in_frame && offered == 0 && kept == 0)
+        else if (unpacker->is_in_member && offered == 0 && kept == 0)
             fault = "is cut short";
     }
     if (fault)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/input/file.h"
-#include "client/input/options.h"
+#include "client/input/input_options.h"
 
 #define UNPACK_ZSTD_MAGIC "\x28\xb5\x2f\xfd"
 

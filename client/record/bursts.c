@@ -1,10 +1,10 @@
 #include "client/record/bursts.h"
 
 #include "client/input/perf/header.h"
-#include "client/record/departures.h"
-#include "client/record/link.h"
+#include "client/record/missed_exits.h"
 #include "client/record/pacer.h"
 #include "client/record/perf_command.h"
+#include "client/record/perf_control.h"
 #include "proto/time_units.h"
 
 enum {
@@ -18,9 +18,9 @@ enum {
 struct bursts {
     Input input;
     struct bursts_setup setup;
-    struct perf_link link;
+    struct perf_control control;
     struct pacer pacer;
-    struct departures departures;
+    struct missed_exits missed_exits;
     bool is_tracing;
     bool is_sampling;
     int64_t began;  /* the first burst; 0 before it */
@@ -44,7 +44,7 @@ static bool report_time(struct bursts *bursts, int64_t *cpu_time, GError **error
 {
     count_traced_time(bursts);
     int64_t elapsed = bursts->began > 0 ? bursts->counted_at - bursts->began : 0;
-    Feed *feed = bursts->link.feed;
+    Feed *feed = bursts->control.feed;
     return feed_check(feed,
                       auxtrace_set_traced_time(feed->agent,
                                                bursts->traced * NANOSECONDS_PER_MICROSECOND,
@@ -54,12 +54,12 @@ static bool report_time(struct bursts *bursts, int64_t *cpu_time, GError **error
 
 static bool account(struct bursts *bursts)
 {
-    struct perf_link *link = &bursts->link;
+    struct perf_control *control = &bursts->control;
     int64_t cpu_time = 0;
-    link->has_ended = link->has_ended || !report_time(bursts, &cpu_time, &link->error);
-    if (link->has_ended)
+    control->has_ended = control->has_ended || !report_time(bursts, &cpu_time, &control->error);
+    if (control->has_ended)
         return false;
-    departures_report(&bursts->departures, perf_pipe_recording(link->pipe));
+    missed_exits_report(&bursts->missed_exits, perf_pipe_recording(control->pipe));
     if (bursts->began == 0)
         bursts->pacer = pacer_start(bursts->setup.budget, bursts->setup.sink_bytes,
                                     bursts->counted_at, cpu_time / NANOSECONDS_PER_MICROSECOND);
@@ -70,50 +70,50 @@ static bool account(struct bursts *bursts)
 /* perf reads its buffers only when one fills, or after a command. */
 static bool catch_up(struct bursts *bursts)
 {
-    struct perf_link *link = &bursts->link;
-    int64_t position = perf_link_position_now(link);
-    if (!perf_link_command(link, "ping") || !perf_link_catch_up(link))
+    struct perf_control *control = &bursts->control;
+    int64_t position = perf_control_position_now(control);
+    if (!perf_control_command(control, "ping") || !perf_control_catch_up(control))
         return false;
-    perf_pipe_vouch(link->pipe, position);
-    bursts->caught_up_to = perf_pipe_recording(link->pipe)->latest;
-    return perf_link_send(link);
+    perf_pipe_note_complete(control->pipe, position);
+    bursts->caught_up_to = perf_pipe_recording(control->pipe)->latest;
+    return perf_control_send(control);
 }
 
 static bool start_tracing(struct bursts *bursts)
 {
-    struct perf_link *link = &bursts->link;
+    struct perf_control *control = &bursts->control;
     if (bursts->is_tracing)
         return true;
     /* When perf follows a process, its event for sideband starts off too, and has no name. */
     bool is_first = bursts->began == 0;
-    if (!is_first && !bursts->is_sampling && !perf_link_command(link, "enable " STACKS_EVENT))
+    if (!is_first && !bursts->is_sampling && !perf_control_command(control, "enable " STACKS_EVENT))
         return false;
     int64_t asked = g_get_monotonic_time();
-    if (!perf_link_command(link, is_first ? "enable" : "enable " TRACE_EVENT))
+    if (!perf_control_command(control, is_first ? "enable" : "enable " TRACE_EVENT))
         return false;
     /* perf goes from CPU to CPU, so on average they start half way. */
     bursts->counted_at = (asked + g_get_monotonic_time()) / 2;
     bursts->began = bursts->began ?: bursts->counted_at;
     bursts->is_tracing = bursts->is_sampling = true;
-    child_release(link->child);
+    child_release(control->child);
     return true;
 }
 
 /* Stopping is what drains the sinks. Plain "disable" would lose the sideband as well. */
 static bool stop_tracing(struct bursts *bursts)
 {
-    struct perf_link *link = &bursts->link;
-    int64_t position = perf_link_position_now(link);
+    struct perf_control *control = &bursts->control;
+    int64_t position = perf_control_position_now(control);
     count_traced_time(bursts);
-    if (!perf_link_command(link, "disable " TRACE_EVENT))
+    if (!perf_control_command(control, "disable " TRACE_EVENT))
         return false;
     int64_t stopping = count_traced_time(bursts);
     bursts->traced -= stopping / 2;
     bursts->is_tracing = false;
-    if (!perf_link_catch_up(link))
+    if (!perf_control_catch_up(control))
         return false;
-    perf_pipe_note_stop(link->pipe, position);
-    bursts->caught_up_to = perf_pipe_recording(link->pipe)->latest;
+    perf_pipe_note_stop(control->pipe, position);
+    bursts->caught_up_to = perf_pipe_recording(control->pipe)->latest;
     return true;
 }
 
@@ -129,24 +129,24 @@ static void warn_if_starved(struct bursts *bursts, int64_t since)
 
 static bool wait_for_budget(struct bursts *bursts)
 {
-    struct perf_link *link = &bursts->link;
+    struct perf_control *control = &bursts->control;
     int64_t since = g_get_monotonic_time();
     for (int64_t wait = 0;
-         !link->is_asked_to_end && (wait = pacer_wait(&bursts->pacer)) > SHORT_WAIT_US;) {
+         !control->is_asked_to_end && (wait = pacer_wait(&bursts->pacer)) > SHORT_WAIT_US;) {
         if ((bursts->is_tracing && !stop_tracing(bursts)) ||
-            (bursts->is_sampling && !perf_link_command(link, "disable " STACKS_EVENT)))
+            (bursts->is_sampling && !perf_control_command(control, "disable " STACKS_EVENT)))
             return false;
         bursts->is_sampling = false;
         /* A wait that varies keeps bursts out of step with a program's own timers. */
         int64_t until = bursts->counted_at +
                         MIN(wait + g_random_int_range(0, (int32_t)MIN(wait, PACER_PERIOD) / 8 + 1),
                             PACER_PERIOD);
-        if (!perf_link_send(link) || !perf_link_wait(link, until, UINT64_MAX, true) ||
+        if (!perf_control_send(control) || !perf_control_wait(control, until, UINT64_MAX, true) ||
             !catch_up(bursts) || !account(bursts))
             return false;
         warn_if_starved(bursts, since);
     }
-    return !link->is_asked_to_end;
+    return !control->is_asked_to_end;
 }
 
 /* Each stop costs the running threads their stacks, so a full-length burst ends only if it must. */
@@ -156,13 +156,13 @@ static bool end_burst(struct bursts *bursts, struct burst planned, bool is_cut)
     if (planned.length < PACER_PERIOD || is_cut)
         return stop_tracing(bursts);
     return catch_up(bursts) &&
-           (!perf_pipe_awaits_trace(bursts->link.pipe, overdue) || stop_tracing(bursts));
+           (!perf_pipe_awaits_trace(bursts->control.pipe, overdue) || stop_tracing(bursts));
 }
 
 static bool run_burst(struct bursts *bursts)
 {
-    struct perf_link *link = &bursts->link;
-    PerfRecording *recording = perf_pipe_recording(link->pipe);
+    struct perf_control *control = &bursts->control;
+    PerfRecording *recording = perf_pipe_recording(control->pipe);
     struct burst planned = pacer_begin_burst(&bursts->pacer);
     int64_t traced = bursts->traced;
     uint64_t kept = perf_records_kept_bytes(recording->records);
@@ -172,63 +172,64 @@ static bool run_burst(struct bursts *bursts)
         return false;
     int64_t until = bursts->counted_at + planned.length;
     bool sends = bursts->setup.budget == 0 || planned.length >= SHORT_BURST_US;
-    if ((sends && !perf_link_send(link)) || !perf_link_wait(link, until, planned.bytes, sends) ||
-        link->is_asked_to_end || !end_burst(bursts, planned, g_get_monotonic_time() < until))
+    if ((sends && !perf_control_send(control)) ||
+        !perf_control_wait(control, until, planned.bytes, sends) || control->is_asked_to_end ||
+        !end_burst(bursts, planned, g_get_monotonic_time() < until))
         return false;
     count_traced_time(bursts);
     struct burst done = {bursts->traced - traced,
                          perf_records_kept_bytes(recording->records) - kept};
     pacer_end_burst(&bursts->pacer, done, recording->fullest_drain, recording->has_wrapped);
     /* With no budget, tracing starts again before anything is sent. */
-    return sends || perf_link_send(link);
+    return sends || perf_control_send(control);
 }
 
 static bool push(Input *input, Feed *feed, GError **error)
 {
     struct bursts *bursts = (struct bursts *)input;
-    struct perf_link *link = &bursts->link;
-    link->feed = feed;
-    perf_link_begin(link);
-    perf_pipe_begin(link->pipe, feed);
+    struct perf_control *control = &bursts->control;
+    control->feed = feed;
+    perf_control_begin(control);
+    perf_pipe_begin(control->pipe, feed);
     /* The programs that are already running are sent first, so that tracing need not wait. */
     bool goes_on = catch_up(bursts);
     /* It is off already, but this shows whether perf knows the event by its name. */
-    goes_on = goes_on && perf_link_command(link, "disable " TRACE_EVENT);
+    goes_on = goes_on && perf_control_command(control, "disable " TRACE_EVENT);
     while (goes_on)
         goes_on = account(bursts) && wait_for_budget(bursts) && run_burst(bursts);
-    *bursts->setup.was_asked_to_end = link->is_asked_to_end;
+    *bursts->setup.was_asked_to_end = control->is_asked_to_end;
     /* perf 6.1 does not always drain the sinks as it ends. */
     if (bursts->is_tracing)
         stop_tracing(bursts);
-    perf_link_end(link);
-    bool is_pushed = !link->error && report_time(bursts, &(int64_t){0}, error) &&
-                     perf_pipe_finish(link->pipe, error);
-    if (link->error)
-        g_propagate_error(error, g_steal_pointer(&link->error));
-    perf_pipe_end(link->pipe);
+    perf_control_end(control);
+    bool is_pushed = !control->error && report_time(bursts, &(int64_t){0}, error) &&
+                     perf_pipe_finish(control->pipe, error);
+    if (control->error)
+        g_propagate_error(error, g_steal_pointer(&control->error));
+    perf_pipe_end(control->pipe);
     return is_pushed;
 }
 
 static void destroy(Input *input)
 {
     struct bursts *bursts = (struct bursts *)input;
-    departures_clear(&bursts->departures);
-    perf_pipe_free(bursts->link.pipe);
+    missed_exits_clear(&bursts->missed_exits);
+    perf_pipe_free(bursts->control.pipe);
     g_free(bursts);
 }
 
 Input *bursts_open(const struct bursts_setup *setup, const struct input_options *options,
                    GError **error)
 {
-    Inflow *inflow = inflow_new(setup->perf->output, "perf's output");
-    inflow->wait = perf_process_await_output;
-    inflow->context = setup->perf;
-    if (!perf_header_is_pipe(inflow_peek(inflow, PERF_PIPE_HEADER_BYTES))) {
-        file_refuse(inflow->name, error, "it is not a recording");
-        inflow_free(inflow);
+    PipeReader *reader = pipe_reader_new(setup->perf->output, "perf's output");
+    reader->wait = perf_process_await_output;
+    reader->user_data = setup->perf;
+    if (!perf_header_is_pipe(pipe_reader_peek(reader, PERF_PIPE_HEADER_BYTES))) {
+        file_refuse(reader->name, error, "it is not a recording");
+        pipe_reader_free(reader);
         return NULL;
     }
-    PerfPipe *pipe = perf_pipe_open(inflow, options, true, error);
+    PerfPipe *pipe = perf_pipe_open(reader, options, true, error);
     if (!pipe)
         return NULL;
     perf_pipe_recording(pipe)->units->has_foreign_tids |= setup->has_foreign_tids;
@@ -238,7 +239,7 @@ Input *bursts_open(const struct bursts_setup *setup, const struct input_options 
     *bursts = (struct bursts){
         .input = perf_pipe_describe(pipe),
         .setup = *setup,
-        .link = {setup->perf, pipe, inflow, setup->child},
+        .control = {setup->perf, pipe, reader, setup->child},
     };
     bursts->input.push = push;
     bursts->input.destroy = destroy;

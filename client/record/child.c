@@ -17,11 +17,11 @@ void child_restore_signals(void)
     signal(SIGXFSZ, SIG_DFL);
 }
 
-static G_NORETURN void become(const char *path, char **arguments, int gate)
+static G_NORETURN void wait_and_exec(const char *path, char **arguments, int start_pipe)
 {
     child_restore_signals();
     char byte = 0;
-    if (TEMP_FAILURE_RETRY(read(gate, &byte, 1)) == 1) {
+    if (TEMP_FAILURE_RETRY(read(start_pipe, &byte, 1)) == 1) {
         execvp(path, arguments);
         dprintf(STDERR_FILENO, "auxtrace: cannot run the command: %s\n", strerror(errno));
     }
@@ -35,44 +35,44 @@ bool child_start(struct child *child, char **arguments, GError **error)
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NOENT, "%s: no such program", arguments[0]);
         return false;
     }
-    int gate[2];
-    if (!g_unix_open_pipe(gate, FD_CLOEXEC, error))
+    int start_pipe[2];
+    if (!g_unix_open_pipe(start_pipe, FD_CLOEXEC, error))
         return false;
     pid_t pid = fork();
     if (pid == 0) {
-        close(gate[1]);
-        become(path, arguments, gate[0]);
+        close(start_pipe[1]);
+        wait_and_exec(path, arguments, start_pipe[0]);
     }
     if (pid < 0) {
         g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(errno), "cannot start %s: %s",
                     path, g_strerror(errno));
-        close(gate[1]);
+        close(start_pipe[1]);
     } else {
-        *child = (struct child){.pid = pid, .gate = gate[1]};
+        *child = (struct child){.pid = pid, .start_pipe = start_pipe[1]};
     }
-    close(gate[0]);
+    close(start_pipe[0]);
     return pid > 0;
 }
 
-static void close_gate(struct child *child)
+static void close_start_pipe(struct child *child)
 {
-    close(child->gate);
-    child->gate = -1;
+    close(child->start_pipe);
+    child->start_pipe = -1;
 }
 
 void child_release(struct child *child)
 {
-    if (child->pid == 0 || child->gate < 0)
+    if (child->pid == 0 || child->start_pipe < 0)
         return;
-    TEMP_FAILURE_RETRY(write(child->gate, "", 1));
-    close_gate(child);
+    TEMP_FAILURE_RETRY(write(child->start_pipe, "", 1));
+    close_start_pipe(child);
 }
 
 void child_collect(struct child *child, bool waits)
 {
-    bool never_runs = child->pid > 0 && waits && child->gate >= 0;
+    bool never_runs = child->pid > 0 && waits && child->start_pipe >= 0;
     if (never_runs)
-        close_gate(child);
+        close_start_pipe(child);
     int status = 0;
     if (child->pid == 0 ||
         TEMP_FAILURE_RETRY(waitpid(child->pid, &status, waits ? 0 : WNOHANG)) <= 0)

@@ -8,9 +8,9 @@
 #include <stdbool.h>
 
 struct child {
-    GPid pid;   /* 0 if there is none, or once it has ended */
-    int gate;   /* -1 once it has been released */
-    int status; /* as a shell gives it */
+    GPid pid;       /* 0 if there is none, or once it has ended */
+    int start_pipe; /* -1 once it has been released */
+    int status;     /* as a shell gives it */
 };
 
 bool child_start(struct child *child, char **arguments, GError **error);

@@ -11,7 +11,7 @@ enum {
     FEW_BYTES = 64 << 10,
 };
 
-static double allowance(const struct pacer *pacer)
+static double budget_per_period(const struct pacer *pacer)
 {
     return pacer->rate * PACER_PERIOD;
 }
@@ -36,8 +36,8 @@ struct pacer pacer_start(double budget, uint64_t sink_bytes, int64_t now, int64_
 void pacer_account(struct pacer *pacer, int64_t now, int64_t cpu_time)
 {
     double earned = pacer->rate * (double)(now - pacer->accounted_at);
-    pacer->credit =
-        MIN(pacer->credit + earned - (double)(cpu_time - pacer->cpu_time), 2 * allowance(pacer));
+    pacer->credit = MIN(pacer->credit + earned - (double)(cpu_time - pacer->cpu_time),
+                        2 * budget_per_period(pacer));
     pacer->accounted_at = now;
     pacer->cpu_time = cpu_time;
 }
@@ -48,8 +48,8 @@ int64_t pacer_wait(const struct pacer *pacer)
         return 0;
     /* The daemon may have yet to decode the last burst. */
     double expected = pacer->cost_of_time > 0 ? pacer->cost_of_time * (double)pacer->last_length
-                                              : allowance(pacer);
-    expected = MIN(expected, allowance(pacer));
+                                              : budget_per_period(pacer);
+    expected = MIN(expected, budget_per_period(pacer));
     double unpaid = MAX(expected - (double)(pacer->cpu_time - pacer->cpu_time_before_burst), 0);
     return (int64_t)(MAX(unpaid - pacer->credit, 0) / pacer->rate);
 }
@@ -70,12 +70,12 @@ struct burst pacer_begin_burst(struct pacer *pacer)
     if (pacer->last_length > 0) {
         pacer->cost_of_time = cost / (double)pacer->last_length;
         pacer->affordable =
-            scaled(MIN(pacer->affordable, pacer->last_length), allowance(pacer) / cost);
+            scaled(MIN(pacer->affordable, pacer->last_length), budget_per_period(pacer) / cost);
     }
     if (pacer->last_bytes > FEW_BYTES)
         pacer->cost_of_byte = (pacer->cost_of_byte + cost / (double)pacer->last_bytes) / 2;
     /* The limit on bytes is for a machine that has suddenly become busy. */
-    double bytes = 2 * allowance(pacer) / MIN(pacer->cost_of_byte, 4 * USUAL_COST_OF_BYTE);
+    double bytes = 2 * budget_per_period(pacer) / MIN(pacer->cost_of_byte, 4 * USUAL_COST_OF_BYTE);
     return (struct burst){MIN(pacer->affordable, pacer->fitting), (uint64_t)MAX(bytes, FEW_BYTES)};
 }
 

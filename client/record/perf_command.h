@@ -1,7 +1,7 @@
 /* Finds perf, and chooses its arguments for this machine. */
 #pragma once
 
-#include "client/record/hardware.h"
+#include "client/record/trace_hardware.h"
 
 /* The events' names, by which control commands pick them. */
 #define TRACE_EVENT "trace"
@@ -29,12 +29,12 @@ struct perf_target {
 };
 
 /* What the ring buffer of each CPU holds, and so what a shared sink does. */
-uint64_t perf_trace_buffer_bytes(const Hardware *hardware);
+uint64_t perf_trace_buffer_bytes(const TraceHardware *hardware);
 
 /* A new argument vector. Tracing starts off, and the recording goes to standard output. */
-GStrv perf_command_build(const struct perf_program *program, const Hardware *hardware,
+GStrv perf_command_build(const struct perf_program *program, const TraceHardware *hardware,
                          const struct perf_target *target);
 
 /* Whether that command leaves out CPUs, and this perf then gives none of their sideband. */
-bool perf_command_misses_cpus(const struct perf_program *program, const Hardware *hardware,
+bool perf_command_misses_cpus(const struct perf_program *program, const TraceHardware *hardware,
                               const struct perf_target *target);

@@ -14,7 +14,7 @@
 enum {
     KEPT_LINES = 24,
     LONGEST_LINE = 1024,
-    PATIENCE_MILLISECONDS = 5000,
+    EXIT_TIMEOUT_MILLISECONDS = 5000,
 };
 
 static void prepare_perf(void *unused)
@@ -116,9 +116,9 @@ void perf_process_read_messages(PerfProcess *perf)
     close_if_open(&perf->messages);
 }
 
-bool perf_process_await_output(int output, void *context)
+bool perf_process_await_output(int output, void *user_data)
 {
-    PerfProcess *perf = context;
+    PerfProcess *perf = user_data;
     for (;;) {
         struct pollfd watched[] = {{output, POLLIN, 0}, {perf->messages, POLLIN, 0}};
         poll(watched, G_N_ELEMENTS(watched), -1);
@@ -133,7 +133,7 @@ bool perf_process_await_output(int output, void *context)
 static int wait_for_end(PerfProcess *perf)
 {
     while (perf->messages >= 0 && poll(&(struct pollfd){.fd = perf->messages, .events = POLLIN}, 1,
-                                       PATIENCE_MILLISECONDS) > 0)
+                                       EXIT_TIMEOUT_MILLISECONDS) > 0)
         perf_process_read_messages(perf);
     if (perf->messages >= 0)
         kill(perf->pid, SIGKILL);

@@ -71,7 +71,7 @@ static bool read_input_options(struct session *session, GError **error)
         !check_path("--kcore", options->kcore, G_FILE_TEST_IS_REGULAR, error) ||
         !check_path("--kallsyms", options->kallsyms, G_FILE_TEST_IS_REGULAR, error))
         return false;
-    downloads_configure(options->debuginfod);
+    debuginfod_configure(options->debuginfod);
     session->buildid_dir = options->buildid_dir
                                ? g_strdup(options->buildid_dir)
                                : g_build_filename(g_get_home_dir(), ".debug", NULL);
@@ -91,7 +91,7 @@ static bool read_input_options(struct session *session, GError **error)
         .board = options->board,
         .warn = on_warning,
         .progress = on_progress,
-        .context = session,
+        .user_data = session,
     };
     return true;
 }

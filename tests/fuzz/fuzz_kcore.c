@@ -1,6 +1,6 @@
 /* A running kernel's kallsyms, modules and kcore, through the client's readers of them. */
-#include "client/input/code/kernel_keys.h"
 #include "client/input/code/kernel_modules.h"
+#include "client/input/code/static_keys.h"
 #include "tests/fuzz/harness.h"
 
 #include <unistd.h>
@@ -44,9 +44,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     Kcore *kcore = kcore_find(&options, &(struct traced_machine){.is_live = true}, NULL,
                               &(struct auxtrace_mmap){0});
     if (kcore) {
-        KernelKeys *keys = kernel_keys_read(kcore);
-        g_array_unref(kernel_keys_poll(keys, kcore));
-        kernel_keys_free(keys);
+        StaticKeys *keys = static_keys_read(kcore);
+        g_array_unref(static_keys_poll(keys, kcore));
+        static_keys_free(keys);
         read_modules(kcore, paths[1]);
         kcore_free(kcore);
     }

@@ -17,15 +17,15 @@ struct debuginfod {
 static int32_t chosen_timeout;
 
 /* The query of this thread. */
-static _Thread_local struct query {
+static _Thread_local struct current_query {
     debuginfod_watcher watcher;
-    void *context;
+    void *user_data;
     long calls;
     long received;
     bool is_given_up;
 } query;
 
-void downloads_configure(const char *urls)
+void debuginfod_configure(const char *urls)
 {
     if (urls)
         g_setenv(DEBUGINFOD_URLS_ENV_VAR, urls, true);
@@ -100,7 +100,7 @@ static int on_progress(debuginfod_client *client, long received, long total)
     bool counts_bytes = received > ++query.calls || total > 0;
     bool has_new_bytes = counts_bytes && received != query.received;
     query.received = received;
-    query.is_given_up = query.is_given_up || !query.watcher(has_new_bytes, query.context);
+    query.is_given_up = query.is_given_up || !query.watcher(has_new_bytes, query.user_data);
     return query.is_given_up;
 }
 
@@ -142,9 +142,9 @@ void debuginfod_free(Debuginfod *debuginfod)
 }
 
 int debuginfod_query(Debuginfod *debuginfod, enum download_kind kind, const char *build_id,
-                     debuginfod_watcher watcher, void *context, char **path)
+                     debuginfod_watcher watcher, void *user_data, char **path)
 {
-    query = (struct query){.watcher = watcher, .context = context};
+    query = (struct current_query){.watcher = watcher, .user_data = user_data};
     int result =
         debuginfod->find[kind](debuginfod->client, (const unsigned char *)build_id, 0, path);
     if (result >= 0) {

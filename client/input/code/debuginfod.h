@@ -7,7 +7,7 @@
 
 /* Sets the environment that the library reads, so call it before any thread starts. NULL keeps
  * the servers of $DEBUGINFOD_URLS. Any thread may call the rest. */
-void downloads_configure(const char *urls);
+void debuginfod_configure(const char *urls);
 
 enum {
     DEBUGINFOD_LONGEST_SILENCE_SECONDS = 600 /* the library's timeout, unless the user chose one */
@@ -38,11 +38,11 @@ Debuginfod *debuginfod_new(void);
 void debuginfod_free(Debuginfod *debuginfod);
 
 /* Is called at least once a second while servers are asked. Returns false to give up. */
-typedef bool (*debuginfod_watcher)(bool has_new_bytes, void *context);
+typedef bool (*debuginfod_watcher)(bool has_new_bytes, void *user_data);
 
 /*
  * Blocks. Returns 0 and a path for the caller to free; or else ENOENT if no server has the file,
  * ECANCELED if the watcher gave up, or another errno.
  */
 int debuginfod_query(Debuginfod *debuginfod, enum download_kind kind, const char *build_id,
-                     debuginfod_watcher watcher, void *context, char **path);
+                     debuginfod_watcher watcher, void *user_data, char **path);

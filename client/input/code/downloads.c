@@ -17,18 +17,18 @@ enum {
     SECONDS_BESIDE_A_SILENT_SERVER = 2,
 
     SECONDS_BEFORE_CHECK = 2,
-    SECONDS_LEFT_ALONE = 600,
+    PAUSE_SECONDS = 600,
 };
 
-struct download {
+struct download_job {
     Downloads *downloads;
     enum download_kind kind;
     char *build_id;
     char *name;
     void *owner;
-    int64_t patience;
+    int64_t timeout;
     int64_t began;
-    int64_t last_news;
+    int64_t last_progress;
     bool has_asked; /* the cache did not answer for the servers */
     char *path;
 };
@@ -54,13 +54,13 @@ struct downloads {
     unsigned failures_in_a_row;
     int64_t last_answer; /* about a wanted file */
     int64_t last_passed_check;
-    int64_t left_alone_until;
+    int64_t paused_until;
     int64_t one_is_silent_until; /* of several servers */
 };
 
 static void free_download(void *data)
 {
-    struct download *download = data;
+    struct download_job *download = data;
     g_free(download->build_id);
     g_free(download->name);
     g_free(download->path);
@@ -94,7 +94,7 @@ void downloads_free(Downloads *downloads)
     g_free(downloads);
 }
 
-static int64_t patience_of(int seconds)
+static int64_t timeout_of(int seconds)
 {
     int32_t chosen = debuginfod_chosen_timeout();
     return SECONDS(chosen > 0 ? chosen : seconds);
@@ -102,9 +102,9 @@ static int64_t patience_of(int seconds)
 
 /* A static function below that does not take the lock is called with it held. */
 
-static bool is_left_alone(const Downloads *downloads)
+static bool is_paused(const Downloads *downloads)
 {
-    return g_get_monotonic_time() < downloads->left_alone_until;
+    return g_get_monotonic_time() < downloads->paused_until;
 }
 
 static bool is_one_silent(const Downloads *downloads)
@@ -119,53 +119,53 @@ static const char *describe_failure(int cause)
     return cause == ECANCELED || cause == ETIME ? "it is too slow" : g_strerror(cause);
 }
 
-static void leave_alone(Downloads *downloads, int cause)
+static void pause_downloads(Downloads *downloads, int cause)
 {
-    if (!is_left_alone(downloads))
+    if (!is_paused(downloads))
         g_queue_push_tail(&downloads->warnings,
                           g_strdup_printf("going on without debuginfod at %s: %s",
                                           debuginfod_servers(), describe_failure(cause)));
-    downloads->left_alone_until =
-        cause == ELIBACC ? INT64_MAX : g_get_monotonic_time() + SECONDS(SECONDS_LEFT_ALONE);
+    downloads->paused_until =
+        cause == ELIBACC ? INT64_MAX : g_get_monotonic_time() + SECONDS(PAUSE_SECONDS);
     downloads->failures_in_a_row = 0;
 }
 
 static void check_unless_answered_since(Downloads *downloads, int64_t time)
 {
     if (MAX(downloads->last_answer, downloads->last_passed_check) >= time ||
-        downloads->is_checking || is_left_alone(downloads) || is_one_silent(downloads))
+        downloads->is_checking || is_paused(downloads) || is_one_silent(downloads))
         return;
     downloads->is_checking = true;
     pthread_cond_broadcast(&downloads->changed);
 }
 
-static bool on_progress(bool has_new_bytes, void *context)
+static bool on_progress(bool has_new_bytes, void *user_data)
 {
-    struct download *download = context;
+    struct download_job *download = user_data;
     Downloads *downloads = download->downloads;
     int64_t now = g_get_monotonic_time();
     download->has_asked = true;
     if (has_new_bytes)
-        download->last_news = now;
-    int64_t silence = now - download->last_news;
-    int64_t patience = download->patience;
+        download->last_progress = now;
+    int64_t silence = now - download->last_progress;
+    int64_t timeout = download->timeout;
     pthread_mutex_lock(&downloads->lock);
     if (silence >= SECONDS(SECONDS_BEFORE_CHECK))
-        check_unless_answered_since(downloads, download->last_news + SECONDS(1));
-    if (is_left_alone(downloads) || is_one_silent(downloads))
-        patience = MIN(patience, SECONDS(SECONDS_BESIDE_A_SILENT_SERVER));
-    bool goes_on = silence < patience && !downloads->is_closing;
+        check_unless_answered_since(downloads, download->last_progress + SECONDS(1));
+    if (is_paused(downloads) || is_one_silent(downloads))
+        timeout = MIN(timeout, SECONDS(SECONDS_BESIDE_A_SILENT_SERVER));
+    bool goes_on = silence < timeout && !downloads->is_closing;
     pthread_mutex_unlock(&downloads->lock);
     return goes_on;
 }
 
 /* Lets go of the lock meanwhile. Returns an errno, or 0. */
-static int query(Debuginfod **client, struct download *download)
+static int query(Debuginfod **client, struct download_job *download)
 {
     pthread_mutex_unlock(&download->downloads->lock);
     if (!*client)
         *client = debuginfod_new();
-    download->began = download->last_news = g_get_monotonic_time();
+    download->began = download->last_progress = g_get_monotonic_time();
     int cause = *client ? debuginfod_query(*client, download->kind, download->build_id, on_progress,
                                            download, &download->path)
                         : ELIBACC;
@@ -188,7 +188,7 @@ static bool has_several_servers(void)
 static void stop_waiting_for_all(Downloads *downloads)
 {
     downloads->has_delivered = false;
-    downloads->one_is_silent_until = g_get_monotonic_time() + SECONDS(SECONDS_LEFT_ALONE);
+    downloads->one_is_silent_until = g_get_monotonic_time() + SECONDS(PAUSE_SECONDS);
     g_queue_push_tail(&downloads->warnings,
                       g_strdup_printf("taking only prompt answers from debuginfod at %s: one of "
                                       "the servers does not answer",
@@ -200,8 +200,8 @@ static void check_servers(Downloads *downloads, Debuginfod **client)
     /* A new ID each time, so that no cache on the way answers for the server. */
     g_autofree char *random = g_uuid_string_random();
     g_autofree char *build_id = g_compute_checksum_for_string(G_CHECKSUM_SHA1, random, -1);
-    struct download check = {downloads, DOWNLOAD_PROGRAM, build_id,
-                             .patience = patience_of(CHECK_SECONDS)};
+    struct download_job check = {downloads, DOWNLOAD_PROGRAM, build_id,
+                                 .timeout = timeout_of(CHECK_SECONDS)};
     int cause = query(client, &check);
     g_free(check.path);
     debuginfod_forget_miss(check.kind, build_id);
@@ -210,12 +210,12 @@ static void check_servers(Downloads *downloads, Debuginfod **client)
     else if (is_answer(cause) || downloads->last_answer > check.began)
         downloads->last_passed_check = g_get_monotonic_time();
     else
-        leave_alone(downloads, cause);
+        pause_downloads(downloads, cause);
 }
 
-static void *run_checks(void *context)
+static void *run_checks(void *user_data)
 {
-    Downloads *downloads = context;
+    Downloads *downloads = user_data;
     Debuginfod *client = NULL;
     pthread_mutex_lock(&downloads->lock);
     while (!downloads->is_closing) {
@@ -233,12 +233,12 @@ static void *run_checks(void *context)
 }
 
 /* Blames the file if the servers pass the check. */
-static void note_failure(Downloads *downloads, const struct download *download, int cause)
+static void note_failure(Downloads *downloads, const struct download_job *download, int cause)
 {
     check_unless_answered_since(downloads, g_get_monotonic_time() - SECONDS(1));
     while (downloads->is_checking && !downloads->is_closing)
         pthread_cond_wait(&downloads->changed, &downloads->lock);
-    if (is_left_alone(downloads) || is_one_silent(downloads))
+    if (is_paused(downloads) || is_one_silent(downloads))
         return;
     g_queue_push_tail(
         &downloads->warnings,
@@ -247,14 +247,14 @@ static void note_failure(Downloads *downloads, const struct download *download, 
                         download->name, describe_failure(cause)));
     if (downloads->last_answer < download->began &&
         ++downloads->failures_in_a_row == MAX_FAILURES_IN_A_ROW)
-        leave_alone(downloads, cause);
+        pause_downloads(downloads, cause);
 }
 
-static void fetch(Downloads *downloads, Debuginfod **client, struct download *download)
+static void fetch(Downloads *downloads, Debuginfod **client, struct download_job *download)
 {
     int cause = query(client, download);
     if (cause == ELIBACC) {
-        leave_alone(downloads, cause);
+        pause_downloads(downloads, cause);
     } else if (!is_answer(cause)) {
         note_failure(downloads, download, cause);
     } else if (download->has_asked) {
@@ -264,19 +264,19 @@ static void fetch(Downloads *downloads, Debuginfod **client, struct download *do
     }
 }
 
-static void *run_downloads(void *context)
+static void *run_downloads(void *user_data)
 {
-    Downloads *downloads = context;
+    Downloads *downloads = user_data;
     Debuginfod *client = NULL;
     pthread_mutex_lock(&downloads->lock);
     while (!downloads->is_closing) {
-        struct download *download = g_queue_pop_head(&downloads->waiting);
+        struct download_job *download = g_queue_pop_head(&downloads->waiting);
         if (!download) {
             pthread_cond_wait(&downloads->changed, &downloads->lock);
             continue;
         }
         downloads->running++;
-        if (!is_left_alone(downloads))
+        if (!is_paused(downloads))
             fetch(downloads, &client, download);
         downloads->running--;
         g_queue_push_tail(&downloads->ended, download);
@@ -315,21 +315,21 @@ bool downloads_start(Downloads *downloads, struct download_request request)
 {
     if (!debuginfod_servers())
         return false;
-    struct download *download = g_new(struct download, 1);
-    *download = (struct download){
+    struct download_job *download = g_new(struct download_job, 1);
+    *download = (struct download_job){
         .downloads = downloads,
         .kind = request.kind,
         .build_id = g_strdup(request.build_id),
         .name = g_strdup(request.name),
         .owner = request.owner,
-        .patience = patience_of(request.is_kernel ? KERNEL_SECONDS : FILE_SECONDS),
+        .timeout = timeout_of(request.is_kernel ? KERNEL_SECONDS : FILE_SECONDS),
         .path = debuginfod_cached(request.kind, request.build_id),
     };
     pthread_mutex_lock(&downloads->lock);
-    int cause = download->path || is_left_alone(downloads) ? 0 : start_threads(downloads);
+    int cause = download->path || is_paused(downloads) ? 0 : start_threads(downloads);
     if (cause != 0)
-        leave_alone(downloads, cause);
-    bool has_ended = download->path || is_left_alone(downloads);
+        pause_downloads(downloads, cause);
+    bool has_ended = download->path || is_paused(downloads);
     g_queue_push_tail(has_ended ? &downloads->ended : &downloads->waiting, download);
     pthread_cond_broadcast(&downloads->changed);
     unlock_and_warn(downloads);
@@ -342,7 +342,7 @@ void *downloads_take(Downloads *downloads, int64_t deadline, char **path)
     pthread_mutex_lock(&downloads->lock);
     while (downloads->ended.length == 0 && g_get_monotonic_time() < deadline)
         pthread_cond_clockwait(&downloads->changed, &downloads->lock, CLOCK_MONOTONIC, &until);
-    struct download *download = g_queue_pop_head(&downloads->ended);
+    struct download_job *download = g_queue_pop_head(&downloads->ended);
     unlock_and_warn(downloads);
     if (!download)
         return NULL;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "client/input/code/machine.h"
+#include "client/input/code/traced_machine.h"
 
 enum {
     MAX_NOTE_BYTES = 64 << 10,

@@ -11,7 +11,7 @@
 #include "client/input/unpack.h"
 
 /* What came of the search for one image. */
-struct outcome {
+struct search_outcome {
     char *name;     /* its path, made unique if nothing else tells it from another file */
     char *build_id; /* as recorded, else the file's own, else NULL */
     bool is_sent;
@@ -42,36 +42,37 @@ struct images {
 };
 
 /* A file that may be the image, or its debug file. */
-typedef struct candidate {
+typedef struct candidate_file {
     ElfProbe *elf;
     struct stat status; /* from before it was unpacked */
-} Candidate;
+} CandidateFile;
 
-static void candidate_clear(Candidate *candidate)
+static void candidate_clear(CandidateFile *candidate)
 {
     g_clear_pointer(&candidate->elf, elf_probe_free);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Candidate, candidate_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CandidateFile, candidate_clear)
 
 /* It lasts until its last download has ended. */
-typedef struct search {
+typedef struct image_search {
     Images *images;
     struct wanted_image wanted; /* whose strings are the next two */
     char *path;
     char *build_id;
-    struct outcome *outcome;
+    struct search_outcome *outcome;
     GArray *tried; /* struct stat: one file can be at several places */
     bool is_downloading;
     bool wants_debug_file; /* the download is not for the code */
     enum download_kind download_kind;
     bool is_late; /* trace has gone to the daemon without the code */
-    Candidate held;
+    CandidateFile held;
     int64_t hold_until;
-} Search;
+} ImageSearch;
 
-static Search *search_new(Images *images, struct wanted_image wanted, struct outcome *outcome)
+static ImageSearch *search_new(Images *images, struct wanted_image wanted,
+                               struct search_outcome *outcome)
 {
-    Search *search = g_new0(Search, 1);
+    ImageSearch *search = g_new0(ImageSearch, 1);
     search->images = images;
     search->wanted = wanted;
     search->wanted.path = search->path = g_strdup(wanted.path);
@@ -83,7 +84,7 @@ static Search *search_new(Images *images, struct wanted_image wanted, struct out
 
 static void search_free(void *data)
 {
-    Search *search = data;
+    ImageSearch *search = data;
     candidate_clear(&search->held);
     g_array_unref(search->tried);
     g_free(search->build_id);
@@ -93,7 +94,7 @@ static void search_free(void *data)
 
 static void free_outcome(void *data)
 {
-    struct outcome *outcome = data;
+    struct search_outcome *outcome = data;
     g_free(outcome->name);
     g_free(outcome->build_id);
     g_free(outcome);
@@ -123,18 +124,18 @@ void images_free(Images *images)
     g_free(images);
 }
 
-static bool is_found(const struct outcome *outcome)
+static bool is_found(const struct search_outcome *outcome)
 {
     return outcome->is_sent || outcome->is_held;
 }
 
-static void pass_over(const Search *search, const char *place, const char *cause)
+static void warn_not_using(const ImageSearch *search, const char *place, const char *cause)
 {
     if (search->outcome->searches == 1)
         input_warn(search->images->options, "not using %s: %s", place, cause);
 }
 
-static bool is_first_try(Search *search, const File *file)
+static bool is_first_try(ImageSearch *search, const File *file)
 {
     struct stat status;
     if (fstat(file->fd, &status) != 0)
@@ -148,7 +149,7 @@ static bool is_first_try(Search *search, const File *file)
     return true;
 }
 
-static File *open_place(Search *search, const char *place)
+static File *open_place(ImageSearch *search, const char *place)
 {
     g_autoptr(GError) failure = NULL;
     g_autoptr(File) file = file_open(place, &failure);
@@ -175,7 +176,7 @@ static void describe(GString *key, const struct stat *status, const char *build_
 }
 
 /* Takes the file. */
-static bool examine(const Search *search, File *file, Candidate *candidate, GError **error)
+static bool examine(const ImageSearch *search, File *file, CandidateFile *candidate, GError **error)
 {
     fstat(file->fd, &candidate->status);
     File *plain = unpack_if_compressed(file, search->images->options, error);
@@ -184,8 +185,8 @@ static bool examine(const Search *search, File *file, Candidate *candidate, GErr
 }
 
 /* Takes the file, which may be NULL. */
-static bool try_debug_file(const Search *search, File *file, const ElfProbe *image,
-                           Candidate *debug)
+static bool try_debug_file(const ImageSearch *search, File *file, const ElfProbe *image,
+                           CandidateFile *debug)
 {
     if (!file || !examine(search, file, debug, NULL))
         return false;
@@ -203,7 +204,7 @@ static bool try_debug_file(const Search *search, File *file, const ElfProbe *ima
     return false;
 }
 
-static void find_debug_file(Search *search, const ElfProbe *image, Candidate *debug)
+static void find_debug_file(ImageSearch *search, const ElfProbe *image, CandidateFile *debug)
 {
     const Images *images = search->images;
     if (image->has_symbols && image->has_dwarf)
@@ -218,7 +219,7 @@ static void find_debug_file(Search *search, const ElfProbe *image, Candidate *de
     }
 }
 
-static bool save_image(const Search *search, const ElfProbe *code, const ElfProbe *debug,
+static bool save_image(const ImageSearch *search, const ElfProbe *code, const ElfProbe *debug,
                        GError **error)
 {
     const char *directory = search->images->options->save_code;
@@ -229,11 +230,11 @@ static bool save_image(const Search *search, const ElfProbe *code, const ElfProb
            saved_code_add(directory, &search->wanted, code, debug, error);
 }
 
-static bool send_image(Search *search, const Candidate *found, const Candidate *debug,
+static bool send_image(ImageSearch *search, const CandidateFile *found, const CandidateFile *debug,
                        GError **error)
 {
     const ElfProbe *elf = found->elf;
-    struct outcome *outcome = search->outcome;
+    struct search_outcome *outcome = search->outcome;
     if (!save_image(search, elf, debug->elf, error))
         return false;
     g_autoptr(GString) key = g_string_new(NULL);
@@ -263,7 +264,7 @@ static bool send_image(Search *search, const Candidate *found, const Candidate *
     return true;
 }
 
-static bool start_download(Search *search, enum download_kind kind, const char *build_id)
+static bool start_download(ImageSearch *search, enum download_kind kind, const char *build_id)
 {
     enum image_kind image = search->wanted.kind;
     struct download_request request = {
@@ -280,10 +281,10 @@ static bool start_download(Search *search, enum download_kind kind, const char *
 }
 
 /* Takes the candidate if it has to wait for a debug file. */
-static bool send_or_hold(Search *search, Candidate *found, GError **error)
+static bool send_or_hold(ImageSearch *search, CandidateFile *found, GError **error)
 {
     const ElfProbe *elf = found->elf;
-    g_auto(Candidate) debug = {0};
+    g_auto(CandidateFile) debug = {0};
     find_debug_file(search, elf, &debug);
     bool lacks_names =
         !elf->has_symbols || (search->images->options->wants_dwarf && !elf->has_dwarf);
@@ -302,10 +303,10 @@ static bool send_or_hold(Search *search, Candidate *found, GError **error)
 }
 
 /* Takes the debug file, which may be NULL. */
-static bool send_held(Search *search, File *debug_file, GError **error)
+static bool send_held(ImageSearch *search, File *debug_file, GError **error)
 {
-    g_auto(Candidate) found = search->held;
-    g_auto(Candidate) debug = {0};
+    g_auto(CandidateFile) found = search->held;
+    g_auto(CandidateFile) debug = {0};
     search->held.elf = NULL;
     search->outcome->is_held = false;
     search->images->held_count--;
@@ -319,60 +320,61 @@ static bool is_named_by_option(const struct input_options *options, const char *
 }
 
 /* Takes the file, which may be NULL. `is_as_built` if it cannot be a copy from memory. */
-static bool offer(Search *search, File *file, bool is_as_built, GError **error)
+static bool try_image(ImageSearch *search, File *file, bool is_as_built, GError **error)
 {
     if (!file)
         return true;
     g_autofree char *place = g_strdup(file->path);
     g_autoptr(GError) failure = NULL;
-    g_auto(Candidate) candidate = {0};
+    g_auto(CandidateFile) candidate = {0};
     if (!examine(search, file, &candidate, &failure)) {
-        pass_over(search, place, failure->message);
+        warn_not_using(search, place, failure->message);
         return true;
     }
     const ElfProbe *elf = candidate.elf;
     const char *traced = search->wanted.build_id;
-    bool is_vouched_for = !elf->build_id && is_named_by_option(search->images->options, place);
-    if (traced && !elf_probe_has_build_id(elf, traced) && !is_vouched_for) {
+    bool is_trusted = !elf->build_id && is_named_by_option(search->images->options, place);
+    if (traced && !elf_probe_has_build_id(elf, traced) && !is_trusted) {
         g_autofree char *cause = g_strdup_printf("its build ID is %s, but %s was traced",
                                                  elf->build_id ? elf->build_id : "missing", traced);
-        pass_over(search, place, cause);
+        warn_not_using(search, place, cause);
         return true;
     }
     if (search->wanted.kind == IMAGE_VDSO && is_as_built && vdso_has_patch_sites(elf->file))
-        pass_over(search, place, "it lacks the patches that the kernel makes to the vdso at boot");
+        warn_not_using(search, place,
+                       "it lacks the patches that the kernel makes to the vdso at boot");
     else if (elf->has_code)
         return send_or_hold(search, &candidate, error);
     else if (!g_str_has_suffix(place, ".debug"))
-        pass_over(search, place, "it holds no code");
+        warn_not_using(search, place, "it holds no code");
     g_array_set_size(search->tried, 0); /* it may yet serve as the debug file */
     return true;
 }
 
-static bool offer_running_vdso(Search *search, GError **error)
+static bool try_running_vdso(ImageSearch *search, GError **error)
 {
     const Images *images = search->images;
     return search->wanted.kind != IMAGE_VDSO || is_found(search->outcome) ||
-           offer(search, vdso_copy(images->options, images->machine, &search->wanted), false,
-                 error);
+           try_image(search, vdso_copy(images->options, images->machine, &search->wanted), false,
+                     error);
 }
 
-static bool search_everywhere(Search *search, GError **error)
+static bool search_everywhere(ImageSearch *search, GError **error)
 {
     const Images *images = search->images;
     const struct wanted_image *wanted = &search->wanted;
-    const struct outcome *outcome = search->outcome;
+    const struct search_outcome *outcome = search->outcome;
     /* The cache may have this kernel's vdso as another machine patched it. */
     bool prefers_files = images->options->symfs != NULL;
-    if (!prefers_files && !offer_running_vdso(search, error))
+    if (!prefers_files && !try_running_vdso(search, error))
         return false;
     g_autoptr(GPtrArray) places = places_of_image(images->options, images->machine, wanted);
     for (guint i = 0; i < places->len && !is_found(outcome); i++) {
         const char *place = places->pdata[i];
-        if (!offer(search, open_place(search, place), places_is_from_package(place), error))
+        if (!try_image(search, open_place(search, place), places_is_from_package(place), error))
             return false;
     }
-    if (prefers_files && !offer_running_vdso(search, error))
+    if (prefers_files && !try_running_vdso(search, error))
         return false;
     if (!is_found(outcome) && wanted->build_id && outcome->searches == 1)
         start_download(search, DOWNLOAD_PROGRAM, wanted->build_id);
@@ -380,7 +382,7 @@ static bool search_everywhere(Search *search, GError **error)
 }
 
 /* `path` is NULL if nothing came. */
-static bool finish_download(Search *search, const char *path, GError **error)
+static bool finish_download(ImageSearch *search, const char *path, GError **error)
 {
     search->is_downloading = false;
     if (search->wants_debug_file ? !search->held.elf : is_found(search->outcome))
@@ -388,7 +390,7 @@ static bool finish_download(Search *search, const char *path, GError **error)
     File *file = path ? file_open(path, NULL) : NULL;
     if (search->wants_debug_file)
         return send_held(search, file, error);
-    if (!offer(search, file, true, error))
+    if (!try_image(search, file, true, error))
         return false;
     /* A kernel's debug file, unlike a program's, is the whole of it. */
     if (!is_found(search->outcome) && search->wanted.kind != IMAGE_PROGRAM &&
@@ -401,7 +403,7 @@ static bool finish_download(Search *search, const char *path, GError **error)
 static bool stop_waiting(Images *images, GError **error)
 {
     for (guint i = 0; i < images->downloading->len; i++) {
-        Search *search = images->downloading->pdata[i];
+        ImageSearch *search = images->downloading->pdata[i];
         search->is_late = true;
         bool may_hold =
             g_get_monotonic_time() < search->hold_until && images->held_count < MAX_HELD_IMAGES;
@@ -412,10 +414,10 @@ static bool stop_waiting(Images *images, GError **error)
 }
 
 /* The first search whose download can still be used, or NULL. */
-static const Search *first_awaited(const Images *images)
+static const ImageSearch *first_awaited(const Images *images)
 {
     for (guint i = 0; i < images->downloading->len; i++) {
-        const Search *search = images->downloading->pdata[i];
+        const ImageSearch *search = images->downloading->pdata[i];
         if (search->held.elf || !is_found(search->outcome))
             return search;
     }
@@ -426,7 +428,7 @@ static const Search *first_awaited(const Images *images)
 static bool has_new_download(const Images *images)
 {
     for (guint i = 0; i < images->downloading->len; i++) {
-        if (!((const Search *)images->downloading->pdata[i])->is_late)
+        if (!((const ImageSearch *)images->downloading->pdata[i])->is_late)
             return true;
     }
     return false;
@@ -436,7 +438,7 @@ bool images_collect(Images *images, GError **error)
 {
     int64_t notice_at = g_get_monotonic_time() + MICROSECONDS_BEFORE_NOTICE;
     while (images->downloading->len > 0) {
-        const Search *awaited = first_awaited(images);
+        const ImageSearch *awaited = first_awaited(images);
         int64_t began = g_get_monotonic_time();
         if (awaited && began > notice_at) {
             input_warn(images->options, "still waiting for %s from debuginfod", awaited->path);
@@ -446,7 +448,7 @@ bool images_collect(Images *images, GError **error)
                                                          has_new_download(images))
                                    : 0;
         g_autofree char *path = NULL;
-        Search *search = downloads_take(images->downloads, deadline, &path);
+        ImageSearch *search = downloads_take(images->downloads, deadline, &path);
         wait_limit_spend(&images->wait_limit, began);
         if (!search && deadline == 0)
             return stop_waiting(images, error);
@@ -472,14 +474,14 @@ static uint64_t deciding_inode(const Images *images, const struct auxtrace_mmap 
     return images->machine->is_live && !images->options->symfs ? inode : 0;
 }
 
-static struct outcome *outcome_of(Images *images, const struct wanted_image *wanted)
+static struct search_outcome *outcome_of(Images *images, const struct wanted_image *wanted)
 {
     g_autofree char *key = g_strdup_printf(
         "%s %" PRIu64 " %s", wanted->build_id ? wanted->build_id : "", wanted->inode, wanted->path);
-    struct outcome *outcome = g_hash_table_lookup(images->outcomes, key);
+    struct search_outcome *outcome = g_hash_table_lookup(images->outcomes, key);
     if (outcome)
         return outcome;
-    outcome = g_new0(struct outcome, 1);
+    outcome = g_new0(struct search_outcome, 1);
     outcome->build_id = g_strdup(wanted->build_id);
     if (wanted->build_id || g_hash_table_add(images->paths, g_strdup(wanted->path)))
         outcome->name = g_strdup(wanted->path);
@@ -489,11 +491,11 @@ static struct outcome *outcome_of(Images *images, const struct wanted_image *wan
     return outcome;
 }
 
-static bool look_for(Images *images, struct wanted_image wanted, struct outcome *outcome,
+static bool look_for(Images *images, struct wanted_image wanted, struct search_outcome *outcome,
                      GError **error)
 {
     outcome->searches++;
-    Search *search = search_new(images, wanted, outcome);
+    ImageSearch *search = search_new(images, wanted, outcome);
     bool is_fine = search_everywhere(search, error);
     if (search->is_downloading)
         g_ptr_array_add(images->downloading, search);
@@ -519,7 +521,7 @@ bool images_map(Images *images, enum image_kind kind, struct auxtrace_sideband r
                                   mmap->address,
                                   mmap->length,
                                   deciding_inode(images, mmap, inode)};
-    struct outcome *outcome = outcome_of(images, &wanted);
+    struct search_outcome *outcome = outcome_of(images, &wanted);
     bool asks_processes = images->machine->is_live || !images->options->symfs;
     if (!is_found(outcome) && !outcome->is_refused &&
         outcome->searches < (asks_processes ? MAX_SEARCHES : 1) &&

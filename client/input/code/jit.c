@@ -8,19 +8,19 @@
 
 #define UNORDERED_PATH "[anon:rewritten]"
 
-struct range {
+struct jit_range {
     uint64_t start;
     uint64_t end;
 };
 
 /* Where a function's bytes are. */
-struct code {
+struct jit_code {
     uint64_t index;
     const char *path;
     uint64_t offset;
 };
 
-struct compiler {
+struct jit_process {
     int32_t pid;
     int64_t since; /* when it was last known to have compiled nothing */
     char *path;    /* of its jitdump or map, as the process knows it */
@@ -36,22 +36,22 @@ struct compiler {
 struct jit {
     Feed *feed;
     const struct traced_machine *machine;
-    GHashTable *compilers; /* by pid */
+    GHashTable *processes; /* by pid */
     GHashTable *paths;     /* that an image has had for its name */
     unsigned image_count;
 };
 
-static void free_compiler(void *data)
+static void free_process(void *data)
 {
-    struct compiler *compiler = data;
-    g_tree_unref(compiler->used);
-    g_hash_table_unref(compiler->codes);
-    g_ptr_array_unref(compiler->images);
-    file_free(compiler->memory);
-    file_free(compiler->map.file);
-    file_free(compiler->dump.file);
-    g_free(compiler->path);
-    g_free(compiler);
+    struct jit_process *process = data;
+    g_tree_unref(process->used);
+    g_hash_table_unref(process->codes);
+    g_ptr_array_unref(process->images);
+    file_free(process->memory);
+    file_free(process->map.file);
+    file_free(process->dump.file);
+    g_free(process->path);
+    g_free(process);
 }
 
 Jit *jit_new(Feed *feed, const struct traced_machine *machine)
@@ -59,7 +59,7 @@ Jit *jit_new(Feed *feed, const struct traced_machine *machine)
     Jit *jit = g_new0(Jit, 1);
     jit->feed = feed;
     jit->machine = machine;
-    jit->compilers = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, free_compiler);
+    jit->processes = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, free_process);
     jit->paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return jit;
 }
@@ -69,7 +69,7 @@ void jit_free(Jit *jit)
     if (!jit)
         return;
     g_hash_table_unref(jit->paths);
-    g_hash_table_unref(jit->compilers);
+    g_hash_table_unref(jit->processes);
     g_free(jit);
 }
 
@@ -87,41 +87,42 @@ bool jit_recognises(const struct auxtrace_mmap *mmap)
 static int compare_ranges(const void *a, const void *b, void *unused)
 {
     (void)unused;
-    const struct range *left = a;
-    const struct range *right = b;
+    const struct jit_range *left = a;
+    const struct jit_range *right = b;
     return (left->start >= right->end) - (left->end <= right->start);
 }
 
 /* Notes the range as used. Returns whether any of it was before. */
-static bool use_range(GTree *used, struct range range)
+static bool use_range(GTree *used, struct jit_range range)
 {
     bool was_used = false;
-    for (const struct range *other = NULL; (other = g_tree_lookup(used, &range)); was_used = true) {
-        struct range removed = *other;
-        range = (struct range){MIN(range.start, removed.start), MAX(range.end, removed.end)};
+    for (const struct jit_range *other = NULL; (other = g_tree_lookup(used, &range));
+         was_used = true) {
+        struct jit_range removed = *other;
+        range = (struct jit_range){MIN(range.start, removed.start), MAX(range.end, removed.end)};
         g_tree_remove(used, &removed);
     }
-    struct range *kept = g_memdup2(&range, sizeof range);
+    struct jit_range *kept = g_memdup2(&range, sizeof range);
     g_tree_insert(used, kept, kept);
     return was_used;
 }
 
-static struct compiler *new_compiler(Jit *jit, const struct auxtrace_sideband *record)
+static struct jit_process *new_process(Jit *jit, const struct auxtrace_sideband *record)
 {
-    struct compiler *compiler = g_new0(struct compiler, 1);
-    compiler->pid = record->pid;
-    compiler->since = record->position;
-    compiler->images = g_ptr_array_new_with_free_func(g_free);
-    compiler->codes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
-    compiler->used = g_tree_new_full(compare_ranges, NULL, g_free, NULL);
-    g_hash_table_replace(jit->compilers, &compiler->pid, compiler);
-    return compiler;
+    struct jit_process *process = g_new0(struct jit_process, 1);
+    process->pid = record->pid;
+    process->since = record->position;
+    process->images = g_ptr_array_new_with_free_func(g_free);
+    process->codes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+    process->used = g_tree_new_full(compare_ranges, NULL, g_free, NULL);
+    g_hash_table_replace(jit->processes, &process->pid, process);
+    return process;
 }
 
-static File *find_file(const Jit *jit, const struct compiler *compiler)
+static File *find_file(const Jit *jit, const struct jit_process *process)
 {
     g_autoptr(GPtrArray) places =
-        places_of_jit_file(jit->feed->options, jit->machine, compiler->pid, compiler->path);
+        places_of_jit_file(jit->feed->options, jit->machine, process->pid, process->path);
     File *file = NULL;
     for (guint i = 0; !file && i < places->len; i++)
         file = file_open(places->pdata[i], NULL);
@@ -129,14 +130,14 @@ static File *find_file(const Jit *jit, const struct compiler *compiler)
 }
 
 /* Sends the functions' names, with these bytes. Their code offsets become offsets in the image. */
-static bool send_image(Jit *jit, struct compiler *compiler, GArray *functions,
+static bool send_image(Jit *jit, struct jit_process *process, GArray *functions,
                        struct auxtrace_bytes bytes, GError **error)
 {
     jit->image_count++;
-    char *name = g_hash_table_add(jit->paths, g_strdup(compiler->path))
-                     ? g_strdup(compiler->path)
-                     : g_strdup_printf("%s#%u", compiler->path, jit->image_count);
-    g_ptr_array_add(compiler->images, name);
+    char *name = g_hash_table_add(jit->paths, g_strdup(process->path))
+                     ? g_strdup(process->path)
+                     : g_strdup_printf("%s#%u", process->path, jit->image_count);
+    g_ptr_array_add(process->images, name);
     g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(struct auxtrace_symbol));
     for (guint i = 0; i < functions->len; i++) {
         struct jit_function *function = &g_array_index(functions, struct jit_function, i);
@@ -152,51 +153,52 @@ static bool send_image(Jit *jit, struct compiler *compiler, GArray *functions,
         .symbols = (const void *)symbols->data,
         .symbol_count = symbols->len,
     };
-    return feed_image(jit->feed, &image, compiler->path, NULL, error);
+    return feed_image(jit->feed, &image, process->path, NULL, error);
 }
 
-static const char *newest_image(const struct compiler *compiler)
+static const char *newest_image(const struct jit_process *process)
 {
-    return compiler->images->pdata[compiler->images->len - 1];
+    return process->images->pdata[process->images->len - 1];
 }
 
 /* AUXTRACE_NONE if the recording has nothing to relate the dump's clock to. */
-static int64_t position_in_dump(const Jit *jit, const struct compiler *compiler, uint64_t timestamp)
+static int64_t position_in_dump(const Jit *jit, const struct jit_process *process,
+                                uint64_t timestamp)
 {
     const struct traced_machine *machine = jit->machine;
     const struct auxtrace_clock *clock = machine->counter_clock;
-    if (!machine->timed || (compiler->dump.counts_ticks && (!clock || machine->has_own_clock)))
+    if (!machine->timed || (process->dump.counts_ticks && (!clock || machine->has_own_clock)))
         return AUXTRACE_NONE;
-    if (compiler->dump.counts_ticks) {
+    if (process->dump.counts_ticks) {
         if (clock->is_short)
             timestamp = clock->cycles + ((timestamp - clock->cycles) & clock->mask);
         timestamp =
             clock->zero + (uint64_t)((unsigned __int128)timestamp * clock->mult >> clock->shift);
     } else if (!machine->has_own_clock) {
-        if (compiler->since == 0)
+        if (process->since == 0)
             return AUXTRACE_NONE;
         /* The dump is mapped just as it is created, which ties its clock to perf's. */
-        timestamp += (uint64_t)compiler->since - compiler->dump.created;
+        timestamp += (uint64_t)process->since - process->dump.created;
     }
-    return MAX((int64_t)timestamp, compiler->since);
+    return MAX((int64_t)timestamp, process->since);
 }
 
 /*
  * The first code at an address is mapped from the start, which is right whatever the clocks say.
  * Where later code cannot be dated, neither is trusted.
  */
-static bool map_function(Jit *jit, struct compiler *compiler, const struct jit_function *function,
-                         struct code code, int64_t position, GError **error)
+static bool map_function(Jit *jit, struct jit_process *process, const struct jit_function *function,
+                         struct jit_code code, int64_t position, GError **error)
 {
-    if (!use_range(compiler->used,
-                   (struct range){function->address, function->address + function->size}))
-        position = compiler->since;
+    if (!use_range(process->used,
+                   (struct jit_range){function->address, function->address + function->size}))
+        position = process->since;
     struct auxtrace_sideband record = {
         .type = AUXTRACE_MMAP,
-        .pid = compiler->pid,
-        .tid = compiler->pid,
+        .pid = process->pid,
+        .tid = process->pid,
         .cpu = AUXTRACE_NONE,
-        .position = MAX(position, compiler->since),
+        .position = MAX(position, process->since),
         .mmap = {.address = function->address,
                  .length = function->size,
                  .offset = code.offset,
@@ -205,70 +207,71 @@ static bool map_function(Jit *jit, struct compiler *compiler, const struct jit_f
     return feed_sideband(jit->feed, &record, error);
 }
 
-static bool poll_dump(Jit *jit, struct compiler *compiler, GError **error)
+static bool poll_dump(Jit *jit, struct jit_process *process, GError **error)
 {
     g_autoptr(GArray) functions = jit_functions_new();
-    uint64_t start = compiler->dump.next;
-    jitdump_read(&compiler->dump, functions, jit->feed->options);
+    uint64_t start = process->dump.next;
+    jitdump_read(&process->dump, functions, jit->feed->options);
     if (functions->len > 0 &&
-        !send_image(jit, compiler, functions,
-                    file_part(compiler->dump.file, start, compiler->dump.next - start), error))
+        !send_image(jit, process, functions,
+                    file_part(process->dump.file, start, process->dump.next - start), error))
         return false;
     for (guint i = 0; i < functions->len; i++) {
         const struct jit_function *function = &g_array_index(functions, struct jit_function, i);
         if (function->name) {
-            struct code *loaded = g_new(struct code, 1);
-            *loaded = (struct code){function->index, newest_image(compiler), function->code_offset};
-            g_hash_table_replace(compiler->codes, &loaded->index, loaded);
+            struct jit_code *loaded = g_new(struct jit_code, 1);
+            *loaded =
+                (struct jit_code){function->index, newest_image(process), function->code_offset};
+            g_hash_table_replace(process->codes, &loaded->index, loaded);
         }
-        const struct code *code = g_hash_table_lookup(compiler->codes, &function->index);
-        if (!map_function(jit, compiler, function, code ? *code : (struct code){0},
-                          position_in_dump(jit, compiler, function->timestamp), error))
+        const struct jit_code *code = g_hash_table_lookup(process->codes, &function->index);
+        if (!map_function(jit, process, function, code ? *code : (struct jit_code){0},
+                          position_in_dump(jit, process, function->timestamp), error))
             return false;
     }
     return true;
 }
 
 /* A map has only names, but a process that is running here has the bytes. */
-static bool poll_map(Jit *jit, struct compiler *compiler, int64_t now, GError **error)
+static bool poll_map(Jit *jit, struct jit_process *process, int64_t now, GError **error)
 {
-    if (!compiler->map.file && !(compiler->map.file = find_file(jit, compiler)))
+    if (!process->map.file && !(process->map.file = find_file(jit, process)))
         return true;
     g_autoptr(GArray) functions = jit_functions_new();
-    perf_map_read(&compiler->map, true, functions, jit->feed->options);
+    perf_map_read(&process->map, true, functions, jit->feed->options);
     if (functions->len == 0)
         return true;
-    g_autoptr(File) copy = file_new_scratch(compiler->path, true, error);
+    g_autoptr(File) copy = file_new_scratch(process->path, true, error);
     if (!copy)
         return false;
     for (guint i = 0; i < functions->len; i++) {
         struct jit_function *function = &g_array_index(functions, struct jit_function, i);
         function->code_offset = copy->size;
-        if (!process_copy_memory(compiler->memory, function->address, function->size, copy))
+        if (!process_copy_memory(process->memory, function->address, function->size, copy))
             g_clear_pointer(&function->name, g_free);
     }
-    if (!send_image(jit, compiler, functions, file_part(copy, 0, copy->size), error))
+    if (!send_image(jit, process, functions, file_part(copy, 0, copy->size), error))
         return false;
     for (guint i = 0; i < functions->len; i++) {
         const struct jit_function *function = &g_array_index(functions, struct jit_function, i);
-        struct code code = {.path = newest_image(compiler), .offset = function->code_offset};
-        if (function->name && !map_function(jit, compiler, function, code, now, error))
+        struct jit_code code = {.path = newest_image(process), .offset = function->code_offset};
+        if (function->name && !map_function(jit, process, function, code, now, error))
             return false;
     }
     return true;
 }
 
-static bool poll_compiler(Jit *jit, struct compiler *compiler, int64_t now, GError **error)
+static bool poll_process(Jit *jit, struct jit_process *process, int64_t now, GError **error)
 {
-    if (compiler->dump.file)
-        return poll_dump(jit, compiler, error);
-    return !compiler->memory || poll_map(jit, compiler, now, error);
+    if (process->dump.file)
+        return poll_dump(jit, process, error);
+    return !process->memory || poll_map(jit, process, now, error);
 }
 
 /* With names and no code, a gap can at least say which function it is in. */
-static bool send_names(Jit *jit, struct compiler *compiler, GError **error)
+static bool send_names(Jit *jit, struct jit_process *process, GError **error)
 {
-    g_autoptr(File) map = find_file(jit, compiler);
+    g_autoptr(File) map = find_file(jit, process);
     g_autoptr(GArray) functions = jit_functions_new();
     if (map)
         perf_map_read(&(struct perf_map){.file = map}, false, functions, jit->feed->options);
@@ -277,29 +280,29 @@ static bool send_names(Jit *jit, struct compiler *compiler, GError **error)
         function->code_offset = function->address;
     }
     return functions->len == 0 ||
-           send_image(jit, compiler, functions, (struct auxtrace_bytes){0}, error);
+           send_image(jit, process, functions, (struct auxtrace_bytes){0}, error);
 }
 
 static bool map_memory(Jit *jit, struct auxtrace_sideband record, GError **error)
 {
-    struct compiler *compiler = g_hash_table_lookup(jit->compilers, &record.pid);
-    if (!compiler) {
-        compiler = new_compiler(jit, &record);
+    struct jit_process *process = g_hash_table_lookup(jit->processes, &record.pid);
+    if (!process) {
+        process = new_process(jit, &record);
         bool runs_here =
             jit->machine->is_live && process_has_code_at(record.pid, record.mmap.address, "");
-        compiler->path = g_strdup_printf("/tmp/perf-%d.map",
-                                         runs_here ? process_own_pid(record.pid) : record.pid);
-        compiler->memory = runs_here ? process_open_memory(record.pid) : NULL;
-        if (!compiler->memory && !send_names(jit, compiler, error))
+        process->path = g_strdup_printf("/tmp/perf-%d.map",
+                                        runs_here ? process_own_pid(record.pid) : record.pid);
+        process->memory = runs_here ? process_open_memory(record.pid) : NULL;
+        if (!process->memory && !send_names(jit, process, error))
             return false;
     }
     /* Memory is announced again at each change of its protection, which would hide its code. */
-    if (compiler->dump.file || g_tree_nnodes(compiler->used) > 0)
+    if (process->dump.file || g_tree_nnodes(process->used) > 0)
         return true;
-    if (compiler->memory)
-        compiler->since = record.position;
-    if (!compiler->memory && compiler->images->len > 0) {
-        record.mmap.path = newest_image(compiler);
+    if (process->memory)
+        process->since = record.position;
+    if (!process->memory && process->images->len > 0) {
+        record.mmap.path = newest_image(process);
         record.mmap.offset = record.mmap.address;
     }
     return feed_sideband(jit->feed, &record, error);
@@ -307,17 +310,17 @@ static bool map_memory(Jit *jit, struct auxtrace_sideband record, GError **error
 
 static bool open_dump(Jit *jit, const struct auxtrace_sideband *record, GError **error)
 {
-    const struct compiler *known = g_hash_table_lookup(jit->compilers, &record->pid);
+    const struct jit_process *known = g_hash_table_lookup(jit->processes, &record->pid);
     if (known && known->dump.file && g_str_equal(known->path, record->mmap.path))
         return true;
-    struct compiler *compiler = new_compiler(jit, record);
-    compiler->path = g_strdup(record->mmap.path);
-    compiler->dump.file = find_file(jit, compiler);
-    if (compiler->dump.file)
-        return poll_dump(jit, compiler, error);
+    struct jit_process *process = new_process(jit, record);
+    process->path = g_strdup(record->mmap.path);
+    process->dump.file = find_file(jit, process);
+    if (process->dump.file)
+        return poll_dump(jit, process, error);
     input_warn(jit->feed->options, "%s is missing: put it beside the recording, or under --symfs",
-               compiler->path);
-    g_hash_table_remove(jit->compilers, &record->pid);
+               process->path);
+    g_hash_table_remove(jit->processes, &record->pid);
     return true;
 }
 
@@ -330,10 +333,10 @@ bool jit_map(Jit *jit, struct auxtrace_sideband record, GError **error)
 bool jit_poll(Jit *jit, int64_t now, GError **error)
 {
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, jit->compilers);
-    for (void *compiler = NULL;
-         jit->machine->is_live && g_hash_table_iter_next(&iterator, NULL, &compiler);) {
-        if (!poll_compiler(jit, compiler, now, error))
+    g_hash_table_iter_init(&iterator, jit->processes);
+    for (void *process = NULL;
+         jit->machine->is_live && g_hash_table_iter_next(&iterator, NULL, &process);) {
+        if (!poll_process(jit, process, now, error))
             return false;
     }
     return true;
@@ -341,9 +344,9 @@ bool jit_poll(Jit *jit, int64_t now, GError **error)
 
 bool jit_end_program(Jit *jit, int32_t pid, GError **error)
 {
-    struct compiler *compiler = g_hash_table_lookup(jit->compilers, &pid);
-    if (compiler && compiler->dump.file && !poll_dump(jit, compiler, error))
+    struct jit_process *process = g_hash_table_lookup(jit->processes, &pid);
+    if (process && process->dump.file && !poll_dump(jit, process, error))
         return false;
-    g_hash_table_remove(jit->compilers, &pid);
+    g_hash_table_remove(jit->processes, &pid);
     return true;
 }

@@ -1,7 +1,7 @@
 /* Supplies the code that processes compile as they run. One thread: the feed's. */
 #pragma once
 
-#include "client/input/code/machine.h"
+#include "client/input/code/traced_machine.h"
 #include "client/input/feed.h"
 
 typedef struct jit Jit;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/input/file.h"
-#include "client/input/options.h"
+#include "client/input/input_options.h"
 
 struct jit_function {
     char *name; /* NULL for one that only moved */

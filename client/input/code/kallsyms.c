@@ -4,7 +4,7 @@
 
 #include "client/input/file.h"
 
-struct function {
+struct kallsyms_function {
     uint64_t address;
     const char *name;
     const char *module; /* or "" */
@@ -19,8 +19,8 @@ struct kallsyms {
 
 static int compare_addresses(const void *a, const void *b)
 {
-    uint64_t left = ((const struct function *)a)->address;
-    uint64_t right = ((const struct function *)b)->address;
+    uint64_t left = ((const struct kallsyms_function *)a)->address;
+    uint64_t right = ((const struct kallsyms_function *)b)->address;
     return (left > right) - (left < right);
 }
 
@@ -36,7 +36,7 @@ static void read_line(Kallsyms *kallsyms, char *line)
     char *name = rest + 3;
     const char *module = strchr(name, '[');
     name[strcspn(name, " \t\r")] = '\0';
-    struct function symbol = {address, name, module ? module : ""};
+    struct kallsyms_function symbol = {address, name, module ? module : ""};
     if (g_strv_contains(bounds, name))
         g_hash_table_insert(kallsyms->bounds, name, g_memdup2(&address, sizeof address));
     else if (strchr("tTwW", rest[1]) && *name && *name != '$')
@@ -46,7 +46,7 @@ static void read_line(Kallsyms *kallsyms, char *line)
 Kallsyms *kallsyms_read(const char *path, GError **error)
 {
     g_autoptr(Kallsyms) kallsyms = g_new0(Kallsyms, 1);
-    kallsyms->functions = g_array_new(false, false, sizeof(struct function));
+    kallsyms->functions = g_array_new(false, false, sizeof(struct kallsyms_function));
     kallsyms->bounds = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     /* Opening it first refuses a FIFO. It cannot be read by its size, which is 0 in /proc. */
     g_autoptr(File) file = file_open(path, error);
@@ -78,13 +78,14 @@ uint64_t kallsyms_bound(const Kallsyms *kallsyms, const char *name)
 }
 
 /* The functions in a range: the first, and in *end the one after the last. */
-static const struct function *find_range(const Kallsyms *kallsyms, uint64_t start, uint64_t size,
-                                         const struct function **end)
+static const struct kallsyms_function *find_range(const Kallsyms *kallsyms, uint64_t start,
+                                                  uint64_t size,
+                                                  const struct kallsyms_function **end)
 {
     *end = NULL;
     if (!kallsyms || kallsyms->functions->len == 0)
         return NULL;
-    const struct function *all = (const void *)kallsyms->functions->data;
+    const struct kallsyms_function *all = (const void *)kallsyms->functions->data;
     guint low = 0;
     for (guint high = kallsyms->functions->len; low < high;) {
         guint middle = low + (high - low) / 2;
@@ -102,10 +103,10 @@ static const struct function *find_range(const Kallsyms *kallsyms, uint64_t star
 uint64_t kallsyms_module_size(const Kallsyms *kallsyms, uint64_t address, uint64_t size,
                               uint64_t tail)
 {
-    const struct function *end = NULL;
-    const struct function *first = find_range(kallsyms, address, size, &end);
+    const struct kallsyms_function *end = NULL;
+    const struct kallsyms_function *first = find_range(kallsyms, address, size, &end);
     uint64_t reach = size;
-    for (const struct function *function = first; function != end; function++) {
+    for (const struct kallsyms_function *function = first; function != end; function++) {
         if (!g_str_equal(function->module, first->module))
             return MIN(reach, function->address - address);
         reach = function->address - address + tail;
@@ -116,8 +117,9 @@ uint64_t kallsyms_module_size(const Kallsyms *kallsyms, uint64_t address, uint64
 GArray *kallsyms_in_range(const Kallsyms *kallsyms, uint64_t start, uint64_t size)
 {
     GArray *found = g_array_new(false, false, sizeof(struct auxtrace_symbol));
-    const struct function *end = NULL;
-    for (const struct function *at = find_range(kallsyms, start, size, &end); at != end; at++) {
+    const struct kallsyms_function *end = NULL;
+    for (const struct kallsyms_function *at = find_range(kallsyms, start, size, &end); at != end;
+         at++) {
         struct auxtrace_symbol symbol = {.name = at->name, .offset = at->address - start};
         g_array_append_val(found, symbol);
     }

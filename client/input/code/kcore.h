@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/input/code/kallsyms.h"
-#include "client/input/code/machine.h"
-#include "client/input/options.h"
+#include "client/input/code/traced_machine.h"
+#include "client/input/input_options.h"
 
 typedef struct kcore Kcore;
 

@@ -1,7 +1,7 @@
 #include "client/input/code/kernel.h"
 
 #include "client/input/code/elf_probe.h"
-#include "client/input/code/kernel_live.h"
+#include "client/input/code/live_kernel.h"
 
 #define KERNEL_HALF 0xff00000000000000
 
@@ -129,7 +129,7 @@ static bool map_unrecorded_guest(Kernel *kernel, struct auxtrace_sideband record
 }
 
 /* kptr_restrict hides the kernel's address from perf, but maybe not from a copy of kallsyms. */
-static void reveal(const Kallsyms *kallsyms, struct auxtrace_mmap *mmap)
+static void find_hidden_address(const Kallsyms *kallsyms, struct auxtrace_mmap *mmap)
 {
     static const char *const anchors[] = {"_text", "_stext"};
     for (size_t i = 0; !mmap->anchor && i < G_N_ELEMENTS(anchors); i++) {
@@ -141,7 +141,7 @@ static void reveal(const Kallsyms *kallsyms, struct auxtrace_mmap *mmap)
 }
 
 /* simpleperf's mapping starts at _stext, but Android's kernels run code that lies before it. */
-static void widen(const Kallsyms *kallsyms, struct auxtrace_mmap *mmap)
+static void extend_before_stext(const Kallsyms *kallsyms, struct auxtrace_mmap *mmap)
 {
     if (g_strcmp0(mmap->anchor, "_stext") != 0 || mmap->address != mmap->offset)
         return;
@@ -169,8 +169,8 @@ static bool map_text(Kernel *kernel, struct auxtrace_sideband record, GError **e
             return false;
     }
     const Kallsyms *kallsyms = kernel->kcore ? kcore_symbols(kernel->kcore) : kernel->kallsyms;
-    reveal(kallsyms, &record.mmap);
-    widen(kallsyms, &record.mmap);
+    find_hidden_address(kallsyms, &record.mmap);
+    extend_before_stext(kallsyms, &record.mmap);
     if (record.mmap.anchor)
         return map_code(kernel, IMAGE_KERNEL, record, error);
     if (options->vmlinux)

@@ -5,13 +5,13 @@
 
 enum {
     /* An eighth of the daemon's default limit on a user's images. */
-    ALLOWANCE_BYTES = 512 << 20,
+    MAX_LIVE_BYTES = 512 << 20,
     IMAGE_BYTES = 4096, /* what the daemon counts for any image, or poke */
     SYMBOL_BYTES = 128,
 };
 
 /* What was sent under one name. */
-struct sent {
+struct sent_image {
     const char *name;
     bool has_code;
     bool is_anchored;
@@ -53,7 +53,7 @@ void kernel_images_free(KernelImages *images)
 
 static bool spend(KernelImages *images, uint64_t bytes)
 {
-    if (!images->machine->is_live || images->spent_bytes + bytes <= ALLOWANCE_BYTES) {
+    if (!images->machine->is_live || images->spent_bytes + bytes <= MAX_LIVE_BYTES) {
         images->spent_bytes += bytes;
         return true;
     }
@@ -61,7 +61,7 @@ static bool spend(KernelImages *images, uint64_t bytes)
         input_warn(images->feed->options,
                    "the kernel has made %d MiB of new code, so any more is reported as gaps: "
                    "start a new capture",
-                   ALLOWANCE_BYTES >> 20);
+                   MAX_LIVE_BYTES >> 20);
     images->has_warned = true;
     return false;
 }
@@ -111,7 +111,7 @@ static ElfProbe *find_file(const KernelImages *images, const struct kernel_code 
     return NULL;
 }
 
-static bool send_code(KernelImages *images, const struct kernel_code *code, struct sent *sent,
+static bool send_code(KernelImages *images, const struct kernel_code *code, struct sent_image *sent,
                       GError **error)
 {
     struct auxtrace_image image = {
@@ -147,8 +147,8 @@ bool kernel_images_map(KernelImages *images, struct kernel_code *code, GError **
 {
     struct auxtrace_mmap *mmap = &code->record.mmap;
     g_autofree char *key = content_key(code);
-    const struct sent *earlier = key ? g_hash_table_lookup(images->by_content, key) : NULL;
-    struct sent sent = earlier ? *earlier : (struct sent){.name = "[kernel.unsent]"};
+    const struct sent_image *earlier = key ? g_hash_table_lookup(images->by_content, key) : NULL;
+    struct sent_image sent = earlier ? *earlier : (struct sent_image){.name = "[kernel.unsent]"};
     if (!earlier &&
         spend(images, IMAGE_BYTES + code->bytes.size + SYMBOL_BYTES * code->symbol_count)) {
         sent.name = unique_name(images, mmap->path);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/input/code/kernel_keys.h"
+#include "client/input/code/static_keys.h"
 
 enum {
     INSTRUCTION_BYTES = 4,
@@ -10,7 +10,7 @@ enum {
     MAX_CHANGES_IN_FUNCTION = 4, /* with more, it has been freed */
 };
 
-struct region {
+struct watched_region {
     struct watched_code code;
     uint64_t end;
     struct pipe_moment read; /* when its bytes were */
@@ -19,7 +19,7 @@ struct region {
 };
 
 /* An instruction that is, or was until now, other than as its region was sent. */
-struct change {
+struct code_change {
     uint64_t address;
     uint32_t opcode;
     struct pipe_moment seen;
@@ -34,11 +34,11 @@ struct kernel_watch {
     GTree *regions; /* by address */
     GTree *changes; /* likewise */
     GQueue pending; /* oldest first */
-    KernelKeys *keys;
+    StaticKeys *keys;
     int64_t keys_checked;
-    struct pace keys_pace;
+    struct throttle keys_throttle;
     uint64_t next_address; /* of the sweep */
-    struct pace sweep_pace;
+    struct throttle sweep_throttle;
 };
 
 static int compare_addresses(const void *a, const void *b, void *unused G_GNUC_UNUSED)
@@ -50,7 +50,7 @@ static int compare_addresses(const void *a, const void *b, void *unused G_GNUC_U
 
 static void free_region(void *pointer)
 {
-    struct region *region = pointer;
+    struct watched_region *region = pointer;
     g_bytes_unref(region->code.bytes);
     g_free(region->checked);
     g_free(region);
@@ -65,7 +65,7 @@ KernelWatch *kernel_watch_new(Feed *feed, KernelImages *images, Kcore *kcore)
         .kcore = kcore,
         .regions = g_tree_new_full(compare_addresses, NULL, NULL, free_region),
         .changes = g_tree_new_full(compare_addresses, NULL, NULL, g_free),
-        .keys = kernel_keys_read(kcore),
+        .keys = static_keys_read(kcore),
     };
     return watch;
 }
@@ -74,7 +74,7 @@ void kernel_watch_free(KernelWatch *watch)
 {
     if (!watch)
         return;
-    kernel_keys_free(watch->keys);
+    static_keys_free(watch->keys);
     g_tree_unref(watch->changes);
     g_tree_unref(watch->regions);
     g_free(watch);
@@ -85,9 +85,9 @@ void kernel_watch_add(KernelWatch *watch, const struct watched_code *code, struc
     size_t size = g_bytes_get_size(code->bytes) / INSTRUCTION_BYTES * INSTRUCTION_BYTES;
     if (size == 0 || code->address % INSTRUCTION_BYTES)
         return;
-    struct region *region = g_new(struct region, 1);
-    *region = (struct region){*code, code->address + size, now, code->record.position,
-                              g_new(int64_t, size / PIECE_BYTES + 1)};
+    struct watched_region *region = g_new(struct watched_region, 1);
+    *region = (struct watched_region){*code, code->address + size, now, code->record.position,
+                                      g_new(int64_t, size / PIECE_BYTES + 1)};
     g_bytes_ref(code->bytes);
     for (size_t i = 0; i <= size / PIECE_BYTES; i++)
         region->checked[i] = now.position;
@@ -107,19 +107,19 @@ static void *last_up_to(GTree *tree, uint64_t address)
 }
 
 /* The region that holds the address or, failing that, the next; or NULL. */
-static struct region *region_from(const KernelWatch *watch, uint64_t address)
+static struct watched_region *region_from(const KernelWatch *watch, uint64_t address)
 {
-    struct region *region = last_up_to(watch->regions, address);
+    struct watched_region *region = last_up_to(watch->regions, address);
     return region && address < region->end ? region
                                            : value_of(g_tree_upper_bound(watch->regions, &address));
 }
 
-static struct change *change_from(const KernelWatch *watch, uint64_t address)
+static struct code_change *change_from(const KernelWatch *watch, uint64_t address)
 {
     return value_of(g_tree_lower_bound(watch->changes, &address));
 }
 
-static uint32_t opcode_as_sent(const struct region *region, uint64_t address)
+static uint32_t opcode_as_sent(const struct watched_region *region, uint64_t address)
 {
     uint32_t opcode = 0;
     const uint8_t *bytes = g_bytes_get_data(region->code.bytes, NULL);
@@ -127,14 +127,14 @@ static uint32_t opcode_as_sent(const struct region *region, uint64_t address)
     return opcode;
 }
 
-static bool send(KernelWatch *watch, struct region *region, struct auxtrace_sideband record,
+static bool send(KernelWatch *watch, struct watched_region *region, struct auxtrace_sideband record,
                  int64_t position, GError **error)
 {
     record.position = region->last_position = MAX(region->last_position, position);
     return feed_sideband(watch->feed, &record, error);
 }
 
-static bool send_poke(KernelWatch *watch, struct region *region, struct auxtrace_poke poke,
+static bool send_poke(KernelWatch *watch, struct watched_region *region, struct auxtrace_poke poke,
                       int64_t position, GError **error)
 {
     struct auxtrace_sideband record = region->code.record;
@@ -143,22 +143,23 @@ static bool send_poke(KernelWatch *watch, struct region *region, struct auxtrace
     return send(watch, region, record, position, error);
 }
 
-static void forget_change(KernelWatch *watch, struct change *change)
+static void forget_change(KernelWatch *watch, struct code_change *change)
 {
     if (change->is_pending)
         g_queue_unlink(&watch->pending, &change->link);
     g_tree_remove(watch->changes, &change->address);
 }
 
-static void forget_region(KernelWatch *watch, struct region *region)
+static void forget_region(KernelWatch *watch, struct watched_region *region)
 {
-    for (struct change *change = NULL;
+    for (struct code_change *change = NULL;
          (change = change_from(watch, region->code.address)) && change->address < region->end;)
         forget_change(watch, change);
     g_tree_remove(watch->regions, &region->code.address);
 }
 
-static bool void_region(KernelWatch *watch, struct region *region, int64_t position, GError **error)
+static bool make_region_unknown(KernelWatch *watch, struct watched_region *region, int64_t position,
+                                GError **error)
 {
     struct auxtrace_poke all = {region->code.address, NULL, region->end - region->code.address};
     bool is_sent = send_poke(watch, region, all, position, error);
@@ -169,12 +170,12 @@ static bool void_region(KernelWatch *watch, struct region *region, int64_t posit
 bool kernel_watch_release(KernelWatch *watch, uint64_t address, uint64_t size,
                           struct pipe_moment now, GError **error)
 {
-    for (struct region *region = NULL;
+    for (struct watched_region *region = NULL;
          (region = region_from(watch, address)) && region->code.address < address + size;) {
         /* What was read for a function that went so soon may have been its successor. */
         if (!region->code.is_function || pipe_has_passed(region->read, now))
             forget_region(watch, region);
-        else if (!void_region(watch, region, 0, error))
+        else if (!make_region_unknown(watch, region, 0, error))
             return false;
     }
     return true;
@@ -187,17 +188,17 @@ static bool may_branch(uint32_t opcode)
 }
 
 /* `since` is when the instruction was last known to be as the daemon has it. */
-static bool note(KernelWatch *watch, struct region *region, uint64_t address, uint32_t opcode,
-                 int64_t since, struct pipe_moment now, GError **error)
+static bool note_opcode(KernelWatch *watch, struct watched_region *region, uint64_t address,
+                        uint32_t opcode, int64_t since, struct pipe_moment now, GError **error)
 {
-    struct change *change = g_tree_lookup(watch->changes, &address);
+    struct code_change *change = g_tree_lookup(watch->changes, &address);
     uint32_t old = change ? change->opcode : opcode_as_sent(region, address);
     /* Memory that has been freed reads as zeros. */
     if (opcode == old || opcode == 0 || (!change && !may_branch(old) && !may_branch(opcode)))
         return true;
     if (!change) {
-        change = g_new(struct change, 1);
-        *change = (struct change){.address = address, .link.data = change};
+        change = g_new(struct code_change, 1);
+        *change = (struct code_change){.address = address, .link.data = change};
         g_tree_insert(watch->changes, &change->address, change);
     }
     bool was_pending = change->is_pending;
@@ -212,11 +213,11 @@ static bool note(KernelWatch *watch, struct region *region, uint64_t address, ui
 }
 
 /* Maps the code as it was sent, up to the changes on either side, so that no seams are left. */
-static bool restore(KernelWatch *watch, struct region *region, uint64_t address, int64_t position,
-                    GError **error)
+static bool restore(KernelWatch *watch, struct watched_region *region, uint64_t address,
+                    int64_t position, GError **error)
 {
-    const struct change *before = last_up_to(watch->changes, address);
-    const struct change *after = change_from(watch, address);
+    const struct code_change *before = last_up_to(watch->changes, address);
+    const struct code_change *after = change_from(watch, address);
     uint64_t start = MAX(region->code.address, before ? before->address + INSTRUCTION_BYTES : 0);
     uint64_t end = MIN(region->end, after ? after->address : UINT64_MAX);
     struct auxtrace_sideband record = region->code.record;
@@ -226,10 +227,11 @@ static bool restore(KernelWatch *watch, struct region *region, uint64_t address,
     return send(watch, region, record, position, error);
 }
 
-static bool settle(KernelWatch *watch, struct change *change, int64_t position, GError **error)
+static bool send_change(KernelWatch *watch, struct code_change *change, int64_t position,
+                        GError **error)
 {
     uint64_t address = change->address;
-    struct region *region = region_from(watch, address);
+    struct watched_region *region = region_from(watch, address);
     if (change->opcode == opcode_as_sent(region, address)) {
         forget_change(watch, change);
         return restore(watch, region, address, position, error);
@@ -250,7 +252,7 @@ static size_t count_differences(const uint8_t *a, const uint8_t *b, size_t size)
 }
 
 /* Compares the piece that starts at the address. It may free the region. */
-static bool check_piece(KernelWatch *watch, struct region *region, uint64_t start,
+static bool check_piece(KernelWatch *watch, struct watched_region *region, uint64_t start,
                         struct pipe_moment now, GError **error)
 {
     uint8_t memory[PIECE_BYTES];
@@ -265,8 +267,8 @@ static bool check_piece(KernelWatch *watch, struct region *region, uint64_t star
     bool differs = memcmp(memory, sent, size) != 0;
     if (differs && region->code.is_function &&
         count_differences(memory, sent, size) > MAX_CHANGES_IN_FUNCTION)
-        return void_region(watch, region, since, error);
-    const struct change *change = change_from(watch, start);
+        return make_region_unknown(watch, region, since, error);
+    const struct code_change *change = change_from(watch, start);
     uint64_t next_change = change ? change->address : UINT64_MAX;
     for (size_t at = 0; at < size && (differs || next_change - start < size);
          at += INSTRUCTION_BYTES) {
@@ -274,7 +276,7 @@ static bool check_piece(KernelWatch *watch, struct region *region, uint64_t star
             continue;
         uint32_t opcode = 0;
         memcpy(&opcode, memory + at, sizeof opcode);
-        if (!note(watch, region, start + at, opcode, since, now, error))
+        if (!note_opcode(watch, region, start + at, opcode, since, now, error))
             return false;
         change = change_from(watch, start + at + INSTRUCTION_BYTES);
         next_change = change ? change->address : UINT64_MAX;
@@ -287,7 +289,7 @@ static bool sweep(KernelWatch *watch, struct pipe_moment now, GError **error)
 {
     uint64_t first = watch->next_address;
     for (bool has_wrapped = false; !has_wrapped || watch->next_address < first;) {
-        struct region *region = region_from(watch, watch->next_address);
+        struct watched_region *region = region_from(watch, watch->next_address);
         if (!region) {
             watch->next_address = 0;
             if (has_wrapped)
@@ -295,14 +297,14 @@ static bool sweep(KernelWatch *watch, struct pipe_moment now, GError **error)
             has_wrapped = true;
             continue;
         }
-        if (!pace_start(&watch->sweep_pace, now))
+        if (!throttle_start(&watch->sweep_throttle, now))
             break;
         uint64_t within = MAX(watch->next_address, region->code.address) - region->code.address;
         uint64_t start = region->code.address + within / PIECE_BYTES * PIECE_BYTES;
         watch->next_address = start + MIN(region->end - start, PIECE_BYTES);
         if (!check_piece(watch, region, start, now, error))
             return false;
-        pace_stop(&watch->sweep_pace);
+        throttle_stop(&watch->sweep_throttle);
     }
     return true;
 }
@@ -310,21 +312,21 @@ static bool sweep(KernelWatch *watch, struct pipe_moment now, GError **error)
 /* A sweep of a large kernel takes many rounds, and static keys are what changes most. */
 static bool check_keys(KernelWatch *watch, struct pipe_moment now, GError **error)
 {
-    if (!pace_start(&watch->keys_pace, now))
+    if (!throttle_start(&watch->keys_throttle, now))
         return true;
     int64_t since = watch->keys_checked ? watch->keys_checked : now.position;
     watch->keys_checked = now.position;
-    g_autoptr(GArray) sites = kernel_keys_poll(watch->keys, watch->kcore);
+    g_autoptr(GArray) sites = static_keys_poll(watch->keys, watch->kcore);
     for (guint i = 0; i < sites->len; i++) {
         uint64_t address = g_array_index(sites, uint64_t, i);
-        struct region *region = region_from(watch, address);
+        struct watched_region *region = region_from(watch, address);
         uint32_t opcode = 0;
         if (region && address >= region->code.address &&
             kcore_read(watch->kcore, address, &opcode, sizeof opcode) &&
-            !note(watch, region, address, opcode, since, now, error))
+            !note_opcode(watch, region, address, opcode, since, now, error))
             return false;
     }
-    pace_stop(&watch->keys_pace);
+    throttle_stop(&watch->keys_throttle);
     return true;
 }
 
@@ -333,10 +335,10 @@ bool kernel_watch_poll(KernelWatch *watch, struct pipe_moment now, GError **erro
     if (!check_keys(watch, now, error) || !sweep(watch, now, error))
         return false;
     while (watch->pending.head) {
-        struct change *oldest = watch->pending.head->data;
+        struct code_change *oldest = watch->pending.head->data;
         if (!pipe_has_passed(oldest->seen, now))
             break;
-        if (!settle(watch, oldest, now.position, error))
+        if (!send_change(watch, oldest, now.position, error))
             return false;
     }
     return true;

@@ -7,7 +7,7 @@
 
 #include "client/input/code/kcore.h"
 #include "client/input/code/kernel_images.h"
-#include "client/input/code/kernel_pace.h"
+#include "client/input/code/throttle.h"
 
 typedef struct kernel_watch KernelWatch;
 

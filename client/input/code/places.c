@@ -8,7 +8,7 @@
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define DELETED " (deleted)"
 
-struct search {
+struct place_search {
     const struct input_options *options;
     const struct traced_machine *machine;
     const struct wanted_image *image;
@@ -37,7 +37,7 @@ static bool has_inode(const char *root, const char *path, uint64_t inode)
     return stat(place, &status) == 0 && status.st_ino == inode;
 }
 
-static void add_root(struct search *search, const char *root)
+static void add_root(struct place_search *search, const char *root)
 {
     const struct wanted_image *image = search->image;
     if (image->inode == 0 || has_inode(root, image->path, image->inode))
@@ -48,11 +48,12 @@ static void add_root(struct search *search, const char *root)
  * The pid may be another machine's, so its root needs a build ID or an inode to vouch for it. And
  * this machine's own root must not stand in for that of a container that has gone.
  */
-static struct search begin(const struct input_options *options,
-                           const struct traced_machine *machine, const struct wanted_image *image)
+static struct place_search begin(const struct input_options *options,
+                                 const struct traced_machine *machine,
+                                 const struct wanted_image *image)
 {
-    struct search search = {options, machine, image, g_ptr_array_new_with_free_func(g_free),
-                            {NULL},  NULL};
+    struct place_search search = {options, machine, image, g_ptr_array_new_with_free_func(g_free),
+                                  {NULL},  NULL};
     if (!options->symfs && image->kind == IMAGE_PROGRAM && image->pid > 0 &&
         (image->build_id || image->inode != 0)) {
         search.process_root = process_path(image->pid, "");
@@ -62,7 +63,7 @@ static struct search begin(const struct input_options *options,
     return search;
 }
 
-static GPtrArray *end(struct search *search)
+static GPtrArray *end(struct place_search *search)
 {
     g_free(search->process_root);
     return search->places;
@@ -76,7 +77,7 @@ static char *padded_build_id(const struct wanted_image *image)
 }
 
 /* An entry of perf's cache is a directory or, in old caches, the file itself. */
-static void add_cached(struct search *search, const char *member)
+static void add_cached(struct place_search *search, const char *member)
 {
     g_autofree char *padded = padded_build_id(search->image);
     const char *ids[] = {search->image->build_id, padded};
@@ -91,7 +92,7 @@ static void add_cached(struct search *search, const char *member)
     }
 }
 
-static void add_by_build_id(struct search *search, const char *directory, const char *suffix)
+static void add_by_build_id(struct place_search *search, const char *directory, const char *suffix)
 {
     const char *id = search->image->build_id;
     for (const char *const *root = search->roots; *root; root++)
@@ -99,7 +100,7 @@ static void add_by_build_id(struct search *search, const char *directory, const 
     add(search->places, "%s/.build-id/%.2s/%s%s", directory, id, id + 2, suffix);
 }
 
-static void add_kernels(struct search *search)
+static void add_kernels(struct place_search *search)
 {
     static const char *const patterns[][2] = {
         {DEBUG_DIRECTORY "/boot/vmlinux-", ""},
@@ -118,7 +119,7 @@ static void add_kernels(struct search *search)
 }
 
 /* A copy of the tree may have its modules compressed in another way, or not at all. */
-static void add_modules(struct search *search)
+static void add_modules(struct place_search *search)
 {
     static const char *const suffixes[] = {"", ".xz", ".zst", ".gz"};
     const char *path = search->image->path;
@@ -129,7 +130,7 @@ static void add_modules(struct search *search)
 }
 
 /* The build ID vouches for these, as their paths do not. */
-static void add_by_name(struct search *search)
+static void add_by_name(struct place_search *search)
 {
     const struct wanted_image *image = search->image;
     const char *symfs = search->options->symfs;
@@ -146,7 +147,7 @@ static void add_by_name(struct search *search)
 }
 
 /* A running process still has a file that was deleted or replaced, as by an upgrade. */
-static void add_mapped_file(struct search *search)
+static void add_mapped_file(struct place_search *search)
 {
     const struct wanted_image *image = search->image;
     g_autofree char *place = process_mapped_file(image->pid, image->address, image->length);
@@ -154,7 +155,7 @@ static void add_mapped_file(struct search *search)
         add(search->places, "%s", place);
 }
 
-static void add_by_path(struct search *search)
+static void add_by_path(struct place_search *search)
 {
     const struct wanted_image *image = search->image;
     const char *symfs = search->options->symfs;
@@ -189,7 +190,7 @@ static const char *named_by_option(const struct input_options *options, enum ima
 GPtrArray *places_of_image(const struct input_options *options,
                            const struct traced_machine *machine, const struct wanted_image *image)
 {
-    struct search search = begin(options, machine, image);
+    struct place_search search = begin(options, machine, image);
     const char *named = named_by_option(options, image->kind);
     if (named)
         add(search.places, "%s", named);
@@ -210,7 +211,7 @@ bool places_is_from_package(const char *place)
     return strstr(place, DEBUG_DIRECTORY "/.build-id/") || strstr(place, "/usr/lib/.build-id/");
 }
 
-static void add_linked(struct search *search, const char *link, const char *found)
+static void add_linked(struct place_search *search, const char *link, const char *found)
 {
     g_autofree char *beside = g_path_get_dirname(found);
     g_autofree char *directory = g_path_get_dirname(search->image->path);
@@ -228,7 +229,7 @@ GPtrArray *places_of_debug_file(const struct input_options *options,
                                 const struct wanted_image *image, const char *link,
                                 const char *found)
 {
-    struct search search = begin(options, machine, image);
+    struct place_search search = begin(options, machine, image);
     if (image->build_id) {
         add_cached(&search, "debug");
         add_by_build_id(&search, DEBUG_DIRECTORY, ".debug");

@@ -1,8 +1,8 @@
 /* Where files of the traced machine may be found here, best first. Any thread may call. */
 #pragma once
 
-#include "client/input/code/machine.h"
-#include "client/input/options.h"
+#include "client/input/code/traced_machine.h"
+#include "client/input/input_options.h"
 
 enum image_kind {
     IMAGE_PROGRAM,

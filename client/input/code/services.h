@@ -1,7 +1,7 @@
 /* Tells the daemon the service of each traced process that runs here. One thread: the feed's. */
 #pragma once
 
-#include "client/input/code/machine.h"
+#include "client/input/code/traced_machine.h"
 #include "client/input/feed.h"
 
 typedef struct services Services;

@@ -1,8 +1,8 @@
 /* Whether a recording was made here, under the kernel that is running. Any thread may call. */
 #pragma once
 
-#include "client/input/code/machine.h"
-#include "client/input/options.h"
+#include "client/input/code/traced_machine.h"
+#include "client/input/input_options.h"
 
 /* Whether it names another host or another kernel release. */
 bool this_machine_is_ruled_out(const struct traced_machine *machine);

@@ -2,13 +2,13 @@
 
 #include <poll.h>
 
-#include "client/input/inflow.h"
+#include "client/input/pipe_reader.h"
 
 enum {
     /* perf loses trace while its pipe is not read, so this is enough only for a prompt server. */
     LIVE_MICROSECONDS = 500000,
     /* Over time, a tenth is spent waiting at most. */
-    REPAYMENT_FACTOR = 10,
+    TIME_PER_WAIT = 10,
     /* Once perf has gone, waiting only delays the last results. */
     MICROSECONDS_AFTER_CLOSE = 5000000,
     STEP_MICROSECONDS = 100000,
@@ -24,15 +24,15 @@ int64_t wait_limit_deadline(struct wait_limit *limit, const Feed *feed, bool is_
 {
     int64_t now = g_get_monotonic_time();
     const struct input_options *options = feed->options;
-    if (!feed->inflow)
+    if (!feed->pipe)
         return now + STEP_MICROSECONDS;
     if (options->interrupted && *options->interrupted)
         return 0;
-    if (limit->closed_at == 0 && has_no_writer(feed->inflow->fd))
+    if (limit->closed_at == 0 && has_no_writer(feed->pipe->fd))
         limit->closed_at = now;
     if (limit->closed_at == 0 && !is_new)
         return 0;
-    int64_t left = LIVE_MICROSECONDS - MAX(limit->repaid_at - now, 0) / (REPAYMENT_FACTOR - 1);
+    int64_t left = LIVE_MICROSECONDS - MAX(limit->counts_until - now, 0) / (TIME_PER_WAIT - 1);
     if (limit->closed_at != 0)
         left = options->daemon_is_private ? STEP_MICROSECONDS
                                           : limit->closed_at + MICROSECONDS_AFTER_CLOSE - now;
@@ -43,5 +43,5 @@ int64_t wait_limit_deadline(struct wait_limit *limit, const Feed *feed, bool is_
 void wait_limit_spend(struct wait_limit *limit, int64_t began)
 {
     int64_t waited = g_get_monotonic_time() - began;
-    limit->repaid_at = MAX(limit->repaid_at, began) + waited * REPAYMENT_FACTOR;
+    limit->counts_until = MAX(limit->counts_until, began) + waited * TIME_PER_WAIT;
 }

@@ -5,8 +5,8 @@
 
 /* Starts as all zeros. */
 struct wait_limit {
-    int64_t repaid_at; /* when the time spent waiting no longer counts */
-    int64_t closed_at; /* when the pipe was seen to have no writer, or 0 */
+    int64_t counts_until; /* when the time spent waiting no longer counts */
+    int64_t closed_at;    /* when the pipe was seen to have no writer, or 0 */
 };
 
 /*

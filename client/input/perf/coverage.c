@@ -10,7 +10,7 @@ enum {
 
 struct perf_coverage {
     PerfRecording *recording;
-    GArray *turns;             /* struct perf_turn, by CPU */
+    GArray *timeslices;        /* struct perf_turn, by CPU */
     GArray *is_reported;       /* bool, by CPU: the daemon has been told of its turn */
     GHashTable *cpu_of_thread; /* where tracing last started for it, until it leaves */
     KnownStops *known;         /* or NULL */
@@ -22,10 +22,10 @@ PerfCoverage *perf_coverage_new(PerfRecording *recording, bool knows_stops)
 {
     PerfCoverage *coverage = g_new0(PerfCoverage, 1);
     coverage->recording = recording;
-    coverage->turns = g_array_new(false, false, sizeof(struct perf_turn));
+    coverage->timeslices = g_array_new(false, false, sizeof(struct perf_timeslice));
     coverage->is_reported = g_array_new(false, true, sizeof(bool));
     coverage->cpu_of_thread = g_hash_table_new(NULL, NULL);
-    coverage->known = knows_stops ? known_stops_new(recording, coverage->turns) : NULL;
+    coverage->known = knows_stops ? known_stops_new(recording, coverage->timeslices) : NULL;
     coverage->inferred = inferred_stops_new(recording);
     return coverage;
 }
@@ -38,17 +38,18 @@ void perf_coverage_free(PerfCoverage *coverage)
     known_stops_free(coverage->known);
     g_hash_table_unref(coverage->cpu_of_thread);
     g_array_unref(coverage->is_reported);
-    g_array_unref(coverage->turns);
+    g_array_unref(coverage->timeslices);
     g_free(coverage);
 }
 
-static struct perf_turn *turn_on(PerfCoverage *coverage, int32_t cpu)
+static struct perf_timeslice *timeslice_on(PerfCoverage *coverage, int32_t cpu)
 {
-    while (coverage->turns->len <= (guint)cpu) {
-        struct perf_turn none = {0, (int32_t)coverage->turns->len, AUXTRACE_NONE, AUXTRACE_NONE};
-        g_array_append_val(coverage->turns, none);
+    while (coverage->timeslices->len <= (guint)cpu) {
+        struct perf_timeslice none = {0, (int32_t)coverage->timeslices->len, AUXTRACE_NONE,
+                                      AUXTRACE_NONE};
+        g_array_append_val(coverage->timeslices, none);
     }
-    return &g_array_index(coverage->turns, struct perf_turn, cpu);
+    return &g_array_index(coverage->timeslices, struct perf_timeslice, cpu);
 }
 
 /* Sideband need not have a CPU, but the trace event's own records do. */
@@ -73,7 +74,7 @@ static bool is_between_bursts(const PerfCoverage *coverage)
     return coverage->known && known_stops_all_are_off(coverage->known);
 }
 
-static int64_t date_start(const PerfCoverage *coverage, const struct perf_turn *before,
+static int64_t date_start(const PerfCoverage *coverage, const struct perf_timeslice *before,
                           int64_t position)
 {
     if (!perf_recording_clock(coverage->recording))
@@ -82,36 +83,39 @@ static int64_t date_start(const PerfCoverage *coverage, const struct perf_turn *
 }
 
 /* Switches between bursts are most of a busy machine's records, and the daemon needs none. */
-static void change_turn(PerfCoverage *coverage, const struct perf_mark *mark)
+static void change_timeslice(PerfCoverage *coverage, const struct perf_mark *mark)
 {
     PerfRecording *recording = coverage->recording;
-    struct perf_turn *turn = turn_on(coverage, mark->cpu);
+    struct perf_timeslice *timeslice = timeslice_on(coverage, mark->cpu);
     bool *is_reported = PERF_OF_CPU(coverage->is_reported, bool, mark->cpu);
-    struct perf_turn named = {mark->position, mark->cpu, mark->pid, mark->tid};
+    struct perf_timeslice named = {mark->position, mark->cpu, mark->pid, mark->tid};
     bool leaves = mark->kind == PERF_MARK_SWITCH_OUT;
     /* A thread that has been reaped has no IDs, but its turn still ends. */
-    const struct perf_turn *subject = leaves && mark->tid < 0 ? turn : &named;
-    bool is_early = mark->kind == PERF_MARK_START && turn->tid == AUXTRACE_NONE;
+    const struct perf_timeslice *subject = leaves && mark->tid < 0 ? timeslice : &named;
+    bool is_early = mark->kind == PERF_MARK_START && timeslice->tid == AUXTRACE_NONE;
     bool is_wanted = !is_between_bursts(coverage) || (leaves && *is_reported);
     if (is_wanted && subject->pid >= 0 && subject->tid >= 0)
-        perf_turn_report(recording, subject, leaves ? AUXTRACE_SWITCH_OUT : AUXTRACE_SWITCH_IN,
-                         is_early ? date_start(coverage, turn, mark->position) : mark->position, 0);
+        perf_timeslice_report(
+            recording, subject, leaves ? AUXTRACE_SWITCH_OUT : AUXTRACE_SWITCH_IN,
+            is_early ? date_start(coverage, timeslice, mark->position) : mark->position, 0);
     *is_reported = is_wanted && !leaves;
     if (leaves || mark->pid < 0 || mark->tid < 0)
-        *turn = (struct perf_turn){mark->position, mark->cpu, AUXTRACE_NONE, AUXTRACE_NONE};
-    else if (turn->tid != mark->tid)
-        *turn = named;
+        *timeslice =
+            (struct perf_timeslice){mark->position, mark->cpu, AUXTRACE_NONE, AUXTRACE_NONE};
+    else if (timeslice->tid != mark->tid)
+        *timeslice = named;
 }
 
-static void report_turns(PerfCoverage *coverage, int64_t position)
+static void report_timeslices(PerfCoverage *coverage, int64_t position)
 {
-    for (guint cpu = 0; cpu < coverage->turns->len; cpu++) {
-        const struct perf_turn *turn = &g_array_index(coverage->turns, struct perf_turn, cpu);
+    for (guint cpu = 0; cpu < coverage->timeslices->len; cpu++) {
+        const struct perf_timeslice *timeslice =
+            &g_array_index(coverage->timeslices, struct perf_timeslice, cpu);
         bool *is_reported = PERF_OF_CPU(coverage->is_reported, bool, cpu);
-        if (turn->tid != AUXTRACE_NONE && !*is_reported)
-            perf_turn_report(coverage->recording, turn, AUXTRACE_SWITCH_IN,
-                             date_start(coverage, turn, position), 0);
-        *is_reported = turn->tid != AUXTRACE_NONE;
+        if (timeslice->tid != AUXTRACE_NONE && !*is_reported)
+            perf_timeslice_report(coverage->recording, timeslice, AUXTRACE_SWITCH_IN,
+                                  date_start(coverage, timeslice, position), 0);
+        *is_reported = timeslice->tid != AUXTRACE_NONE;
     }
 }
 
@@ -123,11 +127,11 @@ static bool needs_inference(const PerfCoverage *coverage, const struct perf_mark
                                  !known_stops_is_off(coverage->known, mark->cpu)));
 }
 
-static bool changes_turn(const PerfRecording *recording, const struct perf_mark *mark)
+static bool changes_timeslice(const PerfRecording *recording, const struct perf_mark *mark)
 {
     /* Without switch records, the thread that a CPU's own event started in may soon be gone. */
     if (mark->kind == PERF_MARK_START)
-        return recording->follows_tasks || perf_turns_are_known(recording);
+        return recording->follows_tasks || perf_timeslices_are_known(recording);
     return mark->kind == PERF_MARK_SWITCH_IN || mark->kind == PERF_MARK_SWITCH_OUT;
 }
 
@@ -144,16 +148,16 @@ static void follow(PerfCoverage *coverage, const struct perf_mark *mark,
     if (coverage->recording->follows_tasks)
         inferred_stops_follow_unplaced(coverage->inferred, mark);
     if (mark->cpu != AUXTRACE_NONE && needs_inference(coverage, mark))
-        inferred_stops_follow(coverage->inferred, turn_on(coverage, mark->cpu), mark, end);
-    if (mark->cpu != AUXTRACE_NONE && changes_turn(coverage->recording, mark))
-        change_turn(coverage, mark);
+        inferred_stops_follow(coverage->inferred, timeslice_on(coverage, mark->cpu), mark, end);
+    if (mark->cpu != AUXTRACE_NONE && changes_timeslice(coverage->recording, mark))
+        change_timeslice(coverage, mark);
     if (!coverage->known)
         return;
     bool was_between_bursts = is_between_bursts(coverage);
     known_stops_follow(coverage->known, mark,
                        mark->kind == PERF_MARK_STOPPING ? end_of_stopping(mark, end) : 0);
     if (was_between_bursts && !is_between_bursts(coverage))
-        report_turns(coverage, mark->position);
+        report_timeslices(coverage, mark->position);
 }
 
 static bool shows_unit(const PerfRecording *recording, const struct perf_mark *mark)
@@ -169,7 +173,7 @@ static bool has_unwatched_cpus(const PerfRecording *recording)
     bool watches_all =
         recording->sees_untraced_cpus || g_hash_table_size(recording->events->cpus) > traced;
     return recording->features->online_cpus > traced &&
-           !(watches_all && perf_turns_are_known(recording));
+           !(watches_all && perf_timeslices_are_known(recording));
 }
 
 /* In trace without times, one from between bursts could be taken for a moment that was traced. */

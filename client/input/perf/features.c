@@ -43,7 +43,7 @@ void perf_features_free(PerfFeatures *features)
     g_free(features);
 }
 
-char *perf_format_build_id(struct cursor bytes)
+char *perf_features_format_build_id(struct cursor bytes)
 {
     return bytes.left < BUILD_ID_MIN_BYTES ? NULL : cursor_to_hex(bytes);
 }
@@ -88,8 +88,8 @@ void perf_features_add_build_id(PerfFeatures *features, uint16_t misc, struct cu
     uint8_t size = cursor_u8(body);
     cursor_skip(body, 3);
     const char *path = mapped_path(cursor_string(body), misc & PERF_RECORD_MISC_CPUMODE_MASK);
-    g_autofree char *text = perf_format_build_id(misc & BUILD_ID_HAS_SIZE ? cursor_take(&id, size)
-                                                                          : without_padding(id));
+    g_autofree char *text = perf_features_format_build_id(
+        misc & BUILD_ID_HAS_SIZE ? cursor_take(&id, size) : without_padding(id));
     if (body->overrun || !path || !text || g_hash_table_contains(features->shared_paths, path))
         return;
     if (g_str_equal(path, KERNEL_PATH))
@@ -239,14 +239,14 @@ static void (*const readers[])(PerfFeatures *features, struct cursor *section) =
     [PERF_FEATURE_WALL_CLOCK] = read_wall_clock,
 };
 
-bool perf_feature_is_read(uint64_t feature)
+bool perf_features_can_read(uint64_t feature)
 {
     return feature < G_N_ELEMENTS(readers) && readers[feature];
 }
 
 bool perf_features_read(PerfFeatures *features, uint64_t feature, struct cursor section)
 {
-    if (perf_feature_is_read(feature))
+    if (perf_features_can_read(feature))
         readers[feature](features, &section);
     return !section.overrun;
 }

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "client/input/code/machine.h"
+#include "client/input/code/traced_machine.h"
 #include "client/input/cursor.h"
 
 enum perf_feature {
@@ -38,7 +38,7 @@ typedef struct perf_features {
 PerfFeatures *perf_features_new(void);
 void perf_features_free(PerfFeatures *features);
 
-bool perf_feature_is_read(uint64_t feature);
+bool perf_features_can_read(uint64_t feature);
 
 /* False if the section is damaged. Ignores features that it does not read. */
 bool perf_features_read(PerfFeatures *features, uint64_t feature, struct cursor section);
@@ -50,4 +50,4 @@ void perf_features_add_build_id(PerfFeatures *features, uint16_t misc, struct cu
 void perf_features_set_kernel_build_id(PerfFeatures *features, const char *build_id);
 
 /* A build ID in hexadecimal, for the caller to free; NULL if it is too short to be one. */
-char *perf_format_build_id(struct cursor bytes);
+char *perf_features_format_build_id(struct cursor bytes);

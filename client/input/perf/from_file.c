@@ -10,7 +10,7 @@ struct perf_file {
     File *file;
     PerfRecording *recording;
     GArray *units; /* struct auxtrace_unit */
-    PerfStretches *stretches;
+    PerfAuxRanges *ranges;
 };
 
 static bool push(Input *input, Feed *feed, GError **error)
@@ -18,26 +18,26 @@ static bool push(Input *input, Feed *feed, GError **error)
     struct perf_file *perf = (struct perf_file *)input;
     g_autofree char *directory = g_path_get_dirname(perf->file->path);
     g_autoptr(PerfSender) sender = perf_sender_new(feed, perf->recording, directory);
-    if (!perf_send_units(sender, perf->units, error))
+    if (!perf_sender_send_units(sender, perf->units, error))
         return false;
-    const GArray *list = perf->stretches->list;
+    const GArray *list = perf->ranges->list;
     struct auxtrace_watermarks watermarks = {0};
     for (guint i = 0; i < list->len; i++) {
-        const struct perf_stretch *stretch = &g_array_index(list, struct perf_stretch, i);
-        watermarks.sideband = MAX(watermarks.sideband, stretch->aux.horizon);
-        watermarks.trace = i + 1 < list->len ? stretch[1].earliest_start : 0;
-        if (!perf_send_sideband(sender, watermarks.sideband, error) ||
-            !perf_send_stretch(sender, perf->stretches, i, watermarks, error))
+        const struct perf_aux_range *range = &g_array_index(list, struct perf_aux_range, i);
+        watermarks.sideband = MAX(watermarks.sideband, range->aux.horizon);
+        watermarks.trace = i + 1 < list->len ? range[1].earliest_start : 0;
+        if (!perf_sender_send_sideband(sender, watermarks.sideband, error) ||
+            !perf_sender_send_range(sender, perf->ranges, i, watermarks, error))
             return false;
     }
     perf_sender_finish(sender);
-    return perf_send_sideband(sender, INT64_MAX, error);
+    return perf_sender_send_sideband(sender, INT64_MAX, error);
 }
 
 static void destroy(Input *input)
 {
     struct perf_file *perf = (struct perf_file *)input;
-    perf_stretches_free(perf->stretches);
+    perf_aux_ranges_free(perf->ranges);
     g_array_unref(perf->units);
     perf_recording_free(perf->recording);
     file_free(perf->file);
@@ -69,21 +69,21 @@ static bool read_all(struct perf_file *perf, GError **error)
     perf_units_settle(recording->units, G_MAXUINT, perf->units);
     if (perf->units->len == 0)
         return file_refuse(perf->file->path, error, "no trace unit has a valid trace ID");
-    perf_stretches_cut(perf->stretches, recording->aux->len);
+    perf_aux_ranges_cut(perf->ranges, recording->aux->len);
     g_autoptr(GArray) marks = g_array_new(false, false, sizeof(struct perf_mark));
     g_autoptr(PerfCoverage) coverage = perf_coverage_new(recording, false);
     perf_coverage_advance(coverage, recording->latest, marks);
-    perf_order_stretches(perf->stretches, marks);
+    perf_order_ranges(perf->ranges, marks);
     return true;
 }
 
-Input *perf_open_file(File *file, const struct input_options *options, GError **error)
+Input *perf_from_file(File *file, const struct input_options *options, GError **error)
 {
     struct perf_file *perf = g_new0(struct perf_file, 1);
     perf->file = file;
     perf->recording = perf_recording_new(perf_records_of_file(file, options), options);
     perf->units = g_array_new(false, false, sizeof(struct auxtrace_unit));
-    perf->stretches = perf_stretches_new(perf->recording);
+    perf->ranges = perf_aux_ranges_new(perf->recording);
     if (!read_all(perf, error)) {
         destroy(&perf->input);
         return NULL;
@@ -92,7 +92,7 @@ Input *perf_open_file(File *file, const struct input_options *options, GError **
         .options = options,
         .timed = perf->recording->events->timed,
         .clock = perf_recording_clock(perf->recording),
-        .trace_bytes = perf->stretches->bytes,
+        .trace_bytes = perf->ranges->bytes,
         .push = push,
         .destroy = destroy,
     };

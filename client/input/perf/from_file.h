@@ -5,4 +5,4 @@
 #include "client/input/format.h"
 
 /* Takes the file. */
-Input *perf_open_file(File *file, const struct input_options *options, GError **error);
+Input *perf_from_file(File *file, const struct input_options *options, GError **error);

@@ -15,7 +15,7 @@ enum {
 struct piped_input {
     Input input;
     PerfPipe *pipe;
-    Inflow *inflow; /* the pipe's */
+    PipeReader *reader; /* the pipe's */
     int64_t opened;
     bool has_warned_of_no_trace;
     int64_t deadline; /* after an interrupt; else 0 */
@@ -39,7 +39,7 @@ static void warn_if_no_trace_comes(struct piped_input *piped)
         "%s: no trace has come for %d seconds. A shared sink (ETR, ETF) is drained only when "
         "tracing stops on all its CPUs, and a TRBE when it is half full: use auxtrace "
         "record, which drains them on a timer",
-        piped->inflow->name, SECONDS_WITHOUT_TRACE);
+        piped->reader->name, SECONDS_WITHOUT_TRACE);
 }
 
 static bool is_out_of_time(struct piped_input *piped, int64_t now)
@@ -50,9 +50,9 @@ static bool is_out_of_time(struct piped_input *piped, int64_t now)
     return piped->deadline != 0 && now > piped->deadline;
 }
 
-static bool wait_for_input(int fd, void *context)
+static bool wait_for_input(int fd, void *user_data)
 {
-    struct piped_input *piped = context;
+    struct piped_input *piped = user_data;
     struct pollfd watched[] = {
         {.fd = fd, .events = POLLIN},
         {.fd = auxtrace_socket(piped->feed->agent), .events = POLLRDHUP},
@@ -80,8 +80,8 @@ static bool push(Input *input, Feed *feed, GError **error)
 {
     struct piped_input *piped = (struct piped_input *)input;
     piped->feed = feed;
-    piped->inflow->wait = wait_for_input;
-    piped->inflow->context = piped;
+    piped->reader->wait = wait_for_input;
+    piped->reader->user_data = piped;
     perf_pipe_begin(piped->pipe, feed);
     GError *failure = NULL;
     while (perf_pipe_read(piped->pipe, &failure) && !piped->wait_error &&
@@ -103,13 +103,13 @@ static void destroy(Input *input)
     g_free(piped);
 }
 
-Input *perf_open_pipe(Inflow *inflow, const struct input_options *options, GError **error)
+Input *perf_from_pipe(PipeReader *reader, const struct input_options *options, GError **error)
 {
-    PerfPipe *pipe = perf_pipe_open(inflow, options, false, error);
+    PerfPipe *pipe = perf_pipe_open(reader, options, false, error);
     if (!pipe)
         return NULL;
     struct piped_input *piped = g_new(struct piped_input, 1);
-    *piped = (struct piped_input){perf_pipe_describe(pipe), pipe, inflow,
+    *piped = (struct piped_input){perf_pipe_describe(pipe), pipe, reader,
                                   .opened = g_get_monotonic_time()};
     piped->input.push = push;
     piped->input.destroy = destroy;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/input/format.h"
-#include "client/input/inflow.h"
+#include "client/input/pipe_reader.h"
 
 /* Takes the pipe, which is at its header, and waits until it describes the trace. */
-Input *perf_open_pipe(Inflow *inflow, const struct input_options *options, GError **error);
+Input *perf_from_pipe(PipeReader *reader, const struct input_options *options, GError **error);

@@ -110,7 +110,7 @@ static void read_features(PerfFeatures *features, File *file, const uint8_t *bit
     for (unsigned feature = 0; feature < PERF_FEATURE_COUNT; feature++) {
         if (!(bits[feature / 8] >> feature % 8 & 1))
             continue;
-        bool is_wanted = perf_feature_is_read(feature) || feature == PERF_FEATURE_FIRST_MAPS;
+        bool is_wanted = perf_features_can_read(feature) || feature == PERF_FEATURE_FIRST_MAPS;
         if (is_wanted && !read_feature(features, file, feature, entry_offset, layout)) {
             has_build_ids &= feature != PERF_FEATURE_BUILD_IDS;
             is_whole = false;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/input/file.h"
-#include "client/input/options.h"
+#include "client/input/input_options.h"
 #include "client/input/perf/events.h"
 #include "client/input/perf/features.h"
 

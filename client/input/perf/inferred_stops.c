@@ -5,15 +5,15 @@ enum {
     MAX_RECENT_THREADS = 4096,
 };
 
-struct cpu {
+struct cpu_tracing {
     bool has_started;
     bool has_drained; /* since it last started */
     int64_t since;    /* it was last known to be tracing then: at that start, or else that drain */
     /* For an event that stays on the CPU: the threads that have left since then, or NULL. */
     GHashTable *recent;
     /* For one that follows threads. */
-    bool turn_is_traced;
-    int64_t turn_ended;
+    bool timeslice_is_traced;
+    int64_t timeslice_ended;
 };
 
 struct inferred_stops {
@@ -29,14 +29,14 @@ struct inferred_stops {
 
 static void clear_cpu(void *cpu)
 {
-    g_clear_pointer(&((struct cpu *)cpu)->recent, g_hash_table_unref);
+    g_clear_pointer(&((struct cpu_tracing *)cpu)->recent, g_hash_table_unref);
 }
 
 InferredStops *inferred_stops_new(PerfRecording *recording)
 {
     InferredStops *stops = g_new0(InferredStops, 1);
     stops->recording = recording;
-    stops->cpus = g_array_new(false, true, sizeof(struct cpu));
+    stops->cpus = g_array_new(false, true, sizeof(struct cpu_tracing));
     g_array_set_clear_func(stops->cpus, clear_cpu);
     stops->unplaced = perf_threads_new();
     stops->last_drainer = AUXTRACE_NONE;
@@ -54,11 +54,12 @@ void inferred_stops_free(InferredStops *stops)
 
 static bool are_apart(const InferredStops *stops, int64_t earlier, int64_t later)
 {
-    return stops->recording->events->timed && later - earlier > PERF_SAME_VISIT_NS;
+    return stops->recording->events->timed && later - earlier > PERF_SAME_KERNEL_ENTRY_NS;
 }
 
 /* Whether the CPU's event, which starts again, was off for long enough to hide anything. */
-static bool was_off(InferredStops *stops, const struct cpu *cpu, const struct perf_mark *start)
+static bool was_off(InferredStops *stops, const struct cpu_tracing *cpu,
+                    const struct perf_mark *start)
 {
     if (stops->recording->units->has_raw_trace)
         return !cpu->has_drained || are_apart(stops, cpu->since, start->position);
@@ -71,20 +72,20 @@ static bool was_off(InferredStops *stops, const struct cpu *cpu, const struct pe
                             : stops->drains_are_stops;
 }
 
-static void follow_cpu(InferredStops *stops, struct cpu *cpu, const struct perf_turn *turn,
-                       const struct perf_mark *mark)
+static void follow_cpu(InferredStops *stops, struct cpu_tracing *cpu,
+                       const struct perf_timeslice *timeslice, const struct perf_mark *mark)
 {
     PerfRecording *recording = stops->recording;
     if (!cpu->recent)
         cpu->recent = perf_threads_new();
     bool is_too_many = g_hash_table_size(cpu->recent) >= MAX_RECENT_THREADS;
-    bool ends_turn = mark->kind == PERF_MARK_SWITCH_OUT || mark->kind == PERF_MARK_SWITCH_IN;
-    if (ends_turn && !is_too_many)
-        perf_threads_add(cpu->recent, turn);
+    bool ends_timeslice = mark->kind == PERF_MARK_SWITCH_OUT || mark->kind == PERF_MARK_SWITCH_IN;
+    if (ends_timeslice && !is_too_many)
+        perf_threads_add(cpu->recent, timeslice);
     if (mark->kind == PERF_MARK_START && cpu->has_started && was_off(stops, cpu, mark)) {
-        perf_threads_add(cpu->recent, turn);
+        perf_threads_add(cpu->recent, timeslice);
         perf_threads_report(recording, cpu->recent, cpu->since, mark->position);
-        if (is_too_many || !perf_turns_are_known(recording))
+        if (is_too_many || !perf_timeslices_are_known(recording))
             perf_report_anyone_untraced(recording, cpu->since, mark->position);
     }
     if (mark->kind == PERF_MARK_START || mark->kind == PERF_MARK_DRAIN)
@@ -103,39 +104,45 @@ static bool drain_follows(const InferredStops *stops, const struct perf_mark *ma
     return false;
 }
 
-static void follow_task(InferredStops *stops, struct cpu *cpu, const struct perf_turn *turn,
-                        const struct perf_mark *mark, const struct perf_mark *end)
+static void follow_task(InferredStops *stops, struct cpu_tracing *cpu,
+                        const struct perf_timeslice *timeslice, const struct perf_mark *mark,
+                        const struct perf_mark *end)
 {
-    bool is_own_turn = turn->tid == mark->tid;
-    int64_t since = MAX(turn->began, cpu->since);
+    bool is_own_timeslice = timeslice->tid == mark->tid;
+    int64_t since = MAX(timeslice->began, cpu->since);
     bool was_untraced = false;
     if (mark->kind == PERF_MARK_START) {
-        was_untraced = is_own_turn && are_apart(stops, since, mark->position);
-        cpu->turn_is_traced = true;
-    } else if (mark->kind == PERF_MARK_SWITCH_IN && !is_own_turn) {
+        was_untraced = is_own_timeslice && are_apart(stops, since, mark->position);
+        cpu->timeslice_is_traced = true;
+    } else if (mark->kind == PERF_MARK_SWITCH_IN && !is_own_timeslice) {
         /* The kernel can hand a running event from one thread to its sibling, with no record. */
-        cpu->turn_is_traced &=
-            !cpu->has_drained && !are_apart(stops, cpu->turn_ended, mark->position);
+        cpu->timeslice_is_traced &=
+            !cpu->has_drained && !are_apart(stops, cpu->timeslice_ended, mark->position);
     } else if (mark->kind == PERF_MARK_SWITCH_OUT) {
         bool was_cut = cpu->has_drained && are_apart(stops, since, mark->position) &&
                        !drain_follows(stops, mark, end);
-        was_untraced = is_own_turn && stops->has_restarts && (!cpu->turn_is_traced || was_cut);
-        cpu->turn_ended = mark->position;
+        was_untraced =
+            is_own_timeslice && stops->has_restarts && (!cpu->timeslice_is_traced || was_cut);
+        cpu->timeslice_ended = mark->position;
     }
     if (was_untraced && stops->recording->has_switches && !stops->recording->per_thread)
-        perf_turn_report(stops->recording, turn, AUXTRACE_UNTRACED, since, mark->position);
+        perf_timeslice_report(stops->recording, timeslice, AUXTRACE_UNTRACED, since,
+                              mark->position);
 }
 
 void inferred_stops_follow_unplaced(InferredStops *stops, const struct perf_mark *mark)
 {
     PerfRecording *recording = stops->recording;
-    struct perf_turn named = {mark->position, AUXTRACE_NONE, mark->pid, mark->tid};
-    const struct perf_turn *turn = g_hash_table_lookup(stops->unplaced, perf_thread_key(&named));
-    bool was_untraced = mark->kind == PERF_MARK_START
-                            ? turn && are_apart(stops, turn->began, mark->position)
-                            : turn && mark->kind == PERF_MARK_SWITCH_OUT && stops->has_restarts;
+    struct perf_timeslice named = {mark->position, AUXTRACE_NONE, mark->pid, mark->tid};
+    const struct perf_timeslice *timeslice =
+        g_hash_table_lookup(stops->unplaced, perf_thread_key(&named));
+    bool was_untraced =
+        mark->kind == PERF_MARK_START
+            ? timeslice && are_apart(stops, timeslice->began, mark->position)
+            : timeslice && mark->kind == PERF_MARK_SWITCH_OUT && stops->has_restarts;
     if (was_untraced && !recording->per_thread)
-        perf_turn_report(recording, turn, AUXTRACE_UNTRACED, turn->began, mark->position);
+        perf_timeslice_report(recording, timeslice, AUXTRACE_UNTRACED, timeslice->began,
+                              mark->position);
     if (mark->kind == PERF_MARK_FORK || mark->kind == PERF_MARK_LOSS)
         return;
     g_hash_table_remove(stops->unplaced, perf_thread_key(&named));
@@ -144,14 +151,14 @@ void inferred_stops_follow_unplaced(InferredStops *stops, const struct perf_mark
         perf_threads_add(stops->unplaced, &named);
 }
 
-void inferred_stops_follow(InferredStops *stops, const struct perf_turn *turn,
+void inferred_stops_follow(InferredStops *stops, const struct perf_timeslice *timeslice,
                            const struct perf_mark *mark, const struct perf_mark *end)
 {
-    struct cpu *cpu = PERF_OF_CPU(stops->cpus, struct cpu, mark->cpu);
+    struct cpu_tracing *cpu = PERF_OF_CPU(stops->cpus, struct cpu_tracing, mark->cpu);
     if (stops->recording->follows_tasks)
-        follow_task(stops, cpu, turn, mark, end);
+        follow_task(stops, cpu, timeslice, mark, end);
     else
-        follow_cpu(stops, cpu, turn, mark);
+        follow_cpu(stops, cpu, timeslice, mark);
     if (mark->kind != PERF_MARK_START && mark->kind != PERF_MARK_DRAIN)
         return;
     cpu->since = mark->position;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "client/input/perf/turns.h"
+#include "client/input/perf/timeslices.h"
 
 typedef struct inferred_stops InferredStops;
 
@@ -17,7 +17,7 @@ void inferred_stops_free(InferredStops *stops);
  * Takes a mark that has a CPU. `turn` is that CPU's, as it was before the mark. The marks that
  * follow it, as far as they have been read, lie between it and `end`.
  */
-void inferred_stops_follow(InferredStops *stops, const struct perf_turn *turn,
+void inferred_stops_follow(InferredStops *stops, const struct perf_timeslice *timeslice,
                            const struct perf_mark *mark, const struct perf_mark *end);
 
 /* Takes every mark of followed threads. A turn has no CPU if the event did not start for it. */

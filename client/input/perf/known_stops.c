@@ -2,7 +2,7 @@
 
 struct known_stops {
     PerfRecording *recording;
-    const GArray *turns;
+    const GArray *timeslices;
     GHashTable *traced; /* threads that may have frames, and have not run untraced since */
     GArray *starts;     /* int64_t, by CPU: when tracing first started there in its last burst */
     enum {
@@ -15,10 +15,10 @@ struct known_stops {
     bool has_lost_switches; /* since the last stop */
 };
 
-KnownStops *known_stops_new(PerfRecording *recording, const GArray *turns)
+KnownStops *known_stops_new(PerfRecording *recording, const GArray *timeslices)
 {
     KnownStops *stops = g_new(KnownStops, 1);
-    *stops = (KnownStops){recording, turns, perf_threads_new(),
+    *stops = (KnownStops){recording, timeslices, perf_threads_new(),
                           g_array_new(false, true, sizeof(int64_t)), .state = TRACING_IS_OFF};
     return stops;
 }
@@ -55,17 +55,20 @@ bool known_stops_was_on(const KnownStops *stops, int32_t cpu, int64_t position)
            (stops->state == TRACING_IS_ON || position <= stops->stopped_by);
 }
 
-static void run_untraced(KnownStops *stops, const struct perf_turn *turn, int64_t from)
+static void run_untraced(KnownStops *stops, const struct perf_timeslice *timeslice, int64_t from)
 {
-    if (turn->tid != AUXTRACE_NONE && g_hash_table_remove(stops->traced, perf_thread_key(turn)))
-        perf_turn_report(stops->recording, turn, AUXTRACE_UNTRACED, from, stops->stopped_by);
+    if (timeslice->tid != AUXTRACE_NONE &&
+        g_hash_table_remove(stops->traced, perf_thread_key(timeslice)))
+        perf_timeslice_report(stops->recording, timeslice, AUXTRACE_UNTRACED, from,
+                              stops->stopped_by);
 }
 
 /* It is not known how much of such a turn is traced, so it counts as both. */
-static void run_while_stopping(KnownStops *stops, const struct perf_turn *turn, int64_t from)
+static void run_while_stopping(KnownStops *stops, const struct perf_timeslice *timeslice,
+                               int64_t from)
 {
-    perf_threads_add(stops->traced, turn);
-    run_untraced(stops, turn, from);
+    perf_threads_add(stops->traced, timeslice);
+    run_untraced(stops, timeslice, from);
 }
 
 static void begin_stopping(KnownStops *stops, int64_t from, int64_t until)
@@ -73,8 +76,9 @@ static void begin_stopping(KnownStops *stops, int64_t from, int64_t until)
     stops->burst_began = stops->state == TRACING_IS_OFF ? from : stops->burst_began;
     stops->state = TRACING_IS_STOPPING;
     stops->stopped_by = until;
-    for (guint i = 0; i < stops->turns->len; i++)
-        run_while_stopping(stops, &g_array_index(stops->turns, struct perf_turn, i), from);
+    for (guint i = 0; i < stops->timeslices->len; i++)
+        run_while_stopping(stops, &g_array_index(stops->timeslices, struct perf_timeslice, i),
+                           from);
     if (stops->has_lost_switches)
         perf_threads_report(stops->recording, stops->traced, from, until);
     stops->has_lost_switches = false;
@@ -90,19 +94,19 @@ static void start(KnownStops *stops, int32_t cpu, int64_t position)
         *PERF_OF_CPU(stops->starts, int64_t, cpu) = position;
 }
 
-static void begin_turn(KnownStops *stops, const struct perf_turn *turn)
+static void begin_timeslice(KnownStops *stops, const struct perf_timeslice *timeslice)
 {
     if (stops->state == TRACING_IS_STOPPING)
-        run_while_stopping(stops, turn, turn->began);
-    else if (known_stops_is_off(stops, turn->cpu))
-        run_untraced(stops, turn, turn->began);
+        run_while_stopping(stops, timeslice, timeslice->began);
+    else if (known_stops_is_off(stops, timeslice->cpu))
+        run_untraced(stops, timeslice, timeslice->began);
     else
-        perf_threads_add(stops->traced, turn);
+        perf_threads_add(stops->traced, timeslice);
 }
 
 void known_stops_follow(KnownStops *stops, const struct perf_mark *mark, int64_t until)
 {
-    struct perf_turn turn = {mark->position, mark->cpu, mark->pid, mark->tid};
+    struct perf_timeslice timeslice = {mark->position, mark->cpu, mark->pid, mark->tid};
     switch (mark->kind) {
     case PERF_MARK_STOPPING:
         begin_stopping(stops, mark->position, until);
@@ -112,16 +116,16 @@ void known_stops_follow(KnownStops *stops, const struct perf_mark *mark, int64_t
         break;
     case PERF_MARK_START:
         start(stops, mark->cpu, mark->position);
-        begin_turn(stops, &turn);
+        begin_timeslice(stops, &timeslice);
         break;
     case PERF_MARK_SWITCH_IN:
-        begin_turn(stops, &turn);
+        begin_timeslice(stops, &timeslice);
         break;
     case PERF_MARK_FORK: /* a new thread has a stack before it has run: an empty one */
-        perf_threads_add(stops->traced, &turn);
+        perf_threads_add(stops->traced, &timeslice);
         break;
     case PERF_MARK_EXIT:
-        g_hash_table_remove(stops->traced, perf_thread_key(&turn));
+        g_hash_table_remove(stops->traced, perf_thread_key(&timeslice));
         break;
     case PERF_MARK_LOSS:
         stops->has_lost_switches = true;

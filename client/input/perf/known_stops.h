@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "client/input/perf/turns.h"
+#include "client/input/perf/timeslices.h"
 
 typedef struct known_stops KnownStops;
 
 /* Borrows the recording, and each CPU's current struct perf_turn. Tracing is off at first. */
-KnownStops *known_stops_new(PerfRecording *recording, const GArray *turns);
+KnownStops *known_stops_new(PerfRecording *recording, const GArray *timeslices);
 void known_stops_free(KnownStops *stops);
 
 /* Call once `turns` shows the mark. For PERF_MARK_STOPPING, `until` is when tracing has stopped. */

@@ -3,7 +3,7 @@
 #include "client/input/perf/sinks.h"
 
 /* The CPUs of one sink, as their stretches go by in order of position. */
-struct group {
+struct buffer_group {
     GArray *starts; /* int64_t, ascending: when one of the CPUs began tracing */
     guint next_start;
     /* The last three distinct positions, newest first; or AUXTRACE_NONE. */
@@ -13,27 +13,27 @@ struct group {
 
 static int compare_positions(const void *a, const void *b)
 {
-    return perf_compare_positions(&((const struct perf_stretch *)a)->aux.position,
-                                  &((const struct perf_stretch *)b)->aux.position);
+    return perf_compare_positions(&((const struct perf_aux_range *)a)->aux.position,
+                                  &((const struct perf_aux_range *)b)->aux.position);
 }
 
 static void clear_group(void *group)
 {
-    g_array_unref(((struct group *)group)->starts);
+    g_array_unref(((struct buffer_group *)group)->starts);
 }
 
-static struct group *group_at(GArray *groups, guint index)
+static struct buffer_group *group_at(GArray *groups, guint index)
 {
-    return &g_array_index(groups, struct group, index);
+    return &g_array_index(groups, struct buffer_group, index);
 }
 
 static GArray *new_groups(const PerfRecording *recording, const PerfSinks *sinks,
                           const GArray *marks)
 {
-    GArray *groups = g_array_new(false, false, sizeof(struct group));
+    GArray *groups = g_array_new(false, false, sizeof(struct buffer_group));
     g_array_set_clear_func(groups, clear_group);
     for (guint i = 0; i <= recording->units->list->len; i++) {
-        struct group group = {
+        struct buffer_group group = {
             .starts = g_array_new(false, false, sizeof(int64_t)),
             .ends = {AUXTRACE_NONE, AUXTRACE_NONE, AUXTRACE_NONE},
             .earliest_of_rest = INT64_MAX,
@@ -49,7 +49,7 @@ static GArray *new_groups(const PerfRecording *recording, const PerfSinks *sinks
     return groups;
 }
 
-static void note_end(struct group *group, int64_t position)
+static void note_end(struct buffer_group *group, int64_t position)
 {
     if (position == group->ends[0])
         return;
@@ -59,7 +59,7 @@ static void note_end(struct group *group, int64_t position)
 }
 
 /* A CPU with a sink of its own is off from the end of one stretch until it says that it starts. */
-static int64_t start_alone(struct group *group)
+static int64_t start_alone(struct buffer_group *group)
 {
     int64_t previous_end = MAX(group->ends[1], 0);
     for (; group->next_start < group->starts->len; group->next_start++) {
@@ -70,23 +70,23 @@ static int64_t start_alone(struct group *group)
     return previous_end;
 }
 
-static int64_t first_start(const struct group *group)
+static int64_t first_start(const struct buffer_group *group)
 {
     return group->starts->len > 0 ? g_array_index(group->starts, int64_t, 0) : 0;
 }
 
 /* Other CPUs go on while a shared sink is drained, so a stretch may reach back past the last. */
-static int64_t start_shared(const struct group *group)
+static int64_t start_shared(const struct buffer_group *group)
 {
     return group->ends[2] != AUXTRACE_NONE ? group->ends[2] : first_start(group);
 }
 
 /* A thread's own buffer may have been filling while those of others came and went. */
-static int64_t start_of_thread(GHashTable *last_of_thread, const struct group *group,
-                               struct perf_stretch *stretch)
+static int64_t start_of_thread(GHashTable *last_of_thread, const struct buffer_group *group,
+                               struct perf_aux_range *range)
 {
-    const struct perf_stretch *last = g_hash_table_lookup(last_of_thread, &stretch->aux.tid);
-    g_hash_table_insert(last_of_thread, &stretch->aux.tid, stretch);
+    const struct perf_aux_range *last = g_hash_table_lookup(last_of_thread, &range->aux.tid);
+    g_hash_table_insert(last_of_thread, &range->aux.tid, range);
     return last ? last->aux.position : first_start(group);
 }
 
@@ -96,42 +96,42 @@ static void estimate_starts(const PerfRecording *recording, GArray *list, const 
     g_autoptr(GArray) groups = new_groups(recording, sinks, marks);
     g_autoptr(GHashTable) last_of_thread = g_hash_table_new(g_int_hash, g_int_equal);
     for (guint i = 0; i < list->len; i++) {
-        struct perf_stretch *stretch = &g_array_index(list, struct perf_stretch, i);
-        guint index = perf_sinks_group(sinks, stretch->aux.cpu);
-        struct group *group = group_at(groups, index);
-        note_end(group, stretch->aux.position);
+        struct perf_aux_range *range = &g_array_index(list, struct perf_aux_range, i);
+        guint index = perf_sinks_group(sinks, range->aux.cpu);
+        struct buffer_group *group = group_at(groups, index);
+        note_end(group, range->aux.position);
         int64_t start =
             perf_sinks_is_shared(sinks, index) ? start_shared(group) : start_alone(group);
         if (recording->per_thread) {
-            int64_t own_start = start_of_thread(last_of_thread, group, stretch);
+            int64_t own_start = start_of_thread(last_of_thread, group, range);
             start = MIN(start, own_start);
         }
-        stretch->earliest_start = MIN(start, stretch->aux.position);
+        range->earliest_start = MIN(start, range->aux.position);
     }
     /* Make each group's estimates ascend, so that sorting by them keeps its order. */
     for (guint i = list->len; i-- > 0;) {
-        struct perf_stretch *stretch = &g_array_index(list, struct perf_stretch, i);
-        struct group *group = group_at(groups, perf_sinks_group(sinks, stretch->aux.cpu));
-        group->earliest_of_rest = MIN(group->earliest_of_rest, stretch->earliest_start);
-        stretch->earliest_start = group->earliest_of_rest;
+        struct perf_aux_range *range = &g_array_index(list, struct perf_aux_range, i);
+        struct buffer_group *group = group_at(groups, perf_sinks_group(sinks, range->aux.cpu));
+        group->earliest_of_rest = MIN(group->earliest_of_rest, range->earliest_start);
+        range->earliest_start = group->earliest_of_rest;
     }
 }
 
-void perf_order_stretches(PerfStretches *stretches, const GArray *marks)
+void perf_order_ranges(PerfAuxRanges *ranges, const GArray *marks)
 {
-    const PerfRecording *recording = stretches->recording;
-    GArray *list = stretches->list;
+    const PerfRecording *recording = ranges->recording;
+    GArray *list = ranges->list;
     g_array_sort(list, compare_positions); /* GLib's sort is stable */
     if (perf_recording_has_timestamps(recording)) {
         g_autoptr(PerfSinks) sinks = perf_sinks_new(recording);
-        perf_sinks_learn(sinks, stretches);
+        perf_sinks_learn(sinks, ranges);
         estimate_starts(recording, list, sinks, marks);
         g_array_sort(list, perf_compare_positions);
         return;
     }
     /* Trace without timestamps counts as having run at its record's position. */
     for (guint i = 0; i < list->len; i++) {
-        struct perf_stretch *stretch = &g_array_index(list, struct perf_stretch, i);
-        stretch->earliest_start = stretch->aux.position;
+        struct perf_aux_range *range = &g_array_index(list, struct perf_aux_range, i);
+        range->earliest_start = range->aux.position;
     }
 }

@@ -5,11 +5,11 @@
  */
 #pragma once
 
-#include "client/input/perf/stretches.h"
+#include "client/input/perf/aux_ranges.h"
 
 /*
  * Sorts the list. Afterwards no trace of a stretch, or of any after it, ran before its
  * earliest_start, which is therefore the trace watermark for the stretch before it. The marks are
  * those of units, in order.
  */
-void perf_order_stretches(PerfStretches *stretches, const GArray *marks);
+void perf_order_ranges(PerfAuxRanges *ranges, const GArray *marks);

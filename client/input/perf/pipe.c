@@ -2,14 +2,14 @@
 
 #include <linux/perf_event.h>
 
-#include "client/input/perf/backlog.h"
 #include "client/input/perf/coverage.h"
 #include "client/input/perf/header.h"
 #include "client/input/perf/sender.h"
+#include "client/input/perf/trace_watermark.h"
 
 enum {
     /* perf writes an AUX record and the copy of its bytes at most one round apart. */
-    PATIENCE_ROUNDS = 3,
+    MAX_ROUNDS_TO_WAIT = 3,
     /* In snapshot mode a record waits for the next snapshot, unless this many do. */
     MAX_WAITING_AUX = 1 << 15,
     /* A writer that ends no rounds has them ended for it, at these sizes. */
@@ -19,53 +19,54 @@ enum {
 };
 
 struct perf_pipe {
-    Inflow *inflow;
+    PipeReader *reader;
     PerfRecording *recording;
-    PerfStretches *stretches;
+    PerfAuxRanges *ranges;
     PerfSinks *sinks;
     PerfCoverage *coverage;
-    PerfBacklog *backlog;
+    PerfTraceWatermark *tracker;
     GArray *unit_marks; /* that the backlog has yet to take */
     struct auxtrace_watermarks watermarks;
     int64_t oldest_in_sinks;
     int64_t records_before_round;
     uint64_t bytes_before_round;
-    bool has_news;
+    bool has_changed;
     bool has_warned_of_losses;
     bool has_warned_of_holding;
     Feed *feed;
     PerfSender *sender;
 };
 
-enum occasion {
+enum send_reason {
     ROUND_ENDED,
     PIPE_IS_QUIET,
     PIPE_ENDED,
 };
 
-static bool is_ready(const struct perf_pipe *pipe, guint index, enum occasion occasion)
+static bool is_ready(const struct perf_pipe *pipe, guint index, enum send_reason reason)
 {
     const PerfRecording *recording = pipe->recording;
-    const struct perf_aux *aux = &g_array_index(recording->aux, struct perf_aux, index);
-    if (occasion == PIPE_ENDED || recording->aux->len - index > MAX_WAITING_AUX)
+    const struct perf_aux_record *aux =
+        &g_array_index(recording->aux, struct perf_aux_record, index);
+    if (reason == PIPE_ENDED || recording->aux->len - index > MAX_WAITING_AUX)
         return true;
     /* A record that ended earlier may yet come, and must be sent first. */
-    if (occasion == ROUND_ENDED &&
+    if (reason == ROUND_ENDED &&
         (aux->horizon == AUXTRACE_NONE || aux->position > recording->complete))
         return false;
-    if (perf_stretches_can_cut(pipe->stretches, aux))
+    if (perf_aux_ranges_can_cut(pipe->ranges, aux))
         return true;
     return !(aux->flags & PERF_AUX_FLAG_OVERWRITE) &&
-           recording->round - aux->round > PATIENCE_ROUNDS;
+           recording->round - aux->round > MAX_ROUNDS_TO_WAIT;
 }
 
-static guint count_ready(struct perf_pipe *pipe, enum occasion occasion)
+static guint count_ready(struct perf_pipe *pipe, enum send_reason reason)
 {
     PerfRecording *recording = pipe->recording;
     g_array_sort(recording->aux, perf_compare_positions);
     guint count = 0;
-    for (; count < recording->aux->len && is_ready(pipe, count, occasion); count++) {
-        struct perf_aux *aux = &g_array_index(recording->aux, struct perf_aux, count);
+    for (; count < recording->aux->len && is_ready(pipe, count, reason); count++) {
+        struct perf_aux_record *aux = &g_array_index(recording->aux, struct perf_aux_record, count);
         if (aux->horizon == AUXTRACE_NONE)
             aux->horizon = recording->latest;
     }
@@ -74,38 +75,38 @@ static guint count_ready(struct perf_pipe *pipe, enum occasion occasion)
 
 static int compare_rounds(const void *a, const void *b)
 {
-    guint left = ((const struct perf_aux *)a)->round;
-    guint right = ((const struct perf_aux *)b)->round;
+    guint left = ((const struct perf_aux_record *)a)->round;
+    guint right = ((const struct perf_aux_record *)b)->round;
     return (left > right) - (left < right);
 }
 
-static bool send_units(struct perf_pipe *pipe, enum occasion occasion, GError **error)
+static bool send_units(struct perf_pipe *pipe, enum send_reason reason, GError **error)
 {
     guint round = pipe->recording->round;
     const guint waited_before[] = {
         [ROUND_ENDED] = round - 1, [PIPE_IS_QUIET] = round + 1, [PIPE_ENDED] = G_MAXUINT};
     g_autoptr(GArray) units = g_array_new(false, false, sizeof(struct auxtrace_unit));
-    perf_units_settle(pipe->recording->units, waited_before[occasion], units);
-    return perf_send_units(pipe->sender, units, error);
+    perf_units_settle(pipe->recording->units, waited_before[reason], units);
+    return perf_sender_send_units(pipe->sender, units, error);
 }
 
 /* Sends the trace that is ready, and gives the position of the first record that is not. */
-static bool send_trace(struct perf_pipe *pipe, enum occasion occasion, int64_t *unsent,
+static bool send_trace(struct perf_pipe *pipe, enum send_reason reason, int64_t *unsent,
                        GError **error)
 {
     GArray *waiting = pipe->recording->aux;
-    guint count = count_ready(pipe, occasion);
-    *unsent =
-        count < waiting->len ? g_array_index(waiting, struct perf_aux, count).position : INT64_MAX;
-    if ((count > 0 || occasion == PIPE_ENDED) && !send_units(pipe, occasion, error))
+    guint count = count_ready(pipe, reason);
+    *unsent = count < waiting->len ? g_array_index(waiting, struct perf_aux_record, count).position
+                                   : INT64_MAX;
+    if ((count > 0 || reason == PIPE_ENDED) && !send_units(pipe, reason, error))
         return false;
-    perf_stretches_cut(pipe->stretches, count);
+    perf_aux_ranges_cut(pipe->ranges, count);
     g_array_remove_range(waiting, 0, count);
     g_array_sort(waiting, compare_rounds); /* as the recording expects them */
     if (perf_recording_has_timestamps(pipe->recording))
-        perf_sinks_learn(pipe->sinks, pipe->stretches);
-    for (guint i = 0; i < pipe->stretches->list->len; i++) {
-        if (!perf_send_stretch(pipe->sender, pipe->stretches, i, pipe->watermarks, error))
+        perf_sinks_learn(pipe->sinks, pipe->ranges);
+    for (guint i = 0; i < pipe->ranges->list->len; i++) {
+        if (!perf_sender_send_range(pipe->sender, pipe->ranges, i, pipe->watermarks, error))
             return false;
     }
     return true;
@@ -115,15 +116,15 @@ static void discard_copies(struct perf_pipe *pipe)
 {
     PerfRecording *recording = pipe->recording;
     /* A record that is still waiting for its own copy must not keep all later ones. */
-    guint oldest_round = recording->round - MIN(recording->round, PATIENCE_ROUNDS + 2);
+    guint oldest_round = recording->round - MIN(recording->round, MAX_ROUNDS_TO_WAIT + 2);
     uint64_t first_needed = perf_records_kept_bytes(recording->records);
     guint kept = 0;
     for (guint i = 0; i < recording->copies->len; i++) {
-        struct perf_copy copy = g_array_index(recording->copies, struct perf_copy, i);
-        if (copy.round < oldest_round || perf_stretches_have_used(pipe->stretches, &copy))
+        struct perf_aux_copy copy = g_array_index(recording->copies, struct perf_aux_copy, i);
+        if (copy.round < oldest_round || perf_aux_ranges_have_used(pipe->ranges, &copy))
             continue;
         first_needed = MIN(first_needed, copy.bytes.offset);
-        g_array_index(recording->copies, struct perf_copy, kept++) = copy;
+        g_array_index(recording->copies, struct perf_aux_copy, kept++) = copy;
     }
     g_array_set_size(recording->copies, kept);
     perf_records_discard_before(recording->records, first_needed);
@@ -137,29 +138,29 @@ static void warn_early(struct perf_pipe *pipe)
         pipe->has_warned_of_losses = true;
         input_warn(recording->options,
                    "%s: the kernel is dropping records: give perf larger buffers with -m",
-                   pipe->inflow->name);
+                   pipe->reader->name);
     }
     if (perf_recording_is_held_back(recording) && !pipe->has_warned_of_holding) {
         pipe->has_warned_of_holding = true;
         input_warn(recording->options,
                    "%s: too much trace has come without its records, which perf inject keeps for "
                    "the end: have it write a file",
-                   pipe->inflow->name);
+                   pipe->reader->name);
     }
 }
 
 static bool send_sideband(struct perf_pipe *pipe, int64_t switches_until, GError **error)
 {
     perf_coverage_advance(pipe->coverage, switches_until, pipe->unit_marks);
-    return perf_send_sideband(pipe->sender, INT64_MAX, error);
+    return perf_sender_send_sideband(pipe->sender, INT64_MAX, error);
 }
 
 bool perf_pipe_send_round(PerfPipe *pipe, GError **error)
 {
     PerfRecording *recording = pipe->recording;
-    if (!pipe->has_news)
+    if (!pipe->has_changed)
         return true;
-    pipe->has_news = false;
+    pipe->has_changed = false;
     warn_early(pipe);
     perf_recording_describe_copies(recording, recording->round - MIN(recording->round, 2));
     if (!send_sideband(pipe, recording->complete, error))
@@ -169,12 +170,14 @@ bool perf_pipe_send_round(PerfPipe *pipe, GError **error)
     if (!send_trace(pipe, ROUND_ENDED, &unsent, error))
         return false;
     for (guint i = 0; !recording->has_aux_records && i < recording->copies->len; i++) {
-        const struct perf_copy *copy = &g_array_index(recording->copies, struct perf_copy, i);
+        const struct perf_aux_copy *copy =
+            &g_array_index(recording->copies, struct perf_aux_copy, i);
         unsent = copy->is_described ? unsent : MIN(unsent, copy->position);
     }
     int64_t limit = MIN(recording->complete + 1, unsent);
     g_autoptr(GArray) cpus = g_array_new(false, false, sizeof(struct auxtrace_cpu_watermark));
-    pipe->oldest_in_sinks = perf_backlog_advance(pipe->backlog, pipe->unit_marks, limit, cpus);
+    pipe->oldest_in_sinks =
+        perf_trace_watermark_advance(pipe->tracker, pipe->unit_marks, limit, cpus);
     pipe->watermarks.trace =
         perf_recording_has_timestamps(recording) ? pipe->oldest_in_sinks : limit;
     discard_copies(pipe);
@@ -184,11 +187,11 @@ bool perf_pipe_send_round(PerfPipe *pipe, GError **error)
                       error);
 }
 
-static bool send_rest(struct perf_pipe *pipe, enum occasion occasion, GError **error)
+static bool send_rest(struct perf_pipe *pipe, enum send_reason reason, GError **error)
 {
     int64_t unsent = 0;
     return send_sideband(pipe, pipe->recording->latest, error) &&
-           send_trace(pipe, occasion, &unsent, error) &&
+           send_trace(pipe, reason, &unsent, error) &&
            feed_check(pipe->feed, auxtrace_set_watermarks(pipe->feed->agent, pipe->watermarks),
                       error);
 }
@@ -208,10 +211,10 @@ bool perf_pipe_finish(PerfPipe *pipe, GError **error)
     return true;
 }
 
-void perf_pipe_vouch(PerfPipe *pipe, int64_t position)
+void perf_pipe_note_complete(PerfPipe *pipe, int64_t position)
 {
-    perf_recording_vouch(pipe->recording, position);
-    pipe->has_news = true;
+    perf_recording_note_complete(pipe->recording, position);
+    pipe->has_changed = true;
 }
 
 void perf_pipe_note_stop(PerfPipe *pipe, int64_t position)
@@ -225,7 +228,7 @@ void perf_pipe_note_stop(PerfPipe *pipe, int64_t position)
         {stopped, PERF_MARK_STOPPED, AUXTRACE_NONE, AUXTRACE_NONE, AUXTRACE_NONE},
     };
     g_array_append_vals(recording->marks, marks, G_N_ELEMENTS(marks));
-    perf_pipe_vouch(pipe, stopped);
+    perf_pipe_note_complete(pipe, stopped);
 }
 
 bool perf_pipe_awaits_trace(const PerfPipe *pipe, int64_t position)
@@ -253,7 +256,7 @@ bool perf_pipe_read(PerfPipe *pipe, GError **error)
     if (recording->round == round && is_round_too_long(pipe))
         perf_recording_end_round(recording);
     if (recording->round != round) {
-        pipe->has_news = true;
+        pipe->has_changed = true;
         pipe->records_before_round = recording->record_count;
         pipe->bytes_before_round = perf_records_kept_bytes(recording->records);
     }
@@ -278,22 +281,22 @@ static bool read_start(struct perf_pipe *pipe, GError **error)
     return perf_recording_check_units(recording, error);
 }
 
-PerfPipe *perf_pipe_open(Inflow *inflow, const struct input_options *options, bool knows_stops,
+PerfPipe *perf_pipe_open(PipeReader *reader, const struct input_options *options, bool knows_stops,
                          GError **error)
 {
-    inflow_skip(inflow, PERF_PIPE_HEADER_BYTES);
+    pipe_reader_skip(reader, PERF_PIPE_HEADER_BYTES);
     PerfPipe *pipe = g_new0(PerfPipe, 1);
-    pipe->inflow = inflow;
-    pipe->recording = perf_recording_new(perf_records_of_pipe(inflow, options), options);
+    pipe->reader = reader;
+    pipe->recording = perf_recording_new(perf_records_of_pipe(reader, options), options);
     pipe->unit_marks = g_array_new(false, false, sizeof(struct perf_mark));
     if (!read_start(pipe, error)) {
         perf_pipe_free(pipe);
         return NULL;
     }
-    pipe->stretches = perf_stretches_new(pipe->recording);
+    pipe->ranges = perf_aux_ranges_new(pipe->recording);
     pipe->sinks = perf_sinks_new(pipe->recording);
     pipe->coverage = perf_coverage_new(pipe->recording, knows_stops);
-    pipe->backlog = perf_backlog_new(pipe->recording, pipe->sinks);
+    pipe->tracker = perf_trace_watermark_new(pipe->recording, pipe->sinks);
     return pipe;
 }
 
@@ -301,13 +304,13 @@ void perf_pipe_free(PerfPipe *pipe)
 {
     if (!pipe)
         return;
-    perf_backlog_free(pipe->backlog);
+    perf_trace_watermark_free(pipe->tracker);
     perf_coverage_free(pipe->coverage);
     perf_sinks_free(pipe->sinks);
-    perf_stretches_free(pipe->stretches);
+    perf_aux_ranges_free(pipe->ranges);
     g_array_unref(pipe->unit_marks);
     perf_recording_free(pipe->recording);
-    inflow_free(pipe->inflow);
+    pipe_reader_free(pipe->reader);
     g_free(pipe);
 }
 
@@ -328,7 +331,7 @@ Input perf_pipe_describe(const PerfPipe *pipe)
 
 void perf_pipe_begin(PerfPipe *pipe, Feed *feed)
 {
-    feed->inflow = pipe->inflow;
+    feed->pipe = pipe->reader;
     pipe->feed = feed;
     pipe->sender = perf_sender_new(feed, pipe->recording, NULL);
 }

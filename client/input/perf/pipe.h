@@ -11,7 +11,7 @@ typedef struct perf_pipe PerfPipe;
  * Takes the inflow, which is at its header, and reads until that describes the trace. If
  * `knows_stops`, tracing is off at first, and the caller is to say whenever it has been stopped.
  */
-PerfPipe *perf_pipe_open(Inflow *inflow, const struct input_options *options, bool knows_stops,
+PerfPipe *perf_pipe_open(PipeReader *reader, const struct input_options *options, bool knows_stops,
                          GError **error);
 void perf_pipe_free(PerfPipe *pipe);
 
@@ -32,7 +32,7 @@ bool perf_pipe_read(PerfPipe *pipe, GError **error);
 bool perf_pipe_send_round(PerfPipe *pipe, GError **error);
 
 /* Says that every record up to the position has been read. */
-void perf_pipe_vouch(PerfPipe *pipe, int64_t position);
+void perf_pipe_note_complete(PerfPipe *pipe, int64_t position);
 
 /* Says that tracing was turned off, no earlier than the position, and that all trace has been read.
  */

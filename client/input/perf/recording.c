@@ -4,8 +4,8 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
-#include "client/input/perf/occupants.h"
-#include "client/input/perf/samples.h"
+#include "client/input/perf/running_threads.h"
+#include "client/input/perf/user_stack.h"
 
 enum {
     STRING_BLOCK_BYTES = 4096
@@ -21,8 +21,8 @@ PerfRecording *perf_recording_new(PerfRecords *records, const struct input_optio
     recording->units = perf_units_new();
     recording->sideband = g_array_new(false, false, sizeof(struct perf_sideband));
     recording->samples = g_array_new(false, false, sizeof(struct perf_sample));
-    recording->aux = g_array_new(false, false, sizeof(struct perf_aux));
-    recording->copies = g_array_new(false, false, sizeof(struct perf_copy));
+    recording->aux = g_array_new(false, false, sizeof(struct perf_aux_record));
+    recording->copies = g_array_new(false, false, sizeof(struct perf_aux_copy));
     recording->marks = g_array_new(false, false, sizeof(struct perf_mark));
     recording->strings = g_string_chunk_new(STRING_BLOCK_BYTES);
     return recording;
@@ -68,7 +68,7 @@ static void note_tracing(PerfRecording *recording, const struct perf_mark *when)
 /* Returns whether the sink was emptied. A shared one is not, while another CPU uses it. */
 static bool read_aux(PerfRecording *recording, struct cursor *body, const struct perf_mark *when)
 {
-    struct perf_aux aux = {
+    struct perf_aux_record aux = {
         .position = when->position,
         .horizon = AUXTRACE_NONE,
         .cpu = when->cpu,
@@ -82,7 +82,7 @@ static bool read_aux(PerfRecording *recording, struct cursor *body, const struct
     if (body->overrun)
         return false;
     bool is_raw = aux.flags & PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW;
-    aux.is_one_threads = perf_occupants_end_stretch(recording->units, when) && is_raw;
+    aux.is_of_one_thread = perf_running_threads_end_range(recording->units, when) && is_raw;
     g_array_append_val(recording->aux, aux);
     recording->has_aux_records = true;
     recording->units->has_raw_trace |= is_raw;
@@ -99,9 +99,10 @@ static void read_switch(PerfRecording *recording, struct perf_record record, str
     mark->kind =
         record.misc & PERF_RECORD_MISC_SWITCH_OUT ? PERF_MARK_SWITCH_OUT : PERF_MARK_SWITCH_IN;
     if (mark->kind == PERF_MARK_SWITCH_IN && mark->cpu == AUXTRACE_NONE && !recording->per_thread)
-        mark->cpu = perf_occupants_find_handover(recording->units, &recording->last_mark, mark);
+        mark->cpu =
+            perf_running_threads_find_handover(recording->units, &recording->last_mark, mark);
     if (mark->kind == PERF_MARK_SWITCH_IN)
-        perf_occupants_arrive(recording->units, mark);
+        perf_running_threads_arrive(recording->units, mark);
     recording->has_switches = true;
     recording->follows_tasks |= record.type == PERF_RECORD_SWITCH;
     if (record.type == PERF_RECORD_SWITCH)
@@ -123,7 +124,7 @@ static bool read_mark(PerfRecording *recording, struct perf_record record, struc
         mark->kind = PERF_MARK_START;
         mark->pid = cursor_i32(&record.body);
         mark->tid = cursor_i32(&record.body);
-        perf_occupants_arrive(recording->units, mark);
+        perf_running_threads_arrive(recording->units, mark);
         return !record.body.overrun;
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:
@@ -186,9 +187,8 @@ static bool read_kernel_record(PerfRecording *recording, struct perf_record *rec
 static bool read_sample(PerfRecording *recording, struct cursor *body, GError **error)
 {
     recording->sample_count++;
-    struct perf_stack stack;
-    if (recording->units->list->len == 0 ||
-        !perf_sample_read_stack(recording->events, body, &stack))
+    struct perf_user_stack stack;
+    if (recording->units->list->len == 0 || !perf_user_stack_read(recording->events, body, &stack))
         return true;
     struct perf_sample sample = {.position = note_position(recording, stack.sample.position),
                                  .cpu = stack.cpu};
@@ -200,7 +200,7 @@ static bool read_sample(PerfRecording *recording, struct cursor *body, GError **
 
 static bool read_copy(PerfRecording *recording, struct cursor *body, GError **error)
 {
-    struct perf_copy copy = {.round = recording->round};
+    struct perf_aux_copy copy = {.round = recording->round};
     uint64_t size = cursor_u64(body);
     copy.offset = cursor_u64(body);
     cursor_skip(body, sizeof(uint64_t) + sizeof(uint32_t)); /* reference, idx */
@@ -325,7 +325,7 @@ bool perf_recording_add(PerfRecording *recording, struct perf_record *record, GE
 static void set_horizons(PerfRecording *recording, guint before_round)
 {
     for (guint i = recording->aux->len; i-- > 0;) {
-        struct perf_aux *aux = &g_array_index(recording->aux, struct perf_aux, i);
+        struct perf_aux_record *aux = &g_array_index(recording->aux, struct perf_aux_record, i);
         if (aux->horizon != AUXTRACE_NONE)
             break;
         if (aux->round < before_round)
@@ -342,11 +342,11 @@ void perf_recording_end_round(PerfRecording *recording)
     recording->latest_of_last_round = recording->latest;
 }
 
-void perf_recording_vouch(PerfRecording *recording, int64_t position)
+void perf_recording_note_complete(PerfRecording *recording, int64_t position)
 {
     recording->complete = MAX(recording->complete, MIN(position, recording->latest));
     for (guint i = 0; i < recording->aux->len; i++) {
-        struct perf_aux *aux = &g_array_index(recording->aux, struct perf_aux, i);
+        struct perf_aux_record *aux = &g_array_index(recording->aux, struct perf_aux_record, i);
         if (aux->position <= recording->complete)
             aux->horizon = recording->complete;
     }
@@ -360,11 +360,11 @@ bool perf_recording_is_held_back(const PerfRecording *recording)
 void perf_recording_describe_copies(PerfRecording *recording, guint round)
 {
     for (guint i = 0; !recording->has_aux_records && i < recording->copies->len; i++) {
-        struct perf_copy *copy = &g_array_index(recording->copies, struct perf_copy, i);
+        struct perf_aux_copy *copy = &g_array_index(recording->copies, struct perf_aux_copy, i);
         if (copy->is_described || copy->round >= round)
             continue;
         copy->is_described = true;
-        struct perf_aux aux = {
+        struct perf_aux_record aux = {
             .position = copy->position,
             .horizon = recording->latest,
             .offset = copy->offset,

@@ -8,11 +8,11 @@
 
 enum {
     /* Records this close are taken to be of one visit to the kernel, in which no user code ran. */
-    PERF_SAME_VISIT_NS = 500 * 1000
+    PERF_SAME_KERNEL_ENTRY_NS = 500 * 1000
 };
 
 /* An AUX record: one uninterrupted stretch of tracing, as offsets in a ring buffer's history. */
-struct perf_aux {
+struct perf_aux_record {
     int64_t position;
     /*
      * The latest position up to the end of the next round, since perf may write a record up to one
@@ -24,13 +24,13 @@ struct perf_aux {
     uint64_t flags;
     int32_t cpu;
     int32_t tid;
-    bool is_one_threads; /* no other is in it */
+    bool is_of_one_thread; /* no other is in it */
     guint round;
     uint64_t losses; /* how many LOST records came before it */
 };
 
 /* An AUXTRACE record: bytes that perf copied from a ring buffer. */
-struct perf_copy {
+struct perf_aux_copy {
     uint64_t offset;
     struct auxtrace_bytes bytes;
     int32_t cpu; /* AUXTRACE_NONE in per-thread mode */
@@ -118,7 +118,7 @@ bool perf_recording_add(PerfRecording *recording, struct perf_record *record, GE
 void perf_recording_end_round(PerfRecording *recording);
 
 /* Says that every record up to the position has been read, whatever the rounds allow. */
-void perf_recording_vouch(PerfRecording *recording, int64_t position);
+void perf_recording_note_complete(PerfRecording *recording, int64_t position);
 
 /*
  * Whether trace has come with none of the kernel's records about it. `perf inject -b` keeps those

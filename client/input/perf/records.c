@@ -14,7 +14,7 @@ enum {
 };
 
 /* All compressed records are one zstd stream, and the records inside it straddle them. */
-struct inner {
+struct compressed_records {
     ZSTD_DStream *zstd;
     ZSTD_inBuffer input;
     bool may_have_more; /* the last output filled the buffer */
@@ -27,12 +27,12 @@ struct perf_records {
     const struct input_options *options;
     const char *name;
     File *file; /* one of these two */
-    Inflow *inflow;
+    PipeReader *reader;
     uint64_t offset; /* of the outer record in hand */
     uint64_t next;
     uint64_t end;
-    struct inner *inner; /* NULL before the first compressed record */
-    bool is_inner;       /* the record in hand */
+    struct compressed_records *inner; /* NULL before the first compressed record */
+    bool is_inner;                    /* the record in hand */
     struct cursor body;
     bool has_ended;
     File *scratch; /* or NULL */
@@ -52,11 +52,11 @@ PerfRecords *perf_records_of_file(File *file, const struct input_options *option
     return records;
 }
 
-PerfRecords *perf_records_of_pipe(Inflow *inflow, const struct input_options *options)
+PerfRecords *perf_records_of_pipe(PipeReader *reader, const struct input_options *options)
 {
-    PerfRecords *records = records_new(inflow->name, options);
-    records->inflow = inflow;
-    records->next = inflow->offset;
+    PerfRecords *records = records_new(reader->name, options);
+    records->reader = reader;
+    records->next = reader->offset;
     records->end = UINT64_MAX;
     return records;
 }
@@ -125,8 +125,8 @@ static struct cursor peek(PerfRecords *records, size_t size)
 {
     if (records->file)
         return file_read(records->file, records->next, size);
-    inflow_skip(records->inflow, records->next - records->inflow->offset);
-    return inflow_peek(records->inflow, size);
+    pipe_reader_skip(records->reader, records->next - records->reader->offset);
+    return pipe_reader_peek(records->reader, size);
 }
 
 static bool next_outer(PerfRecords *records, struct perf_record *record)
@@ -137,8 +137,8 @@ static bool next_outer(PerfRecords *records, struct perf_record *record)
         return false;
     records->offset = records->next;
     struct cursor head = peek(records, HEADER_BYTES);
-    uint64_t reached = records->file ? records->offset : records->inflow->offset;
-    if (head.left == 0 && records->inflow && reached == records->offset)
+    uint64_t reached = records->file ? records->offset : records->reader->offset;
+    if (head.left == 0 && records->reader && reached == records->offset)
         return false;
     if (head.left < HEADER_BYTES)
         return stop_cut_short(records, reached + head.left);
@@ -159,7 +159,7 @@ static bool next_outer(PerfRecords *records, struct perf_record *record)
 
 static bool unpack_more(PerfRecords *records)
 {
-    struct inner *inner = records->inner;
+    struct compressed_records *inner = records->inner;
     if (inner->input.pos == inner->input.size && !inner->may_have_more)
         return false;
     inner->end -= inner->start;
@@ -178,7 +178,7 @@ static bool unpack_more(PerfRecords *records)
 
 static bool next_inner(PerfRecords *records, struct perf_record *record)
 {
-    struct inner *inner = records->inner;
+    struct compressed_records *inner = records->inner;
     do {
         struct cursor rest = cursor_over(inner->buffer + inner->start, inner->end - inner->start);
         if (rest.left < HEADER_BYTES)
@@ -203,7 +203,7 @@ static bool begin_unpacking(PerfRecords *records, struct perf_record *record)
     if (data.overrun)
         return stop_damaged(records, "a compressed record is shorter than its data");
     if (!records->inner) {
-        records->inner = g_new0(struct inner, 1);
+        records->inner = g_new0(struct compressed_records, 1);
         records->inner->zstd = ZSTD_createDStream();
     }
     records->inner->input = (ZSTD_inBuffer){data.at, data.left, 0};
@@ -240,7 +240,7 @@ bool perf_records_next(PerfRecords *records, struct perf_record *record)
 static bool begin_keeping(PerfRecords *records, struct auxtrace_bytes *kept, GError **error)
 {
     if (!records->scratch)
-        records->scratch = file_new_scratch(perf_records_name(records), records->inflow, error);
+        records->scratch = file_new_scratch(perf_records_name(records), records->reader, error);
     if (records->scratch)
         *kept = file_part(records->scratch, records->scratch->size, 0);
     return records->scratch != NULL;
@@ -257,10 +257,10 @@ bool perf_records_keep_payload(PerfRecords *records, uint64_t size, struct auxtr
 {
     uint64_t start = records->next;
     records->next = add_saturating(start, size);
-    if (records->inflow) {
-        inflow_skip(records->inflow, start - records->inflow->offset);
+    if (records->reader) {
+        pipe_reader_skip(records->reader, start - records->reader->offset);
         return begin_keeping(records, kept, error) &&
-               inflow_copy(records->inflow, size, records->scratch, error) &&
+               pipe_reader_copy(records->reader, size, records->scratch, error) &&
                end_keeping(records, kept);
     }
     File *file = records->file;
@@ -278,7 +278,7 @@ bool perf_records_keep_payload(PerfRecords *records, uint64_t size, struct auxtr
 
 bool perf_records_keep_body(PerfRecords *records, struct auxtrace_bytes *kept, GError **error)
 {
-    if (records->inflow || records->is_inner)
+    if (records->reader || records->is_inner)
         return begin_keeping(records, kept, error) &&
                file_append(records->scratch, records->body, error) && end_keeping(records, kept);
     *kept = file_part(records->file, records->offset + HEADER_BYTES, records->body.left);

@@ -1,8 +1,8 @@
 /* The records of a file or a pipe, one by one, with compressed ones unpacked. One thread. */
 #pragma once
 
-#include "client/input/inflow.h"
-#include "client/input/options.h"
+#include "client/input/input_options.h"
+#include "client/input/pipe_reader.h"
 
 /* Types from 64 up are perf's own, and have no trailer. */
 enum {
@@ -33,7 +33,7 @@ typedef struct perf_records PerfRecords;
 
 /* These borrow their arguments. A file's records are those of a section, chosen by seeking. */
 PerfRecords *perf_records_of_file(File *file, const struct input_options *options);
-PerfRecords *perf_records_of_pipe(Inflow *inflow, const struct input_options *options);
+PerfRecords *perf_records_of_pipe(PipeReader *reader, const struct input_options *options);
 void perf_records_seek(PerfRecords *records, uint64_t offset, uint64_t size);
 void perf_records_free(PerfRecords *records);
 

@@ -5,7 +5,7 @@
 #include "client/input/code/jit.h"
 #include "client/input/code/kernel.h"
 #include "client/input/code/services.h"
-#include "client/input/perf/samples.h"
+#include "client/input/perf/user_stack.h"
 #include "proto/time_units.h"
 
 struct perf_sender {
@@ -20,7 +20,7 @@ struct perf_sender {
     bool is_sorted;
     guint sent_sideband;
     guint sent_samples;
-    uint64_t ownerless_bytes;
+    uint64_t skipped_bytes;
 };
 
 PerfSender *perf_sender_new(Feed *feed, PerfRecording *recording, const char *directory)
@@ -58,7 +58,7 @@ void perf_sender_free(PerfSender *sender)
     g_free(sender);
 }
 
-bool perf_send_units(PerfSender *sender, const GArray *units, GError **error)
+bool perf_sender_send_units(PerfSender *sender, const GArray *units, GError **error)
 {
     return feed_units(sender->feed, (const void *)units->data, units->len, error);
 }
@@ -114,8 +114,8 @@ static bool send_sample(PerfSender *sender, const struct perf_sample *sample, GE
 {
     uint8_t buffer[UINT16_MAX];
     struct cursor body = file_read_part(sample->body, buffer);
-    struct perf_stack stack;
-    if (!perf_sample_read_stack(sender->recording->events, &body, &stack))
+    struct perf_user_stack stack;
+    if (!perf_user_stack_read(sender->recording->events, &body, &stack))
         return true;
     stack.sample.position = sample->position;
     return feed_check(sender->feed, auxtrace_add_stack_sample(sender->feed->agent, &stack.sample),
@@ -149,7 +149,7 @@ static void empty(PerfSender *sender)
     sender->is_sorted = false;
 }
 
-bool perf_send_sideband(PerfSender *sender, int64_t until, GError **error)
+bool perf_sender_send_sideband(PerfSender *sender, int64_t until, GError **error)
 {
     if (!sender->is_sorted)
         sort(sender);
@@ -196,33 +196,32 @@ static bool send_wall_clock(PerfSender *sender, GError **error)
                       error);
 }
 
-bool perf_send_stretch(PerfSender *sender, const PerfStretches *stretches, guint index,
-                       struct auxtrace_watermarks watermarks, GError **error)
+bool perf_sender_send_range(PerfSender *sender, const PerfAuxRanges *ranges, guint index,
+                            struct auxtrace_watermarks watermarks, GError **error)
 {
     if (!sender->has_sent_wall_clock && !send_wall_clock(sender, error))
         return false;
-    const struct perf_stretch *stretch =
-        &g_array_index(stretches->list, struct perf_stretch, index);
-    const struct auxtrace_bytes *spans = perf_stretch_spans(stretches, stretch);
-    struct auxtrace_aux aux = stretch->aux;
+    const struct perf_aux_range *range = &g_array_index(ranges->list, struct perf_aux_range, index);
+    const struct auxtrace_bytes *spans = perf_aux_ranges_spans(ranges, range);
+    struct auxtrace_aux aux = range->aux;
     aux.watermarks = watermarks;
     const struct perf_unit *owner = perf_units_find(sender->recording->units, aux.cpu);
     bool has_owner = aux.cpu == AUXTRACE_NONE || (owner && owner->unit.trace_id != 0);
     if (has_owner || !aux.raw)
-        return feed_stretch(sender->feed, &aux, spans, stretch->span_count, error);
-    for (guint i = 0; i < stretch->span_count; i++)
-        sender->ownerless_bytes += spans[i].size;
+        return feed_trace(sender->feed, &aux, spans, range->span_count, error);
+    for (guint i = 0; i < range->span_count; i++)
+        sender->skipped_bytes += spans[i].size;
     return true;
 }
 
 void perf_sender_finish(const PerfSender *sender)
 {
     const char *path = perf_records_name(sender->recording->records);
-    if (sender->ownerless_bytes > 0)
+    if (sender->skipped_bytes > 0)
         input_warn(sender->feed->options,
                    "%s: skipped %" PRIu64
                    " bytes of trace from CPUs that its metadata does not describe",
-                   path, sender->ownerless_bytes);
+                   path, sender->skipped_bytes);
     const GPtrArray *units = sender->recording->units->list;
     for (guint i = 0; i < units->len; i++) {
         const struct perf_unit *unit = units->pdata[i];

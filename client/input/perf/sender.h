@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/input/feed.h"
-#include "client/input/perf/stretches.h"
+#include "client/input/perf/aux_ranges.h"
 
 typedef struct perf_sender PerfSender;
 
@@ -12,16 +12,16 @@ void perf_sender_free(PerfSender *sender);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfSender, perf_sender_free)
 
 /* Declares units, an array of struct auxtrace_unit that were settled just now. */
-bool perf_send_units(PerfSender *sender, const GArray *units, GError **error);
+bool perf_sender_send_units(PerfSender *sender, const GArray *units, GError **error);
 
 /*
  * Sends sideband and samples in order, up to a position. With INT64_MAX it also empties the
  * recording's arrays; otherwise they must not change until the next call.
  */
-bool perf_send_sideband(PerfSender *sender, int64_t until, GError **error);
+bool perf_sender_send_sideband(PerfSender *sender, int64_t until, GError **error);
 
-bool perf_send_stretch(PerfSender *sender, const PerfStretches *stretches, guint index,
-                       struct auxtrace_watermarks watermarks, GError **error);
+bool perf_sender_send_range(PerfSender *sender, const PerfAuxRanges *ranges, guint index,
+                            struct auxtrace_watermarks watermarks, GError **error);
 
 /* Warns of trace that belongs to no declared unit. */
 void perf_sender_finish(const PerfSender *sender);

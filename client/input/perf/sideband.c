@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "client/input/code/machine.h"
+#include "client/input/code/traced_machine.h"
 #include "client/input/perf/features.h"
 
 /* MMAP2 has this much for a device and inode, or else for a build ID. */
@@ -23,7 +23,7 @@ static const char *keep_build_id(struct cursor identity, GStringChunk *strings)
 {
     uint8_t size = cursor_u8(&identity);
     cursor_skip(&identity, 3);
-    g_autofree char *text = perf_format_build_id(cursor_take(&identity, size));
+    g_autofree char *text = perf_features_format_build_id(cursor_take(&identity, size));
     return text ? g_string_chunk_insert_const(strings, text) : NULL;
 }
 

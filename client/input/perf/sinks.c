@@ -72,11 +72,12 @@ static void join_by_name(PerfSinks *sinks)
 }
 
 /* In a frame, a byte at an even offset with its low bit set is a trace ID. */
-static void join_ids_in_frames(PerfSinks *sinks, guint group, struct cursor frames)
+static void join_ids_in_formatter_frames(PerfSinks *sinks, guint group,
+                                         struct cursor formatter_frames)
 {
     bool seen[2 * TRACE_ID_COUNT] = {false};
-    for (size_t i = 0; i < frames.left; i += 2)
-        seen[frames.at[i]] = true;
+    for (size_t i = 0; i < formatter_frames.left; i += 2)
+        seen[formatter_frames.at[i]] = true;
     for (guint i = 0; i < sinks->units->len; i++) {
         int32_t id = unit_at(sinks, i)->trace_id;
         if (id != 0 && seen[id << 1 | 1])
@@ -84,30 +85,30 @@ static void join_ids_in_frames(PerfSinks *sinks, guint group, struct cursor fram
     }
 }
 
-static void join_by_content(PerfSinks *sinks, const PerfStretches *stretches,
-                            const struct perf_stretch *stretch)
+static void join_by_content(PerfSinks *sinks, const PerfAuxRanges *ranges,
+                            const struct perf_aux_range *range)
 {
-    guint group = perf_sinks_group(sinks, stretch->aux.cpu);
-    if (stretch->aux.raw || group == sinks->units->len)
+    guint group = perf_sinks_group(sinks, range->aux.cpu);
+    if (range->aux.raw || group == sinks->units->len)
         return;
     uint8_t buffer[SCAN_BYTES];
-    const struct auxtrace_bytes *spans = perf_stretch_spans(stretches, stretch);
-    for (guint i = 0; i < stretch->span_count; i++) {
+    const struct auxtrace_bytes *spans = perf_aux_ranges_spans(ranges, range);
+    for (guint i = 0; i < range->span_count; i++) {
         for (uint64_t done = 0; done < spans[i].size && sinks->group_count > 1;
              done += SCAN_BYTES) {
             struct auxtrace_bytes part = spans[i];
             part.offset += done;
             part.size = MIN(spans[i].size - done, SCAN_BYTES);
-            join_ids_in_frames(sinks, group, file_read_part(part, buffer));
+            join_ids_in_formatter_frames(sinks, group, file_read_part(part, buffer));
         }
     }
 }
 
-void perf_sinks_learn(PerfSinks *sinks, const PerfStretches *stretches)
+void perf_sinks_learn(PerfSinks *sinks, const PerfAuxRanges *ranges)
 {
     join_by_name(sinks);
-    for (guint i = 0; sinks->named_units == 0 && i < stretches->list->len; i++)
-        join_by_content(sinks, stretches, &g_array_index(stretches->list, struct perf_stretch, i));
+    for (guint i = 0; sinks->named_units == 0 && i < ranges->list->len; i++)
+        join_by_content(sinks, ranges, &g_array_index(ranges->list, struct perf_aux_range, i));
 }
 
 guint perf_sinks_group(const PerfSinks *sinks, int32_t cpu)

@@ -31,12 +31,12 @@ static const struct {
     [TRCDEVARCH] = {"TRCDEVARCH", 0xfbc, 0},
 };
 
-struct values {
+struct register_values {
     bool is_given[REGISTER_COUNT];
     uint64_t of[REGISTER_COUNT];
 };
 
-static bool read_pair(struct values *values, char *pair, const char *path, GError **error)
+static bool read_pair(struct register_values *values, char *pair, const char *path, GError **error)
 {
     g_auto(GStrv) sides = g_strsplit(pair, "=", 2);
     const char *name = sides[0] ? g_strstrip(sides[0]) : "";
@@ -59,7 +59,8 @@ static bool read_pair(struct values *values, char *pair, const char *path, GErro
                        registers[index].name, text);
 }
 
-static bool read_values(struct values *values, char *const *given, const char *path, GError **error)
+static bool read_values(struct register_values *values, char *const *given, const char *path,
+                        GError **error)
 {
     for (; given && *given; given++) {
         g_auto(GStrv) pairs = g_strsplit(*given, ",", -1);
@@ -71,13 +72,14 @@ static bool read_values(struct values *values, char *const *given, const char *p
     return true;
 }
 
-static enum auxtrace_protocol find_protocol(const struct values *values, const struct syncs *syncs)
+static enum auxtrace_protocol find_protocol(const struct register_values *values,
+                                            const struct sync_points *points)
 {
     enum {
         PTM_MAJOR_VERSION = 3,
         SEE_TRCDEVARCH = 0xff,
     };
-    if (syncs->older > syncs->etm4)
+    if (points->older > points->etm4)
         return (values->of[ETMIDR] >> 8 & 0xf) == PTM_MAJOR_VERSION ? AUXTRACE_PTM : AUXTRACE_ETM3;
     return (values->of[TRCIDR1] >> 4 & 0xff) == SEE_TRCDEVARCH ? AUXTRACE_ETE : AUXTRACE_ETM4;
 }
@@ -88,25 +90,25 @@ static bool is_of(enum register_index index, enum auxtrace_protocol protocol)
 }
 
 static bool is_needed(enum register_index index, const struct auxtrace_unit *unit,
-                      const struct syncs *syncs)
+                      const struct sync_points *points)
 {
     if (index == TRCDEVARCH)
         return unit->protocol == AUXTRACE_ETE;
     /* It says whether a cycle count has one field or two, in which Cortex-M cores differ. */
-    return !g_str_equal(unit->profile, "m") || (index == TRCIDR0 && syncs->counts_cycles);
+    return !g_str_equal(unit->profile, "m") || (index == TRCIDR0 && points->counts_cycles);
 }
 
-bool bare_unit_describe(struct auxtrace_unit *unit, const struct syncs *syncs, char *const *given,
-                        const char *path, GError **error)
+bool bare_unit_describe(struct auxtrace_unit *unit, const struct sync_points *points,
+                        char *const *given, const char *path, GError **error)
 {
-    struct values values = {0};
+    struct register_values values = {0};
     if (!read_values(&values, given, path, error))
         return false;
-    if (syncs->traces_more)
+    if (points->traces_more)
         return file_refuse(path, error,
                            "the unit traced conditional instructions or loads and stores, which is "
                            "not supported: clear COND and INSTP0 in TRCCONFIGR");
-    unit->protocol = find_protocol(&values, syncs);
+    unit->protocol = find_protocol(&values, points);
     const char *kind = is_of(ETMCR, unit->protocol) ? "ETMv3 or PTM" : "ETMv4 or ETE";
     g_autoptr(GString) lacking = g_string_new(NULL);
     for (enum register_index i = 0; i < REGISTER_COUNT; i++) {
@@ -115,7 +117,7 @@ bool bare_unit_describe(struct auxtrace_unit *unit, const struct syncs *syncs, c
                                registers[i].name);
         if (!is_of(i, unit->protocol))
             continue;
-        if (!values.is_given[i] && is_needed(i, unit, syncs))
+        if (!values.is_given[i] && is_needed(i, unit, points))
             g_string_append_printf(lacking, "%s%s (at offset 0x%03x)", lacking->len ? ", " : "",
                                    registers[i].name, registers[i].offset);
         unit->registers[unit->register_count++] = (struct auxtrace_register){

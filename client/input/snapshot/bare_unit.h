@@ -1,11 +1,11 @@
 /* Describes the trace unit of a dump that has no snapshot around it. Any thread may call. */
 #pragma once
 
-#include "client/input/snapshot/sync_survey.h"
+#include "client/input/snapshot/sync_scan.h"
 
 /*
  * Gives the unit, which must have its profile, a protocol and registers. `given` are the NAME=VALUE
  * lists of --register, or NULL. Errors name the path.
  */
-bool bare_unit_describe(struct auxtrace_unit *unit, const struct syncs *syncs, char *const *given,
-                        const char *path, GError **error);
+bool bare_unit_describe(struct auxtrace_unit *unit, const struct sync_points *points,
+                        char *const *given, const char *path, GError **error);

@@ -61,7 +61,7 @@ static bool read_dumps(Device *device, GError **error)
         const struct ini_section *section = device->ini->sections->pdata[i];
         if (!has_prefix(section->name, "dump"))
             continue;
-        struct dump dump = {.name = ini_section_text(section, "file", error)};
+        struct device_dump dump = {.name = ini_section_text(section, "file", error)};
         dump.has_address = ini_section_text(section, "address", NULL) != NULL;
         if (!dump.name || !ini_section_number(section, "address", false, &dump.address, error) ||
             !ini_section_number(section, "offset", false, &dump.offset, error) ||
@@ -80,7 +80,7 @@ Device *device_load(const char *path, GError **error)
     g_autoptr(Device) device = g_new0(Device, 1);
     device->ini = ini;
     device->cpu = AUXTRACE_NONE;
-    device->dumps = g_array_new(false, false, sizeof(struct dump));
+    device->dumps = g_array_new(false, false, sizeof(struct device_dump));
     device->name = ini_file_text(ini, "device", "name", error);
     if (!device->name || !read_dumps(device, error))
         return NULL;
@@ -100,11 +100,11 @@ void device_free(Device *device)
     g_free(device);
 }
 
-const char *device_profile_named(const char *name)
+const char *device_core_kind_named(const char *name)
 {
     static const struct {
         const char *pattern;
-        const char *profile;
+        const char *core_kind;
     } families[] = {
         {"(arm[-_ ]?)?cortex[-_ ]?m|m\\d|m$|armv[\\d.]+e?-?m|star-mc|sc300", "m"},
         {"(arm[-_ ]?)?cortex[-_ ]?r|r\\d|r$|armv[\\d.]+-?r", "r"},
@@ -113,7 +113,7 @@ const char *device_profile_named(const char *name)
     for (size_t i = 0; i < G_N_ELEMENTS(families); i++) {
         if (g_regex_match_simple(families[i].pattern, name,
                                  G_REGEX_CASELESS | G_REGEX_ANCHORED | G_REGEX_RAW, 0))
-            return families[i].profile;
+            return families[i].core_kind;
     }
     return NULL;
 }
@@ -136,7 +136,7 @@ bool device_describe_unit(const Device *source, const Device *core, struct auxtr
         return false;
     *unit = (struct auxtrace_unit){
         .protocol = kind->protocol,
-        .profile = core ? device_profile_named(core->type) : NULL,
+        .profile = core ? device_core_kind_named(core->type) : NULL,
         .cpu = core ? core->cpu : AUXTRACE_NONE,
         .trace_id = (int32_t)(trace_id & TRACE_ID_MASK),
     };

@@ -11,7 +11,7 @@ enum device_class {
     DEVICE_OTHER,
 };
 
-struct dump {
+struct device_dump {
     const char *name; /* of its file, as the snapshot gives it */
     bool has_address; /* an ELF file needs none */
     uint64_t address;
@@ -34,7 +34,7 @@ void device_free(Device *device);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Device, device_free)
 
 /* As in struct auxtrace_unit, for a core or architecture; NULL if the name is of none known. */
-const char *device_profile_named(const char *name);
+const char *device_core_kind_named(const char *name);
 
 /* Describes a source of instruction trace, but for its sink. The core may be NULL. */
 bool device_describe_unit(const Device *source, const Device *core, struct auxtrace_unit *unit,

@@ -5,7 +5,7 @@
 
 #include "client/input/snapshot/program.h"
 
-struct sender {
+struct dump_sender {
     Feed *feed;
     const IniFile *index;
     GHashTable *handled;  /* the paths of images that were sent or warned of */
@@ -14,14 +14,14 @@ struct sender {
     GArray *overlays;     /* struct overlay, the first listed last */
 };
 
-struct mapped {
-    const struct dump *dump;
+struct mapped_dump {
+    const struct device_dump *dump;
     uint64_t length;
     int32_t cpu;
 };
 
 /* A program, which goes over the plain dumps as it has names. */
-struct overlay {
+struct program_overlay {
     Program *program;
     int32_t cpu;
     uint64_t start;
@@ -29,14 +29,14 @@ struct overlay {
 };
 
 /* Cores share an image if they dump the same part of a file. */
-static char *image_path(const struct dump *dump, const File *file, uint64_t length)
+static char *image_path(const struct device_dump *dump, const File *file, uint64_t length)
 {
     if (!file || (dump->offset == 0 && length == file->size))
         return g_strdup(dump->name);
     return g_strdup_printf("%s@0x%" PRIx64 "+0x%" PRIx64, dump->name, dump->offset, length);
 }
 
-static uint64_t usable_length(const struct dump *dump, const File *file)
+static uint64_t usable_length(const struct device_dump *dump, const File *file)
 {
     uint64_t length = dump->length;
     if (file) {
@@ -46,7 +46,7 @@ static uint64_t usable_length(const struct dump *dump, const File *file)
     return MIN(length, UINT64_MAX - dump->address);
 }
 
-static bool send_image(struct sender *sender, const struct dump *dump, const File *file,
+static bool send_image(struct dump_sender *sender, const struct device_dump *dump, const File *file,
                        const struct auxtrace_mmap *mmap, GError **error)
 {
     if (mmap->length < dump->length)
@@ -65,7 +65,7 @@ static bool send_image(struct sender *sender, const struct dump *dump, const Fil
  * Whether a dump stands for all the segments of an ELF file. With an offset or a length it is some
  * of the file's bytes, as any other dump is.
  */
-static bool is_whole_program(const struct dump *dump, File *file)
+static bool is_whole_program(const struct device_dump *dump, File *file)
 {
     if (!dump->has_address)
         return true;
@@ -74,7 +74,7 @@ static bool is_whole_program(const struct dump *dump, File *file)
 }
 
 /* Takes the file. A dump that can be no program is a warning. */
-static Program *find_program(struct sender *sender, const struct dump *dump, File *file,
+static Program *find_program(struct dump_sender *sender, const struct device_dump *dump, File *file,
                              uint64_t address)
 {
     g_autoptr(File) owned = file;
@@ -90,28 +90,33 @@ static Program *find_program(struct sender *sender, const struct dump *dump, Fil
 }
 
 /* Takes the file. */
-static void add_program(struct sender *sender, const struct dump *dump, File *file, int32_t cpu)
+static void add_program(struct dump_sender *sender, const struct device_dump *dump, File *file,
+                        int32_t cpu)
 {
-    struct overlay overlay = {find_program(sender, dump, file, dump->address), cpu, 0, UINT64_MAX};
+    struct program_overlay overlay = {find_program(sender, dump, file, dump->address), cpu, 0,
+                                      UINT64_MAX};
     if (overlay.program)
         g_array_append_val(sender->overlays, overlay);
 }
 
 /* Takes the file, of which the dump is a part. It has names if that starts in a code segment. */
-static void add_part_of_program(struct sender *sender, const struct mapped *part, File *file)
+static void add_part_of_program(struct dump_sender *sender, const struct mapped_dump *part,
+                                File *file)
 {
-    const struct dump *dump = part->dump;
+    const struct device_dump *dump = part->dump;
     Program *program = find_program(sender, dump, file, 0);
     for (guint i = 0; program && i < program->probe->segments->len; i++) {
         struct elf_segment code = g_array_index(program->probe->segments, struct elf_segment, i);
-        struct overlay overlay = {program, part->cpu, dump->address, dump->address + part->length};
+        struct program_overlay overlay = {program, part->cpu, dump->address,
+                                          dump->address + part->length};
         if (dump->address - dump->offset == code.address - code.offset)
             g_array_append_val(sender->overlays, overlay);
     }
 }
 
 /* A dump whose file is missing is still mapped, so that the daemon can name it. */
-static bool send_dump(struct sender *sender, const struct dump *dump, int32_t cpu, GError **error)
+static bool send_dump(struct dump_sender *sender, const struct device_dump *dump, int32_t cpu,
+                      GError **error)
 {
     g_autofree char *location = ini_file_resolve(sender->index, dump->name);
     g_autoptr(GError) failure = NULL;
@@ -138,7 +143,7 @@ static bool send_dump(struct sender *sender, const struct dump *dump, int32_t cp
         else if (!send_image(sender, dump, file, &record.mmap, error))
             return false;
     }
-    struct mapped mapped = {dump, length, cpu};
+    struct mapped_dump mapped = {dump, length, cpu};
     if (file)
         g_array_append_val(sender->memory, mapped);
     if (file && program_is_whole_file(file))
@@ -147,11 +152,12 @@ static bool send_dump(struct sender *sender, const struct dump *dump, int32_t cp
 }
 
 /* What was in memory is what ran, so a program that is not that would give wrong flow and names. */
-static bool agrees_with_memory(struct sender *sender, const struct overlay *overlay, int32_t cpu)
+static bool agrees_with_memory(struct dump_sender *sender, const struct program_overlay *overlay,
+                               int32_t cpu)
 {
     for (guint i = 0; i < sender->memory->len; i++) {
-        const struct mapped *mapped = &g_array_index(sender->memory, struct mapped, i);
-        const struct dump *dump = mapped->dump;
+        const struct mapped_dump *mapped = &g_array_index(sender->memory, struct mapped_dump, i);
+        const struct device_dump *dump = mapped->dump;
         uint64_t start = MAX(dump->address, overlay->start);
         uint64_t end = MIN(dump->address + mapped->length, overlay->end);
         if ((mapped->cpu != cpu && mapped->cpu != AUXTRACE_NONE) || start >= end)
@@ -173,8 +179,8 @@ static bool agrees_with_memory(struct sender *sender, const struct overlay *over
 }
 
 /* For each CPU by itself, as what is mapped for one hides what is mapped for all. */
-static bool send_overlay(struct sender *sender, const struct overlay *overlay, const GArray *units,
-                         GError **error)
+static bool send_overlay(struct dump_sender *sender, const struct program_overlay *overlay,
+                         const GArray *units, GError **error)
 {
     for (guint i = 0; i < units->len; i++) {
         int32_t cpu = g_array_index(units, struct auxtrace_unit, i).cpu;
@@ -206,26 +212,27 @@ bool dumps_send(Feed *feed, const IniFile *index, const GPtrArray *devices, cons
     g_autoptr(GHashTable) handled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) dumped =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_program);
-    g_autoptr(GArray) memory = g_array_new(false, false, sizeof(struct mapped));
-    g_autoptr(GArray) overlays = g_array_new(false, false, sizeof(struct overlay));
-    struct sender sender = {feed, index, handled, dumped, memory, overlays};
+    g_autoptr(GArray) memory = g_array_new(false, false, sizeof(struct mapped_dump));
+    g_autoptr(GArray) overlays = g_array_new(false, false, sizeof(struct program_overlay));
+    struct dump_sender sender = {feed, index, handled, dumped, memory, overlays};
     /* Backwards: where dumps overlap the first listed wins, but in the daemon the last sent. */
     for (guint i = devices->len; i-- > 0;) {
         const Device *device = devices->pdata[i];
         if (!is_wanted(device, units))
             continue;
         for (guint j = device->dumps->len; j-- > 0;) {
-            const struct dump *dump = &g_array_index(device->dumps, struct dump, j);
+            const struct device_dump *dump = &g_array_index(device->dumps, struct device_dump, j);
             if (!send_dump(&sender, dump, device->cpu, error))
                 return false;
         }
     }
     for (guint i = 0; i < programs->len; i++) {
-        struct overlay overlay = {programs->pdata[i], AUXTRACE_NONE, 0, UINT64_MAX};
+        struct program_overlay overlay = {programs->pdata[i], AUXTRACE_NONE, 0, UINT64_MAX};
         g_array_append_val(overlays, overlay);
     }
     for (guint i = 0; i < overlays->len; i++) {
-        if (!send_overlay(&sender, &g_array_index(overlays, struct overlay, i), units, error))
+        if (!send_overlay(&sender, &g_array_index(overlays, struct program_overlay, i), units,
+                          error))
             return false;
     }
     return true;

@@ -158,15 +158,15 @@ bool ini_section_number(const struct ini_section *section, const char *key, bool
     return true;
 }
 
-char **ini_split_list(const char *value)
+char **ini_file_split_list(const char *value)
 {
     g_auto(GStrv) items = g_strsplit(value, ",", -1);
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autoptr(GStrvBuilder) kept = g_strv_builder_new();
     for (char **item = items; *item; item++) {
         if (*g_strstrip(*item))
-            g_strv_builder_add(builder, *item);
+            g_strv_builder_add(kept, *item);
     }
-    return g_strv_builder_end(builder);
+    return g_strv_builder_end(kept);
 }
 
 char *ini_file_resolve(const IniFile *file, const char *name)

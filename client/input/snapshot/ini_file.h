@@ -41,7 +41,7 @@ bool ini_section_number(const struct ini_section *section, const char *key, bool
                         uint64_t *value, GError **error);
 
 /* The items of a comma-separated value, for the caller to free with g_strfreev(). */
-char **ini_split_list(const char *value);
+char **ini_file_split_list(const char *value);
 
 /* The path of a file that this one names, for the caller to free. */
 char *ini_file_resolve(const IniFile *file, const char *name);

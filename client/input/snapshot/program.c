@@ -54,7 +54,7 @@ static uint32_t take_leb128(struct cursor *bytes)
 }
 
 /* The build attributes of the whole file come first, and those of Arm's own first among them. */
-static const char *read_profile(struct cursor attributes)
+static const char *read_core_kind(struct cursor attributes)
 {
     cursor_skip(&attributes, 1 + sizeof(uint32_t));
     if (!g_str_equal(cursor_string(&attributes), "aeabi") || cursor_u8(&attributes) != TAG_FILE)
@@ -73,12 +73,12 @@ static const char *read_profile(struct cursor attributes)
     return NULL;
 }
 
-static const char *find_profile(File *file, Elf *elf)
+static const char *find_core_kind(File *file, Elf *elf)
 {
     GElf_Shdr section;
     for (Elf_Scn *handle = NULL; (handle = elf_nextscn(elf, handle));) {
         if (gelf_getshdr(handle, &section) && section.sh_type == SHT_ARM_ATTRIBUTES)
-            return read_profile(
+            return read_core_kind(
                 file_read(file, section.sh_offset, MIN(section.sh_size, MAX_ATTRIBUTE_BYTES)));
     }
     return NULL;
@@ -126,7 +126,8 @@ Program *program_new(File *file, const char *name, uint64_t address, GError **er
         return NULL;
     }
     program->shift = find_shift(elf, &header, address);
-    program->profile = header.e_machine == EM_ARM ? find_profile(program->probe->file, elf) : "a";
+    program->core_kind =
+        header.e_machine == EM_ARM ? find_core_kind(program->probe->file, elf) : "a";
     return g_steal_pointer(&program);
 }
 
@@ -195,7 +196,7 @@ static void free_program(void *program)
     program_free(program);
 }
 
-GPtrArray *programs_open(char *const *arguments, GError **error)
+GPtrArray *program_list_open(char *const *arguments, GError **error)
 {
     g_autoptr(GPtrArray) programs = g_ptr_array_new_with_free_func(free_program);
     for (; arguments && *arguments; arguments++) {

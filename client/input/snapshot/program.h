@@ -7,8 +7,8 @@
 typedef struct program {
     char *name; /* of its image */
     ElfProbe *probe;
-    uint64_t shift;      /* of its addresses, from those that it was linked for */
-    const char *profile; /* as in struct auxtrace_unit; NULL if the file does not say */
+    uint64_t shift;        /* of its addresses, from those that it was linked for */
+    const char *core_kind; /* as in struct auxtrace_unit; NULL if the file does not say */
     bool is_sent;
 } Program;
 
@@ -21,7 +21,7 @@ void program_free(Program *program);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Program, program_free)
 
 /* Opens each FILE or FILE@ADDRESS of --elf, which may be NULL. Gives an array of Program. */
-GPtrArray *programs_open(char *const *arguments, GError **error);
+GPtrArray *program_list_open(char *const *arguments, GError **error);
 
 /* Whether its code differs from memory that is a part of a file. If so, sets *where. */
 bool program_differs(Program *program, uint64_t address, File *memory, uint64_t offset,

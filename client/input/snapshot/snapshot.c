@@ -5,7 +5,7 @@
 #include "client/input/snapshot/dumps.h"
 #include "client/input/snapshot/program.h"
 
-struct buffer {
+struct trace_buffer {
     const char *name;
     bool raw;
     bool is_dstream;
@@ -35,7 +35,7 @@ static void free_file(void *file)
 
 static void free_buffer(void *data)
 {
-    struct buffer *buffer = data;
+    struct trace_buffer *buffer = data;
     g_ptr_array_unref(buffer->files);
     g_free(buffer);
 }
@@ -99,7 +99,7 @@ static const Device *core_of(const struct snapshot *snapshot, const Device *sour
 
 static bool list_has(const char *list, const char *name)
 {
-    g_auto(GStrv) items = ini_split_list(list);
+    g_auto(GStrv) items = ini_file_split_list(list);
     for (char **item = items; *item; item++) {
         if (g_ascii_strcasecmp(*item, name) == 0)
             return true;
@@ -139,7 +139,8 @@ static bool add_units(struct snapshot *snapshot, const char *buffer, GError **er
     return true;
 }
 
-static bool read_format(const struct ini_section *section, struct buffer *buffer, GError **error)
+static bool read_format(const struct ini_section *section, struct trace_buffer *buffer,
+                        GError **error)
 {
     const char *format = ini_section_text(section, "format", error);
     if (!format)
@@ -154,12 +155,12 @@ static bool read_format(const struct ini_section *section, struct buffer *buffer
 }
 
 static bool open_files(struct snapshot *snapshot, const struct ini_section *section,
-                       struct buffer *buffer, GError **error)
+                       struct trace_buffer *buffer, GError **error)
 {
     const char *list = ini_section_text(section, "file", error);
     if (!list)
         return false;
-    g_auto(GStrv) names = ini_split_list(list);
+    g_auto(GStrv) names = ini_file_split_list(list);
     for (char **name = names; *name; name++) {
         g_autofree char *path = ini_file_resolve(snapshot->index, *name);
         g_autoptr(File) saved = file_open(path, error);
@@ -182,7 +183,7 @@ static bool load_buffer(struct snapshot *snapshot, const char *section_name, GEr
         return false;
     if (snapshot->units->len == first_unit)
         return true;
-    struct buffer *buffer = g_new0(struct buffer, 1);
+    struct trace_buffer *buffer = g_new0(struct trace_buffer, 1);
     buffer->name = name;
     buffer->first_unit = first_unit;
     buffer->files = g_ptr_array_new_with_free_func(free_file);
@@ -193,14 +194,15 @@ static bool load_buffer(struct snapshot *snapshot, const char *section_name, GEr
 static bool feeds_a_buffer(const struct snapshot *snapshot, const Device *source)
 {
     for (guint i = 0; i < snapshot->buffers->len; i++) {
-        if (feeds(snapshot, source, ((const struct buffer *)snapshot->buffers->pdata[i])->name))
+        if (feeds(snapshot, source,
+                  ((const struct trace_buffer *)snapshot->buffers->pdata[i])->name))
             return true;
     }
     return false;
 }
 
 /* A mistyped name would otherwise lose a source's trace in silence. */
-static void warn_of_loose_ends(const struct snapshot *snapshot)
+static void warn_of_unknown_names(const struct snapshot *snapshot)
 {
     const struct ini_section *pairs = ini_file_section(snapshot->metadata, "source_buffers", NULL);
     for (guint i = 0; pairs && i < pairs->entries->len; i++) {
@@ -219,12 +221,12 @@ static bool load_buffers(struct snapshot *snapshot, GError **error)
     const char *list = ini_file_text(snapshot->metadata, "trace_buffers", "buffers", error);
     if (!list)
         return false;
-    g_auto(GStrv) names = ini_split_list(list);
+    g_auto(GStrv) names = ini_file_split_list(list);
     for (char **name = names; *name; name++) {
         if (!load_buffer(snapshot, *name, error))
             return false;
     }
-    warn_of_loose_ends(snapshot);
+    warn_of_unknown_names(snapshot);
     return snapshot->buffers->len > 0 ||
            file_refuse(snapshot->metadata->path, error,
                        "no buffer holds instruction trace from an ETM, PTM or ETE source");
@@ -232,7 +234,7 @@ static bool load_buffers(struct snapshot *snapshot, GError **error)
 
 static bool send_buffer(struct snapshot *snapshot, Feed *feed, guint index, GError **error)
 {
-    const struct buffer *buffer = snapshot->buffers->pdata[index];
+    const struct trace_buffer *buffer = snapshot->buffers->pdata[index];
     g_autofree struct auxtrace_bytes *spans = g_new(struct auxtrace_bytes, buffer->files->len);
     for (guint i = 0; i < buffer->files->len; i++) {
         const File *file = buffer->files->pdata[i];
@@ -251,7 +253,7 @@ static bool send_buffer(struct snapshot *snapshot, Feed *feed, guint index, GErr
         .position = position,
         .watermarks = {.sideband = position, .trace = position + 1},
     };
-    return feed_stretch(feed, &aux, spans, buffer->files->len, error);
+    return feed_trace(feed, &aux, spans, buffer->files->len, error);
 }
 
 static bool push(Input *input, Feed *feed, GError **error)
@@ -293,7 +295,7 @@ Input *snapshot_open(const char *path, const struct input_options *options, GErr
     snapshot->devices = g_ptr_array_new_with_free_func(free_device);
     snapshot->units = g_array_new(false, false, sizeof(struct auxtrace_unit));
     snapshot->buffers = g_ptr_array_new_with_free_func(free_buffer);
-    snapshot->programs = programs_open(options->board.programs, error);
+    snapshot->programs = program_list_open(options->board.programs, error);
     snapshot->index = snapshot->programs ? ini_file_load(path, error) : NULL;
     if (snapshot->index && load_devices(snapshot, error) && load_metadata(snapshot, error) &&
         load_buffers(snapshot, error))

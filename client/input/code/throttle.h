@@ -27,17 +27,17 @@ static inline bool pipe_has_passed(struct pipe_moment earlier, struct pipe_momen
 }
 
 /* Holds one job to a share of a CPU. It starts zeroed. */
-struct pace {
+struct throttle {
     int64_t due; /* in monotonic microseconds */
     int64_t cpu_at_start;
 };
 
 enum {
-    PACE_SHARE = 200,                 /* it may take one part in this many */
-    PACE_CREDIT = 2 * G_USEC_PER_SEC, /* and save up for this long */
+    THROTTLE_SHARE = 200,                     /* it may take one part in this many */
+    THROTTLE_SAVED_TIME = 2 * G_USEC_PER_SEC, /* and save up for this long */
 };
 
-static inline int64_t pace_cpu_microseconds(void)
+static inline int64_t throttle_cpu_microseconds(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
@@ -45,16 +45,16 @@ static inline int64_t pace_cpu_microseconds(void)
 }
 
 /* If it returns true, do some of the job and then call pace_stop(). */
-static inline bool pace_start(struct pace *pace, struct pipe_moment now)
+static inline bool throttle_start(struct throttle *throttle, struct pipe_moment now)
 {
-    if (now.microseconds < pace->due)
+    if (now.microseconds < throttle->due)
         return false;
-    pace->due = MAX(pace->due, now.microseconds - PACE_CREDIT);
-    pace->cpu_at_start = pace_cpu_microseconds();
+    throttle->due = MAX(throttle->due, now.microseconds - THROTTLE_SAVED_TIME);
+    throttle->cpu_at_start = throttle_cpu_microseconds();
     return true;
 }
 
-static inline void pace_stop(struct pace *pace)
+static inline void throttle_stop(struct throttle *throttle)
 {
-    pace->due += PACE_SHARE * (pace_cpu_microseconds() - pace->cpu_at_start + 1);
+    throttle->due += THROTTLE_SHARE * (throttle_cpu_microseconds() - throttle->cpu_at_start + 1);
 }

@@ -1,4 +1,4 @@
-#include "client/input/code/kernel_live.h"
+#include "client/input/code/live_kernel.h"
 
 #include "client/input/code/kernel_modules.h"
 #include "client/input/code/kernel_watch.h"
@@ -13,7 +13,7 @@ enum {
 };
 
 /* Trace from this range may be an unloaded module's until the pipe has passed `seen`. */
-struct vacancy {
+struct unloaded_range {
     uint64_t address;
     uint64_t size;
     struct pipe_moment seen;
@@ -29,10 +29,10 @@ struct live_kernel {
 
     GHashTable *code_sizes; /* of the modules that are mapped, by address */
     GArray *modules;        /* those of them that the last list had; or NULL */
-    GArray *vacancies;
+    GArray *unloaded_ranges;
     int64_t modules_listed; /* the position at which they last were */
-    struct pace list_pace;
-    struct pace load_pace;
+    struct throttle list_throttle;
+    struct throttle load_throttle;
 };
 
 LiveKernel *live_kernel_new(Feed *feed, KernelImages *images, Kcore *kcore,
@@ -47,7 +47,7 @@ LiveKernel *live_kernel_new(Feed *feed, KernelImages *images, Kcore *kcore,
         .blank = *text,
         .now = {text->position, 0, g_get_monotonic_time()},
         .code_sizes = g_hash_table_new(NULL, NULL),
-        .vacancies = g_array_new(false, false, sizeof(struct vacancy)),
+        .unloaded_ranges = g_array_new(false, false, sizeof(struct unloaded_range)),
         .modules_listed = text->position,
     };
     live->blank.mmap = (struct auxtrace_mmap){0};
@@ -58,7 +58,7 @@ void live_kernel_free(LiveKernel *live)
 {
     if (!live)
         return;
-    g_array_unref(live->vacancies);
+    g_array_unref(live->unloaded_ranges);
     g_clear_pointer(&live->modules, g_array_unref);
     g_hash_table_unref(live->code_sizes);
     kernel_watch_free(live->watch);
@@ -104,15 +104,15 @@ bool live_kernel_map(LiveKernel *live, struct kernel_code *code, GError **error)
 static bool unload(LiveKernel *live, uint64_t address, GError **error)
 {
     void *key = GSIZE_TO_POINTER(address);
-    struct vacancy vacancy = {address, GPOINTER_TO_SIZE(g_hash_table_lookup(live->code_sizes, key)),
-                              live->now};
+    struct unloaded_range unloaded = {
+        address, GPOINTER_TO_SIZE(g_hash_table_lookup(live->code_sizes, key)), live->now};
     g_hash_table_remove(live->code_sizes, key);
-    g_array_append_val(live->vacancies, vacancy);
+    g_array_append_val(live->unloaded_ranges, unloaded);
     struct auxtrace_sideband record = live->blank;
     record.position = live->modules_listed;
-    record.mmap = (struct auxtrace_mmap){address, vacancy.size, .path = UNLOADED_PATH};
-    return vacancy.size == 0 ||
-           (kernel_watch_release(live->watch, address, vacancy.size, live->now, error) &&
+    record.mmap = (struct auxtrace_mmap){address, unloaded.size, .path = UNLOADED_PATH};
+    return unloaded.size == 0 ||
+           (kernel_watch_release(live->watch, address, unloaded.size, live->now, error) &&
             feed_sideband(live->feed, &record, error));
 }
 
@@ -121,12 +121,13 @@ static bool find_start(const LiveKernel *live, const struct kernel_module *modul
                        int64_t *position)
 {
     *position = live->modules_listed;
-    for (guint i = 0; i < live->vacancies->len; i++) {
-        const struct vacancy *vacancy = &g_array_index(live->vacancies, struct vacancy, i);
-        if (vacancy->address >= module->address + module->size ||
-            module->address >= vacancy->address + vacancy->size)
+    for (guint i = 0; i < live->unloaded_ranges->len; i++) {
+        const struct unloaded_range *unloaded =
+            &g_array_index(live->unloaded_ranges, struct unloaded_range, i);
+        if (unloaded->address >= module->address + module->size ||
+            module->address >= unloaded->address + unloaded->size)
             continue;
-        if (!pipe_has_passed(vacancy->seen, live->now))
+        if (!pipe_has_passed(unloaded->seen, live->now))
             return false;
         *position = live->now.position;
     }
@@ -171,7 +172,7 @@ static bool load_new(LiveKernel *live, GArray *listed, GError **error)
         int64_t position = 0;
         if (!is_mapped(live, &module)) {
             if (!find_start(live, &module, &position) ||
-                (!has_symbols && !pace_start(&live->load_pace, live->now)))
+                (!has_symbols && !throttle_start(&live->load_throttle, live->now)))
                 continue;
             if (!has_symbols)
                 kcore_read_symbols_again(live->kcore);
@@ -182,26 +183,27 @@ static bool load_new(LiveKernel *live, GArray *listed, GError **error)
         g_array_index(listed, struct kernel_module, kept++) = module;
     }
     if (has_symbols)
-        pace_stop(&live->load_pace);
+        throttle_stop(&live->load_throttle);
     g_array_set_size(listed, kept);
     return true;
 }
 
-static void forget_vacancies(LiveKernel *live)
+static void forget_unloaded_ranges(LiveKernel *live)
 {
-    while (live->vacancies->len > 0 &&
-           pipe_has_passed(g_array_index(live->vacancies, struct vacancy, 0).seen, live->now))
-        g_array_remove_index(live->vacancies, 0);
+    while (live->unloaded_ranges->len > 0 &&
+           pipe_has_passed(g_array_index(live->unloaded_ranges, struct unloaded_range, 0).seen,
+                           live->now))
+        g_array_remove_index(live->unloaded_ranges, 0);
 }
 
 static bool follow_modules(LiveKernel *live, GError **error)
 {
-    if (!pace_start(&live->list_pace, live->now))
+    if (!throttle_start(&live->list_throttle, live->now))
         return true;
     kcore_reopen_if_replaced(live->kcore);
     g_autofree char *path = kcore_path_beside(live->kcore, "modules");
     g_autoptr(GArray) listed = kernel_modules_read(path);
-    pace_stop(&live->list_pace);
+    throttle_stop(&live->list_throttle);
     if (!listed)
         return true;
     for (guint i = 0; live->modules && i < live->modules->len; i++) {
@@ -211,7 +213,7 @@ static bool follow_modules(LiveKernel *live, GError **error)
     }
     if (!load_new(live, listed, error))
         return false;
-    forget_vacancies(live);
+    forget_unloaded_ranges(live);
     g_clear_pointer(&live->modules, g_array_unref);
     live->modules = g_steal_pointer(&listed);
     live->modules_listed = live->now.position;

@@ -1,25 +1,25 @@
-#include "client/input/perf/occupants.h"
+#include "client/input/perf/running_threads.h"
 
-void perf_occupants_arrive(PerfUnits *units, const struct perf_mark *mark)
+void perf_running_threads_arrive(PerfUnits *units, const struct perf_mark *mark)
 {
     struct perf_unit *unit = perf_units_find(units, mark->cpu);
     if (!unit)
         return;
-    bool begins_stretch = mark->kind == PERF_MARK_START && !unit->has_started;
-    unit->has_switched = !begins_stretch && (unit->has_switched || mark->tid != unit->tid);
-    unit->has_started |= begins_stretch;
+    bool begins_range = mark->kind == PERF_MARK_START && !unit->has_started;
+    unit->has_switched = !begins_range && (unit->has_switched || mark->tid != unit->tid);
+    unit->has_started |= begins_range;
     unit->tid = mark->tid;
     unit->arrived = mark->position;
 }
 
-bool perf_occupants_end_stretch(PerfUnits *units, const struct perf_mark *drain)
+bool perf_running_threads_end_range(PerfUnits *units, const struct perf_mark *drain)
 {
     struct perf_unit *unit = perf_units_find(units, drain->cpu);
     if (!unit)
         return false;
-    bool is_one_threads = !unit->has_switched && unit->tid == drain->tid;
+    bool is_of_one_thread = !unit->has_switched && unit->tid == drain->tid;
     unit->has_started = unit->has_switched = false;
-    return is_one_threads;
+    return is_of_one_thread;
 }
 
 /* Another CPU's records may have been read further, or less far, so the latest arrival counts. */
@@ -35,14 +35,14 @@ static const struct perf_unit *find_running(const PerfUnits *units, const struct
     return found;
 }
 
-int32_t perf_occupants_find_handover(const PerfUnits *units, const struct perf_mark *before,
-                                     const struct perf_mark *in)
+int32_t perf_running_threads_find_handover(const PerfUnits *units, const struct perf_mark *before,
+                                           const struct perf_mark *in)
 {
     if (before->kind != PERF_MARK_SWITCH_OUT || before->position > in->position ||
-        in->position - before->position > PERF_SAME_VISIT_NS)
+        in->position - before->position > PERF_SAME_KERNEL_ENTRY_NS)
         return AUXTRACE_NONE;
     const struct perf_unit *own = find_running(units, in);
-    if (own && in->position - own->arrived <= PERF_SAME_VISIT_NS)
+    if (own && in->position - own->arrived <= PERF_SAME_KERNEL_ENTRY_NS)
         return own->unit.cpu;
     const struct perf_unit *left = find_running(units, before);
     return left ? left->unit.cpu : AUXTRACE_NONE;

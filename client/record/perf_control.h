@@ -8,10 +8,10 @@
 #include "client/record/child.h"
 #include "client/record/perf_process.h"
 
-struct perf_link {
+struct perf_control {
     PerfProcess *perf;
     PerfPipe *pipe;
-    Inflow *inflow; /* the pipe's */
+    PipeReader *reader; /* the pipe's */
     struct child *child;
     Feed *feed;
 
@@ -27,23 +27,23 @@ struct perf_link {
 };
 
 /* Call once the fields above are set. It takes over the signals that would end us. */
-void perf_link_begin(struct perf_link *link);
+void perf_control_begin(struct perf_control *control);
 
 /* All of these return false once the link has ended. */
 
 /* Reads, and if `sends` sends, until the time, this much more trace, or a request to end. */
-bool perf_link_wait(struct perf_link *link, int64_t until, uint64_t bytes, bool sends);
+bool perf_control_wait(struct perf_control *control, int64_t until, uint64_t bytes, bool sends);
 
 /* Returns when perf has carried it out. */
-bool perf_link_command(struct perf_link *link, const char *command);
+bool perf_control_command(struct perf_control *control, const char *command);
 
 /* Reads all that the kernel had given perf when it last answered. */
-bool perf_link_catch_up(struct perf_link *link);
+bool perf_control_catch_up(struct perf_control *control);
 
-bool perf_link_send(struct perf_link *link);
+bool perf_control_send(struct perf_control *control);
 
 /* Has perf stop, and reads to the end. Signals then have their usual effect again. */
-void perf_link_end(struct perf_link *link);
+void perf_control_end(struct perf_control *control);
 
 /* A position that is not after now. It is the nearer, the more records there have been. */
-int64_t perf_link_position_now(const struct perf_link *link);
+int64_t perf_control_position_now(const struct perf_control *control);

@@ -1,4 +1,4 @@
-#include "client/input/code/kernel_keys.h"
+#include "client/input/code/static_keys.h"
 
 #include "client/input/cursor.h"
 
@@ -8,39 +8,39 @@ enum {
     MAX_TABLE_BYTES = 16 << 20,
 };
 
-struct key {
+struct static_key {
     GArray *sites;
     uint32_t opcode;  /* of the first */
     bool is_flipping; /* it had changed at the last look, when other sites may not have yet */
 };
 
-struct kernel_keys {
+struct static_keys {
     GArray *list;
 };
 
 static void clear_key(void *key)
 {
-    g_array_unref(((struct key *)key)->sites);
+    g_array_unref(((struct static_key *)key)->sites);
 }
 
-static void add_site(KernelKeys *keys, GHashTable *indexes, uint64_t key, uint64_t site,
+static void add_site(StaticKeys *keys, GHashTable *indexes, uint64_t key, uint64_t site,
                      const Kcore *kcore)
 {
     guint index = GPOINTER_TO_UINT(g_hash_table_lookup(indexes, GSIZE_TO_POINTER(key)));
     if (index == 0) {
-        struct key new = {g_array_new(false, false, sizeof site), 0, false};
+        struct static_key new = {g_array_new(false, false, sizeof site), 0, false};
         kcore_read(kcore, site, &new.opcode, sizeof new.opcode);
         g_array_append_val(keys->list, new);
         index = keys->list->len;
         g_hash_table_insert(indexes, GSIZE_TO_POINTER(key), GUINT_TO_POINTER(index));
     }
-    g_array_append_val(g_array_index(keys->list, struct key, index - 1).sites, site);
+    g_array_append_val(g_array_index(keys->list, struct static_key, index - 1).sites, site);
 }
 
-KernelKeys *kernel_keys_read(const Kcore *kcore)
+StaticKeys *static_keys_read(const Kcore *kcore)
 {
-    KernelKeys *keys = g_new(KernelKeys, 1);
-    keys->list = g_array_new(false, false, sizeof(struct key));
+    StaticKeys *keys = g_new(StaticKeys, 1);
+    keys->list = g_array_new(false, false, sizeof(struct static_key));
     g_array_set_clear_func(keys->list, clear_key);
     const Kallsyms *kallsyms = kcore_symbols(kcore);
     uint64_t start = kallsyms_bound(kallsyms, "__start___jump_table");
@@ -61,7 +61,7 @@ KernelKeys *kernel_keys_read(const Kcore *kcore)
     return keys;
 }
 
-void kernel_keys_free(KernelKeys *keys)
+void static_keys_free(StaticKeys *keys)
 {
     if (!keys)
         return;
@@ -69,11 +69,11 @@ void kernel_keys_free(KernelKeys *keys)
     g_free(keys);
 }
 
-GArray *kernel_keys_poll(KernelKeys *keys, const Kcore *kcore)
+GArray *static_keys_poll(StaticKeys *keys, const Kcore *kcore)
 {
     GArray *sites = g_array_new(false, false, sizeof(uint64_t));
     for (guint i = 0; i < keys->list->len; i++) {
-        struct key *key = &g_array_index(keys->list, struct key, i);
+        struct static_key *key = &g_array_index(keys->list, struct static_key, i);
         uint32_t opcode = key->opcode;
         kcore_read(kcore, g_array_index(key->sites, uint64_t, 0), &opcode, sizeof opcode);
         if (key->is_flipping || opcode != key->opcode)

@@ -38,9 +38,9 @@ struct input_options {
     /* Once this is set, a pipe is read for only a little longer. */
     const _Atomic bool *interrupted;
     /* These are called on the thread that opens or pushes the input. */
-    void (*warn)(const char *message, void *context);
-    void (*progress)(uint64_t sent_bytes, uint64_t total_bytes, void *context);
-    void *context;
+    void (*warn)(const char *message, void *user_data);
+    void (*progress)(uint64_t sent_bytes, uint64_t total_bytes, void *user_data);
+    void *user_data;
 };
 
 void input_warn(const struct input_options *options, const char *format, ...) G_GNUC_PRINTF(2, 3);

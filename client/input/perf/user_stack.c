@@ -1,4 +1,4 @@
-#include "client/input/perf/samples.h"
+#include "client/input/perf/user_stack.h"
 
 #include <linux/perf_event.h>
 
@@ -41,11 +41,11 @@ static void skip_branches(struct cursor *body, uint64_t type)
     take_words(body, count, BRANCH_ENTRY_WORDS + ((type & BRANCH_COUNTERS) != 0));
 }
 
-static void read_callchain(struct cursor *body, struct perf_stack *stack)
+static void read_callchain(struct cursor *body, struct perf_user_stack *stack)
 {
     struct cursor entries = take_words(body, cursor_u64(body), 1);
     bool in_user_mode = false;
-    while (entries.left > 0 && stack->sample.depth < PERF_MAX_FRAMES) {
+    while (entries.left > 0 && stack->sample.depth < PERF_MAX_STACK_FRAMES) {
         uint64_t entry = cursor_u64(&entries);
         if (entry >= (uint64_t)PERF_CONTEXT_MAX)
             in_user_mode = entry == (uint64_t)PERF_CONTEXT_USER;
@@ -54,18 +54,18 @@ static void read_callchain(struct cursor *body, struct perf_stack *stack)
     }
 }
 
-struct registers {
+struct sample_registers {
     uint64_t present;
     struct cursor values;
 };
 
-static bool has_register(const struct registers *registers, unsigned number)
+static bool has_register(const struct sample_registers *registers, unsigned number)
 {
     return registers->present >> number & 1;
 }
 
-static bool add_register(struct perf_stack *stack, const char *name, struct registers registers,
-                         unsigned number)
+static bool add_register(struct perf_user_stack *stack, const char *name,
+                         struct sample_registers registers, unsigned number)
 {
     if (!has_register(&registers, number))
         return false;
@@ -77,12 +77,13 @@ static bool add_register(struct perf_stack *stack, const char *name, struct regi
     return true;
 }
 
-static bool read_registers(struct cursor *body, uint64_t present, struct perf_stack *stack)
+static bool read_registers(struct cursor *body, uint64_t present, struct perf_user_stack *stack)
 {
     uint64_t abi = cursor_u64(body);
     if (abi == PERF_SAMPLE_REGS_ABI_NONE)
         return false;
-    struct registers registers = {present, take_words(body, __builtin_popcountll(present), 1)};
+    struct sample_registers registers = {present,
+                                         take_words(body, __builtin_popcountll(present), 1)};
     bool is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
     bool has_low_numbers = is_32_bit && !has_register(&registers, A64_PC);
     stack->sample.mode = is_32_bit ? "a32" : NULL;
@@ -99,7 +100,7 @@ static bool read_registers(struct cursor *body, uint64_t present, struct perf_st
            add_register(stack, "r11", registers, A32_R11);
 }
 
-static void read_stack_memory(struct cursor *body, struct perf_stack *stack)
+static void read_stack_memory(struct cursor *body, struct perf_user_stack *stack)
 {
     struct cursor memory = cursor_take(body, cursor_u64(body));
     uint64_t filled = memory.left > 0 ? cursor_u64(body) : 0;
@@ -107,7 +108,8 @@ static void read_stack_memory(struct cursor *body, struct perf_stack *stack)
     stack->sample.stack_size = MIN(memory.left, filled);
 }
 
-bool perf_sample_read_stack(const PerfEvents *events, struct cursor *body, struct perf_stack *stack)
+bool perf_user_stack_read(const PerfEvents *events, struct cursor *body,
+                          struct perf_user_stack *stack)
 {
     struct perf_origin origin;
     const struct perf_event *event = perf_events_take_sample_head(events, body, &origin);

@@ -5,15 +5,15 @@
 #include "client/lib/auxtrace.h"
 
 enum {
-    PERF_MAX_FRAMES = 1024,
+    PERF_MAX_STACK_FRAMES = 1024,
     PERF_STACK_REGISTERS = 5,
 };
 
 /* `sample` points into the rest of this, and into the record. */
-struct perf_stack {
+struct perf_user_stack {
     struct auxtrace_stack_sample sample;
     int32_t cpu; /* or AUXTRACE_NONE */
-    uint64_t callchain[PERF_MAX_FRAMES];
+    uint64_t callchain[PERF_MAX_STACK_FRAMES];
     struct auxtrace_register registers[PERF_STACK_REGISTERS];
 };
 
@@ -21,5 +21,5 @@ struct perf_stack {
  * False unless the sample has a thread, and a user callchain or user registers and stack. The
  * position is its time. A body that is too short is left overrun.
  */
-bool perf_sample_read_stack(const PerfEvents *events, struct cursor *body,
-                            struct perf_stack *stack);
+bool perf_user_stack_read(const PerfEvents *events, struct cursor *body,
+                          struct perf_user_stack *stack);

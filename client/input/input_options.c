@@ -1,4 +1,4 @@
-#include "client/input/options.h"
+#include "client/input/input_options.h"
 
 void input_warn(const struct input_options *options, const char *format, ...)
 {
@@ -6,5 +6,5 @@ void input_warn(const struct input_options *options, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    options->warn(message, options->context);
+    options->warn(message, options->user_data);
 }

@@ -6,11 +6,11 @@
 
 #include "client/input/code/kcore.h"
 
-typedef struct kernel_keys KernelKeys;
+typedef struct static_keys StaticKeys;
 
 /* It has no keys if the memory, or its kallsyms, lacks their table. */
-KernelKeys *kernel_keys_read(const Kcore *kcore);
-void kernel_keys_free(KernelKeys *keys);
+StaticKeys *static_keys_read(const Kcore *kcore);
+void static_keys_free(StaticKeys *keys);
 
 /* A new array of the uint64_t addresses of the sites that may have changed since the last call. */
-GArray *kernel_keys_poll(KernelKeys *keys, const Kcore *kcore);
+GArray *static_keys_poll(StaticKeys *keys, const Kcore *kcore);

@@ -1,0 +1,207 @@
+#include "client/input/perf/trace_watermark.h"
+
+#define NOTHING INT64_MAX
+
+enum {
+    MAX_EARLY_MARKS = 1 << 16
+};
+
+/* The ring buffer of a CPU or, in per-thread mode, of a thread. */
+struct ring_state {
+    int32_t owner;
+    bool is_on;
+    bool was_just_drained;
+    bool has_changed;
+    int64_t off_since;
+    int64_t oldest; /* no unsent trace is older than this; NOTHING if there is none */
+};
+
+struct perf_trace_watermark {
+    const PerfRecording *recording;
+    const PerfSinks *sinks;
+    GHashTable *rings;
+    int64_t (*drains)[2]; /* by group: its last two, newest first */
+    bool has_begun;
+    bool is_stopped; /* by whoever controls perf, so that only a start turns a unit on */
+};
+
+PerfTraceWatermark *perf_trace_watermark_new(const PerfRecording *recording, const PerfSinks *sinks)
+{
+    PerfTraceWatermark *tracker = g_new0(PerfTraceWatermark, 1);
+    tracker->recording = recording;
+    tracker->sinks = sinks;
+    tracker->rings = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free);
+    tracker->drains = g_malloc0_n(recording->units->list->len + 1, sizeof *tracker->drains);
+    return tracker;
+}
+
+void perf_trace_watermark_free(PerfTraceWatermark *tracker)
+{
+    if (!tracker)
+        return;
+    g_hash_table_unref(tracker->rings);
+    g_free(tracker->drains);
+    g_free(tracker);
+}
+
+static struct ring_state *ring_of(PerfTraceWatermark *tracker, int32_t owner)
+{
+    struct ring_state *ring = g_hash_table_lookup(tracker->rings, &owner);
+    if (!ring) {
+        ring = g_new(struct ring_state, 1);
+        *ring = (struct ring_state){.owner = owner, .oldest = NOTHING};
+        g_hash_table_insert(tracker->rings, &ring->owner, ring);
+    }
+    return ring;
+}
+
+static void turn_on(struct ring_state *ring, int64_t position)
+{
+    ring->is_on = true;
+    ring->was_just_drained = false;
+    ring->oldest = MIN(ring->oldest, position);
+}
+
+static void turn_off(struct ring_state *ring, int64_t position)
+{
+    ring->is_on = false;
+    ring->off_since = position;
+}
+
+static void turn_all_on(PerfTraceWatermark *tracker, int64_t position)
+{
+    const GPtrArray *units = tracker->recording->units->list;
+    for (guint i = 0; !tracker->recording->per_thread && i < units->len; i++)
+        ring_of(tracker, ((const struct perf_unit *)units->pdata[i])->unit.cpu);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, tracker->rings);
+    for (void *ring = NULL; g_hash_table_iter_next(&iterator, NULL, &ring);)
+        turn_on(ring, position);
+}
+
+/*
+ * Other CPUs can start again while a shared sink is copied out, before its record is stamped. So
+ * for them a drain vouches only for the time up to the one before it.
+ */
+static void drain_sharers(PerfTraceWatermark *tracker, const struct ring_state *drainer,
+                          int64_t position)
+{
+    guint group = perf_sinks_group(tracker->sinks, drainer->owner);
+    int64_t *drains = tracker->drains[group];
+    if (position > drains[0]) {
+        drains[1] = drains[0];
+        drains[0] = position;
+    }
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, tracker->rings);
+    for (void *value = NULL; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct ring_state *ring = value;
+        if (ring == drainer || perf_sinks_group(tracker->sinks, ring->owner) != group)
+            continue;
+        bool was_off = !ring->is_on && ring->off_since < drains[1];
+        ring->has_changed = true;
+        ring->oldest = was_off ? NOTHING : MAX(ring->oldest, drains[1]);
+    }
+}
+
+static void drain(PerfTraceWatermark *tracker, struct ring_state *ring, int64_t position)
+{
+    if (!tracker->has_begun) /* this recording does not say when units start */
+        turn_all_on(tracker, 0);
+    else if (ring->oldest == NOTHING)
+        ring->is_on = true;
+    ring->oldest = ring->is_on ? position : NOTHING;
+    ring->was_just_drained = true;
+    guint group = perf_sinks_group(tracker->sinks, ring->owner);
+    if (!tracker->recording->per_thread && perf_sinks_is_shared(tracker->sinks, group))
+        drain_sharers(tracker, ring, position);
+}
+
+/* Every sink has been drained. */
+static void stop(PerfTraceWatermark *tracker)
+{
+    g_hash_table_remove_all(tracker->rings);
+    tracker->has_begun = tracker->is_stopped = true;
+}
+
+static void apply_to_ring(PerfTraceWatermark *tracker, struct ring_state *ring,
+                          const struct perf_mark *mark)
+{
+    ring->has_changed = true;
+    switch (mark->kind) {
+    case PERF_MARK_START:
+    case PERF_MARK_SWITCH_IN:
+        turn_on(ring, mark->position);
+        break;
+    case PERF_MARK_SWITCH_OUT: /* its drain follows */
+        turn_off(ring, mark->position);
+        break;
+    case PERF_MARK_EXIT: /* its drain came first */
+        if (!tracker->recording->follows_tasks)
+            break;
+        turn_off(ring, mark->position);
+        if (ring->was_just_drained)
+            ring->oldest = NOTHING;
+        break;
+    case PERF_MARK_DRAIN:
+        drain(tracker, ring, mark->position);
+        break;
+    default:
+        break;
+    }
+    tracker->has_begun |= mark->kind == PERF_MARK_START || mark->kind == PERF_MARK_DRAIN;
+}
+
+static void apply(PerfTraceWatermark *tracker, const struct perf_mark *mark)
+{
+    int32_t owner = perf_recording_ring(tracker->recording, mark->cpu, mark->tid);
+    bool is_of_trace_event = mark->kind == PERF_MARK_START || mark->kind == PERF_MARK_DRAIN;
+    tracker->is_stopped &= !is_of_trace_event;
+    if (mark->kind == PERF_MARK_STOPPED)
+        stop(tracker);
+    else if (mark->kind == PERF_MARK_LOSS)
+        turn_all_on(tracker, mark->position);
+    else if (is_of_trace_event || (owner != AUXTRACE_NONE && !tracker->is_stopped))
+        apply_to_ring(tracker, ring_of(tracker, owner), mark);
+}
+
+static void list_cpus_ahead(PerfTraceWatermark *tracker, int64_t watermark, int64_t limit,
+                            GArray *cpus)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, tracker->rings);
+    for (void *value = NULL; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct ring_state *ring = value;
+        struct auxtrace_cpu_watermark own = {ring->owner, MIN(ring->oldest, limit)};
+        if (ring->has_changed && own.trace > watermark &&
+            perf_units_find(tracker->recording->units, own.cpu))
+            g_array_append_val(cpus, own);
+        ring->has_changed = false;
+    }
+}
+
+int64_t perf_trace_watermark_advance(PerfTraceWatermark *tracker, GArray *marks, int64_t limit,
+                                     GArray *cpus)
+{
+    const PerfRecording *recording = tracker->recording;
+    /* Only a copy, or perf's index of events, shows whether rings belong to CPUs or to threads. */
+    if (!recording->has_copies && g_hash_table_size(recording->events->cpus) == 0 &&
+        marks->len < MAX_EARLY_MARKS)
+        return 0;
+    guint used = 0;
+    for (; used < marks->len && g_array_index(marks, struct perf_mark, used).position < limit;
+         used++)
+        apply(tracker, &g_array_index(marks, struct perf_mark, used));
+    g_array_remove_range(marks, 0, used);
+    if (!tracker->has_begun)
+        return 0;
+
+    int64_t watermark = limit;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, tracker->rings);
+    for (void *ring = NULL; g_hash_table_iter_next(&iterator, NULL, &ring);)
+        watermark = MIN(watermark, ((const struct ring_state *)ring)->oldest);
+    if (!recording->per_thread)
+        list_cpus_ahead(tracker, watermark, limit, cpus);
+    return watermark;
+}

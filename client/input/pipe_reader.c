@@ -1,0 +1,95 @@
+#include "client/input/pipe_reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    BUFFER_BYTES = 2 * PIPE_READER_MAX_PEEK,
+    /* The more that the pipe holds, the longer perf can go on while we send. */
+    PIPE_BYTES = 1 << 20,
+};
+
+PipeReader *pipe_reader_new(int fd, const char *name)
+{
+    PipeReader *reader = g_new0(PipeReader, 1);
+    reader->name = g_strdup(name);
+    reader->fd = fd;
+    reader->buffer = g_malloc(BUFFER_BYTES);
+    fcntl(fd, F_SETPIPE_SZ, PIPE_BYTES);
+    return reader;
+}
+
+void pipe_reader_free(PipeReader *reader)
+{
+    if (!reader)
+        return;
+    close(reader->fd);
+    g_free(reader->buffer);
+    g_free(reader->name);
+    g_free(reader);
+}
+
+static bool wait_for_input(const PipeReader *reader)
+{
+    if (reader->wait)
+        return reader->wait(reader->fd, reader->user_data);
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = reader->fd, .events = POLLIN}, 1, -1)) >
+           0;
+}
+
+static void read_more(PipeReader *reader)
+{
+    if (reader->start == reader->end || reader->start > PIPE_READER_MAX_PEEK) {
+        reader->end -= reader->start;
+        memmove(reader->buffer, reader->buffer + reader->start, reader->end);
+        reader->start = 0;
+    }
+    ssize_t got = 0;
+    if (wait_for_input(reader))
+        got = read(reader->fd, reader->buffer + reader->end, BUFFER_BYTES - reader->end);
+    if (got > 0)
+        reader->end += got;
+    else
+        reader->has_ended = got == 0 || (errno != EINTR && errno != EAGAIN);
+}
+
+struct cursor pipe_reader_peek(PipeReader *reader, size_t size)
+{
+    g_assert(size <= PIPE_READER_MAX_PEEK);
+    while (reader->end - reader->start < size && !reader->has_ended)
+        read_more(reader);
+    return cursor_over(reader->buffer + reader->start, MIN(size, reader->end - reader->start));
+}
+
+/* Passes what has been read already or, if nothing has, what comes next. */
+static struct cursor take_some(PipeReader *reader, uint64_t most)
+{
+    pipe_reader_peek(reader, 1);
+    size_t size = MIN(most, reader->end - reader->start);
+    struct cursor bytes = cursor_over(reader->buffer + reader->start, size);
+    reader->start += size;
+    reader->offset += size;
+    return bytes;
+}
+
+void pipe_reader_skip(PipeReader *reader, uint64_t size)
+{
+    for (size_t taken = 1; size > 0 && taken > 0; size -= taken)
+        taken = take_some(reader, size).left;
+}
+
+bool pipe_reader_copy(PipeReader *reader, uint64_t size, File *scratch, GError **error)
+{
+    while (size > 0) {
+        struct cursor bytes = take_some(reader, size);
+        if (bytes.left == 0)
+            break;
+        if (!file_append(scratch, bytes, error))
+            return false;
+        size -= bytes.left;
+    }
+    return true;
+}
