@@ -76,7 +76,8 @@ static char *default_name(const struct options *options)
 }
 
 /* perf's own failure, such as that of a missing permission, says more than its empty output. */
-static bool explain_bad_start(const RecordPlan *plan, PerfProcess *perf, GError **error)
+static bool explain_bad_start(const struct record_plan *plan, struct perf_process *perf,
+                              GError **error)
 {
     g_autoptr(GError) failure = NULL;
     g_autoptr(GError) refusal = NULL;
@@ -89,7 +90,7 @@ static bool explain_bad_start(const RecordPlan *plan, PerfProcess *perf, GError 
     return false;
 }
 
-static bool run_perf(const RecordPlan *plan, struct session *session, struct child *child,
+static bool run_perf(const struct record_plan *plan, struct session *session, struct child *child,
                      struct output *output, GError **error)
 {
     g_auto(GStrv) words = perf_command_build(&plan->perf, plan->hardware, &plan->target);
@@ -121,7 +122,7 @@ static bool run_perf(const RecordPlan *plan, struct session *session, struct chi
     return perf_process_finish(perf, was_asked_to_end || plan->target.pid, error);
 }
 
-static bool record(RecordPlan *plan, const struct options *options, struct child *child,
+static bool record(struct record_plan *plan, const struct options *options, struct child *child,
                    struct output *output, GError **error)
 {
     if (!trace_hardware_check(plan->hardware, plan->target.cpus, plan->target.pid, error) ||
@@ -162,7 +163,7 @@ static int run(const struct options *options, struct output *output)
     const struct record_options *own = options->own;
     g_autoptr(TraceHardware) hardware = trace_hardware_find();
     g_autoptr(GArray) cpus = own->cpus ? filter_read_cpus(own->cpus, NULL) : NULL;
-    RecordPlan plan = {
+    struct record_plan plan = {
         .target = {cpus, options->command ? "PID" : own->pid, !own->user},
         .perf_name = own->perf,
         .budget = own->budget,

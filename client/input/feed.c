@@ -6,25 +6,25 @@ enum {
     PART_BYTES = 1 << 20
 };
 
-bool feed_check(const Feed *feed, enum auxtrace_result result, GError **error)
+bool feed_check(const struct feed *feed, enum auxtrace_result result, GError **error)
 {
     if (result != AUXTRACE_OK)
         g_set_error_literal(error, CONNECTION_ERROR, (int)result, auxtrace_message(feed->agent));
     return result == AUXTRACE_OK;
 }
 
-bool feed_units(Feed *feed, const struct auxtrace_unit *units, size_t count, GError **error)
+bool feed_units(struct feed *feed, const struct auxtrace_unit *units, size_t count, GError **error)
 {
     return count == 0 || feed_check(feed, auxtrace_add_units(feed->agent, units, count), error);
 }
 
-bool feed_sideband(Feed *feed, const struct auxtrace_sideband *record, GError **error)
+bool feed_sideband(struct feed *feed, const struct auxtrace_sideband *record, GError **error)
 {
     return feed_check(feed, auxtrace_add_sideband(feed->agent, record), error);
 }
 
-bool feed_image(Feed *feed, const struct auxtrace_image *image, const char *source, bool *accepted,
-                GError **error)
+bool feed_image(struct feed *feed, const struct auxtrace_image *image, const char *source,
+                bool *accepted, GError **error)
 {
     enum auxtrace_result result = auxtrace_add_image(feed->agent, image);
     if (accepted)
@@ -35,8 +35,8 @@ bool feed_image(Feed *feed, const struct auxtrace_image *image, const char *sour
     return true;
 }
 
-bool feed_trace(Feed *feed, const struct auxtrace_aux *aux, const struct auxtrace_bytes *spans,
-                size_t span_count, GError **error)
+bool feed_trace(struct feed *feed, const struct auxtrace_aux *aux,
+                const struct auxtrace_bytes *spans, size_t span_count, GError **error)
 {
     uint64_t unsent = 0;
     for (size_t i = 0; i < span_count; i++)

@@ -12,7 +12,7 @@ enum {
     BYTES_AFTER_JUMP = 2 << 10,
 };
 
-static File *fail_to_open(const char *path, GError **error)
+static struct file *fail_to_open(const char *path, GError **error)
 {
     int cause = errno;
     g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(cause), "%s: %s", path,
@@ -20,7 +20,7 @@ static File *fail_to_open(const char *path, GError **error)
     return NULL;
 }
 
-File *file_open(const char *path, GError **error)
+struct file *file_open(const char *path, GError **error)
 {
     /* Look before opening: merely opening a device can have effects. */
     struct stat status;
@@ -36,9 +36,9 @@ File *file_open(const char *path, GError **error)
     return file_adopt(fd, path);
 }
 
-File *file_adopt(int fd, const char *path)
+struct file *file_adopt(int fd, const char *path)
 {
-    File *file = g_new0(File, 1);
+    struct file *file = g_new0(struct file, 1);
     file->path = g_strdup(path);
     file->fd = fd;
     file_refresh(file);
@@ -50,7 +50,7 @@ static bool fail_to_keep(const char *path, GError **error)
     return file_refuse(path, error, "cannot keep a temporary copy: %s", g_strerror(errno));
 }
 
-File *file_new_scratch(const char *path, bool in_memory, GError **error)
+struct file *file_new_scratch(const char *path, bool in_memory, GError **error)
 {
     g_autofree char *name = g_build_filename(g_get_tmp_dir(), "auxtrace-XXXXXX", NULL);
     int fd = in_memory ? memfd_create("auxtrace", MFD_CLOEXEC) : mkostemp(name, O_CLOEXEC);
@@ -63,7 +63,7 @@ File *file_new_scratch(const char *path, bool in_memory, GError **error)
     return file_adopt(fd, path);
 }
 
-void file_free(File *file)
+void file_free(struct file *file)
 {
     if (!file)
         return;
@@ -86,14 +86,14 @@ struct cursor file_read_part(struct auxtrace_bytes part, void *buffer)
     return cursor_over(buffer, done);
 }
 
-static void fill_buffer(File *file, uint64_t offset, size_t size)
+static void fill_buffer(struct file *file, uint64_t offset, size_t size)
 {
     file->buffer = g_realloc(file->buffer, size);
     file->buffer_offset = offset;
     file->buffer_size = file_read_part(file_part(file, offset, size), file->buffer).left;
 }
 
-struct cursor file_read(File *file, uint64_t offset, uint64_t size)
+struct cursor file_read(struct file *file, uint64_t offset, uint64_t size)
 {
     if (offset >= file->size || size == 0)
         return cursor_over("", 0);
@@ -105,19 +105,19 @@ struct cursor file_read(File *file, uint64_t offset, uint64_t size)
     return cursor_over(file->buffer + skipped, MIN(size, file->buffer_size - skipped));
 }
 
-struct auxtrace_bytes file_part(const File *file, uint64_t offset, uint64_t size)
+struct auxtrace_bytes file_part(const struct file *file, uint64_t offset, uint64_t size)
 {
     return (struct auxtrace_bytes){.fd = file->fd, .offset = offset, .size = size};
 }
 
-void file_refresh(File *file)
+void file_refresh(struct file *file)
 {
     struct stat status;
     if (fstat(file->fd, &status) == 0)
         file->size = status.st_size;
 }
 
-bool file_append(File *file, struct cursor bytes, GError **error)
+bool file_append(struct file *file, struct cursor bytes, GError **error)
 {
     while (bytes.left > 0) {
         ssize_t put = TEMP_FAILURE_RETRY(pwrite(file->fd, bytes.at, bytes.left, (off_t)file->size));
@@ -129,7 +129,7 @@ bool file_append(File *file, struct cursor bytes, GError **error)
     return true;
 }
 
-void file_discard_before(File *file, uint64_t offset)
+void file_discard_before(struct file *file, uint64_t offset)
 {
     if (offset > 0)
         fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)offset);

@@ -6,7 +6,7 @@
 #include "client/input/cursor.h"
 #include "client/lib/auxtrace.h"
 
-typedef struct file {
+struct file {
     char *path;
     int fd;
     uint64_t size;
@@ -14,35 +14,36 @@ typedef struct file {
     uint8_t *buffer;
     uint64_t buffer_offset;
     size_t buffer_size;
-} File;
+};
 
 /* Refuses what is not a regular file, without blocking on it. Errors name the path. */
-File *file_open(const char *path, GError **error);
+struct file *file_open(const char *path, GError **error);
 /* Takes the descriptor of a regular file. */
-File *file_adopt(int fd, const char *path);
+struct file *file_adopt(int fd, const char *path);
 /* An empty file with no name, which messages call `path`. It is in memory, or else in $TMPDIR. */
-File *file_new_scratch(const char *path, bool in_memory, GError **error);
-void file_free(File *file);
+struct file *file_new_scratch(const char *path, bool in_memory, GError **error);
+void file_free(struct file *file);
+typedef struct file File;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(File, file_free)
 
 /*
  * The bytes at an offset, valid until the next read. There are fewer than `size` where the file
  * ends or cannot be read.
  */
-struct cursor file_read(File *file, uint64_t offset, uint64_t size);
+struct cursor file_read(struct file *file, uint64_t offset, uint64_t size);
 
 /* Borrows the file's descriptor. */
-struct auxtrace_bytes file_part(const File *file, uint64_t offset, uint64_t size);
+struct auxtrace_bytes file_part(const struct file *file, uint64_t offset, uint64_t size);
 
 /* Reads such a part into a buffer of its size. Fewer bytes where the file ends. */
 struct cursor file_read_part(struct auxtrace_bytes part, void *buffer);
 
 /* Takes note of what another process has appended. */
-void file_refresh(File *file);
+void file_refresh(struct file *file);
 
 /* These two are for scratch files. What is discarded reads as zeros, and takes no space. */
-bool file_append(File *file, struct cursor bytes, GError **error);
-void file_discard_before(File *file, uint64_t offset);
+bool file_append(struct file *file, struct cursor bytes, GError **error);
+void file_discard_before(struct file *file, uint64_t offset);
 
 /*
  * The path of something under a directory, for the caller to free; or NULL. Names match in any

@@ -4,7 +4,6 @@
 #include "client/input/feed.h"
 
 /* The first member of each format's own structure. */
-typedef struct input Input;
 struct input {
     const struct input_options *options;
     bool is_pipe;
@@ -12,6 +11,6 @@ struct input {
     const struct auxtrace_clock *clock; /* or NULL */
     uint64_t trace_bytes;               /* 0 if not known */
     /* Sends everything, and leaves the capture open. */
-    bool (*push)(Input *input, Feed *feed, GError **error);
-    void (*destroy)(Input *input);
+    bool (*push)(struct input *input, struct feed *feed, GError **error);
+    void (*destroy)(struct input *input);
 };

@@ -33,7 +33,7 @@ static bool refuse_board_options(const char *path, GError **error)
         "and the options that go with it, and give --symfs");
 }
 
-static bool looks_like_trace(File *file)
+static bool looks_like_trace(struct file *file)
 {
     struct sync_scan scan;
     sync_scan_file(&scan, file, false);
@@ -41,7 +41,8 @@ static bool looks_like_trace(File *file)
 }
 
 /* Takes the file, which may be NULL after an error. */
-static Input *open_file(File *file, const struct input_options *options, GError **error)
+static struct input *open_file(struct file *file, const struct input_options *options,
+                               GError **error)
 {
     g_autoptr(File) plain = file ? unpack_if_compressed(file, options, error) : NULL;
     if (!plain)
@@ -61,16 +62,19 @@ static Input *open_file(File *file, const struct input_options *options, GError 
     return NULL;
 }
 
-static Input *open_perf_data(const char *path, const struct input_options *options, GError **error)
+static struct input *open_perf_data(const char *path, const struct input_options *options,
+                                    GError **error)
 {
     return open_file(file_open(path, error), options, error);
 }
 
-static Input *open_directory(const char *path, const struct input_options *options, GError **error)
+static struct input *open_directory(const char *path, const struct input_options *options,
+                                    GError **error)
 {
     static const struct {
         const char *name;
-        Input *(*open)(const char *path, const struct input_options *options, GError **error);
+        struct input *(*open)(const char *path, const struct input_options *options,
+                              GError **error);
     } members[] = {
         {"snapshot.ini", snapshot_open},
         {"data", open_perf_data},
@@ -87,8 +91,8 @@ static Input *open_directory(const char *path, const struct input_options *optio
 }
 
 /* Only perf's pipe format can be read as it comes. Another needs its end first. */
-static Input *open_pipe(int fd, const char *name, const struct input_options *options,
-                        GError **error)
+static struct input *open_pipe(int fd, const char *name, const struct input_options *options,
+                               GError **error)
 {
     g_autoptr(PipeReader) reader = pipe_reader_new(fd, name);
     struct cursor start = pipe_reader_peek(reader, PERF_PIPE_HEADER_BYTES);
@@ -107,8 +111,8 @@ static Input *open_pipe(int fd, const char *name, const struct input_options *op
     return open_file(g_steal_pointer(&copy), options, error);
 }
 
-static Input *open_descriptor(int fd, const char *name, const struct input_options *options,
-                              GError **error)
+static struct input *open_descriptor(int fd, const char *name, const struct input_options *options,
+                                     GError **error)
 {
     struct stat status;
     if (fd < 0 || fstat(fd, &status) != 0) {
@@ -124,7 +128,7 @@ static Input *open_descriptor(int fd, const char *name, const struct input_optio
     return NULL;
 }
 
-Input *input_open(const char *path, const struct input_options *options, GError **error)
+struct input *input_open(const char *path, const struct input_options *options, GError **error)
 {
     if (g_str_equal(path, "-"))
         return open_descriptor(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), STANDARD_INPUT, options,
@@ -141,7 +145,7 @@ Input *input_open(const char *path, const struct input_options *options, GError 
     return open_perf_data(path, options, error);
 }
 
-void input_free(Input *input)
+void input_free(struct input *input)
 {
     if (input)
         input->destroy(input);
@@ -160,14 +164,15 @@ char *input_default_name(const char *path)
     return g_steal_pointer(&name);
 }
 
-char *input_push(Input *input, int socket_fd, struct auxtrace_capture capture, GError **error)
+char *input_push(struct input *input, int socket_fd, struct auxtrace_capture capture,
+                 GError **error)
 {
     const struct input_options *options = input->options;
     capture.timed = input->timed;
     capture.clock = input->clock;
     capture.ignore_timestamps = options->ignore_timestamps;
     capture.live = input->is_pipe && !options->daemon_is_private;
-    Feed feed = {
+    struct feed feed = {
         .agent = auxtrace_agent_new(),
         .options = options,
         .total_bytes = input->trace_bytes,

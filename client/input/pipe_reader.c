@@ -12,9 +12,9 @@ enum {
     PIPE_BYTES = 1 << 20,
 };
 
-PipeReader *pipe_reader_new(int fd, const char *name)
+struct pipe_reader *pipe_reader_new(int fd, const char *name)
 {
-    PipeReader *reader = g_new0(PipeReader, 1);
+    struct pipe_reader *reader = g_new0(struct pipe_reader, 1);
     reader->name = g_strdup(name);
     reader->fd = fd;
     reader->buffer = g_malloc(BUFFER_BYTES);
@@ -22,7 +22,7 @@ PipeReader *pipe_reader_new(int fd, const char *name)
     return reader;
 }
 
-void pipe_reader_free(PipeReader *reader)
+void pipe_reader_free(struct pipe_reader *reader)
 {
     if (!reader)
         return;
@@ -32,7 +32,7 @@ void pipe_reader_free(PipeReader *reader)
     g_free(reader);
 }
 
-static bool wait_for_input(const PipeReader *reader)
+static bool wait_for_input(const struct pipe_reader *reader)
 {
     if (reader->wait)
         return reader->wait(reader->fd, reader->user_data);
@@ -40,7 +40,7 @@ static bool wait_for_input(const PipeReader *reader)
            0;
 }
 
-static void read_more(PipeReader *reader)
+static void read_more(struct pipe_reader *reader)
 {
     if (reader->start == reader->end || reader->start > PIPE_READER_MAX_PEEK) {
         reader->end -= reader->start;
@@ -56,7 +56,7 @@ static void read_more(PipeReader *reader)
         reader->has_ended = got == 0 || (errno != EINTR && errno != EAGAIN);
 }
 
-struct cursor pipe_reader_peek(PipeReader *reader, size_t size)
+struct cursor pipe_reader_peek(struct pipe_reader *reader, size_t size)
 {
     g_assert(size <= PIPE_READER_MAX_PEEK);
     while (reader->end - reader->start < size && !reader->has_ended)
@@ -65,7 +65,7 @@ struct cursor pipe_reader_peek(PipeReader *reader, size_t size)
 }
 
 /* Passes what has been read already or, if nothing has, what comes next. */
-static struct cursor take_some(PipeReader *reader, uint64_t most)
+static struct cursor take_some(struct pipe_reader *reader, uint64_t most)
 {
     pipe_reader_peek(reader, 1);
     size_t size = MIN(most, reader->end - reader->start);
@@ -75,13 +75,14 @@ static struct cursor take_some(PipeReader *reader, uint64_t most)
     return bytes;
 }
 
-void pipe_reader_skip(PipeReader *reader, uint64_t size)
+void pipe_reader_skip(struct pipe_reader *reader, uint64_t size)
 {
     for (size_t taken = 1; size > 0 && taken > 0; size -= taken)
         taken = take_some(reader, size).left;
 }
 
-bool pipe_reader_copy(PipeReader *reader, uint64_t size, File *scratch, GError **error)
+bool pipe_reader_copy(struct pipe_reader *reader, uint64_t size, struct file *scratch,
+                      GError **error)
 {
     while (size > 0) {
         struct cursor bytes = take_some(reader, size);

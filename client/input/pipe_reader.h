@@ -3,7 +3,7 @@
 
 #include "client/input/file.h"
 
-typedef struct pipe_reader {
+struct pipe_reader {
     char *name;
     int fd;
     uint64_t offset; /* of the next byte */
@@ -15,20 +15,22 @@ typedef struct pipe_reader {
     size_t start;
     size_t end;
     bool has_ended;
-} PipeReader;
+};
 
 enum {
     PIPE_READER_MAX_PEEK = 256 << 10
 };
 
 /* Takes the descriptor. */
-PipeReader *pipe_reader_new(int fd, const char *name);
-void pipe_reader_free(PipeReader *reader);
+struct pipe_reader *pipe_reader_new(int fd, const char *name);
+void pipe_reader_free(struct pipe_reader *reader);
+typedef struct pipe_reader PipeReader;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PipeReader, pipe_reader_free)
 
 /* Waits for the next bytes, which are valid until the next peek or copy. Fewer at the end. */
-struct cursor pipe_reader_peek(PipeReader *reader, size_t size);
+struct cursor pipe_reader_peek(struct pipe_reader *reader, size_t size);
 
 /* Both pass fewer bytes if the pipe ends. Skipping what was peeked leaves it valid. */
-void pipe_reader_skip(PipeReader *reader, uint64_t size);
-bool pipe_reader_copy(PipeReader *reader, uint64_t size, File *scratch, GError **error);
+void pipe_reader_skip(struct pipe_reader *reader, uint64_t size);
+bool pipe_reader_copy(struct pipe_reader *reader, uint64_t size, struct file *scratch,
+                      GError **error);

@@ -105,22 +105,21 @@ bool unpack_recognises(struct cursor start)
     return find_method(start) != NULL;
 }
 
-typedef struct unpacker Unpacker;
-
-static void unpacker_free(Unpacker *unpacker)
+static void unpacker_free(struct unpacker *unpacker)
 {
     inflateEnd(&unpacker->gzip);
     lzma_end(&unpacker->xz);
     ZSTD_freeDStream(unpacker->zstd);
     g_free(unpacker);
 }
+typedef struct unpacker Unpacker;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Unpacker, unpacker_free)
 
-bool unpack_part(File *file, uint64_t offset, uint64_t size, File *scratch, uint64_t limit,
-                 const struct input_options *options, GError **error)
+bool unpack_part(struct file *file, uint64_t offset, uint64_t size, struct file *scratch,
+                 uint64_t limit, const struct input_options *options, GError **error)
 {
     const struct unpack_method *method = find_method(file_read(file, offset, MAGIC_BYTES));
-    g_autoptr(Unpacker) unpacker = g_new0(Unpacker, 1);
+    g_autoptr(Unpacker) unpacker = g_new0(struct unpacker, 1);
     const char *fault = method ? NULL : "is damaged";
     for (uint64_t end = offset + size; !fault && (offset < end || unpacker->is_in_member);) {
         if (unpacker->input.left == 0)
@@ -146,7 +145,8 @@ bool unpack_part(File *file, uint64_t offset, uint64_t size, File *scratch, uint
     return true;
 }
 
-File *unpack_if_compressed(File *file, const struct input_options *options, GError **error)
+struct file *unpack_if_compressed(struct file *file, const struct input_options *options,
+                                  GError **error)
 {
     if (!unpack_recognises(file_read(file, 0, MAGIC_BYTES)))
         return file;

@@ -13,8 +13,9 @@ bool unpack_recognises(struct cursor start);
  * Appends what a recognised part of a file unpacks to, up to `limit` bytes. Damage is a warning,
  * and leaves what came before it; the error is for a scratch file that cannot be written.
  */
-bool unpack_part(File *file, uint64_t offset, uint64_t size, File *scratch, uint64_t limit,
-                 const struct input_options *options, GError **error);
+bool unpack_part(struct file *file, uint64_t offset, uint64_t size, struct file *scratch,
+                 uint64_t limit, const struct input_options *options, GError **error);
 
 /* Takes the file, and returns it or else a temporary one with its unpacked content. */
-File *unpack_if_compressed(File *file, const struct input_options *options, GError **error);
+struct file *unpack_if_compressed(struct file *file, const struct input_options *options,
+                                  GError **error);

@@ -16,7 +16,7 @@ enum {
 };
 
 struct bursts {
-    Input input;
+    struct input input;
     struct bursts_setup setup;
     struct perf_control control;
     struct pacer pacer;
@@ -44,7 +44,7 @@ static bool report_time(struct bursts *bursts, int64_t *cpu_time, GError **error
 {
     count_traced_time(bursts);
     int64_t elapsed = bursts->began > 0 ? bursts->counted_at - bursts->began : 0;
-    Feed *feed = bursts->control.feed;
+    struct feed *feed = bursts->control.feed;
     return feed_check(feed,
                       auxtrace_set_traced_time(feed->agent,
                                                bursts->traced * NANOSECONDS_PER_MICROSECOND,
@@ -162,7 +162,7 @@ static bool end_burst(struct bursts *bursts, struct burst planned, bool is_cut)
 static bool run_burst(struct bursts *bursts)
 {
     struct perf_control *control = &bursts->control;
-    PerfRecording *recording = perf_pipe_recording(control->pipe);
+    struct perf_recording *recording = perf_pipe_recording(control->pipe);
     struct burst planned = pacer_begin_burst(&bursts->pacer);
     int64_t traced = bursts->traced;
     uint64_t kept = perf_records_kept_bytes(recording->records);
@@ -184,7 +184,7 @@ static bool run_burst(struct bursts *bursts)
     return sends || perf_control_send(control);
 }
 
-static bool push(Input *input, Feed *feed, GError **error)
+static bool push(struct input *input, struct feed *feed, GError **error)
 {
     struct bursts *bursts = (struct bursts *)input;
     struct perf_control *control = &bursts->control;
@@ -210,7 +210,7 @@ static bool push(Input *input, Feed *feed, GError **error)
     return is_pushed;
 }
 
-static void destroy(Input *input)
+static void destroy(struct input *input)
 {
     struct bursts *bursts = (struct bursts *)input;
     missed_exits_clear(&bursts->missed_exits);
@@ -218,10 +218,10 @@ static void destroy(Input *input)
     g_free(bursts);
 }
 
-Input *bursts_open(const struct bursts_setup *setup, const struct input_options *options,
-                   GError **error)
+struct input *bursts_open(const struct bursts_setup *setup, const struct input_options *options,
+                          GError **error)
 {
-    PipeReader *reader = pipe_reader_new(setup->perf->output, "perf's output");
+    struct pipe_reader *reader = pipe_reader_new(setup->perf->output, "perf's output");
     reader->wait = perf_process_await_output;
     reader->user_data = setup->perf;
     if (!perf_header_is_pipe(pipe_reader_peek(reader, PERF_PIPE_HEADER_BYTES))) {
@@ -229,7 +229,7 @@ Input *bursts_open(const struct bursts_setup *setup, const struct input_options 
         pipe_reader_free(reader);
         return NULL;
     }
-    PerfPipe *pipe = perf_pipe_open(reader, options, true, error);
+    struct perf_pipe *pipe = perf_pipe_open(reader, options, true, error);
     if (!pipe)
         return NULL;
     perf_pipe_recording(pipe)->units->has_foreign_tids |= setup->has_foreign_tids;

@@ -7,7 +7,7 @@
 
 /* The input borrows what it points to. */
 struct bursts_setup {
-    PerfProcess *perf;
+    struct perf_process *perf;
     struct child *child;    /* is released once tracing is on, and ends the recording */
     double budget;          /* in percent of one core, or 0 */
     uint64_t sink_bytes;    /* 0 unless the sink is shared */
@@ -17,5 +17,5 @@ struct bursts_setup {
 };
 
 /* Takes perf's output, and reads its start. */
-Input *bursts_open(const struct bursts_setup *setup, const struct input_options *options,
-                   GError **error);
+struct input *bursts_open(const struct bursts_setup *setup, const struct input_options *options,
+                          GError **error);

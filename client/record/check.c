@@ -26,7 +26,7 @@ static bool write_result(struct output *output, const char *subject, const GErro
     return !error;
 }
 
-static char *describe_hardware(const TraceHardware *hardware)
+static char *describe_hardware(const struct trace_hardware *hardware)
 {
     static const char *const kinds[] = {
         [SINK_TRBE] = "each with its own sink",
@@ -44,7 +44,7 @@ static char *describe_hardware(const TraceHardware *hardware)
     return g_string_free(text, false);
 }
 
-static const char *describe_times(const TraceHardware *hardware)
+static const char *describe_times(const struct trace_hardware *hardware)
 {
     if (!hardware->has_timestamps)
         return "the trace has no timestamps, so a sample gets the time of its burst";
@@ -54,9 +54,9 @@ static const char *describe_times(const TraceHardware *hardware)
                  "of its burst";
 }
 
-static bool check_hardware(const RecordPlan *plan, struct output *output)
+static bool check_hardware(const struct record_plan *plan, struct output *output)
 {
-    const TraceHardware *hardware = plan->hardware;
+    const struct trace_hardware *hardware = plan->hardware;
     g_autoptr(GError) error = NULL;
     trace_hardware_check(hardware, plan->target.cpus, plan->target.pid, &error);
     if (!write_result(output, "Hardware", error, describe_hardware(hardware)))
@@ -71,7 +71,7 @@ static bool check_hardware(const RecordPlan *plan, struct output *output)
     return true;
 }
 
-static bool check_perf(RecordPlan *plan, struct output *output)
+static bool check_perf(struct record_plan *plan, struct output *output)
 {
     g_autoptr(GError) error = NULL;
     const struct perf_program *perf = &plan->perf;
@@ -82,7 +82,7 @@ static bool check_perf(RecordPlan *plan, struct output *output)
                  : NULL);
 }
 
-static bool check_permission(const RecordPlan *plan, struct output *output)
+static bool check_permission(const struct record_plan *plan, struct output *output)
 {
     g_autoptr(GError) error = NULL;
     host_check_permission(!plan->target.pid, plan->target.has_kernel, &error);
@@ -121,7 +121,7 @@ static char *join_for_shell(char **words)
     return g_string_free(line, false);
 }
 
-bool check_machine(RecordPlan *plan, const char *kcore, const char *socket_path,
+bool check_machine(struct record_plan *plan, const char *kcore, const char *socket_path,
                    struct output *output)
 {
     bool has_hardware = check_hardware(plan, output);

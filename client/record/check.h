@@ -8,5 +8,5 @@
  * Prints what the machine has and lacks, and perf's command. Returns whether it can record. The two
  * paths are those of --kcore and --socket, and may be NULL.
  */
-bool check_machine(RecordPlan *plan, const char *kcore, const char *socket_path,
+bool check_machine(struct record_plan *plan, const char *kcore, const char *socket_path,
                    struct output *output);

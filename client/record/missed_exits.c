@@ -23,7 +23,7 @@ static void search(struct missed_exits *missed_exits, GHashTable *living)
     missed_exits->found_at = g_get_monotonic_time();
 }
 
-static void report(const GArray *gone, PerfRecording *recording)
+static void report(const GArray *gone, struct perf_recording *recording)
 {
     for (guint i = 0; i < gone->len; i++) {
         int32_t tid = g_array_index(gone, int32_t, i);
@@ -37,7 +37,7 @@ static void report(const GArray *gone, PerfRecording *recording)
     }
 }
 
-void missed_exits_report(struct missed_exits *missed_exits, PerfRecording *recording)
+void missed_exits_report(struct missed_exits *missed_exits, struct perf_recording *recording)
 {
     GHashTable *living = recording->living_threads;
     if (missed_exits->gone && g_get_monotonic_time() - missed_exits->found_at >= DELAY_US) {

@@ -14,6 +14,6 @@ struct missed_exits {
 };
 
 /* Call it regularly. It does nothing unless the recording keeps `living_threads`. */
-void missed_exits_report(struct missed_exits *missed_exits, PerfRecording *recording);
+void missed_exits_report(struct missed_exits *missed_exits, struct perf_recording *recording);
 
 void missed_exits_clear(struct missed_exits *missed_exits);

@@ -67,7 +67,7 @@ bool perf_program_find(const char *given, struct perf_program *program, GError *
 }
 
 /* A shared sink takes the trace of all its CPUs into the buffer of one, which can be any. */
-uint64_t perf_trace_buffer_bytes(const TraceHardware *hardware)
+uint64_t perf_trace_buffer_bytes(const struct trace_hardware *hardware)
 {
     if (!host_allows_large_buffers())
         return SMALL_BUFFER_BYTES;
@@ -96,7 +96,7 @@ static char *format_cpus(const GArray *cpus)
  * It names no sink, as the kernel picks each CPU's best, and one ETR may not reach all CPUs. perf
  * asks for timestamps and context IDs by itself, and a newer one fails if a unit lacks them.
  */
-static char *format_trace_event(const TraceHardware *hardware, bool has_kernel)
+static char *format_trace_event(const struct trace_hardware *hardware, bool has_kernel)
 {
     return g_strdup_printf("cs_etm/%s%sname=" TRACE_EVENT "/%s",
                            hardware->has_timestamps ? "" : "timestamp=0,",
@@ -110,7 +110,7 @@ static void add_option(GStrvBuilder *words, const char *option, char *value)
     g_free(value);
 }
 
-GStrv perf_command_build(const struct perf_program *program, const TraceHardware *hardware,
+GStrv perf_command_build(const struct perf_program *program, const struct trace_hardware *hardware,
                          const struct perf_target *target)
 {
     const GArray *cpus = target->cpus ?: hardware->cpus;
@@ -137,7 +137,8 @@ GStrv perf_command_build(const struct perf_program *program, const TraceHardware
     return g_strv_builder_end(words);
 }
 
-bool perf_command_misses_cpus(const struct perf_program *program, const TraceHardware *hardware,
+bool perf_command_misses_cpus(const struct perf_program *program,
+                              const struct trace_hardware *hardware,
                               const struct perf_target *target)
 {
     const GArray *cpus = target->cpus ?: hardware->cpus;

@@ -29,12 +29,13 @@ struct perf_target {
 };
 
 /* What the ring buffer of each CPU holds, and so what a shared sink does. */
-uint64_t perf_trace_buffer_bytes(const TraceHardware *hardware);
+uint64_t perf_trace_buffer_bytes(const struct trace_hardware *hardware);
 
 /* A new argument vector. Tracing starts off, and the recording goes to standard output. */
-GStrv perf_command_build(const struct perf_program *program, const TraceHardware *hardware,
+GStrv perf_command_build(const struct perf_program *program, const struct trace_hardware *hardware,
                          const struct perf_target *target);
 
 /* Whether that command leaves out CPUs, and this perf then gives none of their sideband. */
-bool perf_command_misses_cpus(const struct perf_program *program, const TraceHardware *hardware,
+bool perf_command_misses_cpus(const struct perf_program *program,
+                              const struct trace_hardware *hardware,
                               const struct perf_target *target);

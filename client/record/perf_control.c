@@ -16,14 +16,14 @@ enum {
     SILENCE_TIMEOUT_US = 10 * G_USEC_PER_SEC,
 };
 
-static const PerfRecording *recording_of(const struct perf_control *control)
+static const struct perf_recording *recording_of(const struct perf_control *control)
 {
     return perf_pipe_recording(control->pipe);
 }
 
 static bool has_buffered_record(const struct perf_control *control)
 {
-    const PipeReader *reader = control->reader;
+    const struct pipe_reader *reader = control->reader;
     return reader->offset + (reader->end - reader->start) >
            perf_records_next_offset(recording_of(control)->records);
 }
@@ -162,7 +162,7 @@ static void step(struct perf_control *control, int64_t until)
 
 bool perf_control_wait(struct perf_control *control, int64_t until, uint64_t bytes, bool sends)
 {
-    const PerfRecords *records = recording_of(control)->records;
+    const struct perf_records *records = recording_of(control)->records;
     uint64_t before = perf_records_kept_bytes(records);
     while (!control->has_ended && !control->is_asked_to_end && g_get_monotonic_time() < until &&
            perf_records_kept_bytes(records) - before < bytes) {
@@ -198,7 +198,7 @@ bool perf_control_catch_up(struct perf_control *control)
     control->clock_offsets[0] = UNKNOWN_OFFSET;
     if (!perf_control_command(control, "ping"))
         return false;
-    const PipeReader *reader = control->reader;
+    const struct pipe_reader *reader = control->reader;
     int in_pipe = 0;
     ioctl(reader->fd, FIONREAD, &in_pipe);
     uint64_t end = reader->offset + (reader->end - reader->start) + (unsigned)in_pipe;

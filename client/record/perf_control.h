@@ -9,11 +9,11 @@
 #include "client/record/perf_process.h"
 
 struct perf_control {
-    PerfProcess *perf;
-    PerfPipe *pipe;
-    PipeReader *reader; /* the pipe's */
+    struct perf_process *perf;
+    struct perf_pipe *pipe;
+    struct pipe_reader *reader; /* the pipe's */
     struct child *child;
-    Feed *feed;
+    struct feed *feed;
 
     bool is_asked_to_end; /* by a signal, or as the child has ended */
     bool has_ended;       /* perf's output has, or something has failed */

@@ -32,12 +32,12 @@ static void close_if_open(int *fd)
     *fd = -1;
 }
 
-PerfProcess *perf_process_start(char **arguments, GError **error)
+struct perf_process *perf_process_start(char **arguments, GError **error)
 {
     int control[2] = {-1, -1};
     int acks[2] = {-1, -1};
-    g_autoptr(PerfProcess) perf = g_new(PerfProcess, 1);
-    *perf = (PerfProcess){.messages = -1, .partial_line = g_string_new(NULL)};
+    g_autoptr(PerfProcess) perf = g_new(struct perf_process, 1);
+    *perf = (struct perf_process){.messages = -1, .partial_line = g_string_new(NULL)};
     bool has_started =
         g_unix_open_pipe(control, FD_CLOEXEC, error) && g_unix_open_pipe(acks, FD_CLOEXEC, error) &&
         g_spawn_async_with_pipes_and_fds(
@@ -52,7 +52,7 @@ PerfProcess *perf_process_start(char **arguments, GError **error)
     return has_started ? g_steal_pointer(&perf) : NULL;
 }
 
-void perf_process_free(PerfProcess *perf)
+void perf_process_free(struct perf_process *perf)
 {
     if (!perf)
         return;
@@ -68,12 +68,12 @@ void perf_process_free(PerfProcess *perf)
     g_free(perf);
 }
 
-void perf_process_send(PerfProcess *perf, const char *command)
+void perf_process_send(struct perf_process *perf, const char *command)
 {
     dprintf(perf->control, "%s\n", command);
 }
 
-bool perf_process_read_ack(PerfProcess *perf)
+bool perf_process_read_ack(struct perf_process *perf)
 {
     char text[16];
     ssize_t size = read(perf->acks, text, sizeof text);
@@ -89,7 +89,7 @@ static bool is_routine(const char *line)
            g_str_has_prefix(line, "[ perf record: ");
 }
 
-static void end_line(PerfProcess *perf)
+static void end_line(struct perf_process *perf)
 {
     const char *line = g_strchomp(perf->partial_line->str);
     perf->lacks_event |= g_str_has_prefix(line, "failed: can't find");
@@ -100,7 +100,7 @@ static void end_line(PerfProcess *perf)
     g_string_truncate(perf->partial_line, 0);
 }
 
-void perf_process_read_messages(PerfProcess *perf)
+void perf_process_read_messages(struct perf_process *perf)
 {
     char text[4096];
     ssize_t size = TEMP_FAILURE_RETRY(read(perf->messages, text, sizeof text));
@@ -118,7 +118,7 @@ void perf_process_read_messages(PerfProcess *perf)
 
 bool perf_process_await_output(int output, void *user_data)
 {
-    PerfProcess *perf = user_data;
+    struct perf_process *perf = user_data;
     for (;;) {
         struct pollfd watched[] = {{output, POLLIN, 0}, {perf->messages, POLLIN, 0}};
         poll(watched, G_N_ELEMENTS(watched), -1);
@@ -130,7 +130,7 @@ bool perf_process_await_output(int output, void *user_data)
     }
 }
 
-static int wait_for_end(PerfProcess *perf)
+static int wait_for_end(struct perf_process *perf)
 {
     while (perf->messages >= 0 && poll(&(struct pollfd){.fd = perf->messages, .events = POLLIN}, 1,
                                        EXIT_TIMEOUT_MILLISECONDS) > 0)
@@ -143,7 +143,7 @@ static int wait_for_end(PerfProcess *perf)
     return status;
 }
 
-bool perf_process_finish(PerfProcess *perf, bool may_end, GError **error)
+bool perf_process_finish(struct perf_process *perf, bool may_end, GError **error)
 {
     int status = wait_for_end(perf);
     if (status == 0 && may_end)

@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-typedef struct perf_process {
+struct perf_process {
     GPid pid;         /* 0 once it has been waited for */
     int output;       /* the recording; its user closes it */
     bool lacks_event; /* that a command named */
@@ -14,27 +14,28 @@ typedef struct perf_process {
     int messages; /* its standard error, or -1 after the end of that */
     GString *partial_line;
     GQueue last_lines;
-} PerfProcess;
+};
 
 /* It gets a process group of its own, so that Ctrl-C does not reach it, and it ends with us. */
-PerfProcess *perf_process_start(char **arguments, GError **error);
+struct perf_process *perf_process_start(char **arguments, GError **error);
 
 /* Kills it if it still runs. */
-void perf_process_free(PerfProcess *perf);
+void perf_process_free(struct perf_process *perf);
+typedef struct perf_process PerfProcess;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfProcess, perf_process_free)
 
 /* perf answers each command once it has carried it out. If it has gone, its output will end. */
-void perf_process_send(PerfProcess *perf, const char *command);
+void perf_process_send(struct perf_process *perf, const char *command);
 
 /* Waits until its output can be read, and reads its messages meanwhile. `perf` is a PerfProcess. */
 bool perf_process_await_output(int output, void *perf);
 
 /* Call these when the descriptor is readable. The first returns whether an answer has come. */
-bool perf_process_read_ack(PerfProcess *perf);
-void perf_process_read_messages(PerfProcess *perf);
+bool perf_process_read_ack(struct perf_process *perf);
+void perf_process_read_messages(struct perf_process *perf);
 
 /*
  * Waits for it to end, and makes it if that takes long. Fails with the cause and perf's last words,
  * unless it exited with status 0 and `may_end`.
  */
-bool perf_process_finish(PerfProcess *perf, bool may_end, GError **error);
+bool perf_process_finish(struct perf_process *perf, bool may_end, GError **error);

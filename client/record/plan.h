@@ -3,10 +3,10 @@
 
 #include "client/record/perf_command.h"
 
-typedef struct record_plan {
+struct record_plan {
     struct perf_target target;
     const char *perf_name; /* as given, or NULL */
     double budget;         /* in percent of one core, or 0 */
-    TraceHardware *hardware;
+    struct trace_hardware *hardware;
     struct perf_program perf; /* empty until it has been found */
-} RecordPlan;
+};

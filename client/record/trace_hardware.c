@@ -30,7 +30,7 @@ static int64_t read_number(const char *directory, const char *name, int64_t fall
 }
 
 /* A unit with no ID registers there is an ETMv3, for which perf knows the defaults. */
-static void add_unit(TraceHardware *hardware, int32_t cpu)
+static void add_unit(struct trace_hardware *hardware, int32_t cpu)
 {
     g_autofree char *unit = g_strdup_printf("%s/cpu%d", hardware->directory, cpu);
     if (!g_file_test(unit, G_FILE_TEST_IS_DIR))
@@ -43,7 +43,7 @@ static void add_unit(TraceHardware *hardware, int32_t cpu)
     hardware->counts_kernel_time &= read_number(unit, "ts_source", -1) == TS_SOURCE_VIRTUAL;
 }
 
-static void find_units(TraceHardware *hardware, const char *sysfs)
+static void find_units(struct trace_hardware *hardware, const char *sysfs)
 {
     g_autofree char *online = read_text(sysfs, "devices/system/cpu/online");
     g_autofree char *all = g_strdup_printf("0-%u", g_get_num_processors() - 1);
@@ -65,7 +65,7 @@ static int compare_names(const void *a, const void *b)
     return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
-static void find_sinks(TraceHardware *hardware)
+static void find_sinks(struct trace_hardware *hardware)
 {
     g_autofree char *path = g_build_filename(hardware->directory, "sinks", NULL);
     g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
@@ -86,7 +86,7 @@ static bool has_fixed_ids(void)
 }
 
 /* Since Linux 6.12, each sink has IDs of its own. */
-static guint count_trace_ids(const TraceHardware *hardware)
+static guint count_trace_ids(const struct trace_hardware *hardware)
 {
     guint sinks = 0;
     for (guint i = 0; i < hardware->sinks->len; i++)
@@ -94,7 +94,7 @@ static guint count_trace_ids(const TraceHardware *hardware)
     return TRACE_IDS * (host_kernel_is_before("6.12") ? 1 : sinks);
 }
 
-static void drop_units_without_ids(TraceHardware *hardware)
+static void drop_units_without_ids(struct trace_hardware *hardware)
 {
     GArray *cpus = hardware->cpus;
     if (hardware->sink_kind == SINK_TRBE || hardware->sink_kind == SINK_NONE)
@@ -110,10 +110,10 @@ static void drop_units_without_ids(TraceHardware *hardware)
     g_array_set_size(cpus, kept);
 }
 
-TraceHardware *trace_hardware_find(void)
+struct trace_hardware *trace_hardware_find(void)
 {
     const char *sysfs = g_getenv("SYSFS_PATH") ?: "/sys";
-    TraceHardware *hardware = g_new0(TraceHardware, 1);
+    struct trace_hardware *hardware = g_new0(struct trace_hardware, 1);
     hardware->directory = g_build_filename(sysfs, "bus/event_source/devices/cs_etm", NULL);
     hardware->has_driver = g_file_test(hardware->directory, G_FILE_TEST_IS_DIR);
     hardware->cpus = g_array_new(false, false, sizeof(int32_t));
@@ -124,7 +124,7 @@ TraceHardware *trace_hardware_find(void)
     return hardware;
 }
 
-void trace_hardware_free(TraceHardware *hardware)
+void trace_hardware_free(struct trace_hardware *hardware)
 {
     if (!hardware)
         return;
@@ -135,7 +135,7 @@ void trace_hardware_free(TraceHardware *hardware)
     g_free(hardware);
 }
 
-static bool has_unit(const TraceHardware *hardware, int32_t cpu)
+static bool has_unit(const struct trace_hardware *hardware, int32_t cpu)
 {
     for (guint i = 0; i < hardware->cpus->len; i++) {
         if (g_array_index(hardware->cpus, int32_t, i) == cpu)
@@ -144,8 +144,8 @@ static bool has_unit(const TraceHardware *hardware, int32_t cpu)
     return false;
 }
 
-bool trace_hardware_check(const TraceHardware *hardware, const GArray *cpus, const char *pid,
-                          GError **error)
+bool trace_hardware_check(const struct trace_hardware *hardware, const GArray *cpus,
+                          const char *pid, GError **error)
 {
     if (!hardware->has_driver)
         return REFUSE(error,

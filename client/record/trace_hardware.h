@@ -13,7 +13,7 @@ enum sink_kind {
     SINK_NONE,
 };
 
-typedef struct trace_hardware {
+struct trace_hardware {
     char *directory; /* of the trace event */
     bool has_driver;
     GArray *cpus; /* int32_t, ascending: those with a trace unit */
@@ -25,12 +25,13 @@ typedef struct trace_hardware {
     bool has_timestamps;
     bool has_context_ids;
     bool counts_kernel_time;
-} TraceHardware;
+};
 
-TraceHardware *trace_hardware_find(void);
-void trace_hardware_free(TraceHardware *hardware);
+struct trace_hardware *trace_hardware_find(void);
+void trace_hardware_free(struct trace_hardware *hardware);
+typedef struct trace_hardware TraceHardware;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TraceHardware, trace_hardware_free)
 
 /* Fails with what is missing and what to do, unless it can trace these. Either may be NULL. */
-bool trace_hardware_check(const TraceHardware *hardware, const GArray *cpus, const char *pid,
-                          GError **error);
+bool trace_hardware_check(const struct trace_hardware *hardware, const GArray *cpus,
+                          const char *pid, GError **error);

@@ -9,7 +9,7 @@ static void ignore_warning(const char *message G_GNUC_UNUSED, void *context G_GN
 {
 }
 
-static void read_modules(const Kcore *kcore, const char *path)
+static void read_modules(const struct kcore *kcore, const char *path)
 {
     g_autoptr(GArray) modules = kernel_modules_read(path);
     for (guint i = 0; i < modules->len; i++) {
@@ -41,10 +41,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     const struct input_options options = {
         .kcore = paths[2], .buildid_dir = "/nonexistent", .warn = ignore_warning};
-    Kcore *kcore = kcore_find(&options, &(struct traced_machine){.is_live = true}, NULL,
-                              &(struct auxtrace_mmap){0});
+    struct kcore *kcore = kcore_find(&options, &(struct traced_machine){.is_live = true}, NULL,
+                                     &(struct auxtrace_mmap){0});
     if (kcore) {
-        StaticKeys *keys = static_keys_read(kcore);
+        struct static_keys *keys = static_keys_read(kcore);
         g_array_unref(static_keys_poll(keys, kcore));
         static_keys_free(keys);
         read_modules(kcore, paths[1]);

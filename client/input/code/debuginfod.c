@@ -104,7 +104,7 @@ static int on_progress(debuginfod_client *client, long received, long total)
     return query.is_given_up;
 }
 
-static void load(Debuginfod *debuginfod)
+static void load(struct debuginfod *debuginfod)
 {
     void *library = dlopen(DEBUGINFOD_SONAME, RTLD_LAZY | RTLD_NODELETE);
     if (!library)
@@ -121,27 +121,27 @@ static void load(Debuginfod *debuginfod)
     dlclose(library);
 }
 
-Debuginfod *debuginfod_new(void)
+struct debuginfod *debuginfod_new(void)
 {
     /* Older versions of the library set up curl, and make the cache, with no lock. */
     static pthread_mutex_t setting_up = PTHREAD_MUTEX_INITIALIZER;
     g_autofree char *cache = cache_directory();
     g_mkdir_with_parents(cache, S_IRWXU);
-    g_autofree Debuginfod *debuginfod = g_new0(Debuginfod, 1);
+    g_autofree struct debuginfod *debuginfod = g_new0(struct debuginfod, 1);
     pthread_mutex_lock(&setting_up);
     load(debuginfod);
     pthread_mutex_unlock(&setting_up);
     return debuginfod->client ? g_steal_pointer(&debuginfod) : NULL;
 }
 
-void debuginfod_free(Debuginfod *debuginfod)
+void debuginfod_free(struct debuginfod *debuginfod)
 {
     if (debuginfod)
         debuginfod->end(debuginfod->client);
     g_free(debuginfod);
 }
 
-int debuginfod_query(Debuginfod *debuginfod, enum download_kind kind, const char *build_id,
+int debuginfod_query(struct debuginfod *debuginfod, enum download_kind kind, const char *build_id,
                      debuginfod_watcher watcher, void *user_data, char **path)
 {
     query = (struct current_query){.watcher = watcher, .user_data = user_data};

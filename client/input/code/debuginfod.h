@@ -31,11 +31,11 @@ char *debuginfod_cached(enum download_kind kind, const char *build_id);
 void debuginfod_forget_miss(enum download_kind kind, const char *build_id);
 
 /* Keeps connections open between queries. One thread at a time. */
-typedef struct debuginfod Debuginfod;
+struct debuginfod;
 
 /* NULL if the library cannot be loaded. */
-Debuginfod *debuginfod_new(void);
-void debuginfod_free(Debuginfod *debuginfod);
+struct debuginfod *debuginfod_new(void);
+void debuginfod_free(struct debuginfod *debuginfod);
 
 /* Is called at least once a second while servers are asked. Returns false to give up. */
 typedef bool (*debuginfod_watcher)(bool has_new_bytes, void *user_data);
@@ -44,5 +44,5 @@ typedef bool (*debuginfod_watcher)(bool has_new_bytes, void *user_data);
  * Blocks. Returns 0 and a path for the caller to free; or else ENOENT if no server has the file,
  * ECANCELED if the watcher gave up, or another errno.
  */
-int debuginfod_query(Debuginfod *debuginfod, enum download_kind kind, const char *build_id,
+int debuginfod_query(struct debuginfod *debuginfod, enum download_kind kind, const char *build_id,
                      debuginfod_watcher watcher, void *user_data, char **path);

@@ -21,7 +21,7 @@ enum {
 };
 
 struct download_job {
-    Downloads *downloads;
+    struct downloads *downloads;
     enum download_kind kind;
     char *build_id;
     char *name;
@@ -67,16 +67,16 @@ static void free_download(void *data)
     g_free(download);
 }
 
-Downloads *downloads_new(const struct input_options *options)
+struct downloads *downloads_new(const struct input_options *options)
 {
-    Downloads *downloads = g_new0(Downloads, 1);
+    struct downloads *downloads = g_new0(struct downloads, 1);
     downloads->options = options;
     pthread_mutex_init(&downloads->lock, NULL);
     pthread_cond_init(&downloads->changed, NULL);
     return downloads;
 }
 
-void downloads_free(Downloads *downloads)
+void downloads_free(struct downloads *downloads)
 {
     if (!downloads)
         return;
@@ -102,12 +102,12 @@ static int64_t timeout_of(int seconds)
 
 /* A static function below that does not take the lock is called with it held. */
 
-static bool is_paused(const Downloads *downloads)
+static bool is_paused(const struct downloads *downloads)
 {
     return g_get_monotonic_time() < downloads->paused_until;
 }
 
-static bool is_one_silent(const Downloads *downloads)
+static bool is_one_silent(const struct downloads *downloads)
 {
     return g_get_monotonic_time() < downloads->one_is_silent_until;
 }
@@ -119,7 +119,7 @@ static const char *describe_failure(int cause)
     return cause == ECANCELED || cause == ETIME ? "it is too slow" : g_strerror(cause);
 }
 
-static void pause_downloads(Downloads *downloads, int cause)
+static void pause_downloads(struct downloads *downloads, int cause)
 {
     if (!is_paused(downloads))
         g_queue_push_tail(&downloads->warnings,
@@ -130,7 +130,7 @@ static void pause_downloads(Downloads *downloads, int cause)
     downloads->failures_in_a_row = 0;
 }
 
-static void check_unless_answered_since(Downloads *downloads, int64_t time)
+static void check_unless_answered_since(struct downloads *downloads, int64_t time)
 {
     if (MAX(downloads->last_answer, downloads->last_passed_check) >= time ||
         downloads->is_checking || is_paused(downloads) || is_one_silent(downloads))
@@ -142,7 +142,7 @@ static void check_unless_answered_since(Downloads *downloads, int64_t time)
 static bool on_progress(bool has_new_bytes, void *user_data)
 {
     struct download_job *download = user_data;
-    Downloads *downloads = download->downloads;
+    struct downloads *downloads = download->downloads;
     int64_t now = g_get_monotonic_time();
     download->has_asked = true;
     if (has_new_bytes)
@@ -160,7 +160,7 @@ static bool on_progress(bool has_new_bytes, void *user_data)
 }
 
 /* Lets go of the lock meanwhile. Returns an errno, or 0. */
-static int query(Debuginfod **client, struct download_job *download)
+static int query(struct debuginfod **client, struct download_job *download)
 {
     pthread_mutex_unlock(&download->downloads->lock);
     if (!*client)
@@ -185,7 +185,7 @@ static bool has_several_servers(void)
 }
 
 /* The library waits for every server before it says that none has a file. */
-static void stop_waiting_for_all(Downloads *downloads)
+static void stop_waiting_for_all(struct downloads *downloads)
 {
     downloads->has_delivered = false;
     downloads->one_is_silent_until = g_get_monotonic_time() + SECONDS(PAUSE_SECONDS);
@@ -195,7 +195,7 @@ static void stop_waiting_for_all(Downloads *downloads)
                                       debuginfod_servers()));
 }
 
-static void check_servers(Downloads *downloads, Debuginfod **client)
+static void check_servers(struct downloads *downloads, struct debuginfod **client)
 {
     /* A new ID each time, so that no cache on the way answers for the server. */
     g_autofree char *random = g_uuid_string_random();
@@ -215,8 +215,8 @@ static void check_servers(Downloads *downloads, Debuginfod **client)
 
 static void *run_checks(void *user_data)
 {
-    Downloads *downloads = user_data;
-    Debuginfod *client = NULL;
+    struct downloads *downloads = user_data;
+    struct debuginfod *client = NULL;
     pthread_mutex_lock(&downloads->lock);
     while (!downloads->is_closing) {
         if (!downloads->is_checking) {
@@ -233,7 +233,8 @@ static void *run_checks(void *user_data)
 }
 
 /* Blames the file if the servers pass the check. */
-static void note_failure(Downloads *downloads, const struct download_job *download, int cause)
+static void note_failure(struct downloads *downloads, const struct download_job *download,
+                         int cause)
 {
     check_unless_answered_since(downloads, g_get_monotonic_time() - SECONDS(1));
     while (downloads->is_checking && !downloads->is_closing)
@@ -250,7 +251,8 @@ static void note_failure(Downloads *downloads, const struct download_job *downlo
         pause_downloads(downloads, cause);
 }
 
-static void fetch(Downloads *downloads, Debuginfod **client, struct download_job *download)
+static void fetch(struct downloads *downloads, struct debuginfod **client,
+                  struct download_job *download)
 {
     int cause = query(client, download);
     if (cause == ELIBACC) {
@@ -266,8 +268,8 @@ static void fetch(Downloads *downloads, Debuginfod **client, struct download_job
 
 static void *run_downloads(void *user_data)
 {
-    Downloads *downloads = user_data;
-    Debuginfod *client = NULL;
+    struct downloads *downloads = user_data;
+    struct debuginfod *client = NULL;
     pthread_mutex_lock(&downloads->lock);
     while (!downloads->is_closing) {
         struct download_job *download = g_queue_pop_head(&downloads->waiting);
@@ -288,7 +290,7 @@ static void *run_downloads(void *user_data)
 }
 
 /* The first thread checks the servers. Returns an errno if there can be no worker, or 0. */
-static int start_threads(Downloads *downloads)
+static int start_threads(struct downloads *downloads)
 {
     unsigned workers = MIN(downloads->running + downloads->waiting.length + 1, MAX_WORKERS);
     for (; downloads->thread_count < workers + 1; downloads->thread_count++) {
@@ -301,7 +303,7 @@ static int start_threads(Downloads *downloads)
     return 0;
 }
 
-static void unlock_and_warn(Downloads *downloads)
+static void unlock_and_warn(struct downloads *downloads)
 {
     GQueue warnings = downloads->warnings;
     g_queue_init(&downloads->warnings);
@@ -311,7 +313,7 @@ static void unlock_and_warn(Downloads *downloads)
     g_queue_clear_full(&warnings, g_free);
 }
 
-bool downloads_start(Downloads *downloads, struct download_request request)
+bool downloads_start(struct downloads *downloads, struct download_request request)
 {
     if (!debuginfod_servers())
         return false;
@@ -336,7 +338,7 @@ bool downloads_start(Downloads *downloads, struct download_request request)
     return true;
 }
 
-void *downloads_take(Downloads *downloads, int64_t deadline, char **path)
+void *downloads_take(struct downloads *downloads, int64_t deadline, char **path)
 {
     struct timespec until = {deadline / G_USEC_PER_SEC, deadline % G_USEC_PER_SEC * 1000};
     pthread_mutex_lock(&downloads->lock);

@@ -8,10 +8,10 @@
 #include "client/input/input_options.h"
 
 /* One thread calls these, and gets the warnings. Borrows the options. */
-typedef struct downloads Downloads;
-Downloads *downloads_new(const struct input_options *options);
+struct downloads;
+struct downloads *downloads_new(const struct input_options *options);
 /* Abandons what has not come, which may take a second. */
-void downloads_free(Downloads *downloads);
+void downloads_free(struct downloads *downloads);
 
 struct download_request {
     enum download_kind kind;
@@ -22,10 +22,10 @@ struct download_request {
 };
 
 /* Copies the strings. False, and nothing will come of it, if no server is to be asked. */
-bool downloads_start(Downloads *downloads, struct download_request request);
+bool downloads_start(struct downloads *downloads, struct download_request request);
 
 /*
  * Waits until a download ends, or until a time of g_get_monotonic_time(). Returns its owner, or
  * NULL. `path` gets the file for the caller to free, or NULL if none came.
  */
-void *downloads_take(Downloads *downloads, int64_t deadline, char **path);
+void *downloads_take(struct downloads *downloads, int64_t deadline, char **path);

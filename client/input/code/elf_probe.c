@@ -17,7 +17,7 @@ static uint64_t word_aligned(uint64_t size)
     return (size + 3) & ~(uint64_t)3;
 }
 
-static void read_notes(ElfProbe *probe, uint64_t offset, uint64_t size)
+static void read_notes(struct elf_probe *probe, uint64_t offset, uint64_t size)
 {
     struct cursor notes = file_read(probe->file, offset, MIN(size, MAX_NOTE_BYTES));
     while (!probe->build_id && notes.left > 0) {
@@ -32,7 +32,7 @@ static void read_notes(ElfProbe *probe, uint64_t offset, uint64_t size)
     }
 }
 
-static void read_debug_link(ElfProbe *probe, const GElf_Shdr *section)
+static void read_debug_link(struct elf_probe *probe, const GElf_Shdr *section)
 {
     struct cursor link =
         file_read(probe->file, section->sh_offset, MIN(section->sh_size, MAX_LINK_BYTES));
@@ -44,7 +44,7 @@ static void read_debug_link(ElfProbe *probe, const GElf_Shdr *section)
 }
 
 /* Returns whether any section is meant to be executed. */
-static bool read_sections(ElfProbe *probe, Elf *elf)
+static bool read_sections(struct elf_probe *probe, Elf *elf)
 {
     bool any_executable = false;
     size_t names = 0;
@@ -69,7 +69,7 @@ static bool read_sections(ElfProbe *probe, Elf *elf)
     return any_executable;
 }
 
-static void read_segments(ElfProbe *probe, Elf *elf)
+static void read_segments(struct elf_probe *probe, Elf *elf)
 {
     size_t count = 0;
     elf_getphdrnum(elf, &count);
@@ -86,9 +86,9 @@ static void read_segments(ElfProbe *probe, Elf *elf)
     }
 }
 
-ElfProbe *elf_probe_new(File *file, GError **error)
+struct elf_probe *elf_probe_new(struct file *file, GError **error)
 {
-    g_autoptr(ElfProbe) probe = g_new0(ElfProbe, 1);
+    g_autoptr(ElfProbe) probe = g_new0(struct elf_probe, 1);
     probe->file = file;
     probe->segments = g_array_new(false, false, sizeof(struct elf_segment));
     elf_version(EV_CURRENT);
@@ -106,7 +106,7 @@ ElfProbe *elf_probe_new(File *file, GError **error)
     return NULL;
 }
 
-void elf_probe_free(ElfProbe *probe)
+void elf_probe_free(struct elf_probe *probe)
 {
     if (!probe)
         return;
@@ -122,7 +122,7 @@ static bool is_zeros(const char *digits)
     return digits[strspn(digits, "0")] == '\0';
 }
 
-bool elf_probe_has_build_id(const ElfProbe *probe, const char *build_id)
+bool elf_probe_has_build_id(const struct elf_probe *probe, const char *build_id)
 {
     if (!probe->build_id)
         return false;
@@ -131,7 +131,7 @@ bool elf_probe_has_build_id(const ElfProbe *probe, const char *build_id)
            (common == RECORDED_BUILD_ID_DIGITS || is_zeros(probe->build_id + common));
 }
 
-uint32_t elf_probe_crc(const ElfProbe *probe)
+uint32_t elf_probe_crc(const struct elf_probe *probe)
 {
     uLong crc = 0;
     for (uint64_t offset = 0; offset < probe->file->size; offset += CRC_BLOCK_BYTES) {

@@ -30,11 +30,11 @@ enum {
 };
 
 struct images {
-    Feed *feed;
+    struct feed *feed;
     const struct input_options *options;
     const struct traced_machine *machine;
-    Downloads *downloads;
-    GPtrArray *downloading; /* of Search */
+    struct downloads *downloads;
+    GPtrArray *downloading; /* struct image_search */
     struct wait_limit wait_limit;
     unsigned held_count;
     GHashTable *outcomes; /* by "BUILD_ID INODE PATH" */
@@ -42,20 +42,21 @@ struct images {
 };
 
 /* A file that may be the image, or its debug file. */
-typedef struct candidate_file {
-    ElfProbe *elf;
+struct candidate_file {
+    struct elf_probe *elf;
     struct stat status; /* from before it was unpacked */
-} CandidateFile;
+};
 
-static void candidate_clear(CandidateFile *candidate)
+static void candidate_clear(struct candidate_file *candidate)
 {
     g_clear_pointer(&candidate->elf, elf_probe_free);
 }
+typedef struct candidate_file CandidateFile;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CandidateFile, candidate_clear)
 
 /* It lasts until its last download has ended. */
-typedef struct image_search {
-    Images *images;
+struct image_search {
+    struct images *images;
     struct wanted_image wanted; /* whose strings are the next two */
     char *path;
     char *build_id;
@@ -65,14 +66,14 @@ typedef struct image_search {
     bool wants_debug_file; /* the download is not for the code */
     enum download_kind download_kind;
     bool is_late; /* trace has gone to the daemon without the code */
-    CandidateFile held;
+    struct candidate_file held;
     int64_t hold_until;
-} ImageSearch;
+};
 
-static ImageSearch *search_new(Images *images, struct wanted_image wanted,
-                               struct search_outcome *outcome)
+static struct image_search *search_new(struct images *images, struct wanted_image wanted,
+                                       struct search_outcome *outcome)
 {
-    ImageSearch *search = g_new0(ImageSearch, 1);
+    struct image_search *search = g_new0(struct image_search, 1);
     search->images = images;
     search->wanted = wanted;
     search->wanted.path = search->path = g_strdup(wanted.path);
@@ -84,7 +85,7 @@ static ImageSearch *search_new(Images *images, struct wanted_image wanted,
 
 static void search_free(void *data)
 {
-    ImageSearch *search = data;
+    struct image_search *search = data;
     candidate_clear(&search->held);
     g_array_unref(search->tried);
     g_free(search->build_id);
@@ -100,9 +101,9 @@ static void free_outcome(void *data)
     g_free(outcome);
 }
 
-Images *images_new(Feed *feed, const struct traced_machine *machine)
+struct images *images_new(struct feed *feed, const struct traced_machine *machine)
 {
-    Images *images = g_new0(Images, 1);
+    struct images *images = g_new0(struct images, 1);
     images->feed = feed;
     images->options = feed->options;
     images->machine = machine;
@@ -113,7 +114,7 @@ Images *images_new(Feed *feed, const struct traced_machine *machine)
     return images;
 }
 
-void images_free(Images *images)
+void images_free(struct images *images)
 {
     if (!images)
         return;
@@ -129,13 +130,13 @@ static bool is_found(const struct search_outcome *outcome)
     return outcome->is_sent || outcome->is_held;
 }
 
-static void warn_not_using(const ImageSearch *search, const char *place, const char *cause)
+static void warn_not_using(const struct image_search *search, const char *place, const char *cause)
 {
     if (search->outcome->searches == 1)
         input_warn(search->images->options, "not using %s: %s", place, cause);
 }
 
-static bool is_first_try(ImageSearch *search, const File *file)
+static bool is_first_try(struct image_search *search, const struct file *file)
 {
     struct stat status;
     if (fstat(file->fd, &status) != 0)
@@ -149,7 +150,7 @@ static bool is_first_try(ImageSearch *search, const File *file)
     return true;
 }
 
-static File *open_place(ImageSearch *search, const char *place)
+static struct file *open_place(struct image_search *search, const char *place)
 {
     g_autoptr(GError) failure = NULL;
     g_autoptr(File) file = file_open(place, &failure);
@@ -176,21 +177,22 @@ static void describe(GString *key, const struct stat *status, const char *build_
 }
 
 /* Takes the file. */
-static bool examine(const ImageSearch *search, File *file, CandidateFile *candidate, GError **error)
+static bool examine(const struct image_search *search, struct file *file,
+                    struct candidate_file *candidate, GError **error)
 {
     fstat(file->fd, &candidate->status);
-    File *plain = unpack_if_compressed(file, search->images->options, error);
+    struct file *plain = unpack_if_compressed(file, search->images->options, error);
     candidate->elf = plain ? elf_probe_new(plain, error) : NULL;
     return candidate->elf != NULL;
 }
 
 /* Takes the file, which may be NULL. */
-static bool try_debug_file(const ImageSearch *search, File *file, const ElfProbe *image,
-                           CandidateFile *debug)
+static bool try_debug_file(const struct image_search *search, struct file *file,
+                           const struct elf_probe *image, struct candidate_file *debug)
 {
     if (!file || !examine(search, file, debug, NULL))
         return false;
-    const ElfProbe *elf = debug->elf;
+    const struct elf_probe *elf = debug->elf;
     bool adds_something =
         (elf->has_symbols && !image->has_symbols) || (elf->has_dwarf && !image->has_dwarf);
     if (adds_something && image->build_id && elf_probe_has_build_id(elf, image->build_id))
@@ -204,9 +206,10 @@ static bool try_debug_file(const ImageSearch *search, File *file, const ElfProbe
     return false;
 }
 
-static void find_debug_file(ImageSearch *search, const ElfProbe *image, CandidateFile *debug)
+static void find_debug_file(struct image_search *search, const struct elf_probe *image,
+                            struct candidate_file *debug)
 {
-    const Images *images = search->images;
+    const struct images *images = search->images;
     if (image->has_symbols && image->has_dwarf)
         return;
     struct wanted_image wanted = search->wanted;
@@ -219,8 +222,8 @@ static void find_debug_file(ImageSearch *search, const ElfProbe *image, Candidat
     }
 }
 
-static bool save_image(const ImageSearch *search, const ElfProbe *code, const ElfProbe *debug,
-                       GError **error)
+static bool save_image(const struct image_search *search, const struct elf_probe *code,
+                       const struct elf_probe *debug, GError **error)
 {
     const char *directory = search->images->options->save_code;
     bool shares_its_path = !g_str_equal(search->outcome->name, search->wanted.path);
@@ -230,10 +233,10 @@ static bool save_image(const ImageSearch *search, const ElfProbe *code, const El
            saved_code_add(directory, &search->wanted, code, debug, error);
 }
 
-static bool send_image(ImageSearch *search, const CandidateFile *found, const CandidateFile *debug,
-                       GError **error)
+static bool send_image(struct image_search *search, const struct candidate_file *found,
+                       const struct candidate_file *debug, GError **error)
 {
-    const ElfProbe *elf = found->elf;
+    const struct elf_probe *elf = found->elf;
     struct search_outcome *outcome = search->outcome;
     if (!save_image(search, elf, debug->elf, error))
         return false;
@@ -264,7 +267,8 @@ static bool send_image(ImageSearch *search, const CandidateFile *found, const Ca
     return true;
 }
 
-static bool start_download(ImageSearch *search, enum download_kind kind, const char *build_id)
+static bool start_download(struct image_search *search, enum download_kind kind,
+                           const char *build_id)
 {
     enum image_kind image = search->wanted.kind;
     struct download_request request = {
@@ -281,9 +285,9 @@ static bool start_download(ImageSearch *search, enum download_kind kind, const c
 }
 
 /* Takes the candidate if it has to wait for a debug file. */
-static bool send_or_hold(ImageSearch *search, CandidateFile *found, GError **error)
+static bool send_or_hold(struct image_search *search, struct candidate_file *found, GError **error)
 {
-    const ElfProbe *elf = found->elf;
+    const struct elf_probe *elf = found->elf;
     g_auto(CandidateFile) debug = {0};
     find_debug_file(search, elf, &debug);
     bool lacks_names =
@@ -303,7 +307,7 @@ static bool send_or_hold(ImageSearch *search, CandidateFile *found, GError **err
 }
 
 /* Takes the debug file, which may be NULL. */
-static bool send_held(ImageSearch *search, File *debug_file, GError **error)
+static bool send_held(struct image_search *search, struct file *debug_file, GError **error)
 {
     g_auto(CandidateFile) found = search->held;
     g_auto(CandidateFile) debug = {0};
@@ -320,7 +324,8 @@ static bool is_named_by_option(const struct input_options *options, const char *
 }
 
 /* Takes the file, which may be NULL. `is_as_built` if it cannot be a copy from memory. */
-static bool try_image(ImageSearch *search, File *file, bool is_as_built, GError **error)
+static bool try_image(struct image_search *search, struct file *file, bool is_as_built,
+                      GError **error)
 {
     if (!file)
         return true;
@@ -331,7 +336,7 @@ static bool try_image(ImageSearch *search, File *file, bool is_as_built, GError 
         warn_not_using(search, place, failure->message);
         return true;
     }
-    const ElfProbe *elf = candidate.elf;
+    const struct elf_probe *elf = candidate.elf;
     const char *traced = search->wanted.build_id;
     bool is_trusted = !elf->build_id && is_named_by_option(search->images->options, place);
     if (traced && !elf_probe_has_build_id(elf, traced) && !is_trusted) {
@@ -351,17 +356,17 @@ static bool try_image(ImageSearch *search, File *file, bool is_as_built, GError 
     return true;
 }
 
-static bool try_running_vdso(ImageSearch *search, GError **error)
+static bool try_running_vdso(struct image_search *search, GError **error)
 {
-    const Images *images = search->images;
+    const struct images *images = search->images;
     return search->wanted.kind != IMAGE_VDSO || is_found(search->outcome) ||
            try_image(search, vdso_copy(images->options, images->machine, &search->wanted), false,
                      error);
 }
 
-static bool search_everywhere(ImageSearch *search, GError **error)
+static bool search_everywhere(struct image_search *search, GError **error)
 {
-    const Images *images = search->images;
+    const struct images *images = search->images;
     const struct wanted_image *wanted = &search->wanted;
     const struct search_outcome *outcome = search->outcome;
     /* The cache may have this kernel's vdso as another machine patched it. */
@@ -382,12 +387,12 @@ static bool search_everywhere(ImageSearch *search, GError **error)
 }
 
 /* `path` is NULL if nothing came. */
-static bool finish_download(ImageSearch *search, const char *path, GError **error)
+static bool finish_download(struct image_search *search, const char *path, GError **error)
 {
     search->is_downloading = false;
     if (search->wants_debug_file ? !search->held.elf : is_found(search->outcome))
         return true;
-    File *file = path ? file_open(path, NULL) : NULL;
+    struct file *file = path ? file_open(path, NULL) : NULL;
     if (search->wants_debug_file)
         return send_held(search, file, error);
     if (!try_image(search, file, true, error))
@@ -400,10 +405,10 @@ static bool finish_download(ImageSearch *search, const char *path, GError **erro
 }
 
 /* A pipe has to go on. The code matters more than its names, so what is held goes without them. */
-static bool stop_waiting(Images *images, GError **error)
+static bool stop_waiting(struct images *images, GError **error)
 {
     for (guint i = 0; i < images->downloading->len; i++) {
-        ImageSearch *search = images->downloading->pdata[i];
+        struct image_search *search = images->downloading->pdata[i];
         search->is_late = true;
         bool may_hold =
             g_get_monotonic_time() < search->hold_until && images->held_count < MAX_HELD_IMAGES;
@@ -414,10 +419,10 @@ static bool stop_waiting(Images *images, GError **error)
 }
 
 /* The first search whose download can still be used, or NULL. */
-static const ImageSearch *first_awaited(const Images *images)
+static const struct image_search *first_awaited(const struct images *images)
 {
     for (guint i = 0; i < images->downloading->len; i++) {
-        const ImageSearch *search = images->downloading->pdata[i];
+        const struct image_search *search = images->downloading->pdata[i];
         if (search->held.elf || !is_found(search->outcome))
             return search;
     }
@@ -425,20 +430,20 @@ static const ImageSearch *first_awaited(const Images *images)
 }
 
 /* A live pipe waits for a download once, and so keeps its allowance for new ones. */
-static bool has_new_download(const Images *images)
+static bool has_new_download(const struct images *images)
 {
     for (guint i = 0; i < images->downloading->len; i++) {
-        if (!((const ImageSearch *)images->downloading->pdata[i])->is_late)
+        if (!((const struct image_search *)images->downloading->pdata[i])->is_late)
             return true;
     }
     return false;
 }
 
-bool images_collect(Images *images, GError **error)
+bool images_collect(struct images *images, GError **error)
 {
     int64_t notice_at = g_get_monotonic_time() + MICROSECONDS_BEFORE_NOTICE;
     while (images->downloading->len > 0) {
-        const ImageSearch *awaited = first_awaited(images);
+        const struct image_search *awaited = first_awaited(images);
         int64_t began = g_get_monotonic_time();
         if (awaited && began > notice_at) {
             input_warn(images->options, "still waiting for %s from debuginfod", awaited->path);
@@ -448,7 +453,7 @@ bool images_collect(Images *images, GError **error)
                                                          has_new_download(images))
                                    : 0;
         g_autofree char *path = NULL;
-        ImageSearch *search = downloads_take(images->downloads, deadline, &path);
+        struct image_search *search = downloads_take(images->downloads, deadline, &path);
         wait_limit_spend(&images->wait_limit, began);
         if (!search && deadline == 0)
             return stop_waiting(images, error);
@@ -464,7 +469,7 @@ bool images_collect(Images *images, GError **error)
  * With no build ID, only the inode tells apart the files that one path leads to, as it does in
  * containers. Returns 0 where the path is enough.
  */
-static uint64_t deciding_inode(const Images *images, const struct auxtrace_mmap *mmap,
+static uint64_t deciding_inode(const struct images *images, const struct auxtrace_mmap *mmap,
                                uint64_t inode)
 {
     if (mmap->build_id)
@@ -474,7 +479,7 @@ static uint64_t deciding_inode(const Images *images, const struct auxtrace_mmap 
     return images->machine->is_live && !images->options->symfs ? inode : 0;
 }
 
-static struct search_outcome *outcome_of(Images *images, const struct wanted_image *wanted)
+static struct search_outcome *outcome_of(struct images *images, const struct wanted_image *wanted)
 {
     g_autofree char *key = g_strdup_printf(
         "%s %" PRIu64 " %s", wanted->build_id ? wanted->build_id : "", wanted->inode, wanted->path);
@@ -491,11 +496,11 @@ static struct search_outcome *outcome_of(Images *images, const struct wanted_ima
     return outcome;
 }
 
-static bool look_for(Images *images, struct wanted_image wanted, struct search_outcome *outcome,
-                     GError **error)
+static bool look_for(struct images *images, struct wanted_image wanted,
+                     struct search_outcome *outcome, GError **error)
 {
     outcome->searches++;
-    ImageSearch *search = search_new(images, wanted, outcome);
+    struct image_search *search = search_new(images, wanted, outcome);
     bool is_fine = search_everywhere(search, error);
     if (search->is_downloading)
         g_ptr_array_add(images->downloading, search);
@@ -510,7 +515,7 @@ static bool look_for(Images *images, struct wanted_image wanted, struct search_o
     return is_fine && (images->held_count < MAX_HELD_IMAGES || images_collect(images, error));
 }
 
-bool images_map(Images *images, enum image_kind kind, struct auxtrace_sideband record,
+bool images_map(struct images *images, enum image_kind kind, struct auxtrace_sideband record,
                 uint64_t inode, GError **error)
 {
     struct auxtrace_mmap *mmap = &record.mmap;

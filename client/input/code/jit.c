@@ -27,14 +27,14 @@ struct jit_process {
     struct jitdump dump;
     /* Without a jitdump: its map, and its memory if it is running here. */
     struct perf_map map;
-    File *memory;
+    struct file *memory;
     GPtrArray *images; /* the names under which its code was sent */
     GHashTable *codes; /* struct code, by index */
     GTree *used;       /* struct range: the addresses that have had code */
 };
 
 struct jit {
-    Feed *feed;
+    struct feed *feed;
     const struct traced_machine *machine;
     GHashTable *processes; /* by pid */
     GHashTable *paths;     /* that an image has had for its name */
@@ -54,9 +54,9 @@ static void free_process(void *data)
     g_free(process);
 }
 
-Jit *jit_new(Feed *feed, const struct traced_machine *machine)
+struct jit *jit_new(struct feed *feed, const struct traced_machine *machine)
 {
-    Jit *jit = g_new0(Jit, 1);
+    struct jit *jit = g_new0(struct jit, 1);
     jit->feed = feed;
     jit->machine = machine;
     jit->processes = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, free_process);
@@ -64,7 +64,7 @@ Jit *jit_new(Feed *feed, const struct traced_machine *machine)
     return jit;
 }
 
-void jit_free(Jit *jit)
+void jit_free(struct jit *jit)
 {
     if (!jit)
         return;
@@ -107,7 +107,7 @@ static bool use_range(GTree *used, struct jit_range range)
     return was_used;
 }
 
-static struct jit_process *new_process(Jit *jit, const struct auxtrace_sideband *record)
+static struct jit_process *new_process(struct jit *jit, const struct auxtrace_sideband *record)
 {
     struct jit_process *process = g_new0(struct jit_process, 1);
     process->pid = record->pid;
@@ -119,18 +119,18 @@ static struct jit_process *new_process(Jit *jit, const struct auxtrace_sideband 
     return process;
 }
 
-static File *find_file(const Jit *jit, const struct jit_process *process)
+static struct file *find_file(const struct jit *jit, const struct jit_process *process)
 {
     g_autoptr(GPtrArray) places =
         places_of_jit_file(jit->feed->options, jit->machine, process->pid, process->path);
-    File *file = NULL;
+    struct file *file = NULL;
     for (guint i = 0; !file && i < places->len; i++)
         file = file_open(places->pdata[i], NULL);
     return file;
 }
 
 /* Sends the functions' names, with these bytes. Their code offsets become offsets in the image. */
-static bool send_image(Jit *jit, struct jit_process *process, GArray *functions,
+static bool send_image(struct jit *jit, struct jit_process *process, GArray *functions,
                        struct auxtrace_bytes bytes, GError **error)
 {
     jit->image_count++;
@@ -162,7 +162,7 @@ static const char *newest_image(const struct jit_process *process)
 }
 
 /* AUXTRACE_NONE if the recording has nothing to relate the dump's clock to. */
-static int64_t position_in_dump(const Jit *jit, const struct jit_process *process,
+static int64_t position_in_dump(const struct jit *jit, const struct jit_process *process,
                                 uint64_t timestamp)
 {
     const struct traced_machine *machine = jit->machine;
@@ -187,8 +187,9 @@ static int64_t position_in_dump(const Jit *jit, const struct jit_process *proces
  * The first code at an address is mapped from the start, which is right whatever the clocks say.
  * Where later code cannot be dated, neither is trusted.
  */
-static bool map_function(Jit *jit, struct jit_process *process, const struct jit_function *function,
-                         struct jit_code code, int64_t position, GError **error)
+static bool map_function(struct jit *jit, struct jit_process *process,
+                         const struct jit_function *function, struct jit_code code,
+                         int64_t position, GError **error)
 {
     if (!use_range(process->used,
                    (struct jit_range){function->address, function->address + function->size}))
@@ -207,7 +208,7 @@ static bool map_function(Jit *jit, struct jit_process *process, const struct jit
     return feed_sideband(jit->feed, &record, error);
 }
 
-static bool poll_dump(Jit *jit, struct jit_process *process, GError **error)
+static bool poll_dump(struct jit *jit, struct jit_process *process, GError **error)
 {
     g_autoptr(GArray) functions = jit_functions_new();
     uint64_t start = process->dump.next;
@@ -233,7 +234,7 @@ static bool poll_dump(Jit *jit, struct jit_process *process, GError **error)
 }
 
 /* A map has only names, but a process that is running here has the bytes. */
-static bool poll_map(Jit *jit, struct jit_process *process, int64_t now, GError **error)
+static bool poll_map(struct jit *jit, struct jit_process *process, int64_t now, GError **error)
 {
     if (!process->map.file && !(process->map.file = find_file(jit, process)))
         return true;
@@ -261,7 +262,7 @@ static bool poll_map(Jit *jit, struct jit_process *process, int64_t now, GError 
     return true;
 }
 
-static bool poll_process(Jit *jit, struct jit_process *process, int64_t now, GError **error)
+static bool poll_process(struct jit *jit, struct jit_process *process, int64_t now, GError **error)
 {
     if (process->dump.file)
         return poll_dump(jit, process, error);
@@ -269,7 +270,7 @@ static bool poll_process(Jit *jit, struct jit_process *process, int64_t now, GEr
 }
 
 /* With names and no code, a gap can at least say which function it is in. */
-static bool send_names(Jit *jit, struct jit_process *process, GError **error)
+static bool send_names(struct jit *jit, struct jit_process *process, GError **error)
 {
     g_autoptr(File) map = find_file(jit, process);
     g_autoptr(GArray) functions = jit_functions_new();
@@ -283,7 +284,7 @@ static bool send_names(Jit *jit, struct jit_process *process, GError **error)
            send_image(jit, process, functions, (struct auxtrace_bytes){0}, error);
 }
 
-static bool map_memory(Jit *jit, struct auxtrace_sideband record, GError **error)
+static bool map_memory(struct jit *jit, struct auxtrace_sideband record, GError **error)
 {
     struct jit_process *process = g_hash_table_lookup(jit->processes, &record.pid);
     if (!process) {
@@ -308,7 +309,7 @@ static bool map_memory(Jit *jit, struct auxtrace_sideband record, GError **error
     return feed_sideband(jit->feed, &record, error);
 }
 
-static bool open_dump(Jit *jit, const struct auxtrace_sideband *record, GError **error)
+static bool open_dump(struct jit *jit, const struct auxtrace_sideband *record, GError **error)
 {
     const struct jit_process *known = g_hash_table_lookup(jit->processes, &record->pid);
     if (known && known->dump.file && g_str_equal(known->path, record->mmap.path))
@@ -324,13 +325,13 @@ static bool open_dump(Jit *jit, const struct auxtrace_sideband *record, GError *
     return true;
 }
 
-bool jit_map(Jit *jit, struct auxtrace_sideband record, GError **error)
+bool jit_map(struct jit *jit, struct auxtrace_sideband record, GError **error)
 {
     return is_jitdump(record.mmap.path) ? open_dump(jit, &record, error)
                                         : map_memory(jit, record, error);
 }
 
-bool jit_poll(Jit *jit, int64_t now, GError **error)
+bool jit_poll(struct jit *jit, int64_t now, GError **error)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, jit->processes);
@@ -342,7 +343,7 @@ bool jit_poll(Jit *jit, int64_t now, GError **error)
     return true;
 }
 
-bool jit_end_program(Jit *jit, int32_t pid, GError **error)
+bool jit_end_program(struct jit *jit, int32_t pid, GError **error)
 {
     struct jit_process *process = g_hash_table_lookup(jit->processes, &pid);
     if (process && process->dump.file && !poll_dump(jit, process, error))

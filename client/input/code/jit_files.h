@@ -18,7 +18,7 @@ struct jit_function {
 GArray *jit_functions_new(void);
 
 struct jitdump {
-    File *file;
+    struct file *file;
     uint64_t next; /* the offset of the next record; 0 before the header is read */
     uint64_t created;
     bool counts_ticks; /* its timestamps are the hardware counter's, and not nanoseconds */
@@ -30,7 +30,7 @@ void jitdump_read(struct jitdump *dump, GArray *functions, const struct input_op
 
 /* A perf-PID.map that is being read. All but the file starts zeroed. */
 struct perf_map {
-    File *file;
+    struct file *file;
     uint64_t next;
     uint64_t unended_read_to; /* a last line with no newline has been read as far as this */
     bool is_in_long_line;

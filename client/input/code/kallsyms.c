@@ -25,7 +25,7 @@ static int compare_addresses(const void *a, const void *b)
 }
 
 /* "ADDRESS TYPE NAME", and maybe a module's name. */
-static void read_line(Kallsyms *kallsyms, char *line)
+static void read_line(struct kallsyms *kallsyms, char *line)
 {
     static const char *const bounds[] = {
         "_text", "_stext", "_etext", "__start___jump_table", "__stop___jump_table", NULL};
@@ -43,9 +43,9 @@ static void read_line(Kallsyms *kallsyms, char *line)
         g_array_append_val(kallsyms->functions, symbol);
 }
 
-Kallsyms *kallsyms_read(const char *path, GError **error)
+struct kallsyms *kallsyms_read(const char *path, GError **error)
 {
-    g_autoptr(Kallsyms) kallsyms = g_new0(Kallsyms, 1);
+    g_autoptr(Kallsyms) kallsyms = g_new0(struct kallsyms, 1);
     kallsyms->functions = g_array_new(false, false, sizeof(struct kallsyms_function));
     kallsyms->bounds = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     /* Opening it first refuses a FIFO. It cannot be read by its size, which is 0 in /proc. */
@@ -61,7 +61,7 @@ Kallsyms *kallsyms_read(const char *path, GError **error)
     return NULL;
 }
 
-void kallsyms_free(Kallsyms *kallsyms)
+void kallsyms_free(struct kallsyms *kallsyms)
 {
     if (!kallsyms)
         return;
@@ -71,14 +71,14 @@ void kallsyms_free(Kallsyms *kallsyms)
     g_free(kallsyms);
 }
 
-uint64_t kallsyms_bound(const Kallsyms *kallsyms, const char *name)
+uint64_t kallsyms_bound(const struct kallsyms *kallsyms, const char *name)
 {
     const uint64_t *address = kallsyms ? g_hash_table_lookup(kallsyms->bounds, name) : NULL;
     return address ? *address : 0;
 }
 
 /* The functions in a range: the first, and in *end the one after the last. */
-static const struct kallsyms_function *find_range(const Kallsyms *kallsyms, uint64_t start,
+static const struct kallsyms_function *find_range(const struct kallsyms *kallsyms, uint64_t start,
                                                   uint64_t size,
                                                   const struct kallsyms_function **end)
 {
@@ -100,7 +100,7 @@ static const struct kallsyms_function *find_range(const Kallsyms *kallsyms, uint
     return all + low;
 }
 
-uint64_t kallsyms_module_size(const Kallsyms *kallsyms, uint64_t address, uint64_t size,
+uint64_t kallsyms_module_size(const struct kallsyms *kallsyms, uint64_t address, uint64_t size,
                               uint64_t tail)
 {
     const struct kallsyms_function *end = NULL;
@@ -114,7 +114,7 @@ uint64_t kallsyms_module_size(const Kallsyms *kallsyms, uint64_t address, uint64
     return MIN(reach, size);
 }
 
-GArray *kallsyms_in_range(const Kallsyms *kallsyms, uint64_t start, uint64_t size)
+GArray *kallsyms_in_range(const struct kallsyms *kallsyms, uint64_t start, uint64_t size)
 {
     GArray *found = g_array_new(false, false, sizeof(struct auxtrace_symbol));
     const struct kallsyms_function *end = NULL;

@@ -5,24 +5,25 @@
 
 #include "client/lib/auxtrace.h"
 
-typedef struct kallsyms Kallsyms;
+struct kallsyms;
 
 /* Fails if the file gives no address, as when kptr_restrict hid them. Errors name the file. */
-Kallsyms *kallsyms_read(const char *path, GError **error);
-void kallsyms_free(Kallsyms *kallsyms);
+struct kallsyms *kallsyms_read(const char *path, GError **error);
+void kallsyms_free(struct kallsyms *kallsyms);
+typedef struct kallsyms Kallsyms;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kallsyms, kallsyms_free)
 
 /* The rest accept NULL as an empty list. */
 
 /* The address of "_text", "_stext", "_etext", or either end of the jump table; or 0. */
-uint64_t kallsyms_bound(const Kallsyms *kallsyms, const char *name);
+uint64_t kallsyms_bound(const struct kallsyms *kallsyms, const char *name);
 
 /*
  * How much of the `size` bytes at a module's address can be its code: as far as `tail` past the
  * start of its last function, and not as far as anything else's.
  */
-uint64_t kallsyms_module_size(const Kallsyms *kallsyms, uint64_t address, uint64_t size,
+uint64_t kallsyms_module_size(const struct kallsyms *kallsyms, uint64_t address, uint64_t size,
                               uint64_t tail);
 
 /* A new array of struct auxtrace_symbol, by offset from `start`, that borrows the names. */
-GArray *kallsyms_in_range(const Kallsyms *kallsyms, uint64_t start, uint64_t size);
+GArray *kallsyms_in_range(const struct kallsyms *kallsyms, uint64_t start, uint64_t size);

@@ -14,13 +14,13 @@ enum {
 };
 
 struct kcore {
-    ElfProbe *elf;
-    const Kallsyms *symbols;
-    Kallsyms *own_symbols;
+    struct elf_probe *elf;
+    const struct kallsyms *symbols;
+    struct kallsyms *own_symbols;
     const char *given_symbols; /* their path, if they are not beside it */
 };
 
-void kcore_free(Kcore *kcore)
+void kcore_free(struct kcore *kcore)
 {
     if (!kcore)
         return;
@@ -28,25 +28,26 @@ void kcore_free(Kcore *kcore)
     elf_probe_free(kcore->elf);
     g_free(kcore);
 }
+typedef struct kcore Kcore;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kcore, kcore_free)
 
-char *kcore_path_beside(const Kcore *kcore, const char *name)
+char *kcore_path_beside(const struct kcore *kcore, const char *name)
 {
     g_autofree char *directory = g_path_get_dirname(kcore->elf->file->path);
     return g_build_filename(directory, name, NULL);
 }
 
-static Kcore *open_kcore(const char *path, const Kallsyms *given,
-                         const struct input_options *options)
+static struct kcore *open_kcore(const char *path, const struct kallsyms *given,
+                                const struct input_options *options)
 {
     g_autoptr(GError) failure = NULL;
-    File *file = file_open(path, &failure);
+    struct file *file = file_open(path, &failure);
     if (!file) {
         if (!g_error_matches(failure, G_FILE_ERROR, G_FILE_ERROR_NOENT))
             input_warn(options, "%s", failure->message);
         return NULL;
     }
-    g_autoptr(Kcore) kcore = g_new0(Kcore, 1);
+    g_autoptr(Kcore) kcore = g_new0(struct kcore, 1);
     kcore->elf = elf_probe_new(file, &failure);
     if (!kcore->elf) {
         input_warn(options, "not using %s: %s", path, failure->message);
@@ -61,8 +62,8 @@ static Kcore *open_kcore(const char *path, const Kallsyms *given,
     return g_steal_pointer(&kcore);
 }
 
-Kcore *kcore_find(const struct input_options *options, const struct traced_machine *machine,
-                  const Kallsyms *given, const struct auxtrace_mmap *kernel)
+struct kcore *kcore_find(const struct input_options *options, const struct traced_machine *machine,
+                         const struct kallsyms *given, const struct auxtrace_mmap *kernel)
 {
     g_autoptr(GPtrArray) directories = places_of_kcore(options, machine, kernel->build_id);
     for (guint i = 0; i < (options->kcore ? 1 : directories->len); i++) {
@@ -83,44 +84,45 @@ Kcore *kcore_find(const struct input_options *options, const struct traced_machi
     return NULL;
 }
 
-const Kallsyms *kcore_symbols(const Kcore *kcore)
+const struct kallsyms *kcore_symbols(const struct kcore *kcore)
 {
     return kcore->symbols;
 }
 
-bool kcore_is_in_proc(const Kcore *kcore)
+bool kcore_is_in_proc(const struct kcore *kcore)
 {
     struct statfs system;
     return fstatfs(kcore->elf->file->fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
 }
 
-void kcore_read_symbols_again(Kcore *kcore)
+void kcore_read_symbols_again(struct kcore *kcore)
 {
     g_autofree char *beside = kcore_path_beside(kcore, "kallsyms");
-    Kallsyms *symbols = kallsyms_read(kcore->given_symbols ? kcore->given_symbols : beside, NULL);
+    struct kallsyms *symbols =
+        kallsyms_read(kcore->given_symbols ? kcore->given_symbols : beside, NULL);
     if (!symbols)
         return;
     kallsyms_free(kcore->own_symbols);
     kcore->symbols = kcore->own_symbols = symbols;
 }
 
-void kcore_reopen_if_replaced(Kcore *kcore)
+void kcore_reopen_if_replaced(struct kcore *kcore)
 {
-    const File *file = kcore->elf->file;
+    const struct file *file = kcore->elf->file;
     struct stat now;
     struct stat opened;
     if (stat(file->path, &now) != 0 || fstat(file->fd, &opened) != 0 ||
         (now.st_ino == opened.st_ino && (uint64_t)now.st_size == file->size))
         return;
-    File *other = file_open(file->path, NULL);
-    ElfProbe *elf = other ? elf_probe_new(other, NULL) : NULL;
+    struct file *other = file_open(file->path, NULL);
+    struct elf_probe *elf = other ? elf_probe_new(other, NULL) : NULL;
     if (!elf)
         return;
     elf_probe_free(kcore->elf);
     kcore->elf = elf;
 }
 
-bool kcore_read(const Kcore *kcore, uint64_t address, void *into, size_t size)
+bool kcore_read(const struct kcore *kcore, uint64_t address, void *into, size_t size)
 {
     for (guint i = 0; i < kcore->elf->segments->len; i++) {
         const struct elf_segment *segment =
@@ -133,7 +135,8 @@ bool kcore_read(const Kcore *kcore, uint64_t address, void *into, size_t size)
     return false;
 }
 
-bool kcore_locate(const Kcore *kcore, struct auxtrace_mmap *mmap, struct auxtrace_bytes *bytes)
+bool kcore_locate(const struct kcore *kcore, struct auxtrace_mmap *mmap,
+                  struct auxtrace_bytes *bytes)
 {
     uint64_t wanted_start = mmap->address;
     uint64_t wanted_end = mmap->address + MIN(mmap->length, MAX_TEXT_BYTES);

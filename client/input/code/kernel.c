@@ -12,18 +12,18 @@ enum {
 };
 
 struct kernel {
-    Feed *feed;
-    Images *images;
+    struct feed *feed;
+    struct images *images;
     const struct traced_machine *machine;
     int level;      /* the host's exception level, or 0 if any will do */
     bool is_mapped; /* its text */
     bool guest_is_mapped;
-    Kallsyms *kallsyms; /* from the option, or NULL */
-    Kcore *kcore;       /* or NULL */
-    KernelImages *memory;
-    LiveKernel *live;  /* NULL unless the kcore is a running kernel's */
-    GTree *modules;    /* the uint64_t address of each */
-    char *last_symbol; /* or NULL */
+    struct kallsyms *kallsyms; /* from the option, or NULL */
+    struct kcore *kcore;       /* or NULL */
+    struct kernel_images *memory;
+    struct live_kernel *live; /* NULL unless the kcore is a running kernel's */
+    GTree *modules;           /* the uint64_t address of each */
+    char *last_symbol;        /* or NULL */
     uint64_t last_symbol_address;
 };
 
@@ -35,9 +35,10 @@ static int compare_addresses(const void *a, const void *b, void *unused)
     return (left > right) - (left < right);
 }
 
-Kernel *kernel_new(Feed *feed, Images *images, const struct traced_machine *machine)
+struct kernel *kernel_new(struct feed *feed, struct images *images,
+                          const struct traced_machine *machine)
 {
-    Kernel *kernel = g_new0(Kernel, 1);
+    struct kernel *kernel = g_new0(struct kernel, 1);
     kernel->feed = feed;
     kernel->images = images;
     kernel->machine = machine;
@@ -47,7 +48,7 @@ Kernel *kernel_new(Feed *feed, Images *images, const struct traced_machine *mach
     return kernel;
 }
 
-void kernel_free(Kernel *kernel)
+void kernel_free(struct kernel *kernel)
 {
     if (!kernel)
         return;
@@ -60,20 +61,20 @@ void kernel_free(Kernel *kernel)
     g_free(kernel);
 }
 
-void kernel_expect_guest(Kernel *kernel)
+void kernel_expect_guest(struct kernel *kernel)
 {
     kernel->level = HOST_LEVEL;
     kernel->guest_is_mapped = true;
 }
 
-static bool map_memory(Kernel *kernel, struct kernel_code *code, GError **error)
+static bool map_memory(struct kernel *kernel, struct kernel_code *code, GError **error)
 {
     return kernel->live ? live_kernel_map(kernel->live, code, error)
                         : kernel_images_map(kernel->memory, code, error);
 }
 
 /* It tells the daemon that the memory is a kernel's, and where it lies in the vmlinux. */
-static bool add_anchor(const Kallsyms *kallsyms, const struct auxtrace_mmap *anchored,
+static bool add_anchor(const struct kallsyms *kallsyms, const struct auxtrace_mmap *anchored,
                        const struct auxtrace_mmap *located, GArray *symbols)
 {
     struct auxtrace_symbol anchor = {anchored->anchor, anchored->offset - located->address, 0};
@@ -86,14 +87,14 @@ static bool add_anchor(const Kallsyms *kallsyms, const struct auxtrace_mmap *anc
     return is_known;
 }
 
-static bool map_code(Kernel *kernel, enum image_kind kind, struct auxtrace_sideband record,
+static bool map_code(struct kernel *kernel, enum image_kind kind, struct auxtrace_sideband record,
                      GError **error)
 {
     struct kernel_code code = {.kind = kind, .record = record};
     const struct auxtrace_mmap *located = &code.record.mmap;
     if (!kernel->kcore || !kcore_locate(kernel->kcore, &code.record.mmap, &code.bytes))
         return images_map(kernel->images, kind, record, 0, error);
-    const Kallsyms *kallsyms = kcore_symbols(kernel->kcore);
+    const struct kallsyms *kallsyms = kcore_symbols(kernel->kcore);
     g_autoptr(GArray) symbols = kallsyms_in_range(kallsyms, located->address, code.bytes.size);
     if (kind == IMAGE_KERNEL && add_anchor(kallsyms, &record.mmap, located, symbols))
         code.anchored = &record.mmap;
@@ -103,7 +104,8 @@ static bool map_code(Kernel *kernel, enum image_kind kind, struct auxtrace_sideb
 }
 
 /* Without a record of where the guest's kernel is, it is taken to be where it was linked. */
-static bool map_unrecorded_guest(Kernel *kernel, struct auxtrace_sideband record, GError **error)
+static bool map_unrecorded_guest(struct kernel *kernel, struct auxtrace_sideband record,
+                                 GError **error)
 {
     record.exception_level = GUEST_LEVEL;
     record.mmap = (struct auxtrace_mmap){
@@ -111,7 +113,7 @@ static bool map_unrecorded_guest(Kernel *kernel, struct auxtrace_sideband record
     const char *path = kernel->feed->options->guest_vmlinux;
     if (!path)
         return feed_sideband(kernel->feed, &record, error);
-    File *file = file_open(path, error);
+    struct file *file = file_open(path, error);
     g_autoptr(ElfProbe) elf = file ? elf_probe_new(file, error) : NULL;
     if (!elf) {
         g_prefix_error(error, "--guestvmlinux: ");
@@ -129,7 +131,7 @@ static bool map_unrecorded_guest(Kernel *kernel, struct auxtrace_sideband record
 }
 
 /* kptr_restrict hides the kernel's address from perf, but maybe not from a copy of kallsyms. */
-static void find_hidden_address(const Kallsyms *kallsyms, struct auxtrace_mmap *mmap)
+static void find_hidden_address(const struct kallsyms *kallsyms, struct auxtrace_mmap *mmap)
 {
     static const char *const anchors[] = {"_text", "_stext"};
     for (size_t i = 0; !mmap->anchor && i < G_N_ELEMENTS(anchors); i++) {
@@ -141,7 +143,7 @@ static void find_hidden_address(const Kallsyms *kallsyms, struct auxtrace_mmap *
 }
 
 /* simpleperf's mapping starts at _stext, but Android's kernels run code that lies before it. */
-static void extend_before_stext(const Kallsyms *kallsyms, struct auxtrace_mmap *mmap)
+static void extend_before_stext(const struct kallsyms *kallsyms, struct auxtrace_mmap *mmap)
 {
     if (g_strcmp0(mmap->anchor, "_stext") != 0 || mmap->address != mmap->offset)
         return;
@@ -152,7 +154,7 @@ static void extend_before_stext(const Kallsyms *kallsyms, struct auxtrace_mmap *
     mmap->length += before;
 }
 
-static bool map_text(Kernel *kernel, struct auxtrace_sideband record, GError **error)
+static bool map_text(struct kernel *kernel, struct auxtrace_sideband record, GError **error)
 {
     const struct input_options *options = kernel->feed->options;
     if (!kernel->is_mapped) {
@@ -168,7 +170,8 @@ static bool map_text(Kernel *kernel, struct auxtrace_sideband record, GError **e
         if (!map_unrecorded_guest(kernel, record, error))
             return false;
     }
-    const Kallsyms *kallsyms = kernel->kcore ? kcore_symbols(kernel->kcore) : kernel->kallsyms;
+    const struct kallsyms *kallsyms =
+        kernel->kcore ? kcore_symbols(kernel->kcore) : kernel->kallsyms;
     find_hidden_address(kallsyms, &record.mmap);
     extend_before_stext(kallsyms, &record.mmap);
     if (record.mmap.anchor)
@@ -183,7 +186,7 @@ static bool map_text(Kernel *kernel, struct auxtrace_sideband record, GError **e
 }
 
 /* A module's size counts its data, which since Linux 6.4 may lie beyond another module's code. */
-static bool map_module(Kernel *kernel, struct auxtrace_sideband record, GError **error)
+static bool map_module(struct kernel *kernel, struct auxtrace_sideband record, GError **error)
 {
     struct auxtrace_mmap *mmap = &record.mmap;
     GTreeNode *next = g_tree_upper_bound(kernel->modules, &mmap->address);
@@ -193,7 +196,7 @@ static bool map_module(Kernel *kernel, struct auxtrace_sideband record, GError *
     return map_code(kernel, IMAGE_MODULE, record, error);
 }
 
-bool kernel_map(Kernel *kernel, struct auxtrace_sideband record, GError **error)
+bool kernel_map(struct kernel *kernel, struct auxtrace_sideband record, GError **error)
 {
     record.exception_level = kernel->level;
     if (g_str_equal(record.mmap.path, KERNEL_PATH))
@@ -202,14 +205,14 @@ bool kernel_map(Kernel *kernel, struct auxtrace_sideband record, GError **error)
     return record.mmap.address == 0 || map_module(kernel, record, error);
 }
 
-bool kernel_map_guest(Kernel *kernel, struct auxtrace_sideband record, GError **error)
+bool kernel_map_guest(struct kernel *kernel, struct auxtrace_sideband record, GError **error)
 {
     record.exception_level = GUEST_LEVEL;
     return !record.mmap.anchor || images_map(kernel->images, IMAGE_GUEST_KERNEL, record, 0, error);
 }
 
 /* A copy of the kernel's memory has a function only if its list of symbols does. */
-static bool kcore_has_function(Kernel *kernel, const struct auxtrace_mmap *mmap)
+static bool kcore_has_function(struct kernel *kernel, const struct auxtrace_mmap *mmap)
 {
     if (kcore_is_in_proc(kernel->kcore))
         return true;
@@ -223,7 +226,7 @@ static bool kcore_has_function(Kernel *kernel, const struct auxtrace_mmap *mmap)
     return g_str_equal(g_array_index(symbols, struct auxtrace_symbol, 0).name, mmap->path);
 }
 
-static bool map_function(Kernel *kernel, struct auxtrace_sideband record,
+static bool map_function(struct kernel *kernel, struct auxtrace_sideband record,
                          struct auxtrace_bytes bytes, bool is_named, GError **error)
 {
     struct auxtrace_symbol symbol = {.name = record.mmap.path};
@@ -232,7 +235,7 @@ static bool map_function(Kernel *kernel, struct auxtrace_sideband record,
                       error);
 }
 
-bool kernel_add_symbol(Kernel *kernel, struct auxtrace_sideband record, GBytes *code,
+bool kernel_add_symbol(struct kernel *kernel, struct auxtrace_sideband record, GBytes *code,
                        GError **error)
 {
     record.exception_level = kernel->level;
@@ -248,7 +251,8 @@ bool kernel_add_symbol(Kernel *kernel, struct auxtrace_sideband record, GBytes *
     return map_function(kernel, record, bytes, true, error);
 }
 
-bool kernel_poke(Kernel *kernel, struct auxtrace_sideband record, bool is_new, GError **error)
+bool kernel_poke(struct kernel *kernel, struct auxtrace_sideband record, bool is_new,
+                 GError **error)
 {
     record.exception_level = kernel->level;
     if (!is_new)
@@ -264,7 +268,7 @@ bool kernel_poke(Kernel *kernel, struct auxtrace_sideband record, bool is_new, G
                         error);
 }
 
-bool kernel_poll(Kernel *kernel, int64_t latest, GError **error)
+bool kernel_poll(struct kernel *kernel, int64_t latest, GError **error)
 {
     return !kernel->live || live_kernel_poll(kernel->live, latest, error);
 }

@@ -18,7 +18,7 @@ struct sent_image {
 };
 
 struct kernel_images {
-    Feed *feed;
+    struct feed *feed;
     const struct traced_machine *machine;
     GStringChunk *strings;
     GHashTable *uses;       /* by name: how many images have had it */
@@ -28,9 +28,9 @@ struct kernel_images {
     bool has_warned;
 };
 
-KernelImages *kernel_images_new(Feed *feed, const struct traced_machine *machine)
+struct kernel_images *kernel_images_new(struct feed *feed, const struct traced_machine *machine)
 {
-    KernelImages *images = g_new0(KernelImages, 1);
+    struct kernel_images *images = g_new0(struct kernel_images, 1);
     images->feed = feed;
     images->machine = machine;
     images->strings = g_string_chunk_new(4096);
@@ -40,7 +40,7 @@ KernelImages *kernel_images_new(Feed *feed, const struct traced_machine *machine
     return images;
 }
 
-void kernel_images_free(KernelImages *images)
+void kernel_images_free(struct kernel_images *images)
 {
     if (!images)
         return;
@@ -51,7 +51,7 @@ void kernel_images_free(KernelImages *images)
     g_free(images);
 }
 
-static bool spend(KernelImages *images, uint64_t bytes)
+static bool spend(struct kernel_images *images, uint64_t bytes)
 {
     if (!images->machine->is_live || images->spent_bytes + bytes <= MAX_LIVE_BYTES) {
         images->spent_bytes += bytes;
@@ -66,7 +66,7 @@ static bool spend(KernelImages *images, uint64_t bytes)
     return false;
 }
 
-bool kernel_images_admit_poke(KernelImages *images, uint64_t address, uint32_t opcode)
+bool kernel_images_admit_poke(struct kernel_images *images, uint64_t address, uint32_t opcode)
 {
     g_autofree char *key = g_strdup_printf("%" G_GINT64_MODIFIER "x %x", address, opcode);
     if (g_hash_table_contains(images->pokes, key))
@@ -75,7 +75,7 @@ bool kernel_images_admit_poke(KernelImages *images, uint64_t address, uint32_t o
 }
 
 /* The daemon knows raw memory by its name alone, and the kernel uses names again. */
-static const char *unique_name(KernelImages *images, const char *name)
+static const char *unique_name(struct kernel_images *images, const char *name)
 {
     guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(images->uses, name)) + 1;
     g_hash_table_insert(images->uses, g_strdup(name), GUINT_TO_POINTER(uses));
@@ -84,7 +84,8 @@ static const char *unique_name(KernelImages *images, const char *name)
 }
 
 /* The memory has the code, so the file is not worth a download. */
-static ElfProbe *find_file(const KernelImages *images, const struct kernel_code *code)
+static struct elf_probe *find_file(const struct kernel_images *images,
+                                   const struct kernel_code *code)
 {
     const struct input_options *options = images->feed->options;
     const struct auxtrace_mmap *mmap = &code->record.mmap;
@@ -95,7 +96,7 @@ static ElfProbe *find_file(const KernelImages *images, const struct kernel_code 
     g_autoptr(GPtrArray) places = places_of_image(options, images->machine, &wanted);
     for (guint i = 0; i < places->len; i++) {
         bool is_named = g_strcmp0(places->pdata[i], options->vmlinux) == 0;
-        File *file = file_open(places->pdata[i], NULL);
+        struct file *file = file_open(places->pdata[i], NULL);
         file = file ? unpack_if_compressed(file, options, NULL) : NULL;
         g_autoptr(ElfProbe) elf = file ? elf_probe_new(file, NULL) : NULL;
         if (elf && !elf->has_symbols) /* it would cost the names that kallsyms has */
@@ -111,8 +112,8 @@ static ElfProbe *find_file(const KernelImages *images, const struct kernel_code 
     return NULL;
 }
 
-static bool send_code(KernelImages *images, const struct kernel_code *code, struct sent_image *sent,
-                      GError **error)
+static bool send_code(struct kernel_images *images, const struct kernel_code *code,
+                      struct sent_image *sent, GError **error)
 {
     struct auxtrace_image image = {
         .path = sent->name,
@@ -143,7 +144,7 @@ static char *content_key(const struct kernel_code *code)
     return g_strconcat(checksum, code->record.mmap.path, NULL);
 }
 
-bool kernel_images_map(KernelImages *images, struct kernel_code *code, GError **error)
+bool kernel_images_map(struct kernel_images *images, struct kernel_code *code, GError **error)
 {
     struct auxtrace_mmap *mmap = &code->record.mmap;
     g_autofree char *key = content_key(code);

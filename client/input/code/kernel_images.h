@@ -7,11 +7,11 @@
 #include "client/input/code/places.h"
 #include "client/input/feed.h"
 
-typedef struct kernel_images KernelImages;
+struct kernel_images;
 
 /* Borrows both. */
-KernelImages *kernel_images_new(Feed *feed, const struct traced_machine *machine);
-void kernel_images_free(KernelImages *images);
+struct kernel_images *kernel_images_new(struct feed *feed, const struct traced_machine *machine);
+void kernel_images_free(struct kernel_images *images);
 
 struct kernel_code {
     enum image_kind kind;            /* IMAGE_PROGRAM for code that has no file */
@@ -28,7 +28,7 @@ struct kernel_code {
  * Leaves in `record` the one that was sent, whose strings last as long as `images`, and no bytes if
  * they were not taken.
  */
-bool kernel_images_map(KernelImages *images, struct kernel_code *code, GError **error);
+bool kernel_images_map(struct kernel_images *images, struct kernel_code *code, GError **error);
 
 /* Whether the allowance has room for the poke, which costs nothing if it was sent before. */
-bool kernel_images_admit_poke(KernelImages *images, uint64_t address, uint32_t opcode);
+bool kernel_images_admit_poke(struct kernel_images *images, uint64_t address, uint32_t opcode);

@@ -28,13 +28,13 @@ struct code_change {
 };
 
 struct kernel_watch {
-    Feed *feed;
-    KernelImages *images;
-    Kcore *kcore;
+    struct feed *feed;
+    struct kernel_images *images;
+    struct kcore *kcore;
     GTree *regions; /* by address */
     GTree *changes; /* likewise */
     GQueue pending; /* oldest first */
-    StaticKeys *keys;
+    struct static_keys *keys;
     int64_t keys_checked;
     struct throttle keys_throttle;
     uint64_t next_address; /* of the sweep */
@@ -56,10 +56,11 @@ static void free_region(void *pointer)
     g_free(region);
 }
 
-KernelWatch *kernel_watch_new(Feed *feed, KernelImages *images, Kcore *kcore)
+struct kernel_watch *kernel_watch_new(struct feed *feed, struct kernel_images *images,
+                                      struct kcore *kcore)
 {
-    KernelWatch *watch = g_new(KernelWatch, 1);
-    *watch = (KernelWatch){
+    struct kernel_watch *watch = g_new(struct kernel_watch, 1);
+    *watch = (struct kernel_watch){
         .feed = feed,
         .images = images,
         .kcore = kcore,
@@ -70,7 +71,7 @@ KernelWatch *kernel_watch_new(Feed *feed, KernelImages *images, Kcore *kcore)
     return watch;
 }
 
-void kernel_watch_free(KernelWatch *watch)
+void kernel_watch_free(struct kernel_watch *watch)
 {
     if (!watch)
         return;
@@ -80,7 +81,8 @@ void kernel_watch_free(KernelWatch *watch)
     g_free(watch);
 }
 
-void kernel_watch_add(KernelWatch *watch, const struct watched_code *code, struct pipe_moment now)
+void kernel_watch_add(struct kernel_watch *watch, const struct watched_code *code,
+                      struct pipe_moment now)
 {
     size_t size = g_bytes_get_size(code->bytes) / INSTRUCTION_BYTES * INSTRUCTION_BYTES;
     if (size == 0 || code->address % INSTRUCTION_BYTES)
@@ -107,14 +109,14 @@ static void *last_up_to(GTree *tree, uint64_t address)
 }
 
 /* The region that holds the address or, failing that, the next; or NULL. */
-static struct watched_region *region_from(const KernelWatch *watch, uint64_t address)
+static struct watched_region *region_from(const struct kernel_watch *watch, uint64_t address)
 {
     struct watched_region *region = last_up_to(watch->regions, address);
     return region && address < region->end ? region
                                            : value_of(g_tree_upper_bound(watch->regions, &address));
 }
 
-static struct code_change *change_from(const KernelWatch *watch, uint64_t address)
+static struct code_change *change_from(const struct kernel_watch *watch, uint64_t address)
 {
     return value_of(g_tree_lower_bound(watch->changes, &address));
 }
@@ -127,15 +129,15 @@ static uint32_t opcode_as_sent(const struct watched_region *region, uint64_t add
     return opcode;
 }
 
-static bool send(KernelWatch *watch, struct watched_region *region, struct auxtrace_sideband record,
-                 int64_t position, GError **error)
+static bool send(struct kernel_watch *watch, struct watched_region *region,
+                 struct auxtrace_sideband record, int64_t position, GError **error)
 {
     record.position = region->last_position = MAX(region->last_position, position);
     return feed_sideband(watch->feed, &record, error);
 }
 
-static bool send_poke(KernelWatch *watch, struct watched_region *region, struct auxtrace_poke poke,
-                      int64_t position, GError **error)
+static bool send_poke(struct kernel_watch *watch, struct watched_region *region,
+                      struct auxtrace_poke poke, int64_t position, GError **error)
 {
     struct auxtrace_sideband record = region->code.record;
     record.type = AUXTRACE_POKE;
@@ -143,14 +145,14 @@ static bool send_poke(KernelWatch *watch, struct watched_region *region, struct 
     return send(watch, region, record, position, error);
 }
 
-static void forget_change(KernelWatch *watch, struct code_change *change)
+static void forget_change(struct kernel_watch *watch, struct code_change *change)
 {
     if (change->is_pending)
         g_queue_unlink(&watch->pending, &change->link);
     g_tree_remove(watch->changes, &change->address);
 }
 
-static void forget_region(KernelWatch *watch, struct watched_region *region)
+static void forget_region(struct kernel_watch *watch, struct watched_region *region)
 {
     for (struct code_change *change = NULL;
          (change = change_from(watch, region->code.address)) && change->address < region->end;)
@@ -158,8 +160,8 @@ static void forget_region(KernelWatch *watch, struct watched_region *region)
     g_tree_remove(watch->regions, &region->code.address);
 }
 
-static bool make_region_unknown(KernelWatch *watch, struct watched_region *region, int64_t position,
-                                GError **error)
+static bool make_region_unknown(struct kernel_watch *watch, struct watched_region *region,
+                                int64_t position, GError **error)
 {
     struct auxtrace_poke all = {region->code.address, NULL, region->end - region->code.address};
     bool is_sent = send_poke(watch, region, all, position, error);
@@ -167,7 +169,7 @@ static bool make_region_unknown(KernelWatch *watch, struct watched_region *regio
     return is_sent;
 }
 
-bool kernel_watch_release(KernelWatch *watch, uint64_t address, uint64_t size,
+bool kernel_watch_release(struct kernel_watch *watch, uint64_t address, uint64_t size,
                           struct pipe_moment now, GError **error)
 {
     for (struct watched_region *region = NULL;
@@ -188,7 +190,7 @@ static bool may_branch(uint32_t opcode)
 }
 
 /* `since` is when the instruction was last known to be as the daemon has it. */
-static bool note_opcode(KernelWatch *watch, struct watched_region *region, uint64_t address,
+static bool note_opcode(struct kernel_watch *watch, struct watched_region *region, uint64_t address,
                         uint32_t opcode, int64_t since, struct pipe_moment now, GError **error)
 {
     struct code_change *change = g_tree_lookup(watch->changes, &address);
@@ -213,7 +215,7 @@ static bool note_opcode(KernelWatch *watch, struct watched_region *region, uint6
 }
 
 /* Maps the code as it was sent, up to the changes on either side, so that no seams are left. */
-static bool restore(KernelWatch *watch, struct watched_region *region, uint64_t address,
+static bool restore(struct kernel_watch *watch, struct watched_region *region, uint64_t address,
                     int64_t position, GError **error)
 {
     const struct code_change *before = last_up_to(watch->changes, address);
@@ -227,7 +229,7 @@ static bool restore(KernelWatch *watch, struct watched_region *region, uint64_t 
     return send(watch, region, record, position, error);
 }
 
-static bool send_change(KernelWatch *watch, struct code_change *change, int64_t position,
+static bool send_change(struct kernel_watch *watch, struct code_change *change, int64_t position,
                         GError **error)
 {
     uint64_t address = change->address;
@@ -252,7 +254,7 @@ static size_t count_differences(const uint8_t *a, const uint8_t *b, size_t size)
 }
 
 /* Compares the piece that starts at the address. It may free the region. */
-static bool check_piece(KernelWatch *watch, struct watched_region *region, uint64_t start,
+static bool check_piece(struct kernel_watch *watch, struct watched_region *region, uint64_t start,
                         struct pipe_moment now, GError **error)
 {
     uint8_t memory[PIECE_BYTES];
@@ -285,7 +287,7 @@ static bool check_piece(KernelWatch *watch, struct watched_region *region, uint6
 }
 
 /* Goes on through all the code from where it stopped, once round at most. */
-static bool sweep(KernelWatch *watch, struct pipe_moment now, GError **error)
+static bool sweep(struct kernel_watch *watch, struct pipe_moment now, GError **error)
 {
     uint64_t first = watch->next_address;
     for (bool has_wrapped = false; !has_wrapped || watch->next_address < first;) {
@@ -310,7 +312,7 @@ static bool sweep(KernelWatch *watch, struct pipe_moment now, GError **error)
 }
 
 /* A sweep of a large kernel takes many rounds, and static keys are what changes most. */
-static bool check_keys(KernelWatch *watch, struct pipe_moment now, GError **error)
+static bool check_keys(struct kernel_watch *watch, struct pipe_moment now, GError **error)
 {
     if (!throttle_start(&watch->keys_throttle, now))
         return true;
@@ -330,7 +332,7 @@ static bool check_keys(KernelWatch *watch, struct pipe_moment now, GError **erro
     return true;
 }
 
-bool kernel_watch_poll(KernelWatch *watch, struct pipe_moment now, GError **error)
+bool kernel_watch_poll(struct kernel_watch *watch, struct pipe_moment now, GError **error)
 {
     if (!check_keys(watch, now, error) || !sweep(watch, now, error))
         return false;

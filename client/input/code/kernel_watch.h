@@ -9,11 +9,12 @@
 #include "client/input/code/kernel_images.h"
 #include "client/input/code/throttle.h"
 
-typedef struct kernel_watch KernelWatch;
+struct kernel_watch;
 
 /* Borrows its arguments. */
-KernelWatch *kernel_watch_new(Feed *feed, KernelImages *images, Kcore *kcore);
-void kernel_watch_free(KernelWatch *watch);
+struct kernel_watch *kernel_watch_new(struct feed *feed, struct kernel_images *images,
+                                      struct kcore *kcore);
+void kernel_watch_free(struct kernel_watch *watch);
 
 struct watched_code {
     struct auxtrace_sideband record; /* that mapped it; its strings must last */
@@ -23,11 +24,12 @@ struct watched_code {
 };
 
 /* Keeps its own reference to the bytes. Call kernel_watch_release() on their range first. */
-void kernel_watch_add(KernelWatch *watch, const struct watched_code *code, struct pipe_moment now);
+void kernel_watch_add(struct kernel_watch *watch, const struct watched_code *code,
+                      struct pipe_moment now);
 
 /* Stops watching whatever overlaps the range, which has other code now. */
-bool kernel_watch_release(KernelWatch *watch, uint64_t address, uint64_t size,
+bool kernel_watch_release(struct kernel_watch *watch, uint64_t address, uint64_t size,
                           struct pipe_moment now, GError **error);
 
 /* Its time is bounded, however often it is called and however much code there is. */
-bool kernel_watch_poll(KernelWatch *watch, struct pipe_moment now, GError **error);
+bool kernel_watch_poll(struct kernel_watch *watch, struct pipe_moment now, GError **error);

@@ -20,10 +20,10 @@ struct unloaded_range {
 };
 
 struct live_kernel {
-    Feed *feed;
-    KernelImages *images;
-    Kcore *kcore;
-    KernelWatch *watch;
+    struct feed *feed;
+    struct kernel_images *images;
+    struct kcore *kcore;
+    struct kernel_watch *watch;
     struct auxtrace_sideband blank; /* a mapping of the kernel's, with nothing in it */
     struct pipe_moment now;
 
@@ -35,11 +35,11 @@ struct live_kernel {
     struct throttle load_throttle;
 };
 
-LiveKernel *live_kernel_new(Feed *feed, KernelImages *images, Kcore *kcore,
-                            const struct auxtrace_sideband *text)
+struct live_kernel *live_kernel_new(struct feed *feed, struct kernel_images *images,
+                                    struct kcore *kcore, const struct auxtrace_sideband *text)
 {
-    LiveKernel *live = g_new(LiveKernel, 1);
-    *live = (LiveKernel){
+    struct live_kernel *live = g_new(struct live_kernel, 1);
+    *live = (struct live_kernel){
         .feed = feed,
         .images = images,
         .kcore = kcore,
@@ -54,7 +54,7 @@ LiveKernel *live_kernel_new(Feed *feed, KernelImages *images, Kcore *kcore,
     return live;
 }
 
-void live_kernel_free(LiveKernel *live)
+void live_kernel_free(struct live_kernel *live)
 {
     if (!live)
         return;
@@ -74,7 +74,7 @@ static uint64_t size_of_code(const struct kernel_code *code)
     return MIN(code->bytes.size, last / PAGE_BYTES * PAGE_BYTES + PAGE_BYTES);
 }
 
-bool live_kernel_map(LiveKernel *live, struct kernel_code *code, GError **error)
+bool live_kernel_map(struct live_kernel *live, struct kernel_code *code, GError **error)
 {
     uint64_t address = code->record.mmap.address;
     uint64_t size = size_of_code(code);
@@ -101,7 +101,7 @@ bool live_kernel_map(LiveKernel *live, struct kernel_code *code, GError **error)
     return true;
 }
 
-static bool unload(LiveKernel *live, uint64_t address, GError **error)
+static bool unload(struct live_kernel *live, uint64_t address, GError **error)
 {
     void *key = GSIZE_TO_POINTER(address);
     struct unloaded_range unloaded = {
@@ -117,7 +117,7 @@ static bool unload(LiveKernel *live, uint64_t address, GError **error)
 }
 
 /* Returns false if trace at its address may still be an earlier module's. */
-static bool find_start(const LiveKernel *live, const struct kernel_module *module,
+static bool find_start(const struct live_kernel *live, const struct kernel_module *module,
                        int64_t *position)
 {
     *position = live->modules_listed;
@@ -135,12 +135,12 @@ static bool find_start(const LiveKernel *live, const struct kernel_module *modul
 }
 
 /* A module's size counts data that may lie elsewhere, so its symbols must say where it ends. */
-static bool load(LiveKernel *live, const struct kernel_module *module, int64_t position,
+static bool load(struct live_kernel *live, const struct kernel_module *module, int64_t position,
                  GError **error)
 {
     struct kernel_code code = {.kind = IMAGE_MODULE, .record = live->blank};
     struct auxtrace_mmap *mmap = &code.record.mmap;
-    const Kallsyms *kallsyms = kcore_symbols(live->kcore);
+    const struct kallsyms *kallsyms = kcore_symbols(live->kcore);
     code.record.position = position;
     *mmap = (struct auxtrace_mmap){
         module->address,
@@ -157,13 +157,13 @@ static bool load(LiveKernel *live, const struct kernel_module *module, int64_t p
     return live_kernel_map(live, &code, error);
 }
 
-static bool is_mapped(const LiveKernel *live, const struct kernel_module *module)
+static bool is_mapped(const struct live_kernel *live, const struct kernel_module *module)
 {
     return g_hash_table_contains(live->code_sizes, GSIZE_TO_POINTER(module->address));
 }
 
 /* Reading kallsyms is slow, so new modules may have to wait. Takes them off the list if they do. */
-static bool load_new(LiveKernel *live, GArray *listed, GError **error)
+static bool load_new(struct live_kernel *live, GArray *listed, GError **error)
 {
     bool has_symbols = false;
     guint kept = 0;
@@ -188,7 +188,7 @@ static bool load_new(LiveKernel *live, GArray *listed, GError **error)
     return true;
 }
 
-static void forget_unloaded_ranges(LiveKernel *live)
+static void forget_unloaded_ranges(struct live_kernel *live)
 {
     while (live->unloaded_ranges->len > 0 &&
            pipe_has_passed(g_array_index(live->unloaded_ranges, struct unloaded_range, 0).seen,
@@ -196,7 +196,7 @@ static void forget_unloaded_ranges(LiveKernel *live)
         g_array_remove_index(live->unloaded_ranges, 0);
 }
 
-static bool follow_modules(LiveKernel *live, GError **error)
+static bool follow_modules(struct live_kernel *live, GError **error)
 {
     if (!throttle_start(&live->list_throttle, live->now))
         return true;
@@ -220,7 +220,7 @@ static bool follow_modules(LiveKernel *live, GError **error)
     return true;
 }
 
-bool live_kernel_poll(LiveKernel *live, int64_t latest, GError **error)
+bool live_kernel_poll(struct live_kernel *live, int64_t latest, GError **error)
 {
     live->now.advances += latest > live->now.position;
     live->now.position = MAX(live->now.position, latest);

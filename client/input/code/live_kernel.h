@@ -4,15 +4,15 @@
 #include "client/input/code/kcore.h"
 #include "client/input/code/kernel_images.h"
 
-typedef struct live_kernel LiveKernel;
+struct live_kernel;
 
 /* Borrows its arguments. `text` is the record that maps the kernel, of which others are made. */
-LiveKernel *live_kernel_new(Feed *feed, KernelImages *images, Kcore *kcore,
-                            const struct auxtrace_sideband *text);
-void live_kernel_free(LiveKernel *live);
+struct live_kernel *live_kernel_new(struct feed *feed, struct kernel_images *images,
+                                    struct kcore *kcore, const struct auxtrace_sideband *text);
+void live_kernel_free(struct live_kernel *live);
 
 /* As kernel_images_map(), and then watches the code. Its bytes may be the kcore's, or its own. */
-bool live_kernel_map(LiveKernel *live, struct kernel_code *code, GError **error);
+bool live_kernel_map(struct live_kernel *live, struct kernel_code *code, GError **error);
 
 /* Call once a round, before its trace is sent. `latest` is the newest position that was read. */
-bool live_kernel_poll(LiveKernel *live, int64_t latest, GError **error);
+bool live_kernel_poll(struct live_kernel *live, int64_t latest, GError **error);

@@ -96,13 +96,14 @@ uint64_t process_own_code_size(uint64_t address, const char *prefix)
     return code_size_from(SELF, address, prefix);
 }
 
-File *process_open_memory(int32_t pid)
+struct file *process_open_memory(int32_t pid)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
     return file_open(path, NULL);
 }
 
-bool process_copy_memory(const File *memory, uint64_t address, uint64_t size, File *scratch)
+bool process_copy_memory(const struct file *memory, uint64_t address, uint64_t size,
+                         struct file *scratch)
 {
     if (size > MAX_COPY_BYTES)
         return false;

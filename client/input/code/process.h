@@ -28,7 +28,8 @@ bool process_has_code_at(int32_t pid, uint64_t address, const char *prefix);
 uint64_t process_own_code_size(uint64_t address, const char *prefix);
 
 /* Its memory, in which addresses are offsets; NULL if that is not allowed. */
-File *process_open_memory(int32_t pid);
+struct file *process_open_memory(int32_t pid);
 
 /* False, and nothing is appended, if not all of it can be read. */
-bool process_copy_memory(const File *memory, uint64_t address, uint64_t size, File *scratch);
+bool process_copy_memory(const struct file *memory, uint64_t address, uint64_t size,
+                         struct file *scratch);

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool copy_bytes(const File *file, int fd)
+static bool copy_bytes(const struct file *file, int fd)
 {
     for (off_t offset = 0; (uint64_t)offset < file->size;) {
         ssize_t sent = TEMP_FAILURE_RETRY(sendfile(fd, file->fd, &offset, file->size - offset));
@@ -20,7 +20,7 @@ static bool copy_bytes(const File *file, int fd)
 }
 
 /* Renaming leaves no half of a file, and is safe where `path` is the file itself. */
-static bool copy_file(const File *file, const char *path, GError **error)
+static bool copy_file(const struct file *file, const char *path, GError **error)
 {
     g_autofree char *directory = g_path_get_dirname(path);
     g_autofree char *temporary = g_build_filename(directory, ".auxtrace-XXXXXX", NULL);
@@ -57,8 +57,8 @@ static char *place_of_code(const char *directory, const struct wanted_image *ima
     return g_build_filename(directory, inside, NULL);
 }
 
-bool saved_code_add(const char *directory, const struct wanted_image *image, const ElfProbe *code,
-                    const ElfProbe *debug, GError **error)
+bool saved_code_add(const char *directory, const struct wanted_image *image,
+                    const struct elf_probe *code, const struct elf_probe *debug, GError **error)
 {
     g_autofree char *place = place_of_code(directory, image);
     if (!copy_file(code->file, place, error))

@@ -5,8 +5,8 @@
 #include "client/input/code/places.h"
 
 /* `debug` may be NULL. */
-bool saved_code_add(const char *directory, const struct wanted_image *image, const ElfProbe *code,
-                    const ElfProbe *debug, GError **error);
+bool saved_code_add(const char *directory, const struct wanted_image *image,
+                    const struct elf_probe *code, const struct elf_probe *debug, GError **error);
 
 /* For a path that turns out to have held several files, of which a symfs could have only one. */
 void saved_code_remove(const char *directory, const struct wanted_image *image);

@@ -9,7 +9,7 @@ enum {
 };
 
 struct services {
-    Feed *feed;
+    struct feed *feed;
     const struct traced_machine *machine;
     enum {
         HOST_UNKNOWN,
@@ -19,22 +19,22 @@ struct services {
     GHashTable *known; /* from the text of /proc/PID/cgroup to its service */
 };
 
-Services *services_new(Feed *feed, const struct traced_machine *machine)
+struct services *services_new(struct feed *feed, const struct traced_machine *machine)
 {
-    Services *services = g_new0(Services, 1);
+    struct services *services = g_new0(struct services, 1);
     services->feed = feed;
     services->machine = machine;
     services->known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return services;
 }
 
-void services_free(Services *services)
+void services_free(struct services *services)
 {
     g_hash_table_unref(services->known);
     g_free(services);
 }
 
-static bool runs_here(Services *services)
+static bool runs_here(struct services *services)
 {
     if (services->host == HOST_UNKNOWN)
         services->host = services->machine->is_live &&
@@ -44,7 +44,7 @@ static bool runs_here(Services *services)
     return services->host == HOST_IS_THIS;
 }
 
-static const char *service_of(Services *services, const char *groups)
+static const char *service_of(struct services *services, const char *groups)
 {
     char *service = g_hash_table_lookup(services->known, groups);
     if (service)
@@ -57,7 +57,8 @@ static const char *service_of(Services *services, const char *groups)
 }
 
 /* A process that has gone keeps its parent's service. */
-bool services_note_name(Services *services, const struct auxtrace_sideband *comm, GError **error)
+bool services_note_name(struct services *services, const struct auxtrace_sideband *comm,
+                        GError **error)
 {
     if (comm->pid != comm->tid || !runs_here(services))
         return true;

@@ -4,11 +4,12 @@
 #include "client/input/code/traced_machine.h"
 #include "client/input/feed.h"
 
-typedef struct services Services;
+struct services;
 
 /* Borrows both arguments. */
-Services *services_new(Feed *feed, const struct traced_machine *machine);
-void services_free(Services *services);
+struct services *services_new(struct feed *feed, const struct traced_machine *machine);
+void services_free(struct services *services);
 
 /* Call after sending a comm record. A process gets one when it runs a program, or perf starts. */
-bool services_note_name(Services *services, const struct auxtrace_sideband *comm, GError **error);
+bool services_note_name(struct services *services, const struct auxtrace_sideband *comm,
+                        GError **error);

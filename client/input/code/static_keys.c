@@ -23,8 +23,8 @@ static void clear_key(void *key)
     g_array_unref(((struct static_key *)key)->sites);
 }
 
-static void add_site(StaticKeys *keys, GHashTable *indexes, uint64_t key, uint64_t site,
-                     const Kcore *kcore)
+static void add_site(struct static_keys *keys, GHashTable *indexes, uint64_t key, uint64_t site,
+                     const struct kcore *kcore)
 {
     guint index = GPOINTER_TO_UINT(g_hash_table_lookup(indexes, GSIZE_TO_POINTER(key)));
     if (index == 0) {
@@ -37,12 +37,12 @@ static void add_site(StaticKeys *keys, GHashTable *indexes, uint64_t key, uint64
     g_array_append_val(g_array_index(keys->list, struct static_key, index - 1).sites, site);
 }
 
-StaticKeys *static_keys_read(const Kcore *kcore)
+struct static_keys *static_keys_read(const struct kcore *kcore)
 {
-    StaticKeys *keys = g_new(StaticKeys, 1);
+    struct static_keys *keys = g_new(struct static_keys, 1);
     keys->list = g_array_new(false, false, sizeof(struct static_key));
     g_array_set_clear_func(keys->list, clear_key);
-    const Kallsyms *kallsyms = kcore_symbols(kcore);
+    const struct kallsyms *kallsyms = kcore_symbols(kcore);
     uint64_t start = kallsyms_bound(kallsyms, "__start___jump_table");
     uint64_t size = kallsyms_bound(kallsyms, "__stop___jump_table") - start;
     g_autofree uint8_t *bytes = size <= MAX_TABLE_BYTES ? g_malloc(size) : NULL;
@@ -61,7 +61,7 @@ StaticKeys *static_keys_read(const Kcore *kcore)
     return keys;
 }
 
-void static_keys_free(StaticKeys *keys)
+void static_keys_free(struct static_keys *keys)
 {
     if (!keys)
         return;
@@ -69,7 +69,7 @@ void static_keys_free(StaticKeys *keys)
     g_free(keys);
 }
 
-GArray *static_keys_poll(StaticKeys *keys, const Kcore *kcore)
+GArray *static_keys_poll(struct static_keys *keys, const struct kcore *kcore)
 {
     GArray *sites = g_array_new(false, false, sizeof(uint64_t));
     for (guint i = 0; i < keys->list->len; i++) {

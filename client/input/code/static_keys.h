@@ -6,11 +6,11 @@
 
 #include "client/input/code/kcore.h"
 
-typedef struct static_keys StaticKeys;
+struct static_keys;
 
 /* It has no keys if the memory, or its kallsyms, lacks their table. */
-StaticKeys *static_keys_read(const Kcore *kcore);
-void static_keys_free(StaticKeys *keys);
+struct static_keys *static_keys_read(const struct kcore *kcore);
+void static_keys_free(struct static_keys *keys);
 
 /* A new array of the uint64_t addresses of the sites that may have changed since the last call. */
-GArray *static_keys_poll(StaticKeys *keys, const Kcore *kcore);
+GArray *static_keys_poll(struct static_keys *keys, const struct kcore *kcore);

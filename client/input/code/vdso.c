@@ -8,7 +8,7 @@
 
 #define VDSO "[vdso]"
 
-static File *copy_traced(const struct wanted_image *vdso)
+static struct file *copy_traced(const struct wanted_image *vdso)
 {
     if (!process_has_code_at(vdso->pid, vdso->address, VDSO))
         return NULL;
@@ -20,7 +20,7 @@ static File *copy_traced(const struct wanted_image *vdso)
 }
 
 /* All processes of one word size share a vdso. */
-static File *copy_own(const struct wanted_image *vdso)
+static struct file *copy_own(const struct wanted_image *vdso)
 {
     uint64_t address = getauxval(AT_SYSINFO_EHDR);
     uint64_t size = process_own_code_size(address, VDSO);
@@ -32,17 +32,17 @@ static File *copy_own(const struct wanted_image *vdso)
                : NULL;
 }
 
-File *vdso_copy(const struct input_options *options, const struct traced_machine *machine,
-                const struct wanted_image *vdso)
+struct file *vdso_copy(const struct input_options *options, const struct traced_machine *machine,
+                       const struct wanted_image *vdso)
 {
     bool is_from_here = this_machine_is_traced(options, machine);
-    File *own = is_from_here ? copy_own(vdso) : NULL;
+    struct file *own = is_from_here ? copy_own(vdso) : NULL;
     /* The random address tells the traced process from another machine's with its pid. */
     bool may_be_running = is_from_here || (machine->is_live && !this_machine_is_ruled_out(machine));
     return own || !may_be_running ? own : copy_traced(vdso);
 }
 
-bool vdso_has_patch_sites(const File *file)
+bool vdso_has_patch_sites(const struct file *file)
 {
     Elf *elf = elf_begin(file->fd, ELF_C_READ, NULL);
     size_t names = 0;

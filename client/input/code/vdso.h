@@ -8,8 +8,8 @@
 #include "client/input/file.h"
 
 /* A copy from the traced process, or from this one if it has the same vdso; or NULL. */
-File *vdso_copy(const struct input_options *options, const struct traced_machine *machine,
-                const struct wanted_image *vdso);
+struct file *vdso_copy(const struct input_options *options, const struct traced_machine *machine,
+                       const struct wanted_image *vdso);
 
 /* Whether this ELF file lists instructions that the kernel may replace. */
-bool vdso_has_patch_sites(const File *file);
+bool vdso_has_patch_sites(const struct file *file);

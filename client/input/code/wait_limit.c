@@ -20,7 +20,7 @@ static bool has_no_writer(int fd)
     return poll(&watched, 1, 0) > 0;
 }
 
-int64_t wait_limit_deadline(struct wait_limit *limit, const Feed *feed, bool is_new)
+int64_t wait_limit_deadline(struct wait_limit *limit, const struct feed *feed, bool is_new)
 {
     int64_t now = g_get_monotonic_time();
     const struct input_options *options = feed->options;

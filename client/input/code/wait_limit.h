@@ -13,7 +13,7 @@ struct wait_limit {
  * A time of g_get_monotonic_time() until which it may wait, and then ask again; or 0 if it may not.
  * A pipe that is being written waits only if some download `is_new`.
  */
-int64_t wait_limit_deadline(struct wait_limit *limit, const Feed *feed, bool is_new);
+int64_t wait_limit_deadline(struct wait_limit *limit, const struct feed *feed, bool is_new);
 
 /* Notes a wait that began at this time, and has just ended. */
 void wait_limit_spend(struct wait_limit *limit, int64_t began);

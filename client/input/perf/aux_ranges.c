@@ -28,7 +28,7 @@ struct ring_progress {
 
 struct aux_cutter {
     GArray *extents; /* sorted, and disjoint */
-    PerfAuxRanges *ranges;
+    struct perf_aux_ranges *ranges;
 };
 
 static int compare_extents(const void *a, const void *b)
@@ -60,7 +60,7 @@ static void remove_overlaps(GArray *extents)
     g_array_set_size(extents, kept);
 }
 
-static struct copied_extent extent_of(const PerfRecording *recording,
+static struct copied_extent extent_of(const struct perf_recording *recording,
                                       const struct perf_aux_copy *copy)
 {
     return (struct copied_extent){
@@ -71,7 +71,7 @@ static struct copied_extent extent_of(const PerfRecording *recording,
     };
 }
 
-static GArray *list_extents(const PerfRecording *recording)
+static GArray *list_extents(const struct perf_recording *recording)
 {
     GArray *extents = g_array_new(false, false, sizeof(struct copied_extent));
     for (guint i = 0; i < recording->copies->len; i++) {
@@ -107,7 +107,7 @@ static const struct copied_extent *find_extent(const GArray *extents, struct rin
 static struct perf_aux_range begin_range(const struct aux_cutter *cutter,
                                          const struct perf_aux_record *aux)
 {
-    const PerfRecording *recording = cutter->ranges->recording;
+    const struct perf_recording *recording = cutter->ranges->recording;
     bool has_thread = recording->per_thread || (recording->follows_tasks && aux->is_of_one_thread);
     return (struct perf_aux_range){
         .aux = {.raw = aux->flags & PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW,
@@ -129,7 +129,7 @@ static void add_span(struct aux_cutter *cutter, struct perf_aux_range *range,
     cutter->ranges->bytes += span.size;
     range->span_count++;
     /* A CPU's buffer names the first thread that perf followed, whichever ran there. */
-    const PerfRecording *recording = cutter->ranges->recording;
+    const struct perf_recording *recording = cutter->ranges->recording;
     if (extent->tid > 0 && (recording->per_thread || !recording->has_starts))
         range->aux.tid = extent->tid;
 }
@@ -151,7 +151,7 @@ static void take_contiguous(struct aux_cutter *cutter, struct ring_interval *res
     }
 }
 
-static struct ring_interval interval_of(const PerfRecording *recording,
+static struct ring_interval interval_of(const struct perf_recording *recording,
                                         const struct perf_aux_record *aux)
 {
     int32_t ring = perf_recording_ring(recording, aux->cpu, aux->tid);
@@ -161,7 +161,7 @@ static struct ring_interval interval_of(const PerfRecording *recording,
                                   aux->offset + MIN(aux->size, UINT64_MAX - aux->offset)};
 }
 
-static struct ring_progress *ring_of(PerfAuxRanges *ranges, int32_t owner)
+static struct ring_progress *ring_of(struct perf_aux_ranges *ranges, int32_t owner)
 {
     struct ring_progress *ring = g_hash_table_lookup(ranges->rings, &owner);
     if (!ring) {
@@ -203,9 +203,9 @@ static void cut_record(struct aux_cutter *cutter, const struct perf_aux_record *
     } while (find_extent(cutter->extents, rest));
 }
 
-PerfAuxRanges *perf_aux_ranges_new(const PerfRecording *recording)
+struct perf_aux_ranges *perf_aux_ranges_new(const struct perf_recording *recording)
 {
-    PerfAuxRanges *ranges = g_new0(PerfAuxRanges, 1);
+    struct perf_aux_ranges *ranges = g_new0(struct perf_aux_ranges, 1);
     ranges->recording = recording;
     ranges->list = g_array_new(false, false, sizeof(struct perf_aux_range));
     ranges->spans = g_array_new(false, false, sizeof(struct auxtrace_bytes));
@@ -213,7 +213,7 @@ PerfAuxRanges *perf_aux_ranges_new(const PerfRecording *recording)
     return ranges;
 }
 
-void perf_aux_ranges_free(PerfAuxRanges *ranges)
+void perf_aux_ranges_free(struct perf_aux_ranges *ranges)
 {
     if (!ranges)
         return;
@@ -223,9 +223,9 @@ void perf_aux_ranges_free(PerfAuxRanges *ranges)
     g_free(ranges);
 }
 
-void perf_aux_ranges_cut(PerfAuxRanges *ranges, guint count)
+void perf_aux_ranges_cut(struct perf_aux_ranges *ranges, guint count)
 {
-    const PerfRecording *recording = ranges->recording;
+    const struct perf_recording *recording = ranges->recording;
     g_array_set_size(ranges->list, 0);
     g_array_set_size(ranges->spans, 0);
     g_autoptr(GArray) extents = list_extents(recording);
@@ -234,9 +234,10 @@ void perf_aux_ranges_cut(PerfAuxRanges *ranges, guint count)
         cut_record(&cutter, &g_array_index(recording->aux, struct perf_aux_record, i));
 }
 
-bool perf_aux_ranges_can_cut(const PerfAuxRanges *ranges, const struct perf_aux_record *aux)
+bool perf_aux_ranges_can_cut(const struct perf_aux_ranges *ranges,
+                             const struct perf_aux_record *aux)
 {
-    const PerfRecording *recording = ranges->recording;
+    const struct perf_recording *recording = ranges->recording;
     struct ring_interval wanted = interval_of(recording, aux);
     for (guint i = recording->copies->len; i-- > 0;) {
         struct ring_interval copied =
@@ -249,14 +250,15 @@ bool perf_aux_ranges_can_cut(const PerfAuxRanges *ranges, const struct perf_aux_
     return aux->size == 0 || (ring && ring->end == wanted.end);
 }
 
-bool perf_aux_ranges_have_used(const PerfAuxRanges *ranges, const struct perf_aux_copy *copy)
+bool perf_aux_ranges_have_used(const struct perf_aux_ranges *ranges,
+                               const struct perf_aux_copy *copy)
 {
     struct ring_interval copied = extent_of(ranges->recording, copy).interval;
     const struct ring_progress *ring = g_hash_table_lookup(ranges->rings, &copied.ring);
     return ring && ring->end >= copied.end;
 }
 
-const struct auxtrace_bytes *perf_aux_ranges_spans(const PerfAuxRanges *ranges,
+const struct auxtrace_bytes *perf_aux_ranges_spans(const struct perf_aux_ranges *ranges,
                                                    const struct perf_aux_range *range)
 {
     if (range->span_count == 0)

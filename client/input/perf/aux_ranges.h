@@ -10,27 +10,29 @@ struct perf_aux_range {
     guint span_count;
 };
 
-typedef struct perf_aux_ranges {
-    const PerfRecording *recording;
+struct perf_aux_ranges {
+    const struct perf_recording *recording;
     GArray *list;  /* struct perf_stretch */
     GArray *spans; /* struct auxtrace_bytes, in the recording's copies */
     uint64_t bytes;
     GHashTable *rings; /* how far each has been cut */
-} PerfAuxRanges;
+};
 
 /* Borrows the recording. */
-PerfAuxRanges *perf_aux_ranges_new(const PerfRecording *recording);
-void perf_aux_ranges_free(PerfAuxRanges *ranges);
+struct perf_aux_ranges *perf_aux_ranges_new(const struct perf_recording *recording);
+void perf_aux_ranges_free(struct perf_aux_ranges *ranges);
 
 /* Replaces the list with the stretches of the recording's first `count` AUX records. */
-void perf_aux_ranges_cut(PerfAuxRanges *ranges, guint count);
+void perf_aux_ranges_cut(struct perf_aux_ranges *ranges, guint count);
 
 /* NULL for a stretch whose bytes are all lost. */
-const struct auxtrace_bytes *perf_aux_ranges_spans(const PerfAuxRanges *ranges,
+const struct auxtrace_bytes *perf_aux_ranges_spans(const struct perf_aux_ranges *ranges,
                                                    const struct perf_aux_range *range);
 
 /* Whether perf has copied as far as the end of this record. */
-bool perf_aux_ranges_can_cut(const PerfAuxRanges *ranges, const struct perf_aux_record *aux);
+bool perf_aux_ranges_can_cut(const struct perf_aux_ranges *ranges,
+                             const struct perf_aux_record *aux);
 
 /* Whether the records that were cut reach the end of this copy. */
-bool perf_aux_ranges_have_used(const PerfAuxRanges *ranges, const struct perf_aux_copy *copy);
+bool perf_aux_ranges_have_used(const struct perf_aux_ranges *ranges,
+                               const struct perf_aux_copy *copy);

@@ -9,18 +9,18 @@ enum {
 };
 
 struct perf_coverage {
-    PerfRecording *recording;
+    struct perf_recording *recording;
     GArray *timeslices;        /* struct perf_turn, by CPU */
     GArray *is_reported;       /* bool, by CPU: the daemon has been told of its turn */
     GHashTable *cpu_of_thread; /* where tracing last started for it, until it leaves */
-    KnownStops *known;         /* or NULL */
-    InferredStops *inferred;
+    struct known_stops *known; /* or NULL */
+    struct inferred_stops *inferred;
     int64_t followed_until;
 };
 
-PerfCoverage *perf_coverage_new(PerfRecording *recording, bool knows_stops)
+struct perf_coverage *perf_coverage_new(struct perf_recording *recording, bool knows_stops)
 {
-    PerfCoverage *coverage = g_new0(PerfCoverage, 1);
+    struct perf_coverage *coverage = g_new0(struct perf_coverage, 1);
     coverage->recording = recording;
     coverage->timeslices = g_array_new(false, false, sizeof(struct perf_timeslice));
     coverage->is_reported = g_array_new(false, true, sizeof(bool));
@@ -30,7 +30,7 @@ PerfCoverage *perf_coverage_new(PerfRecording *recording, bool knows_stops)
     return coverage;
 }
 
-void perf_coverage_free(PerfCoverage *coverage)
+void perf_coverage_free(struct perf_coverage *coverage)
 {
     if (!coverage)
         return;
@@ -42,7 +42,7 @@ void perf_coverage_free(PerfCoverage *coverage)
     g_free(coverage);
 }
 
-static struct perf_timeslice *timeslice_on(PerfCoverage *coverage, int32_t cpu)
+static struct perf_timeslice *timeslice_on(struct perf_coverage *coverage, int32_t cpu)
 {
     while (coverage->timeslices->len <= (guint)cpu) {
         struct perf_timeslice none = {0, (int32_t)coverage->timeslices->len, AUXTRACE_NONE,
@@ -53,7 +53,7 @@ static struct perf_timeslice *timeslice_on(PerfCoverage *coverage, int32_t cpu)
 }
 
 /* Sideband need not have a CPU, but the trace event's own records do. */
-static void find_cpu(PerfCoverage *coverage, struct perf_mark *mark)
+static void find_cpu(struct perf_coverage *coverage, struct perf_mark *mark)
 {
     if (!coverage->recording->follows_tasks)
         return;
@@ -69,12 +69,12 @@ static void find_cpu(PerfCoverage *coverage, struct perf_mark *mark)
         g_hash_table_remove(coverage->cpu_of_thread, key);
 }
 
-static bool is_between_bursts(const PerfCoverage *coverage)
+static bool is_between_bursts(const struct perf_coverage *coverage)
 {
     return coverage->known && known_stops_all_are_off(coverage->known);
 }
 
-static int64_t date_start(const PerfCoverage *coverage, const struct perf_timeslice *before,
+static int64_t date_start(const struct perf_coverage *coverage, const struct perf_timeslice *before,
                           int64_t position)
 {
     if (!perf_recording_clock(coverage->recording))
@@ -83,9 +83,9 @@ static int64_t date_start(const PerfCoverage *coverage, const struct perf_timesl
 }
 
 /* Switches between bursts are most of a busy machine's records, and the daemon needs none. */
-static void change_timeslice(PerfCoverage *coverage, const struct perf_mark *mark)
+static void change_timeslice(struct perf_coverage *coverage, const struct perf_mark *mark)
 {
-    PerfRecording *recording = coverage->recording;
+    struct perf_recording *recording = coverage->recording;
     struct perf_timeslice *timeslice = timeslice_on(coverage, mark->cpu);
     bool *is_reported = PERF_OF_CPU(coverage->is_reported, bool, mark->cpu);
     struct perf_timeslice named = {mark->position, mark->cpu, mark->pid, mark->tid};
@@ -106,7 +106,7 @@ static void change_timeslice(PerfCoverage *coverage, const struct perf_mark *mar
         *timeslice = named;
 }
 
-static void report_timeslices(PerfCoverage *coverage, int64_t position)
+static void report_timeslices(struct perf_coverage *coverage, int64_t position)
 {
     for (guint cpu = 0; cpu < coverage->timeslices->len; cpu++) {
         const struct perf_timeslice *timeslice =
@@ -120,14 +120,14 @@ static void report_timeslices(PerfCoverage *coverage, int64_t position)
 }
 
 /* An event that follows threads is turned on thread by thread, which only its records show. */
-static bool needs_inference(const PerfCoverage *coverage, const struct perf_mark *mark)
+static bool needs_inference(const struct perf_coverage *coverage, const struct perf_mark *mark)
 {
     return !coverage->known || (coverage->recording->follows_tasks &&
                                 (mark->kind != PERF_MARK_SWITCH_OUT ||
                                  !known_stops_is_off(coverage->known, mark->cpu)));
 }
 
-static bool changes_timeslice(const PerfRecording *recording, const struct perf_mark *mark)
+static bool changes_timeslice(const struct perf_recording *recording, const struct perf_mark *mark)
 {
     /* Without switch records, the thread that a CPU's own event started in may soon be gone. */
     if (mark->kind == PERF_MARK_START)
@@ -142,7 +142,7 @@ static int64_t end_of_stopping(const struct perf_mark *mark, const struct perf_m
     return mark->position;
 }
 
-static void follow(PerfCoverage *coverage, const struct perf_mark *mark,
+static void follow(struct perf_coverage *coverage, const struct perf_mark *mark,
                    const struct perf_mark *end)
 {
     if (coverage->recording->follows_tasks)
@@ -160,14 +160,14 @@ static void follow(PerfCoverage *coverage, const struct perf_mark *mark,
         report_timeslices(coverage, mark->position);
 }
 
-static bool shows_unit(const PerfRecording *recording, const struct perf_mark *mark)
+static bool shows_unit(const struct perf_recording *recording, const struct perf_mark *mark)
 {
     bool is_switch = mark->kind == PERF_MARK_SWITCH_IN || mark->kind == PERF_MARK_SWITCH_OUT;
     return is_switch ? recording->follows_tasks : mark->kind != PERF_MARK_FORK;
 }
 
 /* Under -C, an older perf has no records from the other CPUs. */
-static bool has_unwatched_cpus(const PerfRecording *recording)
+static bool has_unwatched_cpus(const struct perf_recording *recording)
 {
     guint traced = recording->units->list->len;
     bool watches_all =
@@ -177,7 +177,7 @@ static bool has_unwatched_cpus(const PerfRecording *recording)
 }
 
 /* In trace without times, one from between bursts could be taken for a moment that was traced. */
-static void drop_untraced_samples(PerfCoverage *coverage)
+static void drop_untraced_samples(struct perf_coverage *coverage)
 {
     GArray *samples = coverage->recording->samples;
     guint kept = 0;
@@ -190,9 +190,9 @@ static void drop_untraced_samples(PerfCoverage *coverage)
     g_array_set_size(samples, kept);
 }
 
-void perf_coverage_advance(PerfCoverage *coverage, int64_t until, GArray *unit_marks)
+void perf_coverage_advance(struct perf_coverage *coverage, int64_t until, GArray *unit_marks)
 {
-    PerfRecording *recording = coverage->recording;
+    struct perf_recording *recording = coverage->recording;
     g_array_sort(recording->marks, perf_compare_positions);
     struct perf_mark *marks = (void *)recording->marks->data;
     guint used = 0;

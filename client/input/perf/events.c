@@ -16,9 +16,9 @@ enum {
 static const struct perf_origin nobody = {AUXTRACE_NONE, AUXTRACE_NONE, AUXTRACE_NONE,
                                           AUXTRACE_NONE};
 
-PerfEvents *perf_events_new(void)
+struct perf_events *perf_events_new(void)
 {
-    PerfEvents *events = g_new0(PerfEvents, 1);
+    struct perf_events *events = g_new0(struct perf_events, 1);
     events->list = g_ptr_array_new_with_free_func(g_free);
     events->by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     events->cpu_by_id = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
@@ -26,7 +26,7 @@ PerfEvents *perf_events_new(void)
     return events;
 }
 
-void perf_events_free(PerfEvents *events)
+void perf_events_free(struct perf_events *events)
 {
     if (!events)
         return;
@@ -37,7 +37,7 @@ void perf_events_free(PerfEvents *events)
     g_free(events);
 }
 
-void perf_events_add(PerfEvents *events, struct cursor attribute, struct cursor ids)
+void perf_events_add(struct perf_events *events, struct cursor attribute, struct cursor ids)
 {
     G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
     if (events->list->len == MAX_EVENTS)
@@ -64,7 +64,7 @@ void perf_events_add(PerfEvents *events, struct cursor attribute, struct cursor 
     }
 }
 
-void perf_events_add_index(PerfEvents *events, struct cursor *body)
+void perf_events_add_index(struct perf_events *events, struct cursor *body)
 {
     for (uint64_t count = cursor_u64(body); count > 0; count--) {
         uint64_t id = cursor_u64(body);
@@ -82,7 +82,7 @@ void perf_events_add_index(PerfEvents *events, struct cursor *body)
 }
 
 /* Records that perf made up itself have ID 0, and the first event's layout. */
-static const struct perf_event *event_with_id(const PerfEvents *events, struct cursor at_id)
+static const struct perf_event *event_with_id(const struct perf_events *events, struct cursor at_id)
 {
     uint64_t id = cursor_u64(&at_id);
     const struct perf_event *event = g_hash_table_lookup(events->by_id, &id);
@@ -113,7 +113,7 @@ static struct perf_origin take_fields(struct cursor *from, uint64_t fields)
     return origin;
 }
 
-struct perf_origin perf_events_take_origin(const PerfEvents *events, struct cursor *body)
+struct perf_origin perf_events_take_origin(const struct perf_events *events, struct cursor *body)
 {
     if (events->list->len == 0)
         return nobody;
@@ -133,7 +133,8 @@ struct perf_origin perf_events_take_origin(const PerfEvents *events, struct curs
     return origin;
 }
 
-const struct perf_event *perf_events_take_sample_head(const PerfEvents *events, struct cursor *body,
+const struct perf_event *perf_events_take_sample_head(const struct perf_events *events,
+                                                      struct cursor *body,
                                                       struct perf_origin *origin)
 {
     if (events->list->len == 0)

@@ -23,7 +23,7 @@ struct perf_origin {
     int64_t time;
 };
 
-typedef struct perf_events {
+struct perf_events {
     GPtrArray *list;       /* struct perf_event */
     GHashTable *by_id;     /* points into the list */
     GHashTable *cpu_by_id; /* for the IDs of events that are on one CPU */
@@ -32,20 +32,21 @@ typedef struct perf_events {
     bool records_switches;
     bool timed;         /* every event's records carry a time */
     bool has_own_clock; /* those times are not on perf's clock */
-} PerfEvents;
+};
 
-PerfEvents *perf_events_new(void);
-void perf_events_free(PerfEvents *events);
+struct perf_events *perf_events_new(void);
+void perf_events_free(struct perf_events *events);
 
 /* `attribute` is a perf_event_attr of any length. Events and IDs beyond a limit are ignored. */
-void perf_events_add(PerfEvents *events, struct cursor attribute, struct cursor ids);
+void perf_events_add(struct perf_events *events, struct cursor attribute, struct cursor ids);
 
 /* Reads the body of an ID_INDEX record, which says where each ID's event was opened. */
-void perf_events_add_index(PerfEvents *events, struct cursor *body);
+void perf_events_add_index(struct perf_events *events, struct cursor *body);
 
 /* Takes the sample_id trailer off the body of a kernel record. */
-struct perf_origin perf_events_take_origin(const PerfEvents *events, struct cursor *body);
+struct perf_origin perf_events_take_origin(const struct perf_events *events, struct cursor *body);
 
 /* Takes the fields up to the period off the body of a sample. Returns its event, or NULL. */
-const struct perf_event *perf_events_take_sample_head(const PerfEvents *events, struct cursor *body,
+const struct perf_event *perf_events_take_sample_head(const struct perf_events *events,
+                                                      struct cursor *body,
                                                       struct perf_origin *origin);

@@ -18,16 +18,16 @@ static void free_bytes(void *bytes)
     g_bytes_unref(bytes);
 }
 
-PerfFeatures *perf_features_new(void)
+struct perf_features *perf_features_new(void)
 {
-    PerfFeatures *features = g_new0(PerfFeatures, 1);
+    struct perf_features *features = g_new0(struct perf_features, 1);
     features->build_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     features->shared_paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     features->bpf_code = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, free_bytes);
     return features;
 }
 
-void perf_features_free(PerfFeatures *features)
+void perf_features_free(struct perf_features *features)
 {
     if (!features)
         return;
@@ -75,13 +75,13 @@ static const char *mapped_path(const char *path, int mode)
     return mode == PERF_RECORD_MISC_GUEST_USER ? NULL : path;
 }
 
-void perf_features_set_kernel_build_id(PerfFeatures *features, const char *build_id)
+void perf_features_set_kernel_build_id(struct perf_features *features, const char *build_id)
 {
     if (!features->host.kernel_build_id)
         features->host.kernel_build_id = g_strdup(build_id);
 }
 
-void perf_features_add_build_id(PerfFeatures *features, uint16_t misc, struct cursor *body)
+void perf_features_add_build_id(struct perf_features *features, uint16_t misc, struct cursor *body)
 {
     cursor_skip(body, sizeof(int32_t)); /* pid */
     struct cursor id = cursor_take(body, BUILD_ID_MAX_BYTES);
@@ -103,7 +103,7 @@ void perf_features_add_build_id(PerfFeatures *features, uint16_t misc, struct cu
     }
 }
 
-static void read_build_ids(PerfFeatures *features, struct cursor *section)
+static void read_build_ids(struct perf_features *features, struct cursor *section)
 {
     while (section->left > 0) {
         cursor_skip(section, sizeof(uint32_t)); /* type */
@@ -127,33 +127,33 @@ static void keep_first_string(char **kept, struct cursor *section)
         *kept = g_strdup(take_counted_string(section));
 }
 
-static void read_host_name(PerfFeatures *features, struct cursor *section)
+static void read_host_name(struct perf_features *features, struct cursor *section)
 {
     keep_first_string(&features->host.name, section);
 }
 
-static void read_kernel_release(PerfFeatures *features, struct cursor *section)
+static void read_kernel_release(struct perf_features *features, struct cursor *section)
 {
     keep_first_string(&features->kernel_release, section);
 }
 
-static void read_architecture(PerfFeatures *features, struct cursor *section)
+static void read_architecture(struct perf_features *features, struct cursor *section)
 {
     keep_first_string(&features->host.architecture, section);
     features->is_64_bit = g_str_equal(features->host.architecture, "aarch64");
 }
 
-static void read_cpu_id(PerfFeatures *features, struct cursor *section)
+static void read_cpu_id(struct perf_features *features, struct cursor *section)
 {
     keep_first_string(&features->host.cpu_id, section);
 }
 
-static void read_memory(PerfFeatures *features, struct cursor *section)
+static void read_memory(struct perf_features *features, struct cursor *section)
 {
     features->host.memory_kib = cursor_u64(section);
 }
 
-static void read_wall_clock(PerfFeatures *features, struct cursor *section)
+static void read_wall_clock(struct perf_features *features, struct cursor *section)
 {
     uint32_t version = cursor_u32(section);
     cursor_skip(section, sizeof(uint32_t)); /* which clock */
@@ -165,13 +165,13 @@ static void read_wall_clock(PerfFeatures *features, struct cursor *section)
     features->wall_clock_position = (int64_t)position;
 }
 
-static void read_cpu_counts(PerfFeatures *features, struct cursor *section)
+static void read_cpu_counts(struct perf_features *features, struct cursor *section)
 {
     cursor_skip(section, sizeof(uint32_t)); /* those that could be online */
     features->online_cpus = cursor_u32(section);
 }
 
-static void read_event_names(PerfFeatures *features, struct cursor *section)
+static void read_event_names(struct perf_features *features, struct cursor *section)
 {
     uint32_t count = cursor_u32(section);
     uint32_t attribute_size = cursor_u32(section);
@@ -195,7 +195,7 @@ static struct cursor array_in(struct cursor data, uint64_t offset, uint64_t size
 }
 
 /* An entry is the kernel's description, with offsets into the data in place of its pointers. */
-static void read_bpf_program(PerfFeatures *features, struct cursor *section)
+static void read_bpf_program(struct perf_features *features, struct cursor *section)
 {
     uint32_t description_size = cursor_u32(section);
     uint32_t data_size = cursor_u32(section);
@@ -220,13 +220,13 @@ static void read_bpf_program(PerfFeatures *features, struct cursor *section)
     }
 }
 
-static void read_bpf_programs(PerfFeatures *features, struct cursor *section)
+static void read_bpf_programs(struct perf_features *features, struct cursor *section)
 {
     for (uint32_t count = cursor_u32(section); count > 0 && !section->overrun; count--)
         read_bpf_program(features, section);
 }
 
-static void (*const readers[])(PerfFeatures *features, struct cursor *section) = {
+static void (*const readers[])(struct perf_features *features, struct cursor *section) = {
     [PERF_FEATURE_BUILD_IDS] = read_build_ids,
     [PERF_FEATURE_HOST_NAME] = read_host_name,
     [PERF_FEATURE_KERNEL_RELEASE] = read_kernel_release,
@@ -244,7 +244,7 @@ bool perf_features_can_read(uint64_t feature)
     return feature < G_N_ELEMENTS(readers) && readers[feature];
 }
 
-bool perf_features_read(PerfFeatures *features, uint64_t feature, struct cursor section)
+bool perf_features_read(struct perf_features *features, uint64_t feature, struct cursor section)
 {
     if (perf_features_can_read(feature))
         readers[feature](features, &section);

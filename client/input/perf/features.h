@@ -21,7 +21,7 @@ enum perf_feature {
     PERF_FEATURE_COUNT = 256,
 };
 
-typedef struct perf_features {
+struct perf_features {
     GHashTable *build_ids;    /* path to hexadecimal build ID */
     GHashTable *shared_paths; /* those with several build IDs, which are left out of the above */
     GHashTable *bpf_code;     /* the uint64_t address of a function to its GBytes */
@@ -33,21 +33,21 @@ typedef struct perf_features {
     /* With a clock of its own, perf notes one position and its time since 1970. Else 0. */
     int64_t wall_clock_position;
     int64_t wall_clock_time;
-} PerfFeatures;
+};
 
-PerfFeatures *perf_features_new(void);
-void perf_features_free(PerfFeatures *features);
+struct perf_features *perf_features_new(void);
+void perf_features_free(struct perf_features *features);
 
 bool perf_features_can_read(uint64_t feature);
 
 /* False if the section is damaged. Ignores features that it does not read. */
-bool perf_features_read(PerfFeatures *features, uint64_t feature, struct cursor section);
+bool perf_features_read(struct perf_features *features, uint64_t feature, struct cursor section);
 
 /* Reads the body of one build-ID record. */
-void perf_features_add_build_id(PerfFeatures *features, uint16_t misc, struct cursor *body);
+void perf_features_add_build_id(struct perf_features *features, uint16_t misc, struct cursor *body);
 
 /* Notes the kernel's build ID, which may be NULL. Its mmap record has one if the table does not. */
-void perf_features_set_kernel_build_id(PerfFeatures *features, const char *build_id);
+void perf_features_set_kernel_build_id(struct perf_features *features, const char *build_id);
 
 /* A build ID in hexadecimal, for the caller to free; NULL if it is too short to be one. */
 char *perf_features_format_build_id(struct cursor bytes);

@@ -6,14 +6,14 @@
 #include "client/input/perf/sender.h"
 
 struct perf_file {
-    Input input;
-    File *file;
-    PerfRecording *recording;
+    struct input input;
+    struct file *file;
+    struct perf_recording *recording;
     GArray *units; /* struct auxtrace_unit */
-    PerfAuxRanges *ranges;
+    struct perf_aux_ranges *ranges;
 };
 
-static bool push(Input *input, Feed *feed, GError **error)
+static bool push(struct input *input, struct feed *feed, GError **error)
 {
     struct perf_file *perf = (struct perf_file *)input;
     g_autofree char *directory = g_path_get_dirname(perf->file->path);
@@ -34,7 +34,7 @@ static bool push(Input *input, Feed *feed, GError **error)
     return perf_sender_send_sideband(sender, INT64_MAX, error);
 }
 
-static void destroy(Input *input)
+static void destroy(struct input *input)
 {
     struct perf_file *perf = (struct perf_file *)input;
     perf_aux_ranges_free(perf->ranges);
@@ -44,7 +44,8 @@ static void destroy(Input *input)
     g_free(perf);
 }
 
-static bool read_section(PerfRecording *recording, struct perf_section section, GError **error)
+static bool read_section(struct perf_recording *recording, struct perf_section section,
+                         GError **error)
 {
     perf_records_seek(recording->records, section.offset, section.size);
     struct perf_record record;
@@ -57,7 +58,7 @@ static bool read_section(PerfRecording *recording, struct perf_section section, 
 
 static bool read_all(struct perf_file *perf, GError **error)
 {
-    PerfRecording *recording = perf->recording;
+    struct perf_recording *recording = perf->recording;
     struct perf_layout layout;
     if (!perf_header_read(perf->file, recording->events, recording->features, recording->options,
                           &layout, error) ||
@@ -77,7 +78,7 @@ static bool read_all(struct perf_file *perf, GError **error)
     return true;
 }
 
-Input *perf_from_file(File *file, const struct input_options *options, GError **error)
+struct input *perf_from_file(struct file *file, const struct input_options *options, GError **error)
 {
     struct perf_file *perf = g_new0(struct perf_file, 1);
     perf->file = file;
@@ -88,7 +89,7 @@ Input *perf_from_file(File *file, const struct input_options *options, GError **
         destroy(&perf->input);
         return NULL;
     }
-    perf->input = (Input){
+    perf->input = (struct input){
         .options = options,
         .timed = perf->recording->events->timed,
         .clock = perf_recording_clock(perf->recording),

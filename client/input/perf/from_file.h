@@ -5,4 +5,5 @@
 #include "client/input/format.h"
 
 /* Takes the file. */
-Input *perf_from_file(File *file, const struct input_options *options, GError **error);
+struct input *perf_from_file(struct file *file, const struct input_options *options,
+                             GError **error);

@@ -13,20 +13,20 @@ enum {
 };
 
 struct piped_input {
-    Input input;
-    PerfPipe *pipe;
-    PipeReader *reader; /* the pipe's */
+    struct input input;
+    struct perf_pipe *pipe;
+    struct pipe_reader *reader; /* the pipe's */
     int64_t opened;
     bool has_warned_of_no_trace;
     int64_t deadline; /* after an interrupt; else 0 */
     /* These are set during the push. */
-    Feed *feed;
+    struct feed *feed;
     GError *wait_error;
 };
 
 static void warn_if_no_trace_comes(struct piped_input *piped)
 {
-    const PerfRecording *recording = perf_pipe_recording(piped->pipe);
+    const struct perf_recording *recording = perf_pipe_recording(piped->pipe);
     if (recording->has_copies || piped->has_warned_of_no_trace)
         return;
     int64_t recorded = recording->events->timed ? recording->latest - recording->earliest : 0;
@@ -76,7 +76,7 @@ static bool wait_for_input(int fd, void *user_data)
     return false;
 }
 
-static bool push(Input *input, Feed *feed, GError **error)
+static bool push(struct input *input, struct feed *feed, GError **error)
 {
     struct piped_input *piped = (struct piped_input *)input;
     piped->feed = feed;
@@ -95,7 +95,7 @@ static bool push(Input *input, Feed *feed, GError **error)
     return is_pushed;
 }
 
-static void destroy(Input *input)
+static void destroy(struct input *input)
 {
     struct piped_input *piped = (struct piped_input *)input;
     g_clear_error(&piped->wait_error);
@@ -103,9 +103,10 @@ static void destroy(Input *input)
     g_free(piped);
 }
 
-Input *perf_from_pipe(PipeReader *reader, const struct input_options *options, GError **error)
+struct input *perf_from_pipe(struct pipe_reader *reader, const struct input_options *options,
+                             GError **error)
 {
-    PerfPipe *pipe = perf_pipe_open(reader, options, false, error);
+    struct perf_pipe *pipe = perf_pipe_open(reader, options, false, error);
     if (!pipe)
         return NULL;
     struct piped_input *piped = g_new(struct piped_input, 1);

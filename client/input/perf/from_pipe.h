@@ -5,4 +5,5 @@
 #include "client/input/pipe_reader.h"
 
 /* Takes the pipe, which is at its header, and waits until it describes the trace. */
-Input *perf_from_pipe(PipeReader *reader, const struct input_options *options, GError **error);
+struct input *perf_from_pipe(struct pipe_reader *reader, const struct input_options *options,
+                             GError **error);

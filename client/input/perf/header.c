@@ -20,7 +20,7 @@ static struct perf_section take_section(struct cursor *cursor)
     return (struct perf_section){.offset = offset, .size = cursor_u64(cursor)};
 }
 
-static struct cursor read_section(File *file, struct perf_section section)
+static struct cursor read_section(struct file *file, struct perf_section section)
 {
     return file_read(file, section.offset, MIN(section.size, MAX_SECTION_BYTES));
 }
@@ -61,8 +61,8 @@ bool perf_header_is_pipe(struct cursor start)
 }
 
 /* An entry is a perf_event_attr of any length, then the section that lists the event's IDs. */
-static bool read_attributes(PerfEvents *events, File *file, struct perf_section table,
-                            uint64_t entry_size, GError **error)
+static bool read_attributes(struct perf_events *events, struct file *file,
+                            struct perf_section table, uint64_t entry_size, GError **error)
 {
     if (entry_size < PERF_ATTR_SIZE_VER0 + SECTION_BYTES || entry_size > table.size)
         return file_refuse(file->path, error,
@@ -85,7 +85,7 @@ static bool read_attributes(PerfEvents *events, File *file, struct perf_section 
     return true;
 }
 
-static bool read_feature(PerfFeatures *features, File *file, unsigned feature,
+static bool read_feature(struct perf_features *features, struct file *file, unsigned feature,
                          uint64_t entry_offset, struct perf_layout *layout)
 {
     struct cursor entry = file_read(file, entry_offset, SECTION_BYTES);
@@ -100,7 +100,7 @@ static bool read_feature(PerfFeatures *features, File *file, unsigned feature,
 }
 
 /* The data is followed by the place of one section for each feature bit that is set. */
-static void read_features(PerfFeatures *features, File *file, const uint8_t *bits,
+static void read_features(struct perf_features *features, struct file *file, const uint8_t *bits,
                           const struct input_options *options, struct perf_layout *layout)
 {
     uint64_t data_end = layout->data.offset + layout->data.size;
@@ -122,7 +122,7 @@ static void read_features(PerfFeatures *features, File *file, const uint8_t *bit
                    file->path, data_end, has_build_ids ? "details of the machine" : "build IDs");
 }
 
-bool perf_header_read(File *file, PerfEvents *events, PerfFeatures *features,
+bool perf_header_read(struct file *file, struct perf_events *events, struct perf_features *features,
                       const struct input_options *options, struct perf_layout *layout,
                       GError **error)
 {

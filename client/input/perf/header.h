@@ -26,6 +26,6 @@ bool perf_header_check_magic(const char *path, struct cursor start, GError **err
 bool perf_header_is_pipe(struct cursor start);
 
 /* In the pipe format, events and features are among the records, so this adds none. */
-bool perf_header_read(File *file, PerfEvents *events, PerfFeatures *features,
+bool perf_header_read(struct file *file, struct perf_events *events, struct perf_features *features,
                       const struct input_options *options, struct perf_layout *layout,
                       GError **error);

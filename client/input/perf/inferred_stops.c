@@ -17,7 +17,7 @@ struct cpu_tracing {
 };
 
 struct inferred_stops {
-    PerfRecording *recording;
+    struct perf_recording *recording;
     GArray *cpus;
     GHashTable *unplaced; /* the turns under way that have no CPU, by thread */
     bool has_restarts;
@@ -32,9 +32,9 @@ static void clear_cpu(void *cpu)
     g_clear_pointer(&((struct cpu_tracing *)cpu)->recent, g_hash_table_unref);
 }
 
-InferredStops *inferred_stops_new(PerfRecording *recording)
+struct inferred_stops *inferred_stops_new(struct perf_recording *recording)
 {
-    InferredStops *stops = g_new0(InferredStops, 1);
+    struct inferred_stops *stops = g_new0(struct inferred_stops, 1);
     stops->recording = recording;
     stops->cpus = g_array_new(false, true, sizeof(struct cpu_tracing));
     g_array_set_clear_func(stops->cpus, clear_cpu);
@@ -43,7 +43,7 @@ InferredStops *inferred_stops_new(PerfRecording *recording)
     return stops;
 }
 
-void inferred_stops_free(InferredStops *stops)
+void inferred_stops_free(struct inferred_stops *stops)
 {
     if (!stops)
         return;
@@ -52,13 +52,13 @@ void inferred_stops_free(InferredStops *stops)
     g_free(stops);
 }
 
-static bool are_apart(const InferredStops *stops, int64_t earlier, int64_t later)
+static bool are_apart(const struct inferred_stops *stops, int64_t earlier, int64_t later)
 {
     return stops->recording->events->timed && later - earlier > PERF_SAME_KERNEL_ENTRY_NS;
 }
 
 /* Whether the CPU's event, which starts again, was off for long enough to hide anything. */
-static bool was_off(InferredStops *stops, const struct cpu_tracing *cpu,
+static bool was_off(struct inferred_stops *stops, const struct cpu_tracing *cpu,
                     const struct perf_mark *start)
 {
     if (stops->recording->units->has_raw_trace)
@@ -72,10 +72,10 @@ static bool was_off(InferredStops *stops, const struct cpu_tracing *cpu,
                             : stops->drains_are_stops;
 }
 
-static void follow_cpu(InferredStops *stops, struct cpu_tracing *cpu,
+static void follow_cpu(struct inferred_stops *stops, struct cpu_tracing *cpu,
                        const struct perf_timeslice *timeslice, const struct perf_mark *mark)
 {
-    PerfRecording *recording = stops->recording;
+    struct perf_recording *recording = stops->recording;
     if (!cpu->recent)
         cpu->recent = perf_threads_new();
     bool is_too_many = g_hash_table_size(cpu->recent) >= MAX_RECENT_THREADS;
@@ -92,7 +92,7 @@ static void follow_cpu(InferredStops *stops, struct cpu_tracing *cpu,
         g_hash_table_remove_all(cpu->recent);
 }
 
-static bool drain_follows(const InferredStops *stops, const struct perf_mark *mark,
+static bool drain_follows(const struct inferred_stops *stops, const struct perf_mark *mark,
                           const struct perf_mark *end)
 {
     for (const struct perf_mark *next = mark; next < end && next - mark < MAX_MARKS_AHEAD &&
@@ -104,7 +104,7 @@ static bool drain_follows(const InferredStops *stops, const struct perf_mark *ma
     return false;
 }
 
-static void follow_task(InferredStops *stops, struct cpu_tracing *cpu,
+static void follow_task(struct inferred_stops *stops, struct cpu_tracing *cpu,
                         const struct perf_timeslice *timeslice, const struct perf_mark *mark,
                         const struct perf_mark *end)
 {
@@ -130,9 +130,9 @@ static void follow_task(InferredStops *stops, struct cpu_tracing *cpu,
                               mark->position);
 }
 
-void inferred_stops_follow_unplaced(InferredStops *stops, const struct perf_mark *mark)
+void inferred_stops_follow_unplaced(struct inferred_stops *stops, const struct perf_mark *mark)
 {
-    PerfRecording *recording = stops->recording;
+    struct perf_recording *recording = stops->recording;
     struct perf_timeslice named = {mark->position, AUXTRACE_NONE, mark->pid, mark->tid};
     const struct perf_timeslice *timeslice =
         g_hash_table_lookup(stops->unplaced, perf_thread_key(&named));
@@ -151,7 +151,7 @@ void inferred_stops_follow_unplaced(InferredStops *stops, const struct perf_mark
         perf_threads_add(stops->unplaced, &named);
 }
 
-void inferred_stops_follow(InferredStops *stops, const struct perf_timeslice *timeslice,
+void inferred_stops_follow(struct inferred_stops *stops, const struct perf_timeslice *timeslice,
                            const struct perf_mark *mark, const struct perf_mark *end)
 {
     struct cpu_tracing *cpu = PERF_OF_CPU(stops->cpus, struct cpu_tracing, mark->cpu);

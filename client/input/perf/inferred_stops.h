@@ -7,18 +7,18 @@
 
 #include "client/input/perf/timeslices.h"
 
-typedef struct inferred_stops InferredStops;
+struct inferred_stops;
 
 /* Borrows the recording. */
-InferredStops *inferred_stops_new(PerfRecording *recording);
-void inferred_stops_free(InferredStops *stops);
+struct inferred_stops *inferred_stops_new(struct perf_recording *recording);
+void inferred_stops_free(struct inferred_stops *stops);
 
 /*
  * Takes a mark that has a CPU. `turn` is that CPU's, as it was before the mark. The marks that
  * follow it, as far as they have been read, lie between it and `end`.
  */
-void inferred_stops_follow(InferredStops *stops, const struct perf_timeslice *timeslice,
+void inferred_stops_follow(struct inferred_stops *stops, const struct perf_timeslice *timeslice,
                            const struct perf_mark *mark, const struct perf_mark *end);
 
 /* Takes every mark of followed threads. A turn has no CPU if the event did not start for it. */
-void inferred_stops_follow_unplaced(InferredStops *stops, const struct perf_mark *mark);
+void inferred_stops_follow_unplaced(struct inferred_stops *stops, const struct perf_mark *mark);

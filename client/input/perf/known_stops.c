@@ -1,7 +1,7 @@
 #include "client/input/perf/known_stops.h"
 
 struct known_stops {
-    PerfRecording *recording;
+    struct perf_recording *recording;
     const GArray *timeslices;
     GHashTable *traced; /* threads that may have frames, and have not run untraced since */
     GArray *starts;     /* int64_t, by CPU: when tracing first started there in its last burst */
@@ -15,15 +15,16 @@ struct known_stops {
     bool has_lost_switches; /* since the last stop */
 };
 
-KnownStops *known_stops_new(PerfRecording *recording, const GArray *timeslices)
+struct known_stops *known_stops_new(struct perf_recording *recording, const GArray *timeslices)
 {
-    KnownStops *stops = g_new(KnownStops, 1);
-    *stops = (KnownStops){recording, timeslices, perf_threads_new(),
-                          g_array_new(false, true, sizeof(int64_t)), .state = TRACING_IS_OFF};
+    struct known_stops *stops = g_new(struct known_stops, 1);
+    *stops =
+        (struct known_stops){recording, timeslices, perf_threads_new(),
+                             g_array_new(false, true, sizeof(int64_t)), .state = TRACING_IS_OFF};
     return stops;
 }
 
-void known_stops_free(KnownStops *stops)
+void known_stops_free(struct known_stops *stops)
 {
     if (!stops)
         return;
@@ -32,30 +33,31 @@ void known_stops_free(KnownStops *stops)
     g_free(stops);
 }
 
-bool known_stops_all_are_off(const KnownStops *stops)
+bool known_stops_all_are_off(const struct known_stops *stops)
 {
     return stops->state == TRACING_IS_OFF;
 }
 
-static int64_t start_in_last_burst(const KnownStops *stops, int32_t cpu)
+static int64_t start_in_last_burst(const struct known_stops *stops, int32_t cpu)
 {
     int64_t start =
         (guint)cpu < stops->starts->len ? g_array_index(stops->starts, int64_t, cpu) : 0;
     return start > 0 && start >= stops->burst_began ? start : INT64_MAX;
 }
 
-bool known_stops_is_off(const KnownStops *stops, int32_t cpu)
+bool known_stops_is_off(const struct known_stops *stops, int32_t cpu)
 {
     return stops->state != TRACING_IS_ON || start_in_last_burst(stops, cpu) == INT64_MAX;
 }
 
-bool known_stops_was_on(const KnownStops *stops, int32_t cpu, int64_t position)
+bool known_stops_was_on(const struct known_stops *stops, int32_t cpu, int64_t position)
 {
     return position >= start_in_last_burst(stops, cpu) &&
            (stops->state == TRACING_IS_ON || position <= stops->stopped_by);
 }
 
-static void run_untraced(KnownStops *stops, const struct perf_timeslice *timeslice, int64_t from)
+static void run_untraced(struct known_stops *stops, const struct perf_timeslice *timeslice,
+                         int64_t from)
 {
     if (timeslice->tid != AUXTRACE_NONE &&
         g_hash_table_remove(stops->traced, perf_thread_key(timeslice)))
@@ -64,14 +66,14 @@ static void run_untraced(KnownStops *stops, const struct perf_timeslice *timesli
 }
 
 /* It is not known how much of such a turn is traced, so it counts as both. */
-static void run_while_stopping(KnownStops *stops, const struct perf_timeslice *timeslice,
+static void run_while_stopping(struct known_stops *stops, const struct perf_timeslice *timeslice,
                                int64_t from)
 {
     perf_threads_add(stops->traced, timeslice);
     run_untraced(stops, timeslice, from);
 }
 
-static void begin_stopping(KnownStops *stops, int64_t from, int64_t until)
+static void begin_stopping(struct known_stops *stops, int64_t from, int64_t until)
 {
     stops->burst_began = stops->state == TRACING_IS_OFF ? from : stops->burst_began;
     stops->state = TRACING_IS_STOPPING;
@@ -84,7 +86,7 @@ static void begin_stopping(KnownStops *stops, int64_t from, int64_t until)
     stops->has_lost_switches = false;
 }
 
-static void start(KnownStops *stops, int32_t cpu, int64_t position)
+static void start(struct known_stops *stops, int32_t cpu, int64_t position)
 {
     if (stops->state == TRACING_IS_OFF) {
         stops->state = TRACING_IS_ON;
@@ -94,7 +96,7 @@ static void start(KnownStops *stops, int32_t cpu, int64_t position)
         *PERF_OF_CPU(stops->starts, int64_t, cpu) = position;
 }
 
-static void begin_timeslice(KnownStops *stops, const struct perf_timeslice *timeslice)
+static void begin_timeslice(struct known_stops *stops, const struct perf_timeslice *timeslice)
 {
     if (stops->state == TRACING_IS_STOPPING)
         run_while_stopping(stops, timeslice, timeslice->began);
@@ -104,7 +106,7 @@ static void begin_timeslice(KnownStops *stops, const struct perf_timeslice *time
         perf_threads_add(stops->traced, timeslice);
 }
 
-void known_stops_follow(KnownStops *stops, const struct perf_mark *mark, int64_t until)
+void known_stops_follow(struct known_stops *stops, const struct perf_mark *mark, int64_t until)
 {
     struct perf_timeslice timeslice = {mark->position, mark->cpu, mark->pid, mark->tid};
     switch (mark->kind) {

@@ -27,7 +27,7 @@ static struct buffer_group *group_at(GArray *groups, guint index)
     return &g_array_index(groups, struct buffer_group, index);
 }
 
-static GArray *new_groups(const PerfRecording *recording, const PerfSinks *sinks,
+static GArray *new_groups(const struct perf_recording *recording, const struct perf_sinks *sinks,
                           const GArray *marks)
 {
     GArray *groups = g_array_new(false, false, sizeof(struct buffer_group));
@@ -90,8 +90,8 @@ static int64_t start_of_thread(GHashTable *last_of_thread, const struct buffer_g
     return last ? last->aux.position : first_start(group);
 }
 
-static void estimate_starts(const PerfRecording *recording, GArray *list, const PerfSinks *sinks,
-                            const GArray *marks)
+static void estimate_starts(const struct perf_recording *recording, GArray *list,
+                            const struct perf_sinks *sinks, const GArray *marks)
 {
     g_autoptr(GArray) groups = new_groups(recording, sinks, marks);
     g_autoptr(GHashTable) last_of_thread = g_hash_table_new(g_int_hash, g_int_equal);
@@ -117,9 +117,9 @@ static void estimate_starts(const PerfRecording *recording, GArray *list, const 
     }
 }
 
-void perf_order_ranges(PerfAuxRanges *ranges, const GArray *marks)
+void perf_order_ranges(struct perf_aux_ranges *ranges, const GArray *marks)
 {
-    const PerfRecording *recording = ranges->recording;
+    const struct perf_recording *recording = ranges->recording;
     GArray *list = ranges->list;
     g_array_sort(list, compare_positions); /* GLib's sort is stable */
     if (perf_recording_has_timestamps(recording)) {

@@ -12,4 +12,4 @@
  * earliest_start, which is therefore the trace watermark for the stretch before it. The marks are
  * those of units, in order.
  */
-void perf_order_ranges(PerfAuxRanges *ranges, const GArray *marks);
+void perf_order_ranges(struct perf_aux_ranges *ranges, const GArray *marks);

@@ -19,12 +19,12 @@ enum {
 };
 
 struct perf_pipe {
-    PipeReader *reader;
-    PerfRecording *recording;
-    PerfAuxRanges *ranges;
-    PerfSinks *sinks;
-    PerfCoverage *coverage;
-    PerfTraceWatermark *tracker;
+    struct pipe_reader *reader;
+    struct perf_recording *recording;
+    struct perf_aux_ranges *ranges;
+    struct perf_sinks *sinks;
+    struct perf_coverage *coverage;
+    struct perf_trace_watermark *tracker;
     GArray *unit_marks; /* that the backlog has yet to take */
     struct auxtrace_watermarks watermarks;
     int64_t oldest_in_sinks;
@@ -33,8 +33,8 @@ struct perf_pipe {
     bool has_changed;
     bool has_warned_of_losses;
     bool has_warned_of_holding;
-    Feed *feed;
-    PerfSender *sender;
+    struct feed *feed;
+    struct perf_sender *sender;
 };
 
 enum send_reason {
@@ -45,7 +45,7 @@ enum send_reason {
 
 static bool is_ready(const struct perf_pipe *pipe, guint index, enum send_reason reason)
 {
-    const PerfRecording *recording = pipe->recording;
+    const struct perf_recording *recording = pipe->recording;
     const struct perf_aux_record *aux =
         &g_array_index(recording->aux, struct perf_aux_record, index);
     if (reason == PIPE_ENDED || recording->aux->len - index > MAX_WAITING_AUX)
@@ -62,7 +62,7 @@ static bool is_ready(const struct perf_pipe *pipe, guint index, enum send_reason
 
 static guint count_ready(struct perf_pipe *pipe, enum send_reason reason)
 {
-    PerfRecording *recording = pipe->recording;
+    struct perf_recording *recording = pipe->recording;
     g_array_sort(recording->aux, perf_compare_positions);
     guint count = 0;
     for (; count < recording->aux->len && is_ready(pipe, count, reason); count++) {
@@ -114,7 +114,7 @@ static bool send_trace(struct perf_pipe *pipe, enum send_reason reason, int64_t 
 
 static void discard_copies(struct perf_pipe *pipe)
 {
-    PerfRecording *recording = pipe->recording;
+    struct perf_recording *recording = pipe->recording;
     /* A record that is still waiting for its own copy must not keep all later ones. */
     guint oldest_round = recording->round - MIN(recording->round, MAX_ROUNDS_TO_WAIT + 2);
     uint64_t first_needed = perf_records_kept_bytes(recording->records);
@@ -133,7 +133,7 @@ static void discard_copies(struct perf_pipe *pipe)
 /* The pipe may end days from now, so these cannot wait for it. */
 static void warn_early(struct perf_pipe *pipe)
 {
-    const PerfRecording *recording = pipe->recording;
+    const struct perf_recording *recording = pipe->recording;
     if (recording->losses > 0 && !pipe->has_warned_of_losses) {
         pipe->has_warned_of_losses = true;
         input_warn(recording->options,
@@ -155,9 +155,9 @@ static bool send_sideband(struct perf_pipe *pipe, int64_t switches_until, GError
     return perf_sender_send_sideband(pipe->sender, INT64_MAX, error);
 }
 
-bool perf_pipe_send_round(PerfPipe *pipe, GError **error)
+bool perf_pipe_send_round(struct perf_pipe *pipe, GError **error)
 {
-    PerfRecording *recording = pipe->recording;
+    struct perf_recording *recording = pipe->recording;
     if (!pipe->has_changed)
         return true;
     pipe->has_changed = false;
@@ -196,12 +196,12 @@ static bool send_rest(struct perf_pipe *pipe, enum send_reason reason, GError **
                       error);
 }
 
-bool perf_pipe_send_rest(PerfPipe *pipe, GError **error)
+bool perf_pipe_send_rest(struct perf_pipe *pipe, GError **error)
 {
     return send_rest(pipe, PIPE_IS_QUIET, error);
 }
 
-bool perf_pipe_finish(PerfPipe *pipe, GError **error)
+bool perf_pipe_finish(struct perf_pipe *pipe, GError **error)
 {
     perf_recording_finish(pipe->recording);
     pipe->watermarks.sideband = pipe->recording->complete;
@@ -211,15 +211,15 @@ bool perf_pipe_finish(PerfPipe *pipe, GError **error)
     return true;
 }
 
-void perf_pipe_note_complete(PerfPipe *pipe, int64_t position)
+void perf_pipe_note_complete(struct perf_pipe *pipe, int64_t position)
 {
     perf_recording_note_complete(pipe->recording, position);
     pipe->has_changed = true;
 }
 
-void perf_pipe_note_stop(PerfPipe *pipe, int64_t position)
+void perf_pipe_note_stop(struct perf_pipe *pipe, int64_t position)
 {
-    PerfRecording *recording = pipe->recording;
+    struct perf_recording *recording = pipe->recording;
     /* Other records have gone on since, and those of one CPU may be ahead of another's. */
     int64_t stopped = MAX(MIN(position, recording->latest), recording->latest_of_units);
     int64_t stopping = CLAMP(position, MIN(pipe->watermarks.sideband, stopped), stopped);
@@ -231,23 +231,23 @@ void perf_pipe_note_stop(PerfPipe *pipe, int64_t position)
     perf_pipe_note_complete(pipe, stopped);
 }
 
-bool perf_pipe_awaits_trace(const PerfPipe *pipe, int64_t position)
+bool perf_pipe_awaits_trace(const struct perf_pipe *pipe, int64_t position)
 {
     return pipe->recording->has_starts && pipe->oldest_in_sinks <= position;
 }
 
 static bool is_round_too_long(const struct perf_pipe *pipe)
 {
-    const PerfRecording *recording = pipe->recording;
+    const struct perf_recording *recording = pipe->recording;
     uint64_t max_bytes =
         MAX(MAX_ROUND_BYTES, (uint64_t)ROUND_BYTES_PER_UNIT * recording->units->list->len);
     return recording->record_count - pipe->records_before_round > MAX_ROUND_RECORDS ||
            perf_records_kept_bytes(recording->records) - pipe->bytes_before_round > max_bytes;
 }
 
-bool perf_pipe_read(PerfPipe *pipe, GError **error)
+bool perf_pipe_read(struct perf_pipe *pipe, GError **error)
 {
-    PerfRecording *recording = pipe->recording;
+    struct perf_recording *recording = pipe->recording;
     guint round = recording->round;
     struct perf_record record;
     if (!perf_records_next(recording->records, &record) ||
@@ -266,7 +266,7 @@ bool perf_pipe_read(PerfPipe *pipe, GError **error)
 /* The units and the clock come before any trace, in either order. */
 static bool read_start(struct perf_pipe *pipe, GError **error)
 {
-    PerfRecording *recording = pipe->recording;
+    struct perf_recording *recording = pipe->recording;
     struct perf_record record;
     while (perf_records_next(recording->records, &record)) {
         if (!perf_recording_add(recording, &record, error))
@@ -281,11 +281,11 @@ static bool read_start(struct perf_pipe *pipe, GError **error)
     return perf_recording_check_units(recording, error);
 }
 
-PerfPipe *perf_pipe_open(PipeReader *reader, const struct input_options *options, bool knows_stops,
-                         GError **error)
+struct perf_pipe *perf_pipe_open(struct pipe_reader *reader, const struct input_options *options,
+                                 bool knows_stops, GError **error)
 {
     pipe_reader_skip(reader, PERF_PIPE_HEADER_BYTES);
-    PerfPipe *pipe = g_new0(PerfPipe, 1);
+    struct perf_pipe *pipe = g_new0(struct perf_pipe, 1);
     pipe->reader = reader;
     pipe->recording = perf_recording_new(perf_records_of_pipe(reader, options), options);
     pipe->unit_marks = g_array_new(false, false, sizeof(struct perf_mark));
@@ -300,7 +300,7 @@ PerfPipe *perf_pipe_open(PipeReader *reader, const struct input_options *options
     return pipe;
 }
 
-void perf_pipe_free(PerfPipe *pipe)
+void perf_pipe_free(struct perf_pipe *pipe)
 {
     if (!pipe)
         return;
@@ -314,14 +314,14 @@ void perf_pipe_free(PerfPipe *pipe)
     g_free(pipe);
 }
 
-PerfRecording *perf_pipe_recording(const PerfPipe *pipe)
+struct perf_recording *perf_pipe_recording(const struct perf_pipe *pipe)
 {
     return pipe->recording;
 }
 
-Input perf_pipe_describe(const PerfPipe *pipe)
+struct input perf_pipe_describe(const struct perf_pipe *pipe)
 {
-    return (Input){
+    return (struct input){
         .options = pipe->recording->options,
         .is_pipe = true,
         .timed = pipe->recording->events->timed,
@@ -329,14 +329,14 @@ Input perf_pipe_describe(const PerfPipe *pipe)
     };
 }
 
-void perf_pipe_begin(PerfPipe *pipe, Feed *feed)
+void perf_pipe_begin(struct perf_pipe *pipe, struct feed *feed)
 {
     feed->pipe = pipe->reader;
     pipe->feed = feed;
     pipe->sender = perf_sender_new(feed, pipe->recording, NULL);
 }
 
-void perf_pipe_end(PerfPipe *pipe)
+void perf_pipe_end(struct perf_pipe *pipe)
 {
     g_clear_pointer(&pipe->sender, perf_sender_free);
     pipe->feed = NULL;

@@ -11,9 +11,10 @@ enum {
     STRING_BLOCK_BYTES = 4096
 };
 
-PerfRecording *perf_recording_new(PerfRecords *records, const struct input_options *options)
+struct perf_recording *perf_recording_new(struct perf_records *records,
+                                          const struct input_options *options)
 {
-    PerfRecording *recording = g_new0(PerfRecording, 1);
+    struct perf_recording *recording = g_new0(struct perf_recording, 1);
     recording->options = options;
     recording->records = records;
     recording->events = perf_events_new();
@@ -28,7 +29,7 @@ PerfRecording *perf_recording_new(PerfRecords *records, const struct input_optio
     return recording;
 }
 
-void perf_recording_free(PerfRecording *recording)
+void perf_recording_free(struct perf_recording *recording)
 {
     if (!recording)
         return;
@@ -46,7 +47,7 @@ void perf_recording_free(PerfRecording *recording)
     g_free(recording);
 }
 
-static int64_t note_position(PerfRecording *recording, int64_t time)
+static int64_t note_position(struct perf_recording *recording, int64_t time)
 {
     int64_t position =
         recording->events->timed ? CLAMP(time, 0, INT64_MAX - 1) : recording->record_count;
@@ -55,7 +56,7 @@ static int64_t note_position(PerfRecording *recording, int64_t time)
     return position;
 }
 
-static void note_tracing(PerfRecording *recording, const struct perf_mark *when)
+static void note_tracing(struct perf_recording *recording, const struct perf_mark *when)
 {
     recording->latest_of_units = MAX(recording->latest_of_units, when->position);
     struct perf_unit *unit = perf_units_find(recording->units, when->cpu);
@@ -66,7 +67,8 @@ static void note_tracing(PerfRecording *recording, const struct perf_mark *when)
 }
 
 /* Returns whether the sink was emptied. A shared one is not, while another CPU uses it. */
-static bool read_aux(PerfRecording *recording, struct cursor *body, const struct perf_mark *when)
+static bool read_aux(struct perf_recording *recording, struct cursor *body,
+                     const struct perf_mark *when)
 {
     struct perf_aux_record aux = {
         .position = when->position,
@@ -94,7 +96,8 @@ static bool read_aux(PerfRecording *recording, struct cursor *body, const struct
     return aux.size > 0 || is_raw;
 }
 
-static void read_switch(PerfRecording *recording, struct perf_record record, struct perf_mark *mark)
+static void read_switch(struct perf_recording *recording, struct perf_record record,
+                        struct perf_mark *mark)
 {
     mark->kind =
         record.misc & PERF_RECORD_MISC_SWITCH_OUT ? PERF_MARK_SWITCH_OUT : PERF_MARK_SWITCH_IN;
@@ -115,7 +118,8 @@ static void read_switch(PerfRecording *recording, struct perf_record record, str
 }
 
 /* Returns whether the record is a mark, and fills in its kind. */
-static bool read_mark(PerfRecording *recording, struct perf_record record, struct perf_mark *mark)
+static bool read_mark(struct perf_recording *recording, struct perf_record record,
+                      struct perf_mark *mark)
 {
     switch (record.type) {
     case PERF_RECORD_ITRACE_START:
@@ -158,7 +162,8 @@ static void note_living(GHashTable *living, const struct perf_mark *mark)
         g_hash_table_insert(living, GINT_TO_POINTER(mark->tid), GINT_TO_POINTER(mark->pid));
 }
 
-static bool read_kernel_record(PerfRecording *recording, struct perf_record *record, GError **error)
+static bool read_kernel_record(struct perf_recording *recording, struct perf_record *record,
+                               GError **error)
 {
     struct cursor *body = &record->body;
     struct perf_origin origin = perf_events_take_origin(recording->events, body);
@@ -184,7 +189,7 @@ static bool read_kernel_record(PerfRecording *recording, struct perf_record *rec
     return true;
 }
 
-static bool read_sample(PerfRecording *recording, struct cursor *body, GError **error)
+static bool read_sample(struct perf_recording *recording, struct cursor *body, GError **error)
 {
     recording->sample_count++;
     struct perf_user_stack stack;
@@ -198,7 +203,7 @@ static bool read_sample(PerfRecording *recording, struct cursor *body, GError **
     return true;
 }
 
-static bool read_copy(PerfRecording *recording, struct cursor *body, GError **error)
+static bool read_copy(struct perf_recording *recording, struct cursor *body, GError **error)
 {
     struct perf_aux_copy copy = {.round = recording->round};
     uint64_t size = cursor_u64(body);
@@ -221,7 +226,7 @@ static bool read_copy(PerfRecording *recording, struct cursor *body, GError **er
     return true;
 }
 
-static void read_time_conv(PerfRecording *recording, struct cursor *body)
+static void read_time_conv(struct perf_recording *recording, struct cursor *body)
 {
     struct auxtrace_clock clock = {0};
     bool has_zero = true;
@@ -239,7 +244,7 @@ static void read_time_conv(PerfRecording *recording, struct cursor *body)
 }
 
 /* The attribute gives its own size, and the event's IDs fill the rest. */
-static void read_attribute(PerfRecording *recording, struct cursor *body)
+static void read_attribute(struct perf_recording *recording, struct cursor *body)
 {
     struct cursor fields = *body;
     cursor_skip(&fields, offsetof(struct perf_event_attr, size));
@@ -250,7 +255,7 @@ static void read_attribute(PerfRecording *recording, struct cursor *body)
 }
 
 /* Reads those of perf's own records that can fail only by being too short. */
-static void read_description(PerfRecording *recording, struct perf_record *record)
+static void read_description(struct perf_recording *recording, struct perf_record *record)
 {
     struct cursor *body = &record->body;
     if (record->type == RECORD_HEADER_ATTR) {
@@ -268,7 +273,7 @@ static void read_description(PerfRecording *recording, struct perf_record *recor
     }
 }
 
-static bool locate_error(const PerfRecording *recording, const struct perf_record *record,
+static bool locate_error(const struct perf_recording *recording, const struct perf_record *record,
                          GError **error)
 {
     g_prefix_error(error, "%s: at offset %" PRIu64 ": ", perf_records_name(recording->records),
@@ -276,7 +281,8 @@ static bool locate_error(const PerfRecording *recording, const struct perf_recor
     return false;
 }
 
-static bool read_record(PerfRecording *recording, struct perf_record *record, GError **error)
+static bool read_record(struct perf_recording *recording, struct perf_record *record,
+                        GError **error)
 {
     switch (record->type) {
     case PERF_RECORD_MMAP:
@@ -312,7 +318,8 @@ static bool read_record(PerfRecording *recording, struct perf_record *record, GE
     }
 }
 
-bool perf_recording_add(PerfRecording *recording, struct perf_record *record, GError **error)
+bool perf_recording_add(struct perf_recording *recording, struct perf_record *record,
+                        GError **error)
 {
     recording->record_count++;
     if (!read_record(recording, record, error))
@@ -322,7 +329,7 @@ bool perf_recording_add(PerfRecording *recording, struct perf_record *record, GE
     return true;
 }
 
-static void set_horizons(PerfRecording *recording, guint before_round)
+static void set_horizons(struct perf_recording *recording, guint before_round)
 {
     for (guint i = recording->aux->len; i-- > 0;) {
         struct perf_aux_record *aux = &g_array_index(recording->aux, struct perf_aux_record, i);
@@ -333,7 +340,7 @@ static void set_horizons(PerfRecording *recording, guint before_round)
     }
 }
 
-void perf_recording_end_round(PerfRecording *recording)
+void perf_recording_end_round(struct perf_recording *recording)
 {
     set_horizons(recording, recording->round++);
     recording->complete =
@@ -342,7 +349,7 @@ void perf_recording_end_round(PerfRecording *recording)
     recording->latest_of_last_round = recording->latest;
 }
 
-void perf_recording_note_complete(PerfRecording *recording, int64_t position)
+void perf_recording_note_complete(struct perf_recording *recording, int64_t position)
 {
     recording->complete = MAX(recording->complete, MIN(position, recording->latest));
     for (guint i = 0; i < recording->aux->len; i++) {
@@ -352,12 +359,12 @@ void perf_recording_note_complete(PerfRecording *recording, int64_t position)
     }
 }
 
-bool perf_recording_is_held_back(const PerfRecording *recording)
+bool perf_recording_is_held_back(const struct perf_recording *recording)
 {
     return recording->has_copies && !recording->has_starts && !recording->has_aux_records;
 }
 
-void perf_recording_describe_copies(PerfRecording *recording, guint round)
+void perf_recording_describe_copies(struct perf_recording *recording, guint round)
 {
     for (guint i = 0; !recording->has_aux_records && i < recording->copies->len; i++) {
         struct perf_aux_copy *copy = &g_array_index(recording->copies, struct perf_aux_copy, i);
@@ -377,7 +384,7 @@ void perf_recording_describe_copies(PerfRecording *recording, guint round)
     }
 }
 
-bool perf_recording_check_units(const PerfRecording *recording, GError **error)
+bool perf_recording_check_units(const struct perf_recording *recording, GError **error)
 {
     if (recording->units->list->len > 0)
         return true;
@@ -393,7 +400,7 @@ bool perf_recording_check_units(const PerfRecording *recording, GError **error)
                        recording->sample_count, names ? names : counted, advice);
 }
 
-void perf_recording_finish(PerfRecording *recording)
+void perf_recording_finish(struct perf_recording *recording)
 {
     set_horizons(recording, G_MAXUINT);
     perf_recording_describe_copies(recording, G_MAXUINT);
@@ -414,7 +421,7 @@ void perf_recording_finish(PerfRecording *recording)
                    path);
 }
 
-const struct auxtrace_clock *perf_recording_clock(const PerfRecording *recording)
+const struct auxtrace_clock *perf_recording_clock(const struct perf_recording *recording)
 {
     static const struct auxtrace_clock identity = {.mult = 1};
     if (!recording->events->timed || recording->options->ignore_timestamps)
@@ -427,12 +434,12 @@ const struct auxtrace_clock *perf_recording_clock(const PerfRecording *recording
     return converts ? &recording->clock : NULL;
 }
 
-bool perf_recording_has_timestamps(const PerfRecording *recording)
+bool perf_recording_has_timestamps(const struct perf_recording *recording)
 {
     return !recording->options->ignore_timestamps && perf_units_have_timestamps(recording->units);
 }
 
-int32_t perf_recording_ring(const PerfRecording *recording, int32_t cpu, int32_t tid)
+int32_t perf_recording_ring(const struct perf_recording *recording, int32_t cpu, int32_t tid)
 {
     return recording->per_thread ? tid : cpu;
 }

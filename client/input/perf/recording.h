@@ -68,12 +68,12 @@ struct perf_sample {
 };
 
 /* The arrays are in the order of the input. Their user may sort them, and remove from them. */
-typedef struct perf_recording {
+struct perf_recording {
     const struct input_options *options;
-    PerfRecords *records;
-    PerfEvents *events;
-    PerfFeatures *features;
-    PerfUnits *units;
+    struct perf_records *records;
+    struct perf_events *events;
+    struct perf_features *features;
+    struct perf_units *units;
     GArray *sideband;      /* struct perf_sideband */
     GArray *samples;       /* struct perf_sample */
     GArray *aux;           /* struct perf_aux */
@@ -106,43 +106,45 @@ typedef struct perf_recording {
     uint64_t lost_records;
     uint64_t short_records;
     uint64_t first_short_record;
-} PerfRecording;
+};
 
 /* Takes the records, and borrows the options. */
-PerfRecording *perf_recording_new(PerfRecords *records, const struct input_options *options);
-void perf_recording_free(PerfRecording *recording);
+struct perf_recording *perf_recording_new(struct perf_records *records,
+                                          const struct input_options *options);
+void perf_recording_free(struct perf_recording *recording);
 
 /* Takes in the record that was read last. An error means that nothing more can be decoded. */
-bool perf_recording_add(PerfRecording *recording, struct perf_record *record, GError **error);
+bool perf_recording_add(struct perf_recording *recording, struct perf_record *record,
+                        GError **error);
 
-void perf_recording_end_round(PerfRecording *recording);
+void perf_recording_end_round(struct perf_recording *recording);
 
 /* Says that every record up to the position has been read, whatever the rounds allow. */
-void perf_recording_note_complete(PerfRecording *recording, int64_t position);
+void perf_recording_note_complete(struct perf_recording *recording, int64_t position);
 
 /*
  * Whether trace has come with none of the kernel's records about it. `perf inject -b` keeps those
  * for the end, and passes on the rounds, which then promise nothing.
  */
-bool perf_recording_is_held_back(const PerfRecording *recording);
+bool perf_recording_is_held_back(const struct perf_recording *recording);
 
 /* Fails, saying what the recording holds instead, if it has no CoreSight trace units. */
-bool perf_recording_check_units(const PerfRecording *recording, GError **error);
+bool perf_recording_check_units(const struct perf_recording *recording, GError **error);
 
 /* Says that all records have been read, and warns of those that were lost or skipped. */
-void perf_recording_finish(PerfRecording *recording);
+void perf_recording_finish(struct perf_recording *recording);
 
 /* Kernels before 4.1 wrote no AUX records: then each copy from before this round is a stretch. */
-void perf_recording_describe_copies(PerfRecording *recording, guint round);
+void perf_recording_describe_copies(struct perf_recording *recording, guint round);
 
 /* The clock that turns trace timestamps into positions, or NULL. */
-const struct auxtrace_clock *perf_recording_clock(const PerfRecording *recording);
+const struct auxtrace_clock *perf_recording_clock(const struct perf_recording *recording);
 
 /* Whether trace is ordered by its own timestamps. */
-bool perf_recording_has_timestamps(const PerfRecording *recording);
+bool perf_recording_has_timestamps(const struct perf_recording *recording);
 
 /* Whose ring buffer a record is about: a CPU or, in per-thread mode, a thread. */
-int32_t perf_recording_ring(const PerfRecording *recording, int32_t cpu, int32_t tid);
+int32_t perf_recording_ring(const struct perf_recording *recording, int32_t cpu, int32_t tid);
 
 /* Compares structures that start with a position, for GLib's sort, which is stable. */
 int perf_compare_positions(const void *a, const void *b);

@@ -26,8 +26,8 @@ struct compressed_records {
 struct perf_records {
     const struct input_options *options;
     const char *name;
-    File *file; /* one of these two */
-    PipeReader *reader;
+    struct file *file; /* one of these two */
+    struct pipe_reader *reader;
     uint64_t offset; /* of the outer record in hand */
     uint64_t next;
     uint64_t end;
@@ -35,40 +35,41 @@ struct perf_records {
     bool is_inner;                    /* the record in hand */
     struct cursor body;
     bool has_ended;
-    File *scratch; /* or NULL */
+    struct file *scratch; /* or NULL */
 };
 
-static PerfRecords *records_new(const char *name, const struct input_options *options)
+static struct perf_records *records_new(const char *name, const struct input_options *options)
 {
-    PerfRecords *records = g_new(PerfRecords, 1);
-    *records = (PerfRecords){.options = options, .name = name};
+    struct perf_records *records = g_new(struct perf_records, 1);
+    *records = (struct perf_records){.options = options, .name = name};
     return records;
 }
 
-PerfRecords *perf_records_of_file(File *file, const struct input_options *options)
+struct perf_records *perf_records_of_file(struct file *file, const struct input_options *options)
 {
-    PerfRecords *records = records_new(file->path, options);
+    struct perf_records *records = records_new(file->path, options);
     records->file = file;
     return records;
 }
 
-PerfRecords *perf_records_of_pipe(PipeReader *reader, const struct input_options *options)
+struct perf_records *perf_records_of_pipe(struct pipe_reader *reader,
+                                          const struct input_options *options)
 {
-    PerfRecords *records = records_new(reader->name, options);
+    struct perf_records *records = records_new(reader->name, options);
     records->reader = reader;
     records->next = reader->offset;
     records->end = UINT64_MAX;
     return records;
 }
 
-static void forget_inner(PerfRecords *records)
+static void forget_inner(struct perf_records *records)
 {
     if (records->inner)
         ZSTD_freeDStream(records->inner->zstd);
     g_clear_pointer(&records->inner, g_free);
 }
 
-void perf_records_free(PerfRecords *records)
+void perf_records_free(struct perf_records *records)
 {
     if (!records)
         return;
@@ -82,7 +83,7 @@ static uint64_t add_saturating(uint64_t a, uint64_t b)
     return a + MIN(b, UINT64_MAX - a);
 }
 
-void perf_records_seek(PerfRecords *records, uint64_t offset, uint64_t size)
+void perf_records_seek(struct perf_records *records, uint64_t offset, uint64_t size)
 {
     forget_inner(records);
     records->next = size > 0 ? offset : 0;
@@ -90,12 +91,12 @@ void perf_records_seek(PerfRecords *records, uint64_t offset, uint64_t size)
     records->has_ended = false;
 }
 
-const char *perf_records_name(const PerfRecords *records)
+const char *perf_records_name(const struct perf_records *records)
 {
     return records->name;
 }
 
-static bool stop_cut_short(PerfRecords *records, uint64_t offset)
+static bool stop_cut_short(struct perf_records *records, uint64_t offset)
 {
     input_warn(records->options, "%s: cut short at offset %" PRIu64 "; decoding what is there",
                perf_records_name(records), offset);
@@ -103,7 +104,7 @@ static bool stop_cut_short(PerfRecords *records, uint64_t offset)
     return false;
 }
 
-static bool stop_damaged(PerfRecords *records, const char *cause)
+static bool stop_damaged(struct perf_records *records, const char *cause)
 {
     input_warn(records->options,
                "%s: damaged at offset %" PRIu64 ": %s; decoding what comes before it",
@@ -121,7 +122,7 @@ static uint32_t read_header(struct cursor bytes, struct perf_record *record)
     return record->type >= RECORD_FIRST_OF_SIMPLEPERF ? (uint32_t)record->misc << 16 | size : size;
 }
 
-static struct cursor peek(PerfRecords *records, size_t size)
+static struct cursor peek(struct perf_records *records, size_t size)
 {
     if (records->file)
         return file_read(records->file, records->next, size);
@@ -129,7 +130,7 @@ static struct cursor peek(PerfRecords *records, size_t size)
     return pipe_reader_peek(records->reader, size);
 }
 
-static bool next_outer(PerfRecords *records, struct perf_record *record)
+static bool next_outer(struct perf_records *records, struct perf_record *record)
 {
     if (records->file && records->next > records->file->size)
         return stop_cut_short(records, records->file->size);
@@ -157,7 +158,7 @@ static bool next_outer(PerfRecords *records, struct perf_record *record)
     return true;
 }
 
-static bool unpack_more(PerfRecords *records)
+static bool unpack_more(struct perf_records *records)
 {
     struct compressed_records *inner = records->inner;
     if (inner->input.pos == inner->input.size && !inner->may_have_more)
@@ -176,7 +177,7 @@ static bool unpack_more(PerfRecords *records)
     return true;
 }
 
-static bool next_inner(PerfRecords *records, struct perf_record *record)
+static bool next_inner(struct perf_records *records, struct perf_record *record)
 {
     struct compressed_records *inner = records->inner;
     do {
@@ -195,7 +196,7 @@ static bool next_inner(PerfRecords *records, struct perf_record *record)
     return false;
 }
 
-static bool begin_unpacking(PerfRecords *records, struct perf_record *record)
+static bool begin_unpacking(struct perf_records *records, struct perf_record *record)
 {
     struct cursor data = record->body;
     if (record->type == RECORD_COMPRESSED2)
@@ -210,7 +211,7 @@ static bool begin_unpacking(PerfRecords *records, struct perf_record *record)
     return true;
 }
 
-static bool next_of_either(PerfRecords *records, struct perf_record *record)
+static bool next_of_either(struct perf_records *records, struct perf_record *record)
 {
     while (!records->has_ended) {
         records->is_inner = records->inner && next_inner(records, record);
@@ -228,7 +229,7 @@ static bool next_of_either(PerfRecords *records, struct perf_record *record)
     return false;
 }
 
-bool perf_records_next(PerfRecords *records, struct perf_record *record)
+bool perf_records_next(struct perf_records *records, struct perf_record *record)
 {
     if (!next_of_either(records, record))
         return false;
@@ -237,7 +238,7 @@ bool perf_records_next(PerfRecords *records, struct perf_record *record)
     return true;
 }
 
-static bool begin_keeping(PerfRecords *records, struct auxtrace_bytes *kept, GError **error)
+static bool begin_keeping(struct perf_records *records, struct auxtrace_bytes *kept, GError **error)
 {
     if (!records->scratch)
         records->scratch = file_new_scratch(perf_records_name(records), records->reader, error);
@@ -246,14 +247,14 @@ static bool begin_keeping(PerfRecords *records, struct auxtrace_bytes *kept, GEr
     return records->scratch != NULL;
 }
 
-static bool end_keeping(const PerfRecords *records, struct auxtrace_bytes *kept)
+static bool end_keeping(const struct perf_records *records, struct auxtrace_bytes *kept)
 {
     kept->size = records->scratch->size - kept->offset;
     return true;
 }
 
-bool perf_records_keep_payload(PerfRecords *records, uint64_t size, struct auxtrace_bytes *kept,
-                               GError **error)
+bool perf_records_keep_payload(struct perf_records *records, uint64_t size,
+                               struct auxtrace_bytes *kept, GError **error)
 {
     uint64_t start = records->next;
     records->next = add_saturating(start, size);
@@ -263,7 +264,7 @@ bool perf_records_keep_payload(PerfRecords *records, uint64_t size, struct auxtr
                pipe_reader_copy(records->reader, size, records->scratch, error) &&
                end_keeping(records, kept);
     }
-    File *file = records->file;
+    struct file *file = records->file;
     size = MIN(size, file->size - MIN(start, file->size));
     /* Unlike perf, simpleperf compresses the trace too. */
     if (records->inner &&
@@ -276,7 +277,8 @@ bool perf_records_keep_payload(PerfRecords *records, uint64_t size, struct auxtr
     return true;
 }
 
-bool perf_records_keep_body(PerfRecords *records, struct auxtrace_bytes *kept, GError **error)
+bool perf_records_keep_body(struct perf_records *records, struct auxtrace_bytes *kept,
+                            GError **error)
 {
     if (records->reader || records->is_inner)
         return begin_keeping(records, kept, error) &&
@@ -285,17 +287,17 @@ bool perf_records_keep_body(PerfRecords *records, struct auxtrace_bytes *kept, G
     return true;
 }
 
-uint64_t perf_records_next_offset(const PerfRecords *records)
+uint64_t perf_records_next_offset(const struct perf_records *records)
 {
     return records->next;
 }
 
-uint64_t perf_records_kept_bytes(const PerfRecords *records)
+uint64_t perf_records_kept_bytes(const struct perf_records *records)
 {
     return records->scratch ? records->scratch->size : 0;
 }
 
-void perf_records_discard_before(PerfRecords *records, uint64_t offset)
+void perf_records_discard_before(struct perf_records *records, uint64_t offset)
 {
     if (records->scratch)
         file_discard_before(records->scratch, offset);

@@ -29,30 +29,32 @@ struct perf_record {
     uint64_t offset;    /* in the input: its own, or that of the compressed record that ended it */
 };
 
-typedef struct perf_records PerfRecords;
+struct perf_records;
 
 /* These borrow their arguments. A file's records are those of a section, chosen by seeking. */
-PerfRecords *perf_records_of_file(File *file, const struct input_options *options);
-PerfRecords *perf_records_of_pipe(PipeReader *reader, const struct input_options *options);
-void perf_records_seek(PerfRecords *records, uint64_t offset, uint64_t size);
-void perf_records_free(PerfRecords *records);
+struct perf_records *perf_records_of_file(struct file *file, const struct input_options *options);
+struct perf_records *perf_records_of_pipe(struct pipe_reader *reader,
+                                          const struct input_options *options);
+void perf_records_seek(struct perf_records *records, uint64_t offset, uint64_t size);
+void perf_records_free(struct perf_records *records);
 
-const char *perf_records_name(const PerfRecords *records);
+const char *perf_records_name(const struct perf_records *records);
 
 /* False where the records end, with a warning if that is early. */
-bool perf_records_next(PerfRecords *records, struct perf_record *record);
+bool perf_records_next(struct perf_records *records, struct perf_record *record);
 
 /*
  * These two give bytes a place where they last as long as the records do, or until they are
  * discarded: the trace that follows an AUXTRACE record, and the body of the record in hand.
  */
-bool perf_records_keep_payload(PerfRecords *records, uint64_t size, struct auxtrace_bytes *kept,
-                               GError **error);
-bool perf_records_keep_body(PerfRecords *records, struct auxtrace_bytes *kept, GError **error);
+bool perf_records_keep_payload(struct perf_records *records, uint64_t size,
+                               struct auxtrace_bytes *kept, GError **error);
+bool perf_records_keep_body(struct perf_records *records, struct auxtrace_bytes *kept,
+                            GError **error);
 
 /* For a pipe: where the next record starts. Some may first be unpacked from the last one. */
-uint64_t perf_records_next_offset(const PerfRecords *records);
+uint64_t perf_records_next_offset(const struct perf_records *records);
 
 /* For a pipe: how much has ever been kept, and an end to what was kept before an offset. */
-uint64_t perf_records_kept_bytes(const PerfRecords *records);
-void perf_records_discard_before(PerfRecords *records, uint64_t offset);
+uint64_t perf_records_kept_bytes(const struct perf_records *records);
+void perf_records_discard_before(struct perf_records *records, uint64_t offset);

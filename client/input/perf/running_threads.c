@@ -1,6 +1,6 @@
 #include "client/input/perf/running_threads.h"
 
-void perf_running_threads_arrive(PerfUnits *units, const struct perf_mark *mark)
+void perf_running_threads_arrive(struct perf_units *units, const struct perf_mark *mark)
 {
     struct perf_unit *unit = perf_units_find(units, mark->cpu);
     if (!unit)
@@ -12,7 +12,7 @@ void perf_running_threads_arrive(PerfUnits *units, const struct perf_mark *mark)
     unit->arrived = mark->position;
 }
 
-bool perf_running_threads_end_range(PerfUnits *units, const struct perf_mark *drain)
+bool perf_running_threads_end_range(struct perf_units *units, const struct perf_mark *drain)
 {
     struct perf_unit *unit = perf_units_find(units, drain->cpu);
     if (!unit)
@@ -23,7 +23,8 @@ bool perf_running_threads_end_range(PerfUnits *units, const struct perf_mark *dr
 }
 
 /* Another CPU's records may have been read further, or less far, so the latest arrival counts. */
-static const struct perf_unit *find_running(const PerfUnits *units, const struct perf_mark *mark)
+static const struct perf_unit *find_running(const struct perf_units *units,
+                                            const struct perf_mark *mark)
 {
     const struct perf_unit *found = NULL;
     for (guint i = 0; i < units->list->len; i++) {
@@ -35,7 +36,8 @@ static const struct perf_unit *find_running(const PerfUnits *units, const struct
     return found;
 }
 
-int32_t perf_running_threads_find_handover(const PerfUnits *units, const struct perf_mark *before,
+int32_t perf_running_threads_find_handover(const struct perf_units *units,
+                                           const struct perf_mark *before,
                                            const struct perf_mark *in)
 {
     if (before->kind != PERF_MARK_SWITCH_OUT || before->position > in->position ||

@@ -8,11 +8,12 @@
 #include "client/input/perf/recording.h"
 
 /* Takes a start or a switch in. */
-void perf_running_threads_arrive(PerfUnits *units, const struct perf_mark *mark);
+void perf_running_threads_arrive(struct perf_units *units, const struct perf_mark *mark);
 
 /* Returns whether the stretch was all of the thread that ends it. */
-bool perf_running_threads_end_range(PerfUnits *units, const struct perf_mark *drain);
+bool perf_running_threads_end_range(struct perf_units *units, const struct perf_mark *drain);
 
 /* The CPU of a switch in that has none, if it takes the event from the mark before; else none. */
-int32_t perf_running_threads_find_handover(const PerfUnits *units, const struct perf_mark *before,
+int32_t perf_running_threads_find_handover(const struct perf_units *units,
+                                           const struct perf_mark *before,
                                            const struct perf_mark *in);

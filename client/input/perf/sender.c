@@ -9,13 +9,13 @@
 #include "proto/time_units.h"
 
 struct perf_sender {
-    Feed *feed;
-    PerfRecording *recording;
+    struct feed *feed;
+    struct perf_recording *recording;
     struct traced_machine machine;
-    Images *images;
-    Kernel *kernel;
-    Jit *jit;
-    Services *services;
+    struct images *images;
+    struct kernel *kernel;
+    struct jit *jit;
+    struct services *services;
     bool has_sent_wall_clock;
     bool is_sorted;
     guint sent_sideband;
@@ -23,9 +23,10 @@ struct perf_sender {
     uint64_t skipped_bytes;
 };
 
-PerfSender *perf_sender_new(Feed *feed, PerfRecording *recording, const char *directory)
+struct perf_sender *perf_sender_new(struct feed *feed, struct perf_recording *recording,
+                                    const char *directory)
 {
-    PerfSender *sender = g_new0(PerfSender, 1);
+    struct perf_sender *sender = g_new0(struct perf_sender, 1);
     sender->feed = feed;
     sender->recording = recording;
     sender->machine = (struct traced_machine){
@@ -47,7 +48,7 @@ PerfSender *perf_sender_new(Feed *feed, PerfRecording *recording, const char *di
     return sender;
 }
 
-void perf_sender_free(PerfSender *sender)
+void perf_sender_free(struct perf_sender *sender)
 {
     if (!sender)
         return;
@@ -58,12 +59,12 @@ void perf_sender_free(PerfSender *sender)
     g_free(sender);
 }
 
-bool perf_sender_send_units(PerfSender *sender, const GArray *units, GError **error)
+bool perf_sender_send_units(struct perf_sender *sender, const GArray *units, GError **error)
 {
     return feed_units(sender->feed, (const void *)units->data, units->len, error);
 }
 
-static void complete_mmap(const PerfFeatures *features, struct auxtrace_mmap *mmap)
+static void complete_mmap(const struct perf_features *features, struct auxtrace_mmap *mmap)
 {
     /* A 32-bit task has a vdso of the same name as the one that perf kept, but with other code. */
     if (features->is_64_bit && mmap->address <= UINT32_MAX && g_str_equal(mmap->path, "[vdso]"))
@@ -72,9 +73,10 @@ static void complete_mmap(const PerfFeatures *features, struct auxtrace_mmap *mm
         mmap->build_id = g_hash_table_lookup(features->build_ids, mmap->path);
 }
 
-static bool send_mmap(PerfSender *sender, const struct perf_sideband *sideband, GError **error)
+static bool send_mmap(struct perf_sender *sender, const struct perf_sideband *sideband,
+                      GError **error)
 {
-    const PerfFeatures *features = sender->recording->features;
+    const struct perf_features *features = sender->recording->features;
     struct auxtrace_sideband record = sideband->record;
     if (sideband->kind == PERF_SIDEBAND_KERNEL_SYMBOL)
         return kernel_add_symbol(sender->kernel, record,
@@ -93,7 +95,8 @@ static bool send_mmap(PerfSender *sender, const struct perf_sideband *sideband, 
     return images_map(sender->images, kind, record, sideband->inode, error);
 }
 
-static bool send_record(PerfSender *sender, const struct perf_sideband *sideband, GError **error)
+static bool send_record(struct perf_sender *sender, const struct perf_sideband *sideband,
+                        GError **error)
 {
     const struct auxtrace_sideband *record = &sideband->record;
     if (record->type == AUXTRACE_MMAP)
@@ -110,7 +113,8 @@ static bool send_record(PerfSender *sender, const struct perf_sideband *sideband
            (record->type != AUXTRACE_COMM || services_note_name(sender->services, record, error));
 }
 
-static bool send_sample(PerfSender *sender, const struct perf_sample *sample, GError **error)
+static bool send_sample(struct perf_sender *sender, const struct perf_sample *sample,
+                        GError **error)
 {
     uint8_t buffer[UINT16_MAX];
     struct cursor body = file_read_part(sample->body, buffer);
@@ -128,7 +132,7 @@ static int compare_sideband(const void *a, const void *b)
                                   &((const struct perf_sideband *)b)->record.position);
 }
 
-static void sort(PerfSender *sender)
+static void sort(struct perf_sender *sender)
 {
     GArray *sideband = sender->recording->sideband;
     g_array_sort(sideband, compare_sideband);
@@ -140,7 +144,7 @@ static void sort(PerfSender *sender)
     }
 }
 
-static void empty(PerfSender *sender)
+static void empty(struct perf_sender *sender)
 {
     g_array_set_size(sender->recording->sideband, 0);
     g_array_set_size(sender->recording->samples, 0);
@@ -149,7 +153,7 @@ static void empty(PerfSender *sender)
     sender->is_sorted = false;
 }
 
-bool perf_sender_send_sideband(PerfSender *sender, int64_t until, GError **error)
+bool perf_sender_send_sideband(struct perf_sender *sender, int64_t until, GError **error)
 {
     if (!sender->is_sorted)
         sort(sender);
@@ -180,9 +184,9 @@ bool perf_sender_send_sideband(PerfSender *sender, int64_t until, GError **error
 }
 
 /* Without perf's own note, a file was last written as its recording ended. A pipe is live. */
-static bool send_wall_clock(PerfSender *sender, GError **error)
+static bool send_wall_clock(struct perf_sender *sender, GError **error)
 {
-    const PerfFeatures *features = sender->recording->features;
+    const struct perf_features *features = sender->recording->features;
     int64_t position = features->wall_clock_position;
     int64_t time = features->wall_clock_time;
     if (time == 0) {
@@ -196,8 +200,8 @@ static bool send_wall_clock(PerfSender *sender, GError **error)
                       error);
 }
 
-bool perf_sender_send_range(PerfSender *sender, const PerfAuxRanges *ranges, guint index,
-                            struct auxtrace_watermarks watermarks, GError **error)
+bool perf_sender_send_range(struct perf_sender *sender, const struct perf_aux_ranges *ranges,
+                            guint index, struct auxtrace_watermarks watermarks, GError **error)
 {
     if (!sender->has_sent_wall_clock && !send_wall_clock(sender, error))
         return false;
@@ -214,7 +218,7 @@ bool perf_sender_send_range(PerfSender *sender, const PerfAuxRanges *ranges, gui
     return true;
 }
 
-void perf_sender_finish(const PerfSender *sender)
+void perf_sender_finish(const struct perf_sender *sender)
 {
     const char *path = perf_records_name(sender->recording->records);
     if (sender->skipped_bytes > 0)

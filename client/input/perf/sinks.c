@@ -6,7 +6,7 @@ enum {
 };
 
 struct perf_sinks {
-    const PerfRecording *recording;
+    const struct perf_recording *recording;
     const GPtrArray *units;
     guint *group_of_unit;
     guint *group_size;
@@ -14,9 +14,9 @@ struct perf_sinks {
     guint named_units;
 };
 
-PerfSinks *perf_sinks_new(const PerfRecording *recording)
+struct perf_sinks *perf_sinks_new(const struct perf_recording *recording)
 {
-    PerfSinks *sinks = g_new0(PerfSinks, 1);
+    struct perf_sinks *sinks = g_new0(struct perf_sinks, 1);
     sinks->recording = recording;
     sinks->units = recording->units->list;
     sinks->group_count = sinks->units->len;
@@ -29,7 +29,7 @@ PerfSinks *perf_sinks_new(const PerfRecording *recording)
     return sinks;
 }
 
-void perf_sinks_free(PerfSinks *sinks)
+void perf_sinks_free(struct perf_sinks *sinks)
 {
     if (!sinks)
         return;
@@ -38,12 +38,12 @@ void perf_sinks_free(PerfSinks *sinks)
     g_free(sinks);
 }
 
-static const struct auxtrace_unit *unit_at(const PerfSinks *sinks, guint index)
+static const struct auxtrace_unit *unit_at(const struct perf_sinks *sinks, guint index)
 {
     return &((const struct perf_unit *)sinks->units->pdata[index])->unit;
 }
 
-static void join(PerfSinks *sinks, guint kept, guint dissolved)
+static void join(struct perf_sinks *sinks, guint kept, guint dissolved)
 {
     if (kept == dissolved)
         return;
@@ -56,7 +56,7 @@ static void join(PerfSinks *sinks, guint kept, guint dissolved)
 }
 
 /* The names are interned. */
-static void join_by_name(PerfSinks *sinks)
+static void join_by_name(struct perf_sinks *sinks)
 {
     guint named = 0;
     for (guint i = 0; i < sinks->units->len; i++)
@@ -72,7 +72,7 @@ static void join_by_name(PerfSinks *sinks)
 }
 
 /* In a frame, a byte at an even offset with its low bit set is a trace ID. */
-static void join_ids_in_formatter_frames(PerfSinks *sinks, guint group,
+static void join_ids_in_formatter_frames(struct perf_sinks *sinks, guint group,
                                          struct cursor formatter_frames)
 {
     bool seen[2 * TRACE_ID_COUNT] = {false};
@@ -85,7 +85,7 @@ static void join_ids_in_formatter_frames(PerfSinks *sinks, guint group,
     }
 }
 
-static void join_by_content(PerfSinks *sinks, const PerfAuxRanges *ranges,
+static void join_by_content(struct perf_sinks *sinks, const struct perf_aux_ranges *ranges,
                             const struct perf_aux_range *range)
 {
     guint group = perf_sinks_group(sinks, range->aux.cpu);
@@ -104,14 +104,14 @@ static void join_by_content(PerfSinks *sinks, const PerfAuxRanges *ranges,
     }
 }
 
-void perf_sinks_learn(PerfSinks *sinks, const PerfAuxRanges *ranges)
+void perf_sinks_learn(struct perf_sinks *sinks, const struct perf_aux_ranges *ranges)
 {
     join_by_name(sinks);
     for (guint i = 0; sinks->named_units == 0 && i < ranges->list->len; i++)
         join_by_content(sinks, ranges, &g_array_index(ranges->list, struct perf_aux_range, i));
 }
 
-guint perf_sinks_group(const PerfSinks *sinks, int32_t cpu)
+guint perf_sinks_group(const struct perf_sinks *sinks, int32_t cpu)
 {
     const struct perf_unit *unit = perf_units_find(sinks->recording->units, cpu);
     /* A thread's buffer follows it over all CPUs. */
@@ -120,7 +120,7 @@ guint perf_sinks_group(const PerfSinks *sinks, int32_t cpu)
     return sinks->group_of_unit[unit->index];
 }
 
-bool perf_sinks_is_shared(const PerfSinks *sinks, guint group)
+bool perf_sinks_is_shared(const struct perf_sinks *sinks, guint group)
 {
     return group == sinks->units->len || sinks->group_size[group] > 1;
 }

@@ -12,13 +12,13 @@ struct perf_timeslice {
 };
 
 /* Whether the recording has a record of each switch. */
-static inline bool perf_timeslices_are_known(const PerfRecording *recording)
+static inline bool perf_timeslices_are_known(const struct perf_recording *recording)
 {
     return recording->has_switches || recording->events->records_switches;
 }
 
 /* Adds sideband about the turn's thread. `until` is for AUXTRACE_UNTRACED. */
-static inline void perf_timeslice_report(PerfRecording *recording,
+static inline void perf_timeslice_report(struct perf_recording *recording,
                                          const struct perf_timeslice *timeslice,
                                          enum auxtrace_sideband_type type, int64_t position,
                                          int64_t until)
@@ -29,7 +29,7 @@ static inline void perf_timeslice_report(PerfRecording *recording,
     g_array_append_val(recording->sideband, sideband);
 }
 
-static inline void perf_report_anyone_untraced(PerfRecording *recording, int64_t from,
+static inline void perf_report_anyone_untraced(struct perf_recording *recording, int64_t from,
                                                int64_t until)
 {
     static const struct perf_timeslice anyone = {0, AUXTRACE_NONE, AUXTRACE_NONE, AUXTRACE_NONE};
@@ -56,8 +56,8 @@ static inline void perf_threads_add(GHashTable *threads, const struct perf_times
 }
 
 /* Reports that they all ran untraced, and empties the set. */
-static inline void perf_threads_report(PerfRecording *recording, GHashTable *threads, int64_t from,
-                                       int64_t until)
+static inline void perf_threads_report(struct perf_recording *recording, GHashTable *threads,
+                                       int64_t from, int64_t until)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, threads);

@@ -17,17 +17,18 @@ struct ring_state {
 };
 
 struct perf_trace_watermark {
-    const PerfRecording *recording;
-    const PerfSinks *sinks;
+    const struct perf_recording *recording;
+    const struct perf_sinks *sinks;
     GHashTable *rings;
     int64_t (*drains)[2]; /* by group: its last two, newest first */
     bool has_begun;
     bool is_stopped; /* by whoever controls perf, so that only a start turns a unit on */
 };
 
-PerfTraceWatermark *perf_trace_watermark_new(const PerfRecording *recording, const PerfSinks *sinks)
+struct perf_trace_watermark *perf_trace_watermark_new(const struct perf_recording *recording,
+                                                      const struct perf_sinks *sinks)
 {
-    PerfTraceWatermark *tracker = g_new0(PerfTraceWatermark, 1);
+    struct perf_trace_watermark *tracker = g_new0(struct perf_trace_watermark, 1);
     tracker->recording = recording;
     tracker->sinks = sinks;
     tracker->rings = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free);
@@ -35,7 +36,7 @@ PerfTraceWatermark *perf_trace_watermark_new(const PerfRecording *recording, con
     return tracker;
 }
 
-void perf_trace_watermark_free(PerfTraceWatermark *tracker)
+void perf_trace_watermark_free(struct perf_trace_watermark *tracker)
 {
     if (!tracker)
         return;
@@ -44,7 +45,7 @@ void perf_trace_watermark_free(PerfTraceWatermark *tracker)
     g_free(tracker);
 }
 
-static struct ring_state *ring_of(PerfTraceWatermark *tracker, int32_t owner)
+static struct ring_state *ring_of(struct perf_trace_watermark *tracker, int32_t owner)
 {
     struct ring_state *ring = g_hash_table_lookup(tracker->rings, &owner);
     if (!ring) {
@@ -68,7 +69,7 @@ static void turn_off(struct ring_state *ring, int64_t position)
     ring->off_since = position;
 }
 
-static void turn_all_on(PerfTraceWatermark *tracker, int64_t position)
+static void turn_all_on(struct perf_trace_watermark *tracker, int64_t position)
 {
     const GPtrArray *units = tracker->recording->units->list;
     for (guint i = 0; !tracker->recording->per_thread && i < units->len; i++)
@@ -83,7 +84,7 @@ static void turn_all_on(PerfTraceWatermark *tracker, int64_t position)
  * Other CPUs can start again while a shared sink is copied out, before its record is stamped. So
  * for them a drain vouches only for the time up to the one before it.
  */
-static void drain_sharers(PerfTraceWatermark *tracker, const struct ring_state *drainer,
+static void drain_sharers(struct perf_trace_watermark *tracker, const struct ring_state *drainer,
                           int64_t position)
 {
     guint group = perf_sinks_group(tracker->sinks, drainer->owner);
@@ -104,7 +105,7 @@ static void drain_sharers(PerfTraceWatermark *tracker, const struct ring_state *
     }
 }
 
-static void drain(PerfTraceWatermark *tracker, struct ring_state *ring, int64_t position)
+static void drain(struct perf_trace_watermark *tracker, struct ring_state *ring, int64_t position)
 {
     if (!tracker->has_begun) /* this recording does not say when units start */
         turn_all_on(tracker, 0);
@@ -118,13 +119,13 @@ static void drain(PerfTraceWatermark *tracker, struct ring_state *ring, int64_t 
 }
 
 /* Every sink has been drained. */
-static void stop(PerfTraceWatermark *tracker)
+static void stop(struct perf_trace_watermark *tracker)
 {
     g_hash_table_remove_all(tracker->rings);
     tracker->has_begun = tracker->is_stopped = true;
 }
 
-static void apply_to_ring(PerfTraceWatermark *tracker, struct ring_state *ring,
+static void apply_to_ring(struct perf_trace_watermark *tracker, struct ring_state *ring,
                           const struct perf_mark *mark)
 {
     ring->has_changed = true;
@@ -152,7 +153,7 @@ static void apply_to_ring(PerfTraceWatermark *tracker, struct ring_state *ring,
     tracker->has_begun |= mark->kind == PERF_MARK_START || mark->kind == PERF_MARK_DRAIN;
 }
 
-static void apply(PerfTraceWatermark *tracker, const struct perf_mark *mark)
+static void apply(struct perf_trace_watermark *tracker, const struct perf_mark *mark)
 {
     int32_t owner = perf_recording_ring(tracker->recording, mark->cpu, mark->tid);
     bool is_of_trace_event = mark->kind == PERF_MARK_START || mark->kind == PERF_MARK_DRAIN;
@@ -165,7 +166,7 @@ static void apply(PerfTraceWatermark *tracker, const struct perf_mark *mark)
         apply_to_ring(tracker, ring_of(tracker, owner), mark);
 }
 
-static void list_cpus_ahead(PerfTraceWatermark *tracker, int64_t watermark, int64_t limit,
+static void list_cpus_ahead(struct perf_trace_watermark *tracker, int64_t watermark, int64_t limit,
                             GArray *cpus)
 {
     GHashTableIter iterator;
@@ -180,10 +181,10 @@ static void list_cpus_ahead(PerfTraceWatermark *tracker, int64_t watermark, int6
     }
 }
 
-int64_t perf_trace_watermark_advance(PerfTraceWatermark *tracker, GArray *marks, int64_t limit,
-                                     GArray *cpus)
+int64_t perf_trace_watermark_advance(struct perf_trace_watermark *tracker, GArray *marks,
+                                     int64_t limit, GArray *cpus)
 {
-    const PerfRecording *recording = tracker->recording;
+    const struct perf_recording *recording = tracker->recording;
     /* Only a copy, or perf's index of events, shows whether rings belong to CPUs or to threads. */
     if (!recording->has_copies && g_hash_table_size(recording->events->cpus) == 0 &&
         marks->len < MAX_EARLY_MARKS)

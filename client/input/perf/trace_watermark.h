@@ -7,17 +7,17 @@
 
 #include "client/input/perf/sinks.h"
 
-typedef struct perf_trace_watermark PerfTraceWatermark;
+struct perf_trace_watermark;
 
 /* Borrows both. */
-PerfTraceWatermark *perf_trace_watermark_new(const PerfRecording *recording,
-                                             const PerfSinks *sinks);
-void perf_trace_watermark_free(PerfTraceWatermark *tracker);
+struct perf_trace_watermark *perf_trace_watermark_new(const struct perf_recording *recording,
+                                                      const struct perf_sinks *sinks);
+void perf_trace_watermark_free(struct perf_trace_watermark *tracker);
 
 /*
  * Uses up the marks before `limit`, which are in order, and returns the watermark. All records
  * before the limit must have been read, and their trace sent. CPUs that have news, and are further
  * on than that, are appended to an array of struct auxtrace_cpu_watermark.
  */
-int64_t perf_trace_watermark_advance(PerfTraceWatermark *tracker, GArray *marks, int64_t limit,
-                                     GArray *cpus);
+int64_t perf_trace_watermark_advance(struct perf_trace_watermark *tracker, GArray *marks,
+                                     int64_t limit, GArray *cpus);

@@ -44,16 +44,16 @@ static const struct block_layout {
 #define REFUSE(error, ...)                                                                         \
     (g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL, __VA_ARGS__), false)
 
-PerfUnits *perf_units_new(void)
+struct perf_units *perf_units_new(void)
 {
-    PerfUnits *units = g_new0(PerfUnits, 1);
+    struct perf_units *units = g_new0(struct perf_units, 1);
     units->list = g_ptr_array_new_with_free_func(g_free);
     units->by_cpu = g_hash_table_new(g_int_hash, g_int_equal);
     units->claimed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return units;
 }
 
-void perf_units_free(PerfUnits *units)
+void perf_units_free(struct perf_units *units)
 {
     if (!units)
         return;
@@ -63,7 +63,7 @@ void perf_units_free(PerfUnits *units)
     g_free(units);
 }
 
-struct perf_unit *perf_units_find(const PerfUnits *units, int32_t cpu)
+struct perf_unit *perf_units_find(const struct perf_units *units, int32_t cpu)
 {
     return g_hash_table_lookup(units->by_cpu, &cpu);
 }
@@ -86,7 +86,8 @@ static const struct block_layout *find_layout(uint64_t magic)
     return NULL;
 }
 
-static bool read_block(PerfUnits *units, uint64_t version, struct cursor *body, GError **error)
+static bool read_block(struct perf_units *units, uint64_t version, struct cursor *body,
+                       GError **error)
 {
     uint64_t magic = cursor_u64(body);
     uint64_t cpu = cursor_u64(body);
@@ -119,7 +120,7 @@ static bool read_block(PerfUnits *units, uint64_t version, struct cursor *body, 
     return true;
 }
 
-bool perf_units_read(PerfUnits *units, struct cursor *body, GError **error)
+bool perf_units_read(struct perf_units *units, struct cursor *body, GError **error)
 {
     uint32_t type = cursor_u32(body);
     cursor_skip(body, sizeof(uint32_t));
@@ -141,7 +142,7 @@ bool perf_units_read(PerfUnits *units, struct cursor *body, GError **error)
     return true;
 }
 
-static bool claim_stream(PerfUnits *units, const struct auxtrace_unit *unit)
+static bool claim_stream(struct perf_units *units, const struct auxtrace_unit *unit)
 {
     if (unit->trace_id == 0 || unit->trace_id > MAX_TRACE_ID)
         return false;
@@ -149,7 +150,8 @@ static bool claim_stream(PerfUnits *units, const struct auxtrace_unit *unit)
                             g_strdup_printf("%d %s", unit->trace_id, unit->sink ? unit->sink : ""));
 }
 
-bool perf_units_set_hardware_id(PerfUnits *units, int32_t cpu, uint64_t value, GError **error)
+bool perf_units_set_hardware_id(struct perf_units *units, int32_t cpu, uint64_t value,
+                                GError **error)
 {
     struct perf_unit *found = perf_units_find(units, cpu);
     if (!found || found->has_hardware_id || found->is_settled)
@@ -175,7 +177,7 @@ bool perf_units_set_hardware_id(PerfUnits *units, int32_t cpu, uint64_t value, G
  * An ID from the metadata is only a guess, which may be invalid or another unit's. Framed trace of
  * such a unit cannot be told apart, so it is left out. Raw trace needs no ID, just a stream.
  */
-static void settle_guess(PerfUnits *units, struct auxtrace_unit *unit)
+static void settle_guess(struct perf_units *units, struct auxtrace_unit *unit)
 {
     if (claim_stream(units, unit))
         return;
@@ -193,7 +195,7 @@ static bool is_version_3(const struct auxtrace_unit *unit)
     return unit->protocol == AUXTRACE_ETM3 || unit->protocol == AUXTRACE_PTM;
 }
 
-void perf_units_settle(PerfUnits *units, guint round, GArray *settled)
+void perf_units_settle(struct perf_units *units, guint round, GArray *settled)
 {
     for (guint i = 0; i < units->list->len; i++) {
         struct perf_unit *unit = units->list->pdata[i];
@@ -213,7 +215,7 @@ void perf_units_settle(PerfUnits *units, guint round, GArray *settled)
 }
 
 /* Whether every unit's configuration has one of the bits for its protocol. */
-static bool all_have(const PerfUnits *units, uint64_t etm3_bits, uint64_t etm4_bits)
+static bool all_have(const struct perf_units *units, uint64_t etm3_bits, uint64_t etm4_bits)
 {
     for (guint i = 0; i < units->list->len; i++) {
         const struct auxtrace_unit *unit = &((const struct perf_unit *)units->list->pdata[i])->unit;
@@ -223,12 +225,12 @@ static bool all_have(const PerfUnits *units, uint64_t etm3_bits, uint64_t etm4_b
     return true;
 }
 
-bool perf_units_have_timestamps(const PerfUnits *units)
+bool perf_units_have_timestamps(const struct perf_units *units)
 {
     return all_have(units, ETMCR_TIMESTAMPS, TRCCONFIGR_TIMESTAMPS);
 }
 
-bool perf_units_show_kernel_at_el2(const PerfUnits *units)
+bool perf_units_show_kernel_at_el2(const struct perf_units *units)
 {
     return all_have(units, 0, TRCCONFIGR_VMID);
 }

@@ -20,7 +20,7 @@ struct perf_unit {
     bool has_switched;
 };
 
-typedef struct perf_units {
+struct perf_units {
     GPtrArray *list;         /* struct perf_unit */
     GHashTable *by_cpu;      /* points into the list */
     GHashTable *claimed;     /* "ID SINK" of each stream */
@@ -29,28 +29,29 @@ typedef struct perf_units {
     bool has_raw_trace;
     bool has_foreign_tids; /* perf is in a PID namespace, and trace names threads by the host's IDs
                             */
-} PerfUnits;
+};
 
-PerfUnits *perf_units_new(void);
-void perf_units_free(PerfUnits *units);
+struct perf_units *perf_units_new(void);
+void perf_units_free(struct perf_units *units);
 
 /* Fills the list from the body of an AUXTRACE_INFO record. */
-bool perf_units_read(PerfUnits *units, struct cursor *body, GError **error);
+bool perf_units_read(struct perf_units *units, struct cursor *body, GError **error);
 
 /* NULL if the CPU has no unit. */
-struct perf_unit *perf_units_find(const PerfUnits *units, int32_t cpu);
+struct perf_unit *perf_units_find(const struct perf_units *units, int32_t cpu);
 
 /* Takes the value of an AUX_OUTPUT_HW_ID record. */
-bool perf_units_set_hardware_id(PerfUnits *units, int32_t cpu, uint64_t value, GError **error);
+bool perf_units_set_hardware_id(struct perf_units *units, int32_t cpu, uint64_t value,
+                                GError **error);
 
 /*
  * Settles the units that can be, and appends those that have a stream to `settled`, an array of
  * struct auxtrace_unit. A unit waits for its hardware ID until it has traced before `round`, and
  * not at all if that is G_MAXUINT.
  */
-void perf_units_settle(PerfUnits *units, guint round, GArray *settled);
+void perf_units_settle(struct perf_units *units, guint round, GArray *settled);
 
-bool perf_units_have_timestamps(const PerfUnits *units);
+bool perf_units_have_timestamps(const struct perf_units *units);
 
 /* Whether threads travel in the VMID, which shows that the kernel runs at EL2. */
-bool perf_units_show_kernel_at_el2(const PerfUnits *units);
+bool perf_units_show_kernel_at_el2(const struct perf_units *units);

@@ -108,7 +108,7 @@ static void read_stack_memory(struct cursor *body, struct perf_user_stack *stack
     stack->sample.stack_size = MIN(memory.left, filled);
 }
 
-bool perf_user_stack_read(const PerfEvents *events, struct cursor *body,
+bool perf_user_stack_read(const struct perf_events *events, struct cursor *body,
                           struct perf_user_stack *stack)
 {
     struct perf_origin origin;

@@ -21,5 +21,5 @@ struct perf_user_stack {
  * False unless the sample has a thread, and a user callchain or user registers and stack. The
  * position is its time. A body that is too short is left overrun.
  */
-bool perf_user_stack_read(const PerfEvents *events, struct cursor *body,
+bool perf_user_stack_read(const struct perf_events *events, struct cursor *body,
                           struct perf_user_stack *stack);

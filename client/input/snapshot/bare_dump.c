@@ -11,9 +11,9 @@ enum {
 };
 
 struct bare_dump {
-    Input input;
-    File *file;
-    GPtrArray *programs; /* Program */
+    struct input input;
+    struct file *file;
+    GPtrArray *programs; /* struct program */
     bool is_raw;
     struct auxtrace_unit unit;
 };
@@ -27,7 +27,7 @@ static bool find_core_kind(struct bare_dump *dump, const char *core, GError **er
                            "--core: '%s' is not a name like cortex-m4, cortex-r5 or cortex-a53",
                            core);
     for (guint i = 0; i < dump->programs->len; i++) {
-        const Program *program = dump->programs->pdata[i];
+        const struct program *program = dump->programs->pdata[i];
         if (program->core_kind && *core_kind &&
             (**core_kind == 'm') != (*program->core_kind == 'm'))
             return file_refuse(program->name, error, "it was %sbuilt for a Cortex-M, unlike %s",
@@ -108,7 +108,7 @@ static bool describe_unit(struct bare_dump *dump, const struct board_options *bo
     return bare_unit_describe(&dump->unit, points, board->registers, dump->file->path, error);
 }
 
-static bool push(Input *input, Feed *feed, GError **error)
+static bool push(struct input *input, struct feed *feed, GError **error)
 {
     struct bare_dump *dump = (struct bare_dump *)input;
     if (!feed_units(feed, &dump->unit, 1, error))
@@ -129,7 +129,7 @@ static bool push(Input *input, Feed *feed, GError **error)
     return feed_trace(feed, &aux, &all, 1, error);
 }
 
-static void destroy(Input *input)
+static void destroy(struct input *input)
 {
     struct bare_dump *dump = (struct bare_dump *)input;
     g_clear_pointer(&dump->programs, g_ptr_array_unref);
@@ -137,11 +137,11 @@ static void destroy(Input *input)
     g_free(dump);
 }
 
-Input *bare_dump_open(File *file, const struct input_options *options, GError **error)
+struct input *bare_dump_open(struct file *file, const struct input_options *options, GError **error)
 {
     const struct board_options *board = &options->board;
     struct bare_dump *dump = g_new0(struct bare_dump, 1);
-    dump->input = (Input){.options = options, .push = push, .destroy = destroy};
+    dump->input = (struct input){.options = options, .push = push, .destroy = destroy};
     dump->file = file;
     if (g_strcmp0(board->format, "dstream") == 0) {
         dump->file = dstream_remove_footers(file, error);

@@ -5,4 +5,5 @@
 #include "client/input/format.h"
 
 /* Takes the file. */
-Input *bare_dump_open(File *file, const struct input_options *options, GError **error);
+struct input *bare_dump_open(struct file *file, const struct input_options *options,
+                             GError **error);

@@ -55,7 +55,7 @@ static enum device_class classify(const char *class, const char *type)
     return DEVICE_OTHER;
 }
 
-static bool read_dumps(Device *device, GError **error)
+static bool read_dumps(struct device *device, GError **error)
 {
     for (guint i = 0; i < device->ini->sections->len; i++) {
         const struct ini_section *section = device->ini->sections->pdata[i];
@@ -72,12 +72,12 @@ static bool read_dumps(Device *device, GError **error)
     return true;
 }
 
-Device *device_load(const char *path, GError **error)
+struct device *device_load(const char *path, GError **error)
 {
-    IniFile *ini = ini_file_load(path, error);
+    struct ini_file *ini = ini_file_load(path, error);
     if (!ini)
         return NULL;
-    g_autoptr(Device) device = g_new0(Device, 1);
+    g_autoptr(Device) device = g_new0(struct device, 1);
     device->ini = ini;
     device->cpu = AUXTRACE_NONE;
     device->dumps = g_array_new(false, false, sizeof(struct device_dump));
@@ -91,7 +91,7 @@ Device *device_load(const char *path, GError **error)
     return g_steal_pointer(&device);
 }
 
-void device_free(Device *device)
+void device_free(struct device *device)
 {
     if (!device)
         return;
@@ -126,8 +126,8 @@ static bool add_register(struct auxtrace_unit *unit, const struct ini_section *r
     return ini_section_number(registers, name, required, &added->value, error);
 }
 
-bool device_describe_unit(const Device *source, const Device *core, struct auxtrace_unit *unit,
-                          GError **error)
+bool device_describe_unit(const struct device *source, const struct device *core,
+                          struct auxtrace_unit *unit, GError **error)
 {
     const struct source_kind *kind = find_source_kind(source->type);
     const struct ini_section *registers = ini_file_section(source->ini, "regs", error);

@@ -20,22 +20,23 @@ struct device_dump {
 };
 
 /* Its strings live as long as it does. */
-typedef struct device {
-    IniFile *ini;
+struct device {
+    struct ini_file *ini;
     const char *name;
     const char *type;
     enum device_class class;
     int32_t cpu;   /* AUXTRACE_NONE until the owner numbers the cores */
     GArray *dumps; /* struct dump */
-} Device;
+};
 
-Device *device_load(const char *path, GError **error);
-void device_free(Device *device);
+struct device *device_load(const char *path, GError **error);
+void device_free(struct device *device);
+typedef struct device Device;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Device, device_free)
 
 /* As in struct auxtrace_unit, for a core or architecture; NULL if the name is of none known. */
 const char *device_core_kind_named(const char *name);
 
 /* Describes a source of instruction trace, but for its sink. The core may be NULL. */
-bool device_describe_unit(const Device *source, const Device *core, struct auxtrace_unit *unit,
-                          GError **error);
+bool device_describe_unit(const struct device *source, const struct device *core,
+                          struct auxtrace_unit *unit, GError **error);

@@ -6,7 +6,7 @@ enum {
     WRITE_BYTES = 64 << 10,
 };
 
-File *dstream_remove_footers(File *capture, GError **error)
+struct file *dstream_remove_footers(struct file *capture, GError **error)
 {
     g_autoptr(File) scratch = file_new_scratch(capture->path, false, error);
     g_autoptr(GByteArray) kept = g_byte_array_new();

@@ -4,4 +4,4 @@
 #include "client/input/file.h"
 
 /* A scratch file with only what the port sent, for the caller to free. */
-File *dstream_remove_footers(File *capture, GError **error);
+struct file *dstream_remove_footers(struct file *capture, GError **error);

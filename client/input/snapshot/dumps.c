@@ -6,10 +6,10 @@
 #include "client/input/snapshot/program.h"
 
 struct dump_sender {
-    Feed *feed;
-    const IniFile *index;
+    struct feed *feed;
+    const struct ini_file *index;
     GHashTable *handled;  /* the paths of images that were sent or warned of */
-    GHashTable *programs; /* Program, of the dumps that are ELF files */
+    GHashTable *programs; /* struct program, of the dumps that are ELF files */
     GArray *memory;       /* struct mapped: the other dumps */
     GArray *overlays;     /* struct overlay, the first listed last */
 };
@@ -22,21 +22,21 @@ struct mapped_dump {
 
 /* A program, which goes over the plain dumps as it has names. */
 struct program_overlay {
-    Program *program;
+    struct program *program;
     int32_t cpu;
     uint64_t start;
     uint64_t end;
 };
 
 /* Cores share an image if they dump the same part of a file. */
-static char *image_path(const struct device_dump *dump, const File *file, uint64_t length)
+static char *image_path(const struct device_dump *dump, const struct file *file, uint64_t length)
 {
     if (!file || (dump->offset == 0 && length == file->size))
         return g_strdup(dump->name);
     return g_strdup_printf("%s@0x%" PRIx64 "+0x%" PRIx64, dump->name, dump->offset, length);
 }
 
-static uint64_t usable_length(const struct device_dump *dump, const File *file)
+static uint64_t usable_length(const struct device_dump *dump, const struct file *file)
 {
     uint64_t length = dump->length;
     if (file) {
@@ -46,8 +46,8 @@ static uint64_t usable_length(const struct device_dump *dump, const File *file)
     return MIN(length, UINT64_MAX - dump->address);
 }
 
-static bool send_image(struct dump_sender *sender, const struct device_dump *dump, const File *file,
-                       const struct auxtrace_mmap *mmap, GError **error)
+static bool send_image(struct dump_sender *sender, const struct device_dump *dump,
+                       const struct file *file, const struct auxtrace_mmap *mmap, GError **error)
 {
     if (mmap->length < dump->length)
         input_warn(sender->feed->options,
@@ -65,7 +65,7 @@ static bool send_image(struct dump_sender *sender, const struct device_dump *dum
  * Whether a dump stands for all the segments of an ELF file. With an offset or a length it is some
  * of the file's bytes, as any other dump is.
  */
-static bool is_whole_program(const struct device_dump *dump, File *file)
+static bool is_whole_program(const struct device_dump *dump, struct file *file)
 {
     if (!dump->has_address)
         return true;
@@ -74,15 +74,15 @@ static bool is_whole_program(const struct device_dump *dump, File *file)
 }
 
 /* Takes the file. A dump that can be no program is a warning. */
-static Program *find_program(struct dump_sender *sender, const struct device_dump *dump, File *file,
-                             uint64_t address)
+static struct program *find_program(struct dump_sender *sender, const struct device_dump *dump,
+                                    struct file *file, uint64_t address)
 {
     g_autoptr(File) owned = file;
     g_autofree char *key = g_strdup_printf("%s@%" PRIx64, dump->name, address);
     if (g_hash_table_contains(sender->programs, key))
         return g_hash_table_lookup(sender->programs, key);
     g_autoptr(GError) failure = NULL;
-    Program *program = program_new(g_steal_pointer(&owned), dump->name, address, &failure);
+    struct program *program = program_new(g_steal_pointer(&owned), dump->name, address, &failure);
     if (!program)
         input_warn(sender->feed->options, "%s", failure->message);
     g_hash_table_insert(sender->programs, g_steal_pointer(&key), program);
@@ -90,8 +90,8 @@ static Program *find_program(struct dump_sender *sender, const struct device_dum
 }
 
 /* Takes the file. */
-static void add_program(struct dump_sender *sender, const struct device_dump *dump, File *file,
-                        int32_t cpu)
+static void add_program(struct dump_sender *sender, const struct device_dump *dump,
+                        struct file *file, int32_t cpu)
 {
     struct program_overlay overlay = {find_program(sender, dump, file, dump->address), cpu, 0,
                                       UINT64_MAX};
@@ -101,10 +101,10 @@ static void add_program(struct dump_sender *sender, const struct device_dump *du
 
 /* Takes the file, of which the dump is a part. It has names if that starts in a code segment. */
 static void add_part_of_program(struct dump_sender *sender, const struct mapped_dump *part,
-                                File *file)
+                                struct file *file)
 {
     const struct device_dump *dump = part->dump;
-    Program *program = find_program(sender, dump, file, 0);
+    struct program *program = find_program(sender, dump, file, 0);
     for (guint i = 0; program && i < program->probe->segments->len; i++) {
         struct elf_segment code = g_array_index(program->probe->segments, struct elf_segment, i);
         struct program_overlay overlay = {program, part->cpu, dump->address,
@@ -197,7 +197,7 @@ static void free_program(void *program)
     program_free(program);
 }
 
-static bool is_wanted(const Device *device, const GArray *units)
+static bool is_wanted(const struct device *device, const GArray *units)
 {
     for (guint i = 0; device->class == DEVICE_CORE && i < units->len; i++) {
         if (g_array_index(units, struct auxtrace_unit, i).cpu == device->cpu)
@@ -206,8 +206,8 @@ static bool is_wanted(const Device *device, const GArray *units)
     return device->class == DEVICE_MEMORY;
 }
 
-bool dumps_send(Feed *feed, const IniFile *index, const GPtrArray *devices, const GArray *units,
-                const GPtrArray *programs, GError **error)
+bool dumps_send(struct feed *feed, const struct ini_file *index, const GPtrArray *devices,
+                const GArray *units, const GPtrArray *programs, GError **error)
 {
     g_autoptr(GHashTable) handled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) dumped =
@@ -217,7 +217,7 @@ bool dumps_send(Feed *feed, const IniFile *index, const GPtrArray *devices, cons
     struct dump_sender sender = {feed, index, handled, dumped, memory, overlays};
     /* Backwards: where dumps overlap the first listed wins, but in the daemon the last sent. */
     for (guint i = devices->len; i-- > 0;) {
-        const Device *device = devices->pdata[i];
+        const struct device *device = devices->pdata[i];
         if (!is_wanted(device, units))
             continue;
         for (guint j = device->dumps->len; j-- > 0;) {

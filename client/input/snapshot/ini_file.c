@@ -27,7 +27,7 @@ static void free_section(void *data)
 
 static bool add_entry(const struct key_value *read, void *user_data, GError **error G_GNUC_UNUSED)
 {
-    IniFile *file = user_data;
+    struct ini_file *file = user_data;
     if (read->starts_section) {
         struct ini_section *added = g_new(struct ini_section, 1);
         *added = (struct ini_section){file->path, g_strdup(read->section),
@@ -47,7 +47,7 @@ static bool add_entry(const struct key_value *read, void *user_data, GError **er
  * The manual promises UTF-16 with a byte order mark, and any line ends. This turns both into what
  * the key=value reader takes. The caller frees the result.
  */
-static char *read_as_utf8(File *source, GError **error)
+static char *read_as_utf8(struct file *source, GError **error)
 {
     struct cursor bytes = file_read(source, 0, source->size);
     g_autoptr(GError) failure = NULL;
@@ -73,7 +73,7 @@ static char *read_as_utf8(File *source, GError **error)
     return g_steal_pointer(&text);
 }
 
-IniFile *ini_file_load(const char *path, GError **error)
+struct ini_file *ini_file_load(const char *path, GError **error)
 {
     g_autoptr(File) source = file_open(path, error);
     if (!source)
@@ -85,7 +85,7 @@ IniFile *ini_file_load(const char *path, GError **error)
     g_autofree char *text = read_as_utf8(source, error);
     if (!text)
         return NULL;
-    g_autoptr(IniFile) file = g_new(IniFile, 1);
+    g_autoptr(IniFile) file = g_new(struct ini_file, 1);
     file->path = g_strdup(path);
     file->sections = g_ptr_array_new_with_free_func(free_section);
     g_autoptr(GError) fault = NULL;
@@ -96,7 +96,7 @@ IniFile *ini_file_load(const char *path, GError **error)
     return NULL;
 }
 
-void ini_file_free(IniFile *file)
+void ini_file_free(struct ini_file *file)
 {
     if (!file)
         return;
@@ -105,7 +105,8 @@ void ini_file_free(IniFile *file)
     g_free(file);
 }
 
-const struct ini_section *ini_file_section(const IniFile *file, const char *name, GError **error)
+const struct ini_section *ini_file_section(const struct ini_file *file, const char *name,
+                                           GError **error)
 {
     for (guint i = 0; i < file->sections->len; i++) {
         const struct ini_section *section = file->sections->pdata[i];
@@ -136,7 +137,8 @@ const char *ini_section_text(const struct ini_section *section, const char *key,
     return entry && *entry->value ? entry->value : NULL;
 }
 
-const char *ini_file_text(const IniFile *file, const char *section, const char *key, GError **error)
+const char *ini_file_text(const struct ini_file *file, const char *section, const char *key,
+                          GError **error)
 {
     const struct ini_section *found = ini_file_section(file, section, error);
     return found ? ini_section_text(found, key, error) : NULL;
@@ -169,7 +171,7 @@ char **ini_file_split_list(const char *value)
     return g_strv_builder_end(kept);
 }
 
-char *ini_file_resolve(const IniFile *file, const char *name)
+char *ini_file_resolve(const struct ini_file *file, const char *name)
 {
     g_autofree char *portable = g_strdelimit(g_strdup(name), "\\", '/');
     g_autofree char *directory = g_path_get_dirname(file->path);

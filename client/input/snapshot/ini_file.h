@@ -21,19 +21,21 @@ struct ini_section {
     GPtrArray *entries; /* struct ini_entry */
 };
 
-typedef struct ini_file {
+struct ini_file {
     char *path;
     GPtrArray *sections; /* struct ini_section */
-} IniFile;
+};
 
-IniFile *ini_file_load(const char *path, GError **error);
-void ini_file_free(IniFile *file);
+struct ini_file *ini_file_load(const char *path, GError **error);
+void ini_file_free(struct ini_file *file);
+typedef struct ini_file IniFile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(IniFile, ini_file_free)
 
 /* These find the first match. Without one they fail with an error, which the caller may ignore. */
-const struct ini_section *ini_file_section(const IniFile *file, const char *name, GError **error);
+const struct ini_section *ini_file_section(const struct ini_file *file, const char *name,
+                                           GError **error);
 const char *ini_section_text(const struct ini_section *section, const char *key, GError **error);
-const char *ini_file_text(const IniFile *file, const char *section, const char *key,
+const char *ini_file_text(const struct ini_file *file, const char *section, const char *key,
                           GError **error);
 
 /* Reads a decimal or 0x number. A key that is not required may be absent, and *value then stays. */
@@ -44,4 +46,4 @@ bool ini_section_number(const struct ini_section *section, const char *key, bool
 char **ini_file_split_list(const char *value);
 
 /* The path of a file that this one names, for the caller to free. */
-char *ini_file_resolve(const IniFile *file, const char *name);
+char *ini_file_resolve(const struct ini_file *file, const char *name);

@@ -16,7 +16,7 @@ enum {
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Elf, elf_end)
 
-static Elf *open_elf(const File *file, GElf_Ehdr *header)
+static Elf *open_elf(const struct file *file, GElf_Ehdr *header)
 {
     elf_version(EV_CURRENT);
     g_autoptr(Elf) elf = elf_begin(file->fd, ELF_C_READ, NULL);
@@ -28,7 +28,7 @@ static bool is_code(const GElf_Shdr *section)
     return section->sh_type == SHT_PROGBITS && section->sh_flags & SHF_EXECINSTR;
 }
 
-bool program_is_whole_file(File *file)
+bool program_is_whole_file(struct file *file)
 {
     GElf_Ehdr header;
     g_autoptr(Elf) elf = open_elf(file, &header);
@@ -73,7 +73,7 @@ static const char *read_core_kind(struct cursor attributes)
     return NULL;
 }
 
-static const char *find_core_kind(File *file, Elf *elf)
+static const char *find_core_kind(struct file *file, Elf *elf)
 {
     GElf_Shdr section;
     for (Elf_Scn *handle = NULL; (handle = elf_nextscn(elf, handle));) {
@@ -100,7 +100,7 @@ static uint64_t find_shift(Elf *elf, const GElf_Ehdr *header, uint64_t address)
     return lowest == UINT64_MAX ? 0 : address - lowest;
 }
 
-static const char *find_fault(const GElf_Ehdr *header, const ElfProbe *probe)
+static const char *find_fault(const GElf_Ehdr *header, const struct elf_probe *probe)
 {
     if (header->e_machine != EM_ARM && header->e_machine != EM_AARCH64)
         return "it is not Arm code";
@@ -112,10 +112,10 @@ static const char *find_fault(const GElf_Ehdr *header, const ElfProbe *probe)
     return probe->has_code && probe->segments->len > 0 ? NULL : "it has no code in it";
 }
 
-Program *program_new(File *file, const char *name, uint64_t address, GError **error)
+struct program *program_new(struct file *file, const char *name, uint64_t address, GError **error)
 {
     g_autofree char *path = g_strdup(file->path);
-    g_autoptr(Program) program = g_new0(Program, 1);
+    g_autoptr(Program) program = g_new0(struct program, 1);
     program->name = g_strdup(name);
     program->probe = elf_probe_new(file, NULL);
     GElf_Ehdr header;
@@ -131,7 +131,7 @@ Program *program_new(File *file, const char *name, uint64_t address, GError **er
     return g_steal_pointer(&program);
 }
 
-void program_free(Program *program)
+void program_free(struct program *program)
 {
     if (!program)
         return;
@@ -141,7 +141,7 @@ void program_free(Program *program)
 }
 
 /* A part of a file, and where it is in memory. */
-static struct elf_segment segment_at(const Program *program, guint index)
+static struct elf_segment segment_at(const struct program *program, guint index)
 {
     struct elf_segment segment = g_array_index(program->probe->segments, struct elf_segment, index);
     segment.address += program->shift;
@@ -158,7 +158,7 @@ static struct elf_segment cut(struct elf_segment segment, uint64_t start, uint64
                                 end > start ? end - start : 0};
 }
 
-static bool check_apart(const Program *one, const Program *other, GError **error)
+static bool check_apart(const struct program *one, const struct program *other, GError **error)
 {
     for (guint i = 0; i < one->probe->segments->len; i++) {
         struct elf_segment mine = segment_at(one, i);
@@ -176,7 +176,7 @@ static bool check_apart(const Program *one, const Program *other, GError **error
     return true;
 }
 
-static Program *open_argument(const char *argument, GError **error)
+static struct program *open_argument(const char *argument, GError **error)
 {
     const char *at = g_file_test(argument, G_FILE_TEST_EXISTS) ? NULL : strrchr(argument, '@');
     uint64_t address = 0;
@@ -187,7 +187,7 @@ static Program *open_argument(const char *argument, GError **error)
         return NULL;
     }
     g_autofree char *path = at ? g_strndup(argument, (size_t)(at - argument)) : g_strdup(argument);
-    File *file = file_open(path, error);
+    struct file *file = file_open(path, error);
     return file ? program_new(file, path, address, error) : NULL;
 }
 
@@ -200,7 +200,7 @@ GPtrArray *program_list_open(char *const *arguments, GError **error)
 {
     g_autoptr(GPtrArray) programs = g_ptr_array_new_with_free_func(free_program);
     for (; arguments && *arguments; arguments++) {
-        Program *program = open_argument(*arguments, error);
+        struct program *program = open_argument(*arguments, error);
         if (!program)
             return NULL;
         g_ptr_array_add(programs, program);
@@ -212,8 +212,8 @@ GPtrArray *program_list_open(char *const *arguments, GError **error)
     return g_steal_pointer(&programs);
 }
 
-static bool bytes_differ(File *file, struct elf_segment part, File *memory, uint64_t offset,
-                         uint64_t *where)
+static bool bytes_differ(struct file *file, struct elf_segment part, struct file *memory,
+                         uint64_t offset, uint64_t *where)
 {
     for (uint64_t done = 0; done < part.size; done += COMPARED_BYTES) {
         uint64_t size = MIN(part.size - done, COMPARED_BYTES);
@@ -231,10 +231,10 @@ static bool bytes_differ(File *file, struct elf_segment part, File *memory, uint
 }
 
 /* By sections, as a segment may have variables beside the code. */
-bool program_differs(Program *program, uint64_t address, File *memory, uint64_t offset,
-                     uint64_t size, uint64_t *where)
+bool program_differs(struct program *program, uint64_t address, struct file *memory,
+                     uint64_t offset, uint64_t size, uint64_t *where)
 {
-    File *file = program->probe->file;
+    struct file *file = program->probe->file;
     GElf_Ehdr header;
     g_autoptr(Elf) elf = open_elf(file, &header);
     GElf_Shdr section;
@@ -250,10 +250,10 @@ bool program_differs(Program *program, uint64_t address, File *memory, uint64_t 
     return false;
 }
 
-bool program_send(Program *program, Feed *feed, int32_t cpu, uint64_t start, uint64_t end,
-                  GError **error)
+bool program_send(struct program *program, struct feed *feed, int32_t cpu, uint64_t start,
+                  uint64_t end, GError **error)
 {
-    const File *file = program->probe->file;
+    const struct file *file = program->probe->file;
     struct auxtrace_image image = {.path = program->name, .bytes = file_part(file, 0, file->size)};
     if (!program->is_sent && !feed_image(feed, &image, file->path, NULL, error))
         return false;

@@ -10,16 +10,16 @@ struct trace_buffer {
     bool raw;
     bool is_dstream;
     guint first_unit; /* the index of its first source, to which raw trace belongs */
-    GPtrArray *files; /* File: their bytes, joined, are its trace */
+    GPtrArray *files; /* struct file: their bytes, joined, are its trace */
 };
 
 struct snapshot {
-    Input input;
-    IniFile *index;
-    IniFile *metadata;
-    GPtrArray *devices;  /* Device */
+    struct input input;
+    struct ini_file *index;
+    struct ini_file *metadata;
+    GPtrArray *devices;  /* struct device */
     GArray *units;       /* struct auxtrace_unit */
-    GPtrArray *programs; /* Program: those of --elf */
+    GPtrArray *programs; /* struct program: those of --elf */
     GPtrArray *buffers;  /* struct buffer: only those with instruction trace */
 };
 
@@ -52,7 +52,7 @@ static bool load_devices(struct snapshot *snapshot, GError **error)
             return file_refuse(list->path, error, "line %d: %s names no file", entry->line,
                                entry->key);
         g_autofree char *path = ini_file_resolve(snapshot->index, entry->value);
-        Device *device = device_load(path, error);
+        struct device *device = device_load(path, error);
         if (!device)
             return false;
         if (device->class == DEVICE_CORE)
@@ -73,17 +73,17 @@ static bool load_metadata(struct snapshot *snapshot, GError **error)
     return snapshot->metadata != NULL;
 }
 
-static const Device *find_device(const struct snapshot *snapshot, const char *name)
+static const struct device *find_device(const struct snapshot *snapshot, const char *name)
 {
     for (guint i = 0; i < snapshot->devices->len; i++) {
-        const Device *device = snapshot->devices->pdata[i];
+        const struct device *device = snapshot->devices->pdata[i];
         if (g_ascii_strcasecmp(device->name, name) == 0)
             return device;
     }
     return NULL;
 }
 
-static const Device *core_of(const struct snapshot *snapshot, const Device *source)
+static const struct device *core_of(const struct snapshot *snapshot, const struct device *source)
 {
     const struct ini_section *pairs =
         ini_file_section(snapshot->metadata, "core_trace_sources", NULL);
@@ -91,7 +91,7 @@ static const Device *core_of(const struct snapshot *snapshot, const Device *sour
         const struct ini_entry *pair = pairs->entries->pdata[i];
         if (g_ascii_strcasecmp(pair->value, source->name) != 0)
             continue;
-        const Device *core = find_device(snapshot, pair->key);
+        const struct device *core = find_device(snapshot, pair->key);
         return core && core->class == DEVICE_CORE ? core : NULL;
     }
     return NULL;
@@ -108,7 +108,7 @@ static bool list_has(const char *list, const char *name)
 }
 
 /* Where the metadata does not say which source feeds which buffer, all feed all. */
-static bool feeds(const struct snapshot *snapshot, const Device *source, const char *buffer)
+static bool feeds(const struct snapshot *snapshot, const struct device *source, const char *buffer)
 {
     const struct ini_section *pairs = ini_file_section(snapshot->metadata, "source_buffers", NULL);
     for (guint i = 0; pairs && i < pairs->entries->len; i++) {
@@ -122,10 +122,10 @@ static bool feeds(const struct snapshot *snapshot, const Device *source, const c
 static bool add_units(struct snapshot *snapshot, const char *buffer, GError **error)
 {
     for (guint i = 0; i < snapshot->devices->len; i++) {
-        const Device *source = snapshot->devices->pdata[i];
+        const struct device *source = snapshot->devices->pdata[i];
         if (source->class != DEVICE_INSTRUCTION_TRACE || !feeds(snapshot, source, buffer))
             continue;
-        const Device *core = core_of(snapshot, source);
+        const struct device *core = core_of(snapshot, source);
         if (!core)
             input_warn(snapshot->input.options,
                        "%s: [core_trace_sources] gives %s no core, so it has no core's dumps",
@@ -164,8 +164,8 @@ static bool open_files(struct snapshot *snapshot, const struct ini_section *sect
     for (char **name = names; *name; name++) {
         g_autofree char *path = ini_file_resolve(snapshot->index, *name);
         g_autoptr(File) saved = file_open(path, error);
-        File *file = saved && buffer->is_dstream ? dstream_remove_footers(saved, error)
-                                                 : g_steal_pointer(&saved);
+        struct file *file = saved && buffer->is_dstream ? dstream_remove_footers(saved, error)
+                                                        : g_steal_pointer(&saved);
         if (!file)
             return false;
         g_ptr_array_add(buffer->files, file);
@@ -191,7 +191,7 @@ static bool load_buffer(struct snapshot *snapshot, const char *section_name, GEr
     return read_format(section, buffer, error) && open_files(snapshot, section, buffer, error);
 }
 
-static bool feeds_a_buffer(const struct snapshot *snapshot, const Device *source)
+static bool feeds_a_buffer(const struct snapshot *snapshot, const struct device *source)
 {
     for (guint i = 0; i < snapshot->buffers->len; i++) {
         if (feeds(snapshot, source,
@@ -207,7 +207,7 @@ static void warn_of_unknown_names(const struct snapshot *snapshot)
     const struct ini_section *pairs = ini_file_section(snapshot->metadata, "source_buffers", NULL);
     for (guint i = 0; pairs && i < pairs->entries->len; i++) {
         const struct ini_entry *pair = pairs->entries->pdata[i];
-        const Device *source = find_device(snapshot, pair->key);
+        const struct device *source = find_device(snapshot, pair->key);
         bool has_no_buffer = source && source->class == DEVICE_INSTRUCTION_TRACE &&
                              !feeds_a_buffer(snapshot, source);
         if (!source || has_no_buffer)
@@ -232,12 +232,12 @@ static bool load_buffers(struct snapshot *snapshot, GError **error)
                        "no buffer holds instruction trace from an ETM, PTM or ETE source");
 }
 
-static bool send_buffer(struct snapshot *snapshot, Feed *feed, guint index, GError **error)
+static bool send_buffer(struct snapshot *snapshot, struct feed *feed, guint index, GError **error)
 {
     const struct trace_buffer *buffer = snapshot->buffers->pdata[index];
     g_autofree struct auxtrace_bytes *spans = g_new(struct auxtrace_bytes, buffer->files->len);
     for (guint i = 0; i < buffer->files->len; i++) {
-        const File *file = buffer->files->pdata[i];
+        const struct file *file = buffer->files->pdata[i];
         spans[i] = file_part(file, 0, file->size);
     }
     int64_t position = (int64_t)index + 1;
@@ -256,7 +256,7 @@ static bool send_buffer(struct snapshot *snapshot, Feed *feed, guint index, GErr
     return feed_trace(feed, &aux, spans, buffer->files->len, error);
 }
 
-static bool push(Input *input, Feed *feed, GError **error)
+static bool push(struct input *input, struct feed *feed, GError **error)
 {
     struct snapshot *snapshot = (struct snapshot *)input;
     GArray *units = snapshot->units;
@@ -270,7 +270,7 @@ static bool push(Input *input, Feed *feed, GError **error)
     return true;
 }
 
-static void destroy(Input *input)
+static void destroy(struct input *input)
 {
     struct snapshot *snapshot = (struct snapshot *)input;
     g_ptr_array_unref(snapshot->buffers);
@@ -282,7 +282,7 @@ static void destroy(Input *input)
     g_free(snapshot);
 }
 
-Input *snapshot_open(const char *path, const struct input_options *options, GError **error)
+struct input *snapshot_open(const char *path, const struct input_options *options, GError **error)
 {
     if (board_describes_unit(&options->board)) {
         file_refuse(path, error,
@@ -291,7 +291,7 @@ Input *snapshot_open(const char *path, const struct input_options *options, GErr
         return NULL;
     }
     struct snapshot *snapshot = g_new0(struct snapshot, 1);
-    snapshot->input = (Input){.options = options, .push = push, .destroy = destroy};
+    snapshot->input = (struct input){.options = options, .push = push, .destroy = destroy};
     snapshot->devices = g_ptr_array_new_with_free_func(free_device);
     snapshot->units = g_array_new(false, false, sizeof(struct auxtrace_unit));
     snapshot->buffers = g_ptr_array_new_with_free_func(free_buffer);

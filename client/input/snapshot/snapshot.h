@@ -4,4 +4,4 @@
 #include "client/input/format.h"
 
 /* The path is that of its snapshot.ini. */
-Input *snapshot_open(const char *path, const struct input_options *options, GError **error);
+struct input *snapshot_open(const char *path, const struct input_options *options, GError **error);

@@ -121,7 +121,7 @@ static void take_as_framed(struct sync_scanner *scanner, uint8_t byte)
     }
 }
 
-void sync_scan_file(struct sync_scan *scan, File *file, bool takes_any)
+void sync_scan_file(struct sync_scan *scan, struct file *file, bool takes_any)
 {
     *scan = (struct sync_scan){0};
     struct sync_scanner scanner = {.scan = scan, .takes_any = takes_any};

@@ -25,7 +25,7 @@ struct sync_scan {
  * A sync point counts if the packet that starts decoding comes straight after it, as an ITM's look
  * like ETMv3's. With `takes_any`, all do.
  */
-void sync_scan_file(struct sync_scan *scan, File *file, bool takes_any);
+void sync_scan_file(struct sync_scan *scan, struct file *file, bool takes_any);
 
 /* The sync points of all IDs. */
 uint64_t sync_scan_count_framed(const struct sync_scan *scan);
