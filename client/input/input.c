@@ -5,13 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/input/common/unpack.h"
 #include "client/input/perf/from_file.h"
 #include "client/input/perf/from_pipe.h"
 #include "client/input/perf/header.h"
 #include "client/input/snapshot/bare_dump.h"
 #include "client/input/snapshot/snapshot.h"
 #include "client/input/snapshot/sync_scan.h"
-#include "client/input/unpack.h"
 #include "client/lib/gather.h"
 
 #define STANDARD_INPUT "standard input"

@@ -1,7 +1,7 @@
 /* Opens a recording of any format, and pushes it. One thread at a time may use an input. */
 #pragma once
 
-#include "client/input/format.h"
+#include "client/input/common/format.h"
 
 /*
  * Of a file, reads all but the trace and the images; of a pipe, only its start. "-" is standard

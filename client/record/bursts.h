@@ -1,7 +1,7 @@
 /* The input that runs perf: it turns tracing on and off, and sends what comes. One thread. */
 #pragma once
 
-#include "client/input/format.h"
+#include "client/input/common/format.h"
 #include "client/record/child.h"
 #include "client/record/perf_process.h"
 

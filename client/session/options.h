@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/base/output.h"
-#include "client/input/input_options.h"
+#include "client/input/common/input_options.h"
 #include "client/rpc/filter.h"
 #include "proto/itrace.h"
 

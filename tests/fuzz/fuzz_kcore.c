@@ -1,6 +1,6 @@
 /* A running kernel's kallsyms, modules and kcore, through the client's readers of them. */
-#include "client/input/code/kernel_modules.h"
-#include "client/input/code/static_keys.h"
+#include "client/input/kernel/kernel_modules.h"
+#include "client/input/kernel/static_keys.h"
 #include "tests/fuzz/harness.h"
 
 #include <unistd.h>

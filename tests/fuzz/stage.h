@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/input/input_options.h"
+#include "client/input/common/input_options.h"
 #include "client/rpc/connection.h"
 #include "proto/wire.h"
 #include "tests/fuzz/trace_case.h"

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/input/code/debuginfod.h"
-#include "client/input/input_options.h"
+#include "client/input/common/input_options.h"
 
 /* One thread calls these, and gets the warnings. Borrows the options. */
 struct downloads;

@@ -1,7 +1,7 @@
 /* The little that the client must know of an ELF file to choose it. Any thread may call. */
 #pragma once
 
-#include "client/input/file.h"
+#include "client/input/common/file.h"
 
 struct elf_segment {
     uint64_t address;

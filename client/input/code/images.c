@@ -8,7 +8,7 @@
 #include "client/input/code/saved_code.h"
 #include "client/input/code/vdso.h"
 #include "client/input/code/wait_limit.h"
-#include "client/input/unpack.h"
+#include "client/input/common/unpack.h"
 
 /* What came of the search for one image. */
 struct search_outcome {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/input/code/traced_machine.h"
-#include "client/input/feed.h"
+#include "client/input/common/feed.h"
 
 struct jit;
 

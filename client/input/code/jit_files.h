@@ -1,8 +1,8 @@
 /* The two files in which a JIT compiler describes its code. Either may still grow. One thread. */
 #pragma once
 
-#include "client/input/file.h"
-#include "client/input/input_options.h"
+#include "client/input/common/file.h"
+#include "client/input/common/input_options.h"
 
 struct jit_function {
     char *name; /* NULL for one that only moved */

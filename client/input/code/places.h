@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/input/code/traced_machine.h"
-#include "client/input/input_options.h"
+#include "client/input/common/input_options.h"
 
 enum image_kind {
     IMAGE_PROGRAM,

@@ -1,7 +1,7 @@
 /* A traced process that is running on this machine, as /proc shows it. Any thread may call. */
 #pragma once
 
-#include "client/input/file.h"
+#include "client/input/common/file.h"
 
 /* The way to a path as the process sees it, for the caller to free. */
 char *process_path(int32_t pid, const char *path);

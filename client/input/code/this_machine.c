@@ -6,7 +6,7 @@
 #include <sys/utsname.h>
 #include <time.h>
 
-#include "client/input/cursor.h"
+#include "client/input/common/cursor.h"
 #include "proto/time_units.h"
 
 /* perf 6.1 clears the variant and the revision in an Arm CPU's ID. */

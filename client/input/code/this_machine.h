@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/input/code/traced_machine.h"
-#include "client/input/input_options.h"
+#include "client/input/common/input_options.h"
 
 /* Whether it names another host or another kernel release. */
 bool this_machine_is_ruled_out(const struct traced_machine *machine);

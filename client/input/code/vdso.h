@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/input/code/places.h"
-#include "client/input/file.h"
+#include "client/input/common/file.h"
 
 /* A copy from the traced process, or from this one if it has the same vdso; or NULL. */
 struct file *vdso_copy(const struct input_options *options, const struct traced_machine *machine,

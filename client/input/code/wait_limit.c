@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "client/input/pipe_reader.h"
+#include "client/input/common/pipe_reader.h"
 
 enum {
     /* perf loses trace while its pipe is not read, so this is enough only for a prompt server. */

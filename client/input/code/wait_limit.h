@@ -1,7 +1,7 @@
 /* How long the reader of an input may stand still for downloads. One thread. */
 #pragma once
 
-#include "client/input/feed.h"
+#include "client/input/common/feed.h"
 
 /* Starts as all zeros. */
 struct wait_limit {

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "client/input/cursor.h"
+#include "client/input/common/cursor.h"
 
 /* The fields of perf_event_attr that matter here. */
 struct perf_event {

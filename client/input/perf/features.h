@@ -4,7 +4,7 @@
 #include <glib.h>
 
 #include "client/input/code/traced_machine.h"
-#include "client/input/cursor.h"
+#include "client/input/common/cursor.h"
 
 enum perf_feature {
     PERF_FEATURE_BUILD_IDS = 2,

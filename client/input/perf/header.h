@@ -1,8 +1,8 @@
 /* What surrounds the records of a perf.data file: its header, attributes and features. */
 #pragma once
 
-#include "client/input/file.h"
-#include "client/input/input_options.h"
+#include "client/input/common/file.h"
+#include "client/input/common/input_options.h"
 #include "client/input/perf/events.h"
 #include "client/input/perf/features.h"
 

@@ -1,7 +1,7 @@
 /* Reads what `perf record -o -` writes, and sends it on round by round, in bounded memory. */
 #pragma once
 
-#include "client/input/format.h"
+#include "client/input/common/format.h"
 #include "client/input/perf/recording.h"
 
 /* One thread. */

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <zstd.h>
 
-#include "client/input/unpack.h"
+#include "client/input/common/unpack.h"
 
 enum {
     HEADER_BYTES = sizeof(struct perf_event_header),

@@ -1,8 +1,8 @@
 /* The records of a file or a pipe, one by one, with compressed ones unpacked. One thread. */
 #pragma once
 
-#include "client/input/input_options.h"
-#include "client/input/pipe_reader.h"
+#include "client/input/common/input_options.h"
+#include "client/input/common/pipe_reader.h"
 
 /* Types from 64 up are perf's own, and have no trailer. */
 enum {

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "client/input/code/jit.h"
-#include "client/input/code/kernel.h"
 #include "client/input/code/services.h"
+#include "client/input/kernel/kernel.h"
 #include "client/input/perf/user_stack.h"
 #include "proto/time_units.h"
 

@@ -1,7 +1,7 @@
 /* Sends what has been read of a recording, with the code that it names. One thread. */
 #pragma once
 
-#include "client/input/feed.h"
+#include "client/input/common/feed.h"
 #include "client/input/perf/aux_ranges.h"
 
 struct perf_sender;

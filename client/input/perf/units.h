@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "client/input/cursor.h"
+#include "client/input/common/cursor.h"
 #include "client/lib/auxtrace.h"
 
 struct perf_unit {

@@ -1,8 +1,8 @@
 /* Reads a file of nothing but trace, as a debugger or a probe saves it, with its ELF files. */
 #pragma once
 
-#include "client/input/file.h"
-#include "client/input/format.h"
+#include "client/input/common/file.h"
+#include "client/input/common/format.h"
 
 /* Takes the file. */
 struct input *bare_dump_open(struct file *file, const struct input_options *options,

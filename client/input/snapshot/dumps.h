@@ -1,7 +1,7 @@
 /* Sends a snapshot's memory dumps and ELF files as images and mappings. One thread: the agent's. */
 #pragma once
 
-#include "client/input/feed.h"
+#include "client/input/common/feed.h"
 #include "client/input/snapshot/device.h"
 
 /*

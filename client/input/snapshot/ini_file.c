@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/input/file.h"
+#include "client/input/common/file.h"
 #include "proto/key_values.h"
 
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/input/code/elf_probe.h"
-#include "client/input/feed.h"
+#include "client/input/common/feed.h"
 
 struct program {
     char *name; /* of its image */

@@ -1,6 +1,6 @@
 #include "client/input/snapshot/snapshot.h"
 
-#include "client/input/file.h"
+#include "client/input/common/file.h"
 #include "client/input/snapshot/dstream.h"
 #include "client/input/snapshot/dumps.h"
 #include "client/input/snapshot/program.h"

@@ -1,7 +1,7 @@
 /* Finds the sync points in a dump of trace, which show how it is laid out. One thread. */
 #pragma once
 
-#include "client/input/file.h"
+#include "client/input/common/file.h"
 
 #define SYNC_SCAN_IDS 0x70 /* the rest are reserved */
 

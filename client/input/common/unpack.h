@@ -1,8 +1,8 @@
 /* Unpacks gzip, xz and zstd. Any thread may call, with files of its own. */
 #pragma once
 
-#include "client/input/file.h"
-#include "client/input/input_options.h"
+#include "client/input/common/file.h"
+#include "client/input/common/input_options.h"
 
 #define UNPACK_ZSTD_MAGIC "\x28\xb5\x2f\xfd"
 

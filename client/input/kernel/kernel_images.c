@@ -1,7 +1,7 @@
-#include "client/input/code/kernel_images.h"
+#include "client/input/kernel/kernel_images.h"
 
 #include "client/input/code/elf_probe.h"
-#include "client/input/unpack.h"
+#include "client/input/common/unpack.h"
 
 enum {
     /* An eighth of the daemon's default limit on a user's images. */

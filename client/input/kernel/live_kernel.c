@@ -1,8 +1,8 @@
-#include "client/input/code/live_kernel.h"
+#include "client/input/kernel/live_kernel.h"
 
-#include "client/input/code/kernel_modules.h"
-#include "client/input/code/kernel_watch.h"
-#include "client/input/file.h"
+#include "client/input/common/file.h"
+#include "client/input/kernel/kernel_modules.h"
+#include "client/input/kernel/kernel_watch.h"
 
 #define UNLOADED_PATH "[unloaded module]"
 

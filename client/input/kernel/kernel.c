@@ -1,7 +1,7 @@
-#include "client/input/code/kernel.h"
+#include "client/input/kernel/kernel.h"
 
 #include "client/input/code/elf_probe.h"
-#include "client/input/code/live_kernel.h"
+#include "client/input/kernel/live_kernel.h"
 
 #define KERNEL_HALF 0xff00000000000000
 

@@ -1,9 +1,9 @@
-#include "client/input/code/kernel_modules.h"
+#include "client/input/kernel/kernel_modules.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/input/file.h"
+#include "client/input/common/file.h"
 
 /* "NAME SIZE USERS DEPENDENCIES STATE ADDRESS", and maybe its taints. */
 enum {

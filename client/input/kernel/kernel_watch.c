@@ -1,8 +1,8 @@
-#include "client/input/code/kernel_watch.h"
+#include "client/input/kernel/kernel_watch.h"
 
 #include <string.h>
 
-#include "client/input/code/static_keys.h"
+#include "client/input/kernel/static_keys.h"
 
 enum {
     INSTRUCTION_BYTES = 4,

@@ -1,7 +1,7 @@
 /* What the reader of each input format provides. One thread at a time may use an input. */
 #pragma once
 
-#include "client/input/feed.h"
+#include "client/input/common/feed.h"
 
 /* The first member of each format's own structure. */
 struct input {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/input/code/kcore.h"
+#include "client/input/kernel/kcore.h"
 
 struct static_keys;
 

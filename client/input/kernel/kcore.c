@@ -1,4 +1,4 @@
-#include "client/input/code/kcore.h"
+#include "client/input/kernel/kcore.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/input/code/places.h"
-#include "client/input/feed.h"
+#include "client/input/common/feed.h"
 
 struct kernel_images;
 

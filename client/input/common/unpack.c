@@ -1,4 +1,4 @@
-#include "client/input/unpack.h"
+#include "client/input/common/unpack.h"
 
 #include <inttypes.h>
 #include <lzma.h>

@@ -1,9 +1,9 @@
 /* The traced kernel's memory: /proc/kcore or perf's copy of it, with kallsyms. One thread. */
 #pragma once
 
-#include "client/input/code/kallsyms.h"
 #include "client/input/code/traced_machine.h"
-#include "client/input/input_options.h"
+#include "client/input/common/input_options.h"
+#include "client/input/kernel/kallsyms.h"
 
 struct kcore;
 

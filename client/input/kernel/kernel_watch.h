@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "client/input/code/kcore.h"
-#include "client/input/code/kernel_images.h"
-#include "client/input/code/throttle.h"
+#include "client/input/kernel/kcore.h"
+#include "client/input/kernel/kernel_images.h"
+#include "client/input/kernel/throttle.h"
 
 struct kernel_watch;
 

@@ -1,4 +1,4 @@
-#include "client/input/input_options.h"
+#include "client/input/common/input_options.h"
 
 void input_warn(const struct input_options *options, const char *format, ...)
 {

@@ -1,8 +1,8 @@
-#include "client/input/code/kallsyms.h"
+#include "client/input/kernel/kallsyms.h"
 
 #include <string.h>
 
-#include "client/input/file.h"
+#include "client/input/common/file.h"
 
 struct kallsyms_function {
     uint64_t address;

@@ -1,6 +1,6 @@
-#include "client/input/code/static_keys.h"
+#include "client/input/kernel/static_keys.h"
 
-#include "client/input/cursor.h"
+#include "client/input/common/cursor.h"
 
 enum {
     ENTRY_BYTES = 16, /* struct jump_entry: distances to the site, its target and its key */

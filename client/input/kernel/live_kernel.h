@@ -1,8 +1,8 @@
 /* Keeps the daemon's copy of a running kernel's code current. One thread: the feed's. */
 #pragma once
 
-#include "client/input/code/kcore.h"
-#include "client/input/code/kernel_images.h"
+#include "client/input/kernel/kcore.h"
+#include "client/input/kernel/kernel_images.h"
 
 struct live_kernel;
 

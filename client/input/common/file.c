@@ -1,4 +1,4 @@
-#include "client/input/file.h"
+#include "client/input/common/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "client/input/cursor.h"
+#include "client/input/common/cursor.h"
 
 #include <glib.h>
 #include <string.h>

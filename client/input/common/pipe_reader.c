@@ -1,4 +1,4 @@
-#include "client/input/pipe_reader.h"
+#include "client/input/common/pipe_reader.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "client/input/feed.h"
+#include "client/input/common/feed.h"
 
 #include "client/rpc/connection.h"
 

@@ -1,7 +1,7 @@
 /* libauxtrace as the readers use it: with GError, warnings and progress. One thread. */
 #pragma once
 
-#include "client/input/input_options.h"
+#include "client/input/common/input_options.h"
 #include "client/lib/auxtrace.h"
 
 struct feed {

@@ -1,7 +1,7 @@
 /* A pipe, read once from start to end. One thread. */
 #pragma once
 
-#include "client/input/file.h"
+#include "client/input/common/file.h"
 
 struct pipe_reader {
     char *name;
