@@ -32,7 +32,7 @@ def test_the_shipped_file_shows_every_key_with_its_default(check):
 
 
 def test_the_manual_explains_every_key(check):
-    manual = (ROOT / "docs/configuration.md").read_text()
+    manual = (ROOT / "docs/operations.md").read_text()
     assert {
         k for k in re.findall(r"^(\w+) =", check("").stdout, re.M) if f"`{k}`" not in manual
     } == set()

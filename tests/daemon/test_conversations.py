@@ -4,7 +4,10 @@ The files in tests/conversations are promises: add to them, and never edit what 
 """
 
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -24,6 +27,15 @@ def test_recorded_conversation(daemon, name):
 def test_the_manuals_conversation(daemon):
     assert "CloseCapture" in WORKED
     replay(WORKED, daemon)
+
+
+def test_the_manuals_agent_passes_a_descriptor(daemon):
+    (program,) = re.findall(r"^```python\n(.*?)^```", MANUAL, re.M | re.S)
+    assert '"fd": 0' in program
+    environment = os.environ | {"AUXTRACE_SOCKET": str(daemon.socket)}
+    said = subprocess.check_output([sys.executable, "-c", program], env=environment, timeout=60)
+    assert said == b"4 instructions\n"
+    assert daemon.status("board")["bytes"]["decoded"] == 30
 
 
 @pytest.mark.parametrize("old, new", [('"0x400008"', '"0x400004"'), ('"ip"', '"pc"')])

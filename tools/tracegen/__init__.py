@@ -1,1 +1,1 @@
-"""Writes CoreSight trace with known answers: see docs/scenarios.md and docs/recorder.md."""
+"""Writes CoreSight trace with known answers: see docs/development.md."""

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/walkthroughs.md, as they stand."""
+"""Runs the commands of docs/tutorial.md, as they stand."""
 
 import os
 import re
@@ -14,14 +14,24 @@ from testbed.paths import ROOT
 pytestmark = pytest.mark.unsanitized
 
 
+def blocks(heading, language):
+    """The text of a section's fenced blocks in that language."""
+    page = (ROOT / "docs/tutorial.md").read_text()
+    (section,) = [text for text in page.split("\n## ") if text.startswith(heading)]
+    return "".join(re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL))
+
+
+def without_numbers(text):
+    """Its lines, less the counts and addresses, which vary with the compiler and the run."""
+    return [re.sub(r"\b\d[\da-fx.]*", "N", line).split() for line in text.splitlines()]
+
+
 @pytest.fixture
 def follow(auxtrace_path, tmp_path):
     def follow(heading, needs, **variables):
         for program in needs:
             shutil.which(program) or pytest.skip(f"needs {program}")
-        page = (ROOT / "docs/walkthroughs.md").read_text()
-        (section,) = [text for text in page.split("\n## ") if text.startswith(heading)]
-        commands = "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
+        commands = blocks(heading, "sh")
         for name in "examples", "tools":
             (tmp_path / name).symlink_to(ROOT / name)
         script = f"trap 'jobs -rp | xargs -r kill || true; wait' EXIT\n{commands}"
@@ -42,6 +52,14 @@ def follow(auxtrace_path, tmp_path):
     return follow
 
 
+def test_first_recording(follow, tmp_path):
+    said = follow("Decode a first", [])
+    shown = without_numbers(blocks("Decode a first", "output"))
+    assert shown and [line for line in shown if line not in without_numbers(said)] == []
+    assert re.search(r"% +1200  collatz_steps", said)
+    assert "collatz_steps" in (tmp_path / "first.svg").read_text()
+
+
 def test_fleet(follow, tmp_path):
     with Pyroscope() as store:
         said = follow("Flame graphs", ["go"], PYROSCOPE=store.url, no_proxy="127.0.0.1")
@@ -59,6 +77,6 @@ def test_compiler(follow, tmp_path):
 
 
 def test_latency(follow, tmp_path):
-    assert "tree_height+0x" in follow("Every call", ["sqlite3"])
+    assert "tree_height+0x" in follow("Explain one slow call", ["sqlite3"])
     slices = sum(read_timeline((tmp_path / "slowest.json").read_text()).values(), [])
     assert sum(piece.path.endswith(";tree_height") for piece in slices) >= 2 * 512 + 1
