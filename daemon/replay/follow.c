@@ -1,7 +1,6 @@
 #include "daemon/replay/follow.h"
 
 #include "daemon/replay/fast_path.h"
-#include "daemon/replay/stack/sampled_callers.h"
 
 static const struct place untraced;
 

@@ -25,6 +25,7 @@ daemon_sources += files(
   'stack/hooks.c',
   'stack/pauses.c',
   'stack/personalities.c',
+  'stack/places.c',
   'stack/stack.c',
   'thread_state.c',
   'follow.c',

@@ -1,17 +1,19 @@
 /*
- * The cells of one node, and their moves, by key. Written by hand because a lookup follows many
- * indirect branches, and is inlined there. It does not own them.
+ * A hash table of the cells of one node, and of their moves. It is written by hand because replay's
+ * hot loop looks in it after many indirect branches, and must have the lookup inlined. It does not
+ * own its entries.
  */
 #pragma once
 
 #include "daemon/flow/flow.h"
 
+/* The first member of a cell and of a move. The owner is a cell's node, or a move's cell. */
 struct cell_table_key {
     void *owner;
     flow_word word;
 };
 
-/* NULL is an empty one. */
+/* A NULL pointer is an empty table. */
 struct cell_table {
     uint32_t mask;
     uint32_t count;
@@ -24,7 +26,10 @@ static inline uint32_t cell_table_hash(struct cell_table_key key)
                       40);
 }
 
-/* Finds the next with the key, from *slot on, which starts as its hash. NULL if there is none. */
+/*
+ * Finds the next entry with the key, or returns NULL. `*slot` starts as the key's hash, and moves
+ * on.
+ */
 static inline struct cell_table_key *cell_table_find(const struct cell_table *table,
                                                      struct cell_table_key key, uint32_t *slot)
 {

@@ -1,12 +1,14 @@
 #include "daemon/replay/graph/frozen.h"
 
-/* Nodes, cells and moves follow each other as numbers of seven bits a byte. */
+/* The nodes, then the cells, then the moves, each as a few numbers with seven bits in a byte. */
 struct frozen {
     struct budget *budget;
     size_t charged;
-    uint32_t counts[3];
+    uint32_t node_count; /* without the root */
+    uint32_t cell_count;
+    uint32_t move_count;
     GArray *values; /* the pointers and words that the numbers stand for */
-    GArray *codes;  /* after one that stands for none */
+    GArray *codes;  /* index 0 stands for none */
     GBytes *numbers;
 };
 
@@ -35,7 +37,7 @@ static uint64_t take(const uint8_t **at)
     return number | (uint64_t) * (*at)++ << shift;
 }
 
-/* Things made one after the other are mostly in nodes that were too. */
+/* Writes a number as its distance from the last one, which is mostly small. */
 static void put_near(struct freezer *freezer, uint32_t number, uint32_t *last)
 {
     put(freezer,
@@ -49,6 +51,7 @@ static uint32_t take_near(const uint8_t **at, uint32_t *last)
     return *last += (uint32_t)(step & 1 ? ~(step / 2) : step / 2);
 }
 
+/* Writes the item's index in the list, and adds it to the list if it is new. */
 static void put_listed(struct freezer *freezer, GHashTable *indexes, const void *key, GArray *list,
                        const void *item)
 {
@@ -86,7 +89,7 @@ static void put_node(const void *item, void *user_data)
     put_value(freezer, node->site);
     put(freezer, (uint64_t)node->mode << 3 | node->entry);
     put(freezer, node->calls);
-    freezer->frozen->counts[0]++;
+    freezer->frozen->node_count++;
 }
 
 static void put_cell(const void *item, void *user_data)
@@ -97,7 +100,7 @@ static void put_cell(const void *item, void *user_data)
     put_value(freezer, cell->key.word);
     put(freezer, cell->counts[0]);
     put(freezer, cell->counts[1]);
-    freezer->frozen->counts[1]++;
+    freezer->frozen->cell_count++;
 }
 
 static void put_move(const void *item, void *user_data)
@@ -110,7 +113,7 @@ static void put_move(const void *item, void *user_data)
     put(freezer, 2 * move->count + move->enters);
     if (move->enters)
         put_near(freezer, cell_node(move->to)->number, &freezer->last_node);
-    freezer->frozen->counts[2]++;
+    freezer->frozen->move_count++;
 }
 
 struct frozen *frozen_new(const struct graph *graph)
@@ -202,15 +205,15 @@ static void take_move(struct thaw *thaw)
 
 void frozen_add_to(const struct frozen *frozen, struct graph *graph, bool anywhere)
 {
-    g_autofree struct node **nodes = g_new0(struct node *, frozen->counts[0] + 1);
-    g_autofree struct cell **cells = g_new0(struct cell *, frozen->counts[1] + 1);
+    g_autofree struct node **nodes = g_new0(struct node *, frozen->node_count + 1);
+    g_autofree struct cell **cells = g_new0(struct cell *, frozen->cell_count + 1);
     struct thaw thaw = {frozen, graph, anywhere, g_bytes_get_data(frozen->numbers, NULL),
                         nodes,  cells, 0,        0};
     nodes[0] = graph->root;
-    for (uint32_t number = 1; number <= frozen->counts[0]; number++)
+    for (uint32_t number = 1; number <= frozen->node_count; number++)
         take_node(&thaw, number);
-    for (uint32_t number = 0; number < frozen->counts[1]; number++)
+    for (uint32_t number = 0; number < frozen->cell_count; number++)
         take_cell(&thaw, number);
-    for (uint32_t number = 0; number < frozen->counts[2]; number++)
+    for (uint32_t number = 0; number < frozen->move_count; number++)
         take_move(&thaw);
 }

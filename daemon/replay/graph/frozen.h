@@ -1,6 +1,7 @@
 /*
- * The counts of a call graph that is no longer growing, in about a tenth of its memory. It borrows
- * from the machine. It never changes, so any thread may read it.
+ * The counts of a call graph that has stopped growing, packed into about a tenth of its memory. To
+ * be read, they are added to a graph again. A frozen graph points to the machine's dsos and blocks,
+ * and must not outlive them. It never changes, so any thread may read it.
  */
 #pragma once
 
@@ -12,5 +13,8 @@ struct frozen;
 struct frozen *frozen_new(const struct graph *graph);
 void frozen_free(struct frozen *frozen);
 
-/* Adds its counts to a graph. With `anywhere`, where in memory the code was does not matter. */
+/*
+ * Adds its counts to a graph. With `anywhere`, the addresses at which code was mapped are ignored,
+ * so that processes of one program share nodes.
+ */
 void frozen_add_to(const struct frozen *frozen, struct graph *graph, bool anywhere);

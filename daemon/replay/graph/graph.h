@@ -1,44 +1,52 @@
 /*
- * One thread's calling-context tree, with a count for each block in each context and for each
- * branch. Replay finds its way through it by cached links, so counting costs almost nothing.
- * Nothing in it is freed or moved before the graph is. One worker at a time may use it.
+ * One thread's call graph: a tree with a "node" for each calling context, and exact counts.
+ *
+ * A "cell" is one block in one context, and counts how often it ran. Each cell links to the cells
+ * that followed it, so replay finds its way by pointers, and counting costs almost nothing. A step
+ * within a function is a direct link. Any other way on (a call, a return, an indirect jump) is a
+ * "move", which has a count of its own and remembers what it does to the stack.
+ *
+ * The graph only stores. paths.h decides which node a thread is in, and thread_profile.h copies the
+ * counts out. Nothing in a graph is freed or moved before the graph is. Its replayer owns it, and
+ * one thread at a time may use it.
  */
 #pragma once
 
 #include "daemon/base/budget.h"
 #include "daemon/image/functions.h"
 #include "daemon/replay/graph/cell_table.h"
-#include "daemon/replay/stack/stack.h"
 
+/* How a function was entered. */
 enum entry_kind {
     ENTRY_CALL,
     ENTRY_JUMP,   /* to the function's start */
     ENTRY_STRAY,  /* a jump into its middle, or falling into it */
     ENTRY_RETURN, /* a return that matched no call */
-    ENTRY_UNSEEN,
-    ENTRY_FIRST, /* it has no caller: its thread or goroutine began with it */
+    ENTRY_UNSEEN, /* the trace does not show how */
+    ENTRY_FIRST,  /* it has no caller: its thread or goroutine began with it */
 };
 
 #define NO_SITE UINT64_MAX
 
 struct node {
-    /* These tell nodes apart. */
+    /* Two nodes are the same context if these five are equal. */
     struct node *parent;             /* NULL for the root, which stands for no function */
     const struct flow_code *code;    /* its dso is NULL if nothing was mapped */
     const struct function *function; /* NULL if its bounds are not known */
-    uint64_t site;                   /* an offset in the parent's dso */
-    uint8_t entry;
+    uint64_t site;                   /* of the call, as an offset in the parent's dso; or NO_SITE */
+    uint8_t entry;                   /* an enum entry_kind */
 
     uint8_t mode;    /* of the function, when it was first seen here */
-    bool jumps_loop; /* of an anchor: see paths.c */
+    bool jumps_loop; /* the jumps that follow this call have looped: see paths.c */
     uint32_t depth;
-    struct node *last_call; /* the node of the last call: itself, or one that jumped to it */
+    struct node *last_call; /* itself if it was called, else the start of the jumps to it */
     struct cell_table *table;
     uint64_t calls; /* apart from those that moves have counted */
-    uint32_t number;
+    uint32_t
+        number; /* nodes, cells and moves are each numbered from 0, in the order they are made */
 };
 
-/* Whether it is a root only because its callers are not known. */
+/* Whether it hangs from the root only because its callers are not known. */
 static inline bool node_is_unrooted(const struct node *node)
 {
     return node->depth == 1 && node->entry != ENTRY_FIRST;
@@ -47,24 +55,29 @@ static inline bool node_is_unrooted(const struct node *node)
 /* One block in one context. It fills a cache line. */
 struct cell {
     struct cell_table_key key; /* its node, and its block's word as if not taken */
-    /* If not taken and if taken: the next cell, if that is a plain step; else `graph_nowhere`. */
+    /*
+     * The next cell if the branch is not taken, and if it is; `graph_nowhere` if that is no plain
+     * step.
+     */
     struct cell *next[2];
     uint64_t counts[2];
-    struct move *move; /* the last that it made */
+    struct move *move; /* the move that it made last, which is tried first */
     uint32_t number;
 };
 
 /* A way on from a cell that is not a plain step within its function. */
 struct move {
-    /* Its cell, and the word that it leads to, but with the bit that says if the cell's is taken.
+    /*
+     * The cell that it leaves, and the word of the block that it leads to. The word's FLOW_TAKEN
+     * bit says whether the branch of the cell that it leaves was taken.
      */
     struct cell_table_key key;
     const struct flow_code *code; /* NULL where trace ends */
     struct cell *to;              /* NULL if it cannot be taken without asking the stack */
     uint64_t count;
     uint32_t number;
-    uint8_t effect;
-    bool enters; /* each time counts as a call of the node that it leads to */
+    uint8_t effect; /* the stack's enum effect, if `to` is set */
+    bool enters;    /* each time counts as a call of the node that it leads to */
 };
 
 static inline struct node *cell_node(const struct cell *cell)
@@ -87,13 +100,16 @@ static inline const struct cell *move_source(const struct move *move)
     return move->key.owner;
 }
 
-/* Stands for a move's target if that is not a block. */
+/* The word for a move's target that is not a block, as when an interrupt comes first. */
 static inline flow_word graph_word_for_offset(uint64_t offset)
 {
     return offset << 2 | FLOW_EVENT;
 }
 
-/* A tally has these for each number that a cell, a move or a node can have. */
+/*
+ * A tally is a second set of counts, of only some of the thread's time: see observers.h. It is an
+ * array with these columns for each number that a cell, a move or a node can have.
+ */
 enum tally_column {
     TALLY_NOT_TAKEN,
     TALLY_TAKEN,
@@ -102,7 +118,7 @@ enum tally_column {
     TALLY_COLUMNS,
 };
 
-/* Memory that is freed all at once. */
+/* Items of one size that never move, and are freed all at once. */
 struct arena {
     GPtrArray *slabs;
     size_t item_size;
@@ -113,8 +129,8 @@ struct arena {
 struct graph {
     struct node *root;
     uint32_t max_depth;
-    uint64_t refusals; /* how often a context went without a node of its own */
-    /* Arrays of counts, which graph_count() also adds to. The user keeps this list. */
+    uint64_t refusals; /* how often a limit has denied a context a node of its own */
+    /* The tallies that graph_count() adds to for now. The graph's owner sets this list. */
     GPtrArray *tallies;
 
     /* The rest is for this folder. */
@@ -128,12 +144,14 @@ struct graph {
     const struct flow_code *recent_codes[8];
 };
 
-/* It matches no word, and leads nowhere. */
+/* The link of a cell that has none. It matches no word, so the hot loop needs no test for NULL. */
 extern struct cell graph_nowhere;
 
+/* The graph's memory is charged to the budget as profile bytes. */
 void graph_init(struct graph *graph, struct budget *budget, uint32_t max_depth);
 void graph_clear(struct graph *graph);
 
+/* The slow half of graph_intern_code(). */
 const struct flow_code *graph_intern_new_code(struct graph *graph, const struct flow_code *code);
 
 static inline size_t graph_code_slot(const struct flow_code *code)
@@ -141,7 +159,7 @@ static inline size_t graph_code_slot(const struct flow_code *code)
     return (size_t)((code->bias >> 12) * UINT64_C(0x9e3779b97f4a7c15) >> 61);
 }
 
-/* Equal codes get one pointer, which is what the calls below take. */
+/* Gives equal codes one pointer. Nodes and moves take only such pointers. */
 static inline const struct flow_code *graph_intern_code(struct graph *graph,
                                                         const struct flow_code *code)
 {
@@ -149,14 +167,18 @@ static inline const struct flow_code *graph_intern_code(struct graph *graph,
     return recent && flow_codes_equal(recent, code) ? recent : graph_intern_new_code(graph, code);
 }
 
-/* These find the thing, or else make it. */
+/* These find the cell or the move, and make it if it is new. */
 struct cell *graph_cell(struct graph *graph, struct node *node, flow_word word);
 struct move *graph_move(struct graph *graph, struct cell *from, flow_word word,
                         const struct flow_code *code);
 
-/* Past a limit, the function gets a node under the root instead. */
+/*
+ * Finds or makes the node for the context that `like` describes. Past the depth limit or the
+ * budget, a new context gets its function's node under the root instead, so that counts stay exact.
+ */
 struct node *graph_node(struct graph *graph, const struct node *like);
 
+/* NULL if there is none. */
 static inline struct move *graph_find_move(struct cell *from, flow_word word,
                                            const struct flow_code *code)
 {
@@ -171,6 +193,7 @@ static inline struct move *graph_find_move(struct cell *from, flow_word word,
 
 void graph_add_to_tallies(struct graph *graph, uint32_t number, enum tally_column column);
 
+/* Adds one to a count in the graph, and to the same count in the current tallies. */
 static inline void graph_count(struct graph *graph, uint64_t *count, uint32_t number,
                                enum tally_column column)
 {

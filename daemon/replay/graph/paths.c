@@ -1,6 +1,6 @@
 #include "daemon/replay/graph/paths.h"
 
-#include "daemon/replay/stack/frames.h"
+#include "daemon/replay/stack/places.h"
 
 enum {
     /* How far up to look for the same function, to tell that a call is recursive. */
@@ -77,9 +77,10 @@ static void fill_contexts(struct graph *graph, struct stack *stack)
 }
 
 /*
- * A function that is left by a jump stays in the path. Where jumps lead round in a loop, the path
- * goes back to the earlier node, and from then on that call's jumps all hang from its own node:
- * there would be no end to the orders in which an interpreter's handlers can follow each other.
+ * The node for a function that is reached by a jump. As a rule it hangs from the function that
+ * jumped. But an interpreter's handlers jump to each other in endless orders, and each order would
+ * be a new path. So once a jump has led back to a function in the chain, or the chain is long, each
+ * further target hangs straight from the function that was last called.
  */
 static struct node *jump(struct graph *graph, struct node *last_call, const struct node *wanted)
 {
@@ -118,6 +119,7 @@ static uint64_t site_in(const struct node *node, const struct place *source)
     return source && paths_is_in(node, source) ? source->offset : NO_SITE;
 }
 
+/* No function was called, so the thread is still in the node's, or has jumped out of it. */
 static struct path go_on(struct graph *graph, struct node *node, const struct arrival *arrival)
 {
     const struct place *target = arrival->target;
@@ -132,7 +134,11 @@ static struct path go_on(struct graph *graph, struct node *node, const struct ar
     return (struct path){jump(graph, node->last_call, &like), true, NULL};
 }
 
-/* A return that matches no call is a jump from the returning function. */
+/*
+ * A return that matches no call, as of a thunk or a hook, is shown as a jump from the returning
+ * function. If that function was entered in its middle, the target hangs from the one that jumped
+ * there instead, and gets one call of the returning function.
+ */
 static struct path follow_unmatched_return(struct graph *graph, struct node *caller,
                                            const struct arrival *arrival)
 {

@@ -1,23 +1,37 @@
-/* Decides which node a thread is in, after its stack has taken a step. */
+/*
+ * Decides which node of the call graph a thread is in, after its stack has taken a step.
+ *
+ * The path to that node differs from the callchain in three ways. A function that is left by a jump
+ * stays in the path. Contexts are told apart by their call sites, except for recursive calls and
+ * interrupts. And after a loss, or a return from the outermost known function, counting goes on
+ * under a new child of the root, while earlier counts stay where they are.
+ */
 #pragma once
 
 #include "daemon/replay/graph/graph.h"
+#include "daemon/replay/stack/stack.h"
 
+/* The step that the stack has taken. */
 struct arrival {
     enum outcome outcome;
-    struct node *before;        /* or NULL */
+    struct node *before;        /* the node that the thread was in; or NULL */
     const struct place *source; /* the last instruction; or NULL */
     const struct place *target;
 };
 
+/* Where the step has led. */
 struct path {
     struct node *node;
-    bool is_entered; /* a new activation of it begins */
-    /* A function that returned unmatched after a jump into it, to be shown as called; or NULL. */
+    bool is_entered; /* the function begins anew, and does not just go on */
+    /*
+     * A function that was jumped into, and whose return matched no call. It is to be shown as one
+     * call from `node`. As a rule this is NULL.
+     */
     struct node *returned_from;
 };
 
-/* Also fills in the contexts that the stack lacks. */
+/* Finds or makes the node. It also gives a context to each frame of the stack that lacks one. */
 struct path paths_follow(struct graph *graph, struct stack *stack, const struct arrival *arrival);
 
+/* Whether the place is in the node's function. */
 bool paths_is_in(const struct node *node, const struct place *place);

@@ -1,6 +1,6 @@
 #include "daemon/replay/samples/sampler.h"
 
-#include "daemon/replay/stack/frames.h"
+#include "daemon/replay/stack/places.h"
 
 /* Large enough to keep system calls rare, small enough to stay in the cache. */
 enum {

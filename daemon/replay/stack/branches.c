@@ -13,7 +13,7 @@ static bool is_landing_pad(const struct place *place)
     return image && image_is_landing_pad(image, place->offset);
 }
 
-/* Such a call only reads the program counter. */
+/* Such a call only reads the program counter, and so adds no frame. */
 static bool calls_next_instruction(const struct transfer *transfer)
 {
     return !transfer->block->indirect &&
@@ -21,19 +21,25 @@ static bool calls_next_instruction(const struct transfer *transfer)
            !place_starts_function(&transfer->to);
 }
 
+/* A call into the middle of its own function may be only a far jump. */
 static bool calls_into_itself(const struct transfer *transfer)
 {
     return places_share_function(&transfer->from, &transfer->to) &&
            place_function(&transfer->to)->is_exact && !place_starts_function(&transfer->to);
 }
 
-/* A pad often follows the call that starts the unwinder, so landing there can look like a return.
+/*
+ * A landing pad often follows the call that starts the unwinder, so landing can look like a return.
  */
 static enum effect classify_return(const struct transfer *transfer)
 {
     return is_landing_pad(&transfer->to) ? EFFECT_DEPENDS : EFFECT_RETURN;
 }
 
+/*
+ * Tail calls, PLT stubs, veneers and jumps by a table make no return address, and change nothing.
+ * But an indirect jump to just after a call can be a return, or a longjmp.
+ */
 static enum effect classify_jump(const struct transfer *transfer)
 {
     const struct block *block = transfer->block;
@@ -82,7 +88,9 @@ enum effect stack_classify(const struct transfer *transfer)
 
 void branches_call(struct stack *stack, const struct transfer *transfer)
 {
-    /* A child that was given a stack of its own starts by calling its function through a pointer.
+    /*
+     * A forked child whose first call is through a pointer was given a stack of its own, as by
+     * clone(), and is starting its function on it.
      */
     if (stack->just_forked && !transfer->from.privileged && transfer->block->indirect)
         frames_restart(stack, FRAME_ROOT);
@@ -92,7 +100,7 @@ void branches_call(struct stack *stack, const struct transfer *transfer)
         .call_size = transfer->block->last_size,
     };
     frame.resume.is_return_address = true;
-    /* Thumb code uses calls for far jumps, which a loop would pile up. */
+    /* Some compilers use calls for far jumps. In a loop their frames would pile up. */
     for (struct stack_frame *old = stack->top;
          frame.kind == FRAME_LOCAL_CALL && old->kind == FRAME_LOCAL_CALL; old--) {
         if (old->resume.ip == frame.resume.ip) {
@@ -111,7 +119,7 @@ bool branches_leave_hole(struct stack *stack, const struct place *target)
     return returns;
 }
 
-/* Branches do not reach past the exception that the running code handles. */
+/* A branch cannot unwind past the exception that the running code handles. */
 static bool is_reachable(const struct stack *stack, const struct stack_frame *frame)
 {
     return frame > stack->frames && !frame_is_exception(frame);
@@ -134,7 +142,10 @@ bool branches_land(struct stack *stack, const struct place *target)
     return true;
 }
 
-/* The frame that the return skips to, if only one can be meant. */
+/*
+ * For a return to a deeper frame than the top one: that frame, or NULL unless just one can be
+ * meant.
+ */
 static struct stack_frame *find_skipped_to(const struct stack *stack, const struct place *target)
 {
     struct stack_frame *frame = stack->top;
@@ -171,6 +182,7 @@ void branches_jump_far(struct stack *stack, const struct transfer *transfer)
         frames_restart(stack, FRAME_ROOT);
 }
 
+/* Takes a branch that comes after the code has loaded the stack pointer from elsewhere. */
 static enum outcome switch_stacks(struct stack *stack, const struct transfer *transfer)
 {
     /* The kernel switches to the stack of the thread that the trace has already named. */
@@ -187,8 +199,9 @@ static enum outcome switch_stacks(struct stack *stack, const struct transfer *tr
 }
 
 /*
- * A switch's cases and tail-called functions can start just after a call. So a jump that keeps the
- * stack pointer leaves no frame, unless it is known to enter the middle of another function.
+ * The cases of a switch, and functions that are tail-called, can start just after a call. So a jump
+ * that keeps the stack pointer pops no frame, unless it is known to enter the middle of another
+ * function.
  */
 static bool is_plain_jump(const struct transfer *transfer)
 {
@@ -198,7 +211,7 @@ static bool is_plain_jump(const struct transfer *transfer)
             places_share_function(&transfer->from, &transfer->to));
 }
 
-/* The top frame is a call that the return does not lead back to. */
+/* Takes a return that does not lead back to the call in the top frame. */
 static enum outcome return_elsewhere(struct stack *stack, const struct transfer *transfer)
 {
     if (stack->top->kind == FRAME_CALL && is_plain_jump(transfer))
@@ -210,6 +223,10 @@ static enum outcome return_elsewhere(struct stack *stack, const struct transfer 
         frames_pop_through(stack, skipped_to);
         return OUTCOME_RETURNED;
     }
+    /*
+     * A retpoline returns to a function's start, or into its caller but not after a call. That uses
+     * up the frame of the call to the thunk.
+     */
     struct place site = frame_site(stack->top);
     bool is_thunk = !transfer->to.after_call && (place_starts_function(&transfer->to) ||
                                                  places_share_function(&site, &transfer->to));
@@ -224,6 +241,10 @@ static enum outcome return_elsewhere(struct stack *stack, const struct transfer 
     return OUTCOME_UNWOUND;
 }
 
+/*
+ * Takes a branch that looks like a return. A landing pad wins over a return address that is equal
+ * to it.
+ */
 static enum outcome take_return(struct stack *stack, const struct transfer *transfer)
 {
     const struct place *target = &transfer->to;
@@ -251,13 +272,14 @@ static enum outcome take_return(struct stack *stack, const struct transfer *tran
             return OUTCOME_DIVERTED;
         parked_return(stack, target);
     } else if (frame_is_exception(top) && exceptions_resumes(top, target)) {
-        frames_pop_through(stack, top); /* as M-profile cores return from one */
+        frames_pop_through(stack, top); /* some cores end an exception with a plain return */
     } else if (is_plain_jump(transfer)) {
         return OUTCOME_JUMPED;
     } else if (target->after_call) {
         branches_jump_far(stack, transfer);
         return OUTCOME_UNWOUND;
     } else if (frame_is_signal(top)) {
+        /* The handler has returned to the trampoline, whose system call ends the signal. */
         top->kind = FRAME_SIGNAL_RETURNING;
         stack->context = NULL;
     } else {
@@ -279,9 +301,12 @@ static enum outcome take_branch(struct stack *stack, const struct transfer *tran
                                            : take_return(stack, transfer);
 }
 
+/* Takes a branch whose effect is EFFECT_DEPENDS. */
 static enum outcome take_unusual_branch(struct stack *stack, const struct transfer *transfer)
 {
-    /* An M-profile scheduler changes tasks by returning to another's stack. */
+    /*
+     * A microcontroller's scheduler changes tasks by returning from an exception to another stack.
+     */
     if (transfer->block->kind == BLOCK_EXCEPTION_RETURN && transfer->block->switches_stack)
         return switch_stacks(stack, transfer);
     if (transfer->block->kind == BLOCK_EXCEPTION_RETURN ||
@@ -291,7 +316,8 @@ static enum outcome take_unusual_branch(struct stack *stack, const struct transf
     if ((goroutines_concern(transfer) && goroutines_branch(stack, transfer, &outcome)) ||
         (personalities_concern(transfer) && personalities_branch(stack, transfer)))
         return outcome;
-    struct transfer level = *transfer; /* only where privilege is guessed can a branch raise it */
+    /* A branch cannot raise the privilege. It only seems to where privilege is guessed. */
+    struct transfer level = *transfer;
     level.from.privileged = transfer->to.privileged;
     return take_branch(stack, transfer, classify(&level));
 }

@@ -53,7 +53,9 @@ void exceptions_start_user_mode(struct stack *stack, const struct place *target)
     stack->has_run_user_code = true;
 }
 
-/* The signal that a system call made just above the frame could be ending. */
+/*
+ * If the exception is a system call that could be ending a signal, that signal's frame; else NULL.
+ */
 static struct stack_frame *signal_below(const struct stack *stack, struct stack_frame *exception)
 {
     struct stack_frame *frame = exception - 1;
@@ -62,7 +64,10 @@ static struct stack_frame *signal_below(const struct stack *stack, struct stack_
     return frame_is_signal(frame) && exception->call_size > 0 ? frame : NULL;
 }
 
-/* A system call from code with no known caller can be a trampoline's, and lead anywhere. */
+/*
+ * A system call from code with no known caller may end a signal whose start was lost. It can then
+ * return anywhere, so a return to a function's start is no sign of a new signal.
+ */
 static bool may_end_unseen_signal(const struct stack *stack, const struct stack_frame *exception)
 {
     const struct stack_frame *base = stack->frames;
@@ -70,6 +75,7 @@ static bool may_end_unseen_signal(const struct stack *stack, const struct stack_
            (base->kind == FRAME_HOLE || base->kind == FRAME_CHOICE);
 }
 
+/* Turns the frame of the interrupted code into a signal's. */
 static enum outcome deliver_signal(struct stack *stack, struct stack_frame *frame,
                                    const struct place *handler)
 {
@@ -83,12 +89,16 @@ static enum outcome deliver_signal(struct stack *stack, struct stack_frame *fram
     frame->returned = 0;
     frame->was_just_forked |= stack->just_forked;
     stack->just_forked = false;
+    /* With no function's start to go by, it may be no signal. Only its return will tell. */
     if (!place_starts_function(handler))
-        frames_push_hole(stack, false); /* it may be no signal: only its return will tell */
+        frames_push_hole(stack, false);
     return OUTCOME_CALLED;
 }
 
-/* `frame` is the exception by which the thread entered the kernel. */
+/*
+ * `frame` is the exception by which the thread entered the kernel. In order, this may be: the end
+ * of that exception or of a signal, the end of a probe, an exec, or the start of a signal.
+ */
 static enum outcome return_to_user(struct stack *stack, struct stack_frame *frame,
                                    const struct place *target)
 {
@@ -116,7 +126,10 @@ static enum outcome return_to_user(struct stack *stack, struct stack_frame *fram
     if ((place_starts_function(target) || !place_function(target)) &&
         !may_end_unseen_signal(stack, frame))
         return deliver_signal(stack, interrupted, target);
-    /* A handler, or the kernel for a restartable sequence, has moved it within its function. */
+    /*
+     * A signal's handler, or the kernel for a restartable sequence, has moved the thread to another
+     * place in the same function.
+     */
     if (places_share_function(&site, target) && interrupted->call_size == 0) {
         frames_pop_through(stack, interrupted);
         return OUTCOME_RETURNED;
@@ -134,7 +147,10 @@ static enum outcome return_within_kernel(struct stack *stack, const struct place
     if (frame->resume.privileged && !exceptions_resumes(frame, target)) {
         if (hooks_end_probe(stack, frame, target))
             return OUTCOME_RETURNED;
-        /* This is how a probe runs its instruction. The next exception's return will tell. */
+        /*
+         * A probe runs the probed instruction in a page of its own, which has no image. That is
+         * treated as a signal until the next exception's return shows where it leads.
+         */
         if (is_sure && frame->call_size == 0 && place_image(&frame->resume) &&
             !place_image(target)) {
             stack->top = frame;

@@ -1,4 +1,11 @@
-/* What exceptions and signals do to a stack. See also stack_take_exception(). */
+/*
+ * What exceptions and signals do to a stack. exceptions.c also has stack_take_exception().
+ *
+ * An exception adds a frame for its preferred return address, and a return to there removes it. A
+ * return to user mode at the start of a function delivers a signal instead: the exception's frame
+ * becomes a signal's, so that the handler's caller is the interrupted instruction, on whichever
+ * stack the handler runs. The signal ends with a system call that returns to that instruction.
+ */
 #pragma once
 
 #include "daemon/replay/stack/stack.h"
@@ -11,5 +18,8 @@ bool exceptions_resumes(const struct stack_frame *frame, const struct place *tar
 /* An exception has returned to the target, whether or not the return was seen. */
 enum outcome exceptions_return(struct stack *stack, const struct place *target);
 
-/* The thread is in user mode, and no frame says how it got there. */
+/*
+ * The thread is in user mode, and no frame says how it got there. The stack starts empty. It is
+ * rooted if this is the start of a program or of a new thread.
+ */
 void exceptions_start_user_mode(struct stack *stack, const struct place *target);

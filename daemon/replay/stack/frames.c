@@ -3,37 +3,13 @@
 #include <string.h>
 
 enum {
-    ASSURED_DEPTH = 64 /* whatever the budget */
+    ASSURED_DEPTH = 64 /* a stack may grow this deep even when the budget is spent */
 };
-
-const struct function *place_function(const struct place *place)
-{
-    const struct image *image = place_image(place);
-    return image ? image_function_at(image, place->offset) : NULL;
-}
-
-bool place_starts_function(const struct place *place)
-{
-    const struct function *function = place_function(place);
-    return function && function->offset == place->offset;
-}
-
-static bool share_mapping(const struct place *a, const struct place *b)
-{
-    return a->dso == b->dso && a->ip - a->offset == b->ip - b->offset;
-}
-
-bool places_share_function(const struct place *a, const struct place *b)
-{
-    const struct function *function =
-        share_mapping(a, b) && a->symbol == b->symbol ? place_function(a) : NULL;
-    return function && b->offset - function->offset < function->size;
-}
 
 bool frame_has_landing_pad(const struct stack_frame *frame, const struct place *pad)
 {
     uint64_t offset = 0;
-    return frame_has_place(frame) && share_mapping(&frame->resume, pad) &&
+    return frame_has_place(frame) && places_share_mapping(&frame->resume, pad) &&
            image_landing_pad(place_image(pad), frame->resume.offset - frame->call_size, &offset) &&
            offset == pad->offset;
 }

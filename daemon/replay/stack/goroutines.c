@@ -25,9 +25,9 @@ static struct stack_frame *find_near_top(const struct stack *stack, enum go_role
 }
 
 /*
- * A panic looks for deferred calls frame by frame, and stops at the one that recovers. This is how
- * many frames a branch takes it further. Before Go 1.21, each search looks at its first frame
- * twice.
+ * A panic looks for deferred calls frame by frame, and stops at the frame that recovers. Counting
+ * its steps tells which frame of a recursive function that is. Returns how many steps this call
+ * adds. Before Go 1.21 each search looks at its first frame twice, so its start counts as -1.
  */
 static int count_panic_steps(const struct transfer *transfer)
 {
@@ -73,7 +73,10 @@ static void restart(struct stack *stack, enum frame_kind base)
     parked_reset(stack, false);
 }
 
-/* The scheduler runs on the thread's own stack, and the goroutine may now go to any thread. */
+/*
+ * The scheduler starts. It runs on the thread's own stack, and the goroutine may now go to any
+ * thread, so only the frames from mcall or morestack upwards stay.
+ */
 static void leave_goroutine(struct stack *stack)
 {
     struct stack_frame *first = find_near_top(stack, GO_LEAVE);
@@ -97,14 +100,19 @@ static enum outcome resume_same(struct stack *stack, const struct place *target)
     return OUTCOME_RETURNED;
 }
 
-/* The frame at which the panic's search has stopped, or else the first that it cannot count. */
+/*
+ * The frame at which the panic's search has stopped, or else the first whose steps are not known.
+ */
 static struct stack_frame *find_searched(struct stack_frame *panic, bool counts_all)
 {
     struct stack_frame *frame = panic;
     /* Since Go 1.22 the panic's own caller takes a step too. */
     for (int steps = panic->panic_steps - counts_all; steps > 0 && frame_has_place(frame);
          steps--) {
-        /* C's frames are not counted. Before Go 1.22, an older panic's finds are passed over. */
+        /*
+         * The steps leave out frames of C. Before Go 1.22 they also leave out the frames that an
+         * older panic has searched.
+         */
         enum go_role role = role_of(frame);
         if (role == GO_CALLBACK || (role == GO_PANIC && !counts_all))
             break;
@@ -113,6 +121,7 @@ static struct stack_frame *find_searched(struct stack_frame *panic, bool counts_
     return frame;
 }
 
+/* Unwinds to the frame that has recovered from a panic. */
 static void recover(struct stack *stack, const struct transfer *transfer)
 {
     const struct place *target = &transfer->to;
@@ -124,7 +133,9 @@ static void recover(struct stack *stack, const struct transfer *transfer)
     bool counts_all = place_image(&transfer->from)->go_counts_all_frames;
     struct stack_frame *frame = find_searched(panic, counts_all);
     struct place site = frame_site(frame);
-    /* Before Go 1.22 it also passes frames whose defers are on a list. Those resume after a call.
+    /*
+     * Before Go 1.22 the search also passes over functions whose deferred calls are not compiled
+     * inline. Those resume after a call, and are found as the target of a longjmp is.
      */
     bool may_have_passed = !counts_all && target->after_call;
     if (!frame_has_place(frame) && !may_have_passed)
@@ -135,6 +146,7 @@ static void recover(struct stack *stack, const struct transfer *transfer)
         parked_unwind(stack, transfer);
 }
 
+/* Takes the branch by which gogo enters a goroutine. */
 static enum outcome enter_goroutine(struct stack *stack, const struct transfer *transfer)
 {
     const struct place *target = &transfer->to;
@@ -143,7 +155,7 @@ static enum outcome enter_goroutine(struct stack *stack, const struct transfer *
         recover(stack, transfer);
         return OUTCOME_UNWOUND;
     }
-    /* These two can also run the goroutine that has just stopped, if it need not wait after all. */
+    /* A goroutine that need not wait after all is run again at once, without the scheduler. */
     bool is_kept = caller == GO_EXECUTE && role_of(stack->top - 1) == GO_WAIT;
     if (caller == GO_GROW || is_kept)
         return resume_same(stack, target);
@@ -151,7 +163,7 @@ static enum outcome enter_goroutine(struct stack *stack, const struct transfer *
     return OUTCOME_UNWOUND;
 }
 
-/* A signal's handler had it called, and it jumps back to about where the signal struck. */
+/* asyncPreempt was called by way of a signal, and jumps back to about where the signal struck. */
 static enum outcome end_preemption(struct stack *stack, const struct place *target)
 {
     if (frame_is_signal(stack->top) && places_share_function(&stack->top->resume, target))
@@ -161,7 +173,10 @@ static enum outcome end_preemption(struct stack *stack, const struct place *targ
     return OUTCOME_RETURNED;
 }
 
-/* Before Go 1.18, a deferred call takes deferreturn's place, and returns to the call of that. */
+/*
+ * Before Go 1.18, a deferred call takes the place of deferreturn, and returns to the instruction
+ * that called deferreturn.
+ */
 static enum outcome jump_to_deferred(struct stack *stack)
 {
     struct stack_frame *frame = stack->top;
@@ -194,7 +209,7 @@ bool goroutines_branch(struct stack *stack, const struct transfer *transfer, enu
     case GO_JUMP_TO_DEFERRED:
         *outcome = jump_to_deferred(stack);
         break;
-    default: /* its first function has returned */
+    default: /* the goroutine's first function has returned to goexit */
         restart(stack, FRAME_ROOT);
         *outcome = OUTCOME_RETURNED;
         break;

@@ -1,12 +1,18 @@
 /*
  * What Go's runtime does to a stack. It leaves a goroutine through mcall or morestack, and enters
- * one through gogo. Whoever calls gogo tells whether that is the same goroutine.
+ * one through gogo. The caller of gogo tells whether that is the same goroutine.
+ *
+ * A goroutine keeps its frames when its stack grows, when it borrows the thread's stack, and when
+ * it goes on at once without the scheduler. One that comes out of the scheduler starts with an
+ * empty stack that is not rooted: goroutines move between threads, and the trace does not say which
+ * one this is. A new goroutine is rooted, and so is the scheduler itself.
  */
 #pragma once
 
 #include "daemon/image/go_roles.h"
 #include "daemon/replay/stack/stack.h"
 
+/* The slow half of goroutines_concern(). */
 bool goroutines_must_see(const struct transfer *transfer);
 
 /* Whether the rules for Go must see the branch each time. */
@@ -17,8 +23,11 @@ static inline bool goroutines_concern(const struct transfer *transfer)
            goroutines_must_see(transfer);
 }
 
-/* Takes a branch that concerns them. False if the usual rules still have to. */
+/* Takes a branch that concerns these rules. Returns false if the usual rules must take it too. */
 bool goroutines_branch(struct stack *stack, const struct transfer *transfer, enum outcome *outcome);
 
-/* Whether a signal's handler has had the target called in place of a function that is not there. */
+/*
+ * Whether the signal came from a call of a nil function, and its handler has had sigpanic called in
+ * that function's place.
+ */
 bool goroutines_replace_call(const struct stack_frame *signal, const struct place *target);

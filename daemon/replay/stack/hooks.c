@@ -11,7 +11,9 @@ static bool may_be_trampoline(const struct place *place)
         return false;
     if (!function)
         return !image || image->functions->len > 0;
-    /* The kernel has no unwinder that could land there, and BPF's trampolines are entered midway.
+    /*
+     * In the kernel the middle of a function will do too: no unwinder could land there, and BPF's
+     * trampolines are entered midway.
      */
     return function->offset == place->offset || !function->is_exact || place->privileged;
 }
@@ -48,7 +50,7 @@ bool hooks_enter(struct stack *stack, const struct transfer *transfer)
 {
     struct stack_frame *top = stack->top;
     const struct place *target = &transfer->to;
-    /* One trampoline can lead to the next, and it sets the address itself. */
+    /* A trampoline that leads to the next sets the address itself, so any return will do. */
     bool may_enter = top->is_hooked
                          ? transfer->block->kind == BLOCK_RETURN && may_be_trampoline(target)
                          : top->kind == FRAME_CALL && hooks_may_enter(transfer);
@@ -58,7 +60,7 @@ bool hooks_enter(struct stack *stack, const struct transfer *transfer)
     return true;
 }
 
-/* A probe's own code is as a rule missing, which leaves a hole. */
+/* The page in which a probe runs its instruction is as a rule missing, which leaves a hole. */
 static struct stack_frame *skip_hole(const struct stack *stack, struct stack_frame *frame)
 {
     return frame > stack->frames && frame->kind == FRAME_HOLE ? frame - 1 : frame;
@@ -76,7 +78,7 @@ bool hooks_leave(struct stack *stack, const struct place *target)
     return true;
 }
 
-/* The kernel runs a probed instruction in a page of its own, and goes on at or after the probe. */
+/* Whether the kernel has run the probed instruction, and goes on at it or just after it. */
 static bool ends_step(const struct stack_frame *probe, const struct place *target)
 {
     uint64_t distance = target->ip - probe->resume.ip;

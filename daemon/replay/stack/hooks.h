@@ -1,26 +1,39 @@
 /*
- * Tracers and probes put a trampoline's address in place of a return address. The function returns
- * to the trampoline, which goes on to the real address. So the call's frame stays until then.
+ * Hooked returns. Tracers and return probes replace a return address with that of a trampoline. The
+ * function returns to the trampoline, which later goes on to the real address. The call's frame
+ * stays until then, so code in the trampoline has the hooked function's callers. One trampoline can
+ * lead to another, or to itself after tail calls.
+ *
+ * Trampolines go on in several ways. uftrace's calls C code and then jumps; it also takes a
+ * longjmp. Those of the function graph tracer and of older kretprobes call C code and then return.
+ * Those of newer kretprobes and of user return probes trap, and the exception returns to the real
+ * address. BPF's run the function themselves, so that it returns to their middle.
  */
 #pragma once
 
 #include "daemon/replay/stack/stack.h"
 
-/* Whether a return that no frame leads to could be one into a trampoline, by the code alone. */
+/* Whether the code alone allows that a return that no frame leads to goes into a trampoline. */
 bool hooks_may_enter(const struct transfer *transfer);
 
-/* Whether a switch of stacks could lead to a trampoline with no bounds, as setjmp was hooked. */
+/* Whether a switch of stacks could be a longjmp into a trampoline, because setjmp was hooked. */
 bool hooks_may_take_longjmp(const struct stack *stack, const struct place *target);
 
-/* The top frame is a call that the return does not lead to. True if it enters a trampoline. */
+/*
+ * The top frame is a call that the return does not lead to. If the return enters a trampoline,
+ * marks the call as hooked and returns true.
+ */
 bool hooks_enter(struct stack *stack, const struct transfer *transfer);
 
-/* A trampoline that the kernel entered, like a signal's handler, may go on to the real address. */
+/*
+ * A trampoline that the kernel entered looks like a signal's handler. If it is going on to the real
+ * return address, pops the hooked call and returns true.
+ */
 bool hooks_leave(struct stack *stack, const struct place *target);
 
 /*
- * The exception or signal does not resume where it struck. True if that is because it was a
- * probe's, and then the stack is ready for the target.
+ * The exception or signal does not resume where it struck. If that is because it was a probe's,
+ * makes the stack ready for the target and returns true.
  */
 bool hooks_end_probe(struct stack *stack, struct stack_frame *exception,
                      const struct place *target);

@@ -6,17 +6,20 @@
 #include <string.h>
 
 enum {
-    /* Past this, the two most alike become one that keeps only what they share. */
+    /* Past this many, the two most alike become one that keeps only the frames that they share. */
     MAX_PARKED = 24,
     MAX_ALTERNATIVES = 64,
-    MANY = UINT16_MAX,
+    MANY = UINT16_MAX, /* a count of copies that is not known, and so never goes down */
 };
 
-/* Counted with g_rc_box. Its top frame is the place where it was left. */
+/*
+ * A stack that the thread has left. Its top frame is the place where it left. Counted with
+ * g_rc_box.
+ */
 struct parked {
     struct budget *budget;
-    unsigned copies; /* how many of the thread's stacks look like this; MANY stays */
-    bool is_merged;
+    unsigned copies; /* how many of the thread's stacks look like this */
+    bool is_merged;  /* it is what several stacks share, above a hole */
     uint32_t count;
     struct stack_frame frames[];
 };
@@ -87,7 +90,7 @@ void parked_reset(struct stack *stack, bool were_all)
     stack->knows_all_stacks = were_all;
 }
 
-/* How many frames the two have in common, from the top down. The bases count too. */
+/* How many frames the two have in common, from the top down. The bottom frames count too. */
 static uint32_t count_shared(struct alternative a, struct alternative b)
 {
     uint32_t shared = 0;
@@ -106,7 +109,7 @@ static struct alternative whole(struct parked *parked)
     return (struct alternative){parked, parked->count};
 }
 
-/* Makes the top `count` frames of `into` true of `other` as well. */
+/* Adds the finished calls of the top `count` frames of `other` to the frames before `into_end`. */
 static void merge_return_filters(struct stack_frame *into_end, struct alternative other,
                                  uint32_t count)
 {
@@ -114,7 +117,10 @@ static void merge_return_filters(struct stack_frame *into_end, struct alternativ
         (into_end - i)->returned |= other.parked->frames[other.count - i].returned;
 }
 
-/* Notes the functions of all but the top `kept` frames. */
+/*
+ * Notes the functions of all but the top `kept` frames, which are being dropped. A jump into one of
+ * those may be to a stack that is no longer known.
+ */
 static void merge_away(struct stack *stack, const struct parked *parked, uint32_t kept)
 {
     if (!stack->merged_away)
@@ -156,7 +162,7 @@ static void merge_most_alike(struct stack *stack)
     g_ptr_array_add(all, merged);
 }
 
-/* Takes it. */
+/* Takes over the reference. A stack that looks like one that is parked already only adds a copy. */
 static void park(struct stack *stack, struct parked *parked)
 {
     for (guint i = 0; i < stack->parked->len; i++) {
@@ -176,6 +182,7 @@ static void park(struct stack *stack, struct parked *parked)
         merge_most_alike(stack);
 }
 
+/* Parks the running stack or, if its lower part is in doubt, each stack that it may be. */
 static void park_current(struct stack *stack, const struct place *source)
 {
     if (!stack->parked)
@@ -195,7 +202,7 @@ static void park_current(struct stack *stack, const struct place *source)
         if (count < lower->count)
             parked->frames[0] = (struct stack_frame){.returned = UINT64_MAX, .kind = FRAME_HOLE};
         for (uint32_t j = count; j < parked->count; j++)
-            parked->frames[j].context = NULL; /* these were worked out without the lower ones */
+            parked->frames[j].context = NULL; /* they were worked out without the lower frames */
         park(stack, parked);
     }
 }
@@ -207,7 +214,7 @@ static bool can_resume(const struct stack_frame *frame, const struct place *targ
         return false;
     if (frame->resume.ip == target->ip && frame_is_call(frame))
         return true;
-    /* As for setjmp: to come back to after a call, the function must have made it. */
+    /* A longjmp leads to after a call of setjmp, so the function must have finished that call. */
     if (target->after_call && !(frame[-1].returned & stack_return_bit(target->ip)))
         return false;
     struct place site = frame_site(frame);
@@ -239,7 +246,7 @@ static void unpark(struct stack *stack, struct parked *parked)
         g_ptr_array_remove(stack->parked, parked);
 }
 
-/* Takes the alternatives, and makes the stack what they share. */
+/* Takes over the alternatives, and makes the stack the frames that they share. */
 static void resume_alternatives(struct stack *stack, GArray *alternatives)
 {
     g_clear_pointer(&stack->alternatives, g_array_unref);
@@ -273,7 +280,7 @@ static void resume_alternatives(struct stack *stack, GArray *alternatives)
     g_clear_pointer(&stack->alternatives, g_array_unref);
 }
 
-/* A longjmp leads to after a call that has finished. A switch of stacks returns from one. */
+/* A longjmp leads to after a call that has finished, but a switch of stacks to one that is open. */
 static bool is_like_longjmp(const struct stack *stack, const struct place *target)
 {
     for (const struct stack_frame *frame = stack->top; frame > stack->frames; frame--) {
@@ -283,7 +290,10 @@ static bool is_like_longjmp(const struct stack *stack, const struct place *targe
     return target->after_call;
 }
 
-/* A longjmp in a thread with one stack needs no copies. Returns false if it is not so simple. */
+/*
+ * A longjmp in a thread with one stack needs no parking, if only one frame fits. Returns whether it
+ * was such a one.
+ */
 static bool try_plain_jump(struct stack *stack, const struct place *target)
 {
     if (stack->frames->kind == FRAME_CHOICE || !target->after_call)
@@ -301,6 +311,7 @@ static bool try_plain_jump(struct stack *stack, const struct place *target)
     return found != NULL;
 }
 
+/* Adds an alternative of which nothing is known, and which therefore shares no frame. */
 static void add_unknown_stack(const struct stack *stack, GArray *alternatives)
 {
     struct stack_frame hole = {.returned = UINT64_MAX, .kind = FRAME_HOLE};
@@ -310,7 +321,7 @@ static void add_unknown_stack(const struct stack *stack, GArray *alternatives)
     parked_release(unknown);
 }
 
-/* With no budget for that, it forgets all. */
+/* Parks the running stack. If the budget is spent, forgets all stacks instead and returns false. */
 static bool try_to_park(struct stack *stack, const struct place *source)
 {
     if (budget_is_spent(stack->budget, RESOURCE_PROFILE_BYTES)) {
@@ -346,6 +357,7 @@ void parked_switch(struct stack *stack, const struct transfer *transfer)
         return;
     if (!try_to_park(stack, &transfer->from))
         return;
+    /* A switch to a function's start begins a new stack. */
     if (transfer->block && transfer->block->switches_stack &&
         (place_starts_function(target) || hooks_may_take_longjmp(stack, target))) {
         frames_restart(stack, FRAME_BASE);
@@ -354,7 +366,10 @@ void parked_switch(struct stack *stack, const struct transfer *transfer)
     GArray *alternatives = find_alternatives(stack, target);
     may_be_another |=
         stack->merged_away && g_hash_table_contains(stack->merged_away, place_function(target));
-    /* It has one that it never left, as from another thread. */
+    /*
+     * It resumes a stack that it never left, such as another thread's fiber. From now on, any stack
+     * that it resumes may be such a one.
+     */
     if (alternatives->len == 0 && !may_be_another && transfer->block &&
         transfer->block->switches_stack)
         stack->knows_all_stacks = false;

@@ -1,7 +1,13 @@
 /*
- * A thread can have many stacks, and the flow shows where it resumes, but not on which. So the
- * stacks that it has left are parked, and each that fits is an alternative. Only the frames that
- * all alternatives share are shown, until returns have ruled out all but one.
+ * Threads with several stacks, as with fibers, and longjmp. The flow shows where a thread resumes,
+ * but not on which stack. So each stack that it leaves is "parked", and when it resumes, every
+ * parked stack with a frame in the function that it lands in is an "alternative". Only the frames
+ * that all alternatives share are shown, and each return rules some alternatives out.
+ *
+ * A scheduler thus has its whole stack back after one return, while two fibers that wait in the
+ * same function stay short until their callers differ. The same goes for a longjmp into a recursive
+ * function. After a loss, the stack that resumes may be one that was never seen, so an unknown
+ * stack is among the alternatives.
  */
 #pragma once
 
@@ -13,8 +19,13 @@ void parked_switch(struct stack *stack, const struct transfer *transfer);
 /* The same, where the target is known to be in a frame of this stack. Forgets the parked ones. */
 void parked_unwind(struct stack *stack, const struct transfer *transfer);
 
-/* A return from the top of the frames that the alternatives share. False if none fits. */
+/*
+ * Takes a return from the outermost frame that the alternatives share, and keeps those that it
+ * fits. Returns false if it fits none.
+ */
 bool parked_return(struct stack *stack, const struct place *target);
 
-/* Forgets the parked stacks. `were_all` says that the thread has no others that could resume. */
+/*
+ * Forgets the parked stacks. `were_all` says that the thread has no other stack that could resume.
+ */
 void parked_reset(struct stack *stack, bool were_all);

@@ -1,4 +1,11 @@
-/* Which frames must still be there when a thread has run for a while without being seen. */
+/*
+ * Which frames must still be there when a thread has run for a while without being seen.
+ *
+ * All stay after a pause that ends where it began, or where its exception returns to; in trace of
+ * user mode alone, every exception is such a pause. All stay too when code that was entered by a
+ * branch returns, though what that code calls back has a chain that ends at a hole. A pause that
+ * ends elsewhere in the kernel keeps the user frames. One that ends anywhere else keeps nothing.
+ */
 #include "daemon/replay/stack/branches.h"
 #include "daemon/replay/stack/exceptions.h"
 #include "daemon/replay/stack/frames.h"
@@ -22,9 +29,13 @@ static void forget(struct stack *stack, bool privileged)
 void stack_enter_missing_code(struct stack *stack, const struct place *place, bool hides_more)
 {
     struct stack_frame *top = stack->top;
-    if (place_is_in_trampoline(place)) /* which leaves no frame */
+    /* KPTI's trampoline leaves no frame */
+    if (place_is_in_trampoline(place))
         return;
-    /* Nothing will show such an exception's return, so its frame would stay for ever. */
+    /*
+     * The trace will not show this exception's return to the kernel, so its frame would stay for
+     * ever.
+     */
     if (top->kind == FRAME_EXCEPTION && top->resume.privileged)
         frames_pop_through(stack, top);
     if (hides_more)
@@ -34,6 +45,7 @@ void stack_enter_missing_code(struct stack *stack, const struct place *place, bo
     stack->just_forked &= place->privileged;
 }
 
+/* The thread left the trace in user mode, and is seen again in the kernel. */
 static enum outcome enter_kernel_unseen(struct stack *stack, const struct departure *departure)
 {
     if (departure->how == LEFT_IN_CODE && departure->next.ip != 0)
@@ -48,7 +60,10 @@ static enum outcome enter_kernel_unseen(struct stack *stack, const struct depart
     return OUTCOME_UNWOUND;
 }
 
-/* The code that ran unseen was entered by a branch, and so is outside what is traced. */
+/*
+ * The thread has run code that it entered by a branch, and that is missing or outside the traced
+ * ranges. That code has now returned, thrown, called back or jumped to the target.
+ */
 static enum outcome come_back(struct stack *stack, const struct place *target, bool from_missing)
 {
     frames_push_hole(stack, target->privileged);
@@ -58,7 +73,7 @@ static enum outcome come_back(struct stack *stack, const struct place *target, b
         return OUTCOME_RETURNED;
     if (place_starts_function(target))
         return OUTCOME_CALLED;
-    /* Missing code hides no call that other code makes, so the frames below it are sound. */
+    /* Missing code hides only its own calls, so the frames below it are sound. */
     if (from_missing && !place_function(target) && !target->after_call)
         return OUTCOME_CALLED;
     if (from_missing && target->after_call && stack->top > stack->frames)
@@ -68,6 +83,10 @@ static enum outcome come_back(struct stack *stack, const struct place *target, b
     return OUTCOME_UNWOUND;
 }
 
+/*
+ * The thread left by a branch whose target was not seen. Unless the target is that very one, the
+ * branch is taken first, and then the unseen code is left.
+ */
 static enum outcome resume_after_branch(struct stack *stack, const struct departure *departure,
                                         const struct place *target)
 {
@@ -96,7 +115,7 @@ static enum outcome resume_after_branch(struct stack *stack, const struct depart
     return come_back(stack, target, false);
 }
 
-/* It left by an exception return, and so perhaps ran user code that is not traced. */
+/* The thread left by an exception return, and so may have run user code that is not traced. */
 static enum outcome resume_after_exception_return(struct stack *stack, const struct place *target)
 {
     struct stack_frame *frame = stack->top;
@@ -116,7 +135,9 @@ static enum outcome resume_after_exception_return(struct stack *stack, const str
 static enum outcome resume_in_code(struct stack *stack, const struct departure *departure,
                                    const struct place *target)
 {
-    /* The trace may change threads an instruction sooner one time than another. */
+    /*
+     * The instruction at which the trace changes threads can vary a little from switch to switch.
+     */
     bool may_move = departure->was_switched_out || departure->moves_within_function;
     if (target->ip == departure->next.ip ||
         (may_move && target->privileged && places_share_function(&departure->next, target)))

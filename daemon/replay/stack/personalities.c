@@ -20,7 +20,10 @@ bool personalities_must_see(const struct transfer *transfer)
     return code && !target->after_call && code != guarded_code_at(&transfer->from);
 }
 
-/* The unwinder first searches and then unwinds, as a rule in two functions. The second counts. */
+/*
+ * The unwinder goes through the frames twice, first to search and then to unwind, and as a rule in
+ * two functions. Only the second pass counts, so a new caller starts the count again.
+ */
 static void count_call(struct stack *stack)
 {
     struct unwinding *unwinding = &stack->unwinding;
@@ -30,6 +33,7 @@ static void count_call(struct stack *stack)
     unwinding->frames++;
 }
 
+/* Unwinds through `count` frames of code that picks its own pads. */
 static bool land(struct stack *stack, const struct place *target, uint32_t count)
 {
     struct stack_frame *frame = stack->top;
@@ -45,7 +49,7 @@ static bool land(struct stack *stack, const struct place *target, uint32_t count
     }
     if (frame != stack->frames)
         return false;
-    frames_forget(stack, target->privileged); /* it is a frame that was not seen */
+    frames_forget(stack, target->privileged); /* it lands in a frame that was not seen */
     return true;
 }
 
@@ -57,7 +61,7 @@ bool personalities_branch(struct stack *stack, const struct transfer *transfer)
     }
     struct unwinding unwinding = stack->unwinding;
     stack->unwinding = (struct unwinding){0};
-    /* If one function does both, it has reached each frame twice. */
+    /* If one function makes both passes, an even count may have each frame in it twice. */
     bool is_sure = unwinding.follows_search || unwinding.frames % 2 == 1;
     return is_sure && land(stack, &transfer->to, unwinding.frames);
 }

@@ -1,12 +1,14 @@
 /*
- * Code with a personality routine and no call-site table, such as LuaJIT's interpreter, picks its
- * landing pads as it runs. The unwinder calls the routine once for each frame of such code that it
- * reaches, so the count of those calls tells which frame it lands in.
+ * Exceptions that land in code with a personality routine but no call-site table, such as LuaJIT's
+ * interpreter. That code picks its landing pads as it runs, so the image cannot say which frame
+ * catches. But the unwinder calls the routine once for each frame of such code that it reaches, and
+ * the count of those calls tells.
  */
 #pragma once
 
 #include "daemon/replay/stack/stack.h"
 
+/* The slow half of personalities_concern(). */
 bool personalities_must_see(const struct transfer *transfer);
 
 /* Whether the branch could be a call of such a routine, or a landing. Few images have either. */
@@ -16,5 +18,8 @@ static inline bool personalities_concern(const struct transfer *transfer)
     return image && image->guarded_code->len > 0 && personalities_must_see(transfer);
 }
 
-/* Takes note of a branch that concerns them. True if it was a landing, and the stack is unwound. */
+/*
+ * Takes note of a branch that concerns these rules. Returns true if it was a landing, and the stack
+ * has been unwound.
+ */
 bool personalities_branch(struct stack *stack, const struct transfer *transfer);

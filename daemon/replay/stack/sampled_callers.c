@@ -1,8 +1,10 @@
-#include "daemon/replay/stack/sampled_callers.h"
-
+/* Completes a stack whose outer calls were not traced, from a sample of the real one. */
 #include "daemon/replay/stack/frames.h"
 
-/* How many of the sample's return addresses the traced frames account for; 0 if they disagree. */
+/*
+ * Compares the traced frames with the sample's, from the top down. Returns the index of the first
+ * sampled frame that the trace lacks, which means something only if `agrees` is set.
+ */
 static guint match(const struct stack *stack, const struct unwound *sample, bool *agrees)
 {
     const struct unwound_frame *frames = (const void *)sample->frames->data;
@@ -23,7 +25,9 @@ static guint match(const struct stack *stack, const struct unwound *sample, bool
     }
     if (next == sample->frames->len)
         return 0;
-    /* With no frame in common, nothing but the call itself shows that none is left out between. */
+    /*
+     * With no frame in common, only the call itself can show that no frame is missing in between.
+     */
     struct place outermost = has_skipped ? frame_site(stack->frames + 1) : frames[0].place;
     const struct function *function = place_function(&outermost);
     *agrees =

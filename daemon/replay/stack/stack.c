@@ -1,4 +1,4 @@
-/* A stack's life, and what can be read from it. */
+/* Makes, copies and reads a stack. */
 #include "daemon/replay/stack/stack.h"
 
 #include "daemon/replay/stack/exceptions.h"
@@ -57,8 +57,7 @@ uint32_t stack_unwind(const struct stack *stack, struct place *chain, uint32_t l
     for (; frame > stack->frames; frame--) {
         if (frame->kind == FRAME_LOCAL_CALL)
             continue;
-        /* The kernel's frames are on a stack of their own, so a hole in them costs no user frame.
-         */
+        /* The kernel has a stack of its own, so a hole in its frames costs no user frame. */
         if (frame->kind == FRAME_HOLE || frame->kind == FRAME_UNSEEN_EXCEPTION) {
             if (!frame->resume.privileged)
                 break;
