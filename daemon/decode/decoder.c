@@ -4,8 +4,8 @@
 
 const struct decoder_type *decoder_choose(const struct unit *unit, bool opencsd_only)
 {
-    bool native_takes_it = unit_speaks_etm4(unit) && etm4_is_instruction_trace(unit);
-    return native_takes_it && !opencsd_only ? &native_decoder : &opencsd_decoder;
+    bool is_etm4 = unit_speaks_etm4(unit) && etm4_is_instruction_trace(unit);
+    return is_etm4 && !opencsd_only ? &etm4_decoder_type : &opencsd_decoder_type;
 }
 
 struct decoder *decoder_new(const struct decoder_type *type, const struct unit *unit)
@@ -20,7 +20,7 @@ void decoder_free(struct decoder *decoder)
 {
     if (!decoder)
         return;
-    decoder_free(decoder->deputy);
+    decoder_free(decoder->fallback);
     decoder->type->destroy(decoder);
 }
 
@@ -57,13 +57,13 @@ static struct flow *run_alone(struct decoder *decoder, const struct decoder_inpu
     else
         start_afresh(decoder, input);
     struct flow *flow = decode(decoder, input);
-    if (!writer->has_met_contested || !disagrees_with_code(flow))
+    if (!writer->has_met_ambiguous || !disagrees_with_code(flow))
         return flow;
 
     /* The newest code was only a guess, and nothing says when it began to be the right one. */
     flow_free(flow);
     start_afresh(decoder, input);
-    writer->shuns_contested = true;
+    writer->skips_ambiguous = true;
     if (input->resumes) /* what the decoder knew at the start is gone */
         flow_writer_add_gap(writer, GAP_TRUNCATED, 0);
     return decode(decoder, input);
@@ -76,17 +76,17 @@ struct flow *decoder_run(struct decoder *decoder, const struct decoder_input *in
         decoder->unit.profile != PROFILE_A)
         return flow;
     /* The deputy must see every chunk that the next will follow on from. */
-    decoder->deputy_leads &= input->resumes;
-    if (!decoder->writer.kernel.has_met_kernel && !input->goes_on && !decoder->deputy_leads)
+    decoder->fallback_leads &= input->resumes;
+    if (!decoder->writer.kernel.has_met_kernel && !input->goes_on && !decoder->fallback_leads)
         return flow;
     struct decoder_input its_input = *input;
-    its_input.resumes &= decoder->deputy != NULL;
-    if (!decoder->deputy)
-        decoder->deputy = decoder_new(&native_decoder, &decoder->unit);
-    struct flow *deputys = run_alone(decoder->deputy, &its_input);
-    decoder->deputy_leads |= decoder->deputy->writer.departs_from_image;
-    flow_free(decoder->deputy_leads ? flow : deputys);
-    return decoder->deputy_leads ? deputys : flow;
+    its_input.resumes &= decoder->fallback != NULL;
+    if (!decoder->fallback)
+        decoder->fallback = decoder_new(&etm4_decoder_type, &decoder->unit);
+    struct flow *fallback_flow = run_alone(decoder->fallback, &its_input);
+    decoder->fallback_leads |= decoder->fallback->writer.departs_from_image;
+    flow_free(decoder->fallback_leads ? flow : fallback_flow);
+    return decoder->fallback_leads ? fallback_flow : flow;
 }
 
 const uint8_t *decoder_find_cut(const struct unit *unit, const uint8_t *at, const uint8_t *end)

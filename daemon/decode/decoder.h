@@ -24,12 +24,12 @@ struct decoder {
     const struct decoder_type *type;
     struct unit unit;
     struct flow_writer writer;
-    struct decoder *deputy; /* see decoder_run(); or NULL */
-    bool deputy_leads;
+    struct decoder *fallback; /* see decoder_run(); or NULL */
+    bool fallback_leads;
 };
 
-extern const struct decoder_type native_decoder;
-extern const struct decoder_type opencsd_decoder;
+extern const struct decoder_type etm4_decoder_type;
+extern const struct decoder_type opencsd_decoder_type;
 
 const struct decoder_type *decoder_choose(const struct unit *unit, bool opencsd_only);
 

@@ -53,7 +53,7 @@ void flow_writer_start(struct flow_writer *writer, const struct trace_origin *or
     writer->counts = (struct flow_counts){0};
     writer->settled_words = 0;
     writer->byte = 0;
-    writer->has_met_contested = writer->departs_from_image = false;
+    writer->has_met_ambiguous = writer->departs_from_image = false;
     writer->kernel = (struct kernel_check){0};
     update_moment(writer);
     go_stale(writer);
@@ -192,7 +192,7 @@ bool flow_writer_doubts_kernel(struct flow_writer *writer)
     return writer->kernel.has_met_kernel && writer->kernel.is_in_doubt;
 }
 
-void flow_writer_set_context(struct flow_writer *writer, int32_t tid, int level)
+void flow_writer_set_thread(struct flow_writer *writer, int32_t tid, int level)
 {
     /* A kernel that never writes the register seems idle, but idle tasks run no user code. */
     bool ids_are_blank = tid == 0 && (level == 0 || writer->ids_are_blank);
@@ -321,9 +321,9 @@ static struct known_range *resolve(struct flow_writer *writer, uint64_t address)
         range = look_up_unmapped(writer, address, range);
     if (range.image && writer->level > 0)
         kernel_check_image(&writer->kernel, range.image);
-    if (range.is_contested && writer->shuns_contested)
+    if (range.is_ambiguous && writer->skips_ambiguous)
         range = (struct mapped_range){range.start, range.size, .global = range.global};
-    writer->has_met_contested |= range.is_contested;
+    writer->has_met_ambiguous |= range.is_ambiguous;
     range.budget = machine_budget(origin->machine);
     /* If the trace does not say, it follows from where the code is mapped. */
     bool privileged = writer->level == NO_LEVEL ? range.global : writer->level > 0;

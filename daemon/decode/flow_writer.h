@@ -51,8 +51,8 @@ struct flow_writer {
     int level;           /* the exception level; NO_LEVEL if the trace does not say */
     uint32_t generation; /* grows whenever addresses may resolve differently */
 
-    bool has_met_contested; /* in this flow; see struct mapped_range */
-    bool shuns_contested;   /* such ranges count as having no code */
+    bool has_met_ambiguous; /* in this flow; see struct mapped_range */
+    bool skips_ambiguous;   /* such ranges count as having no code */
 
     struct kernel_check kernel; /* of this flow */
     bool departs_from_image;    /* the decoder's: this flow is not as the kernel's image has it */
@@ -99,11 +99,11 @@ struct flow *flow_writer_finish(struct flow_writer *writer);
 bool flow_writer_doubts_kernel(struct flow_writer *writer);
 
 /* The thread may be NO_ID. It takes over with the next block or exception. */
-void flow_writer_set_context(struct flow_writer *writer, int32_t tid, int level);
+void flow_writer_set_thread(struct flow_writer *writer, int32_t tid, int level);
 
 static inline void flow_writer_set_level(struct flow_writer *writer, int level)
 {
-    flow_writer_set_context(writer, writer->traced_tid, level);
+    flow_writer_set_thread(writer, writer->traced_tid, level);
 }
 
 /*

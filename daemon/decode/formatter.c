@@ -1,6 +1,6 @@
 #include "daemon/decode/formatter.h"
 
-#include "daemon/decode/vector/vector.h"
+#include "daemon/decode/simd/simd.h"
 
 #include <string.h>
 
@@ -61,5 +61,5 @@ void formatter_unpack(const uint8_t *bytes, uint8_t *id, struct formatter_frame 
 
 size_t formatter_unpack_plain(const uint8_t *bytes, size_t count, uint8_t *data)
 {
-    return vector_choices()[0]->unpack_plain_frames(bytes, count, data);
+    return simd_choices()[0]->unpack_plain_frames(bytes, count, data);
 }

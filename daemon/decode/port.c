@@ -12,9 +12,9 @@ enum {
     SYNC_HALFWORD_SIZE = 2,
 };
 
-struct survey {
+struct syncs {
     bool has_unaligned_word; /* a run of them starts where a sink's frame cannot */
-    size_t short_run_at;     /* the first that is not as long as barriers are; or SIZE_MAX */
+    size_t short_series_at;  /* the first that is not as long as barriers are; or SIZE_MAX */
     size_t halfwords;
 };
 
@@ -23,24 +23,24 @@ static bool is_sync_word(const uint8_t *bytes, size_t at, size_t size)
     return size - at >= SYNC_WORD_SIZE && memcmp(bytes + at, "\xff\xff\xff\x7f", 4) == 0;
 }
 
-static struct survey survey_syncs(const uint8_t *bytes, size_t size)
+static struct syncs find_syncs(const uint8_t *bytes, size_t size)
 {
-    struct survey survey = {.short_run_at = SIZE_MAX};
+    struct syncs syncs = {.short_series_at = SIZE_MAX};
     for (const uint8_t *last = bytes; (last = memchr(last, 0x7f, size - (size_t)(last - bytes)));) {
         size_t end = (size_t)(++last - bytes);
         if (end < SYNC_WORD_SIZE || !is_sync_word(bytes, end - SYNC_WORD_SIZE, size)) {
-            survey.halfwords += end % 2 == 0 && bytes[end - 2] == 0xff;
+            syncs.halfwords += end % 2 == 0 && bytes[end - 2] == 0xff;
             continue;
         }
         size_t start = end - SYNC_WORD_SIZE;
         while (is_sync_word(bytes, end, size))
             end += SYNC_WORD_SIZE;
-        survey.has_unaligned_word |= start % FORMATTER_FRAME_SIZE != 0;
+        syncs.has_unaligned_word |= start % FORMATTER_FRAME_SIZE != 0;
         if ((end - start) % FORMATTER_FRAME_SIZE != 0)
-            survey.short_run_at = MIN(survey.short_run_at, start);
+            syncs.short_series_at = MIN(syncs.short_series_at, start);
         last = bytes + end;
     }
-    return survey;
+    return syncs;
 }
 
 /* Random bytes have sync halfwords too, but far more of what is neither a sync nor a frame. */
@@ -57,16 +57,16 @@ bool port_recognise(const uint8_t *bytes, size_t size)
 {
     if (size == 0)
         return false;
-    struct survey survey = survey_syncs(bytes, size);
-    if (survey.halfwords > 0 && is_junk(bytes, size))
-        survey.halfwords = 0;
-    if (survey.has_unaligned_word || survey.halfwords > 1)
+    struct syncs syncs = find_syncs(bytes, size);
+    if (syncs.halfwords > 0 && is_junk(bytes, size))
+        syncs.halfwords = 0;
+    if (syncs.has_unaligned_word || syncs.halfwords > 1)
         return true;
     /* One sync may be damage to a frame. If it is not, it moves all that follows. */
     if (size < PORT_SYNC_PERIOD)
-        return (survey.short_run_at != SIZE_MAX || survey.halfwords > 0) &&
+        return (syncs.short_series_at != SIZE_MAX || syncs.halfwords > 0) &&
                size % FORMATTER_FRAME_SIZE != 0;
-    return survey.short_run_at == 0;
+    return syncs.short_series_at == 0;
 }
 
 /* If the frames since the last one are not whole, nothing says where bytes were lost. */

@@ -39,7 +39,7 @@ static int32_t as_tid(uint32_t id)
     return id <= INT32_MAX ? (int32_t)id : -1;
 }
 
-int32_t unit_tid(const struct unit *unit, const struct context_ids *ids)
+int32_t unit_tid(const struct unit *unit, const struct thread_ids *ids)
 {
     if (!unit_speaks_etm4(unit))
         return ids->has_context_id && unit->etmcr & ETMCR_CONTEXT_ID_SIZE ? as_tid(ids->context_id)
@@ -55,7 +55,7 @@ int32_t unit_tid(const struct unit *unit, const struct context_ids *ids)
     return has_context_id ? as_tid(ids->context_id) : -1;
 }
 
-void context_ids_update(struct context_ids *ids, const struct context_ids *news)
+void thread_ids_update(struct thread_ids *ids, const struct thread_ids *news)
 {
     if (news->has_vmid)
         ids->vmid = news->vmid;

@@ -50,7 +50,7 @@ bool unit_has_return_stack(const struct unit *unit);
 uint8_t unit_vmid_bytes(const struct unit *unit); /* of ETMv4 and ETE */
 
 /* What a trace has said of its context so far. */
-struct context_ids {
+struct thread_ids {
     bool has_vmid;
     bool has_context_id;
     uint32_t vmid;
@@ -58,7 +58,7 @@ struct context_ids {
 };
 
 /* The thread that they name, or -1. */
-int32_t unit_tid(const struct unit *unit, const struct context_ids *ids);
+int32_t unit_tid(const struct unit *unit, const struct thread_ids *ids);
 
 /* Takes over those IDs that `news` has. */
-void context_ids_update(struct context_ids *ids, const struct context_ids *news);
+void thread_ids_update(struct thread_ids *ids, const struct thread_ids *news);

@@ -32,7 +32,7 @@ void block_cache_init(struct block_cache *cache)
     cache->table = table_new(FIRST_SLOTS);
 }
 
-static void give_back(void *budget, void *size, void *context G_GNUC_UNUSED)
+static void give_back(void *budget, void *size, void *user_data G_GNUC_UNUSED)
 {
     budget_give(budget, RESOURCE_BLOCK_BYTES, GPOINTER_TO_SIZE(size));
 }

@@ -105,7 +105,7 @@ static int compare_exact_first(const void *left, const void *right)
 }
 
 /* An exact function cuts short one that is not, and otherwise the earlier one stands. */
-static struct bounds untangle(GArray *unwound)
+static struct bounds remove_overlaps(GArray *unwound)
 {
     if (!unwound || unwound->len == 0)
         return (struct bounds){0};
@@ -125,7 +125,7 @@ static struct bounds untangle(GArray *unwound)
 
 void functions_settle(struct image *image, GArray *unwound)
 {
-    struct bounds bounds = untangle(unwound);
+    struct bounds bounds = remove_overlaps(unwound);
     uint64_t done = 0;
     for (guint i = 0; i < image->symbols->len; i++) {
         const struct symbol *symbol = &g_array_index(image->symbols, struct symbol, i);

@@ -12,7 +12,7 @@ enum {
     FEW_INSTRUCTIONS = 16
 };
 
-enum landmark {
+enum known_symbol {
     JUMP_TABLE_START,
     JUMP_TABLE_END,
     PATCH_NOPS,
@@ -25,14 +25,14 @@ enum landmark {
     FTRACE_CALL,
     FTRACE_GRAPH_CALL,
     MCOUNT,
-    LANDMARK_COUNT,
+    KNOWN_SYMBOL_COUNT,
 };
 
-struct landmarks {
-    struct kernel_symbol at[LANDMARK_COUNT];
+struct known_symbols {
+    struct kernel_symbol at[KNOWN_SYMBOL_COUNT];
 };
 
-static const struct landmarks unfound = {{
+static const struct known_symbols wanted_symbols = {{
     [JUMP_TABLE_START] = {.name = "__start___jump_table"},
     [JUMP_TABLE_END] = {.name = "__stop___jump_table"},
     [PATCH_NOPS] = {.name = "alt_cb_patch_nops"},
@@ -47,25 +47,25 @@ static const struct landmarks unfound = {{
     [MCOUNT] = {.name = "_mcount"},
 }};
 
-static void add_ftrace_sites(const struct landmarks *landmarks, struct image *image,
+static void add_ftrace_sites(const struct known_symbols *known_symbols, struct image *image,
                              struct reservation *reservation)
 {
     struct ftrace_code ftrace = {
-        .caller = landmarks->at[FTRACE_CALLER].address,
-        .regs_caller = landmarks->at[FTRACE_REGS_CALLER].address,
-        .mcount = landmarks->at[MCOUNT].address,
-        .call = landmarks->at[FTRACE_CALL].address,
-        .graph_call = landmarks->at[FTRACE_GRAPH_CALL].address,
+        .caller = known_symbols->at[FTRACE_CALLER].address,
+        .regs_caller = known_symbols->at[FTRACE_REGS_CALLER].address,
+        .mcount = known_symbols->at[MCOUNT].address,
+        .call = known_symbols->at[FTRACE_CALL].address,
+        .graph_call = known_symbols->at[FTRACE_GRAPH_CALL].address,
     };
     if (ftrace.caller)
         ftrace_add_sites(&ftrace, image, reservation);
 }
 
-static struct trampoline_symbols trampoline_symbols_of(const struct landmarks *landmarks)
+static struct trampoline_symbols trampoline_symbols_of(const struct known_symbols *known_symbols)
 {
-    const struct kernel_symbol *exit = &landmarks->at[TRAMPOLINE_EXIT];
-    uint64_t end = landmarks->at[TRAMPOLINE_END].address;
-    return (struct trampoline_symbols){landmarks->at[TRAMPOLINE_START].address,
+    const struct kernel_symbol *exit = &known_symbols->at[TRAMPOLINE_EXIT];
+    uint64_t end = known_symbols->at[TRAMPOLINE_END].address;
+    return (struct trampoline_symbols){known_symbols->at[TRAMPOLINE_START].address,
                                        end ? end : exit->address + exit->size, exit->address};
 }
 
@@ -111,18 +111,18 @@ bool kernel_describe_vmlinux(struct elf_reader *file, struct elf_reader *symbols
         return FAIL(error, FAULT_BAD_INPUT, "the file is no arm64 kernel with _text and _stext");
     if (!is_kernel)
         return true;
-    struct landmarks landmarks = unfound;
-    kernel_symbols_find(symbols, landmarks.at, LANDMARK_COUNT);
+    struct known_symbols known_symbols = wanted_symbols;
+    kernel_symbols_find(symbols, known_symbols.at, KNOWN_SYMBOL_COUNT);
     g_auto(KernelTable) table = kernel_table_of_section(file, ".altinstructions");
-    g_auto(KernelTable) keys = kernel_table_between(file, landmarks.at[JUMP_TABLE_START].address,
-                                                    landmarks.at[JUMP_TABLE_END].address);
+    g_auto(KernelTable) keys = kernel_table_between(
+        file, known_symbols.at[JUMP_TABLE_START].address, known_symbols.at[JUMP_TABLE_END].address);
     if (!keys.bytes)
         keys = kernel_table_of_section(file, "__jump_table");
     if (!keys.bytes && table.bytes)
         keys = static_keys_search(file, image);
     g_auto(Alternatives) alternatives =
-        alternatives_read(&table, image, landmarks.at[PATCH_NOPS].address, file->reservation);
-    struct trampoline_symbols trampoline = trampoline_symbols_of(&landmarks);
+        alternatives_read(&table, image, known_symbols.at[PATCH_NOPS].address, file->reservation);
+    struct trampoline_symbols trampoline = trampoline_symbols_of(&known_symbols);
     if (memory) {
         uint64_t start = image->anchors[memory->anchor] - memory->anchor_offset;
         if (!copy_memory(memory, start, image, error))
@@ -132,13 +132,13 @@ bool kernel_describe_vmlinux(struct elf_reader *file, struct elf_reader *symbols
         keep_only_within(&alternatives, trampoline.start, trampoline.end);
     }
     image->trampoline = trampoline_find(image, &trampoline);
-    if (!memory && !table.bytes && !keys.bytes && !landmarks.at[FTRACE_CALLER].address)
+    if (!memory && !table.bytes && !keys.bytes && !known_symbols.at[FTRACE_CALLER].address)
         return true;
     patch_sites_start(&image->sites);
     image->sites.is_unpatched = !memory && !alternatives.are_applied;
     alternatives_add_sites(&alternatives, image);
-    static_keys_add_sites(&keys, landmarks.at[PERF_KEY].address, image, file->reservation);
-    add_ftrace_sites(&landmarks, image, file->reservation);
+    static_keys_add_sites(&keys, known_symbols.at[PERF_KEY].address, image, file->reservation);
+    add_ftrace_sites(&known_symbols, image, file->reservation);
     patch_sites_settle(&image->sites);
     return true;
 }
@@ -155,7 +155,7 @@ void kernel_describe_module(struct elf_reader *file, struct image *image, bool i
     patch_sites_start(&image->sites);
     image->sites.is_unpatched = !is_memory;
     if (!is_memory) {
-        struct kernel_symbol patch_nops = unfound.at[PATCH_NOPS];
+        struct kernel_symbol patch_nops = wanted_symbols.at[PATCH_NOPS];
         kernel_symbols_find(file, &patch_nops, 1);
         g_auto(Alternatives) alternatives =
             alternatives_read(&table, image, patch_nops.address, file->reservation);
@@ -171,17 +171,17 @@ void kernel_describe_module(struct elf_reader *file, struct image *image, bool i
 void kernel_describe_memory(const GArray *names, struct image *image,
                             struct reservation *reservation)
 {
-    struct landmarks landmarks = unfound;
+    struct known_symbols known_symbols = wanted_symbols;
     for (guint i = 0; i < names->len; i++) {
         const struct candidate *name = &g_array_index(names, struct candidate, i);
-        for (enum landmark which = 0; which < LANDMARK_COUNT; which++) {
-            if (g_str_equal(name->name, landmarks.at[which].name))
-                landmarks.at[which].address = name->address;
+        for (enum known_symbol which = 0; which < KNOWN_SYMBOL_COUNT; which++) {
+            if (g_str_equal(name->name, known_symbols.at[which].name))
+                known_symbols.at[which].address = name->address;
         }
     }
-    struct trampoline_symbols trampoline = trampoline_symbols_of(&landmarks);
+    struct trampoline_symbols trampoline = trampoline_symbols_of(&known_symbols);
     image->trampoline = trampoline_find(image, &trampoline);
     patch_sites_start(&image->sites);
-    add_ftrace_sites(&landmarks, image, reservation);
+    add_ftrace_sites(&known_symbols, image, reservation);
     patch_sites_settle(&image->sites);
 }

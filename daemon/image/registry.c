@@ -186,10 +186,10 @@ struct image *registry_share(struct image *image, struct budget *user, GError **
     else
         g_ptr_array_add(unused, image);
     struct shared *shared = alike[match];
-    bool is_paid = count_held(shared, user) > 0 || take_bytes(user, shared->size, unused, error);
-    if (is_paid)
+    bool is_charged = count_held(shared, user) > 0 || take_bytes(user, shared->size, unused, error);
+    if (is_charged)
         hold(shared, user);
-    image = is_paid ? shared->image : NULL;
+    image = is_charged ? shared->image : NULL;
     for (size_t i = 0; i < count; i++)
         unreference(alike[i], unused);
     return image;

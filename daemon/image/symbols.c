@@ -24,11 +24,11 @@ void candidates_clear(struct candidates *candidates)
 bool candidates_add(struct candidates *candidates, struct candidate candidate, const char *suffix)
 {
     size_t length = strnlen(candidate.name, SYMBOL_MAX_NAME);
-    candidates->unpaid += sizeof candidate + sizeof(struct symbol) + 2 * length;
-    if (candidates->unpaid >= RESERVATION_STEP) {
-        if (!reservation_add(candidates->reservation, candidates->unpaid))
+    candidates->unreserved += sizeof candidate + sizeof(struct symbol) + 2 * length;
+    if (candidates->unreserved >= RESERVATION_STEP) {
+        if (!reservation_add(candidates->reservation, candidates->unreserved))
             return false;
-        candidates->unpaid = 0;
+        candidates->unreserved = 0;
     }
     if (*suffix || candidate.name[length]) {
         g_autofree char *name = g_strdup_printf("%.*s%s", (int)length, candidate.name, suffix);

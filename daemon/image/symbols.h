@@ -32,7 +32,7 @@ typedef struct candidates {
     GArray *list;
     GStringChunk *names; /* for those that nothing else keeps */
     struct reservation *reservation;
-    uint64_t unpaid; /* bytes, since the reservation was last raised */
+    uint64_t unreserved; /* bytes, since the reservation was last raised */
 } Candidates;
 
 struct candidates candidates_new(struct reservation *reservation);

@@ -26,7 +26,7 @@ struct comm {
 };
 
 /* From this position on, a thread has this name. A fork repeats the name, to mark its place. */
-struct milestone {
+struct name_change {
     int64_t position;
     struct comm *comm;
     uint32_t execs;
@@ -38,7 +38,7 @@ struct task {
     struct process *process; /* NULL if the sideband never named one */
     struct task *older;      /* the other owners of the tid */
     struct task *newer;
-    GArray *milestones;
+    GArray *name_changes;
     GArray *visits; /* to CPUs; these two are spans, or NULL */
     GArray *untraced;
     guint checked_visits;   /* these may be forgotten */
@@ -67,8 +67,8 @@ struct machine {
 
     GPtrArray *tasks; /* by index, with holes */
     GArray *spare_indexes;
-    GHashTable *by_tid;    /* to the newest task */
-    GHashTable *strangers; /* tasks that only trace mentions */
+    GHashTable *by_tid;     /* to the newest task */
+    GHashTable *trace_only; /* tasks that only trace mentions */
     GQueue exited;
     GHashTable *processes; /* all of them */
     GHashTable *by_pid;    /* to the newest process */

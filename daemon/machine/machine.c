@@ -33,7 +33,7 @@ struct machine *machine_new(struct budget *budget)
         .tasks = g_ptr_array_new(),
         .spare_indexes = g_array_new(false, false, sizeof(uint32_t)),
         .by_tid = g_hash_table_new(NULL, NULL),
-        .strangers = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
+        .trace_only = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
         .processes = g_hash_table_new(NULL, NULL),
         .by_pid = g_hash_table_new(NULL, NULL),
         .cpus = g_ptr_array_new_with_free_func(free_cpu),
@@ -58,7 +58,7 @@ void machine_free(struct machine *machine)
     tasks_free_all(machine);
     g_hash_table_unref(machine->by_pid);
     g_hash_table_unref(machine->processes);
-    g_hash_table_unref(machine->strangers);
+    g_hash_table_unref(machine->trace_only);
     g_hash_table_unref(machine->by_tid);
     g_array_unref(machine->spare_indexes);
     g_ptr_array_unref(machine->tasks);
@@ -164,7 +164,7 @@ static struct task *find_task(const struct machine *machine, int32_t tid,
     return task && task->thread.born <= moment->horizon ? task : NULL;
 }
 
-static const struct name *give_out(struct comm *comm)
+static const struct name *pin_name(struct comm *comm)
 {
     if (comm && !comm->interned.is_pinned)
         comm->interned.is_pinned = true;
@@ -175,40 +175,40 @@ static void view_task(struct task *task, const struct moment *moment, struct thr
 {
     tasks_need_until(task, MAX(moment->at, moment->horizon));
     view->thread = &task->thread;
-    const struct milestone *milestones = (const void *)task->milestones->data;
-    guint passed = dated_array_count_to(task->milestones, moment->at);
-    if (passed < task->milestones->len)
-        view->changes = MIN(view->changes, milestones[passed].position);
+    const struct name_change *name_changes = (const void *)task->name_changes->data;
+    guint passed = dated_array_count_to(task->name_changes, moment->at);
+    if (passed < task->name_changes->len)
+        view->changes = MIN(view->changes, name_changes[passed].position);
     if (passed > 0) {
-        view->comm = give_out(milestones[passed - 1].comm);
-        view->execs = milestones[passed - 1].execs;
-        view->since = milestones[passed - 1].position;
-    } else if (task->milestones->len > 0 && milestones[0].position <= moment->horizon) {
-        view->comm = give_out(milestones[0].comm);
+        view->comm = pin_name(name_changes[passed - 1].comm);
+        view->execs = name_changes[passed - 1].execs;
+        view->since = name_changes[passed - 1].position;
+    } else if (task->name_changes->len > 0 && name_changes[0].position <= moment->horizon) {
+        view->comm = pin_name(name_changes[0].comm);
     }
 }
 
 /* Every CPU's idle task has tid 0. */
-static gint64 stranger_key(int32_t tid, int32_t cpu, uint32_t stream)
+static gint64 trace_only_key(int32_t tid, int32_t cpu, uint32_t stream)
 {
     uint32_t which = tid == 0 ? (uint32_t)cpu : tid == NO_ID ? stream : 0;
     return (gint64)((uint64_t)which << 32 | (uint32_t)tid);
 }
 
 /* Damaged trace can name any number of threads. Past the limit, it is trace with no thread. */
-static struct task *meet_stranger(struct machine *machine, int32_t tid, int32_t cpu,
-                                  uint32_t stream)
+static struct task *intern_trace_only_task(struct machine *machine, int32_t tid, int32_t cpu,
+                                           uint32_t stream)
 {
-    gint64 key = stranger_key(tid, cpu, stream);
-    struct task *task = g_hash_table_lookup(machine->strangers, &key);
+    gint64 key = trace_only_key(tid, cpu, stream);
+    struct task *task = g_hash_table_lookup(machine->trace_only, &key);
     if (task)
         return task;
     if (tid != 0 && tid != NO_ID && budget_is_spent(machine->budget, RESOURCE_THREADS)) {
         machine->shortages[RESOURCE_THREADS]++;
-        return meet_stranger(machine, NO_ID, cpu, stream);
+        return intern_trace_only_task(machine, NO_ID, cpu, stream);
     }
-    task = tasks_add_stranger(machine, tid, cpu);
-    g_hash_table_insert(machine->strangers, g_memdup2(&key, sizeof key), task);
+    task = tasks_add_trace_only(machine, tid, cpu);
+    g_hash_table_insert(machine->trace_only, g_memdup2(&key, sizeof key), task);
     return task;
 }
 
@@ -220,15 +220,15 @@ struct thread_view machine_view_thread(struct machine *machine, int32_t tid, int
         WITH_READ_LOCK(&machine->lock);
         struct task *task = find_task(machine, tid, moment, &view.changes);
         if (!task)
-            task =
-                g_hash_table_lookup(machine->strangers, &(gint64){stranger_key(tid, cpu, stream)});
+            task = g_hash_table_lookup(machine->trace_only,
+                                       &(gint64){trace_only_key(tid, cpu, stream)});
         if (task) {
             view_task(task, moment, &view);
             return view;
         }
     }
     WITH_WRITE_LOCK(&machine->lock);
-    view_task(meet_stranger(machine, tid, cpu, stream), moment, &view);
+    view_task(intern_trace_only_task(machine, tid, cpu, stream), moment, &view);
     return view;
 }
 
@@ -236,11 +236,11 @@ struct thread_names machine_last_names(struct machine *machine, const struct thr
 {
     WITH_READ_LOCK(&machine->lock);
     const struct task *task = (const struct task *)thread;
-    guint count = task->milestones->len;
+    guint count = task->name_changes->len;
     struct comm *comm =
-        count > 0 ? g_array_index(task->milestones, struct milestone, count - 1).comm : NULL;
+        count > 0 ? g_array_index(task->name_changes, struct name_change, count - 1).comm : NULL;
     struct comm *service = task->process ? task->process->service ?: task->process->name : NULL;
-    return (struct thread_names){give_out(comm), give_out(service ?: comm)};
+    return (struct thread_names){pin_name(comm), pin_name(service ?: comm)};
 }
 
 bool machine_has_exited(struct machine *machine, const struct thread *thread)

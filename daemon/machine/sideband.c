@@ -8,7 +8,7 @@
 
 enum {
     BYTES_PER_UNIT = 128,
-    RECORDS_PER_TURN = 1024, /* after which others get the lock */
+    RECORDS_PER_LOCK = 1024, /* after which others get the lock */
 };
 
 /* A record with its strings interned. */
@@ -216,10 +216,10 @@ bool machine_add_sideband(struct machine *machine, const struct sideband *record
         WITH_WRITE_LOCK(&machine->lock);
         if (next == 0 && !admit(machine, records, count, error))
             return false;
-        for (size_t end = MIN(count, next + RECORDS_PER_TURN); next < end; next++)
+        for (size_t end = MIN(count, next + RECORDS_PER_LOCK); next < end; next++)
             add_waiting(machine, &records[next]);
         watermark = machine->watermark;
-        if (next == count && take_waiting(machine, watermark, RECORDS_PER_TURN, true))
+        if (next == count && take_waiting(machine, watermark, RECORDS_PER_LOCK, true))
             return true;
     }
     if (count > 0)
@@ -231,7 +231,7 @@ void machine_advance(struct machine *machine, int64_t watermark)
 {
     for (bool is_done = false; !is_done;) {
         WITH_WRITE_LOCK(&machine->lock);
-        is_done = take_waiting(machine, watermark, RECORDS_PER_TURN, true);
+        is_done = take_waiting(machine, watermark, RECORDS_PER_LOCK, true);
         if (is_done)
             machine->watermark = MAX(machine->watermark, watermark);
     }

@@ -234,9 +234,9 @@ static void narrow(struct mapping_search *search, struct mapping_node *node)
         search->end = node->mapping.start;
 }
 
-struct contest {
-    const struct mapping *winner;
-    bool is_contested;
+struct ambiguity {
+    const struct mapping *chosen;
+    bool is_ambiguous;
 };
 
 static bool have_same_code(const struct mapping *a, const struct mapping *b)
@@ -245,35 +245,36 @@ static bool have_same_code(const struct mapping *a, const struct mapping *b)
 }
 
 /* A range is contested all over, or nowhere. */
-static void meet_rival(struct mapping_search *search, struct mapping_node *node)
+static void note_earlier_mapping(struct mapping_search *search, struct mapping_node *node)
 {
-    struct contest *contest = search->user_data;
-    const struct mapping *rival = &node->mapping;
-    if (have_same_code(rival, contest->winner))
+    struct ambiguity *ambiguity = search->user_data;
+    const struct mapping *earlier = &node->mapping;
+    if (have_same_code(earlier, ambiguity->chosen))
         return;
-    if (rival->end <= search->near) {
-        search->start = rival->end;
-    } else if (rival->start > search->near) {
-        search->end = rival->start;
+    if (earlier->end <= search->near) {
+        search->start = earlier->end;
+    } else if (earlier->start > search->near) {
+        search->end = earlier->start;
     } else {
-        contest->is_contested = true;
-        search->start = MAX(search->start, rival->start);
-        search->end = MIN(search->end, rival->end);
+        ambiguity->is_ambiguous = true;
+        search->start = MAX(search->start, earlier->start);
+        search->end = MIN(search->end, earlier->end);
     }
 }
 
 /* Narrows the search by the winner's forerunners in the moment. Returns whether it had one. */
-static bool find_rivals(const struct space *space, const struct mapping *winner,
-                        const struct moment *moment, struct mapping_search *search)
+static bool find_earlier_mappings(const struct space *space, const struct mapping *chosen,
+                                  const struct moment *moment, struct mapping_search *search)
 {
-    struct contest contest = {winner, false};
-    struct mapping_search rivals = {
-        search->start, search->end, moment->at, moment->since, search->near, meet_rival, &contest,
+    struct ambiguity ambiguity = {chosen, false};
+    struct mapping_search others = {
+        search->start, search->end,          moment->at, moment->since,
+        search->near,  note_earlier_mapping, &ambiguity,
     };
-    mapping_tree_search(space->mappings, &rivals);
-    search->start = rivals.start;
-    search->end = rivals.end;
-    return contest.is_contested;
+    mapping_tree_search(space->mappings, &others);
+    search->start = others.start;
+    search->end = others.end;
+    return ambiguity.is_ambiguous;
 }
 
 struct mapped_range space_resolve(const struct space *const *spaces, size_t count, uint64_t address,
@@ -294,13 +295,14 @@ struct mapped_range space_resolve(const struct space *const *spaces, size_t coun
     search.start = choice.best ? choice.best->start : 0;
     search.end = choice.best ? choice.best->end : UINT64_MAX;
     search.found = narrow;
-    size_t rivals = choice.best_fit.kind == FIT_CURRENT ? choice.best_layer : count;
-    for (choice.layer = 0; choice.layer < rivals; choice.layer++)
+    size_t others = choice.best_fit.kind == FIT_CURRENT ? choice.best_layer : count;
+    for (choice.layer = 0; choice.layer < others; choice.layer++)
         mapping_tree_search(spaces[choice.layer]->mappings, &search);
-    bool is_contested = choice.best && moment->since < moment->at &&
-                        find_rivals(spaces[choice.best_layer], choice.best, moment, &search);
+    bool is_ambiguous =
+        choice.best && moment->since < moment->at &&
+        find_earlier_mappings(spaces[choice.best_layer], choice.best, moment, &search);
     struct mapped_range range = {search.start, search.end - search.start,
-                                 .is_contested = is_contested};
+                                 .is_ambiguous = is_ambiguous};
     if (choice.best) {
         range.dso = choice.best->dso;
         range.is_poke = choice.best->is_poke;

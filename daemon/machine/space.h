@@ -45,7 +45,7 @@ struct mapped_range {
     struct budget *budget;         /* for blocks found in it; set by whoever decodes */
     bool global;                   /* it is mapped for every process, as a kernel is */
     bool is_poke;                  /* with no image, it was rewritten to something unknown */
-    bool is_contested;             /* other code was there earlier in the moment */
+    bool is_ambiguous;             /* other code was there earlier in the moment */
 };
 
 static inline bool mapped_range_holds(const struct mapped_range *range, uint64_t address)

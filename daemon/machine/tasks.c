@@ -61,7 +61,7 @@ static struct task *new_task(struct machine *machine, struct thread thread)
     struct task *task = g_new0(struct task, 1);
     task->thread = thread;
     task->references = 1;
-    task->milestones = g_array_new(false, false, sizeof(struct milestone));
+    task->name_changes = g_array_new(false, false, sizeof(struct name_change));
     task->link.data = task;
     GArray *spare = machine->spare_indexes;
     if (spare->len > 0) {
@@ -76,14 +76,14 @@ static struct task *new_task(struct machine *machine, struct thread thread)
     return task;
 }
 
-static void drop_milestones(struct machine *machine, struct task *task, guint count)
+static void drop_name_changes(struct machine *machine, struct task *task, guint count)
 {
     for (guint i = 0; i < count; i++) {
-        struct comm *comm = g_array_index(task->milestones, struct milestone, i).comm;
+        struct comm *comm = g_array_index(task->name_changes, struct name_change, i).comm;
         if (comm)
             comm->interned.uses--;
     }
-    g_array_remove_range(task->milestones, 0, count);
+    g_array_remove_range(task->name_changes, 0, count);
     machine_count(machine, RESOURCE_MAPPINGS, -(int64_t)count);
 }
 
@@ -95,8 +95,8 @@ static void free_spans(struct machine *machine, GArray *spans)
 
 static void free_task(struct machine *machine, struct task *task)
 {
-    drop_milestones(machine, task, task->milestones->len);
-    g_array_unref(task->milestones);
+    drop_name_changes(machine, task, task->name_changes->len);
+    g_array_unref(task->name_changes);
     free_spans(machine, task->visits);
     free_spans(machine, task->untraced);
     release_process(machine, task->process);
@@ -195,32 +195,32 @@ struct task *tasks_mention(struct machine *machine, int32_t pid, int32_t tid, in
     return task;
 }
 
-static struct milestone last_milestone(const struct task *task)
+static struct name_change last_name_change(const struct task *task)
 {
-    guint count = task->milestones->len;
-    return count ? g_array_index(task->milestones, struct milestone, count - 1)
-                 : (struct milestone){0};
+    guint count = task->name_changes->len;
+    return count ? g_array_index(task->name_changes, struct name_change, count - 1)
+                 : (struct name_change){0};
 }
 
-static void add_milestone(struct machine *machine, struct task *task, int64_t position,
-                          struct comm *comm, bool exec)
+static void add_name_change(struct machine *machine, struct task *task, int64_t position,
+                            struct comm *comm, bool exec)
 {
-    struct milestone last = last_milestone(task);
-    struct milestone next = {MAX(position, last.position), comm, last.execs + exec};
-    g_array_append_val(task->milestones, next);
+    struct name_change last = last_name_change(task);
+    struct name_change next = {MAX(position, last.position), comm, last.execs + exec};
+    g_array_append_val(task->name_changes, next);
     if (comm)
         comm->interned.uses++;
     machine_count(machine, RESOURCE_MAPPINGS, 1);
-    if (task->milestones->len > 1 || exec)
+    if (task->name_changes->len > 1 || exec)
         tasks_add_expiry(machine, next.position, task, exec ? task->process : NULL);
 }
 
-struct task *tasks_add_stranger(struct machine *machine, int32_t tid, int32_t cpu)
+struct task *tasks_add_trace_only(struct machine *machine, int32_t tid, int32_t cpu)
 {
     struct thread thread = {.pid = tid == 0 ? 0 : NO_ID, .tid = tid, .cpu = tid > 0 ? NO_ID : cpu};
     struct task *task = new_task(machine, thread);
     if (tid == 0)
-        add_milestone(machine, task, 0, machine_intern_comm(machine, "swapper"), false);
+        add_name_change(machine, task, 0, machine_intern_comm(machine, "swapper"), false);
     return task;
 }
 
@@ -231,7 +231,7 @@ void tasks_apply_comm(struct machine *machine, const struct sideband *record, st
         return;
     if (record->exec && task->process != tasks_process(machine, record->pid))
         task = start_task(machine, record->pid, record->tid, NULL, record->position);
-    add_milestone(machine, task, record->position, comm, record->exec);
+    add_name_change(machine, task, record->position, comm, record->exec);
     struct process *process = task->process;
     if (record->pid == record->tid)
         set_name(&process->name, comm);
@@ -259,7 +259,7 @@ static void start_process(struct machine *machine, const struct sideband *record
     struct process *process = new_process(machine, record->pid);
     if (!parent)
         return;
-    set_name(&process->name, last_milestone(parent).comm);
+    set_name(&process->name, last_name_change(parent).comm);
     set_name(&process->service, parent->process->service);
     if (budget_is_spent(machine->budget, RESOURCE_MAPPINGS)) {
         machine->shortages[RESOURCE_MAPPINGS]++;
@@ -282,9 +282,9 @@ void tasks_apply_fork(struct machine *machine, const struct sideband *record)
         start_process(machine, record, parent);
     struct task *child = start_task(machine, record->pid, record->tid, parent, record->position);
     if (parent) {
-        struct comm *comm = last_milestone(parent).comm;
-        add_milestone(machine, parent, record->position, comm, false);
-        add_milestone(machine, child, record->position, comm, false);
+        struct comm *comm = last_name_change(parent).comm;
+        add_name_change(machine, parent, record->position, comm, false);
+        add_name_change(machine, child, record->position, comm, false);
     }
 }
 
@@ -317,9 +317,9 @@ static void forget_in_process(struct machine *machine, struct process *process, 
 static void forget_in_task(struct machine *machine, struct task *task, int64_t position,
                            const struct visit_check *check)
 {
-    guint old = MAX(dated_array_count_to(task->milestones, position - 1), 1) - 1;
-    if (old >= task->milestones->len / 2)
-        drop_milestones(machine, task, old);
+    guint old = MAX(dated_array_count_to(task->name_changes, position - 1), 1) - 1;
+    if (old >= task->name_changes->len / 2)
+        drop_name_changes(machine, task, old);
     /* The thread may sleep for long after a visit that nothing saw, with its old frames. */
     guint begun = dated_array_count_to(task->visits, position);
     for (; check && task->checked_visits + 1 < begun; task->checked_visits++) {

@@ -10,7 +10,7 @@ struct process *tasks_process(struct machine *machine, int32_t pid);
 struct task *tasks_mention(struct machine *machine, int32_t pid, int32_t tid, int64_t position);
 
 /* A thread that only trace mentions. The caller must see that there is room. */
-struct task *tasks_add_stranger(struct machine *machine, int32_t tid, int32_t cpu);
+struct task *tasks_add_trace_only(struct machine *machine, int32_t tid, int32_t cpu);
 
 void tasks_apply_comm(struct machine *machine, const struct sideband *record, struct comm *comm);
 void tasks_apply_fork(struct machine *machine, const struct sideband *record);

@@ -3,8 +3,8 @@
 #include "daemon/base/lock.h"
 #include "daemon/base/log.h"
 #include "daemon/image/debug_info.h"
-#include "daemon/names/helper.h"
 #include "daemon/names/memo.h"
+#include "daemon/names/services/helper.h"
 
 #include <string.h>
 
@@ -16,10 +16,11 @@ enum {
 
 /* The place of one helper. The least recently used one makes way for another image's. */
 struct helper_slot {
-    uint64_t promised; /* to the image with this serial; this and the next are under `slots_lock` */
+    uint64_t assigned_image; /* to the image with this serial; this and the next are under
+                                `slots_lock` */
     uint64_t last_use;
     pthread_mutex_t lock;
-    uint64_t briefed;
+    uint64_t loaded_image;
     struct helper helper;
 };
 
@@ -34,11 +35,11 @@ static struct helper_slot *slot_for(const struct image *image)
     WITH_MUTEX(&slots_lock);
     struct helper_slot *chosen = slots;
     for (struct helper_slot *slot = slots;
-         slot < slots + HELPER_SLOTS && chosen->promised != image->serial; slot++) {
-        if (slot->promised == image->serial || slot->last_use < chosen->last_use)
+         slot < slots + HELPER_SLOTS && chosen->assigned_image != image->serial; slot++) {
+        if (slot->assigned_image == image->serial || slot->last_use < chosen->last_use)
             chosen = slot;
     }
-    chosen->promised = image->serial;
+    chosen->assigned_image = image->serial;
     chosen->last_use = ++uses;
     return chosen;
 }
@@ -55,7 +56,7 @@ static bool send_piece(int fd, const struct debug_info *info, const struct debug
     return is_sent;
 }
 
-static bool brief(int fd, const void *user_data)
+static bool set_up(int fd, const void *user_data)
 {
     const struct debug_info *info = user_data;
     bool is_sent = helper_write(fd, &info->file_size, sizeof info->file_size);
@@ -74,10 +75,10 @@ static bool ask(struct image *image, const uint64_t *addresses, size_t count, GS
     WITH_MUTEX(&slot->lock);
     if (image->names.line_failures >= MAX_FAILURES)
         return true;
-    if (slot->briefed != image->serial)
+    if (slot->loaded_image != image->serial)
         helper_stop(&slot->helper);
-    slot->briefed = image->serial;
-    enum helper_result result = helper_ask(&slot->helper, brief, image->debug_info, addresses,
+    slot->loaded_image = image->serial;
+    enum helper_result result = helper_ask(&slot->helper, set_up, image->debug_info, addresses,
                                            count * sizeof *addresses, reply);
     if (result != HELPER_ANSWERED)
         g_string_truncate(reply, 0);

@@ -1,7 +1,7 @@
 daemon_sources += files(
   'aliases.c',
   'demangling.c',
-  'helper.c',
+  'services/helper.c',
   'lines.c',
   'memo.c',
   'naming.c',

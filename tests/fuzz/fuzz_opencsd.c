@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct trace_case input = trace_case_read((struct span){data, size});
     struct machine *machine = machine_of(&input);
-    struct decoder *decoder = decoder_new(&opencsd_decoder, &input.unit);
+    struct decoder *decoder = decoder_new(&opencsd_decoder_type, &input.unit);
     struct span rest = input.trace;
     struct span first = span_take(&rest, input.cut);
     /* The second round finds what a reset leaves behind. */

@@ -6,7 +6,7 @@
 
 #define SYNC "\0\0\0\0\0\0\0\0\0\0\0\x80"
 #define TRACE_INFO "\x01\x01\x00"
-#define ADDRESS_AND_CONTEXT "\x82\x01\x02\x03\x04\x10"
+#define ADDRESS_AND_CORE_STATE "\x82\x01\x02\x03\x04\x10"
 
 static const struct etm4_config etm4 = {.vmid_bytes = 4, .context_id_bytes = 4};
 static const struct etm4_config ete = {
@@ -62,14 +62,14 @@ static void test_addresses_are_compressed_against_the_last_three(void)
 static void test_context(void)
 {
     struct etm4_packet_state packet_state = {0};
-    struct etm4_context both =
-        PARSE(&etm4, &packet_state, "\x81\xd2\x07\0\0\0\x34\x12\0\0").context;
+    struct etm4_core_state both =
+        PARSE(&etm4, &packet_state, "\x81\xd2\x07\0\0\0\x34\x12\0\0").core_state;
     g_assert_cmpuint(both.exception_level, ==, 2);
     g_assert_true(both.aarch64 && both.ids.has_vmid && both.ids.has_context_id);
     g_assert_cmpuint(both.ids.vmid, ==, 7);
     g_assert_cmphex(both.ids.context_id, ==, 0x1234);
 
-    struct etm4_context bare = PARSE(&etm4, &packet_state, "\x81\x00").context;
+    struct etm4_core_state bare = PARSE(&etm4, &packet_state, "\x81\x00").core_state;
     g_assert_false(bare.aarch64 || bare.ids.has_vmid || bare.ids.has_context_id);
 }
 
@@ -207,13 +207,13 @@ static bool is_clean(const struct etm4_config *config, const uint8_t *bytes, siz
 
 static void test_clean_sync(void)
 {
-    g_assert_true(IS_CLEAN(&etm4, SYNC TRACE_INFO ADDRESS_AND_CONTEXT));
-    g_assert_true(IS_CLEAN(&etm4, SYNC TRACE_INFO "\x04" ADDRESS_AND_CONTEXT));
-    g_assert_false(IS_CLEAN(&etm4, SYNC TRACE_INFO "\xf7" ADDRESS_AND_CONTEXT));
+    g_assert_true(IS_CLEAN(&etm4, SYNC TRACE_INFO ADDRESS_AND_CORE_STATE));
+    g_assert_true(IS_CLEAN(&etm4, SYNC TRACE_INFO "\x04" ADDRESS_AND_CORE_STATE));
+    g_assert_false(IS_CLEAN(&etm4, SYNC TRACE_INFO "\xf7" ADDRESS_AND_CORE_STATE));
     g_assert_false(IS_CLEAN(&etm4, SYNC TRACE_INFO "\x9a\x01\x02\x03\x04\xf7"));
     g_assert_false(IS_CLEAN(&etm4, SYNC TRACE_INFO));
-    g_assert_true(IS_CLEAN(&ete, SYNC TRACE_INFO ADDRESS_AND_CONTEXT));
-    g_assert_false(IS_CLEAN(&ete, SYNC "\x01\x04\x02" ADDRESS_AND_CONTEXT)); /* 2 speculative */
+    g_assert_true(IS_CLEAN(&ete, SYNC TRACE_INFO ADDRESS_AND_CORE_STATE));
+    g_assert_false(IS_CLEAN(&ete, SYNC "\x01\x04\x02" ADDRESS_AND_CORE_STATE)); /* 2 speculative */
 }
 
 int main(int argc, char **argv)

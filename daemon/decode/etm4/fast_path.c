@@ -31,9 +31,9 @@ ALWAYS_INLINE void load_range(struct fast_path *fast_path, const struct mapped_r
     fast_path->end_offset = fast_path->first_offset + range->size;
 }
 
-ALWAYS_INLINE void load(struct fast_path *fast_path, struct walker *walker)
+ALWAYS_INLINE void load(struct fast_path *fast_path, struct follower *follower)
 {
-    struct flow_writer *writer = walker->writer;
+    struct flow_writer *writer = follower->writer;
     if (writer->limit - writer->out < ROOM)
         flow_writer_reserve(writer, ROOM);
     fast_path->out = writer->out;
@@ -41,18 +41,19 @@ ALWAYS_INLINE void load(struct fast_path *fast_path, struct walker *walker)
     fast_path->branches = writer->counts.branches;
     fast_path->next = NULL;
     load_range(fast_path, &writer->range);
-    if (walker->where == WHERE_AFTER_BLOCK)
-        fast_path->next = atomic_load_explicit(walker_link(writer->out[-1]), memory_order_acquire);
+    if (follower->where == WHERE_AFTER_BLOCK)
+        fast_path->next =
+            atomic_load_explicit(follower_link(writer->out[-1]), memory_order_acquire);
 }
 
-ALWAYS_INLINE void store(const struct fast_path *fast_path, struct walker *walker,
+ALWAYS_INLINE void store(const struct fast_path *fast_path, struct follower *follower,
                          const uint8_t *at)
 {
-    struct flow_writer *writer = walker->writer;
+    struct flow_writer *writer = follower->writer;
     writer->out = fast_path->out;
     writer->counts.instructions = fast_path->instructions;
     writer->counts.branches = fast_path->branches;
-    writer->byte = (uint32_t)(at - walker->reader->start);
+    writer->byte = (uint32_t)(at - follower->reader->start);
 }
 
 ALWAYS_INLINE bool is_in_range(const struct fast_path *fast_path, const struct block *block)
@@ -63,20 +64,20 @@ ALWAYS_INLINE bool is_in_range(const struct fast_path *fast_path, const struct b
 
 /* The last block, if it ended in a taken indirect branch whose target is still open. */
 ALWAYS_INLINE const struct block *open_branch(const struct fast_path *fast_path,
-                                              const struct walker *walker)
+                                              const struct follower *follower)
 {
-    if (walker->where != WHERE_AFTER_BLOCK || !(fast_path->out[-1] & FLOW_TAKEN))
+    if (follower->where != WHERE_AFTER_BLOCK || !(fast_path->out[-1] & FLOW_TAKEN))
         return NULL;
     const struct block *block = flow_block(fast_path->out[-1]);
     return block->indirect ? block : NULL;
 }
 
 /* Makes the block at the branch's target the next, if it is known. An atom must follow. */
-ALWAYS_INLINE bool branch_to(struct fast_path *fast_path, struct walker *walker,
+ALWAYS_INLINE bool branch_to(struct fast_path *fast_path, struct follower *follower,
                              const struct block *branch, struct code_address target, bool returns,
                              bool pops)
 {
-    struct flow_writer *writer = walker->writer;
+    struct flow_writer *writer = follower->writer;
     struct code_address after = {branch->offset + writer->range.bias + branch->size, branch->mode};
     const struct mapped_range *range = &writer->range;
     struct known_range *other = NULL;
@@ -86,9 +87,9 @@ ALWAYS_INLINE bool branch_to(struct fast_path *fast_path, struct walker *walker,
             return false;
         range = &other->range;
     }
-    const struct block *block =
-        block_cache_find(&range->image->blocks, target.address - range->bias,
-                         arm_natural_variant(target.mode, walker->reader->config.waits_are_traced));
+    const struct block *block = block_cache_find(
+        &range->image->blocks, target.address - range->bias,
+        arm_natural_variant(target.mode, follower->reader->config.waits_are_traced));
     if (!block || block->kind == BLOCK_PLAIN ||
         !mapped_range_holds(range, target.address + block->size - 1))
         return false;
@@ -98,35 +99,35 @@ ALWAYS_INLINE bool branch_to(struct fast_path *fast_path, struct walker *walker,
     }
     fast_path->next = block;
     if (pops)
-        return_stack_pop(&walker->returns, &target);
+        return_stack_pop(&follower->returns, &target);
     if (returns && branch->kind == BLOCK_CALL)
-        walker_push_return(walker, after);
+        follower_push_return(follower, after);
     return true;
 }
 
 /* An atom has come where an address would have, so the unit's return stack has the target. */
-ALWAYS_INLINE bool take_elided_return(struct fast_path *fast_path, struct walker *walker)
+ALWAYS_INLINE bool take_elided_return(struct fast_path *fast_path, struct follower *follower)
 {
-    const struct block *branch = open_branch(fast_path, walker);
+    const struct block *branch = open_branch(fast_path, follower);
     struct code_address target;
-    return branch && return_stack_peek(&walker->returns, &target) &&
-           branch_to(fast_path, walker, branch, target, true, true);
+    return branch && return_stack_peek(&follower->returns, &target) &&
+           branch_to(fast_path, follower, branch, target, true, true);
 }
 
 /* Follows links from block to block. Returns false if that cost the reader its sync. */
-ALWAYS_INLINE bool follow_atoms(struct fast_path *fast_path, struct walker *walker, uint32_t atoms,
-                                const uint8_t *at, bool returns)
+ALWAYS_INLINE bool follow_atoms(struct fast_path *fast_path, struct follower *follower,
+                                uint32_t atoms, const uint8_t *at, bool returns)
 {
     do {
         unsigned atom = atoms & 1;
         if (G_UNLIKELY(!fast_path->next || !is_in_range(fast_path, fast_path->next)) &&
-            !(returns && take_elided_return(fast_path, walker))) {
-            if (walker->where == WHERE_UNKNOWN && !walker->writer->flowing)
+            !(returns && take_elided_return(fast_path, follower))) {
+            if (follower->where == WHERE_UNKNOWN && !follower->writer->flowing)
                 return true; /* only an address can say where the code is */
-            store(fast_path, walker, at);
-            walker_follow_atom(walker, atom);
-            load(fast_path, walker);
-            if (walker->reader->state != ETM4_IN_SYNC)
+            store(fast_path, follower, at);
+            follower_follow_atom(follower, atom);
+            load(fast_path, follower);
+            if (follower->reader->state != ETM4_IN_SYNC)
                 return false;
             continue;
         }
@@ -137,7 +138,7 @@ ALWAYS_INLINE bool follow_atoms(struct fast_path *fast_path, struct walker *walk
         fast_path->instructions += block->instructions;
         fast_path->branches += taken;
         if (returns && taken)
-            walker_note_direct_call(walker, block);
+            follower_note_direct_call(follower, block);
     } while ((atoms >>= 1) > 1);
     return true;
 }
@@ -192,20 +193,21 @@ ALWAYS_INLINE void remember_address(struct etm4_packet_state *packet_state,
 }
 
 /* Returns false if the reader has lost its sync. */
-ALWAYS_INLINE bool follow_address(struct fast_path *fast_path, struct walker *walker,
+ALWAYS_INLINE bool follow_address(struct fast_path *fast_path, struct follower *follower,
                                   const uint8_t *at, bool returns)
 {
-    struct etm4_address address = walker->reader->packet_state.addresses[0];
-    const struct block *branch = *at >= FIRST_ATOM_HEADER ? open_branch(fast_path, walker) : NULL;
-    if (branch && !(returns && walker->returns_are_paused) &&
-        branch_to(fast_path, walker, branch, walker_code_address(walker, address), returns, false))
+    struct etm4_address address = follower->reader->packet_state.addresses[0];
+    const struct block *branch = *at >= FIRST_ATOM_HEADER ? open_branch(fast_path, follower) : NULL;
+    if (branch && !(returns && follower->returns_are_paused) &&
+        branch_to(fast_path, follower, branch, follower_code_address(follower, address), returns,
+                  false))
         return true;
-    store(fast_path, walker, at);
-    walker_settle(walker);
-    if (walker->reader->state == ETM4_IN_SYNC)
-        walker_follow_address(walker, address);
-    load(fast_path, walker);
-    return walker->reader->state == ETM4_IN_SYNC;
+    store(fast_path, follower, at);
+    follower_settle(follower);
+    if (follower->reader->state == ETM4_IN_SYNC)
+        follower_follow_address(follower, address);
+    load(fast_path, follower);
+    return follower->reader->state == ETM4_IN_SYNC;
 }
 
 /* The next four bytes, as far as they are atom packets. This takes no branch that depends on them.
@@ -231,21 +233,21 @@ ALWAYS_INLINE uint64_t tag_of(struct run_cache *cache, struct known_range *known
  * The loop that most trace goes through, from an indirect branch's address, through its atoms, to
  * the next. It stops before anything that it cannot take whole from the cache.
  */
-static const uint8_t *follow_cached_runs(struct walker *walker, struct run_cache *cache,
+static const uint8_t *follow_cached_runs(struct follower *follower, struct run_cache *cache,
                                          const uint8_t *at, const uint8_t *end)
 {
-    struct flow_writer *writer = walker->writer;
+    struct flow_writer *writer = follower->writer;
     struct known_range *known = writer->located;
     flow_word *out = writer->out;
-    const struct block *next = atomic_load_explicit(walker_link(out[-1]), memory_order_acquire);
+    const struct block *next = atomic_load_explicit(follower_link(out[-1]), memory_order_acquire);
     if (!next && !(out[-1] & FLOW_TAKEN && flow_block(out[-1])->indirect))
         return at;
-    bool waits_are_traced = walker->reader->config.waits_are_traced;
+    bool waits_are_traced = follower->reader->config.waits_are_traced;
     uint64_t start = next ? run_start(next->offset, next->variant) : 0;
     uint64_t tag = tag_of(cache, known);
     uint64_t instructions = 0;
     uint64_t branches = 0;
-    struct etm4_packet_state *packet_state = &walker->reader->packet_state;
+    struct etm4_packet_state *packet_state = &follower->reader->packet_state;
     /* No byte of trace adds more words than a run has, so the room bounds the bytes. */
     end = at + MIN(end - at, (writer->limit - out) / (RUN_MAX_ATOMS + 1));
     while (end - at >= LOOKAHEAD) {
@@ -260,7 +262,7 @@ static const uint8_t *follow_cached_runs(struct walker *walker, struct run_cache
             if (G_UNLIKELY(next))
                 break;
             size = read_address(packet_state, at, &address);
-            struct code_address code = walker_code_address(walker, address);
+            struct code_address code = follower_code_address(follower, address);
             if (G_UNLIKELY(size == 0 || !mapped_range_holds(&known->range, code.address))) {
                 target = size ? flow_writer_find_used_range(writer, code.address) : NULL;
                 if (!target)
@@ -303,24 +305,24 @@ static const uint8_t *follow_cached_runs(struct walker *walker, struct run_cache
     return at;
 }
 
-ALWAYS_INLINE void decode_with(struct walker *walker, bool returns)
+ALWAYS_INLINE void decode_with(struct follower *follower, bool returns)
 {
-    struct etm4_reader *reader = walker->reader;
+    struct etm4_reader *reader = follower->reader;
     const uint8_t *at = reader->at;
     const uint8_t *end = reader->end;
     struct fast_path fast_path;
-    load(&fast_path, walker);
+    load(&fast_path, follower);
     while (end - at >= LOOKAHEAD) {
         /* With a return stack, each call must be pushed. */
-        if (!returns && walker->where == WHERE_AFTER_BLOCK && walker->writer->range.size > 0) {
-            store(&fast_path, walker, at);
-            at = follow_cached_runs(walker, walker->runs, at, end);
-            load(&fast_path, walker);
+        if (!returns && follower->where == WHERE_AFTER_BLOCK && follower->writer->range.size > 0) {
+            store(&fast_path, follower, at);
+            at = follow_cached_runs(follower, follower->runs, at, end);
+            load(&fast_path, follower);
             if (end - at < LOOKAHEAD)
                 break;
-        } else if (G_UNLIKELY(walker->writer->limit - fast_path.out < ROOM)) {
-            store(&fast_path, walker, at);
-            load(&fast_path, walker);
+        } else if (G_UNLIKELY(follower->writer->limit - fast_path.out < ROOM)) {
+            store(&fast_path, follower, at);
+            load(&fast_path, follower);
         }
         if (*at < FIRST_ATOM_HEADER) {
             struct etm4_address address;
@@ -329,32 +331,32 @@ ALWAYS_INLINE void decode_with(struct walker *walker, bool returns)
                 break;
             at += size;
             remember_address(&reader->packet_state, address);
-            if (!follow_address(&fast_path, walker, at, returns))
+            if (!follow_address(&fast_path, follower, at, returns))
                 break;
             if (*at < FIRST_ATOM_HEADER)
                 continue;
         }
         uint32_t atoms = etm4_atoms[*at++];
-        if (!follow_atoms(&fast_path, walker, atoms, at, returns))
+        if (!follow_atoms(&fast_path, follower, atoms, at, returns))
             break;
     }
-    store(&fast_path, walker, at);
+    store(&fast_path, follower, at);
     reader->at = at;
 }
 
-void fast_path_take_atoms(struct walker *walker, uint32_t atoms)
+void fast_path_take_atoms(struct follower *follower, uint32_t atoms)
 {
     struct fast_path fast_path;
-    const uint8_t *at = walker->reader->packet_start;
-    load(&fast_path, walker);
-    follow_atoms(&fast_path, walker, atoms, at, walker->reader->config.return_stack);
-    store(&fast_path, walker, at);
+    const uint8_t *at = follower->reader->packet_start;
+    load(&fast_path, follower);
+    follow_atoms(&fast_path, follower, atoms, at, follower->reader->config.return_stack);
+    store(&fast_path, follower, at);
 }
 
-void fast_path_decode(struct walker *walker)
+void fast_path_decode(struct follower *follower)
 {
-    if (walker->reader->config.return_stack)
-        decode_with(walker, true);
+    if (follower->reader->config.return_stack)
+        decode_with(follower, true);
     else
-        decode_with(walker, false);
+        decode_with(follower, false);
 }

@@ -1,6 +1,6 @@
 #include "daemon/decode/etm4/packet.h"
 
-#include "daemon/decode/vector/vector.h"
+#include "daemon/decode/simd/simd.h"
 
 enum {
     TRCCONFIGR_LOADS_AND_STORES = 3 << 1,
@@ -29,7 +29,7 @@ struct etm4_config etm4_config_of(const struct unit *unit)
         .transaction_start_is_p0 = !(unit->trcidr0 & TRCIDR0_COMMTRANS),
         .has_q = unit->trcidr0 & TRCIDR0_Q,
         .uses_q = unit->trcconfigr & TRCCONFIGR_Q,
-        .is_m_profile = unit->profile == PROFILE_M,
+        .is_cortex_m = unit->profile == PROFILE_M,
         .vmid_bytes = unit_vmid_bytes(unit),
         .context_id_bytes = (unit->trcidr2 >> 5 & 0x1f) == 4 ? 4 : 0,
         .max_speculation = unit->trcidr8,
@@ -141,19 +141,19 @@ static void take_long_address(struct parser *parser, bool thumb, unsigned bytes)
     set_address(parser, (struct etm4_address){value, thumb});
 }
 
-static void take_context(struct parser *parser)
+static void take_core_state(struct parser *parser)
 {
     uint8_t info = take(parser);
-    struct etm4_context *context = &parser->packet->context;
-    parser->packet->has_context = true;
-    context->exception_level = info & 3;
-    context->aarch64 = parser->packet_state.aarch64 = info & 0x10;
-    context->ids.has_vmid = info & 0x40;
-    context->ids.has_context_id = info & 0x80;
-    if (context->ids.has_vmid)
-        context->ids.vmid = (uint32_t)take_fixed(parser, parser->config->vmid_bytes);
-    if (context->ids.has_context_id)
-        context->ids.context_id = (uint32_t)take_fixed(parser, parser->config->context_id_bytes);
+    struct etm4_core_state *core_state = &parser->packet->core_state;
+    parser->packet->has_core_state = true;
+    core_state->exception_level = info & 3;
+    core_state->aarch64 = parser->packet_state.aarch64 = info & 0x10;
+    core_state->ids.has_vmid = info & 0x40;
+    core_state->ids.has_context_id = info & 0x80;
+    if (core_state->ids.has_vmid)
+        core_state->ids.vmid = (uint32_t)take_fixed(parser, parser->config->vmid_bytes);
+    if (core_state->ids.has_context_id)
+        core_state->ids.context_id = (uint32_t)take_fixed(parser, parser->config->context_id_bytes);
 }
 
 /* The packets that give a target address. Returns false if the header is of none. */
@@ -163,7 +163,7 @@ static bool take_target(struct parser *parser, uint8_t header)
     case 0x82 ... 0x83:
     case 0x85 ... 0x86:
         take_long_address(parser, header == 0x83 || header == 0x86, header < 0x85 ? 4 : 8);
-        take_context(parser);
+        take_core_state(parser);
         return true;
     case 0x90 ... 0x92:
         set_address(parser, parser->packet_state.addresses[header & 3]);
@@ -234,7 +234,7 @@ static bool take_extension(struct parser *parser)
     uint8_t kind = take(parser);
     if (kind == 7) {
         parser->packet->type = ETM4_BRANCH_FUTURE_FLUSH;
-        return parser->config->is_m_profile;
+        return parser->config->is_cortex_m;
     }
     if (kind != 0) {
         parser->packet->type = kind == 3 ? ETM4_DISCARD : ETM4_OVERFLOW;
@@ -342,11 +342,11 @@ static bool take_packet(struct parser *parser, uint8_t header)
         return true;
     case 0x05:
         packet->type = ETM4_FUNCTION_RETURN;
-        return parser->config->is_m_profile;
+        return parser->config->is_cortex_m;
     case 0x06:
         return take_exception(parser);
     case 0x07: /* on other cores the instruction shows it */
-        packet->type = parser->config->is_m_profile ? ETM4_EXCEPTION_RETURN : ETM4_NOTHING;
+        packet->type = parser->config->is_cortex_m ? ETM4_EXCEPTION_RETURN : ETM4_NOTHING;
         return !parser->config->ete;
     case 0x09: /* instrumentation */
         parser->size += 9;
@@ -371,7 +371,7 @@ static bool take_packet(struct parser *parser, uint8_t header)
         return true;
     case 0x81:
         packet->type = ETM4_TARGET;
-        take_context(parser);
+        take_core_state(parser);
         return true;
     case 0xa0 ... 0xaf:
         return take_q(parser, header & 0xf);
@@ -403,7 +403,7 @@ int etm4_parse(const struct etm4_config *config, struct etm4_packet_state *packe
 
 const uint8_t *etm4_find_sync(const uint8_t *at, const uint8_t *end)
 {
-    return vector_choices()[0]->find_sync(at, end);
+    return simd_choices()[0]->find_sync(at, end);
 }
 
 bool etm4_is_clean_sync(const struct etm4_config *config, const uint8_t *at, const uint8_t *end)
@@ -418,6 +418,6 @@ bool etm4_is_clean_sync(const struct etm4_config *config, const uint8_t *at, con
         at += size;
         size = etm4_parse(config, &packet_state, at, end, &packet);
     } while (size > 0 && packet.type == ETM4_TRACE_ON);
-    return size > 0 && packet.type == ETM4_TARGET && packet.has_address && packet.has_context &&
-           !(config->is_m_profile && packet.context.exception_level > 0);
+    return size > 0 && packet.type == ETM4_TARGET && packet.has_address && packet.has_core_state &&
+           !(config->is_cortex_m && packet.core_state.exception_level > 0);
 }

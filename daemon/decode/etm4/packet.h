@@ -18,7 +18,7 @@ struct etm4_config {
     bool transaction_start_is_p0;
     bool has_q;
     bool uses_q;
-    bool is_m_profile;
+    bool is_cortex_m;
     uint8_t vmid_bytes;
     uint8_t context_id_bytes;
     uint32_t max_speculation;
@@ -34,10 +34,10 @@ struct etm4_address {
     bool thumb;
 };
 
-struct etm4_context {
+struct etm4_core_state {
     uint8_t exception_level;
     bool aarch64;
-    struct context_ids ids; /* only those that changed */
+    struct thread_ids ids; /* only those that changed */
 };
 
 enum etm4_type {
@@ -65,7 +65,7 @@ enum etm4_type {
 struct etm4_packet {
     enum etm4_type type;
     bool has_address;
-    bool has_context;
+    bool has_core_state;
     bool has_count;
     bool mispredict;
     bool at_target; /* an exception's address is also the target of the last branch */
@@ -74,7 +74,7 @@ struct etm4_packet {
     uint32_t count; /* committed, cancelled, speculative (Trace Info) or executed (Q) */
     uint64_t timestamp;
     struct etm4_address address;
-    struct etm4_context context;
+    struct etm4_core_state core_state;
 };
 
 /* What later packets are compressed against. */

@@ -84,7 +84,7 @@ static void announce_next_timestamp(struct etm4_reader *reader)
             flow_writer_announce_timestamp(reader->writer, packet.timestamp);
             return;
         }
-        if (!any_will_do && (packet.has_context || packet.type == ETM4_TRACE_ON))
+        if (!any_will_do && (packet.has_core_state || packet.type == ETM4_TRACE_ON))
             return;
     }
     reader->no_timestamp_until = size == ETM4_INCOMPLETE ? reader->end : at;
@@ -109,7 +109,7 @@ static bool accept_packet(struct etm4_reader *reader, const struct etm4_packet *
     if (packet->type == ETM4_TIMESTAMP)
         flow_writer_announce_timestamp(reader->writer, packet->timestamp);
     else if (reader->at > reader->no_timestamp_until &&
-             (packet->has_context || packet->type == ETM4_TRACE_ON))
+             (packet->has_core_state || packet->type == ETM4_TRACE_ON))
         announce_next_timestamp(reader);
     return true;
 }

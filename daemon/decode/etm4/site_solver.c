@@ -106,22 +106,22 @@ static enum ending follow_packet(struct site_solver *solver, const struct etm4_p
         routes_follow_exception(routes, packet->address.value, packet->at_target);
         return ENDS_IN_EXCEPTION;
     default:
-        return walker_ends_stretch(packet) ? ENDS_UNCONFIRMED : GOES_ON;
+        return follower_ends_plan(packet) ? ENDS_UNCONFIRMED : GOES_ON;
     }
 }
 
-static void start_routes(struct site_solver *solver, const struct walker *walker)
+static void start_routes(struct site_solver *solver, const struct follower *follower)
 {
     struct routes *routes = &solver->routes;
-    routes->writer = walker->writer;
-    routes->config = &walker->reader->config;
-    routes->returns_are_partial = walker->returns_are_partial;
-    routes->returns_are_paused = walker->returns_are_paused;
-    struct route first = {.address = walker->next.address, .returns = walker->returns};
-    if (walker->where == WHERE_AFTER_BRANCH) {
+    routes->writer = follower->writer;
+    routes->config = &follower->reader->config;
+    routes->returns_are_partial = follower->returns_are_partial;
+    routes->returns_are_paused = follower->returns_are_paused;
+    struct route first = {.address = follower->next.address, .returns = follower->returns};
+    if (follower->where == WHERE_AFTER_BRANCH) {
         first.state = ROUTE_AFTER_BRANCH;
-        first.address = walker->pending_return.address;
-        first.pushes_return = walker->call_is_pending;
+        first.address = follower->pending_return.address;
+        first.pushes_return = follower->call_is_pending;
     } else if (solver->calls_address == 0 || solver->calls_address == first.address) {
         first.calls = solver->calls;
     }
@@ -160,7 +160,7 @@ static void look_further(struct site_solver *solver, struct lookahead *lookahead
         for (unsigned k = 0; k < routes->count; k++)
             solver->standing |= UINT64_C(1) << routes->list[k].origin;
         if (ending > ENDS_AT_ADDRESS ||
-            (packet.has_context && packet.context.exception_level != level))
+            (packet.has_core_state && packet.core_state.exception_level != level))
             return;
     }
 }
@@ -262,8 +262,8 @@ static void end_at_meeting(struct site_solver *solver, const struct route *one, 
     solver->calls = met->calls;
 }
 
-static enum ending follow_stretch(struct site_solver *solver, struct lookahead *lookahead,
-                                  struct etm4_packet *packet)
+static enum ending follow_to_next_address(struct site_solver *solver, struct lookahead *lookahead,
+                                          struct etm4_packet *packet)
 {
     struct routes *routes = &solver->routes;
     enum ending ending = follow_packet(solver, packet);
@@ -280,47 +280,48 @@ static enum ending follow_stretch(struct site_solver *solver, struct lookahead *
     return ending;
 }
 
-static void solve(struct site_solver *solver, struct walker *walker,
+static void solve(struct site_solver *solver, struct follower *follower,
                   const struct speculation *speculation, struct etm4_packet packet)
 {
     struct routes *routes = &solver->routes;
     g_auto(Lookahead) lookahead = {0};
-    lookahead_start(&lookahead, walker->reader, speculation, &routes->steps_left);
-    start_routes(solver, walker);
-    enum ending ending = follow_stretch(solver, &lookahead, &packet);
+    lookahead_start(&lookahead, follower->reader, speculation, &routes->steps_left);
+    start_routes(solver, follower);
+    enum ending ending = follow_to_next_address(solver, &lookahead, &packet);
     bool is_complete = !routes->lacks_expected && !routes->lacks_unexpected;
     bool has_meeting = solver->meeting.atoms > 0;
-    int level = walker->writer->level;
+    int level = follower->writer->level;
     if (is_complete && ending == ENDS_AT_ADDRESS &&
-        (!packet.has_context || packet.context.exception_level == level))
+        (!packet.has_core_state || packet.core_state.exception_level == level))
         look_further(solver, &lookahead, level);
 
     solver->calls.depth = 0;
     if ((!prefer_expected(solver) && !is_complete) || !solver->standing) {
         solver->has_given_up = true;
-        walker_skip_stretch(walker, is_complete && !routes->has_met_unlisted ? GAP_WRONG_IMAGE
-                                                                             : GAP_UNKNOWN_PATCH);
+        follower_skip_unplanned(follower, is_complete && !routes->has_met_unlisted
+                                              ? GAP_WRONG_IMAGE
+                                              : GAP_UNKNOWN_PATCH);
         return;
     }
     const struct route *one = &solver->ends[__builtin_ctzll(solver->standing)];
     if (ending != ENDS_UNCONFIRMED)
         learn_alternatives(solver, one);
     uint32_t last_choice = last_sure_choice(solver, one);
-    walker->plan = plan_through(solver, last_choice);
+    follower->plan = plan_through(solver, last_choice);
     solver->has_given_up |= last_choice != one->last_choice;
     if (last_choice != one->last_choice && has_meeting) {
-        end_at_meeting(solver, one, last_choice, &walker->plan);
+        end_at_meeting(solver, one, last_choice, &follower->plan);
     } else if (last_choice == one->last_choice && ending != ENDS_UNCONFIRMED) {
         solver->calls = one->calls;
         solver->calls_address = ending == ENDS_AT_ADDRESS ? one->address : 0;
     }
 }
 
-void site_solver_plan(struct site_solver *solver, struct walker *walker,
+void site_solver_plan(struct site_solver *solver, struct follower *follower,
                       const struct speculation *speculation, const struct etm4_packet *packet)
 {
     bool executes = packet->type == ETM4_ATOMS || packet->type == ETM4_SOURCE_ADDRESS ||
-                    (packet->type == ETM4_EXCEPTION && walker->where != WHERE_AFTER_EXCEPTION);
-    if (executes && !walker->plan.is_made && walker->where != WHERE_UNKNOWN)
-        solve(solver, walker, speculation, *packet);
+                    (packet->type == ETM4_EXCEPTION && follower->where != WHERE_AFTER_EXCEPTION);
+    if (executes && !follower->plan.is_made && follower->where != WHERE_UNKNOWN)
+        solve(solver, follower, speculation, *packet);
 }

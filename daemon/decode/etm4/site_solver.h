@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "daemon/decode/etm4/follower.h"
 #include "daemon/decode/etm4/speculation.h"
-#include "daemon/decode/etm4/walker.h"
 
 struct site_solver;
 
@@ -17,7 +17,7 @@ void site_solver_free(struct site_solver *solver);
 void site_solver_start(struct site_solver *solver, size_t chunk_bytes);
 
 /* Call before the walker, which must be settled, follows any packet in the kernel. */
-void site_solver_plan(struct site_solver *solver, struct walker *walker,
+void site_solver_plan(struct site_solver *solver, struct follower *follower,
                       const struct speculation *speculation, const struct etm4_packet *packet);
 
 /* Whether it has learnt something since the start that would have changed an earlier plan. */

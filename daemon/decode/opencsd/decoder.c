@@ -40,7 +40,7 @@ struct opencsd {
     int64_t reads_left; /* for this chunk */
 
     struct etm3_queue *etm3; /* NULL for other protocols */
-    bool owes_etm3_ignore;
+    bool needs_etm3_ignore;
 
     /* For ETMv4 and ETE: */
     struct etm4_reader reader;
@@ -52,9 +52,9 @@ struct opencsd {
     size_t postponed_size;
 };
 
-static uint32_t read_memory(void *context, uint64_t address, uint32_t wanted, uint8_t *into)
+static uint32_t read_memory(void *user_data, uint64_t address, uint32_t wanted, uint8_t *into)
 {
-    struct opencsd *opencsd = context;
+    struct opencsd *opencsd = user_data;
     if (MIN(opencsd->reads_left, opencsd->packet_reads_left) < wanted)
         elements_fail(&opencsd->elements, GAP_WRONG_IMAGE);
     if (opencsd->elements.have_failed)
@@ -81,10 +81,10 @@ static uint32_t read_memory(void *context, uint64_t address, uint32_t wanted, ui
     return done;
 }
 
-static void take_element(void *context, ocsd_trc_index_t index,
+static void take_element(void *user_data, ocsd_trc_index_t index,
                          const ocsd_generic_trace_elem *element)
 {
-    struct opencsd *opencsd = context;
+    struct opencsd *opencsd = user_data;
     /* For ETMv4 the reader has announced it. */
     if (element->elem_type == OCSD_GEN_TRC_ELEM_TIMESTAMP && !unit_speaks_etm4(&opencsd->base.unit))
         flow_writer_announce_timestamp(&opencsd->base.writer, element->timestamp);
@@ -94,12 +94,12 @@ static void take_element(void *context, ocsd_trc_index_t index,
         elements_take(&opencsd->elements, index, element);
 }
 
-static void take_older_packet(void *context, ocsd_trc_index_t index, const void *packet)
+static void take_older_packet(void *user_data, ocsd_trc_index_t index, const void *packet)
 {
-    struct opencsd *opencsd = context;
+    struct opencsd *opencsd = user_data;
     const ocsd_ptm_pkt *ptm = packet;
     if (opencsd->etm3)
-        opencsd->owes_etm3_ignore = etm3_queue_take_packet(opencsd->etm3, packet);
+        opencsd->needs_etm3_ignore = etm3_queue_take_packet(opencsd->etm3, packet);
     else if (ptm->type == PTM_PKT_WPOINT_UPDATE)
         elements_expect_walk(&opencsd->elements, index,
                              (struct etm4_address){.value = ptm->addr.val});
@@ -132,7 +132,7 @@ static void forget_trace(struct opencsd *opencsd)
     if (opencsd->etm3)
         etm3_queue_reset(opencsd->etm3);
     opencsd->has_trace_info = opencsd->has_missed_commits = opencsd->ends_in_atom = false;
-    opencsd->owes_etm3_ignore = false;
+    opencsd->needs_etm3_ignore = false;
     opencsd->postponed_size = 0;
     opencsd->sync_losses = opencsd->reader.sync_losses;
     if (opencsd->tree)
@@ -214,7 +214,8 @@ static bool feed_exception(struct opencsd *opencsd, const struct etm4_packet *pa
     if (!packet->has_address)
         return feed(opencsd, bytes, size);
     /* Told that the address is a branch's target too, it does not walk the code towards it. */
-    if (m_is_marker(unit, packet->address.value) || arm_exception_is_reset(unit, packet->exception))
+    if (cortex_m_is_marker(unit, packet->address.value) ||
+        arm_exception_is_reset(unit, packet->exception))
         bytes[1] = (uint8_t)((bytes[1] & ~0x01) | 0x40);
     /*
      * Unless an address comes first, it pops its return stack for that branch. These two and the
@@ -228,7 +229,7 @@ static bool feed_exception(struct opencsd *opencsd, const struct etm4_packet *pa
         if (!feed(opencsd, older, sizeof older))
             return false;
         size_t at = bytes[1] & 0x80 ? 3 : 2;
-        if (!packet->has_context) { /* else it is a long one already */
+        if (!packet->has_core_state) { /* else it is a long one already */
             spell_address(bytes + at, packet_state[0]);
             size = at + LONG_ADDRESS_SIZE;
         }
@@ -287,8 +288,8 @@ static bool feed_packet(struct opencsd *opencsd, const struct etm4_packet *packe
             return feed_commits(opencsd, packet->count);
         opencsd->has_missed_commits |= packet->count > 0;
     }
-    if (packet->has_context)
-        context_ids_update(&opencsd->elements.ids_in_packets, &packet->context.ids);
+    if (packet->has_core_state)
+        thread_ids_update(&opencsd->elements.ids_in_packets, &packet->core_state.ids);
     if (packet->type == ETM4_EXCEPTION)
         return feed_exception(opencsd, packet);
     /* A Function Return stands in for it there. */
@@ -324,7 +325,7 @@ static void decode_packets(struct opencsd *opencsd, const uint8_t *bytes, size_t
 static bool feed_byte(struct opencsd *opencsd, uint8_t byte)
 {
     bool is_fed = feed(opencsd, &byte, 1);
-    if (is_fed && opencsd->owes_etm3_ignore)
+    if (is_fed && opencsd->needs_etm3_ignore)
         is_fed = feed(opencsd, &(const uint8_t){ETM3_IGNORE_PACKET}, 1);
     if (!is_fed && opencsd->etm3)
         etm3_queue_flush(opencsd->etm3);
@@ -365,7 +366,7 @@ static void decode(struct decoder *decoder, const uint8_t *bytes, size_t size, b
     }
 }
 
-const struct decoder_type opencsd_decoder = {
+const struct decoder_type opencsd_decoder_type = {
     .name = "opencsd",
     .one_per_stream = true,
     .create = create,

@@ -177,7 +177,7 @@ static void take_range(struct elements *elements, const ocsd_generic_trace_elem 
     }
     elements->mode = elements_mode_of(range->isa);
     if (elements->nesting.is_returning)
-        m_land(&elements->nesting, elements->writer, range->st_addr);
+        cortex_m_arrive(&elements->nesting, elements->writer, range->st_addr);
     if (elements->ranges_left-- <= 0)
         elements_fail(elements, GAP_WRONG_IMAGE);
     else if (walk && elements->unit->protocol == PROTOCOL_PTM)
@@ -202,35 +202,36 @@ static void add_exception(struct elements *elements, const ocsd_generic_trace_el
         elements->mode = elements_mode_of(exception->isa);
     if (resume == 0 || arm_exception_is_reset(unit, exception->exception_number)) {
         arm_add_unplaced_exception(writer);
-    } else if (m_is_marker(unit, resume)) {
-        m_add_chained_exception(&elements->nesting, writer, unit, exception->exception_number);
+    } else if (cortex_m_is_marker(unit, resume)) {
+        cortex_m_add_chained_exception(&elements->nesting, writer, unit,
+                                       exception->exception_number);
     } else if (!arm_exception_has_no_handler(unit, exception->exception_number)) {
-        m_land(&elements->nesting, writer, resume);
+        cortex_m_arrive(&elements->nesting, writer, resume);
         arm_add_exception(writer, unit, exception->exception_number, resume, elements->mode);
         if (unit->profile == PROFILE_M)
-            m_note_exception(&elements->nesting, writer, resume);
+            cortex_m_note_exception(&elements->nesting, writer, resume);
     }
 }
 
-static void set_context(struct elements *elements, const ocsd_generic_trace_elem *element)
+static void set_core_state(struct elements *elements, const ocsd_generic_trace_elem *element)
 {
-    const ocsd_pe_context *context = &element->context;
-    struct context_ids ids = {
-        .has_vmid = context->vmid_valid,
-        .has_context_id = context->ctxt_id_valid,
-        .vmid = context->vmid,
-        .context_id = context->context_id,
+    const ocsd_pe_context *state = &element->context;
+    struct thread_ids ids = {
+        .has_vmid = state->vmid_valid,
+        .has_context_id = state->ctxt_id_valid,
+        .vmid = state->vmid,
+        .context_id = state->context_id,
     };
     if (unit_speaks_etm4(elements->unit)) {
         ids.has_vmid &= elements->ids_in_packets.has_vmid;
         ids.has_context_id &= elements->ids_in_packets.has_context_id;
     }
-    context_ids_update(&elements->ids, &ids);
+    thread_ids_update(&elements->ids, &ids);
     int level = NO_LEVEL;
-    if (context->el_valid && unit_speaks_etm4(elements->unit))
-        level = context->exception_level;
+    if (state->el_valid && unit_speaks_etm4(elements->unit))
+        level = state->exception_level;
     elements->mode = elements_mode_of(element->isa);
-    flow_writer_set_context(elements->writer, unit_tid(elements->unit, &elements->ids), level);
+    flow_writer_set_thread(elements->writer, unit_tid(elements->unit, &elements->ids), level);
 }
 
 static void add_loss_of_sync(struct flow_writer *writer, unsync_info_t why)
@@ -259,10 +260,10 @@ void elements_take(struct elements *elements, ocsd_trc_index_t index,
         break;
     case OCSD_GEN_TRC_ELEM_EXCEPTION_RET:
         if (elements->unit->profile == PROFILE_M)
-            m_add_exception_return(&elements->nesting, writer);
+            cortex_m_add_exception_return(&elements->nesting, writer);
         break;
     case OCSD_GEN_TRC_ELEM_PE_CONTEXT:
-        set_context(elements, element);
+        set_core_state(elements, element);
         break;
     case OCSD_GEN_TRC_ELEM_TIMESTAMP:
         flow_writer_add_timestamp(writer, element->timestamp);

@@ -1,8 +1,8 @@
 /* Checks OpenCSD's elements against the code, and writes them as flow. One worker at a time. */
 #pragma once
 
+#include "daemon/decode/arm/cortex_m.h"
 #include "daemon/decode/arm/instruction.h"
-#include "daemon/decode/arm/m_profile.h"
 #include "daemon/decode/etm4/packet.h"
 
 #include <opencsd/c_api/opencsd_c_api.h>
@@ -12,15 +12,15 @@ struct elements {
     struct flow_writer *writer;
     enum arm_mode mode;
     bool synced;
-    int64_t ranges_left;               /* that it may take */
-    struct context_ids ids_in_packets; /* OpenCSD keeps its own across a reset */
+    int64_t ranges_left;              /* that it may take */
+    struct thread_ids ids_in_packets; /* OpenCSD keeps its own across a reset */
 
     bool have_failed; /* what the library says is void until it is reset */
     enum gap_reason failure;
 
     /* The rest is private. */
-    struct context_ids ids;
-    struct m_nesting nesting;
+    struct thread_ids ids;
+    struct cortex_m_nesting nesting;
     GQueue walks; /* that the library has been asked for, and has not reported */
 };
 

@@ -42,7 +42,7 @@ struct etm3_queue {
     struct target interrupted; /* by the exception of the packet in hand */
     struct branch last_branch; /* its kind is plain unless it was the last thing to run */
     bool lacks_code;           /* since the last address */
-    ocsd_pe_context context;
+    ocsd_pe_context core_state;
 
     uint64_t successor; /* of the last instruction, if the code says; else 0 */
     struct call_stack calls;
@@ -207,7 +207,7 @@ static void take_exception_packet(struct etm3_queue *queue, const ocsd_etmv3_pkt
 bool etm3_queue_take_packet(struct etm3_queue *queue, const ocsd_etmv3_pkt *packet)
 {
     const struct unit *unit = queue->elements->unit;
-    struct target target = {!m_is_marker(unit, packet->addr.val), packet->addr.val,
+    struct target target = {!cortex_m_is_marker(unit, packet->addr.val), packet->addr.val,
                             packet->curr_isa};
     switch (packet->type) {
     case ETM3_PKT_BRANCH_ADDRESS:
@@ -253,10 +253,10 @@ static void hold_exception(struct etm3_queue *queue, ocsd_generic_trace_elem exc
 /* The library reads code as soon as it has told of a new thread, and goes on after a gap. */
 static bool must_flush(struct etm3_queue *queue, const ocsd_generic_trace_elem *element)
 {
-    ocsd_pe_context before = queue->context;
+    ocsd_pe_context before = queue->core_state;
     switch (element->elem_type) {
     case OCSD_GEN_TRC_ELEM_PE_CONTEXT:
-        queue->context = element->context;
+        queue->core_state = element->context;
         return before.context_id != element->context.context_id ||
                before.vmid != element->context.vmid;
     case OCSD_GEN_TRC_ELEM_NO_SYNC:

@@ -14,4 +14,4 @@ struct element_sink {
 
 /* As ocsd_dt_set_gen_elem_outfn(). The tree must have its decoder already. */
 bool element_sink_attach(struct element_sink *sink, dcd_tree_handle_t tree, FnTraceElemIn take,
-                         const void *context);
+                         const void *user_data);

@@ -18,48 +18,50 @@ static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 struct opencsd_tree {
     dcd_tree_handle_t handle;
     /* For ETMv4 and ETE: a packet parser alone, which shows the guard each packet first. */
-    dcd_tree_handle_t scout;
+    dcd_tree_handle_t pre_parser;
     struct guard guard;
     struct element_sink sink;
     ocsd_trc_index_t index;
     ocsd_trc_index_t last_reported; /* the index of the last element's packet */
     struct opencsd_callbacks callbacks;
-    void *context; /* NULL until it is ready for trace */
+    void *user_data; /* NULL until it is ready for trace */
 };
 
-static uint32_t on_memory(const void *context, const ocsd_vaddr_t address,
+static uint32_t on_memory(const void *user_data, const ocsd_vaddr_t address,
                           const ocsd_mem_space_acc_t space G_GNUC_UNUSED, const uint32_t wanted,
                           uint8_t *into)
 {
-    const struct opencsd_tree *tree = context;
-    return tree->context ? tree->callbacks.read_memory(tree->context, address, wanted, into) : 0;
+    const struct opencsd_tree *tree = user_data;
+    return tree->user_data ? tree->callbacks.read_memory(tree->user_data, address, wanted, into)
+                           : 0;
 }
 
-static ocsd_datapath_resp_t on_element(const void *context, const ocsd_trc_index_t index,
+static ocsd_datapath_resp_t on_element(const void *user_data, const ocsd_trc_index_t index,
                                        const uint8_t trace_id G_GNUC_UNUSED,
                                        const ocsd_generic_trace_elem *element)
 {
-    struct opencsd_tree *tree = (struct opencsd_tree *)context;
+    struct opencsd_tree *tree = (struct opencsd_tree *)user_data;
     tree->last_reported = index;
-    if (tree->context)
-        tree->callbacks.take_element(tree->context, index, element);
+    if (tree->user_data)
+        tree->callbacks.take_element(tree->user_data, index, element);
     return OCSD_RESP_CONT;
 }
 
-static void on_older_packet(const void *context, const ocsd_datapath_op_t action,
+static void on_older_packet(const void *user_data, const ocsd_datapath_op_t action,
                             const ocsd_trc_index_t index, const void *packet,
                             const uint32_t size G_GNUC_UNUSED, const uint8_t *bytes G_GNUC_UNUSED)
 {
-    const struct opencsd_tree *tree = context;
+    const struct opencsd_tree *tree = user_data;
     if (action == OCSD_OP_DATA)
-        tree->callbacks.take_older_packet(tree->context, index, packet);
+        tree->callbacks.take_older_packet(tree->user_data, index, packet);
 }
 
-static ocsd_datapath_resp_t on_scouted_packet(const void *context, const ocsd_datapath_op_t action,
-                                              const ocsd_trc_index_t index G_GNUC_UNUSED,
-                                              const void *packet)
+static ocsd_datapath_resp_t on_pre_parsed_packet(const void *user_data,
+                                                 const ocsd_datapath_op_t action,
+                                                 const ocsd_trc_index_t index G_GNUC_UNUSED,
+                                                 const void *packet)
 {
-    bool is_safe = action != OCSD_OP_DATA || guard_admits((struct guard *)context, packet);
+    bool is_safe = action != OCSD_OP_DATA || guard_admits((struct guard *)user_data, packet);
     return is_safe ? OCSD_RESP_CONT : OCSD_RESP_FATAL_INVALID_DATA;
 }
 
@@ -154,10 +156,10 @@ static void silence_library(void)
 static void give_first_place(struct opencsd_tree *tree)
 {
     static const uint8_t sync_and_trace_info[14] = {[11] = 0x80, 0x01};
-    static const uint8_t address_with_context[6] = {0x82};
+    static const uint8_t address_with_core_state[6] = {0x82};
     static const uint8_t atom_and_commit[] = {0xf6, 0x2d, 0x01};
     opencsd_tree_feed(tree, sync_and_trace_info, sizeof sync_and_trace_info);
-    opencsd_tree_feed(tree, address_with_context, sizeof address_with_context);
+    opencsd_tree_feed(tree, address_with_core_state, sizeof address_with_core_state);
     opencsd_tree_feed(tree, atom_and_commit, sizeof atom_and_commit);
     opencsd_tree_reset(tree);
 }
@@ -171,16 +173,16 @@ static bool add_decoders(struct opencsd_tree *tree, const struct unit *unit)
         return add_decoder(tree->handle, unit, flags) == OCSD_OK &&
                ocsd_dt_attach_packet_callback(tree->handle, 0, OCSD_C_API_CB_PKT_MON,
                                               (void *)on_older_packet, tree) == OCSD_OK;
-    tree->scout = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
-    return unit->trcidr8 <= GUARD_MAX_SPECULATION && tree->scout &&
-           add_decoder(tree->scout, unit, OCSD_CREATE_FLG_PACKET_PROC) == OCSD_OK &&
-           ocsd_dt_attach_packet_callback(tree->scout, 0, OCSD_C_API_CB_PKT_SINK,
-                                          (void *)on_scouted_packet, &tree->guard) == OCSD_OK &&
+    tree->pre_parser = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+    return unit->trcidr8 <= GUARD_MAX_SPECULATION && tree->pre_parser &&
+           add_decoder(tree->pre_parser, unit, OCSD_CREATE_FLG_PACKET_PROC) == OCSD_OK &&
+           ocsd_dt_attach_packet_callback(tree->pre_parser, 0, OCSD_C_API_CB_PKT_SINK,
+                                          (void *)on_pre_parsed_packet, &tree->guard) == OCSD_OK &&
            add_decoder(tree->handle, unit, flags | ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS) == OCSD_OK;
 }
 
 struct opencsd_tree *opencsd_tree_new(const struct unit *unit,
-                                      const struct opencsd_callbacks *callbacks, void *context)
+                                      const struct opencsd_callbacks *callbacks, void *user_data)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, silence_library);
@@ -201,9 +203,9 @@ struct opencsd_tree *opencsd_tree_new(const struct unit *unit,
         opencsd_tree_free(tree);
         return NULL;
     }
-    if (tree->scout)
+    if (tree->pre_parser)
         give_first_place(tree);
-    tree->context = context;
+    tree->user_data = user_data;
     return tree;
 }
 
@@ -212,8 +214,8 @@ void opencsd_tree_free(struct opencsd_tree *tree)
     if (!tree)
         return;
     WITH_MUTEX(&library_lock);
-    if (tree->scout)
-        ocsd_destroy_dcd_tree(tree->scout);
+    if (tree->pre_parser)
+        ocsd_destroy_dcd_tree(tree->pre_parser);
     if (tree->handle)
         ocsd_destroy_dcd_tree(tree->handle);
     g_free(tree);
@@ -233,9 +235,10 @@ bool opencsd_tree_feed(struct opencsd_tree *tree, const uint8_t *bytes, size_t s
 {
     ocsd_trc_index_t index = tree->index;
     tree->index += (uint32_t)size;
-    if (index - tree->last_reported > (tree->scout ? MAX_HELD_ETM4_BYTES : MAX_HELD_OLDER_BYTES))
+    if (index - tree->last_reported >
+        (tree->pre_parser ? MAX_HELD_ETM4_BYTES : MAX_HELD_OLDER_BYTES))
         return false;
-    return (!tree->scout || process(tree->scout, index, bytes, (uint32_t)size)) &&
+    return (!tree->pre_parser || process(tree->pre_parser, index, bytes, (uint32_t)size)) &&
            process(tree->handle, index, bytes, (uint32_t)size);
 }
 
@@ -252,8 +255,8 @@ void opencsd_tree_end(struct opencsd_tree *tree)
 void opencsd_tree_reset(struct opencsd_tree *tree)
 {
     ocsd_dt_process_data(tree->handle, OCSD_OP_RESET, 0, 0, NULL, NULL);
-    if (tree->scout)
-        ocsd_dt_process_data(tree->scout, OCSD_OP_RESET, 0, 0, NULL, NULL);
+    if (tree->pre_parser)
+        ocsd_dt_process_data(tree->pre_parser, OCSD_OP_RESET, 0, 0, NULL, NULL);
     tree->guard = (struct guard){.max_speculation = tree->guard.max_speculation};
     tree->index = tree->last_reported = 0;
 }

@@ -12,13 +12,13 @@
 struct opencsd_tree;
 
 /* Returns how many bytes there are at the address, up to `wanted`. */
-typedef uint32_t opencsd_memory_reader(void *context, uint64_t address, uint32_t wanted,
+typedef uint32_t opencsd_memory_reader(void *user_data, uint64_t address, uint32_t wanted,
                                        uint8_t *into);
 /* `index` is that of the element's packet: see opencsd_tree_index(). */
-typedef void opencsd_element_taker(void *context, ocsd_trc_index_t index,
+typedef void opencsd_element_taker(void *user_data, ocsd_trc_index_t index,
                                    const ocsd_generic_trace_elem *element);
 /* An ocsd_etmv3_pkt or an ocsd_ptm_pkt. */
-typedef void opencsd_packet_taker(void *context, ocsd_trc_index_t index, const void *packet);
+typedef void opencsd_packet_taker(void *user_data, ocsd_trc_index_t index, const void *packet);
 
 struct opencsd_callbacks {
     opencsd_memory_reader *read_memory;
@@ -28,7 +28,7 @@ struct opencsd_callbacks {
 
 /* NULL if the library does not support the unit. */
 struct opencsd_tree *opencsd_tree_new(const struct unit *unit,
-                                      const struct opencsd_callbacks *callbacks, void *context);
+                                      const struct opencsd_callbacks *callbacks, void *user_data);
 void opencsd_tree_free(struct opencsd_tree *tree);
 
 /* False after an error, or at trace that is unsafe for the library. Only a reset recovers. */

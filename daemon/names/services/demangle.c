@@ -10,28 +10,28 @@ enum {
     MAX_TEXT = 16 << 10
 };
 
-struct sink {
+struct output {
     GString *text;
     size_t limit;
     jmp_buf full;
 };
 
 /* A short name can stand for gigabytes, and the library has no other way to be stopped. */
-static void append(const char *piece, size_t size, void *context)
+static void append(const char *piece, size_t size, void *user_data)
 {
-    struct sink *sink = context;
-    if (sink->text->len + size > sink->limit)
-        longjmp(sink->full, 1); // NOLINT(cert-err52-cpp)
-    g_string_append_len(sink->text, piece, (gssize)size);
+    struct output *output = user_data;
+    if (output->text->len + size > output->limit)
+        longjmp(output->full, 1); // NOLINT(cert-err52-cpp)
+    g_string_append_len(output->text, piece, (gssize)size);
 }
 
 static bool try_with(int (*demangler)(const char *, int, demangle_callbackref, void *),
                      const char *name, int options, GString *text)
 {
     size_t start = text->len;
-    struct sink sink = {.text = text, .limit = start + MAX_TEXT};
-    if (setjmp(sink.full) == 0) {
-        if (demangler(name, options | DMGL_NO_RECURSE_LIMIT, append, &sink))
+    struct output output = {.text = text, .limit = start + MAX_TEXT};
+    if (setjmp(output.full) == 0) {
+        if (demangler(name, options | DMGL_NO_RECURSE_LIMIT, append, &output))
             return true;
     }
     g_string_truncate(text, start);

@@ -1,7 +1,7 @@
 /* What runs inside a helper process, which has one thread and never frees what it loads. */
 #pragma once
 
-#include "daemon/names/helper.h"
+#include "daemon/names/services/helper.h"
 
 /* Serves the daemon, and never returns, if the arguments are a helper's. main() calls it first. */
 void service_run_if_asked(int argc, char **argv);

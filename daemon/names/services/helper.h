@@ -40,10 +40,10 @@ enum helper_result {
 };
 
 /* Tells a helper that has just started what it is to know. */
-typedef bool helper_briefing(int fd, const void *user_data);
+typedef bool helper_setup(int fd, const void *user_data);
 
-/* Replaces the reply's text. `brief` may be NULL. */
-enum helper_result helper_ask(struct helper *helper, helper_briefing *brief, const void *user_data,
+/* Replaces the reply's text. `set_up` may be NULL. */
+enum helper_result helper_ask(struct helper *helper, helper_setup *set_up, const void *user_data,
                               const void *request, size_t size, GString *reply);
 
 void helper_stop(struct helper *helper);

@@ -1,13 +1,13 @@
 /* Each vector routine that this processor can run, against the plain one. */
 #include "daemon/decode/formatter.h"
-#include "daemon/decode/vector/vector.h"
+#include "daemon/decode/simd/simd.h"
 
 #include <glib.h>
 #include <string.h>
 
-static void test_deframing(const void *context)
+static void test_deframing(const void *user_data)
 {
-    const struct vector_routines *routines = context;
+    const struct simd_routines *routines = user_data;
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     size_t most = 0;
     for (unsigned round = 0; round < 3000; round++) {
@@ -20,7 +20,7 @@ static void test_deframing(const void *context)
         }
         g_autofree uint8_t *expected = g_malloc(count * FORMATTER_FRAME_DATA_SIZE + 1);
         g_autofree uint8_t *actual = g_malloc(count * FORMATTER_FRAME_DATA_SIZE + 1);
-        size_t done = vector_plain.unpack_plain_frames(frames, count, expected);
+        size_t done = simd_plain.unpack_plain_frames(frames, count, expected);
         g_assert_cmpuint(routines->unpack_plain_frames(frames, count, actual), ==, done);
         g_assert_cmpint(memcmp(actual, expected, done * FORMATTER_FRAME_DATA_SIZE), ==, 0);
         most = MAX(most, done);
@@ -28,10 +28,10 @@ static void test_deframing(const void *context)
     g_assert_cmpuint(most, ==, 11);
 }
 
-static void test_sync_search(const void *context)
+static void test_sync_search(const void *user_data)
 {
     static const uint8_t sync[12] = {[11] = 0x80};
-    const struct vector_routines *routines = context;
+    const struct simd_routines *routines = user_data;
     g_autoptr(GRand) random = g_rand_new_with_seed(2);
     unsigned found = 0;
     for (unsigned round = 0; round < 20000; round++) {
@@ -52,7 +52,7 @@ static void test_sync_search(const void *context)
 static void test_a_vector_routine_comes_first(void)
 {
 #if defined(__x86_64__) || defined(__aarch64__)
-    g_assert_true(vector_choices()[0] != &vector_plain);
+    g_assert_true(simd_choices()[0] != &simd_plain);
 #else
     g_test_skip("this architecture has only the plain routines");
 #endif
@@ -62,10 +62,10 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/vector/choice", test_a_vector_routine_comes_first);
-    for (const struct vector_routines *const *routines = vector_choices(); *routines; routines++) {
+    for (const struct simd_routines *const *routines = simd_choices(); *routines; routines++) {
         g_autofree char *frames = g_strdup_printf("/vector/%s/frames", (*routines)->name);
         g_autofree char *sync = g_strdup_printf("/vector/%s/sync", (*routines)->name);
-        if (*routines != &vector_plain)
+        if (*routines != &simd_plain)
             g_test_add_data_func(frames, *routines, test_deframing);
         g_test_add_data_func(sync, *routines, test_sync_search);
     }

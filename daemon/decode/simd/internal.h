@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/decode/formatter.h"
-#include "daemon/decode/vector/vector.h"
+#include "daemon/decode/simd/simd.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/decode/vector/internal.h"
+#include "daemon/decode/simd/internal.h"
 
 #include <glib.h>
 
@@ -35,12 +35,12 @@ static const uint8_t *find_sync(const uint8_t *at, const uint8_t *end)
     return NULL;
 }
 
-const struct vector_routines vector_plain = {"plain", unpack_plain_frames, find_sync};
+const struct simd_routines simd_plain = {"plain", unpack_plain_frames, find_sync};
 
 #if !defined(__x86_64__) && !(defined(__aarch64__) && defined(__AARCH64EL__))
-const struct vector_routines *const *vector_choices(void)
+const struct simd_routines *const *simd_choices(void)
 {
-    static const struct vector_routines *const choices[] = {&vector_plain, NULL};
+    static const struct simd_routines *const choices[] = {&simd_plain, NULL};
     return choices;
 }
 #endif

@@ -1,5 +1,5 @@
 /* Every AArch64 processor that runs Linux has NEON. */
-#include "daemon/decode/vector/internal.h"
+#include "daemon/decode/simd/internal.h"
 
 #if defined(__aarch64__) && defined(__AARCH64EL__)
 #include <arm_neon.h>
@@ -27,17 +27,17 @@ static const uint8_t *find_sync_neon(const uint8_t *at, const uint8_t *end)
         uint8x16_t both =
             vorrq_u8(vld1q_u8(at), veorq_u8(vld1q_u8(at + SYNC_SIZE - 1), vdupq_n_u8(0x80)));
         const uint8_t *sync =
-            vminvq_u8(both) == 0 ? vector_plain.find_sync(at, at + SYNC_SIZE - 1 + 16) : NULL;
+            vminvq_u8(both) == 0 ? simd_plain.find_sync(at, at + SYNC_SIZE - 1 + 16) : NULL;
         if (sync)
             return sync;
     }
-    return vector_plain.find_sync(at, end);
+    return simd_plain.find_sync(at, end);
 }
 
-const struct vector_routines *const *vector_choices(void)
+const struct simd_routines *const *simd_choices(void)
 {
-    static const struct vector_routines neon = {"neon", unpack_neon, find_sync_neon};
-    static const struct vector_routines *const choices[] = {&neon, &vector_plain, NULL};
+    static const struct simd_routines neon = {"neon", unpack_neon, find_sync_neon};
+    static const struct simd_routines *const choices[] = {&neon, &simd_plain, NULL};
     return choices;
 }
 #endif

@@ -1,4 +1,4 @@
-#include "daemon/names/helper.h"
+#include "daemon/names/services/helper.h"
 
 #include "daemon/base/log.h"
 
@@ -13,7 +13,7 @@
 
 enum {
     /* A helper limits its own CPU time. This is for one that has been stopped or starved. */
-    PATIENCE_SECONDS = 120,
+    TIMEOUT_SECONDS = 120,
     RETRY_SECONDS = 10,
 };
 
@@ -69,9 +69,9 @@ static int spawn(struct helper *helper)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return errno;
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], HELPER_FD);
@@ -132,7 +132,7 @@ static bool exchange(struct helper *helper, const void *request, size_t size, GS
     return false;
 }
 
-enum helper_result helper_ask(struct helper *helper, helper_briefing *brief, const void *user_data,
+enum helper_result helper_ask(struct helper *helper, helper_setup *set_up, const void *user_data,
                               const void *request, size_t size, GString *reply)
 {
     /* One that was running may just have been idle for too long, so a new one gets a try. */
@@ -140,7 +140,7 @@ enum helper_result helper_ask(struct helper *helper, helper_briefing *brief, con
         return HELPER_ANSWERED;
     if (!start(helper, reply))
         return HELPER_UNAVAILABLE;
-    if ((!brief || brief(helper->fd, user_data)) && exchange(helper, request, size, reply))
+    if ((!set_up || set_up(helper->fd, user_data)) && exchange(helper, request, size, reply))
         return HELPER_ANSWERED;
     helper_stop(helper);
     return HELPER_FAILED;

@@ -9,7 +9,7 @@
 #include "daemon/decode/unit.h"
 
 /* The exceptions that are being handled, as far as they are known. It starts zeroed. */
-struct m_nesting {
+struct cortex_m_nesting {
     struct call_stack resumes; /* their preferred return addresses */
     uint32_t gaps;             /* the writer's, when these were last true */
     bool is_returning;         /* from an exception, to a place that is yet to be given */
@@ -20,20 +20,22 @@ struct m_nesting {
  * EXC_RETURN and FNC_RETURN stand for an address that the core is yet to take from its stack. So
  * does 0xfffffffe, which ETMv4 gives for an exception that comes before it has.
  */
-static inline bool m_is_marker(const struct unit *unit, uint64_t address)
+static inline bool cortex_m_is_marker(const struct unit *unit, uint64_t address)
 {
     return unit->profile == PROFILE_M && (uint32_t)address >= 0xfe000000;
 }
 
 /* An exception has been added, with this preferred return address. */
-void m_note_exception(struct m_nesting *nesting, struct flow_writer *writer, uint64_t address);
+void cortex_m_note_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
+                             uint64_t address);
 
 /* The last branch returned from one. */
-void m_add_exception_return(struct m_nesting *nesting, struct flow_writer *writer);
+void cortex_m_add_exception_return(struct cortex_m_nesting *nesting, struct flow_writer *writer);
 
 /* Call when it is known where a return has led, before anything more is added. */
-void m_land(struct m_nesting *nesting, struct flow_writer *writer, uint64_t address);
+void cortex_m_arrive(struct cortex_m_nesting *nesting, struct flow_writer *writer,
+                     uint64_t address);
 
 /* Adds an exception that is tail-chained, or that comes while another is being entered. */
-void m_add_chained_exception(struct m_nesting *nesting, struct flow_writer *writer,
-                             const struct unit *unit, uint32_t number);
+void cortex_m_add_chained_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
+                                    const struct unit *unit, uint32_t number);

@@ -1,5 +1,5 @@
 /* Every x86-64 processor has SSE2. AVX2 is used where the processor has it. */
-#include "daemon/decode/vector/internal.h"
+#include "daemon/decode/simd/internal.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -63,7 +63,7 @@ static const uint8_t *find_sync_sse2(const uint8_t *at, const uint8_t *end)
         if (sync)
             return sync;
     }
-    return vector_plain.find_sync(at, end);
+    return simd_plain.find_sync(at, end);
 }
 
 AVX2 static const uint8_t *find_sync_avx2(const uint8_t *at, const uint8_t *end)
@@ -80,11 +80,11 @@ AVX2 static const uint8_t *find_sync_avx2(const uint8_t *at, const uint8_t *end)
     return find_sync_sse2(at, end);
 }
 
-const struct vector_routines *const *vector_choices(void)
+const struct simd_routines *const *simd_choices(void)
 {
-    static const struct vector_routines avx2 = {"avx2", unpack_avx2, find_sync_avx2};
-    static const struct vector_routines sse2 = {"sse2", unpack_sse2, find_sync_sse2};
-    static const struct vector_routines *const choices[] = {&avx2, &sse2, &vector_plain, NULL};
+    static const struct simd_routines avx2 = {"avx2", unpack_avx2, find_sync_avx2};
+    static const struct simd_routines sse2 = {"sse2", unpack_sse2, find_sync_sse2};
+    static const struct simd_routines *const choices[] = {&avx2, &sse2, &simd_plain, NULL};
     return __builtin_cpu_supports("avx2") ? choices : choices + 1;
 }
 #endif

@@ -1,4 +1,4 @@
-#include "daemon/decode/arm/m_profile.h"
+#include "daemon/decode/arm/cortex_m.h"
 
 #include "daemon/decode/arm/blocks.h"
 #include "daemon/decode/arm/exception.h"
@@ -15,10 +15,10 @@ static bool is_address(uint64_t resume)
     return resume != CALL_UNKNOWN && resume % 2 == 0;
 }
 
-static void heed_gaps(struct m_nesting *nesting, const struct flow_writer *writer)
+static void forget_after_gap(struct cortex_m_nesting *nesting, const struct flow_writer *writer)
 {
     if (nesting->gaps != writer->gaps)
-        *nesting = (struct m_nesting){.gaps = writer->gaps};
+        *nesting = (struct cortex_m_nesting){.gaps = writer->gaps};
 }
 
 /* Returns the block that the last branch now ends, or NULL if there is no such branch. */
@@ -33,21 +33,22 @@ static const struct block *recast_return(struct flow_writer *writer, enum arm_ta
     return block;
 }
 
-static void push_resume(struct m_nesting *nesting, uint64_t resume)
+static void push_resume(struct cortex_m_nesting *nesting, uint64_t resume)
 {
     nesting->is_returning = false;
     call_stack_push(&nesting->resumes, resume == CALL_UNKNOWN ? RESUME_UNKNOWN : resume);
 }
 
-void m_note_exception(struct m_nesting *nesting, struct flow_writer *writer, uint64_t address)
+void cortex_m_note_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
+                             uint64_t address)
 {
-    heed_gaps(nesting, writer);
+    forget_after_gap(nesting, writer);
     push_resume(nesting, (uint64_t)(writer->level + 1) << LEVEL_SHIFT | (uint32_t)address);
 }
 
-void m_add_exception_return(struct m_nesting *nesting, struct flow_writer *writer)
+void cortex_m_add_exception_return(struct cortex_m_nesting *nesting, struct flow_writer *writer)
 {
-    heed_gaps(nesting, writer);
+    forget_after_gap(nesting, writer);
     if (nesting->is_returning)
         return;
     nesting->is_returning = true;
@@ -58,9 +59,9 @@ void m_add_exception_return(struct m_nesting *nesting, struct flow_writer *write
         nesting->left = RESUME_IN_ANOTHER_TASK;
 }
 
-void m_land(struct m_nesting *nesting, struct flow_writer *writer, uint64_t address)
+void cortex_m_arrive(struct cortex_m_nesting *nesting, struct flow_writer *writer, uint64_t address)
 {
-    heed_gaps(nesting, writer);
+    forget_after_gap(nesting, writer);
     /* A fault's handler may skip the instruction. */
     if (nesting->is_returning && is_address(nesting->left) &&
         (uint32_t)(address - nesting->left) > 4)
@@ -72,13 +73,13 @@ void m_land(struct m_nesting *nesting, struct flow_writer *writer, uint64_t addr
  * The core keeps the frame on its stack, which is the same as to return and be interrupted at once.
  * If it is not known where to, the return leads straight to the next handler.
  */
-void m_add_chained_exception(struct m_nesting *nesting, struct flow_writer *writer,
-                             const struct unit *unit, uint32_t number)
+void cortex_m_add_chained_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
+                                    const struct unit *unit, uint32_t number)
 {
-    heed_gaps(nesting, writer);
+    forget_after_gap(nesting, writer);
     const struct mapped_range *range = NULL;
     if (flow_writer_find_open_branch(writer, &range))
-        m_add_exception_return(nesting, writer);
+        cortex_m_add_exception_return(nesting, writer);
     if (nesting->is_returning && is_address(nesting->left)) {
         int level = writer->level;
         flow_writer_set_level(writer, (int)(nesting->left >> LEVEL_SHIFT) - 1);
