@@ -12,7 +12,6 @@
 
 #include "daemon/flow/gap.h"
 #include "daemon/machine/machine.h"
-#include "daemon/names/naming.h"
 
 #define NO_TIME (-1)
 
@@ -57,17 +56,6 @@ static inline bool place_is_in_trampoline(const struct place *place)
         return place->dso && place->dso->is_trampoline;
     return image->trampoline.has_code &&
            place->offset - image->trampoline.offset < image->trampoline.size;
-}
-
-static inline struct code_point place_code_point(const struct place *place, bool is_sampled)
-{
-    enum code_role role = place->is_return_address ? CODE_RETURN_ADDRESS : CODE_FRAME;
-    return (struct code_point){place_image(place),
-                               place->offset,
-                               place->ip,
-                               place->mode,
-                               is_sampled ? CODE_SAMPLED : role,
-                               is_sampled && place->dso && dso_is_poked(place->dso, place->offset)};
 }
 
 /* Where the blocks that follow are mapped, and whether they run in the kernel. */

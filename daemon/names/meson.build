@@ -1,6 +1,7 @@
 daemon_sources += files(
   'aliases.c',
   'demangling.c',
+  'disassembly.c',
   'services/helper.c',
   'lines.c',
   'memo.c',

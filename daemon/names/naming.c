@@ -1,10 +1,8 @@
 #include "daemon/names/naming.h"
 
-#include "daemon/base/lock.h"
-#include "daemon/decode/arm/instruction.h"
+#include "daemon/names/disassembly.h"
 #include "daemon/names/lines.h"
 #include "daemon/names/memo.h"
-#include "daemon/names/services/service.h"
 
 #include <string.h>
 
@@ -81,51 +79,23 @@ static void append_lines(const struct naming *naming, const struct code_point *p
         memo_keep(key, json->str + start);
 }
 
-/* Its size is 0 if the bytes are not known. */
-static struct disassembly_request read_instruction(const struct code_point *point)
+static void append_bytes(const struct code_point *point, GString *json)
 {
-    struct disassembly_request request = {.address = point->address, .mode = point->mode};
-    const struct segment *segment =
-        point->image && !point->is_poked ? image_segment_at(point->image, point->offset) : NULL;
-    uint64_t within = segment ? point->offset - segment->offset : 0;
-    struct arm_instruction instruction;
-    if (segment && arm_decode(segment->bytes + within, segment->size - within, point->address,
-                              point->mode, &instruction)) {
-        request.size = instruction.size;
-        memcpy(request.bytes, segment->bytes + within, instruction.size);
+    uint8_t bytes[INSTRUCTION_MAX_BYTES];
+    size_t size = disassembly_read_bytes(point, bytes);
+    g_string_append(json, size ? ",\"insn\":\"" : ",\"insn\":null");
+    for (size_t i = 0; i < size; i++) {
+        g_string_append_c(json, "0123456789abcdef"[bytes[i] >> 4]);
+        g_string_append_c(json, "0123456789abcdef"[bytes[i] & 15]);
     }
-    return request;
+    g_string_append(json, size ? "\"" : "");
 }
 
-static void append_bytes(const struct disassembly_request *instruction, GString *json)
+static void append_disassembly(const struct code_point *point, GString *json)
 {
-    g_string_append(json, instruction->size ? ",\"insn\":\"" : ",\"insn\":null");
-    for (size_t i = 0; i < instruction->size; i++) {
-        g_string_append_c(json, "0123456789abcdef"[instruction->bytes[i] >> 4]);
-        g_string_append_c(json, "0123456789abcdef"[instruction->bytes[i] & 15]);
-    }
-    g_string_append(json, instruction->size ? "\"" : "");
-}
-
-static void append_disassembly(const struct disassembly_request *instruction, GString *json)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct helper helper = {.service = SERVICE_DISASSEMBLE};
-    g_string_append(json, instruction->size ? ",\"disasm\":" : ",\"disasm\":null");
-    struct memo_key key = {(uint64_t)instruction->mode << 32, instruction->address,
-                           MEMO_DISASSEMBLY};
-    for (size_t i = 0; i < instruction->size; i++)
-        key.subject |= (uint64_t)instruction->bytes[i] << 8 * i;
-    if (instruction->size == 0 || memo_recall(key, json))
-        return;
-    g_autoptr(GString) reply = g_string_new(NULL);
-    WITH_MUTEX(&lock);
-    enum helper_result result =
-        helper_ask(&helper, NULL, NULL, instruction, sizeof *instruction, reply);
-    size_t start = json->len;
-    append_string(json, result == HELPER_ANSWERED ? reply->str : "");
-    if (result != HELPER_UNAVAILABLE)
-        memo_keep(key, json->str + start);
+    g_autoptr(GString) text = g_string_new(NULL);
+    disassembly_append(point, text);
+    append_string(g_string_append(json, ",\"disasm\":"), text->str);
 }
 
 void naming_append_details(const struct naming *naming, const struct code_point *point,
@@ -135,11 +105,11 @@ void naming_append_details(const struct naming *naming, const struct code_point 
         append_lines(naming, point, text);
     if (point->role != CODE_SAMPLED || !(naming->insn || naming->disasm))
         return;
-    struct disassembly_request instruction = read_instruction(point);
+
     if (naming->insn)
-        append_bytes(&instruction, text);
+        append_bytes(point, text);
     if (naming->disasm)
-        append_disassembly(&instruction, text);
+        append_disassembly(point, text);
 }
 
 void naming_set_details(const struct naming *naming, const struct code_point *point, json_t *object)

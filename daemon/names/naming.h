@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/names/code_point.h"
 #include "daemon/names/demangling.h"
 
 #include <jansson.h>
@@ -31,21 +32,6 @@ static inline bool naming_wants_details(const struct naming *naming)
 {
     return naming->srcline || naming->inlined || naming->insn || naming->disasm;
 }
-
-enum code_role {
-    CODE_SAMPLED,        /* a sample's own ip: only this gets insn and disasm */
-    CODE_FRAME,          /* an instruction in a callchain or a profile */
-    CODE_RETURN_ADDRESS, /* its line is that of the call before it */
-};
-
-struct code_point {
-    struct image *image; /* NULL if there is no code */
-    uint64_t offset;
-    uint64_t address; /* at run time */
-    uint8_t mode;     /* as in struct block */
-    enum code_role role;
-    bool is_poked; /* of a sampled point: the image may not have the bytes that ran */
-};
 
 /* Sets the fields that the naming asks for: srcline, inlined, insn and disasm. */
 void naming_set_details(const struct naming *naming, const struct code_point *point,

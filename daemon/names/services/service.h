@@ -24,9 +24,9 @@ extern const struct service_type lines_service;
 /* The request for SERVICE_DISASSEMBLE, which answers with the text. */
 struct disassembly_request {
     uint64_t address;
-    uint8_t bytes[4];
-    uint16_t size;
-    uint16_t mode;
+    uint8_t bytes[16]; /* zeros follow the instruction */
+    uint32_t size;
+    uint32_t mode;
 };
 
 /*

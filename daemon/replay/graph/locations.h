@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/flow/flow.h"
+#include "daemon/names/naming.h"
 
 #define NO_OFFSET UINT64_MAX
 

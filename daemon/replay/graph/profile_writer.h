@@ -1,6 +1,7 @@
 /* Writes call graphs as a Profile of the interface file. One worker at a time may use one. */
 #pragma once
 
+#include "daemon/names/naming.h"
 #include "daemon/replay/graph/graph.h"
 #include "daemon/replay/samples/filter.h"
 

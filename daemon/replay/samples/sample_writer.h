@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/flow/flow.h"
+#include "daemon/names/naming.h"
 
 enum branch_flag {
     BRANCH_FLAG_CALL = 1 << 0,
