@@ -37,7 +37,7 @@ class Usage(NamedTuple):
     seconds: float
     cpu_seconds: float
     peak_bytes: float
-    """Of the largest process."""
+    """The peak resident memory of the largest process."""
 
 
 def measure(command: Sequence[object]) -> Usage:

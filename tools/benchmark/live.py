@@ -98,7 +98,9 @@ class Live(NamedTuple):
     runs: int
 
     def latency(self, program: Program) -> None:
-        buffers = program.buffers[:-1][:_LATENCY_BUFFERS]  # the very last is short
+        buffers = program.buffers[:-1][
+            :_LATENCY_BUFFERS
+        ]  # the last buffer is shorter than the others
         released, arrivals = {}, []
         with Daemon(self.daemon_path) as daemon:
             subscriber = daemon.connect()

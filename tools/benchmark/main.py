@@ -96,7 +96,7 @@ def _run(options: argparse.Namespace, report: Report) -> None:
 
 def main() -> int:
     options, report = _parse_options(), Report()
-    os.environ["DEBUGINFOD_URLS"] = ""  # or both programs would be timed asking a server
+    os.environ["DEBUGINFOD_URLS"] = ""  # otherwise the times would include downloads
     try:
         _run(options, report)
     except subprocess.CalledProcessError as error:

@@ -29,7 +29,7 @@ class Recording(NamedTuple):
 
     @property
     def arguments(self) -> list[object]:
-        """Those that name it to both perf and auxtrace."""
+        """The arguments that name this recording to both perf and auxtrace."""
         return ["-i", self.data, *(["--symfs", self.symfs] if self.symfs else [])]
 
 

@@ -4,7 +4,20 @@
     auxtrace.run("record", "-a", "--perf", machine.perf, env=os.environ | machine.environment)
     machine.truth().instructions
 
-What real perf accepts and the stand-in does not model ends it with status 99 and a message.
+The `perf` is a Python script that simulates the kernel, the trace hardware and the traced threads,
+in real time. It follows the source of perf and of the ETR and TRBE drivers in Linux 6.1 and 7.2.
+If it is given an option that real perf accepts and it does not model, it ends with status 99.
+
+From the outside in:
+
+    perf, options, events, plan   the command line, and the events that it opens
+    perf_record, control          perf's main loop, and the commands that an agent sends to it
+    preamble, records             the bytes that perf and the kernel write
+    kernel, cpu, ring             the perf core: scheduling, sideband and ring buffers
+    driver, sinks, unit           the CoreSight drivers and hardware
+    workload, program, paths      the threads, their code, and the trace of that code
+    clock                         time, and the "laps" in which the simulation advances
+    truth, stacks                 what really happened, for a test to compare with
 """
 
 import pickle

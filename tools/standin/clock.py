@@ -1,8 +1,11 @@
 """The machine's time, in ticks of the counter that stamps its trace.
 
-A running thread goes once round its loop in each lap, and is interrupted only between laps.
-A block of laps spans exactly the counter bits of a short timestamp, so that its trace is the
-same whenever it runs. The counter's frequency therefore follows from the trace rate.
+The simulation advances in laps. A lap is the time in which a running thread goes once round the
+loop of `serve` (see program.py), and a thread is interrupted only between laps.
+
+A block is BLOCK_LAPS laps. A short timestamp packet replaces the low 21 bits of the counter, and a
+block lasts exactly 2**21 ticks. So the trace of a block is the same whenever it runs, and can be
+built once. In return the counter's frequency is not free: it follows from the rate of trace.
 """
 
 import time
@@ -14,7 +17,7 @@ LAP_BITS = 15
 BLOCK_LAPS = 64
 NEVER = 1 << 62
 
-# Ticks into a lap at which the kernel does each thing, before user code goes on.
+# When the kernel takes a sample, switches threads and resumes user code, in ticks into a lap.
 SAMPLE_TICK, SWITCH_OUT_TICK, SWITCH_IN_TICK, RESUME_TICK = 16, 32, 48, 64
 
 # perf's clock is neither the counter nor CLOCK_MONOTONIC, so that a mix-up shows.

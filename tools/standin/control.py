@@ -9,7 +9,7 @@ _LONGEST_COMMAND = 63
 
 
 def _open_fifo(path: str) -> int:
-    """Also for writing, so that the other end can come and go."""
+    """Opens it for writing too, so that a writer who leaves causes no end of file."""
     try:
         return os.open(path, os.O_RDWR | os.O_NONBLOCK)
     except OSError as error:
@@ -24,7 +24,7 @@ class Control:
         self._ack = descriptors[1] if len(descriptors) > 1 else None
 
     def read_command(self) -> str:
-        """One byte at a time, so that the next command stays in the pipe."""
+        """Reads one byte at a time, so that the next command stays in the pipe."""
         command = b""
         try:
             while len(command) < _LONGEST_COMMAND:

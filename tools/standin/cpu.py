@@ -45,7 +45,7 @@ class Cpu:
         return max(lap, self._lap + 1)
 
     def visit(self, lap: int) -> None:
-        """Does all that is due before this lap."""
+        """Takes the sample, makes the switch and handles the full sink that are due at this lap."""
         start = lap << LAP_BITS
         self.run_until(start + SAMPLE_TICK)
         if self._next_sample <= start:
@@ -75,7 +75,7 @@ class Cpu:
         if event is self._plan.trace:
             self._truncated.clear()
         elif event not in self._enabled and self._plan.settings.kernel_version == "6.1":
-            # There, trace shares a context with software events, and all of it is rescheduled.
+            # In Linux 6.1, enabling a software event stops and restarts the trace event too.
             self._stop_trace()
         self._enabled.add(event)
         self._start_events(self._lap + 1)
@@ -121,7 +121,7 @@ class Cpu:
             self._note_truncation(self.driver.stop())
 
     def _stop_sampling(self) -> None:
-        """The timer keeps what is left of its period."""
+        """Remembers what is left of the period, as the kernel's timer does."""
         if self._next_sample != NEVER:
             self._until_sample = max(1, self._next_sample - self._tick)
             self._next_sample = NEVER
@@ -131,7 +131,7 @@ class Cpu:
         self._next_sample += ((tick - self._next_sample) // period + 1) * period
         event, thread = self._plan.sampler, self.thread
         if event and self.ring and thread and thread.task is not None:
-            # A thread that is about to exit is traced out of its loop without a break.
+            # The trace of an exit has no room for an interrupt, so the sample is skipped.
             if thread.must_exit and self.slice_end <= self._lap:
                 return
             if self.driver:
@@ -177,7 +177,7 @@ class Cpu:
         self._emit_sideband(records.comm(thread, thread.program, records.MISC_EXEC), thread)
         for mapping in records.mappings(thread, self._plan):
             self._emit_sideband(mapping, thread)
-        for sibling in thread.unborn:
+        for sibling in thread.threads_to_create:
             self._report_fork(sibling, thread)
             self._workload.wake(self.number, sibling)
 
@@ -197,7 +197,8 @@ class Cpu:
 
     def _emit_sideband(self, contents: records.Contents, thread: Thread) -> None:
         event = self._plan.sideband
-        # A running process never uses up `enable_on_exec`, so each of its children does.
+        # With -p, the process never calls exec, so `enable_on_exec` stays set. Each child inherits
+        # it, and the child's own exec enables the event.
         is_armed = event.enable_on_exec and self._plan.options.pid is not None
         has_run_exec = thread.program == "job" and not thread.must_exec
         is_enabled_by_exec = is_armed and has_run_exec and thread.followed is not None

@@ -25,7 +25,7 @@ class TraceDriver:
         registers = plan.context_id_registers if settings.context_ids else (False, False)
         self.unit = TraceUnit(plan, sink, registers)
         self.first_lap = NEVER
-        """From which it traces. NEVER while it is stopped."""
+        """The first lap that is traced since the event started, or NEVER while it is stopped."""
         self._hardware_id: int | None = None
         if settings.kernel_version != "6.1":
             minor_version, sink_hash = 1, sink_id(settings.sink_of(cpu))
@@ -36,8 +36,8 @@ class TraceDriver:
         return self.first_lap != NEVER
 
     def start(self, pid: int, tid: int, lap: int) -> bool:
-        """Like `stop` and `check_limit`, false if the kernel has had to disable the event."""
-        # Other drivers tell the core to write this only once. CoreSight never does.
+        """Returns false if the kernel had to disable the event. So do `stop` and `check_limit`."""
+        # Other drivers write ITRACE_START only once, but CoreSight's writes it at every start.
         self._emit((records.ITRACE_START, struct.pack("<ii", pid, tid), 0))
         if not self._start_sink(lap):
             return False
@@ -62,7 +62,7 @@ class TraceDriver:
         return self._start_sink(lap + 1)
 
     def next_lap_to_visit(self, lap: int) -> int:
-        """Trace is made in one step up to a block's end, or to where the sink may be full."""
+        """How far one step may go: to the block's end, or to where the sink may be full."""
         lap = max(lap, self.first_lap)
         laps_that_fit = 1 + (self._sink.room - TRBE_LEAST_ROOM) // LAP_BYTES
         return lap + max(1, min(BLOCK_LAPS - lap % BLOCK_LAPS, laps_that_fit))

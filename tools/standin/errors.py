@@ -21,5 +21,5 @@ def system_error(message: str, number: int) -> Refusal:
 
 
 def not_modelled(what: str) -> Refusal:
-    """For what real perf accepts, so that a test cannot pass by having it ignored."""
+    """Refuses what real perf would accept, since ignoring it could let a test pass wrongly."""
     return Refusal(f"the stand-in perf does not model {what}", NOT_MODELLED_STATUS)

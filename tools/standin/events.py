@@ -28,15 +28,15 @@ class Event:
     period: int = 1
     sink: str | None = None
     terms: dict[str, int] = field(default_factory=dict)
-    """Those of the PMU's formats that are set."""
+    """The value of each term that was given, by its name in the PMU's format/ folder."""
     has_cpu: bool = False
-    """Its records say which CPU they are from."""
+    """Whether its records say which CPU they are from."""
     cpus: list[int] = field(default_factory=list)
     ids: dict[int, range] = field(default_factory=dict)
-    """On each CPU, one for each thread that it was opened on."""
+    """For each CPU, the event's IDs: one for each thread that it was opened on."""
     enable_on_exec: bool = False
     immediate: bool = False
-    """Opened enabled, and disabled after the others."""
+    """Whether it is opened enabled, and disabled after the others."""
     disabled: bool = False
     """What perf believes. The kernel can disable an event without telling it."""
 

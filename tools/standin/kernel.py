@@ -52,7 +52,7 @@ class Kernel:
         self._call(self.cpus[cpu], lambda cpu: cpu.enable(event))
 
     def enable_at_once(self, events: list[Event]) -> None:
-        """For those that are opened enabled, or that an exec enables: they miss nothing."""
+        """Enables events in no time, as when they are opened enabled or an exec enables them."""
         for event in events:
             for cpu in event.cpus:
                 self.cpus[cpu].run_until(self.tick)
@@ -80,7 +80,7 @@ class Kernel:
         return self._clock.seconds(ticks / len(self._plan.cpus))
 
     def _call(self, cpu: Cpu, action: Callable[[Cpu], None]) -> None:
-        """Each call takes time, so that every CPU has its own moment."""
+        """Acts on a CPU as a system call would. It takes time, so no two CPUs stop at once."""
         self._run_until(self.tick + max(1, self._clock.ticks(_SYSTEM_CALL_SECONDS)))
         cpu.run_until(self.tick)
         action(cpu)

@@ -36,7 +36,7 @@ _SWITCHES = """
 @dataclass
 class Options:
     switches: dict[str, bool] = field(default_factory=dict)
-    """Only those that were given."""
+    """The options without a value that were given. One is false if it was negated."""
     events: list[str] = field(default_factory=list)
     command: list[str] = field(default_factory=list)
     output: str = "perf.data"
@@ -55,7 +55,7 @@ class Options:
 
     @property
     def cpu_wide(self) -> bool:
-        """Events belong to CPUs, not to threads. That is also so with no target at all."""
+        """Whether events belong to CPUs and not to threads, which is also the default."""
         return self.pid is None and (self.has("all-cpus") or bool(self.cpus) or not self.command)
 
 

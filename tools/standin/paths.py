@@ -21,7 +21,7 @@ class Path(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Laps end to end, with the bytes and the instructions that come before each."""
+    """The trace of BLOCK_LAPS laps. The lists count the bytes and instructions before each lap."""
 
     trace: bytes
     offsets: list[int]
@@ -29,7 +29,7 @@ class Block(NamedTuple):
 
 
 def _short_address(offset: int) -> bytes:
-    """It depends on nothing that was sent before, but for the load address."""
+    """An address packet with the low 17 bits. The other bits are the same for all the code."""
     return bytes((0x95, offset >> 2 & 0x7F | 0x80, offset >> 9))
 
 
@@ -48,7 +48,7 @@ def _timestamp_in_block(tick: int) -> bytes:
 
 
 class _Walk:
-    """Runs the code, and is told only what the code does not decide."""
+    """Steps through the code and traces it. The caller decides each branch and indirect call."""
 
     def __init__(self, function: str, callers: tuple[str, ...] = ()) -> None:
         self.offset = SYMBOLS[function].start
@@ -124,7 +124,7 @@ def block(task: int, timestamps: bool) -> Block:
 
 @cache
 def entry(root: str, task: int) -> Path:
-    """From a thread's first instruction to the top of the loop."""
+    """The path from a thread's first instruction to the top of the loop."""
     walk = _Walk(root)
     walk.call(f"task_{task}")
     return walk.end_at(LOOP_TOP)
@@ -145,8 +145,8 @@ def change_of_task(old: int, new: int) -> Path:
 
 
 @cache
-def departure(task: int) -> Path:
-    """From the top of the loop into the system call that ends the thread."""
+def exit_path(task: int) -> Path:
+    """The path from the top of the loop into the system call that ends the thread."""
     walk = _back_to_main(task)
     walk.branch(False)
     after_call = SYMBOLS["main"][-1]

@@ -11,7 +11,7 @@ from typing import NoReturn
 from .clock import Clock
 from .errors import Refusal, not_modelled
 from .options import parse_options
-from .perf_record import Recorder
+from .perf_record import PerfRecord
 from .plan import Plan
 from .settings import VERSIONS, Settings
 from .truth import Truth
@@ -48,6 +48,6 @@ def _record(settings: Settings, clock: Clock, directory: Path, truth: Truth) -> 
         return 0
     if options.output != "-":
         raise not_modelled("any output but -o -")
-    recorder = Recorder(plan, clock, truth)
-    gc.freeze()  # what has been built so far need never be scanned again
-    return recorder.run()
+    record = PerfRecord(plan, clock, truth)
+    gc.freeze()  # a long collection would disturb the timing
+    return record.run()

@@ -24,12 +24,12 @@ from .truth import Command, Truth
 from .workload import Workload
 
 _POLL_MILLISECONDS = 10
-# A real pass takes microseconds. If the machine ran on during every pass of this slow one,
-# no pass would come out empty, and commands would never be read.
+# perf reads commands only when it has found all rings empty. This perf is so slow that they would
+# never be empty, so the simulation catches up only after a write that blocked for this long.
 _BLOCKED_SECONDS = 0.002
 
 
-class Recorder:
+class PerfRecord:
     def __init__(self, plan: Plan, clock: Clock, truth: Truth) -> None:
         self._plan, self._clock, self._truth = plan, clock, truth
         options = plan.options
@@ -52,7 +52,7 @@ class Recorder:
         self._signal = self._wakeups = 0
 
     def run(self) -> int:
-        """The exit status, or a negated signal to die by."""
+        """Returns the exit status, or the negated number of the signal that perf dies of."""
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, self._on_signal)
         try:
@@ -110,7 +110,7 @@ class Recorder:
             if not self._read_rings():
                 if self._is_done:
                     return
-                # Commands are noticed only here, after a pass that found no record.
+                # perf notices commands only here, when it has found no record in any ring.
                 if control_events := self._poll():
                     self._process_control(control_events)
             if self._is_done and not has_disabled and not self._follows_command:
@@ -145,7 +145,7 @@ class Recorder:
             self._poller.unregister(self._control.descriptor)
 
     def _obey(self, command: str) -> bool:
-        """Whether it is acknowledged, which does not mean that it worked."""
+        """Returns whether to acknowledge it, as perf does even on failure."""
         for verb, act in ("enable", self._enable), ("disable", self._disable):
             if command == verb:
                 act()
@@ -167,7 +167,7 @@ class Recorder:
         return command.startswith(("enable", "disable", "evlist", "stop", "ping"))
 
     def _named(self, name: str | None) -> list[Event]:
-        """No name selects a dummy event, not even its own."""
+        """The events of that name, or all for None. A dummy event cannot be chosen by name."""
         events = self._plan.events
         return [e for e in events if name is None or e.name == name and e.source != "dummy"]
 
@@ -191,7 +191,7 @@ class Recorder:
         self._clock.sleep_until(self._kernel.tick)
 
     def _read_rings(self) -> bool:
-        """One pass. True if it found a record: trace alone does not count."""
+        """Reads each ring once. Returns whether it found a record; trace does not count."""
         written, has_found = self._truth.bytes_written, False
         for index, number in enumerate(self._plan.ring_cpus):
             cpu = self._kernel.cpus[number]

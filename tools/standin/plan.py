@@ -114,7 +114,7 @@ class Plan:
             event = Event("dummy", name, is_user_only or options.has("all-user"))
             self.events.append(event)
         event.immediate = options.cpu_wide
-        # Even for a running process, which may never exec.
+        # perf sets this even for a running process, which may never exec.
         event.enable_on_exec = options.starts_disabled and not options.cpu_wide
         return event
 

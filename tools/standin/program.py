@@ -76,11 +76,11 @@ def root_function(pid: int, tid: int) -> str:
 
 
 def return_offset(function: str) -> int:
-    """Just after the function's only call."""
+    """The offset just after the function's only call."""
     return next(at + 4 for at in SYMBOLS[function] if CODE[at].mnemonic in ("bl", "blr"))
 
 
 def callers(function: str, task: int, root: str) -> list[str]:
-    """Innermost first. A ValueError if the function does not run under that task and root."""
+    """The callers, innermost first. Raises ValueError if that task never runs the function."""
     path = ["mix", f"handle_{task}", "serve", f"task_{task}", "main", root]
     return path[path.index(function) + 1 :]

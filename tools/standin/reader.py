@@ -20,17 +20,17 @@ class Record(NamedTuple):
 
     @property
     def cpu(self) -> int:
-        """Of AUXTRACE, or of a kernel record whose trailer has one."""
+        """The CPU of an AUXTRACE record, or of a kernel record whose trailer has one."""
         return self.word(4 if self.kind == AUXTRACE else -2) & 0xFFFFFFFF
 
     @property
     def time(self) -> int:
-        """Of a kernel record whose trailer has a CPU."""
+        """The time of a kernel record whose trailer has a CPU."""
         return self.word(-3)
 
 
 def read_records(data: bytes) -> list[Record]:
-    """The whole ones."""
+    """Leaves out a last record that is cut short."""
     found, position = [], _PIPE_HEADER_SIZE
     while position + 16 <= len(data) or data[position + 6 : position + 8] == b"\x08\0":
         kind, misc, size = struct.unpack_from("<IHH", data, position)

@@ -79,7 +79,7 @@ def _callchain(pid: int, tid: int, task: int) -> bytes:
 
 
 def sample(event: Event, thread: Thread, time: int, cpu: int) -> bytes:
-    """Of a thread between two laps."""
+    """A sample of a thread that is between two laps."""
     identifier, ip = event.ids[cpu][thread.followed or 0], load_address(thread.pid) + LOOP_TOP
     body = struct.pack("<QQiiQ", identifier, ip, thread.pid, thread.tid, time)
     if event.has_cpu:

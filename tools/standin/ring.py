@@ -23,7 +23,7 @@ class Ring:
         self._instructions: Counter[int] = Counter()
 
     def write(self, data: bytes, make_trailer: Callable[[], bytes]) -> bool:
-        """False if there is no room. The next record that fits is then preceded by LOST."""
+        """Returns false if there is no room. A LOST record then precedes the next that fits."""
         if self._lost:
             trailer = make_trailer()
             data = record(LOST, trailer[-8:] + struct.pack("<Q", self._lost) + trailer) + data
@@ -40,7 +40,7 @@ class Ring:
         return True
 
     def take_records(self) -> bytes:
-        """Their room stays in use until `release_records`."""
+        """The records' room stays in use until `release_records`."""
         data = b"".join(self._records)
         self._records.clear()
         return data
@@ -63,7 +63,7 @@ class Ring:
             self.wake()
 
     def take_trace(self) -> tuple[bytes, Counter[int]]:
-        """Its room stays in use until `aux_tail` is moved."""
+        """The trace's room stays in use until `aux_tail` is moved."""
         taken = b"".join(self._trace), self._instructions
         self._trace, self._instructions = [], Counter()
         return taken

@@ -15,9 +15,9 @@ class Death:
     message: str = ""
     status: int = 255
     signal: int | None = None
-    """Kills it, in place of `status`."""
+    """If given, perf dies of this signal instead of exiting with `status`."""
     mid_record: bool = False
-    """It lives until it next writes trace, and writes only half of that record."""
+    """If true, perf lives until it next writes trace, and writes only half of that record."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Settings:
     sink: str | None = "etr"
     """`etr` with ETMv4 units, `trbe` with ETE units, or None for no trace hardware."""
     etrs: int = 1
-    """Each is reached by an equal run of CPUs."""
+    """How many ETRs there are. The CPUs are divided equally among them, in order."""
     idle: Collection[int] = ()
     """CPUs that run nothing."""
     quiet: Collection[int] = ()
@@ -34,12 +34,12 @@ class Settings:
     rate: int = 100_000
     """Bytes of trace a second from each of the other CPUs, which are busy."""
     version: str = "7.2"
-    """Of perf, and of the kernel unless `kernel` is given."""
+    """The version of perf, and of the kernel unless `kernel` is given."""
     kernel: str | None = None
     kernel_at_el2: bool = True
-    """The thread then travels in the VMID."""
+    """If true, the trace carries the thread's ID in the VMID."""
     context_ids: bool = True
-    """False as in a PID namespace: perf asks for them, and the driver leaves them out."""
+    """If false, the driver leaves them out although perf asks, as in a PID namespace."""
     threads_per_process: int = 4
     switch_seconds: float | None = 0.1
     """The mean time slice on a busy CPU. With None, threads never switch."""
@@ -47,7 +47,7 @@ class Settings:
     callers_seconds: float = 0.25
     """How often each thread changes its callers."""
     jobs_per_second: float = 0
-    """Short processes, which fork, exec and exit. One can start at each switch."""
+    """The rate of short processes, which fork, exec and exit. At most one starts at a switch."""
     permitted: bool = True
     death: Death | None = None
 

@@ -40,7 +40,7 @@ class Trbe:
         self.room = 0
 
     def start(self) -> bool:
-        """False if the ring has no room."""
+        """Returns false if the ring has no room."""
         ring = self._ring
         end = ring.aux_head + ring.aux_room
         self._pad(min(-ring.aux_head % _TRBE_ALIGNMENT, ring.aux_room))
@@ -60,7 +60,7 @@ class Trbe:
         self.room -= len(trace)
 
     def fill(self) -> None:
-        """Real trace would be cut in mid-packet, but then nobody could say what it holds."""
+        """Pads up to the limit. Hardware would cut a packet, but then no count would be certain."""
         self._trace += _IGNORE_PACKET * self.room
 
     def stop(self) -> Drained:
@@ -74,7 +74,7 @@ class Trbe:
 
 
 class _Piece(NamedTuple):
-    """Whole frames' worth of one source's trace, or the few bytes that it ends with."""
+    """Trace of one source that fills whole formatter frames, or its last few bytes."""
 
     trace_id: int
     trace: bytes
@@ -85,7 +85,7 @@ class _Piece(NamedTuple):
 
 
 class Etr:
-    """A circular buffer of frames that several CPUs share. It has no interrupt."""
+    """A circular buffer of formatter frames that several CPUs share. It has no interrupt."""
 
     def __init__(self, aux_size: int, truth: Truth) -> None:
         self.users = 0
@@ -137,7 +137,10 @@ class Etr:
 
 
 def _frame(pieces: deque[_Piece]) -> bytes:
-    """Every frame starts with its ID, so that all can be built at once, a column at a time."""
+    """Makes formatter frames. Each starts with its trace ID, so that all have one layout.
+
+    That lets us set byte N of every frame in one operation, which Python does quickly.
+    """
     data = b"".join(piece.trace.ljust(piece.frames * _FRAME_DATA) for piece in pieces)
     count = len(data) // _FRAME_DATA
     frames = bytearray(count * _FRAME_SIZE)
@@ -172,7 +175,7 @@ class EtrPort:
         self._ring_room = 0
 
     def start(self) -> bool:
-        # What perf reads from now on makes no more room for this stretch of trace.
+        # The driver looks at the room only when the event starts. Later reads by perf add none.
         self._ring_room = self._ring.aux_room
         self._etr.users += 1
         return True

@@ -5,7 +5,7 @@ from typing import Any
 
 from .program import CODE, TASKS, callers, load_address, return_offset, root_function
 
-# A thread that has waited for a CPU still has its old task, until it has left it.
+# These run while a thread changes task, so the time does not tell which task is on its stack.
 _RUN_UNDER_AN_OLD_TASK = ("serve", "task_")
 
 

@@ -11,12 +11,12 @@ PMU_DIRECTORY = "bus/event_source/devices/cs_etm"
 
 
 def sink_id(name: str) -> int:
-    """The kernel's is a hash of the name too, though another one."""
+    """A hash of the sink's name, as the kernel's ID is, though by another function."""
     return zlib.crc32(name.encode())
 
 
 def unit_registers(settings: Settings) -> dict[str, int]:
-    """By their files, in the order of perf's metadata."""
+    """A trace unit's registers by their sysfs names, in the order of perf's metadata."""
     is_ete = settings.sink == "trbe"
     registers = {
         "trcidr/trcidr0": 0x28000EA1,

@@ -17,7 +17,7 @@ def watch_process(pid: int) -> int:
 
 
 class Child:
-    """It is forked at once, so that its ID is known, and execs when it is released."""
+    """perf's command. It is forked at once, so that its ID is known, and execs when released."""
 
     def __init__(self, command: list[str]) -> None:
         go, self._go = os.pipe()
@@ -39,7 +39,7 @@ class Child:
         os.close(failure)
 
     def release(self) -> str:
-        """Why the exec failed, if it did."""
+        """Lets it exec. Returns why that failed, or an empty string."""
         os.write(self._go, b"\0")
         return os.read(self._failure, 256).decode()
 

@@ -22,14 +22,14 @@ class Truth:
     traced_seconds: float = 0
     """How long perf had the trace event enabled, as a mean over the traced CPUs."""
     instructions: Counter[int] = field(default_factory=Counter)
-    """By thread: those that can be decoded from the whole records that were written."""
+    """For each thread, how many instructions can be decoded from the records that were written."""
     bytes_written: int = 0
     trace_bytes: int = 0
-    """Of `bytes_written`."""
+    """The part of `bytes_written` that is trace."""
     lost_records: int = 0
-    """They found a CPU's ring full."""
+    """Records that were dropped because a CPU's ring was full."""
     lost_instructions: int = 0
-    """They were traced, and then overwritten, cut off from a sync point or left without an AUX
+    """Instructions whose trace was overwritten, cut off from a sync point or left without an AUX
     record. Those that ran while the kernel had the event disabled are not counted."""
     truncations: int = 0
     """Times that the kernel disabled the event for lack of room."""

@@ -38,7 +38,7 @@ class TraceUnit:
         self._in_user_mode = False
 
     def run(self, thread: Thread, task: int, start: int, end: int) -> None:
-        """Traces laps of one block, after whatever takes the thread to this task."""
+        """Traces the laps from `start` to `end`, of one block, first changing task if need be."""
         block = paths.block(task, self._timestamps)
         first = start % BLOCK_LAPS
         last = first + end - start
@@ -72,7 +72,7 @@ class TraceUnit:
     def exit(self, thread: Thread) -> None:
         """Traces a thread's last instructions, if the lap before them was traced."""
         if self._in_user_mode and thread.task is not None:
-            trace, instructions = paths.departure(thread.task)
+            trace, instructions = paths.exit_path(thread.task)
             self._sink.write(trace, thread.tid, instructions, False)
             self._since_sync += len(trace)
             self._in_user_mode = False

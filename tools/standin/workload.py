@@ -22,11 +22,11 @@ class Thread:
     task: int | None = None
     """Which `task_N` is on its stack. None until it has run."""
     followed: int | None = None
-    """If perf follows it: which of the threads that perf opened events on it descends from."""
+    """If perf follows it, the index of its ancestor among the threads that have events."""
     must_exec: bool = False
     must_exit: bool = False
-    """When its time slice ends."""
-    unborn: list["Thread"] = field(default_factory=list)
+    """Whether it exits when its time slice ends."""
+    threads_to_create: list["Thread"] = field(default_factory=list)
     """The threads that it creates once it has run its exec."""
 
 
@@ -57,7 +57,7 @@ class Workload:
             thread.followed = 0 if is_new else index
         if is_new and self.targets:
             first, *others = self.targets
-            first.must_exec, first.unborn = True, others
+            first.must_exec, first.threads_to_create = True, others
             servers = [thread for thread in servers if thread not in others]
         self._tickers = {cpu: self._process("ticker") for cpu in settings.quiet}
 

@@ -10,8 +10,8 @@ PERF_VERSIONS = ("7.2", "6.1")
 class Config:
     protocol: str = "etm4"
     """`etm4` is framed and `ete` is raw, as with an ETR and a TRBE sink."""
-    profile: str = "a"
-    """`m` is for `cortex_m`, which also takes the protocol `etm3`."""
+    core_kind: str = "a"
+    """`a`, `r` or `m`. The module `cortex_m` uses `m`, and also takes the protocol `etm3`."""
     timestamps: bool = True
     context_id: bool = True
     vmid: bool = False
@@ -26,7 +26,7 @@ class Config:
     """How many elements may be uncommitted."""
     mispredicts: bool = False
     cycle_counts: bool = False
-    """Events come with them. With speculation, they carry the commits."""
+    """Writes cycle counts and event packets. With speculation, cycle counts carry the commits."""
     sync_period: int = 4096
     user_only: bool = False
     per_thread: bool = False
@@ -51,7 +51,7 @@ class Config:
 
     @property
     def aux_has_cpu(self) -> bool:
-        """Of the trace event's own records."""
+        """Whether the trace event's own records name their CPU."""
         return self.sideband_has_cpu or not self.per_thread or self.perf_version != "6.1"
 
     @property

@@ -40,7 +40,7 @@ class Edge(NamedTuple):
     source: int
     target: int
     flags: frozenset[str]
-    """Those that say what it does to the stack."""
+    """The sample's flags that say what the branch does to the stack."""
 
 
 class _Frame(NamedTuple):
@@ -70,7 +70,7 @@ class Core:
 
     @property
     def depth(self) -> int:
-        """Of exceptions."""
+        """How many exceptions are nested."""
         return sum(frame.is_exception for frame in self.frames)
 
     @property
@@ -181,7 +181,7 @@ class Core:
         return self.trace
 
     def write_snapshot(self, directory: Path) -> Path:
-        """With the firmware as a plain dump, and its ELF file beside that."""
+        """Writes a snapshot, with the firmware as a plain dump, and its ELF file beside that."""
         buffers = buffers_of(self.config, [(0, self.finish())])
         write_snapshot(directory, self.config, buffers, {self.image.address: self.image.code})
         (directory / "firmware.elf").write_bytes(self.image.elf.data)
@@ -244,7 +244,7 @@ def random_m_config(seed: int, protocol: str) -> Config:
 def random_run(
     seed: int, config: Config, image: Image, steps: int = 3000, tasks: bool = False
 ) -> Core:
-    """With interrupts that nest and chain; `tasks` adds a scheduler that switches between two."""
+    """Runs with interrupts that nest and chain. `tasks` adds a scheduler with two tasks."""
     core, random = Core(config, image, "main"), Random(seed)
     waiting = core.new_task("other_task")
     interrupts = ["usage_fault", "systick", "irq0", "irq40"]

@@ -20,7 +20,7 @@ class Segment(NamedTuple):
 
 
 def core_file(memory: Mapping[int, bytes]) -> bytes:
-    """As /proc/kcore: an executable segment for each address."""
+    """A file like /proc/kcore, with an executable segment for each address."""
     header = struct.pack("<4s3B9xHHI", b"\x7fELF", 2, 1, 1, 4, AARCH64, 1)
     header += struct.pack("<3QI6H", 0, 64, 0, 0, 64, 56, len(memory), 0, 0, 0)
     offset = len(header) + 56 * len(memory)

@@ -25,7 +25,7 @@ class Etm3Writer:
         self._emit(bytes(5) + b"\x80\x08" + info + sum(place).to_bytes(4, "little"))
 
     def atom(self, is_executed: bool = True) -> None:
-        """One for each instruction."""
+        """In ETMv3, every instruction has an atom."""
         if not is_executed:
             self._buffer.append(0xC0 | self._executed << 2)
             self._executed = 0

@@ -47,7 +47,7 @@ def format_frames(chunks: Iterable[tuple[int, bytes]]) -> bytes:
 
 
 def through_port(frames: bytes, period: int = 4, words: int = 1, idle: float = 0.0) -> bytes:
-    """With sync words before every `period` frames, and halfwords in a share of other places."""
+    """Adds a trace port's sync words before every `period` frames, and some sync halfwords."""
     random, sent = Random(0), bytearray()
     for at in range(0, len(frames), 2):
         if period and at % (16 * period) == 0:

@@ -9,7 +9,7 @@ from .walker import Walker
 MAGIC = {"1.2": 0xFB, "1.16": 0xFA, "1.18": 0xF0, "1.20": 0xF1, "1.26": 0xF1}
 NAMES = {"first": "main.main", "second": "net/http.(*conn).serve", "third": "main.Map[...]"}
 LAYOUTS = ("a64", "a32", "merged")
-"""The last is A64 as a C linker leaves it when it is independent of its position."""
+"""`merged` is a position-independent A64 program, as a C linker lays it out."""
 
 
 def _table(version: str, section: str, word: str, size: int) -> list[str]:

@@ -30,7 +30,7 @@ class GuestFiles:
         self._mappings: list[_Mapping] = []
         program_path = f"/usr/bin/{program.name}"
         self.by_path = {program_path: elf}
-        """By their path in the recording."""
+        """The files, by their paths in the recording."""
         self._loaded_by_qemu = [program_path] * len(elf.code_segments())
         if interpreter := elf.interpreter():
             path = self._load(interpreter)

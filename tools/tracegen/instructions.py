@@ -37,7 +37,7 @@ class Instruction(NamedTuple):
     kind: Kind
     conditional: bool
     target: int | None
-    """Of a direct branch."""
+    """Where a direct branch leads."""
 
     @property
     def place(self) -> Place:

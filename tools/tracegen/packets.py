@@ -20,7 +20,7 @@ class Context(NamedTuple):
 
 
 def _atom_headers() -> dict[str, int]:
-    """Every run of atoms, oldest first, that fits one packet."""
+    """Every group of atoms, oldest first, that fits one packet."""
     headers = {"NEEE": 0xDC, "NNNN": 0xDD, "NENE": 0xDE, "ENEN": 0xDF}
     headers |= {"NEEEE": 0xF5, "NNNNN": 0xD5, "NENEN": 0xD6, "ENENE": 0xD7}
     for length, base in (1, 0xF6), (2, 0xD8), (3, 0xF8):
@@ -42,11 +42,11 @@ def encode_atoms(atoms: str) -> bytes:
     start = 0
     while start < len(atoms):
         end = start + (24 if atoms.startswith("EEEEE", start) else 5)
-        run = atoms[start:end]
-        while run not in _ATOM_HEADERS:
-            run = run[:-1]
-        packets.append(_ATOM_HEADERS[run])
-        start += len(run)
+        group = atoms[start:end]
+        while group not in _ATOM_HEADERS:
+            group = group[:-1]
+        packets.append(_ATOM_HEADERS[group])
+        start += len(group)
     return bytes(packets)
 
 

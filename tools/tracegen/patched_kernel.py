@@ -17,7 +17,7 @@ _FUNCTIONS = 7
 
 
 def static_key(key: str, is_on: bool, target: str) -> str:
-    """A key is any symbol."""
+    """The source of a static key's branch. Any symbol can serve as the key."""
     entry = f".balign 8; .long 7b - ., {target} - .; .quad {key} - ."
     site = f"b {target}" if is_on else "nop"
     return f'7: {site}; .pushsection __jump_table, "a"; {entry}; .popsection'
@@ -75,7 +75,7 @@ def random_code(seed: int, on: Collection[str], keys_are_plain: bool = False) ->
 
 
 def random_kernel(seed: int, on: Collection[str] = (), keys_are_plain: bool = False) -> Image:
-    """With "booted" on, it is as in memory: one alternative is applied on any CPU."""
+    """ "booted" in `on` applies the alternative that every CPU gets, as a running kernel has."""
     always = alternative(0, "booted" in on, "b 2f", None)
     entry = f"svc_vector: {always}; 2: bl f0; eret\n"
     return assemble_kernel(entry + random_code(seed, on, keys_are_plain))
@@ -88,7 +88,7 @@ class KernelRun:
         self._kernel = replace(kernel, instructions=dict(kernel.instructions))
         self._random = Random(seed)
         program = assemble("app", PROGRAM)
-        # Its build IDs are then in one table, which a test that swaps the kernel can leave out.
+        # perf 6.1 puts build IDs in one table, which a test that swaps the kernel can leave out.
         config = replace(config, perf_version="6.1")
         self.walker = Walker(config, [program, self._kernel])
         self.walker.add_process(FIRST_TID, [program])

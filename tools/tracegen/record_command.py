@@ -34,7 +34,7 @@ example:
 
 
 def _start_qemu(command: Sequence[str], sysroot: Path, log: int) -> "subprocess.Popen[bytes]":
-    # This core has no instruction that QEMU's disassembler does not know to be a branch.
+    # QEMU's disassembler knows every branch instruction of this core, but not of newer ones.
     qemu = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", str(sysroot)]
     qemu += ["-d", LOG_ITEMS, "-D", f"/dev/fd/{log}", "--", *command]
     try:

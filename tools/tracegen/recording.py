@@ -1,4 +1,21 @@
-"""What Linux and `perf record` do: move trace from the units, through sinks, into perf.data."""
+"""What Linux and `perf record` do: move trace from the units, through sinks, into perf.data.
+
+The records follow the source of Linux and perf 7.2 and 6.1. Both perfs read them and decode their
+trace, but they have not been compared with a recording from hardware.
+
+- AUXTRACE names thread -1 when whole CPUs are recorded. With `task` it names the first thread,
+  whichever ran, and with `per-thread` the thread of its buffer.
+- AUX and ITRACE_START records have a CPU. Others have one only for whole CPUs or with `sample-cpu`.
+- ITRACE_START is written each time that an event starts. A followed command starts at its exec,
+  with no switch record.
+- A followed thread's switch stops or starts the event, unless under `task` the CPU goes straight to
+  another followed thread.
+- Of the CPUs that share a sink, only the last to stop writes an AUX record, with the trace of all.
+- perf 7.2 puts build IDs in MMAP2 records, with no table, and has none for `[vdso]`.
+- A record of something that is older than the recording has a trailer of zeros.
+- By default, a timestamp comes at the first waypoint after every 10 instructions.
+- Trace IDs are in version 1 of the metadata, which both perfs read.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -54,7 +54,7 @@ def write_snapshot(
         for cpu in cpus:
             core, source = f"cpu_{cpu}", f"{config.protocol}_{cpu}"
             source_buffers[source], core_sources[core] = name, source
-            device = {"name": core, "class": "core", "type": _CORES[config.profile]}
+            device = {"name": core, "class": "core", "type": _CORES[config.core_kind]}
             _write_ini(directory / f"{core}.ini", {"device": device, "regs": {}, **dumps})
             device = {"name": source, "class": "trace_source", "type": config.protocol.upper()}
             registers = {key: hex(value) for key, value in config.registers(cpu).items()}

@@ -10,12 +10,12 @@ _FLIPPED = {"E": "N", "N": "E"}
 
 
 def _count(value: int) -> bytes:
-    """Seven bits a byte."""
+    """Encodes a count, seven bits to a byte."""
     return bytes((value,)) if value < 0x80 else bytes((value & 0x7F | 0x80,)) + _count(value >> 7)
 
 
 class SpeculatingWriter(PacketWriter):
-    """Says the same as a plain writer in the end, with seeded detours on the way."""
+    """Adds seeded speculation. Once that is resolved, the trace says what a plain one would."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -26,20 +26,20 @@ class SpeculatingWriter(PacketWriter):
         limit, random = self._config.speculation, self._random
         while atoms:
             size = random.randint(1, limit // 2 or 32)
-            run, atoms = atoms[:size], atoms[size:]
+            group, atoms = atoms[:size], atoms[size:]
             if self._config.cycle_counts and random.random() < 0.2:
                 self._count_cycles()
             if limit and random.random() < 0.1:
-                self._go_astray(run)
+                self._add_with_wrong_path(group)
             else:
-                self._add(run)
+                self._add(group)
 
     def exception(self, number: int, at_branch_target: bool) -> None:
         self._make_room(1)
         super().exception(number, at_branch_target)
 
     def exception_return(self) -> None:
-        if self._config.profile == "m":
+        if self._config.core_kind == "m":
             self._make_room(1)
         super().exception_return()
 
@@ -68,7 +68,7 @@ class SpeculatingWriter(PacketWriter):
         super().atoms(atoms)
 
     def _make_room(self, count: int) -> None:
-        """For elements that are about to be written. Going past the limit commits the oldest."""
+        """Makes room for `count` elements. Going past the limit commits the oldest."""
         limit = self._config.speculation
         excess = self._depth + count - limit
         if limit and excess > 0 and self._random.random() < 0.8:
@@ -88,19 +88,19 @@ class SpeculatingWriter(PacketWriter):
         else:
             self._emit(b"\x0e" + _count(count) + _count(300))
 
-    def _go_astray(self, run: str) -> None:
-        """Writes the run, and a path after or before it that is then cancelled."""
+    def _add_with_wrong_path(self, group: str) -> None:
+        """Writes the group, and a path after or before it that is then cancelled."""
         random = self._random
         wrong = "".join(random.choices("EN", k=random.randint(1, self._config.speculation // 2)))
         if self._config.mispredicts and random.random() < 0.7:
-            self._add(run[:-1] + _FLIPPED[run[-1]])
+            self._add(group[:-1] + _FLIPPED[group[-1]])
             if random.random() < 0.5:
                 self._emit(_MISPREDICT)
             else:
                 self._cancel(wrong, _CANCEL_AND_MISPREDICT)
         else:
             self._cancel(wrong, _CANCEL)
-            self._add(run)
+            self._add(group)
 
     def _cancel(self, wrong: str, header: bytes) -> None:
         # What is older than the newest half of the limit is all that may be committed.

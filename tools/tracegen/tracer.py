@@ -55,15 +55,15 @@ class _Edges(dict[tuple[Block, Block], _Edge]):
         return edge
 
 
-class _Runs(dict[str, tuple[str, Place | None]]):
+class _AtomGroups(dict[str, tuple[str, Place | None]]):
     """Joined `_Edge.atoms` up to a semicolon, as `TraceUnit.waypoints` takes them."""
 
     def __missing__(self, text: str) -> tuple[str, Place | None]:
         if len(self) > 1 << 16:
             self.clear()
         atoms, _, target = text.partition(":")
-        run = self[text] = atoms, Place(int(target, 16)) if target else None
-        return run
+        group = self[text] = atoms, Place(int(target, 16)) if target else None
+        return group
 
 
 @dataclass(eq=False)
@@ -88,7 +88,7 @@ class Tracer:
         # Ordered from the CPU that has gone unused for longest.
         self._running: dict[int, _Thread | None] = dict.fromkeys(range(cpus))
         self._edges = _Edges()
-        self._runs = _Runs()
+        self._atom_groups = _AtomGroups()
         self._undrained_bytes = 0
 
     def thread_started(self, thread: GuestThread, parent: GuestThread | None) -> None:
@@ -185,7 +185,7 @@ class Tracer:
             self.recording.now += elapsed[end] - elapsed[start]
             texts = "".join(atoms[start:end]).split(";")
             successor = Place(blocks[end].start) if atoms[end - 1] else None
-            unit.waypoints(list(map(self._runs.__getitem__, texts)), successor)
+            unit.waypoints(list(map(self._atom_groups.__getitem__, texts)), successor)
             unit.timestamp()
             start = end
         thread.resume_address = blocks[-1].start
@@ -230,7 +230,7 @@ class Tracer:
         for cpu in self._running:
             self._interrupt(cpu)
         if self.recording.config.follows_tasks:
-            # Nothing but a switch to another task stops the events of one that perf follows.
+            # When perf follows a task, only a switch to another task stops its events.
             for cpu in self._running:
                 self.recording.switch(cpu, 0, 0)
                 self._running[cpu] = None

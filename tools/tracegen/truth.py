@@ -36,6 +36,10 @@ class Branch(NamedTuple):
     """0 if the trace ends first."""
 
 
+def instruction_count(elements: Iterable[Element]) -> int:
+    return sum(element.instructions for element in elements if isinstance(element, Range))
+
+
 def taken_branches(elements: Iterable[Element]) -> Iterator[Branch]:
     """The taken branches of one CPU, without exception entries."""
     previous: Element = Break()

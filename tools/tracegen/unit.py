@@ -34,7 +34,7 @@ class TraceUnit:
         self._place = Place(0)
         self._context = self._sent_context = Context(0, True, 0)
         # A target is held back, and timestamps behind it, in case an exception absorbs it.
-        self._owes_target = False
+        self._target_is_held_back = False
         self._held_timestamps: list[int] = []
 
     def begin(self, place: Place, context: Context) -> None:
@@ -75,12 +75,12 @@ class TraceUnit:
     def timestamp(self) -> None:
         if self.active and self._config.timestamps:
             self._held_timestamps.append(self._read_counter())
-            if not self._owes_target:
+            if not self._target_is_held_back:
                 self.flush()
 
     def flush(self) -> None:
         """Writes whatever is being held back."""
-        if self._owes_target:
+        if self._target_is_held_back:
             self._write_address(self._place)
         for counter in self._held_timestamps:
             self.packets.timestamp(counter)
@@ -98,19 +98,19 @@ class TraceUnit:
         if indirect and link is None and stack and stack[-1] == successor:
             stack.pop()
         else:
-            self._owes_target = indirect or self._config.branch_broadcast
+            self._target_is_held_back = indirect or self._config.branch_broadcast
         if link is not None and self._config.return_stack:
             stack.append(link)
 
-    def waypoints(self, runs: list[tuple[str, Place | None]], successor: Place | None) -> None:
+    def waypoints(self, groups: list[tuple[str, Place | None]], successor: Place | None) -> None:
         """Many waypoints at once, without the return stack.
 
-        A run is some atoms, and the target if the last is a taken indirect branch.
+        A group is some atoms, and the target if the last is a taken indirect branch.
         `successor` is where the last waypoint led, if that is known.
         """
         self.flush()
         write_atoms, write_address = self.packets.atoms, self.packets.address
-        for atoms, target in runs:
+        for atoms, target in groups:
             write_atoms(atoms)
             if target is not None:
                 write_address(target)
@@ -122,7 +122,7 @@ class TraceUnit:
         """`enter` or `stop` must follow."""
         # OpenCSD up to 1.8.1 pops the return stack for a merged target, so never mix them.
         merges = self._config.merged_targets and not self._config.return_stack
-        merged = merges and self._owes_target and preferred_return == self._place
+        merged = merges and self._target_is_held_back and preferred_return == self._place
         if not merged:
             self.flush()
         self.packets.exception(number, merged)
@@ -136,7 +136,7 @@ class TraceUnit:
     def enter(self, place: Place, context: Context) -> None:
         """Arrives at an exception's vector, or where an exception return led."""
         self._place, self._context = place, context
-        self._owes_target = True
+        self._target_is_held_back = True
         self.timestamp()
 
     def switch_thread(self, tid: int) -> None:
@@ -171,4 +171,4 @@ class TraceUnit:
         else:
             self.packets.address_with_context(place, self._context)
             self._sent_context = self._context
-        self._owes_target = False
+        self._target_is_held_back = False

@@ -45,7 +45,7 @@ class _Cpu:
 
 @dataclass
 class Excerpt:
-    """A stretch of trace that decodes by itself against one fixed memory, as a snapshot must."""
+    """A piece of trace that decodes by itself against one fixed memory, as a snapshot must."""
 
     chunks: list[Chunk] = field(default_factory=list)
     images: list[Image] = field(default_factory=list)
@@ -93,10 +93,11 @@ class Walker:
 
     @property
     def instruction(self) -> Instruction:
-        """The next one to execute."""
-        if self._cpu.pc is None:
+        """The next instruction to execute."""
+        address = self._cpu.pc
+        if address is None:
             raise WriterError(f"CPU {self.cpu_number} has not been started")
-        return self._instruction_at(self._cpu.pc)
+        return self._instruction_at(address)
 
     @property
     def in_kernel(self) -> bool:
@@ -158,9 +159,10 @@ class Walker:
     def run_until(self, is_there: Callable[[Instruction], bool]) -> None:
         """Executes all that needs no decision, and stops before the first matching instruction."""
         for _ in range(_MAX_STEPS):
-            if is_there(self.instruction):
+            instruction = self.instruction
+            if is_there(instruction):
                 return
-            if self.instruction.kind in (Kind.SVC, Kind.EXCEPTION_RETURN):
+            if instruction.kind in (Kind.SVC, Kind.EXCEPTION_RETURN):
                 raise self._error("is in the way: it needs its own event")
             self.step()
         raise self._error("is in a loop that never gets there")
@@ -251,7 +253,7 @@ class Walker:
     def _note(self, element: Element) -> None:
         for truth in self.truth, self.excerpts[-1].truth:
             elements = truth[self.cpu_number]
-            if element != Break() or elements[-1:] not in ([], [Break()]):
+            if not isinstance(element, Break) or elements[-1:] not in ([], [Break()]):
                 elements.append(element)
 
     def _show_in_excerpt(self, image: Image) -> None:
@@ -291,7 +293,7 @@ class Walker:
         self._unit.sync()
 
     def inject(self, data: bytes) -> None:
-        """The excerpts and the truth do not see these bytes."""
+        """Puts arbitrary bytes in the trace. The excerpts and the truth do not get them."""
         self._begin_if_enabled()
         self.recording.inject(self.cpu_number, data)
 
@@ -302,7 +304,7 @@ class Walker:
         self._cut_excerpt()
 
     def wrap(self) -> None:
-        """The excerpts and the truth keep what the sink loses."""
+        """Overwrites what the sink holds. The excerpts and the truth still have it."""
         self.recording.wrap(self.cpu_number)
         self._cut_excerpt()
 
