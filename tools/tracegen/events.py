@@ -1,5 +1,7 @@
 """The event language of scenarios: each event is a few calls on the walker."""
 
+from functools import partial
+from collections.abc import Callable
 import inspect
 from collections.abc import Callable
 
@@ -26,18 +28,22 @@ class Events:
 
     def play(self, line: str) -> None:
         """Plays events separated by semicolons. `repeat N:` repeats the rest of the line."""
+        for event in self._parse(line):
+            event()
+
+    def _parse(self, line: str) -> list[Callable[[], None]]:
+        events: list[Callable[[], None]] = []
         while line.strip():
             if line.split()[0] == "repeat":
                 header, _, body = line.partition(":")
-                for _ in range(parse_number(header.removeprefix("repeat").strip())):
-                    self.play(body.strip())
-                return
+                count = parse_number(header.strip().removeprefix("repeat").strip())
+                return events + self._parse(body) * count
             event, _, line = line.partition(";")
-            line = line.strip()
             if event.strip():
-                self._dispatch(*event.split())
+                events.append(self._bind(*event.split()))
+        return events
 
-    def _dispatch(self, name: str, *arguments: str) -> None:
+    def _bind(self, name: str, *arguments: str) -> Callable[[], None]:
         handler = getattr(self, "on_" + name.replace("-", "_"), None)
         if handler is None and name in EXCEPTION_NUMBERS:
             handler, arguments = self._exception, (name, *arguments)
@@ -47,7 +53,7 @@ class Events:
             inspect.signature(handler).bind(*arguments)
         except TypeError as error:
             raise WriterError(f"{name}: {error}") from None
-        handler(*arguments)
+        return partial(handler, *arguments)
 
     def _address(self, text: str | None) -> int | None:
         return None if text is None else resolve(self._walker.images, text)

@@ -18,7 +18,7 @@ KERNEL_ADDRESS = 0xFFFF800080000000
 VECTORS = ("svc_vector", "irq_vector", "fault_vector")
 
 _LABEL = re.compile(r"(\s*)([A-Za-z_][\w.]*):")
-_LISTED_LABEL = re.compile(r"([0-9a-f]+) .{7} \.text\t[0-9a-f]+ +([A-Za-z_][\w.]*)$", re.M)
+_LISTED_LABEL = re.compile(r"^([0-9a-f]+) .{7} \.text\t[0-9a-f]+ +([A-Za-z_][\w.]*)$", re.M)
 _LISTED_INSTRUCTION = re.compile(r" *([0-9a-f]+):\t([0-9a-f ]+)\t([^.].*)")
 
 
