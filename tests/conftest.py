@@ -1,5 +1,6 @@
 """Fixtures for every test. docs/development.md lists them."""
 
+import gc
 import os
 import re
 import signal
@@ -26,6 +27,12 @@ SANITIZER_OPTIONS = {
 def pytest_configure():
     # A shell's background job ignores SIGINT, and the programs under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # Tests parse millions of JSON objects, and Python would scan its whole heap again and again.
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,11 +8,11 @@ import pytest
 
 from support.browser import Browser
 from support.exports import TREE, written
-from support.feed import HOSTILE, PATIENT, Feed
+from support.feed import HOSTILE, Feed
 from support.pprof import Pprof
 from support.running import Web
 from testbed.client import recording
-from testbed.daemon import wait_until
+from testbed.daemon import NO_SILENCE_TIMEOUT, wait_until
 from tracegen.scenario import Scenario
 
 # test_web.py runs the server's code under the sanitizers.
@@ -28,13 +28,7 @@ def browser():
 
 @pytest.fixture
 def daemon(start_daemon):
-    return start_daemon(PATIENT)
-
-
-@pytest.fixture
-def web(auxtrace_path, daemon):
-    with Web(auxtrace_path, "--socket", daemon.socket) as web:
-        yield web
+    return start_daemon(NO_SILENCE_TIMEOUT)
 
 
 @pytest.fixture
@@ -181,7 +175,7 @@ def test_a_thread_is_not_chosen_again_by_itself(page, daemon, start_daemon):
     page.click("#thread-list tr", "app 100")
     page.await_text("#thread-chip", "app 100")
     daemon.stop()
-    second = start_daemon(PATIENT)
+    second = start_daemon(NO_SILENCE_TIMEOUT)
     Feed(second, "other").run()
     daemon.socket.symlink_to(second.socket)
     page.await_text(".frame", "all: 13 instructions")
@@ -310,7 +304,7 @@ def test_it_says_what_is_wrong_and_recovers(page, web, daemon, start_daemon):
     daemon.stop()
     page.await_text("#trouble", "The daemon is not answering")
     assert "all: 26 instructions" in page.each(".frame")
-    second = start_daemon(PATIENT)
+    second = start_daemon(NO_SILENCE_TIMEOUT)
     Feed(second, "live").run()
     daemon.socket.symlink_to(second.socket)
     page.await_text(".frame", "all: 13 instructions")

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from support.corpus import EMULATED
 from support.exports import (
     RETPOLINE,
     TREE,
@@ -19,10 +20,6 @@ from support.exports import (
 )
 from support.feed import Feed
 from support.running import Running
-
-EMULATED = """bench bench-etr calls calls-attach calls-lossy calls-perthread calls-trbe calls-user
-compat32 compat32-retstack threads threads-trbe threads-user
-unwind unwind-perthread unwind-retstack""".split()
 
 
 @pytest.fixture(scope="module")

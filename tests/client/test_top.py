@@ -11,10 +11,10 @@ import time
 import pytest
 
 from support.exports import TREE, written
-from support.feed import HOSTILE, PATIENT, Feed
+from support.feed import HOSTILE, Feed
 from support.running import Running
 from testbed.client import recording
-from testbed.daemon import wait_until
+from testbed.daemon import NO_SILENCE_TIMEOUT, wait_until
 from tracegen.config import Config
 from tracegen.random_execution import random_execution
 
@@ -48,7 +48,7 @@ class Terminal:
 
 @pytest.fixture
 def daemon(start_daemon):
-    return start_daemon(PATIENT)
+    return start_daemon(NO_SILENCE_TIMEOUT)
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_through_a_resize_and_a_restart(top, daemon, start_daemon):
 
     daemon.stop()
     top.expect("^Retrying: cannot reach the daemon")
-    second = start_daemon(PATIENT)
+    second = start_daemon(NO_SILENCE_TIMEOUT)
     Feed(second, "first").run()
     daemon.socket.symlink_to(second.socket)
     screen = top.expect(r"(?s)^Losses: none$.*38\.5% +5 +1  app +leaf$")

@@ -15,11 +15,11 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from support.exports import TREE, TREE_FOLDED, read_folded, recursion, written
-from support.feed import HOSTILE, PATIENT, ROUND_TOTAL, Feed, rounds
+from support.feed import HOSTILE, ROUND_TOTAL, Feed, rounds
 from support.pprof import Pprof
 from support.running import Running, Web, events
 from testbed.client import recording
-from testbed.daemon import wait_until
+from testbed.daemon import NO_SILENCE_TIMEOUT, wait_until
 from testbed.paths import ROOT
 from tracegen.config import Config
 from tracegen.random_execution import random_execution
@@ -30,13 +30,7 @@ PRIVATE += ["/events", "/pprof", "/metrics"]
 
 @pytest.fixture
 def daemon(start_daemon):
-    return start_daemon(PATIENT + "[limits]\nbacklog = 64K\n")
-
-
-@pytest.fixture
-def web(auxtrace_path, daemon):
-    with Web(auxtrace_path, "--socket", daemon.socket) as web:
-        yield web
+    return start_daemon(NO_SILENCE_TIMEOUT + "[limits]\nbacklog = 64K\n")
 
 
 def needs(program):

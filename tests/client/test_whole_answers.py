@@ -10,8 +10,9 @@ from collections import Counter
 import pytest
 
 from support.exports import TREE, recursion, written
-from support.feed import PATIENT, ROUND_TOTAL, Feed
+from support.feed import ROUND_TOTAL, Feed
 from support.running import Running, Web
+from testbed.daemon import NO_SILENCE_TIMEOUT
 from testbed.varlink import TIMEOUT
 
 BRANCHES = 30_000
@@ -21,7 +22,7 @@ EXPORTS = ["pprof", "folded", "flamegraph", "timeline", "sqlite"]
 
 @pytest.fixture
 def daemon(start_daemon):
-    return start_daemon(PATIENT)
+    return start_daemon(NO_SILENCE_TIMEOUT)
 
 
 @pytest.fixture(scope="module")
@@ -171,7 +172,7 @@ def instructions_by_name(result):
 
 
 def test_merged_threads_keep_their_names(auxtrace, start_daemon):
-    daemon = start_daemon(PATIENT + "[limits]\nexited_threads = 1\n")
+    daemon = start_daemon(NO_SILENCE_TIMEOUT + "[limits]\nexited_threads = 1\n")
     names = [f"job{n}" for n in range(300)]
     run_and_exit(Feed(daemon, "x"), names)
     result = auxtrace.run("export", "--format", "folded", "--socket", daemon.socket)
@@ -182,7 +183,7 @@ def test_merged_threads_keep_their_names(auxtrace, start_daemon):
 
 
 def test_names_past_their_limit_say_that_they_were_merged(auxtrace, start_daemon):
-    daemon = start_daemon(PATIENT + "[limits]\nexited_threads = 1\nexited_names = 3\n")
+    daemon = start_daemon(NO_SILENCE_TIMEOUT + "[limits]\nexited_threads = 1\nexited_names = 3\n")
     run_and_exit(Feed(daemon, "x"), [f"job{n}" for n in range(10)])
     result = auxtrace.run("export", "--format", "folded", "--socket", daemon.socket)
     counts = instructions_by_name(result)

@@ -5,15 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from testbed.agent import open_for, raw_trace
-from testbed.daemon import wait_until
-from testbed.load import (
-    BRANCHES_PER_ROUND,
-    INSTRUCTIONS_PER_ROUND,
-    PATIENT,
-    Feeder,
-    branches_in,
-    rounds,
-)
+from testbed.daemon import NO_TIMEOUTS, wait_until
+from testbed.load import BRANCHES_PER_ROUND, INSTRUCTIONS_PER_ROUND, Feeder, branches_in, rounds
 from testbed.process import resident_bytes
 from testbed.varlink import VarlinkError
 from tracegen.scenario import Scenario
@@ -36,7 +29,7 @@ def feed_and_close(feeder):
 
 @queues
 def test_a_live_agent_waits_at_a_full_queue(start_daemon, limit):
-    daemon = start_daemon(PATIENT + limit)
+    daemon = start_daemon(NO_TIMEOUTS + limit)
     blocker = daemon.connect().subscribe(capture="a", lossless=True, itrace="c")
     with ThreadPoolExecutor() as threads:
         closed = threads.submit(feed_and_close, Feeder(daemon.connect(), "a", live=True))
@@ -49,7 +42,7 @@ def test_a_live_agent_waits_at_a_full_queue(start_daemon, limit):
 
 @queues
 def test_an_agent_may_have_overload_shed_instead(start_daemon, limit):
-    daemon = start_daemon(PATIENT + limit)
+    daemon = start_daemon(NO_TIMEOUTS + limit)
     blocker = daemon.connect().subscribe(capture="a", lossless=True)
     feeder = Feeder(daemon.connect(), "a", live=True, shed=True)
     for _ in range(BUFFERS):

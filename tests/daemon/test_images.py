@@ -7,7 +7,8 @@ import struct
 
 import pytest
 
-from support.probe import BASE, PID, Probe, build
+from support.probe import BASE, PID, Probe
+from support.programs import build
 from testbed.agent import Capture, mmap
 from testbed.varlink import VarlinkError, memory_file
 from tracegen.images import assemble

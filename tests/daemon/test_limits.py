@@ -5,15 +5,14 @@ import json
 import os
 import resource
 import termios
-import time
 from functools import partial
 
 import pytest
 
 from testbed.agent import Capture, mmap, unit
-from testbed.daemon import wait_until
-from testbed.load import INSTRUCTIONS_PER_ROUND, PATIENT, Feeder, loop
-from testbed.process import cpu_seconds, descriptor_count
+from testbed.daemon import NO_TIMEOUTS, wait_until
+from testbed.load import INSTRUCTIONS_PER_ROUND, Feeder, loop
+from testbed.process import descriptor_count, is_asleep
 from testbed.varlink import Connection, VarlinkError, memory_file
 
 scopes = pytest.mark.parametrize("scope", ["user", "overall"])
@@ -260,7 +259,7 @@ def test_retention(start_daemon):
 
 @scopes
 def test_backlog_bytes(start_daemon, scope):
-    daemon = start_daemon(f"{PATIENT}[{scope}]\nbacklog_bytes = 512K")
+    daemon = start_daemon(f"{NO_TIMEOUTS}[{scope}]\nbacklog_bytes = 512K")
     daemon.connect().subscribe()
     samples = Feeder(daemon.connect(), "a").feed(100).close()["samples"]
     assert samples["dropped"] > 0 and samples["queued"] * 100 < 1 << 20
@@ -277,16 +276,14 @@ def test_one_buffer(daemon):
 def test_running_out_of_descriptors(start_daemon):
     daemon = start_daemon(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32)))
     feeder = Feeder(daemon.connect(), "a").feed()
-    crowd = [Connection(daemon.socket) for _ in range(60)]
+    connections = [Connection(daemon.socket) for _ in range(60)]
     with refused("run out of file descriptors"):
-        crowd[-1].reply()
+        connections[-1].reply()
     with refused("run out of file descriptors"):
         feeder.feed()
-    before = cpu_seconds(daemon.process.pid)
-    time.sleep(0.5)
-    assert cpu_seconds(daemon.process.pid) - before < 0.1
+    wait_until(lambda: is_asleep(daemon.process.pid), "it stops trying to accept them")
     assert daemon.log.count("cannot accept") == 1
-    for connection in crowd:
+    for connection in connections:
         connection.close()
     succeeds(feeder.feed)
     assert feeder.close()["instructions"] == 2 * INSTRUCTIONS_PER_ROUND

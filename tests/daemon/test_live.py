@@ -7,14 +7,13 @@ import pytest
 
 from testbed.agent import Capture, open_for, raw_trace, unit
 from testbed.client import by_thread, recording
-from testbed.daemon import wait_until
+from testbed.daemon import NO_SILENCE_TIMEOUT, wait_until
 from tracegen.config import Config
 from tracegen.random_execution import random_execution
 from tracegen.scenario import Scenario
 
 pytestmark = pytest.mark.concurrent
 
-PATIENT = "[times]\nsilence = 0\n"
 """Only watermarks release trace, however slowly the test runs."""
 
 
@@ -36,7 +35,7 @@ def instructions(samples, count):
 
 
 def test_samples_and_stacks_come_while_the_capture_is_open(start_daemon, walker):
-    daemon = start_daemon(PATIENT)
+    daemon = start_daemon(NO_SILENCE_TIMEOUT)
     samples = daemon.connect().subscribe(itrace="i1")
     capture = open_for(daemon.connect(), "live", walker, live=True)
     for time in 10, 20, 30:
@@ -48,7 +47,7 @@ def test_samples_and_stacks_come_while_the_capture_is_open(start_daemon, walker)
 
 
 def test_trace_waits_for_the_sideband_that_it_needs(start_daemon, walker):
-    daemon = start_daemon(PATIENT)
+    daemon = start_daemon(NO_SILENCE_TIMEOUT)
     samples = daemon.connect().subscribe(itrace="i1")
     capture = Capture(daemon.connect(), "live")
     capture.call("AddUnits", units=[unit(walker.recording.config, 0)])
@@ -61,7 +60,7 @@ def test_trace_waits_for_the_sideband_that_it_needs(start_daemon, walker):
 
 
 def test_a_thread_keeps_its_order_when_one_cpu_reports_late(start_daemon, walker):
-    daemon = start_daemon(PATIENT)
+    daemon = start_daemon(NO_SILENCE_TIMEOUT)
     samples = daemon.connect().subscribe(itrace="i3")
     capture = open_for(daemon.connect(), "live", walker)
     capture.call("AddUnits", units=[unit(walker.recording.config, 1)])

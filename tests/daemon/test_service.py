@@ -14,8 +14,8 @@ import pytest
 from support.silent_mount import silent_file
 from testbed.agent import Capture, open_for
 from testbed.client import recording
-from testbed.daemon import wait_until
-from testbed.load import BRANCHES_PER_ROUND, PATIENT, Feeder, branches_in, loop, rounds
+from testbed.daemon import NO_TIMEOUTS, wait_until
+from testbed.load import BRANCHES_PER_ROUND, Feeder, branches_in, loop, rounds
 from testbed.varlink import TIMEOUT, VarlinkError
 
 
@@ -40,7 +40,7 @@ def test_sighup_applies_a_good_configuration_and_ignores_a_bad_one(start_daemon)
 
 
 def test_sigterm_decodes_and_delivers_what_it_has(start_daemon):
-    daemon = start_daemon(PATIENT)
+    daemon = start_daemon(NO_TIMEOUTS)
     named, every = (daemon.connect().subscribe(lossless=True, capture=name) for name in ("a", None))
     capture = open_for(daemon.connect(), "a", loop())
     capture.send("AddAux", rounds(50), format="raw", cpu=0, position=10)  # no watermark yet
@@ -63,7 +63,7 @@ def test_sigterm_decodes_and_delivers_what_it_has(start_daemon):
     "drain, lossless, signals", [("200ms", True, 1), ("1h", True, 2), ("1h", False, 1)]
 )
 def test_a_subscriber_that_never_reads_cannot_keep_it_alive(start_daemon, drain, lossless, signals):
-    daemon = start_daemon(f"{PATIENT}drain = {drain}")
+    daemon = start_daemon(f"{NO_TIMEOUTS}drain = {drain}")
     daemon.connect().subscribe(lossless=lossless)
     Feeder(daemon.connect(), "a").feed(100)
     for _ in range(signals):
@@ -159,7 +159,7 @@ def test_lines_for_the_journal_carry_their_priority(auxtraced_path, tmp_path):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
 def test_push_fails_clearly_if_the_daemon_goes(start_daemon, auxtrace_path, tmp_path, how):
-    daemon = start_daemon(f"{PATIENT}drain = 100ms")
+    daemon = start_daemon(f"{NO_TIMEOUTS}drain = 100ms")
     daemon.connect().subscribe(lossless=True)
     Feeder(daemon.connect(), "filler").feed(100)
     wait_until(lambda: daemon.status("filler")["bytes"]["queued"], "the subscriber is behind")

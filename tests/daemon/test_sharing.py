@@ -1,17 +1,15 @@
 """Nobody delays anybody else: slow and greedy subscribers, and busy, quiet and dead agents."""
 
 import itertools
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from testbed.agent import open_for, unit
-from testbed.daemon import wait_until
+from testbed.daemon import NO_TIMEOUTS, wait_until
 from testbed.load import (
     BRANCHES_PER_ROUND,
     INSTRUCTIONS_PER_ROUND,
-    PATIENT,
     Feeder,
     branches_in,
     loop,
@@ -31,7 +29,7 @@ def background():
 
 
 def test_a_slow_subscriber_is_told_how_many_samples_it_lost(start_daemon):
-    daemon = start_daemon(PATIENT + "[limits]\nbacklog = 64K")
+    daemon = start_daemon(NO_TIMEOUTS + "[limits]\nbacklog = 64K")
     slow = daemon.connect().subscribe(capture="a")
     Feeder(daemon.connect(), "a").feed(OVERFILL).close()
     samples = list(slow)
@@ -44,7 +42,7 @@ def test_a_slow_subscriber_is_told_how_many_samples_it_lost(start_daemon):
 
 
 def test_one_that_never_reads_changes_nothing_for_another(start_daemon, background):
-    daemon = start_daemon(PATIENT + "[limits]\nbacklog = 64K")
+    daemon = start_daemon(NO_TIMEOUTS + "[limits]\nbacklog = 64K")
 
     def samples_of_a_reader():
         reader = background(list, daemon.connect().subscribe(capture="a", lossless=True))
@@ -70,7 +68,7 @@ def test_subscribers_that_never_read_cost_bounded_memory(daemon):
 
 
 def test_a_greedy_subscriber_never_holds_up_a_live_agent(start_daemon, background):
-    daemon = start_daemon(PATIENT + "[limits]\nqueue_mark = 4K")
+    daemon = start_daemon(NO_TIMEOUTS + "[limits]\nqueue_mark = 4K")
     greedy = daemon.connect().subscribe(capture="a", itrace="bi1g16l16")
     gaps = background(lambda: [s for s in greedy if s.get("reason") == "overload"])
     status = Feeder(daemon.connect(), "a", live=True).feed(2000).close()
@@ -80,7 +78,7 @@ def test_a_greedy_subscriber_never_holds_up_a_live_agent(start_daemon, backgroun
 
 
 def test_trace_that_has_waited_for_its_watermarks_is_not_overload(start_daemon, background):
-    daemon = start_daemon(PATIENT + "[limits]\nqueue_mark = 1K")
+    daemon = start_daemon(NO_TIMEOUTS + "[limits]\nqueue_mark = 1K")
     samples = background(list, daemon.connect().subscribe(capture="a"))
     capture = open_for(daemon.connect(), "a", loop(), live=True)
     for position in range(1, 11):
@@ -92,7 +90,7 @@ def test_trace_that_has_waited_for_its_watermarks_is_not_overload(start_daemon, 
 
 
 def test_a_lossless_subscriber_slows_only_what_it_follows(start_daemon):
-    daemon = start_daemon(PATIENT, ["--workers", 1])
+    daemon = start_daemon(NO_TIMEOUTS, ["--workers", 1])
     lossless = daemon.connect().subscribe(capture="held", lossless=True)
     held = Feeder(daemon.connect(), "held").feed(OVERFILL)
     held.capture.connection.close()
@@ -114,7 +112,7 @@ def test_a_stalled_lossless_subscriber_is_dropped(start_daemon):
 
 
 def test_a_busy_agent_cannot_starve_another(start_daemon, background):
-    daemon = start_daemon(PATIENT + "[limits]\nqueue_mark = 64M", ["--workers", 1])
+    daemon = start_daemon(NO_TIMEOUTS + "[limits]\nqueue_mark = 64M", ["--workers", 1])
     daemon.connect().subscribe(capture="busy", itrace="i1g16", filter={"symbols": ["none"]})
     busy = Feeder(daemon.connect(), "busy").feed(50_000)
     assert Feeder(daemon.connect(), "small").feed().close()["state"] == "closed"
@@ -123,7 +121,7 @@ def test_a_busy_agent_cannot_starve_another(start_daemon, background):
 
 
 def test_an_agent_that_dies_while_it_waits_has_its_capture_decoded(start_daemon, background):
-    daemon = start_daemon(PATIENT + "[limits]\nqueue_mark = 1K")
+    daemon = start_daemon(NO_TIMEOUTS + "[limits]\nqueue_mark = 1K")
     lossless = daemon.connect().subscribe(capture="a", lossless=True)
     feeder = Feeder(daemon.connect(), "a")
     blocked = background(feeder.feed, OVERFILL)
@@ -174,7 +172,7 @@ def test_a_quiet_cpu_holds_nothing_back_once_its_agent_is_silent(start_daemon):
 
 
 def test_a_quiet_cpu_holds_back_no_more_than_a_full_queue(start_daemon):
-    daemon = start_daemon(PATIENT + "[limits]\nqueue_limit = 16K")
+    daemon = start_daemon(NO_TIMEOUTS + "[limits]\nqueue_limit = 16K")
     capture = with_a_quiet_cpu(daemon)
     for position in range(1, 41):
         send_without_trace_watermark(capture, 0, position, count=10)
@@ -190,7 +188,11 @@ def test_a_blocked_agent_is_not_taken_for_silent(start_daemon, background):
     waiting = open_for(held.capture.connection, "waiting", loop())
     waiting.send("AddAux", rounds(1), format="raw", cpu=0, position=10)
     fed = background(held.feed, OVERFILL)
-    time.sleep(1.3)
+    wait_until(lambda: daemon.status("held")["samples"]["queued"], "the agent is held up")
+    # A second agent falls silent later, so its timeout shows that the first one's time has passed.
+    silent = open_for(daemon.connect(), "silent", loop())
+    silent.send("AddAux", rounds(1), format="raw", cpu=0, position=10)
+    wait_until(lambda: daemon.status("silent")["instructions"], "the silent agent has timed out")
     assert daemon.status("waiting")["bytes"]["queued"] == len(rounds(1))
     reader = background(list, lossless)
     fed.result().close()

@@ -8,8 +8,8 @@ import pytest
 
 from support.silent_mount import silent_file
 from testbed.agent import Capture, mmap, open_for, unit
-from testbed.daemon import wait_until
-from testbed.load import BRANCHES_PER_ROUND, PATIENT, Feeder, branches_in, loop, rounds
+from testbed.daemon import NO_TIMEOUTS, wait_until
+from testbed.load import BRANCHES_PER_ROUND, Feeder, branches_in, loop, rounds
 from testbed.varlink import VarlinkError
 
 ALICE, BOB, WATCHERS = 61001, 61002, 61003
@@ -88,7 +88,7 @@ def test_one_user_at_a_limit_costs_another_nothing(start_daemon):
 
 @needs_root
 def test_many_captures_get_a_user_no_more_of_the_workers(start_daemon):
-    daemon = start_daemon(PATIENT + "[limits]\nqueue_mark = 64M", ["--workers", 1])
+    daemon = start_daemon(NO_TIMEOUTS + "[limits]\nqueue_mark = 64M", ["--workers", 1])
     gate = daemon.connect()
     gate.subscribe(lossless=True, itrace="i1")
     feeders = [Feeder(connect_as(daemon, ALICE), f"a{n}").feed(2000) for n in range(12)]
@@ -103,7 +103,7 @@ def test_many_captures_get_a_user_no_more_of_the_workers(start_daemon):
 @needs_root
 @pytest.mark.parametrize("method", ["AddAux", "AddImage", "GetStatus"])
 def test_a_file_that_never_answers_holds_up_only_its_user(start_daemon, method):
-    daemon = start_daemon(PATIENT + "[user]\ndescriptors = 8", ["--workers", 1])
+    daemon = start_daemon(NO_TIMEOUTS + "[user]\ndescriptors = 8", ["--workers", 1])
     alices = [Feeder(connect_as(daemon, ALICE), f"a{n}").capture for n in range(8)]
     place = {"format": "raw", "bytes": {"fd": 0, "size": 100}}
     fields = {"AddAux": place | {"cpu": 0}, "AddImage": place | {"path": "p"}}.get(method)

@@ -17,7 +17,7 @@ from support.packets import (
     START,
     SYNC,
     AT_0x1000,
-    Bench,
+    PacketCapture,
     a64,
 )
 from testbed.agent import A_SYNC, Capture, chunks_of, mmap, unit
@@ -25,7 +25,7 @@ from testbed.process import cpu_seconds, resident_bytes
 from tracegen.frames import format_frames
 from tracegen.random_execution import random_config, random_execution
 from tracegen.recording import sink_bytes
-from tracegen.truth import Range
+from tracegen.truth import instruction_count
 
 
 @pytest.fixture(params=["auto", "opencsd"])
@@ -41,9 +41,9 @@ def daemon(start_daemon, decoder):
 @pytest.fixture
 def flow(daemon):
     def run(code, trace, **registers):
-        bench = Bench(daemon, **registers)
-        bench.map(code)
-        return bench.run(bytes.fromhex(trace))
+        capture = PacketCapture(daemon, **registers)
+        capture.map(code)
+        return capture.run(bytes.fromhex(trace))
 
     return run
 
@@ -136,15 +136,15 @@ def test_a_sync_point_empties_the_return_stack_all_the_same(flow):
     assert seen == [0x1000, 0x100C, 0x100C, "damaged"]
 
 
-def test_a_bad_header_between_good_stretches(flow):
+def test_a_bad_header_between_good_packets(flow):
     trace = f"{START} f7 84 de ad be ef {START} f7"
     assert flow(a64(NOP, SELF), trace) == [0x1000, 0x1004, "damaged", 0x1000, 0x1004]
 
 
 def test_a_search_for_a_timestamp_that_ends_in_damage_does_not_spin(daemon, flow):
     """Searching anew from each Trace On would parse ten billion packets."""
-    stretch = f"{SYNC} {'04' * 60_000} 08 "
-    assert flow(a64(RET), f"{stretch * 6} {START} f7", TRCCONFIGR=0x841) == ["damaged", 0x1000]
+    piece = f"{SYNC} {'04' * 60_000} 08 "
+    assert flow(a64(RET), f"{piece * 6} {START} f7", TRCCONFIGR=0x841) == ["damaged", 0x1000]
     assert cpu_seconds(daemon.process.pid) < 10
 
 
@@ -154,14 +154,14 @@ def test_a_commit_of_more_than_is_pending(flow):
 
 
 def test_an_error_costs_only_its_own_stream_and_names_it(daemon):
-    bench = Bench(daemon, cpus=2, TRCIDR8=16, TRCCONFIGR=1)
-    bench.map(a64(SELF))
+    capture = PacketCapture(daemon, cpus=2, TRCIDR8=16, TRCCONFIGR=1)
+    capture.map(a64(SELF))
     start, one, too_many = (bytes.fromhex(text) for text in (START, "f7 2d 01", "2d 09"))
     pieces = [(1, start + one), (2, start + one), (1, too_many + one), (2, one), (1, start + one)]
-    bench.run(format_frames(pieces), "framed")
-    assert bench.status["gaps"]["damaged"] == 1
-    assert 0 in {s["cpu"] for s in bench.seen if s.get("reason") == "damaged"}
-    assert [stream["instructions"] for stream in bench.status["streams"]] == [2, 2]
+    capture.run(format_frames(pieces), "framed")
+    assert capture.status["gaps"]["damaged"] == 1
+    assert 0 in {s["cpu"] for s in capture.seen if s.get("reason") == "damaged"}
+    assert [stream["instructions"] for stream in capture.status["streams"]] == [2, 2]
 
 
 def test_an_unconditional_branch_cannot_be_untaken(flow, decoder):
@@ -184,7 +184,7 @@ def test_a_branch_in_an_it_block_can_be_untaken(flow):
 @pytest.mark.parametrize("opcode", [0x5500001F, 0x74000040], ids=["retaasppc", "cbgt"])
 def test_the_newest_branches_end_a_range(flow, decoder, opcode):
     seen = flow(a64(opcode, NOP, NOP, SELF), f"{START} f7")
-    if decoder == "opencsd" and len(seen) > 1:  # 1.3.3 walks past it
+    if decoder == "opencsd":  # Debian 12's version, 1.3.3, walks past it
         assert seen == [0x1000, 0x1004, 0x1008, 0x100C, "unsupported"]
     else:
         assert seen == [0x1000]
@@ -197,7 +197,7 @@ COUNTING = {"TRCIDR0": 0x08000EA1, "TRCIDR8": 16, "TRCCONFIGR": 0x51}
 def test_cycle_counts_commit_speculative_atoms(flow, decoder, end):
     commit_two = "14"
     seen = flow(a64(BEQ_SELF), f"{START} f7 f7 {commit_two} f7 {end}", **COUNTING)
-    if decoder == "opencsd" and "unsupported" in seen:  # 1.3.3 ignores the commit
+    if decoder == "opencsd":  # Debian 12's version, 1.3.3, ignores the commit
         assert seen == ["unsupported"]
     else:
         assert seen == [0x1000] * 2
@@ -230,21 +230,21 @@ def test_a_commit_goes_first_to_what_was_pending_before_the_sync(flow, packets, 
 
 
 def test_a_context_applies_to_the_atom_committed_with_it(daemon):
-    bench = Bench(daemon, TRCIDR8=16)
-    bench.map(a64(SELF, SELF), pid=1, tid=1)
-    bench.map(a64(NOP, SELF), pid=2, tid=2)
-    seen = bench.run(bytes.fromhex(f"{START} f7 81 b0 02 00 00 00 f7 2d 02"))
+    capture = PacketCapture(daemon, TRCIDR8=16)
+    capture.map(a64(SELF, SELF), pid=1, tid=1)
+    capture.map(a64(NOP, SELF), pid=2, tid=2)
+    seen = capture.run(bytes.fromhex(f"{START} f7 81 b0 02 00 00 00 f7 2d 02"))
     assert seen.count(0x1000) == 2
-    assert [s["tid"] for s in bench.seen if s.get("ip") == "0x1004"] == [2]
+    assert [s["tid"] for s in capture.seen if s.get("ip") == "0x1004"] == [2]
 
 
 def test_each_trace_id_has_its_own_code(daemon):
-    bench = Bench(daemon, cpus=2, TRCCONFIGR=1)
-    bench.map(a64(SELF), cpu=0)
-    bench.map(a64(NOP, NOP, 0x17FFFFFE), cpu=1)
+    capture = PacketCapture(daemon, cpus=2, TRCCONFIGR=1)
+    capture.map(a64(SELF), cpu=0)
+    capture.map(a64(NOP, NOP, 0x17FFFFFE), cpu=1)
     start = bytes.fromhex(f"{START} f7")
-    bench.run(format_frames([(2, start), (1, start), (2, b"\xf7")]), "framed")
-    assert [stream["instructions"] for stream in bench.status["streams"]] == [1, 6]
+    capture.run(format_frames([(2, start), (1, start), (2, b"\xf7")]), "framed")
+    assert [stream["instructions"] for stream in capture.status["streams"]] == [1, 6]
 
 
 @pytest.mark.parametrize(
@@ -253,19 +253,19 @@ def test_each_trace_id_has_its_own_code(daemon):
     ids=["one-fsync", "an-id-in-every-place"],
 )
 def test_a_damaged_frame_costs_no_later_sync(daemon, frame):
-    bench = Bench(daemon)
-    bench.map(a64(SELF))
+    capture = PacketCapture(daemon)
+    capture.map(a64(SELF))
     good = format_frames([(1, bytes.fromhex(f"{START} f7"))])
-    assert bench.run(good + frame + good, "framed").count(0x1000) == 2
+    assert capture.run(good + frame + good, "framed").count(0x1000) == 2
 
 
 @pytest.mark.parametrize("packet", ["f7", "06 5d 95 01 9d 00 00 00 00 00 00 00 00"])
 def test_megabytes_without_a_branch_are_not_the_code_that_ran(flow, packet):
     at_0x1008 = "85 02 08 00 00 00 00 00 00 b0 01 00 00 00"
     trace = f"{SYNC} 04 {at_0x1008} {packet}"
-    bench_flow = flow(a64(SELF, NOP) + bytes(64 << 20), f"{trace} {START} f7")
-    assert "wrong_image" in bench_flow
-    assert len(bench_flow) < 70_000 and bench_flow[-1] == 0x1000
+    seen = flow(a64(SELF, NOP) + bytes(64 << 20), f"{trace} {START} f7")
+    assert "wrong_image" in seen
+    assert len(seen) < 70_000 and seen[-1] == 0x1000
 
 
 @pytest.mark.unsanitized
@@ -273,21 +273,21 @@ def test_a_few_bytes_cannot_stand_for_any_amount_of_flow(daemon):
     count = 2000
     last = 0x1000 + 4 * count
     source_address = bytes((0xB6, last >> 2 & 0x7F, last >> 9, 0, 0))
-    bench = Bench(daemon, protocol="ete", TRCDEVARCH=0x47705A13, letters="e")
-    bench.map(a64(*[BEQ_SELF] * count, SELF | -count & 0x3FFFFFF))
+    capture = PacketCapture(daemon, protocol="ete", TRCDEVARCH=0x47705A13, letters="e")
+    capture.map(a64(*[BEQ_SELF] * count, SELF | -count & 0x3FFFFFF))
     the_same_again = b"\xb0" * 30_000
-    assert bench.run(bytes.fromhex(START) + source_address + the_same_again) != []
-    assert 1_000_000 < bench.status["instructions"] < 10_000_000
+    assert capture.run(bytes.fromhex(START) + source_address + the_same_again) != []
+    assert 1_000_000 < capture.status["instructions"] < 10_000_000
     assert resident_bytes(daemon.process.pid, peak=True) < 128 << 20
 
 
 def test_etm3_code_that_cannot_be_read_repeats_no_range(daemon):
     registers = {"ETMCR": 0, "ETMIDR": 0x410CF250, "ETMCCER": 0x34C01AC2}
-    bench = Bench(daemon, protocol="etm3", **registers)
-    bench.map(a64(*[0xE320F000] * 8))
+    capture = PacketCapture(daemon, protocol="etm3", **registers)
+    capture.map(a64(*[0xE320F000] * 8))
     in_arm, in_jazelle, one_executed = "08 21 00 10 00 00", "08 11 10 10 00 00", "84"
     trace = f"00 00 00 00 00 80 {in_arm} {one_executed} {in_jazelle} {one_executed * 4}"
-    assert bench.run(bytes.fromhex(trace)) == [0x1000, "unsupported"]
+    assert capture.run(bytes.fromhex(trace)) == [0x1000, "unsupported"]
 
 
 @pytest.mark.parametrize(
@@ -296,9 +296,9 @@ def test_etm3_code_that_cannot_be_read_repeats_no_range(daemon):
     ids=["ahead", "behind"],
 )
 def test_a_ptm_waypoint_update_counts_only_what_leads_to_it(daemon, last, seen):
-    bench = Bench(daemon, protocol="ptm", ETMCR=0, ETMIDR=0x411CF312, ETMCCER=0x34C01AC2)
-    bench.map(a64(*[0xE320F000] * 3000))
-    assert bench.run(bytes.fromhex(f"00 00 00 00 00 80 08 08 10 00 00 21 72 {last}")) == seen
+    capture = PacketCapture(daemon, protocol="ptm", ETMCR=0, ETMIDR=0x411CF312, ETMCCER=0x34C01AC2)
+    capture.map(a64(*[0xE320F000] * 3000))
+    assert capture.run(bytes.fromhex(f"00 00 00 00 00 80 08 08 10 00 00 21 72 {last}")) == seen
 
 
 @pytest.mark.unsanitized
@@ -349,8 +349,7 @@ def test_three_hundred_damaged_copies_and_then_a_good_one(daemon):
         return capture.close()
 
     assert sum("damaged" in decode(damaged(trace, random))["gaps"] for _ in range(300)) > 200
-    ranges = [e for elements in walker.truth.values() for e in elements if isinstance(e, Range)]
-    assert decode(trace)["instructions"] == sum(r.instructions for r in ranges) > 0
+    assert decode(trace)["instructions"] == sum(map(instruction_count, walker.truth.values())) > 0
 
 
 @pytest.mark.unsanitized

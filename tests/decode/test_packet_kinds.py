@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.packets import BEQ_SELF, NOP, RET, SELF, START, SYNC, Bench, a64
+from support.packets import BEQ_SELF, NOP, RET, SELF, START, SYNC, PacketCapture, a64
 
 ETE = {"protocol": "ete", "TRCDEVARCH": 0x47705A13, "TRCIDR0": 0x2801CEA1}
 SPECULATING = {"TRCIDR8": 8}
@@ -14,9 +14,9 @@ TAKEN, UNTAKEN = [0x1000, 0x1008], [0x1000, 0x1004, 0x1008]
 @pytest.fixture
 def flow(daemon):
     def run(code, packets, **registers):
-        bench = Bench(daemon, **registers)
-        bench.map(code)
-        return bench.run(bytes.fromhex(f"{START} {packets}"))
+        capture = PacketCapture(daemon, **registers)
+        capture.map(code)
+        return capture.run(bytes.fromhex(f"{START} {packets}"))
 
     return run
 
@@ -84,7 +84,7 @@ def test_zeros_are_not_the_code_that_ran(flow):
     "vmid, trcidr2, tid", [("05", 0x488, 7), ("05 00 00 00", 0x1088, 5)], ids=["narrow", "wide"]
 )
 def test_only_a_wide_vmid_is_a_better_thread_than_the_context_id(daemon, vmid, trcidr2, tid):
-    bench = Bench(daemon, TRCCONFIGR=0xC1, TRCIDR2=trcidr2)
-    bench.map(a64(BEQ_SELF))
-    bench.run(bytes.fromhex(f"{SYNC} 04 85 00 08 00 00 00 00 00 00 f0 {vmid} 07 00 00 00 f7"))
-    assert [sample["tid"] for sample in bench.seen] == [tid]
+    capture = PacketCapture(daemon, TRCCONFIGR=0xC1, TRCIDR2=trcidr2)
+    capture.map(a64(BEQ_SELF))
+    capture.run(bytes.fromhex(f"{SYNC} 04 85 00 08 00 00 00 00 00 00 f0 {vmid} 07 00 00 00 f7"))
+    assert [sample["tid"] for sample in capture.seen] == [tid]

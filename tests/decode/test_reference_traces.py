@@ -11,20 +11,18 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from support.corpus import EXHAUSTIVE, SHORT_EMULATED
 from testbed.daemon import wait_until
 
 pytestmark = pytest.mark.concurrent
 
 DECODERS = ["auto", "opencsd"]
-ALL = """calls calls-attach calls-lossy calls-perthread calls-trbe calls-user
-compat32 compat32-retstack threads threads-trbe threads-user
-unwind unwind-perthread unwind-retstack""".split()
 VARIED = ["calls-lossy", "compat32-retstack", "threads"]
-"""These stand for the rest where all would take too long. AUXTRACE_SLOW=1 takes all."""
+"""These stand for the rest where all would take too long. AUXTRACE_EXHAUSTIVE=1 takes all."""
 
 
-def cases(names, quick, decoders=DECODERS):
-    chosen = names if os.environ.get("AUXTRACE_SLOW") else quick
+def cases(names, selection, decoders=DECODERS):
+    chosen = names if EXHAUSTIVE else selection
     return [(name, decoder) for name in chosen for decoder in decoders]
 
 
@@ -41,7 +39,8 @@ def score(shared_tools, auxtrace_path):
 
 
 @pytest.mark.parametrize(
-    "name, decoder", cases(ALL, ALL, ["auto"]) + cases(ALL, VARIED, ["opencsd"])
+    "name, decoder",
+    cases(SHORT_EMULATED, SHORT_EMULATED, ["auto"]) + cases(SHORT_EMULATED, VARIED, ["opencsd"]),
 )
 def test_counts(score, traces, name, decoder):
     score("counts", [traces / "emulated" / name], "--decoder", decoder)
@@ -55,7 +54,8 @@ def test_counts_of_long_recordings(score, traces, name):
 
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
-    "name, decoder", cases(ALL, VARIED, ["auto"]) + cases(ALL, VARIED[1:2], ["opencsd"])
+    "name, decoder",
+    cases(SHORT_EMULATED, VARIED, ["auto"]) + cases(SHORT_EMULATED, VARIED[1:2], ["opencsd"]),
 )
 def test_flow(score, traces, name, decoder):
     score("flow", [traces / "emulated" / name], "--decoder", decoder)

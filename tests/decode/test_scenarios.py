@@ -7,11 +7,9 @@ from typing import Any
 
 import pytest
 
-from testbed.paths import ROOT
+from support.corpus import SCENARIOS
 from tracegen.errors import WriterError
 from tracegen.scenario import Scenario
-
-SCENARIOS = [Scenario.load(p) for p in sorted(ROOT.glob("tests/scenarios/**/*.scenario"))]
 
 
 @pytest.mark.parametrize("decoder", ["auto", "opencsd"])

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from support.packets import NOP, SELF, START, Bench, a64
+from support.packets import NOP, SELF, START, PacketCapture, a64
 from tracegen.frames import BARRIER, SYNC_WORD, format_frames, through_port
 
 SHORT, LONG = 300, 150_000
@@ -19,13 +19,13 @@ def frames(atoms):
 @pytest.fixture
 def decode(daemon):
     def decode(data, sizes=()):
-        bench = Bench(daemon, letters="e")
-        bench.map(a64(SELF, NOP))
+        capture = PacketCapture(daemon, letters="e")
+        capture.map(a64(SELF, NOP))
         for size in sizes:
-            bench.capture.send("AddAux", data[:size], format="framed", cpu=0, partial=True)
+            capture.send("AddAux", data[:size], format="framed", cpu=0, partial=True)
             data = data[size:]
-        losses = bench.run(data, "framed")
-        return bench.status["instructions"], losses
+        losses = capture.run(data, "framed")
+        return capture.status["instructions"], losses
 
     return decode
 

@@ -12,13 +12,13 @@ from collections import Counter
 
 import pytest
 
+from support.corpus import EXHAUSTIVE
 from support.exports import (
     CALL_PATHS,
     PERFETTO_DEPTH,
     RETPOLINE,
     TREE,
     TREE_FOLDED,
-    exporter,
     query,
     read_as_perfetto,
     read_folded,
@@ -36,11 +36,6 @@ SVG = "{http://www.w3.org/2000/svg}"
 @pytest.fixture(scope="module")
 def tree(tmp_path_factory):
     return ["-i", *written(TREE, tmp_path_factory.mktemp("tree"))]
-
-
-@pytest.fixture
-def export(auxtrace, tmp_path):
-    return exporter(auxtrace, tmp_path)
 
 
 def test_folded(auxtrace, tree):
@@ -241,7 +236,7 @@ def test_bytes_do_not_depend_on_the_workers(export, traces, name):
     source = ["-i", emulated / "threads/perf.data", "--symfs", emulated / "symfs"]
     if name in ("llvm", "autofdo", "bolt"):
         source += ["--dsos", "libc.so.6"]
-    if name == "sqlite" and not os.environ.get("AUXTRACE_SLOW"):
+    if name == "sqlite" and not EXHAUSTIVE:
         source += ["--dsos", "libc.so.6"]
     alone = export(name, *source, "--workers", "1").read_bytes()
     assert len(alone) > 1000 and export(name, *source, "--workers", "4").read_bytes() == alone

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.exports import TREE, by_instruction, read_bolt, read_counted, written
-from support.probe import build
+from support.programs import build, record_under_qemu
 from testbed.client import recording
 from testbed.paths import ROOT
 
@@ -205,7 +205,7 @@ def program(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("workload") / "workload"
     flags = ["-O2", "-gdwarf-4", "-pthread", "-Wl,--emit-relocs", request.param]
     run("aarch64-linux-gnu-gcc", *flags, SOURCE, "-o", path)
-    run(ROOT / "tools/record", "-o", path.parent, "--", path, "1", "2")
+    record_under_qemu(path, 1, 2)
     return path
 
 

@@ -12,16 +12,9 @@ from pathlib import Path
 import pytest
 
 from support.browser import Browser
-from support.exports import (
-    RETPOLINE,
-    TREE,
-    TREE_FOLDED,
-    exporter,
-    recursion,
-    with_leaf_named,
-    written,
-)
+from support.exports import RETPOLINE, TREE, TREE_FOLDED, recursion, with_leaf_named, written
 from support.pprof import Pprof
+from support.programs import record_under_qemu
 from testbed.client import recording
 from testbed.daemon import wait_until
 from testbed.paths import ROOT
@@ -35,15 +28,8 @@ def demo(tmp_path_factory):
     source = ROOT / "examples/programs/workload.c"
     compiler = ["aarch64-linux-gnu-gcc", "-O2", "-g", "-pthread", "-Wl,--build-id=0xfeedf00d"]
     subprocess.run([*compiler, source, "-o", program], check=True)
-    subprocess.run(
-        [ROOT / "tools/record", "-o", program.parent, "--", program, "1", "2"], check=True
-    )
+    record_under_qemu(program, 1, 2)
     return program.parent
-
-
-@pytest.fixture
-def export(auxtrace, tmp_path):
-    return exporter(auxtrace, tmp_path)
 
 
 @pytest.fixture

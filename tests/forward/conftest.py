@@ -6,16 +6,16 @@ from functools import cache
 
 import pytest
 
-from support.feed import PATIENT
 from support.pyroscope import Pyroscope
 from support.running import LOOPBACK_ONLY, Running
 from testbed.client import recording
+from testbed.daemon import NO_SILENCE_TIMEOUT
 from tracegen.scenario import Scenario
 
 
 @pytest.fixture
 def daemon(start_daemon):
-    return start_daemon(PATIENT + "[limits]\nexited_threads = 1\n")
+    return start_daemon(NO_SILENCE_TIMEOUT + "[limits]\nexited_threads = 1\n")
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def server():
 
 @pytest.fixture
 def forward(auxtrace_path, daemon, server):
-    """Starts it, and returns after its first survey."""
+    """Starts the forwarder, and returns once it has first listed the daemon's captures."""
     with ExitStack() as stack:
 
         def start(*options, daemon=daemon):

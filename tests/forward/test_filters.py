@@ -1,6 +1,7 @@
 """Intervals stay exact while the daemon renames and merges the threads that they are of."""
 
-from support.feed import PATIENT, ROUND_TOTAL, Feed, rounds
+from support.feed import ROUND_TOTAL, Feed, rounds
+from testbed.daemon import NO_SILENCE_TIMEOUT
 
 
 def start_process(feed, pid, name):
@@ -65,7 +66,7 @@ def test_two_filters_are_two_series(once, daemon, server):
 def test_a_capture_that_is_too_large_to_fetch_blocks_no_other(
     once, start_daemon, auxtrace, call_tree, server
 ):
-    daemon = start_daemon(PATIENT + "[user]\nmessage_bytes = 200K\n")
+    daemon = start_daemon(NO_SILENCE_TIMEOUT + "[user]\nmessage_bytes = 200K\n")
     auxtrace.run("push", *call_tree(3, 32), "--socket", daemon.socket, "--capture", "large")
     Feed(daemon, "small").run()
     assert "cannot fetch the capture large" in once(server.url, daemon=daemon, status=1).stderr

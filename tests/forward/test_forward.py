@@ -12,12 +12,12 @@ from collections import Counter
 
 import pytest
 
-from support.feed import PATIENT, ROUND_TOTAL, Feed, rounds
+from support.feed import ROUND_TOTAL, Feed, rounds
 from support.pprof import Pprof
 from support.pyroscope import Pyroscope
 from support.running import LOOPBACK_ONLY, Running, Web
 from testbed.client import recording
-from testbed.daemon import wait_until
+from testbed.daemon import NO_SILENCE_TIMEOUT, wait_until
 from testbed.paths import BUILD
 from tracegen.config import Config
 from tracegen.random_execution import random_execution
@@ -95,7 +95,7 @@ def test_a_new_daemons_captures_are_new(forward, daemon, server, start_daemon):
     run_and_await_push(Feed(daemon, "same"), server, 2)
     daemon.stop()
     running.await_log("waiting: cannot reach the daemon")
-    second = start_daemon(PATIENT)
+    second = start_daemon(NO_SILENCE_TIMEOUT)
     Feed(second, "same").run(3)
     daemon.socket.symlink_to(second.socket)
     running.stop()

@@ -1,24 +1,21 @@
 """Whatever a server's limits, it gets every instruction once, and one profile blocks no other."""
 
 import json
-import os
 import time
 from collections import Counter
 
 import pytest
 
+from support.corpus import EMULATED, EXHAUSTIVE
 from support.feed import ROUND_TOTAL, Feed, rounds
 from support.pprof import Pprof
 from support.pyroscope import Limits
 from testbed.daemon import wait_until
 
-EMULATED = """bench bench-etr calls calls-attach calls-lossy calls-perthread calls-trbe calls-user
-compat32 compat32-retstack threads threads-trbe threads-user unwind unwind-perthread
-unwind-retstack""".split()
 SERVER = "bench-dense bench-retstack go python shell untraced-cpu untraced-cpu-blind".split()
 RECORDINGS = [f"emulated/{name}" for name in EMULATED] + [f"server/{name}" for name in SERVER]
-QUICK = ["emulated/threads", "emulated/unwind"]
-"""AUXTRACE_SLOW=1 takes all."""
+SELECTION = ["emulated/threads", "emulated/unwind"]
+"""AUXTRACE_EXHAUSTIVE=1 takes all."""
 
 
 @pytest.fixture
@@ -140,7 +137,7 @@ def test_a_profile_that_always_fails_blocks_no_other(forward, daemon, server, st
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("name", RECORDINGS if os.environ.get("AUXTRACE_SLOW") else QUICK)
+@pytest.mark.parametrize("name", RECORDINGS if EXHAUSTIVE else SELECTION)
 def test_reference_recordings_arrive_whole(forward_file, auxtrace, traces, server, name):
     source = [traces / name / "perf.data", "--symfs", (traces / name).parent / "symfs"]
     forward_file(*source)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from support.feed import PATIENT, ROUND_TOTAL, Feed, rounds
-from testbed.daemon import wait_until
+from support.feed import ROUND_TOTAL, Feed, rounds
+from testbed.daemon import NO_SILENCE_TIMEOUT, wait_until
 
 VERSION_1 = Path(__file__).with_name("state-1.sql")
 """A dump of a state that holds one unsent profile of 3 rounds, and its capture. Never change it."""
@@ -60,7 +60,7 @@ def run_and_close(daemon, name, count):
 
 
 def test_a_capture_is_fetched_as_it_closes(forward, start_daemon, server):
-    daemon = start_daemon(PATIENT + "[user]\ncaptures = 1\n")
+    daemon = start_daemon(NO_SILENCE_TIMEOUT + "[user]\ncaptures = 1\n")
     running = forward("--interval", 1000, daemon=daemon)
     for count in range(1, 5):
         run_and_close(daemon, f"job{count}", 1)
@@ -69,7 +69,7 @@ def test_a_capture_is_fetched_as_it_closes(forward, start_daemon, server):
 
 
 def test_captures_that_were_evicted_meanwhile_are_counted(once, start_daemon, server):
-    daemon = start_daemon(PATIENT + "[user]\ncaptures = 1\n")
+    daemon = start_daemon(NO_SILENCE_TIMEOUT + "[user]\ncaptures = 1\n")
     feed = Feed(daemon, "half")
     feed.run(1)
     once(server.url, daemon=daemon)

@@ -6,7 +6,6 @@ import subprocess
 from testbed.client import by_thread
 from tracegen.perfdata import Origin, Record
 
-TIMEOUT = 60
 MIB = 1 << 20
 DATA_SECTION = 40
 """Where a perf.data header gives the offset and the size of the records."""

@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from common import PROGRAM, TIMEOUT, thread_samples
+from common import PROGRAM, thread_samples
 from relay import Relay
+from testbed.varlink import TIMEOUT
 from tracegen.scenario import Scenario
 
 

@@ -67,7 +67,7 @@ def true_branches(run):
     return [(branch.source, branch.target) for branch in branches if branch.target]
 
 
-def stretches(samples):
+def unbroken_pieces(samples):
     """The branches between one loss and the next, without exception entries."""
     found = [[]]
     for sample in samples:
@@ -83,17 +83,17 @@ def stretches(samples):
 
 
 def share_decoded(samples, run):
-    """Asserts that each stretch ran just so, after the one before. Gives the share reported."""
+    """Asserts that each piece ran just so, after the one before. Gives the share reported."""
 
     def text(edges):
         return "".join(f"{source:x}>{target:x} " for source, target in edges)
 
     truth, at = text(true_branches(run)), 0
-    for stretch in stretches(samples):
-        at = truth.find(text(stretch), at)
-        assert at >= 0, f"this never ran: {text(stretch)}"
-        at += len(text(stretch))
-    return sum(map(len, stretches(samples))) / len(true_branches(run))
+    for piece in unbroken_pieces(samples):
+        at = truth.find(text(piece), at)
+        assert at >= 0, f"this never ran: {text(piece)}"
+        at += len(text(piece))
+    return sum(map(len, unbroken_pieces(samples))) / len(true_branches(run))
 
 
 def losses(samples):

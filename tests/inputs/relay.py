@@ -5,7 +5,8 @@ import socket
 import threading
 import time
 
-from common import MIB, TIMEOUT
+from common import MIB
+from testbed.varlink import TIMEOUT
 
 
 class Relay:

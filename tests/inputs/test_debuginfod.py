@@ -11,19 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from common import (
-    INSTRUCTIONS,
-    KERNEL_INSTRUCTIONS,
-    PROGRAM,
-    TIMEOUT,
-    USER_INSTRUCTIONS,
-    missing,
-    objcopy,
-)
+from common import INSTRUCTIONS, KERNEL_INSTRUCTIONS, PROGRAM, USER_INSTRUCTIONS, missing, objcopy
 from file_server import FileServer
 from forms import PerfFile
 from testbed.daemon import wait_until
 from testbed.paths import ROOT
+from testbed.varlink import TIMEOUT
 from tracegen.elf import Elf
 from tracegen.perfdata import Origin
 from tracegen.scenario import Scenario

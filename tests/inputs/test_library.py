@@ -10,23 +10,19 @@ import sys
 
 import pytest
 
-from common import INSTRUCTIONS, PROGRAM, TIMEOUT
+from common import INSTRUCTIONS, PROGRAM
+from support.programs import output_of
 from testbed.paths import BUILD, ROOT
+from testbed.varlink import TIMEOUT
 from tracegen.scenario import Scenario
 
 OK, UNREACHABLE, LOST, REFUSED = 0, 1, 2, 7
 
 
-def output(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("root")
-    output("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", root)
+    output_of("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", root)
     return root
 
 
@@ -48,9 +44,9 @@ def test_the_c_agent_builds_against_the_installed_library_and_pushes(root, daemo
         "AUXTRACE_SOCKET": str(daemon.socket),
     }
     options = {"cwd": tmp_path, "env": environment}
-    flags = output("pkg-config", "--cflags", "--libs", "auxtrace", **options).split()
-    output("cc", "-Wall", "-Wpedantic", "-Werror", "agent.c", "-o", "agent", *flags, **options)
-    status = json.loads(output("./agent", "trace.bin", "memory.bin", "0x400000", **options))
+    flags = output_of("pkg-config", "--cflags", "--libs", "auxtrace", **options).split()
+    output_of("cc", "-Wall", "-Wpedantic", "-Werror", "agent.c", "-o", "agent", *flags, **options)
+    status = json.loads(output_of("./agent", "trace.bin", "memory.bin", "0x400000", **options))
     ranges = walker.excerpts[-1].truth[0]
     assert status["instructions"] == sum(getattr(each, "instructions", 0) for each in ranges) > 0
     assert status == daemon.status("board")
@@ -58,7 +54,7 @@ def test_the_c_agent_builds_against_the_installed_library_and_pushes(root, daemo
 
 def test_the_library_exports_its_header_and_nothing_else(root):
     declared = set(re.findall(r"\b(auxtrace_\w+)\(", installed(root, "auxtrace.h").read_text()))
-    listing = output("nm", "--dynamic", "--defined-only", installed(root, "libauxtrace.so.0"))
+    listing = output_of("nm", "--dynamic", "--defined-only", installed(root, "libauxtrace.so.0"))
     exported = {line.split()[2] for line in listing.splitlines() if line.split()[1] != "A"}
     later = "all_watermarks", "traced_time", "wall_clock"
     versions = {f"auxtrace_set_{name}": "0.2" for name in later}

@@ -1,18 +1,18 @@
 """Reference recordings with trace lost at random places: stacks get short, but never false."""
 
 import csv
-import os
 import random
 import struct
 
 import pytest
 
 from forms import PerfFile
+from support.corpus import EXHAUSTIVE
 from tracegen.perfdata import Record
 
 BARRIER = struct.pack("<I", 0x7FFFFFFF) * 4
 NAMES = ["unwind", "threads", "compat32"]  # framed, as only that has barriers
-SEEDS = range(25 if os.environ.get("AUXTRACE_SLOW") else 1)
+SEEDS = range(25 if EXHAUSTIVE else 1)
 
 
 def with_losses(content, chance):

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from common import INSTRUCTIONS, MIB, PROGRAM, TIMEOUT, at, offsets_of
+from common import INSTRUCTIONS, MIB, PROGRAM, at, offsets_of
 from forms import HW_ID, LOST, PerfFile
 from testbed.daemon import wait_until
+from testbed.varlink import TIMEOUT
 from tracegen.config import Config
 from tracegen.frames import format_frames
 from tracegen.perfdata import PerfData, Record

@@ -9,7 +9,6 @@ import time
 
 import pytest
 
-from common import TIMEOUT
 from forms import KSYMBOL
 from patching import (
     MODULE_ADDRESS,
@@ -18,10 +17,11 @@ from patching import (
     kernel_record,
     losses,
     share_decoded,
-    stretches,
+    unbroken_pieces,
     write_kcore,
 )
 from testbed.daemon import wait_until
+from testbed.varlink import TIMEOUT
 from tracegen.images import assemble, assemble_kernel
 from tracegen.patched_kernel import KernelRun
 
@@ -75,7 +75,7 @@ def pipe(run, auxtrace_path):
 
 
 def branches_from(samples, address):
-    return sum(source == address for stretch in stretches(samples) for source, _ in stretch)
+    return sum(source == address for piece in unbroken_pieces(samples) for source, _ in piece)
 
 
 @pytest.mark.parametrize("with_vmlinux", [False, True])
@@ -92,7 +92,7 @@ def test_a_rewritten_instruction_is_a_gap_and_then_known(pipe, with_vmlinux):
     assert losses(samples) == {"unknown_patch"}
     site = off.labels["svc_vector"]
     assert 0 < branches_from(samples, site) < 4 * ROUNDS
-    assert any(source == site + 4 for source, _ in stretches(samples)[-1])
+    assert any(source == site + 4 for source, _ in unbroken_pieces(samples)[-1])
 
 
 def test_a_key_is_noticed_at_once_in_more_code_than_a_round_can_compare(pipe):

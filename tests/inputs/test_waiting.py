@@ -9,10 +9,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from common import TIMEOUT
 from relay import Relay
 from spinning import SHORT, WHOLE, Spinning, story
 from testbed.daemon import wait_until
+from testbed.varlink import TIMEOUT
 from tracegen.config import MAX_CPUS
 
 NEVER = "[times]\nsilence = 0\nquiet_cpu = 0\n"

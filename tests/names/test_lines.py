@@ -8,9 +8,10 @@ from collections import Counter
 
 import pytest
 
+from support.corpus import EXHAUSTIVE
 from support.exports import read_folded, written
 from support.pprof import Pprof, read_message, read_packed
-from support.probe import build
+from support.programs import build
 from support.pyroscope import Pyroscope
 from support.running import LOOPBACK_ONLY
 from testbed.client import recording
@@ -206,7 +207,7 @@ def test_blocks_that_are_cut_short(auxtrace, tmp_path, architecture, wide):
 
 def test_the_reference_traces(auxtrace, traces, tmp_path):
     cases = sorted(traces.glob("emulated/*/perf.data"))
-    if not os.getenv("AUXTRACE_SLOW"):
+    if not EXHAUSTIVE:
         cases = [case for case in cases if case.parent.name in ("compat32", "unwind-perthread")]
     assert cases
     for case in cases:

@@ -5,12 +5,12 @@ import os
 import random
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from support.probe import BASE, PID, Probe, build
+from support.probe import BASE, PID, Probe
+from support.programs import build, output_of
 from testbed.client import recording
 from testbed.paths import ROOT
 from testbed.varlink import VarlinkError, inline
@@ -60,10 +60,6 @@ def library(directory, compiler=GCC, flags="-g"):
     command = f"{compiler} -O2 {flags} -fPIC -shared -nostdlib -Wl,--build-id main.c -o lib.so"
     build(directory, command, main_c=PROGRAM)
     return directory / "lib.so"
-
-
-def output_of(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def functions(file):

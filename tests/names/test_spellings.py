@@ -7,7 +7,8 @@ import pytest
 
 from support.exports import read_folded
 from support.pprof import Pprof
-from support.probe import BASE, PID, Probe, build
+from support.probe import BASE, PID, Probe
+from support.programs import build
 from testbed.client import recording
 from testbed.paths import ROOT
 

@@ -20,7 +20,7 @@ SINKS = ["etr", "trbe"]
 PMU = "bus/event_source/devices/cs_etm"
 
 
-class Recorder:
+class RunningAgent:
     """A running `auxtrace record`, and a subscriber to its capture."""
 
     def __init__(self, process, daemon, machine, samples):
@@ -31,7 +31,7 @@ class Recorder:
         return found[0] if found else {"gaps": {}, "instructions": 0}
 
     def wait_for_stops(self, count):
-        """Each one ends a stretch of trace."""
+        """Waits until trace has stopped this many times, counting each CPU's stops."""
         wait_until(lambda: self.status()["gaps"].get("stopped", 0) >= count, "it has drained")
 
     def finish(self, number=signal.SIGINT, status=0):
@@ -69,7 +69,7 @@ def record(auxtrace_path, daemon, tmp_path):
         read = stack.enter_context(ThreadPoolExecutor()).submit(list, samples)
         stack.enter_context(process)
         stack.callback(process.kill)
-        return Recorder(process, daemon, machine, read)
+        return RunningAgent(process, daemon, machine, read)
 
     with ExitStack() as stack:
         yield record
@@ -87,34 +87,34 @@ def record(auxtrace_path, daemon, tmp_path):
     ],
 )
 def test_whole_cpus_are_drained_while_it_runs(record, arguments, settings):
-    recorder = record(f"{arguments} --budget 50", **settings)
-    recorder.wait_for_stops(20)
-    status = recorder.finish()
-    recorder.assert_exact()
+    agent = record(f"{arguments} --budget 50", **settings)
+    agent.wait_for_stops(20)
+    status = agent.finish()
+    agent.assert_exact()
     assert status["live"] and status["gaps"].keys() <= PAUSES and status["gaps"]["untraced"] > 0
-    assert recorder.output.startswith("c: decoded ")
+    assert agent.output.startswith("c: decoded ")
 
 
 @pytest.mark.parametrize("sink", SINKS)
 def test_a_quiet_cpu_is_drained_too(record, sink):
-    recorder = record("--budget 100", sink=sink, cpus=2, idle=[0], quiet=[1])
-    wait_until(lambda: recorder.status()["instructions"], "its trace has come")
-    recorder.finish(signal.SIGTERM)
-    recorder.assert_exact()
+    agent = record("--budget 100", sink=sink, cpus=2, idle=[0], quiet=[1])
+    wait_until(lambda: agent.status()["instructions"], "its trace has come")
+    agent.finish(signal.SIGTERM)
+    agent.assert_exact()
 
 
 @pytest.mark.unsanitized  # a sanitized daemon spends this budget on the sideband alone
 @pytest.mark.parametrize("sink", SINKS)
 def test_a_small_budget_gives_bursts_with_true_stacks_and_their_callers(record, sink):
-    recorder = record("--budget 3", sink=sink, rate=400_000, callers_seconds=0.05)
-    wait_until(lambda: recorder.status()["instructions"] > 500_000, "there have been bursts")
-    recorder.wait_for_stops(20)
-    status = recorder.finish()
-    recorder.assert_exact()
+    agent = record("--budget 3", sink=sink, rate=400_000, callers_seconds=0.05)
+    wait_until(lambda: agent.status()["instructions"] > 500_000, "there have been bursts")
+    agent.wait_for_stops(20)
+    status = agent.finish()
+    agent.assert_exact()
     assert 0 < status["traced_share"] < 1
-    outermost = {sample["callchain"][-1]["sym"] for sample in recorder.samples()}
+    outermost = {sample["callchain"][-1]["sym"] for sample in agent.samples()}
     assert outermost & {"_start", "thread_start"}
-    commands = {command.text for command in recorder.machine.truth().commands}
+    commands = {command.text for command in agent.machine.truth().commands}
     assert {"disable trace", "disable stacks"} <= commands and "disable" not in commands
 
 
@@ -126,39 +126,39 @@ def test_timestamps_that_are_not_the_kernels_still_give_no_stale_stack(record):
 
     # The stand-in's interrupts are all at one instruction, so a burst needs one set of callers.
     settings = dict(version="6.1", rate=400_000, callers_seconds=0.25, switch_seconds=0.02)
-    recorder = record("--budget 3", forget_the_source, **settings)
-    recorder.wait_for_stops(20)
-    recorder.finish()
-    recorder.assert_exact(timed=False)
+    agent = record("--budget 3", forget_the_source, **settings)
+    agent.wait_for_stops(20)
+    agent.finish()
+    agent.assert_exact(timed=False)
 
 
 @pytest.mark.parametrize("version", ["6.1", "7.2"])
 @pytest.mark.parametrize("sink", SINKS)
 def test_a_command_keeps_its_output_and_its_status(record, sink, version):
     command = "sh -c 'sleep 1.5; echo out; echo error >&2; exit 7'"
-    recorder = record(f"-- {command}", sink=sink, version=version, context_ids=False)
-    recorder.finish(None, status=7)
-    recorder.assert_exact()
-    assert recorder.output == "out\n" and recorder.errors.startswith("error\n")
-    assert "-a" not in recorder.machine.truth().argv
+    agent = record(f"-- {command}", sink=sink, version=version, context_ids=False)
+    agent.finish(None, status=7)
+    agent.assert_exact()
+    assert agent.output == "out\n" and agent.errors.startswith("error\n")
+    assert "-a" not in agent.machine.truth().argv
 
 
 def test_a_signal_goes_to_the_command(record):
-    recorder = record("sleep 600")
-    wait_until(lambda: recorder.status()["instructions"], "it runs")
-    assert recorder.finish(signal.SIGTERM, status=128 + signal.SIGTERM)["state"] == "closed"
-    recorder.assert_exact()
+    agent = record("sleep 600")
+    wait_until(lambda: agent.status()["instructions"], "it runs")
+    assert agent.finish(signal.SIGTERM, status=128 + signal.SIGTERM)["state"] == "closed"
+    agent.assert_exact()
 
 
 def test_a_process_is_followed_until_it_ends(record):
     with subprocess.Popen(["sleep", "600"]) as process:
         try:
-            recorder = record(f"-p {process.pid}")
-            wait_until(lambda: recorder.status()["instructions"], "it is traced")
+            agent = record(f"-p {process.pid}")
+            wait_until(lambda: agent.status()["instructions"], "it is traced")
         finally:
             process.kill()
-    assert process.pid in {thread["pid"] for thread in recorder.finish(None)["threads"]}
-    recorder.assert_exact()
+    assert process.pid in {thread["pid"] for thread in agent.finish(None)["threads"]}
+    agent.assert_exact()
 
 
 @pytest.mark.parametrize(
@@ -172,23 +172,23 @@ def test_a_process_is_followed_until_it_ends(record):
     ids=["error", "crash", "exit", "mid-record"],
 )
 def test_when_perf_dies_it_says_why_and_the_trace_is_decoded(record, death, cause):
-    recorder = record("--budget 100", death=death)
-    status = recorder.finish(None, status=1)
-    assert cause in recorder.errors and "Event trace" not in recorder.errors
+    agent = record("--budget 100", death=death)
+    status = agent.finish(None, status=1)
+    assert cause in agent.errors and "Event trace" not in agent.errors
     assert status["state"] == "closed"
-    assert status["instructions"] >= recorder.machine.truth().instructions.total() > 0
+    assert status["instructions"] >= agent.machine.truth().instructions.total() > 0
 
 
 def test_it_ends_with_the_daemon_and_leaves_no_perf(record, daemon):
-    recorder = record()
-    wait_until(lambda: recorder.status()["instructions"], "it runs")
-    pid = recorder.process.pid
+    agent = record()
+    wait_until(lambda: agent.status()["instructions"], "it runs")
+    pid = agent.process.pid
     with open(f"/proc/{pid}/task/{pid}/children") as children:
         (perf,) = children.read().split()
     daemon.process.kill()
     daemon.process.wait()
-    assert "the daemon closed the connection" in recorder.process.communicate(timeout=TIMEOUT)[1]
-    assert recorder.process.returncode == 1 and not os.path.exists(f"/proc/{perf}")
+    assert "the daemon closed the connection" in agent.process.communicate(timeout=TIMEOUT)[1]
+    assert agent.process.returncode == 1 and not os.path.exists(f"/proc/{perf}")
 
 
 # What is missing.
@@ -279,12 +279,12 @@ def checked_command(said):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs the right to trace whole CPUs")
 def test_check_gives_the_command_that_runs(attempt, record):
-    recorder = record(cpus=6)
-    recorder.wait_for_stops(1)
-    recorder.finish()
-    said = attempt(recorder.machine, "--check", "--user", status=0)
+    agent = record(cpus=6)
+    agent.wait_for_stops(1)
+    agent.finish()
+    said = attempt(agent.machine, "--check", "--user", status=0)
     assert "6 of 6 CPUs have a trace unit, with shared sinks in memory: tmc_etr0" in said
-    assert checked_command(said)[1:] == recorder.machine.truth().argv[1:]
+    assert checked_command(said)[1:] == agent.machine.truth().argv[1:]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs the right to trace whole CPUs")
@@ -324,9 +324,9 @@ def test_cpus_that_have_no_trace_id_are_left_out(attempt, tmp_path, release, set
 
 
 def test_status_gives_the_traced_share(record, auxtrace, daemon):
-    recorder = record("--json")
-    recorder.wait_for_stops(1)
-    share = recorder.finish()["traced_share"]
-    assert json.loads(recorder.output)["traced_share"] == share
+    agent = record("--json")
+    agent.wait_for_stops(1)
+    share = agent.finish()["traced_share"]
+    assert json.loads(agent.output)["traced_share"] == share
     text = auxtrace.run("status", "--socket", daemon.socket).stdout
     assert f"  Traced:   {100 * share:.3g}% of the time\n" in text

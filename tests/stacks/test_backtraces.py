@@ -1,18 +1,19 @@
 """Callchains against the traced program's own unwinder."""
 
-import os
 import subprocess
 from collections import Counter
 
 import pytest
 
+from support.corpus import EXHAUSTIVE
+from support.programs import record_under_qemu
 from testbed.client import recording
 from testbed.paths import ROOT
 
 GCC, CLANG = "aarch64-linux-gnu-g++", "clang++ --target=aarch64-linux-gnu -fuse-ld=lld"
 BUILDS = [f"{GCC} -O2 -s", f"{CLANG} -O2 -s"]
 ROUNDS = "1"
-if os.environ.get("AUXTRACE_SLOW"):
+if EXHAUSTIVE:
     ROUNDS = "4"
     BUILDS += [
         f"{GCC} -O0",
@@ -41,8 +42,7 @@ def test_every_checkpoint_has_the_programs_own_backtrace(auxtrace, tmp_path, bui
     subprocess.run(
         [*build.split(), "-w", "-pthread", "-rdynamic", source, "-o", program], check=True
     )
-    record = [ROOT / "tools/record", "-o", tmp_path, "--", program, str(len(build)), ROUNDS]
-    lines = subprocess.run(record, check=True, stdout=subprocess.PIPE, text=True).stdout
+    lines = record_under_qemu(program, len(build), ROUNDS)
     rows = [line.split() for line in lines.splitlines()]
     calls = auxtrace.json(
         "samples", "--itrace=i1ig256", "--symbols", "checkpoint", "-i", *recording(tmp_path)

@@ -7,6 +7,8 @@ from collections import Counter
 
 import pytest
 
+from support.corpus import EXHAUSTIVE
+from support.programs import record_under_qemu
 from testbed.client import recording
 from testbed.paths import ROOT
 
@@ -20,7 +22,7 @@ BUILDS = {
     "external-pie": ("pie", f"-s -w {EXTERNAL}"),
     "lld-pie": ("pie", f"-s -w {EXTERNAL} -extldflags=-B{{lld}}"),
 }
-FORMS = list(BUILDS) if os.environ.get("AUXTRACE_SLOW") else ["plain", "pie", "lld-pie"]
+FORMS = list(BUILDS) if EXHAUSTIVE else ["plain", "pie", "lld-pie"]
 
 
 def build(go, form, directory):
@@ -44,12 +46,11 @@ def build(go, form, directory):
 
 @pytest.fixture(scope="module", params=[(go, form) for go in COMPILERS for form in FORMS], ids=str)
 def run(request, tmp_path_factory):
-    """The recording's directory, and the program's own rows. The recorder refuses signals."""
+    """The recording's directory, and the program's own rows. tools/record refuses signals."""
     directory = tmp_path_factory.mktemp("go")
     program = build(*request.param, directory)
     environment = os.environ | {"GODEBUG": "asyncpreemptoff=1", "GOMAXPROCS": "1", "GOGC": "off"}
-    record = [ROOT / "tools/record", "-o", directory, "--", program, directory / "rows"]
-    subprocess.run(record, env=environment, check=True)
+    record_under_qemu(program, directory / "rows", env=environment)
     return directory, [line.split() for line in (directory / "rows").read_text().splitlines()]
 
 

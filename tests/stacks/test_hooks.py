@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from support.programs import record_under_qemu
 from testbed.client import recording
 from testbed.paths import ROOT
 from tracegen.scenario import Scenario
@@ -81,8 +82,7 @@ def test_a_program_that_hooks_its_own_returns(auxtrace, tmp_path, flags):
     program = tmp_path / "hooked"
     build = ["aarch64-linux-gnu-gcc", "-O2", "-rdynamic", *flags, "-o", program]
     subprocess.run([*build, ROOT / "tests/programs/hooked.c"], check=True)
-    record = [ROOT / "tools/record", "-o", tmp_path, "--", program]
-    lines = subprocess.run(record, check=True, stdout=subprocess.PIPE, text=True).stdout
+    lines = record_under_qemu(program)
     truth = [line.split() for line in lines.splitlines()]
     samples = chains(auxtrace, tmp_path, "checkpoint")
     assert len(samples) == len(truth) == 18

@@ -1,17 +1,16 @@
 """Wherever a scenario's program is disturbed, its own instructions keep their callchains."""
 
-import os
 import random
 
 import pytest
 
 import tracegen.scenario
+from support.corpus import EXHAUSTIVE
 from testbed.client import by_thread, recording
 from testbed.paths import ROOT
 from tracegen.instructions import Kind
 from tracegen.walker import Walker
 
-SLOW = bool(os.environ.get("AUXTRACE_SLOW"))
 HANDLER_AT = 0x70000000
 EXTRAS = f"""
 library signals at={HANDLER_AT:#x}
@@ -114,7 +113,7 @@ def is_own(address):
 def cases():
     """Each scenario in one form, or in all."""
     chosen = [(name, FORMS[i % len(FORMS)]) for i, name in enumerate(NAMES)]
-    return [(name, form) for name in NAMES for form in FORMS] if SLOW else chosen
+    return [(name, form) for name in NAMES for form in FORMS] if EXHAUSTIVE else chosen
 
 
 @pytest.mark.parametrize("name, form", cases())
@@ -132,7 +131,7 @@ def test_a_loss_only_shortens_callchains(play, name, form):
     walker, calm = play(lambda walker, n: walker.interrupt())
     chance = random.Random(name + form)
     starts = range(walker.count - 1)
-    for start in starts if SLOW and not form else chance.sample(starts, 3):
+    for start in starts if EXHAUSTIVE and not form else chance.sample(starts, 3):
         end = min(start + chance.choice([1, 1, 2, 5]), walker.count - 1)
         lost = []
 

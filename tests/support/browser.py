@@ -30,7 +30,7 @@ _FLAGS = [
 
 
 class Browser:
-    """One page. `complaints` has its uncaught errors, breaches of policy and dialogs."""
+    """One page. `complaints` collects its uncaught errors, breaches of policy and dialogs."""
 
     def __init__(self, program: str) -> None:
         self.complaints: list[Json] = []
@@ -99,7 +99,7 @@ class Browser:
         self.call("Emulation.setDeviceMetricsOverride", **size)
 
     def visit(self, url: str, scheme: str = "light") -> None:
-        """Without motion, so that what is measured is where it will stay."""
+        """Opens a page with animation off, so that elements stay where they are measured."""
         media = {"prefers-color-scheme": scheme, "prefers-reduced-motion": "reduce"}
         features = [{"name": name, "value": value} for name, value in media.items()]
         self.call("Emulation.setEmulatedMedia", features=features)

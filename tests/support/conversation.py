@@ -77,6 +77,6 @@ def replay(conversation: str, daemon: Daemon) -> None:
                 actual = speakers[name].receive(len(expected["parameters"].get("samples", [])))
                 for key in "error", "continues":
                     assert actual.get(key) == expected.get(key), json.dumps(actual)
-                # As text, because Python takes true for 1.
+                # Compared as text, because in Python True equals 1.
                 seen = json.dumps(known_part(actual, expected))
                 assert seen == json.dumps(expected), f"{name} received {json.dumps(actual)}"

@@ -137,7 +137,7 @@ class Slice:
 
 
 def read_timeline(text: str) -> dict[int, list[Slice]]:
-    """By thread, in the order in which they begin. Fails unless they nest and time never falls."""
+    """Each thread's slices, in order of their start. They must nest, and time must not fall."""
     slices: dict[int, list[Slice]] = defaultdict(list)
     stacks: dict[int, list[Slice]] = defaultdict(list)
     clocks: Counter[int] = Counter()
@@ -216,7 +216,7 @@ def read_bolt(text: str, kind: str) -> dict[tuple[int, ...], int]:
 
 
 def by_instruction(ranges: dict[tuple[int, ...], int]) -> Counter[int]:
-    """For A64, whose instructions are four bytes each."""
+    """Turns counts of ranges into counts of instructions, which in A64 are four bytes each."""
     counts: Counter[int] = Counter()
     for (first, last), count in ranges.items():
         for address in range(first, last + 4, 4):

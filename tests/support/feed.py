@@ -9,16 +9,15 @@ from testbed.daemon import Daemon, wait_until
 from tracegen.scenario import Scenario
 from tracegen.walker import Walker
 
-PATIENT = "[times]\nsilence = 0\n"
 HOSTILE = "<img src=x onerror=alert(1)>\x1b[2J"
-"""The name of one function. It would run in a page, and would clear a terminal."""
+"""A function's name. Unescaped, it would run a script in a page and clear a terminal."""
 
-_STAND_IN = "h" * len(HOSTILE)
+_PLACEHOLDER = "h" * len(HOSTILE)
 _PROGRAM = f"""options no-timestamps no-context-id per-thread
 program app
 main:
     bl work
-    bl {_STAND_IN}
+    bl {_PLACEHOLDER}
     b.eq main
 work:
     bl leaf
@@ -30,7 +29,7 @@ leaf:
     nop
     b.eq leaf
     ret
-{_STAND_IN}:
+{_PLACEHOLDER}:
     nop
     ret
 events
@@ -42,7 +41,7 @@ ROUND: dict[tuple[str, ...], int] = {
     ("main", "work", "leaf"): 5,
     ("main", HOSTILE): 2,
 }
-"""Instructions by stack, outermost first."""
+"""The instructions of one round of `main`, by call path, outermost first."""
 ROUND_TOTAL = sum(ROUND.values())
 
 
@@ -66,7 +65,7 @@ class Feed:
         walker = _walk("not-taken")
         self.capture.call("AddUnits", units=[unit(walker.recording.config, 0)])
         self.image = next(image for image in walker.images if image.role == "program")
-        data = self.image.elf.data.replace(_STAND_IN.encode(), HOSTILE.encode())
+        data = self.image.elf.data.replace(_PLACEHOLDER.encode(), HOSTILE.encode())
         self.capture.send("AddImage", data, path=self.image.path)
         self.map(self.image.path, 100)
         self.sideband("comm", 100, comm="app")
@@ -82,12 +81,12 @@ class Feed:
         self.capture.call("AddSideband", records=[record | fields])
 
     def end_thread(self, tid: int, pid: int = 100) -> None:
-        """Time then moves on so far that the daemon takes it for gone."""
+        """Reports the thread's exit, and moves time on until the daemon may retire it."""
         self.sideband("exit", tid, pid)
         self.position += 300_000_000
 
     def _send(self, events: str, instructions: int, **parameters: Any) -> None:
-        """Returns once it is in the profile."""
+        """Sends the trace of these events, and returns once the daemon has replayed it."""
         self.position += 10
         self.instructions += instructions
         watermarks = {"sideband": self.position, "trace": self.position + 1}
@@ -101,7 +100,7 @@ class Feed:
         return bool(replayed == self.instructions and status["bytes"]["queued"] == 0)
 
     def run(self, count: int = 1, tid: int = 100, **parameters: Any) -> None:
-        """So many rounds. Keywords are AddAux's."""
+        """Feeds `count` rounds of `main`. Keywords are AddAux's."""
         self._send(f"repeat {count}: not-taken; taken", count * ROUND_TOTAL, tid=tid, **parameters)
 
     def stop_in_leaf(self, tid: int = 100) -> None:

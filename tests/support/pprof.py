@@ -60,7 +60,7 @@ class Pprof:
         functions = _read_numbered(profile[5], "functions")
         assert all(sum(location[2]) <= len(mappings) for location in locations)
         self.functions = [(strings[f[2][0]], strings[f[3][0]]) for f in functions]
-        """Each one's name and system name."""
+        """Each function's name and system name."""
         frames = {
             location[1][0]: [
                 self.functions[read_message(line)[1][0] - 1][0] for line in location[4]

@@ -1,6 +1,5 @@
 """Makes trace that visits chosen addresses, to see what the daemon knows of the code there."""
 
-import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,6 @@ from tracegen.packets import Context, PacketWriter, Place
 PID = 100
 BASE = 0x40000000
 _CONFIG = Config(timestamps=False)
-
-
-def build(directory: Path, command: str, **sources: str) -> None:
-    """Writes the sources, with `main_c` as main.c, and runs a shell command beside them."""
-    for name, text in sources.items():
-        (directory / ".".join(name.rsplit("_", 1))).write_text(text)
-    subprocess.run(command, shell=True, cwd=directory, check=True)
 
 
 class Probe(Capture):

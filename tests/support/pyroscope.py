@@ -42,7 +42,7 @@ class Push:
     headers: dict[str, str]
     profile: bytes
     request: int
-    """How many came before the one that it was in."""
+    """The index of the request that carried this profile."""
     arrival: float
 
     @cached_property

@@ -18,7 +18,7 @@ LOOPBACK_ONLY = {"no_proxy": "*"}
 
 
 class Running:
-    """On leaving `with`, SIGTERM must end it with status 0."""
+    """A running command. On leaving `with`, SIGTERM must end it with status 0."""
 
     def __init__(self, *command: object) -> None:
         self._log = tempfile.NamedTemporaryFile()
@@ -76,7 +76,7 @@ class Web(Running):
         (self.token,) = parse_qs(urlsplit(self.url).query)["token"]
 
     def request(self, target: str, method: str = "GET", **headers: str) -> HTTPResponse:
-        """With no token, unless the caller gives it."""
+        """Makes a request, which has no access token unless the caller adds one."""
         connection = HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
         connection.request(method, target, headers=headers)
         return connection.getresponse()

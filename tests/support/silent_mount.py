@@ -13,7 +13,7 @@ from contextlib import contextmanager
 LOOKUP, OPEN, INIT = 1, 14, 26
 MNT_DETACH = 2
 LIFETIME = 120
-"""Seconds after which it ends by itself, which frees whoever waits for it."""
+"""Seconds after which the file system ends by itself, so that nothing waits for ever."""
 
 
 @contextmanager

@@ -2,53 +2,49 @@
 
 import os
 import re
-import subprocess
 import sys
 
 import pytest
 
+from support.programs import output_of
 from testbed.client import Client, recording
 from testbed.paths import BUILD, ROOT
 from tracegen.config import Config
 from tracegen.random_execution import random_execution
-from tracegen.truth import Range
-
-
-def output(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+from tracegen.truth import instruction_count
 
 
 def commands(client):
-    return re.findall(r"^  (\w+)  ", client.run("--help").stdout, re.M)
+    found = re.findall(r"^  (\w+)  ", client.run("--help").stdout, re.M)
+    assert {"push", "samples", "forward"} <= set(found)
+    return found
 
 
 def assert_decodes(program, directory):
     """From another directory, and with nothing on the PATH."""
     walker = random_execution(1, Config())
     walker.write(directory)
-    ranges = (e for elements in walker.truth.values() for e in elements if isinstance(e, Range))
+    expected = sum(map(instruction_count, walker.truth.values()))
     result = Client(program).run("status", "-i", *recording(directory), "--json", cwd="/", env={})
-    assert f'"instructions":{sum(run.instructions for run in ranges)},' in result.stdout
+    assert f'"instructions":{expected},' in result.stdout
 
 
 def test_meson_install(tmp_path):
-    output("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "root")
+    output_of("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", tmp_path / "root")
     installed = {path.name: path for path in (tmp_path / "root").rglob("*") if path.is_file()}
     assert {"auxtraced.service", "auxtraced.socket", "org.auxtrace.varlink"} <= set(installed)
     daemon = installed["auxtraced"]
     assert f"ExecStart=/{daemon.relative_to(tmp_path / 'root')}\n" in (
         installed["auxtraced.service"].read_text()
     )
-    output(daemon, "--check-config", "--config", installed["auxtraced.conf"])
+    output_of(daemon, "--check-config", "--config", installed["auxtraced.conf"])
     assert_decodes(installed["auxtrace"], tmp_path)
 
 
 def complete(program, *words):
     script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1));'
     script += '_auxtrace "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}"'
-    return output("bash", "-c", script, ROOT / "tools/completion.bash", program, *words).split()
+    return output_of("bash", "-c", script, ROOT / "tools/completion.bash", program, *words).split()
 
 
 def test_completion_knows_every_command_and_option(auxtrace, auxtraced_path):
@@ -81,7 +77,7 @@ class Root:
     def dpkg(self, *arguments):
         forced = "--force-depends,not-root,script-chrootless,bad-path"
         command = ["dpkg", f"--root={self.path}", "--log=/dev/null", forced, *arguments]
-        return output(*command, env=os.environ | {"PATH": f"{self._inert}:{os.environ['PATH']}"})
+        return output_of(*command, env=os.environ | {"PATH": f"{self._inert}:{os.environ['PATH']}"})
 
     def files(self):
         found = (path for path in self.path.rglob("*") if path.is_symlink() or path.is_file())
@@ -117,8 +113,9 @@ def test_the_packages_install_work_and_leave_nothing(root, tmp_path):
 def test_the_manual_pages_have_every_option(root):
     client = Client(root.path / "usr/bin/auxtrace")
     for command in commands(client):
-        page = output("zcat", root.path / f"usr/share/man/man1/auxtrace-{command}.1.gz")
+        page = output_of("zcat", root.path / f"usr/share/man/man1/auxtrace-{command}.1.gz")
         options = set(re.findall(r"--[\w-]+", client.run(command, "--help").stdout))
+        assert "--help" in options
         assert f"\nauxtrace-{command} \\- " in page
         assert options <= set(re.findall(r"--[\w-]+", page.replace("\\-", "-")))
 
@@ -127,7 +124,7 @@ def test_the_manual_pages_have_every_option(root):
 def test_the_packaged_programs_count_the_reference_traces(root, traces, shared_tools):
     environment = os.environ | {"AUXTRACE": str(root.path / "usr/bin/auxtrace")}
     cases = traces.glob("emulated/*")
-    scores = output(
+    scores = output_of(
         sys.executable, shared_tools / "score", "counts", *cases, cwd="/", env=environment
     )
     assert scores.endswith(" passed, 0 failed\n")

@@ -47,7 +47,7 @@ def compile_text(text: str, directory: Path, *flags: str, name: str = "program")
     return compile_program(source, directory, *flags)
 
 
-def run_recorder(directory: Path, *arguments: object) -> "subprocess.CompletedProcess[str]":
+def run_record_command(directory: Path, *arguments: object) -> "subprocess.CompletedProcess[str]":
     command = [str(word) for word in (ROOT / "tools/record", "-o", directory, *arguments)]
     return subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=120)
 
@@ -56,7 +56,7 @@ def record(
     program: Path, *arguments: object, protocol: str = "etm4", cpus: int = 2, form: str = ""
 ) -> Recorded:
     options = ["--cpus", cpus, *(["--ete"] if protocol == "ete" else []), *form.split()]
-    result = run_recorder(program.parent, *options, "--", program, *arguments)
+    result = run_record_command(program.parent, *options, "--", program, *arguments)
     assert result.returncode == 0, result.stderr
     return Recorded(program.parent, protocol, cpus)
 
@@ -68,7 +68,7 @@ def demo(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactor
 
 
 def decode_with_opencsd(recorded: Recorded) -> dict[int, Stream]:
-    """Uses nothing but the files that the recorder wrote."""
+    """Uses nothing but the files that tools/record wrote."""
     data, symfs = recorded.directory / "perf.data", recorded.directory / "symfs"
     memory = {
         start: (symfs / path.lstrip("/")).read_bytes()[offset:][:size]
@@ -84,16 +84,16 @@ def decode_with_opencsd(recorded: Recorded) -> dict[int, Stream]:
 
 
 def in_time_order(streams: Iterable[Stream]) -> list[Element]:
-    """Merges CPUs: each unbroken stretch of trace goes by the timestamp at its start."""
-    stretches = []
+    """Merges CPUs: each unbroken piece of trace goes by the timestamp at its start."""
+    pieces = []
     for stream in (stream for stream in streams if stream.elements):
         breaks = [index for index, element in enumerate(stream.elements) if element == Break()]
         starts = [0, *(index + 1 for index in breaks)]
         for start, end in zip(starts, [*breaks, len(stream.elements)]):
             latest = bisect_right(stream.timestamps, start, key=lambda stamp: stamp[0]) - 1
-            stretches.append((stream.timestamps[latest][1], stream.elements[start:end]))
-    stretches.sort(key=lambda stretch: stretch[0])
-    return [element for _, elements in stretches for element in (*elements, Break())]
+            pieces.append((stream.timestamps[latest][1], stream.elements[start:end]))
+    pieces.sort(key=lambda piece: piece[0])
+    return [element for _, elements in pieces for element in (*elements, Break())]
 
 
 def branch_summary(branches: Iterable[Branch]) -> dict[int | None, list[object]]:
@@ -226,7 +226,7 @@ def test_threads_that_come_and_go_and_a_late_library(tmp_path: Path) -> None:
 )
 def test_what_cannot_be_traced_is_refused(body: str, message: str, tmp_path: Path) -> None:
     program = compile_text(f"int main(void) {{ {body} }}", tmp_path, "-static")
-    result = run_recorder(tmp_path, "--", program)
+    result = run_record_command(tmp_path, "--", program)
     assert result.returncode == 1
     assert message in result.stderr
     assert not (tmp_path / "perf.data").exists()
@@ -243,5 +243,5 @@ def test_what_cannot_be_traced_is_refused(body: str, message: str, tmp_path: Pat
 )
 def test_a_file_of_the_wrong_kind_is_named(contents: bytes, message: str, tmp_path: Path) -> None:
     (tmp_path / "file").write_bytes(contents)
-    result = run_recorder(tmp_path, "--", "file")
+    result = run_record_command(tmp_path, "--", "file")
     assert (result.returncode, result.stderr) == (1, f"record: file {message}\n")

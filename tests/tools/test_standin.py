@@ -19,11 +19,11 @@ import pytest
 from standin import Death, Machine, program
 from standin import records as kinds
 from standin.reader import read_records
+from testbed.varlink import TIMEOUT
 from tracegen.frames import BARRIER
 
 TRACE = "-e cs_etm/name=trace/u"
 STACKS = "-e cpu-clock/freq=200,call-graph=fp,name=stacks/u"
-TIMEOUT = 60
 
 
 class Session:
@@ -183,8 +183,8 @@ def test_sync_points_are_at_most_4096_bytes_apart(start):
     _, session = start(f"{TRACE} -a -- sleep 0.1", sink="trbe", cpus=1, rate=500_000)
     assert session.wait() == 0
     trace = b"".join(record.payload for record in session.records(kinds.AUXTRACE))
-    stretches = trace.split(bytes(11) + b"\x80")
-    assert len(stretches) > 5 and max(map(len, stretches)) <= 4096
+    pieces = trace.split(bytes(11) + b"\x80")
+    assert len(pieces) > 5 and max(map(len, pieces)) <= 4096
 
 
 @pytest.mark.parametrize("is_traced", [True, False])

@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from testbed.paths import ROOT
+from support.corpus import SCENARIOS
 from tracegen import readback
 from tracegen.config import PROTOCOLS, Config
 from tracegen.errors import WriterError
@@ -18,10 +18,9 @@ from tracegen.perfdata import Record
 from tracegen.random_execution import random_config, random_execution
 from tracegen.scenario import Scenario
 from tracegen.snapshot import buffers_of, write_snapshot
-from tracegen.truth import Branch, Break, Element, Range, taken_branches
+from tracegen.truth import Branch, Break, Element, Range, instruction_count, taken_branches
 from tracegen.walker import Walker
 
-SCENARIOS = [Scenario.load(p) for p in sorted(ROOT.glob("tests/scenarios/**/*.scenario"))]
 LOOP = """
 program app
 main:
@@ -191,7 +190,7 @@ def test_a_switch_between_followed_threads_does_not_stop_the_event(tmp_path: Pat
 def test_nothing_is_traced_between_a_truncated_record_and_its_copy(event: str) -> None:
     def traced(events: str) -> int:
         truth = Scenario(f"{LOOP}    taken; {event}; {events}").run("etm4").truth[0]
-        return sum(element.instructions for element in truth if isinstance(element, Range))
+        return instruction_count(truth)
 
     assert traced("taken") == traced("drain") == traced("drain; taken") - 3
 

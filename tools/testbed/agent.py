@@ -71,7 +71,7 @@ def cut_at_syncs(trace: bytes, sizes: Iterable[int]) -> Iterator[bytes]:
 
 
 def chunks_of(walker: Walker) -> list[Chunk]:
-    """All that its units wrote, in order."""
+    """All that the walker's trace units wrote, in order."""
     return [chunk for excerpt in walker.excerpts for chunk in excerpt.chunks]
 
 

@@ -19,7 +19,7 @@ class Client:
     def run(
         self, *arguments: object, status: int = 0, **options: Any
     ) -> "subprocess.CompletedProcess[str]":
-        """It must exit with `status`. Other keywords go to subprocess.run."""
+        """Asserts that the command exits with `status`. Other keywords go to subprocess.run."""
         command = [str(word) for word in (self.program, *arguments)]
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         result = subprocess.run(command, encoding="utf-8", timeout=_TIMEOUT, **options)
@@ -33,12 +33,12 @@ class Client:
 
 
 def recording(directory: Path) -> list[object]:
-    """The arguments that name what the writer or the recorder put in a directory."""
+    """The arguments that name the recording that tracegen wrote in a directory."""
     return [directory / "perf.data", "--symfs", directory / "symfs"]
 
 
 def by_thread(samples: Iterable[Json]) -> dict[tuple[int | None, int | None], list[Json]]:
-    """Samples are in order only within a thread. Each CPU has an idle thread of its own."""
+    """Groups samples by thread, as only those are in order. Each CPU has its own idle thread."""
     threads = defaultdict(list)
     for sample in samples:
         threads[sample["tid"], None if sample["tid"] else sample["cpu"]].append(sample)

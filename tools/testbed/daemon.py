@@ -10,13 +10,18 @@ from typing import Any, TypeVar
 
 from .varlink import TIMEOUT, Connection, Json
 
+NO_SILENCE_TIMEOUT = "[times]\nsilence = 0\n"
+"""A configuration in which the daemon waits for an agent however slowly a test runs."""
+NO_TIMEOUTS = NO_SILENCE_TIMEOUT + "stall = 0\n"
+"""The same, and it also waits for a subscriber that has stopped reading."""
+
 _Result = TypeVar("_Result")
 
 
 def wait_until(
     condition: Callable[[], _Result],
     what: str,
-    meanwhile: Callable[[], object] = lambda: time.sleep(0.005),
+    meanwhile: Callable[[], object] = lambda: time.sleep(0.002),
 ) -> _Result:
     """Repeats `meanwhile` until the condition gives something true, and returns that."""
     deadline = time.monotonic() + TIMEOUT
@@ -27,7 +32,7 @@ def wait_until(
 
 
 def assert_accounts_balance(status: Json) -> None:
-    """Nothing is lost in silence: every byte and sample of a capture is somewhere."""
+    """Checks that a capture's status accounts for every byte and every sample."""
     trace = status["bytes"]
     assert trace["received"] == trace["decoded"] + trace["skipped"] + trace["queued"], status
     if status["state"] == "closed":
@@ -37,7 +42,7 @@ def assert_accounts_balance(status: Json) -> None:
 
 
 class Daemon:
-    """It accepts connections by the time that the constructor returns.
+    """A running daemon, which accepts connections by the time that the constructor returns.
 
     `wrapper` is a command to run it under, which must exec it or pass SIGTERM on. Other keywords
     go to Popen.
@@ -106,7 +111,7 @@ class Daemon:
             assert complaint not in self.log, self.log
 
     def finish(self) -> None:
-        """As `stop`, unless the caller has already waited for `process`; then as `discard`."""
+        """Calls `stop`, unless the caller has already waited for `process`, and then `discard`."""
         try:
             if self.process.returncode is None:
                 self.stop()

@@ -10,9 +10,6 @@ from tracegen.walker import FIRST_TID, Walker
 from .agent import Capture, mmap, open_for, raw_trace
 from .varlink import Connection, Json
 
-PATIENT = "[times]\nsilence = 0\nstall = 0\n"
-"""Nothing depends on how fast the test runs."""
-
 BRANCHES_PER_ROUND = 299
 INSTRUCTIONS_PER_ROUND = 301
 
@@ -39,7 +36,7 @@ def loop() -> Walker:
 
 
 def rounds(count: int, tid: int = FIRST_TID) -> bytes:
-    """Each round starts with a sync point, and names its thread."""
+    """Trace of the loop. Each round starts with a sync point, and names its thread."""
     old, new = (number.to_bytes(4, "little") for number in (FIRST_TID, tid))
     return raw_trace(loop(), 0).replace(old, new, 1) * count
 
@@ -59,7 +56,7 @@ class Feeder:
         return self
 
     def feed_child(self, pid: int) -> None:
-        """One round, by a process that is forked for it, maps its code anew, and exits."""
+        """Feeds one round of a new process, which forks, maps its code again, runs and exits."""
         image, child = loop().images[0], {"pid": pid, "tid": pid}
         records = [
             {"type": "fork", "parent_pid": FIRST_TID, "parent_tid": FIRST_TID} | child,

@@ -25,7 +25,7 @@ class VarlinkError(Exception):
 
 
 class Connection:
-    """A method name with no dot in it is one of org.auxtrace."""
+    """A connection to the daemon. A method name with no dot in it is one of org.auxtrace."""
 
     def __init__(self, path: Path | str, timeout: float = TIMEOUT) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
