@@ -88,6 +88,7 @@ def test_the_flame_graph_grows_zooms_and_is_searched(page, daemon):
     assert page.each(".frame.match") == []
 
 
+@pytest.mark.slow
 def test_a_deep_stack_is_reached_by_zooming(page, auxtrace, daemon, tmp_path):
     program = "program app\ndive:\n b.eq bottom\n bl dive\nbottom:\n b.eq bottom\n"
     events = "events\n start dive\n repeat 200: not-taken\n repeat 99: taken\n not-taken\n"
@@ -101,6 +102,7 @@ def test_a_deep_stack_is_reached_by_zooming(page, auxtrace, daemon, tmp_path):
     assert len(page.each(".frame.ancestor")) == 32 and page.each(".frame.deeper") == []
 
 
+@pytest.mark.slow
 def test_a_thread_is_opened_and_captures_are_chosen(page, web, daemon):
     feed = Feed(daemon, "first")
     feed.run(2)
@@ -128,6 +130,7 @@ def test_a_thread_is_opened_and_captures_are_chosen(page, web, daemon):
     assert "all: 45 instructions" in page.each(".frame")
 
 
+@pytest.mark.slow
 def test_namesakes_are_told_apart(page, web, daemon):
     older = Feed(daemon, "boot")
     older.sideband("comm", 100, comm="older")
@@ -161,6 +164,7 @@ events
 """
 
 
+@pytest.mark.slow
 def test_one_cpus_idle_task_is_downloaded_alone(page, web, auxtrace, daemon, tmp_path):
     auxtrace.run("push", *written(IDLE_CPUS, tmp_path), "--socket", daemon.socket)
     page.await_text(".frame", "all: 9 instructions")
@@ -170,6 +174,7 @@ def test_one_cpus_idle_task_is_downloaded_alone(page, web, auxtrace, daemon, tmp
     assert downloaded(page, web) == 2
 
 
+@pytest.mark.slow
 def test_a_thread_is_not_chosen_again_by_itself(page, daemon, start_daemon):
     Feed(daemon, "first").run(2)
     page.click("#thread-list tr", "app 100")
@@ -182,6 +187,7 @@ def test_a_thread_is_not_chosen_again_by_itself(page, daemon, start_daemon):
     assert page.each("#thread-chip") == []
 
 
+@pytest.mark.slow
 def test_a_daemon_that_is_stopped_is_not_called_live(page, daemon):
     Feed(daemon, "live").run()
     page.await_text(".frame", "all: 13 instructions")
@@ -237,6 +243,7 @@ def test_samples_are_filtered(page, daemon):
     page.await_text("#sample-state", "is not a name")
 
 
+@pytest.mark.slow
 def test_a_recent_span_and_a_pause(page, web, daemon):
     feed = Feed(daemon, "live")
     feed.run(10)
@@ -257,6 +264,7 @@ def test_a_recent_span_and_a_pause(page, web, daemon):
     page.await_text(".frame", "all: 26 instructions")
 
 
+@pytest.mark.slow
 def test_captures_share_one_row_of_a_narrow_window(page, daemon):
     for name in "abc":
         Feed(daemon, name).run()
@@ -269,6 +277,7 @@ def test_captures_share_one_row_of_a_narrow_window(page, daemon):
         page.resize(1280, 800)
 
 
+@pytest.mark.slow
 def test_the_status_stays_fresh_after_a_slow_profile(page, daemon):
     # By the page's clock, each profile now takes an hour.
     page.evaluate(
@@ -291,6 +300,7 @@ def test_the_status_stays_fresh_after_a_slow_profile(page, daemon):
     page.await_text("#connection", "disconnected")
 
 
+@pytest.mark.slow
 def test_a_recording_is_not_called_live(page, auxtrace_path, tmp_path):
     with Web(auxtrace_path, "-i", *written(TREE, tmp_path), "--cpu", 0) as web:
         page.visit(web.url)
@@ -298,6 +308,7 @@ def test_a_recording_is_not_called_live(page, auxtrace_path, tmp_path):
         assert page.each("#connection") == ["recording"]
 
 
+@pytest.mark.slow
 def test_it_says_what_is_wrong_and_recovers(page, web, daemon, start_daemon):
     Feed(daemon, "live").run(2)
     page.await_text(".frame", "all: 26 instructions")

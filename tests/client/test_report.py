@@ -20,6 +20,7 @@ from support.exports import (
 )
 from support.feed import Feed
 from support.running import Running
+from support.tiers import slow
 
 
 @pytest.fixture(scope="module")
@@ -250,7 +251,7 @@ def reference_functions(directory):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("name", EMULATED)
+@pytest.mark.parametrize("name", ["unwind", *slow(*sorted(set(EMULATED) - {"unwind"}))])
 def test_counts_of_the_reference_traces(auxtrace, traces, name):
     directory = traces / "emulated" / name
     source = ["-i", directory / "perf.data", "--symfs", traces / "emulated/symfs"]

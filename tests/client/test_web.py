@@ -284,6 +284,7 @@ def test_labels_that_would_collide_are_kept_apart(web, daemon):
     assert [*labels["comm"], *labels["label_comm"], *labels["service_name"]] == ["app", "4", "app"]
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_prometheus_scrapes_it(auxtrace_path, daemon, tmp_path):
     program = needs("prometheus")

@@ -52,6 +52,7 @@ def test_samples_of_a_file_wait_for_a_slow_reader(auxtrace, start_daemon, loop):
     assert types["branch"] >= BRANCHES and daemon.status("x")["samples"]["dropped"] == 0
 
 
+@pytest.mark.slow
 def test_a_reader_that_takes_less_than_a_page_has_not_stopped(auxtrace, start_daemon, loop):
     daemon = start_daemon("[limits]\nbacklog = 64K\n")
     with follow(auxtrace, daemon, "--capture", "x") as samples:

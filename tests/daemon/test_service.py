@@ -72,6 +72,7 @@ def test_a_subscriber_that_never_reads_cannot_keep_it_alive(start_daemon, drain,
     assert daemon.process.wait(TIMEOUT) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized  # it leaves threads behind
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to mount a file system")
 def test_a_file_that_never_answers_cannot_keep_it_alive(start_daemon):

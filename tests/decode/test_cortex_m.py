@@ -7,6 +7,7 @@ import os
 
 import pytest
 
+from support.tiers import slow
 from tracegen.cortex_m import (
     CHAINED,
     Core,
@@ -22,7 +23,7 @@ from tracegen.snapshot import buffers_of, write_snapshot
 
 pytestmark = [pytest.mark.arm64, pytest.mark.concurrent]
 
-SEEDS = range(int(os.environ.get("AUXTRACE_SEEDS", 8)))
+SEEDS = [0, 1, *slow(*range(2, int(os.environ.get("AUXTRACE_SEEDS", 8))))]
 STACK_FLAGS = {"call", "return", "interrupt", "syscall", "async"}
 UNITS = [("etm4", "auto"), ("etm4", "opencsd"), ("etm3", "auto")]
 BOARD = """
@@ -110,6 +111,7 @@ def test_armv7_m(decode, seed, protocol, decoder):
     assert_exact(decode(core, decoder), core)
 
 
+@pytest.mark.slow
 def test_trace_that_is_decoded_in_several_pieces(decode):
     config = m_config(timestamps=True, sync_period=32)
     core = random_run(1, config, random_firmware(1, is_armv8=True), steps=60_000)

@@ -310,6 +310,7 @@ def test_packets_that_nothing_commits_are_not_kept(daemon, flow):
     assert resident_bytes(daemon.process.pid, peak=True) - before < 48 << 20
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("decoder", ["opencsd"])
 def test_decoders_come_and_go_without_leaking(start_daemon, decoder):
@@ -352,6 +353,7 @@ def test_three_hundred_damaged_copies_and_then_a_good_one(daemon):
     assert decode(trace)["instructions"] == sum(map(instruction_count, walker.truth.values())) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_three_hundred_damaged_copies_of_real_trace(daemon, auxtrace, traces, tmp_path):
     def push(path):

@@ -10,6 +10,7 @@ from random import Random
 
 import pytest
 
+from support.tiers import slow
 from testbed.agent import chunks_of, cut_at_syncs, open_for, raw_trace
 from testbed.client import by_thread, recording
 from tracegen.config import PROTOCOLS
@@ -18,11 +19,12 @@ from tracegen.recording import sink_bytes
 from tracegen.truth import Range, taken_branches
 
 DECODERS = ("auto", "opencsd")
+SEEDS = [0, 1, 2, 3, *slow(*range(4, int(os.environ.get("AUXTRACE_SEEDS", 12))))]
 
 pytestmark = [pytest.mark.arm64, pytest.mark.concurrent]
 
 
-@pytest.fixture(params=range(int(os.environ.get("AUXTRACE_SEEDS", 12))))
+@pytest.fixture(params=SEEDS)
 def seed(request):
     return request.param
 

@@ -9,6 +9,8 @@ from collections import Counter
 
 import pytest
 
+from support.tiers import slow
+
 pytestmark = pytest.mark.unsanitized
 
 KERNEL_EDGE = re.compile(r'"ip":"0x(ffff\w{12})".*?"addr":"0x(\w\w+)"')
@@ -41,7 +43,7 @@ def false_edges(auxtrace, case, *options):
 
 
 @pytest.mark.parametrize(
-    "check, decoder", [("flow", "auto"), ("stacks", "auto"), ("counts", "opencsd")]
+    "check, decoder", [("stacks", "auto"), *slow(("flow", "auto"), ("counts", "opencsd"))]
 )
 def test_kpti_is_exact_from_kcore_and_vmlinux(distro, shared_tools, auxtrace_path, check, decoder):
     case = distro / "calls-kpti"
@@ -67,6 +69,7 @@ def test_kcore_alone_names_the_trampoline_and_keeps_stacks_rooted(distro, auxtra
     assert all(sample["rooted"] for sample in in_kernel)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name, is_stripped", [("calls-kcore", False), ("calls-kcore", True), ("calls-kpti", False)]
 )
@@ -85,6 +88,7 @@ def test_an_unpatched_vmlinux_alone(distro, auxtrace, tmp_path, name, is_strippe
     assert set(statuses[0]["gaps"]) == {"stopped", "unknown_patch"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["perf_sched_events", "sched_clock_running", "init_on_free"])
 def test_a_flipped_key_gives_no_false_edge(traces, shared_tools, auxtrace, tmp_path, key):
     case, flipped = traces / "emulated/threads-trbe", tmp_path / "vmlinux"

@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from support.corpus import EXHAUSTIVE, SHORT_EMULATED
+from support.tiers import slow
 from testbed.daemon import wait_until
 
 pytestmark = pytest.mark.concurrent
@@ -40,18 +41,21 @@ def score(shared_tools, auxtrace_path):
 
 @pytest.mark.parametrize(
     "name, decoder",
-    cases(SHORT_EMULATED, SHORT_EMULATED, ["auto"]) + cases(SHORT_EMULATED, VARIED, ["opencsd"]),
+    cases(SHORT_EMULATED, SHORT_EMULATED, ["auto"])
+    + slow(*cases(SHORT_EMULATED, VARIED, ["opencsd"])),
 )
 def test_counts(score, traces, name, decoder):
     score("counts", [traces / "emulated" / name], "--decoder", decoder)
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("name", ["bench", "bench-etr"])
 def test_counts_of_long_recordings(score, traces, name):
     score("counts", [traces / "emulated" / name])
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize(
     "name, decoder",
@@ -92,6 +96,7 @@ def test_a_mismatched_image_is_reported(auxtrace, traces):
     assert status["gaps"]["wrong_image"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_the_number_of_workers_changes_no_sample(auxtrace, traces):
     source = ["-i", traces / "emulated/threads/perf.data", "--symfs", traces / "emulated/symfs"]
@@ -129,6 +134,7 @@ def test_threads_that_visit_an_untraced_cpu(score, traces, name, check):
     score(check, [traces / "server" / name])
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("check", ["counts", "stacks"])
 @pytest.mark.parametrize("name", ["bench-dense", "bench-retstack", "go", "python", "shell"])
@@ -136,6 +142,7 @@ def test_servers(score, traces, name, check):
     score(check, [traces / "server" / name])
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_go_needs_no_symbols(auxtrace, score, traces, tmp_path):
     server, program = traces / "server", "symfs/bin/goroutines"
@@ -172,6 +179,7 @@ def test_files_as_real_perf_writes_them(score, shared_tools, traces, tmp_path, n
     score("counts", [tmp_path / name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name, form", REAL_FORMS)
 def test_pipes_as_real_perf_writes_them(auxtrace_path, daemon, shared_tools, traces, name, form):
     recording, expected = traces / "emulated" / name, Counter()

@@ -229,6 +229,7 @@ def test_names_stay_text(export, tmp_path):
     assert (name,) in query(export("sqlite", *source), "SELECT name FROM symbols")
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("name", FORMATS)
 def test_bytes_do_not_depend_on_the_workers(export, traces, name):

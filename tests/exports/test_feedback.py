@@ -11,6 +11,7 @@ import pytest
 
 from support.exports import TREE, by_instruction, read_bolt, read_counted, written
 from support.programs import build, record_under_qemu
+from support.tiers import slow
 from testbed.client import recording
 from testbed.paths import ROOT
 
@@ -200,7 +201,7 @@ def llvm(name):
     return shutil.which(name, path="/usr/lib/llvm-22/bin") or pytest.skip(f"needs LLVM 22's {name}")
 
 
-@pytest.fixture(scope="module", params=["-pie", "-no-pie"])
+@pytest.fixture(scope="module", params=["-pie", *slow("-no-pie")])
 def program(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("workload") / "workload"
     flags = ["-O2", "-gdwarf-4", "-pthread", "-Wl,--emit-relocs", request.param]

@@ -82,6 +82,7 @@ def test_top_counts_an_inlined_functions_own_instructions(auxtrace, demo):
     assert re.search(r"^ *(?!0\.0%)[\d.]+% .* next_random$", page, re.M), page
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("name", ["compat32", "threads-user"])
 def test_go_pprof_totals_the_reference_traces(go_pprof, traces, name):
@@ -118,6 +119,7 @@ def test_flamegraph_zooms_and_searches(export, browser, tmp_path):
     assert browser.each("img", "1") == []
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_speedscope_opens_the_timeline(export, browser, demo, tmp_path):
     page = ROOT / "tools/js/node_modules/speedscope/dist/release/index.html"

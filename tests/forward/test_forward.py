@@ -16,6 +16,7 @@ from support.feed import ROUND_TOTAL, Feed, rounds
 from support.pprof import Pprof
 from support.pyroscope import Pyroscope
 from support.running import LOOPBACK_ONLY, Running, Web
+from support.tiers import slow
 from testbed.client import recording
 from testbed.daemon import NO_SILENCE_TIMEOUT, wait_until
 from testbed.paths import BUILD
@@ -30,7 +31,7 @@ def run_and_await_push(feed, server, *arguments, **options):
     wait_until(lambda: server.total().total() == feed.instructions, "it is pushed")
 
 
-@pytest.mark.parametrize("options", [[], ["--lines"]])
+@pytest.mark.parametrize("options", [[], *slow(["--lines"])])
 def test_the_intervals_add_up_whatever_the_server_does(forward, daemon, server, options):
     server.answers = [429, 500, 200, "silence", 200, "hang up", "keep and hang up", 200, 503, 401]
     first, second = Feed(daemon, "first"), Feed(daemon, "second")

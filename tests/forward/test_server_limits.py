@@ -136,6 +136,7 @@ def test_a_profile_that_always_fails_blocks_no_other(forward, daemon, server, st
     assert accounts["dropped"]["instructions"] + accounts["kept"]["instructions"] == 5 * ROUND_TOTAL
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("name", RECORDINGS if EXHAUSTIVE else SELECTION)
 def test_reference_recordings_arrive_whole(forward_file, auxtrace, traces, server, name):

@@ -14,6 +14,7 @@ import pytest
 from common import INSTRUCTIONS, KERNEL_INSTRUCTIONS, PROGRAM, USER_INSTRUCTIONS, missing, objcopy
 from file_server import FileServer
 from forms import PerfFile
+from support.tiers import slow
 from testbed.daemon import wait_until
 from testbed.paths import ROOT
 from testbed.varlink import TIMEOUT
@@ -93,7 +94,7 @@ def test_a_program_and_its_symbols_are_downloaded(samples, decode, server, monke
     assert "/bin/app" in missing(decode("perf.data", "--debuginfod", ""))
 
 
-@pytest.mark.parametrize("listens, cause", [(False, "refused"), (True, "too slow")])
+@pytest.mark.parametrize("listens, cause", [(False, "refused"), *slow((True, "too slow"))])
 def test_a_server_that_fails_gives_one_warning_and_gaps(
     decode, recording, port, monkeypatch, listens, cause
 ):
@@ -129,6 +130,7 @@ def record_with_libraries(count):
     return {f"/buildid/{build_id.hex()}/executable" for build_id in build_ids}
 
 
+@pytest.mark.slow
 def test_one_slow_answer_costs_only_that_file_and_is_not_cached_as_a_miss(
     decode, files, monkeypatch
 ):
@@ -150,6 +152,7 @@ def test_a_broken_answer_costs_only_that_file(decode, files):
     assert missing(decode("perf.data", "--debuginfod", files.url)) == ["[kernel.kallsyms]"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["perf.data", "-"])
 def test_a_slow_server_gets_to_deliver_the_kernel(decode, files, source):
     files.add("symfs/bin/app")
@@ -161,6 +164,7 @@ def test_a_slow_server_gets_to_deliver_the_kernel(decode, files, source):
     assert len(list(Path("downloads").glob("*/"))) == len(files.files)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("passes_checks", [False, True])
 def test_a_silent_server_is_not_asked_for_each_of_many_files(
     decode, files, monkeypatch, passes_checks
@@ -173,6 +177,7 @@ def test_a_silent_server_is_not_asked_for_each_of_many_files(
     assert len(warnings(status)) == (5 if passes_checks else 1)
 
 
+@pytest.mark.slow
 def test_a_silent_server_does_not_hide_a_living_one(decode, files, port, monkeypatch):
     monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "3")
     port.listen(128)
@@ -268,6 +273,7 @@ def test_a_slow_debug_file_does_not_keep_code_from_a_live_pipe(live, files):
         feed_until(("/bin/app", None))
 
 
+@pytest.mark.slow
 def test_a_push_ends_although_a_download_does_not(run, decode, daemon, files):
     files.add("symfs/bin/app")
     files.held = {files.add("symfs/vmlinux")}

@@ -63,6 +63,7 @@ def test_base64_takes_over_where_descriptors_are_dropped(run, relay, recording):
     assert with_descriptor == [True, False, False, False, False]
 
 
+@pytest.mark.slow
 def test_a_long_push_shows_progress_only_on_a_terminal(run, relay, recording):
     arguments = "push", recording, "--symfs", "symfs", "--socket", relay.path, "--base64"
     relay.delay = 0.6

@@ -109,6 +109,7 @@ def test_a_pipe_that_breaks_off_is_decoded_up_to_there(decode, recording, into_r
     assert status["gaps"]["truncated"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["etm4", "ete"])
 def test_random_executions_give_the_same_samples_from_a_pipe(samples, protocol):
     for seed in range(12):

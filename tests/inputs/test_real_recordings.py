@@ -10,6 +10,7 @@ import pytest
 
 from common import missing, thread_samples
 from forms import PerfFile
+from support.tiers import slow
 
 NAMES = {
     "simpleperf_ete_raw_loop": "etm_test_loop",
@@ -51,7 +52,9 @@ def test_with_its_programs_a_recording_gives_the_known_counts(decode, traces, na
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("name", ["calls-lossy", "threads", "threads-trbe", "unwind-perthread"])
+@pytest.mark.parametrize(
+    "name", ["threads-trbe", *slow("calls-lossy", "threads", "unwind-perthread")]
+)
 def test_piped_samples_equal_the_files(auxtrace_path, traces, name):
     def threads(source, piped=b""):
         options = "--symfs", traces / "emulated/symfs", "--itrace=i2000g8", "--json"

@@ -20,6 +20,7 @@ from patching import (
     unbroken_pieces,
     write_kcore,
 )
+from support.tiers import slow
 from testbed.daemon import wait_until
 from testbed.varlink import TIMEOUT
 from tracegen.images import assemble, assemble_kernel
@@ -78,7 +79,7 @@ def branches_from(samples, address):
     return sum(source == address for piece in unbroken_pieces(samples) for source, _ in piece)
 
 
-@pytest.mark.parametrize("with_vmlinux", [False, True])
+@pytest.mark.parametrize("with_vmlinux", [True, *slow(False)])
 def test_a_rewritten_instruction_is_a_gap_and_then_known(pipe, with_vmlinux):
     off, on = (assemble_kernel(f"svc_vector: {twins(is_on)}; eret") for is_on in (False, True))
     run = KernelRun(off)
@@ -95,6 +96,7 @@ def test_a_rewritten_instruction_is_a_gap_and_then_known(pipe, with_vmlinux):
     assert any(source == site + 4 for source, _ in unbroken_pieces(samples)[-1])
 
 
+@pytest.mark.slow
 def test_a_key_is_noticed_at_once_in_more_code_than_a_round_can_compare(pipe):
     def kernel(is_on):
         table = ".balign 8; 2: .long svc_vector - ., 1b - .; .quad _text - ."
@@ -134,6 +136,7 @@ def test_a_key_is_noticed_at_once_in_more_code_than_a_round_can_compare(pipe):
     assert branches_from(samples, off.labels["svc_vector"]) > 0
 
 
+@pytest.mark.slow
 def test_modules_come_and_go_at_one_address(pipe):
     kernel = assemble_kernel("svc_vector: blr x1; eret\nidle: ret")
     first, second = loaded("first", False), loaded("second", True)
@@ -155,6 +158,7 @@ def test_modules_come_and_go_at_one_address(pipe):
     assert names[-1] == ("[second]", "second_work")
 
 
+@pytest.mark.slow
 def test_a_bpf_program_is_read_when_it_is_announced_and_then_watched(pipe):
     kernel = assemble_kernel("svc_vector: blr x1; eret\nidle: ret")
     run = KernelRun(kernel)

@@ -7,6 +7,7 @@ import pytest
 
 from common import patched
 from forms import SAMPLE, PerfFile, kind_of, record
+from support.tiers import slow
 from tracegen.perfdata import Record
 
 CALLCHAIN, USER = 1 << 5, 2**64 - 512
@@ -25,7 +26,7 @@ def with_sample(content, row):
     return sampled
 
 
-@pytest.mark.parametrize("sampled", [0, 6, 12, 14, 41, 43, 75])
+@pytest.mark.parametrize("sampled", [0, 41, *slow(6, 12, 14, 43, 75)])
 def test_stacks_are_whole_from_the_sample_on(auxtrace, traces, tmp_path, sampled):
     case = traces / "emulated/calls-attach"
     with open(case / "stacks.tsv") as table:

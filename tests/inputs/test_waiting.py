@@ -130,6 +130,7 @@ def test_that_wait_ends_and_costs_no_other_thread(start_daemon, push):
     assert status["instructions"] == recording.instructions.total()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sink", ["trbe", "etr"])
 def test_a_pipe_that_goes_quiet_gives_no_gap(start_daemon, push, sink):
     daemon, recording = start_daemon("[times]\nsilence = 2s"), Spinning(sink=sink)

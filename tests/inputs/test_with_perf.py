@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from forms import PerfFile
+from support.tiers import slow
 from testbed.paths import ROOT
 from testbed.reference import peer
 from tracegen.elf import Elf
@@ -21,7 +22,7 @@ from tracegen.perfdata import Record
 from two_cpus import MIGRATING, SYMFS, write
 
 
-@pytest.fixture(scope="session", params=["installed", "newest"])
+@pytest.fixture(scope="session", params=["installed", *slow("newest")])
 def each_perf(request, perf):
     if request.param == "installed":
         return Path(perf)
@@ -38,7 +39,7 @@ def test_what_perf_inject_writes_gives_the_plain_samples(samples, perf, options)
     assert samples("-", *SYMFS, piped=subprocess.check_output([*command, "-"])) == plain
 
 
-@pytest.mark.parametrize("options", [[], ["--buildid-mmap"], ["--buildid-mmap", "-z"]])
+@pytest.mark.parametrize("options", [["--buildid-mmap", "-z"], *slow([], ["--buildid-mmap"])])
 def test_every_mapping_of_code_that_perf_records_is_sent(run, relay, perf, options):
     command = [perf, "record", "-N", "-e", "cpu-clock", *options, "-o", "-", "true"]
     recorded = subprocess.run(command, capture_output=True)
@@ -87,6 +88,7 @@ def test_perf_reads_the_writers_records(run, each_perf, options, protocol):
     assert (f"<{build_id}>" in dump) == (options != "perf-6.1")
 
 
+@pytest.mark.slow
 def test_every_record_that_perf_compresses_is_read(run, perf):
     command = [perf, "record", "-z", "-N", "-e", "cpu-clock:u", "-F", "9000", "-m", "2"]
     command += ["-o", "perf.data"]
@@ -179,6 +181,7 @@ def table_commands():
     return [command for command in commands if NEEDS_HARDWARE.isdisjoint(command.split())]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", table_commands())
 def test_the_manuals_recordings_have_their_code_on_the_traced_machine(manual, command):
     words = shlex.split(command.replace("PID", str(os.getpid())))
@@ -196,11 +199,13 @@ def test_the_manuals_recordings_have_their_code_on_the_traced_machine(manual, co
     assert manual.images["[vdso]"] == own_vdso()
 
 
+@pytest.mark.slow
 def test_a_pipe_has_the_vdso_of_a_program_that_has_gone(manual):
     manual.push("-", piped=manual.record(["-e", "cs_etm//u", "-o", "-", "./program"]))
     assert manual.images["[vdso]"] == own_vdso()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("heading", ["On another machine", "Without auxtrace"])
 def test_the_manuals_ways_to_another_machine(manual, heading, monkeypatch):
     (section,) = [text for text in MANUAL.split("\n### ") if text.startswith(heading)]
@@ -225,7 +230,7 @@ def test_the_manuals_ways_to_another_machine(manual, heading, monkeypatch):
     assert any("/libc" in path for path in manual.images)
 
 
-@pytest.mark.parametrize("form", ["file", "pipe"])
+@pytest.mark.parametrize("form", ["file", *slow("pipe")])
 def test_a_reference_recording_in_the_form_of_perf_7_2(decode, traces, shared_tools, form):
     source = traces / "emulated/calls-trbe"
     reshape = [sys.executable, shared_tools / "reshape", "perf72", source]

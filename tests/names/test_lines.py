@@ -205,6 +205,7 @@ def test_blocks_that_are_cut_short(auxtrace, tmp_path, architecture, wide):
     assert [counts[f"/a.c:{line}",] for line in range(2, 6)] == [6, 2, 600, 2]
 
 
+@pytest.mark.slow
 def test_the_reference_traces(auxtrace, traces, tmp_path):
     cases = sorted(traces.glob("emulated/*/perf.data"))
     if not EXHAUSTIVE:

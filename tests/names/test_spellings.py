@@ -2,6 +2,7 @@
 
 import subprocess
 from collections import Counter
+from functools import cache
 
 import pytest
 
@@ -9,6 +10,7 @@ from support.exports import read_folded
 from support.pprof import Pprof
 from support.probe import BASE, PID, Probe
 from support.programs import build
+from support.tiers import slow
 from testbed.client import recording
 from testbed.paths import ROOT
 
@@ -42,7 +44,7 @@ int main()
 """
 
 
-@pytest.fixture(scope="module", params=["-pie", "-fno-plt", "-static"])
+@pytest.fixture(scope="module", params=["-pie", *slow("-fno-plt", "-static")])
 def program(request, tmp_path_factory):
     directory = tmp_path_factory.mktemp("spellings")
     compiler = f"aarch64-linux-gnu-g++ -O2 -g {request.param}"
@@ -54,13 +56,17 @@ def by_function(rows, count):
     return {(row["dso"], row["start"]): row[count] for row in rows if row[count]}
 
 
+@cache
+def flat_totals(auxtrace, *program):
+    return by_function(auxtrace.json("report", *program, "--flat"), "total")
+
+
 def found(auxtrace, program, name):
     """The roots of --callers, which every other way to ask must agree with."""
     roots = auxtrace.json("report", *program, "--callers", name, "--max-depth", 0)
     filtered = auxtrace.json("report", *program, "--flat", "--symbols", name)
     assert by_function(roots, "self") == by_function(filtered, "self")
-    flat = auxtrace.json("report", *program, "--flat")
-    assert by_function(roots, "total").items() <= by_function(flat, "total").items()
+    assert by_function(roots, "total").items() <= flat_totals(auxtrace, *program).items()
     samples = auxtrace.json("samples", *program, "--itrace=i1", "-F", "ip", "--symbols", name)
     assert sum(sample["type"] != "gap" for sample in samples) == sum(row["self"] for row in roots)
     return roots

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 import pytest
 
 from standin import Death, Machine
+from support.tiers import slow
 from testbed.daemon import wait_until
 from testbed.varlink import TIMEOUT
 
@@ -81,9 +82,11 @@ def record(auxtrace_path, daemon, tmp_path):
         ("-a", dict(sink="etr", cpus=64, idle=range(4, 63), quiet=[63], jobs_per_second=20)),
         ("-a", dict(sink="trbe", cpus=192, idle=range(4, 191), quiet=[191], jobs_per_second=20)),
         ("", dict(sink="etr", version="6.1", etrs=2)),
-        ("", dict(sink="trbe", context_ids=False)),
-        ("-C 1,3", dict(sink="trbe", switch_seconds=0.02)),
-        ("-C 0-1", dict(sink="etr", version="6.1", switch_seconds=0.02)),
+        *slow(
+            ("", dict(sink="trbe", context_ids=False)),
+            ("-C 1,3", dict(sink="trbe", switch_seconds=0.02)),
+            ("-C 0-1", dict(sink="etr", version="6.1", switch_seconds=0.02)),
+        ),
     ],
 )
 def test_whole_cpus_are_drained_while_it_runs(record, arguments, settings):
@@ -95,6 +98,7 @@ def test_whole_cpus_are_drained_while_it_runs(record, arguments, settings):
     assert agent.output.startswith("c: decoded ")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sink", SINKS)
 def test_a_quiet_cpu_is_drained_too(record, sink):
     agent = record("--budget 100", sink=sink, cpus=2, idle=[0], quiet=[1])
@@ -132,8 +136,8 @@ def test_timestamps_that_are_not_the_kernels_still_give_no_stale_stack(record):
     agent.assert_exact(timed=False)
 
 
-@pytest.mark.parametrize("version", ["6.1", "7.2"])
-@pytest.mark.parametrize("sink", SINKS)
+@pytest.mark.parametrize("version", ["7.2", *slow("6.1")])
+@pytest.mark.parametrize("sink", ["etr", *slow("trbe")])
 def test_a_command_keeps_its_output_and_its_status(record, sink, version):
     command = "sh -c 'sleep 1.5; echo out; echo error >&2; exit 7'"
     agent = record(f"-- {command}", sink=sink, version=version, context_ids=False)
@@ -165,9 +169,11 @@ def test_a_process_is_followed_until_it_ends(record):
     "death, cause",
     [
         (Death(2, "failed to write perf data"), "status 255\nauxtrace: perf: failed to write perf"),
-        (Death(2, signal=signal.SIGSEGV), "killed by signal 11"),
-        (Death(2, status=0), "perf ended with status 0"),
-        (Death(2, signal=signal.SIGKILL, mid_record=True), "killed by signal 9"),
+        *slow(
+            (Death(2, signal=signal.SIGSEGV), "killed by signal 11"),
+            (Death(2, status=0), "perf ended with status 0"),
+            (Death(2, signal=signal.SIGKILL, mid_record=True), "killed by signal 9"),
+        ),
     ],
     ids=["error", "crash", "exit", "mid-record"],
 )

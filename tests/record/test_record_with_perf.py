@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from standin import Machine
+from support.tiers import slow
 from testbed.daemon import wait_until
 from testbed.reference import peer
 from testbed.varlink import TIMEOUT
@@ -19,7 +20,7 @@ from testbed.varlink import TIMEOUT
 SOFTWARE_PMU = 1
 
 
-@pytest.fixture(scope="module", params=["installed", "newest"])
+@pytest.fixture(scope="module", params=["installed", *slow("newest")])
 def real_perf(request):
     path = shutil.which("perf") if request.param == "installed" else peer("perf")
     trial = [path, "record", "-o", "-", "-e", "cpu-clock", "-a", "true"]
@@ -63,7 +64,7 @@ def messages(tmp_path):
     return path.read_text() if path.exists() else ""
 
 
-@pytest.mark.parametrize("target", ["-a", "-C 0 --user", "-p {}"])
+@pytest.mark.parametrize("target", ["-C 0 --user", *slow("-a", "-p {}")])
 def test_perf_takes_the_options_and_the_commands(start, daemon, tmp_path, target):
     # A small budget could all go to the sideband of whatever else this machine is running.
     with start(*target.format(os.getpid()).split(), "--budget", "25") as process:
@@ -84,6 +85,7 @@ def test_perf_takes_the_options_and_the_commands(start, daemon, tmp_path, target
     assert 0 < daemon.status("c")["traced_share"] < 1
 
 
+@pytest.mark.slow
 def test_a_command_is_followed_from_its_start(start, daemon, tmp_path):
     script = "import time\nwhile time.process_time() < 0.6: pass\nraise SystemExit(3)"
     with start("--", sys.executable, "-c", script) as process:
@@ -105,6 +107,7 @@ def test_without_privilege_only_user_code_can_be_traced(start, tmp_path, options
     assert ("no permission to trace the kernel" in said) == (status == 1)
 
 
+@pytest.mark.slow
 @pytest.mark.unsanitized
 def test_threads_that_end_on_other_cpus_do_not_pile_up(start, start_daemon, tmp_path):
     if not {0, 1} <= os.sched_getaffinity(0):

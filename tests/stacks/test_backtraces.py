@@ -7,11 +7,12 @@ import pytest
 
 from support.corpus import EXHAUSTIVE
 from support.programs import record_under_qemu
+from support.tiers import slow
 from testbed.client import recording
 from testbed.paths import ROOT
 
 GCC, CLANG = "aarch64-linux-gnu-g++", "clang++ --target=aarch64-linux-gnu -fuse-ld=lld"
-BUILDS = [f"{GCC} -O2 -s", f"{CLANG} -O2 -s"]
+BUILDS = [f"{GCC} -O2 -s", *slow(f"{CLANG} -O2 -s")]
 ROUNDS = "1"
 if EXHAUSTIVE:
     ROUNDS = "4"

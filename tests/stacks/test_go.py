@@ -24,6 +24,8 @@ BUILDS = {
 }
 FORMS = list(BUILDS) if EXHAUSTIVE else ["plain", "pie", "lld-pie"]
 
+pytestmark = pytest.mark.slow
+
 
 def build(go, form, directory):
     """With a clock that stands still, the runtime preempts no goroutine."""

@@ -60,6 +60,7 @@ def test_first_recording(follow, tmp_path):
     assert "collatz_steps" in (tmp_path / "first.svg").read_text()
 
 
+@pytest.mark.slow
 def test_fleet(follow, tmp_path):
     with Pyroscope() as store:
         said = follow("Flame graphs", ["go"], PYROSCOPE=store.url, no_proxy="127.0.0.1")
@@ -76,6 +77,7 @@ def test_compiler(follow, tmp_path):
     assert (tmp_path / "app.pgo").read_bytes() != (tmp_path / "app").read_bytes()
 
 
+@pytest.mark.slow
 def test_latency(follow, tmp_path):
     assert "tree_height+0x" in follow("Explain one slow call", ["sqlite3"])
     slices = sum(read_timeline((tmp_path / "slowest.json").read_text()).values(), [])

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
+from support.tiers import slow
 from testbed.client import Client, recording
 from testbed.paths import ROOT
 from tracegen import readback
@@ -61,7 +62,7 @@ def record(
     return Recorded(program.parent, protocol, cpus)
 
 
-@pytest.fixture(scope="module", params=["etm4", "ete"])
+@pytest.fixture(scope="module", params=["etm4", *slow("ete")])
 def demo(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Recorded:
     program = compile_program(PROGRAMS / "demo.c", tmp_path_factory.mktemp("demo"))
     return record(program, protocol=request.param)
@@ -117,6 +118,7 @@ def query(auxtrace: Client, recorded: Recorded, decoder: str, *arguments: str) -
     return auxtrace.json(*arguments, "-i", *recording(recorded.directory), "--decoder", decoder)
 
 
+@pytest.mark.slow
 def test_opencsd_decodes_the_demo_to_the_truth(demo: Recorded) -> None:
     assert_opencsd_finds_the_truth(demo)
 
@@ -139,6 +141,7 @@ def test_auxtrace_status_equals_the_truth(demo: Recorded, decoder: str, auxtrace
     assert status["missing_images"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decoder", ["auto", "opencsd"])
 def test_auxtrace_branches_equal_the_truth(demo: Recorded, decoder: str, auxtrace: Client) -> None:
     branches = [
@@ -149,6 +152,7 @@ def test_auxtrace_branches_equal_the_truth(demo: Recorded, decoder: str, auxtrac
     assert branch_summary(branches) == demo.truth("branches", "branches_sha256")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["etm4", "ete"])
 @pytest.mark.parametrize("form", ["", "--sample-cpu --perf 6.1", "-a --timestamp-period 0"])
 def test_every_form_decodes_to_the_truth(
@@ -162,6 +166,7 @@ def test_every_form_decodes_to_the_truth(
     assert {reason for reason, count in status["gaps"].items() if count} <= {"filter", "stopped"}
 
 
+@pytest.mark.slow
 def test_the_demo_is_a_followed_task_with_dense_timestamps(demo: Recorded) -> None:
     records = list(readback.records(demo.directory / "perf.data"))
     copies = [body for kind, body in records if kind == Record.AUXTRACE]
@@ -172,6 +177,7 @@ def test_the_demo_is_a_followed_task_with_dense_timestamps(demo: Recorded) -> No
     assert 10 <= instructions / timestamps < 20
 
 
+@pytest.mark.slow
 def test_static_program_with_more_threads_than_cpus(tmp_path: Path) -> None:
     recorded = record(compile_program(PROGRAMS / "workload.c", tmp_path, "-static"), 1, 3)
     assert len(recorded.truth()) == 3

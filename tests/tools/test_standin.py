@@ -25,6 +25,8 @@ from tracegen.frames import BARRIER
 TRACE = "-e cs_etm/name=trace/u"
 STACKS = "-e cpu-clock/freq=200,call-graph=fp,name=stacks/u"
 
+pytestmark = pytest.mark.slow  # the stand-in runs in real time
+
 
 class Session:
     """A running `perf record`, whose output goes to a file unless `stdout` is given."""

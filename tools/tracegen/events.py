@@ -1,9 +1,8 @@
 """The event language of scenarios: each event is a few calls on the walker."""
 
-from functools import partial
-from collections.abc import Callable
 import inspect
 from collections.abc import Callable
+from functools import partial
 
 from .errors import WriterError
 from .images import Image, resolve
