@@ -7,6 +7,7 @@ from testbed.client import by_thread
 from tracegen.perfdata import Origin, Record
 
 MIB = 1 << 20
+SYMFS = "--symfs", "symfs"
 DATA_SECTION = 40
 """Where a perf.data header gives the offset and the size of the records."""
 

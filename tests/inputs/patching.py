@@ -10,7 +10,6 @@ from tracegen.images import KERNEL_ADDRESS
 from tracegen.perfdata import Record
 from tracegen.truth import taken_branches
 
-SYMFS = "--symfs", "symfs"
 MODULE_ADDRESS = KERNEL_ADDRESS - 0x100000
 
 

@@ -10,12 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from common import assert_no_crash, damaged, missing, patched
+from common import SYMFS, assert_no_crash, damaged, missing, patched
 from forms import PerfFile, renamed
 from tracegen.perfdata import Clock, Record
 from tracegen.scenario import Scenario
 
-SYMFS = "--symfs", "symfs"
 ADDRESS = 0x7000000
 CREATED, REWRITTEN = 2000, 50000
 """When the dump is mapped, and when `second` takes the place of `first`."""

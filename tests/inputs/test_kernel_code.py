@@ -9,14 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from common import missing, objcopy, patched
+from common import SYMFS, missing, objcopy, patched
 from forms import KSYMBOL, TEXT_POKE, PerfFile, build_id_entry, padded, record, zstd
 from tracegen.images import KERNEL_ADDRESS, assemble_kernel
 from tracegen.perfdata import Record
 from tracegen.scenario import Scenario
 from tracegen.walker import Walker
 
-SYMFS = "--symfs", "symfs"
 KERNEL_NAME = "[kernel.kallsyms]"
 EXTRA = "extra: nop; b.eq extra; nop; ret"
 SCENARIO = """

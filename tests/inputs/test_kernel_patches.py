@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
-from common import missing
-from patching import MODULE_ADDRESS, SYMFS, add_module, finish, losses, share_decoded, write_kcore
+from common import SYMFS, missing
+from patching import MODULE_ADDRESS, add_module, finish, losses, share_decoded, write_kcore
 from tracegen.config import Config
 from tracegen.images import KERNEL_ADDRESS, assemble, assemble_kernel, assemble_module
 from tracegen.patched_kernel import (

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from common import DATA_SECTION, at, patched
+from common import DATA_SECTION, SYMFS, at, patched
 from forms import (
     ATTRIBUTE,
     FIRST_MAPS,
@@ -24,7 +24,7 @@ from forms import (
 )
 from tracegen.config import trace_id
 from tracegen.perfdata import AuxFlag, Clock, Record
-from two_cpus import CPUS, MIGRATING, SYMFS, write
+from two_cpus import CPUS, MIGRATING, write
 
 
 @pytest.fixture

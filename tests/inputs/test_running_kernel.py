@@ -9,10 +9,10 @@ import time
 
 import pytest
 
+from common import SYMFS
 from forms import KSYMBOL
 from patching import (
     MODULE_ADDRESS,
-    SYMFS,
     finish,
     kernel_record,
     losses,

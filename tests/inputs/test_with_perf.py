@@ -13,13 +13,14 @@ from pathlib import Path
 
 import pytest
 
+from common import SYMFS
 from forms import PerfFile
 from support.tiers import slow
 from testbed.paths import ROOT
 from testbed.reference import peer
 from tracegen.elf import Elf
 from tracegen.perfdata import Record
-from two_cpus import MIGRATING, SYMFS, write
+from two_cpus import MIGRATING, write
 
 
 @pytest.fixture(scope="session", params=["installed", *slow("newest")])

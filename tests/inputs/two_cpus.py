@@ -6,7 +6,6 @@ from forms import PerfFile
 from tracegen.scenario import Scenario
 
 CPUS = 2, 5
-SYMFS = "--symfs", "symfs"
 TWO_CPUS = """
 options cpus=2,5 {options}
 

@@ -14,7 +14,7 @@ def output_of(*command: object, **options: Any) -> str:
     words = [str(word) for word in command]
     result = subprocess.run(words, capture_output=True, text=True, timeout=_TIMEOUT, **options)
     assert result.returncode == 0, f"{' '.join(words)}\n{result.stdout}{result.stderr}"
-    return result.stdout
+    return str(result.stdout)
 
 
 def build(directory: Path, command: str, **sources: str) -> None:
