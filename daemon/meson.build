@@ -5,10 +5,11 @@ daemon_sources = []
 daemon_dependencies = [proto, threads]
 
 subdir('base')
+subdir('arch')
 subdir('image')
-subdir('names')
 subdir('machine')
 subdir('flow')
+subdir('names')
 subdir('decode')
 subdir('replay')
 subdir('capture')

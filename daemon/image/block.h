@@ -1,10 +1,13 @@
 /*
- * A block is a straight run of instructions in one function, decoded once and then shared by every
- * process that maps its image. It says nothing that is particular to an instruction set.
+ * A block is a series of instructions in one function that execute one after the other, usually up
+ * to a branch. It is scanned once, and then shared by every process that maps its image. It says
+ * nothing that is particular to an instruction set.
  *
  * Blocks live as long as their image. Only `next` ever changes, so any thread may read them.
  */
 #pragma once
+
+#include "daemon/arch/instruction.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -14,38 +17,35 @@ struct symbol;
 
 #define BLOCK_MAX_INSTRUCTIONS 255
 
-/* What the last instruction does. */
-enum block_kind {
-    BLOCK_PLAIN,   /* nothing that trace reports: the block was cut short */
-    BLOCK_BARRIER, /* trace reports it, but it is no branch */
-    BLOCK_JUMP,
-    BLOCK_CALL,
-    BLOCK_RETURN,
-    BLOCK_EXCEPTION_RETURN,
-};
-
 struct block {
-    /* The successors if not taken and if taken, once a decoder has found them. A barrier has the
-     * second. */
+    /*
+     * The blocks that follow if its branch is not taken and if it is, once a decoder has found
+     * them. A barrier uses the second.
+     */
     _Atomic(const struct block *) next[2];
     uint64_t offset; /* in the image's file */
     uint16_t size;
     uint16_t instructions;
     uint8_t is_branch; /* 0 or 1, to be used as a mask */
-    uint8_t kind;
+    uint8_t kind;      /* enum block_kind */
     uint8_t last_size;
     bool indirect : 1;
+
+    /* Traits, for which the architecture reads the code around the block. */
     bool conditional : 1;
-    bool after_syscall : 1;      /* the instruction before the block is a system call */
-    bool after_call : 1;         /* or a call */
-    bool may_return : 1;         /* its indirect branch is spelled as a plain return is */
-    bool switches_stack : 1;     /* its indirect branch follows a change to another stack */
-    bool is_undefined : 1;       /* it starts with what no processor can execute */
-    bool mixed_sizes : 1;        /* `starts` is there */
-    uint32_t variant;            /* the decoder's: tells apart the blocks at one offset */
+    bool may_fall_through : 1; /* trace can rightly say that it took no branch */
+    bool after_syscall : 1;    /* the instruction before the block is a system call */
+    bool after_call : 1;       /* a call can return to it */
+    bool may_be_return : 1;    /* it ends in a jump of a form that code also returns by */
+    bool is_plain_return : 1;  /* it ends in a return whose address the code before did not set */
+    bool switches_stack : 1;   /* its indirect branch follows a change to another stack */
+
+    uint32_t variant;            /* tells apart the blocks at one offset: see block_scanner.h */
     int32_t target;              /* of a direct branch, from the block's start */
-    uint8_t mode;                /* the decoder's: how the bytes are to be read, */
-    uint8_t target_mode;         /* and how they are after a direct branch */
+    uint8_t mode;                /* enum instruction_set */
+    uint8_t target_mode;         /* the same, after a direct branch */
+    bool is_undefined;           /* it starts with what no processor can execute */
+    bool mixed_sizes;            /* its instructions differ in size, so it has `starts` */
     const struct symbol *symbol; /* or NULL */
     uint16_t starts[];
 };

@@ -57,7 +57,7 @@ static bool read_segments(const struct elf_reader *file, struct image *image, GE
         return FAIL(error, FAULT_BAD_INPUT, "it is a debug file, with no code in it");
     if (image->segments->len == 0)
         return FAIL(error, FAULT_BAD_INPUT, "it has no executable segment with bytes in it");
-    uint64_t entry = file->header.e_entry & ~UINT64_C(1);
+    uint64_t entry = file->header.e_entry & ~file->arch->mode_bits;
     const struct segment *segment = entry ? image_segment_at_address(image, entry) : NULL;
     if (segment)
         image->entry = segment->offset + (entry - segment->address);
@@ -147,7 +147,7 @@ static bool load_module(struct elf_reader *file, struct image *image, GError **e
     functions_settle(image, NULL);
     if (!module_link(file, image, error))
         return false;
-    kernel_describe_module(file, image, false);
+    file->arch->describe_module(file, image, false);
     return true;
 }
 
@@ -168,7 +168,8 @@ static bool load(struct image *image, const struct blob *blob, const struct blob
         return false;
     describe_program(&file, &debug, image);
     bool has_debug_symbols = debug.elf && elf_reader_find(&debug, ".symtab");
-    return kernel_describe_vmlinux(&file, has_debug_symbols ? &debug : &file, memory, image, error);
+    return file.arch->describe_vmlinux(&file, has_debug_symbols ? &debug : &file, memory, image,
+                                       error);
 }
 
 struct image *elf_file_load(const struct blob *blob, const struct blob *debug,
@@ -201,6 +202,6 @@ bool elf_file_describe_module(const struct blob *blob, struct image *image,
         return FAIL(error, FAULT_BAD_INPUT,
                     "its file is no module, and no symbol says where _text or _stext is");
     module_lay_out(&file);
-    kernel_describe_module(&file, image, true);
+    file.arch->describe_module(&file, image, true);
     return true;
 }

@@ -81,9 +81,9 @@ static bool read_header(struct elf_reader *reader, GError **error)
     const GElf_Ehdr *header = &reader->header;
     if (!is_good)
         return FAIL(error, FAULT_BAD_INPUT, "not a readable ELF file: %s", elf_errmsg(-1));
-    if (header->e_machine != EM_AARCH64 && header->e_machine != EM_ARM)
-        return FAIL(error, FAULT_BAD_INPUT, "not Arm code: its ELF machine is %u",
-                    header->e_machine);
+    reader->arch = arch_of_elf_machine(header->e_machine, error);
+    if (!reader->arch)
+        return false;
     if ((header->e_shoff && !header->e_shnum) || header->e_phnum == PN_XNUM)
         return FAIL(error, FAULT_BAD_INPUT, "it has over 65,000 sections or segments");
     bool is_64 = header->e_ident[EI_CLASS] == ELFCLASS64;

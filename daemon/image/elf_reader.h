@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "daemon/arch/arch.h"
 #include "daemon/base/blob.h"
 #include "daemon/image/reservation.h"
 
@@ -27,6 +28,7 @@ struct elf_strings {
 typedef struct elf_reader {
     Elf *elf;
     GElf_Ehdr header;
+    const struct arch *arch;
     struct elf_section *sections;
     size_t section_count;
     struct reservation *reservation;
@@ -61,6 +63,13 @@ Elf_Data *elf_reader_table(struct elf_reader *reader, const struct elf_section *
 
 /* For both kinds of relocation. False after the last. */
 bool elf_relocation_at(Elf_Data *table, int index, GElf_Rela *relocation);
+
+static inline enum relocation_kind elf_relocation_kind(const struct elf_reader *reader,
+                                                       const GElf_Rela *relocation)
+{
+    return reader->arch->classify_relocation(reader->header.e_machine,
+                                             GELF_R_TYPE(relocation->r_info));
+}
 
 struct elf_strings elf_reader_strings(struct elf_reader *reader, size_t section_index);
 

@@ -28,20 +28,11 @@ static int strength_of(const GElf_Sym *symbol)
     return (binding != STB_WEAK) + (binding == STB_GLOBAL);
 }
 
-static enum resolver resolver_of(const struct elf_reader *reader, const GElf_Sym *symbol)
-{
-    if (GELF_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC)
-        return NO_RESOLVER;
-    if (reader->header.e_machine == EM_AARCH64)
-        return RESOLVER_A64;
-    return symbol->st_value & 1 ? RESOLVER_T32 : RESOLVER_A32;
-}
-
-static bool names_code(const GElf_Sym *symbol, const char *name)
+static bool names_code(const struct arch *arch, const GElf_Sym *symbol, const char *name)
 {
     int type = GELF_ST_TYPE(symbol->st_info);
-    if (type == STT_NOTYPE) /* $x, $d and the like mark instruction sets, not functions */
-        return name[0] != '$' && strncmp(name, ".L", 2) != 0;
+    if (type == STT_NOTYPE)
+        return !arch->is_marker_symbol(name) && strncmp(name, ".L", 2) != 0;
     return type == STT_FUNC || type == STT_GNU_IFUNC;
 }
 
@@ -50,10 +41,10 @@ static bool make_candidate(const struct elf_reader *reader, const struct image *
 {
     const struct elf_section *section =
         symbol->st_shndx < SHN_LORESERVE ? elf_reader_section(reader, symbol->st_shndx) : NULL;
-    if (!section || !section->is_code || !names_code(symbol, name))
+    if (!section || !section->is_code || !names_code(reader->arch, symbol, name))
         return false;
     const GElf_Shdr *header = &section->header;
-    uint64_t address = symbol->st_value & ~UINT64_C(1); /* bit 0 marks Thumb code */
+    uint64_t address = symbol->st_value & ~reader->arch->mode_bits;
     if (reader->header.e_type == ET_REL)
         address += header->sh_addr;
     const struct segment *segment = image_segment_at_address(image, address);
@@ -68,7 +59,8 @@ static bool make_candidate(const struct elf_reader *reader, const struct image *
         .name = name,
         .rank = GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE ? RANK_LABEL : RANK_FUNCTION,
         .strength = strength_of(symbol),
-        .resolver = resolver_of(reader, symbol),
+        .is_resolver = GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC,
+        .mode = reader->arch->mode_of_symbol(reader->header.e_machine, symbol->st_value),
     };
     return true;
 }

@@ -106,7 +106,8 @@ static bool read_header(struct table *table, struct span span)
     uint64_t magic = number_at(span, 0, 4);
     for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
         format = formats[i].magic == magic ? &formats[i] : format;
-    if (!format || number_at(span, 4, 4) != (4 << 16 | table->pointer_size << 24))
+    if (!format || number_at(span, 4, 4) !=
+                       ((size_t)table->reader->arch->go_quantum << 16 | table->pointer_size << 24))
         return false;
     table->format = format;
     table->all = span;
@@ -155,7 +156,7 @@ static void read_relocations(struct table *table, struct span one, struct span o
         Elf_Data *entries = is_loaders ? elf_reader_table(reader, section) : NULL;
         GElf_Rela entry;
         for (int j = 0; entries && elf_relocation_at(entries, j, &entry); j++) {
-            if (GELF_R_TYPE(entry.r_info) != R_AARCH64_RELATIVE ||
+            if (elf_relocation_kind(reader, &entry) != RELOCATION_RELATIVE ||
                 !(holds(one, entry.r_offset) || holds(other, entry.r_offset)))
                 continue;
             struct relocation relocation = {entry.r_offset, 1, (uint64_t)entry.r_addend};

@@ -45,12 +45,13 @@ static void relocate(struct elf_reader *reader, const struct elf_section *reloca
     Elf_Data *list = elf_reader_table(reader, relocations);
     GElf_Rela relocation;
     for (int i = 0; symbols && list && elf_relocation_at(list, i, &relocation); i++) {
-        uint64_t type = GELF_R_TYPE(relocation.r_info);
+        enum relocation_kind kind = elf_relocation_kind(reader, &relocation);
         uint64_t number = GELF_R_SYM(relocation.r_info);
-        size_t size = type == R_AARCH64_PREL64 ? 8 : 4;
+        size_t size = kind == RELOCATION_DISTANCE_64 ? 8 : 4;
         GElf_Sym symbol;
-        if ((type != R_AARCH64_PREL32 && type != R_AARCH64_PREL64) || table->size < size ||
-            relocation.r_offset > table->size - size || !gelf_getsym(symbols, (int)number, &symbol))
+        if ((kind != RELOCATION_DISTANCE_32 && kind != RELOCATION_DISTANCE_64) ||
+            table->size < size || relocation.r_offset > table->size - size ||
+            !gelf_getsym(symbols, (int)number, &symbol))
             continue;
         uint64_t target = address_of(reader, &symbol, number) + (uint64_t)relocation.r_addend;
         uint64_t field = GUINT64_TO_LE(target - table->address - relocation.r_offset);

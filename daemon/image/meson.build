@@ -1,11 +1,9 @@
 daemon_sources += files(
-  'alternatives.c',
   'block_cache.c',
   'debug_info.c',
   'elf_file.c',
   'elf_reader.c',
   'elf_symbols.c',
-  'ftrace_sites.c',
   'functions.c',
   'go_roles.c',
   'go_symbols.c',
@@ -17,9 +15,7 @@ daemon_sources += files(
   'patch_sites.c',
   'plt.c',
   'registry.c',
-  'static_keys.c',
   'symbols.c',
-  'trampoline.c',
   'unwind_tables.c',
 )
 

@@ -1,5 +1,7 @@
 #include "daemon/image/symbols.h"
 
+#include "daemon/arch/arch.h"
+
 #include <string.h>
 
 enum {
@@ -60,14 +62,21 @@ int candidates_compare(const void *left, const void *right)
     return order ?: strcmp(a->name, b->name);
 }
 
-/* Each is a byte for its resolver, from 1, and then a string. A 0 ends them. */
+/* Aliases are packed. Each is one of these bytes, and then a string. */
+enum {
+    ALIASES_END,
+    ALIAS_PLAIN,
+    ALIAS_RESOLVER, /* plus its mode */
+};
+
 static const char *keep_aliases(struct image *image, const struct candidate *first,
                                 const struct candidate *end, GString *packed)
 {
     g_string_truncate(packed, 0);
-    const struct candidate *alias = first + (first->resolver == NO_RESOLVER);
+    const struct candidate *alias = first + !first->is_resolver;
     for (; alias < end && alias->offset == first->offset; alias++) {
-        g_string_append_c(packed, (char)(alias->resolver + 1));
+        g_string_append_c(packed,
+                          (char)(alias->is_resolver ? ALIAS_RESOLVER + alias->mode : ALIAS_PLAIN));
         g_string_append_c(g_string_append(packed, alias->name), '\0');
     }
     image->string_bytes += packed->len;
@@ -78,9 +87,11 @@ static const char *keep_aliases(struct image *image, const struct candidate *fir
 bool symbol_next_alias(const struct symbol *symbol, struct alias *alias)
 {
     const char *next = alias->name ? alias->name + strlen(alias->name) + 1 : symbol->aliases;
-    if (!next || !*next)
+    if (!next || *next == ALIASES_END)
         return false;
-    *alias = (struct alias){next + 1, *next - 1};
+    bool is_resolver = *next >= ALIAS_RESOLVER;
+    *alias =
+        (struct alias){next + 1, is_resolver, (uint8_t)(is_resolver ? *next - ALIAS_RESOLVER : 0)};
     return true;
 }
 
@@ -89,23 +100,21 @@ bool symbols_have_same_aliases(const struct symbol *a, const struct symbol *b)
     struct alias left = {0};
     struct alias right = {0};
     while (symbol_next_alias(a, &left)) {
-        if (!symbol_next_alias(b, &right) || left.resolver != right.resolver ||
-            strcmp(left.name, right.name) != 0)
+        if (!symbol_next_alias(b, &right) || left.is_resolver != right.is_resolver ||
+            left.mode != right.mode || strcmp(left.name, right.name) != 0)
             return false;
     }
     return !symbol_next_alias(b, &right);
 }
 
-/* By the names that GNU ld and LLD give them. */
+/* Raw memory does not say which architecture it is of, so each is asked. */
 static bool is_veneer(const char *name)
 {
-    if (!g_str_has_prefix(name, "__"))
-        return false;
-    if (g_str_has_prefix(name, "__AArch64") || g_str_has_prefix(name, "__ARM") ||
-        g_str_has_prefix(name, "__Thumb"))
-        return strstr(name, "Thunk_");
-    return g_str_has_suffix(name, "_veneer") || g_str_has_suffix(name, "_from_thumb") ||
-           g_str_has_suffix(name, "_from_arm");
+    for (const struct arch *arch = NULL; (arch = arch_next(arch));) {
+        if (arch->is_veneer(name))
+            return true;
+    }
+    return false;
 }
 
 void symbols_settle(struct image *image, struct candidates *candidates)

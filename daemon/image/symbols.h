@@ -8,14 +8,6 @@ enum {
     SYMBOL_MAX_NAME = 16 << 10 /* longer names are cut */
 };
 
-/* The code under an indirect function's name picks its implementation, in this instruction set. */
-enum resolver {
-    NO_RESOLVER,
-    RESOLVER_A64,
-    RESOLVER_A32,
-    RESOLVER_T32,
-};
-
 struct candidate {
     uint64_t offset;
     uint64_t address;
@@ -24,7 +16,8 @@ struct candidate {
     const char *name; /* borrowed, until symbols_settle() */
     int rank;         /* among aliases, the highest names the code */
     int strength;     /* and then, among those that look as public, the highest of these */
-    enum resolver resolver;
+    bool is_resolver; /* the code picks the implementation of an indirect function of this name */
+    uint8_t mode;     /* of a resolver */
     bool is_stub;
 };
 
@@ -50,7 +43,8 @@ void symbols_settle(struct image *image, struct candidates *candidates);
 
 struct alias {
     const char *name;
-    enum resolver resolver;
+    bool is_resolver; /* these two are as in struct candidate */
+    uint8_t mode;
 };
 
 /*

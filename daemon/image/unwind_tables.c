@@ -1,4 +1,4 @@
-/* The formats are those of the LSB's "Exception Frames" and of Arm's EHABI. */
+/* The formats are those of the LSB's "Exception Frames". */
 #include "daemon/image/unwind_tables.h"
 
 #include "daemon/image/functions.h"
@@ -6,10 +6,8 @@
 #include <dwarf.h>
 #include <string.h>
 
-#define EXIDX_CANNOT_UNWIND 1
-#define EXIDX_COMPACT 0x80000000
-
-struct tables {
+struct unwind_tables {
+    const struct arch *arch;
     struct reservation *reservation;
     struct image *image;
     GArray *functions;
@@ -18,50 +16,18 @@ struct tables {
     uint64_t sites_left;    /* functions can share a table, so its size bounds nothing */
 };
 
-/* Reading past the end gives zeros, and sets `failed`. */
-struct reader {
-    const uint8_t *bytes;
-    uint64_t left;
-    uint64_t address;
-    bool failed;
-};
-
-static struct reader reader_in(const struct segment *segment, uint64_t address)
-{
-    uint64_t within = segment ? address - segment->address : 0;
-    if (!segment || within >= segment->size)
-        return (struct reader){.failed = true};
-    return (struct reader){segment->bytes + within, segment->size - within, address, false};
-}
-
-static struct reader reader_at(const struct tables *tables, uint64_t address)
+struct byte_reader unwind_tables_reader_at(const struct unwind_tables *tables, uint64_t address)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(tables->data); i++) {
         if (address - tables->data[i].address < tables->data[i].size)
-            return reader_in(&tables->data[i], address);
+            return byte_reader_in(&tables->data[i], address);
     }
-    return reader_in(image_segment_at_address(tables->image, address), address);
+    return byte_reader_in(image_segment_at_address(tables->image, address), address);
 }
 
-/* Splits off the next bytes. */
-static struct reader take(struct reader *reader, uint64_t size)
+uint64_t unwind_tables_code_from(const struct unwind_tables *tables, uint64_t address)
 {
-    if (reader->failed || size > reader->left)
-        return *reader = (struct reader){.failed = true};
-    struct reader part = {reader->bytes, size, reader->address, false};
-    reader->bytes += size;
-    reader->left -= size;
-    reader->address += size;
-    return part;
-}
-
-static uint64_t read_number(struct reader *reader, size_t size)
-{
-    struct reader part = take(reader, size);
-    uint64_t value = 0;
-    for (size_t i = 0; i < part.left; i++)
-        value |= (uint64_t)part.bytes[i] << 8 * i;
-    return value;
+    return byte_reader_in(image_segment_at_address(tables->image, address), address).left;
 }
 
 static uint64_t extend_sign(uint64_t value, size_t bits)
@@ -70,11 +36,11 @@ static uint64_t extend_sign(uint64_t value, size_t bits)
     return (value ^ sign) - sign;
 }
 
-static uint64_t read_leb128(struct reader *reader, bool is_signed)
+static uint64_t read_leb128(struct byte_reader *reader, bool is_signed)
 {
     uint64_t value = 0;
     for (size_t shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = read_number(reader, 1);
+        uint64_t byte = byte_reader_number(reader, 1);
         value |= (byte & 0x7f) << shift;
         if (byte < 0x80)
             return is_signed ? extend_sign(value, shift + 7) : value;
@@ -83,7 +49,8 @@ static uint64_t read_leb128(struct reader *reader, bool is_signed)
     return 0;
 }
 
-static uint64_t read_encoded(const struct tables *tables, struct reader *reader, uint64_t encoding)
+static uint64_t read_encoded(const struct unwind_tables *tables, struct byte_reader *reader,
+                             uint64_t encoding)
 {
     static const uint8_t sizes[8] = {
         [DW_EH_PE_udata2] = 2, [DW_EH_PE_udata4] = 4, [DW_EH_PE_udata8] = 8};
@@ -96,17 +63,17 @@ static uint64_t read_encoded(const struct tables *tables, struct reader *reader,
     else if (size == 0)
         value = read_leb128(reader, is_signed);
     else if (is_signed)
-        value = extend_sign(read_number(reader, size), 8 * size);
+        value = extend_sign(byte_reader_number(reader, size), 8 * size);
     else
-        value = read_number(reader, size);
+        value = byte_reader_number(reader, size);
     return value ? (base + value) & UINT64_MAX >> (64 - 8 * tables->pointer_size) : 0;
 }
 
 /* Fails unless all of the range is code. */
-static bool offset_of(const struct tables *tables, uint64_t address, uint64_t size,
+static bool offset_of(const struct unwind_tables *tables, uint64_t address, uint64_t size,
                       uint64_t *offset)
 {
-    address &= ~UINT64_C(1);
+    address &= ~tables->arch->mode_bits;
     const struct segment *segment = image_segment_at_address(tables->image, address);
     if (!segment || size == 0 || size > segment->size - (address - segment->address))
         return false;
@@ -115,7 +82,7 @@ static bool offset_of(const struct tables *tables, uint64_t address, uint64_t si
 }
 
 /* An entry is sorted and copied later, which takes room for it several times over. */
-static bool make_room(const struct tables *tables, GArray *array)
+static bool make_room(const struct unwind_tables *tables, GArray *array)
 {
     enum {
         STEP = 64
@@ -124,15 +91,15 @@ static bool make_room(const struct tables *tables, GArray *array)
            reservation_add(tables->reservation, 4 * STEP * g_array_get_element_size(array));
 }
 
-static void read_call_sites(struct tables *tables, struct reader lsda, uint64_t start,
-                            uint64_t size)
+void unwind_tables_add_call_sites(struct unwind_tables *tables, struct byte_reader lsda,
+                                  uint64_t start, uint64_t size)
 {
-    uint64_t encoding = read_number(&lsda, 1);
+    uint64_t encoding = byte_reader_number(&lsda, 1);
     uint64_t pads = encoding == DW_EH_PE_omit ? start : read_encoded(tables, &lsda, encoding);
-    if (read_number(&lsda, 1) != DW_EH_PE_omit)
+    if (byte_reader_number(&lsda, 1) != DW_EH_PE_omit)
         read_leb128(&lsda, false); /* where the types are */
-    encoding = read_number(&lsda, 1);
-    struct reader table = take(&lsda, read_leb128(&lsda, false));
+    encoding = byte_reader_number(&lsda, 1);
+    struct byte_reader table = byte_reader_take(&lsda, read_leb128(&lsda, false));
     for (; table.left && tables->sites_left; tables->sites_left--) {
         uint64_t from = read_encoded(tables, &table, encoding);
         struct call_site site = {.size = read_encoded(tables, &table, encoding)};
@@ -147,7 +114,8 @@ static void read_call_sites(struct tables *tables, struct reader lsda, uint64_t 
     }
 }
 
-static bool add_function(struct tables *tables, uint64_t address, uint64_t size, bool is_exact)
+bool unwind_tables_add_function(struct unwind_tables *tables, uint64_t address, uint64_t size,
+                                bool is_exact)
 {
     struct function function = {.size = size, .is_exact = is_exact};
     if (!offset_of(tables, address, size, &function.offset) ||
@@ -157,10 +125,11 @@ static bool add_function(struct tables *tables, uint64_t address, uint64_t size,
     return true;
 }
 
-static struct reader take_record(struct reader *section)
+static struct byte_reader take_record(struct byte_reader *section)
 {
-    uint64_t length = read_number(section, 4);
-    return take(section, length == UINT32_MAX ? read_number(section, 8) : length);
+    uint64_t length = byte_reader_number(section, 4);
+    return byte_reader_take(section,
+                            length == UINT32_MAX ? byte_reader_number(section, 8) : length);
 }
 
 /* What a CIE says of its FDEs. */
@@ -172,39 +141,39 @@ struct cie {
     uint64_t personality; /* 0 if there is none, or if only the loader knows it */
 };
 
-static uint64_t read_personality(const struct tables *tables, struct reader *record)
+static uint64_t read_personality(const struct unwind_tables *tables, struct byte_reader *record)
 {
-    uint64_t encoding = read_number(record, 1);
+    uint64_t encoding = byte_reader_number(record, 1);
     uint64_t address = read_encoded(tables, record, encoding);
     return encoding & DW_EH_PE_indirect ? 0 : address;
 }
 
-static struct cie read_cie(const struct tables *tables, const struct segment *section,
+static struct cie read_cie(const struct unwind_tables *tables, const struct segment *section,
                            uint64_t address)
 {
     struct cie cie = {address, false, DW_EH_PE_absptr, DW_EH_PE_omit, 0};
-    struct reader rest = reader_in(section, address);
-    struct reader record = take_record(&rest);
-    uint64_t id = read_number(&record, 4);
-    uint64_t version = read_number(&record, 1);
+    struct byte_reader rest = byte_reader_in(section, address);
+    struct byte_reader record = take_record(&rest);
+    uint64_t id = byte_reader_number(&record, 4);
+    uint64_t version = byte_reader_number(&record, 1);
     char letters[16] = "";
     for (size_t i = 0; i < sizeof letters - 1 && (i == 0 || letters[i - 1]); i++)
-        letters[i] = (char)read_number(&record, 1);
+        letters[i] = (char)byte_reader_number(&record, 1);
     if (id != 0 || (version != 1 && version != 3) || (letters[0] && letters[0] != 'z'))
         return cie;
     read_leb128(&record, false); /* the alignment of code, and of data */
     read_leb128(&record, true);
     if (version == 1) /* the return address's register */
-        read_number(&record, 1);
+        byte_reader_number(&record, 1);
     else
         read_leb128(&record, false);
     for (const char *letter = letters; *letter; letter++) {
         if (*letter == 'z')
             read_leb128(&record, false);
         else if (*letter == 'R')
-            cie.code_encoding = read_number(&record, 1);
+            cie.code_encoding = byte_reader_number(&record, 1);
         else if (*letter == 'L')
-            cie.lsda_encoding = read_number(&record, 1);
+            cie.lsda_encoding = byte_reader_number(&record, 1);
         else if (*letter == 'P')
             cie.personality = read_personality(tables, &record);
         else if (!strchr("SBG", *letter))
@@ -214,7 +183,7 @@ static struct cie read_cie(const struct tables *tables, const struct segment *se
     return cie;
 }
 
-static void add_guarded_code(struct tables *tables, uint64_t address, uint64_t size,
+static void add_guarded_code(struct unwind_tables *tables, uint64_t address, uint64_t size,
                              uint64_t personality)
 {
     struct guarded_code code = {.size = size};
@@ -224,20 +193,21 @@ static void add_guarded_code(struct tables *tables, uint64_t address, uint64_t s
         g_array_append_val(tables->image->guarded_code, code);
 }
 
-static void read_eh_frame(struct tables *tables, const struct segment *section)
+static void read_eh_frame(struct unwind_tables *tables, const struct segment *section)
 {
     struct cie cie = {0};
-    struct reader rest = reader_in(section, section->address);
-    for (struct reader record; (record = take_record(&rest)).left;) {
+    struct byte_reader rest = byte_reader_in(section, section->address);
+    for (struct byte_reader record; (record = take_record(&rest)).left;) {
         uint64_t here = record.address;
-        uint64_t back = read_number(&record, 4);
+        uint64_t back = byte_reader_number(&record, 4);
         if (back && cie.address != here - back)
             cie = read_cie(tables, section, here - back);
         if (!back || !cie.is_usable)
             continue;
-        uint64_t start = read_encoded(tables, &record, cie.code_encoding) & ~UINT64_C(1);
+        uint64_t start =
+            read_encoded(tables, &record, cie.code_encoding) & ~tables->arch->mode_bits;
         uint64_t size = read_encoded(tables, &record, cie.code_encoding & 7);
-        if (record.failed || !start || !add_function(tables, start, size, true))
+        if (record.failed || !start || !unwind_tables_add_function(tables, start, size, true))
             continue;
         if (cie.lsda_encoding == DW_EH_PE_omit) {
             add_guarded_code(tables, start, size, cie.personality);
@@ -246,47 +216,12 @@ static void read_eh_frame(struct tables *tables, const struct segment *section)
         read_leb128(&record, false);
         uint64_t lsda = read_encoded(tables, &record, cie.lsda_encoding);
         if (lsda)
-            read_call_sites(tables, reader_at(tables, lsda), start, size);
+            unwind_tables_add_call_sites(tables, unwind_tables_reader_at(tables, lsda), start,
+                                         size);
     }
 }
 
-static uint64_t prel31(uint64_t place, uint64_t word)
-{
-    return (uint32_t)(place + extend_sign(word & 0x7fffffff, 31));
-}
-
-/* A personality routine's address, then unwind opcodes, and then the LSDA. */
-static void read_extab(struct tables *tables, uint64_t address, uint64_t start, uint64_t size)
-{
-    struct reader entry = reader_at(tables, address);
-    if (read_number(&entry, 4) & EXIDX_COMPACT)
-        return;
-    take(&entry, 4 * (read_number(&entry, 4) >> 24));
-    read_call_sites(tables, entry, start, size);
-}
-
-/* Each entry runs to the next. The last is as a rule a mark for the end of the code. */
-static void read_exidx(struct tables *tables, const struct segment *section)
-{
-    struct reader rest = reader_in(section, section->address);
-    while (rest.left >= 8) {
-        uint64_t place = rest.address;
-        uint64_t start = prel31(place, read_number(&rest, 4)) & ~UINT64_C(1);
-        uint64_t how = read_number(&rest, 4);
-        struct reader next = rest;
-        uint64_t size = reader_in(image_segment_at_address(tables->image, start), start).left;
-        uint64_t end = prel31(place + 8, read_number(&next, 4)) & ~UINT64_C(1);
-        if (rest.left >= 8)
-            size = MIN(size, end - start);
-        else if (how == EXIDX_CANNOT_UNWIND)
-            break;
-        if (add_function(tables, start, size, false) && how != EXIDX_CANNOT_UNWIND &&
-            !(how & EXIDX_COMPACT))
-            read_extab(tables, prel31(place + 4, how), start, size);
-    }
-}
-
-static struct segment load_section(struct elf_reader *reader, const char *name)
+struct segment unwind_tables_load_section(struct elf_reader *reader, const char *name)
 {
     const struct elf_section *section = elf_reader_find(reader, name);
     uint8_t *bytes = elf_reader_bytes(reader, section);
@@ -297,18 +232,22 @@ static struct segment load_section(struct elf_reader *reader, const char *name)
 
 GArray *unwind_tables_read(struct elf_reader *reader, struct image *image)
 {
-    struct tables tables = {
+    const struct arch *arch = reader->arch;
+    struct unwind_tables tables = {
+        .arch = arch,
         .reservation = reader->reservation,
         .image = image,
         .functions = g_array_new(false, false, sizeof(struct function)),
         .pointer_size = reader->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4,
-        .data = {load_section(reader, ".gcc_except_table"), load_section(reader, ".ARM.extab")},
+        .data = {unwind_tables_load_section(reader, ".gcc_except_table")},
     };
+    if (arch->call_site_section)
+        tables.data[1] = unwind_tables_load_section(reader, arch->call_site_section);
     for (guint i = 0; i < image->segments->len; i++)
         tables.sites_left += g_array_index(image->segments, struct segment, i).size / 2;
-    struct segment frames = load_section(reader, ".eh_frame");
-    struct segment index = load_section(reader, ".ARM.exidx");
-    read_eh_frame(&tables, &frames);
-    read_exidx(&tables, &index);
+    struct segment eh_frame = unwind_tables_load_section(reader, ".eh_frame");
+    read_eh_frame(&tables, &eh_frame);
+    if (arch->read_unwind_index)
+        arch->read_unwind_index(reader, &tables);
     return tables.functions;
 }

@@ -63,7 +63,7 @@ json_t *aliases_of_function(struct image *image, uint64_t offset)
     resolvers_of(image, symbol ? symbol->offset : offset, resolvers);
     for (guint i = 0; i < resolvers->len; i++) {
         for (struct alias alias = {0}; symbol_next_alias(resolvers->pdata[i], &alias);) {
-            if (alias.resolver != NO_RESOLVER)
+            if (alias.is_resolver)
                 add(&collection, alias.name);
         }
     }

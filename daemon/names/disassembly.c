@@ -1,7 +1,7 @@
 #include "daemon/names/disassembly.h"
 
+#include "daemon/arch/arch.h"
 #include "daemon/base/lock.h"
-#include "daemon/decode/arm/instruction.h"
 #include "daemon/names/memo.h"
 #include "daemon/names/services/service.h"
 
@@ -14,9 +14,10 @@ size_t disassembly_read_bytes(const struct code_point *point, uint8_t bytes[INST
     if (!segment)
         return 0;
     uint64_t within = point->offset - segment->offset;
-    struct arm_instruction instruction;
-    if (!arm_decode(segment->bytes + within, segment->size - within, point->address, point->mode,
-                    &instruction))
+    struct instruction instruction;
+    if (!arch_of(point->mode)
+             ->classify(segment->bytes + within, segment->size - within, point->address,
+                        point->mode, &instruction))
         return 0;
     memcpy(bytes, segment->bytes + within, instruction.size);
     return instruction.size;

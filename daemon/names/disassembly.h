@@ -3,8 +3,6 @@
 
 #include "daemon/names/code_point.h"
 
-#define INSTRUCTION_MAX_BYTES 15
-
 /* Returns the instruction's size, or 0 if its bytes are not known. */
 size_t disassembly_read_bytes(const struct code_point *point, uint8_t bytes[INSTRUCTION_MAX_BYTES]);
 

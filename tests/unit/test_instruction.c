@@ -1,5 +1,5 @@
 /* Holds the instruction decoder against objdump, on opcodes at and around every kind of branch. */
-#include "daemon/decode/arm/instruction.h"
+#include "daemon/arch/arm/instruction.h"
 
 #include <glib.h>
 #include <glib/gstdio.h>
@@ -89,7 +89,7 @@ static void add_halfword(GByteArray *code, uint32_t value)
     g_byte_array_append(code, (uint8_t[]){(uint8_t)value, (uint8_t)(value >> 8)}, 2);
 }
 
-static void add_opcode(GByteArray *code, enum arm_mode mode, uint32_t opcode)
+static void add_opcode(GByteArray *code, enum instruction_set mode, uint32_t opcode)
 {
     if (mode == ARM_T32 && opcode < 0xe8000000)
         return;
@@ -97,7 +97,7 @@ static void add_opcode(GByteArray *code, enum arm_mode mode, uint32_t opcode)
     add_halfword(code, mode == ARM_T32 ? opcode : opcode >> 16);
 }
 
-static GByteArray *make_code(enum arm_mode mode)
+static GByteArray *make_code(enum instruction_set mode)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     GByteArray *code = g_byte_array_new();
@@ -121,7 +121,7 @@ static GByteArray *make_code(enum arm_mode mode)
     return code;
 }
 
-static char *disassemble(const GByteArray *code, enum arm_mode mode)
+static char *disassemble(const GByteArray *code, enum instruction_set mode)
 {
     g_autofree char *path = NULL;
     g_assert_true(g_close(g_file_open_tmp(NULL, &path, NULL), NULL));
@@ -137,7 +137,7 @@ static char *disassemble(const GByteArray *code, enum arm_mode mode)
     return listing;
 }
 
-static bool agrees(const struct arm_instruction *decoded, uint64_t address, enum arm_mode mode,
+static bool agrees(const struct instruction *decoded, uint64_t address, enum instruction_set mode,
                    const char *text, const struct rule *rule, const GMatchInfo *match)
 {
     if (!rule->pattern) {
@@ -157,7 +157,7 @@ static bool agrees(const struct arm_instruction *decoded, uint64_t address, enum
 
 static void test_against_objdump(const void *data)
 {
-    enum arm_mode mode = GPOINTER_TO_INT(data);
+    enum instruction_set mode = GPOINTER_TO_INT(data);
     const struct rule *rules = subjects[mode].rules;
     g_autoptr(GPtrArray) patterns = g_ptr_array_new_with_free_func((GDestroyNotify)g_regex_unref);
     for (const struct rule *rule = rules; rule->pattern; rule++)
@@ -174,8 +174,9 @@ static void test_against_objdump(const void *data)
         uint64_t address = g_ascii_strtoull(columns[0], NULL, 16);
         size_t offset = address - BASE;
         const char *text = g_strstrip(g_strdelimit(columns[2], "\t", ' '));
-        struct arm_instruction decoded;
-        g_assert_true(arm_decode(code->data + offset, code->len - offset, address, mode, &decoded));
+        struct instruction decoded;
+        g_assert_true(
+            arm_classify(code->data + offset, code->len - offset, address, mode, &decoded));
         g_assert_cmpuint(decoded.size, ==, strlen(g_strstrip(columns[1])) / 2);
 
         unsigned index = 0;
@@ -197,24 +198,24 @@ static void test_against_objdump(const void *data)
     g_assert_cmpuint(rules_used, >=, patterns->len - 1); /* not every set has every kind */
 }
 
-static struct arm_instruction decode(enum arm_mode mode, uint32_t little_endian)
+static struct instruction decode(enum instruction_set mode, uint32_t little_endian)
 {
     uint32_t bytes = GUINT32_TO_LE(little_endian);
-    struct arm_instruction instruction;
-    g_assert_true(arm_decode((const uint8_t *)&bytes, sizeof bytes, 0, mode, &instruction));
+    struct instruction instruction;
+    g_assert_true(arm_classify((const uint8_t *)&bytes, sizeof bytes, 0, mode, &instruction));
     return instruction;
 }
 
 static void test_it_blocks(void)
 {
-    g_assert_cmpuint(decode(ARM_T32, 0xbf08).it_length, ==, 1); /* it eq */
-    g_assert_cmpuint(decode(ARM_T32, 0xbf0c).it_length, ==, 2); /* ite eq */
-    g_assert_cmpuint(decode(ARM_T32, 0xbf1e).it_length, ==, 3); /* ittt ne */
-    g_assert_cmpuint(decode(ARM_T32, 0xbf01).it_length, ==, 4); /* itttt eq */
-    g_assert_cmpuint(decode(ARM_T32, 0xbf00).it_length, ==, 0); /* nop */
+    g_assert_cmpuint(arm_it_length(0xbf08), ==, 1); /* it eq */
+    g_assert_cmpuint(arm_it_length(0xbf0c), ==, 2); /* ite eq */
+    g_assert_cmpuint(arm_it_length(0xbf1e), ==, 3); /* ittt ne */
+    g_assert_cmpuint(arm_it_length(0xbf01), ==, 4); /* itttt eq */
+    g_assert_cmpuint(arm_it_length(0xbf00), ==, 0); /* nop */
 }
 
-static struct arm_instruction decode_wide(uint32_t opcode)
+static struct instruction decode_wide(uint32_t opcode)
 {
     return decode(ARM_T32, opcode << 16 | opcode >> 16);
 }
@@ -234,7 +235,7 @@ static void test_armv8_1_m(void)
         {0xf02fc005, -4, false},   /* le */
     };
     for (size_t i = 0; i < G_N_ELEMENTS(loops); i++) {
-        struct arm_instruction loop = decode_wide(loops[i].opcode);
+        struct instruction loop = decode_wide(loops[i].opcode);
         g_assert_true(loop.kind == BLOCK_JUMP && !loop.indirect && loop.target_mode == ARM_T32);
         g_assert_cmpint(loop.target, ==, loops[i].target);
         g_assert_true(loop.conditional == loops[i].conditional);
@@ -267,14 +268,14 @@ static void test_under_it(void)
 static void test_cut_short(void)
 {
     static const uint8_t wide[] = {0xff, 0xf7, 0xfe, 0xff};
-    struct arm_instruction instruction;
-    for (enum arm_mode mode = ARM_A64; mode <= ARM_T32; mode++) {
+    struct instruction instruction;
+    for (enum instruction_set mode = ARM_A64; mode <= ARM_T32; mode++) {
         for (size_t size = 0; size < sizeof wide; size++) {
             g_autofree uint8_t *code = g_memdup2(wide, size);
-            g_assert_false(arm_decode(code, size, 0, mode, &instruction));
+            g_assert_false(arm_classify(code, size, 0, mode, &instruction));
         }
     }
-    g_assert_true(arm_decode((const uint8_t[]){0x70, 0x47}, 2, 0, ARM_T32, &instruction));
+    g_assert_true(arm_classify((const uint8_t[]){0x70, 0x47}, 2, 0, ARM_T32, &instruction));
     g_assert_cmpint(instruction.kind, ==, BLOCK_RETURN);
 }
 

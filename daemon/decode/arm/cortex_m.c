@@ -1,7 +1,8 @@
 #include "daemon/decode/arm/cortex_m.h"
 
-#include "daemon/decode/arm/blocks.h"
+#include "daemon/arch/arm/traits.h"
 #include "daemon/decode/arm/exception.h"
+#include "daemon/decode/engine/block_scanner.h"
 
 /* A resume is an even address, with one more than its exception level above; or one of these. */
 enum {
@@ -19,6 +20,25 @@ static void forget_after_gap(struct cortex_m_nesting *nesting, const struct flow
 {
     if (nesting->gaps != writer->gaps)
         *nesting = (struct cortex_m_nesting){.gaps = writer->gaps};
+}
+
+const struct block *arm_exception_return_block(const struct mapped_range *range,
+                                               const struct block *block, enum arm_task task)
+{
+    if (block->mode != ARM_T32)
+        return NULL;
+    uint32_t variant = block_scanner_own_variant(ARM_T32, false, block->size << 2 | task);
+    const struct block *found = block_cache_find(&range->image->blocks, block->offset, variant);
+    if (found)
+        return found;
+    struct block_scan scan = {.offset = block->offset, .mode = ARM_T32};
+    block_scanner_read(&scan, range, block->size);
+    if (scan.size != block->size)
+        return NULL;
+    scan.last.indirect = true;
+    scan.switches_stack =
+        task == ARM_TASK_BY_CODE ? arm_sets_process_stack(range, block) : task == ARM_ANOTHER_TASK;
+    return block_scanner_add(range, &scan, variant, BLOCK_EXCEPTION_RETURN);
 }
 
 /* Returns the block that the last branch now ends, or NULL if there is no such branch. */

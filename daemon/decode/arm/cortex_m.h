@@ -39,3 +39,14 @@ void cortex_m_arrive(struct cortex_m_nesting *nesting, struct flow_writer *write
 /* Adds an exception that is tail-chained, or that comes while another is being entered. */
 void cortex_m_add_chained_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
                                     const struct unit *unit, uint32_t number);
+
+/* Whose stack an M-profile exception returns to. */
+enum arm_task {
+    ARM_TASK_BY_CODE, /* another's if the handler sets the process stack pointer */
+    ARM_SAME_TASK,
+    ARM_ANOTHER_TASK,
+};
+
+/* The block again, with its indirect branch as the return from an M-profile exception. */
+const struct block *arm_exception_return_block(const struct mapped_range *range,
+                                               const struct block *block, enum arm_task task);

@@ -1,6 +1,6 @@
 #include "daemon/decode/arm/exception.h"
 
-#include "daemon/decode/arm/traits.h"
+#include "daemon/arch/arm/traits.h"
 
 #define BIT(number) (1u << (number))
 
@@ -29,7 +29,7 @@ static const struct numbering *numbering_of(const struct unit *unit)
 }
 
 static void add_exception(struct flow_writer *writer, enum exception_kind kind, uint8_t call_size,
-                          uint64_t resume, enum arm_mode mode)
+                          uint64_t resume, enum instruction_set mode)
 {
     struct place known = {.ip = resume, .mode = (uint8_t)mode};
     uint64_t source = resume - call_size;
@@ -40,7 +40,7 @@ static void add_exception(struct flow_writer *writer, enum exception_kind kind, 
 }
 
 static void add_call(struct flow_writer *writer, const struct unit *unit, uint64_t resume,
-                     enum arm_mode mode)
+                     enum instruction_set mode)
 {
     const struct mapped_range *range = flow_writer_resolve(writer, resume - 2);
     uint8_t svc_size = range->image ? arm_syscall_before_address(range, resume, mode) : 0;
@@ -55,7 +55,7 @@ static void add_call(struct flow_writer *writer, const struct unit *unit, uint64
 }
 
 void arm_add_exception(struct flow_writer *writer, const struct unit *unit, uint32_t number,
-                       uint64_t resume, enum arm_mode mode)
+                       uint64_t resume, enum instruction_set mode)
 {
     const struct numbering *numbering = numbering_of(unit);
     if (number == numbering->reset)

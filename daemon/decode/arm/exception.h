@@ -1,13 +1,13 @@
 /* Gives Arm's exception numbers their meaning. For whoever may use the writer. */
 #pragma once
 
-#include "daemon/decode/arm/instruction.h"
+#include "daemon/arch/arm/instruction.h"
 #include "daemon/decode/flow_writer.h"
 #include "daemon/decode/unit.h"
 
 /* `resume` is the preferred return address, and `mode` is that of the code there. */
 void arm_add_exception(struct flow_writer *writer, const struct unit *unit, uint32_t number,
-                       uint64_t resume, enum arm_mode mode);
+                       uint64_t resume, enum instruction_set mode);
 
 /* Trace does not say how far the code had got at a reset, whatever address it gives. */
 bool arm_exception_is_reset(const struct unit *unit, uint32_t number);

@@ -1,6 +1,6 @@
 #include "daemon/decode/arm/path.h"
 
-#include "daemon/decode/arm/blocks.h"
+#include "daemon/decode/engine/block_scanner.h"
 
 static uint32_t start_of_instruction_at(const struct block *block, uint64_t distance)
 {
@@ -11,14 +11,14 @@ static uint32_t start_of_instruction_at(const struct block *block, uint64_t dist
 }
 
 bool arm_runs_straight_to(struct flow_writer *writer, uint64_t start, uint64_t *end,
-                          enum arm_mode mode, bool waits_are_traced)
+                          enum instruction_set mode, bool waits_are_traced)
 {
     if (*end - start > ARM_MAX_STRAIGHT_BYTES)
         return false;
     for (uint64_t address = start; address != *end;) {
         const struct mapped_range *range = flow_writer_resolve(writer, address);
         const struct block *block =
-            range->image ? arm_natural_block(range, address, mode, waits_are_traced) : NULL;
+            range->image ? block_scanner_natural(range, address, mode, waits_are_traced) : NULL;
         if (!block)
             return true;
         if (*end - address < block->size) {

@@ -1,7 +1,7 @@
 /* Checks an exception's address against the code before it. For whoever may use the writer. */
 #pragma once
 
-#include "daemon/decode/arm/instruction.h"
+#include "daemon/arch/arm/instruction.h"
 #include "daemon/decode/flow_writer.h"
 
 /* No real code goes this far without a branch. */
@@ -12,4 +12,4 @@
  * is there. An end that is inside an instruction is moved back to its start.
  */
 bool arm_runs_straight_to(struct flow_writer *writer, uint64_t start, uint64_t *end,
-                          enum arm_mode mode, bool waits_are_traced);
+                          enum instruction_set mode, bool waits_are_traced);

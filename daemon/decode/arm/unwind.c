@@ -1,6 +1,6 @@
 #include "daemon/decode/arm/unwind.h"
 
-#include "daemon/decode/arm/traits.h"
+#include "daemon/arch/arm/traits.h"
 #include "daemon/image/functions.h"
 
 #include <string.h>
@@ -40,7 +40,8 @@ static struct mapped_range resolve(const struct unwinder *unwinder, uint64_t add
                            address, &unwinder->moment, &changes);
 }
 
-static struct place place_in(const struct mapped_range *range, uint64_t address, enum arm_mode mode)
+static struct place place_in(const struct mapped_range *range, uint64_t address,
+                             enum instruction_set mode)
 {
     uint64_t offset = address - range->bias;
     return flow_place(&(struct flow_code){range->dso, range->bias, false},
@@ -49,7 +50,7 @@ static struct place place_in(const struct mapped_range *range, uint64_t address,
 }
 
 static bool check_return_address(const struct unwinder *unwinder, uint64_t address,
-                                 enum arm_mode mode, struct unwound_frame *frame)
+                                 enum instruction_set mode, struct unwound_frame *frame)
 {
     struct mapped_range range = resolve(unwinder, address - 2);
     if (!range.image || range.global || address % (mode == ARM_T32 ? 2 : 4) != 0)
@@ -138,7 +139,7 @@ static bool read_record(const struct unwinder *unwinder, uint64_t fp,
                         const struct unwound_frame *callee, struct record *record)
 {
     const struct stack_sample *sample = unwinder->sample;
-    enum arm_mode mode = callee->place.mode;
+    enum instruction_set mode = callee->place.mode;
     const struct layout *layouts = mode == ARM_A64 ? a64_layouts : a32_layouts;
     size_t count = mode == ARM_A32 ? G_N_ELEMENTS(a32_layouts) : 1;
     bool found = false;
@@ -200,7 +201,7 @@ static void walk_records(struct unwinder *unwinder)
     uint64_t fp = take_link_register(unwinder, sample->mode == ARM_T32 ? sample->r7 : sample->fp);
     /* A32 and T32 code keep their records in different registers, and neither saves the other's. */
     uint64_t other_fp = sample->mode == ARM_T32 ? sample->fp : sample->r7;
-    enum arm_mode mode = sample->mode;
+    enum instruction_set mode = sample->mode;
     uint64_t floor = 0;
     while (unwinder->result->frames->len < MAX_FRAMES) {
         struct unwound_frame callee = *last_frame(unwinder);

@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include "daemon/decode/arm/instruction.h"
+#include "daemon/arch/arm/instruction.h"
 #include "daemon/flow/unwound.h"
 
 /* As StackSample in the interface file. */
 struct stack_sample {
     int64_t position;
     int32_t tid;
-    enum arm_mode mode;
+    enum instruction_set mode;
     GArray *callchain; /* of addresses; NULL if it has registers instead */
     uint64_t pc;
     uint64_t sp;

@@ -1,6 +1,6 @@
 #include "daemon/decode/etm4/fast_path.h"
 
-#include "daemon/decode/arm/blocks.h"
+#include "daemon/decode/engine/block_scanner.h"
 #include "daemon/decode/etm4/run_cache.h"
 
 #include <string.h>
@@ -89,7 +89,7 @@ ALWAYS_INLINE bool branch_to(struct fast_path *fast_path, struct follower *follo
     }
     const struct block *block = block_cache_find(
         &range->image->blocks, target.address - range->bias,
-        arm_natural_variant(target.mode, follower->reader->config.waits_are_traced));
+        block_scanner_natural_variant(target.mode, follower->reader->config.waits_are_traced));
     if (!block || block->kind == BLOCK_PLAIN ||
         !mapped_range_holds(range, target.address + block->size - 1))
         return false;
@@ -270,14 +270,16 @@ static const uint8_t *follow_cached_runs(struct follower *follower, struct run_c
                 tag = tag_of(cache, target);
             }
             start = run_start(code.address - target->range.bias,
-                              arm_natural_variant(code.mode, waits_are_traced));
+                              block_scanner_natural_variant(code.mode, waits_are_traced));
         }
         unsigned packets = 0;
         struct run_key key = {start, tag | peek_atom_packets(at + size, &packets)};
         struct cached_run *run = run_cache_slot(cache, key);
         if (G_UNLIKELY(!run_has_key(run, key))) {
             const struct block *first =
-                next ? next : block_cache_find(&target->range.image->blocks, start >> 3, start & 7);
+                next ? next
+                     : block_cache_find(&target->range.image->blocks, start >> VARIANT_NATURAL_BITS,
+                                        start & 15);
             if (!first || first->kind == BLOCK_PLAIN ||
                 !run_cache_fill(run, key, first, &target->range))
                 break;

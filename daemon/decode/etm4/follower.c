@@ -1,8 +1,9 @@
 #include "daemon/decode/etm4/follower.h"
 
-#include "daemon/decode/arm/blocks.h"
 #include "daemon/decode/arm/exception.h"
 #include "daemon/decode/arm/path.h"
+#include "daemon/decode/engine/block_scanner.h"
+#include "daemon/decode/etm4/site_blocks.h"
 
 /* No real code goes this far without a branch: the image has data or padding here. */
 enum {
@@ -61,7 +62,7 @@ void follower_settle(struct follower *follower)
     uint64_t start = block->offset + follower->writer->range.bias;
     struct code_address after = {start + block->size, block->mode};
     if (!(word & FLOW_TAKEN)) {
-        if (!arm_may_fall_through(block)) {
+        if (!block->may_fall_through) {
             reject_image(follower, after.address - block->last_size);
             return;
         }
@@ -124,14 +125,14 @@ static const struct block *find_planned_block(struct follower *follower,
     bool waits_are_traced = follower->reader->config.waits_are_traced;
     const struct patch_site *site = NULL;
     const struct block *block =
-        arm_block_before_site(range, follower->next.address, waits_are_traced, &site);
+        site_blocks_before(range, follower->next.address, waits_are_traced, &site);
     struct site_plan *plan = &follower->plan;
     follower->unlinked = NULL; /* links are shared with flow that takes the image as it is */
     if (site && plan->count > 0 && plan->steps[plan->count - 1].site == site) {
         unsigned form = plan->steps[--plan->count].form;
         follower->writer->departs_from_image |=
             range->image->sites.is_unpatched || (int)form != site->expected;
-        block = arm_site_block(range, site, form, waits_are_traced);
+        block = site_blocks_of_form(range, site, form, waits_are_traced);
     }
     if (!block && site)
         follower_skip_unplanned(follower, GAP_UNKNOWN_PATCH);
@@ -147,8 +148,8 @@ static const struct block *find_block(struct follower *follower)
     if (range && follower_needs_plan(follower)) {
         block = find_planned_block(follower, range);
     } else if (range) {
-        block = arm_natural_block(range, follower->next.address, follower->next.mode,
-                                  follower->reader->config.waits_are_traced);
+        block = block_scanner_natural(range, follower->next.address, follower->next.mode,
+                                      follower->reader->config.waits_are_traced);
         if (!block)
             flow_writer_add_missing(follower->writer, follower->next.address);
     }
@@ -227,8 +228,8 @@ static void walk_to(struct follower *follower, uint64_t end)
         if (!block)
             return;
         if (end - address < block->size)
-            block = arm_exact_block(&follower->writer->range, address, end, follower->next.mode,
-                                    ARM_ENDS_PLAIN);
+            block = block_scanner_exact(&follower->writer->range, address, end, follower->next.mode,
+                                        BLOCK_ENDS_PLAIN);
         else if (passed == 0 && !leads_to(follower, end))
             block = NULL;
         if (!block || block->kind != BLOCK_PLAIN || passed == MAX_PLAIN_BLOCKS ||
@@ -343,7 +344,7 @@ static bool follow_straight_q(struct follower *follower, uint32_t count, uint64_
         walk_to(follower, destination);
         return true;
     }
-    bool falls_through = destination == start + block->size && arm_may_fall_through(block);
+    bool falls_through = destination == start + block->size && block->may_fall_through;
     bool branches = block->is_branch &&
                     (block->indirect || destination == start + (uint64_t)(int64_t)block->target);
     if (count > block->instructions || !(falls_through || branches))

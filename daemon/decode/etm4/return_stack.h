@@ -1,14 +1,14 @@
 /* Mirrors the trace unit's stack of return addresses, which lets it leave most of them out. */
 #pragma once
 
-#include "daemon/decode/arm/instruction.h"
+#include "daemon/arch/arm/instruction.h"
 
 /* The architecture allows a unit 15 entries at most. */
 #define RETURN_STACK_SIZE 16
 
 struct code_address {
     uint64_t address;
-    enum arm_mode mode;
+    enum instruction_set mode;
 };
 
 struct return_stack {

@@ -1,7 +1,8 @@
 #include "daemon/decode/etm4/routes.h"
 
-#include "daemon/decode/arm/blocks.h"
-#include "daemon/decode/arm/traits.h"
+#include "daemon/arch/arm/traits.h"
+#include "daemon/decode/engine/block_scanner.h"
+#include "daemon/decode/etm4/site_blocks.h"
 
 enum {
     MAX_UNEXPECTED_ROUTES = MAX_ROUTES - 16, /* so that they cannot crowd out the others */
@@ -118,11 +119,11 @@ static const struct block *next_block(struct routes *routes, struct route *route
     routes->has_met_unlisted |= !range->image->sites.has_keys;
     bool waits_are_traced = routes->config->waits_are_traced;
     const struct patch_site *site = NULL;
-    const struct block *block =
-        arm_block_before_site(range, route->address, waits_are_traced, &site);
+    const struct block *block = site_blocks_before(range, route->address, waits_are_traced, &site);
     if (!site)
         return block;
-    return arm_site_block(range, site, choose(routes, route, site, range->image), waits_are_traced);
+    return site_blocks_of_form(range, site, choose(routes, route, site, range->image),
+                               waits_are_traced);
 }
 
 static void push_return(const struct routes *routes, struct route *route, uint64_t address)
@@ -137,7 +138,7 @@ static bool cross(const struct routes *routes, struct route *route,
     uint64_t start = route->address;
     route->address += block->size;
     if (!taken || !block->is_branch)
-        return arm_may_fall_through(block);
+        return block->may_fall_through;
     sign(route, route->address);
     route->transfers += block->indirect || block->kind == BLOCK_CALL;
     if (block->kind == BLOCK_CALL && (block->indirect || block->target != block->size))

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/decode/engine/block_scanner.h"
 #include "daemon/flow/flow.h"
 
 enum {
@@ -20,7 +21,7 @@ struct run_key {
 
 static inline uint64_t run_start(uint64_t offset, uint32_t variant)
 {
-    return offset << 3 | variant;
+    return offset << VARIANT_NATURAL_BITS | variant;
 }
 
 /* Two cache lines. */

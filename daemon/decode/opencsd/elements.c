@@ -1,8 +1,8 @@
 #include "daemon/decode/opencsd/elements.h"
 
-#include "daemon/decode/arm/blocks.h"
 #include "daemon/decode/arm/exception.h"
 #include "daemon/decode/arm/path.h"
+#include "daemon/decode/engine/block_scanner.h"
 
 struct walk {
     ocsd_trc_index_t index;
@@ -48,23 +48,24 @@ static bool traces_waits(const struct elements *elements)
     return etm4_config_of(elements->unit).waits_are_traced;
 }
 
-static enum arm_ending ending_of(ocsd_instr_type type)
+static enum block_ending ending_of(ocsd_instr_type type)
 {
     if (type == OCSD_INSTR_BR || type == OCSD_INSTR_BR_INDIRECT)
-        return ARM_ENDS_IN_BRANCH;
-    return type == OCSD_INSTR_OTHER ? ARM_ENDS_PLAIN : ARM_ENDS_IN_BARRIER;
+        return BLOCK_ENDS_IN_BRANCH;
+    return type == OCSD_INSTR_OTHER ? BLOCK_ENDS_PLAIN : BLOCK_ENDS_IN_BARRIER;
 }
 
 /* Returns false if some of the code is missing. */
 static bool add_blocks(struct elements *elements, uint64_t address, uint64_t end,
-                       enum arm_ending ending, bool taken)
+                       enum block_ending ending, bool taken)
 {
     struct flow_writer *writer = elements->writer;
     while (address < end) {
         const struct mapped_range *mapped = flow_writer_locate(writer, address);
         if (!mapped)
             return false;
-        const struct block *block = arm_exact_block(mapped, address, end, elements->mode, ending);
+        const struct block *block =
+            block_scanner_exact(mapped, address, end, elements->mode, ending);
         if (!block) {
             flow_writer_add_missing(writer, address);
             return false;
@@ -81,7 +82,7 @@ static const struct block *find_first_branch(struct elements *elements,
 {
     const struct mapped_range *mapped = flow_writer_resolve(elements->writer, range->st_addr);
     const struct block *block =
-        mapped->image ? arm_natural_block(mapped, range->st_addr, elements->mode, false) : NULL;
+        mapped->image ? block_scanner_natural(mapped, range->st_addr, elements->mode, false) : NULL;
     return block && block->is_branch && block->size <= range->en_addr - range->st_addr ? block
                                                                                        : NULL;
 }
@@ -101,7 +102,7 @@ static void mark_disagreement(struct elements *elements, const ocsd_generic_trac
         flow_writer_add_gap(
             writer, range->last_i_type == OCSD_INSTR_OTHER ? GAP_WRONG_IMAGE : GAP_UNSUPPORTED,
             branch);
-    else if (!range->last_instr_exec && !arm_may_fall_through(block))
+    else if (!range->last_instr_exec && !block->may_fall_through)
         flow_writer_add_gap(writer, GAP_WRONG_IMAGE, branch);
 }
 
@@ -147,7 +148,7 @@ static void add_range_before(struct elements *elements, const ocsd_generic_trace
         end = range->st_addr;
     else if (elements->unit->profile == PROFILE_M) /* it starts the instruction again */
         walk->goal.value = end;
-    add_blocks(elements, range->st_addr, MIN(end, range->en_addr), ARM_ENDS_PLAIN, false);
+    add_blocks(elements, range->st_addr, MIN(end, range->en_addr), BLOCK_ENDS_PLAIN, false);
     walk->library_has_strayed = end != resume;
     if (end != walk->goal.value)
         flow_writer_add_gap(elements->writer, GAP_WRONG_IMAGE, end);

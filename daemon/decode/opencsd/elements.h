@@ -1,8 +1,8 @@
 /* Checks OpenCSD's elements against the code, and writes them as flow. One worker at a time. */
 #pragma once
 
+#include "daemon/arch/arm/instruction.h"
 #include "daemon/decode/arm/cortex_m.h"
-#include "daemon/decode/arm/instruction.h"
 #include "daemon/decode/etm4/packet.h"
 
 #include <opencsd/c_api/opencsd_c_api.h>
@@ -10,7 +10,7 @@
 struct elements {
     const struct unit *unit;
     struct flow_writer *writer;
-    enum arm_mode mode;
+    enum instruction_set mode;
     bool synced;
     int64_t ranges_left;              /* that it may take */
     struct thread_ids ids_in_packets; /* OpenCSD keeps its own across a reset */
@@ -39,7 +39,7 @@ void elements_expect_walk(struct elements *elements, ocsd_trc_index_t index,
 void elements_take(struct elements *elements, ocsd_trc_index_t index,
                    const ocsd_generic_trace_elem *element);
 
-static inline enum arm_mode elements_mode_of(ocsd_isa isa)
+static inline enum instruction_set elements_mode_of(ocsd_isa isa)
 {
     return isa == ocsd_isa_aarch64 ? ARM_A64 : isa == ocsd_isa_arm ? ARM_A32 : ARM_T32;
 }

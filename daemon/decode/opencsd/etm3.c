@@ -1,7 +1,7 @@
 #include "daemon/decode/opencsd/etm3.h"
 
-#include "daemon/decode/arm/blocks.h"
-#include "daemon/decode/arm/traits.h"
+#include "daemon/arch/arm/traits.h"
+#include "daemon/decode/engine/block_scanner.h"
 #include "daemon/image/functions.h"
 
 enum {
@@ -142,8 +142,8 @@ static void confirm_last_range(struct etm3_queue *queue, bool is_chained)
     const struct mapped_range *mapped =
         flow_writer_resolve(queue->elements->writer, range->st_addr);
     const struct block *block =
-        mapped->image ? arm_exact_block(mapped, range->st_addr, range->en_addr,
-                                        elements_mode_of(range->isa), ARM_ENDS_IN_BRANCH)
+        mapped->image ? block_scanner_exact(mapped, range->st_addr, range->en_addr,
+                                            elements_mode_of(range->isa), BLOCK_ENDS_IN_BRANCH)
                       : NULL;
     if (block && has_left_exception)
         block = arm_exception_return_block(mapped, block, ARM_TASK_BY_CODE);

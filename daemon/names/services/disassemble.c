@@ -1,5 +1,5 @@
 /* One instruction as text, by Capstone. */
-#include "daemon/decode/arm/instruction.h"
+#include "daemon/arch/arch.h"
 #include "daemon/names/services/service.h"
 
 #include <capstone.h>
@@ -9,7 +9,7 @@ static struct {
     typeof(cs_open) *open;
     typeof(cs_disasm) *disassemble;
     typeof(cs_free) *free;
-    csh handles[ARM_T32 + 1];
+    csh handles[INSTRUCTION_SET_COUNT];
 } capstone;
 
 static bool load(GError **error)
@@ -22,9 +22,10 @@ static bool load(GError **error)
     if (!service_load_library("libcapstone.so." G_STRINGIFY(CS_API_MAJOR), functions,
                               G_N_ELEMENTS(functions), error))
         return false;
-    capstone.open(CS_ARCH_ARM64, CS_MODE_ARM, &capstone.handles[ARM_A64]);
-    capstone.open(CS_ARCH_ARM, CS_MODE_ARM | CS_MODE_V8, &capstone.handles[ARM_A32]);
-    capstone.open(CS_ARCH_ARM, CS_MODE_THUMB | CS_MODE_V8, &capstone.handles[ARM_T32]);
+    for (enum instruction_set mode = 0; mode < INSTRUCTION_SET_COUNT; mode++) {
+        const struct arch_mode *known = &arch_of(mode)->modes[mode];
+        capstone.open(known->capstone_arch, known->capstone_mode, &capstone.handles[mode]);
+    }
     return true;
 }
 

@@ -47,7 +47,7 @@ static enum effect classify_jump(const struct transfer *transfer)
         return EFFECT_NONE;
     if (block->switches_stack)
         return EFFECT_DEPENDS;
-    if (block->may_return && transfer->to.after_call)
+    if (block->may_be_return && transfer->to.after_call)
         return classify_return(transfer);
     if (places_share_function(&transfer->from, &transfer->to) ||
         place_starts_function(&transfer->to))

@@ -20,7 +20,7 @@ static bool may_be_trampoline(const struct place *place)
 
 bool hooks_may_enter(const struct transfer *transfer)
 {
-    return transfer->block->kind == BLOCK_RETURN && transfer->block->may_return &&
+    return transfer->block->kind == BLOCK_RETURN && transfer->block->is_plain_return &&
            may_be_trampoline(&transfer->to);
 }
 

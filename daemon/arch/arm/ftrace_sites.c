@@ -1,6 +1,6 @@
-#include "daemon/image/ftrace_sites.h"
+#include "daemon/arch/arm/ftrace_sites.h"
 
-#include "daemon/image/a64.h"
+#include "daemon/arch/arm/a64.h"
 
 #define BTI_C UINT32_C(0xd503245f)
 #define MOV_X9_LR UINT32_C(0xaa1e03e9)

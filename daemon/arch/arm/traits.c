@@ -1,6 +1,6 @@
-#include "daemon/decode/arm/traits.h"
+#include "daemon/arch/arm/traits.h"
 
-#include "daemon/decode/arm/opcode.h"
+#include "daemon/arch/arm/opcode.h"
 #include "daemon/image/functions.h"
 #include "daemon/image/go_roles.h"
 
@@ -11,6 +11,8 @@ enum {
     A64_SP = 31,
     A64_FP = 29,
     SP = 13,
+    MAX_HANDLER_BYTES = 4096,
+    MAX_UNBOUNDED_HANDLER_BYTES = 128,
 };
 
 static const uint8_t *code_at(const struct mapped_range *range, uint64_t address)
@@ -18,7 +20,7 @@ static const uint8_t *code_at(const struct mapped_range *range, uint64_t address
     return range->segment->bytes + (address - range->bias - range->segment->offset);
 }
 
-/* 0 if the segment ends before the address, as one of odd size can by a byte. */
+/* How much of the segment lies before the address; 0 if the address is past the segment's end. */
 static size_t bytes_before(const struct mapped_range *range, uint64_t address)
 {
     uint64_t count = address - range->bias - range->segment->offset;
@@ -26,12 +28,12 @@ static size_t bytes_before(const struct mapped_range *range, uint64_t address)
 }
 
 uint8_t arm_call_before_address(const struct mapped_range *range, uint64_t address,
-                                enum arm_mode mode, uint64_t *target)
+                                enum instruction_set mode, uint64_t *target)
 {
     for (uint8_t size = 4; size >= (mode == ARM_T32 ? 2 : 4); size /= 2) {
-        struct arm_instruction call;
+        struct instruction call;
         if (bytes_before(range, address) >= size &&
-            arm_decode(code_at(range, address - size), size, address - size, mode, &call) &&
+            arm_classify(code_at(range, address - size), size, address - size, mode, &call) &&
             call.size == size && call.kind == BLOCK_CALL) {
             *target = call.indirect ? 0 : address - size + (uint64_t)(int64_t)call.target;
             return size;
@@ -41,20 +43,21 @@ uint8_t arm_call_before_address(const struct mapped_range *range, uint64_t addre
 }
 
 uint8_t arm_syscall_before_address(const struct mapped_range *range, uint64_t address,
-                                   enum arm_mode mode)
+                                   enum instruction_set mode)
 {
     return arm_syscall_before(code_at(range, address), bytes_before(range, address), mode);
 }
 
 /* A wide T32 instruction has its first halfword above. */
-static uint32_t opcode_at(const uint8_t *code, enum arm_mode mode)
+static uint32_t opcode_at(const uint8_t *code, enum instruction_set mode)
 {
     if (mode != ARM_T32)
         return word(code);
     return halfword(code) < 0xe800 ? halfword(code) : halfword(code) << 16 | halfword(code + 2);
 }
 
-bool arm_is_after_call(const struct mapped_range *range, uint64_t address, enum arm_mode mode)
+bool arm_is_after_call(const struct mapped_range *range, uint64_t address,
+                       enum instruction_set mode)
 {
     uint64_t target = 0;
     if (arm_call_before_address(range, address, mode, &target) == 0)
@@ -63,16 +66,15 @@ bool arm_is_after_call(const struct mapped_range *range, uint64_t address, enum 
     return !function || function->offset != address - range->bias;
 }
 
-/* Whether the straight code before an A64 return makes up its target, as thunks and unwinders do.
- */
+/* Whether the code just before an A64 return computes its target, as thunks and unwinders do. */
 static bool a64_redirects_return(const struct mapped_range *range, uint64_t address)
 {
     size_t reach = MIN(RETURN_REACH, bytes_before(range, address));
     for (size_t back = 4; back <= reach; back += 4) {
         const uint8_t *code = code_at(range, address - back);
         uint32_t opcode = word(code);
-        struct arm_instruction instruction;
-        if (!arm_decode(code, 4, address - back, ARM_A64, &instruction) ||
+        struct instruction instruction;
+        if (!arm_classify(code, 4, address - back, ARM_A64, &instruction) ||
             (instruction.kind != BLOCK_PLAIN && instruction.kind != BLOCK_BARRIER))
             break;
         if (matches(opcode, 0xffe0ffff, 0xaa0003fe) || /* MOV x30 */
@@ -87,7 +89,9 @@ static bool a64_redirects_return(const struct mapped_range *range, uint64_t addr
     return false;
 }
 
-static bool is_plain_return(const struct mapped_range *range, uint64_t address, enum arm_mode mode)
+/* Whether a return takes its address as it finds it, and not from the code just before. */
+static bool is_plain_return(const struct mapped_range *range, uint64_t address,
+                            enum instruction_set mode)
 {
     if (mode == ARM_A64)
         return !arm_returns_by_other_register(range, address) &&
@@ -100,16 +104,12 @@ static bool is_plain_return(const struct mapped_range *range, uint64_t address, 
                            : !matches(word(before), 0x0ffffff0, 0x01a0e000);
 }
 
-bool arm_jump_may_return(const struct mapped_range *range, uint64_t address, enum arm_mode mode)
+/* Whether a jump is one of the ways in which code spells a return. */
+static bool may_be_return(uint32_t opcode, enum instruction_set mode)
 {
-    struct arm_instruction branch;
-    if (arm_decode(code_at(range, address), range->segment->size - bytes_before(range, address),
-                   address, mode, &branch) &&
-        branch.kind == BLOCK_RETURN)
-        return is_plain_return(range, address, mode);
-    uint32_t opcode = opcode_at(code_at(range, address), mode);
     if (mode == ARM_A64)
         return opcode == 0xd61f03c0; /* BR x30 */
+    /* BX, or LDM {pc} */
     if (mode == ARM_A32)
         return matches(opcode, 0x0ffffff0, 0x012fff10) || matches(opcode, 0x0e108000, 0x08108000);
     return matches(opcode, 0xffffff80, 0x4700) || matches(opcode, 0xfe508000, 0xe8108000);
@@ -176,7 +176,7 @@ static uint32_t track_sums(uint32_t sums, uint32_t opcode, struct assignment ass
     return assignment.kind == ASSIGNS_NOTHING ? sums : sums & ~(1U << assignment.to);
 }
 
-static bool jumps_by_table(uint32_t opcode, enum arm_mode mode, uint32_t sums)
+static bool jumps_by_table(uint32_t opcode, enum instruction_set mode, uint32_t sums)
 {
     if (mode == ARM_A64)
         return matches(opcode, 0xfffffc1f, 0xd61f0000) && sums >> bits(opcode, 9, 5) & 1; /* BR */
@@ -186,12 +186,16 @@ static bool jumps_by_table(uint32_t opcode, enum arm_mode mode, uint32_t sums)
     return matches(opcode, 0x0ff0fff0, 0x0790f100) || matches(opcode, 0x0ffffff0, 0x008ff100);
 }
 
-bool arm_switches_stack(const struct mapped_range *range, uint64_t known_start, uint64_t address,
-                        enum arm_mode mode)
+/*
+ * Whether the code that leads straight to the indirect branch sets the stack pointer to something
+ * that does not come from this stack. An instruction is known to start at `known_start`, which is
+ * not after the branch.
+ */
+static bool switches_stack(const struct mapped_range *range, uint64_t known_start, uint64_t address,
+                           enum instruction_set mode)
 {
     const struct function *function = image_function_at(range->image, address - range->bias);
-    /* Go's runtime often borrows the thread's stack, and comes back. Its rules know the real
-     * switch. */
+    /* Go's runtime often visits the thread's own stack. Its rules know the real switches. */
     enum go_role role = symbol_go_role(image_symbol_at(range->image, address - range->bias));
     if (role != GO_NONE && role != GO_ENTER)
         return false;
@@ -204,11 +208,11 @@ bool arm_switches_stack(const struct mapped_range *range, uint64_t known_start, 
     uint32_t all_here = 1U << sp | (mode == ARM_A64 ? 1U << A64_FP : 1U << 7 | 1U << 11);
     uint32_t here = all_here;
     uint32_t sums = 0;
-    struct arm_instruction instruction;
+    struct instruction instruction;
     for (uint64_t at = address - (mode == ARM_T32 ? reach : reach & ~(size_t)3); at <= address;
          at += instruction.size) {
         size_t available = range->segment->size - bytes_before(range, at);
-        if (!arm_decode(code_at(range, at), available, at, mode, &instruction))
+        if (!arm_classify(code_at(range, at), available, at, mode, &instruction))
             break;
         uint32_t opcode = opcode_at(code_at(range, at), mode);
         struct assignment assignment = mode == ARM_A64   ? a64_assignment(opcode)
@@ -237,4 +241,58 @@ bool arm_returns_by_other_register(const struct mapped_range *range, uint64_t ad
     const struct segment *segment = range->segment;
     uint32_t opcode = word(segment->bytes + (address - range->bias - segment->offset));
     return matches(opcode, 0xfffffc1f, 0xd65f0000) && bits(opcode, 9, 5) != 30;
+}
+
+/* The IT may be before the block, since an exception can return to what it governs. */
+static bool ends_under_it(const struct mapped_range *range, const struct block *block)
+{
+    uint64_t last = block_last_offset(block);
+    const struct function *function = image_function_at(range->image, last);
+    uint64_t first = MAX(function ? function->offset : 0, range->segment->offset);
+    return arm_is_under_it(code_at(range, last + range->bias), last - first);
+}
+
+void arm_describe_block(const struct mapped_range *range, struct block *block)
+{
+    enum instruction_set mode = block->mode;
+    uint64_t start = block->offset + range->bias;
+    uint64_t last = block_last_offset(block) + range->bias;
+    block->after_syscall = arm_syscall_before_address(range, start, mode) != 0;
+    block->after_call = arm_is_after_call(range, start, mode);
+    if (mode == ARM_T32 && block->is_branch && !block->conditional)
+        block->conditional = ends_under_it(range, block);
+    /* Data can hide an IT, and some cores report a branch to the next instruction as not taken. */
+    block->may_fall_through |=
+        mode == ARM_T32 || (!block->indirect && block->target == block->size);
+    if (!block->indirect || (block->kind != BLOCK_JUMP && block->kind != BLOCK_RETURN))
+        return;
+    if (block->kind == BLOCK_JUMP)
+        block->may_be_return = may_be_return(opcode_at(code_at(range, last), mode), mode);
+    else
+        block->is_plain_return = is_plain_return(range, last, mode);
+    block->switches_stack = switches_stack(range, start, last, mode);
+}
+
+bool arm_sets_process_stack(const struct mapped_range *range, const struct block *block)
+{
+    const struct segment *segment = range->segment;
+    const struct function *function = image_function_at(range->image, block->offset);
+    uint64_t end = block->offset + block->size;
+    uint64_t start = end - MIN(end - segment->offset,
+                               function ? MAX_HANDLER_BYTES : MAX_UNBOUNDED_HANDLER_BYTES);
+    if (function) {
+        start = MAX(start, function->offset);
+        end = MIN(function->offset + function->size, end + MAX_HANDLER_BYTES);
+        end = MIN(end, segment->offset + segment->size);
+    }
+    bool sets = false;
+    for (uint64_t at = start; at + 4 <= end; at += 2) {
+        const uint8_t *code = code_at(range, at + range->bias);
+        struct instruction instruction;
+        if (!function && at < block->offset && arm_classify(code, 4, 0, ARM_T32, &instruction) &&
+            instruction.kind == BLOCK_RETURN)
+            sets = false; /* that was another function */
+        sets |= matches(halfword(code) << 16 | halfword(code + 2), 0xfff0ff7f, 0xf3808809);
+    }
+    return sets;
 }

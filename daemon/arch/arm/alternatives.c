@@ -1,6 +1,6 @@
-#include "daemon/image/alternatives.h"
+#include "daemon/arch/arm/alternatives.h"
 
-#include "daemon/image/a64.h"
+#include "daemon/arch/arm/a64.h"
 
 /* The layout of struct alt_instr. */
 enum {

@@ -1,4 +1,4 @@
-/* The few A64 opcodes that the kernel's patching of itself deals in. */
+/* Reads and writes the few A64 opcodes that linking and kernel patching deal in. */
 #pragma once
 
 #include "daemon/image/image.h"
@@ -64,15 +64,21 @@ static inline uint64_t a64_distance(uint32_t opcode)
     return (((opcode >> field.shift & (2 * sign - 1)) ^ sign) - sign) * A64_SIZE;
 }
 
+/* Returns false, and changes nothing, if the field cannot hold the distance. */
+static inline bool a64_set_distance(uint32_t *opcode, struct a64_field field, uint64_t distance)
+{
+    uint64_t reach = UINT64_C(2) << field.bits;
+    if (field.bits == 0 || distance % A64_SIZE || distance + reach >= 2 * reach)
+        return false;
+    uint32_t mask = ((UINT32_C(1) << field.bits) - 1) << field.shift;
+    *opcode = (*opcode & ~mask) | ((uint32_t)(distance / A64_SIZE << field.shift) & mask);
+    return true;
+}
+
 /* The direct branch with another distance; or 0 if it cannot reach that far. */
 static inline uint32_t a64_with_distance(uint32_t opcode, uint64_t distance)
 {
-    struct a64_field field = a64_distance_field(opcode);
-    uint64_t reach = UINT64_C(2) << field.bits;
-    if (field.bits == 0 || distance % A64_SIZE || distance + reach >= 2 * reach)
-        return 0;
-    uint32_t mask = ((UINT32_C(1) << field.bits) - 1) << field.shift;
-    return (opcode & ~mask) | ((uint32_t)(distance / A64_SIZE << field.shift) & mask);
+    return a64_set_distance(&opcode, a64_distance_field(opcode), distance) ? opcode : 0;
 }
 
 /* Whether trace can report it: a branch, ISB, WFE or WFI. */

@@ -1,6 +1,6 @@
-#include "daemon/image/static_keys.h"
+#include "daemon/arch/arm/static_keys.h"
 
-#include "daemon/image/a64.h"
+#include "daemon/arch/arm/a64.h"
 
 /* The layout of struct jump_entry. */
 enum {

@@ -1,6 +1,6 @@
-#include "daemon/decode/arm/instruction.h"
+#include "daemon/arch/arm/instruction.h"
 
-#include "daemon/decode/arm/opcode.h"
+#include "daemon/arch/arm/opcode.h"
 
 #include <glib.h>
 
@@ -12,26 +12,26 @@ enum {
     MAX_LOOK_BACK = 64,
 };
 
-static void set_direct(struct arm_instruction *out, enum block_kind kind, int32_t target)
+static void set_direct(struct instruction *out, enum block_kind kind, int32_t target)
 {
     out->kind = kind;
     out->target = target;
 }
 
-static void set_conditional(struct arm_instruction *out, int32_t target)
+static void set_conditional(struct instruction *out, int32_t target)
 {
     set_direct(out, BLOCK_JUMP, target);
     out->conditional = true;
 }
 
-static void set_indirect(struct arm_instruction *out, enum block_kind kind)
+static void set_indirect(struct instruction *out, enum block_kind kind)
 {
     out->kind = kind;
     out->indirect = true;
 }
 
 /* "Unconditional branch (register)", with or without pointer authentication. */
-static void decode_a64_register_branch(uint32_t opcode, struct arm_instruction *out)
+static void decode_a64_register_branch(uint32_t opcode, struct instruction *out)
 {
     static const enum block_kind by_opc[16] = {
         [0] = BLOCK_JUMP,             /* BR, BRAAZ */
@@ -54,7 +54,7 @@ static bool is_a64_compare_and_branch(uint32_t opcode)
            matches(opcode, 0x7f004000, 0x75000000);
 }
 
-static void decode_a64(uint32_t opcode, struct arm_instruction *out)
+static void decode_a64(uint32_t opcode, struct instruction *out)
 {
     out->is_undefined = opcode <= UINT16_MAX; /* UDF */
     if (bits(opcode, 28, 26) != 5)            /* not in the branch and system group */
@@ -91,7 +91,7 @@ static enum block_kind kind_of_move(uint32_t source)
     return source == LR ? BLOCK_RETURN : BLOCK_JUMP;
 }
 
-static void decode_a32_unconditional(uint32_t opcode, struct arm_instruction *out)
+static void decode_a32_unconditional(uint32_t opcode, struct instruction *out)
 {
     if (matches(opcode, 0x0e000000, 0x0a000000)) { /* BLX label */
         set_direct(out, BLOCK_CALL,
@@ -111,7 +111,7 @@ static bool is_a32_arithmetic_to_pc(uint32_t opcode)
     return matches(opcode, 0x0c00f000, 0x0000f000) && !writes_no_register && !multiply_or_load;
 }
 
-static void decode_a32(uint32_t opcode, struct arm_instruction *out)
+static void decode_a32(uint32_t opcode, struct instruction *out)
 {
     uint32_t condition = opcode >> 28;
     if (condition == 15) {
@@ -144,7 +144,7 @@ static void decode_a32(uint32_t opcode, struct arm_instruction *out)
         out->waits = matches(opcode, 0x0ffffffe, 0x0320f002);
 }
 
-static void decode_t32_narrow(uint32_t opcode, struct arm_instruction *out)
+static void decode_t32_narrow(uint32_t opcode, struct instruction *out)
 {
     if (matches(opcode, 0xf000, 0xd000) && bits(opcode, 11, 8) < 14) /* B<c> */
         set_conditional(out, 4 + 2 * sign_extend(opcode, 8));
@@ -161,8 +161,6 @@ static void decode_t32_narrow(uint32_t opcode, struct arm_instruction *out)
         set_indirect(out, BLOCK_JUMP);
     else if (matches(opcode, 0xff00, 0xbd00)) /* POP {pc} */
         set_indirect(out, BLOCK_RETURN);
-    else if (matches(opcode, 0xff00, 0xbf00) && bits(opcode, 3, 0) != 0) /* IT */
-        out->it_length = (uint8_t)(4 - __builtin_ctz(opcode));
     else
         out->waits = matches(opcode, 0xffef, 0xbf20);
 }
@@ -171,7 +169,7 @@ static void decode_t32_narrow(uint32_t opcode, struct arm_instruction *out)
  * Armv8.1-M's loops and branch futures, whose encodings are undefined for other cores. DLS, LCTP
  * and VCTP do not branch. Nor does a branch future: it is a hint for the branch that follows it.
  */
-static void decode_t32_loop(uint32_t opcode, struct arm_instruction *out)
+static void decode_t32_loop(uint32_t opcode, struct instruction *out)
 {
     int32_t distance = (int32_t)(bits(opcode, 10, 1) << 2 | bits(opcode, 11, 11) << 1);
     if (matches(opcode, 0xfffff001, 0xf02fc001)) /* LE with no count */
@@ -184,7 +182,7 @@ static void decode_t32_loop(uint32_t opcode, struct arm_instruction *out)
 }
 
 /* "Branches and miscellaneous control". The first halfword is the opcode's upper half. */
-static void decode_t32_control(uint32_t opcode, uint64_t address, struct arm_instruction *out)
+static void decode_t32_control(uint32_t opcode, uint64_t address, struct instruction *out)
 {
     uint32_t sign = bits(opcode, 26, 26);
     uint32_t j1 = bits(opcode, 13, 13);
@@ -215,7 +213,7 @@ static void decode_t32_control(uint32_t opcode, uint64_t address, struct arm_ins
     }
 }
 
-static void decode_t32_wide(uint32_t opcode, uint64_t address, struct arm_instruction *out)
+static void decode_t32_wide(uint32_t opcode, uint64_t address, struct instruction *out)
 {
     if (matches(opcode, 0xf8008000, 0xf0008000))
         decode_t32_control(opcode, address, out);
@@ -234,11 +232,11 @@ static void decode_t32_wide(uint32_t opcode, uint64_t address, struct arm_instru
         out->kind = BLOCK_BARRIER;
 }
 
-bool arm_decode(const uint8_t *code, size_t available, uint64_t address, enum arm_mode mode,
-                struct arm_instruction *instruction)
+bool arm_classify(const uint8_t *code, size_t available, uint64_t address,
+                  enum instruction_set mode, struct instruction *instruction)
 {
     bool narrow = mode == ARM_T32 && available >= 2 && halfword(code) < FIRST_WIDE_T32;
-    *instruction = (struct arm_instruction){.size = narrow ? 2 : 4, .target_mode = mode};
+    *instruction = (struct instruction){.size = narrow ? 2 : 4, .target_mode = mode};
     if (available < instruction->size)
         return false;
     if (mode == ARM_A64)
@@ -264,22 +262,27 @@ static bool starts_t32_instruction(const uint8_t *code, size_t before)
     return back % 4 == 2;
 }
 
+unsigned arm_it_length(uint32_t opcode)
+{
+    bool is_it = matches(opcode, 0xff00, 0xbf00) && bits(opcode, 3, 0) != 0;
+    return is_it ? 4 - (unsigned)__builtin_ctz(opcode) : 0;
+}
+
 bool arm_is_under_it(const uint8_t *code, size_t before)
 {
     for (size_t back = 2; back <= MIN(before, MAX_IT_REACH); back += 2) {
-        struct arm_instruction it = {0};
-        decode_t32_narrow(halfword(code - back), &it);
-        if (it.it_length == 0 || !starts_t32_instruction(code - back, before - back))
+        unsigned length = arm_it_length(halfword(code - back));
+        if (length == 0 || !starts_t32_instruction(code - back, before - back))
             continue;
         unsigned passed = 0;
         for (const uint8_t *at = code - back + 2; at < code; passed++)
             at += halfword(at) < FIRST_WIDE_T32 ? 2 : 4;
-        return passed < it.it_length;
+        return passed < length;
     }
     return false;
 }
 
-uint8_t arm_syscall_before(const uint8_t *code, size_t before, enum arm_mode mode)
+uint8_t arm_syscall_before(const uint8_t *code, size_t before, enum instruction_set mode)
 {
     if (mode == ARM_T32) {
         bool may_be_svc = before >= 2 && matches(halfword(code - 2), 0xff00, 0xdf00);

@@ -1,6 +1,6 @@
-#include "daemon/image/trampoline.h"
+#include "daemon/arch/arm/trampoline.h"
 
-#include "daemon/image/a64.h"
+#include "daemon/arch/arm/a64.h"
 
 enum {
     REGISTERS = 32,

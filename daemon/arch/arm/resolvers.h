@@ -1,0 +1,7 @@
+/* Finds the addresses that the code of an indirect function's resolver computes. See struct arch.
+ */
+#pragma once
+
+#include "daemon/image/image.h"
+
+void arm_scan_resolver(const struct symbol *resolver, enum instruction_set mode, GArray *addresses);

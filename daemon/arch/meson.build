@@ -1,0 +1,15 @@
+daemon_sources += files(
+  'arch.c',
+  'arm/alternatives.c',
+  'arm/arm.c',
+  'arm/elf.c',
+  'arm/exidx.c',
+  'arm/ftrace_sites.c',
+  'arm/instruction.c',
+  'arm/kernel.c',
+  'arm/plt.c',
+  'arm/resolvers.c',
+  'arm/static_keys.c',
+  'arm/traits.c',
+  'arm/trampoline.c',
+)
