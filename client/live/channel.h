@@ -1,4 +1,7 @@
-/* A Varlink connection that never blocks. One thread: its event loop's. */
+/*
+ * Drives a connection from libevent: it writes when the socket has room, and hands each message
+ * that arrives to a handler. Only the loop's thread may call.
+ */
 #pragma once
 
 #include <event2/event.h>

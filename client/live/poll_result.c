@@ -85,8 +85,10 @@ static void on_profiles(const struct reply *reply, void *user_data)
 {
     struct poller *poller = user_data;
     g_autoptr(json_t) parameters = NULL;
-    if (!poller->error && !reply_lacks_capture(reply) && reply_succeeded(reply, &poller->error))
+    if (!poller->error && reply_succeeded(reply, &poller->error))
         parameters = column_parse_reply(reply->message, &poller->error);
+    if (g_error_matches(poller->error, CONNECTION_ERROR, CONNECTION_ERROR_NO_SUCH_CAPTURE))
+        g_clear_error(&poller->error);
     json_t *entry = g_queue_pop_head(&poller->asked);
     if (poller->on_too_large &&
         g_error_matches(poller->error, CONNECTION_ERROR, CONNECTION_ERROR_LIMIT)) {

@@ -3,8 +3,7 @@
 #include "proto/wire.h"
 
 enum {
-    PATIENCE_SECONDS = 60,
-    LONGEST_REFUSAL = 16 << 10,
+    PATIENCE_SECONDS = 60
 };
 
 struct query_queue {
@@ -125,30 +124,4 @@ void query_queue_call(struct query_queue *queries, const char *method, json_t *p
     channel_call(queries->channel, method, parameters, false);
     if (queries->waiting.length == 1)
         restart_deadline(queries);
-}
-
-json_t *reply_parse(const struct reply *reply, GError **error)
-{
-    bool continues = false;
-    if (reply->message)
-        return connection_parse_reply(reply->message, &continues, error);
-    g_propagate_error(error, g_error_copy(reply->error));
-    return NULL;
-}
-
-bool reply_lacks_capture(const struct reply *reply)
-{
-    if (!reply->message || reply->length > LONGEST_REFUSAL)
-        return false;
-    g_autoptr(json_t) parsed = json_loads(reply->message, 0, NULL);
-    const char *name = json_string_value(json_object_get(parsed, "error"));
-    return g_strcmp0(name, WIRE_INTERFACE ".NoSuchCapture") == 0;
-}
-
-bool reply_succeeded(const struct reply *reply, GError **error)
-{
-    if (reply->length > LONGEST_REFUSAL)
-        return true;
-    g_autoptr(json_t) parameters = reply_parse(reply, error);
-    return parameters != NULL;
 }

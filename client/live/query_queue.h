@@ -5,16 +5,11 @@
 #pragma once
 
 #include "client/live/channel.h"
+#include "client/rpc/reply.h"
 
 struct query_queue;
 
-/* Valid during the handler's call. */
-struct reply {
-    const char *message; /* the daemon's own text, or NULL if it did not answer */
-    size_t length;
-    const GError *error; /* why it did not */
-};
-
+/* The reply is valid only during the call. */
 typedef void (*reply_handler)(const struct reply *reply, void *user_data);
 
 /* Borrows the path. */
@@ -27,12 +22,3 @@ void query_queue_free(struct query_queue *queries);
 /* Borrows the parameters. The handler is called once, from the loop, in the order of the calls. */
 void query_queue_call(struct query_queue *queries, const char *method, json_t *parameters,
                       reply_handler handler, void *user_data);
-
-/* The reply's parameters, for the caller to release; or the failure or refusal. */
-json_t *reply_parse(const struct reply *reply, GError **error);
-
-/* Whether the daemon refused the call because the capture that it names is not there. */
-bool reply_lacks_capture(const struct reply *reply);
-
-/* Cheap for a long reply, which it does not parse. */
-bool reply_succeeded(const struct reply *reply, GError **error);

@@ -1,6 +1,7 @@
 #include "client/rpc/connection.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -16,11 +17,17 @@ enum {
 
 struct connection {
     int fd;
+    bool is_nonblocking;
+
+    GString *unsent; /* NULL if there is nothing, as a call can be many megabytes */
+    size_t sent;     /* how much of it has been written */
+
     /* buffer[start, end) has been read from the socket and not yet handed out. */
     char *buffer;
     size_t capacity;
     size_t start;
     size_t end;
+    size_t searched; /* so many bytes from `start` on are known to hold no NUL */
 };
 
 GQuark connection_error_quark(void)
@@ -34,20 +41,30 @@ const char *connection_default_path(void)
     return from_environment && *from_environment ? from_environment : AUXTRACE_DEFAULT_SOCKET;
 }
 
-struct connection *connection_open(const char *socket_path, GError **error)
+static struct connection *open_socket(const char *socket_path, bool is_nonblocking, GError **error)
 {
     struct sockaddr_un address;
     if (!wire_socket_address(socket_path, &address, error))
         return NULL;
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (is_nonblocking ? SOCK_NONBLOCK : 0), 0);
     if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
-        return connection_new(fd);
+        return is_nonblocking ? connection_new_nonblocking(fd) : connection_new(fd);
     int cause = errno;
     if (fd >= 0)
         close(fd);
     g_set_error(error, G_FILE_ERROR, g_file_error_from_errno(cause),
                 "cannot reach the daemon at %s: %s", socket_path, g_strerror(cause));
     return NULL;
+}
+
+struct connection *connection_open(const char *socket_path, GError **error)
+{
+    return open_socket(socket_path, false, error);
+}
+
+struct connection *connection_open_nonblocking(const char *socket_path, GError **error)
+{
+    return open_socket(socket_path, true, error);
 }
 
 struct connection *connection_new(int socket_fd)
@@ -59,11 +76,27 @@ struct connection *connection_new(int socket_fd)
     return connection;
 }
 
+struct connection *connection_new_nonblocking(int socket_fd)
+{
+    fcntl(socket_fd, F_SETFL, fcntl(socket_fd, F_GETFL) | O_NONBLOCK);
+    struct connection *connection = connection_new(socket_fd);
+    connection->is_nonblocking = true;
+    return connection;
+}
+
+static void drop_unsent(struct connection *connection)
+{
+    if (connection->unsent)
+        g_string_free(g_steal_pointer(&connection->unsent), true);
+    connection->sent = 0;
+}
+
 void connection_free(struct connection *connection)
 {
     if (!connection)
         return;
     close(connection->fd);
+    drop_unsent(connection);
     g_free(connection->buffer);
     g_free(connection);
 }
@@ -97,61 +130,54 @@ static ssize_t send_some(int fd, const char *bytes, size_t length, const int *fd
     return TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL));
 }
 
-static bool send_all(int fd, const char *bytes, size_t length, const int *fds, size_t fd_count,
-                     GError **error)
+void connection_post(struct connection *connection, const json_t *message)
 {
-    for (size_t done = 0; done < length;) {
-        ssize_t sent = send_some(fd, bytes + done, length - done, fds, done == 0 ? fd_count : 0);
-        if (sent >= 0) {
-            done += sent;
-            continue;
-        }
-        /* A daemon that hung up may have said why: leave it to the read of the reply. */
-        if (errno == EPIPE || errno == ECONNRESET)
-            return true;
-        int code = CONNECTION_ERROR_LOST;
-        if (done == 0 && fd_count > 0 && (errno == EPERM || errno == EBADF))
-            code = errno == EPERM ? CONNECTION_ERROR_NO_DESCRIPTOR : CONNECTION_ERROR_BAD_INPUT;
-        g_set_error(error, CONNECTION_ERROR, code, "cannot write to the daemon: %s",
-                    g_strerror(errno));
-        return false;
-    }
-    return true;
+    if (!connection->unsent)
+        connection->unsent = g_string_new(NULL);
+    wire_append(connection->unsent, message);
+    g_string_append_c(connection->unsent, '\0');
 }
 
-static bool send_call(struct connection *connection, const char *method, json_t *parameters,
-                      bool more, const int *fds, size_t fd_count, GError **error)
+void connection_post_call(struct connection *connection, const char *method, json_t *parameters,
+                          bool more)
 {
     g_autoptr(json_t) call = wire_call(method, parameters, more);
-    char *text = json_dumps(call, JSON_COMPACT);
-    g_assert(text);
-    bool sent = send_all(connection->fd, text, strlen(text) + 1, fds, fd_count, error);
-    free(text);
-    return sent;
+    g_assert(call);
+    connection_post(connection, call);
 }
 
-json_t *connection_call(struct connection *connection, const char *method, json_t *parameters,
-                        GError **error)
+bool connection_has_unsent(const struct connection *connection)
 {
-    return connection_call_passing(connection, method, parameters, NULL, 0, error);
+    return connection->unsent != NULL;
 }
 
-json_t *connection_call_passing(struct connection *connection, const char *method,
-                                json_t *parameters, const int *fds, size_t fd_count, GError **error)
-{
-    g_assert(fd_count <= WIRE_MAX_FDS);
-    if (!send_call(connection, method, parameters, false, fds, fd_count, error))
-        return NULL;
-    size_t length = 0;
-    const char *message = connection_receive(connection, &length, error);
-    bool continues = false;
-    return message ? connection_parse_reply(message, &continues, error) : NULL;
-}
-
-bool connection_call_more(struct connection *connection, const char *method, json_t *parameters,
+static bool write_passing(struct connection *connection, const int *fds, size_t fd_count,
                           GError **error)
 {
-    return send_call(connection, method, parameters, true, NULL, 0, error);
+    const GString *unsent = connection->unsent;
+    if (!unsent)
+        return true;
+    ssize_t sent = send_some(connection->fd, unsent->str + connection->sent,
+                             unsent->len - connection->sent, fds, fd_count);
+    int cause = sent < 0 ? errno : 0;
+    if (cause == EAGAIN && connection->is_nonblocking)
+        return true;
+    connection->sent += MAX(sent, 0);
+    if (cause != 0 || connection->sent == unsent->len)
+        drop_unsent(connection);
+    /* A daemon that hung up may have said why, which the next read will show. */
+    if (cause == 0 || cause == EPIPE || cause == ECONNRESET)
+        return true;
+    int code = CONNECTION_ERROR_LOST;
+    if (fd_count > 0 && (cause == EPERM || cause == EBADF))
+        code = cause == EPERM ? CONNECTION_ERROR_NO_DESCRIPTOR : CONNECTION_ERROR_BAD_INPUT;
+    g_set_error(error, CONNECTION_ERROR, code, "cannot write to the daemon: %s", g_strerror(cause));
+    return false;
+}
+
+bool connection_write(struct connection *connection, GError **error)
+{
+    return write_passing(connection, NULL, 0, error);
 }
 
 static void make_room(struct connection *connection)
@@ -169,7 +195,7 @@ static void make_room(struct connection *connection)
     }
 }
 
-static bool read_more(struct connection *connection, GError **error)
+bool connection_read(struct connection *connection, GError **error)
 {
     if (connection->end - connection->start > MAX_REPLY_BYTES) {
         g_set_error(error, CONNECTION_ERROR, CONNECTION_ERROR_PROTOCOL,
@@ -183,6 +209,8 @@ static bool read_more(struct connection *connection, GError **error)
         connection->end += got;
         return true;
     }
+    if (got < 0 && errno == EAGAIN && connection->is_nonblocking)
+        return true;
     if (got == 0 || errno == ECONNRESET)
         g_set_error(error, CONNECTION_ERROR, CONNECTION_ERROR_LOST,
                     "the daemon closed the connection");
@@ -192,22 +220,18 @@ static bool read_more(struct connection *connection, GError **error)
     return false;
 }
 
-const char *connection_receive(struct connection *connection, size_t *length, GError **error)
+const char *connection_take(struct connection *connection, size_t *length)
 {
-    size_t searched = 0;
-    for (;;) {
-        const char *message = connection->buffer + connection->start;
-        size_t available = connection->end - connection->start;
-        const char *terminator = memchr(message + searched, '\0', available - searched);
-        if (terminator) {
-            *length = terminator - message;
-            connection->start += *length + 1;
-            return message;
-        }
-        searched = available;
-        if (!read_more(connection, error))
-            return NULL;
-    }
+    const char *message = connection->buffer + connection->start;
+    size_t available = connection->end - connection->start;
+    const char *terminator =
+        memchr(message + connection->searched, '\0', available - connection->searched);
+    connection->searched = terminator ? 0 : available;
+    if (!terminator)
+        return NULL;
+    *length = terminator - message;
+    connection->start += *length + 1;
+    return message;
 }
 
 static enum connection_error refusal_code(const char *name, const char *field)
@@ -220,6 +244,8 @@ static enum connection_error refusal_code(const char *name, const char *field)
         return CONNECTION_ERROR_NO_SUCH_IMAGE;
     if (g_str_equal(name, WIRE_INTERFACE ".NeedsHistory"))
         return CONNECTION_ERROR_NEEDS_HISTORY;
+    if (g_str_equal(name, WIRE_INTERFACE ".NoSuchCapture"))
+        return CONNECTION_ERROR_NO_SUCH_CAPTURE;
     if (field && g_str_has_suffix(field, ".fd"))
         return CONNECTION_ERROR_NO_DESCRIPTOR;
     return CONNECTION_ERROR_REFUSED;
@@ -254,6 +280,51 @@ json_t *connection_parse_reply(const char *message, bool *continues, GError **er
     }
     *continues = json_is_true(json_object_get(reply, "continues"));
     return json_is_object(parameters) ? json_incref(parameters) : json_object();
+}
+
+/* The descriptors travel with the first bytes. */
+static bool write_all(struct connection *connection, const int *fds, size_t fd_count,
+                      GError **error)
+{
+    bool is_good = write_passing(connection, fds, fd_count, error);
+    while (is_good && connection_has_unsent(connection))
+        is_good = connection_write(connection, error);
+    return is_good;
+}
+
+bool connection_send_call(struct connection *connection, const char *method, json_t *parameters,
+                          bool more, GError **error)
+{
+    connection_post_call(connection, method, parameters, more);
+    return write_all(connection, NULL, 0, error);
+}
+
+const char *connection_receive(struct connection *connection, size_t *length, GError **error)
+{
+    for (;;) {
+        const char *message = connection_take(connection, length);
+        if (message || !connection_read(connection, error))
+            return message;
+    }
+}
+
+json_t *connection_call(struct connection *connection, const char *method, json_t *parameters,
+                        GError **error)
+{
+    return connection_call_passing(connection, method, parameters, NULL, 0, error);
+}
+
+json_t *connection_call_passing(struct connection *connection, const char *method,
+                                json_t *parameters, const int *fds, size_t fd_count, GError **error)
+{
+    g_assert(fd_count <= WIRE_MAX_FDS);
+    connection_post_call(connection, method, parameters, false);
+    if (!write_all(connection, fds, fd_count, error))
+        return NULL;
+    size_t length = 0;
+    const char *message = connection_receive(connection, &length, error);
+    bool continues = false;
+    return message ? connection_parse_reply(message, &continues, error) : NULL;
 }
 
 bool connection_wait(struct connection *connection, int output_fd)

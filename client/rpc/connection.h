@@ -1,6 +1,14 @@
 /*
- * A blocking Varlink connection to the daemon. One thread at a time may use it, except that any
- * thread may call connection_interrupt().
+ * The client's one Varlink connection. Varlink is JSON messages over a Unix socket, each ended by a
+ * NUL.
+ *
+ * A connection has a buffer in each direction, and four steps move messages through them:
+ * connection_post(), connection_write(), connection_read() and connection_take(). The blocking
+ * calls run those steps until they have an answer. An event loop makes the connection non-blocking,
+ * and runs each step when the socket is ready for it, as live/channel.h does.
+ *
+ * One thread at a time may use a connection, except that any thread may call
+ * connection_interrupt().
  */
 #pragma once
 
@@ -22,6 +30,7 @@ enum connection_error {
     CONNECTION_ERROR_REFUSED,
     CONNECTION_ERROR_NO_DESCRIPTOR = -1,
     CONNECTION_ERROR_NEEDS_HISTORY = -2,
+    CONNECTION_ERROR_NO_SUCH_CAPTURE = -3,
 };
 
 struct connection;
@@ -29,10 +38,14 @@ struct connection;
 /* $AUXTRACE_SOCKET, or else the socket that the daemon has by default. */
 const char *connection_default_path(void);
 
-/* The error is in G_FILE_ERROR's domain. */
+/* The errors of these two are in G_FILE_ERROR's domain. */
 struct connection *connection_open(const char *socket_path, GError **error);
-/* Takes the connected socket. */
+struct connection *connection_open_nonblocking(const char *socket_path, GError **error);
+
+/* These two take a connected, blocking socket. The second makes it non-blocking. */
 struct connection *connection_new(int socket_fd);
+struct connection *connection_new_nonblocking(int socket_fd);
+
 void connection_free(struct connection *connection);
 
 int connection_socket(const struct connection *connection);
@@ -40,9 +53,30 @@ int connection_socket(const struct connection *connection);
 /* Hangs up, which makes a call that is blocked in another thread fail. */
 void connection_interrupt(struct connection *connection);
 
-/*
- * Calls a method of the daemon's interface, and returns the reply's parameters for the caller to
- * release. Borrows the parameters.
+/* A message's parameters, for the caller to release; or the error that the message carries. */
+json_t *connection_parse_reply(const char *message, bool *continues, GError **error);
+
+/* The steps. On a non-blocking connection, one that would have to wait succeeds and does nothing.
+ */
+
+/* Adds the message, which it borrows, to what is unsent. */
+void connection_post(struct connection *connection, const json_t *message);
+void connection_post_call(struct connection *connection, const char *method, json_t *parameters,
+                          bool more);
+
+/* Writes some of what is unsent. After a failure, nothing is left to send. */
+bool connection_write(struct connection *connection, GError **error);
+bool connection_has_unsent(const struct connection *connection);
+
+/* Reads from the socket once. */
+bool connection_read(struct connection *connection, GError **error);
+
+/* The next message that has arrived whole, or NULL. It ends with a NUL, and lasts until a read. */
+const char *connection_take(struct connection *connection, size_t *length);
+
+/* The blocking calls. Each borrows the parameters. */
+
+/* Calls one of the daemon's methods, and returns the reply's parameters for the caller to release.
  */
 json_t *connection_call(struct connection *connection, const char *method, json_t *parameters,
                         GError **error);
@@ -52,15 +86,12 @@ json_t *connection_call_passing(struct connection *connection, const char *metho
                                 json_t *parameters, const int *fds, size_t fd_count,
                                 GError **error);
 
-/* Starts a call with many replies, which connection_receive() then yields. */
-bool connection_call_more(struct connection *connection, const char *method, json_t *parameters,
-                          GError **error);
+/* Sends a call and leaves its replies to connection_receive(). With `more`, there may be many. */
+bool connection_send_call(struct connection *connection, const char *method, json_t *parameters,
+                          bool more, GError **error);
 
-/* The next message, ended by NUL and valid until the next use of the connection. */
+/* Waits for the next message, and gives it as connection_take() does. */
 const char *connection_receive(struct connection *connection, size_t *length, GError **error);
-
-/* A message's parameters, for the caller to release; or the error that the message carries. */
-json_t *connection_parse_reply(const char *message, bool *continues, GError **error);
 
 /* Waits until there is something to receive. False if the reader of output_fd left first. */
 bool connection_wait(struct connection *connection, int output_fd);

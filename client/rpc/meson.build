@@ -5,6 +5,7 @@ client_sources += connection_sources
 client_sources += files(
   'capture_choice.c',
   'filter.c',
+  'reply.c',
   'subscription.c',
   'summary.c',
 )

@@ -10,7 +10,7 @@ static const char batch_tail[] = "\n]}}";
 
 bool subscription_start(struct connection *connection, json_t *parameters, GError **error)
 {
-    if (!connection_call_more(connection, "Subscribe", parameters, error))
+    if (!connection_send_call(connection, "Subscribe", parameters, true, error))
         return false;
     size_t length = 0;
     const char *message = connection_receive(connection, &length, error);

@@ -136,7 +136,7 @@ static json_t *receive_reply(struct connection *connection, GError **error)
 json_t *query_observe(struct session *session, const char *what, json_t *parameters, GError **error)
 {
     if (!query_require_future(session, what, error) ||
-        !connection_call_more(session->queries, "Observe", parameters, error))
+        !connection_send_call(session->queries, "Observe", parameters, true, error))
         return NULL;
     g_autoptr(json_t) in_force = receive_reply(session->queries, error);
     query_explain_refusal(what, error);
@@ -203,9 +203,8 @@ json_t *query_profiles(struct session *session, unsigned parts, GError **error)
     const struct filter_options *filter = &session->options->filter_options;
     if (query_filter_of_history(session->options))
         return observe_profile(session, parameters, error);
-    /* With "more", so as to get the one reply as text. */
     if (!query_push_input(session, error) ||
-        !connection_call_more(session->queries, "GetProfile", parameters, error))
+        !connection_send_call(session->queries, "GetProfile", parameters, false, error))
         return NULL;
     g_autoptr(json_t) reply = receive_reply(session->queries, error);
     if (!reply)

@@ -54,7 +54,7 @@ static void on_whole_profile(const struct reply *reply, void *user_data)
     if (reply_succeeded(reply, &error))
         download->job.reply = g_strdup(reply->message);
     else
-        respond_error(download->job.http, error, reply);
+        respond_error(download->job.http, error);
 }
 
 /* Takes the thread, which may be NULL. */
@@ -88,7 +88,7 @@ static void on_span_end(json_t *polled, const GError *failure, void *user_data)
                     (struct encoder_job){span->http, options, .earlier = json_incref(span->start),
                                          .later = json_incref(polled)});
     else
-        respond_error(span->http, failure, NULL);
+        respond_error(span->http, failure);
     free_span(span);
 }
 
@@ -153,7 +153,7 @@ void route_pprof(const struct web_request *request)
     double seconds = 0;
     if (!parameters || !live_parse_seconds("seconds", web_request_value(request, "seconds"),
                                            MAX_SPAN_SECONDS, &seconds, &error)) {
-        respond_error(request->http, error, NULL);
+        respond_error(request->http, error);
         return;
     }
     query_ask_for(parameters, QUERY_LINES);
@@ -200,7 +200,7 @@ void route_download(const struct web_request *request)
         !options_number("until", web_request_value(request, "until"), 0, UINT32_MAX, &until,
                         &error) ||
         !(json_is_object(thread) || OPTIONS_REFUSE(&error, "thread is not a JSON object"))) {
-        respond_error(request->http, error, NULL);
+        respond_error(request->http, error);
         json_decref(thread);
     } else if (until > 0) {
         download_cached(request, parameters, thread, since, until);

@@ -106,7 +106,7 @@ static void conclude(struct job *job, const char *refusal)
                 g_bytes_get_size(job->pprof));
         g_bytes_unref(job->pprof);
     } else if (job->error) {
-        respond_error(job->order.http, job->error, NULL);
+        respond_error(job->order.http, job->error);
         g_error_free(job->error);
     } else {
         respond_text(job->order.http, HTTP_SERVUNAVAIL, refusal);

@@ -146,7 +146,7 @@ static bool on_first_message(struct event_stream *stream, struct reply reply)
 {
     g_autoptr(GError) error = NULL;
     if (!reply_succeeded(&reply, &error)) {
-        respond_error(stream->http, error, &reply);
+        respond_error(stream->http, error);
         free_stream(stream);
         return false;
     }
@@ -213,7 +213,7 @@ void route_events(const struct web_request *request)
     /* A page elsewhere that has been given the token may read this. */
     respond_header(request->http, "Access-Control-Allow-Origin", "*");
     if (!parameters) {
-        respond_error(request->http, error, NULL);
+        respond_error(request->http, error);
         return;
     }
     struct event_stream *stream = g_memdup2(&settings, sizeof settings);

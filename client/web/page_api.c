@@ -28,7 +28,7 @@ static void pass_on(const struct reply *reply, void *http)
     if (reply_succeeded(reply, &error))
         respond(http, "application/json", reply->message, reply->length);
     else
-        respond_error(http, error, reply);
+        respond_error(http, error);
 }
 
 static void pass_on_statuses(json_t *statuses, const GError *error, void *http)
@@ -36,7 +36,7 @@ static void pass_on_statuses(json_t *statuses, const GError *error, void *http)
     if (statuses)
         respond_json(http, json_pack("{s{sO}}", "parameters", "captures", statuses));
     else
-        respond_error(http, error, NULL);
+        respond_error(http, error);
 }
 
 static void pass_on_profile(const struct reply *reply, void *user_data)
@@ -57,7 +57,7 @@ static json_t *read_selection(const struct web_request *request)
     g_autoptr(GError) error = NULL;
     json_t *selection = web_request_selection(request, &error);
     if (!selection)
-        respond_error(request->http, error, NULL);
+        respond_error(request->http, error);
     return selection;
 }
 

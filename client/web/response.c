@@ -3,6 +3,7 @@
 #include <event2/buffer.h>
 
 #include "client/base/terminal.h"
+#include "client/rpc/connection.h"
 
 void respond_header(struct evhttp_request *http, const char *name, const char *value)
 {
@@ -29,10 +30,10 @@ void respond_text(struct evhttp_request *http, int status, const char *text)
     send_body(http, status, "text/plain; charset=utf-8", line, strlen(line));
 }
 
-void respond_error(struct evhttp_request *http, const GError *error, const struct reply *reply)
+void respond_error(struct evhttp_request *http, const GError *error)
 {
     int status = HTTP_BADREQUEST;
-    if (reply && reply_lacks_capture(reply))
+    if (g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_NO_SUCH_CAPTURE))
         status = HTTP_NOTFOUND;
     else if (g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_PROTOCOL))
         status = HTTP_BAD_GATEWAY;

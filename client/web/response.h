@@ -2,8 +2,7 @@
 #pragma once
 
 #include <event2/http.h>
-
-#include "client/live/query_queue.h"
+#include <glib.h>
 
 enum {
     HTTP_UNAUTHORIZED = 401,
@@ -17,5 +16,5 @@ void respond_header(struct evhttp_request *http, const char *name, const char *v
 void respond(struct evhttp_request *http, const char *type, const void *bytes, size_t size);
 void respond_text(struct evhttp_request *http, int status, const char *text);
 
-/* With the status that suits the error. `reply` is the daemon's that led to it, or NULL. */
-void respond_error(struct evhttp_request *http, const GError *error, const struct reply *reply);
+/* Answers with the HTTP status that suits the error. */
+void respond_error(struct evhttp_request *http, const GError *error);

@@ -70,7 +70,9 @@ static void on_statuses(const struct reply *reply, void *user_data)
     g_autofree struct status_query *query = user_data;
     g_autoptr(json_t) selection = query->selection;
     g_autoptr(GError) error = NULL;
-    g_autoptr(json_t) parameters = reply_lacks_capture(reply) ? NULL : reply_parse(reply, &error);
+    g_autoptr(json_t) parameters = reply_parse(reply, &error);
+    if (g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_NO_SUCH_CAPTURE))
+        g_clear_error(&error);
     g_autoptr(json_t) statuses =
         capture_choice_pick(selection, json_object_get(parameters, "captures"));
     query->handler(error ? NULL : statuses, error, query->user_data);

@@ -1,0 +1,20 @@
+/*
+ * The outcome of a call, before it is parsed. A small reply is parsed with jansson. One that can be
+ * many megabytes, such as a profile, is read in place with a scanner. Any thread may call.
+ */
+#pragma once
+
+#include "client/rpc/connection.h"
+
+/* It borrows what it points to. */
+struct reply {
+    const char *message; /* the daemon's own text, ended by a NUL; or NULL if it did not answer */
+    size_t length;
+    const GError *error; /* why it did not */
+};
+
+/* The reply's parameters, for the caller to release; or the failure or refusal. */
+json_t *reply_parse(const struct reply *reply, GError **error);
+
+/* Only reports a failure or refusal. It is cheap for a long reply, which is never one of those. */
+bool reply_succeeded(const struct reply *reply, GError **error);
