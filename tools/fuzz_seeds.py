@@ -299,6 +299,26 @@ def _snapshots() -> Iterator[bytes]:
             yield elf + _files_in(directory)
 
 
+def _answers() -> Iterator[bytes]:
+    """A sample and a profile, each alone and in its reply."""
+    place = {"ip": "0x10", "sym": 'a"\\\U0001f600', "symoff": 4, "dso": None}
+    frame = place | {"inlined": [{"sym": "b", "srcline": "b.c:1"}]}
+    sample = {"type": "branch", "time": 10**10, **place, "flags": ["call"], "callchain": [frame]}
+    tree = {"tid": 1, "parents": [-1, 0], "functions": [0, 0], "calls": "0,1", "unrooted": [0]}
+    profile = {
+        "labels": {"a": "b"},
+        "images": [{"path": "/a", "segments": [{"offset": "0x0", "size": "0x8"}]}],
+        "locations": [{"image": 0, "start": "0x4", "names": 0, "inlined": [{"sym": "b"}]}],
+        "names": [{"signature": "f()", "aliases": ["g"]}],
+        "threads": [tree | {"block_nodes": [1], "block_locations": [0]}],
+        "edges": [{"image": 0, "ranges": [{"first": "0x4"}], "branches": [{"kind": "call"}]}],
+    }
+    for value in sample, profile, {"parameters": {"profiles": [profile], "status": {}}}:
+        yield json.dumps(value).encode()
+    line = json.dumps(sample, separators=(",", ":"))
+    yield b'{"continues":true,"parameters":{"samples":[\n%s\n]}}' % line.encode()
+
+
 _MAKERS: dict[str, Callable[[Path], Iterator[bytes]]] = {
     "frames": lambda _: _frames(),
     "image": lambda _: _images(),
@@ -314,6 +334,7 @@ _MAKERS: dict[str, Callable[[Path], Iterator[bytes]]] = {
     ),
     "replay": lambda _: _packets(),
     "request": lambda _: _requests(),
+    "scanner": lambda _: _answers(),
     "snapshot": lambda _: _snapshots(),
     "spelling": lambda _: iter(
         [b"get(const char *a)\nget(char const*)", b"a<b>::operator<\nc.cold"]

@@ -3,6 +3,7 @@ client_sources += files(
   'output.c',
   'output_file.c',
   'row_table.c',
+  'scanner.c',
   'shared_library.c',
   'terminal.c',
 )

@@ -157,7 +157,7 @@ static bool forward_queue(struct live *live, struct queue *queue, const char *ur
     if (json_object_size(live->options->filter) > 0 && !json_object_get(tags, "filter"))
         json_object_set_new(tags, "filter", json_string(filter_text));
     struct baselines baselines;
-    baselines_open(&baselines, queue->state);
+    baselines_init(&baselines, queue->state);
     struct intake intake = {&baselines, queue, tags, own->lines || live->options->inlined,
                             filter->pids || filter->tids};
     struct forwarder_settings settings = {own->interval, own->drain, own->once, own->skip_existing};

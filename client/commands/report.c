@@ -2,7 +2,6 @@
 
 #include "client/base/terminal.h"
 #include "client/profile/function_tree.h"
-#include "client/profile/merger.h"
 #include "client/session/command.h"
 #include "client/session/query.h"
 #include "proto/wire.h"
@@ -241,8 +240,7 @@ static bool run(struct session *session, struct output *output, GError **error)
     const struct options *options = session->options;
     const struct report_options *own = options->own;
     unsigned parts = roots_of(options) == TREE_BY_THREAD ? QUERY_THREADS : 0;
-    g_autoptr(json_t) profiles = query_profiles(session, parts, error);
-    g_autoptr(Profile) profile = profiles ? profile_from_json(profiles, error) : NULL;
+    g_autoptr(Profile) profile = query_merged_profile(session, parts, NULL, error);
     if (!profile)
         return false;
     g_autoptr(FunctionTree) tree =

@@ -34,22 +34,21 @@ static void say_dropped(struct printer *printer)
 /* It is said as it happens too, since following all captures ends only with a signal. */
 static void count_dropped(struct printer *printer, struct json_span sample)
 {
-    static const char gap[] = "{\"type\":\"gap\"";
-    if (sample.length < strlen(gap) || memcmp(sample.at, gap, strlen(gap)) != 0)
+    if (!sample_is_gap(sample))
         return;
-    struct scanned scanned;
-    scan_object(sample, &scanned);
-    printer->dropped += scan_unsigned(scanned.values[KEY_SAMPLES]);
+    struct sample_members members;
+    sample_members_read(sample, &members);
+    printer->dropped += json_span_integer(members.values[KEY_SAMPLES], 0);
     if (printer->dropped > printer->said_dropped &&
         g_get_monotonic_time() - printer->said_at >= QUIET_MICROSECONDS)
         say_dropped(printer);
 }
 
-static void print_sample(const char *sample, size_t length, void *user_data)
+static void print_sample(struct json_span sample, void *user_data)
 {
     struct printer *printer = user_data;
-    count_dropped(printer, (struct json_span){sample, length});
-    printer->write(printer->output, (struct json_span){sample, length}, printer->fields);
+    count_dropped(printer, sample);
+    printer->write(printer->output, sample, printer->fields);
 }
 
 static bool run(struct session *session, struct output *output, GError **error)

@@ -43,11 +43,11 @@ static json_t *ask(struct session *session, GError **error)
 static void write_stack(struct output *output, const json_t *stack, unsigned fields)
 {
     char *text = json_dumps(stack, JSON_COMPACT | JSON_ENCODE_ANY);
-    struct scanned scanned;
-    scan_object((struct json_span){text, strlen(text)}, &scanned);
-    sample_text_write_origin(output, &scanned, fields);
+    struct sample_members members;
+    sample_members_read((struct json_span){text, strlen(text)}, &members);
+    sample_text_write_origin(output, &members, fields);
     output_text(output, json_is_true(json_object_get(stack, "exited")) ? "exited\n" : "\n");
-    sample_text_write_frames(output, scanned.values[KEY_CALLCHAIN], fields);
+    sample_text_write_frames(output, members.values[KEY_CALLCHAIN], fields);
     if (!json_is_true(json_object_get(stack, "rooted")))
         output_text(output, "\t             ... (callers not traced)\n");
     output_text(output, "\n");

@@ -1,9 +1,7 @@
 #include "client/export/feedback_edges.h"
 
-#include "client/base/member.h"
 #include "client/base/row_table.h"
 #include "client/profile/merger.h"
-#include "proto/wire.h"
 
 enum {
     MAX_INSTRUCTION_BYTES = 4,
@@ -48,40 +46,37 @@ static GArray *sorted_rows(const struct row_table *table, GCompareFunc compare)
     return g_array_ref(table->rows);
 }
 
-static void add_edges(struct feedback_edges *edges, const json_t *entry, struct row_table *ranges,
-                      struct row_table *branches)
+static void add_edges(struct feedback_edges *edges, const struct raw_edges *raw,
+                      struct row_table *ranges, struct row_table *branches)
 {
-    size_t i = 0;
-    const json_t *item = NULL;
-    json_array_foreach(json_object_get(entry, "ranges"), i, item) {
-        struct edge_range range = {
-            .first = profile_address_of(item, "first"),
-            .last = profile_address_of(item, "last"),
-            .count = member_number(item, "count"),
-            .fell = member_number(item, "count") - member_number(item, "taken"),
-            .is_landing_pad = json_is_true(json_object_get(item, "landing_pad")),
-        };
-        add_range(ranges, range);
-        edges->instructions += range.count * member_number(item, "instructions");
+    for (size_t i = 0; i < raw->range_count; i++) {
+        const struct raw_range *range = &raw->ranges[i];
+        add_range(ranges, (struct edge_range){.first = range->first,
+                                              .last = range->last,
+                                              .count = range->count,
+                                              .fell = range->count - range->taken,
+                                              .is_landing_pad = range->is_landing_pad});
+        edges->instructions += range->count * range->instructions;
     }
-    json_array_foreach(json_object_get(entry, "branches"), i, item) {
-        struct edge_branch blank = {.from = profile_address_of(item, "from"),
-                                    .to = profile_address_of(item, "to")};
+    for (size_t i = 0; i < raw->branch_count; i++) {
+        const struct raw_branch *branch = &raw->branches[i];
+        struct edge_branch blank = {.from = branch->from, .to = branch->to};
         struct edge_branch *sum = row_table_at(branches, row_table_intern(branches, &blank));
-        sum->count += member_number(item, "count");
-        sum->is_call = g_str_equal(member_text(item, "kind", ""), "call");
-        sum->is_return = g_str_equal(member_text(item, "kind", ""), "return");
+        sum->count += branch->count;
+        sum->is_call = branch->is_call;
+        sum->is_return = branch->is_return;
     }
 }
 
-static const struct profile_image *image_of(const struct profile *profile, const json_t *reply,
-                                            const json_t *entry)
+/* The merged profile's image for one of a raw profile's, or NULL. */
+static const struct profile_image *image_of(const struct profile *profile,
+                                            const struct raw_profile *raw, int64_t index)
 {
-    const json_t *image =
-        json_array_get(json_object_get(reply, "images"), member_number(entry, "image"));
+    if (index < 0 || (uint64_t)index >= raw->image_count)
+        return NULL;
     for (int32_t i = 0; i < profile->image_count; i++) {
-        if (g_strcmp0(profile->images[i].path, member_text(image, "path", NULL)) == 0 &&
-            g_strcmp0(profile->images[i].build_id, member_text(image, "build_id", NULL)) == 0)
+        if (g_strcmp0(profile->images[i].path, raw->images[index].path) == 0 &&
+            g_strcmp0(profile->images[i].build_id, raw->images[index].build_id) == 0)
             return &profile->images[i];
     }
     return NULL;
@@ -113,23 +108,22 @@ static bool refuse_choice(const struct profile *profile, const bool *ran, const 
     return count != 1;
 }
 
-struct feedback_edges *feedback_edges_from_json(const json_t *profiles, const char *why_none,
-                                                GError **error)
+struct feedback_edges *feedback_edges_new(const GPtrArray *raw_profiles, const char *why_none,
+                                          GError **error)
 {
     g_autoptr(FeedbackEdges) edges = g_new0(struct feedback_edges, 1);
-    edges->profile = profile_from_json(profiles, error);
+    edges->profile = profile_merge_all(raw_profiles, error);
     if (!edges->profile)
         return NULL;
     g_autofree bool *ran = g_new0(bool, edges->profile->image_count + 1);
     g_auto(RowTable) ranges = ROW_TABLE_OF(struct edge_range, count);
     g_auto(RowTable) branches = ROW_TABLE_OF(struct edge_branch, count);
-    for (size_t i = 0; i < json_array_size(profiles); i++) {
-        const json_t *reply = json_array_get(profiles, i);
-        const json_t *entries = json_object_get(reply, "edges");
-        for (size_t j = 0; j < json_array_size(entries); j++) {
-            const json_t *entry = json_array_get(entries, j);
-            const struct profile_image *image = image_of(edges->profile, reply, entry);
-            if (!image || json_array_size(json_object_get(entry, "ranges")) == 0)
+    for (guint i = 0; i < raw_profiles->len; i++) {
+        const struct raw_profile *raw = raw_profiles->pdata[i];
+        for (size_t j = 0; j < raw->edges_count; j++) {
+            const struct raw_edges *entry = &raw->edges[j];
+            const struct profile_image *image = image_of(edges->profile, raw, entry->image);
+            if (!image || entry->range_count == 0)
                 continue;
             ran[image - edges->profile->images] = true;
             edges->image = image;

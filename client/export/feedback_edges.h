@@ -1,8 +1,6 @@
 /* One binary's ranges and branches, summed over captures, at link addresses. One thread. */
 #pragma once
 
-#include <jansson.h>
-
 #include "client/profile/profile.h"
 
 /* From first to last, both included. Of the `count` runs, `fell` went on to the next instruction.
@@ -34,9 +32,9 @@ struct feedback_edges {
     int64_t instructions;
 };
 
-/* Reads an array of the protocol's Profiles. Fails if several binaries have edges, or none. */
-struct feedback_edges *feedback_edges_from_json(const json_t *profiles, const char *why_none,
-                                                GError **error);
+/* Takes an array of struct raw_profile. Fails if several binaries have edges, or none. */
+struct feedback_edges *feedback_edges_new(const GPtrArray *raw_profiles, const char *why_none,
+                                          GError **error);
 void feedback_edges_free(struct feedback_edges *edges);
 typedef struct feedback_edges FeedbackEdges;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FeedbackEdges, feedback_edges_free)

@@ -15,10 +15,11 @@ enum {
     LLVM_OUTSIDE = 1,
 };
 
-static bool say_coverage(struct session *session, const struct feedback_edges *edges,
-                         GError **error)
+static bool say_coverage(struct session *session, json_t *statuses,
+                         const struct feedback_edges *edges, GError **error)
 {
-    g_autoptr(json_t) captures = query_statuses(session, error);
+    /* If there are none, asking again gives the reason. */
+    g_autoptr(json_t) captures = json_incref(statuses) ?: query_statuses(session, error);
     if (!captures)
         return false;
     json_int_t decoded = 0;
@@ -32,11 +33,13 @@ static bool say_coverage(struct session *session, const struct feedback_edges *e
 
 static struct feedback_edges *ask(struct session *session, GError **error)
 {
-    g_autoptr(json_t) profiles = query_profiles(session, QUERY_EDGES, error);
+    g_auto(ProfileAnswer) answer = {0};
+    if (!query_profiles(session, QUERY_EDGES, &answer, error))
+        return NULL;
     g_autoptr(FeedbackEdges) edges =
-        profiles ? feedback_edges_from_json(profiles, query_why_empty(session->options), error)
-                 : NULL;
-    return edges && say_coverage(session, edges, error) ? g_steal_pointer(&edges) : NULL;
+        feedback_edges_new(answer.profiles, query_why_empty(session->options), error);
+    return edges && say_coverage(session, answer.statuses, edges, error) ? g_steal_pointer(&edges)
+                                                                         : NULL;
 }
 
 static void drop_branches_that_leave(struct feedback_edges *edges)

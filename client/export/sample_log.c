@@ -1,6 +1,6 @@
 #include "client/export/sample_log.h"
 
-#include "client/samples/scan.h"
+#include "client/samples/sample_members.h"
 #include "client/session/follow_samples.h"
 #include "client/session/query.h"
 #include "proto/wire.h"
@@ -36,8 +36,8 @@ static const char *text_of(struct sample_log *log, struct json_span json)
     char *text = g_hash_table_lookup(log->strings, &json);
     if (text)
         return text;
-    g_autoptr(json_t) parsed = json_loadb(json.at, json.length, JSON_DECODE_ANY, NULL);
-    text = g_strdup(json_string_value(parsed) ?: "");
+    g_autoptr(GString) parsed = g_string_new(NULL);
+    text = g_strdup(json_span_string(json, parsed) ? parsed->str : "");
     struct json_span *key = g_malloc(sizeof *key + json.length);
     *key = (struct json_span){memcpy(key + 1, json.at, json.length), json.length};
     g_hash_table_insert(log->strings, key, text);
@@ -46,15 +46,12 @@ static const char *text_of(struct sample_log *log, struct json_span json)
 
 static int64_t number_of(struct json_span json)
 {
-    return json.length > 0 && json.at[0] != '-' ? (int64_t)scan_unsigned(json) : -1;
+    return json_span_integer(json, -1);
 }
 
 static uint64_t address_of(struct json_span json)
 {
-    uint64_t address = 0;
-    for (size_t i = strlen("\"0x"); i + 1 < json.length; i++)
-        address = address << 4 | (json.at[i] <= '9' ? json.at[i] - '0' : json.at[i] - 'a' + 10);
-    return address;
+    return json_span_hex(json, 0);
 }
 
 /* `place` is the value of ip or of addr, which those of its sym, symoff and dso follow. */
@@ -64,11 +61,11 @@ static int32_t function_of(struct sample_log *log, const struct json_span *place
     struct logged_function function = {
         .sym = text_of(log, place[KEY_SYM - KEY_IP]),
         .dso = text_of(log, place[KEY_DSO - KEY_IP]),
-        .start = start.length > 0 ? address_of(start) : PROFILE_NO_ADDRESS,
+        .start = json_span_hex(start, PROFILE_NO_ADDRESS),
     };
     if (function.sym)
         function.start_in_page =
-            (address_of(place[0]) - scan_unsigned(place[KEY_SYMOFF - KEY_IP])) &
+            (address_of(place[0]) - json_span_integer(place[KEY_SYMOFF - KEY_IP], 0)) &
             SAMPLE_LOG_PAGE_MASK;
     return row_table_intern(&log->functions, &function);
 }
@@ -80,14 +77,14 @@ static void read_call(const struct json_span *values, struct logged_sample *reco
     record->depth = (int32_t)number_of(values[KEY_DEPTH]);
     record->call.site = address_of(values[KEY_SITE]);
     record->call.entry_time = number_of(values[KEY_ENTRY_TIME]);
-    record->call.first_instruction = (int64_t)scan_unsigned(values[KEY_FIRST_INSTRUCTION]);
-    record->call.instructions = (int64_t)scan_unsigned(values[KEY_INSTRUCTIONS]);
-    record->call.taken_branches = (int64_t)scan_unsigned(values[KEY_TAKEN_BRANCHES]);
-    record->call.call_seen = scan_equals(values[KEY_CALL_SEEN], "true");
-    record->call.return_seen = scan_equals(values[KEY_RETURN_SEEN], "true");
-    record->call.jumped = scan_equals(values[KEY_JUMPED], "true");
-    record->call.entry_measured = scan_equals(values[KEY_ENTRY_MEASURED], "true");
-    record->call.exit_measured = scan_equals(values[KEY_EXIT_MEASURED], "true");
+    record->call.first_instruction = json_span_integer(values[KEY_FIRST_INSTRUCTION], 0);
+    record->call.instructions = json_span_integer(values[KEY_INSTRUCTIONS], 0);
+    record->call.taken_branches = json_span_integer(values[KEY_TAKEN_BRANCHES], 0);
+    record->call.call_seen = json_span_equals(values[KEY_CALL_SEEN], "true");
+    record->call.return_seen = json_span_equals(values[KEY_RETURN_SEEN], "true");
+    record->call.jumped = json_span_equals(values[KEY_JUMPED], "true");
+    record->call.entry_measured = json_span_equals(values[KEY_ENTRY_MEASURED], "true");
+    record->call.exit_measured = json_span_equals(values[KEY_EXIT_MEASURED], "true");
 }
 
 static void read_branch(struct sample_log *log, const struct json_span *values,
@@ -95,10 +92,10 @@ static void read_branch(struct sample_log *log, const struct json_span *values,
 {
     record->kind = LOGGED_BRANCH;
     record->branch.addr = address_of(values[KEY_ADDR]);
-    record->branch.symoff = scan_unsigned(values[KEY_SYMOFF]);
-    record->branch.addr_symoff = scan_unsigned(values[KEY_ADDR_SYMOFF]);
+    record->branch.symoff = json_span_integer(values[KEY_SYMOFF], 0);
+    record->branch.addr_symoff = json_span_integer(values[KEY_ADDR_SYMOFF], 0);
     record->branch.addr_function = function_of(log, &values[KEY_ADDR], (struct json_span){0});
-    record->branch.flags = scan_flags(values[KEY_FLAGS]);
+    record->branch.flags = sample_branch_flags(values[KEY_FLAGS]);
 }
 
 static bool read_record(struct sample_log *log, const struct json_span *values,
@@ -111,14 +108,14 @@ static bool read_record(struct sample_log *log, const struct json_span *values,
         .ip = address_of(values[KEY_IP]),
     };
     record->function = function_of(log, &values[KEY_IP], values[KEY_START]);
-    if (scan_equals(values[KEY_TYPE], "\"branch\"")) {
+    if (SAMPLE_HAS_TYPE(values[KEY_TYPE], SAMPLE_TYPE_BRANCH)) {
         read_branch(log, values, record);
-    } else if (scan_equals(values[KEY_TYPE], "\"call\"")) {
+    } else if (SAMPLE_HAS_TYPE(values[KEY_TYPE], SAMPLE_TYPE_CALL)) {
         read_call(values, record);
-    } else if (scan_equals(values[KEY_TYPE], "\"gap\"")) {
+    } else if (SAMPLE_HAS_TYPE(values[KEY_TYPE], SAMPLE_TYPE_GAP)) {
         record->kind = LOGGED_GAP;
         record->gap.reason = text_of(log, values[KEY_REASON]) ?: "unknown";
-        record->gap.lost = scan_equals(values[KEY_LOST], "true");
+        record->gap.lost = json_span_equals(values[KEY_LOST], "true");
     } else {
         return false;
     }
@@ -130,17 +127,17 @@ static bool read_record(struct sample_log *log, const struct json_span *values,
     return true;
 }
 
-static void add_sample(const char *sample, size_t length, void *user_data)
+static void add_sample(struct json_span sample, void *user_data)
 {
     struct sample_log *log = user_data;
-    struct scanned scanned;
-    scan_object((struct json_span){sample, length}, &scanned);
+    struct sample_members members;
+    sample_members_read(sample, &members);
     struct logged_sample record;
-    if (!read_record(log, scanned.values, &record))
+    if (!read_record(log, members.values, &record))
         return;
-    struct logged_thread key = {.pid = number_of(scanned.values[KEY_PID]),
-                                .tid = number_of(scanned.values[KEY_TID])};
-    key.track = number_of(scanned.values[KEY_TRACK]);
+    struct logged_thread key = {.pid = number_of(members.values[KEY_PID]),
+                                .tid = number_of(members.values[KEY_TID])};
+    key.track = number_of(members.values[KEY_TRACK]);
     key.cpu = key.tid <= 0 ? record.cpu : -1;
     struct logged_thread *thread =
         row_table_at(&log->threads, row_table_intern(&log->threads, &key));

@@ -7,7 +7,7 @@
 #include "client/base/row_table.h"
 #include "client/export/spool.h"
 #include "client/profile/profile.h"
-#include "client/samples/scan.h"
+#include "client/samples/sample_members.h"
 #include "client/session/session.h"
 
 /* Loading moves a file by whole pages, so these bits of an address are as linked. */

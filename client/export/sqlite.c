@@ -164,8 +164,8 @@ bool export_sqlite(struct session *session, struct output *output, GError **erro
     if (!log || output->failure)
         return log != NULL;
     /* A daemon that keeps no closed capture costs only the build IDs and link addresses. */
-    g_autoptr(json_t) profiles = query_unfiltered_profiles(session, NULL);
-    g_autoptr(Profile) profile = profile_from_json(profiles, error);
+    g_autoptr(GPtrArray) profiles = query_unfiltered_profiles(session, NULL) ?: g_ptr_array_new();
+    g_autoptr(Profile) profile = profile_merge_all(profiles, error);
     if (!profile)
         return false;
     database_execute(database, SCHEMA_SQL);

@@ -2,15 +2,14 @@
 #include "client/base/terminal.h"
 #include "client/export/flamegraph.h"
 #include "client/export/formats.h"
-#include "client/profile/merger.h"
 #include "client/profile/pprof/pprof.h"
 #include "client/session/query.h"
 #include "proto/wire.h"
 
-static struct profile *ask(struct session *session, unsigned parts, GError **error)
+static struct profile *ask(struct session *session, unsigned parts, json_t **statuses,
+                           GError **error)
 {
-    g_autoptr(json_t) profiles = query_profiles(session, parts, error);
-    g_autoptr(Profile) profile = profiles ? profile_from_json(profiles, error) : NULL;
+    g_autoptr(Profile) profile = query_merged_profile(session, parts, statuses, error);
     if (profile && profile->instructions == 0 && !query_refuse_empty(session, error))
         return NULL;
     return g_steal_pointer(&profile);
@@ -50,7 +49,7 @@ static void write_folded(const struct function_tree *tree, struct output *output
 
 bool export_folded(struct session *session, struct output *output, GError **error)
 {
-    g_autoptr(Profile) profile = ask(session, 0, error);
+    g_autoptr(Profile) profile = ask(session, 0, NULL, error);
     if (!profile)
         return false;
     g_autoptr(FunctionTree) tree = function_tree_new(profile, TREE_BY_COMM | TREE_BY_NAME);
@@ -60,7 +59,7 @@ bool export_folded(struct session *session, struct output *output, GError **erro
 
 bool export_flamegraph(struct session *session, struct output *output, GError **error)
 {
-    g_autoptr(Profile) profile = ask(session, 0, error);
+    g_autoptr(Profile) profile = ask(session, 0, NULL, error);
     if (!profile)
         return false;
     g_autoptr(FunctionTree) tree = function_tree_new(profile, TREE_BY_COMM | TREE_BY_NAME);
@@ -71,11 +70,11 @@ bool export_flamegraph(struct session *session, struct output *output, GError **
 
 bool export_pprof(struct session *session, struct output *output, GError **error)
 {
-    g_autoptr(Profile) profile = ask(session, QUERY_LINES | QUERY_THREADS, error);
+    g_autoptr(json_t) statuses = NULL;
+    g_autoptr(Profile) profile = ask(session, QUERY_LINES | QUERY_THREADS, &statuses, error);
     if (!profile)
         return false;
     struct pprof_options options = {0};
-    g_autoptr(json_t) statuses = query_statuses(session, NULL);
     pprof_set_times(&options, statuses);
     g_autoptr(GBytes) bytes = pprof_encode(profile, &options);
     output_bytes(output, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));

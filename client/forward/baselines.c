@@ -3,13 +3,62 @@
 #include "client/base/compress.h"
 #include "client/base/member.h"
 #include "client/base/terminal.h"
-#include "client/live/poll_result.h"
 #include "client/rpc/capture_choice.h"
 #include "proto/wire.h"
 
-void baselines_open(struct baselines *baselines, struct state *state)
+static json_t *parse(struct json_span value)
 {
-    *baselines = (struct baselines){.state = state, .polled = json_array()};
+    return json_loadb(value.at, value.length, JSON_DECODE_ANY, NULL);
+}
+
+static bool is_object(struct json_span value)
+{
+    return value.length > 0 && value.at[0] == '{';
+}
+
+/* From the JSON that is stored for it. NULL if that is damaged. */
+static struct baseline *read_baseline(const char *text)
+{
+    enum {
+        STATUS,
+        PROFILE,
+        NAMING,
+        INSTRUCTIONS,
+        TAKEN,
+        COUNT
+    };
+    static const struct json_span keys[] = {JSON_KEY("status"), JSON_KEY("profile"),
+                                            JSON_KEY("naming"), JSON_KEY("instructions"),
+                                            JSON_KEY("taken")};
+    struct json_span values[COUNT];
+    struct scanner scanner = scanner_of((struct json_span){text, strlen(text)});
+    scanner_take_members(&scanner, keys, COUNT, values);
+    if (!scanner_is_done(&scanner) || !is_object(values[STATUS]) || !is_object(values[PROFILE]))
+        return NULL;
+    g_autoptr(json_t) status = parse(values[STATUS]);
+    g_autoptr(RawProfile) profile = raw_profile_new(values[PROFILE], true);
+    if (!status || !profile)
+        return NULL;
+    struct polled_capture capture = {.status = g_steal_pointer(&status),
+                                     .naming = parse(values[NAMING]),
+                                     .profile = g_steal_pointer(&profile)};
+    struct baseline baseline = {polled_capture_new(capture),
+                                json_span_integer(values[INSTRUCTIONS], 0),
+                                json_span_integer(values[TAKEN], 0)};
+    return g_memdup2(&baseline, sizeof baseline);
+}
+
+static void free_baseline(void *pointer)
+{
+    struct baseline *baseline = pointer;
+    polled_capture_release(baseline->capture);
+    g_free(baseline);
+}
+
+void baselines_init(struct baselines *baselines, struct state *state)
+{
+    *baselines =
+        (struct baselines){.state = state, .all = g_ptr_array_new_with_free_func(free_baseline)};
     g_autoptr(sqlite3_stmt) daemon = state_query(state, "SELECT started, dropped FROM daemon", "");
     if (state_next_row(state, daemon)) {
         baselines->daemon_started = sqlite3_column_int64(daemon, 0);
@@ -19,10 +68,9 @@ void baselines_open(struct baselines *baselines, struct state *state)
     while (state_next_row(state, row)) {
         g_autoptr(GBytes) bytes = state_bytes(row, 0);
         g_autofree char *text = decompress_text(bytes);
-        g_autoptr(json_t) entry = text ? json_loads(text, 0, NULL) : NULL;
-        if (json_is_object(json_object_get(entry, "status")) &&
-            json_is_object(json_object_get(entry, "profile")))
-            json_array_append(baselines->polled, entry);
+        struct baseline *baseline = text ? read_baseline(text) : NULL;
+        if (baseline)
+            g_ptr_array_add(baselines->all, baseline);
         else
             state_note_damage(state);
     }
@@ -30,21 +78,60 @@ void baselines_open(struct baselines *baselines, struct state *state)
 
 void baselines_clear(struct baselines *baselines)
 {
-    json_decref(baselines->polled);
+    g_ptr_array_unref(baselines->all);
 }
 
-/* A survey that is under way may be reading the array, so it is replaced and not changed. */
-static void replace(struct baselines *baselines, const json_t *old, json_t *new)
+const struct baseline *baselines_find(const struct baselines *baselines, const json_t *status)
 {
-    json_t *polled = json_array();
-    for (size_t i = 0; i < json_array_size(baselines->polled); i++) {
-        if (json_array_get(baselines->polled, i) != old)
-            json_array_append(polled, json_array_get(baselines->polled, i));
+    for (guint i = 0; i < baselines->all->len; i++) {
+        const struct baseline *baseline = baselines->all->pdata[i];
+        if (polled_capture_matches(baseline->capture, status))
+            return baseline;
     }
-    if (new)
-        json_array_append(polled, new);
-    json_decref(baselines->polled);
-    baselines->polled = polled;
+    return NULL;
+}
+
+struct poll_result *baselines_as_poll(const struct baselines *baselines)
+{
+    struct poll_result *result = poll_result_new();
+    for (guint i = 0; i < baselines->all->len; i++)
+        poll_result_add(result, ((const struct baseline *)baselines->all->pdata[i])->capture);
+    return result;
+}
+
+static void set_member(json_t *object, struct json_span key, json_t *taken_value)
+{
+    struct json_span name = json_span_unquote(key);
+    json_object_setn_new(object, name.at, name.length, taken_value);
+}
+
+/* In the state, each column that is not empty is a string of its numbers, such as "-1,0,0". */
+static json_t *stored_tree(struct scanner *scanner, bool keeps_sites)
+{
+    json_t *tree = json_object();
+    for (struct json_member member = {0}; scanner_next_member(scanner, NULL, 0, &member);) {
+        struct json_span value = scanner_take(scanner);
+        if (!keeps_sites && json_span_equals(member.key, "\"sites\""))
+            continue;
+        bool is_column = value.length > strlen("[]") && value.at[0] == '[';
+        set_member(tree, member.key,
+                   is_column ? json_stringn(value.at + 1, value.length - 2) : parse(value));
+    }
+    return tree;
+}
+
+static json_t *stored_profile(const char *text, bool keeps_sites)
+{
+    json_t *profile = json_object();
+    struct scanner scanner = scanner_of((struct json_span){text, strlen(text)});
+    for (struct json_member member = {0}; scanner_next_member(&scanner, NULL, 0, &member);) {
+        bool is_trees = json_span_equals(member.key, "\"threads\"");
+        json_t *value = is_trees ? json_array() : parse(scanner_take(&scanner));
+        while (is_trees && scanner_next_element(&scanner))
+            json_array_append_new(value, stored_tree(&scanner, keeps_sites));
+        set_member(profile, member.key, value);
+    }
+    return profile;
 }
 
 static json_t *brief_status(const json_t *status)
@@ -57,100 +144,109 @@ static json_t *brief_status(const json_t *status)
     return brief;
 }
 
-void baselines_advance(struct baselines *baselines, json_t *entry, int64_t instructions,
-                       int64_t taken)
+void baselines_advance(struct baselines *baselines, const struct polled_capture *capture,
+                       bool keeps_sites, int64_t instructions, int64_t taken)
 {
-    const json_t *status = json_object_get(entry, "status");
-    const json_t *old = poll_result_find(baselines->polled, status);
-    json_t *profile = polled_capture_is_closed(entry)
-                          ? json_object()
-                          : json_incref(json_object_get(entry, "profile"));
-    g_autoptr(json_t) new =
-        json_pack("{so so sO* sI sI}", "status", brief_status(status), "profile", profile, "naming",
-                  json_object_get(entry, "naming"), "instructions",
-                  member_number(old, "instructions") + instructions, "taken", (json_int_t)taken);
-    if (instructions > 0 || polled_capture_is_closed(entry) ||
-        !json_equal(profile, json_object_get(old, "profile"))) {
-        g_autoptr(GString) text = g_string_new(NULL);
-        wire_append(text, new);
+    const json_t *status = capture->status;
+    const struct baseline *old = baselines_find(baselines, status);
+    bool is_closed = polled_capture_is_closed(capture);
+    g_autoptr(json_t) stored = json_pack(
+        "{so so sO* sI sI}", "status", brief_status(status), "profile",
+        is_closed ? json_object() : stored_profile(capture->profile->text, keeps_sites), "naming",
+        capture->naming, "instructions", (json_int_t)((old ? old->instructions : 0) + instructions),
+        "taken", (json_int_t)taken);
+    g_autoptr(GString) text = g_string_new(NULL);
+    wire_append(text, stored);
+    /* Reading it back gives exactly the baseline that a restart would find. */
+    struct baseline *new = read_baseline(text->str);
+    if (!new) {
+        state_note_damage(baselines->state);
+        return;
+    }
+    if (instructions > 0 || is_closed || !old ||
+        !g_str_equal(new->capture->profile->text, old->capture->profile->text)) {
         g_autoptr(GBytes) bytes = compress_text(text->str);
         state_run(baselines->state, "INSERT OR REPLACE INTO captures VALUES (?, ?, ?)", "iib",
                   (int64_t)member_number(status, "id"), (int64_t)member_number(status, "opened"),
                   bytes);
     }
-    replace(baselines, old, new);
+    g_ptr_array_remove(baselines->all, (void *)old);
+    g_ptr_array_add(baselines->all, new);
 }
 
-static void forget(struct baselines *baselines, const json_t *entry)
+static void forget(struct baselines *baselines, const struct baseline *baseline)
 {
-    const json_t *status = json_object_get(entry, "status");
+    const json_t *status = baseline->capture->status;
     state_run(baselines->state, "DELETE FROM captures WHERE id = ? AND opened = ?", "ii",
               (int64_t)member_number(status, "id"), (int64_t)member_number(status, "opened"));
-    replace(baselines, entry, NULL);
+    g_ptr_array_remove(baselines->all, (void *)baseline);
 }
 
-/* Under a filter, all that the capture went on to decode is counted, as any of it may have passed.
+/* Under a filter, all that the capture decoded later counts as lost, as any of it may have passed.
  */
 static void settle_dropped(struct baselines *baselines, const json_t *capture,
-                           const struct departures *departures)
+                           const struct dropped_captures *dropped)
 {
-    const json_t *entry = poll_result_find(baselines->polled, capture);
-    bool is_filtered = json_object_get(departures->selection, "filter");
-    int64_t missed =
-        member_number(capture, "instructions") -
-        member_number(is_filtered ? json_object_get(entry, "status") : entry, "instructions");
-    if (departures->queue && missed > 0 && capture_choice_include(departures->selection, capture)) {
+    const struct baseline *baseline = baselines_find(baselines, capture);
+    int64_t missed = member_number(capture, "instructions");
+    if (baseline && json_object_get(dropped->selection, "filter"))
+        missed -= member_number(baseline->capture->status, "instructions");
+    else if (baseline)
+        missed -= baseline->instructions;
+    if (dropped->queue && missed > 0 && capture_choice_include(dropped->selection, capture)) {
         g_autofree char *reason =
             g_strdup_printf("the daemon dropped the capture %s before it was fetched",
                             member_text(capture, "capture", ""));
-        queue_note_missed(departures->queue, missed, reason);
+        queue_note_missed(dropped->queue, missed, reason);
     }
-    if (entry)
-        forget(baselines, entry);
+    if (baseline)
+        forget(baselines, baseline);
 }
 
-static void settle_list(struct baselines *baselines, const struct departures *departures)
+static void settle_list(struct baselines *baselines, const struct dropped_captures *dropped)
 {
-    const json_t *captures = json_object_get(departures->dropped, "captures");
+    const json_t *captures = json_object_get(dropped->reply, "captures");
     for (size_t i = 0; i < json_array_size(captures); i++)
-        settle_dropped(baselines, json_array_get(captures, i), departures);
-    json_int_t forgotten = member_number(departures->dropped, "forgotten");
-    if (departures->queue && forgotten > 0) {
+        settle_dropped(baselines, json_array_get(captures, i), dropped);
+    json_int_t forgotten = member_number(dropped->reply, "forgotten");
+    if (dropped->queue && forgotten > 0) {
         g_autofree char *reason = g_strdup_printf(
             "the daemon dropped %lld more captures, too long ago for them to be counted",
             forgotten);
-        queue_note_missed(departures->queue, 0, reason);
+        queue_note_missed(dropped->queue, 0, reason);
     }
-    int64_t started = member_number(departures->dropped, "started");
-    int64_t dropped = member_number(departures->dropped, "dropped");
-    if (started == baselines->daemon_started && dropped == baselines->daemon_dropped)
+    int64_t started = member_number(dropped->reply, "started");
+    int64_t count = member_number(dropped->reply, "dropped");
+    if (started == baselines->daemon_started && count == baselines->daemon_dropped)
         return;
     if (baselines->daemon_started && started != baselines->daemon_started)
         terminal_say(
             "the daemon is a new one: what the last one had not handed over, if anything, is lost");
     baselines->daemon_started = started;
-    baselines->daemon_dropped = dropped;
+    baselines->daemon_dropped = count;
     state_run(baselines->state, "DELETE FROM daemon", "");
-    state_run(baselines->state, "INSERT INTO daemon VALUES (?, ?)", "ii", started, dropped);
+    state_run(baselines->state, "INSERT INTO daemon VALUES (?, ?)", "ii", started, count);
 }
 
-void baselines_settle(struct baselines *baselines, struct departures departures)
+void baselines_settle(struct baselines *baselines, struct dropped_captures dropped)
 {
-    if (!departures.dropped)
+    if (!dropped.reply)
         return;
-    settle_list(baselines, &departures);
-    g_autoptr(json_t) entries = json_incref(baselines->polled);
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        const json_t *entry = json_array_get(entries, i);
-        const json_t *status = json_object_get(entry, "status");
-        if (poll_result_find(departures.polled, status))
+    settle_list(baselines, &dropped);
+    /* Whatever else has gone belonged to an earlier daemon. */
+    for (guint i = 0; i < baselines->all->len;) {
+        const struct baseline *baseline = baselines->all->pdata[i];
+        const json_t *status = baseline->capture->status;
+        if (poll_result_find(dropped.polled, status)) {
+            i++;
             continue;
-        if (departures.queue && !polled_capture_is_closed(entry)) {
+        }
+        if (dropped.queue && !polled_capture_is_closed(baseline->capture)) {
             g_autofree char *reason = g_strdup_printf(
                 "the capture %s ended with its daemon, and what it decoded last cannot be counted",
                 member_text(status, "capture", ""));
-            queue_note_missed(departures.queue, 0, reason);
+            queue_note_missed(dropped.queue, 0, reason);
         }
-        forget(baselines, entry);
+        forget(baselines, baseline);
     }
 }

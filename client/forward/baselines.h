@@ -1,40 +1,53 @@
 /*
- * What has been taken from each of the daemon's captures, so that nothing is taken twice, and what
- * went before it was taken is counted. One thread.
+ * A baseline is how a capture stood when its counts were last taken from the daemon. The next poll
+ * less the baseline is what is new, so nothing is sent twice. Baselines are kept in the state, and
+ * also show what was lost when the daemon drops a capture before it is fetched. Only the loop's
+ * thread may call.
  */
 #pragma once
 
-#include <jansson.h>
-
 #include "client/forward/queue.h"
+#include "client/live/poll_result.h"
+
+struct baseline {
+    /* With only a part of the status and, once the capture has closed, an empty profile. */
+    struct polled_capture *capture;
+    int64_t instructions; /* all that have been taken */
+    int64_t taken;        /* when the last of them were, in nanoseconds since 1970 */
+};
 
 struct baselines {
     struct state *state;
-    /*
-     * A survey, in which a closed capture's profile is empty. An entry also has "instructions", the
-     * total of its profile, and "taken", the time of that in nanoseconds since 1970.
-     */
-    json_t *polled;
+    GPtrArray *all; /* of struct baseline */
     /* As in the last reply of ListDropped; 0 before the first. */
     int64_t daemon_started;
     int64_t daemon_dropped;
 };
 
 /* Borrows the state, and starts from what is in it. */
-void baselines_open(struct baselines *baselines, struct state *state);
+void baselines_init(struct baselines *baselines, struct state *state);
 void baselines_clear(struct baselines *baselines);
 
-/* Makes an entry of a survey the baseline of its capture, of which so much more has been taken. */
-void baselines_advance(struct baselines *baselines, json_t *entry, int64_t instructions,
-                       int64_t taken);
+/* The baseline for the capture of this status, or NULL. It is valid until the baselines change. */
+const struct baseline *baselines_find(const struct baselines *baselines, const json_t *status);
+
+/* A new poll result of their captures. */
+struct poll_result *baselines_as_poll(const struct baselines *baselines);
+
+/*
+ * Makes this the baseline of its capture, of which so many more instructions have been taken. Its
+ * profile must have kept its text.
+ */
+void baselines_advance(struct baselines *baselines, const struct polled_capture *capture,
+                       bool keeps_sites, int64_t instructions, int64_t taken);
 
 /* All is borrowed. */
-struct departures {
-    const json_t *polled;    /* which the baselines have been advanced to */
-    const json_t *dropped;   /* ListDropped's reply after that; or NULL */
-    const json_t *selection; /* the captures and the filter that are forwarded */
-    struct queue *queue;     /* where losses are counted; NULL if they are not to be */
+struct dropped_captures {
+    const struct poll_result *polled; /* which the baselines have been advanced to */
+    const json_t *reply;              /* of ListDropped, after that poll; or NULL */
+    const json_t *selection;          /* the captures and the filter that are forwarded */
+    struct queue *queue;              /* where losses are counted; NULL if they are not to be */
 };
 
 /* Forgets the captures that the daemon no longer has. */
-void baselines_settle(struct baselines *baselines, struct departures departures);
+void baselines_settle(struct baselines *baselines, struct dropped_captures dropped);

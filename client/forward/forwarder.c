@@ -28,7 +28,7 @@ struct forwarder {
     /* The round that is under way: a survey, and then the list of dropped captures. */
     bool is_busy;
     bool is_last_round;
-    json_t *polled;
+    struct poll_result *polled;
     int64_t dropped_after; /* -1 asks for none */
 
     bool awaits_closing;
@@ -97,12 +97,13 @@ static void end_round(struct forwarder *forwarder)
 static void take_poll(struct forwarder *forwarder, const json_t *dropped)
 {
     const struct intake *intake = forwarder->intake;
-    g_autoptr(json_t) polled = g_steal_pointer(&forwarder->polled);
+    g_autoptr(PollResult) polled = g_steal_pointer(&forwarder->polled);
     bool skips = forwarder->settings.skip_existing && !forwarder->has_polled;
     state_begin(intake->queue->state);
     intake_take(intake, polled, skips);
-    baselines_settle(intake->baselines, (struct departures){polled, dropped, forwarder->parameters,
-                                                            skips ? NULL : intake->queue});
+    baselines_settle(intake->baselines,
+                     (struct dropped_captures){polled, dropped, forwarder->parameters,
+                                               skips ? NULL : intake->queue});
     state_commit(intake->queue->state);
     uploader_wake(forwarder->uploader);
     if (!forwarder->settings.once && (!forwarder->has_polled || forwarder->trouble))
@@ -140,7 +141,7 @@ static void list_dropped(struct forwarder *forwarder, int64_t after)
     query_queue_call(forwarder->live->queries, "ListDropped", parameters, on_dropped, forwarder);
 }
 
-static void on_poll(json_t *polled, const GError *error, void *user_data)
+static void on_poll(struct poll_result *polled, const GError *error, void *user_data)
 {
     struct forwarder *forwarder = user_data;
     if (!forwarder->live->queries)
@@ -153,7 +154,7 @@ static void on_poll(json_t *polled, const GError *error, void *user_data)
         end_round(forwarder);
         return;
     }
-    forwarder->polled = json_incref(polled);
+    forwarder->polled = poll_result_retain(polled);
     /* What a daemon dropped before the very first run was never to be forwarded. */
     const struct baselines *baselines = forwarder->intake->baselines;
     if (forwarder->live->socket_path)
@@ -173,11 +174,13 @@ static void on_too_large(const json_t *status, const GError *error, void *user_d
 
 static void start_round(struct forwarder *forwarder)
 {
+    g_autoptr(PollResult) earlier = baselines_as_poll(forwarder->intake->baselines);
     struct poll_order order = {
         .parameters = forwarder->parameters,
-        .earlier = forwarder->intake->baselines->polled,
+        .earlier = earlier,
         .only_closed = !forwarder->is_due && !forwarder->is_stopping,
         .filters_names_later = true,
+        .keeps_text = true,
         .on_too_large = on_too_large,
     };
     forwarder->is_busy = true;
@@ -239,7 +242,7 @@ bool forwarder_run(struct live *live, const struct intake *intake, struct upload
     live->on_stop = NULL;
     live->user_data = NULL;
     event_free(forwarder.timer);
-    json_decref(forwarder.polled);
+    poll_result_release(forwarder.polled);
     g_autoptr(GError) trouble = forwarder.trouble;
     if (!state_check(intake->queue->state, error))
         return false;

@@ -4,7 +4,6 @@
 #include "client/base/terminal.h"
 #include "client/forward/pyroscope.h"
 #include "client/live/interval.h"
-#include "client/live/poll_result.h"
 #include "client/rpc/summary.h"
 #include "proto/time_units.h"
 #include "proto/wire.h"
@@ -17,15 +16,21 @@ struct new_counts {
     size_t labels_left_out;
 };
 
+static json_t *status_of(const struct baseline *baseline)
+{
+    return baseline ? baseline->capture->status : NULL;
+}
+
 /* When the new instructions ran or, if the capture has no date, when they were decoded. */
-static struct origin date_interval(const json_t *status, const json_t *baseline, int64_t now)
+static struct origin date_interval(const json_t *status, const struct baseline *baseline,
+                                   int64_t now)
 {
     const json_t *traced = json_object_get(status, "traced_at");
-    int64_t previous = member_number(baseline, "taken");
+    int64_t previous = baseline ? baseline->taken : 0;
     int64_t from = baseline ? previous : member_number(status, "opened");
     int64_t to = baseline ? now : from;
     if (json_is_object(traced)) {
-        const json_t *before = json_object_get(json_object_get(baseline, "status"), "traced_at");
+        const json_t *before = json_object_get(status_of(baseline), "traced_at");
         to = member_number(traced, "to");
         from = MAX(member_number(traced, "from"), member_number(before, "to"));
         /* A live capture may have been idle for long since its last trace. */
@@ -45,7 +50,7 @@ static void add_piece(const struct slice_of_profile *slice, void *user_data)
 }
 
 static void queue_interval(const struct intake *intake, const struct profile *profile,
-                           const json_t *status, const json_t *baseline, int64_t now)
+                           const json_t *status, const struct baseline *baseline, int64_t now)
 {
     struct new_counts counts = {intake, status, date_interval(status, baseline, now), 0};
     /* Another run may have used this very time in the same series, and no state says so. */
@@ -53,41 +58,40 @@ static void queue_interval(const struct intake *intake, const struct profile *pr
         counts.origin.time += g_random_int_range(0, NANOSECONDS_PER_SECOND);
     slices_cut(profile, (struct slice_limits){SLICE_MOST_WEIGHT, SLICE_MOST_WEIGHT}, add_piece,
                &counts);
-    if (counts.labels_left_out > 0 && member_number(baseline, "instructions") == 0)
+    if (counts.labels_left_out > 0 && (!baseline || baseline->instructions == 0))
         terminal_say("the last %zu labels of %s are left out, as Pyroscope takes only 30 in all",
                      counts.labels_left_out, member_text(status, "capture", ""));
 }
 
-static void say_new_limits(const json_t *status, const json_t *baseline, enum summary_scope scope)
+static void say_new_limits(const json_t *status, const struct baseline *baseline,
+                           enum summary_scope scope)
 {
     g_autoptr(json_t) news = json_copy((json_t *)status);
     json_t *limits = json_copy(json_object_get(status, "limits"));
-    json_t *known = json_object_get(json_object_get(baseline, "status"), "limits");
+    json_t *known = json_object_get(status_of(baseline), "limits");
     for (void *at = json_object_iter(known); at; at = json_object_iter_next(known, at))
         json_object_del(limits, json_object_iter_key(at));
     json_object_set_new(news, "limits", limits);
     summary_say_limits(news, scope);
 }
 
-/* Without lines, a store shows the calls from all sites in a function as one. */
-static void forget_call_sites(const json_t *entry)
+static void take_capture(const struct intake *intake, struct polled_capture *capture, bool skips,
+                         int64_t now)
 {
-    const json_t *trees = json_object_get(json_object_get(entry, "profile"), "threads");
-    for (size_t i = 0; i < json_array_size(trees); i++)
-        json_object_del(json_array_get(trees, i), "sites");
-}
-
-static void take_capture(const struct intake *intake, json_t *entry, bool skips, int64_t now)
-{
-    const json_t *status = json_object_get(entry, "status");
-    const json_t *baseline = poll_result_find(intake->baselines->polled, status);
-    if (entry == baseline)
+    const json_t *status = capture->status;
+    const struct baseline *baseline = baselines_find(intake->baselines, status);
+    if (baseline && baseline->capture == capture)
         return;
+    /* Without lines, a store shows the calls from all sites in a function as one. */
     if (!intake->keeps_lines)
-        forget_call_sites(entry);
-    g_autoptr(json_t) alone = json_pack("[O]", entry);
+        raw_profile_drop_column(capture->profile, COLUMN_SITES);
+    g_autoptr(PollResult) earlier = poll_result_new();
+    g_autoptr(PollResult) later = poll_result_new();
+    if (baseline)
+        poll_result_add(earlier, baseline->capture);
+    poll_result_add(later, capture);
     g_autoptr(GError) error = NULL;
-    g_autoptr(Profile) profile = interval_between(intake->baselines->polled, alone, &error);
+    g_autoptr(Profile) profile = interval_between(earlier, later, &error);
     if (!profile) {
         terminal_say("cannot read a profile: %s", error->message);
         return;
@@ -97,13 +101,13 @@ static void take_capture(const struct intake *intake, json_t *entry, bool skips,
     if (state_is_file(intake->queue->state)) /* else pushing the input has said it */
         say_new_limits(status, baseline,
                        intake->picks_by_id ? SUMMARY_OF_THREADS : SUMMARY_OF_NAMES);
-    baselines_advance(intake->baselines, entry, profile->instructions, now);
+    baselines_advance(intake->baselines, capture, intake->keeps_lines, profile->instructions, now);
 }
 
-void intake_take(const struct intake *intake, const json_t *polled, bool skips)
+void intake_take(const struct intake *intake, const struct poll_result *polled, bool skips)
 {
     int64_t now = unix_nanoseconds_now();
-    for (size_t i = 0; i < json_array_size(polled); i++)
-        take_capture(intake, json_array_get(polled, i), skips, now);
+    for (size_t i = 0; i < polled->count; i++)
+        take_capture(intake, polled->captures[i], skips, now);
     queue_trim(intake->queue);
 }

@@ -14,4 +14,4 @@ struct intake {
 
 /* With `skips`, the baselines move on and nothing is queued. Call it within a change of the state.
  */
-void intake_take(const struct intake *intake, const json_t *polled, bool skips);
+void intake_take(const struct intake *intake, const struct poll_result *polled, bool skips);

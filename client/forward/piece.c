@@ -132,8 +132,12 @@ void piece_remove(struct state *state, struct piece *piece)
 struct profile *piece_read_profile(const struct piece *piece)
 {
     g_autofree char *text = decompress_text(piece->profile);
-    g_autoptr(json_t) profiles = text ? json_pack("[o]", json_loads(text, 0, NULL)) : NULL;
-    return profiles ? profile_from_json(profiles, NULL) : NULL;
+    g_autoptr(RawProfile) raw =
+        text ? raw_profile_new((struct json_span){text, strlen(text)}, false) : NULL;
+    g_autoptr(ProfileMerger) merger = profile_merger_new();
+    return raw && profile_merger_add(merger, raw, NULL)
+               ? profile_merger_finish(g_steal_pointer(&merger))
+               : NULL;
 }
 
 void piece_set_doubt(struct state *state, struct piece *piece, bool is_in_doubt)

@@ -1,74 +1,64 @@
 #include "client/live/interval.h"
 
-#include "client/base/member.h"
-#include "client/live/poll_result.h"
+#include <inttypes.h>
+
 #include "client/profile/merger.h"
 #include "client/profile/rebalance.h"
-#include "proto/wire.h"
 
-/* A copy whose trees can be changed. */
-static json_t *copy_profile(json_t *profile)
+static char *names_of(const struct raw_tree *tree)
 {
-    json_t *trees = json_array();
-    const json_t *originals = json_object_get(profile, "threads");
-    for (size_t i = 0; i < json_array_size(originals); i++)
-        json_array_append_new(trees, json_copy(json_array_get(originals, i)));
-    json_t *copy = json_copy(profile) ?: json_object();
-    json_object_set_new(copy, "threads", trees);
-    return copy;
+    const char *service = tree->service ?: "";
+    return g_strdup_printf("%zu:%s:%s", strlen(service), service, tree->comm ?: "");
 }
 
-static char *names_of(const json_t *tree)
+static char *ids_of(const struct raw_tree *tree)
 {
-    const char *service = member_text(tree, "service", "");
-    return g_strdup_printf("%zu:%s:%s", strlen(service), service, member_text(tree, "comm", ""));
+    return g_strdup_printf("%" PRId64 "/%" PRId64, MAX(tree->pid, 0), MAX(tree->tid, 0));
 }
 
-static char *ids_of(const json_t *tree)
+/* Whether it is the daemon's sum of exited threads of one name. */
+static bool is_merged(const struct raw_tree *tree)
 {
-    return g_strdup_printf("%lld/%lld", member_number(tree, "pid"), member_number(tree, "tid"));
-}
-
-static bool is_merged(const json_t *tree)
-{
-    return !json_is_integer(json_object_get(tree, "tid")) &&
-           !json_is_integer(json_object_get(tree, "cpu"));
+    return tree->tid < 0 && tree->cpu < 0;
 }
 
 /*
- * All of a thread's counts go by its latest names; its IDs may have been another's too. One that
- * has vanished was merged or, if no merged thread passes the filter, is simply no longer asked for.
+ * Labels each earlier tree as its thread is labelled now, so that the two cancel out. A thread that
+ * was renamed gets its new names. One that has vanished was merged with other exited threads. If
+ * there is no merged tree, the filter no longer takes that thread, and its tree is left out.
  */
-static void follow_threads(json_t *earlier_trees, const json_t *later_trees)
+static void follow_threads(struct raw_profile *earlier, const struct raw_profile *later)
 {
-    g_autoptr(GHashTable) later = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) current = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     bool has_merged = false;
-    for (size_t i = 0; i < json_array_size(later_trees); i++) {
-        json_t *tree = json_array_get(later_trees, i);
+    for (size_t i = 0; i < later->tree_count; i++) {
+        struct raw_tree *tree = &later->trees[i];
         has_merged |= is_merged(tree);
         g_autofree char *ids = ids_of(tree);
         g_autofree char *names = names_of(tree);
-        g_hash_table_insert(later, g_strconcat(ids, " ", names, NULL), tree);
-        if (!g_hash_table_contains(later, ids))
-            g_hash_table_insert(later, g_steal_pointer(&ids), tree);
+        g_hash_table_insert(current, g_strconcat(ids, " ", names, NULL), tree);
+        if (!g_hash_table_contains(current, ids))
+            g_hash_table_insert(current, g_steal_pointer(&ids), tree);
     }
-    for (size_t i = json_array_size(earlier_trees); i-- > 0;) {
-        json_t *tree = json_array_get(earlier_trees, i);
-        g_autofree char *ids = ids_of(tree);
-        g_autofree char *names = names_of(tree);
+    size_t kept = 0;
+    for (size_t i = 0; i < earlier->tree_count; i++) {
+        struct raw_tree tree = earlier->trees[i];
+        g_autofree char *ids = ids_of(&tree);
+        g_autofree char *names = names_of(&tree);
         g_autofree char *both = g_strconcat(ids, " ", names, NULL);
-        const json_t *renamed = g_hash_table_lookup(later, ids);
-        if (member_number(tree, "tid") <= 0 || g_hash_table_contains(later, both))
+        const struct raw_tree *renamed = g_hash_table_lookup(current, ids);
+        bool has_changed = tree.tid > 0 && !g_hash_table_contains(current, both);
+        if (has_changed && renamed) {
+            tree.comm = renamed->comm;
+            tree.service = renamed->service;
+        } else if (has_changed && has_merged) {
+            tree.tid = -1;
+        } else if (has_changed) {
             continue;
-        if (!renamed && !has_merged)
-            json_array_remove(earlier_trees, i);
-        else if (!renamed)
-            json_object_del(tree, "tid");
-        else
-            json_object_update_new(tree,
-                                   json_pack("{sO? sO?}", "comm", json_object_get(renamed, "comm"),
-                                             "service", json_object_get(renamed, "service")));
+        }
+        earlier->trees[kept++] = tree;
     }
+    earlier->tree_count = kept;
 }
 
 static int compare_names(const void *one, const void *other, void *user_data G_GNUC_UNUSED)
@@ -76,86 +66,105 @@ static int compare_names(const void *one, const void *other, void *user_data G_G
     return strcmp(one, other);
 }
 
-/* Gives trees of the same names the same IDs, so that a builder sums them. The merged stay apart.
- */
-static void group_by_names(const json_t *trees)
+/* Gives trees of the same names the same IDs, so that they are summed. Merged ones stay apart. */
+static void group_by_names(const GPtrArray *trees)
 {
-    g_autoptr(GTree) groups = g_tree_new_full(compare_names, NULL, g_free, NULL);
-    for (size_t i = 0; i < json_array_size(trees); i++)
-        g_tree_insert(groups, names_of(json_array_get(trees, i)), NULL);
-    g_autoptr(json_t) numbers = json_object();
+    g_autoptr(GTree) groups = g_tree_new_full(compare_names, NULL, g_free, g_free);
+    for (guint i = 0; i < trees->len; i++)
+        g_tree_insert(groups, names_of(trees->pdata[i]), g_new(int64_t, 1));
+    int64_t number = 0;
     for (GTreeNode *node = g_tree_node_first(groups); node; node = g_tree_node_next(node))
-        json_object_set_new(numbers, g_tree_node_key(node),
-                            json_integer((json_int_t)json_object_size(numbers)));
-    for (size_t i = 0; i < json_array_size(trees); i++) {
-        g_autofree char *names = names_of(json_array_get(trees, i));
-        int tid = is_merged(json_array_get(trees, i)) ? REBALANCE_MERGED_TID : 0;
-        json_object_update_new(
-            json_array_get(trees, i),
-            json_pack("{sO si sn}", "pid", json_object_get(numbers, names), "tid", tid, "cpu"));
+        *(int64_t *)g_tree_node_value(node) = number++;
+    for (guint i = 0; i < trees->len; i++) {
+        struct raw_tree *tree = trees->pdata[i];
+        g_autofree char *names = names_of(tree);
+        tree->tid = is_merged(tree) ? REBALANCE_MERGED_TID : 0;
+        tree->pid = *(const int64_t *)g_tree_lookup(groups, names);
+        tree->cpu = -1;
     }
 }
 
-/* Detail that one profile lacks cannot be subtracted. */
-static void keep_shared_columns(const json_t *trees)
+static bool all_have_column(const GPtrArray *trees, enum raw_column_name name)
 {
-    static const char *const optional[] = {"sites", "block_nodes"};
-    for (size_t column = 0; column < G_N_ELEMENTS(optional); column++) {
-        bool is_shared = true;
-        for (size_t i = 0; i < json_array_size(trees); i++)
-            is_shared &= json_object_get(json_array_get(trees, i), optional[column]) != NULL;
-        for (size_t i = 0; !is_shared && i < json_array_size(trees); i++)
-            json_object_del(json_array_get(trees, i), optional[column]);
+    for (guint i = 0; i < trees->len; i++) {
+        if (!((const struct raw_tree *)trees->pdata[i])->columns[name].values)
+            return false;
     }
+    return true;
 }
 
-static char *place_of(const json_t *profile, const json_t *location)
+static char *place_of(const struct raw_profile *profile, const struct raw_location *location)
 {
-    const json_t *index = json_object_get(location, "image");
-    const json_t *image =
-        json_is_integer(index)
-            ? json_array_get(json_object_get(profile, "images"), (size_t)json_integer_value(index))
-            : NULL;
-    return g_strjoin(" ", member_text(location, "address", ""), member_text(location, "start", ""),
-                     member_text(image, "build_id", ""), member_text(image, "path", ""), NULL);
+    struct profile_image image = {0};
+    if (location->image >= 0 && (uint64_t)location->image < profile->image_count)
+        image = profile->images[location->image];
+    return g_strdup_printf("%" PRIx64 " %" PRIx64 " %s %s", location->address, location->start,
+                           image.build_id ?: "", image.path ?: "");
 }
 
-/* For profiles whose code was named in different ways. The later has all the places that count. */
-static void adopt_names(json_t *earlier, const json_t *later)
+/*
+ * For two profiles whose code was named in different ways: gives the earlier the locations of the
+ * later, which has all that count. Returns the new array, for the caller to free.
+ */
+static struct raw_location *adopt_names(struct raw_profile *earlier,
+                                        const struct raw_profile *later)
 {
     g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    const json_t *locations = json_object_get(later, "locations");
-    for (size_t i = 0; i < json_array_size(locations); i++)
-        g_hash_table_insert(places, place_of(later, json_array_get(locations, i)),
-                            json_array_get(locations, i));
-    json_t *renamed = json_array();
-    locations = json_object_get(earlier, "locations");
-    for (size_t i = 0; i < json_array_size(locations); i++) {
-        g_autofree char *place = place_of(earlier, json_array_get(locations, i));
-        json_array_append_new(renamed,
-                              json_incref(g_hash_table_lookup(places, place)) ?: json_object());
+    for (size_t i = 0; i < later->location_count; i++)
+        g_hash_table_insert(places, place_of(later, &later->locations[i]),
+                            (void *)&later->locations[i]);
+    struct raw_location *renamed = g_new(struct raw_location, earlier->location_count + 1);
+    for (size_t i = 0; i < earlier->location_count; i++) {
+        g_autofree char *place = place_of(earlier, &earlier->locations[i]);
+        const struct raw_location *same = g_hash_table_lookup(places, place);
+        renamed[i] = same ? *same : RAW_LOCATION_UNKNOWN;
     }
-    json_object_set_new(earlier, "locations", renamed);
-    json_object_set(earlier, "images", json_object_get(later, "images"));
-    json_object_set_new(earlier, "names",
-                        json_incref(json_object_get(later, "names")) ?: json_array());
+    earlier->locations = renamed;
+    earlier->images = later->images;
+    earlier->image_count = later->image_count;
+    earlier->names = later->names;
+    earlier->names_count = later->names_count;
+    return renamed;
 }
 
-static bool add_difference(struct profile_merger *merger, const json_t *earlier,
-                           const json_t *later, GError **error)
+/* Replaces the trees of a borrowed profile with copies, which the caller may change and must free.
+ */
+static struct raw_tree *copy_trees(struct raw_profile *profile)
 {
-    g_autoptr(json_t) before = copy_profile(json_object_get(earlier, "profile"));
-    g_autoptr(json_t) after = copy_profile(json_object_get(later, "profile"));
-    follow_threads(json_object_get(before, "threads"), json_object_get(after, "threads"));
-    g_autoptr(json_t) trees = json_copy(json_object_get(before, "threads"));
-    json_array_extend(trees, json_object_get(after, "threads"));
+    return profile->trees = g_memdup2(profile->trees, profile->tree_count * sizeof *profile->trees);
+}
+
+/* `earlier` may be NULL. */
+static bool add_difference(struct profile_merger *merger, const struct polled_capture *earlier,
+                           const struct polled_capture *later, GError **error)
+{
+    struct raw_profile before = earlier ? *earlier->profile : (struct raw_profile){0};
+    struct raw_profile after = *later->profile;
+    g_autofree struct raw_tree *trees_before = copy_trees(&before);
+    g_autofree struct raw_tree *trees_after = copy_trees(&after);
+    follow_threads(&before, &after);
+
+    g_autoptr(GPtrArray) trees = g_ptr_array_new();
+    for (size_t i = 0; i < before.tree_count; i++)
+        g_ptr_array_add(trees, &trees_before[i]);
+    for (size_t i = 0; i < after.tree_count; i++)
+        g_ptr_array_add(trees, &trees_after[i]);
     group_by_names(trees);
-    keep_shared_columns(trees);
-    const json_t *old_naming = json_object_get(earlier, "naming") ?: json_null();
-    if (earlier && !json_equal(old_naming, json_object_get(later, "naming") ?: json_null()))
-        adopt_names(before, after);
-    return profile_merger_add(merger, after, error) &&
-           profile_merger_subtract(merger, before, error);
+
+    /* Detail that one of the profiles lacks cannot be subtracted. */
+    static const enum raw_column_name optional[] = {COLUMN_SITES, COLUMN_BLOCK_NODES};
+    for (size_t i = 0; i < G_N_ELEMENTS(optional); i++) {
+        if (all_have_column(trees, optional[i]))
+            continue;
+        raw_profile_drop_column(&before, optional[i]);
+        raw_profile_drop_column(&after, optional[i]);
+    }
+
+    g_autofree struct raw_location *renamed = NULL;
+    if (earlier && !json_equal(earlier->naming ?: json_null(), later->naming ?: json_null()))
+        renamed = adopt_names(&before, &after);
+    return profile_merger_add(merger, &after, error) &&
+           profile_merger_subtract(merger, &before, error);
 }
 
 static bool is_listed(const json_t *names, const char *name)
@@ -196,19 +205,19 @@ static void keep_threads_named(struct profile *profile, const json_t *names)
     profile->block_count = blocks;
 }
 
-struct profile *interval_between(const json_t *earlier, const json_t *later, GError **error)
+struct profile *interval_between(const struct poll_result *earlier, const struct poll_result *later,
+                                 GError **error)
 {
     g_autoptr(ProfileMerger) merger = profile_merger_new();
-    for (size_t i = 0; i < json_array_size(later); i++) {
-        const json_t *after = json_array_get(later, i);
-        const json_t *before = poll_result_find(earlier, json_object_get(after, "status"));
-        if (json_object_get(before, "profile") != json_object_get(after, "profile") &&
-            !add_difference(merger, before, after, error))
+    for (size_t i = 0; i < later->count; i++) {
+        const struct polled_capture *after = later->captures[i];
+        const struct polled_capture *before = poll_result_find(earlier, after->status);
+        if (before != after && !add_difference(merger, before, after, error))
             return NULL;
     }
     struct profile *profile = profile_merger_finish(g_steal_pointer(&merger));
     rebalance(profile);
-    const json_t *names = json_object_get(json_array_get(later, 0), "comms");
+    const json_t *names = later->count > 0 ? later->captures[0]->comms : NULL;
     if (names)
         keep_threads_named(profile, names);
     return profile;

@@ -4,7 +4,6 @@
 
 #include "client/base/member.h"
 #include "client/live/channel.h"
-#include "client/profile/column.h"
 #include "client/rpc/capture_choice.h"
 #include "client/session/query.h"
 #include "proto/wire.h"
@@ -27,21 +26,6 @@ static const char *const thread_filters[][2] = {
     {"tids", "tid"},
     {"comms", "comm"},
 };
-
-/* A browser is among the callers, and needs its lists as lists. */
-static void unpack(json_t *tree)
-{
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(tree, key, value) {
-        if (!json_is_string(value) || g_str_equal(key, "comm") || g_str_equal(key, "service"))
-            continue;
-        json_t *list = json_array();
-        for (struct column column = column_open(tree, key); column_has_more(&column);)
-            json_array_append_new(list, json_integer(column_next(&column, 0)));
-        json_object_set_new(tree, key, list);
-    }
-}
 
 static void free_caller(void *pointer)
 {
@@ -66,9 +50,6 @@ struct observation *observation_take(struct session *session, GError **error)
         .profile = json_incref(json_object_get(answer, "profile")),
         .callers = g_ptr_array_new_with_free_func(free_caller),
     };
-    const json_t *trees = json_object_get(observation->profile, "threads");
-    for (size_t i = 0; i < json_array_size(trees); i++)
-        unpack(json_array_get(trees, i));
     return observation;
 }
 
@@ -113,8 +94,9 @@ static bool passes(const struct observation *observation, const json_t *filter, 
 static json_t *status_of_thread(json_t *tree)
 {
     json_int_t instructions = 0;
-    for (struct column column = column_open(tree, "instructions"); column_has_more(&column);)
-        instructions += column_next(&column, 0);
+    const json_t *counts = json_object_get(tree, "instructions");
+    for (size_t i = 0; i < json_array_size(counts); i++)
+        instructions += json_integer_value(json_array_get(counts, i));
     return json_pack("{sO? sO? sO? sO? sI}", "pid", json_object_get(tree, "pid"), "tid",
                      json_object_get(tree, "tid"), "comm", json_object_get(tree, "comm"), "cpu",
                      json_object_get(tree, "cpu"), "instructions", instructions);

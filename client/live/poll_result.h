@@ -1,43 +1,77 @@
 /*
- * A survey is how the daemon's captures stood at one time: a JSON array with an object
- * {"status": CaptureStatus, "profile": Profile, "naming": ?Naming, "comms": ?[]string} for each,
- * oldest first. Profiles are packed as in column.h. It is taken on the loop's thread; then it does
- * not change, and any thread may read it.
+ * A poll asks the daemon for the status of its captures, and then for the profile of each one that
+ * may have changed. Its result is how those captures stood at that time. interval.h works out what
+ * was decoded between two results.
+ *
+ * Polls run on the event loop's thread. Results and their captures are counted, and a capture that
+ * did not change is shared with the earlier result. Any thread may read, retain or release them.
  */
 #pragma once
 
 #include "client/live/query_queue.h"
+#include "client/profile/raw_profile.h"
 
-/* Is lent a survey, or else the error. */
-typedef void (*poll_handler)(json_t *polled, const GError *error, void *user_data);
+struct polled_capture {
+    json_t *status;
+    json_t *naming; /* that the profile was asked for with, or NULL */
+    json_t *comms;  /* the thread names that an interval is to keep, or NULL for all */
+    struct raw_profile *profile;
+};
+
+/* Takes what the fields point to. */
+struct polled_capture *polled_capture_new(struct polled_capture fields);
+struct polled_capture *polled_capture_retain(struct polled_capture *capture);
+void polled_capture_release(struct polled_capture *capture);
+
+/* False for NULL. */
+bool polled_capture_is_closed(const struct polled_capture *capture);
+
+/* Whether this is the capture of that status. Captures of two daemons are never the same. */
+bool polled_capture_matches(const struct polled_capture *capture, const json_t *status);
+
+struct poll_result {
+    struct polled_capture **captures; /* oldest first */
+    size_t count;
+};
+
+/* It starts empty. Both of the others accept NULL. */
+struct poll_result *poll_result_new(void);
+struct poll_result *poll_result_retain(struct poll_result *result);
+void poll_result_release(struct poll_result *result);
+typedef struct poll_result PollResult;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PollResult, poll_result_release)
+
+/* Retains the capture. Only for a result that is not shared yet. */
+void poll_result_add(struct poll_result *result, struct polled_capture *capture);
+
+/* The capture of this status, or NULL. The result may be NULL. */
+struct polled_capture *poll_result_find(const struct poll_result *result, const json_t *status);
+
+/* A new array of its statuses. */
+json_t *poll_result_statuses(const struct poll_result *result);
 
 /* All is borrowed. */
 struct poll_order {
     /*
-     * GetProfile's, but a capture's name takes all of that name, so that the end of one is not
-     * missed when the next starts.
+     * As for GetProfile, except that a capture's name means all captures of that name. Otherwise
+     * the end of one would be missed when the next starts.
      */
     json_t *parameters;
-    json_t *earlier;  /* or NULL. A capture that had closed in it is not fetched again */
-    bool only_closed; /* the others stay as they are in `earlier`, or are left out */
+    struct poll_result *earlier; /* or NULL. A capture that had closed in it is not fetched again */
+    bool only_closed;            /* the others stay as they are in `earlier`, or are left out */
     /*
-     * A thread that is renamed would leave a filter of names with all its counts. With this, all
-     * names are fetched, and "comms" has those that an interval is to keep.
+     * A thread that is renamed would leave a filter of names, and take all its counts along. With
+     * this, threads of all names are fetched, and the filter is applied to each interval instead.
      */
     bool filters_names_later;
-    /* If given, a capture that is too large to fetch stays as it was, and this is told. */
+    bool keeps_text; /* of the profiles */
+    /* If given, a capture that is too large to fetch stays as it was, and this is called. */
     void (*on_too_large)(const json_t *status, const GError *error, void *user_data);
 };
+
+/* It borrows the result or, if the poll failed, the error. */
+typedef void (*poll_handler)(struct poll_result *result, const GError *error, void *user_data);
 
 /* The handler is called once, from the loop. */
 void poll_result_fetch(struct query_queue *queries, struct poll_order order, poll_handler handler,
                        void *user_data);
-
-/* The entry for the capture of this status, or NULL. Captures of two daemons are never the same. */
-json_t *poll_result_find(const json_t *polled, const json_t *status);
-
-/* False for NULL. */
-bool polled_capture_is_closed(const json_t *entry);
-
-/* A new array of its statuses. */
-json_t *poll_result_statuses(const json_t *polled);

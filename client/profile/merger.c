@@ -1,9 +1,7 @@
 #include "client/profile/merger.h"
 
 #include "client/base/row_table.h"
-#include "client/profile/column.h"
 #include "client/rpc/connection.h"
-#include "proto/wire.h"
 
 struct profile_merger {
     struct profile *profile; /* owns what the rows point to */
@@ -70,24 +68,6 @@ static const char *keep(struct profile_merger *merger, const char *text)
     return text ? g_string_chunk_insert_const(merger->profile->strings, text) : NULL;
 }
 
-static const char *text_of(struct profile_merger *merger, const json_t *object, const char *key)
-{
-    return keep(merger, json_string_value(json_object_get(object, key)));
-}
-
-uint64_t profile_address_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    uint64_t address = 0;
-    return text && wire_parse_hex(text, &address) ? address : PROFILE_NO_ADDRESS;
-}
-
-static int64_t id_of(const json_t *object, const char *key)
-{
-    const json_t *id = json_object_get(object, key);
-    return json_is_integer(id) ? json_integer_value(id) : -1;
-}
-
 static void *allocate(struct profile_merger *merger, size_t count, size_t size)
 {
     void *memory = g_malloc0_n(count, size);
@@ -96,22 +76,17 @@ static void *allocate(struct profile_merger *merger, size_t count, size_t size)
     return memory;
 }
 
-static int32_t read_image(struct profile_merger *merger, const json_t *image)
+static int32_t add_image(struct profile_merger *merger, const struct profile_image *image)
 {
-    const json_t *list = json_object_get(image, "segments");
-    struct profile_segment *segments = allocate(merger, json_array_size(list), sizeof *segments);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *segment = json_array_get(list, i);
-        segments[i] = (struct profile_segment){.offset = profile_address_of(segment, "offset"),
-                                               .size = profile_address_of(segment, "size"),
-                                               .address = profile_address_of(segment, "address")};
-    }
+    struct profile_segment *segments = allocate(merger, image->segment_count, sizeof *segments);
+    for (size_t i = 0; i < image->segment_count; i++)
+        segments[i] = image->segments[i];
     struct profile_image row = {
-        .path = text_of(merger, image, "path") ?: keep(merger, "[unknown]"),
-        .build_id = text_of(merger, image, "build_id"),
-        .kernel = json_is_true(json_object_get(image, "kernel")),
+        .path = keep(merger, image->path ?: "[unknown]"),
+        .build_id = keep(merger, image->build_id),
+        .kernel = image->kernel,
         .segments = segments,
-        .segment_count = json_array_size(list),
+        .segment_count = image->segment_count,
     };
     return row_table_intern(&merger->images, &row);
 }
@@ -128,74 +103,73 @@ static const char *name_of(struct profile_merger *merger, const struct profile_l
     return keep(merger, name);
 }
 
-static GArray *read_names(struct profile_merger *merger, const json_t *profile)
+/* A new array of the raw profile's names, with strings that belong to the merger. */
+static GArray *copy_names(struct profile_merger *merger, const struct raw_profile *raw)
 {
-    const json_t *list = json_object_get(profile, "names");
     GArray *all = g_array_new(FALSE, FALSE, sizeof(struct profile_names));
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *entry = json_array_get(list, i);
-        const json_t *texts = json_object_get(entry, "aliases");
-        const char **aliases = allocate(merger, json_array_size(texts), sizeof *aliases);
-        for (size_t j = 0; j < json_array_size(texts); j++)
-            aliases[j] = keep(merger, json_string_value(json_array_get(texts, j)) ?: "");
-        struct profile_names names = {text_of(merger, entry, "signature"), aliases,
-                                      json_array_size(texts)};
+    for (size_t i = 0; i < raw->names_count; i++) {
+        const struct profile_names *given = &raw->names[i];
+        const char **aliases = allocate(merger, given->alias_count, sizeof *aliases);
+        for (size_t j = 0; j < given->alias_count; j++)
+            aliases[j] = keep(merger, given->aliases[j]);
+        struct profile_names names = {keep(merger, given->signature), aliases, given->alias_count};
         g_array_append_val(all, names);
     }
     return all;
 }
 
-static struct profile_names names_of(const json_t *object, const GArray *names)
+static struct profile_names names_at(const GArray *names, int64_t index)
 {
-    int64_t index = id_of(object, "names");
     return names && index >= 0 && index < names->len
                ? g_array_index(names, struct profile_names, index)
                : (struct profile_names){0};
 }
 
-static int32_t read_location(struct profile_merger *merger, const json_t *location, int32_t image,
-                             const GArray *names)
+static int32_t add_location(struct profile_merger *merger, const struct raw_location *location,
+                            int32_t image, const GArray *names)
 {
-    const json_t *list = json_object_get(location, "inlined");
-    struct profile_inlined *inlined = allocate(merger, json_array_size(list), sizeof *inlined);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *entry = json_array_get(list, i);
-        inlined[i].sym = text_of(merger, entry, "sym") ?: keep(merger, "[inlined]");
-        inlined[i].srcline = text_of(merger, entry, "srcline");
-        inlined[i].names = names_of(entry, names);
+    struct profile_inlined *inlined = allocate(merger, location->inlined_count, sizeof *inlined);
+    for (size_t i = 0; i < location->inlined_count; i++) {
+        inlined[i].sym = keep(merger, location->inlined[i].sym ?: "[inlined]");
+        inlined[i].srcline = keep(merger, location->inlined[i].srcline);
+        inlined[i].names = names_at(names, location->inlined[i].names);
     }
     struct profile_location row = {
         .image = image,
-        .address = profile_address_of(location, "address"),
-        .start = profile_address_of(location, "start"),
-        .sym = text_of(merger, location, "sym"),
-        .srcline = text_of(merger, location, "srcline"),
+        .address = location->address,
+        .start = location->start,
+        .sym = keep(merger, location->sym),
+        .srcline = keep(merger, location->srcline),
         .inlined = inlined,
-        .inlined_count = json_array_size(list),
-        .names = names_of(location, names),
+        .inlined_count = location->inlined_count,
+        .names = names_at(names, location->names),
     };
     row.name = name_of(merger, &row);
     return row_table_intern(&merger->locations, &row);
 }
 
-static bool read_locations(struct profile_merger *merger, const json_t *profile,
-                           struct renumbering *locations)
+/* For a function that is in no file. The name may be NULL. */
+static int32_t add_placeholder(struct profile_merger *merger, const char *name)
 {
-    const json_t *list = json_object_get(profile, "images");
-    g_auto(Renumbering) images = {g_new(int32_t, json_array_size(list) + 1), json_array_size(list)};
-    for (size_t i = 0; i < images.count; i++)
-        images.indices[i] = read_image(merger, json_array_get(list, i));
+    struct raw_location location = RAW_LOCATION_UNKNOWN;
+    location.sym = name;
+    return add_location(merger, &location, -1, NULL);
+}
 
-    g_autoptr(GArray) names = read_names(merger, profile);
-    list = json_object_get(profile, "locations");
-    *locations =
-        (struct renumbering){g_new(int32_t, json_array_size(list) + 1), json_array_size(list)};
+static bool add_locations(struct profile_merger *merger, const struct raw_profile *raw,
+                          struct renumbering *locations)
+{
+    g_auto(Renumbering) images = {g_new(int32_t, raw->image_count + 1), raw->image_count};
+    for (size_t i = 0; i < images.count; i++)
+        images.indices[i] = add_image(merger, &raw->images[i]);
+
+    g_autoptr(GArray) names = copy_names(merger, raw);
+    *locations = (struct renumbering){g_new(int32_t, raw->location_count + 1), raw->location_count};
     for (size_t i = 0; i < locations->count; i++) {
-        const json_t *location = json_array_get(list, i);
         int32_t image = -1;
-        if (!renumber(&images, id_of(location, "image"), &image))
+        if (!renumber(&images, raw->locations[i].image, &image))
             return false;
-        locations->indices[i] = read_location(merger, location, image, names);
+        locations->indices[i] = add_location(merger, &raw->locations[i], image, names);
     }
     return true;
 }
@@ -205,103 +179,101 @@ static int compare_labels(const void *one, const void *other)
     return strcmp(*(const char *const *)one, *(const char *const *)other);
 }
 
-static const char *const *read_labels(struct profile_merger *merger, json_t *labels)
+static const char *const *copy_labels(struct profile_merger *merger, const struct raw_profile *raw)
 {
-    const char **pairs = allocate(merger, 2 * json_object_size(labels) + 1, sizeof *pairs);
-    size_t count = 0;
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(labels, key, value) {
-        pairs[count++] = keep(merger, key);
-        pairs[count++] = keep(merger, json_string_value(value) ?: "");
+    const char **pairs = allocate(merger, 2 * raw->label_count + 1, sizeof *pairs);
+    for (size_t i = 0; i < raw->label_count; i++) {
+        pairs[2 * i] = keep(merger, raw->labels[i].key);
+        pairs[2 * i + 1] = keep(merger, raw->labels[i].value);
     }
-    qsort(pairs, count / 2, 2 * sizeof *pairs, compare_labels);
+    qsort(pairs, raw->label_count, 2 * sizeof *pairs, compare_labels);
     return pairs;
 }
 
-static bool read_blocks(struct profile_merger *merger, const json_t *tree,
-                        const struct renumbering *nodes, const struct renumbering *locations,
-                        int sign)
+/* Counts come from outside, so a sum that is too large must wrap around and not be undefined. */
+static void add_count(int64_t *sum, int sign, int64_t count)
 {
-    struct column owners = column_open(tree, "block_nodes");
-    struct column places = column_open(tree, "block_locations");
-    struct column counts = column_open(tree, "block_instructions");
-    while (column_has_more(&owners)) {
+    *sum = (int64_t)((uint64_t)*sum + (uint64_t)sign * (uint64_t)count);
+}
+
+static bool add_blocks(struct profile_merger *merger, const struct raw_column *columns,
+                       const struct renumbering *nodes, const struct renumbering *locations,
+                       int sign)
+{
+    for (size_t i = 0; i < columns[COLUMN_BLOCK_NODES].count; i++) {
         struct profile_block row = {0};
-        int64_t instructions = column_next(&counts, 0);
-        if (!renumber(nodes, column_next(&owners, -1), &row.node) || row.node < 0 ||
-            !renumber(locations, column_next(&places, -1), &row.location))
+        if (!renumber(nodes, columns[COLUMN_BLOCK_NODES].values[i], &row.node) || row.node < 0 ||
+            !renumber(locations, raw_column_at(columns[COLUMN_BLOCK_LOCATIONS], i, -1),
+                      &row.location))
             return false;
         if (row.location < 0)
             continue;
         struct profile_block *block =
             row_table_at(&merger->blocks, row_table_intern(&merger->blocks, &row));
-        block->instructions += sign * instructions;
+        add_count(&block->instructions, sign,
+                  raw_column_at(columns[COLUMN_BLOCK_INSTRUCTIONS], i, 0));
     }
     return true;
 }
 
-/* The root under which cut stacks hang, so that none looks like a whole one. */
+/* The root for stacks whose outer frames are not known, so that none looks like a whole one. */
 static int32_t unknown_callers(struct profile_merger *merger, int32_t thread)
 {
-    g_autoptr(json_t) location = json_pack("{ss}", "sym", "[unknown callers]");
     struct profile_node row = {.parent = -1,
                                .thread = thread,
-                               .function = read_location(merger, location, -1, NULL),
+                               .function = add_placeholder(merger, PROFILE_UNKNOWN_CALLERS),
                                .site = -1};
     return row_table_intern(&merger->nodes, &row);
 }
 
-static bool read_tree(struct profile_merger *merger, const json_t *tree, int32_t thread,
-                      const struct renumbering *locations, int sign)
+static bool add_tree(struct profile_merger *merger, const struct raw_column *columns,
+                     int32_t thread, const struct renumbering *locations, int sign)
 {
-    struct column parents = column_open(tree, "parents");
-    struct column functions = column_open(tree, "functions");
-    struct column sites = column_open(tree, "sites");
-    struct column calls = column_open(tree, "calls");
-    struct column instructions = column_open(tree, "instructions");
-    struct column unrooted = column_open(tree, "unrooted");
-    int64_t next_unrooted = column_next(&unrooted, -1);
-    g_auto(Renumbering) nodes = {g_new(int32_t, column_most(&parents) + 1), 0};
-    while (column_has_more(&parents)) {
+    size_t next_unrooted = 0;
+    g_auto(Renumbering) nodes = {g_new(int32_t, columns[COLUMN_PARENTS].count + 1), 0};
+    for (size_t i = 0; i < columns[COLUMN_PARENTS].count; i++) {
         struct profile_node row = {.thread = thread};
-        if (!renumber(&nodes, column_next(&parents, -1), &row.parent) ||
-            !renumber(locations, column_next(&functions, -1), &row.function) ||
-            !renumber(locations, column_next(&sites, -1), &row.site))
+        if (!renumber(&nodes, columns[COLUMN_PARENTS].values[i], &row.parent) ||
+            !renumber(locations, raw_column_at(columns[COLUMN_FUNCTIONS], i, -1), &row.function) ||
+            !renumber(locations, raw_column_at(columns[COLUMN_SITES], i, -1), &row.site))
             return false;
         if (row.function < 0)
-            row.function = read_location(merger, NULL, -1, NULL);
-        if (next_unrooted == (int64_t)nodes.count) {
+            row.function = add_placeholder(merger, NULL);
+        if (raw_column_at(columns[COLUMN_UNROOTED], next_unrooted, -1) == (int64_t)i) {
             row.parent = unknown_callers(merger, thread);
-            next_unrooted = column_next(&unrooted, -1);
+            next_unrooted++;
         }
         int32_t index = row_table_intern(&merger->nodes, &row);
         nodes.indices[nodes.count++] = index;
         struct profile_node *node = row_table_at(&merger->nodes, index);
-        node->calls += sign * column_next(&calls, 0);
-        node->instructions += sign * column_next(&instructions, 0);
+        add_count(&node->calls, sign, raw_column_at(columns[COLUMN_CALLS], i, 0));
+        add_count(&node->instructions, sign, raw_column_at(columns[COLUMN_INSTRUCTIONS], i, 0));
     }
-    return read_blocks(merger, tree, &nodes, locations, sign);
+    return add_blocks(merger, columns, &nodes, locations, sign);
 }
 
-static bool read_threads(struct profile_merger *merger, const json_t *profile,
-                         const struct renumbering *locations, int sign)
+/*
+ * Linux reuses IDs, so one profile can have several trees with the same ones. Those that also have
+ * the same names become one thread. The others are told apart by `reuse`, in the order of the
+ * trees.
+ */
+static bool add_threads(struct profile_merger *merger, const struct raw_profile *raw,
+                        const struct renumbering *locations, int sign)
 {
-    const char *const *labels = read_labels(merger, json_object_get(profile, "labels"));
-    const json_t *trees = json_object_get(profile, "threads");
+    const char *const *labels = copy_labels(merger, raw);
     g_auto(RowTable) uses = ROW_TABLE_OF(struct profile_thread, reuse);
     g_auto(RowTable) names = ROW_TABLE_OF(struct profile_thread, labels);
     g_autoptr(GArray) numbers = g_array_new(FALSE, FALSE, sizeof(int32_t)); /* by name */
-    for (size_t i = 0; i < json_array_size(trees); i++) {
-        const json_t *tree = json_array_get(trees, i);
+    for (size_t i = 0; i < raw->tree_count; i++) {
+        const struct raw_tree *tree = &raw->trees[i];
         struct profile_thread row = {
-            .capture = text_of(merger, profile, "capture"),
-            .capture_id = id_of(profile, "id"),
-            .pid = id_of(tree, "pid"),
-            .tid = id_of(tree, "tid"),
-            .cpu = id_of(tree, "cpu"),
-            .comm = text_of(merger, tree, "comm"),
-            .service = text_of(merger, tree, "service"),
+            .capture = keep(merger, raw->capture),
+            .capture_id = raw->id,
+            .pid = tree->pid,
+            .tid = tree->tid,
+            .cpu = tree->cpu,
+            .comm = keep(merger, tree->comm),
+            .service = keep(merger, tree->service),
             .labels = labels,
         };
         struct profile_thread *use = row_table_at(&uses, row_table_intern(&uses, &row));
@@ -310,32 +282,34 @@ static bool read_threads(struct profile_merger *merger, const json_t *profile,
             row.reuse = use->reuse++;
             g_array_append_vals(numbers, &(int32_t){row_table_intern(&merger->threads, &row)}, 1);
         }
-        if (!read_tree(merger, tree, g_array_index(numbers, int32_t, name), locations, sign))
+        if (!add_tree(merger, tree->columns, g_array_index(numbers, int32_t, name), locations,
+                      sign))
             return false;
     }
     return true;
 }
 
-static bool read_profile(struct profile_merger *merger, const json_t *profile, int sign,
-                         GError **error)
+static bool add_profile(struct profile_merger *merger, const struct raw_profile *raw, int sign,
+                        GError **error)
 {
     g_auto(Renumbering) locations = {0};
-    if (read_locations(merger, profile, &locations) &&
-        read_threads(merger, profile, &locations, sign))
+    if (add_locations(merger, raw, &locations) && add_threads(merger, raw, &locations, sign))
         return true;
     g_set_error(error, CONNECTION_ERROR, CONNECTION_ERROR_PROTOCOL,
                 "the daemon's profile refers to something that it does not hold");
     return false;
 }
 
-bool profile_merger_add(struct profile_merger *merger, const json_t *profile, GError **error)
+bool profile_merger_add(struct profile_merger *merger, const struct raw_profile *raw,
+                        GError **error)
 {
-    return read_profile(merger, profile, 1, error);
+    return add_profile(merger, raw, 1, error);
 }
 
-bool profile_merger_subtract(struct profile_merger *merger, const json_t *profile, GError **error)
+bool profile_merger_subtract(struct profile_merger *merger, const struct raw_profile *raw,
+                             GError **error)
 {
-    return read_profile(merger, profile, -1, error);
+    return add_profile(merger, raw, -1, error);
 }
 
 static int compare_images(const void *one, const void *other, void *user_data G_GNUC_UNUSED)
@@ -425,7 +399,7 @@ static int32_t *arrange_trees(struct profile_merger *merger, struct profile *pro
         node->function = location_ranks[node->function];
         node->site = rank_of(location_ranks, node->site);
         counts[i] = node->calls != 0 || node->instructions != 0;
-        profile->instructions += node->instructions;
+        add_count(&profile->instructions, 1, node->instructions);
     }
     int32_t *ranks =
         row_table_tree_ranks(&merger->nodes, counts, compare_nodes, NULL, &profile->node_count);
@@ -452,11 +426,11 @@ struct profile *profile_merger_finish(struct profile_merger *merger)
     return profile;
 }
 
-struct profile *profile_from_json(const json_t *profiles, GError **error)
+struct profile *profile_merge_all(const GPtrArray *raw_profiles, GError **error)
 {
     g_autoptr(ProfileMerger) merger = profile_merger_new();
-    for (size_t i = 0; i < json_array_size(profiles); i++) {
-        if (!profile_merger_add(merger, json_array_get(profiles, i), error))
+    for (guint i = 0; i < raw_profiles->len; i++) {
+        if (!profile_merger_add(merger, raw_profiles->pdata[i], error))
             return NULL;
     }
     return profile_merger_finish(g_steal_pointer(&merger));

@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#include <jansson.h>
-
-#include "client/profile/profile.h"
+#include "client/profile/raw_profile.h"
 
 struct profile_merger;
 
@@ -16,17 +14,16 @@ typedef struct profile_merger ProfileMerger;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProfileMerger, profile_merger_free)
 
 /*
- * Each borrows one Profile of the protocol, and fails if it is malformed. A thread is known by its
- * capture and IDs, and keeps the name that it had when it was first seen.
+ * Each borrows the raw profile, and fails if an index in it is out of range. A thread is known by
+ * its capture and IDs, and keeps the name that it had when it was first seen.
  */
-bool profile_merger_add(struct profile_merger *merger, const json_t *profile, GError **error);
-bool profile_merger_subtract(struct profile_merger *merger, const json_t *profile, GError **error);
+bool profile_merger_add(struct profile_merger *merger, const struct raw_profile *raw,
+                        GError **error);
+bool profile_merger_subtract(struct profile_merger *merger, const struct raw_profile *raw,
+                             GError **error);
 
 /* Frees the builder. */
 struct profile *profile_merger_finish(struct profile_merger *merger);
 
-/* The sum of an array of the protocol's Profiles, such as GetProfile's "profiles". */
-struct profile *profile_from_json(const json_t *profiles, GError **error);
-
-/* A hexadecimal member of an object in a Profile; or PROFILE_NO_ADDRESS. */
-uint64_t profile_address_of(const json_t *object, const char *key);
+/* The sum of an array of struct raw_profile. */
+struct profile *profile_merge_all(const GPtrArray *raw_profiles, GError **error);

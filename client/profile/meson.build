@@ -1,11 +1,11 @@
 client_sources += files(
-  'column.c',
   'function_tree.c',
   'merger.c',
   'pprof/locations.c',
   'pprof/pprof.c',
   'pprof/stream.c',
   'profile.c',
+  'raw_profile.c',
   'rebalance.c',
 )
 client_dependencies += [dependency('zlib')]

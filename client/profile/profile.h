@@ -11,6 +11,9 @@
 
 #define PROFILE_NO_ADDRESS UINT64_MAX
 
+/* The sym of the made-up function that calls the stacks whose outer frames are not known. */
+#define PROFILE_UNKNOWN_CALLERS "[unknown callers]"
+
 struct profile_segment {
     uint64_t offset;
     uint64_t size;

@@ -22,3 +22,23 @@ bool reply_succeeded(const struct reply *reply, GError **error)
     g_autoptr(json_t) parameters = reply_parse(reply, error);
     return parameters != NULL;
 }
+
+bool reply_scan(const struct reply *reply, reply_reader read, void *user_data, GError **error)
+{
+    static const struct json_span keys[] = {JSON_KEY("parameters")};
+    if (!reply_succeeded(reply, error))
+        return false;
+    struct scanner scanner = scanner_of((struct json_span){reply->message, reply->length});
+    for (struct json_member member = {0};
+         scanner_next_member(&scanner, keys, G_N_ELEMENTS(keys), &member);) {
+        if (member.index < G_N_ELEMENTS(keys))
+            read(&scanner, user_data);
+        else
+            scanner_take(&scanner);
+    }
+    if (scanner_is_done(&scanner))
+        return true;
+    g_set_error(error, CONNECTION_ERROR, CONNECTION_ERROR_PROTOCOL,
+                "the daemon's reply is malformed");
+    return false;
+}

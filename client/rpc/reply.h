@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/base/scanner.h"
 #include "client/rpc/connection.h"
 
 /* It borrows what it points to. */
@@ -18,3 +19,9 @@ json_t *reply_parse(const struct reply *reply, GError **error);
 
 /* Only reports a failure or refusal. It is cheap for a long reply, which is never one of those. */
 bool reply_succeeded(const struct reply *reply, GError **error);
+
+/* It must consume the value at which the scanner stands. */
+typedef void (*reply_reader)(struct scanner *parameters, void *user_data);
+
+/* As reply_parse(), but the reader is given the parameters. It fails too if the scanner does. */
+bool reply_scan(const struct reply *reply, reply_reader read, void *user_data, GError **error);

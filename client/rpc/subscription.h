@@ -1,10 +1,11 @@
 /* Receives samples as lines of JSON, without parsing them. One thread: the connection's. */
 #pragma once
 
+#include "client/base/scanner.h"
 #include "client/rpc/connection.h"
 
 /* Is given one sample's JSON, which has no terminator and is valid only during the call. */
-typedef void (*subscription_handler)(const char *sample, size_t length, void *user_data);
+typedef void (*subscription_handler)(struct json_span sample, void *user_data);
 
 /* Borrows Subscribe's parameters. Returns once the subscription is in force. */
 bool subscription_start(struct connection *connection, json_t *parameters, GError **error);

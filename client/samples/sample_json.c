@@ -29,12 +29,15 @@ static void write_chosen_members(struct output *output, struct json_span sample,
 {
     output_text(output, "{");
     bool first = true;
-    for (struct member member = {0}; scan_member(&sample, &member);) {
-        if (fields_of_key[member.key] & ~fields)
+    struct scanner scanner = scanner_of(sample);
+    for (struct json_member member = {0};
+         scanner_next_member(&scanner, sample_keys, KEY_COUNT, &member);) {
+        scanner_take(&scanner);
+        if (member.index < KEY_COUNT && (fields_of_key[member.index] & ~fields))
             continue;
         if (!first)
             output_text(output, ",");
-        output_json_text(output, member.text.at, member.text.length);
+        output_json_text(output, member.key.at, scanner.at - member.key.at);
         first = false;
     }
     output_text(output, "}");

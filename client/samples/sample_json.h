@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/base/output.h"
-#include "client/samples/scan.h"
+#include "client/samples/sample_members.h"
 
 /* Keys that belong to no field, such as type and a gap's reason, are always kept. */
 void sample_json_write(struct output *output, struct json_span sample, unsigned fields);

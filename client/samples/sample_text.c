@@ -2,7 +2,6 @@
 
 #include "client/base/terminal.h"
 #include "client/samples/sample_fields.h"
-#include "proto/wire.h"
 
 enum {
     COMM_WIDTH = 16,
@@ -43,14 +42,13 @@ static bool is_plain(struct json_span text)
 static void write_string(struct output *output, struct json_span string, size_t width)
 {
     if (is_plain(string)) {
-        write_right(output, scan_unquote(string), width);
+        write_right(output, json_span_unquote(string), width);
         return;
     }
-    g_autoptr(json_t) parsed =
-        json_loadb(string.at, string.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-    g_autofree char *escaped = json_is_string(parsed) ? terminal_escape(json_string_value(parsed),
-                                                                        json_string_length(parsed))
-                                                      : terminal_escape(string.at, string.length);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_autofree char *escaped = json_span_string(string, text)
+                                   ? terminal_escape(text->str, text->len)
+                                   : terminal_escape(string.at, string.length);
     output_padding(output, g_utf8_strlen(escaped, -1), width);
     output_text(output, escaped);
 }
@@ -98,7 +96,8 @@ static void write_ids(struct output *output, const struct json_span *values, uns
     output_text(output, " ");
 }
 
-void sample_text_write_origin(struct output *output, const struct scanned *sample, unsigned fields)
+void sample_text_write_origin(struct output *output, const struct sample_members *sample,
+                              unsigned fields)
 {
     const struct json_span *values = sample->values;
     if (fields & FIELD_CAPTURE) {
@@ -130,7 +129,7 @@ static void write_names(struct output *output, const struct json_span *place, un
         write_string(output, or_else(sym, "\"[unknown]\""), 0);
         if ((fields & FIELD_SYMOFF) && sym.length > 0) {
             output_text(output, "+0x");
-            write_hex(output, scan_unsigned(place[KEY_SYMOFF - KEY_IP]));
+            write_hex(output, json_span_integer(place[KEY_SYMOFF - KEY_IP], 0));
         }
     }
     if (fields & FIELD_DSO) {
@@ -143,7 +142,7 @@ static void write_names(struct output *output, const struct json_span *place, un
 static void write_place(struct output *output, const struct json_span *place, unsigned fields,
                         size_t width)
 {
-    struct json_span address = scan_unquote(place[0]);
+    struct json_span address = json_span_unquote(place[0]);
     size_t prefix = MIN(address.length, strlen("0x"));
     write_right(output, (struct json_span){address.at + prefix, address.length - prefix}, width);
     write_names(output, place, fields);
@@ -163,9 +162,9 @@ static void write_source_line(struct output *output, struct json_span srcline)
 static void write_frame(struct output *output, const struct json_span *values, unsigned fields)
 {
     struct json_span inlined = values[KEY_INLINED];
-    for (struct json_span element; scan_element(&inlined, &element);) {
-        struct scanned inner;
-        scan_object(element, &inner);
+    for (struct scanner list = scanner_of(inlined); scanner_next_element(&list);) {
+        struct sample_members inner;
+        sample_members_take(&list, &inner);
         inner.values[KEY_IP] = values[KEY_IP];
         output_text(output, "\t");
         write_place(output, &inner.values[KEY_IP], fields & FIELD_SYM, ADDRESS_WIDTH);
@@ -181,9 +180,9 @@ static void write_frame(struct output *output, const struct json_span *values, u
 
 void sample_text_write_frames(struct output *output, struct json_span callchain, unsigned fields)
 {
-    for (struct json_span element; scan_element(&callchain, &element);) {
-        struct scanned frame;
-        scan_object(element, &frame);
+    for (struct scanner list = scanner_of(callchain); scanner_next_element(&list);) {
+        struct sample_members frame;
+        sample_members_take(&list, &frame);
         write_frame(output, frame.values, fields);
     }
 }
@@ -205,7 +204,7 @@ static const char *branch_kind(unsigned flags)
 
 static void write_flags(struct output *output, struct json_span list)
 {
-    unsigned flags = scan_flags(list);
+    unsigned flags = sample_branch_flags(list);
     const char *edge = "";
     if (flags & (BRANCH_TRACE_BEGIN | BRANCH_TRACE_END))
         edge = flags & BRANCH_TRACE_BEGIN ? "tr strt " : "tr end  ";
@@ -218,9 +217,9 @@ static void write_flags(struct output *output, struct json_span list)
 
 static void write_event(struct output *output, struct json_span type)
 {
-    if (scan_equals(type, "\"branch\""))
+    if (SAMPLE_HAS_TYPE(type, SAMPLE_TYPE_BRANCH))
         output_text(output, "branches");
-    else if (scan_equals(type, "\"instruction\""))
+    else if (SAMPLE_HAS_TYPE(type, SAMPLE_TYPE_INSTRUCTION))
         output_text(output, "instructions");
     else
         write_string(output, type, 0);
@@ -230,9 +229,9 @@ static void write_event(struct output *output, struct json_span type)
 /* Trace records no prediction, transaction or cycle count, which perf's last columns are for. */
 static void write_last_branches(struct output *output, struct json_span branches)
 {
-    for (struct json_span element; scan_element(&branches, &element);) {
-        struct scanned branch;
-        scan_object(element, &branch);
+    for (struct scanner list = scanner_of(branches); scanner_next_element(&list);) {
+        struct sample_members branch;
+        sample_members_take(&list, &branch);
         output_text(output, " ");
         write_string(output, branch.values[KEY_FROM], 0);
         output_text(output, "/");
@@ -255,7 +254,7 @@ static void write_gap(struct output *output, const struct json_span *values, uns
     output_padding(output, 0, fields & FIELD_PERIOD ? PERIOD_WIDTH + 1 : 0);
     output_text(output, "gap: ");
     write_string(output, values[KEY_REASON], 0);
-    output_text(output, scan_equals(values[KEY_LOST], "true") ? " (lost" : " (paused");
+    output_text(output, json_span_equals(values[KEY_LOST], "true") ? " (lost" : " (paused");
     write_amount(output, values[KEY_BYTES], " bytes");
     write_amount(output, values[KEY_SAMPLES], " samples");
     output_text(output, ")");
@@ -268,7 +267,7 @@ static void write_gap(struct output *output, const struct json_span *values, uns
 
 static void write_instruction(struct output *output, const struct json_span *values)
 {
-    struct json_span digits = scan_unquote(values[KEY_INSN]);
+    struct json_span digits = json_span_unquote(values[KEY_INSN]);
     if (digits.length > 0)
         output_text(output, " insn:");
     for (size_t i = 0; i + 2 <= digits.length; i += 2) {
@@ -287,19 +286,19 @@ static void write_call(struct output *output, const struct json_span *values)
     write_span(output, values[KEY_DEPTH]);
     write_amount(output, values[KEY_INSTRUCTIONS], " instructions");
     if (values[KEY_ENTRY_TIME].length > 0 && values[KEY_EXIT_TIME].length > 0) {
-        int64_t span =
-            (int64_t)(scan_unsigned(values[KEY_EXIT_TIME]) - scan_unsigned(values[KEY_ENTRY_TIME]));
-        bool is_measured = scan_equals(values[KEY_ENTRY_MEASURED], "true") &&
-                           scan_equals(values[KEY_EXIT_MEASURED], "true");
+        int64_t span = (int64_t)((uint64_t)json_span_integer(values[KEY_EXIT_TIME], 0) -
+                                 (uint64_t)json_span_integer(values[KEY_ENTRY_TIME], 0));
+        bool is_measured = json_span_equals(values[KEY_ENTRY_MEASURED], "true") &&
+                           json_span_equals(values[KEY_EXIT_MEASURED], "true");
         char text[48];
         g_snprintf(text, sizeof text, ", %s%" G_GINT64_FORMAT " ns", is_measured ? "" : "~", span);
         output_text(output, text);
     }
-    if (scan_equals(values[KEY_JUMPED], "true"))
+    if (json_span_equals(values[KEY_JUMPED], "true"))
         output_text(output, ", by a jump");
-    if (scan_equals(values[KEY_CALL_SEEN], "false"))
+    if (json_span_equals(values[KEY_CALL_SEEN], "false"))
         output_text(output, ", call not seen");
-    if (scan_equals(values[KEY_RETURN_SEEN], "false"))
+    if (json_span_equals(values[KEY_RETURN_SEEN], "false"))
         output_text(output, ", return not seen");
 }
 
@@ -343,11 +342,11 @@ static void write_execution(struct output *output, const struct json_span *value
 
 void sample_text_write(struct output *output, struct json_span sample, unsigned fields)
 {
-    struct scanned scanned;
-    scan_object(sample, &scanned);
-    sample_text_write_origin(output, &scanned, fields);
-    if (scan_equals(scanned.values[KEY_TYPE], "\"gap\""))
-        write_gap(output, scanned.values, fields);
+    struct sample_members members;
+    sample_members_read(sample, &members);
+    sample_text_write_origin(output, &members, fields);
+    if (SAMPLE_HAS_TYPE(members.values[KEY_TYPE], SAMPLE_TYPE_GAP))
+        write_gap(output, members.values, fields);
     else
-        write_execution(output, scanned.values, fields);
+        write_execution(output, members.values, fields);
 }

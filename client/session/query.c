@@ -2,7 +2,7 @@
 
 #include "client/base/member.h"
 #include "client/base/terminal.h"
-#include "client/profile/column.h"
+#include "client/profile/merger.h"
 #include "client/rpc/capture_choice.h"
 #include "client/rpc/summary.h"
 #include "proto/wire.h"
@@ -16,21 +16,41 @@ bool query_check_history(const struct options *options, const char *what, GError
                           what);
 }
 
+static bool receive(struct session *session, struct reply *reply, GError **error)
+{
+    *reply = (struct reply){0};
+    reply->message = connection_receive(session->queries, &reply->length, error);
+    return reply->message != NULL;
+}
+
+static GPtrArray *get_profiles(struct session *session, json_t *parameters, GError **error)
+{
+    struct reply reply;
+    if (!connection_send_call(session->queries, "GetProfile", parameters, false, error) ||
+        !receive(session, &reply, error))
+        return NULL;
+    return raw_profiles_from_reply(&reply, false, NULL, error);
+}
+
+static json_t *select_unfiltered(const struct session *session)
+{
+    json_t *parameters = session_selection(session);
+    json_object_del(parameters, "filter");
+    return parameters;
+}
+
 json_t *query_statuses(struct session *session, GError **error)
 {
-    g_autoptr(json_t) parameters = session_selection(session);
-    json_object_del(parameters, "filter");
+    g_autoptr(json_t) parameters = select_unfiltered(session);
     json_object_del(parameters, "naming");
     g_autoptr(json_t) reply = connection_call(session->queries, "GetStatus", parameters, error);
     return reply ? json_incref(json_object_get(reply, "captures")) ?: json_array() : NULL;
 }
 
-json_t *query_unfiltered_profiles(struct session *session, GError **error)
+GPtrArray *query_unfiltered_profiles(struct session *session, GError **error)
 {
-    g_autoptr(json_t) parameters = session_selection(session);
-    json_object_del(parameters, "filter");
-    g_autoptr(json_t) reply = connection_call(session->queries, "GetProfile", parameters, error);
-    return reply ? json_incref(json_object_get(reply, "profiles")) ?: json_array() : NULL;
+    g_autoptr(json_t) parameters = select_unfiltered(session);
+    return get_profiles(session, parameters, error);
 }
 
 bool query_has_ended(struct session *session, char *typed)
@@ -126,30 +146,40 @@ const char *query_why_empty(const struct options *options)
                : "no instruction was decoded";
 }
 
-static json_t *receive_reply(struct connection *connection, GError **error)
+/* Calls Observe, pushes the input, and waits for the second reply, which is the answer. */
+static bool observe(struct session *session, const char *what, json_t *parameters,
+                    struct reply *answer, GError **error)
 {
-    size_t length = 0;
-    const char *message = connection_receive(connection, &length, error);
-    return message ? column_parse_reply(message, error) : NULL;
+    struct reply in_force;
+    if (!query_require_future(session, what, error) ||
+        !connection_send_call(session->queries, "Observe", parameters, true, error))
+        return false;
+    bool is_watching = receive(session, &in_force, error) && reply_succeeded(&in_force, error);
+    query_explain_refusal(what, error);
+    if (!is_watching || !query_push_input(session, error))
+        return false;
+    if (!session->input)
+        terminal_say("watching %s until it closes", session->captures[0]);
+    bool has_answer = receive(session, answer, error) && reply_succeeded(answer, error);
+    query_explain_refusal(what, error);
+    return has_answer;
+}
+
+static void say_observed_losses(const struct session *session, const json_t *status)
+{
+    if (session->input)
+        return;
+    summary_say_losses(status);
+    summary_say_limits(status, SUMMARY_OF_THREADS);
 }
 
 json_t *query_observe(struct session *session, const char *what, json_t *parameters, GError **error)
 {
-    if (!query_require_future(session, what, error) ||
-        !connection_send_call(session->queries, "Observe", parameters, true, error))
-        return NULL;
-    g_autoptr(json_t) in_force = receive_reply(session->queries, error);
-    query_explain_refusal(what, error);
-    if (!in_force || !query_push_input(session, error))
-        return NULL;
-    if (!session->input)
-        terminal_say("watching %s until it closes", session->captures[0]);
-    json_t *answer = receive_reply(session->queries, error);
-    query_explain_refusal(what, error);
-    if (answer && !session->input) {
-        summary_say_losses(json_object_get(answer, "status"));
-        summary_say_limits(json_object_get(answer, "status"), SUMMARY_OF_THREADS);
-    }
+    struct reply reply;
+    json_t *answer =
+        observe(session, what, parameters, &reply, error) ? reply_parse(&reply, error) : NULL;
+    if (answer)
+        say_observed_losses(session, json_object_get(answer, "status"));
     return answer;
 }
 
@@ -186,33 +216,61 @@ void query_ask_for(json_t *parameters, unsigned parts)
         switch_on(parameters, "parts", "edges");
 }
 
-static json_t *observe_profile(struct session *session, json_t *parameters, GError **error)
+static bool observe_profile(struct session *session, json_t *parameters,
+                            struct profile_answer *answer, GError **error)
 {
-    const char *what = query_filter_of_history(session->options);
-    g_autoptr(json_t) answer = query_observe(session, what, parameters, error);
-    g_autoptr(json_t) statuses = json_pack("[O*]", json_object_get(answer, "status"));
-    if (!answer || !summary_check_decoded(statuses, error))
-        return NULL;
-    return json_pack("[O*]", json_object_get(answer, "profile"));
+    struct reply reply;
+    if (!observe(session, query_filter_of_history(session->options), parameters, &reply, error))
+        return false;
+    g_autoptr(json_t) status = NULL;
+    answer->profiles = raw_profiles_from_reply(&reply, false, &status, error);
+    if (!answer->profiles)
+        return false;
+    say_observed_losses(session, status);
+    answer->statuses = json_pack("[O*]", status);
+    return true;
 }
 
-json_t *query_profiles(struct session *session, unsigned parts, GError **error)
+static bool get_current_profiles(struct session *session, json_t *parameters, unsigned parts,
+                                 struct profile_answer *answer, GError **error)
+{
+    if (!query_push_input(session, error))
+        return false;
+    answer->profiles = get_profiles(session, parameters, error);
+    if (!answer->profiles)
+        return false;
+    answer->statuses = query_statuses(session, NULL);
+    const struct filter_options *filter = &session->options->filter_options;
+    bool is_by_thread = parts & QUERY_THREADS || filter->pids || filter->tids;
+    say_earlier_losses(session, answer->statuses,
+                       is_by_thread ? SUMMARY_OF_THREADS : SUMMARY_OF_NAMES);
+    return true;
+}
+
+bool query_profiles(struct session *session, unsigned parts, struct profile_answer *answer,
+                    GError **error)
 {
     g_autoptr(json_t) parameters = session_selection(session);
     query_ask_for(parameters, parts);
-    const struct filter_options *filter = &session->options->filter_options;
-    if (query_filter_of_history(session->options))
-        return observe_profile(session, parameters, error);
-    if (!query_push_input(session, error) ||
-        !connection_send_call(session->queries, "GetProfile", parameters, false, error))
+    bool is_answered = query_filter_of_history(session->options)
+                           ? observe_profile(session, parameters, answer, error)
+                           : get_current_profiles(session, parameters, parts, answer, error);
+    return is_answered && summary_check_decoded(answer->statuses, error);
+}
+
+void profile_answer_clear(struct profile_answer *answer)
+{
+    g_clear_pointer(&answer->profiles, g_ptr_array_unref);
+    json_decref(g_steal_pointer(&answer->statuses));
+}
+
+struct profile *query_merged_profile(struct session *session, unsigned parts, json_t **statuses,
+                                     GError **error)
+{
+    g_auto(ProfileAnswer) answer = {0};
+    if (!query_profiles(session, parts, &answer, error))
         return NULL;
-    g_autoptr(json_t) reply = receive_reply(session->queries, error);
-    if (!reply)
-        return NULL;
-    g_autoptr(json_t) statuses = query_statuses(session, NULL);
-    bool is_by_thread = parts & QUERY_THREADS || filter->pids || filter->tids;
-    say_earlier_losses(session, statuses, is_by_thread ? SUMMARY_OF_THREADS : SUMMARY_OF_NAMES);
-    if (!summary_check_decoded(statuses, error))
-        return NULL;
-    return json_incref(json_object_get(reply, "profiles")) ?: json_array();
+    if (statuses)
+        *statuses = json_incref(answer.statuses);
+    return profile_merge_all(answer.profiles, error);
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "client/profile/profile.h"
 #include "client/session/session.h"
 
 /* Does nothing if there is no input. */
@@ -15,7 +16,7 @@ json_t *query_now(struct session *session, const char *method, GError **error);
 
 /* These give an array with an element for each of the session's captures, and ignore its filter. */
 json_t *query_statuses(struct session *session, GError **error);
-json_t *query_unfiltered_profiles(struct session *session, GError **error);
+GPtrArray *query_unfiltered_profiles(struct session *session, GError **error); /* raw profiles */
 
 /* Words for an answer with nothing in it. */
 const char *query_why_empty(const struct options *options);
@@ -37,7 +38,7 @@ bool query_require_future(struct session *session, const char *what, GError **er
 /* If the daemon has refused for want of history, rewords the error. Otherwise does nothing. */
 void query_explain_refusal(const char *what, GError **error);
 
-/* Pushes the input, and waits for Observe's answer, packed as in column.h. */
+/* Pushes the input, and waits for Observe's answer. */
 json_t *query_observe(struct session *session, const char *what, json_t *parameters,
                       GError **error);
 
@@ -55,8 +56,22 @@ enum query_part {
 /* Adds to a selection what those parts and its own naming need. It may be a shallow copy. */
 void query_ask_for(json_t *parameters, unsigned parts);
 
+struct profile_answer {
+    GPtrArray *profiles; /* of struct raw_profile */
+    json_t *statuses;    /* taken after the profiles; NULL if the daemon no longer had them */
+};
+
+void profile_answer_clear(struct profile_answer *answer);
+typedef struct profile_answer ProfileAnswer;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ProfileAnswer, profile_answer_clear)
+
 /*
- * Pushes the input. Returns an array of Profiles, packed as in column.h. It fails as
- * query_check_decoded() does.
+ * Pushes the input, and gets the profiles. It fails as query_check_decoded() does. The caller
+ * zeroes the answer first, and clears it afterwards even if this failed.
  */
-json_t *query_profiles(struct session *session, unsigned parts, GError **error);
+bool query_profiles(struct session *session, unsigned parts, struct profile_answer *answer,
+                    GError **error);
+
+/* The same, with the profiles added up. If `statuses` is given, it gets those of the answer. */
+struct profile *query_merged_profile(struct session *session, unsigned parts, json_t **statuses,
+                                     GError **error);

@@ -20,7 +20,7 @@ void reconnect_mark_gap(const struct session *session, subscription_handler hand
                   g_strv_length(session->captures) == 1 ? wire_text(session->captures[0]) : NULL,
                   "cpu", "pid", "tid", "comm", "time", "reason", "disconnected", "lost", true);
     char *text = json_dumps(gap, JSON_COMPACT | JSON_ENSURE_ASCII);
-    handler(text, strlen(text), user_data);
+    handler((struct json_span){text, strlen(text)}, user_data);
     free(text);
 }
 

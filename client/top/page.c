@@ -2,7 +2,6 @@
 
 #include "client/base/member.h"
 #include "client/base/terminal.h"
-#include "client/live/poll_result.h"
 #include "client/rpc/summary.h"
 #include "client/top/threads.h"
 #include "proto/wire.h"
@@ -80,7 +79,7 @@ static void add_blank(GArray *page)
 
 static const json_t *status_at(const struct view *view, size_t index)
 {
-    return json_object_get(json_array_get(view->polled, index), "status");
+    return view->polled->captures[index]->status;
 }
 
 static double count_of(const json_t *status, const char *key, const char *inner)
@@ -92,7 +91,7 @@ static double count_of(const json_t *status, const char *key, const char *inner)
 static double total_of(const struct view *view, const char *key, const char *inner)
 {
     double total = 0;
-    for (size_t i = 0; i < json_array_size(view->polled); i++)
+    for (size_t i = 0; i < view->polled->count; i++)
         total += count_of(status_at(view, i), key, inner);
     return total;
 }
@@ -102,16 +101,16 @@ static double rate_of(const struct view *view, const char *key, const char *inne
     if (view->trouble)
         return 0;
     double growth = total_of(view, key, inner);
-    for (size_t i = 0; i < json_array_size(view->polled); i++)
-        growth -=
-            count_of(json_object_get(poll_result_find(view->earlier, status_at(view, i)), "status"),
-                     key, inner);
+    for (size_t i = 0; i < view->polled->count; i++) {
+        const struct polled_capture *before = poll_result_find(view->earlier, status_at(view, i));
+        growth -= before ? count_of(before->status, key, inner) : 0;
+    }
     return growth / view->seconds;
 }
 
 static void add_title(GArray *page, const struct view *view)
 {
-    size_t count = json_array_size(view->polled);
+    size_t count = view->polled->count;
     size_t open = 0;
     for (size_t i = 0; i < count; i++)
         open += !g_str_equal(member_text(status_at(view, i), "state", ""), "closed");
@@ -133,7 +132,7 @@ static void add_losses(GArray *page, const struct view *view)
     g_autoptr(json_t) losses = json_pack("{s{}}", "gaps");
     json_t *sums = json_object_get(losses, "gaps");
     size_t missing = 0;
-    for (size_t i = 0; i < json_array_size(view->polled); i++) {
+    for (size_t i = 0; i < view->polled->count; i++) {
         const char *reason = NULL;
         json_t *count = NULL;
         json_object_foreach(json_object_get(status_at(view, i), "gaps"), reason, count) {
@@ -153,7 +152,7 @@ static void add_losses(GArray *page, const struct view *view)
 static void add_limits(GArray *page, const struct view *view)
 {
     g_autoptr(json_t) reached = json_object();
-    for (size_t i = 0; i < json_array_size(view->polled); i++)
+    for (size_t i = 0; i < view->polled->count; i++)
         json_object_update(reached, json_object_get(status_at(view, i), "limits"));
     g_autoptr(GString) names = g_string_new(NULL);
     for (void *at = json_object_iter(reached); at; at = json_object_iter_next(reached, at))
@@ -254,12 +253,12 @@ GArray *page_compose(const struct view *view, int columns, int rows)
     g_array_set_clear_func(page, clear_line);
     rows -= view->has_keys;
     add_title(page, view);
-    if (json_array_size(view->polled) > 0)
+    if (view->polled->count > 0)
         add_totals(page, view);
     add_blank(page);
     if (view->tree && view->tree->total > 0)
         add_tables(page, view, columns, rows);
-    else if (json_array_size(view->polled) > 0)
+    else if (view->polled->count > 0)
         add(page, STYLE_PLAIN, "Nothing was decoded%s.",
             view->recent ? " in the last interval" : "");
     else if (!view->trouble)

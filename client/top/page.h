@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "client/live/poll_result.h"
 #include "client/profile/function_tree.h"
 
 enum order {
@@ -16,9 +17,9 @@ enum order {
 
 /* All is borrowed. */
 struct view {
-    const json_t *polled;  /* of the captures that are shown */
-    const json_t *earlier; /* the survey before it, or at first the same */
-    double seconds;        /* between the two */
+    const struct poll_result *polled;  /* of the captures that are shown */
+    const struct poll_result *earlier; /* the survey before it, or at first the same */
+    double seconds;                    /* between the two */
     const json_t *stacks;
     const struct function_tree *tree;
     const char *trouble; /* why the figures are old, or NULL */

@@ -2,7 +2,6 @@
 
 #include "client/base/member.h"
 #include "client/base/row_table.h"
-#include "client/live/poll_result.h"
 #include "proto/wire.h"
 
 /* Only threads with no ID of their own are told apart by CPU. */
@@ -43,8 +42,9 @@ static void add_capture(GArray *list, const struct view *view, const json_t *sta
 {
     g_autoptr(GHashTable) rows = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     count(rows, status, 1);
-    if (view->recent)
-        count(rows, json_object_get(poll_result_find(view->earlier, status), "status"), -1);
+    const struct polled_capture *before = poll_result_find(view->earlier, status);
+    if (view->recent && before)
+        count(rows, before->status, -1);
     for (size_t i = 0; i < json_array_size(view->stacks); i++) {
         const json_t *stack = json_array_get(view->stacks, i);
         if (!json_equal(json_object_get(stack, "id"), json_object_get(status, "id")))
@@ -75,8 +75,8 @@ static int compare_rows(const void *one, const void *other)
 GArray *threads_list(const struct view *view)
 {
     GArray *list = g_array_new(false, false, sizeof(struct top_thread));
-    for (size_t i = 0; i < json_array_size(view->polled); i++)
-        add_capture(list, view, json_object_get(json_array_get(view->polled, i), "status"));
+    for (size_t i = 0; i < view->polled->count; i++)
+        add_capture(list, view, view->polled->captures[i]->status);
     g_array_sort(list, compare_rows);
     return list;
 }

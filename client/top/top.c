@@ -24,36 +24,65 @@ struct top {
     struct event *overdue;
     double asked_at;
     double polled_at;
-    json_t *polled;
-    json_t *earlier;
+    struct poll_result *polled; /* NULL before the first answer */
+    struct poll_result *earlier;
     json_t *stacks;
     json_int_t chosen_id; /* 0 for all captures */
     GError *trouble;
     struct view view; /* the user's choices */
+
+    /* What is shown of the polls. It is kept until they, or the choice of capture or span, change.
+     */
+    struct poll_result *shown;
+    struct profile *profile;
+    struct function_tree *tree;
+    GError *tree_error;
 };
 
-static json_t *shown_captures(const struct top *top)
+static struct poll_result *pick_captures(const struct top *top)
 {
+    struct poll_result *shown = poll_result_new();
+    if (!top->polled)
+        return shown;
     g_autoptr(json_t) statuses = poll_result_statuses(top->polled);
     g_autoptr(json_t) picked = capture_choice_pick(top->live->selection, statuses);
-    json_t *shown = json_array();
+    bool has_chosen = false;
+    for (size_t i = 0; i < json_array_size(picked); i++)
+        has_chosen |= member_number(json_array_get(picked, i), "id") == top->chosen_id;
     for (size_t i = 0; i < json_array_size(picked); i++) {
-        json_t *entry = poll_result_find(top->polled, json_array_get(picked, i));
-        if (member_number(json_array_get(picked, i), "id") == top->chosen_id) {
-            json_decref(shown);
-            return json_pack("[O]", entry);
-        }
-        json_array_append(shown, entry);
+        const json_t *status = json_array_get(picked, i);
+        if (!has_chosen || member_number(status, "id") == top->chosen_id)
+            poll_result_add(shown, poll_result_find(top->polled, status));
     }
     return shown;
+}
+
+static const struct poll_result *previous_poll(const struct top *top)
+{
+    return top->earlier ?: top->polled;
+}
+
+static void work_out_shown(struct top *top)
+{
+    top->shown = pick_captures(top);
+    top->profile = interval_between(top->view.recent ? previous_poll(top) : NULL, top->shown,
+                                    &top->tree_error);
+    top->tree = top->profile ? function_tree_new(top->profile, 0) : NULL;
+}
+
+static void forget_shown(struct top *top)
+{
+    g_clear_pointer(&top->tree, function_tree_free);
+    g_clear_pointer(&top->profile, profile_free);
+    g_clear_pointer(&top->shown, poll_result_release);
+    g_clear_error(&top->tree_error);
 }
 
 static void choose_next_capture(struct top *top)
 {
     json_int_t next = 0;
-    for (size_t i = 0; !next && i < json_array_size(top->polled); i++) {
-        json_int_t id =
-            member_number(json_object_get(json_array_get(top->polled, i), "status"), "id");
+    for (size_t i = 0; !next && top->polled && i < top->polled->count; i++) {
+        json_int_t id = member_number(top->polled->captures[i]->status, "id");
         next = id > top->chosen_id ? id : 0;
     }
     top->chosen_id = next;
@@ -69,16 +98,15 @@ static void print_page(const struct view *view, struct output *output)
 /* On the screen or, if it is given, to the output. */
 static void show(struct top *top, struct output *output)
 {
-    g_autoptr(json_t) shown = shown_captures(top);
-    g_autoptr(GError) error = NULL;
+    if (!top->shown)
+        work_out_shown(top);
+    const GError *trouble = top->trouble ?: top->tree_error;
     struct view view = top->view;
-    view.polled = shown;
-    view.earlier = top->earlier ?: top->polled;
+    view.polled = top->shown;
+    view.earlier = previous_poll(top);
     view.stacks = top->stacks;
-    g_autoptr(Profile) profile = interval_between(view.recent ? view.earlier : NULL, shown, &error);
-    g_autoptr(FunctionTree) tree = profile ? function_tree_new(profile, 0) : NULL;
-    view.tree = tree;
-    view.trouble = top->trouble ? top->trouble->message : error ? error->message : NULL;
+    view.tree = top->tree;
+    view.trouble = trouble ? trouble->message : NULL;
     if (output)
         print_page(&view, output);
     else
@@ -88,9 +116,8 @@ static void show(struct top *top, struct output *output)
 static void print(struct top *top, struct output *output)
 {
     show(top, output);
-    g_autoptr(json_t) shown = shown_captures(top);
-    for (size_t i = 0; top->live->socket_path && i < json_array_size(shown); i++)
-        summary_say_limits(json_object_get(json_array_get(shown, i), "status"), SUMMARY_OF_THREADS);
+    for (size_t i = 0; top->live->socket_path && i < top->shown->count; i++)
+        summary_say_limits(top->shown->captures[i]->status, SUMMARY_OF_THREADS);
 }
 
 static void on_key(int key, void *user_data)
@@ -108,19 +135,22 @@ static void on_key(int key, void *user_data)
         choose_next_capture(top);
     else if (key == 'p' || key == ' ')
         top->view.paused = !top->view.paused;
+    if (key == 'r' || key == 'c')
+        forget_shown(top);
     show(top, NULL);
 }
 
-static void keep_poll(struct top *top, json_t *polled)
+static void keep_poll(struct top *top, struct poll_result *polled)
 {
     top->view.seconds = top->asked_at - top->polled_at;
     top->polled_at = top->asked_at;
-    json_decref(top->earlier);
+    poll_result_release(top->earlier);
     top->earlier = top->polled;
-    top->polled = json_incref(polled);
+    top->polled = poll_result_retain(polled);
+    forget_shown(top);
 }
 
-static void on_poll(json_t *polled, const GError *error, void *user_data)
+static void on_poll(struct poll_result *polled, const GError *error, void *user_data)
 {
     struct top *top = user_data;
     if (!top->live->queries)
@@ -208,8 +238,9 @@ bool top_run(struct live *live, const struct top_settings *settings, struct outp
         print(&top, output);
     event_free(top.timer);
     event_free(top.overdue);
-    json_decref(top.polled);
-    json_decref(top.earlier);
+    forget_shown(&top);
+    poll_result_release(top.polled);
+    poll_result_release(top.earlier);
     json_decref(top.stacks);
     g_clear_error(&top.trouble);
     return !failed;

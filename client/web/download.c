@@ -18,7 +18,7 @@ struct timed_profile {
     struct query_queue *queries;
     struct encoder *encoder;
     json_t *parameters;
-    json_t *start;
+    struct poll_result *start;
     int64_t start_micros;
     double seconds;
     struct event *timer;
@@ -71,11 +71,11 @@ static void free_span(struct timed_profile *span)
 {
     event_free(span->timer);
     json_decref(span->parameters);
-    json_decref(span->start);
+    poll_result_release(span->start);
     g_free(span);
 }
 
-static void on_span_end(json_t *polled, const GError *failure, void *user_data)
+static void on_span_end(struct poll_result *polled, const GError *failure, void *user_data)
 {
     struct timed_profile *span = user_data;
     struct pprof_options options = {
@@ -84,9 +84,9 @@ static void on_span_end(json_t *polled, const GError *failure, void *user_data)
         .no_thread_ids = true,
     };
     if (polled)
-        encoder_add(span->encoder,
-                    (struct encoder_job){span->http, options, .earlier = json_incref(span->start),
-                                         .later = json_incref(polled)});
+        encoder_add(span->encoder, (struct encoder_job){span->http, options,
+                                                        .earlier = poll_result_retain(span->start),
+                                                        .later = poll_result_retain(polled)});
     else
         respond_error(span->http, failure);
     free_span(span);
@@ -103,7 +103,7 @@ static void on_span_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void
                       on_span_end, span);
 }
 
-static void on_span_start(json_t *polled, const GError *failure, void *user_data)
+static void on_span_start(struct poll_result *polled, const GError *failure, void *user_data)
 {
     struct timed_profile *span = user_data;
     if (!polled) {
@@ -111,7 +111,7 @@ static void on_span_start(json_t *polled, const GError *failure, void *user_data
         on_span_end(NULL, failure, span);
         return;
     }
-    span->start = json_incref(polled);
+    span->start = poll_result_retain(polled);
     double spent = (double)(g_get_real_time() - span->start_micros) / G_USEC_PER_SEC;
     live_set_timer(span->timer, span->seconds - MAX(spent, 0));
 }

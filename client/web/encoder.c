@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "client/live/interval.h"
-#include "client/profile/column.h"
 #include "client/profile/merger.h"
 #include "client/web/response.h"
 #include "proto/wire.h"
@@ -29,52 +28,70 @@ struct encoder {
     struct event *done;
 };
 
-static bool is_chosen(const json_t *tree, json_t *thread)
+static json_t *id_or_null(int64_t id)
 {
+    return id < 0 ? json_null() : json_integer(id);
+}
+
+static bool is_chosen(const struct raw_tree *tree, json_t *thread)
+{
+    g_autoptr(json_t) own =
+        json_pack("{so so so ss? ss?}", "pid", id_or_null(tree->pid), "tid", id_or_null(tree->tid),
+                  "cpu", id_or_null(tree->cpu), "comm", tree->comm, "service", tree->service);
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(thread, key, value) {
-        if (!json_equal(value, json_object_get(tree, key) ?: json_null()))
+        if (!json_equal(value, json_object_get(own, key) ?: json_null()))
             return false;
     }
     return true;
 }
 
-static json_t *read_profiles(const char *reply, json_t *thread, GError **error)
+static GPtrArray *read_profiles(const char *text, json_t *thread, GError **error)
 {
-    g_autoptr(json_t) parameters = column_parse_reply(reply, error);
-    json_t *profiles = json_object_get(parameters, "profiles");
-    for (size_t i = 0; i < json_array_size(profiles); i++) {
-        json_t *trees = json_object_get(json_array_get(profiles, i), "threads");
-        for (size_t j = json_array_size(trees); j-- > 0;) {
-            if (!is_chosen(json_array_get(trees, j), thread))
-                json_array_remove(trees, j);
+    struct reply reply = {.message = text, .length = strlen(text)};
+    GPtrArray *profiles = raw_profiles_from_reply(&reply, false, NULL, error);
+    for (guint i = 0; profiles && thread && i < profiles->len; i++) {
+        struct raw_profile *profile = profiles->pdata[i];
+        size_t kept = 0;
+        for (size_t j = 0; j < profile->tree_count; j++) {
+            if (is_chosen(&profile->trees[j], thread))
+                profile->trees[kept++] = profile->trees[j];
         }
+        profile->tree_count = kept;
     }
-    return parameters ? json_incref(profiles) ?: json_array() : NULL;
+    return profiles;
 }
 
-/* A profile has what tells its capture from the others. */
-static json_t *as_poll(const json_t *profiles)
+/* A reply has no statuses, but a profile's name and ID are enough to match two replies up. */
+static struct poll_result *read_as_poll(const char *text, json_t *thread, GError **error)
 {
-    json_t *polled = json_array();
-    for (size_t i = 0; i < json_array_size(profiles); i++)
-        json_array_append_new(polled, json_pack("{sO sO}", "status", json_array_get(profiles, i),
-                                                "profile", json_array_get(profiles, i)));
-    return polled;
+    g_autoptr(GPtrArray) profiles = read_profiles(text, thread, error);
+    struct poll_result *result = profiles ? poll_result_new() : NULL;
+    while (profiles && profiles->len > 0) {
+        struct raw_profile *profile = g_ptr_array_steal_index(profiles, 0);
+        json_t *status =
+            json_pack("{sI ss?}", "id", (json_int_t)profile->id, "capture", profile->capture);
+        struct polled_capture *capture =
+            polled_capture_new((struct polled_capture){.status = status, .profile = profile});
+        poll_result_add(result, capture);
+        polled_capture_release(capture);
+    }
+    return result;
 }
 
 static struct profile *profile_of(const struct encoder_job *job, GError **error)
 {
     if (!job->reply)
         return interval_between(job->earlier, job->later, error);
-    g_autoptr(json_t) profiles = read_profiles(job->reply, job->thread, error);
-    if (!profiles || !job->earlier_reply)
-        return profiles ? profile_from_json(profiles, error) : NULL;
-    g_autoptr(json_t) subtracted = read_profiles(job->earlier_reply, job->thread, error);
-    g_autoptr(json_t) earlier = as_poll(subtracted);
-    g_autoptr(json_t) later = as_poll(profiles);
-    return subtracted ? interval_between(earlier, later, error) : NULL;
+    if (!job->earlier_reply) {
+        g_autoptr(GPtrArray) profiles = read_profiles(job->reply, job->thread, error);
+        return profiles ? profile_merge_all(profiles, error) : NULL;
+    }
+    g_autoptr(PollResult) later = read_as_poll(job->reply, job->thread, error);
+    g_autoptr(PollResult) earlier =
+        later ? read_as_poll(job->earlier_reply, job->thread, error) : NULL;
+    return earlier ? interval_between(earlier, later, error) : NULL;
 }
 
 static void *encode(void *user_data)
@@ -92,8 +109,8 @@ void encoder_job_clear(struct encoder_job *job)
     g_free(job->reply);
     g_free(job->earlier_reply);
     json_decref(job->thread);
-    json_decref(job->earlier);
-    json_decref(job->later);
+    poll_result_release(job->earlier);
+    poll_result_release(job->later);
 }
 
 /* Frees the job. `refusal` is for one that was never started. */

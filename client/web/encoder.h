@@ -8,6 +8,7 @@
 #include <event2/http.h>
 #include <jansson.h>
 
+#include "client/live/poll_result.h"
 #include "client/profile/pprof/pprof.h"
 
 struct encoder;
@@ -25,8 +26,8 @@ struct encoder_job {
     char *earlier_reply;
     json_t *thread; /* if given, only the trees that have all its members count */
     /* or what was decoded between two surveys. */
-    json_t *earlier;
-    json_t *later;
+    struct poll_result *earlier;
+    struct poll_result *later;
 };
 
 /* Takes what the job points to, and sees that its request is answered. */

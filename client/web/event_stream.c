@@ -3,6 +3,7 @@
 #include <event2/bufferevent.h>
 
 #include "client/rpc/subscription.h"
+#include "client/samples/sample_members.h"
 #include "client/web/routes.h"
 #include "proto/wire.h"
 
@@ -45,11 +46,19 @@ static void report_skipped(struct event_stream *stream)
     stream->skipped = 0;
 }
 
-static void add_sample(const char *sample, size_t length, void *user_data)
+static bool is_pause(struct json_span sample)
 {
-    static const char pause[] = "\"lost\":false"; /* in a string, the quotes would be escaped */
+    if (!sample_is_gap(sample))
+        return false;
+    struct sample_members members;
+    sample_members_read(sample, &members);
+    return json_span_equals(members.values[KEY_LOST], "false");
+}
+
+static void add_sample(struct json_span sample, void *user_data)
+{
     struct event_stream *stream = user_data;
-    if (!stream->has_pauses && memmem(sample, length, pause, strlen(pause)))
+    if (!stream->has_pauses && is_pause(sample))
         return;
     if (stream->rate > 0 && stream->allowance == 0) {
         stream->skipped++;
@@ -57,7 +66,7 @@ static void add_sample(const char *sample, size_t length, void *user_data)
     }
     stream->allowance -= stream->rate > 0;
     evbuffer_add(stream->unsent, "data: ", strlen("data: "));
-    evbuffer_add(stream->unsent, sample, length);
+    evbuffer_add(stream->unsent, sample.at, sample.length);
     evbuffer_add(stream->unsent, "\n\n", strlen("\n\n"));
 }
 

@@ -61,7 +61,7 @@ json_t *web_request_selection(const struct web_request *request, GError **error)
 
 struct status_query {
     json_t *selection;
-    poll_handler handler;
+    statuses_handler handler;
     void *user_data;
 };
 
@@ -80,7 +80,7 @@ static void on_statuses(const struct reply *reply, void *user_data)
 
 /* The daemon would refuse a list of captures of which one is missing, so it is asked for all. */
 void web_request_statuses(struct query_queue *queries, const json_t *selection,
-                          poll_handler handler, void *user_data)
+                          statuses_handler handler, void *user_data)
 {
     struct status_query query = {json_deep_copy(selection), handler, user_data};
     g_autoptr(json_t) parameters =

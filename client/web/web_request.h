@@ -2,7 +2,6 @@
 #pragma once
 
 #include "client/live/live.h"
-#include "client/live/poll_result.h"
 #include "client/web/encoder.h"
 #include "client/web/reply_cache.h"
 #include "client/web/response.h"
@@ -35,6 +34,9 @@ const char *web_request_value(const struct web_request *request, const char *nam
  */
 json_t *web_request_selection(const struct web_request *request, GError **error);
 
+/* It borrows an array of statuses or, if there is none, the error. */
+typedef void (*statuses_handler)(json_t *statuses, const GError *error, void *user_data);
+
 /* Asks for the statuses of a selection's captures. One that is not there is no error. */
 void web_request_statuses(struct query_queue *queries, const json_t *selection,
-                          poll_handler handler, void *user_data);
+                          statuses_handler handler, void *user_data);

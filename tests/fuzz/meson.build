@@ -16,6 +16,7 @@ foreach name : [
   'process_text',
   'replay',
   'request',
+  'scanner',
   'snapshot',
   'spelling',
   'unwind',

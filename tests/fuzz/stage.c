@@ -144,12 +144,12 @@ bool stage_add_aux(struct stage *stage, const char *format, struct span bytes, j
     return stage_feed(stage, "AddAux", parameters);
 }
 
-static void check_sample(const char *sample, size_t length, void *context)
+static void check_sample(struct json_span sample, void *context)
 {
     size_t *count = context;
     if (++*count > SAMPLES_TO_PARSE)
         return;
-    g_autoptr(json_t) parsed = json_loadb(sample, length, JSON_REJECT_DUPLICATES, NULL);
+    g_autoptr(json_t) parsed = json_loadb(sample.at, sample.length, JSON_REJECT_DUPLICATES, NULL);
     g_assert_nonnull(parsed);
 }
 

@@ -1,10 +1,9 @@
-#include "client/profile/column.h"
 #include "client/profile/function_tree.h"
 #include "client/profile/merger.h"
 #include "proto/wire.h"
 
 /* The locations are those of the functions a, b and c, in the order that `names` gives. */
-static json_t *profile_of(const char *names, const char *threads)
+static struct raw_profile *profile_of(const char *names, const char *threads)
 {
     json_t *locations = json_array();
     for (const char *name = names; *name; name++)
@@ -12,11 +11,15 @@ static json_t *profile_of(const char *names, const char *threads)
                               json_pack("{s:i, s:s#, s:o, s:o}", "image", 0, "sym", name, 1,
                                         "address", wire_hex(*name), "start", wire_hex(*name)));
     g_autofree char *text = g_strdelimit(g_strdup(threads), "'", '"');
-    json_t *profile =
+    g_autoptr(json_t) profile =
         json_pack("{s:s, s:i, s:[{s:s}], s:o, s:o}", "capture", "one", "id", 1, "images", "path",
                   "/app", "locations", locations, "threads", json_loads(text, 0, NULL));
     g_assert_nonnull(profile);
-    return profile;
+    g_autoptr(GString) json = g_string_new(NULL);
+    wire_append(json, profile);
+    struct raw_profile *raw = raw_profile_new((struct json_span){json->str, json->len}, false);
+    g_assert_nonnull(raw);
+    return raw;
 }
 
 static void assert_tree(struct profile_merger *merger, unsigned flags, const char *expected)
@@ -39,8 +42,8 @@ static const char earlier[] =
 
 static void test_difference(void)
 {
-    g_autoptr(json_t) before = profile_of("ab", earlier);
-    g_autoptr(json_t) after = profile_of(
+    g_autoptr(RawProfile) before = profile_of("ab", earlier);
+    g_autoptr(RawProfile) after = profile_of(
         "cba", "[{'tid': 7, 'pid': 7, 'comm': 'new', 'parents': [-1, 0, 0], 'functions': [2, 0, 1],"
                "  'sites': [-1, -1, -1], 'calls': [0, 1, 1], 'instructions': [10, 5, 20]}]");
     struct profile_merger *merger = profile_merger_new();
@@ -51,7 +54,7 @@ static void test_difference(void)
 
 static void test_reused_thread_id(void)
 {
-    g_autoptr(json_t) profile = profile_of(
+    g_autoptr(RawProfile) profile = profile_of(
         "a", "[{'tid': 7, 'comm': 'x', 'parents': [-1], 'functions': [0], 'instructions': [1]},"
              " {'tid': 7, 'comm': 'y', 'parents': [-1], 'functions': [0], 'instructions': [2]}]");
     struct profile_merger *merger = profile_merger_new();
@@ -69,7 +72,7 @@ static void test_bad_indices(void)
         "[{'parents': [-1], 'functions': [0], 'block_nodes': [-1], 'block_locations': [0]}]",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(trees); i++) {
-        g_autoptr(json_t) profile = profile_of("a", trees[i]);
+        g_autoptr(RawProfile) profile = profile_of("a", trees[i]);
         g_autoptr(ProfileMerger) merger = profile_merger_new();
         g_autoptr(GError) error = NULL;
         g_assert_false(profile_merger_add(merger, profile, &error));
@@ -77,18 +80,32 @@ static void test_bad_indices(void)
     }
 }
 
-static void test_packed_columns(void)
+/* The forwarder's state has columns as strings. */
+static void test_columns(void)
 {
-    g_autofree char *text = g_strdelimit(
-        g_strdup("{'parameters':{'a':'\\'[1]','b':[-1, 0 ,9007199254740993],'c':[ ]}}"), "'", '"');
-    g_autoptr(json_t) object = column_parse_reply(text, NULL);
-    g_assert_cmpstr(json_string_value(json_object_get(object, "a")), ==, "\"[1]");
-    g_assert_true(json_is_string(json_object_get(object, "b")));
-    g_assert_true(json_is_array(json_object_get(object, "c")));
-    struct column column = column_open(object, "b");
+    g_autoptr(RawProfile) profile = profile_of(
+        "a", "[{'comm': '[1]', 'parents': [-1, 9007199254740993], 'calls': '-1, 0 ,9007199254740993', 'sites': []}]");
+    const struct raw_tree *tree = &profile->trees[0];
+    g_assert_cmpstr(tree->comm, ==, "[1]");
+    g_assert_cmpint(raw_column_at(tree->columns[COLUMN_PARENTS], 1, 7), ==, 9007199254740993);
     static const int64_t expected[] = {-1, 0, 9007199254740993, 7};
     for (size_t i = 0; i < G_N_ELEMENTS(expected); i++)
-        g_assert_cmpint(column_next(&column, 7), ==, expected[i]);
+        g_assert_cmpint(raw_column_at(tree->columns[COLUMN_CALLS], i, 7), ==, expected[i]);
+    g_assert_nonnull(tree->columns[COLUMN_SITES].values);
+    g_assert_cmpuint(tree->columns[COLUMN_SITES].count, ==, 0);
+    g_assert_null(tree->columns[COLUMN_BLOCK_NODES].values);
+}
+
+static void test_malformed(void)
+{
+    static const char *const texts[] = {
+        "{'threads':[{'parents':[1.5]}]}", "{'threads':[{'parents':{1}}]}", "{'threads':[{'comm':'\xff'}]}",
+        "{'images':[{'segments':[{},]}]}", "{'threads':[",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        g_autofree char *text = g_strdelimit(g_strdup(texts[i]), "'", '"');
+        g_assert_null(raw_profile_new((struct json_span){text, strlen(text)}, false));
+    }
 }
 
 int main(int argc, char **argv)
@@ -97,6 +114,7 @@ int main(int argc, char **argv)
     g_test_add_func("/profile/difference", test_difference);
     g_test_add_func("/profile/reused-thread-id", test_reused_thread_id);
     g_test_add_func("/profile/bad-indices", test_bad_indices);
-    g_test_add_func("/profile/packed-columns", test_packed_columns);
+    g_test_add_func("/profile/columns", test_columns);
+    g_test_add_func("/profile/malformed", test_malformed);
     return g_test_run();
 }

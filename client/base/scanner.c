@@ -1,0 +1,323 @@
+#include "client/base/scanner.h"
+
+enum {
+    UNICODE_ESCAPE_LENGTH = sizeof "\\u0000" - 1,
+    HIGH_SURROGATES = 0xd800,
+    LOW_SURROGATES = 0xdc00,
+    SURROGATE_BITS = 10,
+    FIRST_PAIRED_CHARACTER = 0x10000,
+    MAX_HEX_DIGITS = 16,
+};
+
+/* The skip functions return what follows the thing at `at`, or NULL if the text ends within it. */
+static inline const char *skip_space(const char *at, const char *end)
+{
+    while (at < end && G_UNLIKELY((unsigned char)*at <= ' '))
+        at++;
+    return at;
+}
+
+static const char *skip_string(const char *at, const char *end)
+{
+    for (const char *quote = at; (quote = memchr(quote + 1, '"', end - quote - 1));) {
+        const char *backslashes = quote;
+        while (backslashes[-1] == '\\')
+            backslashes--;
+        if ((quote - backslashes) % 2 == 0)
+            return quote + 1;
+    }
+    return NULL;
+}
+
+static const char *skip_container(const char *at, const char *end)
+{
+    static const bool matters[256] = {
+        ['"'] = true, ['['] = true, [']'] = true, ['{'] = true, ['}'] = true};
+    for (size_t depth = 0; at && at < end;) {
+        char character = *at;
+        if (!matters[(unsigned char)character]) {
+            at++;
+        } else if (character == '"') {
+            at = skip_string(at, end);
+        } else {
+            at++;
+            if (character == '[' || character == '{')
+                depth++;
+            else if (--depth == 0)
+                return at;
+        }
+    }
+    return NULL;
+}
+
+static inline const char *skip_value(const char *at, const char *end)
+{
+    if (at == end)
+        return NULL;
+    if (*at == '"')
+        return skip_string(at, end);
+    if (*at == '[' || *at == '{')
+        return skip_container(at, end);
+    const char *after = at;
+    while (after < end && *after != ',' && *after != '}' && *after != ']' &&
+           (unsigned char)*after > ' ')
+        after++;
+    return after > at ? after : NULL;
+}
+
+/* Some functions have an inline twin, so that scanner_take_members() runs without calls. */
+static inline bool fail(struct scanner *scanner)
+{
+    scanner->at = scanner->end;
+    scanner->has_failed = true;
+    return false;
+}
+
+void scanner_fail(struct scanner *scanner)
+{
+    fail(scanner);
+}
+
+bool scanner_is_done(struct scanner *scanner)
+{
+    return !scanner->has_failed && !scanner->is_at_value &&
+           skip_space(scanner->at, scanner->end) == scanner->end;
+}
+
+static inline struct json_span take(struct scanner *scanner)
+{
+    const char *at = skip_space(scanner->at, scanner->end);
+    const char *after = skip_value(at, scanner->end);
+    scanner->is_at_value = false;
+    if (G_UNLIKELY(!after)) {
+        fail(scanner);
+        return (struct json_span){"", 0};
+    }
+    scanner->at = after;
+    return (struct json_span){at, after - at};
+}
+
+struct json_span scanner_take(struct scanner *scanner)
+{
+    return take(scanner);
+}
+
+/* Steps over the bracket or the comma before an item, or else over the container's end. */
+static inline bool next_item(struct scanner *scanner, char opening, char closing)
+{
+    const char *end = scanner->end;
+    const char *at = skip_space(scanner->at, end);
+    bool is_first = scanner->is_at_value;
+    bool has_item = at < end && *at == (is_first ? opening : ',');
+    if (has_item) {
+        at = skip_space(at + 1, end);
+        has_item = !is_first || at == end || *at != closing;
+    } else if (is_first) {
+        take(scanner);
+        return false;
+    }
+    scanner->is_at_value = has_item;
+    if (G_UNLIKELY(at == end || (!has_item && *at != closing)))
+        return fail(scanner);
+    scanner->at = has_item ? at : at + 1;
+    return has_item;
+}
+
+bool scanner_next_element(struct scanner *scanner)
+{
+    return next_item(scanner, '[', ']');
+}
+
+/* One comparison both recognises a key and measures it, since the table has its quotes. */
+static inline size_t find_key(const char *at, const char *end, const struct json_span *keys,
+                              size_t count, size_t likeliest)
+{
+    for (size_t tried = 0, index = likeliest; tried < count; tried++, index++) {
+        if (index >= count)
+            index = 0;
+        struct json_span key = keys[index];
+        if (key.length <= (size_t)(end - at) && at[1] == key.at[1] && at[key.length - 1] == '"' &&
+            memcmp(at, key.at, key.length) == 0)
+            return index;
+    }
+    return count;
+}
+
+static inline bool next_member(struct scanner *scanner, const struct json_span *keys,
+                               size_t key_count, struct json_member *member)
+{
+    if (!next_item(scanner, '{', '}'))
+        return false;
+    const char *at = scanner->at;
+    const char *end = scanner->end;
+    member->index = find_key(at, end, keys, key_count, member->key.at ? member->index + 1 : 0);
+    const char *after = NULL;
+    if (member->index < key_count)
+        after = at + keys[member->index].length;
+    else if (*at == '"')
+        after = skip_string(at, end);
+    const char *colon = after ? skip_space(after, end) : end;
+    if (G_UNLIKELY(colon == end || *colon != ':'))
+        return fail(scanner);
+    member->key = (struct json_span){at, after - at};
+    scanner->at = colon + 1;
+    return true;
+}
+
+bool scanner_next_member(struct scanner *scanner, const struct json_span *keys, size_t key_count,
+                         struct json_member *member)
+{
+    return next_member(scanner, keys, key_count, member);
+}
+
+void scanner_take_members(struct scanner *scanner, const struct json_span *keys, size_t key_count,
+                          struct json_span *values)
+{
+    memset(values, 0, key_count * sizeof *values);
+    struct scanner copy = *scanner; /* which the compiler can keep in registers */
+    for (struct json_member member = {0}; next_member(&copy, keys, key_count, &member);) {
+        struct json_span value = take(&copy);
+        if (member.index < key_count)
+            values[member.index] = json_span_equals(value, "null") ? (struct json_span){0} : value;
+    }
+    *scanner = copy;
+}
+
+static inline bool read_hex_digits(const char *at, size_t count, uint64_t *value)
+{
+    /* Each digit's value plus one, so that 0 marks all other characters. */
+    static const uint8_t digits[256] = {
+        ['0'] = 1, 2,  3,  4,  5,  6,          7,  8,  9,  10, ['A'] = 11,
+        12,        13, 14, 15, 16, ['a'] = 11, 12, 13, 14, 15, 16,
+    };
+    uint64_t number = 0;
+    for (size_t i = 0; i < count; i++) {
+        unsigned digit = digits[(unsigned char)at[i]];
+        if (digit == 0)
+            return false;
+        number = number << 4 | (digit - 1);
+    }
+    *value = number;
+    return true;
+}
+
+static bool read_code_unit(const char **at, const char *end, uint64_t *unit)
+{
+    const char *escape = *at;
+    if (end - escape < UNICODE_ESCAPE_LENGTH || escape[0] != '\\' || escape[1] != 'u')
+        return false;
+    *at += UNICODE_ESCAPE_LENGTH;
+    return read_hex_digits(escape + 2, UNICODE_ESCAPE_LENGTH - 2, unit);
+}
+
+static bool is_among(uint64_t unit, uint64_t surrogates)
+{
+    return (unit - surrogates) >> SURROGATE_BITS == 0;
+}
+
+/* Appends the character of the escape at *at, and steps over that. */
+static bool append_escape(const char **at, const char *end, GString *text)
+{
+    static const char letters[] = "\"\\/bfnrt";
+    static const char meanings[] = "\"\\/\b\f\n\r\t";
+    const char *letter = end - *at >= 2 ? memchr(letters, (*at)[1], strlen(letters)) : NULL;
+    if (letter) {
+        g_string_append_c(text, meanings[letter - letters]);
+        *at += 2;
+        return true;
+    }
+    uint64_t character = 0;
+    if (!read_code_unit(at, end, &character) || is_among(character, LOW_SURROGATES))
+        return false;
+    if (is_among(character, HIGH_SURROGATES)) {
+        uint64_t low = 0;
+        if (!read_code_unit(at, end, &low) || !is_among(low, LOW_SURROGATES))
+            return false;
+        character = FIRST_PAIRED_CHARACTER + ((character - HIGH_SURROGATES) << SURROGATE_BITS) +
+                    (low - LOW_SURROGATES);
+    }
+    g_string_append_unichar(text, (gunichar)character);
+    return true;
+}
+
+static bool has_quotes(struct json_span span)
+{
+    return span.length >= 2 && span.at[0] == '"' && span.at[span.length - 1] == '"';
+}
+
+bool json_span_string(struct json_span string, GString *text)
+{
+    g_string_truncate(text, 0);
+    if (!has_quotes(string))
+        return false;
+    const char *end = string.at + string.length - 1;
+    for (const char *at = string.at + 1;;) {
+        const char *plain = at;
+        while (at < end && *at != '\\' && *at != '"' && (unsigned char)*at >= ' ')
+            at++;
+        if (!g_utf8_validate_len(plain, at - plain, NULL))
+            return false;
+        g_string_append_len(text, plain, at - plain);
+        if (at == end)
+            return true;
+        if (*at != '\\' || !append_escape(&at, end, text))
+            return false;
+    }
+}
+
+/* Returns what follows the number, or NULL if there is none. */
+static inline const char *read_integer(const char *at, const char *end, int64_t *value)
+{
+    bool is_negative = at < end && *at == '-';
+    const char *digits = at + is_negative;
+    uint64_t magnitude = 0;
+    for (at = digits; at < end && *at >= '0' && *at <= '9'; at++)
+        magnitude = magnitude * 10 + (uint64_t)(*at - '0');
+    *value = (int64_t)(is_negative ? -magnitude : magnitude);
+    return at > digits ? at : NULL;
+}
+
+int64_t json_span_integer(struct json_span number, int64_t fallback)
+{
+    if (number.length == 0)
+        return fallback;
+    int64_t value = 0;
+    const char *end = number.at + number.length;
+    return read_integer(number.at, end, &value) == end ? value : fallback;
+}
+
+uint64_t json_span_hex(struct json_span string, uint64_t fallback)
+{
+    size_t count = string.length - strlen("\"0x\"");
+    uint64_t value = 0;
+    bool is_hex = count >= 1 && count <= MAX_HEX_DIGITS && has_quotes(string) &&
+                  memcmp(string.at + 1, "0x", 2) == 0 &&
+                  read_hex_digits(string.at + 3, count, &value);
+    return is_hex ? value : fallback;
+}
+
+int64_t *json_span_integers(struct json_span list, size_t *count)
+{
+    *count = 0;
+    if (list.length < 2)
+        return NULL;
+    const char *end = list.at + list.length - 1;
+    const char *at = skip_space(list.at + 1, end);
+    if (at == end)
+        return g_new0(int64_t, 1);
+    size_t most = 1;
+    for (const char *character = at; character < end; character++)
+        most += *character == ',';
+    int64_t *values = g_new(int64_t, most);
+    for (size_t i = 0; (at = read_integer(skip_space(at, end), end, &values[i])); i++) {
+        at = skip_space(at, end);
+        if (at == end) {
+            *count = i + 1;
+            return values;
+        }
+        if (*at++ != ',')
+            break;
+    }
+    g_free(values);
+    return NULL;
+}

@@ -1,0 +1,142 @@
+/*
+ * One capture's profile as the daemon sent it: the protocol's type Profile, read into structs. Its
+ * parts refer to each other by indices, which nothing has checked yet. merger.h checks them as it
+ * turns raw profiles into a struct profile.
+ *
+ * A member that was absent or null is -1, NULL or PROFILE_NO_ADDRESS. A raw profile owns all that
+ * it points to. A copy of the struct with an array of trees of its own is a cheap way to pick or
+ * relabel threads, and borrows from the original. Any thread may read one.
+ */
+#pragma once
+
+#include "client/profile/profile.h"
+#include "client/rpc/reply.h"
+
+/* A thread's tree is a table, with these lists of numbers as its columns. */
+enum raw_column_name {
+    COLUMN_PARENTS,
+    COLUMN_FUNCTIONS,
+    COLUMN_SITES,
+    COLUMN_CALLS,
+    COLUMN_INSTRUCTIONS,
+    COLUMN_UNROOTED,
+    COLUMN_BLOCK_NODES,
+    COLUMN_BLOCK_LOCATIONS,
+    COLUMN_BLOCK_INSTRUCTIONS,
+    COLUMN_COUNT,
+};
+
+struct raw_column {
+    const int64_t *values; /* NULL if the column is absent */
+    size_t count;
+};
+
+struct raw_tree {
+    int64_t pid;
+    int64_t tid;
+    int64_t cpu;
+    const char *comm;
+    const char *service;
+    struct raw_column columns[COLUMN_COUNT];
+};
+
+struct raw_inlined {
+    const char *sym;
+    const char *srcline;
+    int64_t names;
+};
+
+struct raw_location {
+    int64_t image;
+    uint64_t address;
+    uint64_t start;
+    const char *sym;
+    const char *srcline;
+    int64_t names;
+    const struct raw_inlined *inlined;
+    size_t inlined_count;
+};
+
+/* A location of which nothing is known. */
+#define RAW_LOCATION_UNKNOWN                                                                       \
+    ((struct raw_location){                                                                        \
+        .image = -1, .address = PROFILE_NO_ADDRESS, .start = PROFILE_NO_ADDRESS, .names = -1})
+
+struct raw_range {
+    uint64_t first;
+    uint64_t last;
+    int64_t instructions;
+    int64_t count;
+    int64_t taken;
+    bool is_landing_pad;
+};
+
+struct raw_branch {
+    uint64_t from;
+    uint64_t to;
+    int64_t count;
+    bool is_call;
+    bool is_return;
+};
+
+struct raw_edges {
+    int64_t image;
+    const struct raw_range *ranges;
+    size_t range_count;
+    const struct raw_branch *branches;
+    size_t branch_count;
+};
+
+struct raw_label {
+    const char *key;
+    const char *value;
+};
+
+struct raw_profile {
+    const char *capture;
+    int64_t id;
+    const struct raw_label *labels;
+    const struct profile_image *images;
+    const struct raw_location *locations;
+    const struct profile_names *names;
+    struct raw_tree *trees;
+    const struct raw_edges *edges;
+    size_t label_count;
+    size_t image_count;
+    size_t location_count;
+    size_t names_count;
+    size_t tree_count;
+    size_t edges_count;
+
+    char *text; /* the JSON that it was read from, if that was to be kept */
+    GStringChunk *strings;
+    GPtrArray *allocations;
+};
+
+/*
+ * Consumes the Profile at which the scanner stands. If that is malformed, the scanner fails. A
+ * column may also be a string of its numbers, as it is in the forwarder's state.
+ */
+struct raw_profile *raw_profile_take(struct scanner *scanner, bool keeps_text);
+
+/* The same for a text of its own. NULL if that is malformed. */
+struct raw_profile *raw_profile_new(struct json_span text, bool keeps_text);
+
+void raw_profile_free(struct raw_profile *profile);
+typedef struct raw_profile RawProfile;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(RawProfile, raw_profile_free)
+
+/* Makes a column absent from all of its trees. */
+void raw_profile_drop_column(struct raw_profile *profile, enum raw_column_name name);
+
+static inline int64_t raw_column_at(struct raw_column column, size_t index, int64_t fallback)
+{
+    return index < column.count ? column.values[index] : fallback;
+}
+
+/*
+ * A new array of struct raw_profile, which owns them, from a reply to GetProfile or Observe. If
+ * `status` is given, it gets the status that Observe sends along, for the caller to release.
+ */
+GPtrArray *raw_profiles_from_reply(const struct reply *reply, bool keeps_text, json_t **status,
+                                   GError **error);
