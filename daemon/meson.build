@@ -12,6 +12,8 @@ subdir('flow')
 subdir('names')
 subdir('decode')
 subdir('replay')
+subdir('store')
+subdir('pass')
 subdir('capture')
 subdir('server')
 

@@ -1,165 +1,175 @@
 #include "daemon/capture/status.h"
 
-#include "daemon/base/lock.h"
 #include "daemon/capture/listing.h"
-#include "daemon/capture/scheduler.h"
 
 enum {
-    BYTES_PER_ROW = 128
+    LABEL_BYTES_PER_ROW = 128
 };
 
-struct thread_row {
-    struct thread thread;
-    struct thread_names names;
-    uint64_t instructions;
-};
-
-/* There may be very many, so they are only copied while the capture's lock is held. */
-static GArray *copy_threads(const struct capture *capture)
+static void set_count(json_t *object, const char *key, uint64_t count)
 {
-    GArray *rows = g_array_new(false, false, sizeof(struct thread_row));
-    g_autoptr(GPtrArray) queues = listing_queues(capture);
-    for (guint i = 0; i < queues->len; i++) {
-        const struct thread_queue *queue = queues->pdata[i];
-        struct thread_row row = {
-            {.pid = queue->thread->pid, .tid = queue->thread->tid, .cpu = queue->thread->cpu},
-            listing_names(capture, queue),
-            queue->instructions,
-        };
-        if (row.instructions > 0)
-            g_array_append_val(rows, row);
-    }
-    return rows;
+    json_object_set_new(object, key, json_integer((json_int_t)count));
 }
 
-static json_t *describe_threads(const GArray *rows, const struct filter *filter)
+static void set_flow_counts(json_t *object, const struct flow_counts *counts)
+{
+    set_count(object, "instructions", counts->instructions);
+    set_count(object, "branches", counts->branches);
+    set_count(object, "exceptions", counts->exceptions);
+}
+
+static json_t *describe_threads(const struct pass_report *report, const struct filter *filter)
 {
     json_t *threads = json_array();
-    for (guint i = 0; i < rows->len; i++) {
-        const struct thread_row *row = &g_array_index(rows, struct thread_row, i);
-        if (filter && !filter_takes_thread(filter, &row->thread, row->names.comm))
+    for (guint i = 0; i < report->threads->len; i++) {
+        const struct listed_thread *row = &g_array_index(report->threads, struct listed_thread, i);
+        if (row->instructions == 0 ||
+            (filter && !filter_takes_thread(filter, row->thread, row->names.comm)))
             continue;
-        json_t *described = listing_thread(&row->thread, row->names);
-        json_object_set_new(described, "instructions", json_integer((json_int_t)row->instructions));
+        json_t *described = listing_thread(row->thread, row->names);
+        set_count(described, "instructions", row->instructions);
         json_array_append_new(threads, described);
     }
     return threads;
 }
 
-static void set_counts(json_t *object, const struct flow_counts *counts)
-{
-    json_object_set_new(object, "instructions", json_integer((json_int_t)counts->instructions));
-    json_object_set_new(object, "branches", json_integer((json_int_t)counts->branches));
-    json_object_set_new(object, "exceptions", json_integer((json_int_t)counts->exceptions));
-}
-
-static json_t *describe_streams(const struct capture *capture, const struct filter *filter,
+static json_t *describe_streams(const struct pass_report *report, const struct filter *filter,
                                 struct flow_counts *total)
 {
     json_t *streams = json_array();
-    for (guint i = 0; i < capture->streams->len; i++) {
-        const struct stream *stream = capture_stream(capture, i);
-        total->instructions += stream->counts.instructions;
-        total->branches += stream->counts.branches;
-        total->exceptions += stream->counts.exceptions;
+    for (guint i = 0; i < report->streams->len; i++) {
+        const struct reported_stream *row =
+            &g_array_index(report->streams, struct reported_stream, i);
+        const struct stream *stream = row->stream;
+        total->instructions += row->counts.instructions;
+        total->branches += row->counts.branches;
+        total->exceptions += row->counts.exceptions;
         if (filter && !filter_takes_cpu(filter, stream->unit.cpu))
             continue;
         json_t *described =
             json_pack("{ss si so ss ss}", "sink", stream->sink, "trace_id", stream->unit.trace_id,
                       "cpu", listing_id(stream->unit.cpu), "protocol",
                       protocol_names[stream->unit.protocol], "decoder", stream->decoder_type->name);
-        set_counts(described, &stream->counts);
+        set_flow_counts(described, &row->counts);
         json_array_append_new(streams, described);
     }
     return streams;
 }
 
-static json_t *describe_gaps(const struct capture *capture)
+static json_t *describe_bytes(const struct pass_report *report)
+{
+    json_t *bytes = json_object();
+    set_count(bytes, "received", report->bytes.received);
+    set_count(bytes, "decoded", report->bytes.decoded);
+    set_count(bytes, "skipped", report->bytes.skipped);
+    set_count(bytes, "queued",
+              report->bytes.received - report->bytes.decoded - report->bytes.skipped);
+    return bytes;
+}
+
+static json_t *describe_samples(const struct sample_counts *counts)
+{
+    json_t *samples = json_object();
+    set_count(samples, "matched", counts->matched);
+    set_count(samples, "delivered", counts->delivered);
+    set_count(samples, "dropped", counts->dropped);
+    set_count(samples, "queued", counts->queued);
+    return samples;
+}
+
+static json_t *describe_limits(const struct pass_report *report)
+{
+    json_t *limits = json_object();
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (report->limits[limit] > 0)
+            set_count(limits, limit_key(limit), report->limits[limit]);
+    }
+    return limits;
+}
+
+static json_t *describe_gaps(const struct pass_report *report)
 {
     json_t *gaps = json_object();
     for (enum gap_reason reason = 0; reason < GAP_REASON_COUNT; reason++) {
-        if (capture->gaps[reason] > 0)
-            json_object_set_new(gaps, gap_reason_name(reason),
-                                json_integer((json_int_t)capture->gaps[reason]));
+        if (report->gaps[reason] > 0)
+            set_count(gaps, gap_reason_name(reason), report->gaps[reason]);
     }
     return gaps;
 }
 
-static json_t *describe_missing_images(const struct capture *capture)
+static json_t *describe_missing_images(const struct pass_report *report)
 {
     json_t *images = json_array();
-    g_autoptr(GPtrArray) missed = machine_list_missed(capture->machine);
-    for (guint i = 0; i < missed->len; i++) {
-        const struct dso *dso = missed->pdata[i];
-        const struct missing_cost *cost = g_hash_table_lookup(capture->missing, dso);
+    for (guint i = 0; i < report->missing_files->len; i++) {
+        const struct reported_file *file =
+            &g_array_index(report->missing_files, struct reported_file, i);
         json_array_append_new(images,
-                              json_pack("{ss ss? sI sI}", "path", dso->path.text, "build_id",
-                                        dso->build_id, "gaps", (json_int_t)(cost ? cost->gaps : 0),
-                                        "bytes", (json_int_t)(cost ? cost->bytes : 0)));
+                              json_pack("{ss ss? sI sI}", "path", file->dso->path.text, "build_id",
+                                        file->dso->build_id, "gaps", (json_int_t)file->cost.gaps,
+                                        "bytes", (json_int_t)file->cost.bytes));
     }
     return images;
 }
 
-static const char *state_of(const struct capture *capture)
+static json_t *describe_span(bool is_known, int64_t from, int64_t to)
 {
-    if (!capture->is_closing)
-        return "open";
-    return scheduler_progress(capture).is_finished ? "closed" : "closing";
+    return is_known ? json_pack("{sI sI}", "from", (json_int_t)from, "to", (json_int_t)to)
+                    : json_null();
 }
 
-size_t capture_status_rows(struct capture *capture)
+static void set_times(json_t *status, const struct decoded_span *span,
+                      const struct wall_clock *clock, bool is_timed)
 {
-    WITH_MUTEX(&capture->lock);
-    return capture->streams->len + capture->queues->len + capture->merged_queues->len +
-           g_hash_table_size(capture->missing) + capture->label_bytes / BYTES_PER_ROW;
+    int64_t from = 0;
+    int64_t to = 0;
+    bool is_dated = wall_clock_date(clock, span, is_timed, &from, &to);
+    json_object_set_new(
+        status, "decoded_span",
+        describe_span(is_timed && decoded_span_is_known(span), span->first, span->last));
+    json_object_set_new(status, "traced_at", describe_span(is_dated, from, to));
 }
 
-json_t *capture_summary(struct capture *capture)
+static json_t *describe_share(struct traced_time time)
 {
-    WITH_MUTEX(&capture->lock);
-    uint64_t instructions = 0;
-    for (guint i = 0; i < capture->streams->len; i++)
-        instructions += capture_stream(capture, i)->counts.instructions;
-    return json_pack("{ss sI sI sI}", "capture", capture->name.text, "id",
-                     (json_int_t)capture->setup.id, "opened", (json_int_t)capture->opened,
-                     "instructions", (json_int_t)instructions);
+    return time.elapsed > 0 ? json_real((double)time.traced / (double)time.elapsed) : json_null();
 }
 
 json_t *capture_status(struct capture *capture, const struct filter *filter)
 {
-    pthread_mutex_lock(&capture->lock);
+    const struct capture_setup *setup = capture_settings(capture);
+    g_autoptr(PassReport) report = pass_report_new(capture_pass(capture));
+    struct capture_state state = capture_state(capture);
+    const char *phase = report->is_finished ? "closed" : state.is_closing ? "closing" : "open";
     json_t *status =
-        json_pack("{ss sI ss sb so}", "capture", capture->name.text, "id",
-                  (json_int_t)capture->setup.id, "state", state_of(capture), "live",
-                  capture->setup.live, "labels", json_deep_copy(capture->setup.labels));
-    json_object_set_new(status, "uid", json_integer(capture->setup.uid));
-    json_object_set_new(status, "opened", json_integer(capture->opened));
+        json_pack("{ss sI ss sb so}", "capture", setup->name, "id", (json_int_t)setup->id, "state",
+                  phase, "live", setup->settings.live, "labels", json_deep_copy(setup->labels));
+    set_count(status, "uid", setup->uid);
+    json_object_set_new(status, "opened", json_integer(state.opened));
     struct flow_counts total = {0};
-    json_t *streams = describe_streams(capture, filter, &total);
-    set_counts(status, &total);
-    json_object_set_new(status, "bytes",
-                        json_pack("{sI sI sI sI}", "received", (json_int_t)capture->bytes.received,
-                                  "decoded", (json_int_t)capture->bytes.decoded, "skipped",
-                                  (json_int_t)capture->bytes.skipped, "queued",
-                                  (json_int_t)capture_queued_bytes(capture)));
-    struct sample_counts samples = sample_account_read(capture->sample_account);
-    json_object_set_new(status, "samples",
-                        json_pack("{sI sI sI sI}", "matched", (json_int_t)samples.matched,
-                                  "delivered", (json_int_t)samples.delivered, "dropped",
-                                  (json_int_t)samples.dropped, "queued",
-                                  (json_int_t)samples.queued));
-    struct traced_time time = capture->traced_time;
-    json_object_set_new(status, "traced_share",
-                        time.elapsed > 0 ? json_real((double)time.traced / (double)time.elapsed)
-                                         : json_null());
-    json_object_set_new(status, "limits", limits_describe(&capture->limits));
-    times_describe(&capture->times, status);
-    json_object_set_new(status, "gaps", describe_gaps(capture));
+    json_t *streams = describe_streams(report, filter, &total);
+    set_flow_counts(status, &total);
+    json_object_set_new(status, "bytes", describe_bytes(report));
+    json_object_set_new(status, "samples", describe_samples(&report->samples));
+    json_object_set_new(status, "traced_share", describe_share(state.traced_time));
+    json_object_set_new(status, "limits", describe_limits(report));
+    set_times(status, &report->span, &state.wall_clock, setup->store.timed);
+    json_object_set_new(status, "gaps", describe_gaps(report));
     json_object_set_new(status, "streams", streams);
-    json_t *missing_images = describe_missing_images(capture);
-    g_autoptr(GArray) threads = copy_threads(capture);
-    pthread_mutex_unlock(&capture->lock);
-    json_object_set_new(status, "threads", describe_threads(threads, filter));
-    json_object_set_new(status, "missing_images", missing_images);
+    json_object_set_new(status, "threads", describe_threads(report, filter));
+    json_object_set_new(status, "missing_images", describe_missing_images(report));
     return status;
+}
+
+size_t capture_status_rows(struct capture *capture)
+{
+    return pass_summarize(capture_pass(capture)).rows +
+           capture_state(capture).label_bytes / LABEL_BYTES_PER_ROW;
+}
+
+json_t *capture_summary(struct capture *capture)
+{
+    const struct capture_setup *setup = capture_settings(capture);
+    return json_pack("{ss sI sI sI}", "capture", setup->name, "id", (json_int_t)setup->id, "opened",
+                     (json_int_t)capture_state(capture).opened, "instructions",
+                     (json_int_t)pass_summarize(capture_pass(capture)).instructions);
 }

@@ -1,13 +1,13 @@
-/* A capture's accounts, in the shape of the interface file. Any thread may call. */
+/* A capture's accounts, in the shapes of the interface file. */
 #pragma once
 
 #include "daemon/capture/capture.h"
 
-/* A new CaptureStatus. `filter` may be NULL. */
+/* A new CaptureStatus. `filter` may be NULL. It waits for the pass, so it is for a worker. */
 json_t *capture_status(struct capture *capture, const struct filter *filter);
 
-/* A new DroppedCapture. */
-json_t *capture_summary(struct capture *capture);
-
-/* About how many streams and threads that would list. */
+/* About how many streams and threads that would list. Any thread may call. */
 size_t capture_status_rows(struct capture *capture);
+
+/* A new DroppedCapture. Any thread may call. */
+json_t *capture_summary(struct capture *capture);

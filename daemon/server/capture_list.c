@@ -111,7 +111,7 @@ static void finish(struct entry *entry)
 
 static void check_progress(struct entry *entry)
 {
-    struct capture_progress progress = capture_watch(entry->capture);
+    struct pass_summary progress = pass_watch(capture_pass(entry->capture));
     if (entry->agent && entry->waiting && progress.has_room)
         call_reply(g_steal_pointer(&entry->waiting), NULL);
     if (progress.is_finished && !entry->is_finished)
@@ -152,17 +152,14 @@ struct entry *capture_list_open(struct capture_list *captures, struct peer *agen
     const struct config *config = captures->host->config;
     setup->id = ++captures->last_id;
     setup->uid = owner->uid;
-    setup->budget = owner->budget;
-    setup->settings = (struct capture_settings){
-        .opencsd_only = config->opencsd_only,
-        .queue_mark = config->queue_mark,
-        .queue_limit = config->queue_limit,
-        .quiet_cpu = (int64_t)config->quiet_cpu * 1000,
-        .keeps_small = !config->is_private,
-        .stack_depth = (uint32_t)config->stack_depth,
-        .exited_threads = config->exited_threads,
-        .exited_names = config->exited_names,
-    };
+    setup->store.budget = owner->budget;
+    setup->store.opencsd_only = config->opencsd_only;
+    setup->settings.queue_mark = config->queue_mark;
+    setup->settings.queue_limit = config->queue_limit;
+    setup->settings.quiet_cpu = (int64_t)config->quiet_cpu * 1000;
+    setup->settings.stack_depth = (uint32_t)config->stack_depth;
+    setup->settings.exited_threads = config->exited_threads;
+    setup->settings.exited_names = config->exited_names;
     setup->pool = owner->pool;
     setup->on_progress = post_progress_note;
     setup->on_freed = eviction_note_freed;

@@ -16,7 +16,7 @@ void eviction_free_entry(void *pointer)
     g_hash_table_insert(entry->captures->dropped, GSIZE_TO_POINTER(entry->id), entry->owner.budget);
     endings_note_dropped(entry->captures->endings, entry->owner.uid,
                          capture_summary(entry->capture));
-    capture_abandon(entry->capture);
+    pass_abandon(capture_pass(entry->capture));
     pool_run(entry->owner.pool, release_capture, entry->capture); /* it may be large */
     budget_give(entry->owner.budget, RESOURCE_CAPTURES, 1);
     g_free(entry->name);

@@ -34,12 +34,12 @@ static bool has_seen_all_end(const struct follower *follower)
 }
 
 static void for_each_followed(const struct follower *follower,
-                              void (*action)(struct capture *, struct subscriber *))
+                              void (*action)(struct pass *, struct subscriber *))
 {
     for (guint i = 0; i < follower->captures->entries->len; i++) {
         const struct entry *entry = entry_at(follower->captures, i);
         if (is_following(follower, entry))
-            action(entry->capture, follower->subscriber);
+            action(capture_pass(entry->capture), follower->subscriber);
     }
 }
 
@@ -83,7 +83,7 @@ bool follower_start(struct follower *follower, struct capture_list *captures, co
     }
     call_continue(call, first_reply);
     g_ptr_array_add(captures->followers, follower);
-    for_each_followed(follower, capture_subscribe);
+    for_each_followed(follower, pass_subscribe);
     /* Workers have gone on since the first check. */
     if (!check_future(follower, error)) {
         subscriber_end(follower->subscriber);
@@ -98,13 +98,13 @@ bool follower_start(struct follower *follower, struct capture_list *captures, co
 void follower_stop(struct follower *follower)
 {
     g_ptr_array_remove(follower->captures->followers, follower);
-    for_each_followed(follower, capture_unsubscribe);
+    for_each_followed(follower, pass_unsubscribe);
     g_clear_pointer(&follower->targets, g_array_unref);
 }
 
-static void wake(struct capture *capture, struct subscriber *subscriber G_GNUC_UNUSED)
+static void wake(struct pass *pass, struct subscriber *subscriber G_GNUC_UNUSED)
 {
-    capture_wake(capture);
+    pass_wake(pass);
 }
 
 void follower_wake(const struct follower *follower)
@@ -124,7 +124,7 @@ void followers_note_opened(struct entry *entry)
                 target->id = entry->id;
         }
         if (is_following(follower, entry))
-            capture_subscribe(entry->capture, follower->subscriber);
+            pass_subscribe(capture_pass(entry->capture), follower->subscriber);
     }
 }
 
@@ -140,6 +140,6 @@ void followers_note_finished(struct entry *entry)
         if (has_seen_all_end(follower))
             follower->on_finished(follower, entry);
         else
-            capture_unsubscribe(entry->capture, follower->subscriber);
+            pass_unsubscribe(capture_pass(entry->capture), follower->subscriber);
     }
 }

@@ -29,6 +29,7 @@ struct server {
     struct peer_host host; /* first, so that its pointer is the server's */
     const struct config_source *source;
     struct pool *pool;
+    struct pool *short_pool; /* of one worker */
     struct pool_share *housekeeping;
     int64_t last_trim;
     struct users *users;
@@ -124,6 +125,7 @@ static void trim_heap(void *user_data G_GNUC_UNUSED)
 static void keep_house(struct server *server, int64_t now)
 {
     pool_relieve(server->pool, task_patience);
+    pool_relieve(server->short_pool, task_patience);
     if (now - server->last_trim >= trim_interval) {
         server->last_trim = now;
         pool_run(server->housekeeping, trim_heap, NULL);
@@ -227,10 +229,13 @@ bool server_run(struct config *config, const struct config_source *source, const
 {
     struct event_base *loop = event_base_new();
     struct pool *pool = pool_new(count_workers(config));
+    struct pool *short_pool = pool_new(1);
     struct server server = {
-        .host = {loop, mailbox_new(loop), config, on_call, on_no_room, on_gone},
+        .host = {loop, mailbox_new(loop), config, on_call, on_no_room, on_gone,
+                 pool_add_share(short_pool)},
         .source = source,
         .pool = pool,
+        .short_pool = short_pool,
         .housekeeping = pool_add_share(pool),
         .last_trim = g_get_monotonic_time(),
         .users = users_new(pool),
@@ -259,6 +264,7 @@ bool server_run(struct config *config, const struct config_source *source, const
         _exit(EXIT_SUCCESS);
 
     capture_list_abandon(server.captures);
+    pool_free(short_pool);
     pool_free(pool);
     mailbox_free(server.host.mailbox);
     capture_list_free(server.captures);

@@ -46,13 +46,14 @@ bool method_open_capture(struct capture_list *captures, struct call *call, struc
     if (setup.name && !*setup.name)
         fields_refuse(fields, "name", "is empty");
     g_autoptr(json_t) labels = setup.labels = read_labels(fields);
-    setup.live = fields_bool(fields, "live", false);
-    setup.shed = fields_bool(fields, "shed", false);
-    setup.timed = fields_bool(fields, "timed", true);
-    setup.ignore_timestamps = fields_bool(fields, "ignore_timestamps", false);
+    setup.settings.live = fields_bool(fields, "live", false);
+    setup.settings.shed = fields_bool(fields, "shed", false);
+    setup.store.timed = fields_bool(fields, "timed", true);
+    setup.store.ignore_timestamps = fields_bool(fields, "ignore_timestamps", false);
     struct trace_clock clock;
-    setup.clock = read_clock(fields, &clock) && !setup.ignore_timestamps ? &clock : NULL;
-    if (setup.clock && !setup.timed)
+    setup.store.clock =
+        read_clock(fields, &clock) && !setup.store.ignore_timestamps ? &clock : NULL;
+    if (setup.store.clock && !setup.store.timed)
         fields_refuse(fields, "clock", "needs a capture that is timed");
     if (!fields_finish(fields))
         return false;
@@ -90,20 +91,22 @@ static struct named_unit read_unit(struct fields *list)
     return (struct named_unit){sink ? sink : DEFAULT_SINK, unit};
 }
 
-bool method_add_units(struct capture_list *captures, struct call *call, struct fields *fields)
+static bool add_units(struct call *call, GError **error)
 {
-    struct entry *entry = read_fed_capture(captures, call, fields);
+    struct fields fields = fields_of_feed(call, error);
     g_autoptr(GArray) units = g_array_new(false, false, sizeof(struct named_unit));
-    struct fields list = fields_short_array(fields, "units", REQUIRED, MACHINE_MAX_CPUS);
+    struct fields list = fields_short_array(&fields, "units", REQUIRED, MACHINE_MAX_CPUS);
     while (fields_next(&list)) {
         struct named_unit unit = read_unit(&list);
         g_array_append_val(units, unit);
     }
-    if (!fields_finish(fields) ||
-        !capture_add_units(entry->capture, (const void *)units->data, units->len, fields->error))
-        return false;
-    call_reply(call, NULL);
-    return true;
+    return fields_finish(&fields) &&
+           capture_add_units(call->user_data, (const void *)units->data, units->len, error);
+}
+
+bool method_add_units(struct capture_list *captures, struct call *call, struct fields *fields)
+{
+    return feed_on_worker(captures, call, fields, add_units);
 }
 
 bool method_set_traced_time(struct capture_list *captures, struct call *call, struct fields *fields)
@@ -116,7 +119,7 @@ bool method_set_traced_time(struct capture_list *captures, struct call *call, st
     if (!fields_finish(fields))
         return false;
     capture_set_traced_time(entry->capture, time);
-    json_int_t cpu_time = call->peer->cpu_time + capture_cpu_time(entry->capture);
+    json_int_t cpu_time = call->peer->cpu_time + pass_cpu_time(capture_pass(entry->capture));
     call_reply(call, json_pack("{sI}", "cpu_time", cpu_time));
     return true;
 }

@@ -6,7 +6,7 @@
 #include "daemon/server/methods/types.h"
 
 enum {
-    MAX_STATUS_ROWS_ON_LOOP = 5000
+    MAX_SHORT_STATUS_ROWS = 5000
 };
 
 struct query {
@@ -118,7 +118,7 @@ static bool list_statuses(struct call *call, GError **error G_GNUC_UNUSED)
     return true;
 }
 
-/* A short answer is made on the loop, so that it comes however busy the workers are. */
+/* A short answer comes however busy the workers are. */
 bool method_get_status(struct capture_list *captures, struct call *call, struct fields *fields)
 {
     struct query *query = call->user_data = read_query(captures, call, fields);
@@ -127,11 +127,7 @@ bool method_get_status(struct capture_list *captures, struct call *call, struct 
     size_t rows = 0;
     for (guint i = 0; i < query->captures->len; i++)
         rows += capture_status_rows(query->captures->pdata[i]);
-    if (rows > MAX_STATUS_ROWS_ON_LOOP) {
-        call_on_worker(call, list_statuses, conclude);
-        return true;
-    }
-    list_statuses(call, NULL);
-    conclude(call, NULL);
+    (rows > MAX_SHORT_STATUS_ROWS ? call_on_worker : call_on_short_worker)(call, list_statuses,
+                                                                           conclude);
     return true;
 }

@@ -3,7 +3,7 @@
 
 enum {
     MAX_POKE_TEXT = 88 << 10, /* perf's longest is 64 KiB */
-    MAX_RECORDS_ON_LOOP = 32,
+    MAX_SHORT_RECORDS = 32,
 };
 
 static enum need needed_if(bool condition)
@@ -105,16 +105,14 @@ static bool add_sideband(struct call *call, GError **error)
 
 bool method_add_sideband(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    /* A few records come before most buffers, and the wait for a worker would set their pace. */
+    /* A few records come before most buffers, and must not wait behind decoding. */
     const json_t *records = json_object_get(call->parameters, "records");
-    if (json_array_size(records) > MAX_RECORDS_ON_LOOP || fields_has(fields, "watermarks"))
+    if (json_array_size(records) > MAX_SHORT_RECORDS || fields_has(fields, "watermarks"))
         return feed_on_worker(captures, call, fields, add_sideband);
     const struct entry *entry = read_fed_capture(captures, call, fields);
     if (!entry)
         return false;
     call->user_data = entry->capture;
-    if (!add_sideband(call, fields->error))
-        return false;
-    call_reply(call, NULL);
+    call_on_short_worker(call, add_sideband, call_conclude);
     return true;
 }

@@ -72,7 +72,8 @@ static bool add_aux(struct call *call, GError **error)
     struct fields fields = fields_of_feed(call, error);
     g_autoptr(GArray) buffers = g_array_new(false, false, sizeof(struct aux_buffer));
     g_array_set_clear_func(buffers, clear_buffer);
-    (job->is_batch ? read_batch : read_buffer)(call, &fields, capture_has_clock(capture), buffers);
+    (job->is_batch ? read_batch : read_buffer)(call, &fields,
+                                               capture_settings(capture)->store.clock, buffers);
     if (!fields_finish(&fields) || !check_size(buffers, error))
         return false;
     for (guint i = 0; i < buffers->len; i++) {

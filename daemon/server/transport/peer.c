@@ -198,19 +198,33 @@ static void finish_work(void *user_data)
 static void do_work(void *user_data)
 {
     struct call *call = user_data;
-    if (call->work(call, &call->error) && call->work != parse_call)
+    if (call->work(call, &call->error) && call->work != parse_call && !call->work_is_short)
         incoming_close_descriptors(call->message);
     call->work_time = pool_task_cpu_time();
     mailbox_post(call->peer->host->mailbox, finish_work, call);
 }
 
-void call_on_worker(struct call *call, bool (*work)(struct call *call, GError **error),
-                    void (*after)(struct call *call, GError *error))
+static void post_work(struct call *call, bool is_short,
+                      bool (*work)(struct call *call, GError **error),
+                      void (*after)(struct call *call, GError *error))
 {
     call->on_hang_up = NULL;
     call->work = work;
     call->after_work = after;
-    pool_run(call->peer->identity.pool, do_work, call);
+    call->work_is_short = is_short;
+    pool_run(is_short ? call->peer->host->short_work : call->peer->identity.pool, do_work, call);
+}
+
+void call_on_worker(struct call *call, bool (*work)(struct call *call, GError **error),
+                    void (*after)(struct call *call, GError *error))
+{
+    post_work(call, false, work, after);
+}
+
+void call_on_short_worker(struct call *call, bool (*work)(struct call *call, GError **error),
+                          void (*after)(struct call *call, GError *error))
+{
+    post_work(call, true, work, after);
 }
 
 static void dispatch(struct call *call, GError *error)

@@ -23,6 +23,7 @@ struct peer_host {
     bool (*on_no_room)(struct call *call);
     /* The peer has left, and has no call in progress. It is freed afterwards. */
     void (*on_gone)(struct peer *peer);
+    struct pool_share *short_work; /* see call_on_short_worker() */
 };
 
 struct peer {
@@ -61,6 +62,7 @@ struct call {
     bool oneway;
     bool (*work)(struct call *call, GError **error);
     void (*after_work)(struct call *call, GError *error);
+    bool work_is_short;
     int64_t work_time;
     GError *error;
     char *reply;
@@ -90,6 +92,13 @@ void call_continue(struct call *call, json_t *parameters);
  */
 void call_on_worker(struct call *call, bool (*work)(struct call *call, GError **error),
                     void (*after)(struct call *call, GError *error));
+
+/*
+ * The same, on a worker that is kept for short work, and so is not busy with trace. All users share
+ * it, so `work` must not touch the call's descriptors: even closing a file can block for ever.
+ */
+void call_on_short_worker(struct call *call, bool (*work)(struct call *call, GError **error),
+                          void (*after)(struct call *call, GError *error));
 
 /* For `work`: writes out a long reply, for call_reply() with no parameters to send. Takes them. */
 void call_prepare_reply(struct call *call, json_t *parameters);

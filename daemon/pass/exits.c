@@ -1,0 +1,119 @@
+#include "daemon/pass/exits.h"
+
+enum {
+    /* Other merged queues are frozen, and must be thawed for each thread that is added to them. */
+    MAX_UNFROZEN = 256,
+};
+
+struct exits {
+    const struct pass_settings *settings;
+    struct sequencer *sequencer;
+    struct thread_queues *threads;
+    struct pass_counts *counts;
+
+    GQueue apart;       /* the items of exited threads that are not merged, oldest first */
+    GHashTable *merged; /* from a struct thread_names to its queue */
+    GQueue unfrozen;    /* of those queues, least recently used first */
+};
+
+static guint hash_names(const void *pointer)
+{
+    const struct thread_names *names = pointer;
+    return g_direct_hash(names->comm) * 31 + g_direct_hash(names->service);
+}
+
+static gboolean names_are_equal(const void *one, const void *other)
+{
+    const struct thread_names *a = one;
+    const struct thread_names *b = other;
+    return a->comm == b->comm && a->service == b->service;
+}
+
+struct exits *exits_new(const struct pass_settings *settings, struct sequencer *sequencer,
+                        struct thread_queues *threads, struct pass_counts *counts)
+{
+    struct exits *exits = g_new(struct exits, 1);
+    *exits =
+        (struct exits){settings, sequencer, threads, counts,
+                       .merged = g_hash_table_new_full(hash_names, names_are_equal, g_free, NULL)};
+    return exits;
+}
+
+void exits_free(struct exits *exits)
+{
+    g_queue_clear_full(&exits->apart, store_item_release);
+    g_hash_table_unref(exits->merged);
+    g_queue_clear(&exits->unfrozen);
+    g_free(exits);
+}
+
+void exits_add(struct exits *exits, struct store_item *exited)
+{
+    struct thread_queue *queue = thread_queues_find(exits->threads, exited->thread);
+    if (!queue) {
+        sequencer_forget_thread(exits->sequencer, exited->thread);
+        return;
+    }
+    thread_queues_end(exits->threads, queue);
+    g_queue_push_tail(&exits->apart, store_item_retain(exited));
+}
+
+bool exits_are_too_many(const struct exits *exits)
+{
+    return exits->apart.length > exits->settings->exited_threads;
+}
+
+static struct thread_queue *merged_queue(struct exits *exits, struct thread_names names)
+{
+    static const struct name rest = {"[merged]", "[merged]", sizeof "[merged]" - 1};
+    struct thread_queue *queue = g_hash_table_lookup(exits->merged, &names);
+    if (queue)
+        return queue;
+    if (names.comm != &rest && g_hash_table_size(exits->merged) >= exits->settings->exited_names) {
+        pass_counts_add_limit(exits->counts, LIMIT_EXITED_NAMES, 1);
+        return merged_queue(exits, (struct thread_names){&rest, &rest});
+    }
+    queue = thread_queues_add_merged(exits->threads, names);
+    g_hash_table_insert(exits->merged, g_memdup2(&names, sizeof names), queue);
+    return queue;
+}
+
+static void merge(struct exits *exits, struct thread_queue *queue, struct thread_queue *into)
+{
+    GQueue *unfrozen = &exits->unfrozen;
+    g_queue_remove(unfrozen, into);
+    g_queue_push_tail(unfrozen, into);
+    if (unfrozen->length > MAX_UNFROZEN && !thread_queue_is_busy(g_queue_peek_head(unfrozen)))
+        thread_queue_freeze(g_queue_pop_head(unfrozen));
+    thread_queues_merge(exits->threads, queue, into);
+    pass_counts_add_limit(exits->counts, LIMIT_EXITED_THREADS, 1);
+}
+
+/* Returns false if the thread is still in use. */
+static bool retire(struct exits *exits, const struct store_item *exited)
+{
+    const struct thread *thread = exited->thread;
+    struct thread_queue *queue = thread_queues_find(exits->threads, thread);
+    struct thread_queue *into = NULL;
+    if (thread_queue_has_results(queue))
+        into = merged_queue(exits, machine_last_names(exited->machine, thread));
+    if (sequencer_is_following(exits->sequencer, thread) || thread_queue_is_busy(queue) ||
+        (into && thread_queue_is_busy(into)))
+        return false;
+    if (into)
+        merge(exits, queue, into);
+    sequencer_forget_thread(exits->sequencer, thread);
+    thread_queues_remove(exits->threads, queue);
+    return true;
+}
+
+void exits_merge_oldest(struct exits *exits)
+{
+    for (size_t left = exits->apart.length; left > exits->settings->exited_threads; left--) {
+        struct store_item *exited = g_queue_pop_head(&exits->apart);
+        if (retire(exits, exited))
+            store_item_release(exited);
+        else
+            g_queue_push_tail(&exits->apart, exited);
+    }
+}

@@ -1,0 +1,17 @@
+daemon_sources += files(
+  'counts.c',
+  'exits.c',
+  'pass.c',
+  'retention.c',
+  'scheduler.c',
+  'sequencer/absences.c',
+  'sequencer/forks.c',
+  'sequencer/losses.c',
+  'sequencer/progress.c',
+  'sequencer/sequencer.c',
+  'sequencer/waiting.c',
+  'stream_queues.c',
+  'subscribers.c',
+  'thread_queues.c',
+  'unwinder.c',
+)

@@ -1,0 +1,115 @@
+/*
+ * A pass is one decoding of a range of a store's trace. It has three stages:
+ *
+ *     store -> stream_queues -> sequencer -> thread_queues -> subscribers
+ *              chunks are       flow is      each thread
+ *              decoded          put in order is replayed
+ *
+ * Decoding, unwinding and replaying are jobs, which workers of the pool do side by side, without
+ * the pass's lock. Between jobs, a worker takes the lock, runs the sequencer, and asks the
+ * scheduler what comes next. A pass keeps all its results to itself, so several can read one store.
+ *
+ * The event loop must never wait for that lock. So a pass publishes a small summary after each
+ * change, and the calls that the loop makes only read that summary or post a task to the pool.
+ */
+#pragma once
+
+#include "daemon/base/pool.h"
+#include "daemon/pass/settings.h"
+#include "daemon/pass/thread_queues.h"
+
+struct pass;
+
+/* Its pointers must be valid until the store is freed. */
+struct pass_setup {
+    struct pass_settings settings;
+    struct pool_share *pool;
+    const struct name *capture; /* for its samples */
+    const char *log_name;       /* NULL if it is not to log the limits that it reaches */
+    /* Called on a worker, once after each pass_watch(). It must not call the pass. */
+    void (*on_progress)(void *user_data);
+    void *user_data;
+};
+
+struct pass_summary {
+    bool has_room;     /* for another AUX buffer */
+    bool is_finished;  /* its range is complete, and every sample has been delivered */
+    bool is_replaying; /* some steps have been dealt and not yet replayed */
+    struct decoded_span span;
+    uint64_t instructions; /* decoded */
+    size_t rows;           /* about how many streams, threads and files its report lists */
+    int64_t latest_horizon;
+    bool has_watermarks;
+};
+
+/* The calls from here to pass_update() never wait for a worker, so any thread may make them. */
+
+/* It keeps the store alive, and does nothing until pass_update(). See store_reader_new(). */
+struct pass *pass_new(struct store *store, const struct pass_setup *setup);
+
+/* Its jobs keep it alive. Freeing it can take long, so the last release is best left to a worker.
+ */
+void pass_release(struct pass *pass);
+
+/* Starts no more jobs, so that it can be freed soon. */
+void pass_abandon(struct pass *pass);
+
+/* Retains the subscriber. A worker may still deliver to it for a moment after it leaves. */
+void pass_subscribe(struct pass *pass, struct subscriber *subscriber);
+void pass_unsubscribe(struct pass *pass, struct subscriber *subscriber);
+
+/* Call when a subscriber is no longer behind. */
+void pass_wake(struct pass *pass);
+
+/* Goes on with the trace up to the position, as if the watermarks had passed it. */
+void pass_stop_waiting(struct pass *pass, int64_t position);
+
+struct pass_summary pass_summarize(struct pass *pass);
+
+/* The same, and asks for `on_progress` when `has_room` or `is_finished` changes. */
+struct pass_summary pass_watch(struct pass *pass);
+
+/* What its jobs have cost, in nanoseconds. */
+int64_t pass_cpu_time(const struct pass *pass);
+
+/* The rest is for workers. */
+
+/* Reads what is new in the store, and starts the jobs that it allows. */
+void pass_update(struct pass *pass);
+
+/* Whether as much trace is queued as may be. */
+bool pass_is_full(struct pass *pass);
+
+struct reported_stream {
+    const struct stream *stream;
+    struct flow_counts counts;
+};
+
+struct reported_file {
+    const struct dso *dso;
+    struct missing_cost cost;
+};
+
+/* How a pass stands at one moment. No thread that it lists is merged or freed until it is. */
+struct pass_report {
+    bool is_finished;
+    struct {
+        uint64_t received;
+        uint64_t decoded;
+        uint64_t skipped;
+    } bytes;
+    struct sample_counts samples;
+    uint64_t gaps[GAP_REASON_COUNT];
+    uint64_t limits[LIMIT_COUNT];
+    struct decoded_span span;
+    GArray *streams;       /* of struct reported_stream */
+    GArray *missing_files; /* of struct reported_file */
+    GArray *threads;       /* of struct listed_thread */
+    struct pass *pass;
+};
+
+struct pass_report *pass_report_new(struct pass *pass);
+void pass_report_free(struct pass_report *report);
+
+typedef struct pass_report PassReport;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(PassReport, pass_report_free)

@@ -1,0 +1,25 @@
+/*
+ * Has a forked process start with its parent's frames. The decoder ends an execution wherever its
+ * thread forks. Between that execution and the next, the parent gets a step that copies its stack,
+ * and before its own first execution the child gets a step that takes the copy.
+ * Hold the pass's lock.
+ */
+#pragma once
+
+#include "daemon/pass/sequencer/losses.h"
+#include "daemon/pass/sequencer/output.h"
+
+struct forks;
+
+struct forks *forks_new(const struct progress *progress, struct losses *losses,
+                        struct step_output output);
+void forks_free(struct forks *forks);
+
+void forks_forget_thread(struct forks *forks, const struct thread *thread);
+
+/* Whether the thread's next execution would start from its parent's frames. */
+bool forks_may_inherit(const struct forks *forks, const struct thread *thread);
+
+/* Call before posting each execution. A fork can be placed only in trace that has its own times. */
+void forks_precede_execution(struct forks *forks, const struct chunk *chunk,
+                             const struct flow_slice *execution);

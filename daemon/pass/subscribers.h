@@ -1,0 +1,25 @@
+/*
+ * The subscribers of one pass. The list has a lock of its own, so that the event loop can change
+ * it without waiting for the pass. Any thread may call.
+ */
+#pragma once
+
+#include "daemon/replay/samples/subscriber.h"
+
+struct subscribers;
+
+struct subscribers *subscribers_new(void);
+void subscribers_free(struct subscribers *subscribers);
+
+/* The list retains them. */
+void subscribers_add(struct subscribers *subscribers, struct subscriber *subscriber);
+void subscribers_remove(struct subscribers *subscribers, struct subscriber *subscriber);
+
+/* A new array, which retains them all until it is freed. */
+GPtrArray *subscribers_copy(struct subscribers *subscribers);
+
+/* Whether replay must wait for one of them to read what it has been sent. */
+bool subscribers_hold_replay(struct subscribers *subscribers, bool is_live);
+
+/* Whether one of them is an observer, whose answer needs every thread kept apart. */
+bool subscribers_have_observer(struct subscribers *subscribers);

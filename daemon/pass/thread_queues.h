@@ -1,0 +1,102 @@
+/*
+ * The last stage of a pass. Each thread has a replayer, and a queue of the steps that the sequencer
+ * has dealt to it. A thread with steps is ready, and one worker at a time replays some of them.
+ *
+ * Hold the pass's lock, unless a call says otherwise.
+ */
+#pragma once
+
+#include "daemon/pass/stream_queues.h"
+#include "daemon/replay/replayer.h"
+
+struct thread_queue;
+struct thread_queues;
+
+struct thread_queues *thread_queues_new(struct stream_queues *streams, struct pass_counts *counts,
+                                        struct machine *machine, uint32_t stack_depth);
+void thread_queues_free(struct thread_queues *threads);
+
+/* Takes what the step owns. `source` is the chunk that its flow is in, or NULL. */
+void thread_queues_post(struct thread_queues *threads, const struct thread *thread,
+                        const struct step *step, struct queued_chunk *source);
+
+/* Retains the thread's newest stack sample, to show if no trace gives it a stack. */
+void thread_queues_note_sample(struct thread_queues *threads, struct unwound *sample);
+
+/* These post STEP_END, unless that was the last thing posted. */
+void thread_queues_end(struct thread_queues *threads, struct thread_queue *queue);
+void thread_queues_end_all(struct thread_queues *threads);
+
+/* How many steps have yet to be replayed, and how many threads wait for a worker. */
+size_t thread_queues_count_steps(const struct thread_queues *threads);
+guint thread_queues_count_ready(const struct thread_queues *threads);
+
+/* Makes ready the threads whose samples were dropped, so that they can try to say so. */
+void thread_queues_send_notices(struct thread_queues *threads);
+
+/*
+ * The ready thread that the calling worker should replay, or NULL. It prefers one whose flow that
+ * worker decoded. With `only_own`, it does not settle for another, unless many are ready.
+ */
+struct thread_queue *thread_queues_choose(const struct thread_queues *threads, bool only_own);
+
+/* Its fields are private. */
+struct replay_job {
+    struct thread_queue *queue;
+    uint64_t number;
+    GQueue steps;
+    guint steps_done;
+    uint64_t instructions;
+    int64_t time; /* of the last of them */
+    uint64_t overflows;
+    uint64_t refusals;
+    bool owes_notice;
+    uint64_t drop_gaps[2];
+};
+
+/* A job takes these three. The middle one does the work, and must not have the pass's lock. */
+struct replay_job thread_queues_begin_job(struct thread_queues *threads,
+                                          struct thread_queue *queue);
+void replay_job_run(struct replay_job *job, struct subscriber_set subscriber_set);
+void thread_queues_end_job(struct thread_queues *threads, struct replay_job *job);
+
+/* The next few are for threads that have exited: see exits.h. */
+
+/* NULL if nothing has been posted to the thread. */
+struct thread_queue *thread_queues_find(const struct thread_queues *threads,
+                                        const struct thread *thread);
+
+/* A queue that belongs to no thread, and that others can be merged into. */
+struct thread_queue *thread_queues_add_merged(struct thread_queues *threads,
+                                              struct thread_names names);
+
+/* Whether it has steps, or a worker has it. The three calls after these two need idle queues. */
+bool thread_queue_is_busy(const struct thread_queue *queue);
+bool thread_queue_has_results(const struct thread_queue *queue);
+
+void thread_queues_merge(struct thread_queues *threads, struct thread_queue *queue,
+                         struct thread_queue *into);
+
+/* Packs a merged queue's call graph small, until more is merged into it. */
+void thread_queue_freeze(struct thread_queue *merged);
+
+void thread_queues_remove(struct thread_queues *threads, struct thread_queue *queue);
+
+/* A thread as a query finds it. */
+struct listed_thread {
+    const struct thread *thread;
+    struct thread_names names; /* its newest */
+    uint64_t instructions;
+    struct unwound *last_sample; /* or NULL */
+    struct thread_queue *queue;
+};
+
+/* A new array of the threads that have run or been sampled, by tid, and then the merged ones. */
+GArray *thread_queues_list(const struct thread_queues *threads);
+
+/* At most how long that array would be. */
+size_t thread_queues_count(const struct thread_queues *threads);
+
+/* For a query, which must not have the pass's lock. It waits for any job on the thread. */
+const struct replayer *thread_queue_lock(struct thread_queue *queue);
+void thread_queue_unlock(struct thread_queue *queue);

@@ -1,0 +1,39 @@
+/*
+ * Splits one AUX buffer, which may come in parts, into chunks of its streams. Where it cuts
+ * depends on the bytes alone. It touches no stream, so it needs no lock; one worker at a time.
+ */
+#pragma once
+
+#include "daemon/decode/formatter.h"
+#include "daemon/store/chunk.h"
+
+struct splitter;
+
+struct splitter_setup {
+    const struct stream
+        *by_id[FORMATTER_ID_COUNT]; /* of framed trace; NULL for an ID to be skipped */
+    const struct stream *owner;     /* all raw trace, and any loss, is its; may be NULL */
+    bool framed;
+    bool lost_before;
+    bool mark_interleaving; /* note exactly how the streams' bytes alternate */
+    uint64_t input_offset;
+};
+
+/* What became of some bytes. */
+struct split {
+    GPtrArray *chunks; /* the caller's, with no origin yet; in order within each stream */
+    uint64_t framing_bytes;
+    uint64_t stray_bytes; /* of no known stream */
+};
+
+struct splitter *splitter_new(const struct splitter_setup *setup);
+void splitter_free(struct splitter *splitter);
+
+void splitter_add(struct splitter *splitter, const uint8_t *bytes, size_t size,
+                  struct split *split);
+
+/* See `truncated` in the interface file. */
+void splitter_finish(struct splitter *splitter, bool truncated, struct split *split);
+
+/* Whether bytes of the stream are held back, and from where in the input. */
+bool splitter_holds(const struct splitter *splitter, const struct stream *stream, uint64_t *offset);

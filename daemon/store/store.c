@@ -1,0 +1,433 @@
+#include "daemon/store/store.h"
+
+#include "daemon/base/fault.h"
+#include "daemon/base/lock.h"
+#include "daemon/store/open_buffer.h"
+
+enum {
+    /* A thread runs on in the kernel for a while after its exit record. */
+    EXIT_GRACE_NS = 200 * 1000 * 1000,
+};
+
+struct store {
+    /* These never change. */
+    struct store_setup setup;
+    struct trace_clock clock;
+    struct machine *machine;
+
+    atomic_uint references;
+    struct open_buffer *buffer; /* NULL between buffers; only the calls that add input use it */
+
+    pthread_mutex_t lock;
+    GArray *streams;       /* of struct stream_input */
+    GArray *newest_chunks; /* of struct newest_chunk, likewise by stream */
+    struct input_state input;
+    int64_t trace_watermark; /* that of a stream which is added now */
+    GPtrArray *log;
+    uint64_t dropped_items; /* how many have left the log */
+    GPtrArray *readers;
+    int64_t forgotten_before;
+};
+
+struct newest_chunk {
+    int64_t position;
+    bool ends_buffer;
+};
+
+/* Guarded by its store's lock. */
+struct store_reader {
+    struct store *store;
+    uint64_t taken_items;
+    int64_t needed_from;
+};
+
+static struct stream_input *stream_at(const struct store *store, guint index)
+{
+    return &g_array_index(store->streams, struct stream_input, index);
+}
+
+struct store *store_new(const struct store_setup *setup)
+{
+    struct store *store = g_new0(struct store, 1);
+    store->references = 1;
+    store->setup = *setup;
+    if (setup->clock) {
+        store->clock = *setup->clock;
+        store->setup.clock = &store->clock;
+    }
+    store->machine = machine_new(setup->budget);
+    pthread_mutex_init(&store->lock, NULL);
+    store->streams = g_array_new(false, true, sizeof(struct stream_input));
+    store->newest_chunks = g_array_new(false, true, sizeof(struct newest_chunk));
+    store->input.sideband_watermark = -1;
+    store->log = g_ptr_array_new_with_free_func(store_item_release);
+    store->readers = g_ptr_array_new();
+    return store;
+}
+
+struct store *store_retain(struct store *store)
+{
+    store->references++;
+    return store;
+}
+
+void store_release(struct store *store)
+{
+    if (--store->references > 0)
+        return;
+    g_ptr_array_unref(store->readers);
+    g_ptr_array_unref(store->log);
+    open_buffer_free(store->buffer);
+    budget_give(store->setup.budget, RESOURCE_QUEUED_BYTES, store->input.unsplit_bytes);
+    budget_give(store->setup.budget, RESOURCE_STREAMS, store->streams->len);
+    for (guint i = 0; i < store->streams->len; i++) {
+        struct stream *stream = (struct stream *)stream_at(store, i)->stream;
+        g_free(stream->sink);
+        g_free(stream);
+    }
+    g_array_unref(store->streams);
+    g_array_unref(store->newest_chunks);
+    machine_free(store->machine);
+    if (store->setup.on_freed)
+        store->setup.on_freed(store->setup.user_data);
+    g_free(store);
+}
+
+const struct store_setup *store_settings(const struct store *store)
+{
+    return &store->setup;
+}
+
+struct machine *store_machine(const struct store *store)
+{
+    return store->machine;
+}
+
+static bool add_once(GHashTable *taken, const char *sink, const struct unit *unit)
+{
+    return g_hash_table_add(taken, g_strdup_printf("%u %s", unit->trace_id, sink));
+}
+
+static void add_stream(struct store *store, const struct named_unit *named)
+{
+    struct stream *stream = g_new(struct stream, 1);
+    *stream = (struct stream){store->streams->len, g_strdup(named->sink), named->unit,
+                              decoder_choose(&named->unit, store->setup.opencsd_only)};
+    struct stream_input input = {.stream = stream, .watermark = store->trace_watermark};
+    g_array_append_val(store->streams, input);
+    g_array_set_size(store->newest_chunks, store->streams->len);
+}
+
+bool store_add_units(struct store *store, const struct named_unit *units, size_t count,
+                     GError **error)
+{
+    WITH_MUTEX(&store->lock);
+    if (store->streams->len + count > MACHINE_MAX_CPUS)
+        return FAIL(error, FAULT_LIMIT_EXCEEDED, "a capture may have %d units at most",
+                    MACHINE_MAX_CPUS);
+    g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (guint i = 0; i < store->streams->len; i++)
+        add_once(taken, stream_at(store, i)->stream->sink, &stream_at(store, i)->stream->unit);
+    for (size_t i = 0; i < count; i++) {
+        if (!add_once(taken, units[i].sink, &units[i].unit))
+            return FAIL(error, FAULT_INVALID_FIELD,
+                        "units[%zu].trace_id: the sink already has a unit with this ID", i);
+    }
+    if (!budget_take(store->setup.budget, RESOURCE_STREAMS, count, error))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        add_stream(store, &units[i]);
+    return true;
+}
+
+/* Any amount of sideband may be waiting, so it is applied without the store's lock. */
+static void apply_sideband(struct store *store, int64_t watermark)
+{
+    {
+        WITH_MUTEX(&store->lock);
+        if (watermark <= store->input.sideband_watermark)
+            return;
+    }
+    machine_advance(store->machine, watermark);
+}
+
+static void raise_watermark(struct stream_input *stream, int64_t position)
+{
+    stream->watermark = MAX(stream->watermark, position);
+}
+
+static void raise_cpu_watermarks(struct store *store, const GArray *cpus)
+{
+    g_autoptr(GHashTable) by_cpu = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < cpus->len; i++) {
+        struct cpu_watermark *own = &g_array_index(cpus, struct cpu_watermark, i);
+        const struct cpu_watermark *other = g_hash_table_lookup(by_cpu, GINT_TO_POINTER(own->cpu));
+        if (!other || other->trace < own->trace)
+            g_hash_table_insert(by_cpu, GINT_TO_POINTER(own->cpu), own);
+    }
+    for (guint i = 0; i < store->streams->len; i++) {
+        struct stream_input *stream = stream_at(store, i);
+        const struct cpu_watermark *own =
+            g_hash_table_lookup(by_cpu, GINT_TO_POINTER(stream->stream->unit.cpu));
+        if (own)
+            raise_watermark(stream, own->trace);
+    }
+}
+
+/* Call apply_sideband() first. */
+static void raise_watermarks(struct store *store, const struct watermarks *watermarks)
+{
+    struct input_state *input = &store->input;
+    input->sideband_watermark = MAX(input->sideband_watermark, watermarks->sideband);
+    input->has_watermarks |= watermarks->sideband > 0;
+    input->watermark_calls++;
+    store->trace_watermark = MAX(store->trace_watermark, watermarks->trace);
+    for (guint i = 0; i < store->streams->len; i++)
+        raise_watermark(stream_at(store, i), watermarks->trace);
+    if (watermarks->cpus)
+        raise_cpu_watermarks(store, watermarks->cpus);
+}
+
+void store_set_watermarks(struct store *store, const struct watermarks *watermarks)
+{
+    apply_sideband(store, watermarks->sideband);
+    WITH_MUTEX(&store->lock);
+    raise_watermarks(store, watermarks);
+}
+
+static bool all_have_timestamps(const struct store *store)
+{
+    for (guint i = 0; i < store->streams->len; i++) {
+        if (!unit_has_timestamps(&stream_at(store, i)->stream->unit))
+            return false;
+    }
+    return true;
+}
+
+static bool begin_buffer(struct store *store, const struct aux_buffer *first, GError **error)
+{
+    WITH_MUTEX(&store->lock);
+    struct input_state *input = &store->input;
+    if (input->received_bytes == 0) {
+        input->by_timestamps = !store->setup.ignore_timestamps && all_have_timestamps(store);
+        input->has_own_times = input->by_timestamps && store->setup.clock;
+    }
+    store->buffer = open_buffer_new(first, store->streams, input, error);
+    return store->buffer != NULL;
+}
+
+/* Completes the chunk's origin, and logs it. */
+static void add_chunk(struct store *store, struct chunk *chunk)
+{
+    const struct aux_buffer *buffer = open_buffer_fields(store->buffer);
+    uint32_t index = chunk->stream->index;
+    struct stream_input *stream = stream_at(store, index);
+    struct trace_origin *origin = &chunk->origin;
+    origin->machine = store->machine;
+    origin->clock = store->input.by_timestamps ? store->setup.clock : NULL;
+    origin->timed = store->setup.timed && buffer->position > 0;
+    origin->elides_returns = unit_has_return_stack(&chunk->stream->unit);
+    origin->stream = index;
+    origin->buffer = (struct moment){
+        .at = buffer->position,
+        .since = MIN(input_next_start(&store->input, stream), buffer->position),
+        .horizon = buffer->horizon,
+    };
+    chunk->watermark = stream->watermark;
+
+    struct newest_chunk *newest = &g_array_index(store->newest_chunks, struct newest_chunk, index);
+    stream->buffer_bytes = (newest->ends_buffer ? 0 : stream->buffer_bytes) + chunk->size;
+    *newest = (struct newest_chunk){buffer->position, chunk->ends_buffer};
+    g_ptr_array_add(store->log, store_item_of_chunk(store->machine, chunk));
+}
+
+/* `size` is how many bytes went into the splitter, and `split` is what came out. */
+static void count_bytes(struct store *store, size_t size, const struct split *split)
+{
+    struct input_state *input = &store->input;
+    uint64_t unsplit = input->unsplit_bytes + size - split->framing_bytes - split->stray_bytes;
+    input->received_bytes += size;
+    input->framing_bytes += split->framing_bytes;
+    input->skipped_bytes += split->stray_bytes;
+    for (guint i = 0; i < split->chunks->len; i++) {
+        const struct chunk *chunk = split->chunks->pdata[i];
+        unsplit -= chunk->size + chunk->shed_bytes;
+        input->skipped_bytes += chunk->shed_bytes;
+    }
+    budget_give(store->setup.budget, RESOURCE_QUEUED_BYTES, input->unsplit_bytes);
+    budget_charge(store->setup.budget, RESOURCE_QUEUED_BYTES, unsplit);
+    input->unsplit_bytes = unsplit;
+}
+
+static void add_split(struct store *store, size_t size, struct split *split)
+{
+    count_bytes(store, size, split);
+    store->input.latest_horizon =
+        MAX(store->input.latest_horizon, open_buffer_fields(store->buffer)->horizon);
+    for (guint i = 0; i < split->chunks->len; i++)
+        add_chunk(store, split->chunks->pdata[i]);
+    g_ptr_array_unref(split->chunks);
+    for (guint i = 0; i < store->streams->len; i++)
+        open_buffer_describe(store->buffer, stream_at(store, i));
+}
+
+static void end_buffer(struct store *store)
+{
+    for (guint i = 0; i < store->streams->len; i++) {
+        struct stream_input *stream = stream_at(store, i);
+        stream->last_buffer =
+            MAX(stream->last_buffer,
+                g_array_index(store->newest_chunks, struct newest_chunk, i).position);
+    }
+    /* The buffer's own CPU has stopped. Others that share its sink may have started again. */
+    const struct stream *own = open_buffer_cpu_stream(store->buffer);
+    if (own)
+        raise_watermark(stream_at(store, own->index), open_buffer_fields(store->buffer)->position);
+    g_clear_pointer(&store->buffer, open_buffer_free);
+}
+
+bool store_add_aux(struct store *store, const struct aux_buffer *part, bool sheds, GError **error)
+{
+    apply_sideband(store, part->watermarks.sideband);
+    if (store->buffer && !open_buffer_has_part(store->buffer, part))
+        return FAIL(error, FAULT_INVALID_FIELD,
+                    "partial: the buffer before this one is unfinished");
+    if (!store->buffer && !begin_buffer(store, part, error))
+        return false;
+    size_t size = 0;
+    g_autofree uint8_t *bytes = blob_read(&part->bytes, &size, error);
+    struct split split = {.chunks = g_ptr_array_new()};
+    /* What cannot be read is lost, and ends the buffer: later parts must not be joined to it. */
+    bool ends_buffer = !bytes || !part->partial;
+    open_buffer_add(store->buffer, bytes, size, !bytes || part->truncated, &split);
+    if (ends_buffer)
+        open_buffer_finish(store->buffer, &split);
+    for (guint i = 0; sheds && i < split.chunks->len; i++)
+        chunk_shed(split.chunks->pdata[i]);
+
+    WITH_MUTEX(&store->lock);
+    add_split(store, size, &split);
+    if (ends_buffer)
+        end_buffer(store);
+    raise_watermarks(store, &part->watermarks);
+    return bytes != NULL;
+}
+
+bool store_add_stack_samples(struct store *store, struct stack_sample *const *samples, size_t count,
+                             GError **error)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += store_item_sample_size(samples[i]);
+    if (!budget_take(store->setup.budget, RESOURCE_QUEUED_BYTES, size, error))
+        return false;
+    WITH_MUTEX(&store->lock);
+    for (size_t i = 0; i < count; i++)
+        g_ptr_array_add(store->log, store_item_of_sample(store->machine, samples[i]));
+    return true;
+}
+
+void store_close(struct store *store)
+{
+    static const struct watermarks all = {POSITION_NEVER, POSITION_NEVER, NULL};
+    apply_sideband(store, all.sideband);
+    WITH_MUTEX(&store->lock);
+    if (store->buffer) { /* its last part never came */
+        struct split split = {.chunks = g_ptr_array_new()};
+        open_buffer_add(store->buffer, NULL, 0, true, &split);
+        open_buffer_finish(store->buffer, &split);
+        add_split(store, 0, &split);
+        end_buffer(store);
+    }
+    store->input.is_closed = true;
+    raise_watermarks(store, &all);
+}
+
+struct store_reader *store_reader_new(struct store *store)
+{
+    struct store_reader *reader = g_new(struct store_reader, 1);
+    WITH_MUTEX(&store->lock);
+    *reader =
+        (struct store_reader){store_retain(store), store->dropped_items, store->forgotten_before};
+    g_ptr_array_add(store->readers, reader);
+    return reader;
+}
+
+static void drop_taken_items(struct store *store)
+{
+    uint64_t taken = store->dropped_items + store->log->len;
+    for (guint i = 0; i < store->readers->len; i++)
+        taken = MIN(taken, ((const struct store_reader *)store->readers->pdata[i])->taken_items);
+    if (taken > store->dropped_items)
+        g_ptr_array_remove_range(store->log, 0, (guint)(taken - store->dropped_items));
+    store->dropped_items = taken;
+}
+
+void store_reader_free(struct store_reader *reader)
+{
+    struct store *store = reader->store;
+    {
+        WITH_MUTEX(&store->lock);
+        g_ptr_array_remove(store->readers, reader);
+        drop_taken_items(store);
+    }
+    g_free(reader);
+    store_release(store);
+}
+
+struct store_news store_read(struct store_reader *reader)
+{
+    struct store *store = reader->store;
+    WITH_MUTEX(&store->lock);
+    struct store_news news = {g_ptr_array_new_with_free_func(store_item_release),
+                              g_array_copy(store->streams), store->input};
+    for (; reader->taken_items < store->dropped_items + store->log->len; reader->taken_items++)
+        g_ptr_array_add(
+            news.items,
+            store_item_retain(store->log->pdata[reader->taken_items - store->dropped_items]));
+    drop_taken_items(store);
+    return news;
+}
+
+void store_news_clear(struct store_news *news)
+{
+    g_clear_pointer(&news->items, g_ptr_array_unref);
+    g_clear_pointer(&news->streams, g_array_unref);
+}
+
+static bool was_traced(const void *user_data, const struct time_span *visit)
+{
+    const struct store *store = user_data;
+    for (guint i = 0; i < store->streams->len; i++) {
+        const struct stream_input *stream = stream_at(store, i);
+        int32_t cpu = stream->stream->unit.cpu;
+        if (cpu == NO_ID ||
+            (cpu == visit->cpu && visit->until <= MAX(stream->watermark, stream->last_buffer)))
+            return true;
+    }
+    return false;
+}
+
+static bool log_exited_threads(struct store *store, int64_t before)
+{
+    g_autoptr(GPtrArray) threads = g_ptr_array_new();
+    machine_take_exited(store->machine, before - (store->setup.timed ? EXIT_GRACE_NS : 0), threads);
+    for (guint i = 0; i < threads->len; i++)
+        g_ptr_array_add(store->log, store_item_of_exit(store->machine, threads->pdata[i]));
+    return threads->len > 0;
+}
+
+bool store_allow_forgetting(struct store_reader *reader, int64_t position)
+{
+    struct store *store = reader->store;
+    WITH_MUTEX(&store->lock);
+    int64_t oldest = reader->needed_from = position;
+    for (guint i = 0; i < store->readers->len; i++)
+        oldest = MIN(oldest, ((const struct store_reader *)store->readers->pdata[i])->needed_from);
+    if (oldest <= store->forgotten_before)
+        return false;
+    store->forgotten_before = oldest;
+    machine_forget(store->machine, oldest, &(struct visit_check){was_traced, store});
+    /* Closing puts every position in the past, but a closed store's threads must stay apart. */
+    return !store->input.is_closed && log_exited_threads(store, oldest);
+}

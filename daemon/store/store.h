@@ -1,0 +1,78 @@
+/*
+ * A store holds what an agent has sent from one machine: its trace, cut into chunks that never
+ * change, its stack samples, and the machine that its sideband describes. It decodes nothing.
+ *
+ * Chunks and samples go into a log, which any number of readers follow, each at its own pace. An
+ * item leaves the log when all readers have taken it. Likewise the machine forgets its past only
+ * as far as all readers allow. So a reader that is behind can still decode what another has
+ * finished with.
+ *
+ * The store has its own lock. Only workers may make the calls that are not marked otherwise, and
+ * those that add input must come one at a time.
+ */
+#pragma once
+
+#include "daemon/store/input.h"
+#include "daemon/store/item.h"
+
+struct store;
+
+struct store_setup {
+    struct budget *budget; /* it must outlive the store */
+    bool timed;            /* positions are times */
+    bool ignore_timestamps;
+    const struct trace_clock *clock; /* or NULL */
+    bool opencsd_only;
+    /* Called when the store has gone and its budget has been given back; or NULL. */
+    void (*on_freed)(void *user_data);
+    void *user_data;
+};
+
+/* Any thread may call these five. */
+struct store *store_new(const struct store_setup *setup);
+struct store *store_retain(struct store *store);
+void store_release(struct store *store);
+const struct store_setup *store_settings(const struct store *store);
+struct machine *store_machine(const struct store *store);
+
+/* Adds a stream for each unit, or for none. A sink can have each trace ID only once. */
+bool store_add_units(struct store *store, const struct named_unit *units, size_t count,
+                     GError **error);
+
+/* Adds a buffer, or a part of one. With `sheds`, its chunks are kept without their bytes. */
+bool store_add_aux(struct store *store, const struct aux_buffer *part, bool sheds, GError **error);
+
+/* Takes the samples, unless it fails. */
+bool store_add_stack_samples(struct store *store, struct stack_sample *const *samples, size_t count,
+                             GError **error);
+
+void store_set_watermarks(struct store *store, const struct watermarks *watermarks);
+
+/* Says that all input is complete. */
+void store_close(struct store *store);
+
+struct store_reader;
+
+/*
+ * It starts at the oldest item that the log still has, and keeps the store alive. Any thread may
+ * make the first reader of a new store.
+ */
+struct store_reader *store_reader_new(struct store *store);
+void store_reader_free(struct store_reader *reader);
+
+/* The items that a reader had not yet taken, and how the input stood after the last of them. */
+typedef struct store_news {
+    GPtrArray *items;
+    GArray *streams; /* of struct stream_input, by index */
+    struct input_state input;
+} StoreNews;
+
+struct store_news store_read(struct store_reader *reader);
+void store_news_clear(struct store_news *news);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StoreNews, store_news_clear)
+
+/*
+ * Says that the reader needs nothing of the machine from before the position. Returns whether the
+ * log has gained items, which it does for threads that had exited by then.
+ */
+bool store_allow_forgetting(struct store_reader *reader, int64_t position);
