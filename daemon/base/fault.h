@@ -14,7 +14,7 @@ enum fault {
     FAULT_BAD_INPUT,
     FAULT_NEEDS_HISTORY, /* the message starts as for FAULT_INVALID_FIELD */
     FAULT_LIMIT_EXCEEDED,
-    FAULT_NO_ROOM, /* the same to a client; but closed captures may hold what is lacking */
+    FAULT_NO_ROOM, /* a client sees LimitExceeded; dropping a closed capture may make room */
 };
 
 GQuark fault_quark(void);

@@ -30,7 +30,7 @@ struct pool {
     GQueue waiting;
     GQueue running; /* the tasks that are not late, oldest first */
     unsigned late;
-    int64_t clock; /* no share's is behind it, so none can save up time */
+    int64_t clock; /* a share that has been idle starts from here, so it cannot save up time */
     bool stopping;
     GArray *threads;
 };

@@ -1,11 +1,36 @@
-/* Finds, opens and closes captures. */
+#include "daemon/server/capture_list.h"
+
 #include "daemon/base/fault.h"
 #include "daemon/base/log.h"
 #include "daemon/capture/status.h"
-#include "daemon/server/capture_list_internal.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+struct capture_list {
+    const struct peer_host *host;
+    GPtrArray *entries; /* oldest first */
+    GPtrArray *listeners;
+    GHashTable *dropped; /* from the id of a capture that is yet to be freed, to its budget */
+    struct endings *endings;
+    uint64_t last_id;
+};
+
+/* A message about a capture, from any thread to the loop. */
+struct note {
+    struct capture_list *captures;
+    uint64_t id;
+};
+
+static struct entry *entry_at(const struct capture_list *captures, guint index)
+{
+    return captures->entries->pdata[index];
+}
+
+const GPtrArray *capture_list_entries(const struct capture_list *captures)
+{
+    return captures->entries;
+}
 
 struct entry *capture_list_find(const struct capture_list *captures, uint64_t id)
 {
@@ -51,12 +76,105 @@ struct entry *capture_list_find_chosen(const struct capture_list *captures,
     return NULL;
 }
 
+static void release_capture(void *capture)
+{
+    capture_release(capture);
+}
+
+/* For an entry that has left the list. */
+static void free_entry(void *pointer)
+{
+    struct entry *entry = pointer;
+    g_hash_table_insert(entry->captures->dropped, GSIZE_TO_POINTER(entry->id), entry->owner.budget);
+    endings_note_dropped(entry->captures->endings, entry->owner.uid,
+                         capture_summary(entry->capture));
+    pass_abandon(capture_pass(entry->capture));
+    pool_run(entry->owner.pool, release_capture, entry->capture); /* it may be large */
+    budget_give(entry->owner.budget, RESOURCE_CAPTURES, 1);
+    g_free(entry->name);
+    g_free(entry);
+}
+
+static void take_freed_note(void *user_data)
+{
+    g_autofree struct note *note = user_data;
+    struct capture_list *captures = note->captures;
+    const struct budget *owner = g_hash_table_lookup(captures->dropped, GSIZE_TO_POINTER(note->id));
+    g_hash_table_remove(captures->dropped, GSIZE_TO_POINTER(note->id));
+    g_autoptr(GPtrArray) refused = g_ptr_array_new();
+    for (guint i = 0; i < captures->entries->len; i++) {
+        struct entry *entry = entry_at(captures, i);
+        entry->has_new_room |= entry->owner.budget == owner;
+        if (entry->owner.budget == owner && entry->refused)
+            g_ptr_array_add(refused, g_steal_pointer(&entry->refused));
+    }
+    for (guint i = 0; i < refused->len; i++)
+        captures->host->on_call(refused->pdata[i]);
+}
+
+static void post_freed_note(void *user_data, uint64_t id)
+{
+    struct note note = {user_data, id};
+    mailbox_post(note.captures->host->mailbox, take_freed_note, g_memdup2(&note, sizeof note));
+}
+
+/* It is the user's own capture that goes, so that nobody can push out another's. */
+static bool drop_oldest(struct capture_list *captures, const struct identity *owner)
+{
+    for (guint i = 0; i < captures->entries->len; i++) {
+        const struct entry *entry = entry_at(captures, i);
+        if (entry->is_finished && entry->owner.uid == owner->uid) {
+            log_line(LOG_NOTICE, "capture %" PRIu64 " (%s) is dropped to make room", entry->id,
+                     entry->name);
+            g_ptr_array_remove_index(captures->entries, i);
+            return true;
+        }
+    }
+    return false;
+}
+
+static gboolean is_owner(void *id G_GNUC_UNUSED, void *budget, void *owner)
+{
+    return budget == owner;
+}
+
+/* Whether more of the user's budget is about to come back. */
+static bool is_dropping(const struct capture_list *captures, const struct identity *owner)
+{
+    return g_hash_table_find(captures->dropped, is_owner, owner->budget) != NULL;
+}
+
+/* Decoding and replay cannot wait for room, so closed captures give way before it runs out. */
+static void keep_headroom(struct capture_list *captures, const struct identity *owner)
+{
+    const struct budget *budget = owner->budget;
+    bool is_short = false;
+    for (enum resource held = RESOURCE_FIRST_HELD; held < RESOURCE_COUNT; held++)
+        is_short |= budget->used[held] > budget->limits[held] - budget->limits[held] / 4;
+    if (is_short && !is_dropping(captures, owner))
+        drop_oldest(captures, owner);
+}
+
+bool capture_list_make_room(struct capture_list *captures, struct call *call)
+{
+    struct entry *entry = capture_list_find(captures, call->fed_id);
+    if (!entry)
+        return false;
+    if (entry->has_new_room)
+        captures->host->on_call(call);
+    else if (is_dropping(captures, &entry->owner) || drop_oldest(captures, &entry->owner))
+        entry->refused = call;
+    else
+        return false;
+    return true;
+}
+
 struct capture_list *capture_list_new(const struct peer_host *host)
 {
     struct capture_list *captures = g_new0(struct capture_list, 1);
     captures->host = host;
-    captures->entries = g_ptr_array_new_with_free_func(eviction_free_entry);
-    captures->followers = g_ptr_array_new();
+    captures->entries = g_ptr_array_new_with_free_func(free_entry);
+    captures->listeners = g_ptr_array_new();
     captures->dropped = g_hash_table_new(NULL, NULL);
     captures->endings = endings_new();
     return captures;
@@ -70,10 +188,20 @@ void capture_list_abandon(struct capture_list *captures)
 void capture_list_free(struct capture_list *captures)
 {
     g_hash_table_unref(captures->dropped);
-    g_ptr_array_unref(captures->followers);
+    g_ptr_array_unref(captures->listeners);
     g_ptr_array_unref(captures->entries);
     endings_free(captures->endings);
     g_free(captures);
+}
+
+void capture_list_add_listener(struct capture_list *captures, struct capture_listener *listener)
+{
+    g_ptr_array_add(captures->listeners, listener);
+}
+
+void capture_list_remove_listener(struct capture_list *captures, struct capture_listener *listener)
+{
+    g_ptr_array_remove(captures->listeners, listener);
 }
 
 struct last_reply {
@@ -100,7 +228,11 @@ void capture_list_reply_with_status(const struct entry *entry, struct call *call
 
 static void finish(struct entry *entry)
 {
-    followers_note_finished(entry);
+    const GPtrArray *listeners = entry->captures->listeners;
+    for (guint i = listeners->len; i-- > 0;) { /* backwards, since each may remove itself */
+        struct capture_listener *listener = listeners->pdata[i];
+        listener->on_finishing(listener, entry);
+    }
     entry->is_finished = true;
     entry->finished_at = g_get_monotonic_time();
     log_line(LOG_INFO, "capture %" PRIu64 " (%s) is closed", entry->id, entry->name);
@@ -143,9 +275,9 @@ struct entry *capture_list_open(struct capture_list *captures, struct peer *agen
         return NULL;
     }
     if (budget_is_spent(owner->budget, RESOURCE_CAPTURES))
-        eviction_drop_oldest(captures, owner);
+        drop_oldest(captures, owner);
     else
-        eviction_keep_headroom(captures, owner);
+        keep_headroom(captures, owner);
     if (!budget_take(owner->budget, RESOURCE_CAPTURES, 1, error))
         return NULL;
 
@@ -162,7 +294,7 @@ struct entry *capture_list_open(struct capture_list *captures, struct peer *agen
     setup->settings.exited_names = config->exited_names;
     setup->pool = owner->pool;
     setup->on_progress = post_progress_note;
-    setup->on_freed = eviction_note_freed;
+    setup->on_freed = post_freed_note;
     setup->user_data = captures;
     struct entry *entry = g_new(struct entry, 1);
     *entry = (struct entry){
@@ -176,7 +308,10 @@ struct entry *capture_list_open(struct capture_list *captures, struct peer *agen
     g_ptr_array_add(captures->entries, entry);
     log_line(LOG_INFO, "capture %" PRIu64 " (%s) is opened by user %u", entry->id, entry->name,
              owner->uid);
-    followers_note_opened(entry);
+    for (guint i = 0; i < captures->listeners->len; i++) {
+        struct capture_listener *listener = captures->listeners->pdata[i];
+        listener->on_opened(listener, entry);
+    }
     return entry;
 }
 
@@ -299,7 +434,7 @@ void capture_list_tick(struct capture_list *captures)
             g_ptr_array_remove_index(captures->entries, i);
     }
     for (guint i = 0; i < fed->len; i++)
-        eviction_keep_headroom(captures, &((struct entry *)fed->pdata[i])->owner);
+        keep_headroom(captures, &((struct entry *)fed->pdata[i])->owner);
     endings_tick(captures->endings);
 }
 

@@ -1,4 +1,8 @@
-/* The captures that the daemon holds, and whose they are. For the event loop. */
+/*
+ * The captures that the daemon holds, and whose they are. It makes an agent wait while its capture
+ * has no room, and drops closed captures when they are old, or when their user is short of room.
+ * For the event loop.
+ */
 #pragma once
 
 #include "daemon/capture/capture.h"
@@ -19,9 +23,9 @@ struct entry {
     struct capture_list *captures;
     struct call *waiting; /* for room or, once the input is complete, for the end */
     struct call *refused; /* waits for a dropped capture to be freed */
-    bool has_new_room;    /* one has been since its agent's call began */
+    bool has_new_room;    /* a capture of its user was freed during its agent's call */
     int64_t finished_at;
-    int64_t heard_at; /* when its agent last fed it, or could not; 0 once it is taken for silent */
+    int64_t heard_at; /* when its agent was last busy with it; 0 once it is taken for silent */
 };
 
 /* One capture that a call asks about. An empty array of these asks about all. */
@@ -32,10 +36,35 @@ struct capture_choice {
 
 struct capture_list *capture_list_new(const struct peer_host *host);
 
-/* Drops all captures, finished or not. Workers may post to the capture list until they have
- * stopped. */
+/* Drops all captures, finished or not. Free the list only when the workers have stopped. */
 void capture_list_abandon(struct capture_list *captures);
 void capture_list_free(struct capture_list *captures);
+
+/* Hears of every capture. */
+struct capture_listener {
+    void (*on_opened)(struct capture_listener *listener, struct entry *entry);
+    /* Called just before the entry is marked as finished. It may remove this listener. */
+    void (*on_finishing)(struct capture_listener *listener, struct entry *entry);
+};
+
+void capture_list_add_listener(struct capture_list *captures, struct capture_listener *listener);
+void capture_list_remove_listener(struct capture_list *captures, struct capture_listener *listener);
+
+/* All of them, oldest first. */
+const GPtrArray *capture_list_entries(const struct capture_list *captures);
+
+/* NULL if there is none. */
+struct entry *capture_list_find(const struct capture_list *captures, uint64_t id);
+
+/* The viewer's own newest capture of that name, or else the newest that they may see; or NULL. */
+struct entry *capture_list_find_named(const struct capture_list *captures,
+                                      const struct identity *viewer, const char *name,
+                                      bool only_open);
+
+/* Fails if the viewer can see no such capture. */
+struct entry *capture_list_find_chosen(const struct capture_list *captures,
+                                       const struct identity *viewer, struct capture_choice choice,
+                                       GError **error);
 
 /* Completes the setup, and starts a capture that the peer feeds. */
 struct entry *capture_list_open(struct capture_list *captures, struct peer *agent,
@@ -45,7 +74,7 @@ struct entry *capture_list_open(struct capture_list *captures, struct peer *agen
 struct entry *capture_list_find_fed(const struct capture_list *captures, struct peer *agent,
                                     int64_t id, GError **error);
 
-/* The chosen entries, oldest first and each once. It fails if someone can see no such capture. */
+/* The chosen entries, oldest first and each once. It fails as capture_list_find_chosen() does. */
 GPtrArray *capture_list_select(const struct capture_list *captures, const struct identity *viewer,
                                const GArray *choices, GError **error);
 

@@ -1,7 +1,5 @@
 #include "daemon/server/followers.h"
 
-#include "daemon/server/capture_list_internal.h"
-
 #include <string.h>
 
 struct target {
@@ -36,11 +34,43 @@ static bool has_seen_all_end(const struct follower *follower)
 static void for_each_followed(const struct follower *follower,
                               void (*action)(struct pass *, struct subscriber *))
 {
-    for (guint i = 0; i < follower->captures->entries->len; i++) {
-        const struct entry *entry = entry_at(follower->captures, i);
+    const GPtrArray *entries = capture_list_entries(follower->captures);
+    for (guint i = 0; i < entries->len; i++) {
+        const struct entry *entry = entries->pdata[i];
         if (is_following(follower, entry))
             action(capture_pass(entry->capture), follower->subscriber);
     }
+}
+
+static struct follower *follower_of(struct capture_listener *listener)
+{
+    return (struct follower *)((char *)listener - offsetof(struct follower, listener));
+}
+
+static void on_opened(struct capture_listener *listener, struct entry *entry)
+{
+    const struct follower *follower = follower_of(listener);
+    for (guint i = 0; i < follower->targets->len; i++) {
+        struct target *target = target_at(follower, i);
+        if (target->id == 0 && strcmp(target->name, entry->name) == 0 &&
+            identity_may_see(&follower->identity, entry->owner.uid))
+            target->id = entry->id;
+    }
+    if (is_following(follower, entry))
+        pass_subscribe(capture_pass(entry->capture), follower->subscriber);
+}
+
+static void on_finishing(struct capture_listener *listener, struct entry *entry)
+{
+    struct follower *follower = follower_of(listener);
+    if (!is_following(follower, entry))
+        return;
+    for (guint i = 0; i < follower->targets->len; i++)
+        target_at(follower, i)->has_ended |= target_at(follower, i)->id == entry->id;
+    if (has_seen_all_end(follower))
+        follower->on_finished(follower, entry);
+    else
+        pass_unsubscribe(capture_pass(entry->capture), follower->subscriber);
 }
 
 static bool add_target(struct follower *follower, struct capture_choice choice, GError **error)
@@ -58,8 +88,9 @@ static bool add_target(struct follower *follower, struct capture_choice choice, 
 
 static bool check_future(const struct follower *follower, GError **error)
 {
-    for (guint i = 0; follower->needs_from >= 0 && i < follower->captures->entries->len; i++) {
-        const struct entry *entry = entry_at(follower->captures, i);
+    const GPtrArray *entries = capture_list_entries(follower->captures);
+    for (guint i = 0; follower->needs_from >= 0 && i < entries->len; i++) {
+        const struct entry *entry = entries->pdata[i];
         if (is_following(follower, entry) &&
             !capture_check_future(entry->capture, follower->needs_from, error))
             return false;
@@ -82,7 +113,8 @@ bool follower_start(struct follower *follower, struct capture_list *captures, co
         return false;
     }
     call_continue(call, first_reply);
-    g_ptr_array_add(captures->followers, follower);
+    follower->listener = (struct capture_listener){on_opened, on_finishing};
+    capture_list_add_listener(captures, &follower->listener);
     for_each_followed(follower, pass_subscribe);
     /* Workers have gone on since the first check. */
     if (!check_future(follower, error)) {
@@ -97,7 +129,7 @@ bool follower_start(struct follower *follower, struct capture_list *captures, co
 
 void follower_stop(struct follower *follower)
 {
-    g_ptr_array_remove(follower->captures->followers, follower);
+    capture_list_remove_listener(follower->captures, &follower->listener);
     for_each_followed(follower, pass_unsubscribe);
     g_clear_pointer(&follower->targets, g_array_unref);
 }
@@ -110,36 +142,4 @@ static void wake(struct pass *pass, struct subscriber *subscriber G_GNUC_UNUSED)
 void follower_wake(const struct follower *follower)
 {
     for_each_followed(follower, wake);
-}
-
-void followers_note_opened(struct entry *entry)
-{
-    const GPtrArray *followers = entry->captures->followers;
-    for (guint i = 0; i < followers->len; i++) {
-        const struct follower *follower = followers->pdata[i];
-        for (guint j = 0; j < follower->targets->len; j++) {
-            struct target *target = target_at(follower, j);
-            if (target->id == 0 && strcmp(target->name, entry->name) == 0 &&
-                identity_may_see(&follower->identity, entry->owner.uid))
-                target->id = entry->id;
-        }
-        if (is_following(follower, entry))
-            pass_subscribe(capture_pass(entry->capture), follower->subscriber);
-    }
-}
-
-void followers_note_finished(struct entry *entry)
-{
-    const GPtrArray *followers = entry->captures->followers;
-    for (guint i = followers->len; i-- > 0;) {
-        struct follower *follower = followers->pdata[i];
-        if (!is_following(follower, entry))
-            continue;
-        for (guint j = 0; j < follower->targets->len; j++)
-            target_at(follower, j)->has_ended |= target_at(follower, j)->id == entry->id;
-        if (has_seen_all_end(follower))
-            follower->on_finished(follower, entry);
-        else
-            pass_unsubscribe(capture_pass(entry->capture), follower->subscriber);
-    }
 }

@@ -12,15 +12,16 @@ struct follower {
     void (*on_finished)(struct follower *follower, struct entry *entry);
 
     /* The rest is private. */
+    struct capture_listener listener;
     struct capture_list *captures;
     struct identity identity;
     GArray *targets; /* empty if it follows all */
 };
 
 /*
- * Follows the chosen captures for a call, which first gets the reply, and takes that. A name means
- * the open capture of that name, or else the next. `on_finished` may be called before it returns.
- * If it fails, nothing is delivered to the subscriber any more.
+ * Sends `first_reply`, which it takes, and follows the chosen captures. A name means the open
+ * capture of that name, or else the next to be opened. `on_finished` may be called before it
+ * returns. If it fails, nothing is delivered to the subscriber any more.
  */
 bool follower_start(struct follower *follower, struct capture_list *captures, const GArray *choices,
                     struct call *call, json_t *first_reply, GError **error);

@@ -2,7 +2,6 @@ daemon_sources += files(
   'capture_list.c',
   'config.c',
   'endings.c',
-  'eviction.c',
   'followers.c',
   'methods/choices.c',
   'methods/dispatch.c',

@@ -30,7 +30,7 @@ struct server {
     const struct config_source *source;
     struct pool *pool;
     struct pool *short_pool; /* of one worker */
-    struct pool_share *housekeeping;
+    struct pool_share *upkeep;
     int64_t last_trim;
     struct users *users;
     struct capture_list *captures;
@@ -122,13 +122,13 @@ static void trim_heap(void *user_data G_GNUC_UNUSED)
     malloc_trim(0);
 }
 
-static void keep_house(struct server *server, int64_t now)
+static void do_upkeep(struct server *server, int64_t now)
 {
     pool_relieve(server->pool, task_patience);
     pool_relieve(server->short_pool, task_patience);
     if (now - server->last_trim >= trim_interval) {
         server->last_trim = now;
-        pool_run(server->housekeeping, trim_heap, NULL);
+        pool_run(server->upkeep, trim_heap, NULL);
     }
 }
 
@@ -141,7 +141,7 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
         drain(server);
     int64_t now = g_get_monotonic_time();
     if (!server->source->is_private)
-        keep_house(server, now);
+        do_upkeep(server, now);
     if (server->watchdog_interval > 0 &&
         (uint64_t)(now - server->last_watchdog) >= server->watchdog_interval / 4) {
         server->last_watchdog = now;
@@ -236,7 +236,7 @@ bool server_run(struct config *config, const struct config_source *source, const
         .source = source,
         .pool = pool,
         .short_pool = short_pool,
-        .housekeeping = pool_add_share(pool),
+        .upkeep = pool_add_share(pool),
         .last_trim = g_get_monotonic_time(),
         .users = users_new(pool),
         .captures = capture_list_new(&server.host),

@@ -68,16 +68,16 @@ void incoming_free(struct incoming *message)
     g_free(message);
 }
 
-void receive_buffer_clear(struct receive_buffer *receive_buffer)
+void receive_buffer_clear(struct receive_buffer *buffer)
 {
-    g_clear_pointer(&receive_buffer->partial, incoming_free);
-    for (struct incoming *message = NULL; (message = receive_buffer_take(receive_buffer));)
+    g_clear_pointer(&buffer->partial, incoming_free);
+    for (struct incoming *message = NULL; (message = receive_buffer_take(buffer));)
         incoming_free(message);
 }
 
-struct incoming *receive_buffer_take(struct receive_buffer *receive_buffer)
+struct incoming *receive_buffer_take(struct receive_buffer *buffer)
 {
-    return g_queue_pop_head(&receive_buffer->complete);
+    return g_queue_pop_head(&buffer->complete);
 }
 
 static void add_text(struct incoming *message, const char *text, size_t size, size_t size_limit)
@@ -136,24 +136,24 @@ static void add_descriptors(struct incoming *message, struct msghdr *header, siz
 }
 
 /* Returns the message that the last byte belongs to. */
-static struct incoming *add_bytes(struct receive_buffer *receive_buffer, const char *at,
-                                  const char *end, size_t size_limit)
+static struct incoming *add_bytes(struct receive_buffer *buffer, const char *at, const char *end,
+                                  size_t size_limit)
 {
     struct incoming *message = NULL;
     do {
-        if (!receive_buffer->partial) {
-            receive_buffer->partial = g_new0(struct incoming, 1);
-            receive_buffer->partial->text = g_string_new(NULL);
-            receive_buffer->partial->sender = receive_buffer->sender;
+        if (!buffer->partial) {
+            buffer->partial = g_new0(struct incoming, 1);
+            buffer->partial->text = g_string_new(NULL);
+            buffer->partial->sender = buffer->sender;
         }
-        message = receive_buffer->partial;
-        while (receive_buffer->drops_spaces && !message->refusal && message->text->len == 0 &&
-               at < end && *at == ' ')
+        message = buffer->partial;
+        while (buffer->drops_spaces && !message->refusal && message->text->len == 0 && at < end &&
+               *at == ' ')
             at++;
         const char *nul = memchr(at, '\0', (size_t)(end - at));
         add_text(message, at, (size_t)((nul ? nul : end) - at), size_limit);
         if (nul)
-            g_queue_push_tail(&receive_buffer->complete, g_steal_pointer(&receive_buffer->partial));
+            g_queue_push_tail(&buffer->complete, g_steal_pointer(&buffer->partial));
         at = nul ? nul + 1 : end;
     } while (at < end);
     return message;
@@ -172,12 +172,12 @@ static ssize_t peek_size(int fd, char *bytes)
     return size > 0 ? at - bytes : size;
 }
 
-bool receive_buffer_read(struct receive_buffer *receive_buffer, int fd, size_t size_limit)
+bool receive_buffer_read(struct receive_buffer *buffer, int fd, size_t size_limit)
 {
     char bytes[READ_SIZE];
     ssize_t size = peek_size(fd, bytes);
-    /* None is let in past the limit, since one that is in may be slow to close. */
-    size_t room = budget_room(receive_buffer->sender->budget, RESOURCE_DESCRIPTORS);
+    /* Accept no descriptor past the limit: once received, it may be slow to close. */
+    size_t room = budget_room(buffer->sender->budget, RESOURCE_DESCRIPTORS);
     room = MIN(room, WIRE_MAX_FDS);
     union {
         char bytes[CMSG_SPACE(WIRE_MAX_FDS * sizeof(int))];
@@ -194,6 +194,6 @@ bool receive_buffer_read(struct receive_buffer *receive_buffer, int fd, size_t s
     if (size <= 0)
         return size < 0 && (errno == EAGAIN || errno == EINTR);
     /* The kernel ends a read with the bytes that descriptors were sent with. */
-    add_descriptors(add_bytes(receive_buffer, bytes, bytes + size, size_limit), &header, room);
+    add_descriptors(add_bytes(buffer, bytes, bytes + size, size_limit), &header, room);
     return true;
 }

@@ -12,7 +12,7 @@ struct incoming {
     const struct identity *sender;
 };
 
-/* Has its descriptors closed. */
+/* Leaves any descriptors that may be slow to close to one of its user's workers. */
 void incoming_free(struct incoming *message);
 
 /* For a worker, as closing a file can wait for its file system. */
@@ -25,10 +25,10 @@ struct receive_buffer {
     bool drops_spaces; /* before a message; a subscriber may send them for ever */
 };
 
-void receive_buffer_clear(struct receive_buffer *receive_buffer);
+void receive_buffer_clear(struct receive_buffer *buffer);
 
 /* Reads once. Returns false when no more will come. */
-bool receive_buffer_read(struct receive_buffer *receive_buffer, int fd, size_t size_limit);
+bool receive_buffer_read(struct receive_buffer *buffer, int fd, size_t size_limit);
 
 /* The oldest whole message, for the caller to free; or NULL. */
-struct incoming *receive_buffer_take(struct receive_buffer *receive_buffer);
+struct incoming *receive_buffer_take(struct receive_buffer *buffer);

@@ -16,8 +16,7 @@ struct send_queue;
 struct outgoing {
     const char *bytes;
     size_t size;
-    /* Called once, on any thread, when it is written or never will be. Must not use the send_queue.
-     */
+    /* Called once, on any thread, when it is written or never will be. Must not use the queue. */
     void (*done)(void *user_data, bool written);
     void *user_data;
 };
@@ -27,14 +26,14 @@ struct send_queue *send_queue_new(struct event_base *loop, struct mailbox *mailb
                                   void (*on_empty)(void *), void *user_data);
 
 /* For the event loop. Drops what is left, stops using the socket, and gives up one reference. */
-void send_queue_close(struct send_queue *send_queue);
+void send_queue_close(struct send_queue *queue);
 
-struct send_queue *send_queue_retain(struct send_queue *send_queue);
-void send_queue_release(struct send_queue *send_queue);
+struct send_queue *send_queue_retain(struct send_queue *queue);
+void send_queue_release(struct send_queue *queue);
 
-void send_queue_add(struct send_queue *send_queue, const struct outgoing *message);
+void send_queue_add(struct send_queue *queue, const struct outgoing *message);
 
-bool send_queue_is_empty(struct send_queue *send_queue);
+bool send_queue_is_empty(struct send_queue *queue);
 
 /* How many microseconds the socket has refused what is waiting; 0 if nothing is. */
-int64_t send_queue_stalled_for(struct send_queue *send_queue);
+int64_t send_queue_stalled_for(struct send_queue *queue);
