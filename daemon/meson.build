@@ -14,6 +14,7 @@ subdir('decode')
 subdir('replay')
 subdir('store')
 subdir('pass')
+subdir('render')
 subdir('capture')
 subdir('server')
 

@@ -2,19 +2,23 @@
 #pragma once
 
 #include "daemon/capture/capture.h"
-#include "daemon/replay/graph/profile_writer.h"
+#include "daemon/render/profile_writer.h"
 
 struct question {
-    struct profile_wishes wishes; /* stacks go by its filter, naming and size */
-    uint64_t observer;            /* the subscriber whose history to use; 0 for none */
-    int64_t at;                   /* the time of the stacks that it observed */
+    const struct filter *filter;
+    struct profile_options options; /* stacks go by its naming and its size */
+    uint64_t observer;              /* whose stacks or counts to use; or NO_OBSERVER */
+    int64_t at;                     /* the time of the stacks that it observed */
 };
 
 /*
- * These wait for replay jobs, so they are for a worker. They append each thread's Stack to an array
- * that is open, or the Profile. Once the text is longer than `max_size` they leave things out,
- * and it must not be used.
+ * These add each thread's Stack to an open array, or the Profile under a key. Once the text is
+ * longer than `max_size` they leave things out, and it must not be used.
+ *
+ * They are for a worker, because they wait for replay jobs and for names. They never wait for both
+ * at once: each thread's stack or counts are copied under its lock, and named after that is let go.
  */
-void capture_append_stacks(struct capture *capture, const struct question *question, GString *text);
-void capture_append_profile(struct capture *capture, const struct question *question,
-                            GString *text);
+void capture_write_stacks(struct capture *capture, const struct question *question,
+                          struct json_writer *json);
+void capture_write_profile(struct capture *capture, const struct question *question,
+                           struct json_writer *json, const char *key);

@@ -3,20 +3,19 @@
 #include "daemon/image/symbols.h"
 #include "daemon/names/demangling.h"
 #include "daemon/names/resolvers.h"
-#include "proto/wire.h"
 
 struct collection {
     struct image *image;
-    const char *own; /* or NULL */
-    json_t *signature;
-    json_t *aliases;
+    const char *own; /* the name that samples show, before demangling; or NULL */
+    char *signature;
+    GPtrArray *names;
     GHashTable *seen; /* a name can be there in several versions */
 };
 
 static void add_once(struct collection *collection, const char *name)
 {
     if (name && g_hash_table_add(collection->seen, g_strdup(name)))
-        json_array_append_new(collection->aliases, wire_text(name));
+        g_ptr_array_add(collection->names, g_utf8_make_valid(name, -1));
 }
 
 static void add(struct collection *collection, const char *name)
@@ -29,31 +28,40 @@ static void add(struct collection *collection, const char *name)
 
 static struct collection begin(struct image *image, const char *own)
 {
-    struct collection collection = {image, own, NULL, json_array(),
+    struct collection collection = {image, own, NULL, g_ptr_array_new_with_free_func(g_free),
                                     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     char *signature = own ? demangling_with_parameters(image, own) : NULL;
     /* A name's parameters can be too long to print. */
     if (own && !signature)
         signature = demangling_of_text(image, own);
     if (signature) {
-        collection.signature = wire_text(signature);
+        collection.signature = g_utf8_make_valid(signature, -1);
         g_hash_table_add(collection.seen, signature);
         add_once(&collection, own);
     }
     return collection;
 }
 
-static json_t *finish(struct collection *collection)
+void aliases_free(struct aliases *aliases)
 {
-    g_hash_table_unref(collection->seen);
-    if (json_array_size(collection->aliases) > 0)
-        return json_pack("{so* so}", "signature", collection->signature, "aliases",
-                         collection->aliases);
-    json_decref(collection->aliases);
-    return NULL;
+    if (!aliases)
+        return;
+    g_free(aliases->signature);
+    g_ptr_array_unref(aliases->names);
+    g_free(aliases);
 }
 
-json_t *aliases_of_function(struct image *image, uint64_t offset)
+static struct aliases *finish(struct collection *collection)
+{
+    g_hash_table_unref(collection->seen);
+    struct aliases *aliases = g_new(struct aliases, 1);
+    *aliases = (struct aliases){collection->signature, collection->names};
+    if (aliases->names->len == 0)
+        g_clear_pointer(&aliases, aliases_free);
+    return aliases;
+}
+
+struct aliases *aliases_of_function(struct image *image, uint64_t offset)
 {
     const struct symbol *symbol = image_symbol_at(image, offset);
     struct collection collection = begin(image, symbol ? symbol->name.text : NULL);
@@ -70,7 +78,7 @@ json_t *aliases_of_function(struct image *image, uint64_t offset)
     return finish(&collection);
 }
 
-json_t *aliases_of_inlined(struct image *image, const char *name)
+struct aliases *aliases_of_inlined(struct image *image, const char *name)
 {
     struct collection collection = begin(image, name);
     return finish(&collection);

@@ -3,11 +3,17 @@
 
 #include "daemon/image/image.h"
 
-#include <jansson.h>
+/* All its strings are UTF-8. */
+struct aliases {
+    char *signature;  /* the demangled name with its parameters; or NULL */
+    GPtrArray *names; /* of strings; never empty */
+};
 
 /*
  * For the function that starts at the offset, and for one that DWARF calls by this name. Each gives
- * a new object, or NULL if there are no other names. Workers only, as they may wait for a helper.
+ * NULL if there are no other names. Workers only, as they may wait for a helper process.
  */
-json_t *aliases_of_function(struct image *image, uint64_t offset);
-json_t *aliases_of_inlined(struct image *image, const char *name);
+struct aliases *aliases_of_function(struct image *image, uint64_t offset);
+struct aliases *aliases_of_inlined(struct image *image, const char *name);
+
+void aliases_free(struct aliases *aliases);

@@ -53,10 +53,14 @@ bool memo_recall(struct memo_key key, GString *text)
 
 void memo_keep(struct memo_key key, const char *text)
 {
-    size_t length = strlen(text);
+    memo_keep_bytes(key, text, strlen(text));
+}
+
+void memo_keep_bytes(struct memo_key key, const char *bytes, size_t length)
+{
     struct entry *entry = g_malloc(sizeof *entry + length);
     *entry = (struct entry){key, length};
-    memcpy(entry->text, text, length); // NOLINT(bugprone-not-null-terminated-result)
+    memcpy(entry->text, bytes, length);
     struct shard *shard = shard_of(&key);
     WITH_WRITE_LOCK(&shard->lock);
     if (!shard->entries)

@@ -1,4 +1,6 @@
-/* Text that was slow to get, in a table of bounded size for the whole daemon. Any thread may call.
+/*
+ * A cache for answers that were slow to get. There is one for the whole daemon, of bounded size, so
+ * any answer may be forgotten. Any thread may call.
  */
 #pragma once
 
@@ -6,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The low byte of a form. Each kind has the rest for itself. */
+/* The low byte of a form. Each kind uses the other bytes, and the rest of the key, as it likes. */
 enum memo_kind {
     MEMO_DISASSEMBLY,
     MEMO_FRAMES,
@@ -23,3 +25,6 @@ struct memo_key {
 /* Appends the text, if it is there. */
 bool memo_recall(struct memo_key key, GString *text);
 void memo_keep(struct memo_key key, const char *text);
+
+/* The same, for text that has NULs in it. */
+void memo_keep_bytes(struct memo_key key, const char *bytes, size_t length);

@@ -1,6 +1,5 @@
 #include "daemon/names/naming.h"
 
-#include "daemon/names/disassembly.h"
 #include "daemon/names/lines.h"
 #include "daemon/names/memo.h"
 
@@ -8,118 +7,115 @@
 
 /* What tells apart the memos of one place's frames. */
 enum form {
-    FORM_SRCLINE = 1 << 8,
-    FORM_INLINED = 1 << 9,
-    FORM_DEMANGLED = 1 << 10,
+    FORM_INLINED = 1 << 8,
+    FORM_DEMANGLED = 1 << 9,
 };
 
-/* Empty text is null. */
-static void append_string(GString *json, const char *text)
+/* A list is strings that each end with a NUL. Gives them in turn; past its end they are empty. */
+static const char *next_string(const GString *list, size_t *at)
 {
-    g_autoptr(GStringChunk) scratch = g_string_chunk_new(64);
-    if (*text)
-        g_string_append_printf(json, "\"%s\"", name_make(scratch, text).json);
-    else
-        g_string_append(json, "null");
-}
-
-/* The strings of a helper's reply, in turn. Past its end they are empty. */
-static const char *next_string(const GString *reply, size_t *at)
-{
-    const char *text = reply->str + MIN(*at, reply->len);
+    const char *text = list->str + MIN(*at, list->len);
     *at += strlen(text) + 1;
     return text;
 }
 
-static void append_frames(const struct naming *naming, struct image *image, const GString *frames,
-                          GString *json)
+static void append_string(GString *list, const char *text)
+{
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    g_string_append_len(list, valid, (gssize)strlen(valid) + 1);
+}
+
+/*
+ * The helper's reply has a function and a line for each frame, innermost first. This makes the list
+ * that is kept: the same for each inlined frame that is wanted, and then one more line.
+ */
+static void list_frames(const struct naming *naming, struct image *image, const GString *reply,
+                        GString *list)
 {
     size_t at = 0;
-    const char *function = next_string(frames, &at);
-    const char *line = next_string(frames, &at);
-    g_autoptr(GString) inlined = g_string_new(NULL);
-    while (naming->inlined && at < frames->len) {
+    const char *function = next_string(reply, &at);
+    const char *line = next_string(reply, &at);
+    while (naming->inlined && at < reply->len) {
         g_autofree char *readable = naming->demangle ? demangling_of_text(image, function) : NULL;
-        g_string_append(inlined, inlined->len ? ",{\"sym\":" : "{\"sym\":");
-        append_string(inlined, readable ? readable : function);
-        append_string(g_string_append(inlined, ",\"srcline\":"), line);
-        g_string_append_c(inlined, '}');
-        function = next_string(frames, &at);
-        line = next_string(frames, &at);
+        append_string(list, readable ? readable : function);
+        append_string(list, line);
+        function = next_string(reply, &at);
+        line = next_string(reply, &at);
     }
-    if (naming->srcline)
-        append_string(g_string_append(json, ",\"srcline\":"), line);
-    if (naming->inlined && frames->len > 0)
-        g_string_append_printf(json, ",\"inlined\":[%s]", inlined->str);
-    else if (naming->inlined)
-        g_string_append(json, ",\"inlined\":null");
+    append_string(list, line);
 }
 
-static void append_lines(const struct naming *naming, const struct code_point *point, GString *json)
+/* Appends nothing if the image has no lines for the point. */
+static void find_frames(const struct naming *naming, const struct code_point *point, GString *list)
 {
-    struct image *image = point->image;
-    if (!image || !image->debug_info) {
-        g_string_append(json, naming->srcline ? ",\"srcline\":null" : "");
-        g_string_append(json, naming->inlined ? ",\"inlined\":null" : "");
-        return;
-    }
     struct memo_key key = {
-        .subject = image->serial,
+        .subject = point->image->serial,
         .place = point->offset - (point->role == CODE_RETURN_ADDRESS),
-        .form = MEMO_FRAMES | naming->srcline * FORM_SRCLINE | naming->inlined * FORM_INLINED |
-                naming->demangle * FORM_DEMANGLED,
+        .form = MEMO_FRAMES | naming->inlined * (FORM_INLINED | naming->demangle * FORM_DEMANGLED),
     };
-    if (memo_recall(key, json))
+    if (memo_recall(key, list))
         return;
-    g_autoptr(GString) frames = g_string_new(NULL);
-    bool is_final = lines_find(image, key.place, frames);
-    size_t start = json->len;
-    append_frames(naming, image, frames, json);
+    g_autoptr(GString) reply = g_string_new(NULL);
+    bool is_final = lines_find(point->image, key.place, reply);
+    if (reply->len > 0)
+        list_frames(naming, point->image, reply, list);
     if (is_final)
-        memo_keep(key, json->str + start);
+        memo_keep_bytes(key, list->str, list->len);
 }
 
-static void append_bytes(const struct code_point *point, GString *json)
+static const char *null_if_empty(const char *text)
 {
-    uint8_t bytes[INSTRUCTION_MAX_BYTES];
-    size_t size = disassembly_read_bytes(point, bytes);
-    g_string_append(json, size ? ",\"insn\":\"" : ",\"insn\":null");
-    for (size_t i = 0; i < size; i++) {
-        g_string_append_c(json, "0123456789abcdef"[bytes[i] >> 4]);
-        g_string_append_c(json, "0123456789abcdef"[bytes[i] & 15]);
+    return *text ? text : NULL;
+}
+
+static GString *emptied(GString *text)
+{
+    return text ? g_string_truncate(text, 0) : g_string_new(NULL);
+}
+
+static void find_lines(struct code_details *details, const struct naming *naming,
+                       const struct code_point *point)
+{
+    GString *list = details->line_text = emptied(details->line_text);
+    find_frames(naming, point, list);
+    size_t at = 0;
+    const char *text = next_string(list, &at);
+    for (; at < list->len; text = next_string(list, &at)) {
+        if (details->inlined_count == details->inlined_capacity) {
+            details->inlined_capacity = 2 * details->inlined_capacity + 4;
+            details->inlined =
+                g_renew(struct source_frame, details->inlined, details->inlined_capacity);
+        }
+        details->inlined[details->inlined_count++] =
+            (struct source_frame){null_if_empty(text), null_if_empty(next_string(list, &at))};
     }
-    g_string_append(json, size ? "\"" : "");
+    details->line = null_if_empty(text);
+    details->has_lines = list->len > 0;
 }
 
-static void append_disassembly(const struct code_point *point, GString *json)
+void code_details_find(struct code_details *details, const struct naming *naming,
+                       const struct code_point *point)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
-    disassembly_append(point, text);
-    append_string(g_string_append(json, ",\"disasm\":"), text->str);
+    details->has_lines = false;
+    details->line = details->disassembly = NULL;
+    details->inlined_count = details->size = 0;
+    if ((naming->srcline || naming->inlined) && point->image && point->image->debug_info)
+        find_lines(details, naming, point);
+    if (point->role == CODE_SAMPLED && naming->insn)
+        details->size = disassembly_read_bytes(point, details->bytes);
+    if (point->role == CODE_SAMPLED && naming->disasm) {
+        details->disassembly_text = emptied(details->disassembly_text);
+        disassembly_append(point, details->disassembly_text);
+        details->disassembly = null_if_empty(details->disassembly_text->str);
+    }
 }
 
-void naming_append_details(const struct naming *naming, const struct code_point *point,
-                           GString *text)
+void code_details_clear(struct code_details *details)
 {
-    if (naming->srcline || naming->inlined)
-        append_lines(naming, point, text);
-    if (point->role != CODE_SAMPLED || !(naming->insn || naming->disasm))
-        return;
-
-    if (naming->insn)
-        append_bytes(point, text);
-    if (naming->disasm)
-        append_disassembly(point, text);
-}
-
-void naming_set_details(const struct naming *naming, const struct code_point *point, json_t *object)
-{
-    if (!naming_wants_details(naming))
-        return;
-    g_autoptr(GString) text = g_string_new(NULL);
-    naming_append_details(naming, point, text);
-    if (text->len == 0)
-        return;
-    text->str[0] = '{'; /* in place of the first comma */
-    json_object_update_new(object, json_loads(g_string_append_c(text, '}')->str, 0, NULL));
+    if (details->line_text)
+        g_string_free(details->line_text, true);
+    if (details->disassembly_text)
+        g_string_free(details->disassembly_text, true);
+    g_free(details->inlined);
+    *details = (struct code_details){0};
 }

@@ -4,10 +4,8 @@
  */
 #pragma once
 
-#include "daemon/names/code_point.h"
 #include "daemon/names/demangling.h"
-
-#include <jansson.h>
+#include "daemon/names/disassembly.h"
 
 /* As Naming in the interface file. */
 struct naming {
@@ -18,7 +16,7 @@ struct naming {
     bool disasm;
 };
 
-/* It lives as long as the symbol. This is called for every sample. */
+/* The name to show, which lives as long as the symbol. This is called for every sample. */
 static inline const struct name *naming_symbol(const struct naming *naming,
                                                const struct symbol *symbol)
 {
@@ -33,10 +31,35 @@ static inline bool naming_wants_details(const struct naming *naming)
     return naming->srcline || naming->inlined || naming->insn || naming->disasm;
 }
 
-/* Sets the fields that the naming asks for: srcline, inlined, insn and disasm. */
-void naming_set_details(const struct naming *naming, const struct code_point *point,
-                        json_t *object);
+/* A function that was inlined, and the line in it. Either is NULL if it is not known. */
+struct source_frame {
+    const char *function;
+    const char *line; /* as "file:number" */
+};
 
-/* Appends the same fields as JSON text, each after a comma. */
-void naming_append_details(const struct naming *naming, const struct code_point *point,
-                           GString *text);
+/*
+ * What a naming asks for about one point. What it does not ask for, or is not known, is NULL or 0.
+ * Empty when zeroed. Use one for many points: its strings last until it is next filled or cleared.
+ */
+struct code_details {
+    bool has_lines; /* the image's DWARF covers the point */
+    /* The innermost line; or, if inlined frames are asked for, the line in the function around
+     * them. */
+    const char *line;
+    struct source_frame *inlined; /* innermost first */
+    size_t inlined_count;
+
+    /* Only a sampled point has these. */
+    uint8_t bytes[INSTRUCTION_MAX_BYTES];
+    size_t size;
+    const char *disassembly;
+
+    /* The rest is private. */
+    size_t inlined_capacity;
+    GString *line_text;
+    GString *disassembly_text;
+};
+
+void code_details_find(struct code_details *details, const struct naming *naming,
+                       const struct code_point *point);
+void code_details_clear(struct code_details *details);

@@ -11,6 +11,7 @@ daemon_sources += files(
   'sequencer/sequencer.c',
   'sequencer/waiting.c',
   'stream_queues.c',
+  'subscriber.c',
   'subscribers.c',
   'thread_queues.c',
   'unwinder.c',

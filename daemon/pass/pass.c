@@ -276,22 +276,23 @@ static void unwind(struct pass *pass)
 static void replay(struct pass *pass, struct thread_queue *thread)
 {
     GPtrArray *subscribers = subscribers_copy(pass->subscribers);
-    struct subscriber_set subscriber_set = {
-        .subscribers = (struct subscriber **)subscribers->pdata,
-        .count = subscribers->len,
+    struct sink_setup setup = {
         .capture = pass->setup.capture,
-        .sample_account = pass->sample_account,
+        .account = pass->sample_account,
+        .track = thread_queue_number(thread),
         .live = pass->setup.settings.live,
         .overloaded = scheduler_is_overloaded(pass->scheduler),
         .final = is_drained(pass),
     };
     struct replay_job job = thread_queues_begin_job(pass->threads, thread);
     pthread_mutex_unlock(&pass->lock);
-    replay_job_run(&job, subscriber_set);
+    struct replay_consumers consumers = subscribers_open_sinks(subscribers, &setup);
+    replay_job_run(&job, &consumers);
+    subscribers_close_sinks(subscribers, &consumers);
     g_ptr_array_unref(subscribers);
     pthread_mutex_lock(&pass->lock);
     thread_queues_end_job(pass->threads, &job);
-    if (subscriber_set.overloaded && !scheduler_is_overloaded(pass->scheduler))
+    if (setup.overloaded && !scheduler_is_overloaded(pass->scheduler))
         thread_queues_send_notices(pass->threads);
 }
 

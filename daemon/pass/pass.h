@@ -16,6 +16,7 @@
 
 #include "daemon/base/pool.h"
 #include "daemon/pass/settings.h"
+#include "daemon/pass/subscriber.h"
 #include "daemon/pass/thread_queues.h"
 
 struct pass;

@@ -49,6 +49,33 @@ GPtrArray *subscribers_copy(struct subscribers *subscribers)
     return g_ptr_array_copy(subscribers->list, retain, NULL);
 }
 
+struct replay_consumers subscribers_open_sinks(const GPtrArray *copy, struct sink_setup *setup)
+{
+    struct sink **sinks = g_new(struct sink *, copy->len);
+    const struct observer_request **observers = g_new(const struct observer_request *, copy->len);
+    struct replay_consumers consumers = {.sinks = sinks, .observers = observers};
+    for (guint i = 0; i < copy->len; i++) {
+        struct subscriber *subscriber = copy->pdata[i];
+        if (subscriber_is_observer(subscriber))
+            observers[consumers.observer_count++] = &subscriber->observer;
+        else
+            sinks[consumers.sink_count++] = subscriber->methods->open_sink(subscriber, setup);
+    }
+    return consumers;
+}
+
+void subscribers_close_sinks(const GPtrArray *copy, const struct replay_consumers *consumers)
+{
+    struct sink *const *next = consumers->sinks;
+    for (guint i = 0; i < copy->len; i++) {
+        const struct subscriber *subscriber = copy->pdata[i];
+        if (!subscriber_is_observer(subscriber))
+            subscriber->methods->close_sink(*next++);
+    }
+    g_free((void *)consumers->sinks);
+    g_free((void *)consumers->observers);
+}
+
 bool subscribers_hold_replay(struct subscribers *subscribers, bool is_live)
 {
     WITH_MUTEX(&subscribers->lock);
@@ -64,7 +91,7 @@ bool subscribers_have_observer(struct subscribers *subscribers)
 {
     WITH_MUTEX(&subscribers->lock);
     for (guint i = 0; i < subscribers->list->len; i++) {
-        if (((const struct subscriber *)subscribers->list->pdata[i])->observes != OBSERVES_NOTHING)
+        if (subscriber_is_observer(subscribers->list->pdata[i]))
             return true;
     }
     return false;

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "daemon/replay/samples/subscriber.h"
+#include "daemon/pass/subscriber.h"
+#include "daemon/replay/replayer.h"
 
 struct subscribers;
 
@@ -17,6 +18,13 @@ void subscribers_remove(struct subscribers *subscribers, struct subscriber *subs
 
 /* A new array, which retains them all until it is freed. */
 GPtrArray *subscribers_copy(struct subscribers *subscribers);
+
+/*
+ * For a replay job, with such a copy. The first opens a sink for each subscriber that is no
+ * observer. The second closes them, which sends their last batches. The setup must last until then.
+ */
+struct replay_consumers subscribers_open_sinks(const GPtrArray *copy, struct sink_setup *setup);
+void subscribers_close_sinks(const GPtrArray *copy, const struct replay_consumers *consumers);
 
 /* Whether replay must wait for one of them to read what it has been sent. */
 bool subscribers_hold_replay(struct subscribers *subscribers, bool is_live);

@@ -28,7 +28,7 @@ struct thread_queue {
     pthread_mutex_t replay_lock;
     struct replayer *replayer;
 
-    uint64_t number; /* `track` in the interface file: from 1, in the order of their first steps */
+    uint64_t number;
     GQueue steps;
     bool has_ended;    /* STEP_END was the last thing posted */
     bool is_scheduled; /* it is ready, or being replayed */
@@ -36,11 +36,7 @@ struct thread_queue {
     bool awaits_parent; /* it is among the waiting children */
     struct unwound *last_sample;
 
-    /* The replayer's figures, as of the end of its last job. */
-    uint64_t instructions;
-    uint64_t overflows;
-    uint64_t refusals;
-    bool owes_notice;
+    struct replay_totals totals; /* the replayer's, as of its last job or merge */
 };
 
 struct thread_queues {
@@ -208,7 +204,7 @@ void thread_queues_note_sample(struct thread_queues *threads, struct unwound *sa
 void thread_queues_end(struct thread_queues *threads, struct thread_queue *queue)
 {
     if (!queue->has_ended)
-        add_step(threads, queue, &(struct step){.type = STEP_END, .freezes = true}, NULL);
+        add_step(threads, queue, &(struct step){.type = STEP_END}, NULL);
 }
 
 void thread_queues_end_all(struct thread_queues *threads)
@@ -233,7 +229,7 @@ static void send_notices_of(struct thread_queues *threads, const GPtrArray *queu
 {
     for (guint i = 0; threads->owing_notice > 0 && i < queues->len; i++) {
         struct thread_queue *queue = queues->pdata[i];
-        if (queue && queue->owes_notice)
+        if (queue && queue->totals.has_unreported_drops)
             make_ready(threads, queue);
     }
 }
@@ -254,6 +250,11 @@ struct thread_queue *thread_queues_choose(const struct thread_queues *threads, b
     return only_own && !link ? NULL : g_queue_peek_head((GQueue *)&threads->ready);
 }
 
+uint64_t thread_queue_number(const struct thread_queue *queue)
+{
+    return queue->number;
+}
+
 struct replay_job thread_queues_begin_job(struct thread_queues *threads, struct thread_queue *queue)
 {
     struct replay_job job = {.queue = queue};
@@ -267,47 +268,38 @@ struct replay_job thread_queues_begin_job(struct thread_queues *threads, struct 
                      : 1;
         g_queue_push_tail_link(&job.steps, g_queue_pop_head_link(&queue->steps));
     }
-    job.number = queue->number;
+
     return job;
 }
 
-void replay_job_run(struct replay_job *job, struct subscriber_set subscriber_set)
+void replay_job_run(struct replay_job *job, const struct replay_consumers *consumers)
 {
     WITH_MUTEX(&job->queue->replay_lock);
     struct replayer *replayer = job->queue->replayer;
-    subscriber_set.track = job->number;
-    replayer_attach(replayer, &subscriber_set);
+    replayer_attach(replayer, consumers);
     for (const GList *link = job->steps.head; link; link = link->next, job->steps_done++) {
         if (!replayer_step(replayer, &((struct queued_step *)link->data)->step))
             break;
     }
     replayer_detach(replayer);
-    job->overflows = replayer->state.stack.overflows;
-    job->refusals = replayer->graph.refusals;
-    job->instructions = replayer->state.instructions;
-    job->time = thread_state_time(&replayer->state);
-    job->owes_notice = sampler_owes_notice(&replayer->sampler);
-    for (size_t i = 0; i < G_N_ELEMENTS(job->drop_gaps); i++) {
-        job->drop_gaps[i] = replayer->sampler.new_drop_gaps[i];
-        replayer->sampler.new_drop_gaps[i] = 0;
-    }
+    job->totals = replayer_totals(replayer);
 }
 
-static void count_job(struct thread_queues *threads, const struct replay_job *job)
+/* Adds what is new in the totals to the pass's counts. */
+static void set_totals(struct thread_queues *threads, struct thread_queue *queue,
+                       struct replay_totals now)
 {
-    struct thread_queue *queue = job->queue;
     struct pass_counts *counts = threads->counts;
-    counts->gaps[GAP_OVERLOAD] += job->drop_gaps[0];
-    counts->gaps[GAP_SLOW_SUBSCRIBER] += job->drop_gaps[1];
-    if (job->instructions > queue->instructions)
-        counts->span.last = MAX(counts->span.last, job->time);
-    pass_counts_add_limit(counts, LIMIT_STACK_DEPTH, job->overflows - queue->overflows);
-    pass_counts_add_limit(counts, LIMIT_PROFILE_BYTES, job->refusals - queue->refusals);
-    threads->owing_notice += job->owes_notice - queue->owes_notice;
-    queue->owes_notice = job->owes_notice;
-    queue->instructions = job->instructions;
-    queue->overflows = job->overflows;
-    queue->refusals = job->refusals;
+    const struct replay_totals *before = &queue->totals;
+    counts->gaps[GAP_OVERLOAD] += now.overload_gaps - before->overload_gaps;
+    counts->gaps[GAP_SLOW_SUBSCRIBER] += now.slow_subscriber_gaps - before->slow_subscriber_gaps;
+    if (now.instructions > before->instructions)
+        counts->span.last = MAX(counts->span.last, now.time);
+    pass_counts_add_limit(counts, LIMIT_STACK_DEPTH, now.stack_overflows - before->stack_overflows);
+    pass_counts_add_limit(counts, LIMIT_PROFILE_BYTES,
+                          now.refused_contexts - before->refused_contexts);
+    threads->owing_notice += now.has_unreported_drops - before->has_unreported_drops;
+    queue->totals = now;
 }
 
 void thread_queues_end_job(struct thread_queues *threads, struct replay_job *job)
@@ -317,7 +309,7 @@ void thread_queues_end_job(struct thread_queues *threads, struct replay_job *job
         free_step(threads, g_queue_pop_head_link(&job->steps)->data);
     while (job->steps.tail)
         g_queue_push_head_link(&queue->steps, g_queue_pop_tail_link(&job->steps));
-    count_job(threads, job);
+    set_totals(threads, queue, job->totals);
     queue->is_scheduled = false;
     if (queue->steps.length > 0)
         make_ready(threads, queue);
@@ -331,7 +323,7 @@ struct thread_queue *thread_queues_add_merged(struct thread_queues *threads,
     struct thread_queue *queue = queue_new(threads, &nobody);
     queue->is_merged = true;
     queue->merged_names = names;
-    queue->replayer->state.comm = names.comm;
+
     g_ptr_array_add(threads->merged, queue);
     return queue;
 }
@@ -343,39 +335,21 @@ bool thread_queue_is_busy(const struct thread_queue *queue)
 
 bool thread_queue_has_results(const struct thread_queue *queue)
 {
-    return queue->instructions > 0 || queue->owes_notice;
+    return queue->totals.instructions > 0 || queue->totals.has_unreported_drops;
 }
 
 /* No job or query has either queue, so their replayers need no lock. */
 void thread_queues_merge(struct thread_queues *threads, struct thread_queue *queue,
                          struct thread_queue *into)
 {
-    struct replayer *from = queue->replayer;
-    struct replayer *to = into->replayer;
-    if (!from->frozen)
-        from->frozen = frozen_new(&from->graph);
-    if (to->frozen)
-        frozen_add_to(to->frozen, &to->graph, false);
-    g_clear_pointer(&to->frozen, frozen_free);
-    frozen_add_to(from->frozen, &to->graph, true);
-    pass_counts_add_limit(threads->counts, LIMIT_PROFILE_BYTES,
-                          to->graph.refusals - into->refusals);
-    into->refusals = to->graph.refusals;
-    into->instructions += queue->instructions;
-    to->state.instructions = into->instructions;
-    sampler_pass_notices(&from->sampler, &to->sampler);
-    threads->owing_notice -= queue->owes_notice && into->owes_notice;
-    into->owes_notice |= queue->owes_notice;
+    replayer_merge(into->replayer, queue->replayer, into->merged_names.comm);
+    set_totals(threads, queue, replayer_totals(queue->replayer));
+    set_totals(threads, into, replayer_totals(into->replayer));
 }
 
 void thread_queue_freeze(struct thread_queue *merged)
 {
-    struct graph *graph = &merged->replayer->graph;
-    struct graph old = *graph;
-    merged->replayer->frozen = frozen_new(graph);
-    graph_init(graph, old.budget, old.max_depth);
-    graph->refusals = old.refusals;
-    graph_clear(&old);
+    replayer_freeze(merged->replayer);
 }
 
 void thread_queues_remove(struct thread_queues *threads, struct thread_queue *queue)
@@ -406,7 +380,7 @@ static void list_queue(const struct thread_queues *threads, struct thread_queue 
         .thread = queue->thread,
         .names = queue->is_merged ? queue->merged_names
                                   : machine_last_names(threads->machine, queue->thread),
-        .instructions = queue->instructions,
+        .instructions = queue->totals.instructions,
         .last_sample = queue->last_sample ? g_atomic_rc_box_acquire(queue->last_sample) : NULL,
         .queue = queue,
     };
@@ -419,7 +393,7 @@ GArray *thread_queues_list(const struct thread_queues *threads)
     g_array_set_clear_func(list, clear_listed);
     for (guint i = 0; i < threads->by_thread->len; i++) {
         struct thread_queue *queue = threads->by_thread->pdata[i];
-        if (queue && (queue->instructions > 0 || queue->last_sample))
+        if (queue && (queue->totals.instructions > 0 || queue->last_sample))
             list_queue(threads, queue, list);
     }
     g_array_sort(list, compare_listed);
@@ -433,13 +407,16 @@ size_t thread_queues_count(const struct thread_queues *threads)
     return threads->by_thread->len + threads->merged->len;
 }
 
-const struct replayer *thread_queue_lock(struct thread_queue *queue)
+struct saved_stack thread_queue_copy_stack(struct thread_queue *queue, uint64_t observer,
+                                           bool *is_latest)
 {
-    pthread_mutex_lock(&queue->replay_lock);
-    return queue->replayer;
+    WITH_MUTEX(&queue->replay_lock);
+    return replayer_copy_stack(queue->replayer, observer, is_latest);
 }
 
-void thread_queue_unlock(struct thread_queue *queue)
+struct thread_profile *thread_queue_copy_profile(struct thread_queue *queue, uint64_t observer,
+                                                 struct profile_parts parts)
 {
-    pthread_mutex_unlock(&queue->replay_lock);
+    WITH_MUTEX(&queue->replay_lock);
+    return replayer_copy_profile(queue->replayer, observer, parts);
 }

@@ -40,24 +40,21 @@ void thread_queues_send_notices(struct thread_queues *threads);
  */
 struct thread_queue *thread_queues_choose(const struct thread_queues *threads, bool only_own);
 
+/* `track` in the interface file: from 1, in the order of their first steps. A merged one has 0. */
+uint64_t thread_queue_number(const struct thread_queue *queue);
+
 /* Its fields are private. */
 struct replay_job {
     struct thread_queue *queue;
-    uint64_t number;
     GQueue steps;
     guint steps_done;
-    uint64_t instructions;
-    int64_t time; /* of the last of them */
-    uint64_t overflows;
-    uint64_t refusals;
-    bool owes_notice;
-    uint64_t drop_gaps[2];
+    struct replay_totals totals; /* at its end */
 };
 
 /* A job takes these three. The middle one does the work, and must not have the pass's lock. */
 struct replay_job thread_queues_begin_job(struct thread_queues *threads,
                                           struct thread_queue *queue);
-void replay_job_run(struct replay_job *job, struct subscriber_set subscriber_set);
+void replay_job_run(struct replay_job *job, const struct replay_consumers *consumers);
 void thread_queues_end_job(struct thread_queues *threads, struct replay_job *job);
 
 /* The next few are for threads that have exited: see exits.h. */
@@ -97,6 +94,11 @@ GArray *thread_queues_list(const struct thread_queues *threads);
 /* At most how long that array would be. */
 size_t thread_queues_count(const struct thread_queues *threads);
 
-/* For a query, which must not have the pass's lock. It waits for any job on the thread. */
-const struct replayer *thread_queue_lock(struct thread_queue *queue);
-void thread_queue_unlock(struct thread_queue *queue);
+/*
+ * For a query, which must not have the pass's lock. These wait for any job on the thread, and hold
+ * its lock only to copy. See replayer.h for what they give.
+ */
+struct saved_stack thread_queue_copy_stack(struct thread_queue *queue, uint64_t observer,
+                                           bool *is_latest);
+struct thread_profile *thread_queue_copy_profile(struct thread_queue *queue, uint64_t observer,
+                                                 struct profile_parts parts);

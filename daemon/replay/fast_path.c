@@ -1,13 +1,13 @@
 #include "daemon/replay/fast_path.h"
 
-/* What is wanted of the branches. The loop is compiled once for each. */
+/* What the sinks want of the branches. The loop is compiled once for each. */
 enum branch_use {
     NO_BRANCHES,
     LAST_BRANCHES,
     EACH_BRANCH,
 };
 
-/* The last branch is written whether or not it was taken, and kept only if it was. */
+/* To spare a test, a branch is written whether or not it was taken, and is kept only if it was. */
 static inline void note_branch(const struct sampler *sampler, size_t *count, uint64_t from,
                                uint64_t to, unsigned taken)
 {
@@ -16,16 +16,16 @@ static inline void note_branch(const struct sampler *sampler, size_t *count, uin
 }
 
 static inline __attribute__((always_inline)) const flow_word *
-follow_links(struct replayer *replayer, const struct flow *flow, const flow_word *at,
+follow_links(struct follow_state *follow, const struct flow *flow, const flow_word *at,
              const flow_word *end, enum branch_use branch_use)
 {
-    struct stack *stack = &replayer->state.stack;
-    struct sampler *sampler = &replayer->sampler;
+    struct stack *stack = &follow->state.stack;
+    struct sampler *sampler = &follow->sampler;
     struct stack_frame *top = stack->top;
-    struct cell *cell = replayer->cell;
-    const struct flow_code *code = replayer->code;
-    flow_word taken = replayer->taken;
-    uint64_t instructions = replayer->state.instructions;
+    struct cell *cell = follow->cell;
+    const struct flow_code *code = follow->code;
+    flow_word taken = follow->taken;
+    uint64_t instructions = follow->state.instructions;
     uint64_t next_sample = sampler->next_sample;
     size_t branch_count = sampler->last_branch_count;
     while (at < end && instructions < next_sample) {
@@ -34,6 +34,9 @@ follow_links(struct replayer *replayer, const struct flow *flow, const flow_word
             branch_use == LAST_BRANCHES ? block_last_offset(cell_block(cell)) + code->bias : 0;
         struct stack_frame *old_top = top;
         struct cell *next = cell->next[taken];
+        /*
+         * Unless the word is the cell's direct link, whichever way its own branch went, try a move.
+         */
         if (G_UNLIKELY((next->key.word ^ word) > FLOW_TAKEN)) {
             const struct flow_code *next_code = code;
             const flow_word *block_at = at;
@@ -41,7 +44,7 @@ follow_links(struct replayer *replayer, const struct flow *flow, const flow_word
                 const struct flow_event *event = flow_event_of(flow, word);
                 if (event->type != FLOW_CODE)
                     break;
-                next_code = graph_intern_code(&replayer->graph, &event->code);
+                next_code = graph_intern_code(&follow->graph, &event->code);
                 word = *++block_at;
             }
             struct move *move =
@@ -57,11 +60,12 @@ follow_links(struct replayer *replayer, const struct flow *flow, const flow_word
             next = move->to;
         }
         if (branch_use == EACH_BRANCH && taken) {
+            /* A branch's callchain is the one before it. */
             stack->top = old_top;
-            replayer->state.instructions = instructions;
+            follow->state.instructions = instructions;
             sampler_block_branch(sampler, cell_code(cell), cell_block(cell), code,
                                  flow_block(word));
-            end = sampler->must_wait ? at : end;
+            end = sampler->must_pause ? at : end;
         }
         if (branch_use == LAST_BRANCHES)
             note_branch(sampler, &branch_count, source, flow_block(word)->offset + code->bias,
@@ -73,11 +77,11 @@ follow_links(struct replayer *replayer, const struct flow *flow, const flow_word
         instructions += flow_word_instructions(word);
     }
     stack->top = top;
-    stack->context = replayer->node = cell_node(cell);
-    replayer->cell = cell;
-    replayer->taken = (unsigned)taken;
-    replayer->code = code;
-    replayer->state.instructions = instructions;
+    stack->context = follow->node = cell_node(cell);
+    follow->cell = cell;
+    follow->taken = (unsigned)taken;
+    follow->code = code;
+    follow->state.instructions = instructions;
     if (branch_use == LAST_BRANCHES)
         sampler->last_branch_count = branch_count;
     if (instructions >= next_sample)
@@ -85,12 +89,12 @@ follow_links(struct replayer *replayer, const struct flow *flow, const flow_word
     return at;
 }
 
-const flow_word *fast_path_follow(struct replayer *replayer, const struct flow *flow,
+const flow_word *fast_path_follow(struct follow_state *follow, const struct flow *flow,
                                   const flow_word *at, const flow_word *end)
 {
-    if (replayer->sampler.wants_each_branch)
-        return follow_links(replayer, flow, at, end, EACH_BRANCH);
-    if (replayer->sampler.last_branches)
-        return follow_links(replayer, flow, at, end, LAST_BRANCHES);
-    return follow_links(replayer, flow, at, end, NO_BRANCHES);
+    if (follow->sampler.wants_each_branch)
+        return follow_links(follow, flow, at, end, EACH_BRANCH);
+    if (follow->sampler.last_branches)
+        return follow_links(follow, flow, at, end, LAST_BRANCHES);
+    return follow_links(follow, flow, at, end, NO_BRANCHES);
 }

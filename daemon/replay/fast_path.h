@@ -1,17 +1,22 @@
-/* Replay's hot loop, which follows the links that follow.c has made. For follow.c. */
+/*
+ * Replay's hot loop. It only follows the links that follow.c has made, and leaves all else to that.
+ */
 #pragma once
 
-#include "daemon/replay/replayer.h"
+#include "daemon/replay/follow_state.h"
 
 /*
- * Takes words for as long as the graph has links for them, and no further than the next
- * instruction sample. The thread must be in code, and nobody may want call records or history.
- * Returns the first word that it has not taken.
+ * Takes words for as long as the graph has links for them, and no further than the next instruction
+ * sample. The thread must be in code, with no call log, observer or stack sample to see to. Returns
+ * the first word that it has not taken.
  */
-const flow_word *fast_path_follow(struct replayer *replayer, const struct flow *flow,
+const flow_word *fast_path_follow(struct follow_state *follow, const struct flow *flow,
                                   const flow_word *at, const flow_word *end);
 
-/* The move that the graph knows, or NULL. The word is as in a move's key. */
+/*
+ * The move from the cell, if it is a link that can be followed; else NULL. The word is as in a
+ * move's key.
+ */
 static inline struct move *fast_path_find_move(struct cell *from, flow_word word,
                                                const struct flow_code *code)
 {
@@ -22,7 +27,10 @@ static inline struct move *fast_path_find_move(struct cell *from, flow_word word
     return move && move->to ? from->move = move : NULL;
 }
 
-/* Does to the stack what the move does. Returns the new top, or NULL if it is not so simple. */
+/*
+ * Does to the stack what the move does. Returns the new top, or NULL if the stack is full or the
+ * return does not match it.
+ */
 static inline struct stack_frame *fast_path_apply_move(const struct move *move,
                                                        const struct cell *from,
                                                        struct stack_frame *top,

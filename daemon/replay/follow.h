@@ -1,26 +1,33 @@
-/* The part of a replayer that takes a thread from place to place. For replayer.c. */
+/*
+ * Takes a thread from block to block, in its stack and its call graph. The first time that a way is
+ * taken, the stack's rules decide what it does. If it will do the same every time, it becomes a
+ * link in the graph, and from then on fast_path.c follows it. For replayer.c.
+ */
 #pragma once
 
-#include "daemon/replay/replayer.h"
+#include "daemon/replay/follow_state.h"
 
-/* Returns false if it stopped before the run's end, because the sampler must wait. */
-bool follow_execution(struct replayer *replayer, const struct flow *flow,
+/* Returns false if it stopped before the execution's end, because a sink wants a pause. */
+bool follow_execution(struct follow_state *follow, const struct flow *flow,
                       struct flow_execution *execution);
 
-/* Ends the thread's open branch or exception at a place where no block of its own follows. */
-void follow_arrive(struct replayer *replayer, const struct place *target);
+/* Takes the pending branch or exception to a place where no block of this thread follows. */
+void follow_arrive(struct follow_state *follow, const struct place *target);
 
-/* As follow_arrive(), but with no sample: the edge has been given as the end of trace. */
-void follow_arrive_unseen(struct replayer *replayer, const struct place *target);
+/* As follow_arrive(), but with no record, because follow_end_trace() has made one. */
+void follow_arrive_unseen(struct follow_state *follow, const struct place *target);
 
-/* Gives the edge with which trace ends, and counts it. */
-void follow_end_trace(struct replayer *replayer);
+/* Makes the branch record with which trace ends, and counts the branch. */
+void follow_end_trace(struct follow_state *follow);
 
 /* Finds the thread's node, now that its stack has changed. `source` may be NULL. */
-struct path follow_find_node(struct replayer *replayer, enum outcome outcome,
+struct path follow_find_node(struct follow_state *follow, enum outcome outcome,
                              const struct place *source, const struct place *target);
 
-/* The instruction that it executed last, or at which it took an exception. */
-struct place follow_last_place(const struct replayer *replayer);
+void follow_set_time(struct follow_state *follow, struct flow_time time);
 
-void follow_set_time(struct replayer *replayer, struct flow_time time);
+/* The instruction that the thread executed last, or at which it took an exception. */
+struct place follow_last_place(const struct follow_state *follow);
+
+/* The thread's stack at that instruction. The caller clears it. */
+struct saved_stack follow_last_stack(const struct follow_state *follow);

@@ -29,22 +29,20 @@ struct observation *observers_find(const struct observers *observers, uint64_t i
 }
 
 void observers_attach(struct observers *observers, struct graph *graph,
-                      const struct subscriber_set *subscriber_set)
+                      const struct observer_request *const *requests, size_t count)
 {
     GArray *kept = NULL;
-    for (size_t i = 0; i < subscriber_set->count; i++) {
-        const struct subscriber *subscriber = subscriber_set->subscribers[i];
-        if (subscriber->observes == OBSERVES_NOTHING)
-            continue;
-        struct observation observation = {.id = subscriber->id};
-        struct observation *old = observers_find(observers, subscriber->id);
+    for (size_t i = 0; i < count; i++) {
+        const struct observer_request *request = requests[i];
+        struct observation observation = {.id = request->id};
+        struct observation *old = observers_find(observers, request->id);
         if (old) {
             observation = *old;
             *old = (struct observation){0};
-        } else if (subscriber->observes == OBSERVES_PROFILE) {
+        } else if (!observer_request_is_for_stacks(request)) {
             observation.tally = g_array_new(false, true, sizeof(uint64_t));
         }
-        observation.subscriber = subscriber;
+        observation.request = request;
         kept = kept ? kept : g_array_new(false, false, sizeof observation);
         g_array_append_val(kept, observation);
     }
@@ -60,9 +58,9 @@ void observers_choose_tallies(const struct observers *observers, struct graph *g
     g_ptr_array_set_size(graph->tallies, 0);
     for (guint i = 0; i < count_of(observers); i++) {
         const struct observation *observation = observation_at(observers, i);
-        const struct filter *filter = &observation->subscriber->filter;
+        const struct filter *filter = observation->request->filter;
         if (observation->tally && filter_takes_time(filter, time) &&
-            filter_takes_cpu(filter, state->cpu))
+            filter_takes_cpu(filter, state->origin.cpu))
             g_ptr_array_add(graph->tallies, observation->tally);
     }
 }
@@ -71,8 +69,8 @@ struct observation *observers_find_due(const struct observers *observers, int64_
 {
     for (guint i = 0; i < count_of(observers); i++) {
         struct observation *observation = observation_at(observers, i);
-        if (observation->subscriber->observes == OBSERVES_STACKS && !observation->has_passed &&
-            observation->subscriber->stacks_at < time)
+        if (observer_request_is_for_stacks(observation->request) && !observation->has_passed &&
+            observation->request->stacks_at < time)
             return observation;
     }
     return NULL;

@@ -1,178 +1,163 @@
-/* A replayer's steps, and what happens between a thread's runs. */
-#include "daemon/replay/follow.h"
+/* A replayer's steps, and what happens to a thread between its executions. */
+#include "daemon/replay/replayer.h"
 
-enum {
-    MAX_STACK_SAMPLES = 64
+#include "daemon/replay/follow.h"
+#include "daemon/replay/graph/frozen.h"
+
+struct replayer {
+    struct follow_state follow;
+    struct frozen *frozen;      /* if this is set, it has all the counts, and the graph is empty */
+    struct departure departure; /* while the thread is away: how it left */
+    bool tracing;               /* no gap or switch has come since it last executed something */
+    bool is_followed;           /* it has run since its stack was last lost */
+    uint32_t execs;
 };
 
 static const struct place untraced;
-
-struct fork_stack *fork_stack_new(void)
-{
-    return g_atomic_rc_box_new0(struct fork_stack);
-}
-
-static void clear_fork_stack(void *fork_stack)
-{
-    g_clear_pointer(&((struct fork_stack *)fork_stack)->frames, g_array_unref);
-}
-
-void fork_stack_release(struct fork_stack *fork_stack)
-{
-    g_atomic_rc_box_release_full(fork_stack, clear_fork_stack);
-}
-
-void step_clear(struct step *step)
-{
-    g_clear_pointer(&step->fork_stack, fork_stack_release);
-    g_clear_pointer(&step->sample, unwound_release);
-}
 
 struct replayer *replayer_new(const struct thread *thread, struct budget *budget,
                               uint32_t max_depth)
 {
     struct replayer *replayer = g_new0(struct replayer, 1);
-    replayer->state.thread = thread;
-    replayer->state.cpu = NO_ID;
-    replayer->state.clock.time_span.time = NO_TIME;
-    struct stack *stack = &replayer->state.stack;
+    struct follow_state *follow = &replayer->follow;
+    follow->state.origin.thread = thread;
+    follow->state.origin.cpu = NO_ID;
+    follow->state.clock.time_span.time = NO_TIME;
+    struct stack *stack = &follow->state.stack;
     stack_init(stack, budget, max_depth);
     stack->is_one_thread = thread->tid != NO_ID;
     stack->is_new_thread = thread->parent && thread->pid != thread->tid;
-    graph_init(&replayer->graph, budget, 2 * max_depth);
-    sampler_init(&replayer->sampler, &replayer->state);
+    graph_init(&follow->graph, budget, 2 * max_depth);
+    sampler_init(&follow->sampler, &follow->state);
     return replayer;
-}
-
-static void drop_stack_samples(struct replayer *replayer, int64_t through)
-{
-    const struct unwound *next = NULL;
-    while ((next = g_queue_peek_head(&replayer->stack_samples)) && next->position <= through)
-        unwound_release(g_queue_pop_head(&replayer->stack_samples));
-    replayer->is_near_sample &= next != NULL;
 }
 
 void replayer_free(struct replayer *replayer)
 {
-    drop_stack_samples(replayer, POSITION_NEVER);
-    saved_stack_clear(&replayer->last_seen);
-    call_log_clear(&replayer->call_log);
-    observers_clear(&replayer->observers);
-    sampler_clear(&replayer->sampler);
-    graph_clear(&replayer->graph);
+    struct follow_state *follow = &replayer->follow;
+    pending_samples_clear(&follow->pending_samples);
+    saved_stack_clear(&follow->last_seen);
+    call_log_clear(&follow->call_log);
+    observers_clear(&follow->observers);
+    sampler_clear(&follow->sampler);
+    graph_clear(&follow->graph);
     frozen_free(replayer->frozen);
-    stack_clear(&replayer->state.stack);
+    stack_clear(&follow->state.stack);
     g_free(replayer);
 }
 
-void replayer_attach(struct replayer *replayer, const struct subscriber_set *subscriber_set)
+void replayer_attach(struct replayer *replayer, const struct replay_consumers *consumers)
 {
-    sampler_attach(&replayer->sampler, subscriber_set);
-    observers_attach(&replayer->observers, &replayer->graph, subscriber_set);
-    if (!replayer->sampler.wants_calls)
-        call_log_clear(&replayer->call_log);
-    else if (!replayer->call_log.open)
-        call_log_start(&replayer->call_log, &replayer->sampler, replayer->node);
+    struct follow_state *follow = &replayer->follow;
+    sampler_attach(&follow->sampler, consumers->sinks, consumers->sink_count);
+    observers_attach(&follow->observers, &follow->graph, consumers->observers,
+                     consumers->observer_count);
+    if (!follow->sampler.wants_calls)
+        call_log_clear(&follow->call_log);
+    else if (!follow->call_log.open)
+        call_log_start(&follow->call_log, &follow->sampler, follow->node);
 }
 
 void replayer_detach(struct replayer *replayer)
 {
-    sampler_detach(&replayer->sampler);
+    sampler_detach(&replayer->follow.sampler);
 }
 
-struct saved_stack replayer_stack(const struct replayer *replayer)
+/*
+ * Call before the stack changes with no instruction to show for it, so that a query still gets the
+ * stack at the last instruction.
+ */
+static void remember_stack(struct follow_state *follow)
 {
-    if (replayer->last_seen.chain || !replayer->has_run)
-        return saved_stack_copy(&replayer->last_seen);
-    struct place last = follow_last_place(replayer);
-    return saved_stack_take(&replayer->state, &last);
+    if (!follow->last_seen.chain)
+        follow->last_seen = follow_last_stack(follow);
 }
 
-/* Call before the stack changes without an instruction to show for it. */
-static void remember_stack(struct replayer *replayer)
-{
-    if (!replayer->last_seen.chain)
-        replayer->last_seen = replayer_stack(replayer);
-}
-
-/* The thread is away, and what it did last has been applied to its stack. */
+/* The thread goes away, and its stack has already taken what it did last. */
 static void stay_at(struct replayer *replayer, struct departure departure)
 {
-    replayer->last = follow_last_place(replayer);
-    replayer->phase = PHASE_AWAY;
+    struct follow_state *follow = &replayer->follow;
+    follow->last = follow_last_place(follow);
+    follow->phase = PHASE_AWAY;
     replayer->departure = departure;
 }
 
-/* The thread is away, and what it did last is left for when it comes back. */
+/* The thread goes away, and its pending branch or exception is left for when it comes back. */
 static void depart(struct replayer *replayer)
 {
-    struct place last = follow_last_place(replayer);
+    struct follow_state *follow = &replayer->follow;
+    struct place last = follow_last_place(follow);
     struct departure departure = {.next.privileged = last.privileged};
-    if (replayer->phase == PHASE_IN_EXCEPTION) {
+    if (follow->phase == PHASE_IN_EXCEPTION) {
         departure.how = LEFT_BY_EXCEPTION;
     } else {
-        const struct block *block = cell_block(replayer->cell);
-        departure.how = replayer->taken ? LEFT_BY_BRANCH : LEFT_IN_CODE;
+        const struct block *block = cell_block(follow->cell);
+        departure.how = follow->taken ? LEFT_BY_BRANCH : LEFT_IN_CODE;
         departure.branch = (struct transfer){.block = block, .from = last};
-        if (!replayer->taken)
+        if (!follow->taken)
             departure.next = place_moved(last, block->last_size);
         else if (!block->indirect)
-            departure.next.ip = flow_block_start(cell_code(replayer->cell), block).ip +
+            departure.next.ip = flow_block_start(cell_code(follow->cell), block).ip +
                                 (uint64_t)(int64_t)block->target;
     }
     stay_at(replayer, departure);
 }
 
+/* The thread was away, and is seen again at the target. */
 static void come_back(struct replayer *replayer, const struct place *target)
 {
-    struct stack *stack = &replayer->state.stack;
+    struct follow_state *follow = &replayer->follow;
+    struct stack *stack = &follow->state.stack;
     struct departure *departure = &replayer->departure;
     if (departure->how == LEFT_BY_EXCEPTION)
-        stack_take_exception(stack, &replayer->exception);
+        stack_take_exception(stack, &follow->exception);
     bool goes_on = departure->how != LEFT_BY_EXCEPTION && departure->next.ip == target->ip;
     enum outcome outcome = stack_resume(stack, departure, target);
-    struct path path =
-        follow_find_node(replayer, outcome, goes_on ? &replayer->last : NULL, target);
+    struct path path = follow_find_node(follow, outcome, goes_on ? &follow->last : NULL, target);
     if (path.is_entered && (outcome == OUTCOME_CALLED || outcome == OUTCOME_JUMPED))
-        graph_count_call(&replayer->graph, path.node);
+        graph_count_call(&follow->graph, path.node);
     *departure = (struct departure){.next = *target};
 }
 
-static void set_origin(struct replayer *replayer, int32_t cpu, const struct name *comm)
+static void set_origin(struct follow_state *follow, int32_t cpu, const struct name *comm)
 {
-    if (cpu == replayer->state.cpu && comm == replayer->state.comm)
+    if (cpu == follow->state.origin.cpu && comm == follow->state.origin.comm)
         return;
-    replayer->state.cpu = cpu;
-    replayer->state.comm = comm;
-    sampler_update_origin(&replayer->sampler);
+    follow->state.origin.cpu = cpu;
+    follow->state.origin.comm = comm;
+    sampler_update_origin(&follow->sampler);
 }
 
 static void begin_execution(struct replayer *replayer, const struct step *step)
 {
+    struct follow_state *follow = &replayer->follow;
     const struct flow_slice *slice = &step->slice;
     struct flow_time first =
         flow_event_of(step->flow, step->flow->words[slice->execution.first])->time;
-    /* With no times of its own, a run can hold the samples since its stream's last buffer. */
+    /*
+     * An execution with no times of its own can hold any sample since its stream's last buffer.
+     * After a loss, nothing says that the stack was the same before this execution.
+     */
     if (!first.is_measured)
-        drop_stack_samples(replayer, slice->execution.last_dated - 1);
-    else if (!replayer->is_followed) /* nothing says that the stack was the same before */
-        drop_stack_samples(replayer, first.time - 1);
+        pending_samples_drop_through(&follow->pending_samples, slice->execution.last_dated - 1);
+    else if (!replayer->is_followed)
+        pending_samples_drop_through(&follow->pending_samples, first.time - 1);
     replayer->is_followed = true;
-    if (replayer->phase != PHASE_AWAY && step->begins_trace)
+    if (follow->phase != PHASE_AWAY && step->begins_trace)
         depart(replayer);
-    if (replayer->phase == PHASE_AWAY && replayer->observers.observations)
-        remember_stack(replayer);
-    set_origin(replayer, step->cpu, slice->view.comm);
-    replayer->state.stack.just_execed |= slice->view.execs != replayer->execs;
+    if (follow->phase == PHASE_AWAY && follow->observers.observations)
+        remember_stack(follow);
+    set_origin(follow, step->cpu, slice->view.comm);
+    follow->state.stack.just_execed |= slice->view.execs != replayer->execs;
     replayer->execs = slice->view.execs;
-    if (replayer->phase == PHASE_AWAY) {
-        follow_set_time(replayer, (struct flow_time){first.time, .is_measured = first.is_measured});
-        if (replayer->observers.observations)
-            observers_choose_tallies(&replayer->observers, &replayer->graph, &replayer->state);
+    if (follow->phase == PHASE_AWAY) {
+        follow_set_time(follow, (struct flow_time){first.time, .is_measured = first.is_measured});
+        if (follow->observers.observations)
+            observers_choose_tallies(&follow->observers, &follow->graph, &follow->state);
         come_back(replayer, &slice->execution.start);
     }
     if (step->begins_trace)
-        sampler_branch(&replayer->sampler, &untraced, &slice->execution.start,
+        sampler_branch(&follow->sampler, &untraced, &slice->execution.start,
                        BRANCH_FLAG_TRACE_BEGIN);
     replayer->tracing = true;
 }
@@ -182,35 +167,37 @@ static bool step_execution(struct replayer *replayer, struct step *step)
     if (!step->has_begun)
         begin_execution(replayer, step);
     step->has_begun = true;
-    return follow_execution(replayer, step->flow, &step->slice.execution);
+    return follow_execution(&replayer->follow, step->flow, &step->slice.execution);
 }
 
 static void step_switch_out(struct replayer *replayer, const struct place *next)
 {
-    if (replayer->phase != PHASE_AWAY) {
-        remember_stack(replayer);
-        follow_arrive(replayer, next);
+    struct follow_state *follow = &replayer->follow;
+    if (follow->phase != PHASE_AWAY) {
+        remember_stack(follow);
+        follow_arrive(follow, next);
         stay_at(replayer, (struct departure){.next = *next, .was_switched_out = true});
     }
     replayer->tracing = false;
 }
 
-static void move_call_log(struct replayer *replayer, struct node *node)
+static void move_call_log(struct follow_state *follow, struct node *node)
 {
-    replayer->node = node;
-    if (replayer->call_log.open)
-        call_log_move(&replayer->call_log, &replayer->sampler, &(struct path){.node = node},
+    follow->node = node;
+    if (follow->call_log.open)
+        call_log_move(&follow->call_log, &follow->sampler, &(struct path){.node = node},
                       &(struct arrival){0});
 }
 
 static void enter_missing_code(struct replayer *replayer, const struct flow_gap *gap)
 {
-    struct stack *stack = &replayer->state.stack;
-    remember_stack(replayer);
-    if (replayer->phase == PHASE_AWAY)
+    struct follow_state *follow = &replayer->follow;
+    struct stack *stack = &follow->state.stack;
+    remember_stack(follow);
+    if (follow->phase == PHASE_AWAY)
         come_back(replayer, &gap->place);
     else
-        follow_arrive_unseen(replayer, &gap->place);
+        follow_arrive_unseen(follow, &gap->place);
     if (gap->is_local) {
         stay_at(replayer, (struct departure){.next = gap->place, .moves_within_function = true});
         return;
@@ -221,44 +208,46 @@ static void enter_missing_code(struct replayer *replayer, const struct flow_gap 
 
 static void lose_stack(struct replayer *replayer, enum gap_reason reason)
 {
-    remember_stack(replayer);
-    stack_lose(&replayer->state.stack);
+    struct follow_state *follow = &replayer->follow;
+    remember_stack(follow);
+    stack_lose(&follow->state.stack);
     replayer->is_followed = false;
-    move_call_log(replayer, NULL);
+    move_call_log(follow, NULL);
     stay_at(replayer, (struct departure){0});
     if (reason == GAP_LATE) /* what follows may well be earlier */
-        replayer->state.clock.time_span = (struct flow_time){.time = NO_TIME};
+        follow->state.clock.time_span = (struct flow_time){.time = NO_TIME};
 }
 
 static void step_gap(struct replayer *replayer, const struct step *step)
 {
+    struct follow_state *follow = &replayer->follow;
     const struct flow_slice *slice = &step->slice;
     const struct flow_gap *gap = &slice->gap;
-    int64_t time = thread_state_time(&replayer->state);
+    int64_t time = thread_state_time(&follow->state);
     if (replayer->tracing)
-        follow_end_trace(replayer);
+        follow_end_trace(follow);
     else
         time = MAX(time, slice->time);
     replayer->tracing = false;
-    if (step->cpu != replayer->state.cpu || slice->view.comm != replayer->state.comm)
-        remember_stack(replayer);
-    set_origin(replayer, step->cpu, slice->view.comm);
+    if (step->cpu != follow->state.origin.cpu || slice->view.comm != follow->state.origin.comm)
+        remember_stack(follow);
+    set_origin(follow, step->cpu, slice->view.comm);
     if (gap_is_in_unread_code(gap->reason) && !gap->is_anothers)
         enter_missing_code(replayer, gap);
     else if (gap_hides_calls(gap->reason))
         lose_stack(replayer, gap->reason);
-    else if (replayer->phase != PHASE_AWAY)
+    else if (follow->phase != PHASE_AWAY)
         depart(replayer);
-    sampler_gap(&replayer->sampler, gap, time);
+    sampler_gap(&follow->sampler, gap, time);
 }
 
 static void step_fork(struct replayer *replayer, struct fork_stack *fork_stack)
 {
-    bool is_pending =
-        replayer->phase == PHASE_IN_EXCEPTION ||
-        (replayer->phase == PHASE_AWAY && replayer->departure.how == LEFT_BY_EXCEPTION);
+    struct follow_state *follow = &replayer->follow;
+    bool is_pending = follow->phase == PHASE_IN_EXCEPTION ||
+                      (follow->phase == PHASE_AWAY && replayer->departure.how == LEFT_BY_EXCEPTION);
     fork_stack->frames =
-        stack_copy_for_child(&replayer->state.stack, is_pending ? &replayer->exception : NULL);
+        stack_copy_for_child(&follow->state.stack, is_pending ? &follow->exception : NULL);
     fork_stack->is_ready = true;
 }
 
@@ -266,41 +255,48 @@ static void step_inherit(struct replayer *replayer, const struct fork_stack *for
 {
     if (!fork_stack->frames)
         return;
-    stack_inherit(&replayer->state.stack, fork_stack->frames);
+    stack_inherit(&replayer->follow.state.stack, fork_stack->frames);
     replayer->departure = (struct departure){.next.privileged = true};
 }
 
-static void step_stack_sample(struct replayer *replayer, struct unwound *sample)
+void replayer_freeze(struct replayer *replayer)
 {
-    g_queue_push_tail(&replayer->stack_samples, sample);
-    if (replayer->stack_samples.length > MAX_STACK_SAMPLES)
-        unwound_release(g_queue_pop_head(&replayer->stack_samples));
-}
-
-static void step_end(struct replayer *replayer, bool freezes)
-{
-    move_call_log(replayer, NULL);
-    drop_stack_samples(replayer, POSITION_NEVER);
-    /* An observer's counts go by the graph's numbers. */
-    if (!freezes || replayer->frozen || replayer->tracing || replayer->observers.observations)
+    struct follow_state *follow = &replayer->follow;
+    if (replayer->frozen)
         return;
-    lose_stack(replayer, GAP_STOPPED);
-    struct graph *graph = &replayer->graph;
+    struct graph *graph = &follow->graph;
     struct graph old = *graph;
     replayer->frozen = frozen_new(graph);
     graph_init(graph, old.budget, old.max_depth);
     graph->refusals = old.refusals;
     graph_clear(&old);
-    replayer->cell = NULL;
-    replayer->code = NULL;
+    follow->cell = NULL;
+    follow->code = NULL;
+}
+
+static void thaw(struct replayer *replayer)
+{
+    if (replayer->frozen)
+        frozen_add_to(replayer->frozen, &replayer->follow.graph, false);
+    g_clear_pointer(&replayer->frozen, frozen_free);
+}
+
+static void step_end(struct replayer *replayer)
+{
+    struct follow_state *follow = &replayer->follow;
+    move_call_log(follow, NULL);
+    pending_samples_clear(&follow->pending_samples);
+    /* A tally goes by the numbers of the graph's nodes, which freezing would change. */
+    if (replayer->frozen || replayer->tracing || follow->observers.observations)
+        return;
+    lose_stack(replayer, GAP_STOPPED);
+    replayer_freeze(replayer);
 }
 
 bool replayer_step(struct replayer *replayer, struct step *step)
 {
-    if (replayer->frozen && step->type == STEP_EXECUTION) { /* late trace */
-        frozen_add_to(replayer->frozen, &replayer->graph, false);
-        g_clear_pointer(&replayer->frozen, frozen_free);
-    }
+    if (step->type == STEP_EXECUTION) /* trace can come late, after the end */
+        thaw(replayer);
     switch (step->type) {
     case STEP_EXECUTION:
         return step_execution(replayer, step);
@@ -317,11 +313,57 @@ bool replayer_step(struct replayer *replayer, struct step *step)
         step_inherit(replayer, step->fork_stack);
         break;
     case STEP_STACK_SAMPLE:
-        step_stack_sample(replayer, g_steal_pointer(&step->sample));
+        pending_samples_add(&replayer->follow.pending_samples, g_steal_pointer(&step->sample));
         break;
     case STEP_END:
-        step_end(replayer, step->freezes);
+        step_end(replayer);
         break;
     }
     return true;
+}
+
+struct replay_totals replayer_totals(const struct replayer *replayer)
+{
+    const struct follow_state *follow = &replayer->follow;
+    return (struct replay_totals){
+        .instructions = follow->state.instructions,
+        .time = thread_state_time(&follow->state),
+        .stack_overflows = follow->state.stack.overflows,
+        .refused_contexts = follow->graph.refusals,
+        .overload_gaps = follow->sampler.overload_gaps,
+        .slow_subscriber_gaps = follow->sampler.slow_subscriber_gaps,
+        .has_unreported_drops = sampler_has_unreported_drops(&follow->sampler),
+    };
+}
+
+void replayer_merge(struct replayer *into, struct replayer *from, const struct name *comm)
+{
+    /* Counts go from one graph to another in their frozen form. */
+    if (!from->frozen)
+        from->frozen = frozen_new(&from->follow.graph);
+    thaw(into);
+    frozen_add_to(from->frozen, &into->follow.graph, true);
+    into->follow.state.instructions += from->follow.state.instructions;
+    into->follow.state.origin.comm = comm;
+    sampler_hand_over_drops(&from->follow.sampler, &into->follow.sampler);
+}
+
+struct saved_stack replayer_copy_stack(const struct replayer *replayer, uint64_t observer,
+                                       bool *is_latest)
+{
+    const struct observation *observation = observers_find(&replayer->follow.observers, observer);
+    *is_latest = !observation || !observation->has_passed;
+    return *is_latest ? follow_last_stack(&replayer->follow)
+                      : saved_stack_copy(&observation->stack);
+}
+
+struct thread_profile *replayer_copy_profile(const struct replayer *replayer, uint64_t observer,
+                                             struct profile_parts parts)
+{
+    const struct graph *graph = &replayer->follow.graph;
+    if (observer == NO_OBSERVER)
+        return replayer->frozen ? frozen_copy_profile(replayer->frozen, parts)
+                                : graph_copy_profile(graph, NULL, parts);
+    const struct observation *observation = observers_find(&replayer->follow.observers, observer);
+    return observation ? graph_copy_profile(graph, observation->tally, parts) : NULL;
 }

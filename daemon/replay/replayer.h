@@ -1,89 +1,90 @@
 /*
- * Follows one thread through its flow, in the order that it ran, whichever CPU ran it: keeps its
- * stack and its call graph, and has its samples made. One worker at a time may use it.
+ * A replayer follows one thread through its flow, in the order that the thread ran, whichever CPU
+ * ran it. It keeps the thread's stack and its call graph, and gives records to sinks. It knows no
+ * instruction set and no output format.
+ *
+ * The folders, each of which includes only those before it, are:
+ *   sink/     the records, the sink that takes them, and filters
+ *   stack/    the call stack, and the rules for what does not pair up as call and return
+ *   graph/    counts by calling context
+ *   samples/  the thread's clock, and the making of records
+ * The files here drive those: replayer.c between executions, follow.c from block to block, and
+ * fast_path.c wherever the graph already has links.
+ *
+ * A replayer has no lock. One thread at a time may use it, which its owner sees to. Taking a step
+ * calls the sinks, and a filter of symbols may wait for a helper process. Nothing else here waits,
+ * so a query copies what it needs under the owner's lock, and names it afterwards.
  */
 #pragma once
 
-#include "daemon/flow/unwound.h"
-#include "daemon/replay/graph/frozen.h"
-#include "daemon/replay/observers.h"
-#include "daemon/replay/samples/call_log.h"
+#include "daemon/replay/graph/thread_profile.h"
+#include "daemon/replay/sink/observer_request.h"
+#include "daemon/replay/sink/sink.h"
+#include "daemon/replay/stack/saved_stack.h"
+#include "daemon/replay/step.h"
 
-/* What a process leaves to the child that it forks. Counted with g_atomic_rc_box. */
-struct fork_stack {
-    GArray *frames; /* see stack_copy_for_child() */
-    atomic_bool is_ready;
-};
+struct replayer;
 
-struct fork_stack *fork_stack_new(void);
-void fork_stack_release(struct fork_stack *fork_stack);
-
-enum step_type {
-    STEP_EXECUTION,
-    STEP_SWITCH_OUT, /* the trace went on with another thread, at the start of the slice's run */
-    STEP_GAP,
-    STEP_FORK,    /* fills the fork stack */
-    STEP_INHERIT, /* must wait until the fork stack is ready */
-    STEP_STACK_SAMPLE,
-    STEP_END, /* nothing more will come */
-};
-
-/* The next thing that happened to a thread. */
-struct step {
-    enum step_type type;
-    int32_t cpu;
-    bool begins_trace;             /* a run that follows a gap in its stream */
-    bool freezes;                  /* an end after which the graph is to be kept small */
-    bool has_begun;                /* a run that has been replayed in part */
-    const struct flow *flow;       /* of a run */
-    struct flow_slice slice;       /* a run's `first` moves on as it is replayed */
-    struct fork_stack *fork_stack; /* the step's own reference, or NULL */
-    struct unwound *sample;        /* the step's, until it is replayed */
-};
-
-void step_clear(struct step *step);
-
-struct replayer {
-    struct thread_state state;
-    struct graph graph;
-    struct frozen *frozen; /* what it had counted when it last ended; or NULL */
-    struct sampler sampler;
-    struct observers observers;
-
-    /* The rest is for this folder. */
-    enum {
-        PHASE_AWAY, /* see `departure` */
-        PHASE_IN_CODE,
-        PHASE_IN_EXCEPTION, /* whose handler is whatever the trace shows next */
-    } phase;
-    bool tracing; /* no gap has come since it last executed something */
-    const struct flow_code *code;
-    struct cell *cell; /* its last block; NULL before the first */
-    unsigned taken;    /* 1 if its branch was */
-    struct node *node; /* that it is in; or NULL */
-    struct flow_exception exception;
-    struct departure departure;
-    struct place last; /* while it is away: where it was last seen */
-    /* Its stack there, if that has changed since. */
-    struct saved_stack last_seen;
-    bool has_run;
-    bool is_followed; /* it has run since its stack was last lost */
-    uint32_t execs;
-    struct call_log call_log;
-    GQueue stack_samples; /* that its time has yet to pass */
-    bool is_near_sample;
-};
-
+/* Its memory is charged to the budget as profile bytes. `max_depth` limits the stack. */
 struct replayer *replayer_new(const struct thread *thread, struct budget *budget,
                               uint32_t max_depth);
 void replayer_free(struct replayer *replayer);
 
-/* Steps can be taken only between these. Detaching delivers their samples. */
-void replayer_attach(struct replayer *replayer, const struct subscriber_set *subscriber_set);
+/* Who wants something from the steps that follow. */
+struct replay_consumers {
+    struct sink *const *sinks;
+    size_t sink_count;
+    const struct observer_request *const *observers;
+    size_t observer_count;
+};
+
+/*
+ * Steps can be taken only between these two, and the sinks and requests are borrowed for that long.
+ * What the replayer has kept for a consumer that is not attached again is dropped.
+ */
+void replayer_attach(struct replayer *replayer, const struct replay_consumers *consumers);
 void replayer_detach(struct replayer *replayer);
 
-/* Returns false if it stopped part way, because the sampler must wait: give it the step again. */
+/*
+ * Returns false if it stopped part way, because a sink wants a pause. Detach it, and later give it
+ * the same step again.
+ */
 bool replayer_step(struct replayer *replayer, struct step *step);
 
-/* As of its last traced instruction. The caller clears it. */
-struct saved_stack replayer_stack(const struct replayer *replayer);
+/* The counts are since the replayer was made. */
+struct replay_totals {
+    uint64_t instructions;
+    int64_t time;              /* of the last of them; or NO_TIME */
+    uint64_t stack_overflows;  /* how often frames were dropped for a limit */
+    uint64_t refused_contexts; /* how often a limit denied a context a node of its own */
+    uint64_t overload_gaps;    /* gap records that told a sink what it had missed, by reason */
+    uint64_t slow_subscriber_gaps;
+    bool has_unreported_drops; /* some sink has yet to get such a record */
+};
+
+struct replay_totals replayer_totals(const struct replayer *replayer);
+
+/*
+ * Adds the counts of `from`, whose thread has ended, wherever its code was mapped. The drops that
+ * it has yet to report are reported by `into` instead, under the name `comm`. Neither may be
+ * attached, and `from` is then only fit to be freed.
+ */
+void replayer_merge(struct replayer *into, struct replayer *from, const struct name *comm);
+
+/* Packs the counts of a replayer that is only merged into. They are unpacked when next needed. */
+void replayer_freeze(struct replayer *replayer);
+
+/*
+ * The thread's stack at the time that the observer asked for. If the thread has not run past that,
+ * or with NO_OBSERVER, it is the stack at its last traced instruction, and `is_latest` is set.
+ * The caller clears it.
+ */
+struct saved_stack replayer_copy_stack(const struct replayer *replayer, uint64_t observer,
+                                       bool *is_latest);
+
+/*
+ * The counts that the observer asked for or, with NO_OBSERVER, all. NULL if the thread has not been
+ * replayed since the observer came. The caller frees it.
+ */
+struct thread_profile *replayer_copy_profile(const struct replayer *replayer, uint64_t observer,
+                                             struct profile_parts parts);

@@ -1,5 +1,5 @@
 /* Holds the direct sample writer against jansson, on random samples with awkward names. */
-#include "daemon/replay/samples/sample_writer.h"
+#include "daemon/render/sample_writer.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -14,6 +14,7 @@ static GRand *generator;
 static struct name names[NAMES];
 static struct dso dsos[NAMES];
 static struct symbol symbols[NAMES];
+static struct thread threads[2];
 
 static int below(int limit)
 {
@@ -30,6 +31,11 @@ static uint64_t any_bits(void)
 static int32_t any_id(void)
 {
     return below(4) == 0 ? NO_ID : (int32_t)(any_bits() & INT32_MAX);
+}
+
+static int64_t any_time(void)
+{
+    return below(4) ? (int64_t)(any_bits() >> 1) : NO_TIME;
 }
 
 static struct place any_place(void)
@@ -73,71 +79,118 @@ static json_t *place_json(const struct place *place, bool is_target)
                      is_target ? "addr_dso" : "dso", place->dso ? place->dso->path.text : NULL);
 }
 
-/* Each of these writes a random part of a sample, and returns what jansson makes of the same. */
+/* A record, with room for all that it can point to. */
+struct parts {
+    struct record record;
+    struct place place;
+    struct place target;
+    struct call_record call;
+    struct gap_record gap;
+    struct place frames[8];
+    struct callchain chain;
+    struct taken_branch ring[RING];
+    struct last_branches last;
+};
 
-static json_t *write_branch(struct sample_writer *writer, const GString *origin, int64_t time)
+/* Each of these makes a random part of a record, and returns what jansson makes of the same. */
+
+static json_t *make_branch(struct parts *parts)
 {
     static const char *const flag_names[] = {"call",     "return",      "conditional",
                                              "indirect", "syscall",     "interrupt",
                                              "async",    "trace_begin", "trace_end"};
-    struct place from = any_place(), to = any_place();
+    parts->target = any_place();
     unsigned flags = (unsigned)any_bits() % (1 << G_N_ELEMENTS(flag_names));
-    sample_begin_branch(writer, origin, time, &from, &to, flags);
+    parts->record.type = RECORD_BRANCH;
+    parts->record.branch = (struct branch_record){&parts->target, flags};
 
     json_t *sample = json_pack("{ss s[]}", "type", "branch", "flags");
     for (unsigned bit = 0; bit < G_N_ELEMENTS(flag_names); bit++) {
         if (flags >> bit & 1)
             json_array_append_new(json_object_get(sample, "flags"), json_string(flag_names[bit]));
     }
-    json_object_update_new(sample, place_json(&from, false));
-    json_object_update_new(sample, place_json(&to, true));
+    json_object_update_new(sample, place_json(&parts->place, false));
+    json_object_update_new(sample, place_json(&parts->target, true));
     return sample;
 }
 
-static json_t *write_instruction(struct sample_writer *writer, const GString *origin, int64_t time)
+static json_t *make_instruction(struct parts *parts)
 {
-    struct place place = any_place();
+
     json_int_t period = (json_int_t)(any_bits() >> 1);
-    sample_begin_instruction(writer, origin, time, &place, period);
+    parts->record.type = RECORD_INSTRUCTION;
+    parts->record.period = period;
 
     json_t *sample = json_pack("{ss sI}", "type", "instruction", "period", period);
-    json_object_update_new(sample, place_json(&place, false));
+    json_object_update_new(sample, place_json(&parts->place, false));
     return sample;
 }
 
-static json_t *write_gap(struct sample_writer *writer, const GString *origin, int64_t time)
+static json_t *make_call(struct parts *parts)
 {
-    struct flow_gap gap = {
-        .reason = below(GAP_REASON_COUNT), .bytes = any_bits() >> 1, .place = any_place()};
-    json_int_t dropped = (json_int_t)(any_bits() >> 1);
-    sample_begin_gap(writer, origin, time, &gap, dropped);
+    const struct call_record *call = parts->record.call = &parts->call;
+    parts->record.type = RECORD_CALL;
+    parts->call = (struct call_record){any_bits(),
+                                       below(2) ? any_bits() >> 1 : UINT64_MAX,
+                                       (uint32_t)any_bits(),
+                                       any_time(),
+                                       any_bits() >> 1,
+                                       any_bits() >> 1,
+                                       any_bits() >> 1,
+                                       below(2),
+                                       below(2),
+                                       below(2),
+                                       below(2),
+                                       below(2)};
 
-    json_t *sample = json_pack("{ss ss sb so* so*}", "type", "gap", "reason",
-                               gap_reason_name(gap.reason), "lost", gap_is_loss(gap.reason),
-                               "bytes", gap.bytes ? json_integer((json_int_t)gap.bytes) : NULL,
-                               "samples", dropped ? json_integer(dropped) : NULL);
-    if (gap.place.ip)
-        json_object_update_new(sample, place_json(&gap.place, false));
+    json_t *sample = json_pack(
+        "{ss so so* sI so so sI sI sI sb sb sb sb sb}", "type", "call", "site",
+        call->site ? address_json(call->site) : json_null(), "start",
+        call->start == UINT64_MAX ? NULL : address_json(call->start), "depth",
+        (json_int_t)call->depth, "entry_time", number_json(call->entry_time, NO_TIME), "exit_time",
+        number_json(parts->record.time, NO_TIME), "first_instruction",
+        (json_int_t)call->first_instruction, "instructions", (json_int_t)call->instructions,
+        "taken_branches", (json_int_t)call->taken_branches, "call_seen", call->call_seen,
+        "return_seen", call->return_seen, "jumped", call->jumped, "entry_measured",
+        call->entry_measured, "exit_measured", call->exit_measured);
+    json_object_update_new(sample, place_json(&parts->place, false));
     return sample;
 }
 
-static json_t *write_callchain(struct sample_writer *writer)
+static json_t *make_gap(struct parts *parts)
 {
-    struct place chain[8];
-    size_t count = 1 + below(G_N_ELEMENTS(chain));
+    struct gap_record gap = parts->gap =
+        (struct gap_record){below(GAP_REASON_COUNT), any_bits() >> 1, any_bits() >> 1};
+    parts->record.type = RECORD_GAP;
+    parts->record.gap = &parts->gap;
+
+    json_t *sample = json_pack(
+        "{ss ss sb so* so*}", "type", "gap", "reason", gap_reason_name(gap.reason), "lost",
+        gap_is_loss(gap.reason), "bytes", gap.bytes ? json_integer((json_int_t)gap.bytes) : NULL,
+        "samples", gap.dropped ? json_integer((json_int_t)gap.dropped) : NULL);
+    if (parts->place.ip)
+        json_object_update_new(sample, place_json(&parts->place, false));
+    return sample;
+}
+
+static json_t *make_callchain(struct parts *parts)
+{
+    struct place *chain = parts->frames;
+    uint32_t count = 1 + below(G_N_ELEMENTS(parts->frames));
     bool rooted = below(2);
     json_t *frames = json_array();
     for (size_t i = 0; i < count; i++) {
         chain[i] = any_place();
         json_array_append_new(frames, place_json(&chain[i], false));
     }
-    sample_add_callchain(writer, chain, count, rooted);
+    parts->chain = (struct callchain){chain, count, rooted};
+    parts->record.callchain = &parts->chain;
     return json_pack("{so sb}", "callchain", frames, "rooted", rooted);
 }
 
-static json_t *write_branches(struct sample_writer *writer)
+static json_t *make_branches(struct parts *parts)
 {
-    struct taken_branch ring[RING];
+    struct taken_branch *ring = parts->ring;
     size_t head = below(100), count = below(RING + 1);
     json_t *newest_first = json_array();
     for (size_t i = 0; i < count; i++, head++) {
@@ -147,34 +200,36 @@ static json_t *write_branches(struct sample_writer *writer)
             newest_first, 0,
             json_pack("{so so}", "from", address_json(branch.from), "to", address_json(branch.to)));
     }
-    sample_add_branches(writer, ring, RING - 1, head, count);
+    parts->last = (struct last_branches){ring, RING - 1, head, count};
+    parts->record.last_branches = &parts->last;
     return json_pack("{so}", "branches", newest_first);
 }
 
-static json_t *write_sample(struct sample_writer *writer)
+static json_t *write_sample(struct sample_writer *writer, const struct name *capture, int64_t track)
 {
-    const struct name *capture = &names[below(NAMES)];
-    const struct name *comm = below(4) ? &names[below(NAMES)] : NULL;
-    struct thread thread = {.pid = any_id(), .tid = any_id()};
-    int32_t cpu = any_id();
-    int64_t time = below(4) ? (int64_t)(any_bits() >> 1) : NO_TIME;
-    g_autoptr(GString) origin = g_string_new(NULL);
-    sample_format_origin(origin, capture, cpu, &thread, comm);
+    static json_t *(*const makers[])(struct parts *) = {make_branch, make_instruction, make_call,
+                                                        make_gap};
+    /* Each part of the origin stays the same about half the time, as the writer keeps its text. */
+    struct record_origin origin = {&threads[below(2)], below(2) ? &names[below(NAMES)] : NULL,
+                                   below(2) ? any_id() : 0};
+    struct parts parts = {.record = {.time = any_time(), .origin = &origin, .place = &parts.place},
+                          .place = any_place()};
+    json_t *sample = makers[below(G_N_ELEMENTS(makers))](&parts);
+    enum record_type type = parts.record.type;
+    if ((type == RECORD_BRANCH || type == RECORD_INSTRUCTION) && below(2))
+        json_object_update_new(sample, make_callchain(&parts));
+    if ((type == RECORD_BRANCH || type == RECORD_INSTRUCTION) && below(2))
+        json_object_update_new(sample, make_branches(&parts));
+    sample_writer_add(writer, &parts.record);
 
-    int kind = below(3);
-    json_t *sample = kind == 0   ? write_branch(writer, origin, time)
-                     : kind == 1 ? write_instruction(writer, origin, time)
-                                 : write_gap(writer, origin, time);
-    if (kind != 2 && below(2))
-        json_object_update_new(sample, write_callchain(writer));
-    if (kind != 2 && below(2))
-        json_object_update_new(sample, write_branches(writer));
-    sample_end(writer);
-    json_object_update_new(sample,
-                           json_pack("{ss so so so ss? so}", "capture", capture->text, "cpu",
-                                     number_json(cpu, NO_ID), "pid", number_json(thread.pid, NO_ID),
-                                     "tid", number_json(thread.tid, NO_ID), "comm",
-                                     comm ? comm->text : NULL, "time", number_json(time, NO_TIME)));
+    if (track != NO_ID && parts.gap.dropped == 0)
+        json_object_set_new(sample, "track", json_integer(track));
+    json_object_update_new(sample, json_pack("{ss so so so ss? so}", "capture", capture->text,
+                                             "cpu", number_json(origin.cpu, NO_ID), "pid",
+                                             number_json(origin.thread->pid, NO_ID), "tid",
+                                             number_json(origin.thread->tid, NO_ID), "comm",
+                                             origin.comm ? origin.comm->text : NULL, "time",
+                                             number_json(parts.record.time, NO_TIME)));
     return sample;
 }
 
@@ -183,12 +238,17 @@ static void test_against_jansson(void)
     g_autoptr(GRand) random = generator = g_rand_new_with_seed(1);
     g_autoptr(GStringChunk) storage = g_string_chunk_new(4096);
     make_names(storage);
-    struct sample_writer writer = {.naming = &(struct naming){0}};
     for (unsigned round = 0; round < 300; round++) {
+        for (size_t i = 0; i < G_N_ELEMENTS(threads); i++)
+            threads[i] = (struct thread){.pid = any_id(), .tid = any_id()};
+        const struct name *capture = &names[below(NAMES)];
+        int64_t track = any_id();
+        struct sample_writer writer;
+        sample_writer_init(&writer, &(struct naming){0}, capture, track);
         json_t *samples = json_array();
         size_t count = 1 + below(8), size = 0, lines = 1;
         for (size_t i = 0; i < count; i++)
-            json_array_append_new(samples, write_sample(&writer));
+            json_array_append_new(samples, write_sample(&writer, capture, track));
         json_auto_t *expected =
             json_pack("{sb s{so}}", "continues", true, "parameters", "samples", samples);
 
@@ -200,8 +260,9 @@ static void test_against_jansson(void)
         for (const char *at = reply; *at; at++)
             lines += *at == '\n';
         g_assert_cmpuint(lines, ==, count + 2); /* each sample has a line to itself */
+        g_assert_null(sample_writer_take(&writer, &(size_t){0}));
+        sample_writer_clear(&writer);
     }
-    g_assert_null(sample_writer_take(&writer, &(size_t){0}));
 }
 
 static void test_names_become_valid_text(void)

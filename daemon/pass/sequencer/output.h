@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/pass/stream_queues.h"
-#include "daemon/replay/replayer.h"
+#include "daemon/replay/step.h"
 
 struct step_output {
     /* Takes what the step owns. `source` is the chunk that its flow is in, or NULL. */

@@ -1,17 +1,37 @@
-/* Sums up ranges and branches by image, whatever their context. One worker at a time may use it. */
+/*
+ * Sums up how often each range of code ran and each branch was taken, over all contexts and
+ * threads. That is what a compiler wants as feedback. One thread at a time may use it.
+ */
 #pragma once
 
-#include "daemon/replay/graph/graph.h"
-#include "daemon/replay/graph/locations.h"
+#include "daemon/replay/graph/thread_profile.h"
+
+enum edge_kind {
+    EDGE_RANGE,
+    EDGE_CUT_RANGE, /* one that does not end at a branch */
+    EDGE_BRANCH,
+};
+
+/* A range of instructions from `first` to `last`, or a branch from the one to the other. */
+struct edge {
+    const struct dso *dso;
+    uint64_t first; /* these two are offsets in the dso */
+    uint64_t last;  /* NO_OFFSET for a branch that leaves the dso or the trace */
+    enum edge_kind kind;
+    bool privileged;
+    uint8_t branch_kind;   /* of a branch: an enum block_kind */
+    uint32_t instructions; /* of a range */
+    uint64_t count;
+    uint64_t taken; /* of a range: how often the branch at its end was */
+};
 
 struct edge_sums;
 
 struct edge_sums *edge_sums_new(void);
+void edge_sums_free(struct edge_sums *sums);
 
-/* Add each cell once, and each of its moves once. */
-void edge_sums_add_cell(struct edge_sums *edges, const struct cell *cell, uint64_t count,
-                        uint64_t taken);
-void edge_sums_add_move(struct edge_sums *edges, const struct move *move, uint64_t count);
+/* The profile must have been copied with its edges. */
+void edge_sums_add(struct edge_sums *sums, const struct thread_profile *profile);
 
-/* Frees it, and returns an array of ImageEdges. */
-json_t *edge_sums_finish(struct edge_sums *edges, struct locations *locations);
+/* The edges that have a count, by dso and then by offset. The caller frees the array alone. */
+GPtrArray *edge_sums_list(const struct edge_sums *sums);

@@ -146,74 +146,178 @@ void frozen_free(struct frozen *frozen)
     g_free(frozen);
 }
 
-struct thaw {
+/* Reads the numbers back. Nodes and cells refer to each other by their numbers. */
+struct reader {
     const struct frozen *frozen;
-    struct graph *graph;
-    bool anywhere;
     const uint8_t *at;
-    struct node **nodes;
-    struct cell **cells;
     uint32_t last_node;
     uint32_t last_cell;
 };
 
-static flow_word take_value(struct thaw *thaw)
+struct frozen_node {
+    uint32_t parent;
+    uint32_t last_call;
+    const struct flow_code *code;
+    const struct function *function;
+    uint64_t site;
+    uint8_t entry;
+    uint8_t mode;
+    uint64_t calls;
+};
+
+struct frozen_cell {
+    uint32_t node;
+    flow_word word;
+    uint64_t counts[2];
+};
+
+struct frozen_move {
+    uint32_t cell;
+    flow_word word;
+    const struct flow_code *code;
+    uint64_t count;
+    uint32_t entered; /* the node whose calls it counts; or 0 */
+};
+
+static struct reader reader_of(const struct frozen *frozen)
 {
-    return g_array_index(thaw->frozen->values, flow_word, take(&thaw->at));
+    return (struct reader){.frozen = frozen, .at = g_bytes_get_data(frozen->numbers, NULL)};
 }
 
-static const struct flow_code *take_code(struct thaw *thaw)
+static inline flow_word take_value(struct reader *reader)
 {
-    uint64_t index = take(&thaw->at);
-    struct flow_code code = g_array_index(thaw->frozen->codes, struct flow_code, index);
-    code.bias = thaw->anywhere ? 0 : code.bias;
-    return index == 0 ? NULL : graph_intern_code(thaw->graph, &code);
+    return g_array_index(reader->frozen->values, flow_word, take(&reader->at));
 }
 
-static void take_node(struct thaw *thaw, uint32_t number)
+static inline const struct flow_code *take_code(struct reader *reader)
 {
-    struct node like = {.parent = thaw->nodes[number - take(&thaw->at)]};
-    like.last_call = thaw->nodes[number - take(&thaw->at)];
-    like.code = take_code(thaw);
-    like.function = (const struct function *)take_value(thaw);
-    like.site = take_value(thaw);
-    uint64_t kinds = take(&thaw->at);
-    like.entry = kinds & 7;
-    like.mode = (uint8_t)(kinds >> 3);
-    thaw->nodes[number] = graph_node(thaw->graph, &like);
-    thaw->nodes[number]->calls += take(&thaw->at);
+    uint64_t index = take(&reader->at);
+    return index == 0 ? NULL : &g_array_index(reader->frozen->codes, struct flow_code, index);
 }
 
-static void take_cell(struct thaw *thaw, uint32_t number)
+static inline struct frozen_node take_node(struct reader *reader, uint32_t number)
 {
-    struct node *node = thaw->nodes[take_near(&thaw->at, &thaw->last_node)];
-    struct cell *cell = thaw->cells[number] = graph_cell(thaw->graph, node, take_value(thaw));
-    cell->counts[0] += take(&thaw->at);
-    cell->counts[1] += take(&thaw->at);
+    struct frozen_node node;
+    node.parent = number - (uint32_t)take(&reader->at);
+    node.last_call = number - (uint32_t)take(&reader->at);
+    node.code = &g_array_index(reader->frozen->codes, struct flow_code, take(&reader->at));
+    node.function = (const struct function *)take_value(reader);
+    node.site = take_value(reader);
+    uint64_t kinds = take(&reader->at);
+    node.entry = kinds & 7;
+    node.mode = (uint8_t)(kinds >> 3);
+    node.calls = take(&reader->at);
+    return node;
 }
 
-static void take_move(struct thaw *thaw)
+static inline struct frozen_cell take_cell(struct reader *reader)
 {
-    struct cell *from = thaw->cells[take_near(&thaw->at, &thaw->last_cell)];
-    flow_word word = take_value(thaw);
-    struct move *move = graph_move(thaw->graph, from, word, take_code(thaw));
-    uint64_t count = take(&thaw->at);
-    move->count += count / 2;
-    if (count & 1)
-        thaw->nodes[take_near(&thaw->at, &thaw->last_node)]->calls += count / 2;
+    struct frozen_cell cell;
+    cell.node = take_near(&reader->at, &reader->last_node);
+    cell.word = take_value(reader);
+    cell.counts[0] = take(&reader->at);
+    cell.counts[1] = take(&reader->at);
+    return cell;
+}
+
+static inline struct frozen_move take_move(struct reader *reader)
+{
+    struct frozen_move move;
+    move.cell = take_near(&reader->at, &reader->last_cell);
+    move.word = take_value(reader);
+    move.code = take_code(reader);
+    uint64_t count = take(&reader->at);
+    move.count = count / 2;
+    move.entered = count & 1 ? take_near(&reader->at, &reader->last_node) : 0;
+    return move;
+}
+
+static const struct flow_code *intern_code(struct graph *graph, struct flow_code code,
+                                           bool anywhere)
+{
+    code.bias = anywhere ? 0 : code.bias;
+    return graph_intern_code(graph, &code);
 }
 
 void frozen_add_to(const struct frozen *frozen, struct graph *graph, bool anywhere)
 {
     g_autofree struct node **nodes = g_new0(struct node *, frozen->node_count + 1);
     g_autofree struct cell **cells = g_new0(struct cell *, frozen->cell_count + 1);
-    struct thaw thaw = {frozen, graph, anywhere, g_bytes_get_data(frozen->numbers, NULL),
-                        nodes,  cells, 0,        0};
+    struct reader reader = reader_of(frozen);
     nodes[0] = graph->root;
-    for (uint32_t number = 1; number <= frozen->node_count; number++)
-        take_node(&thaw, number);
-    for (uint32_t number = 0; number < frozen->cell_count; number++)
-        take_cell(&thaw, number);
-    for (uint32_t number = 0; number < frozen->move_count; number++)
-        take_move(&thaw);
+    for (uint32_t number = 1; number <= frozen->node_count; number++) {
+        struct frozen_node node = take_node(&reader, number);
+        struct node like = {
+            .parent = nodes[node.parent],
+            .code = intern_code(graph, *node.code, anywhere),
+            .function = node.function,
+            .site = node.site,
+            .entry = node.entry,
+            .mode = node.mode,
+            .last_call = nodes[node.last_call], /* still NULL if that is the node itself */
+        };
+        nodes[number] = graph_node(graph, &like);
+        nodes[number]->calls += node.calls;
+    }
+    for (uint32_t number = 0; number < frozen->cell_count; number++) {
+        struct frozen_cell cell = take_cell(&reader);
+        cells[number] = graph_cell(graph, nodes[cell.node], cell.word);
+        cells[number]->counts[0] += cell.counts[0];
+        cells[number]->counts[1] += cell.counts[1];
+    }
+    for (uint32_t number = 0; number < frozen->move_count; number++) {
+        struct frozen_move move = take_move(&reader);
+        const struct flow_code *code = move.code ? intern_code(graph, *move.code, anywhere) : NULL;
+        graph_move(graph, cells[move.cell], move.word, code)->count += move.count;
+        if (move.entered)
+            nodes[move.entered]->calls += move.count;
+    }
+}
+
+static void copy_nodes(struct reader *reader, struct thread_profile *profile)
+{
+    profile->nodes[0] = (struct counted_node){0};
+    for (uint32_t number = 1; number < profile->node_count; number++) {
+        struct frozen_node node = take_node(reader, number);
+        profile->nodes[number] = (struct counted_node){
+            .dso = node.code->dso,
+            .function = node.function,
+            .site = node.site,
+            .calls = node.calls,
+            .parent = node.parent,
+            .mode = node.mode,
+            .privileged = node.code->privileged,
+            .is_unrooted = node.parent == 0 && node.entry != ENTRY_FIRST,
+        };
+    }
+}
+
+struct thread_profile *frozen_copy_profile(const struct frozen *frozen, struct profile_parts parts)
+{
+    struct thread_profile *profile =
+        thread_profile_new(parts, frozen->node_count + 1, frozen->cell_count, frozen->move_count);
+    struct reader reader = reader_of(frozen);
+    copy_nodes(&reader, profile);
+    /* For each cell, the start of the branches that leave it. */
+    g_autofree struct counted_branch *sources =
+        parts.edges ? g_new(struct counted_branch, frozen->cell_count) : NULL;
+    for (uint32_t number = 0; number < frozen->cell_count; number++) {
+        struct frozen_cell cell = take_cell(&reader);
+        thread_profile_add_block(profile, cell.word, cell.node, cell.counts[0], cell.counts[1]);
+        if (sources)
+            sources[number] =
+                (struct counted_branch){.block = flow_block(cell.word), .node = cell.node};
+    }
+    for (uint32_t number = 0; number < frozen->move_count; number++) {
+        struct frozen_move move = take_move(&reader);
+        if (move.entered)
+            profile->nodes[move.entered].calls += move.count;
+        if (!sources || !(move.word & FLOW_TAKEN))
+            continue;
+        struct counted_branch branch = sources[move.cell];
+        branch.target = graph_branch_target(profile->nodes[branch.node].dso, move.word, move.code);
+        branch.count = move.count;
+        thread_profile_add_branch(profile, branch);
+    }
+    return profile;
 }

@@ -1,7 +1,7 @@
 /*
- * The counts of a call graph that has stopped growing, packed into about a tenth of its memory. To
- * be read, they are added to a graph again. A frozen graph points to the machine's dsos and blocks,
- * and must not outlive them. It never changes, so any thread may read it.
+ * The counts of a call graph that has stopped growing, packed into about a tenth of its memory.
+ * They can be copied out as they are, or added to a graph. A frozen graph points to the machine's
+ * dsos and blocks, and must not outlive them. It never changes, so any thread may read it.
  */
 #pragma once
 
@@ -18,3 +18,6 @@ void frozen_free(struct frozen *frozen);
  * so that processes of one program share nodes.
  */
 void frozen_add_to(const struct frozen *frozen, struct graph *graph, bool anywhere);
+
+/* As graph_copy_profile() would have given. */
+struct thread_profile *frozen_copy_profile(const struct frozen *frozen, struct profile_parts parts);

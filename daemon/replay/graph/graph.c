@@ -180,3 +180,78 @@ void graph_add_to_tallies(struct graph *graph, uint32_t number, enum tally_colum
         g_array_index(tally, uint64_t, index)++;
     }
 }
+
+/* A graph on its way into a profile. */
+struct copying {
+    struct thread_profile *profile;
+    const GArray *tally;
+};
+
+static uint64_t read_count(const struct copying *copying, uint64_t count, uint32_t number,
+                           enum tally_column column)
+{
+    guint index = number * TALLY_COLUMNS + column;
+    if (!copying->tally)
+        return count;
+    return index < copying->tally->len ? g_array_index(copying->tally, uint64_t, index) : 0;
+}
+
+static void copy_node(const void *item, void *user_data)
+{
+    const struct node *node = item;
+    const struct copying *copying = user_data;
+    copying->profile->nodes[node->number] = (struct counted_node){
+        .dso = node->code->dso,
+        .function = node->function,
+        .site = node->site,
+        .calls = read_count(copying, node->calls, node->number, TALLY_CALLS),
+        .parent = node->parent ? node->parent->number : 0,
+        .mode = node->mode,
+        .privileged = node->code->privileged,
+        .is_unrooted = node_is_unrooted(node),
+    };
+}
+
+static void copy_cell(const void *item, void *user_data)
+{
+    const struct cell *cell = item;
+    const struct copying *copying = user_data;
+    thread_profile_add_block(copying->profile, cell->key.word, cell_node(cell)->number,
+                             read_count(copying, cell->counts[0], cell->number, TALLY_NOT_TAKEN),
+                             read_count(copying, cell->counts[1], cell->number, TALLY_TAKEN));
+}
+
+uint64_t graph_branch_target(const struct dso *from, flow_word word, const struct flow_code *code)
+{
+    if (!code || code->dso != from)
+        return NO_OFFSET;
+    return word & FLOW_EVENT ? word >> 2 : flow_block(word)->offset;
+}
+
+static void copy_move(const void *item, void *user_data)
+{
+    const struct move *move = item;
+    const struct copying *copying = user_data;
+    struct thread_profile *profile = copying->profile;
+    const struct cell *from = move_source(move);
+    uint64_t count = read_count(copying, move->count, move->number, TALLY_MOVE);
+    if (move->enters)
+        profile->nodes[cell_node(move->to)->number].calls += count;
+    if (!profile->branches || !(move->key.word & FLOW_TAKEN))
+        return;
+    uint64_t target = graph_branch_target(cell_code(from)->dso, move->key.word, move->code);
+    thread_profile_add_branch(
+        profile, (struct counted_branch){cell_block(from), target, count, cell_node(from)->number});
+}
+
+struct thread_profile *graph_copy_profile(const struct graph *graph, const GArray *tally,
+                                          struct profile_parts parts)
+{
+    struct copying copying = {
+        thread_profile_new(parts, graph->nodes.count, graph->cells.count, graph->moves.count),
+        tally};
+    arena_for_each(&graph->nodes, copy_node, &copying);
+    arena_for_each(&graph->cells, copy_cell, &copying);
+    arena_for_each(&graph->moves, copy_move, &copying);
+    return copying.profile;
+}

@@ -6,8 +6,8 @@
  * within a function is a direct link. Any other way on (a call, a return, an indirect jump) is a
  * "move", which has a count of its own and remembers what it does to the stack.
  *
- * The graph only stores. paths.h decides which node a thread is in, and thread_profile.h copies the
- * counts out. Nothing in a graph is freed or moved before the graph is. Its replayer owns it, and
+ * The graph only stores. paths.h decides which node a thread is in, and queries get a copy of the
+ * counts. Nothing in a graph is freed or moved before the graph is. Its replayer owns it, and
  * one thread at a time may use it.
  */
 #pragma once
@@ -15,6 +15,7 @@
 #include "daemon/base/budget.h"
 #include "daemon/image/functions.h"
 #include "daemon/replay/graph/cell_table.h"
+#include "daemon/replay/graph/thread_profile.h"
 
 /* How a function was entered. */
 enum entry_kind {
@@ -26,7 +27,7 @@ enum entry_kind {
     ENTRY_FIRST,  /* it has no caller: its thread or goroutine began with it */
 };
 
-#define NO_SITE UINT64_MAX
+#define NO_SITE NO_OFFSET
 
 struct node {
     /* Two nodes are the same context if these five are equal. */
@@ -41,9 +42,8 @@ struct node {
     uint32_t depth;
     struct node *last_call; /* itself if it was called, else the start of the jumps to it */
     struct cell_table *table;
-    uint64_t calls; /* apart from those that moves have counted */
-    uint32_t
-        number; /* nodes, cells and moves are each numbered from 0, in the order they are made */
+    uint64_t calls;  /* apart from those that moves have counted */
+    uint32_t number; /* from 0, in the order that they are made; so too for cells and moves */
 };
 
 /* Whether it hangs from the root only because its callers are not known. */
@@ -105,6 +105,9 @@ static inline flow_word graph_word_for_offset(uint64_t offset)
 {
     return offset << 2 | FLOW_EVENT;
 }
+
+/* Where a move from the dso leads, as `target` in struct counted_branch. */
+uint64_t graph_branch_target(const struct dso *from, flow_word word, const struct flow_code *code);
 
 /*
  * A tally is a second set of counts, of only some of the thread's time: see observers.h. It is an
@@ -206,6 +209,10 @@ static inline void graph_count_call(struct graph *graph, struct node *node)
 {
     graph_count(graph, &node->calls, node->number, TALLY_CALLS);
 }
+
+/* With a tally, its counts are used in place of the graph's. The caller frees the copy. */
+struct thread_profile *graph_copy_profile(const struct graph *graph, const GArray *tally,
+                                          struct profile_parts parts);
 
 /* Visits the items in the order that they were made. */
 void arena_for_each(const struct arena *arena, void (*visit)(const void *item, void *user_data),

@@ -1,10 +1,11 @@
 #include "daemon/replay/samples/call_log.h"
 
-#include "daemon/replay/graph/locations.h"
+#include "daemon/replay/stack/places.h"
 
 struct open_call {
     const struct node *node;
-    struct call_record record; /* with the thread's counts at entry */
+    struct place place;        /* where it was entered */
+    struct call_record record; /* until it ends, `taken_branches` is the thread's count at entry */
 };
 
 static struct open_call *open_at(const struct call_log *log, uint32_t index)
@@ -30,11 +31,11 @@ static struct open_call begin_call(const struct thread_state *state, const struc
     if (node->function) {
         place = flow_place(node->code, image_symbol_at(place.dso->image, node->function->offset),
                            node->function->offset, node->mode);
-        start = place.symbol ? start : link_address(place.dso->image, place.offset);
+        start = place.symbol ? start : places_link_address(place.dso->image, place.offset);
     }
     return (struct open_call){node,
+                              place,
                               {
-                                  .place = place,
                                   .start = start,
                                   .depth = node->depth - 1,
                                   .entry_time = thread_state_time(state),
@@ -45,6 +46,10 @@ static struct open_call begin_call(const struct thread_state *state, const struc
                               }};
 }
 
+/*
+ * Ends all but the outermost `kept` calls. If the thread has `returned`, that ends the last
+ * function that was called, and those that it jumped to. The others were left without a return.
+ */
 static void end_calls(struct call_log *log, struct sampler *sampler, uint32_t kept, bool returned)
 {
     const struct thread_state *state = sampler->state;
@@ -56,7 +61,7 @@ static void end_calls(struct call_log *log, struct sampler *sampler, uint32_t ke
         record.instructions = state->instructions - record.first_instruction;
         record.taken_branches = state->taken_branches - record.taken_branches;
         record.return_seen = returned && i >= returning;
-        sampler_call(sampler, &record);
+        sampler_call(sampler, &open_at(log, i)->place, &record);
     }
     g_array_set_size(log->open, kept);
 }
@@ -78,7 +83,7 @@ void call_log_move(struct call_log *log, struct sampler *sampler, const struct p
         *open_at(log, at->depth - 1) = begin_call(sampler->state, at);
     if (path->is_entered) {
         struct call_record *record = &open_at(log, node->depth - 1)->record;
-        record->place = *arrival->target;
+        open_at(log, node->depth - 1)->place = *arrival->target;
         record->call_seen = arrival->source && node->entry != ENTRY_UNSEEN &&
                             node->entry != ENTRY_FIRST && arrival->outcome != OUTCOME_RETURNED &&
                             arrival->outcome != OUTCOME_UNWOUND;

@@ -2,33 +2,27 @@
 
 #include "daemon/replay/stack/places.h"
 
-/* Large enough to keep system calls rare, small enough to stay in the cache. */
-enum {
-    REPLY_SIZE = 192 * 1024,
-    /* A job that has written this much gives way, however little flow it took. */
-    TURN_SIZE = 2 << 20,
-};
-
-/* One subscriber's view of one thread. */
+/* What is kept about this thread for one consumer. */
 struct recipient {
     uint64_t id;
-    struct subscriber *subscriber; /* only while attached */
-    uint64_t last_sample;          /* a count of the thread's instructions, as is the next */
+    /* These two are NULL unless it is attached. */
+    struct sink *sink;
+    const struct sink_request *request;
+
+    uint64_t last_sample; /* these two are counts of the thread's instructions */
     uint64_t next_sample;
-    uint64_t last_run_time;
+    uint64_t last_run_time; /* when the last sample was due, if the period is a time */
     uint64_t skipped;
     bool takes_origin;
-    /* The filter's verdict on the code that it last saw. */
+
+    /* The code that the filter saw last, and its verdict. */
     const struct dso *dso;
     const struct symbol *symbol;
     const struct function *function; /* if that had no symbol */
     bool takes_code;
 
-    bool dropping;
-    enum gap_reason drop_reason;
-    uint64_t dropped;            /* and not yet reported */
-    struct sample_counts counts; /* since the last batch */
-    struct sample_writer writer;
+    uint64_t unreported_drops;
+    enum gap_reason drop_reason; /* of the first of those */
 };
 
 #define FOR_EACH_RECIPIENT(recipient, sampler)                                                     \
@@ -41,48 +35,41 @@ void sampler_init(struct sampler *sampler, const struct thread_state *state)
     *sampler = (struct sampler){
         .state = state,
         .recipients = g_array_new(false, false, sizeof(struct recipient)),
-        .origin = g_string_new(NULL),
+
     };
 }
 
 void sampler_clear(struct sampler *sampler)
 {
     g_array_unref(sampler->recipients);
-    g_string_free(sampler->origin, true);
+
     g_free(sampler->last_branches);
     g_free(sampler->chain);
 }
 
+static inline void put(struct sampler *sampler, const struct recipient *recipient,
+                       const struct record *record)
+{
+    recipient->sink->put(recipient->sink, record);
+    sampler->must_pause |= recipient->sink->wants_pause;
+}
+
+static void put_gap(struct sampler *sampler, const struct recipient *recipient, int64_t time,
+                    const struct place *place, const struct gap_record *gap)
+{
+    put(sampler, recipient,
+        &(struct record){RECORD_GAP, time, &sampler->state->origin, place, .gap = gap});
+}
+
 static void report_drops(struct sampler *sampler, struct recipient *recipient)
 {
-    sample_begin_gap(&recipient->writer, sampler->origin, thread_state_time(sampler->state),
-                     &(struct flow_gap){.reason = recipient->drop_reason}, recipient->dropped);
-    sample_end(&recipient->writer);
-    sampler->new_drop_gaps[recipient->drop_reason == GAP_SLOW_SUBSCRIBER]++;
-    recipient->dropped = 0;
-}
-
-static void check_pace(struct sampler *sampler, struct recipient *recipient)
-{
-    const struct subscriber_set *subscriber_set = sampler->subscriber_set;
-    bool behind = subscriber_is_behind(recipient->subscriber);
-    bool is_waited_for = subscriber_is_waited_for(recipient->subscriber, subscriber_set->live);
-    sampler->must_wait |= is_waited_for && subscriber_has_plenty(recipient->subscriber);
-    recipient->dropping =
-        !is_waited_for && (behind || subscriber_set->overloaded) && !subscriber_set->final;
-    if (recipient->dropping && recipient->dropped == 0)
-        recipient->drop_reason = behind ? GAP_SLOW_SUBSCRIBER : GAP_OVERLOAD;
-    if (!recipient->dropping && recipient->dropped > 0)
-        report_drops(sampler, recipient);
-}
-
-static void deliver(const struct sampler *sampler, struct recipient *recipient)
-{
-    struct batch batch = {recipient->subscriber, sampler->subscriber_set->sample_account,
-                          .samples = recipient->counts.queued};
-    batch.text = sample_writer_take(&recipient->writer, &batch.size);
-    batch_send(batch, recipient->counts.matched, recipient->counts.dropped);
-    recipient->counts = (struct sample_counts){0};
+    struct gap_record gap = {recipient->drop_reason, .dropped = recipient->unreported_drops};
+    put_gap(sampler, recipient, thread_state_time(sampler->state), &(struct place){0}, &gap);
+    if (gap.reason == GAP_SLOW_SUBSCRIBER)
+        sampler->slow_subscriber_gaps++;
+    else
+        sampler->overload_gaps++;
+    recipient->unreported_drops = 0;
 }
 
 static struct recipient *find_recipient(const struct sampler *sampler, uint64_t id)
@@ -95,20 +82,23 @@ static struct recipient *find_recipient(const struct sampler *sampler, uint64_t 
     return NULL;
 }
 
-static struct recipient recipient_for(const struct sampler *sampler, struct subscriber *subscriber)
+/* What was kept for the consumer, or else a new start. */
+static struct recipient recipient_for(const struct sampler *sampler,
+                                      const struct sink_request *request)
 {
-    const struct recipient *known = find_recipient(sampler, subscriber->id);
+    const struct recipient *known = find_recipient(sampler, request->id);
     if (known)
         return *known;
     const struct thread_state *state = sampler->state;
     return (struct recipient){
-        .id = subscriber->id,
+        .id = request->id,
         .last_sample = state->instructions,
         .last_run_time = thread_clock_run_time(&state->clock, state->instructions),
-        .takes_code = filter_takes_function(&subscriber->filter, NULL, NULL, NULL),
+        .takes_code = filter_takes_function(&request->filter, NULL, NULL, NULL),
     };
 }
 
+/* Makes the ring hold at least this many, and keeps the branches that are in it. */
 static void size_last_branches(struct sampler *sampler, size_t wanted)
 {
     if (wanted == 0) {
@@ -119,8 +109,8 @@ static void size_last_branches(struct sampler *sampler, size_t wanted)
     size_t old_mask = sampler->last_branch_mask;
     if (sampler->last_branches && wanted <= old_mask)
         return;
-    size_t size =
-        (size_t)1 << g_bit_storage(wanted); /* one spare, for a branch that may not count */
+    /* One entry is spare, because the fast path also writes a branch that is not taken. */
+    size_t size = (size_t)1 << g_bit_storage(wanted);
     struct taken_branch *ring = g_new(struct taken_branch, size);
     size_t kept = sampler->last_branches ? MIN(sampler->last_branch_count, old_mask) : 0;
     for (size_t i = 0; i < kept; i++)
@@ -135,12 +125,14 @@ static void find_next_sample(struct sampler *sampler)
 {
     sampler->next_sample = UINT64_MAX;
     FOR_EACH_RECIPIENT(recipient, sampler)
-    sampler->next_sample = MIN(sampler->next_sample, recipient->next_sample);
+    {
+        sampler->next_sample = MIN(sampler->next_sample, recipient->next_sample);
+    }
 }
 
 static void schedule_sample(const struct sampler *sampler, struct recipient *recipient)
 {
-    const struct itrace *itrace = &recipient->subscriber->itrace;
+    const struct itrace *itrace = &recipient->request->itrace;
     const struct thread_state *state = sampler->state;
     if (!itrace->period_is_time) {
         recipient->next_sample =
@@ -152,103 +144,95 @@ static void schedule_sample(const struct sampler *sampler, struct recipient *rec
         MAX(due, MAX(recipient->last_sample, state->clock.instructions_before) + 1);
 }
 
-void sampler_attach(struct sampler *sampler, const struct subscriber_set *subscriber_set)
+void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t count)
 {
-    GArray *recipients =
-        g_array_sized_new(false, false, sizeof(struct recipient), (guint)subscriber_set->count);
+    GArray *recipients = g_array_sized_new(false, false, sizeof(struct recipient), (guint)count);
     uint32_t last_branches = 0;
-    sampler->delivered = 0;
     sampler->wants_branches = sampler->wants_each_branch = sampler->wants_calls = false;
-    sampler->must_wait = sampler->has_time_periods = false;
-    for (size_t i = 0; i < subscriber_set->count; i++) {
-        if (subscriber_set->subscribers[i]->observes != OBSERVES_NOTHING)
-            continue;
-        struct recipient recipient = recipient_for(sampler, subscriber_set->subscribers[i]);
-        recipient.subscriber = subscriber_set->subscribers[i];
-        recipient.writer.naming = &recipient.subscriber->naming;
+    sampler->must_pause = sampler->has_time_periods = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct sink_request *request = sinks[i]->request;
+        struct recipient recipient = recipient_for(sampler, request);
+        recipient.sink = sinks[i];
+        recipient.request = request;
         schedule_sample(sampler, &recipient);
         g_array_append_val(recipients, recipient);
-        const struct itrace *itrace = &recipient.subscriber->itrace;
-        sampler->wants_branches |= itrace->branches || itrace->last_branches;
-        sampler->wants_each_branch |= itrace->branches;
-        sampler->wants_calls |= recipient.subscriber->calls;
-        sampler->has_time_periods |= itrace->period_is_time;
-        last_branches = MAX(last_branches, itrace->last_branches);
+        sampler->wants_branches |= request->itrace.branches || request->itrace.last_branches;
+        sampler->wants_each_branch |= request->itrace.branches;
+        sampler->wants_calls |= request->calls;
+        sampler->must_pause |= sinks[i]->wants_pause;
+        sampler->has_time_periods |= request->itrace.period_is_time;
+        last_branches = MAX(last_branches, request->itrace.last_branches);
     }
     g_array_unref(sampler->recipients);
     sampler->recipients = recipients;
-    sampler->subscriber_set = subscriber_set;
     size_last_branches(sampler, last_branches);
     find_next_sample(sampler);
     sampler_update_origin(sampler);
     FOR_EACH_RECIPIENT(recipient, sampler)
-    check_pace(sampler, recipient);
+    {
+        if (recipient->unreported_drops > 0 && !recipient->sink->is_dropping)
+            report_drops(sampler, recipient);
+    }
 }
 
 void sampler_detach(struct sampler *sampler)
 {
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
-        deliver(sampler, recipient);
-        recipient->subscriber = NULL;
+        recipient->sink = NULL;
+        recipient->request = NULL;
     }
-    sampler->subscriber_set = NULL;
 }
 
-bool sampler_owes_notice(const struct sampler *sampler)
+bool sampler_has_unreported_drops(const struct sampler *sampler)
 {
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
-        if (recipient->dropped > 0)
+        if (recipient->unreported_drops > 0)
             return true;
     }
     return false;
 }
 
-void sampler_pass_notices(struct sampler *sampler, struct sampler *successor)
+void sampler_hand_over_drops(struct sampler *sampler, struct sampler *successor)
 {
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
+        if (recipient->unreported_drops == 0)
+            continue;
+        if (!find_recipient(successor, recipient->id))
+            g_array_append_vals(successor->recipients, &(struct recipient){.id = recipient->id}, 1);
         struct recipient *kept = find_recipient(successor, recipient->id);
-        struct recipient owed = {.id = recipient->id,
-                                 .drop_reason = recipient->drop_reason,
-                                 .dropped = recipient->dropped};
-        if (kept && recipient->dropped > 0) {
-            kept->drop_reason = recipient->drop_reason;
-            kept->dropped += recipient->dropped;
-        } else if (recipient->dropped > 0) {
-            g_array_append_val(successor->recipients, owed);
-        }
-        recipient->dropped = 0;
+        kept->drop_reason = recipient->drop_reason;
+        kept->unreported_drops += recipient->unreported_drops;
+        recipient->unreported_drops = 0;
     }
 }
 
 void sampler_update_origin(struct sampler *sampler)
 {
-    const struct thread_state *state = sampler->state;
-    if (sampler->recipients->len == 0)
-        return;
-    sample_format_origin(sampler->origin, sampler->subscriber_set->capture, state->cpu,
-                         state->thread, state->comm);
+    const struct record_origin *origin = &sampler->state->origin;
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
-        const struct filter *filter = &recipient->subscriber->filter;
-        recipient->takes_origin = filter_takes_thread(filter, state->thread, state->comm) &&
-                                  filter_takes_cpu(filter, state->cpu);
+        const struct filter *filter = &recipient->request->filter;
+        recipient->takes_origin = filter_takes_thread(filter, origin->thread, origin->comm) &&
+                                  filter_takes_cpu(filter, origin->cpu);
     }
 }
 
+/* Whether the place is in the code that the filter saw last. */
 static bool has_verdict(const struct recipient *recipient, const struct place *place)
 {
     return place->dso == recipient->dso && place->symbol == recipient->symbol &&
-           (place->symbol || !recipient->subscriber->filter.symbols ||
+           (place->symbol || !recipient->request->filter.symbols ||
             (recipient->function &&
              place->offset - recipient->function->offset < recipient->function->size));
 }
 
 static bool takes_code(struct recipient *recipient, const struct place *place)
 {
-    const struct filter *filter = &recipient->subscriber->filter;
+    const struct filter *filter = &recipient->request->filter;
     if (filter_limits_code(filter) && !has_verdict(recipient, place)) {
         recipient->dso = place->dso;
         recipient->symbol = place->symbol;
@@ -259,60 +243,64 @@ static bool takes_code(struct recipient *recipient, const struct place *place)
     return recipient->takes_code;
 }
 
-/* Whether to write a sample that is wanted but for its time. If it is dropped, counts it. */
-static bool admit(struct recipient *recipient, int64_t time)
+/* Whether to make a record that is wanted but for its time. If it is dropped, counts it. */
+static inline bool admit(struct recipient *recipient, int64_t time)
 {
-    if (!filter_takes_time(&recipient->subscriber->filter, time))
+    struct sink *sink = recipient->sink;
+    if (!filter_takes_time(&recipient->request->filter, time))
         return false;
-    recipient->dropped += recipient->dropping;
-    recipient->counts.matched++;
-    recipient->counts.dropped += recipient->dropping;
-    return !recipient->dropping;
+    if (!sink->is_dropping)
+        return true;
+    if (recipient->unreported_drops++ == 0)
+        recipient->drop_reason = sink->drop_reason;
+    sink->dropped++;
+    return false;
 }
 
+/* Whether this is one of the first samples, which itrace's `s` leaves out. If so, counts it. */
 static bool is_skipped(struct recipient *recipient, int64_t time)
 {
-    if (recipient->skipped == recipient->subscriber->itrace.skip ||
-        !filter_takes_time(&recipient->subscriber->filter, time))
+    if (recipient->skipped == recipient->request->itrace.skip ||
+        !filter_takes_time(&recipient->request->filter, time))
         return false;
     recipient->skipped++;
     return true;
 }
 
-static void end_sample(struct sampler *sampler, struct recipient *recipient)
+/* It lasts until the next call. */
+static struct callchain make_callchain(struct sampler *sampler, const struct place *place,
+                                       uint32_t limit)
 {
-    if (recipient->subscriber->calls)
-        sample_add_track(&recipient->writer, sampler->subscriber_set->track);
-    sample_end(&recipient->writer);
-    recipient->counts.queued++;
-    if (recipient->writer.size >= REPLY_SIZE) {
-        sampler->delivered += recipient->writer.size;
-        sampler->must_wait |= sampler->delivered >= TURN_SIZE;
-        deliver(sampler, recipient);
-        check_pace(sampler, recipient);
+    const struct stack *stack = &sampler->state->stack;
+    limit = MIN(limit, stack_depth(stack) + 1);
+    if (limit > sampler->chain_capacity) {
+        sampler->chain_capacity = 2 * limit;
+        sampler->chain = g_renew(struct place, sampler->chain, sampler->chain_capacity);
     }
+    struct callchain chain = {.places = sampler->chain};
+    sampler->chain[0] = *place;
+    chain.count = 1 + stack_unwind(stack, sampler->chain + 1, limit - 1, &chain.rooted);
+    return chain;
 }
 
-static void add_callchain_and_branches(struct sampler *sampler, struct recipient *recipient,
-                                       const struct place *place)
+/* Puts an instruction or a branch, with the callchain and the last branches if they are wanted. */
+static inline void put_sample(struct sampler *sampler, const struct recipient *recipient,
+                              struct record record)
 {
-    const struct itrace *itrace = &recipient->subscriber->itrace;
+    const struct itrace *itrace = &recipient->request->itrace;
+    struct callchain chain;
+    struct last_branches last;
     if (itrace->callchain) {
-        uint32_t limit = MIN(itrace->callchain, stack_depth(&sampler->state->stack) + 1);
-        if (limit > sampler->chain_capacity) {
-            sampler->chain_capacity = 2 * limit;
-            sampler->chain = g_renew(struct place, sampler->chain, sampler->chain_capacity);
-        }
-        bool rooted = false;
-        sampler->chain[0] = *place;
-        uint32_t count =
-            stack_unwind(&sampler->state->stack, sampler->chain + 1, limit - 1, &rooted);
-        sample_add_callchain(&recipient->writer, sampler->chain, count + 1, rooted);
+        chain = make_callchain(sampler, record.place, itrace->callchain);
+        record.callchain = &chain;
     }
-    if (itrace->last_branches)
-        sample_add_branches(&recipient->writer, sampler->last_branches, sampler->last_branch_mask,
-                            sampler->last_branch_count,
-                            MIN(sampler->last_branch_count, itrace->last_branches));
+    if (itrace->last_branches) {
+        last = (struct last_branches){sampler->last_branches, sampler->last_branch_mask,
+                                      sampler->last_branch_count,
+                                      MIN(sampler->last_branch_count, itrace->last_branches)};
+        record.last_branches = &last;
+    }
+    put(sampler, recipient, &record);
 }
 
 static bool takes_branch(const struct itrace *itrace, unsigned flags)
@@ -331,15 +319,15 @@ void sampler_branch(struct sampler *sampler, const struct place *from, const str
             (struct taken_branch){from->ip, to->ip};
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
-        if (!takes_branch(&recipient->subscriber->itrace, flags) || !recipient->takes_origin ||
+        if (!takes_branch(&recipient->request->itrace, flags) || !recipient->takes_origin ||
             !takes_code(recipient, from))
             continue;
         int64_t time = thread_state_time(sampler->state);
         if (is_skipped(recipient, time) || !admit(recipient, time))
             continue;
-        sample_begin_branch(&recipient->writer, sampler->origin, time, from, to, flags);
-        add_callchain_and_branches(sampler, recipient, from);
-        end_sample(sampler, recipient);
+        put_sample(sampler, recipient,
+                   (struct record){RECORD_BRANCH, time, &sampler->state->origin, from,
+                                   .branch = {to, flags}});
     }
 }
 
@@ -360,9 +348,9 @@ static void sample_instruction(struct sampler *sampler, struct recipient *recipi
     int64_t time = thread_clock_read(&sampler->state->clock, instructions);
     if (is_skipped(recipient, time) || !admit(recipient, time))
         return;
-    sample_begin_instruction(&recipient->writer, sampler->origin, time, place, period);
-    add_callchain_and_branches(sampler, recipient, place);
-    end_sample(sampler, recipient);
+    put_sample(sampler, recipient,
+               (struct record){RECORD_INSTRUCTION, time, &sampler->state->origin, place,
+                               .period = period});
 }
 
 static void sample_period(struct sampler *sampler, struct recipient *recipient,
@@ -372,19 +360,21 @@ static void sample_period(struct sampler *sampler, struct recipient *recipient,
                        instructions - recipient->last_sample);
     recipient->last_sample = instructions;
     uint64_t run_time = thread_clock_run_time(&sampler->state->clock, instructions);
-    uint64_t period = recipient->subscriber->itrace.period;
+    uint64_t period = recipient->request->itrace.period;
     /* Estimates are rounded, so the clock may read a little short of when the sample was due. */
     uint64_t periods = (run_time + 1 - MIN(run_time, recipient->last_run_time)) / period;
     recipient->last_run_time += periods * period;
     schedule_sample(sampler, recipient);
 }
 
-void sampler_retime(struct sampler *sampler)
+void sampler_update_time(struct sampler *sampler)
 {
     if (!sampler->has_time_periods)
         return;
     FOR_EACH_RECIPIENT(recipient, sampler)
-    schedule_sample(sampler, recipient);
+    {
+        schedule_sample(sampler, recipient);
+    }
     find_next_sample(sampler);
 }
 
@@ -408,26 +398,27 @@ void sampler_flush_period(struct sampler *sampler, const struct place *last)
     uint64_t now = sampler->state->instructions;
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
-        const struct itrace *itrace = &recipient->subscriber->itrace;
+        const struct itrace *itrace = &recipient->request->itrace;
         if (itrace->period && itrace->last_branches && now > recipient->last_sample)
             sample_period(sampler, recipient, last, now);
     }
     find_next_sample(sampler);
 }
 
-void sampler_call(struct sampler *sampler, const struct call_record *record)
+void sampler_call(struct sampler *sampler, const struct place *place,
+                  const struct call_record *call)
 {
     int64_t time = thread_state_time(sampler->state);
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
-        const struct filter *filter = &recipient->subscriber->filter;
+        const struct filter *filter = &recipient->request->filter;
         /* A call passes a filter of time if any of it does. */
-        int64_t nearest = CLAMP(filter->time_from, record->entry_time, time);
-        if (!recipient->subscriber->calls || !recipient->takes_origin ||
-            !takes_code(recipient, &record->place) || !admit(recipient, nearest))
+        int64_t nearest = CLAMP(filter->time_from, call->entry_time, time);
+        if (!recipient->request->calls || !recipient->takes_origin ||
+            !takes_code(recipient, place) || !admit(recipient, nearest))
             continue;
-        sample_begin_call(&recipient->writer, sampler->origin, time, record);
-        end_sample(sampler, recipient);
+        put(sampler, recipient,
+            &(struct record){RECORD_CALL, time, &sampler->state->origin, place, .call = call});
     }
 }
 
@@ -438,7 +429,7 @@ void sampler_gap(struct sampler *sampler, const struct flow_gap *gap, int64_t ti
     {
         if (!recipient->takes_origin || !admit(recipient, time))
             continue;
-        sample_begin_gap(&recipient->writer, sampler->origin, time, gap, 0);
-        end_sample(sampler, recipient);
+        put_gap(sampler, recipient, time, &gap->place,
+                &(struct gap_record){gap->reason, gap->bytes, 0});
     }
 }

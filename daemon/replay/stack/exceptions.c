@@ -33,7 +33,8 @@ bool exceptions_resumes(const struct stack_frame *frame, const struct place *tar
     /* The kernel may restart a system call, or skip an instruction that it emulated. */
     if (frame->call_size > 0)
         return distance == -frame->call_size;
-    return !frame->is_async && (distance == 2 || distance == 4) && !place_starts_function(target);
+    return !frame->is_async && arch_is_instruction_size(frame->resume.mode, distance) &&
+           !place_starts_function(target);
 }
 
 static bool is_entry_point(const struct place *place)

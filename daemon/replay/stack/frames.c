@@ -70,7 +70,7 @@ void frames_pop_through(struct stack *stack, struct stack_frame *frame)
     stack->context = frame->context;
     stack->top = frame - 1;
     if (frame_is_call(frame))
-        stack->top->returned |= stack_return_bit(frame->resume.ip);
+        stack->top->returned |= stack_return_bit(&frame->resume);
 }
 
 void frames_restart(struct stack *stack, enum frame_kind base)

@@ -82,7 +82,8 @@ bool hooks_leave(struct stack *stack, const struct place *target)
 static bool ends_step(const struct stack_frame *probe, const struct place *target)
 {
     uint64_t distance = target->ip - probe->resume.ip;
-    return probe->kind == FRAME_SIGNAL && probe->call_size == 0 && distance <= 4;
+    return probe->kind == FRAME_SIGNAL && probe->call_size == 0 &&
+           distance <= arch_of(probe->resume.mode)->max_instruction_size;
 }
 
 bool hooks_end_probe(struct stack *stack, struct stack_frame *exception, const struct place *target)

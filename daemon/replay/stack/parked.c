@@ -215,7 +215,7 @@ static bool can_resume(const struct stack_frame *frame, const struct place *targ
     if (frame->resume.ip == target->ip && frame_is_call(frame))
         return true;
     /* A longjmp leads to after a call of setjmp, so the function must have finished that call. */
-    if (target->after_call && !(frame[-1].returned & stack_return_bit(target->ip)))
+    if (target->after_call && !(frame[-1].returned & stack_return_bit(target)))
         return false;
     struct place site = frame_site(frame);
     return places_share_function(target, &site) ||
@@ -401,6 +401,6 @@ bool parked_return(struct stack *stack, const struct place *target)
     if (!fits && target->after_call)
         stack->knows_all_stacks = false;
     resume_alternatives(stack, left);
-    stack->top->returned |= stack_return_bit(target->ip);
+    stack->top->returned |= stack_return_bit(target);
     return fits;
 }

@@ -23,3 +23,9 @@ bool places_share_function(const struct place *a, const struct place *b)
         places_share_mapping(a, b) && a->symbol == b->symbol ? place_function(a) : NULL;
     return function && b->offset - function->offset < function->size;
 }
+
+uint64_t places_link_address(const struct image *image, uint64_t offset)
+{
+    const struct segment *segment = image_segment_at(image, offset);
+    return segment ? offset - segment->offset + segment->address : offset;
+}

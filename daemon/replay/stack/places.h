@@ -14,3 +14,6 @@ bool places_share_mapping(const struct place *a, const struct place *b);
 
 /* Whether both are known to be in one function. */
 bool places_share_function(const struct place *a, const struct place *b);
+
+/* The address of the code at the offset, as it was linked. With no code there, the offset. */
+uint64_t places_link_address(const struct image *image, uint64_t offset);

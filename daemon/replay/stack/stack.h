@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "daemon/arch/arch.h"
 #include "daemon/base/budget.h"
 #include "daemon/flow/flow.h"
 #include "daemon/flow/unwound.h"
@@ -152,9 +153,10 @@ enum outcome {
 enum outcome stack_branch(struct stack *stack, const struct transfer *transfer, enum effect effect);
 
 /* The bit that stands for a return address in a frame's `returned`. */
-static inline uint64_t stack_return_bit(uint64_t address)
+static inline uint64_t stack_return_bit(const struct place *return_address)
 {
-    return UINT64_C(1) << ((address >> 2 ^ address >> 8) & 63);
+    uint64_t bits = return_address->ip >> arch_of(return_address->mode)->ignored_address_bits;
+    return UINT64_C(1) << ((bits ^ bits >> 6) & 63);
 }
 
 /* The quick way to take an EFFECT_CALL. `top` must not be the stack's last. Returns the new top. */
@@ -181,7 +183,7 @@ static inline struct stack_frame *stack_try_return(struct stack_frame *top, uint
 {
     if (top->resume.ip != target || top->context != context || top->kind != FRAME_CALL)
         return NULL;
-    top[-1].returned |= stack_return_bit(target);
+    top[-1].returned |= stack_return_bit(&top->resume);
     return top - 1;
 }
 

@@ -14,9 +14,10 @@ struct observer {
 
 static void destroy(struct subscriber *subscriber)
 {
-    filter_clear(&subscriber->filter);
     g_free(subscriber);
 }
+
+static const struct subscriber_methods methods = {.destroy = destroy};
 
 static void on_hang_up(struct call *call)
 {
@@ -29,21 +30,20 @@ static void on_hang_up(struct call *call)
 static bool answer(struct call *call, GError **error)
 {
     struct observer *observer = call->user_data;
-    size_t max_size = observer->question.wishes.max_size = call_reply_room(call);
-    GString *reply = g_string_new("\"status\":");
+    size_t max_size = observer->question.options.max_size = call_reply_room(call);
+    struct json_writer reply = call_begin_written_reply();
     g_autoptr(json_t) status = capture_status(observer->capture, NULL);
-    wire_append(reply, status);
-    if (observer->subscriber.observes == OBSERVES_STACKS) {
-        capture_append_stacks(observer->capture, &observer->question,
-                              g_string_append(reply, ",\"stacks\":["));
-        g_string_append_c(reply, ']');
+    json_writer_tree(&reply, "status", status);
+    if (observer_request_is_for_stacks(&observer->subscriber.observer)) {
+        json_writer_begin_array(&reply, "stacks");
+        capture_write_stacks(observer->capture, &observer->question, &reply);
+        json_writer_end_array(&reply);
     } else {
-        capture_append_profile(observer->capture, &observer->question,
-                               g_string_append(reply, ",\"profile\":"));
+        capture_write_profile(observer->capture, &observer->question, &reply, "profile");
     }
     capture_release(observer->capture);
     subscriber_release(&observer->subscriber);
-    return call_prepare_text_reply(call, reply, max_size, error);
+    return call_prepare_written_reply(call, &reply, max_size, error);
 }
 
 static void on_finished(struct follower *follower, struct entry *entry)
@@ -55,32 +55,34 @@ static void on_finished(struct follower *follower, struct entry *entry)
 }
 
 /* A stack at some time can be had until trace from after that time is replayed. */
-static int64_t first_time_needed(const struct subscriber *subscriber)
+static int64_t first_time_needed(const struct observer_request *request)
 {
-    if (subscriber->observes == OBSERVES_STACKS)
-        return MIN(subscriber->stacks_at, INT64_MAX - 1) + 1;
-    return subscriber->filter.time_from;
+    if (observer_request_is_for_stacks(request))
+        return MIN(request->stacks_at, INT64_MAX - 1) + 1;
+    return request->filter->time_from;
 }
 
 bool method_observe(struct capture_list *captures, struct call *call, struct fields *fields)
 {
     struct observer *observer = g_new0(struct observer, 1);
     struct subscriber *subscriber = &observer->subscriber;
-    subscriber_init(subscriber, call->peer->identity.budget, NULL, destroy);
+    subscriber_init(subscriber, call->peer->identity.budget, &methods);
     const char *name = fields_string(fields, "capture", REQUIRED, MAX_NAME_SIZE);
-    subscriber->filter = read_filter(fields);
-    subscriber->stacks_at = fields_number(fields, "stacks_at", OPTIONAL, INT64_MAX);
-    subscriber->observes = subscriber->stacks_at >= 0 ? OBSERVES_STACKS : OBSERVES_PROFILE;
-    if (subscriber->stacks_at >= 0 && subscriber->filter.limits_time)
+    struct filter *filter = &subscriber->request.filter;
+    *filter = read_filter(fields);
+    int64_t stacks_at = fields_number(fields, "stacks_at", OPTIONAL, INT64_MAX);
+    if (stacks_at >= 0 && filter->limits_time)
         fields_refuse(fields, "stacks_at", "cannot be given together with a filter of time");
+    subscriber->observer = (struct observer_request){subscriber->request.id,
+                                                     stacks_at >= 0 ? stacks_at : NO_TIME, filter};
     observer->question =
-        (struct question){read_profile_parts(fields), subscriber->id, subscriber->stacks_at};
-    observer->question.wishes.filter = &subscriber->filter;
-    observer->question.wishes.naming = read_naming(fields);
+        (struct question){.filter = filter, .observer = subscriber->observer.id, .at = stacks_at};
+    observer->question.options.parts = read_profile_parts(fields);
+    observer->question.options.naming = read_naming(fields);
     observer->call = call;
     observer->follower = (struct follower){
         .subscriber = subscriber,
-        .needs_from = first_time_needed(subscriber),
+        .needs_from = first_time_needed(&subscriber->observer),
         .on_finished = on_finished,
     };
     call->user_data = observer;

@@ -61,11 +61,12 @@ static struct query *read_query(const struct capture_list *captures, const struc
 static bool list_stacks(struct call *call, GError **error)
 {
     const struct query *query = call->user_data;
-    GString *reply = g_string_new("\"stacks\":[");
+    struct json_writer reply = call_begin_written_reply();
+    json_writer_begin_array(&reply, "stacks");
     for (guint i = 0; i < query->captures->len; i++)
-        capture_append_stacks(query->captures->pdata[i], &query->question, reply);
-    return call_prepare_text_reply(call, g_string_append_c(reply, ']'),
-                                   query->question.wishes.max_size, error);
+        capture_write_stacks(query->captures->pdata[i], &query->question, &reply);
+    json_writer_end_array(&reply);
+    return call_prepare_written_reply(call, &reply, query->question.options.max_size, error);
 }
 
 static bool list_profiles(struct call *call, GError **error)
@@ -74,33 +75,30 @@ static bool list_profiles(struct call *call, GError **error)
     if (query->filter.cpus)
         return FAIL(error, FAULT_NEEDS_HISTORY,
                     "filter.cpus: a profile does not keep which CPU ran what");
-    GString *reply = g_string_new("\"profiles\":[");
-    for (guint i = 0; i < query->captures->len; i++) {
-        if (i > 0)
-            g_string_append_c(reply, ',');
-        capture_append_profile(query->captures->pdata[i], &query->question, reply);
-    }
-    return call_prepare_text_reply(call, g_string_append_c(reply, ']'),
-                                   query->question.wishes.max_size, error);
+    struct json_writer reply = call_begin_written_reply();
+    json_writer_begin_array(&reply, "profiles");
+    for (guint i = 0; i < query->captures->len; i++)
+        capture_write_profile(query->captures->pdata[i], &query->question, &reply, NULL);
+    json_writer_end_array(&reply);
+    return call_prepare_written_reply(call, &reply, query->question.options.max_size, error);
 }
 
 static bool ask(struct capture_list *captures, struct call *call, struct fields *fields,
-                struct profile_wishes wishes, bool (*answer)(struct call *, GError **))
+                struct profile_parts parts, bool (*answer)(struct call *, GError **))
 {
-    wishes.naming = read_naming(fields);
+    struct naming naming = read_naming(fields);
     struct query *query = call->user_data = read_query(captures, call, fields);
     if (!query)
         return false;
-    wishes.filter = &query->filter;
-    wishes.max_size = call_reply_room(call);
-    query->question.wishes = wishes;
+    query->question = (struct question){.filter = &query->filter,
+                                        .options = {naming, parts, call_reply_room(call)}};
     call_on_worker(call, answer, conclude);
     return true;
 }
 
 bool method_get_stacks(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return ask(captures, call, fields, (struct profile_wishes){0}, list_stacks);
+    return ask(captures, call, fields, (struct profile_parts){0}, list_stacks);
 }
 
 bool method_get_profile(struct capture_list *captures, struct call *call, struct fields *fields)

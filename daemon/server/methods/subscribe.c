@@ -1,6 +1,7 @@
 /* Subscribe: carries samples from workers to a client's socket. */
 #include "daemon/base/fault.h"
 #include "daemon/base/log.h"
+#include "daemon/render/sample_sink.h"
 #include "daemon/server/followers.h"
 #include "daemon/server/methods/choices.h"
 #include "daemon/server/methods/types.h"
@@ -14,6 +15,7 @@ enum {
 
 struct subscription {
     struct subscriber subscriber; /* first, so that its pointer is the subscription's */
+    struct naming naming;
     struct send_queue *send_queue;
     struct mailbox *mailbox;
     atomic_bool wake_is_posted;
@@ -35,23 +37,24 @@ static void wake_captures(void *user_data)
 
 static void on_batch_done(void *user_data, bool written)
 {
-    struct batch *batch = user_data;
+    struct sample_batch *batch = user_data;
     struct subscription *subscription = (struct subscription *)batch->subscriber;
-    if (batch_settle(batch, written) && !atomic_exchange(&subscription->wake_is_posted, true))
+    if (sample_batch_settle(batch, written) &&
+        !atomic_exchange(&subscription->wake_is_posted, true))
         mailbox_post(subscription->mailbox, wake_captures,
                      subscriber_retain(&subscription->subscriber));
-    batch_free(batch);
+    sample_batch_free(batch);
 }
 
 /* Every subscriber that is not behind gets its next sample, however large, up to this point. */
-static bool overruns(const struct batch *batch)
+static bool overruns(const struct sample_batch *batch)
 {
     const struct budget *budget = batch->subscriber->budget;
     return batch->size > MAX_ASSURED_BATCH &&
            budget->used[RESOURCE_BACKLOG_BYTES] / 2 > budget->limits[RESOURCE_BACKLOG_BYTES];
 }
 
-static void deliver(struct batch *batch)
+static void deliver(struct sample_batch *batch)
 {
     struct subscription *subscription = (struct subscription *)batch->subscriber;
     if (subscription->is_overrun || overruns(batch)) {
@@ -60,16 +63,23 @@ static void deliver(struct batch *batch)
         return;
     }
     send_queue_add(subscription->send_queue,
-                   &(struct outgoing){batch->text, batch->size, on_batch_done, batch});
+                   &(struct outgoing){batch->bytes, batch->size, on_batch_done, batch});
 }
 
 static void destroy(struct subscriber *subscriber)
 {
     struct subscription *subscription = (struct subscription *)subscriber;
-    filter_clear(&subscriber->filter);
+
     send_queue_release(subscription->send_queue);
     g_free(subscription);
 }
+
+static struct sink *open_sink(struct subscriber *subscriber, struct sink_setup *setup)
+{
+    return sample_sink_new(subscriber, &((struct subscription *)subscriber)->naming, setup);
+}
+
+static const struct subscriber_methods methods = {open_sink, sample_sink_finish, deliver, destroy};
 
 /* Returns the call, for the caller to end. */
 static struct call *unsubscribe(struct subscription *subscription)
@@ -158,18 +168,19 @@ void subscription_check(struct call *call)
     }
 }
 
-static void read_wishes(struct fields *fields, struct subscriber *subscriber)
+static void read_request(struct fields *fields, struct subscription *subscription)
 {
+    struct subscriber *subscriber = &subscription->subscriber;
     const char *letters = fields_string(fields, "itrace", OPTIONAL, MAX_NAME_SIZE);
-    subscriber->calls = fields_bool(fields, "calls", false);
+    subscriber->request.calls = fields_bool(fields, "calls", false);
     g_autoptr(GError) cause = NULL;
-    if (!itrace_parse(letters             ? letters
-                      : subscriber->calls ? "e"
-                                          : "b",
-                      &subscriber->itrace, &cause))
+    if (!itrace_parse(letters                     ? letters
+                      : subscriber->request.calls ? "e"
+                                                  : "b",
+                      &subscriber->request.itrace, &cause))
         fields_refuse(fields, "itrace", "%s", cause->message);
-    subscriber->naming = read_naming(fields);
-    subscriber->filter = read_filter(fields);
+    subscription->naming = read_naming(fields);
+    subscriber->request.filter = read_filter(fields);
     subscriber->lossless = fields_bool(fields, "lossless", false);
     subscriber->sets_pace = fields_bool(fields, "sets_pace", false);
 }
@@ -179,15 +190,15 @@ bool method_subscribe(struct capture_list *captures, struct call *call, struct f
     const struct peer *peer = call->peer;
     struct subscription *subscription = g_new0(struct subscription, 1);
     struct subscriber *subscriber = &subscription->subscriber;
-    subscriber_init(subscriber, peer->identity.budget, deliver, destroy);
+    subscriber_init(subscriber, peer->identity.budget, &methods);
     subscription->send_queue = send_queue_retain(peer->send_queue);
     subscription->mailbox = peer->host->mailbox;
     g_autoptr(GArray) choices = read_capture_choices(fields);
-    read_wishes(fields, subscriber);
+    read_request(fields, subscription);
     subscriber->backlog_limit = peer->host->config->backlog;
     int64_t needs_from = fields_number(fields, "needs_from", OPTIONAL, INT64_MAX);
-    if (needs_from < 0 && subscriber->filter.limits_time)
-        needs_from = subscriber->filter.time_from;
+    if (needs_from < 0 && subscriber->request.filter.limits_time)
+        needs_from = subscriber->request.filter.time_from;
     subscription->call = call;
     subscription->follower = (struct follower){
         .subscriber = subscriber, .needs_from = needs_from, .on_finished = on_finished};

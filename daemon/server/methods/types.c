@@ -178,11 +178,11 @@ struct naming read_naming(struct fields *fields)
     return naming;
 }
 
-struct profile_wishes read_profile_parts(struct fields *fields)
+struct profile_parts read_profile_parts(struct fields *fields)
 {
     struct fields object = fields_object(fields, "parts", OPTIONAL);
-    struct profile_wishes wishes = {.blocks = fields_bool(&object, "blocks", false)};
-    wishes.edges = fields_bool(&object, "edges", false);
+    struct profile_parts parts = {.blocks = fields_bool(&object, "blocks", false)};
+    parts.edges = fields_bool(&object, "edges", false);
     fields_finish(&object);
-    return wishes;
+    return parts;
 }

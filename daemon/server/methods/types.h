@@ -1,7 +1,8 @@
 /* Reads the types that several methods take. As in fields.h, faults show in fields_finish(). */
 #pragma once
 
-#include "daemon/replay/graph/profile_writer.h"
+#include "daemon/names/naming.h"
+#include "daemon/replay/graph/thread_profile.h"
 #include "daemon/server/methods/methods.h"
 
 #define MAX_POSITION (POSITION_NEVER - 1)
@@ -47,4 +48,4 @@ struct filter read_filter(struct fields *fields);
 struct naming read_naming(struct fields *fields);
 
 /* Sets only those. */
-struct profile_wishes read_profile_parts(struct fields *fields);
+struct profile_parts read_profile_parts(struct fields *fields);

@@ -101,16 +101,26 @@ size_t call_reply_room(const struct call *call)
     return MAX(room, ASSURED_REPLY);
 }
 
-bool call_prepare_text_reply(struct call *call, GString *fields, size_t max_size, GError **error)
+struct json_writer call_begin_written_reply(void)
 {
-    if (fields->len > max_size) {
-        g_string_free(fields, true);
+    struct json_writer reply = {0};
+    json_writer_begin_object(&reply, NULL);
+    json_writer_begin_object(&reply, "parameters");
+    return reply;
+}
+
+bool call_prepare_written_reply(struct call *call, struct json_writer *reply, size_t max_size,
+                                GError **error)
+{
+    if (reply->size > max_size) {
+        json_writer_clear(reply);
         budget_refuse(call->message->sender->budget, RESOURCE_MESSAGE_BYTES, error);
         g_prefix_error(error, "no room for a reply of over %zu bytes: ", max_size);
         return false;
     }
-    g_string_prepend(fields, "{\"parameters\":{");
-    call->reply = g_string_free(g_string_append(fields, "}}"), false);
+    json_writer_end_object(reply);
+    json_writer_end_object(reply);
+    call->reply = json_writer_take(reply, &(size_t){0});
     return true;
 }
 

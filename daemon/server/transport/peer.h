@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/render/json_writer.h"
 #include "daemon/server/config.h"
 #include "daemon/server/transport/receive_buffer.h"
 #include "daemon/server/transport/send_queue.h"
@@ -106,9 +107,13 @@ void call_prepare_reply(struct call *call, json_t *parameters);
 /* The longest reply that the user has room for now. */
 size_t call_reply_room(const struct call *call);
 
-/* As call_prepare_reply(), given the fields as text, which it takes. It fails if that is too long.
+/*
+ * For a reply that is too large to build as a tree. Add its parameters to the writer that the first
+ * gives. The second takes the writer's text, and fails if that is longer than `max_size`.
  */
-bool call_prepare_text_reply(struct call *call, GString *fields, size_t max_size, GError **error);
+struct json_writer call_begin_written_reply(void);
+bool call_prepare_written_reply(struct call *call, struct json_writer *reply, size_t max_size,
+                                GError **error);
 
 /* For `after`: fails with the error, or else replies. */
 void call_conclude(struct call *call, GError *error);

@@ -1,9 +1,8 @@
-#include "daemon/replay/samples/symbol_filter.h"
+#include "daemon/replay/sink/symbol_filter.h"
 
 #include "daemon/names/aliases.h"
 #include "daemon/names/naming.h"
 #include "proto/spelling.h"
-#include "proto/wire.h"
 
 enum {
     VERDICTS = 1 << 15,
@@ -11,8 +10,8 @@ enum {
 };
 
 struct symbol_filter {
-    Spellings *spellings;
-    /* Each is a function's key and then a bit for its verdict, so no lock is needed; or 0. */
+    struct spellings *spellings;
+    /* Each is 0, or a function's key with its verdict in the low bit. So no lock is needed. */
     _Atomic uint64_t verdicts[VERDICTS];
 };
 
@@ -34,26 +33,26 @@ void symbol_filter_free(struct symbol_filter *filter)
     g_free(filter);
 }
 
-static bool matches_any_name(const Spellings *spellings, struct image *image,
+static bool matches_any_name(const struct spellings *spellings, struct image *image,
                              const struct symbol *symbol, uint64_t offset)
 {
-    g_autoptr(json_t) names = aliases_of_function(image, offset);
-    const json_t *aliases = json_object_get(names, "aliases");
-    for (size_t i = 0; i < json_array_size(aliases); i++) {
-        if (spellings_match(spellings, json_string_value(json_array_get(aliases, i)), NULL))
-            return true;
+    struct aliases *aliases = aliases_of_function(image, offset);
+    bool matches = false;
+    for (guint i = 0; aliases && !matches && i < aliases->names->len; i++)
+        matches = spellings_match(spellings, aliases->names->pdata[i], NULL);
+    if (!matches && symbol) {
+        const struct name *shown = naming_symbol(&(struct naming){.demangle = true}, symbol);
+        matches = spellings_match(spellings, shown->text, aliases ? aliases->signature : NULL);
     }
-    const char *signature = json_string_value(json_object_get(names, "signature"));
-    return symbol && spellings_match(
-                         spellings, naming_symbol(&(struct naming){.demangle = true}, symbol)->text,
-                         signature);
+    aliases_free(aliases);
+    return matches;
 }
 
 /* `number` tells apart the image's symbols and functions. */
 static bool cached_verdict(struct symbol_filter *filter, struct image *image, uint64_t number,
                            const struct symbol *symbol, uint64_t offset)
 {
-    /* Not an address, which another image may get while the filter lasts. */
+    /* The key has the image's serial, because another image may later get its address. */
     uint64_t key = image->serial << NUMBER_BITS | number;
     _Atomic uint64_t *slot = &filter->verdicts[(number + image->serial * 0x9e37) % VERDICTS];
     uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);

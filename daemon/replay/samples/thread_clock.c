@@ -1,4 +1,4 @@
-#include "daemon/replay/thread_state.h"
+#include "daemon/replay/samples/thread_clock.h"
 
 uint64_t thread_clock_reach(const struct thread_clock *clock, uint64_t run_time)
 {
@@ -22,33 +22,4 @@ void thread_clock_set(struct thread_clock *clock, struct flow_time time_span, ui
     }
     *clock =
         (struct thread_clock){time_span, instructions, thread_clock_run_time(clock, instructions)};
-}
-
-struct saved_stack saved_stack_take(const struct thread_state *state, const struct place *top)
-{
-    struct saved_stack saved = {
-        .chain = g_array_new(false, false, sizeof(struct place)),
-        .comm = state->comm,
-        .cpu = state->cpu,
-        .time = thread_state_time(state),
-    };
-    uint32_t depth = stack_depth(&state->stack);
-    struct place *places = (struct place *)g_array_set_size(saved.chain, depth + 1)->data;
-    places[0] = *top;
-    g_array_set_size(saved.chain,
-                     1 + stack_unwind(&state->stack, places + 1, depth, &saved.rooted));
-    return saved;
-}
-
-struct saved_stack saved_stack_copy(const struct saved_stack *saved)
-{
-    struct saved_stack copy = *saved;
-    if (copy.chain)
-        g_array_ref(copy.chain);
-    return copy;
-}
-
-void saved_stack_clear(struct saved_stack *saved)
-{
-    g_clear_pointer(&saved->chain, g_array_unref);
 }

@@ -1,4 +1,7 @@
-/* Which threads, times and code someone asked about. It never changes, so any thread may test. */
+/*
+ * Which threads, times and code someone has asked about. A filter never changes once it is shared,
+ * so any thread may test against it. A zeroed filter takes everything.
+ */
 #pragma once
 
 #include "daemon/flow/flow.h"
@@ -15,7 +18,7 @@ struct filter {
     bool limits_time;
     int64_t time_from;
     int64_t time_to;
-    _Atomic(struct symbol_filter *) compiled; /* private: `symbols`, once a worker has tested */
+    _Atomic(struct symbol_filter *) compiled; /* private: made from `symbols` on first use */
 };
 
 void filter_clear(struct filter *filter);
@@ -24,9 +27,15 @@ bool filter_takes_thread(const struct filter *filter, const struct thread *threa
                          const struct name *comm);
 bool filter_takes_cpu(const struct filter *filter, int32_t cpu);
 
-/* For workers. Any of the code may be NULL; the function matters only if there is no symbol. */
+/*
+ * Any of the last three may be NULL; the function matters only if there is no symbol. With a set of
+ * symbols this may wait for a helper process, so it is for workers.
+ */
 bool filter_takes_function(const struct filter *filter, const struct dso *dso,
                            const struct symbol *symbol, const struct function *function);
+
+/* The same, for the function that the place is in. */
+bool filter_takes_place(const struct filter *filter, const struct place *place);
 
 static inline bool filter_limits_code(const struct filter *filter)
 {

@@ -1,6 +1,6 @@
-#include "daemon/replay/samples/filter.h"
+#include "daemon/replay/sink/filter.h"
 
-#include "daemon/replay/samples/symbol_filter.h"
+#include "daemon/replay/sink/symbol_filter.h"
 
 void filter_clear(struct filter *filter)
 {
@@ -33,6 +33,7 @@ bool filter_takes_cpu(const struct filter *filter, int32_t cpu)
     return takes_number(filter->cpus, cpu);
 }
 
+/* Several workers may get here at once. The first to finish wins. */
 static struct symbol_filter *compile(struct filter *filter)
 {
     struct symbol_filter *known = filter->compiled;
@@ -56,4 +57,11 @@ bool filter_takes_function(const struct filter *filter, const struct dso *dso,
     if (symbol)
         return symbol_filter_takes_named(symbols, symbol);
     return dso && function && symbol_filter_takes_unnamed(symbols, dso->image, function);
+}
+
+bool filter_takes_place(const struct filter *filter, const struct place *place)
+{
+    const struct image *image = place_image(place);
+    return filter_takes_function(filter, place->dso, place->symbol,
+                                 image ? image_function_at(image, place->offset) : NULL);
 }

@@ -1,11 +1,14 @@
-/* Which functions a filter's symbols stand for, by any of their names. Any worker may test. */
+/*
+ * Decides whether a function is one that a user has named, by any of its aliases and spellings.
+ * Verdicts are cached. Any worker may test.
+ */
 #pragma once
 
 #include "daemon/image/functions.h"
 
 struct symbol_filter;
 
-/* From a set of strings, as they were typed. */
+/* From a set of names, as the user typed them. */
 struct symbol_filter *symbol_filter_new(GHashTable *typed);
 void symbol_filter_free(struct symbol_filter *filter);
 

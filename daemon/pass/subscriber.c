@@ -1,0 +1,155 @@
+#include "daemon/pass/subscriber.h"
+
+#include "daemon/base/lock.h"
+
+enum {
+    /* Each subscriber may have this much waiting, however much others of the same user have. */
+    ASSURED_BACKLOG = 256 * 1024,
+    /* One that is waited for loses nothing by a short queue, and its samples stay in the cache. */
+    SHORT_BACKLOG = 1 << 20,
+    /* A job that has sent this much gives way to others, however little flow it took. */
+    TURN_SIZE = 2 << 20,
+};
+
+struct sample_account {
+    atomic_uint references;
+    pthread_mutex_t lock;
+    struct sample_counts counts;
+};
+
+void subscriber_init(struct subscriber *subscriber, struct budget *budget,
+                     const struct subscriber_methods *methods)
+{
+    static _Atomic uint64_t last_id;
+    subscriber->request.id = ++last_id;
+    subscriber->budget = budget;
+    subscriber->methods = methods;
+    subscriber->references = 1;
+    pthread_mutex_init(&subscriber->delivery_lock, NULL);
+}
+
+struct subscriber *subscriber_retain(struct subscriber *subscriber)
+{
+    subscriber->references++;
+    return subscriber;
+}
+
+void subscriber_release(struct subscriber *subscriber)
+{
+    if (--subscriber->references > 0)
+        return;
+    filter_clear(&subscriber->request.filter);
+    subscriber->methods->destroy(subscriber);
+}
+
+void subscriber_end(struct subscriber *subscriber)
+{
+    WITH_MUTEX(&subscriber->delivery_lock);
+    subscriber->has_ended = true;
+}
+
+bool subscriber_is_waited_for(const struct subscriber *subscriber, bool capture_is_live)
+{
+    return subscriber->lossless ||
+           (subscriber->sets_pace && !capture_is_live && !subscriber->has_stopped);
+}
+
+/* Whether it has no room for more. */
+static bool is_behind(const struct subscriber *subscriber)
+{
+    size_t backlog = subscriber->backlog;
+    return backlog >= subscriber->backlog_limit ||
+           (backlog >= ASSURED_BACKLOG &&
+            budget_is_spent(subscriber->budget, RESOURCE_BACKLOG_BYTES));
+}
+
+bool subscriber_has_plenty(const struct subscriber *subscriber)
+{
+    return subscriber->backlog >= SHORT_BACKLOG || is_behind(subscriber);
+}
+
+void subscriber_pace(const struct subscriber *subscriber, const struct sink_setup *setup,
+                     struct sink *sink)
+{
+    bool behind = is_behind(subscriber);
+    bool is_waited_for = subscriber_is_waited_for(subscriber, setup->live);
+    sink->wants_pause =
+        setup->sent >= TURN_SIZE || (is_waited_for && subscriber_has_plenty(subscriber));
+    sink->is_dropping = !is_waited_for && (behind || setup->overloaded) && !setup->final;
+    sink->drop_reason = behind ? GAP_SLOW_SUBSCRIBER : GAP_OVERLOAD;
+}
+
+struct sample_account *sample_account_new(void)
+{
+    struct sample_account *account = g_new0(struct sample_account, 1);
+    account->references = 1;
+    pthread_mutex_init(&account->lock, NULL);
+    return account;
+}
+
+void sample_account_release(struct sample_account *account)
+{
+    if (--account->references == 0)
+        g_free(account);
+}
+
+struct sample_counts sample_account_read(struct sample_account *account)
+{
+    WITH_MUTEX(&account->lock);
+    return account->counts;
+}
+
+static void sample_account_add(struct sample_account *account, struct sample_counts change)
+{
+    WITH_MUTEX(&account->lock);
+    account->counts.matched += change.matched;
+    account->counts.delivered += change.delivered;
+    account->counts.dropped += change.dropped;
+    account->counts.queued += change.queued;
+}
+
+void subscriber_send(struct subscriber *subscriber, struct sink_setup *setup, char *bytes,
+                     size_t size, uint64_t samples, uint64_t dropped)
+{
+    if (samples + dropped > 0)
+        sample_account_add(setup->account,
+                           (struct sample_counts){samples + dropped, 0, dropped, samples});
+    if (!bytes)
+        return;
+    setup->sent += size;
+    setup->account->references++;
+    subscriber->backlog += size;
+    budget_charge(subscriber->budget, RESOURCE_BACKLOG_BYTES, size);
+    struct sample_batch *batch = g_new(struct sample_batch, 1);
+    *batch =
+        (struct sample_batch){subscriber_retain(subscriber), setup->account, bytes, size, samples};
+    WITH_MUTEX(&subscriber->delivery_lock);
+    if (subscriber->has_ended) {
+        sample_batch_settle(batch, false);
+        sample_batch_free(batch);
+    } else {
+        subscriber->methods->deliver(batch);
+    }
+}
+
+bool sample_batch_settle(const struct sample_batch *batch, bool written)
+{
+    struct subscriber *subscriber = batch->subscriber;
+    struct sample_counts change = {.queued = -batch->samples};
+    *(written ? &change.delivered : &change.dropped) = batch->samples;
+    sample_account_add(batch->account, change);
+    budget_give(subscriber->budget, RESOURCE_BACKLOG_BYTES, batch->size);
+    size_t before = atomic_fetch_sub(&subscriber->backlog, batch->size);
+    size_t after = before - batch->size;
+    return (before >= subscriber->backlog_limit && after < subscriber->backlog_limit) ||
+           (before >= SHORT_BACKLOG && after < SHORT_BACKLOG) ||
+           (before >= ASSURED_BACKLOG && after < ASSURED_BACKLOG);
+}
+
+void sample_batch_free(struct sample_batch *batch)
+{
+    g_free(batch->bytes);
+    sample_account_release(batch->account);
+    subscriber_release(batch->subscriber);
+    g_free(batch);
+}

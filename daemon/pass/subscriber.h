@@ -1,0 +1,114 @@
+/*
+ * A subscriber is someone outside who wants a pass's samples, or an observer that wants its
+ * replayers to keep something. This file has the back-pressure between replay and a subscriber, and
+ * the accounts of what became of each sample. It does not know how samples are written or sent.
+ *
+ * For each replay job the subscriber opens a sink. The sink sends it batches, which count as its
+ * backlog until they are settled. When the backlog grows, replay either waits for the subscriber
+ * or drops its samples and later says how many. Any thread may use a subscriber that it has
+ * retained.
+ */
+#pragma once
+
+#include "daemon/base/budget.h"
+#include "daemon/replay/sink/observer_request.h"
+#include "daemon/replay/sink/sink.h"
+
+struct sample_counts {
+    uint64_t matched; /* the sum of the other three */
+    uint64_t delivered;
+    uint64_t dropped;
+    uint64_t queued;
+};
+
+/* One pass's sample counts. Batches keep it, as they may outlast the pass. */
+struct sample_account;
+
+struct sample_account *sample_account_new(void);
+void sample_account_release(struct sample_account *account);
+struct sample_counts sample_account_read(struct sample_account *account);
+
+/* What the sinks of one replay job share. It is that worker's alone. */
+struct sink_setup {
+    const struct name *capture;
+    struct sample_account *account;
+    uint64_t track; /* the thread's number in the capture */
+    bool live;
+    bool overloaded; /* only subscribers that are waited for get samples */
+    bool final;      /* no more will come, so even those who are behind hear what they missed */
+    size_t sent;     /* bytes, to all subscribers */
+};
+
+struct subscriber;
+
+/* Written samples, on their way to a subscriber. */
+struct sample_batch {
+    struct subscriber *subscriber;
+    struct sample_account *account;
+    char *bytes;
+    size_t size;
+    uint64_t samples;
+};
+
+/* All but destroy() are called on workers, and are NULL for an observer. */
+struct subscriber_methods {
+    struct sink *(*open_sink)(struct subscriber *subscriber, struct sink_setup *setup);
+    void (*close_sink)(struct sink *sink);
+    /* Takes the batch, which must in the end be settled and freed. */
+    void (*deliver)(struct sample_batch *batch);
+    void (*destroy)(struct subscriber *subscriber);
+};
+
+struct subscriber {
+    /* These are set before it is shared, and never change. */
+    const struct subscriber_methods *methods;
+    struct sink_request request;      /* subscriber_init() sets its ID */
+    struct observer_request observer; /* its ID is NO_OBSERVER unless this is an observer */
+    bool lossless;
+    bool sets_pace; /* it is waited for in captures that are not live, unless it has stopped */
+    size_t backlog_limit;
+
+    atomic_bool has_stopped; /* it has not been reading for some time */
+
+    /* The rest is private. */
+    struct budget *budget;
+    atomic_size_t backlog; /* bytes delivered, and not yet settled */
+    atomic_uint references;
+    pthread_mutex_t delivery_lock;
+    bool has_ended;
+};
+
+/* It must be zeroed, and starts with one reference. The last release clears its filter. */
+void subscriber_init(struct subscriber *subscriber, struct budget *budget,
+                     const struct subscriber_methods *methods);
+struct subscriber *subscriber_retain(struct subscriber *subscriber);
+void subscriber_release(struct subscriber *subscriber);
+
+static inline bool subscriber_is_observer(const struct subscriber *subscriber)
+{
+    return subscriber->observer.id != NO_OBSERVER;
+}
+
+/* Nothing is delivered after this returns. */
+void subscriber_end(struct subscriber *subscriber);
+
+/* Whether a pass waits for it, where it would otherwise drop its samples. */
+bool subscriber_is_waited_for(const struct subscriber *subscriber, bool capture_is_live);
+
+/* Whether enough samples are on their way that such a pass should wait now. */
+bool subscriber_has_plenty(const struct subscriber *subscriber);
+
+/* For its sink, at the start and after each batch: sets the sink's back-pressure. */
+void subscriber_pace(const struct subscriber *subscriber, const struct sink_setup *setup,
+                     struct sink *sink);
+
+/*
+ * For its sink: takes the bytes of this many samples, and accounts for those that were dropped
+ * since the last call. The bytes may be NULL.
+ */
+void subscriber_send(struct subscriber *subscriber, struct sink_setup *setup, char *bytes,
+                     size_t size, uint64_t samples, uint64_t dropped);
+
+/* Accounts for a delivered batch. Returns whether its subscriber may just have caught up. */
+bool sample_batch_settle(const struct sample_batch *batch, bool written);
+void sample_batch_free(struct sample_batch *batch);

@@ -1,0 +1,164 @@
+/*
+ * Writes JSON straight into a buffer. Samples, stacks and profiles are too large to build as trees
+ * first, as jansson would; the tests hold this writer against it.
+ *
+ * There are two ways to write, which can be mixed. The json_writer_ functions each add one value,
+ * with its key and the comma before it. For the hottest loops, json_writer_reserve() gives a
+ * cursor, and the json_put_ functions write at a cursor with no checks.
+ *
+ * This folder, daemon/render, turns what replay gives into the shapes of
+ * proto/org.auxtrace.varlink. Naming code may wait for a helper process, so all of it is for
+ * workers. One thread at a time may use a writer.
+ */
+#pragma once
+
+#include "daemon/base/name.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+struct json_t;
+
+/* Empty when zeroed. */
+struct json_writer {
+    char *data; /* with no NUL at the end */
+    size_t size;
+    size_t capacity;
+    /*
+     * Clients print samples as they come, so their strings are escaped as in struct name, with no
+     * control characters left. All other replies have jansson's escapes.
+     */
+    bool is_for_terminal;
+};
+
+void json_writer_clear(struct json_writer *writer);
+
+/* Returns the text, for the caller to free, and leaves the writer empty. `size` counts its NUL. */
+char *json_writer_take(struct json_writer *writer, size_t *size);
+
+/* In all of these the key is NULL outside an object. It must need no escapes. */
+void json_writer_begin_object(struct json_writer *writer, const char *key);
+void json_writer_end_object(struct json_writer *writer);
+void json_writer_begin_array(struct json_writer *writer, const char *key);
+void json_writer_end_array(struct json_writer *writer);
+
+void json_writer_null(struct json_writer *writer, const char *key);
+void json_writer_bool(struct json_writer *writer, const char *key, bool value);
+void json_writer_number(struct json_writer *writer, const char *key, int64_t value);
+
+/* A number, or null if it is below 0, as NO_ID and NO_TIME are. */
+void json_writer_id(struct json_writer *writer, const char *key, int64_t value);
+
+/* A string such as "0x1f". */
+void json_writer_address(struct json_writer *writer, const char *key, uint64_t address);
+
+/* For these two, NULL gives null. In text, what is not UTF-8 becomes U+FFFD. */
+void json_writer_name(struct json_writer *writer, const char *key, const struct name *name);
+void json_writer_text(struct json_writer *writer, const char *key, const char *text);
+
+/* A value that jansson holds. */
+void json_writer_tree(struct json_writer *writer, const char *key, const struct json_t *tree);
+
+/* The one whole value that another writer holds. That writer is emptied, for use again. */
+void json_writer_move(struct json_writer *writer, const char *key, struct json_writer *value);
+
+/* A cursor always has this much room for keys, numbers and punctuation. */
+#define JSON_FIXED_ROOM 512
+
+/* The slow half of json_writer_reserve(). */
+void json_writer_grow(struct json_writer *writer, size_t needed);
+
+/* Returns a cursor with `room` more bytes than the fixed room. Give it to json_writer_advance(). */
+static inline char *json_writer_reserve(struct json_writer *writer, size_t room)
+{
+    size_t needed = writer->size + JSON_FIXED_ROOM + room;
+    if (G_UNLIKELY(needed > writer->capacity))
+        json_writer_grow(writer, needed);
+    return writer->data + writer->size;
+}
+
+static inline void json_writer_advance(struct json_writer *writer, const char *at)
+{
+    writer->size = (size_t)(at - writer->data);
+}
+
+/* Each of the following returns the cursor, moved on. */
+
+#define JSON_PUT(at, literal) json_put_bytes(at, literal, sizeof(literal) - 1)
+
+static inline char *json_put_bytes(char *at, const char *bytes, size_t size)
+{
+    memcpy(at, bytes, size);
+    return at + size;
+}
+
+static inline char *json_put_number(char *at, uint64_t value)
+{
+    char digits[40]; /* twice the longest, so that the copy can have a fixed size */
+    char *first = digits + 20;
+    while (value >= 100) {
+        unsigned pair = (unsigned)(value % 100);
+        value /= 100;
+        *--first = (char)('0' + pair % 10);
+        *--first = (char)('0' + pair / 10);
+    }
+    *--first = (char)('0' + value % 10);
+    if (value >= 10)
+        *--first = (char)('0' + value / 10);
+    memcpy(at, first, 20);
+    return at + (digits + 20 - first);
+}
+
+static inline char *json_put_id(char *at, int64_t value)
+{
+    return value < 0 ? JSON_PUT(at, "null") : json_put_number(at, (uint64_t)value);
+}
+
+static inline char *json_put_bool(char *at, bool value)
+{
+    return value ? JSON_PUT(at, "true") : JSON_PUT(at, "false");
+}
+
+/* Eight hexadecimal digits, worked out all at once, and in the order that they lie in memory. */
+static inline uint64_t json_hex_digits(uint32_t value)
+{
+    uint64_t nibbles = value;
+    nibbles = (nibbles | nibbles << 16) & 0x0000ffff0000ffff;
+    nibbles = (nibbles | nibbles << 8) & 0x00ff00ff00ff00ff;
+    nibbles = (nibbles | nibbles << 4) & 0x0f0f0f0f0f0f0f0f;
+    uint64_t letters = (nibbles + 0x0606060606060606) >> 4 & 0x0101010101010101;
+    return GUINT64_TO_BE(nibbles + 0x3030303030303030 + letters * ('a' - '9' - 1));
+}
+
+static inline char *json_put_address(char *at, uint64_t address)
+{
+    unsigned leading_zeros = (unsigned)__builtin_clzll(address | 1) / 4;
+    address <<= 4 * leading_zeros;
+    uint64_t digits[] = {json_hex_digits((uint32_t)(address >> 32)),
+                         json_hex_digits((uint32_t)address)};
+    at = JSON_PUT(at, "\"0x");
+    memcpy(at, digits, sizeof digits);
+    at += sizeof digits - leading_zeros;
+    return JSON_PUT(at, "\"");
+}
+
+/* The room that a name needs. It may be NULL. */
+static inline size_t json_name_room(const struct name *name)
+{
+    return name ? name->json_length : 0;
+}
+
+/* The slow half of json_put_name(). */
+char *json_put_name_as_jansson(char *at, const struct name *name);
+
+static inline char *json_put_name(char *at, const struct json_writer *writer,
+                                  const struct name *name)
+{
+    if (!name)
+        return JSON_PUT(at, "null");
+    if (G_UNLIKELY(name->json != name->text) && !writer->is_for_terminal)
+        return json_put_name_as_jansson(at, name);
+    at = json_put_bytes(JSON_PUT(at, "\""), name->json, name->json_length);
+    return JSON_PUT(at, "\"");
+}

@@ -1,0 +1,44 @@
+/*
+ * The times of a thread's instructions. Trace has a timestamp only now and then, so the
+ * instructions between two timestamps are taken to be evenly spread over the time between them.
+ */
+#pragma once
+
+#include "daemon/flow/flow.h"
+
+/* The span of time that the thread is in, and its counts when that began. */
+struct thread_clock {
+    struct flow_time time_span;
+    uint64_t instructions_before;
+    uint64_t run_time_before; /* see thread_clock_run_time() */
+};
+
+/* The time at which the thread had executed this many instructions. */
+static inline int64_t thread_clock_read(const struct thread_clock *clock, uint64_t instructions)
+{
+    const struct flow_time *time_span = &clock->time_span;
+    uint64_t since = instructions - clock->instructions_before;
+    if (since >= time_span->instructions)
+        return time_span->time + (since > 0 ? time_span->span : 0);
+    return time_span->time +
+           (int64_t)((double)time_span->span * (double)since / (double)time_span->instructions);
+}
+
+/*
+ * How long the thread had run by then. In trace with no times, an instruction takes a nanosecond.
+ */
+static inline uint64_t thread_clock_run_time(const struct thread_clock *clock,
+                                             uint64_t instructions)
+{
+    if (!clock->time_span.is_measured)
+        return clock->run_time_before + instructions - clock->instructions_before;
+    return clock->run_time_before +
+           (uint64_t)(thread_clock_read(clock, instructions) - clock->time_span.time);
+}
+
+/* The count of instructions at which it will have run that long; UINT64_MAX if not in this span. */
+uint64_t thread_clock_reach(const struct thread_clock *clock, uint64_t run_time);
+
+/* Starts a new span. Time never goes back within a thread. */
+void thread_clock_set(struct thread_clock *clock, struct flow_time time_span,
+                      uint64_t instructions);

@@ -1,0 +1,40 @@
+/* A step is the next thing that happened to a thread. A pass makes them, and a replayer takes them.
+ */
+#pragma once
+
+#include "daemon/flow/unwound.h"
+
+/*
+ * The stack that a forked child starts with. The parent's replayer fills it, and the child's must
+ * not be given it before then. Counted with g_atomic_rc_box.
+ */
+struct fork_stack {
+    GArray *frames; /* private to replay; NULL if they are not known */
+    atomic_bool is_ready;
+};
+
+struct fork_stack *fork_stack_new(void);
+void fork_stack_release(struct fork_stack *fork_stack);
+
+enum step_type {
+    STEP_EXECUTION,
+    STEP_SWITCH_OUT, /* the trace went on with another thread, where the slice's execution starts */
+    STEP_GAP,
+    STEP_FORK,    /* fills the fork stack */
+    STEP_INHERIT, /* starts from the fork stack, which must be ready */
+    STEP_STACK_SAMPLE,
+    STEP_END, /* nothing more is expected, so the counts are packed small */
+};
+
+struct step {
+    enum step_type type;
+    int32_t cpu;
+    bool begins_trace;             /* an execution that follows a gap in its stream */
+    bool has_begun;                /* an execution that has been replayed in part */
+    const struct flow *flow;       /* of an execution; borrowed */
+    struct flow_slice slice;       /* an execution's `first` moves on as it is replayed */
+    struct fork_stack *fork_stack; /* the step's own reference, or NULL */
+    struct unwound *sample;        /* the step's own reference, until it is replayed */
+};
+
+void step_clear(struct step *step);
