@@ -1,0 +1,120 @@
+/*
+ * A made-up program for the tests of replay. It has only bounds and blocks, and no bytes.
+ *
+ * Its functions are named by the letters from 'a'. Each is a row of slots, and each slot is a block
+ * of two instructions. A test chooses how a block ends when it uses it, and a call from slot N
+ * returns to slot N + 1. So "b2" in a test's text means function b, slot 2.
+ */
+#pragma once
+
+#include "daemon/replay/stack/places.h"
+#include "daemon/replay/stack/stack.h"
+
+enum {
+    FUNCTIONS = 8,
+    SLOTS = 8,
+    INSTRUCTION_SIZE = 4,
+    SLOT_INSTRUCTIONS = 2,
+    SLOT_SIZE = SLOT_INSTRUCTIONS * INSTRUCTION_SIZE,
+    FUNCTION_SIZE = SLOTS * SLOT_SIZE,
+    LOAD_ADDRESS = 0x400000,
+};
+
+/* How a block ends. */
+enum ending {
+    CALLS,
+    RETURNS,
+    JUMPS,
+    LONG_JUMPS, /* through a register, after loading the stack pointer */
+    RETURNS_FROM_EXCEPTION,
+    ENDINGS,
+};
+
+static struct dso program;
+static const struct flow_code program_code = {.dso = &program, .bias = LOAD_ADDRESS};
+static struct budget budget = {.limits[RESOURCE_PROFILE_BYTES] = UINT64_MAX};
+static struct block *program_blocks[FUNCTIONS][SLOTS][ENDINGS];
+
+static inline void program_init(void)
+{
+    static const enum block_kind kinds[] = {BLOCK_CALL, BLOCK_RETURN, BLOCK_JUMP, BLOCK_JUMP,
+                                            BLOCK_EXCEPTION_RETURN};
+    program.path = (struct name){"/program", "/program", sizeof "/program" - 1};
+    program.image = image_new();
+    for (unsigned i = 0; i < FUNCTIONS; i++) {
+        struct function function = {
+            .offset = i * FUNCTION_SIZE, .size = FUNCTION_SIZE, .is_exact = true};
+        g_array_append_val(program.image->functions, function);
+        for (unsigned slot = 0; slot < SLOTS; slot++) {
+            for (enum ending ending = 0; ending < ENDINGS; ending++) {
+                struct block *block = program_blocks[i][slot][ending] = g_new(struct block, 1);
+                *block = (struct block){
+                    .offset = function.offset + slot * SLOT_SIZE,
+                    .size = SLOT_SIZE,
+                    .instructions = SLOT_INSTRUCTIONS,
+                    .is_branch = 1,
+                    .kind = (uint8_t)kinds[ending],
+                    .last_size = INSTRUCTION_SIZE,
+                    .indirect = true,
+                    .after_call = slot > 0,
+                    .is_plain_return = ending == RETURNS,
+                    .switches_stack = ending == LONG_JUMPS,
+                };
+            }
+        }
+    }
+}
+
+static inline const struct block *block_at(char function, int slot, enum ending ending)
+{
+    return program_blocks[function - 'a'][slot][ending];
+}
+
+static inline struct place place_at(char function, int slot)
+{
+    return flow_block_start(&program_code, block_at(function, slot, JUMPS));
+}
+
+static inline char function_at(uint64_t offset)
+{
+    return (char)('a' + offset / FUNCTION_SIZE);
+}
+
+static inline int slot_at(uint64_t offset)
+{
+    return (int)(offset % FUNCTION_SIZE / SLOT_SIZE);
+}
+
+/* Appends a space, if the text has begun, and then the place as "b2", or as "-" if it has no code.
+ */
+static inline void append_place(GString *text, const struct place *place)
+{
+    g_string_append(text, text->len > 0 ? " " : "");
+    if (place->dso)
+        g_string_append_printf(text, "%c%d", function_at(place->offset), slot_at(place->offset));
+    else
+        g_string_append_c(text, '-');
+}
+
+/* The branch that ends a slot, to the start of another. */
+static inline struct transfer transfer_of(char function, int slot, enum ending ending,
+                                          struct place target)
+{
+    const struct block *block = block_at(function, slot, ending);
+    return (struct transfer){block, flow_block_last(&program_code, block), target};
+}
+
+/* Makes the stack that of a new program, which is rooted. */
+static inline void start_program(struct stack *stack, uint32_t max_depth)
+{
+    stack_init(stack, &budget, max_depth);
+    stack->is_one_thread = true;
+    struct place entry = place_at('a', 0);
+    program.image->entry = entry.offset;
+    stack_resume(stack, &(struct departure){0}, &entry);
+}
+
+static inline void assert_budget_is_returned(void)
+{
+    g_assert_cmpuint(budget.used[RESOURCE_PROFILE_BYTES], ==, 0);
+}

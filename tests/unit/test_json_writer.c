@@ -1,0 +1,125 @@
+/* Holds the streaming JSON writer against jansson, byte for byte, on random values. */
+#include "daemon/render/json_writer.h"
+#include "proto/wire.h"
+
+static GRand *generator;
+
+static int below(int limit)
+{
+    return g_rand_int_range(generator, 0, limit);
+}
+
+/* Every length is about as likely. */
+static uint64_t any_bits(void)
+{
+    return ((uint64_t)g_rand_int(generator) << 32 | g_rand_int(generator)) >> below(64);
+}
+
+/* It may have controls, brackets and quotes, and may not be UTF-8. */
+static char *any_text(void)
+{
+    GString *text = g_string_new(NULL);
+    int range = below(2) ? 255 : 127;
+    for (int left = below(1 << below(12)); left > 0; left--)
+        g_string_append_c(text, (char)(1 + below(range)));
+    return g_string_free(text, false);
+}
+
+static json_t *write_value(struct json_writer *writer, const char *key, int depth);
+
+/* Each of these writes something random, and returns the same as a tree. */
+
+static json_t *write_object(struct json_writer *writer, const char *key, int depth)
+{
+    json_t *object = json_object();
+    json_writer_begin_object(writer, key);
+    for (int i = below(5); i > 0; i--) {
+        g_autofree char *member = g_strdup_printf("key%d", i);
+        json_object_set_new(object, member, write_value(writer, member, depth + 1));
+    }
+    json_writer_end_object(writer);
+    return object;
+}
+
+static json_t *write_array(struct json_writer *writer, const char *key, int depth)
+{
+    json_t *array = json_array();
+    json_writer_begin_array(writer, key);
+    for (int i = below(5); i > 0; i--)
+        json_array_append_new(array, write_value(writer, NULL, depth + 1));
+    json_writer_end_array(writer);
+    return array;
+}
+
+static json_t *write_elsewhere_first(struct json_writer *writer, const char *key, int depth)
+{
+    struct json_writer other = {0};
+    json_t *value = write_value(&other, NULL, depth + 1);
+    if (below(2))
+        json_writer_move(writer, key, &other);
+    else
+        json_writer_tree(writer, key, value);
+    json_writer_clear(&other);
+    return value;
+}
+
+static json_t *write_value(struct json_writer *writer, const char *key, int depth)
+{
+    uint64_t bits = any_bits();
+    int64_t number = (int64_t)(below(2) ? bits : -bits);
+    g_autofree char *text = below(8) ? any_text() : NULL;
+    switch (below(depth < 4 ? 9 : 5)) {
+    case 0:
+        json_writer_bool(writer, key, bits & 1);
+        return json_boolean(bits & 1);
+    case 1:
+        json_writer_number(writer, key, number);
+        return json_integer(number);
+    case 2:
+        json_writer_id(writer, key, number);
+        return number < 0 ? json_null() : json_integer(number);
+    case 3:
+        json_writer_address(writer, key, bits);
+        return wire_hex(bits);
+    case 4:
+        json_writer_text(writer, key, text);
+        return wire_text(text);
+    case 5:
+        return write_elsewhere_first(writer, key, depth);
+    case 6:
+        return write_array(writer, key, depth);
+    default:
+        return write_object(writer, key, depth);
+    }
+}
+
+static void test_against_jansson(void)
+{
+    g_autoptr(GRand) random = generator = g_rand_new_with_seed(1);
+    struct json_writer writer = {0};
+    for (int round = 0; round < 1000; round++) {
+        g_autoptr(json_t) tree = write_value(&writer, NULL, 0);
+        g_autoptr(GString) expected = g_string_new(NULL);
+        wire_append(expected, tree);
+        size_t size = 0;
+        g_autofree char *written = json_writer_take(&writer, &size);
+        g_assert_cmpstr(written, ==, expected->str);
+        g_assert_cmpuint(size, ==, expected->len + 1);
+    }
+}
+
+static void test_text_for_a_terminal_has_no_controls(void)
+{
+    struct json_writer writer = {.is_for_terminal = true};
+    json_writer_text(&writer, NULL, "a\n\x7f\xc2\x9b\"");
+    g_autofree char *written = json_writer_take(&writer, &(size_t){0});
+    g_assert_cmpstr(written, ==, "\"a\\u000a\\u007f\\u009b\\u0022\"");
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/json-writer/against-jansson", test_against_jansson);
+    g_test_add_func("/json-writer/terminal", test_text_for_a_terminal_has_no_controls);
+    return g_test_run();
+}

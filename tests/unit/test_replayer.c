@@ -1,0 +1,354 @@
+/* Replays flow that is made by hand, into a sink that collects the records as text. */
+#include "daemon/replay/replayer.h"
+#include "tests/unit/made_up_program.h"
+
+enum {
+    START_TIME = 1000
+};
+
+static const struct thread thread = {.pid = 7, .tid = 7, .cpu = NO_ID};
+static const struct name comm = {"test", "test", 4};
+
+struct collector {
+    struct sink sink;
+    GString *text; /* a line for each record */
+    bool pauses_after_each;
+};
+
+static void describe_record(GString *line, const struct record *record)
+{
+    static const char *const types[] = {[RECORD_INSTRUCTION] = "instruction",
+                                        [RECORD_BRANCH] = "branch",
+                                        [RECORD_CALL] = "call",
+                                        [RECORD_GAP] = "gap"};
+    g_string_printf(line, "%d %s", (int)(record->time - START_TIME), types[record->type]);
+    append_place(line, record->place);
+    switch (record->type) {
+    case RECORD_INSTRUCTION:
+        g_string_append_printf(line, " period %d", (int)record->period);
+        break;
+    case RECORD_BRANCH:
+        append_place(line, record->branch.target);
+        g_string_append(line, record->branch.flags & BRANCH_FLAG_CALL ? " call" : "");
+        g_string_append(line, record->branch.flags & BRANCH_FLAG_RETURN ? " return" : "");
+        break;
+    case RECORD_CALL:
+        g_string_append_printf(line, " depth %u instructions %d%s", record->call->depth,
+                               (int)record->call->instructions,
+                               record->call->return_seen ? " returned" : "");
+        break;
+    case RECORD_GAP:
+        g_string_append_printf(line, " %s dropped %d", gap_reason_name(record->gap->reason),
+                               (int)record->gap->dropped);
+        break;
+    }
+    for (uint32_t i = 1; record->callchain && i < record->callchain->count; i++)
+        append_place(g_string_append(line, " <"), &record->callchain->places[i]);
+    for (size_t i = 0; record->last_branches && i < record->last_branches->count; i++) {
+        struct taken_branch branch = last_branches_at(record->last_branches, i);
+        g_string_append_printf(line, " %c>%c", function_at(branch.from - LOAD_ADDRESS),
+                               function_at(branch.to - LOAD_ADDRESS));
+    }
+}
+
+static void collect(struct sink *sink, const struct record *record)
+{
+    struct collector *collector = (struct collector *)sink;
+    g_assert_true(record->origin->thread == &thread && record->origin->comm == &comm);
+    g_autoptr(GString) line = g_string_new(NULL);
+    describe_record(line, record);
+    g_string_append_printf(collector->text, "%s\n", line->str);
+    sink->wants_pause = collector->pauses_after_each;
+}
+
+static struct collector collector_of(const struct sink_request *request, GString *text)
+{
+    return (struct collector){.sink = {.request = request, .put = collect}, .text = text};
+}
+
+/* One execution of the blocks, all taken, in which an instruction takes a nanosecond. */
+static struct flow *flow_of(const struct block *const *blocks, size_t count)
+{
+    uint64_t instructions = count * SLOT_INSTRUCTIONS;
+    struct flow_event events[] = {
+        {FLOW_TIME, .time = {START_TIME, (int64_t)instructions, instructions, true}},
+        {FLOW_CODE, .code = program_code},
+    };
+    struct flow *flow = flow_new();
+    g_array_append_vals(flow->events, events, G_N_ELEMENTS(events));
+    flow->words = g_new(flow_word, G_N_ELEMENTS(events) + count);
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
+        flow->words[flow->word_count++] = i << 2 | FLOW_EVENT;
+    for (size_t i = 0; i < count; i++)
+        flow->words[flow->word_count++] = flow_word_of(blocks[i], FLOW_TAKEN);
+    return flow;
+}
+
+/* a calls b, which calls c; both return; and a calls c. */
+static struct flow *small_flow(void)
+{
+    const struct block *blocks[] = {
+        block_at('a', 0, CALLS),   block_at('b', 0, CALLS), block_at('c', 0, RETURNS),
+        block_at('b', 1, RETURNS), block_at('a', 1, CALLS), block_at('c', 0, RETURNS),
+    };
+    return flow_of(blocks, G_N_ELEMENTS(blocks));
+}
+
+/* As a pass does, attaches again after each pause. Returns how many there were. */
+static int take_step(struct replayer *replayer, const struct replay_consumers *consumers,
+                     struct step step)
+{
+    for (int pauses = 0;; pauses++) {
+        for (size_t i = 0; i < consumers->sink_count; i++)
+            consumers->sinks[i]->wants_pause = false;
+        replayer_attach(replayer, consumers);
+        bool is_done = replayer_step(replayer, &step);
+        replayer_detach(replayer);
+        if (is_done)
+            return pauses;
+    }
+}
+
+static struct step execution_step(const struct flow *flow)
+{
+    return (struct step){
+        .type = STEP_EXECUTION,
+        .begins_trace = true,
+        .flow = flow,
+        .slice = {.view = {&thread, &comm},
+                  .execution = {.end = (uint32_t)flow->word_count, .start = place_at('a', 0)}},
+    };
+}
+
+static struct step loss_step(void)
+{
+    return (struct step){
+        .type = STEP_GAP,
+        .slice = {.is_gap = true, .view = {&thread, &comm}, .gap.reason = GAP_OVERFLOW}};
+}
+
+static struct replay_consumers only(struct sink *const *sink)
+{
+    return (struct replay_consumers){.sinks = sink, .sink_count = 1};
+}
+
+/* The records of the small flow and then a loss, which pauses must not change. */
+static void assert_records(const char *letters, struct sink_request request, const char *expected)
+{
+    g_assert_true(itrace_parse(letters, &request.itrace, NULL));
+    struct flow *flow = small_flow();
+    for (int pauses = 0; pauses <= 1; pauses++) {
+        g_autoptr(GString) text = g_string_new(NULL);
+        struct collector collector = collector_of(&request, text);
+        collector.pauses_after_each = pauses;
+        struct sink *sink = &collector.sink;
+        struct replay_consumers consumers = only(&sink);
+        struct replayer *replayer = replayer_new(&thread, &budget, 64);
+        g_assert_cmpint(take_step(replayer, &consumers, execution_step(flow)) > 0, ==, pauses);
+        take_step(replayer, &consumers, loss_step());
+        g_assert_cmpstr(text->str, ==, expected);
+        replayer_free(replayer);
+    }
+    flow_free(flow);
+    assert_budget_is_returned();
+}
+
+static void test_branches(void)
+{
+    assert_records("b", (struct sink_request){0},
+                   "0 branch - a0\n"
+                   "2 branch a0 b0 call\n"
+                   "4 branch b0 c0 call\n"
+                   "6 branch c0 b1 return\n"
+                   "8 branch b1 a1 return\n"
+                   "10 branch a1 c0 call\n"
+                   "12 branch c0 - return\n"
+                   "12 gap - overflow dropped 0\n");
+}
+
+static void test_instructions(void)
+{
+    assert_records("i5ig4l2", (struct sink_request){0},
+                   "5 instruction c0 period 5 < b1 < a1 b>c a>b\n"
+                   "10 instruction a1 period 5 b>a c>b\n"
+                   "12 instruction c0 period 2 < a2 a>c b>a\n"
+                   "12 gap - overflow dropped 0\n");
+}
+
+static void test_calls(void)
+{
+    assert_records("e", (struct sink_request){.calls = true},
+                   "6 call c0 depth 2 instructions 2 returned\n"
+                   "8 call b0 depth 1 instructions 6 returned\n"
+                   "12 call c0 depth 1 instructions 2\n"
+                   "12 call a0 depth 0 instructions 12\n"
+                   "12 gap - overflow dropped 0\n");
+}
+
+static void test_filter(void)
+{
+    struct filter span = {
+        .limits_time = true, .time_from = START_TIME + 4, .time_to = START_TIME + 6};
+    assert_records("b", (struct sink_request){.filter = span},
+                   "4 branch b0 c0 call\n"
+                   "6 branch c0 b1 return\n");
+}
+
+static void test_drops_are_reported_even_after_a_merge(void)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct sink_request request = {.id = 1, .itrace.branches = true};
+    struct collector collector = collector_of(&request, text);
+    struct sink *sink = &collector.sink;
+    struct replay_consumers consumers = only(&sink);
+    sink->is_dropping = true;
+    sink->drop_reason = GAP_SLOW_SUBSCRIBER;
+    struct flow *flow = small_flow();
+    struct replayer *merged = replayer_new(&thread, &budget, 64);
+    for (int i = 0; i < 2; i++) {
+        struct replayer *replayer = replayer_new(&thread, &budget, 64);
+        take_step(replayer, &consumers, execution_step(flow));
+        replayer_merge(merged, replayer, &comm);
+        replayer_free(replayer);
+        replayer_freeze(merged);
+    }
+    g_assert_cmpstr(text->str, ==, "");
+    g_assert_cmpuint(sink->dropped, ==, 12);
+    g_assert_true(replayer_totals(merged).has_unreported_drops);
+
+    sink->is_dropping = false;
+    take_step(merged, &consumers, (struct step){.type = STEP_END});
+    g_assert_true(g_str_has_suffix(text->str, " gap - slow_subscriber dropped 12\n"));
+    struct replay_totals totals = replayer_totals(merged);
+    g_assert_false(totals.has_unreported_drops);
+    g_assert_cmpuint(totals.slow_subscriber_gaps, ==, 1);
+    g_assert_cmpuint(totals.instructions, ==, 24);
+    struct thread_profile *profile =
+        replayer_copy_profile(merged, NO_OBSERVER, (struct profile_parts){0});
+    g_assert_cmpuint(profile->node_count, ==, 5);
+    g_assert_cmpuint(profile->nodes[1].instructions, ==, 8);
+
+    thread_profile_free(profile);
+    replayer_free(merged);
+    flow_free(flow);
+    assert_budget_is_returned();
+}
+
+static void assert_stack(struct saved_stack *saved, const char *expected)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint i = 0; i < saved->chain->len; i++)
+        append_place(text, &g_array_index(saved->chain, struct place, i));
+    g_assert_cmpstr(text->str, ==, expected);
+    saved_stack_clear(saved);
+}
+
+/* That is what lets a query name them with no lock held. */
+static void test_copies_outlive_their_replayer(void)
+{
+    struct filter span = {
+        .limits_time = true, .time_from = START_TIME + 3, .time_to = START_TIME + 8};
+    const struct observer_request *observers[] = {
+        &(struct observer_request){.id = 1, .stacks_at = START_TIME + 5},
+        &(struct observer_request){.id = 2, .stacks_at = NO_TIME, .filter = &span},
+    };
+    struct flow *flow = small_flow();
+    struct replayer *replayer = replayer_new(&thread, &budget, 64);
+    take_step(replayer, &(struct replay_consumers){.observers = observers, .observer_count = 2},
+              execution_step(flow));
+    bool is_latest = false;
+    struct saved_stack latest = replayer_copy_stack(replayer, NO_OBSERVER, &is_latest);
+    g_assert_true(is_latest);
+    struct saved_stack earlier = replayer_copy_stack(replayer, 1, &is_latest);
+    g_assert_false(is_latest);
+    struct thread_profile *profile = replayer_copy_profile(replayer, 2, (struct profile_parts){0});
+    g_assert_null(replayer_copy_profile(replayer, 3, (struct profile_parts){0}));
+    replayer_free(replayer);
+    flow_free(flow);
+
+    assert_stack(&latest, "c0 a2");
+    assert_stack(&earlier, "c0 b1 a1");
+    thread_profile_select(profile, &(struct filter){0});
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (uint32_t i = 1; i < profile->node_count; i++) {
+        if (profile->nodes[i].is_shown)
+            g_string_append_printf(text, "%c=%d ", function_at(profile->nodes[i].function->offset),
+                                   (int)profile->nodes[i].instructions);
+    }
+    g_assert_cmpstr(text->str, ==, "a=0 b=4 c=2 ");
+    g_assert_null(profile->blocks); /* they were not asked for */
+    thread_profile_free(profile);
+}
+
+static struct flow *random_flow(GRand *random)
+{
+    const struct block *blocks[2000];
+    struct place callers[6];
+    size_t depth = 0;
+    struct place at = place_at('a', 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(blocks); i++) {
+        char function = function_at(at.offset);
+        int slot = slot_at(at.offset);
+        enum ending ending = g_rand_int_range(random, CALLS, JUMPS + 1);
+        if ((ending == RETURNS && depth == 0) ||
+            (ending == CALLS && (depth == G_N_ELEMENTS(callers) || slot == SLOTS - 1)))
+            ending = JUMPS;
+        blocks[i] = block_at(function, slot, ending);
+        if (ending == CALLS)
+            callers[depth++] = place_at(function, slot + 1);
+        at = ending == RETURNS ? callers[--depth]
+                               : place_at((char)g_rand_int_range(random, 'a', 'd'), 0);
+    }
+    return flow_of(blocks, G_N_ELEMENTS(blocks));
+}
+
+/* The records, and then the counts of each context. An observer keeps replay off the fast path. */
+static char *replay_all(const struct flow *flow, const char *letters, bool has_observer)
+{
+    GString *text = g_string_new(NULL);
+    struct sink_request request = {0};
+    g_assert_true(itrace_parse(letters, &request.itrace, NULL));
+    struct collector collector = collector_of(&request, text);
+    struct sink *sink = &collector.sink;
+    const struct observer_request *observer =
+        &(struct observer_request){.id = 1, .stacks_at = INT64_MAX};
+    struct replayer *replayer = replayer_new(&thread, &budget, 64);
+    take_step(replayer, &(struct replay_consumers){&sink, 1, &observer, has_observer},
+              execution_step(flow));
+    struct thread_profile *profile =
+        replayer_copy_profile(replayer, NO_OBSERVER, (struct profile_parts){0});
+    for (const struct counted_node *node = profile->nodes;
+         node < profile->nodes + profile->node_count; node++)
+        g_string_append_printf(text, "%u %d %d\n", node->parent, (int)node->calls,
+                               (int)node->instructions);
+    thread_profile_free(profile);
+    replayer_free(replayer);
+    return g_string_free(text, false);
+}
+
+static void test_fast_path_agrees_with_the_slow_one(void)
+{
+    static const char *const letters[] = {"i37ig8", "i37ig8l4", "bg8"}; /* one for each loop */
+    for (guint32 seed = 0; seed < 30; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        struct flow *flow = random_flow(random);
+        g_autofree char *fast = replay_all(flow, letters[seed % G_N_ELEMENTS(letters)], false);
+        g_autofree char *slow = replay_all(flow, letters[seed % G_N_ELEMENTS(letters)], true);
+        g_assert_cmpstr(fast, ==, slow);
+        flow_free(flow);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    program_init();
+    g_test_add_func("/replayer/branches", test_branches);
+    g_test_add_func("/replayer/instructions", test_instructions);
+    g_test_add_func("/replayer/calls", test_calls);
+    g_test_add_func("/replayer/filter", test_filter);
+    g_test_add_func("/replayer/drops", test_drops_are_reported_even_after_a_merge);
+    g_test_add_func("/replayer/copies", test_copies_outlive_their_replayer);
+    g_test_add_func("/replayer/fast-path", test_fast_path_agrees_with_the_slow_one);
+    return g_test_run();
+}
