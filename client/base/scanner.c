@@ -9,27 +9,7 @@ enum {
     MAX_HEX_DIGITS = 16,
 };
 
-/* The skip functions return what follows the thing at `at`, or NULL if the text ends within it. */
-static inline const char *skip_space(const char *at, const char *end)
-{
-    while (at < end && G_UNLIKELY((unsigned char)*at <= ' '))
-        at++;
-    return at;
-}
-
-static const char *skip_string(const char *at, const char *end)
-{
-    for (const char *quote = at; (quote = memchr(quote + 1, '"', end - quote - 1));) {
-        const char *backslashes = quote;
-        while (backslashes[-1] == '\\')
-            backslashes--;
-        if ((quote - backslashes) % 2 == 0)
-            return quote + 1;
-    }
-    return NULL;
-}
-
-static const char *skip_container(const char *at, const char *end)
+const char *scanner_skip_container(const char *at, const char *end)
 {
     static const bool matters[256] = {
         ['"'] = true, ['['] = true, [']'] = true, ['{'] = true, ['}'] = true};
@@ -38,7 +18,7 @@ static const char *skip_container(const char *at, const char *end)
         if (!matters[(unsigned char)character]) {
             at++;
         } else if (character == '"') {
-            at = skip_string(at, end);
+            at = scanner_skip_string(at, end);
         } else {
             at++;
             if (character == '[' || character == '{')
@@ -50,124 +30,10 @@ static const char *skip_container(const char *at, const char *end)
     return NULL;
 }
 
-static inline const char *skip_value(const char *at, const char *end)
-{
-    if (at == end)
-        return NULL;
-    if (*at == '"')
-        return skip_string(at, end);
-    if (*at == '[' || *at == '{')
-        return skip_container(at, end);
-    const char *after = at;
-    while (after < end && *after != ',' && *after != '}' && *after != ']' &&
-           (unsigned char)*after > ' ')
-        after++;
-    return after > at ? after : NULL;
-}
-
-/* Some functions have an inline twin, so that scanner_take_members() runs without calls. */
-static inline bool fail(struct scanner *scanner)
-{
-    scanner->at = scanner->end;
-    scanner->has_failed = true;
-    return false;
-}
-
-void scanner_fail(struct scanner *scanner)
-{
-    fail(scanner);
-}
-
 bool scanner_is_done(struct scanner *scanner)
 {
     return !scanner->has_failed && !scanner->is_at_value &&
-           skip_space(scanner->at, scanner->end) == scanner->end;
-}
-
-static inline struct json_span take(struct scanner *scanner)
-{
-    const char *at = skip_space(scanner->at, scanner->end);
-    const char *after = skip_value(at, scanner->end);
-    scanner->is_at_value = false;
-    if (G_UNLIKELY(!after)) {
-        fail(scanner);
-        return (struct json_span){"", 0};
-    }
-    scanner->at = after;
-    return (struct json_span){at, after - at};
-}
-
-struct json_span scanner_take(struct scanner *scanner)
-{
-    return take(scanner);
-}
-
-/* Steps over the bracket or the comma before an item, or else over the container's end. */
-static inline bool next_item(struct scanner *scanner, char opening, char closing)
-{
-    const char *end = scanner->end;
-    const char *at = skip_space(scanner->at, end);
-    bool is_first = scanner->is_at_value;
-    bool has_item = at < end && *at == (is_first ? opening : ',');
-    if (has_item) {
-        at = skip_space(at + 1, end);
-        has_item = !is_first || at == end || *at != closing;
-    } else if (is_first) {
-        take(scanner);
-        return false;
-    }
-    scanner->is_at_value = has_item;
-    if (G_UNLIKELY(at == end || (!has_item && *at != closing)))
-        return fail(scanner);
-    scanner->at = has_item ? at : at + 1;
-    return has_item;
-}
-
-bool scanner_next_element(struct scanner *scanner)
-{
-    return next_item(scanner, '[', ']');
-}
-
-/* One comparison both recognises a key and measures it, since the table has its quotes. */
-static inline size_t find_key(const char *at, const char *end, const struct json_span *keys,
-                              size_t count, size_t likeliest)
-{
-    for (size_t tried = 0, index = likeliest; tried < count; tried++, index++) {
-        if (index >= count)
-            index = 0;
-        struct json_span key = keys[index];
-        if (key.length <= (size_t)(end - at) && at[1] == key.at[1] && at[key.length - 1] == '"' &&
-            memcmp(at, key.at, key.length) == 0)
-            return index;
-    }
-    return count;
-}
-
-static inline bool next_member(struct scanner *scanner, const struct json_span *keys,
-                               size_t key_count, struct json_member *member)
-{
-    if (!next_item(scanner, '{', '}'))
-        return false;
-    const char *at = scanner->at;
-    const char *end = scanner->end;
-    member->index = find_key(at, end, keys, key_count, member->key.at ? member->index + 1 : 0);
-    const char *after = NULL;
-    if (member->index < key_count)
-        after = at + keys[member->index].length;
-    else if (*at == '"')
-        after = skip_string(at, end);
-    const char *colon = after ? skip_space(after, end) : end;
-    if (G_UNLIKELY(colon == end || *colon != ':'))
-        return fail(scanner);
-    member->key = (struct json_span){at, after - at};
-    scanner->at = colon + 1;
-    return true;
-}
-
-bool scanner_next_member(struct scanner *scanner, const struct json_span *keys, size_t key_count,
-                         struct json_member *member)
-{
-    return next_member(scanner, keys, key_count, member);
+           scanner_skip_space(scanner->at, scanner->end) == scanner->end;
 }
 
 void scanner_take_members(struct scanner *scanner, const struct json_span *keys, size_t key_count,
@@ -175,8 +41,8 @@ void scanner_take_members(struct scanner *scanner, const struct json_span *keys,
 {
     memset(values, 0, key_count * sizeof *values);
     struct scanner copy = *scanner; /* which the compiler can keep in registers */
-    for (struct json_member member = {0}; next_member(&copy, keys, key_count, &member);) {
-        struct json_span value = take(&copy);
+    for (struct json_member member = {0}; scanner_next_member(&copy, keys, key_count, &member);) {
+        struct json_span value = scanner_take(&copy);
         if (member.index < key_count)
             values[member.index] = json_span_equals(value, "null") ? (struct json_span){0} : value;
     }
@@ -302,15 +168,15 @@ int64_t *json_span_integers(struct json_span list, size_t *count)
     if (list.length < 2)
         return NULL;
     const char *end = list.at + list.length - 1;
-    const char *at = skip_space(list.at + 1, end);
+    const char *at = scanner_skip_space(list.at + 1, end);
     if (at == end)
         return g_new0(int64_t, 1);
     size_t most = 1;
     for (const char *character = at; character < end; character++)
         most += *character == ',';
     int64_t *values = g_new(int64_t, most);
-    for (size_t i = 0; (at = read_integer(skip_space(at, end), end, &values[i])); i++) {
-        at = skip_space(at, end);
+    for (size_t i = 0; (at = read_integer(scanner_skip_space(at, end), end, &values[i])); i++) {
+        at = scanner_skip_space(at, end);
         if (at == end) {
             *count = i + 1;
             return values;

@@ -49,14 +49,16 @@ static inline struct scanner scanner_of(struct json_span text)
                             false};
 }
 
+#define SCANNER_STEP static inline __attribute__((always_inline))
+
 /* For a caller that finds a value malformed. */
-void scanner_fail(struct scanner *scanner);
+SCANNER_STEP void scanner_fail(struct scanner *scanner);
 
 /* Whether all of the text has been consumed, without a fault. */
 bool scanner_is_done(struct scanner *scanner);
 
 /* Consumes the value at which the scanner stands. */
-struct json_span scanner_take(struct scanner *scanner);
+SCANNER_STEP struct json_span scanner_take(struct scanner *scanner);
 
 /*
  * These two step into an array or an object, and then from one item to the next. They are false at
@@ -65,9 +67,9 @@ struct json_span scanner_take(struct scanner *scanner);
  * Zero *member before the first call and keep it between calls. The key after the last one is tried
  * first, so a table is quickest in the order in which its keys are written.
  */
-bool scanner_next_element(struct scanner *scanner);
-bool scanner_next_member(struct scanner *scanner, const struct json_span *keys, size_t key_count,
-                         struct json_member *member);
+SCANNER_STEP bool scanner_next_element(struct scanner *scanner);
+SCANNER_STEP bool scanner_next_member(struct scanner *scanner, const struct json_span *keys,
+                                      size_t key_count, struct json_member *member);
 
 /* Consumes an object. values[i] becomes the value of keys[i], or empty if that is absent or null.
  */
@@ -101,3 +103,5 @@ uint64_t json_span_hex(struct json_span string, uint64_t fallback);
  * for the caller to free, and never NULL unless there is something else among them.
  */
 int64_t *json_span_integers(struct json_span list, size_t *count);
+
+#include "client/base/scanner_steps.h"

@@ -51,9 +51,9 @@ bool sample_is_gap(struct json_span sample)
 {
     struct scanner scanner = scanner_of(sample);
     for (struct json_member member = {0};
-         scanner_next_member(&scanner, sample_keys, KEY_COUNT, &member);) {
+         scanner_next_member(&scanner, &sample_keys[KEY_TYPE], 1, &member);) {
         struct json_span value = scanner_take(&scanner);
-        if (member.index == KEY_TYPE)
+        if (member.index == 0)
             return SAMPLE_HAS_TYPE(value, SAMPLE_TYPE_GAP);
     }
     return false;

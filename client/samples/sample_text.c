@@ -31,11 +31,12 @@ static void write_right(struct output *output, struct json_span text, size_t wid
     write_span(output, text);
 }
 
+/* Whether it is printable ASCII with no escape. It has no branches, as it sees every name. */
 static bool is_plain(struct json_span text)
 {
     bool plain = true;
     for (size_t i = 0; i < text.length; i++)
-        plain &= text.at[i] >= ' ' && text.at[i] <= '~' && text.at[i] != '\\';
+        plain &= ((unsigned char)(text.at[i] - ' ') <= '~' - ' ') & (text.at[i] != '\\');
     return plain;
 }
 
