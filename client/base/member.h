@@ -1,8 +1,9 @@
-/* Reads a member of a JSON object. Each gives 0 or `fallback` if it is absent or null. */
+/* Shorthands for the members of jansson's objects. Any thread may call. */
 #pragma once
 
 #include <jansson.h>
 
+/* These two give 0 or `fallback` for a member that is absent or null. */
 static inline json_int_t member_number(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
@@ -12,4 +13,10 @@ static inline const char *member_text(const json_t *object, const char *key, con
 {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : fallback;
+}
+
+/* A new value for an ID or an index, of which -1 means that there is none. */
+static inline json_t *id_or_null(int64_t id)
+{
+    return id < 0 ? json_null() : json_integer(id);
 }

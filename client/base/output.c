@@ -7,6 +7,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "client/base/decimal.h"
 #include "client/base/terminal.h"
 
 enum {
@@ -86,16 +87,10 @@ void output_overflow(struct output *output, const char *bytes, size_t length)
 
 void output_decimal(struct output *output, int64_t value)
 {
-    char digits[sizeof "-9223372036854775808"];
-    char *first = digits + sizeof digits;
-    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    do {
-        *--first = (char)('0' + rest % 10);
-        rest /= 10;
-    } while (rest > 0);
-    if (value < 0)
-        *--first = '-';
-    output_bytes(output, first, digits + sizeof digits - first);
+    char digits[DECIMAL_MAX_LENGTH];
+    char *end = digits + sizeof digits;
+    const char *first = decimal_format(end, value);
+    output_bytes(output, first, end - first);
 }
 
 void output_padding(struct output *output, size_t length, size_t width)

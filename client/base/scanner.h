@@ -57,6 +57,9 @@ SCANNER_STEP void scanner_fail(struct scanner *scanner);
 /* Whether all of the text has been consumed, without a fault. */
 bool scanner_is_done(struct scanner *scanner);
 
+/* Whether the value at which it stands is this string, given with its quotes. Consumes nothing. */
+SCANNER_STEP bool scanner_is_at(const struct scanner *scanner, const char *string);
+
 /* Consumes the value at which the scanner stands. */
 SCANNER_STEP struct json_span scanner_take(struct scanner *scanner);
 

@@ -50,6 +50,12 @@ SCANNER_STEP void scanner_fail(struct scanner *scanner)
     scanner->has_failed = true;
 }
 
+SCANNER_STEP bool scanner_is_at(const struct scanner *scanner, const char *string)
+{
+    const char *at = scanner_skip_space(scanner->at, scanner->end);
+    return (size_t)(scanner->end - at) >= strlen(string) && memcmp(at, string, strlen(string)) == 0;
+}
+
 SCANNER_STEP struct json_span scanner_take(struct scanner *scanner)
 {
     const char *at = scanner_skip_space(scanner->at, scanner->end);

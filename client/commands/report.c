@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "client/base/member.h"
 #include "client/base/terminal.h"
 #include "client/profile/function_tree.h"
 #include "client/session/command.h"
@@ -69,11 +70,6 @@ struct report {
 static double percent(const struct report *report, int64_t instructions)
 {
     return report->tree->total > 0 ? 100.0 * (double)instructions / (double)report->tree->total : 0;
-}
-
-static json_t *id_or_null(int64_t id)
-{
-    return id < 0 ? json_null() : json_integer(id);
 }
 
 static void add_thread(json_t *object, const struct profile_thread *thread)

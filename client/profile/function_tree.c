@@ -55,6 +55,9 @@ static int32_t function_at(struct draft_tree *draft, int32_t index)
         .start = location->start,
         .names = location->names,
     };
+    /* Equal paths have equal addresses. */
+    if (draft->flags & TREE_FILES_APART)
+        function.id = (intptr_t)function.dso;
     if (!(draft->flags & TREE_BY_NAME) && !location->sym && location->names.alias_count > 0)
         function.name = location->names.aliases[0];
     return row_table_intern(&draft->functions, &function);
@@ -87,10 +90,10 @@ static struct tree_node *node_at(struct draft_tree *draft, int32_t index)
     return row_table_at(&draft->nodes, index);
 }
 
-static void grow(struct draft_tree *draft)
+/* Sets merged[i] to the row that the profile's node i is added to. */
+static void grow(struct draft_tree *draft, int32_t *merged)
 {
     const struct profile *profile = draft->profile;
-    g_autofree int32_t *merged = g_new0(int32_t, profile->node_count + 1);
     g_autofree int32_t *functions = g_new0(int32_t, profile->location_count + 1); /* plus one */
     for (int32_t i = 0; i < profile->node_count; i++) {
         const struct profile_node *node = &profile->nodes[i];
@@ -130,7 +133,9 @@ static int compare_siblings(const void *one, const void *other, void *user_data)
     return a->function - b->function;
 }
 
-static void arrange(struct draft_tree *draft, struct function_tree *tree)
+/* Also turns `places` from rows of the draft into nodes of the tree. */
+static void arrange(struct draft_tree *draft, struct function_tree *tree, int32_t *places,
+                    int32_t place_count)
 {
     g_autofree bool *counts = g_new(bool, row_table_count(&draft->nodes) + 1);
     for (int32_t i = 0; i < row_table_count(&draft->nodes); i++) {
@@ -140,6 +145,8 @@ static void arrange(struct draft_tree *draft, struct function_tree *tree)
     g_autofree int32_t *ranks =
         row_table_tree_ranks(&draft->nodes, counts, compare_siblings, draft, &tree->node_count);
     tree->nodes = row_table_arrange(&draft->nodes, ranks);
+    for (int32_t i = 0; i < place_count; i++)
+        places[i] = ranks[places[i]];
     for (int32_t i = 0; i < tree->node_count; i++) {
         struct tree_node *node = &tree->nodes[i];
         node->end = i + 1;
@@ -168,11 +175,11 @@ static struct draft_tree start(const struct profile *profile, unsigned flags)
     };
 }
 
-static struct function_tree *finish(struct draft_tree *draft)
+static struct function_tree *finish(struct draft_tree *draft, int32_t *places, int32_t place_count)
 {
     struct function_tree *tree = g_new0(struct function_tree, 1);
     tree->strings = draft->strings;
-    arrange(draft, tree);
+    arrange(draft, tree, places, place_count);
     tree->function_count = row_table_count(&draft->functions);
     tree->functions = g_array_steal(draft->functions.rows, NULL);
     row_table_clear(&draft->functions);
@@ -221,16 +228,23 @@ static void mark_namesakes(struct tree_function *first, struct tree_function *en
         function->has_namesake = namesakes_of(&all, function, function->dso)->differ;
 }
 
-struct function_tree *function_tree_new(const struct profile *profile, unsigned flags)
+struct function_tree *function_tree_new_with_places(const struct profile *profile, unsigned flags,
+                                                    int32_t *places)
 {
     struct draft_tree draft = start(profile, flags);
-    grow(&draft);
+    grow(&draft, places);
     if (!(flags & TREE_BY_NAME) && row_table_count(&draft.functions) > 0) {
         struct tree_function *first = row_table_at(&draft.functions, 0);
         name_overloads(first, first + row_table_count(&draft.functions));
         mark_namesakes(first, first + row_table_count(&draft.functions));
     }
-    return finish(&draft);
+    return finish(&draft, places, profile->node_count);
+}
+
+struct function_tree *function_tree_new(const struct profile *profile, unsigned flags)
+{
+    g_autofree int32_t *places = g_new0(int32_t, profile->node_count + 1);
+    return function_tree_new_with_places(profile, flags, places);
 }
 
 static bool is_named(const struct tree_function *function, const struct spellings *spellings)
@@ -294,7 +308,7 @@ struct function_tree *function_tree_callers(const struct function_tree *tree, co
             node_at(&draft, turned)->total += shares[i];
         }
     }
-    struct function_tree *callers = finish(&draft);
+    struct function_tree *callers = finish(&draft, NULL, 0);
     callers->total = tree->total;
     return callers;
 }

@@ -10,7 +10,8 @@ enum tree_flag {
     TREE_BY_COMM = 1 << 0,       /* a root for each thread name; with neither, threads are merged */
     TREE_BY_THREAD = 1 << 1,     /* a root for each thread, named as "comm pid/tid" */
     TREE_BY_NAME = 1 << 2,       /* functions of one name are one, even in different files */
-    TREE_HOTTEST_FIRST = 1 << 3, /* else siblings are in the order of their names */
+    TREE_FILES_APART = 1 << 3,   /* with TREE_BY_NAME: only those in the same file are one */
+    TREE_HOTTEST_FIRST = 1 << 4, /* else siblings are in the order of their names */
 };
 
 enum tree_kind {
@@ -58,6 +59,10 @@ struct function_tree {
 };
 
 struct function_tree *function_tree_new(const struct profile *profile, unsigned flags);
+/* The same. It also sets places[i] to the node that the profile's node i is in, or to -1. */
+struct function_tree *function_tree_new_with_places(const struct profile *profile, unsigned flags,
+                                                    int32_t *places);
+
 void function_tree_free(struct function_tree *tree);
 typedef struct function_tree FunctionTree;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FunctionTree, function_tree_free)

@@ -47,18 +47,6 @@ const struct json_span sample_keys[KEY_COUNT] = {
     [KEY_TRACK] = JSON_KEY(SAMPLE_KEY_TRACK),
 };
 
-bool sample_is_gap(struct json_span sample)
-{
-    struct scanner scanner = scanner_of(sample);
-    for (struct json_member member = {0};
-         scanner_next_member(&scanner, &sample_keys[KEY_TYPE], 1, &member);) {
-        struct json_span value = scanner_take(&scanner);
-        if (member.index == 0)
-            return SAMPLE_HAS_TYPE(value, SAMPLE_TYPE_GAP);
-    }
-    return false;
-}
-
 unsigned sample_branch_flags(struct json_span list)
 {
     static const struct {

@@ -92,7 +92,17 @@ static inline void sample_members_read(struct json_span sample, struct sample_me
 #define SAMPLE_HAS_TYPE(value, type) json_span_equals(value, "\"" type "\"")
 
 /* It reads only as far as the type, so it is cheap enough to ask of every sample. */
-bool sample_is_gap(struct json_span sample);
+static inline bool sample_is_gap(struct json_span sample)
+{
+    static const struct json_span type = JSON_KEY(SAMPLE_KEY_TYPE);
+    struct scanner scanner = scanner_of(sample);
+    for (struct json_member member = {0}; scanner_next_member(&scanner, &type, 1, &member);) {
+        if (member.index == 0)
+            return scanner_is_at(&scanner, "\"" SAMPLE_TYPE_GAP "\"");
+        scanner_take(&scanner);
+    }
+    return false;
+}
 
 /* A value of KEY_FLAGS, as bits of enum branch_flag. BRANCH_ANY is always set. */
 unsigned sample_branch_flags(struct json_span list);

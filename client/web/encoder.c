@@ -4,34 +4,28 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "client/base/member.h"
 #include "client/live/interval.h"
 #include "client/profile/merger.h"
+#include "client/web/page_tree.h"
 #include "client/web/response.h"
 #include "proto/wire.h"
 
-enum {
-    /* Each holds a whole profile. */
-    MAX_WAITING = 8
-};
-
-struct job {
+struct encoding {
     struct encoder_job order; /* whose request is the loop's alone */
-    GBytes *pprof;
+    GBytes *body;
     GError *error;
 };
 
 struct encoder {
     GQueue waiting;
-    struct job *in_hand; /* the thread's, until it is joined */
+    unsigned max_waiting;
+    struct encoding *in_hand; /* the thread's, until it is joined */
+    const char *thread_name;
     GThread *thread;
     int done_fd;
     struct event *done;
 };
-
-static json_t *id_or_null(int64_t id)
-{
-    return id < 0 ? json_null() : json_integer(id);
-}
 
 static bool is_chosen(const struct raw_tree *tree, json_t *thread)
 {
@@ -94,12 +88,24 @@ static struct profile *profile_of(const struct encoder_job *job, GError **error)
     return earlier ? interval_between(earlier, later, error) : NULL;
 }
 
+static GBytes *encode_pprof(const struct encoder_job *job, GError **error)
+{
+    g_autoptr(Profile) profile = profile_of(job, error);
+    return profile ? pprof_encode(profile, &job->options) : NULL;
+}
+
+static GBytes *encode_page_tree(const struct encoder_job *job, GError **error)
+{
+    g_autoptr(GPtrArray) profiles = read_profiles(job->reply, NULL, error);
+    return profiles ? page_tree_encode(profiles, job->page_number, error) : NULL;
+}
+
 static void *encode(void *user_data)
 {
     const struct encoder *encoder = user_data;
-    struct job *job = encoder->in_hand;
-    g_autoptr(Profile) profile = profile_of(&job->order, &job->error);
-    job->pprof = profile ? pprof_encode(profile, &job->order.options) : NULL;
+    struct encoding *job = encoder->in_hand;
+    job->body =
+        (job->order.page_number ? encode_page_tree : encode_pprof)(&job->order, &job->error);
     eventfd_write(encoder->done_fd, 1);
     return NULL;
 }
@@ -114,14 +120,16 @@ void encoder_job_clear(struct encoder_job *job)
 }
 
 /* Frees the job. `refusal` is for one that was never started. */
-static void conclude(struct job *job, const char *refusal)
+static void conclude(struct encoding *job, const char *refusal)
 {
-    if (job->pprof) {
-        respond_header(job->order.http, "Content-Disposition",
-                       "attachment; filename=\"auxtrace.pb.gz\"");
-        respond(job->order.http, "application/octet-stream", g_bytes_get_data(job->pprof, NULL),
-                g_bytes_get_size(job->pprof));
-        g_bytes_unref(job->pprof);
+    if (job->body) {
+        if (!job->order.page_number)
+            respond_header(job->order.http, "Content-Disposition",
+                           "attachment; filename=\"auxtrace.pb.gz\"");
+        respond(job->order.http,
+                job->order.page_number ? "application/json" : "application/octet-stream",
+                g_bytes_get_data(job->body, NULL), g_bytes_get_size(job->body));
+        g_bytes_unref(job->body);
     } else if (job->error) {
         respond_error(job->order.http, job->error);
         g_error_free(job->error);
@@ -135,7 +143,7 @@ static void conclude(struct job *job, const char *refusal)
 static void start_next(struct encoder *encoder)
 {
     while (!encoder->thread && (encoder->in_hand = g_queue_pop_head(&encoder->waiting))) {
-        encoder->thread = g_thread_try_new("pprof", encode, encoder, NULL);
+        encoder->thread = g_thread_try_new(encoder->thread_name, encode, encoder, NULL);
         if (!encoder->thread)
             conclude(encoder->in_hand, "cannot start a thread");
     }
@@ -155,7 +163,8 @@ static void on_done(int fd, short events G_GNUC_UNUSED, void *encoder)
     start_next(encoder);
 }
 
-struct encoder *encoder_new(struct event_base *base, GError **error)
+struct encoder *encoder_new(struct event_base *base, const char *thread_name, unsigned max_waiting,
+                            GError **error)
 {
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (fd < 0) {
@@ -164,6 +173,8 @@ struct encoder *encoder_new(struct event_base *base, GError **error)
         return NULL;
     }
     struct encoder *encoder = g_new0(struct encoder, 1);
+    encoder->thread_name = thread_name;
+    encoder->max_waiting = max_waiting;
     encoder->done_fd = fd;
     encoder->done = event_new(base, fd, EV_READ | EV_PERSIST, on_done, encoder);
     event_add(encoder->done, NULL);
@@ -183,8 +194,8 @@ void encoder_free(struct encoder *encoder)
 
 void encoder_add(struct encoder *encoder, struct encoder_job job)
 {
-    struct job *kept = g_memdup2(&(struct job){.order = job}, sizeof *kept);
-    if (encoder->waiting.length >= MAX_WAITING)
+    struct encoding *kept = g_memdup2(&(struct encoding){.order = job}, sizeof *kept);
+    if (encoder->waiting.length >= encoder->max_waiting)
         conclude(kept, "too many profiles are being downloaded");
     else
         g_queue_push_tail(&encoder->waiting, kept);

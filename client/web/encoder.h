@@ -1,6 +1,7 @@
 /*
- * Makes pprof downloads on a thread of its own, one at a time, so that the loop goes on serving.
- * Only the loop's thread may call.
+ * Turns profiles into pprof downloads or into the page's call tree, and answers their requests. It
+ * works on a thread of its own, one job at a time, so that the loop goes on serving. Only the
+ * loop's thread may call.
  */
 #pragma once
 
@@ -13,11 +14,13 @@
 
 struct encoder;
 
-struct encoder *encoder_new(struct event_base *base, GError **error);
-/* Waits for the download in hand, and refuses those behind it. */
+/* Jobs beyond `max_waiting` are refused, as each holds a whole profile. */
+struct encoder *encoder_new(struct event_base *base, const char *thread_name, unsigned max_waiting,
+                            GError **error);
+/* Waits for the job in hand, and refuses those behind it. */
 void encoder_free(struct encoder *encoder);
 
-/* What is to be encoded. Its JSON must not change. */
+/* What is to be encoded. Nothing that it points to may change. */
 struct encoder_job {
     struct evhttp_request *http;
     struct pprof_options options;
@@ -28,6 +31,8 @@ struct encoder_job {
     /* or what was decoded between two surveys. */
     struct poll_result *earlier;
     struct poll_result *later;
+    /* If it is not 0, `reply` has this number in the reply cache, and becomes the page's tree. */
+    unsigned page_number;
 };
 
 /* Takes what the job points to, and sees that its request is answered. */

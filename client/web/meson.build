@@ -31,6 +31,7 @@ web_sources = files(
   'event_stream.c',
   'metrics.c',
   'page_api.c',
+  'page_tree.c',
   'reply_cache.c',
   'response.c',
   'web_request.c',

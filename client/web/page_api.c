@@ -1,10 +1,11 @@
-/* The page's own addresses, which pass on the daemon's status, stacks or profile. */
+/* The page's own addresses, which give the daemon's status and stacks, and the call tree. */
 #include "client/web/routes.h"
 #include "proto/wire.h"
 
 struct profile_query {
     struct evhttp_request *http;
     struct reply_cache *cache;
+    struct encoder *encoder;
     char *question;
 };
 
@@ -39,16 +40,19 @@ static void pass_on_statuses(json_t *statuses, const GError *error, void *http)
         respond_error(http, error);
 }
 
-static void pass_on_profile(const struct reply *reply, void *user_data)
+static void on_profile(const struct reply *reply, void *user_data)
 {
     g_autofree struct profile_query *query = user_data;
-    if (reply_succeeded(reply, NULL)) {
-        g_autofree char *number =
-            g_strdup_printf("%u", reply_cache_add(query->cache, query->question, reply->message));
-        respond_header(query->http, "Snapshot", number);
+    g_autoptr(GError) error = NULL;
+    if (reply_succeeded(reply, &error)) {
+        unsigned number = reply_cache_add(query->cache, query->question, reply->message);
+        encoder_add(query->encoder,
+                    (struct encoder_job){query->http, .reply = g_strdup(reply->message),
+                                         .page_number = number});
+    } else {
+        respond_error(query->http, error);
     }
     free(query->question);
-    pass_on(reply, query->http);
 }
 
 /* NULL if the request has been refused. */
@@ -73,9 +77,9 @@ void route_profile(const struct web_request *request)
     g_autoptr(json_t) selection = read_selection(request);
     if (!selection)
         return;
-    struct profile_query query = {request->http, request->cache,
+    struct profile_query query = {request->http, request->cache, request->page_encoder,
                                   json_dumps(selection, JSON_COMPACT)};
-    query_queue_call(request->live->slow_queries, "GetProfile", selection, pass_on_profile,
+    query_queue_call(request->live->slow_queries, "GetProfile", selection, on_profile,
                      g_memdup2(&query, sizeof query));
 }
 

@@ -3,7 +3,7 @@
 
 #include "client/web/web_request.h"
 
-/* For the page. Those that ask the daemon pass on its reply as it is. */
+/* These are for the page alone, and may change with it. */
 void route_settings(const struct web_request *request);
 void route_status(const struct web_request *request);
 void route_profile(const struct web_request *request);

@@ -11,7 +11,8 @@ struct web_request {
     struct evhttp_request *http;
     GHashTable *query;
     struct live *live;
-    struct encoder *encoder;
+    struct encoder *encoder; /* for downloads */
+    struct encoder *page_encoder;
     struct reply_cache *cache;
     GQueue *held; /* of struct held_request */
 };

@@ -12,6 +12,8 @@ enum {
     IDLE_SECONDS = 60,
     MAX_HEADER_BYTES = 64 << 10,
     BACKLOG = 128,
+    MAX_WAITING_DOWNLOADS = 8,
+    MAX_WAITING_PAGES = 64,
 };
 
 struct web_server {
@@ -19,6 +21,7 @@ struct web_server {
     const char *token;
     struct evhttp *http;
     struct encoder *encoder;
+    struct encoder *page_encoder; /* apart, so that a long download does not hold the page up */
     struct reply_cache *cache;
     GQueue held;
 };
@@ -128,8 +131,9 @@ static void on_request(struct evhttp_request *http, void *user_data)
     const char *path = evhttp_uri_get_path(uri) ?: "";
     g_autoptr(GHashTable) query =
         g_uri_parse_params(evhttp_uri_get_query(uri) ?: "", -1, "&", G_URI_PARAMS_WWW_FORM, NULL);
-    struct web_request request = {http,          query,        server->live, server->encoder,
-                                  server->cache, &server->held};
+    struct web_request request = {
+        http,          query,        server->live, server->encoder, server->page_encoder,
+        server->cache, &server->held};
     add_safeguards(http);
 
     if (!server->live->queries) {
@@ -155,11 +159,17 @@ static void on_request(struct evhttp_request *http, void *user_data)
 
 struct web_server *web_server_new(struct live *live, const char *token, GError **error)
 {
-    struct encoder *encoder = encoder_new(live->base, error);
+    struct encoder *encoder = encoder_new(live->base, "pprof", MAX_WAITING_DOWNLOADS, error);
     if (!encoder)
         return NULL;
+    struct encoder *page_encoder = encoder_new(live->base, "page", MAX_WAITING_PAGES, error);
+    if (!page_encoder) {
+        encoder_free(encoder);
+        return NULL;
+    }
     struct web_server *server = g_new0(struct web_server, 1);
     server->encoder = encoder;
+    server->page_encoder = page_encoder;
     server->cache = reply_cache_new();
     server->live = live;
     server->token = token;
@@ -177,6 +187,7 @@ void web_server_free(struct web_server *server)
     for (struct held_request *held = NULL; (held = g_queue_peek_head(&server->held));)
         held->end(held);
     encoder_free(server->encoder);
+    encoder_free(server->page_encoder);
     /* Lets the last words out. */
     event_base_loopexit(server->live->base, NULL);
     event_base_loop(server->live->base, EVLOOP_NONBLOCK);

@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -238,6 +239,18 @@ def test_it_goes_on_serving_while_it_encodes(auxtrace, tmp_path):
             wait_until(answers_while_a_thread_encodes, "an answer comes during a download")
 
 
+def folded_from_page_tree(tree):
+    stacks = []
+    for parent, function in zip(tree["parents"], tree["functions"]):
+        stacks.append([*(stacks[parent] if parent >= 0 else []), tree["labels"][function]["name"]])
+    assert len({tuple(stack) for stack in stacks}) == len(stacks), "the server merges equal paths"
+    folded = Counter()
+    for thread in tree["threads"]:
+        for path, count in zip(thread["paths"], thread["instructions"]):
+            folded[";".join([thread["comm"], *stacks[path]])] += count
+    return dict(+folded)
+
+
 def test_a_span_of_an_input(auxtrace, tmp_path):
     source = ["-i", *written(TREE, tmp_path), "--time", ",0.0000025"]
     folded = read_folded(auxtrace.run("export", "--format", "folded", *source).stdout)
@@ -247,8 +260,7 @@ def test_a_span_of_an_input(auxtrace, tmp_path):
             counts = Pprof(web.open("/pprof", **query).read()).counts["instructions"]
             assert {";".join(["app", *stack]): n for stack, n in counts.items()} == folded
         assert not Pprof(web.open("/pprof", pid=7).read()).counts["instructions"]
-        (profile,) = json.load(web.open("/api/profile"))["parameters"]["profiles"]
-        assert sum(profile["threads"][0]["instructions"]) == sum(folded.values())
+        assert folded_from_page_tree(json.load(web.open("/api/profile"))) == folded
         assert "only threads" in web.text("/pprof", 400, symbols="leaf")
         web.open("/pprof", 404, capture="other")
         web.open("/events", 400)

@@ -55,7 +55,9 @@ static inline void assert_same_value(struct scanner *scanner, json_t *expected)
 {
     static const struct json_span keys[] = {JSON_KEY("a"), JSON_KEY("ab"), JSON_KEY("")};
     struct scanner whole = *scanner;
-    assert_same_span(scanner_take(&whole), expected);
+    struct json_span span = scanner_take(&whole);
+    assert_same_span(span, expected);
+    g_assert_true(scanner_is_at(scanner, "\"a\"") == json_span_equals(span, "\"a\""));
     size_t count = 0;
     if (json_is_object(expected)) {
         void *at = json_object_iter(expected);

@@ -44,7 +44,7 @@ async function get(path, captures = []) {
   try {
     const response = await fetch(address(path, byIds(captures)));
     if (!response.ok) throw new RequestError(response.status, (await response.text()).trim());
-    return { ...(await response.json()), snapshot: response.headers.get("Snapshot") };
+    return await response.json();
   } catch (error) {
     throw error instanceof RequestError ? error : new RequestError(0, String(error));
   }
@@ -56,11 +56,8 @@ export const getSettings = () => get("api/settings");
 /** @returns {Promise<CaptureStatus[]>} */
 export const getCaptures = async () => (await get("api/status")).parameters.captures;
 
-/**
- * The server keeps them for a while, under the number in `snapshot`.
- * @type {(captures: CaptureStatus[]) => Promise<{parameters: {profiles: Profile[]}, snapshot: string}>}
- */
-export const getProfiles = (captures) => get("api/profile", captures);
+/** @type {(captures: CaptureStatus[]) => Promise<PageTree>} */
+export const getTree = (captures) => get("api/profile", captures);
 
 /** @type {(captures: CaptureStatus[]) => Promise<Stack[]>} */
 export const getStacks = async (captures) => (await get("api/stacks", captures)).parameters.stacks;

@@ -4,7 +4,7 @@
 import { element, find, onChoice, show } from "./dom.js";
 import { counted, exact, percent } from "./format.js";
 
-/** @import { Graph, Label } from "./profile.js" */
+/** @import { Graph } from "./profile.js" */
 /** @typedef {{node: number, row: number, left: number, width: number}} Box */
 
 const ROW_PIXELS = 19;

@@ -54,13 +54,14 @@ function renderStatus() {
  * @param {boolean} isEmpty
  */
 function offerDownload(since, isEmpty) {
-  const { base, latest } = model.history.span(since);
+  const { base, latest } = model.profiles.span(since);
   const identity = thread && threadIdentity(thread.name);
+  const numbers = { since: base?.number?.toString(), until: latest?.number?.toString() };
   const download = find("download", HTMLAnchorElement);
   download.href = address("api/pprof", {
     ...byIds(thread ? [thread.capture] : model.shown),
     thread: JSON.stringify(identity),
-    ...(since !== null || isPaused ? { since: base?.number, until: latest?.number } : {}),
+    ...(since !== null || isPaused ? numbers : {}),
   });
   download.hidden = isEmpty || Boolean(model.failure);
 }
@@ -79,7 +80,7 @@ function render() {
 
   const seconds = Number(span.value);
   const since = seconds ? model.time - seconds : null;
-  const graph = model.history.graph({
+  const graph = model.profiles.graph({
     since,
     thread: thread?.key ?? null,
     byThread: byThread.checked,

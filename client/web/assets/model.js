@@ -1,8 +1,8 @@
 // What the page knows of the daemon, and how it is kept fresh.
 
-import { RequestError, getCaptures, getProfiles, getSettings, getStacks } from "./api.js";
+import { RequestError, getCaptures, getSettings, getStacks, getTree } from "./api.js";
 import { sum } from "./format.js";
-import { History } from "./profile.js";
+import { RecentProfiles } from "./profile.js";
 import { Rates, captureKey } from "./rates.js";
 
 /** A daemon that takes longer over a status is not called live. */
@@ -30,7 +30,7 @@ export class Model {
   /** @type {string | null} */
   socket = null;
   rates = new Rates();
-  history = new History();
+  profiles = new RecentProfiles();
   /** When the daemon was last heard from, in seconds. */
   time = 0;
   isLoading = true;
@@ -62,7 +62,7 @@ export class Model {
   }
 
   #forgetProfile() {
-    this.history = new History();
+    this.profiles = new RecentProfiles();
     this.#profiled = new Map();
     this.isLoading = true;
   }
@@ -113,17 +113,13 @@ export class Model {
     const progress = this.#progress();
     if ([...this.#profiled.keys()].some((key) => !progress.has(key))) this.#forgetProfile();
     // All of a capture that starts later is then known to be recent.
-    if (progress.size === 0) this.history.add([], this.time);
+    if (progress.size === 0) this.profiles.add(null, this.time);
     if ([...progress].every(([key, counts]) => this.#profiled.get(key) === counts)) return;
-    const { history, shown, time } = this;
-    const { parameters, snapshot } = await getProfiles(shown);
-    if (history !== this.history) return; // the user has chosen another capture meanwhile
+    const { profiles, shown, time } = this;
+    const served = await getTree(shown);
+    if (profiles !== this.profiles) return; // the user has chosen another capture meanwhile
     const ids = new Set(shown.map(({ id }) => id));
-    history.add(
-      parameters.profiles.filter(({ id }) => ids.has(id)),
-      time,
-      snapshot,
-    );
+    profiles.add({ ...served, threads: served.threads.filter(({ id }) => ids.has(id)) }, time);
     this.#profiled = progress;
     this.isLoading = false;
   }

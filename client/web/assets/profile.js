@@ -1,21 +1,20 @@
-// Turns the daemon's call trees into what the flame graph and the function table show. Stacks can
-// be thousands of frames deep, so trees are arrays, parents first, and nothing here recurses.
+// Keeps the call trees of the last minute, and adds up the counts of the threads and the time that
+// the page shows. The server has merged the call paths and named the functions. Stacks can be
+// thousands of frames deep, so trees are arrays, parents first, and nothing here recurses.
 
-import { baseName, threadKey, threadLabel } from "./format.js";
+import { threadKey, threadLabel } from "./format.js";
 
 /**
- * What a node stands for: a function, or else a thread or the root, which are of kind "group".
- * @typedef {{name: string, file: string, kind: string}} Label
  * @typedef {{instructions: Float64Array, calls: Float64Array}} Counts
  * @typedef {{tree: Tree, self: Float64Array, total: Float64Array, calls: Float64Array}} Graph
  */
 
-export const LONGEST_WINDOW_SECONDS = 60;
+const LONGEST_SPAN_SECONDS = 60;
 
-/** @type {Label} */
-const UNKNOWN_CALLERS = { name: "[unknown callers]", file: "", kind: "unknown" };
-
-/** Nodes are only added, so a number means the same path from one refresh to the next. */
+/**
+ * Numbers the frames that the page has seen. The server numbers its paths anew each time, but a
+ * number here means the same frame from one refresh to the next.
+ */
 class Tree {
   parents = [-1];
   /** @type {Label[]} */
@@ -40,31 +39,21 @@ class Tree {
   }
 }
 
-/**
- * @param {Profile} profile
- * @param {number} index of a location, or -1
- * @returns {Label}
- */
-function describe(profile, index) {
-  const { sym, address, image: imageIndex } = profile.locations[index] ?? {};
-  const image = profile.images[imageIndex ?? -1];
-  const file = image?.path ?? "";
-  if (!sym && address && file)
-    return { name: `${baseName(file)}+${address}`, file, kind: "unknown" };
-  if (!sym) return { name: `[${baseName(file) || "unknown"}]`, file, kind: "unknown" };
-  const userKind = /\.so(\.|$)|^\[/.test(file) ? "library" : "program";
-  return { name: sym, file, kind: image?.kernel ? "kernel" : userKind };
-}
-
-/** The profile of some captures over the last minute. */
-export class History {
-  /** Has a node for each thread under its root. */
+/** The profiles of some captures over the last minute. */
+export class RecentProfiles {
+  /** Under its root are both the outermost functions and, for the other view, the threads. */
   #tree = new Tree();
-  #shown = new Tree();
   /** @type {Map<string, Label>} */
   #labels = new Map();
-  /** @type {(Counts & {time: number, number?: string})[]} */
-  #snapshots = [];
+  /**
+   * Counts are kept in a slot for each path of each thread. A slot has a node in both views.
+   * @type {{thread: Label, apart: number, together: number}[]}
+   */
+  #slots = [];
+  /** @type {Map<number, number>} by the node under the thread */
+  #slotOf = new Map();
+  /** @type {(Counts & {time: number, number?: number})[]} */
+  #profiles = [];
 
   /**
    * @param {string} key
@@ -78,61 +67,66 @@ export class History {
   }
 
   /**
-   * @param {Profile} profile
-   * @returns {{thread: CallTree, nodes: number[]}[]} our node for each of the profile's
+   * @param {PageTree} served
+   * @returns {{thread: ThreadCounts, slots: number[]}[]} the slot for each of a thread's counts
    */
-  #place(profile) {
-    /** @type {Label[]} */
-    const functions = [];
-    /** @param {number} index */
-    const functionAt = (index) => {
-      const label = describe(profile, index);
-      return this.#intern(`${label.file}\0${label.name}`, label);
-    };
-    return profile.threads.map((thread) => {
-      const label = { name: threadLabel(thread), file: profile.capture, kind: "group" };
-      const root = this.#tree.child(0, this.#intern(threadKey(profile.id, thread), label));
-      /** @type {number[]} */
-      const nodes = [];
-      const unrooted = new Set(thread.unrooted);
-      thread.parents.forEach((parent, i) => {
-        const called = (functions[thread.functions[i] + 1] ??= functionAt(thread.functions[i]));
-        const top = unrooted.has(i) ? this.#tree.child(root, UNKNOWN_CALLERS) : root;
-        nodes.push(this.#tree.child(parent < 0 ? top : nodes[parent], called));
+  #findSlots({ labels, parents, functions, threads }) {
+    const tree = this.#tree;
+    const known = labels.map((label) => this.#intern(`${label.file}\0${label.name}`, label));
+    const together = new Int32Array(parents.length);
+    parents.forEach((parent, path) => {
+      together[path] = tree.child(parent < 0 ? 0 : together[parent], known[functions[path]]);
+    });
+
+    const inThread = new Int32Array(parents.length);
+    // Of the threads that had the same IDs in turn, the last gives the name.
+    const inTurn = threads.toSorted((a, b) => a.reuse - b.reuse);
+    return inTurn.map((thread) => {
+      const name = { name: threadLabel(thread), file: thread.capture, kind: "group" };
+      const label = this.#intern(threadKey(thread.id, thread), name);
+      const root = tree.child(0, label);
+      const slots = thread.paths.map((path) => {
+        const parent = parents[path] < 0 ? root : inThread[parents[path]];
+        const node = (inThread[path] = tree.child(parent, known[functions[path]]));
+        let slot = this.#slotOf.get(node);
+        if (slot === undefined) {
+          slot = this.#slots.push({ thread: label, apart: node, together: together[path] }) - 1;
+          this.#slotOf.set(node, slot);
+        }
+        return slot;
       });
-      return { thread, nodes };
+      return { thread, slots };
     });
   }
 
   /**
-   * @param {Profile[]} profiles
+   * @param {PageTree | null} served null if there is no capture
    * @param {number} time in seconds
-   * @param {string} [number] under which the server keeps them
    */
-  add(profiles, time, number) {
-    const placed = profiles.flatMap((profile) => this.#place(profile));
-    const instructions = new Float64Array(this.#tree.parents.length);
+  add(served, time) {
+    const found = served ? this.#findSlots(served) : [];
+    const instructions = new Float64Array(this.#slots.length);
     const calls = new Float64Array(instructions.length);
-    for (const { thread, nodes } of placed) {
-      nodes.forEach((node, i) => {
-        instructions[node] += thread.instructions[i];
-        calls[node] += thread.calls[i];
+    for (const { thread, slots } of found) {
+      slots.forEach((slot, i) => {
+        instructions[slot] += thread.instructions[i];
+        calls[slot] += thread.calls[i];
       });
     }
-    this.#snapshots.push({ time, number, instructions, calls });
-    while (this.#snapshots[1]?.time < time - LONGEST_WINDOW_SECONDS) this.#snapshots.shift();
+    this.#profiles.push({ time, number: served?.number, instructions, calls });
+    while (this.#profiles[1]?.time < time - LONGEST_SPAN_SECONDS) this.#profiles.shift();
   }
 
   /**
-   * What ran since a time is the latest snapshot less the base, if there is one.
+   * What ran since a time is the latest profile less the base, if there is one.
    * @param {number | null} since
    */
   span(since) {
     const base =
       since === null
         ? undefined
-        : (this.#snapshots.findLast(({ time }) => time <= since) ?? this.#snapshots[0]);
-    return { base, latest: this.#snapshots.at(-1) };
+        : (this.#profiles.findLast(({ time }) => time <= since) ?? this.#profiles[0]);
+    return { base, latest: this.#profiles.at(-1) };
   }
 
   /**
@@ -141,33 +135,24 @@ export class History {
    */
   graph({ since, thread, byThread }) {
     const { base, latest } = this.span(since);
-    const { parents, labels } = this.#tree;
+    const tree = this.#tree;
     const only = thread === null ? null : this.#labels.get(thread);
-
-    const shownAs = new Int32Array(parents.length);
-    for (let node = 1; node < parents.length; node++) {
-      const isThread = parents[node] === 0;
-      const above = shownAs[parents[node]];
-      if (above < 0 || (isThread && only !== null && labels[node] !== only)) shownAs[node] = -1;
-      else if (!isThread || byThread) shownAs[node] = this.#shown.child(above, labels[node]);
-    }
 
     /** @param {keyof Counts} column */
     const gather = (column) => {
-      const gathered = new Float64Array(this.#shown.parents.length);
-      latest?.[column].forEach((count, node) => {
-        if (shownAs[node] < 0) return;
-        gathered[shownAs[node]] += count - (base?.[column][node] ?? 0);
+      const gathered = new Float64Array(tree.parents.length);
+      latest?.[column].forEach((count, index) => {
+        const slot = this.#slots[index];
+        if (only !== null && slot.thread !== only) return;
+        gathered[byThread ? slot.apart : slot.together] += count - (base?.[column][index] ?? 0);
       });
       // A thread's own counts fall only when the daemon merges it into others.
       return gathered.map((count) => Math.max(0, count));
     };
     const self = gather("instructions");
     const total = self.slice();
-    for (let node = total.length - 1; node > 0; node--) {
-      total[this.#shown.parents[node]] += total[node];
-    }
-    return { tree: this.#shown, self, total, calls: gather("calls") };
+    for (let node = total.length - 1; node > 0; node--) total[tree.parents[node]] += total[node];
+    return { tree, self, total, calls: gather("calls") };
   }
 }
 

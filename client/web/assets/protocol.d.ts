@@ -1,4 +1,5 @@
-// The parts of proto/org.auxtrace.varlink that the dashboard reads. Only tsc uses this file.
+// The parts of proto/org.auxtrace.varlink that the dashboard reads, and the call tree that
+// page_tree.c writes for it. Only tsc uses this file.
 
 interface ThreadName {
   pid: number | null;
@@ -32,20 +33,34 @@ interface Sample extends ThreadName, Frame {
   lost?: boolean;
 }
 
-interface CallTree extends ThreadName {
-  parents: number[];
-  unrooted: number[];
-  functions: number[];
-  calls: number[];
-  instructions: number[];
+/** What a frame stands for: a function, or else a thread or the root, which are of kind "group". */
+interface Label {
+  name: string;
+  file: string;
+  kind: string;
 }
 
-interface Profile {
+/** One thread's own counts. A path comes after its parent, and may come more than once. */
+interface ThreadCounts extends ThreadName {
   capture: string;
   id: number;
-  images: { path: string; kernel: boolean }[];
-  locations: { image?: number | null; address?: string | null; sym?: string | null }[];
-  threads: CallTree[];
+  /** Rises among threads that had the same IDs in turn. */
+  reuse: number;
+  paths: number[];
+  instructions: number[];
+  calls: number[];
+}
+
+/** The call paths of all threads. Each has an entry in `parents` and in `functions`. */
+interface PageTree {
+  /** By which the server knows the profile for a while. */
+  number: number;
+  labels: Label[];
+  /** An earlier path, or -1. */
+  parents: number[];
+  /** An index into `labels`. */
+  functions: number[];
+  threads: ThreadCounts[];
 }
 
 interface CaptureStatus {

@@ -1,0 +1,16 @@
+/*
+ * The call tree as the dashboard gets it: merged over all threads and named, so that the page has
+ * only to add up the counts of the threads and the time that it shows. Any thread may call.
+ *
+ * The JSON is the type PageTree of assets/protocol.d.ts. It has one tree of call paths, as columns
+ * in which a path comes after its parent, and each thread's counts on those paths.
+ */
+#pragma once
+
+#include "client/profile/raw_profile.h"
+
+/*
+ * Takes an array of struct raw_profile, and drops their call sites and blocks. `number` is that of
+ * their reply in the reply cache.
+ */
+GBytes *page_tree_encode(const GPtrArray *raw_profiles, unsigned number, GError **error);
