@@ -20,7 +20,7 @@ struct bursts {
     struct bursts_setup setup;
     struct perf_control control;
     struct pacer pacer;
-    struct missed_exits missed_exits;
+    struct missed_exits *missed_exits; /* or NULL */
     bool is_tracing;
     bool is_sampling;
     int64_t began;  /* the first burst; 0 before it */
@@ -59,7 +59,10 @@ static bool account(struct bursts *bursts)
     control->has_ended = control->has_ended || !report_time(bursts, &cpu_time, &control->error);
     if (control->has_ended)
         return false;
-    missed_exits_report(&bursts->missed_exits, perf_pipe_recording(control->pipe));
+    struct perf_recording *recording = perf_pipe_recording(control->pipe);
+    if (bursts->missed_exits)
+        missed_exits_report(bursts->missed_exits, recording->sideband,
+                            recording->positions.latest + 1);
     if (bursts->began == 0)
         bursts->pacer = pacer_start(bursts->setup.budget, bursts->setup.sink_bytes,
                                     bursts->counted_at, cpu_time / NANOSECONDS_PER_MICROSECOND);
@@ -75,7 +78,7 @@ static bool catch_up(struct bursts *bursts)
     if (!perf_control_command(control, "ping") || !perf_control_catch_up(control))
         return false;
     perf_pipe_note_complete(control->pipe, position);
-    bursts->caught_up_to = perf_pipe_recording(control->pipe)->latest;
+    bursts->caught_up_to = perf_pipe_recording(control->pipe)->positions.latest;
     return perf_control_send(control);
 }
 
@@ -113,7 +116,7 @@ static bool stop_tracing(struct bursts *bursts)
     if (!perf_control_catch_up(control))
         return false;
     perf_pipe_note_stop(control->pipe, position);
-    bursts->caught_up_to = perf_pipe_recording(control->pipe)->latest;
+    bursts->caught_up_to = perf_pipe_recording(control->pipe)->positions.latest;
     return true;
 }
 
@@ -166,8 +169,7 @@ static bool run_burst(struct bursts *bursts)
     struct burst planned = pacer_begin_burst(&bursts->pacer);
     int64_t traced = bursts->traced;
     uint64_t kept = perf_records_kept_bytes(recording->records);
-    recording->fullest_drain = 0;
-    recording->has_wrapped = false;
+    perf_recording_take_buffer_use(recording); /* only this burst is to count */
     if (!start_tracing(bursts))
         return false;
     int64_t until = bursts->counted_at + planned.length;
@@ -179,7 +181,8 @@ static bool run_burst(struct bursts *bursts)
     count_traced_time(bursts);
     struct burst done = {bursts->traced - traced,
                          perf_records_kept_bytes(recording->records) - kept};
-    pacer_end_burst(&bursts->pacer, done, recording->fullest_drain, recording->has_wrapped);
+    struct perf_buffer_use use = perf_recording_take_buffer_use(recording);
+    pacer_end_burst(&bursts->pacer, done, use.most_bytes, use.has_wrapped);
     /* With no budget, tracing starts again before anything is sent. */
     return sends || perf_control_send(control);
 }
@@ -213,7 +216,7 @@ static bool push(struct input *input, struct feed *feed, GError **error)
 static void destroy(struct input *input)
 {
     struct bursts *bursts = (struct bursts *)input;
-    missed_exits_clear(&bursts->missed_exits);
+    missed_exits_free(bursts->missed_exits);
     perf_pipe_free(bursts->control.pipe);
     g_free(bursts);
 }
@@ -232,9 +235,7 @@ struct input *bursts_open(const struct bursts_setup *setup, const struct input_o
     struct perf_pipe *pipe = perf_pipe_open(reader, options, true, error);
     if (!pipe)
         return NULL;
-    perf_pipe_recording(pipe)->units->has_foreign_tids |= setup->has_foreign_tids;
-    if (setup->misses_other_cpus)
-        perf_pipe_recording(pipe)->living_threads = g_hash_table_new(NULL, NULL);
+    perf_pipe_recording(pipe)->setup.units->has_foreign_tids |= setup->has_foreign_tids;
     struct bursts *bursts = g_new(struct bursts, 1);
     *bursts = (struct bursts){
         .input = perf_pipe_describe(pipe),
@@ -243,5 +244,10 @@ struct input *bursts_open(const struct bursts_setup *setup, const struct input_o
     };
     bursts->input.push = push;
     bursts->input.destroy = destroy;
+    if (setup->misses_other_cpus) {
+        bursts->missed_exits = missed_exits_new();
+        perf_recording_observe_marks(perf_pipe_recording(pipe), missed_exits_observe,
+                                     bursts->missed_exits);
+    }
     return &bursts->input;
 }

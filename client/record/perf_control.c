@@ -32,14 +32,14 @@ int64_t perf_control_position_now(const struct perf_control *control)
 {
     int64_t offset = MAX(control->clock_offsets[0], control->clock_offsets[1]);
     return MAX(g_get_monotonic_time() * NANOSECONDS_PER_MICROSECOND + offset,
-               recording_of(control)->latest);
+               recording_of(control)->positions.latest);
 }
 
 /* No record is from the future, which bounds the difference between the two clocks. */
 static void compare_clocks(struct perf_control *control)
 {
-    int64_t offset =
-        recording_of(control)->latest - (g_get_monotonic_time() + 1) * NANOSECONDS_PER_MICROSECOND;
+    int64_t offset = recording_of(control)->positions.latest -
+                     (g_get_monotonic_time() + 1) * NANOSECONDS_PER_MICROSECOND;
     control->clock_offsets[0] = MAX(control->clock_offsets[0], offset);
 }
 
@@ -82,10 +82,10 @@ bool perf_control_send(struct perf_control *control)
 
 static void read_records(struct perf_control *control)
 {
-    guint round = recording_of(control)->round;
+    guint round = recording_of(control)->positions.round;
     do {
         control->has_ended = !perf_pipe_read(control->pipe, &control->error);
-    } while (!control->has_ended && recording_of(control)->round == round &&
+    } while (!control->has_ended && recording_of(control)->positions.round == round &&
              has_buffered_record(control));
     compare_clocks(control);
 }

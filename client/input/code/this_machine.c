@@ -9,9 +9,6 @@
 #include "client/input/common/cursor.h"
 #include "proto/time_units.h"
 
-/* perf 6.1 clears the variant and the revision in an Arm CPU's ID. */
-#define MIDR_MODEL_BITS UINT64_C(0xff0ffff0)
-
 enum {
     /* perf's clock is not steered, so it may run ahead of the time since boot. */
     CLOCK_SLACK_SECONDS = 60,
@@ -47,12 +44,11 @@ static char *running_kernel_build_id(void)
     return NULL;
 }
 
-static bool has_other_cpu(const struct recorded_host *host)
+static bool has_other_cpu(const struct traced_machine *machine)
 {
-    g_autofree char *own = read_sysfs("devices/system/cpu/cpu0/regs/identification/midr_el1", NULL);
-    return own && host->cpu_id &&
-           ((g_ascii_strtoull(own, NULL, 16) ^ g_ascii_strtoull(host->cpu_id, NULL, 16)) &
-            MIDR_MODEL_BITS);
+    g_autofree char *own = read_sysfs(machine->arch->cpu_id_file, NULL);
+    const char *recorded = machine->host->cpu_id;
+    return own && recorded && !machine->arch->is_same_cpu_model(own, recorded);
 }
 
 /* The memory that is left for use changes with the size of the kernel, and often at a boot. */
@@ -100,7 +96,7 @@ bool this_machine_is_traced(const struct input_options *options,
     if (options->is_from_this_machine)
         return true;
     if (!host->name || !machine->kernel_release || this_machine_is_ruled_out(machine) ||
-        has_other_cpu(host))
+        has_other_cpu(machine))
         return false;
     /* Builds of a kernel can share a release. Without a build ID, it has to be this boot's. */
     g_autofree char *running = running_kernel_build_id();

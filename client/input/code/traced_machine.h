@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "client/lib/auxtrace.h"
+#include "client/input/arch/traced_arch.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
 #define GUEST_KERNEL_PATH "[guest.kernel.kallsyms]"
@@ -24,13 +24,14 @@ struct recorded_host {
 
 /* The pointers may be NULL, but for the table, `host` and `latest_position`. */
 struct traced_machine {
+    const struct traced_arch *arch;
     const char *directory; /* that holds the recording */
     bool is_live;          /* its processes may be running here, now */
     const char *kernel_release;
     const struct recorded_host *host;
     const int64_t *latest_position; /* of the records that have been read */
     GHashTable *shared_paths;       /* at which it had several files, as containers do */
-    bool kernel_is_at_el2;
+    bool kernel_is_hypervisor;
     bool timed;
     bool has_own_clock; /* positions are on a POSIX clock, and not on perf's */
     const struct auxtrace_clock *counter_clock;

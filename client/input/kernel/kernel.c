@@ -3,11 +3,7 @@
 #include "client/input/code/elf_probe.h"
 #include "client/input/kernel/live_kernel.h"
 
-#define KERNEL_HALF 0xff00000000000000
-
 enum {
-    GUEST_LEVEL = 1,
-    HOST_LEVEL = 2,
     MAX_BYTES_BEFORE_STEXT = 2 << 20,
 };
 
@@ -42,7 +38,8 @@ struct kernel *kernel_new(struct feed *feed, struct images *images,
     kernel->feed = feed;
     kernel->images = images;
     kernel->machine = machine;
-    kernel->level = machine->kernel_is_at_el2 || feed->options->guest_vmlinux ? HOST_LEVEL : 0;
+    if (machine->kernel_is_hypervisor || feed->options->guest_vmlinux)
+        kernel->level = machine->arch->host_level;
     kernel->memory = kernel_images_new(feed, machine);
     kernel->modules = g_tree_new_full(compare_addresses, NULL, g_free, NULL);
     return kernel;
@@ -63,7 +60,7 @@ void kernel_free(struct kernel *kernel)
 
 void kernel_expect_guest(struct kernel *kernel)
 {
-    kernel->level = HOST_LEVEL;
+    kernel->level = kernel->machine->arch->host_level;
     kernel->guest_is_mapped = true;
 }
 
@@ -107,9 +104,10 @@ static bool map_code(struct kernel *kernel, enum image_kind kind, struct auxtrac
 static bool map_unrecorded_guest(struct kernel *kernel, struct auxtrace_sideband record,
                                  GError **error)
 {
-    record.exception_level = GUEST_LEVEL;
+    const struct traced_arch *arch = kernel->machine->arch;
+    record.exception_level = arch->guest_level;
     record.mmap = (struct auxtrace_mmap){
-        .address = KERNEL_HALF, .length = ~KERNEL_HALF, .path = GUEST_KERNEL_PATH};
+        .address = arch->kernel_start, .length = ~arch->kernel_start, .path = GUEST_KERNEL_PATH};
     const char *path = kernel->feed->options->guest_vmlinux;
     if (!path)
         return feed_sideband(kernel->feed, &record, error);
@@ -162,10 +160,11 @@ static bool map_text(struct kernel *kernel, struct auxtrace_sideband record, GEr
             return false;
         kernel->kcore = kcore_find(options, kernel->machine, kernel->kallsyms, &record.mmap);
         if (kernel->kcore && kernel->machine->is_live && options->kcore)
-            kernel->live = live_kernel_new(kernel->feed, kernel->memory, kernel->kcore, &record);
+            kernel->live = live_kernel_new(kernel->feed, kernel->machine->arch, kernel->memory,
+                                           kernel->kcore, &record);
         kernel->is_mapped = true;
     }
-    if (kernel->level == HOST_LEVEL && !kernel->guest_is_mapped) {
+    if (kernel->level == kernel->machine->arch->host_level && !kernel->guest_is_mapped) {
         kernel->guest_is_mapped = true;
         if (!map_unrecorded_guest(kernel, record, error))
             return false;
@@ -180,8 +179,8 @@ static bool map_text(struct kernel *kernel, struct auxtrace_sideband record, GEr
         input_warn(options,
                    "not using %s: the recording hides the kernel's address; give --kallsyms too",
                    options->vmlinux);
-    record.mmap.address = KERNEL_HALF;
-    record.mmap.length = ~KERNEL_HALF;
+    record.mmap.address = kernel->machine->arch->kernel_start;
+    record.mmap.length = ~record.mmap.address;
     return feed_sideband(kernel->feed, &record, error);
 }
 
@@ -207,7 +206,7 @@ bool kernel_map(struct kernel *kernel, struct auxtrace_sideband record, GError *
 
 bool kernel_map_guest(struct kernel *kernel, struct auxtrace_sideband record, GError **error)
 {
-    record.exception_level = GUEST_LEVEL;
+    record.exception_level = kernel->machine->arch->guest_level;
     return !record.mmap.anchor || images_map(kernel->images, IMAGE_GUEST_KERNEL, record, 0, error);
 }
 

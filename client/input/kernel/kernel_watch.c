@@ -5,7 +5,7 @@
 #include "client/input/kernel/static_keys.h"
 
 enum {
-    INSTRUCTION_BYTES = 4,
+    INSTRUCTION_BYTES = sizeof(uint32_t), /* see may_branch in traced_arch.h */
     PIECE_BYTES = 64 << 10,
     MAX_CHANGES_IN_FUNCTION = 4, /* with more, it has been freed */
 };
@@ -29,6 +29,7 @@ struct code_change {
 
 struct kernel_watch {
     struct feed *feed;
+    const struct traced_arch *arch;
     struct kernel_images *images;
     struct kcore *kcore;
     GTree *regions; /* by address */
@@ -56,12 +57,13 @@ static void free_region(void *pointer)
     g_free(region);
 }
 
-struct kernel_watch *kernel_watch_new(struct feed *feed, struct kernel_images *images,
-                                      struct kcore *kcore)
+struct kernel_watch *kernel_watch_new(struct feed *feed, const struct traced_arch *arch,
+                                      struct kernel_images *images, struct kcore *kcore)
 {
     struct kernel_watch *watch = g_new(struct kernel_watch, 1);
     *watch = (struct kernel_watch){
         .feed = feed,
+        .arch = arch,
         .images = images,
         .kcore = kcore,
         .regions = g_tree_new_full(compare_addresses, NULL, NULL, free_region),
@@ -183,20 +185,15 @@ bool kernel_watch_release(struct kernel_watch *watch, uint64_t address, uint64_t
     return true;
 }
 
-/* Whether it is in A64's group of branches and system instructions, which has NOP too. */
-static bool may_branch(uint32_t opcode)
-{
-    return (GUINT32_FROM_LE(opcode) >> 26 & 7) == 5;
-}
-
 /* `since` is when the instruction was last known to be as the daemon has it. */
 static bool note_opcode(struct kernel_watch *watch, struct watched_region *region, uint64_t address,
                         uint32_t opcode, int64_t since, struct pipe_moment now, GError **error)
 {
     struct code_change *change = g_tree_lookup(watch->changes, &address);
     uint32_t old = change ? change->opcode : opcode_as_sent(region, address);
+    bool matters = change || watch->arch->may_branch(old) || watch->arch->may_branch(opcode);
     /* Memory that has been freed reads as zeros. */
-    if (opcode == old || opcode == 0 || (!change && !may_branch(old) && !may_branch(opcode)))
+    if (opcode == old || opcode == 0 || !matters)
         return true;
     if (!change) {
         change = g_new(struct code_change, 1);

@@ -12,8 +12,8 @@
 struct kernel_watch;
 
 /* Borrows its arguments. */
-struct kernel_watch *kernel_watch_new(struct feed *feed, struct kernel_images *images,
-                                      struct kcore *kcore);
+struct kernel_watch *kernel_watch_new(struct feed *feed, const struct traced_arch *arch,
+                                      struct kernel_images *images, struct kcore *kcore);
 void kernel_watch_free(struct kernel_watch *watch);
 
 struct watched_code {

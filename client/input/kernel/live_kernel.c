@@ -35,15 +35,16 @@ struct live_kernel {
     struct throttle load_throttle;
 };
 
-struct live_kernel *live_kernel_new(struct feed *feed, struct kernel_images *images,
-                                    struct kcore *kcore, const struct auxtrace_sideband *text)
+struct live_kernel *live_kernel_new(struct feed *feed, const struct traced_arch *arch,
+                                    struct kernel_images *images, struct kcore *kcore,
+                                    const struct auxtrace_sideband *text)
 {
     struct live_kernel *live = g_new(struct live_kernel, 1);
     *live = (struct live_kernel){
         .feed = feed,
         .images = images,
         .kcore = kcore,
-        .watch = kernel_watch_new(feed, images, kcore),
+        .watch = kernel_watch_new(feed, arch, images, kcore),
         .blank = *text,
         .now = {text->position, 0, g_get_monotonic_time()},
         .code_sizes = g_hash_table_new(NULL, NULL),

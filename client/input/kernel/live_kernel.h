@@ -7,8 +7,9 @@
 struct live_kernel;
 
 /* Borrows its arguments. `text` is the record that maps the kernel, of which others are made. */
-struct live_kernel *live_kernel_new(struct feed *feed, struct kernel_images *images,
-                                    struct kcore *kcore, const struct auxtrace_sideband *text);
+struct live_kernel *live_kernel_new(struct feed *feed, const struct traced_arch *arch,
+                                    struct kernel_images *images, struct kcore *kcore,
+                                    const struct auxtrace_sideband *text);
 void live_kernel_free(struct live_kernel *live);
 
 /* As kernel_images_map(), and then watches the code. Its bytes may be the kcore's, or its own. */

@@ -6,14 +6,14 @@ enum {
     LOSS_FLAGS = PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL | PERF_AUX_FLAG_COLLISION
 };
 
-/* Offsets [start, end) in the history of one ring buffer. */
+/* The offsets [start, end), among all the bytes that have passed through one ring buffer. */
 struct ring_interval {
     int32_t ring; /* its CPU or, in per-thread mode, its thread */
     uint64_t start;
     uint64_t end;
 };
 
-/* A range whose bytes perf copied. */
+/* An interval whose bytes perf copied. */
 struct copied_extent {
     struct ring_interval interval;
     struct auxtrace_bytes bytes;
@@ -60,23 +60,23 @@ static void remove_overlaps(GArray *extents)
     g_array_set_size(extents, kept);
 }
 
-static struct copied_extent extent_of(const struct perf_recording *recording,
+static struct copied_extent extent_of(const struct perf_setup *setup,
                                       const struct perf_aux_copy *copy)
 {
     return (struct copied_extent){
-        .interval = {perf_recording_ring(recording, copy->cpu, copy->tid), copy->offset,
+        .interval = {perf_setup_ring(setup, copy->cpu, copy->tid), copy->offset,
                      copy->offset + copy->bytes.size},
         .bytes = copy->bytes,
         .tid = copy->tid,
     };
 }
 
-static GArray *list_extents(const struct perf_recording *recording)
+static GArray *list_extents(const struct perf_setup *setup, const GArray *copies)
 {
     GArray *extents = g_array_new(false, false, sizeof(struct copied_extent));
-    for (guint i = 0; i < recording->copies->len; i++) {
+    for (guint i = 0; i < copies->len; i++) {
         struct copied_extent extent =
-            extent_of(recording, &g_array_index(recording->copies, struct perf_aux_copy, i));
+            extent_of(setup, &g_array_index(copies, struct perf_aux_copy, i));
         g_array_append_val(extents, extent);
     }
     g_array_sort(extents, compare_extents);
@@ -84,7 +84,7 @@ static GArray *list_extents(const struct perf_recording *recording)
     return extents;
 }
 
-/* The first segment with bytes of the range, or NULL. */
+/* The first extent that has bytes of the interval, or NULL. */
 static const struct copied_extent *find_extent(const GArray *extents, struct ring_interval wanted)
 {
     guint low = 0;
@@ -107,10 +107,10 @@ static const struct copied_extent *find_extent(const GArray *extents, struct rin
 static struct perf_aux_range begin_range(const struct aux_cutter *cutter,
                                          const struct perf_aux_record *aux)
 {
-    const struct perf_recording *recording = cutter->ranges->recording;
-    bool has_thread = recording->per_thread || (recording->follows_tasks && aux->is_of_one_thread);
+    const struct perf_setup *setup = cutter->ranges->setup;
+    bool has_thread = setup->per_thread || (setup->follows_tasks && aux->is_of_one_thread);
     return (struct perf_aux_range){
-        .aux = {.raw = aux->flags & PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW,
+        .aux = {.raw = aux->is_raw,
                 .cpu = aux->cpu,
                 .tid = has_thread && aux->tid > 0 ? aux->tid : AUXTRACE_NONE,
                 .position = aux->position,
@@ -128,13 +128,13 @@ static void add_span(struct aux_cutter *cutter, struct perf_aux_range *range,
     g_array_append_val(cutter->ranges->spans, span);
     cutter->ranges->bytes += span.size;
     range->span_count++;
-    /* A CPU's buffer names the first thread that perf followed, whichever ran there. */
-    const struct perf_recording *recording = cutter->ranges->recording;
-    if (extent->tid > 0 && (recording->per_thread || !recording->has_starts))
+    /* A copy of a CPU's buffer names the first thread that perf followed, whoever really ran. */
+    const struct perf_setup *setup = cutter->ranges->setup;
+    if (extent->tid > 0 && (setup->per_thread || !setup->has_starts))
         range->aux.tid = extent->tid;
 }
 
-/* Moves the first unbroken run of bytes that perf copied from the range to the stretch. */
+/* Gives the range the first unbroken part of `rest` that perf copied, and shortens `rest`. */
 static void take_contiguous(struct aux_cutter *cutter, struct ring_interval *rest,
                             struct perf_aux_range *range)
 {
@@ -151,10 +151,10 @@ static void take_contiguous(struct aux_cutter *cutter, struct ring_interval *res
     }
 }
 
-static struct ring_interval interval_of(const struct perf_recording *recording,
+static struct ring_interval interval_of(const struct perf_setup *setup,
                                         const struct perf_aux_record *aux)
 {
-    int32_t ring = perf_recording_ring(recording, aux->cpu, aux->tid);
+    int32_t ring = perf_setup_ring(setup, aux->cpu, aux->tid);
     if (aux->flags & PERF_AUX_FLAG_OVERWRITE)
         return (struct ring_interval){ring, aux->offset - MIN(aux->size, aux->offset), aux->offset};
     return (struct ring_interval){ring, aux->offset,
@@ -176,7 +176,7 @@ static struct ring_progress *ring_of(struct perf_aux_ranges *ranges, int32_t own
 static bool advance_ring(struct ring_progress *ring, const struct perf_aux_record *aux,
                          struct ring_interval *interval)
 {
-    /* A driver may skip bytes too, so a hole counts only if records were lost or overwritten. */
+    /* Drivers skip bytes too, so a hole is a loss only if records were lost or overwritten. */
     bool may_have_lost = aux->losses > ring->losses || (aux->flags & PERF_AUX_FLAG_OVERWRITE);
     bool lost = may_have_lost && interval->start > ring->end;
     if (interval->start < ring->end && ring->end <= interval->end)
@@ -190,7 +190,7 @@ static void cut_record(struct aux_cutter *cutter, const struct perf_aux_record *
 {
     if (aux->size == 0 && !(aux->flags & LOSS_FLAGS))
         return;
-    struct ring_interval rest = interval_of(cutter->ranges->recording, aux);
+    struct ring_interval rest = interval_of(cutter->ranges->setup, aux);
     bool lost_before = advance_ring(ring_of(cutter->ranges, rest.ring), aux, &rest);
     if (aux->size > 0 && rest.start == rest.end)
         return;
@@ -203,10 +203,10 @@ static void cut_record(struct aux_cutter *cutter, const struct perf_aux_record *
     } while (find_extent(cutter->extents, rest));
 }
 
-struct perf_aux_ranges *perf_aux_ranges_new(const struct perf_recording *recording)
+struct perf_aux_ranges *perf_aux_ranges_new(const struct perf_setup *setup)
 {
     struct perf_aux_ranges *ranges = g_new0(struct perf_aux_ranges, 1);
-    ranges->recording = recording;
+    ranges->setup = setup;
     ranges->list = g_array_new(false, false, sizeof(struct perf_aux_range));
     ranges->spans = g_array_new(false, false, sizeof(struct auxtrace_bytes));
     ranges->rings = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free);
@@ -223,26 +223,25 @@ void perf_aux_ranges_free(struct perf_aux_ranges *ranges)
     g_free(ranges);
 }
 
-void perf_aux_ranges_cut(struct perf_aux_ranges *ranges, guint count)
+void perf_aux_ranges_cut(struct perf_aux_ranges *ranges, const GArray *records, guint count,
+                         const GArray *copies)
 {
-    const struct perf_recording *recording = ranges->recording;
     g_array_set_size(ranges->list, 0);
     g_array_set_size(ranges->spans, 0);
-    g_autoptr(GArray) extents = list_extents(recording);
+    g_autoptr(GArray) extents = list_extents(ranges->setup, copies);
     struct aux_cutter cutter = {extents, ranges};
     for (guint i = 0; i < count; i++)
-        cut_record(&cutter, &g_array_index(recording->aux, struct perf_aux_record, i));
+        cut_record(&cutter, &g_array_index(records, struct perf_aux_record, i));
 }
 
 bool perf_aux_ranges_can_cut(const struct perf_aux_ranges *ranges,
-                             const struct perf_aux_record *aux)
+                             const struct perf_aux_record *aux, const GArray *copies)
 {
-    const struct perf_recording *recording = ranges->recording;
-    struct ring_interval wanted = interval_of(recording, aux);
-    for (guint i = recording->copies->len; i-- > 0;) {
+    const struct perf_setup *setup = ranges->setup;
+    struct ring_interval wanted = interval_of(setup, aux);
+    for (guint i = copies->len; i-- > 0;) {
         struct ring_interval copied =
-            extent_of(recording, &g_array_index(recording->copies, struct perf_aux_copy, i))
-                .interval;
+            extent_of(setup, &g_array_index(copies, struct perf_aux_copy, i)).interval;
         if (copied.ring == wanted.ring && copied.end >= wanted.end)
             return true;
     }
@@ -253,7 +252,7 @@ bool perf_aux_ranges_can_cut(const struct perf_aux_ranges *ranges,
 bool perf_aux_ranges_have_used(const struct perf_aux_ranges *ranges,
                                const struct perf_aux_copy *copy)
 {
-    struct ring_interval copied = extent_of(ranges->recording, copy).interval;
+    struct ring_interval copied = extent_of(ranges->setup, copy).interval;
     const struct ring_progress *ring = g_hash_table_lookup(ranges->rings, &copied.ring);
     return ring && ring->end >= copied.end;
 }

@@ -2,6 +2,7 @@
 
 #include "client/input/perf/inferred_stops.h"
 #include "client/input/perf/known_stops.h"
+#include "client/input/perf/positions.h"
 
 enum {
     /* A timestamp is rounded down to its counter's tick, and so can be just before its start. */
@@ -9,7 +10,8 @@ enum {
 };
 
 struct perf_coverage {
-    struct perf_recording *recording;
+    const struct perf_setup *setup;
+    struct perf_sideband_queue *sideband;
     GArray *timeslices;        /* struct perf_turn, by CPU */
     GArray *is_reported;       /* bool, by CPU: the daemon has been told of its turn */
     GHashTable *cpu_of_thread; /* where tracing last started for it, until it leaves */
@@ -18,15 +20,17 @@ struct perf_coverage {
     int64_t followed_until;
 };
 
-struct perf_coverage *perf_coverage_new(struct perf_recording *recording, bool knows_stops)
+struct perf_coverage *perf_coverage_new(const struct perf_setup *setup,
+                                        struct perf_sideband_queue *sideband, bool knows_stops)
 {
     struct perf_coverage *coverage = g_new0(struct perf_coverage, 1);
-    coverage->recording = recording;
+    coverage->setup = setup;
+    coverage->sideband = sideband;
     coverage->timeslices = g_array_new(false, false, sizeof(struct perf_timeslice));
     coverage->is_reported = g_array_new(false, true, sizeof(bool));
     coverage->cpu_of_thread = g_hash_table_new(NULL, NULL);
-    coverage->known = knows_stops ? known_stops_new(recording, coverage->timeslices) : NULL;
-    coverage->inferred = inferred_stops_new(recording);
+    coverage->known = knows_stops ? known_stops_new(sideband, coverage->timeslices) : NULL;
+    coverage->inferred = inferred_stops_new(setup, sideband);
     return coverage;
 }
 
@@ -55,7 +59,7 @@ static struct perf_timeslice *timeslice_on(struct perf_coverage *coverage, int32
 /* Sideband need not have a CPU, but the trace event's own records do. */
 static void find_cpu(struct perf_coverage *coverage, struct perf_mark *mark)
 {
-    if (!coverage->recording->follows_tasks)
+    if (!coverage->setup->follows_tasks)
         return;
     void *key = GINT_TO_POINTER(mark->tid);
     void *cpu = NULL;
@@ -77,7 +81,7 @@ static bool is_between_bursts(const struct perf_coverage *coverage)
 static int64_t date_start(const struct perf_coverage *coverage, const struct perf_timeslice *before,
                           int64_t position)
 {
-    if (!perf_recording_clock(coverage->recording))
+    if (!perf_setup_clock(coverage->setup))
         return position;
     return CLAMP(before->began + 1, position - LONGEST_TICK_NS, position);
 }
@@ -85,7 +89,6 @@ static int64_t date_start(const struct perf_coverage *coverage, const struct per
 /* Switches between bursts are most of a busy machine's records, and the daemon needs none. */
 static void change_timeslice(struct perf_coverage *coverage, const struct perf_mark *mark)
 {
-    struct perf_recording *recording = coverage->recording;
     struct perf_timeslice *timeslice = timeslice_on(coverage, mark->cpu);
     bool *is_reported = PERF_OF_CPU(coverage->is_reported, bool, mark->cpu);
     struct perf_timeslice named = {mark->position, mark->cpu, mark->pid, mark->tid};
@@ -96,7 +99,7 @@ static void change_timeslice(struct perf_coverage *coverage, const struct perf_m
     bool is_wanted = !is_between_bursts(coverage) || (leaves && *is_reported);
     if (is_wanted && subject->pid >= 0 && subject->tid >= 0)
         perf_timeslice_report(
-            recording, subject, leaves ? AUXTRACE_SWITCH_OUT : AUXTRACE_SWITCH_IN,
+            coverage->sideband, subject, leaves ? AUXTRACE_SWITCH_OUT : AUXTRACE_SWITCH_IN,
             is_early ? date_start(coverage, timeslice, mark->position) : mark->position, 0);
     *is_reported = is_wanted && !leaves;
     if (leaves || mark->pid < 0 || mark->tid < 0)
@@ -113,7 +116,7 @@ static void report_timeslices(struct perf_coverage *coverage, int64_t position)
             &g_array_index(coverage->timeslices, struct perf_timeslice, cpu);
         bool *is_reported = PERF_OF_CPU(coverage->is_reported, bool, cpu);
         if (timeslice->tid != AUXTRACE_NONE && !*is_reported)
-            perf_timeslice_report(coverage->recording, timeslice, AUXTRACE_SWITCH_IN,
+            perf_timeslice_report(coverage->sideband, timeslice, AUXTRACE_SWITCH_IN,
                                   date_start(coverage, timeslice, position), 0);
         *is_reported = timeslice->tid != AUXTRACE_NONE;
     }
@@ -122,16 +125,16 @@ static void report_timeslices(struct perf_coverage *coverage, int64_t position)
 /* An event that follows threads is turned on thread by thread, which only its records show. */
 static bool needs_inference(const struct perf_coverage *coverage, const struct perf_mark *mark)
 {
-    return !coverage->known || (coverage->recording->follows_tasks &&
-                                (mark->kind != PERF_MARK_SWITCH_OUT ||
-                                 !known_stops_is_off(coverage->known, mark->cpu)));
+    return !coverage->known ||
+           (coverage->setup->follows_tasks && (mark->kind != PERF_MARK_SWITCH_OUT ||
+                                               !known_stops_is_off(coverage->known, mark->cpu)));
 }
 
-static bool changes_timeslice(const struct perf_recording *recording, const struct perf_mark *mark)
+static bool changes_timeslice(const struct perf_setup *setup, const struct perf_mark *mark)
 {
     /* Without switch records, the thread that a CPU's own event started in may soon be gone. */
     if (mark->kind == PERF_MARK_START)
-        return recording->follows_tasks || perf_timeslices_are_known(recording);
+        return setup->follows_tasks || perf_setup_records_switches(setup);
     return mark->kind == PERF_MARK_SWITCH_IN || mark->kind == PERF_MARK_SWITCH_OUT;
 }
 
@@ -145,11 +148,11 @@ static int64_t end_of_stopping(const struct perf_mark *mark, const struct perf_m
 static void follow(struct perf_coverage *coverage, const struct perf_mark *mark,
                    const struct perf_mark *end)
 {
-    if (coverage->recording->follows_tasks)
+    if (coverage->setup->follows_tasks)
         inferred_stops_follow_unplaced(coverage->inferred, mark);
     if (mark->cpu != AUXTRACE_NONE && needs_inference(coverage, mark))
         inferred_stops_follow(coverage->inferred, timeslice_on(coverage, mark->cpu), mark, end);
-    if (mark->cpu != AUXTRACE_NONE && changes_timeslice(coverage->recording, mark))
+    if (mark->cpu != AUXTRACE_NONE && changes_timeslice(coverage->setup, mark))
         change_timeslice(coverage, mark);
     if (!coverage->known)
         return;
@@ -160,52 +163,43 @@ static void follow(struct perf_coverage *coverage, const struct perf_mark *mark,
         report_timeslices(coverage, mark->position);
 }
 
-static bool shows_unit(const struct perf_recording *recording, const struct perf_mark *mark)
+static bool shows_unit(const struct perf_setup *setup, const struct perf_mark *mark)
 {
     bool is_switch = mark->kind == PERF_MARK_SWITCH_IN || mark->kind == PERF_MARK_SWITCH_OUT;
-    return is_switch ? recording->follows_tasks : mark->kind != PERF_MARK_FORK;
+    return is_switch ? setup->follows_tasks : mark->kind != PERF_MARK_FORK;
 }
 
 /* Under -C, an older perf has no records from the other CPUs. */
-static bool has_unwatched_cpus(const struct perf_recording *recording)
+static bool has_unwatched_cpus(const struct perf_setup *setup)
 {
-    guint traced = recording->units->list->len;
-    bool watches_all =
-        recording->sees_untraced_cpus || g_hash_table_size(recording->events->cpus) > traced;
-    return recording->features->online_cpus > traced &&
-           !(watches_all && perf_timeslices_are_known(recording));
+    guint traced = setup->units->list->len;
+    bool watches_all = setup->sees_untraced_cpus || g_hash_table_size(setup->events->cpus) > traced;
+    return setup->features->online_cpus > traced &&
+           !(watches_all && perf_setup_records_switches(setup));
 }
 
-/* In trace without times, one from between bursts could be taken for a moment that was traced. */
-static void drop_untraced_samples(struct perf_coverage *coverage)
+/* In trace without times, a sample from between bursts could be matched with a traced moment. */
+static bool was_traced(const struct perf_sample *sample, void *known)
 {
-    GArray *samples = coverage->recording->samples;
-    guint kept = 0;
-    for (guint i = 0; i < samples->len; i++) {
-        struct perf_sample sample = g_array_index(samples, struct perf_sample, i);
-        if (sample.cpu == AUXTRACE_NONE ||
-            known_stops_was_on(coverage->known, sample.cpu, sample.position))
-            g_array_index(samples, struct perf_sample, kept++) = sample;
-    }
-    g_array_set_size(samples, kept);
+    return sample->cpu == AUXTRACE_NONE || known_stops_was_on(known, sample->cpu, sample->position);
 }
 
-void perf_coverage_advance(struct perf_coverage *coverage, int64_t until, GArray *unit_marks)
+void perf_coverage_advance(struct perf_coverage *coverage, GArray *marks, int64_t until,
+                           GArray *unit_marks)
 {
-    struct perf_recording *recording = coverage->recording;
-    g_array_sort(recording->marks, perf_compare_positions);
-    struct perf_mark *marks = (void *)recording->marks->data;
+    g_array_sort(marks, perf_positions_compare);
+    struct perf_mark *all = (void *)marks->data;
     guint used = 0;
-    for (; used < recording->marks->len && marks[used].position <= until; used++) {
-        find_cpu(coverage, &marks[used]);
-        follow(coverage, &marks[used], marks + recording->marks->len);
-        if (shows_unit(recording, &marks[used]))
-            g_array_append_val(unit_marks, marks[used]);
+    for (; used < marks->len && all[used].position <= until; used++) {
+        find_cpu(coverage, &all[used]);
+        follow(coverage, &all[used], all + marks->len);
+        if (shows_unit(coverage->setup, &all[used]))
+            g_array_append_val(unit_marks, all[used]);
     }
-    g_array_remove_range(recording->marks, 0, used);
+    g_array_remove_range(marks, 0, used);
     if (coverage->known)
-        drop_untraced_samples(coverage);
-    if (until > coverage->followed_until && has_unwatched_cpus(recording))
-        perf_report_anyone_untraced(recording, coverage->followed_until, until);
+        perf_sideband_queue_filter_samples(coverage->sideband, was_traced, coverage->known);
+    if (until > coverage->followed_until && has_unwatched_cpus(coverage->setup))
+        perf_timeslice_report_unknown(coverage->sideband, coverage->followed_until, until);
     coverage->followed_until = MAX(coverage->followed_until, until);
 }

@@ -1,24 +1,29 @@
 /*
- * Follows who is on each CPU, and whether it is traced. It makes the daemon's switch records, and
- * those that say who ran untraced. One thread.
+ * Follows which thread is on each CPU, and whether that CPU is being traced. From this it makes two
+ * kinds of sideband: switches, and the news that a thread ran untraced, after which the daemon
+ * cannot trust that thread's stack.
  *
  * No record says when tracing stops. Whoever controls perf knows, and says so with marks: see
- * known_stops.h. Otherwise a stop shows when tracing starts again: see inferred_stops.h.
+ * known_stops.h. Otherwise a stop shows only when tracing starts again: see inferred_stops.h.
+ * One thread.
  */
 #pragma once
 
-#include "client/input/perf/recording.h"
+#include "client/input/perf/setup.h"
+#include "client/input/perf/sideband_queue.h"
 
 struct perf_coverage;
 
-/* Borrows the recording. If `knows_stops`, tracing is off at first, and every stop is marked. */
-struct perf_coverage *perf_coverage_new(struct perf_recording *recording, bool knows_stops);
+/* Borrows both. If `knows_stops`, tracing is off at first, and every stop will have marks. */
+struct perf_coverage *perf_coverage_new(const struct perf_setup *setup,
+                                        struct perf_sideband_queue *sideband, bool knows_stops);
 void perf_coverage_free(struct perf_coverage *coverage);
 typedef struct perf_coverage PerfCoverage;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfCoverage, perf_coverage_free)
 
 /*
- * Takes the recording's marks up to a position, and adds to its sideband. Those that show when a
- * unit was on are appended to `unit_marks`, in order, with their CPUs if those can be told.
+ * Sorts the marks, and removes and follows those up to a position. Those that show when a unit was
+ * on are appended to `unit_marks`, with their CPUs filled in where that is possible.
  */
-void perf_coverage_advance(struct perf_coverage *coverage, int64_t until, GArray *unit_marks);
+void perf_coverage_advance(struct perf_coverage *coverage, GArray *marks, int64_t until,
+                           GArray *unit_marks);

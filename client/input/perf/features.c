@@ -140,7 +140,6 @@ static void read_kernel_release(struct perf_features *features, struct cursor *s
 static void read_architecture(struct perf_features *features, struct cursor *section)
 {
     keep_first_string(&features->host.architecture, section);
-    features->is_64_bit = g_str_equal(features->host.architecture, "aarch64");
 }
 
 static void read_cpu_id(struct perf_features *features, struct cursor *section)

@@ -28,7 +28,6 @@ struct perf_features {
     char *kernel_release;     /* or NULL */
     char *event_names;        /* with commas between them, or NULL */
     uint32_t online_cpus;     /* or 0 */
-    bool is_64_bit;           /* known to be: its kernel, and so perf's own vdso */
     struct recorded_host host;
     /* With a clock of its own, perf notes one position and its time since 1970. Else 0. */
     int64_t wall_clock_position;

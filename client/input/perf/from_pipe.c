@@ -27,19 +27,18 @@ struct piped_input {
 static void warn_if_no_trace_comes(struct piped_input *piped)
 {
     const struct perf_recording *recording = perf_pipe_recording(piped->pipe);
-    if (recording->has_copies || piped->has_warned_of_no_trace)
+    if (recording->setup.has_copies || piped->has_warned_of_no_trace)
         return;
-    int64_t recorded = recording->events->timed ? recording->latest - recording->earliest : 0;
+    int64_t recorded = recording->setup.events->timed
+                           ? recording->positions.latest - recording->positions.earliest
+                           : 0;
     if (MAX(g_get_monotonic_time() - piped->opened, recorded / 1000) <
         (int64_t)SECONDS_WITHOUT_TRACE * G_USEC_PER_SEC)
         return;
     piped->has_warned_of_no_trace = true;
-    input_warn(
-        recording->options,
-        "%s: no trace has come for %d seconds. A shared sink (ETR, ETF) is drained only when "
-        "tracing stops on all its CPUs, and a TRBE when it is half full: use auxtrace "
-        "record, which drains them on a timer",
-        piped->reader->name, SECONDS_WITHOUT_TRACE);
+    input_warn(recording->setup.options, "%s: no trace has come for %d seconds. %s",
+               piped->reader->name, SECONDS_WITHOUT_TRACE,
+               recording->setup.units->format->why_trace_is_late);
 }
 
 static bool is_out_of_time(struct piped_input *piped, int64_t now)

@@ -1,5 +1,7 @@
 #include "client/input/perf/inferred_stops.h"
 
+#include "client/input/perf/positions.h"
+
 enum {
     MAX_MARKS_AHEAD = 1024,
     MAX_RECENT_THREADS = 4096,
@@ -17,7 +19,8 @@ struct cpu_tracing {
 };
 
 struct inferred_stops {
-    struct perf_recording *recording;
+    const struct perf_setup *setup;
+    struct perf_sideband_queue *sideband;
     GArray *cpus;
     GHashTable *unplaced; /* the turns under way that have no CPU, by thread */
     bool has_restarts;
@@ -32,13 +35,15 @@ static void clear_cpu(void *cpu)
     g_clear_pointer(&((struct cpu_tracing *)cpu)->recent, g_hash_table_unref);
 }
 
-struct inferred_stops *inferred_stops_new(struct perf_recording *recording)
+struct inferred_stops *inferred_stops_new(const struct perf_setup *setup,
+                                          struct perf_sideband_queue *sideband)
 {
     struct inferred_stops *stops = g_new0(struct inferred_stops, 1);
-    stops->recording = recording;
+    stops->setup = setup;
+    stops->sideband = sideband;
     stops->cpus = g_array_new(false, true, sizeof(struct cpu_tracing));
     g_array_set_clear_func(stops->cpus, clear_cpu);
-    stops->unplaced = perf_threads_new();
+    stops->unplaced = perf_timeslices_new();
     stops->last_drainer = AUXTRACE_NONE;
     return stops;
 }
@@ -54,14 +59,14 @@ void inferred_stops_free(struct inferred_stops *stops)
 
 static bool are_apart(const struct inferred_stops *stops, int64_t earlier, int64_t later)
 {
-    return stops->recording->events->timed && later - earlier > PERF_SAME_KERNEL_ENTRY_NS;
+    return stops->setup->events->timed && later - earlier > PERF_SAME_KERNEL_ENTRY_NS;
 }
 
 /* Whether the CPU's event, which starts again, was off for long enough to hide anything. */
 static bool was_off(struct inferred_stops *stops, const struct cpu_tracing *cpu,
                     const struct perf_mark *start)
 {
-    if (stops->recording->units->has_raw_trace)
+    if (stops->setup->units->has_raw_trace)
         return !cpu->has_drained || are_apart(stops, cpu->since, start->position);
     /* Only the last user of a shared sink has a record of stopping, which speaks for them all. */
     if (stops->last_drainer != AUXTRACE_NONE)
@@ -75,18 +80,17 @@ static bool was_off(struct inferred_stops *stops, const struct cpu_tracing *cpu,
 static void follow_cpu(struct inferred_stops *stops, struct cpu_tracing *cpu,
                        const struct perf_timeslice *timeslice, const struct perf_mark *mark)
 {
-    struct perf_recording *recording = stops->recording;
     if (!cpu->recent)
-        cpu->recent = perf_threads_new();
+        cpu->recent = perf_timeslices_new();
     bool is_too_many = g_hash_table_size(cpu->recent) >= MAX_RECENT_THREADS;
     bool ends_timeslice = mark->kind == PERF_MARK_SWITCH_OUT || mark->kind == PERF_MARK_SWITCH_IN;
     if (ends_timeslice && !is_too_many)
-        perf_threads_add(cpu->recent, timeslice);
+        perf_timeslices_add(cpu->recent, timeslice);
     if (mark->kind == PERF_MARK_START && cpu->has_started && was_off(stops, cpu, mark)) {
-        perf_threads_add(cpu->recent, timeslice);
-        perf_threads_report(recording, cpu->recent, cpu->since, mark->position);
-        if (is_too_many || !perf_timeslices_are_known(recording))
-            perf_report_anyone_untraced(recording, cpu->since, mark->position);
+        perf_timeslices_add(cpu->recent, timeslice);
+        perf_timeslices_report(stops->sideband, cpu->recent, cpu->since, mark->position);
+        if (is_too_many || !perf_setup_records_switches(stops->setup))
+            perf_timeslice_report_unknown(stops->sideband, cpu->since, mark->position);
     }
     if (mark->kind == PERF_MARK_START || mark->kind == PERF_MARK_DRAIN)
         g_hash_table_remove_all(cpu->recent);
@@ -125,37 +129,35 @@ static void follow_task(struct inferred_stops *stops, struct cpu_tracing *cpu,
             is_own_timeslice && stops->has_restarts && (!cpu->timeslice_is_traced || was_cut);
         cpu->timeslice_ended = mark->position;
     }
-    if (was_untraced && stops->recording->has_switches && !stops->recording->per_thread)
-        perf_timeslice_report(stops->recording, timeslice, AUXTRACE_UNTRACED, since,
-                              mark->position);
+    if (was_untraced && stops->setup->has_switches && !stops->setup->per_thread)
+        perf_timeslice_report(stops->sideband, timeslice, AUXTRACE_UNTRACED, since, mark->position);
 }
 
 void inferred_stops_follow_unplaced(struct inferred_stops *stops, const struct perf_mark *mark)
 {
-    struct perf_recording *recording = stops->recording;
     struct perf_timeslice named = {mark->position, AUXTRACE_NONE, mark->pid, mark->tid};
     const struct perf_timeslice *timeslice =
-        g_hash_table_lookup(stops->unplaced, perf_thread_key(&named));
+        g_hash_table_lookup(stops->unplaced, perf_timeslice_key(&named));
     bool was_untraced =
         mark->kind == PERF_MARK_START
             ? timeslice && are_apart(stops, timeslice->began, mark->position)
             : timeslice && mark->kind == PERF_MARK_SWITCH_OUT && stops->has_restarts;
-    if (was_untraced && !recording->per_thread)
-        perf_timeslice_report(recording, timeslice, AUXTRACE_UNTRACED, timeslice->began,
+    if (was_untraced && !stops->setup->per_thread)
+        perf_timeslice_report(stops->sideband, timeslice, AUXTRACE_UNTRACED, timeslice->began,
                               mark->position);
     if (mark->kind == PERF_MARK_FORK || mark->kind == PERF_MARK_LOSS)
         return;
-    g_hash_table_remove(stops->unplaced, perf_thread_key(&named));
+    g_hash_table_remove(stops->unplaced, perf_timeslice_key(&named));
     if (mark->kind == PERF_MARK_SWITCH_IN && mark->cpu == AUXTRACE_NONE &&
         g_hash_table_size(stops->unplaced) < MAX_RECENT_THREADS)
-        perf_threads_add(stops->unplaced, &named);
+        perf_timeslices_add(stops->unplaced, &named);
 }
 
 void inferred_stops_follow(struct inferred_stops *stops, const struct perf_timeslice *timeslice,
                            const struct perf_mark *mark, const struct perf_mark *end)
 {
     struct cpu_tracing *cpu = PERF_OF_CPU(stops->cpus, struct cpu_tracing, mark->cpu);
-    if (stops->recording->follows_tasks)
+    if (stops->setup->follows_tasks)
         follow_task(stops, cpu, timeslice, mark, end);
     else
         follow_cpu(stops, cpu, timeslice, mark);

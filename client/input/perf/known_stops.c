@@ -1,7 +1,7 @@
 #include "client/input/perf/known_stops.h"
 
 struct known_stops {
-    struct perf_recording *recording;
+    struct perf_sideband_queue *sideband;
     const GArray *timeslices;
     GHashTable *traced; /* threads that may have frames, and have not run untraced since */
     GArray *starts;     /* int64_t, by CPU: when tracing first started there in its last burst */
@@ -15,11 +15,11 @@ struct known_stops {
     bool has_lost_switches; /* since the last stop */
 };
 
-struct known_stops *known_stops_new(struct perf_recording *recording, const GArray *timeslices)
+struct known_stops *known_stops_new(struct perf_sideband_queue *sideband, const GArray *timeslices)
 {
     struct known_stops *stops = g_new(struct known_stops, 1);
     *stops =
-        (struct known_stops){recording, timeslices, perf_threads_new(),
+        (struct known_stops){sideband, timeslices, perf_timeslices_new(),
                              g_array_new(false, true, sizeof(int64_t)), .state = TRACING_IS_OFF};
     return stops;
 }
@@ -60,8 +60,8 @@ static void run_untraced(struct known_stops *stops, const struct perf_timeslice 
                          int64_t from)
 {
     if (timeslice->tid != AUXTRACE_NONE &&
-        g_hash_table_remove(stops->traced, perf_thread_key(timeslice)))
-        perf_timeslice_report(stops->recording, timeslice, AUXTRACE_UNTRACED, from,
+        g_hash_table_remove(stops->traced, perf_timeslice_key(timeslice)))
+        perf_timeslice_report(stops->sideband, timeslice, AUXTRACE_UNTRACED, from,
                               stops->stopped_by);
 }
 
@@ -69,7 +69,7 @@ static void run_untraced(struct known_stops *stops, const struct perf_timeslice 
 static void run_while_stopping(struct known_stops *stops, const struct perf_timeslice *timeslice,
                                int64_t from)
 {
-    perf_threads_add(stops->traced, timeslice);
+    perf_timeslices_add(stops->traced, timeslice);
     run_untraced(stops, timeslice, from);
 }
 
@@ -82,7 +82,7 @@ static void begin_stopping(struct known_stops *stops, int64_t from, int64_t unti
         run_while_stopping(stops, &g_array_index(stops->timeslices, struct perf_timeslice, i),
                            from);
     if (stops->has_lost_switches)
-        perf_threads_report(stops->recording, stops->traced, from, until);
+        perf_timeslices_report(stops->sideband, stops->traced, from, until);
     stops->has_lost_switches = false;
 }
 
@@ -103,7 +103,7 @@ static void begin_timeslice(struct known_stops *stops, const struct perf_timesli
     else if (known_stops_is_off(stops, timeslice->cpu))
         run_untraced(stops, timeslice, timeslice->began);
     else
-        perf_threads_add(stops->traced, timeslice);
+        perf_timeslices_add(stops->traced, timeslice);
 }
 
 void known_stops_follow(struct known_stops *stops, const struct perf_mark *mark, int64_t until)
@@ -124,15 +124,16 @@ void known_stops_follow(struct known_stops *stops, const struct perf_mark *mark,
         begin_timeslice(stops, &timeslice);
         break;
     case PERF_MARK_FORK: /* a new thread has a stack before it has run: an empty one */
-        perf_threads_add(stops->traced, &timeslice);
+        perf_timeslices_add(stops->traced, &timeslice);
         break;
     case PERF_MARK_EXIT:
-        g_hash_table_remove(stops->traced, perf_thread_key(&timeslice));
+        g_hash_table_remove(stops->traced, perf_timeslice_key(&timeslice));
         break;
     case PERF_MARK_LOSS:
         stops->has_lost_switches = true;
         if (known_stops_is_off(stops, mark->cpu))
-            perf_threads_report(stops->recording, stops->traced, mark->position, stops->stopped_by);
+            perf_timeslices_report(stops->sideband, stops->traced, mark->position,
+                                   stops->stopped_by);
         break;
     default:
         break;

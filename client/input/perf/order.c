@@ -1,9 +1,11 @@
 #include "client/input/perf/order.h"
 
-#include "client/input/perf/sinks.h"
+#include "client/input/perf/buffer_groups.h"
+#include "client/input/perf/mark.h"
+#include "client/input/perf/positions.h"
 
 /* The CPUs of one sink, as their stretches go by in order of position. */
-struct buffer_group {
+struct group_timing {
     GArray *starts; /* int64_t, ascending: when one of the CPUs began tracing */
     guint next_start;
     /* The last three distinct positions, newest first; or AUXTRACE_NONE. */
@@ -13,43 +15,44 @@ struct buffer_group {
 
 static int compare_positions(const void *a, const void *b)
 {
-    return perf_compare_positions(&((const struct perf_aux_range *)a)->aux.position,
+    return perf_positions_compare(&((const struct perf_aux_range *)a)->aux.position,
                                   &((const struct perf_aux_range *)b)->aux.position);
 }
 
-static void clear_group(void *group)
+static void clear_timing(void *group)
 {
-    g_array_unref(((struct buffer_group *)group)->starts);
+    g_array_unref(((struct group_timing *)group)->starts);
 }
 
-static struct buffer_group *group_at(GArray *groups, guint index)
+static struct group_timing *timing_at(GArray *timings, guint index)
 {
-    return &g_array_index(groups, struct buffer_group, index);
+    return &g_array_index(timings, struct group_timing, index);
 }
 
-static GArray *new_groups(const struct perf_recording *recording, const struct perf_sinks *sinks,
-                          const GArray *marks)
+static GArray *new_timings(const struct perf_setup *setup, const struct perf_buffer_groups *groups,
+                           const GArray *marks)
 {
-    GArray *groups = g_array_new(false, false, sizeof(struct buffer_group));
-    g_array_set_clear_func(groups, clear_group);
-    for (guint i = 0; i <= recording->units->list->len; i++) {
-        struct buffer_group group = {
+    GArray *timings = g_array_new(false, false, sizeof(struct group_timing));
+    g_array_set_clear_func(timings, clear_timing);
+    for (guint i = 0; i <= setup->units->list->len; i++) {
+        struct group_timing group = {
             .starts = g_array_new(false, false, sizeof(int64_t)),
             .ends = {AUXTRACE_NONE, AUXTRACE_NONE, AUXTRACE_NONE},
             .earliest_of_rest = INT64_MAX,
         };
-        g_array_append_val(groups, group);
+        g_array_append_val(timings, group);
     }
     for (guint i = 0; i < marks->len; i++) {
         const struct perf_mark *start = &g_array_index(marks, struct perf_mark, i);
         if (start->kind == PERF_MARK_START)
-            g_array_append_val(group_at(groups, perf_sinks_group(sinks, start->cpu))->starts,
-                               start->position);
+            g_array_append_val(
+                timing_at(timings, perf_buffer_groups_of_cpu(groups, start->cpu))->starts,
+                start->position);
     }
-    return groups;
+    return timings;
 }
 
-static void note_end(struct buffer_group *group, int64_t position)
+static void note_end(struct group_timing *group, int64_t position)
 {
     if (position == group->ends[0])
         return;
@@ -59,7 +62,7 @@ static void note_end(struct buffer_group *group, int64_t position)
 }
 
 /* A CPU with a sink of its own is off from the end of one stretch until it says that it starts. */
-static int64_t start_alone(struct buffer_group *group)
+static int64_t start_alone(struct group_timing *group)
 {
     int64_t previous_end = MAX(group->ends[1], 0);
     for (; group->next_start < group->starts->len; group->next_start++) {
@@ -70,19 +73,19 @@ static int64_t start_alone(struct buffer_group *group)
     return previous_end;
 }
 
-static int64_t first_start(const struct buffer_group *group)
+static int64_t first_start(const struct group_timing *group)
 {
     return group->starts->len > 0 ? g_array_index(group->starts, int64_t, 0) : 0;
 }
 
 /* Other CPUs go on while a shared sink is drained, so a stretch may reach back past the last. */
-static int64_t start_shared(const struct buffer_group *group)
+static int64_t start_shared(const struct group_timing *group)
 {
     return group->ends[2] != AUXTRACE_NONE ? group->ends[2] : first_start(group);
 }
 
 /* A thread's own buffer may have been filling while those of others came and went. */
-static int64_t start_of_thread(GHashTable *last_of_thread, const struct buffer_group *group,
+static int64_t start_of_thread(GHashTable *last_of_thread, const struct group_timing *group,
                                struct perf_aux_range *range)
 {
     const struct perf_aux_range *last = g_hash_table_lookup(last_of_thread, &range->aux.tid);
@@ -90,19 +93,19 @@ static int64_t start_of_thread(GHashTable *last_of_thread, const struct buffer_g
     return last ? last->aux.position : first_start(group);
 }
 
-static void estimate_starts(const struct perf_recording *recording, GArray *list,
-                            const struct perf_sinks *sinks, const GArray *marks)
+static void estimate_starts(const struct perf_setup *setup, GArray *list,
+                            const struct perf_buffer_groups *groups, const GArray *marks)
 {
-    g_autoptr(GArray) groups = new_groups(recording, sinks, marks);
+    g_autoptr(GArray) timings = new_timings(setup, groups, marks);
     g_autoptr(GHashTable) last_of_thread = g_hash_table_new(g_int_hash, g_int_equal);
     for (guint i = 0; i < list->len; i++) {
         struct perf_aux_range *range = &g_array_index(list, struct perf_aux_range, i);
-        guint index = perf_sinks_group(sinks, range->aux.cpu);
-        struct buffer_group *group = group_at(groups, index);
+        guint index = perf_buffer_groups_of_cpu(groups, range->aux.cpu);
+        struct group_timing *group = timing_at(timings, index);
         note_end(group, range->aux.position);
         int64_t start =
-            perf_sinks_is_shared(sinks, index) ? start_shared(group) : start_alone(group);
-        if (recording->per_thread) {
+            perf_buffer_groups_is_shared(groups, index) ? start_shared(group) : start_alone(group);
+        if (setup->per_thread) {
             int64_t own_start = start_of_thread(last_of_thread, group, range);
             start = MIN(start, own_start);
         }
@@ -111,22 +114,23 @@ static void estimate_starts(const struct perf_recording *recording, GArray *list
     /* Make each group's estimates ascend, so that sorting by them keeps its order. */
     for (guint i = list->len; i-- > 0;) {
         struct perf_aux_range *range = &g_array_index(list, struct perf_aux_range, i);
-        struct buffer_group *group = group_at(groups, perf_sinks_group(sinks, range->aux.cpu));
+        struct group_timing *group =
+            timing_at(timings, perf_buffer_groups_of_cpu(groups, range->aux.cpu));
         group->earliest_of_rest = MIN(group->earliest_of_rest, range->earliest_start);
         range->earliest_start = group->earliest_of_rest;
     }
 }
 
-void perf_order_ranges(struct perf_aux_ranges *ranges, const GArray *marks)
+void perf_order_ranges(const struct perf_setup *setup, struct perf_aux_ranges *ranges,
+                       const GArray *marks)
 {
-    const struct perf_recording *recording = ranges->recording;
     GArray *list = ranges->list;
     g_array_sort(list, compare_positions); /* GLib's sort is stable */
-    if (perf_recording_has_timestamps(recording)) {
-        g_autoptr(PerfSinks) sinks = perf_sinks_new(recording);
-        perf_sinks_learn(sinks, ranges);
-        estimate_starts(recording, list, sinks, marks);
-        g_array_sort(list, perf_compare_positions);
+    if (perf_setup_has_timestamps(setup)) {
+        g_autoptr(PerfBufferGroups) groups = perf_buffer_groups_new(setup);
+        perf_buffer_groups_learn(groups, ranges);
+        estimate_starts(setup, list, groups, marks);
+        g_array_sort(list, perf_positions_compare);
         return;
     }
     /* Trace without timestamps counts as having run at its record's position. */

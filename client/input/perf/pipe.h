@@ -1,47 +1,55 @@
-/* Reads what `perf record -o -` writes, and sends it on round by round, in bounded memory. */
+/*
+ * Reads what `perf record -o -` writes, and sends it on round by round, in bounded memory. Trace is
+ * sent one round after its own, because perf may write a record one round late.
+ *
+ * The caller runs the loop, so that it can wait for other things too. from_pipe.c does so for a
+ * perf that somebody else started, and client/record for one that it controls. One thread.
+ */
 #pragma once
 
 #include "client/input/common/format.h"
 #include "client/input/perf/recording.h"
 
-/* One thread. */
 struct perf_pipe;
 
 /*
- * Takes the inflow, which is at its header, and reads until that describes the trace. If
- * `knows_stops`, tracing is off at first, and the caller is to say whenever it has been stopped.
+ * Takes the reader, which is at perf's header, and reads until the trace has been described. If
+ * `knows_stops`, tracing is off at first, and the caller will report each stop.
  */
 struct perf_pipe *perf_pipe_open(struct pipe_reader *reader, const struct input_options *options,
                                  bool knows_stops, GError **error);
 void perf_pipe_free(struct perf_pipe *pipe);
 
-/* What has been read so far. */
+/* What has been read so far. It belongs to the pipe. */
 struct perf_recording *perf_pipe_recording(const struct perf_pipe *pipe);
 
-/* An input with the pipe's timing, which lacks only its functions. */
+/* An input with the pipe's timing. The caller fills in its functions. */
 struct input perf_pipe_describe(const struct perf_pipe *pipe);
 
-/* The calls below are made between these two, while it borrows the feed. */
+/* The pipe borrows the feed between these two calls. All the calls below need it. */
 void perf_pipe_begin(struct perf_pipe *pipe, struct feed *feed);
 void perf_pipe_end(struct perf_pipe *pipe);
 
-/* Waits for one record. False at the end too, with no error. */
+/* Waits for one record. At the end of the pipe it returns false, with no error. */
 bool perf_pipe_read(struct perf_pipe *pipe, GError **error);
 
-/* Sends what is ready, if a round has ended or the caller has vouched since the last call. */
+/* Sends what is ready. It does nothing unless a round has ended, or one of the next two was called.
+ */
 bool perf_pipe_send_round(struct perf_pipe *pipe, GError **error);
 
 /* Says that every record up to the position has been read. */
 void perf_pipe_note_complete(struct perf_pipe *pipe, int64_t position);
 
-/* Says that tracing was turned off, no earlier than the position, and that all trace has been read.
- */
+/* Says that tracing was turned off at the position or later, and that all trace has been read. */
 void perf_pipe_note_stop(struct perf_pipe *pipe, int64_t position);
 
-/* Whether a sink may still hold trace from the position or before, as of what was last sent. */
+/* Whether, at the last send, the hardware may still have held trace from the position or before. */
 bool perf_pipe_awaits_trace(const struct perf_pipe *pipe, int64_t position);
 
-/* Promises nothing new, but lets a daemon that tires of waiting decode all that there is. */
+/*
+ * Sends what is waiting, but leaves the watermarks where they are. It is for a pipe that has gone
+ * quiet: once the daemon stops waiting for the watermarks, it can decode all that there is.
+ */
 bool perf_pipe_send_rest(struct perf_pipe *pipe, GError **error);
 
 /* Sends all that is left, at the end. */

@@ -2,30 +2,41 @@
 
 #include <inttypes.h>
 #include <linux/perf_event.h>
-#include <string.h>
 
 #include "client/input/perf/running_threads.h"
 #include "client/input/perf/user_stack.h"
 
-enum {
-    STRING_BLOCK_BYTES = 4096
+struct perf_parser {
+    struct perf_running_threads *running;
+    struct perf_mark last_mark;
+    perf_mark_observer observer; /* or NULL */
+    void *user_data;
+    int64_t latest_of_last_round;
+    struct perf_buffer_use buffer_use;
+    uint64_t sample_count;
+    uint64_t losses;       /* how many LOST records there were */
+    uint64_t lost_records; /* how many records those say were lost */
+    uint64_t short_records;
+    uint64_t first_short_record; /* its offset */
 };
 
 struct perf_recording *perf_recording_new(struct perf_records *records,
                                           const struct input_options *options)
 {
     struct perf_recording *recording = g_new0(struct perf_recording, 1);
-    recording->options = options;
     recording->records = records;
-    recording->events = perf_events_new();
-    recording->features = perf_features_new();
-    recording->units = perf_units_new();
-    recording->sideband = g_array_new(false, false, sizeof(struct perf_sideband));
-    recording->samples = g_array_new(false, false, sizeof(struct perf_sample));
-    recording->aux = g_array_new(false, false, sizeof(struct perf_aux_record));
-    recording->copies = g_array_new(false, false, sizeof(struct perf_aux_copy));
+    recording->setup = (struct perf_setup){
+        .options = options,
+        .name = perf_records_name(records),
+        .events = perf_events_new(),
+        .features = perf_features_new(),
+        .units = perf_units_new(),
+    };
+    recording->sideband = perf_sideband_queue_new();
+    recording->aux = perf_aux_queue_new(&recording->setup, &recording->positions);
     recording->marks = g_array_new(false, false, sizeof(struct perf_mark));
-    recording->strings = g_string_chunk_new(STRING_BLOCK_BYTES);
+    recording->parser = g_new0(struct perf_parser, 1);
+    recording->parser->running = perf_running_threads_new(recording->setup.units);
     return recording;
 }
 
@@ -33,40 +44,47 @@ void perf_recording_free(struct perf_recording *recording)
 {
     if (!recording)
         return;
-    perf_records_free(recording->records);
-    perf_events_free(recording->events);
-    perf_features_free(recording->features);
-    perf_units_free(recording->units);
-    g_array_unref(recording->sideband);
-    g_array_unref(recording->samples);
-    g_array_unref(recording->aux);
-    g_array_unref(recording->copies);
+    perf_running_threads_free(recording->parser->running);
+    g_free(recording->parser);
     g_array_unref(recording->marks);
-    g_clear_pointer(&recording->living_threads, g_hash_table_unref);
-    g_string_chunk_free(recording->strings);
+    perf_aux_queue_free(recording->aux);
+    perf_sideband_queue_free(recording->sideband);
+    perf_units_free(recording->setup.units);
+    perf_features_free(recording->setup.features);
+    perf_events_free(recording->setup.events);
+    perf_records_free(recording->records);
     g_free(recording);
+}
+
+void perf_recording_observe_marks(struct perf_recording *recording, perf_mark_observer observer,
+                                  void *user_data)
+{
+    recording->parser->observer = observer;
+    recording->parser->user_data = user_data;
 }
 
 static int64_t note_position(struct perf_recording *recording, int64_t time)
 {
-    int64_t position =
-        recording->events->timed ? CLAMP(time, 0, INT64_MAX - 1) : recording->record_count;
-    recording->earliest = recording->earliest ?: position;
-    recording->latest = MAX(recording->latest, position);
+    int64_t position = recording->setup.events->timed ? CLAMP(time, 0, INT64_MAX - 1)
+                                                      : recording->positions.record_count;
+    recording->positions.earliest = recording->positions.earliest ?: position;
+    recording->positions.latest = MAX(recording->positions.latest, position);
     return position;
 }
 
 static void note_tracing(struct perf_recording *recording, const struct perf_mark *when)
 {
-    recording->latest_of_units = MAX(recording->latest_of_units, when->position);
-    struct perf_unit *unit = perf_units_find(recording->units, when->cpu);
+    recording->positions.latest_of_units =
+        MAX(recording->positions.latest_of_units, when->position);
+    struct perf_unit *unit = perf_units_find(recording->setup.units, when->cpu);
     if (unit && !unit->has_traced) {
         unit->has_traced = true;
-        unit->first_round = recording->round;
+        unit->first_round = recording->positions.round;
     }
 }
 
-/* Returns whether the sink was emptied. A shared one is not, while another CPU uses it. */
+/* Returns whether the record is a drain. Shared hardware is not drained while another CPU uses it.
+ */
 static bool read_aux(struct perf_recording *recording, struct cursor *body,
                      const struct perf_mark *when)
 {
@@ -75,25 +93,27 @@ static bool read_aux(struct perf_recording *recording, struct cursor *body,
         .horizon = AUXTRACE_NONE,
         .cpu = when->cpu,
         .tid = when->tid,
-        .round = recording->round,
-        .losses = recording->losses,
+        .round = recording->positions.round,
+        .losses = recording->parser->losses,
     };
     aux.offset = cursor_u64(body);
     aux.size = cursor_u64(body);
     aux.flags = cursor_u64(body);
     if (body->overrun)
         return false;
-    bool is_raw = aux.flags & PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW;
-    aux.is_of_one_thread = perf_running_threads_end_range(recording->units, when) && is_raw;
-    g_array_append_val(recording->aux, aux);
-    recording->has_aux_records = true;
-    recording->units->has_raw_trace |= is_raw;
-    if (!is_raw) {
-        recording->fullest_drain = MAX(recording->fullest_drain, aux.size);
-        recording->has_wrapped |= (aux.flags & PERF_AUX_FLAG_TRUNCATED) != 0;
+    struct perf_units *units = recording->setup.units;
+    struct perf_parser *parser = recording->parser;
+    aux.is_raw = units->format && units->format->is_raw(aux.flags);
+    aux.is_of_one_thread = perf_running_threads_end_range(parser->running, when) && aux.is_raw;
+    perf_aux_queue_add_record(recording->aux, aux);
+    recording->setup.has_aux_records = true;
+    units->has_raw_trace |= aux.is_raw;
+    if (!aux.is_raw) {
+        parser->buffer_use.most_bytes = MAX(parser->buffer_use.most_bytes, aux.size);
+        parser->buffer_use.has_wrapped |= (aux.flags & PERF_AUX_FLAG_TRUNCATED) != 0;
     }
     note_tracing(recording, when);
-    return aux.size > 0 || is_raw;
+    return aux.size > 0 || aux.is_raw;
 }
 
 static void read_switch(struct perf_recording *recording, struct perf_record record,
@@ -101,20 +121,22 @@ static void read_switch(struct perf_recording *recording, struct perf_record rec
 {
     mark->kind =
         record.misc & PERF_RECORD_MISC_SWITCH_OUT ? PERF_MARK_SWITCH_OUT : PERF_MARK_SWITCH_IN;
-    if (mark->kind == PERF_MARK_SWITCH_IN && mark->cpu == AUXTRACE_NONE && !recording->per_thread)
-        mark->cpu =
-            perf_running_threads_find_handover(recording->units, &recording->last_mark, mark);
+    if (mark->kind == PERF_MARK_SWITCH_IN && mark->cpu == AUXTRACE_NONE &&
+        !recording->setup.per_thread)
+        mark->cpu = perf_running_threads_find_handover(recording->parser->running,
+                                                       &recording->parser->last_mark, mark);
     if (mark->kind == PERF_MARK_SWITCH_IN)
-        perf_running_threads_arrive(recording->units, mark);
-    recording->has_switches = true;
-    recording->follows_tasks |= record.type == PERF_RECORD_SWITCH;
+        perf_running_threads_arrive(recording->parser->running, mark);
+    recording->setup.has_switches = true;
+    recording->setup.follows_tasks |= record.type == PERF_RECORD_SWITCH;
     if (record.type == PERF_RECORD_SWITCH)
         return;
-    recording->sees_untraced_cpus |= !perf_units_find(recording->units, mark->cpu);
-    /* Only the idle task has ID 0, unless perf's namespace has no IDs for other tasks. */
+    recording->setup.sees_untraced_cpus |= !perf_units_find(recording->setup.units, mark->cpu);
+    /* A switch from ID 0 to ID 0 shows that perf's PID namespace has no IDs for some tasks. */
     cursor_skip(&record.body, sizeof(int32_t));
     int32_t other = cursor_i32(&record.body);
-    recording->units->has_foreign_tids |= mark->tid == 0 && other == 0 && !record.body.overrun;
+    recording->setup.units->has_foreign_tids |=
+        mark->tid == 0 && other == 0 && !record.body.overrun;
 }
 
 /* Returns whether the record is a mark, and fills in its kind. */
@@ -124,11 +146,11 @@ static bool read_mark(struct perf_recording *recording, struct perf_record recor
     switch (record.type) {
     case PERF_RECORD_ITRACE_START:
         note_tracing(recording, mark);
-        recording->has_starts = true;
+        recording->setup.has_starts = true;
         mark->kind = PERF_MARK_START;
         mark->pid = cursor_i32(&record.body);
         mark->tid = cursor_i32(&record.body);
-        perf_running_threads_arrive(recording->units, mark);
+        perf_running_threads_arrive(recording->parser->running, mark);
         return !record.body.overrun;
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:
@@ -145,8 +167,8 @@ static bool read_mark(struct perf_recording *recording, struct perf_record recor
         return true;
     case PERF_RECORD_LOST:
         cursor_skip(&record.body, sizeof(uint64_t)); /* event ID */
-        recording->lost_records += cursor_u64(&record.body);
-        recording->losses++;
+        recording->parser->lost_records += cursor_u64(&record.body);
+        recording->parser->losses++;
         mark->kind = PERF_MARK_LOSS;
         return true;
     default:
@@ -154,58 +176,59 @@ static bool read_mark(struct perf_recording *recording, struct perf_record recor
     }
 }
 
-static void note_living(GHashTable *living, const struct perf_mark *mark)
+static void add_mark(struct perf_recording *recording, struct perf_mark mark)
 {
-    if (mark->kind == PERF_MARK_EXIT)
-        g_hash_table_remove(living, GINT_TO_POINTER(mark->tid));
-    else if (mark->kind != PERF_MARK_SWITCH_OUT && mark->pid > 0 && mark->tid > 0)
-        g_hash_table_insert(living, GINT_TO_POINTER(mark->tid), GINT_TO_POINTER(mark->pid));
+    struct perf_parser *parser = recording->parser;
+    g_array_append_val(recording->marks, mark);
+    parser->last_mark = mark;
+    if (parser->observer)
+        parser->observer(&mark, parser->user_data);
+}
+
+static bool read_hardware_id(struct perf_units *units, int32_t cpu, struct cursor *body,
+                             GError **error)
+{
+    uint64_t value = cursor_u64(body);
+    const struct perf_unit *unit = perf_units_find(units, cpu);
+    return body->overrun || !unit || units->format->read_hardware_id(units, unit, value, error);
 }
 
 static bool read_kernel_record(struct perf_recording *recording, struct perf_record *record,
                                GError **error)
 {
     struct cursor *body = &record->body;
-    struct perf_origin origin = perf_events_take_origin(recording->events, body);
+    struct perf_origin origin = perf_events_take_origin(recording->setup.events, body);
     if (body->overrun)
         return true;
     int64_t position = note_position(recording, origin.time);
-    if (record->type == RECORD_AUX_OUTPUT_HW_ID) {
-        uint64_t value = cursor_u64(body);
-        return body->overrun ||
-               perf_units_set_hardware_id(recording->units, origin.cpu, value, error);
-    }
+    if (record->type == RECORD_AUX_OUTPUT_HW_ID)
+        return read_hardware_id(recording->setup.units, origin.cpu, body, error);
     struct perf_mark mark = {position, PERF_MARK_DRAIN, origin.cpu, origin.pid, origin.tid};
     if (record->type == PERF_RECORD_AUX ? read_aux(recording, body, &mark)
-                                        : read_mark(recording, *record, &mark)) {
-        g_array_append_val(recording->marks, mark);
-        recording->last_mark = mark;
-        if (recording->living_threads)
-            note_living(recording->living_threads, &mark);
-    }
-    struct perf_sideband sideband;
-    if (perf_sideband_convert(record, position, recording->strings, &sideband))
-        g_array_append_val(recording->sideband, sideband);
+                                        : read_mark(recording, *record, &mark))
+        add_mark(recording, mark);
+    perf_sideband_queue_convert(recording->sideband, record, position);
     return true;
 }
 
 static bool read_sample(struct perf_recording *recording, struct cursor *body, GError **error)
 {
-    recording->sample_count++;
+    recording->parser->sample_count++;
+    const struct perf_trace_format *format = recording->setup.units->format;
     struct perf_user_stack stack;
-    if (recording->units->list->len == 0 || !perf_user_stack_read(recording->events, body, &stack))
+    if (!format || !perf_user_stack_read(recording->setup.events, format->arch, body, &stack))
         return true;
     struct perf_sample sample = {.position = note_position(recording, stack.sample.position),
                                  .cpu = stack.cpu};
     if (!perf_records_keep_body(recording->records, &sample.body, error))
         return false;
-    g_array_append_val(recording->samples, sample);
+    perf_sideband_queue_add_sample(recording->sideband, sample);
     return true;
 }
 
 static bool read_copy(struct perf_recording *recording, struct cursor *body, GError **error)
 {
-    struct perf_aux_copy copy = {.round = recording->round};
+    struct perf_aux_copy copy = {.round = recording->positions.round};
     uint64_t size = cursor_u64(body);
     copy.offset = cursor_u64(body);
     cursor_skip(body, sizeof(uint64_t) + sizeof(uint32_t)); /* reference, idx */
@@ -217,12 +240,12 @@ static bool read_copy(struct perf_recording *recording, struct cursor *body, GEr
         return false;
     if (copy.bytes.size == 0 || copy.offset > UINT64_MAX - copy.bytes.size)
         return true;
-    copy.position = note_position(recording, recording->latest);
+    copy.position = note_position(recording, recording->positions.latest);
     copy.cpu = copy.cpu <= UINT16_MAX ? MAX(copy.cpu, AUXTRACE_NONE) : AUXTRACE_NONE;
-    recording->per_thread |= copy.cpu == AUXTRACE_NONE;
-    recording->follows_tasks |= copy.tid != AUXTRACE_NONE;
-    recording->has_copies = true;
-    g_array_append_val(recording->copies, copy);
+    recording->setup.per_thread |= copy.cpu == AUXTRACE_NONE;
+    recording->setup.follows_tasks |= copy.tid != AUXTRACE_NONE;
+    recording->setup.has_copies = true;
+    perf_aux_queue_add_copy(recording->aux, copy);
     return true;
 }
 
@@ -239,8 +262,9 @@ static void read_time_conv(struct perf_recording *recording, struct cursor *body
         has_zero = cursor_u8(body);
         clock.is_short = cursor_u8(body);
     }
-    recording->clock = clock;
-    recording->has_time_conv = !body->overrun && has_zero && clock.shift < 64 && clock.mult != 0;
+    recording->setup.time_conv = clock;
+    recording->setup.has_time_conv =
+        !body->overrun && has_zero && clock.shift < 64 && clock.mult != 0;
 }
 
 /* The attribute gives its own size, and the event's IDs fill the rest. */
@@ -251,23 +275,23 @@ static void read_attribute(struct perf_recording *recording, struct cursor *body
     uint32_t size = cursor_u32(&fields);
     struct cursor attribute = cursor_take(body, MAX(size, PERF_ATTR_SIZE_VER0));
     if (!body->overrun)
-        perf_events_add(recording->events, attribute, *body);
+        perf_events_add(recording->setup.events, attribute, *body);
 }
 
-/* Reads those of perf's own records that can fail only by being too short. */
+/* Reads the records in which perf describes the recording. They can only fail by being short. */
 static void read_description(struct perf_recording *recording, struct perf_record *record)
 {
     struct cursor *body = &record->body;
     if (record->type == RECORD_HEADER_ATTR) {
         read_attribute(recording, body);
     } else if (record->type == RECORD_HEADER_BUILD_ID) {
-        perf_features_add_build_id(recording->features, record->misc, body);
+        perf_features_add_build_id(recording->setup.features, record->misc, body);
     } else if (record->type == RECORD_HEADER_FEATURE) {
         uint64_t feature = cursor_u64(body);
-        body->overrun |= !perf_features_read(recording->features, feature, *body);
+        body->overrun |= !perf_features_read(recording->setup.features, feature, *body);
     } else if (record->type == RECORD_ID_INDEX) {
-        perf_events_add_index(recording->events, body);
-        recording->follows_tasks |= recording->events->follows_tasks;
+        perf_events_add_index(recording->setup.events, body);
+        recording->setup.follows_tasks |= recording->setup.events->follows_tasks;
     } else if (record->type == RECORD_TIME_CONV) {
         read_time_conv(recording, body);
     }
@@ -276,8 +300,7 @@ static void read_description(struct perf_recording *recording, struct perf_recor
 static bool locate_error(const struct perf_recording *recording, const struct perf_record *record,
                          GError **error)
 {
-    g_prefix_error(error, "%s: at offset %" PRIu64 ": ", perf_records_name(recording->records),
-                   record->offset);
+    g_prefix_error(error, "%s: at offset %" PRIu64 ": ", recording->setup.name, record->offset);
     return false;
 }
 
@@ -303,12 +326,12 @@ static bool read_record(struct perf_recording *recording, struct perf_record *re
     case PERF_RECORD_SAMPLE:
         return read_sample(recording, &record->body, error);
     case RECORD_FINISHED_ROUND:
-        if (!perf_recording_is_held_back(recording))
+        if (!perf_setup_holds_records_back(&recording->setup))
             perf_recording_end_round(recording);
         return true;
     case RECORD_AUXTRACE_INFO:
-        return recording->units->list->len > 0 ||
-               perf_units_read(recording->units, &record->body, error) ||
+        return recording->setup.units->format ||
+               perf_units_read(recording->setup.units, &record->body, error) ||
                locate_error(recording, record, error);
     case RECORD_AUXTRACE:
         return read_copy(recording, &record->body, error);
@@ -321,132 +344,83 @@ static bool read_record(struct perf_recording *recording, struct perf_record *re
 bool perf_recording_add(struct perf_recording *recording, struct perf_record *record,
                         GError **error)
 {
-    recording->record_count++;
+    recording->positions.record_count++;
     if (!read_record(recording, record, error))
         return false;
-    if (record->body.overrun && recording->short_records++ == 0)
-        recording->first_short_record = record->offset;
+    if (record->body.overrun && recording->parser->short_records++ == 0)
+        recording->parser->first_short_record = record->offset;
     return true;
-}
-
-static void set_horizons(struct perf_recording *recording, guint before_round)
-{
-    for (guint i = recording->aux->len; i-- > 0;) {
-        struct perf_aux_record *aux = &g_array_index(recording->aux, struct perf_aux_record, i);
-        if (aux->horizon != AUXTRACE_NONE)
-            break;
-        if (aux->round < before_round)
-            aux->horizon = recording->latest;
-    }
 }
 
 void perf_recording_end_round(struct perf_recording *recording)
 {
-    set_horizons(recording, recording->round++);
-    recording->complete =
-        MAX(recording->complete,
-            recording->events->timed ? recording->latest_of_last_round : recording->latest);
-    recording->latest_of_last_round = recording->latest;
+    struct perf_positions *positions = &recording->positions;
+    struct perf_parser *parser = recording->parser;
+    perf_aux_queue_set_horizons(recording->aux, positions->round++);
+    /* A record can be one round late, except where its position is only its number. */
+    int64_t complete =
+        recording->setup.events->timed ? parser->latest_of_last_round : positions->latest;
+    positions->complete = MAX(positions->complete, complete);
+    parser->latest_of_last_round = positions->latest;
 }
 
 void perf_recording_note_complete(struct perf_recording *recording, int64_t position)
 {
-    recording->complete = MAX(recording->complete, MIN(position, recording->latest));
-    for (guint i = 0; i < recording->aux->len; i++) {
-        struct perf_aux_record *aux = &g_array_index(recording->aux, struct perf_aux_record, i);
-        if (aux->position <= recording->complete)
-            aux->horizon = recording->complete;
-    }
-}
-
-bool perf_recording_is_held_back(const struct perf_recording *recording)
-{
-    return recording->has_copies && !recording->has_starts && !recording->has_aux_records;
-}
-
-void perf_recording_describe_copies(struct perf_recording *recording, guint round)
-{
-    for (guint i = 0; !recording->has_aux_records && i < recording->copies->len; i++) {
-        struct perf_aux_copy *copy = &g_array_index(recording->copies, struct perf_aux_copy, i);
-        if (copy->is_described || copy->round >= round)
-            continue;
-        copy->is_described = true;
-        struct perf_aux_record aux = {
-            .position = copy->position,
-            .horizon = recording->latest,
-            .offset = copy->offset,
-            .size = copy->bytes.size,
-            .cpu = copy->cpu,
-            .tid = copy->tid,
-            .round = copy->round,
-        };
-        g_array_append_val(recording->aux, aux);
-    }
-}
-
-bool perf_recording_check_units(const struct perf_recording *recording, GError **error)
-{
-    if (recording->units->list->len > 0)
-        return true;
-    guint event_count = recording->events->list->len;
-    g_autofree char *counted =
-        g_strdup_printf("%u event%s", event_count, event_count == 1 ? "" : "s");
-    const char *names = recording->features->event_names;
-    const char *advice = names && strstr(names, "cs_etm")
-                             ? "perf inject may have taken it out, so give the original"
-                             : "record with perf record -e cs_etm//";
-    return file_refuse(perf_records_name(recording->records), error,
-                       "holds no CoreSight trace, but %" PRIu64 " samples of %s: %s",
-                       recording->sample_count, names ? names : counted, advice);
+    struct perf_positions *positions = &recording->positions;
+    positions->complete = MAX(positions->complete, MIN(position, positions->latest));
+    perf_aux_queue_note_complete(recording->aux);
 }
 
 void perf_recording_finish(struct perf_recording *recording)
 {
-    set_horizons(recording, G_MAXUINT);
-    perf_recording_describe_copies(recording, G_MAXUINT);
-    recording->complete = recording->latest;
+    perf_aux_queue_set_horizons(recording->aux, G_MAXUINT);
+    perf_aux_queue_describe_copies(recording->aux, G_MAXUINT);
+    recording->positions.complete = recording->positions.latest;
 
-    const char *path = perf_records_name(recording->records);
-    if (recording->short_records > 0)
-        input_warn(recording->options,
+    const struct perf_setup *setup = &recording->setup;
+    const struct perf_parser *parser = recording->parser;
+    if (parser->short_records > 0)
+        input_warn(setup->options,
                    "%s: skipped records that are too short for their type: %" PRIu64
                    ", the first at offset %" PRIu64,
-                   path, recording->short_records, recording->first_short_record);
-    if (recording->lost_records > 0)
-        input_warn(recording->options,
+                   setup->name, parser->short_records, parser->first_short_record);
+    if (parser->lost_records > 0)
+        input_warn(setup->options,
                    "%s: the kernel dropped %" PRIu64 " records, so code or threads may be unknown",
-                   path, recording->lost_records);
-    if (!recording->has_copies)
-        input_warn(recording->options, "%s: CoreSight was set up, but the recording holds no trace",
-                   path);
+                   setup->name, parser->lost_records);
+    if (!setup->has_copies)
+        input_warn(setup->options, "%s: %s was set up, but the recording holds no trace",
+                   setup->name, setup->units->format->name);
 }
 
-const struct auxtrace_clock *perf_recording_clock(const struct perf_recording *recording)
+bool perf_recording_check_units(const struct perf_recording *recording, GError **error)
 {
-    static const struct auxtrace_clock identity = {.mult = 1};
-    if (!recording->events->timed || recording->options->ignore_timestamps)
-        return NULL;
-    if (recording->options->trust_timestamps)
-        return recording->has_time_conv ? &recording->clock : &identity;
-    /* TIME_CONV leads to perf's own clock, whichever the records are on. */
-    bool converts = recording->has_time_conv && recording->units->counts_kernel_time &&
-                    !recording->events->has_own_clock;
-    return converts ? &recording->clock : NULL;
+    const struct perf_setup *setup = &recording->setup;
+    if (setup->units->format)
+        return true;
+    guint event_count = setup->events->list->len;
+    g_autofree char *counted =
+        g_strdup_printf("%u event%s", event_count, event_count == 1 ? "" : "s");
+    const char *names = setup->features->event_names;
+    g_autofree char *content = g_strdup_printf("%" PRIu64 " samples of %s",
+                                               recording->parser->sample_count, names ?: counted);
+    g_autofree char *cause = perf_trace_format_explain_absence(content, names);
+    return file_refuse(setup->name, error, "%s", cause);
 }
 
-bool perf_recording_has_timestamps(const struct perf_recording *recording)
+bool perf_recording_has_samples(const struct perf_recording *recording)
 {
-    return !recording->options->ignore_timestamps && perf_units_have_timestamps(recording->units);
+    return recording->parser->sample_count > 0;
 }
 
-int32_t perf_recording_ring(const struct perf_recording *recording, int32_t cpu, int32_t tid)
+bool perf_recording_has_losses(const struct perf_recording *recording)
 {
-    return recording->per_thread ? tid : cpu;
+    return recording->parser->losses > 0;
 }
 
-int perf_compare_positions(const void *a, const void *b)
+struct perf_buffer_use perf_recording_take_buffer_use(struct perf_recording *recording)
 {
-    int64_t left = *(const int64_t *)a;
-    int64_t right = *(const int64_t *)b;
-    return (left > right) - (left < right);
+    struct perf_buffer_use use = recording->parser->buffer_use;
+    recording->parser->buffer_use = (struct perf_buffer_use){0};
+    return use;
 }

@@ -1,19 +1,31 @@
 /*
- * Which thread each trace unit is tracing, as its records are read. One CPU's records come in
- * order. The kernel can pass a running event from a thread to its sibling, with no record but the
- * two switches. One thread.
+ * Keeps track of the thread that each unit is tracing, while the records are read. That works
+ * before they are sorted, because the records of any one CPU come in order. One thread.
  */
 #pragma once
 
-#include "client/input/perf/recording.h"
+#include "client/input/perf/mark.h"
+#include "client/input/perf/units.h"
+
+struct perf_running_threads;
+
+/* Borrows the units, which need not have been read yet. */
+struct perf_running_threads *perf_running_threads_new(const struct perf_units *units);
+void perf_running_threads_free(struct perf_running_threads *threads);
 
 /* Takes a start or a switch in. */
-void perf_running_threads_arrive(struct perf_units *units, const struct perf_mark *mark);
+void perf_running_threads_arrive(struct perf_running_threads *threads,
+                                 const struct perf_mark *mark);
 
-/* Returns whether the stretch was all of the thread that ends it. */
-bool perf_running_threads_end_range(struct perf_units *units, const struct perf_mark *drain);
+/* Takes an AUX record. Returns whether all the trace that it describes is of its own thread. */
+bool perf_running_threads_end_range(struct perf_running_threads *threads,
+                                    const struct perf_mark *drain);
 
-/* The CPU of a switch in that has none, if it takes the event from the mark before; else none. */
-int32_t perf_running_threads_find_handover(const struct perf_units *units,
+/*
+ * Finds the CPU of a switch in that names none, or returns AUXTRACE_NONE. The kernel can hand a
+ * running event from a thread to its sibling with no record but the two switches, so the CPU
+ * follows from the switch out, if that is the mark `before`.
+ */
+int32_t perf_running_threads_find_handover(const struct perf_running_threads *threads,
                                            const struct perf_mark *before,
                                            const struct perf_mark *in);

@@ -1,72 +1,37 @@
-/* What the files that follow perf's marks share. One thread. */
+/* Timeslices and sets of them, for the files that follow marks. One thread. */
 #pragma once
 
-#include "client/input/perf/recording.h"
+#include "client/input/perf/sideband_queue.h"
 
-/* A thread's stay on a CPU. */
+/* One thread's time on one CPU. */
 struct perf_timeslice {
     int64_t began;
     int32_t cpu;
     int32_t pid;
-    int32_t tid; /* AUXTRACE_NONE while no thread that perf follows is there */
+    int32_t tid; /* AUXTRACE_NONE while no thread that perf follows is on the CPU */
 };
 
-/* Whether the recording has a record of each switch. */
-static inline bool perf_timeslices_are_known(const struct perf_recording *recording)
-{
-    return recording->has_switches || recording->events->records_switches;
-}
+/* Adds sideband about the timeslice's thread. `until` is only for AUXTRACE_UNTRACED. */
+void perf_timeslice_report(struct perf_sideband_queue *sideband,
+                           const struct perf_timeslice *timeslice, enum auxtrace_sideband_type type,
+                           int64_t position, int64_t until);
 
-/* Adds sideband about the turn's thread. `until` is for AUXTRACE_UNTRACED. */
-static inline void perf_timeslice_report(struct perf_recording *recording,
-                                         const struct perf_timeslice *timeslice,
-                                         enum auxtrace_sideband_type type, int64_t position,
-                                         int64_t until)
-{
-    struct perf_sideband sideband = {.record = {type, timeslice->pid, timeslice->tid,
-                                                timeslice->cpu, position,
-                                                .until = MAX(position, until)}};
-    g_array_append_val(recording->sideband, sideband);
-}
+/* Adds sideband that says that any thread may have run untraced. */
+void perf_timeslice_report_unknown(struct perf_sideband_queue *sideband, int64_t from,
+                                   int64_t until);
 
-static inline void perf_report_anyone_untraced(struct perf_recording *recording, int64_t from,
-                                               int64_t until)
-{
-    static const struct perf_timeslice anyone = {0, AUXTRACE_NONE, AUXTRACE_NONE, AUXTRACE_NONE};
-    perf_timeslice_report(recording, &anyone, AUXTRACE_UNTRACED, from, until);
-}
+/* A set of threads is a table that has one timeslice for each, under the key that follows. */
+GHashTable *perf_timeslices_new(void);
+void *perf_timeslice_key(const struct perf_timeslice *timeslice);
 
-/* A set of threads, each with a turn of its own. Every CPU has its own idle task. */
-static inline GHashTable *perf_threads_new(void)
-{
-    return g_hash_table_new_full(NULL, NULL, NULL, g_free);
-}
+/* Keeps a copy, unless the thread is unknown or is in the set already. */
+void perf_timeslices_add(GHashTable *threads, const struct perf_timeslice *timeslice);
 
-static inline void *perf_thread_key(const struct perf_timeslice *timeslice)
-{
-    return GINT_TO_POINTER(timeslice->tid > 0 ? timeslice->tid : -1 - timeslice->cpu);
-}
+/* Reports that all threads of the set ran untraced, and empties it. */
+void perf_timeslices_report(struct perf_sideband_queue *sideband, GHashTable *threads, int64_t from,
+                            int64_t until);
 
-static inline void perf_threads_add(GHashTable *threads, const struct perf_timeslice *timeslice)
-{
-    if (timeslice->pid >= 0 && timeslice->tid >= 0 &&
-        !g_hash_table_contains(threads, perf_thread_key(timeslice)))
-        g_hash_table_insert(threads, perf_thread_key(timeslice),
-                            g_memdup2(timeslice, sizeof *timeslice));
-}
-
-/* Reports that they all ran untraced, and empties the set. */
-static inline void perf_threads_report(struct perf_recording *recording, GHashTable *threads,
-                                       int64_t from, int64_t until)
-{
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, threads);
-    for (void *timeslice = NULL; g_hash_table_iter_next(&iterator, NULL, &timeslice);)
-        perf_timeslice_report(recording, timeslice, AUXTRACE_UNTRACED, from, until);
-    g_hash_table_remove_all(threads);
-}
-
-/* The element for a CPU of an array that has one for each, and clears new ones. */
+/* A pointer to a CPU's element in a GArray that clears new elements. The array grows to fit. */
 #define PERF_OF_CPU(array, type, cpu)                                                              \
     (&g_array_index((guint)(cpu) < (array)->len ? (array)                                          \
                                                 : g_array_set_size(array, (guint)(cpu) + 1),       \

@@ -1,5 +1,7 @@
 #include "client/input/perf/trace_watermark.h"
 
+#include "client/input/perf/mark.h"
+
 #define NOTHING INT64_MAX
 
 enum {
@@ -17,22 +19,22 @@ struct ring_state {
 };
 
 struct perf_trace_watermark {
-    const struct perf_recording *recording;
-    const struct perf_sinks *sinks;
+    const struct perf_setup *setup;
+    const struct perf_buffer_groups *groups;
     GHashTable *rings;
     int64_t (*drains)[2]; /* by group: its last two, newest first */
     bool has_begun;
     bool is_stopped; /* by whoever controls perf, so that only a start turns a unit on */
 };
 
-struct perf_trace_watermark *perf_trace_watermark_new(const struct perf_recording *recording,
-                                                      const struct perf_sinks *sinks)
+struct perf_trace_watermark *perf_trace_watermark_new(const struct perf_setup *setup,
+                                                      const struct perf_buffer_groups *groups)
 {
     struct perf_trace_watermark *tracker = g_new0(struct perf_trace_watermark, 1);
-    tracker->recording = recording;
-    tracker->sinks = sinks;
+    tracker->setup = setup;
+    tracker->groups = groups;
     tracker->rings = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, g_free);
-    tracker->drains = g_malloc0_n(recording->units->list->len + 1, sizeof *tracker->drains);
+    tracker->drains = g_malloc0_n(setup->units->list->len + 1, sizeof *tracker->drains);
     return tracker;
 }
 
@@ -71,9 +73,9 @@ static void turn_off(struct ring_state *ring, int64_t position)
 
 static void turn_all_on(struct perf_trace_watermark *tracker, int64_t position)
 {
-    const GPtrArray *units = tracker->recording->units->list;
-    for (guint i = 0; !tracker->recording->per_thread && i < units->len; i++)
-        ring_of(tracker, ((const struct perf_unit *)units->pdata[i])->unit.cpu);
+    const GPtrArray *units = tracker->setup->units->list;
+    for (guint i = 0; !tracker->setup->per_thread && i < units->len; i++)
+        ring_of(tracker, ((const struct perf_unit *)units->pdata[i])->cpu);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, tracker->rings);
     for (void *ring = NULL; g_hash_table_iter_next(&iterator, NULL, &ring);)
@@ -87,7 +89,7 @@ static void turn_all_on(struct perf_trace_watermark *tracker, int64_t position)
 static void drain_sharers(struct perf_trace_watermark *tracker, const struct ring_state *drainer,
                           int64_t position)
 {
-    guint group = perf_sinks_group(tracker->sinks, drainer->owner);
+    guint group = perf_buffer_groups_of_cpu(tracker->groups, drainer->owner);
     int64_t *drains = tracker->drains[group];
     if (position > drains[0]) {
         drains[1] = drains[0];
@@ -97,7 +99,7 @@ static void drain_sharers(struct perf_trace_watermark *tracker, const struct rin
     g_hash_table_iter_init(&iterator, tracker->rings);
     for (void *value = NULL; g_hash_table_iter_next(&iterator, NULL, &value);) {
         struct ring_state *ring = value;
-        if (ring == drainer || perf_sinks_group(tracker->sinks, ring->owner) != group)
+        if (ring == drainer || perf_buffer_groups_of_cpu(tracker->groups, ring->owner) != group)
             continue;
         bool was_off = !ring->is_on && ring->off_since < drains[1];
         ring->has_changed = true;
@@ -113,8 +115,8 @@ static void drain(struct perf_trace_watermark *tracker, struct ring_state *ring,
         ring->is_on = true;
     ring->oldest = ring->is_on ? position : NOTHING;
     ring->was_just_drained = true;
-    guint group = perf_sinks_group(tracker->sinks, ring->owner);
-    if (!tracker->recording->per_thread && perf_sinks_is_shared(tracker->sinks, group))
+    guint group = perf_buffer_groups_of_cpu(tracker->groups, ring->owner);
+    if (!tracker->setup->per_thread && perf_buffer_groups_is_shared(tracker->groups, group))
         drain_sharers(tracker, ring, position);
 }
 
@@ -138,7 +140,7 @@ static void apply_to_ring(struct perf_trace_watermark *tracker, struct ring_stat
         turn_off(ring, mark->position);
         break;
     case PERF_MARK_EXIT: /* its drain came first */
-        if (!tracker->recording->follows_tasks)
+        if (!tracker->setup->follows_tasks)
             break;
         turn_off(ring, mark->position);
         if (ring->was_just_drained)
@@ -155,7 +157,7 @@ static void apply_to_ring(struct perf_trace_watermark *tracker, struct ring_stat
 
 static void apply(struct perf_trace_watermark *tracker, const struct perf_mark *mark)
 {
-    int32_t owner = perf_recording_ring(tracker->recording, mark->cpu, mark->tid);
+    int32_t owner = perf_setup_ring(tracker->setup, mark->cpu, mark->tid);
     bool is_of_trace_event = mark->kind == PERF_MARK_START || mark->kind == PERF_MARK_DRAIN;
     tracker->is_stopped &= !is_of_trace_event;
     if (mark->kind == PERF_MARK_STOPPED)
@@ -175,7 +177,7 @@ static void list_cpus_ahead(struct perf_trace_watermark *tracker, int64_t waterm
         struct ring_state *ring = value;
         struct auxtrace_cpu_watermark own = {ring->owner, MIN(ring->oldest, limit)};
         if (ring->has_changed && own.trace > watermark &&
-            perf_units_find(tracker->recording->units, own.cpu))
+            perf_units_find(tracker->setup->units, own.cpu))
             g_array_append_val(cpus, own);
         ring->has_changed = false;
     }
@@ -184,9 +186,9 @@ static void list_cpus_ahead(struct perf_trace_watermark *tracker, int64_t waterm
 int64_t perf_trace_watermark_advance(struct perf_trace_watermark *tracker, GArray *marks,
                                      int64_t limit, GArray *cpus)
 {
-    const struct perf_recording *recording = tracker->recording;
+    const struct perf_setup *setup = tracker->setup;
     /* Only a copy, or perf's index of events, shows whether rings belong to CPUs or to threads. */
-    if (!recording->has_copies && g_hash_table_size(recording->events->cpus) == 0 &&
+    if (!setup->has_copies && g_hash_table_size(setup->events->cpus) == 0 &&
         marks->len < MAX_EARLY_MARKS)
         return 0;
     guint used = 0;
@@ -202,7 +204,7 @@ int64_t perf_trace_watermark_advance(struct perf_trace_watermark *tracker, GArra
     g_hash_table_iter_init(&iterator, tracker->rings);
     for (void *ring = NULL; g_hash_table_iter_next(&iterator, NULL, &ring);)
         watermark = MIN(watermark, ((const struct ring_state *)ring)->oldest);
-    if (!recording->per_thread)
+    if (!setup->per_thread)
         list_cpus_ahead(tracker, watermark, limit, cpus);
     return watermark;
 }

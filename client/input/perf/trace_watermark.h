@@ -1,23 +1,26 @@
 /*
- * The trace watermark of a pipe, which cannot look ahead: how far back the trace can reach that
- * each unit has written, and that is still in its sink. Where the records leave doubt, the unit
- * counts as having been on. One thread.
+ * Works out the trace watermark of a pipe: the position before which all trace has been sent.
+ *
+ * A pipe cannot be read ahead, and trace stays in the hardware until that is drained. So for each
+ * ring buffer this keeps how old its undrained trace may be, which is from when its unit started,
+ * or from the last drain. The watermark is the oldest of these. Where the records leave doubt, a
+ * unit counts as having been on. One thread.
  */
 #pragma once
 
-#include "client/input/perf/sinks.h"
+#include "client/input/perf/buffer_groups.h"
 
 struct perf_trace_watermark;
 
 /* Borrows both. */
-struct perf_trace_watermark *perf_trace_watermark_new(const struct perf_recording *recording,
-                                                      const struct perf_sinks *sinks);
+struct perf_trace_watermark *perf_trace_watermark_new(const struct perf_setup *setup,
+                                                      const struct perf_buffer_groups *groups);
 void perf_trace_watermark_free(struct perf_trace_watermark *tracker);
 
 /*
- * Uses up the marks before `limit`, which are in order, and returns the watermark. All records
- * before the limit must have been read, and their trace sent. CPUs that have news, and are further
- * on than that, are appended to an array of struct auxtrace_cpu_watermark.
+ * Removes and follows the sorted marks before `limit`, and returns the watermark. All records
+ * before the limit must have been read, and their trace sent. Each CPU that has moved, and is ahead
+ * of the watermark, is appended to `cpus` as a struct auxtrace_cpu_watermark.
  */
 int64_t perf_trace_watermark_advance(struct perf_trace_watermark *tracker, GArray *marks,
                                      int64_t limit, GArray *cpus);

@@ -7,19 +7,6 @@ enum {
     BRANCH_COUNTERS = 1 << 19, /* newer than some of the kernel headers that we build with */
 };
 
-/* Arm's numbers. A 64-bit kernel gives a 32-bit task's last three in their 64-bit places too. */
-enum {
-    A32_R7 = 7,
-    A32_R11 = 11,
-    A32_SP = 13,
-    A32_LR = 14,
-    A32_PC = 15,
-    A64_X29 = 29,
-    A64_LR = 30,
-    A64_SP = 31,
-    A64_PC = 32,
-};
-
 static struct cursor take_words(struct cursor *body, uint64_t count, uint64_t words_each)
 {
     return cursor_take(body, MIN(count, UINT16_MAX) * words_each * sizeof(uint64_t));
@@ -54,50 +41,16 @@ static void read_callchain(struct cursor *body, struct perf_user_stack *stack)
     }
 }
 
-struct sample_registers {
-    uint64_t present;
-    struct cursor values;
-};
-
-static bool has_register(const struct sample_registers *registers, unsigned number)
-{
-    return registers->present >> number & 1;
-}
-
-static bool add_register(struct perf_user_stack *stack, const char *name,
-                         struct sample_registers registers, unsigned number)
-{
-    if (!has_register(&registers, number))
-        return false;
-    take_words(&registers.values, __builtin_popcountll(registers.present & ((1ULL << number) - 1)),
-               1);
-    uint64_t value = cursor_u64(&registers.values);
-    stack->registers[stack->sample.register_count++] =
-        (struct auxtrace_register){name, stack->sample.mode ? (uint32_t)value : value};
-    return true;
-}
-
-static bool read_registers(struct cursor *body, uint64_t present, struct perf_user_stack *stack)
+static bool read_registers(struct cursor *body, uint64_t present, const struct traced_arch *arch,
+                           struct perf_user_stack *stack)
 {
     uint64_t abi = cursor_u64(body);
     if (abi == PERF_SAMPLE_REGS_ABI_NONE)
         return false;
-    struct sample_registers registers = {present,
-                                         take_words(body, __builtin_popcountll(present), 1)};
-    bool is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
-    bool has_low_numbers = is_32_bit && !has_register(&registers, A64_PC);
-    stack->sample.mode = is_32_bit ? "a32" : NULL;
-    if (!add_register(stack, "pc", registers, has_low_numbers ? A32_PC : A64_PC) ||
-        !add_register(stack, "sp", registers, has_low_numbers ? A32_SP : A64_SP))
-        return false;
-    add_register(stack, "lr", registers, has_low_numbers ? A32_LR : A64_LR);
-    if (!is_32_bit)
-        return add_register(stack, "x29", registers, A64_X29);
-    /* A sample has no status register, so this is the only sign of Thumb. */
-    if (stack->registers[0].value % sizeof(uint32_t) != 0)
-        stack->sample.mode = "t32";
-    return add_register(stack, "r7", registers, A32_R7) &&
-           add_register(stack, "r11", registers, A32_R11);
+    struct sampled_registers sampled = {abi == PERF_SAMPLE_REGS_ABI_32, present, {0}};
+    for (uint64_t rest = present; rest != 0; rest &= rest - 1)
+        sampled.values[__builtin_ctzll(rest)] = cursor_u64(body);
+    return arch->name_registers(&sampled, stack->registers, &stack->sample);
 }
 
 static void read_stack_memory(struct cursor *body, struct perf_user_stack *stack)
@@ -108,8 +61,8 @@ static void read_stack_memory(struct cursor *body, struct perf_user_stack *stack
     stack->sample.stack_size = MIN(memory.left, filled);
 }
 
-bool perf_user_stack_read(const struct perf_events *events, struct cursor *body,
-                          struct perf_user_stack *stack)
+bool perf_user_stack_read(const struct perf_events *events, const struct traced_arch *arch,
+                          struct cursor *body, struct perf_user_stack *stack)
 {
     struct perf_origin origin;
     const struct perf_event *event = perf_events_take_sample_head(events, body, &origin);
@@ -133,9 +86,9 @@ bool perf_user_stack_read(const struct perf_events *events, struct cursor *body,
     if (fields & PERF_SAMPLE_BRANCH_STACK)
         skip_branches(body, event->branch_sample_type);
     if ((fields & PERF_SAMPLE_REGS_USER) && (fields & PERF_SAMPLE_STACK_USER) &&
-        read_registers(body, event->user_registers, stack))
+        read_registers(body, event->user_registers, arch, stack))
         read_stack_memory(body, stack);
-    /* The daemon knows more kinds of frame than the kernel's unwinder does. */
+    /* Prefer the memory to the callchain: the daemon can unwind more frames than the kernel. */
     if (stack->sample.stack_size > 0)
         stack->sample.depth = 0;
     return !body->overrun && (stack->sample.depth > 0 || stack->sample.stack_size > 0);
