@@ -98,12 +98,12 @@ static bool run_perf(const struct record_plan *plan, struct session *session, st
     if (!perf)
         return false;
     bool was_asked_to_end = false;
-    bool is_shared = plan->hardware->sink_kind != SINK_TRBE;
     struct bursts_setup setup = {
         .perf = perf,
         .child = child,
         .budget = plan->budget,
-        .sink_bytes = is_shared ? perf_trace_buffer_bytes(plan->hardware) : 0,
+        .shared_buffer_bytes =
+            plan->hardware->shares_buffers ? perf_command_buffer_bytes(plan->hardware) : 0,
         .misses_other_cpus = perf_command_misses_cpus(&plan->perf, plan->hardware, &plan->target),
         .has_foreign_tids = host_is_in_pid_namespace(),
         .was_asked_to_end = &was_asked_to_end,

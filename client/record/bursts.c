@@ -64,7 +64,7 @@ static bool account(struct bursts *bursts)
         missed_exits_report(bursts->missed_exits, recording->sideband,
                             recording->positions.latest + 1);
     if (bursts->began == 0)
-        bursts->pacer = pacer_start(bursts->setup.budget, bursts->setup.sink_bytes,
+        bursts->pacer = pacer_start(bursts->setup.budget, bursts->setup.shared_buffer_bytes,
                                     bursts->counted_at, cpu_time / NANOSECONDS_PER_MICROSECOND);
     pacer_account(&bursts->pacer, bursts->counted_at, cpu_time / NANOSECONDS_PER_MICROSECOND);
     return true;

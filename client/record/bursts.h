@@ -8,10 +8,10 @@
 /* The input borrows what it points to. */
 struct bursts_setup {
     struct perf_process *perf;
-    struct child *child;    /* is released once tracing is on, and ends the recording */
-    double budget;          /* in percent of one core, or 0 */
-    uint64_t sink_bytes;    /* 0 unless the sink is shared */
-    bool misses_other_cpus; /* perf has no sideband from those that it does not trace */
+    struct child *child;          /* is released once tracing is on, and ends the recording */
+    double budget;                /* in percent of one core, or 0 */
+    uint64_t shared_buffer_bytes; /* 0 unless the sink is shared */
+    bool misses_other_cpus;       /* perf has no sideband from those that it does not trace */
     bool has_foreign_tids;
     bool *was_asked_to_end; /* is set unless perf ends by itself */
 };

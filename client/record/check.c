@@ -3,10 +3,6 @@
 #include "client/record/host.h"
 #include "client/rpc/connection.h"
 
-enum {
-    MAX_NAMED_SINKS = 4
-};
-
 /* Takes the text. */
 static void write_row(struct output *output, const char *subject, char *text)
 {
@@ -28,19 +24,10 @@ static bool write_result(struct output *output, const char *subject, const GErro
 
 static char *describe_hardware(const struct trace_hardware *hardware)
 {
-    static const char *const kinds[] = {
-        [SINK_TRBE] = "each with its own sink",
-        [SINK_ETR] = "with shared sinks in memory",
-        [SINK_ON_CHIP] = "with shared sinks that hold very little",
-        [SINK_NONE] = "with no sink",
-    };
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "%u of %u CPUs have a trace unit, %s:", hardware->cpus->len,
-                    hardware->online_cpus, kinds[hardware->sink_kind]);
-    for (guint i = 0; i < MIN(hardware->sinks->len, MAX_NAMED_SINKS); i++)
-        g_string_append_printf(text, " %s", (const char *)hardware->sinks->pdata[i]);
-    if (hardware->sinks->len > MAX_NAMED_SINKS)
-        g_string_append_printf(text, " and %u more", hardware->sinks->len - MAX_NAMED_SINKS);
+    g_string_printf(text, "%u of %u CPUs have a trace unit, ", hardware->cpus->len,
+                    hardware->online_cpus);
+    hardware->driver->describe(hardware, text);
     return g_string_free(text, false);
 }
 

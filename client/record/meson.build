@@ -2,6 +2,7 @@ client_sources += files(
   'bursts.c',
   'check.c',
   'child.c',
+  'coresight/coresight_driver.c',
   'host.c',
   'missed_exits.c',
   'pacer.c',

@@ -16,20 +16,20 @@ static double budget_per_period(const struct pacer *pacer)
     return pacer->rate * PACER_PERIOD;
 }
 
-struct pacer pacer_start(double budget, uint64_t sink_bytes, int64_t now, int64_t cpu_time)
+struct pacer pacer_start(double budget, uint64_t shared_buffer_bytes, int64_t now, int64_t cpu_time)
 {
     bool has_budget = budget > 0;
     return (struct pacer){
         .rate = AIMED_SHARE * budget / 100,
-        .sink_bytes = sink_bytes,
+        .shared_buffer_bytes = shared_buffer_bytes,
         .accounted_at = now,
         .cpu_time = cpu_time,
         .cost_of_byte = USUAL_COST_OF_BYTE,
         .affordable = has_budget ? PACER_SHORTEST_BURST : PACER_PERIOD,
         /* One busy core writes up to about 256 bytes in a microsecond. */
-        .fitting = sink_bytes > 0
-                       ? CLAMP((int64_t)(sink_bytes / 512), PACER_SHORTEST_BURST, PACER_PERIOD)
-                       : PACER_PERIOD,
+        .fitting = shared_buffer_bytes > 0 ? CLAMP((int64_t)(shared_buffer_bytes / 512),
+                                                   PACER_SHORTEST_BURST, PACER_PERIOD)
+                                           : PACER_PERIOD,
     };
 }
 
@@ -83,13 +83,13 @@ void pacer_end_burst(struct pacer *pacer, struct burst burst, uint64_t fullest, 
 {
     pacer->last_length = MAX(burst.length, 1);
     pacer->last_bytes = burst.bytes;
-    if (pacer->sink_bytes == 0)
+    if (pacer->shared_buffer_bytes == 0)
         return;
     /* A sink can be smaller than its buffer: it is on the chip, or its memory was hard to find. */
     pacer->most_held = MAX(pacer->most_held, fullest);
     if (has_wrapped && pacer->most_held > 0)
-        pacer->sink_bytes = pacer->most_held;
-    double factor =
-        has_wrapped ? 1.0 / MOST_GROWTH : (double)pacer->sink_bytes / 2 / (double)MAX(fullest, 1);
+        pacer->shared_buffer_bytes = pacer->most_held;
+    double factor = has_wrapped ? 1.0 / MOST_GROWTH
+                                : (double)pacer->shared_buffer_bytes / 2 / (double)MAX(fullest, 1);
     pacer->fitting = scaled(MIN(pacer->fitting, pacer->last_length), factor);
 }

@@ -14,8 +14,8 @@ enum {
 };
 
 struct pacer {
-    double rate;         /* of the daemon's CPU time that may be spent; 0 for any */
-    uint64_t sink_bytes; /* 0 unless it is shared */
+    double rate;                  /* of the daemon's CPU time that may be spent; 0 for any */
+    uint64_t shared_buffer_bytes; /* 0 unless it is shared */
 
     /* The rest is private. */
     double credit; /* CPU time that could be spent now */
@@ -32,7 +32,8 @@ struct pacer {
 };
 
 /* `budget` is in percent of one core, or 0 for none. What has been spent so far is not counted. */
-struct pacer pacer_start(double budget, uint64_t sink_bytes, int64_t now, int64_t cpu_time);
+struct pacer pacer_start(double budget, uint64_t shared_buffer_bytes, int64_t now,
+                         int64_t cpu_time);
 
 /* Takes the daemon's CPU time so far. */
 void pacer_account(struct pacer *pacer, int64_t now, int64_t cpu_time);

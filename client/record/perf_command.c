@@ -67,12 +67,11 @@ bool perf_program_find(const char *given, struct perf_program *program, GError *
 }
 
 /* A shared sink takes the trace of all its CPUs into the buffer of one, which can be any. */
-uint64_t perf_trace_buffer_bytes(const struct trace_hardware *hardware)
+uint64_t perf_command_buffer_bytes(const struct trace_hardware *hardware)
 {
     if (!host_allows_large_buffers())
         return SMALL_BUFFER_BYTES;
-    uint64_t bytes =
-        hardware->sink_kind == SINK_ON_CHIP ? USUAL_BUFFER_BYTES : LARGEST_BUFFER_BYTES;
+    uint64_t bytes = hardware->holds_little ? USUAL_BUFFER_BYTES : LARGEST_BUFFER_BYTES;
     while (bytes > USUAL_BUFFER_BYTES && bytes * hardware->cpus->len > ALL_BUFFERS_BYTES)
         bytes /= 2;
     return bytes;
@@ -92,15 +91,13 @@ static char *format_cpus(const GArray *cpus)
     return g_string_free(text, false);
 }
 
-/*
- * It names no sink, as the kernel picks each CPU's best, and one ETR may not reach all CPUs. perf
- * asks for timestamps and context IDs by itself, and a newer one fails if a unit lacks them.
- */
 static char *format_trace_event(const struct trace_hardware *hardware, bool has_kernel)
 {
-    return g_strdup_printf("cs_etm/%s%sname=" TRACE_EVENT "/%s",
-                           hardware->has_timestamps ? "" : "timestamp=0,",
-                           hardware->has_context_ids ? "" : "contextid=0,", has_kernel ? "" : "u");
+    GString *event = g_string_new(hardware->driver->event_name);
+    g_string_append_c(event, '/');
+    hardware->driver->add_event_terms(hardware, event);
+    g_string_append_printf(event, "name=" TRACE_EVENT "/%s", has_kernel ? "" : "u");
+    return g_string_free(event, false);
 }
 
 /* Takes the value. */
@@ -129,7 +126,7 @@ GStrv perf_command_build(const struct perf_program *program, const struct trace_
         g_strv_builder_add(words, "-a");
     if (host_allows_large_buffers())
         add_option(words, "-m",
-                   g_strdup_printf(",%uM", (unsigned)(perf_trace_buffer_bytes(hardware) / MIB)));
+                   g_strdup_printf(",%uM", (unsigned)(perf_command_buffer_bytes(hardware) / MIB)));
     /* Without --user-callchains, a newer kernel wants the right to see kernel addresses. */
     g_strv_builder_add_many(words, "--user-callchains", "--switch-events", "--sample-cpu",
                             "--buildid-mmap", "-D", "-1", NULL);

@@ -29,7 +29,7 @@ struct perf_target {
 };
 
 /* What the ring buffer of each CPU holds, and so what a shared sink does. */
-uint64_t perf_trace_buffer_bytes(const struct trace_hardware *hardware);
+uint64_t perf_command_buffer_bytes(const struct trace_hardware *hardware);
 
 /* A new argument vector. Tracing starts off, and the recording goes to standard output. */
 GStrv perf_command_build(const struct perf_program *program, const struct trace_hardware *hardware,

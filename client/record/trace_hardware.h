@@ -1,37 +1,66 @@
-/* The machine's trace units and sinks, as sysfs shows them. $SYSFS_PATH moves it, as for perf. */
+/*
+ * The trace hardware of this machine, as sysfs shows it. $SYSFS_PATH moves sysfs, as it does for
+ * perf.
+ *
+ * Each kind of hardware has a kernel driver that gives perf an event. What differs between them is
+ * behind struct trace_driver. Each implementation has a folder of its own beside this file, and is
+ * listed in trace_hardware.c. Nothing changes once the hardware has been found.
+ */
 #pragma once
 
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Best first, which is how the kernel chooses too. */
-enum sink_kind {
-    SINK_TRBE,
-    SINK_ETR,
-    SINK_ON_CHIP, /* an ETF, an ETB or the like, which holds little */
-    SINK_NONE,
-};
-
 struct trace_hardware {
-    char *directory; /* of the trace event */
-    bool has_driver;
-    GArray *cpus; /* int32_t, ascending: those with a trace unit */
+    const struct trace_driver *driver;
+    char *directory; /* of its event in sysfs, which may not exist */
     guint online_cpus;
-    char *shortage;   /* says that some CPUs are left out for lack of trace IDs; or NULL */
-    GPtrArray *sinks; /* their names, in order */
-    enum sink_kind sink_kind;
-    /* These hold for every unit. */
+
+    /* The driver sets the rest. */
+    void *driver_state;
+    GArray *cpus;   /* int32_t, ascending: those that can be traced */
+    char *shortage; /* or NULL. It says why the CPUs after those cannot be, despite their units */
+    bool shares_buffers; /* the trace of several CPUs goes to one buffer, until they all stop */
+    bool holds_little;   /* the hardware cannot fill a large buffer */
+    /* Each of these is true only if it holds for every unit. */
     bool has_timestamps;
-    bool has_context_ids;
-    bool counts_kernel_time;
+    bool has_context_ids;    /* the trace names its threads */
+    bool counts_kernel_time; /* the timestamps come from the kernel's counter */
 };
 
+struct trace_driver {
+    const char *event_name; /* in sysfs, and for perf record -e */
+
+    /* Fills in the hardware, for an array of online CPUs. Finding nothing is not a failure. */
+    void (*probe)(struct trace_hardware *hardware, const GArray *online);
+    void (*free_state)(void *driver_state);
+
+    /* Fails, saying what to do, unless some CPU can be traced, and also the process if given. */
+    bool (*check)(const struct trace_hardware *hardware, const char *pid, GError **error);
+
+    /* Appends where the trace is stored, to follow "N CPUs have a trace unit, ". */
+    void (*describe)(const struct trace_hardware *hardware, GString *text);
+
+    /* Appends the terms that perf's event needs on this hardware, each with a comma after it. */
+    void (*add_event_terms)(const struct trace_hardware *hardware, GString *event);
+};
+
+extern const struct trace_driver trace_driver_coresight;
+
+/* Never NULL: trace_hardware_check() says what a machine lacks. */
 struct trace_hardware *trace_hardware_find(void);
 void trace_hardware_free(struct trace_hardware *hardware);
 typedef struct trace_hardware TraceHardware;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(TraceHardware, trace_hardware_free)
 
-/* Fails with what is missing and what to do, unless it can trace these. Either may be NULL. */
+/* Fails, saying what to do, unless it can trace these CPUs or this process. Either may be NULL. */
 bool trace_hardware_check(const struct trace_hardware *hardware, const GArray *cpus,
                           const char *pid, GError **error);
+
+/* For drivers: the text of a file in sysfs, trimmed, for the caller to free; or NULL. */
+char *trace_hardware_read_text(const char *directory, const char *name);
+
+/* For drivers: sets an error, and is false. */
+#define TRACE_HARDWARE_REFUSE(error, ...)                                                          \
+    (g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NODEV, __VA_ARGS__), false)
