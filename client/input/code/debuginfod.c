@@ -1,12 +1,13 @@
 #include "client/input/code/debuginfod.h"
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "client/base/shared_library.h"
 
 struct debuginfod {
     debuginfod_client *client;
@@ -106,19 +107,19 @@ static int on_progress(debuginfod_client *client, long received, long total)
 
 static void load(struct debuginfod *debuginfod)
 {
-    void *library = dlopen(DEBUGINFOD_SONAME, RTLD_LAZY | RTLD_NODELETE);
-    if (!library)
-        return;
-    __typeof__(debuginfod_begin) *begin = dlsym(library, "debuginfod_begin");
-    __typeof__(debuginfod_set_progressfn) *watch = dlsym(library, "debuginfod_set_progressfn");
-    debuginfod->find[DOWNLOAD_PROGRAM] = dlsym(library, "debuginfod_find_executable");
-    debuginfod->find[DOWNLOAD_DEBUG_FILE] = dlsym(library, "debuginfod_find_debuginfo");
-    debuginfod->end = dlsym(library, "debuginfod_end");
-    if (begin && watch && debuginfod->find[0] && debuginfod->find[1] && debuginfod->end)
+    __typeof__(debuginfod_begin) *begin = NULL;
+    __typeof__(debuginfod_set_progressfn) *watch = NULL;
+    const struct shared_library_function functions[] = {
+        {"debuginfod_begin", &begin},
+        {"debuginfod_set_progressfn", &watch},
+        {"debuginfod_find_executable", &debuginfod->find[DOWNLOAD_PROGRAM]},
+        {"debuginfod_find_debuginfo", &debuginfod->find[DOWNLOAD_DEBUG_FILE]},
+        {"debuginfod_end", &debuginfod->end},
+    };
+    if (shared_library_load(DEBUGINFOD_SONAME, functions, G_N_ELEMENTS(functions), NULL))
         debuginfod->client = begin();
     if (debuginfod->client)
         watch(debuginfod->client, on_progress);
-    dlclose(library);
 }
 
 struct debuginfod *debuginfod_new(void)

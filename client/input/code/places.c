@@ -262,8 +262,12 @@ GPtrArray *places_of_kcore(const struct input_options *options,
                            const struct traced_machine *machine, const char *build_id)
 {
     GPtrArray *places = g_ptr_array_new_with_free_func(g_free);
+    if (options->kcore) {
+        add(places, "%s", options->kcore);
+        return places;
+    }
     if (machine->directory)
-        add(places, "%s/kcore_dir", machine->directory);
+        add(places, "%s/kcore_dir/kcore", machine->directory);
     if (!build_id || !options->buildid_dir)
         return places;
     /* perf buildid-cache --kcore makes a directory for each copy. */
@@ -271,6 +275,6 @@ GPtrArray *places_of_kcore(const struct input_options *options,
         g_build_filename(options->buildid_dir, "[kernel.kcore]", build_id, NULL);
     g_autoptr(GDir) listing = g_dir_open(copies, 0, NULL);
     for (const char *name = NULL; listing && (name = g_dir_read_name(listing));)
-        add(places, "%s/%s", copies, name);
+        add(places, "%s/%s/kcore", copies, name);
     return places;
 }

@@ -39,6 +39,6 @@ GPtrArray *places_of_debug_file(const struct input_options *options,
 GPtrArray *places_of_jit_file(const struct input_options *options,
                               const struct traced_machine *machine, int32_t pid, const char *path);
 
-/* Directories that may hold kcore and kallsyms. build_id may be NULL. */
+/* For the kernel's memory. If --kcore names it, that is the only place. `build_id` may be NULL. */
 GPtrArray *places_of_kcore(const struct input_options *options,
                            const struct traced_machine *machine, const char *build_id);

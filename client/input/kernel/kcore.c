@@ -65,11 +65,9 @@ static struct kcore *open_kcore(const char *path, const struct kallsyms *given,
 struct kcore *kcore_find(const struct input_options *options, const struct traced_machine *machine,
                          const struct kallsyms *given, const struct auxtrace_mmap *kernel)
 {
-    g_autoptr(GPtrArray) directories = places_of_kcore(options, machine, kernel->build_id);
-    for (guint i = 0; i < (options->kcore ? 1 : directories->len); i++) {
-        g_autofree char *path = options->kcore
-                                    ? g_strdup(options->kcore)
-                                    : g_build_filename(directories->pdata[i], "kcore", NULL);
+    g_autoptr(GPtrArray) places = places_of_kcore(options, machine, kernel->build_id);
+    for (guint i = 0; i < places->len; i++) {
+        const char *path = places->pdata[i];
         g_autoptr(Kcore) kcore = open_kcore(path, given, options);
         if (!kcore)
             continue;

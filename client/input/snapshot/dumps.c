@@ -192,11 +192,6 @@ static bool send_overlay(struct dump_sender *sender, const struct program_overla
     return true;
 }
 
-static void free_program(void *program)
-{
-    program_free(program);
-}
-
 static bool is_wanted(const struct device *device, const GArray *units)
 {
     for (guint i = 0; device->class == DEVICE_CORE && i < units->len; i++) {
@@ -211,7 +206,7 @@ bool dumps_send(struct feed *feed, const struct ini_file *index, const GPtrArray
 {
     g_autoptr(GHashTable) handled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) dumped =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_program);
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, program_free);
     g_autoptr(GArray) memory = g_array_new(false, false, sizeof(struct mapped_dump));
     g_autoptr(GArray) overlays = g_array_new(false, false, sizeof(struct program_overlay));
     struct dump_sender sender = {feed, index, handled, dumped, memory, overlays};

@@ -131,8 +131,9 @@ struct program *program_new(struct file *file, const char *name, uint64_t addres
     return g_steal_pointer(&program);
 }
 
-void program_free(struct program *program)
+void program_free(void *data)
 {
+    struct program *program = data;
     if (!program)
         return;
     elf_probe_free(program->probe);
@@ -191,14 +192,9 @@ static struct program *open_argument(const char *argument, GError **error)
     return file ? program_new(file, path, address, error) : NULL;
 }
 
-static void free_program(void *program)
-{
-    program_free(program);
-}
-
 GPtrArray *program_list_open(char *const *arguments, GError **error)
 {
-    g_autoptr(GPtrArray) programs = g_ptr_array_new_with_free_func(free_program);
+    g_autoptr(GPtrArray) programs = g_ptr_array_new_with_free_func(program_free);
     for (; arguments && *arguments; arguments++) {
         struct program *program = open_argument(*arguments, error);
         if (!program)

@@ -17,7 +17,8 @@ bool program_is_whole_file(struct file *file);
 
 /* Takes the file. `address` is 0, or one that it was linked for, or where it was moved to. */
 struct program *program_new(struct file *file, const char *name, uint64_t address, GError **error);
-void program_free(struct program *program);
+/* Takes a struct program, or NULL. It has this type so that containers can call it. */
+void program_free(void *data);
 typedef struct program Program;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Program, program_free)
 
