@@ -9,9 +9,6 @@
 #include "client/input/perf/from_file.h"
 #include "client/input/perf/from_pipe.h"
 #include "client/input/perf/header.h"
-#include "client/input/snapshot/bare_dump.h"
-#include "client/input/snapshot/snapshot.h"
-#include "client/input/snapshot/sync_scan.h"
 #include "client/lib/gather.h"
 
 #define STANDARD_INPUT "standard input"
@@ -33,13 +30,6 @@ static bool refuse_board_options(const char *path, GError **error)
         "and the options that go with it, and give --symfs");
 }
 
-static bool looks_like_trace(struct file *file)
-{
-    struct sync_scan scan;
-    sync_scan_file(&scan, file, false);
-    return sync_points_count(&scan.raw) > 0 || sync_scan_count_framed(&scan) > 0;
-}
-
 /* Takes the file, which may be NULL after an error. */
 static struct input *open_file(struct file *file, const struct input_options *options,
                                GError **error)
@@ -50,10 +40,10 @@ static struct input *open_file(struct file *file, const struct input_options *op
     g_autoptr(GError) not_perf = NULL;
     perf_header_check_magic(plain->path, file_read(plain, 0, MAGIC_BYTES), &not_perf);
     if (not_perf && is_for_a_board(options))
-        return bare_dump_open(g_steal_pointer(&plain), options, error);
+        return board_reader_arm.open_bare_dump(g_steal_pointer(&plain), options, error);
     if (is_for_a_board(options))
         refuse_board_options(plain->path, error);
-    else if (not_perf && looks_like_trace(plain))
+    else if (not_perf && board_reader_arm.looks_like_bare_dump(plain))
         g_set_error(error, not_perf->domain, not_perf->code,
                     "%s. If it is a bare dump of trace, name the program that ran with --elf FILE",
                     not_perf->message);
@@ -71,12 +61,12 @@ static struct input *open_perf_data(const char *path, const struct input_options
 static struct input *open_directory(const char *path, const struct input_options *options,
                                     GError **error)
 {
-    static const struct {
+    const struct {
         const char *name;
         struct input *(*open)(const char *path, const struct input_options *options,
                               GError **error);
     } members[] = {
-        {"snapshot.ini", snapshot_open},
+        {"snapshot.ini", board_reader_arm.open_snapshot},
         {"data", open_perf_data},
         {"perf.data", open_perf_data},
         {"perf.data/data", open_perf_data},
@@ -141,7 +131,7 @@ struct input *input_open(const char *path, const struct input_options *options, 
         return open_directory(path, options, error);
     g_autofree char *lower_case = g_ascii_strdown(path, -1);
     if (g_str_has_suffix(lower_case, ".ini"))
-        return snapshot_open(path, options, error);
+        return board_reader_arm.open_snapshot(path, options, error);
     return open_perf_data(path, options, error);
 }
 

@@ -1,5 +1,5 @@
 client_sources += files(
-  'arch/arm/arm.c',
+  'arch/arm/arm_arch.c',
   'code/cgroup.c',
   'code/debuginfod.c',
   'code/downloads.c',
@@ -32,7 +32,7 @@ client_sources += files(
   'perf/aux_queue.c',
   'perf/aux_ranges.c',
   'perf/buffer_groups.c',
-  'perf/coresight/coresight.c',
+  'perf/coresight/coresight_format.c',
   'perf/coresight/metadata.c',
   'perf/coresight/sinks.c',
   'perf/coverage.c',
@@ -59,6 +59,7 @@ client_sources += files(
   'perf/user_stack.c',
   'snapshot/bare_dump.c',
   'snapshot/bare_unit.c',
+  'snapshot/board_reader.c',
   'snapshot/device.c',
   'snapshot/dstream.c',
   'snapshot/dumps.c',
@@ -72,7 +73,6 @@ client_dependencies += [
   dependency('liblzma'),
   dependency('libzstd'),
   dependency('zlib'),
-  dependency('dl'),
 ]
 
 # Only the header: the library is loaded when a download is first needed.

@@ -88,6 +88,13 @@ static bool has_sync(const struct sync_scan *scan, const char *format)
            (may_be_framed && sync_scan_count_framed(scan) > 0);
 }
 
+bool bare_dump_has_sync_point(struct file *file)
+{
+    struct sync_scan scan;
+    sync_scan_file(&scan, file, false);
+    return has_sync(&scan, NULL);
+}
+
 static bool describe_unit(struct bare_dump *dump, const struct board_options *board, GError **error)
 {
     struct sync_scan scan;

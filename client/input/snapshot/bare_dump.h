@@ -7,3 +7,6 @@
 /* Takes the file. */
 struct input *bare_dump_open(struct file *file, const struct input_options *options,
                              GError **error);
+
+/* Whether the file has a sync point, either as raw trace or in formatter frames. */
+bool bare_dump_has_sync_point(struct file *file);
