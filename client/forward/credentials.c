@@ -1,6 +1,6 @@
 #include "client/forward/credentials.h"
 
-#include <string.h>
+#include "proto/key_values.h"
 
 void credentials_clear(struct credentials *credentials)
 {
@@ -11,9 +11,28 @@ void credentials_clear(struct credentials *credentials)
     *credentials = (struct credentials){0};
 }
 
-/* Returns what is wrong with it, or NULL. */
-static const char *read_line(char *line, struct credentials *credentials)
+/* The message completes "line N is ...", as the reader's own do. */
+static bool refuse(const char *cause, GError **error)
 {
+    g_set_error_literal(error, G_KEY_FILE_ERROR, G_KEY_FILE_ERROR_INVALID_VALUE, cause);
+    return false;
+}
+
+static bool set_value(char **field, const char *value, GError **error)
+{
+    if (*field)
+        return refuse("a repeat of an earlier key", error);
+    *field = g_strdup(value);
+    for (const char *byte = value; *byte; byte++) {
+        if (g_ascii_iscntrl(*byte))
+            return refuse("written with a control character", error);
+    }
+    return *value || refuse("a key with no value", error);
+}
+
+static bool take_entry(const struct key_value *entry, void *user_data, GError **error)
+{
+    struct credentials *credentials = user_data;
     const struct {
         const char *key;
         char **value;
@@ -23,37 +42,29 @@ static const char *read_line(char *line, struct credentials *credentials)
         {"token", &credentials->token},
         {"tenant", &credentials->tenant},
     };
-    if (!*g_strstrip(line) || *line == '#')
-        return NULL;
-    g_auto(GStrv) sides = g_strsplit(line, "=", 2);
-    for (size_t i = 0; sides[1] && i < G_N_ELEMENTS(fields); i++) {
-        if (!g_str_equal(g_strstrip(sides[0]), fields[i].key))
-            continue;
-        if (*fields[i].value)
-            return "repeats a key";
-        *fields[i].value = g_strdup(g_strstrip(sides[1]));
-        for (const char *byte = sides[1]; *byte; byte++) {
-            if (g_ascii_iscntrl(*byte))
-                return "holds a control character";
-        }
-        return *sides[1] ? NULL : "has no value";
+    if (*entry->section)
+        return refuse("in a [section], and this file has none", error);
+    for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
+        if (g_str_equal(entry->key, fields[i].key))
+            return set_value(fields[i].value, entry->value, error);
     }
-    return "is not username=, password=, token= or tenant=";
+    return refuse("not username=, password=, token= or tenant=", error);
 }
 
 bool credentials_read(const char *path, struct credentials *credentials, GError **error)
 {
+    if (!path)
+        return true;
     g_autofree char *text = NULL;
-    if (path && !g_file_get_contents(path, &text, NULL, error))
+    size_t size = 0;
+    if (!g_file_get_contents(path, &text, &size, error))
         return false;
-    g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", -1);
-    for (size_t i = 0; lines[i]; i++) {
-        const char *fault = read_line(lines[i], credentials);
-        if (fault) {
-            g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL, "%s: line %zu %s", path, i + 1,
-                        fault);
-            return false;
-        }
+    /* A password may hold quotes, # and ;, so values are taken as they stand. */
+    int bad_line = key_values_parse(text, size, KEY_VALUES_LITERAL | KEY_VALUES_FREE_TEXT,
+                                    take_entry, credentials, error);
+    if (bad_line != 0) {
+        g_prefix_error(error, "%s: line %d is ", path, bad_line);
+        return false;
     }
     if (!credentials->username == !credentials->password &&
         !(credentials->username && credentials->token))

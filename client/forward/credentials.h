@@ -1,4 +1,7 @@
-/* The file that says who pushes: lines of KEY=VALUE. Any thread may call. */
+/*
+ * The file of KEY=VALUE lines that says who pushes to the server. One thread at a time may read
+ * one.
+ */
 #pragma once
 
 #include <glib.h>

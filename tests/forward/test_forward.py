@@ -237,6 +237,13 @@ def test_bad_credentials_stop_it_at_the_start(auxtrace, server, tmp_path, text):
     assert f"{tmp_path}/file: " in auxtrace.run("forward", *options, status=1).stderr
 
 
+def test_credentials_may_be_saved_on_windows(once, daemon, server, tmp_path):
+    Feed(daemon, "live").run()
+    (tmp_path / "file").write_bytes(b'\xef\xbb\xbftenant = "a:b" ;c #d\r\n\r\n# A comment.\r\n')
+    once(server.url, "--credentials", tmp_path / "file")
+    assert [push.headers["X-Scope-OrgID"] for push in server.kept] == ['"a:b" ;c #d']
+
+
 def test_https_checks_the_certificate(once, auxtrace_path, daemon, tmp_path):
     Feed(daemon, "live").run()
     pem = tmp_path / "pem"
