@@ -8,7 +8,7 @@ enum {
     MAX_TEXT_BYTES = 1 << 30, /* as for a reply */
 };
 
-GBytes *compress_text(const char *text)
+GBytes *compress_pack(const char *text)
 {
     size_t room = ZSTD_compressBound(strlen(text));
     void *bytes = g_malloc(room);
@@ -18,7 +18,7 @@ GBytes *compress_text(const char *text)
     return g_bytes_new_take(g_realloc(bytes, size), size);
 }
 
-char *decompress_text(GBytes *bytes)
+char *compress_unpack(GBytes *bytes)
 {
     size_t size = 0;
     const void *frame = g_bytes_get_data(bytes, &size);

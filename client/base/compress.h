@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-GBytes *compress_text(const char *text);
+GBytes *compress_pack(const char *text);
 
 /* For the caller to free; NULL if the bytes are damaged. */
-char *decompress_text(GBytes *bytes);
+char *compress_unpack(GBytes *bytes);

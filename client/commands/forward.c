@@ -178,7 +178,7 @@ static bool forward(struct live *live, struct output *output, GError **error)
     if (!state)
         return false;
     struct queue queue;
-    queue_open(&queue, state, (size_t)own->queue_kib << 10);
+    queue_init(&queue, state, (size_t)own->queue_kib << 10);
     bool forwarded = forward_queue(live, &queue, url, error);
     struct accounts accounts = queue_close(&queue);
     if (!forwarded)

@@ -1,12 +1,11 @@
 #include "client/session/command.h"
-#include "client/session/pushed.h"
 #include "proto/wire.h"
 
 static bool run(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(json_t) status = session_push(session, true, error);
     if (status)
-        pushed_report(session, status, output);
+        session_report_push(session, status, output);
     return status != NULL;
 }
 

@@ -6,7 +6,6 @@
 #include "client/record/check.h"
 #include "client/record/host.h"
 #include "client/session/command.h"
-#include "client/session/pushed.h"
 #include "proto/wire.h"
 
 enum {
@@ -117,7 +116,7 @@ static bool run_perf(const struct record_plan *plan, struct session *session, st
     g_autoptr(json_t) status = session_push(session, false, error);
     if (!status)
         return false;
-    pushed_report(session, status, output);
+    session_report_push(session, status, output);
     /* perf ends by itself when the process that it follows has. */
     return perf_process_finish(perf, was_asked_to_end || plan->target.pid, error);
 }

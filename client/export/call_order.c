@@ -38,14 +38,12 @@ static void find_entries(struct call_order *order)
     }
 }
 
-struct call_order call_order_init(struct logged_thread *thread)
+void call_order_init(struct call_order *order, struct logged_thread *thread)
 {
-    struct call_order order = {.records = &thread->records,
-                               .entries =
-                                   spool_make(thread->records.file, sizeof(struct call_entry))};
-    find_entries(&order);
-    order.entries_left = order.entries.count;
-    return order;
+    *order = (struct call_order){.records = &thread->records};
+    spool_init(&order->entries, thread->records.file, sizeof(struct call_entry));
+    find_entries(order);
+    order->entries_left = order->entries.count;
 }
 
 void call_order_clear(struct call_order *order)

@@ -22,7 +22,7 @@ struct call_order {
 };
 
 /* Borrows the thread. */
-struct call_order call_order_init(struct logged_thread *thread);
+void call_order_init(struct call_order *order, struct logged_thread *thread);
 void call_order_clear(struct call_order *order);
 typedef struct call_order CallOrder;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CallOrder, call_order_clear)

@@ -142,7 +142,7 @@ static void add_sample(struct json_span sample, void *user_data)
     struct logged_thread *thread =
         row_table_at(&log->threads, row_table_intern(&log->threads, &key));
     if (!thread->records.file)
-        thread->records = spool_make(&log->file, sizeof record);
+        spool_init(&thread->records, &log->file, sizeof record);
     thread->comm = record.comm ?: thread->comm;
     spool_append(&thread->records, &record);
     log->branches += record.kind == LOGGED_BRANCH;

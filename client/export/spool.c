@@ -49,9 +49,9 @@ static void write_chunk(struct spool_file *file, const GByteArray *chunk)
     file->size += chunk->len;
 }
 
-struct spool spool_make(struct spool_file *file, size_t row_size)
+void spool_init(struct spool *spool, struct spool_file *file, size_t row_size)
 {
-    return (struct spool){
+    *spool = (struct spool){
         .file = file,
         .row_size = row_size,
         .offsets = g_array_new(FALSE, FALSE, sizeof(int64_t)),

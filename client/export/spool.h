@@ -28,7 +28,7 @@ struct spool {
     size_t cached_chunk;
 };
 
-struct spool spool_make(struct spool_file *file, size_t row_size);
+void spool_init(struct spool *spool, struct spool_file *file, size_t row_size);
 void spool_clear(struct spool *spool);
 
 void spool_append(struct spool *spool, const void *row);

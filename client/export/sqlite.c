@@ -133,7 +133,7 @@ static void write_log(struct exporter *exporter, const struct sample_log *log)
     g_autoptr(GTree) waiting = g_tree_new(compare_cursors);
     for (int32_t i = 0; i < count; i++) {
         cursors[i].thread = i;
-        cursors[i].order = call_order_init(row_table_at(&log->threads, i));
+        call_order_init(&cursors[i].order, row_table_at(&log->threads, i));
         cursors[i].open_calls = g_array_new(FALSE, FALSE, sizeof(struct sql_call));
         if (step_on(&cursors[i]))
             g_tree_insert(waiting, &cursors[i], NULL);

@@ -195,7 +195,8 @@ static void write_thread(struct timeline *timeline, int32_t index)
 
     timeline->now = timeline->origin;
     timeline->written_time = -1;
-    g_auto(CallOrder) order = call_order_init(thread);
+    g_auto(CallOrder) order = {0};
+    call_order_init(&order, thread);
     for (struct call_order_step step; !timeline->output->failure && call_order_next(&order, &step);)
         write_step(timeline, &step);
     advance(timeline, timeline->now, true);

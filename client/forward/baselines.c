@@ -67,7 +67,7 @@ void baselines_init(struct baselines *baselines, struct state *state)
     g_autoptr(sqlite3_stmt) row = state_query(state, "SELECT baseline FROM captures", "");
     while (state_next_row(state, row)) {
         g_autoptr(GBytes) bytes = state_bytes(row, 0);
-        g_autofree char *text = decompress_text(bytes);
+        g_autofree char *text = compress_unpack(bytes);
         struct baseline *baseline = text ? read_baseline(text) : NULL;
         if (baseline)
             g_ptr_array_add(baselines->all, baseline);
@@ -165,7 +165,7 @@ void baselines_advance(struct baselines *baselines, const struct polled_capture 
     }
     if (instructions > 0 || is_closed || !old ||
         !g_str_equal(new->capture->profile->text, old->capture->profile->text)) {
-        g_autoptr(GBytes) bytes = compress_text(text->str);
+        g_autoptr(GBytes) bytes = compress_pack(text->str);
         state_run(baselines->state, "INSERT OR REPLACE INTO captures VALUES (?, ?, ?)", "iib",
                   (int64_t)member_number(status, "id"), (int64_t)member_number(status, "opened"),
                   bytes);

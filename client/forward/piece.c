@@ -71,7 +71,7 @@ struct piece *piece_new(struct state *state, const struct origin *origin,
         .uuid = g_uuid_string_random(),
         .origin = *origin,
         .instructions = slice->instructions,
-        .profile = compress_text(text->str),
+        .profile = compress_pack(text->str),
         .failed_after = -1,
     };
     piece->origin.labels = json_copy(origin->labels);
@@ -84,7 +84,7 @@ struct piece *piece_new(struct state *state, const struct origin *origin,
     return piece;
 }
 
-void pieces_load(struct state *state, GQueue *pieces)
+void piece_load_all(struct state *state, GQueue *pieces)
 {
     g_autoptr(sqlite3_stmt) row = state_query(
         state,
@@ -131,7 +131,7 @@ void piece_remove(struct state *state, struct piece *piece)
 
 struct profile *piece_read_profile(const struct piece *piece)
 {
-    g_autofree char *text = decompress_text(piece->profile);
+    g_autofree char *text = compress_unpack(piece->profile);
     g_autoptr(RawProfile) raw =
         text ? raw_profile_new((struct json_span){text, strlen(text)}, false) : NULL;
     g_autoptr(ProfileMerger) merger = profile_merger_new();

@@ -37,7 +37,7 @@ struct piece *piece_new(struct state *state, const struct origin *origin,
                         const struct slice_of_profile *slice);
 
 /* Appends those that are in the state, oldest first. */
-void pieces_load(struct state *state, GQueue *pieces);
+void piece_load_all(struct state *state, GQueue *pieces);
 
 /* Both free it. The first also takes it out of the state. */
 void piece_remove(struct state *state, struct piece *piece);

@@ -10,11 +10,11 @@ static void count(struct profile_count *profile_count, int64_t instructions)
     profile_count->instructions += instructions;
 }
 
-void queue_open(struct queue *queue, struct state *state, size_t max_bytes)
+void queue_init(struct queue *queue, struct state *state, size_t max_bytes)
 {
     *queue = (struct queue){.state = state, .max_bytes = max_bytes};
     GQueue stored = G_QUEUE_INIT;
-    pieces_load(state, &stored);
+    piece_load_all(state, &stored);
     while (stored.length > 0)
         queue_put_last(queue, g_queue_pop_head(&stored));
 }

@@ -24,7 +24,7 @@ struct queue {
 };
 
 /* Borrows the state, and starts with the pieces that are in it. */
-void queue_open(struct queue *queue, struct state *state, size_t max_bytes);
+void queue_init(struct queue *queue, struct state *state, size_t max_bytes);
 
 /* What is left is kept if the state is a file, and is otherwise dropped. */
 struct accounts queue_close(struct queue *queue);

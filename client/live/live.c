@@ -55,15 +55,16 @@ static bool connect_to_input(struct live *live, GError **error)
            adopt(live, &live->slow_queries, copy_socket(live->session->pushes), error);
 }
 
-static bool connect_to_observation(struct live *live, GError **error)
+static bool connect_to_observed(struct live *live, GError **error)
 {
     struct session *session = session_open(live->options, error);
     if (!session)
         return false;
-    live->observation = observation_take(session, error);
-    return session_close(session, live->observation ? error : NULL) && live->observation &&
-           adopt(live, &live->queries, observation_connect(live->observation, live->base), error) &&
-           adopt(live, &live->slow_queries, observation_connect(live->observation, live->base),
+    live->observed = observed_capture_take(session, error);
+    return session_close(session, live->observed ? error : NULL) && live->observed &&
+           adopt(live, &live->queries, observed_capture_connect(live->observed, live->base),
+                 error) &&
+           adopt(live, &live->slow_queries, observed_capture_connect(live->observed, live->base),
                  error);
 }
 
@@ -79,7 +80,7 @@ static bool connect_to_daemon(struct live *live, GError **error)
 static bool connect_queues(struct live *live, GError **error)
 {
     if (query_filter_of_history(live->options))
-        return connect_to_observation(live, error);
+        return connect_to_observed(live, error);
     return (live->options->input ? connect_to_input : connect_to_daemon)(live, error);
 }
 
@@ -93,7 +94,7 @@ void live_hang_up(struct live *live)
 static bool clear(struct live *live, GError **error)
 {
     live_hang_up(live);
-    observation_free(live->observation);
+    observed_capture_free(live->observed);
     for (size_t i = 0; i < G_N_ELEMENTS(live->signals); i++)
         g_clear_pointer(&live->signals[i], event_free);
     event_base_free(live->base);

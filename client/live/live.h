@@ -1,7 +1,7 @@
 /* What a command that keeps running stands on: an event loop and a daemon. One thread. */
 #pragma once
 
-#include "client/live/observation.h"
+#include "client/live/observed_capture.h"
 #include "client/live/query_queue.h"
 #include "client/session/session.h"
 
@@ -18,7 +18,7 @@ struct live {
     void *user_data;
 
     struct session *session;
-    struct observation *observation;
+    struct observed_capture *observed;
     struct event *signals[3];
 };
 

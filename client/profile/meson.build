@@ -1,9 +1,9 @@
 client_sources += files(
   'function_tree.c',
   'merger.c',
-  'pprof/locations.c',
+  'pprof/pprof_locations.c',
   'pprof/pprof.c',
-  'pprof/stream.c',
+  'pprof/pprof_stream.c',
   'profile.c',
   'raw_profile.c',
   'rebalance.c',

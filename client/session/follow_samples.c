@@ -1,17 +1,21 @@
 #include "client/session/follow_samples.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 
 #include "client/base/terminal.h"
 #include "client/rpc/capture_choice.h"
 #include "client/rpc/summary.h"
 #include "client/session/query.h"
-#include "client/session/reconnect.h"
+#include "proto/sample_format.h"
 #include "proto/wire.h"
 
 enum {
-    HEARTBEAT_MICROSECONDS = 50000
+    HEARTBEAT_MICROSECONDS = 50000,
+    /* Between attempts to reconnect. */
+    FIRST_DELAY_MS = 20,
+    LONGEST_DELAY_MS = 500,
 };
 
 /* The pushing thread owns this from its start until it is joined. */
@@ -37,13 +41,73 @@ static void beat(void *user_data)
     subscription_keep_alive(heartbeat->session->queries);
 }
 
+/* Gives the handler a gap that stands for whatever is missed while there is no connection. */
+static void mark_disconnection(const struct session *session, subscription_handler handler,
+                               void *user_data)
+{
+    json_t *capture =
+        g_strv_length(session->captures) == 1 ? wire_text(session->captures[0]) : NULL;
+    g_autoptr(json_t) gap = json_pack(
+        "{ss so? sn sn sn sn sn ss sb}", SAMPLE_KEY_TYPE, SAMPLE_TYPE_GAP, SAMPLE_KEY_CAPTURE,
+        capture, SAMPLE_KEY_CPU, SAMPLE_KEY_PID, SAMPLE_KEY_TID, SAMPLE_KEY_COMM, SAMPLE_KEY_TIME,
+        SAMPLE_KEY_REASON, "disconnected", SAMPLE_KEY_LOST, true);
+    char *text = json_dumps(gap, JSON_COMPACT | JSON_ENSURE_ASCII);
+    handler((struct json_span){text, strlen(text)}, user_data);
+    free(text);
+}
+
+static bool subscribe_anew(struct session *session, json_t *parameters, GError **error)
+{
+    struct session *fresh = session_open(session->options, error);
+    if (!fresh)
+        return false;
+    struct connection *lost = session->queries;
+    session->queries = session->pushes = fresh->queries;
+    fresh->queries = fresh->pushes = lost;
+    session_close(fresh, NULL);
+    return subscription_start(session->queries, parameters, error);
+}
+
+/* The daemon may not be there yet, may be on its way out, or may be full. */
+static bool may_pass(const GError *error)
+{
+    return error->domain != CONNECTION_ERROR || error->code == CONNECTION_ERROR_LOST ||
+           error->code == CONNECTION_ERROR_LIMIT;
+}
+
+/*
+ * Replaces the session's connection, and subscribes again. It keeps trying until that works, the
+ * daemon refuses the parameters, or the output's reader has left.
+ */
+static bool reconnect(struct session *session, json_t *parameters, struct output *output,
+                      GError **error)
+{
+    terminal_say("the daemon has gone; waiting for it");
+    for (int delay = FIRST_DELAY_MS;; delay = MIN(2 * delay, LONGEST_DELAY_MS)) {
+        struct pollfd reader = {.fd = output->fd};
+        if (poll(&reader, 1, delay) > 0) {
+            output->failure = EPIPE;
+            return true;
+        }
+        g_autoptr(GError) failure = NULL;
+        if (subscribe_anew(session, parameters, &failure)) {
+            terminal_say("subscribed again");
+            return true;
+        }
+        if (!may_pass(failure)) {
+            g_propagate_error(error, g_steal_pointer(&failure));
+            return false;
+        }
+    }
+}
+
 static bool recover(struct session *session, const struct follow_order *order, GError **error)
 {
     if (!session->options->reconnect ||
         !g_error_matches(*error, CONNECTION_ERROR, CONNECTION_ERROR_LOST))
         return false;
     g_clear_error(error);
-    reconnect_mark_gap(session, order->handle, order->user_data);
+    mark_disconnection(session, order->handle, order->user_data);
     return !output_flush(order->output) ||
            reconnect(session, order->parameters, order->output, error);
 }

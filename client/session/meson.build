@@ -3,9 +3,7 @@ client_sources += files(
   'follow_samples.c',
   'options.c',
   'private_daemon.c',
-  'progress.c',
-  'pushed.c',
+  'progress_line.c',
   'query.c',
-  'reconnect.c',
   'session.c',
 )

@@ -2,9 +2,11 @@
 
 #include <signal.h>
 
+#include "client/base/member.h"
 #include "client/base/terminal.h"
 #include "client/input/code/debuginfod.h"
 #include "client/rpc/capture_choice.h"
+#include "client/rpc/summary.h"
 #include "client/samples/sample_fields.h"
 #include "proto/wire.h"
 
@@ -19,14 +21,14 @@ static void on_interrupt(int number)
 static void on_warning(const char *message, void *user_data)
 {
     struct session *session = user_data;
-    progress_clear(&session->progress);
+    progress_line_clear(&session->progress);
     terminal_say("warning: %s", message);
 }
 
 static void on_progress(uint64_t sent_bytes, uint64_t total_bytes, void *user_data)
 {
     struct session *session = user_data;
-    progress_update(&session->progress, sent_bytes, total_bytes);
+    progress_line_update(&session->progress, sent_bytes, total_bytes);
 }
 
 /* A mistyped path would otherwise show only as missing code. */
@@ -171,7 +173,7 @@ json_t *session_push(struct session *session, bool show_progress, GError **error
         .shed = session->options->shed || session->options->groups & OPTIONS_RECORDER,
         .base64 = session->options->base64,
     };
-    session->progress = progress_start(show_progress);
+    session->progress = progress_line_start(show_progress);
     /* Ctrl-C reaches perf as well, which then writes its last trace. A second one ends us. */
     struct sigaction before;
     sigaction(SIGINT, NULL, &before);
@@ -183,8 +185,22 @@ json_t *session_push(struct session *session, bool show_progress, GError **error
     g_autofree char *status =
         input_push(session->input, connection_socket(session->pushes), capture, error);
     sigaction(SIGINT, &before, NULL);
-    progress_clear(&session->progress);
+    progress_line_clear(&session->progress);
     return status ? json_loads(status, 0, NULL) : NULL;
+}
+
+void session_report_push(const struct session *session, json_t *status, struct output *output)
+{
+    summary_say_losses(status);
+    summary_say_limits(status, SUMMARY_OF_THREADS);
+    if (session->options->json) {
+        output_json_line(output, status);
+        return;
+    }
+    output_name(output, session->captures[0]);
+    output_printf(output, ": decoded %lld instructions from %lld bytes of trace\n",
+                  member_number(status, "instructions"),
+                  member_number(json_object_get(status, "bytes"), "received"));
 }
 
 void session_name_capture(struct session *session, char *name)

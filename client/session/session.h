@@ -7,7 +7,7 @@
 #include "client/input/input.h"
 #include "client/session/options.h"
 #include "client/session/private_daemon.h"
-#include "client/session/progress.h"
+#include "client/session/progress_line.h"
 
 struct session {
     const struct options *options;
@@ -18,7 +18,7 @@ struct session {
     struct input *input; /* or NULL. A command that records sets it itself */
     struct input_options input_options;
     char *buildid_dir;
-    struct progress progress;
+    struct progress_line progress;
 };
 
 /* Borrows the options. */
@@ -29,6 +29,9 @@ bool session_close(struct session *session, GError **error);
 
 /* Pushes the input. Returns the capture's status, for the caller to release. */
 json_t *session_push(struct session *session, bool show_progress, GError **error);
+
+/* Prints what a command says once the capture that it pushed has closed with this status. */
+void session_report_push(const struct session *session, json_t *status, struct output *output);
 
 /* Names the capture that is to be pushed, unless the user has. Takes the name. */
 void session_name_capture(struct session *session, char *name);

@@ -3,7 +3,7 @@
 #include "client/base/member.h"
 #include "client/base/terminal.h"
 #include "client/rpc/summary.h"
-#include "client/top/threads.h"
+#include "client/top/top_threads.h"
 #include "proto/wire.h"
 
 enum {
@@ -231,7 +231,7 @@ static void add_tables(GArray *page, const struct view *view, int columns, int r
     enum {
         ROWS_AROUND_TABLES = 3
     };
-    g_autoptr(GArray) threads = threads_list(view);
+    g_autoptr(GArray) threads = top_threads_list(view);
     int room = rows - (int)page->len - ROWS_AROUND_TABLES;
     int thread_rows = MIN((int)threads->len, room / 3);
     int file_columns = columns >= WIDE_COLUMNS ? FILE_COLUMNS : 0;

@@ -43,7 +43,7 @@ static void on_statuses(json_t *statuses, const GError *failure G_GNUC_UNUSED, v
         return;
     }
     if (error)
-        respond_text(job->http, HTTP_UNPROCESSABLE, error->message);
+        response_text(job->http, HTTP_UNPROCESSABLE, error->message);
     encoder_job_clear(job);
 }
 
@@ -54,7 +54,7 @@ static void on_whole_profile(const struct reply *reply, void *user_data)
     if (reply_succeeded(reply, &error))
         download->job.reply = g_strdup(reply->message);
     else
-        respond_error(download->job.http, error);
+        response_error(download->job.http, error);
 }
 
 /* Takes the thread, which may be NULL. */
@@ -88,7 +88,7 @@ static void on_span_end(struct poll_result *polled, const GError *failure, void 
                                                         .earlier = poll_result_retain(span->start),
                                                         .later = poll_result_retain(polled)});
     else
-        respond_error(span->http, failure);
+        response_error(span->http, failure);
     free_span(span);
 }
 
@@ -120,7 +120,7 @@ static void abandon_span(struct held_request *held)
 {
     struct timed_profile *span = (struct timed_profile *)held;
     g_queue_unlink(span->queue, &held->place);
-    respond_text(span->http, HTTP_SERVUNAVAIL, "auxtrace is stopping");
+    response_text(span->http, HTTP_SERVUNAVAIL, "auxtrace is stopping");
     free_span(span);
 }
 
@@ -153,7 +153,7 @@ void route_pprof(const struct web_request *request)
     double seconds = 0;
     if (!parameters || !live_parse_seconds("seconds", web_request_value(request, "seconds"),
                                            MAX_SPAN_SECONDS, &seconds, &error)) {
-        respond_error(request->http, error);
+        response_error(request->http, error);
         return;
     }
     query_ask_for(parameters, QUERY_LINES);
@@ -181,8 +181,8 @@ static void download_cached(const struct web_request *request, const json_t *par
         web_request_statuses(request->live->queries, parameters, on_statuses,
                              g_memdup2(&download, sizeof download));
     } else {
-        respond_text(request->http, HTTP_GONE,
-                     "what the page shows is too old: resume or reload it");
+        response_text(request->http, HTTP_GONE,
+                      "what the page shows is too old: resume or reload it");
         encoder_job_clear(&job);
     }
 }
@@ -200,7 +200,7 @@ void route_download(const struct web_request *request)
         !options_number("until", web_request_value(request, "until"), 0, UINT32_MAX, &until,
                         &error) ||
         !(json_is_object(thread) || OPTIONS_REFUSE(&error, "thread is not a JSON object"))) {
-        respond_error(request->http, error);
+        response_error(request->http, error);
         json_decref(thread);
     } else if (until > 0) {
         download_cached(request, parameters, thread, since, until);

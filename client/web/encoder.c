@@ -124,17 +124,17 @@ static void conclude(struct encoding *job, const char *refusal)
 {
     if (job->body) {
         if (!job->order.page_number)
-            respond_header(job->order.http, "Content-Disposition",
-                           "attachment; filename=\"auxtrace.pb.gz\"");
-        respond(job->order.http,
-                job->order.page_number ? "application/json" : "application/octet-stream",
-                g_bytes_get_data(job->body, NULL), g_bytes_get_size(job->body));
+            response_header(job->order.http, "Content-Disposition",
+                            "attachment; filename=\"auxtrace.pb.gz\"");
+        response_send(job->order.http,
+                      job->order.page_number ? "application/json" : "application/octet-stream",
+                      g_bytes_get_data(job->body, NULL), g_bytes_get_size(job->body));
         g_bytes_unref(job->body);
     } else if (job->error) {
-        respond_error(job->order.http, job->error);
+        response_error(job->order.http, job->error);
         g_error_free(job->error);
     } else {
-        respond_text(job->order.http, HTTP_SERVUNAVAIL, refusal);
+        response_text(job->order.http, HTTP_SERVUNAVAIL, refusal);
     }
     encoder_job_clear(&job->order);
     g_free(job);

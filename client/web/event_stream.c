@@ -113,8 +113,8 @@ static void on_client_gone(struct evhttp_connection *connection G_GNUC_UNUSED, v
 static void start(struct event_stream *stream)
 {
     stream->has_started = true;
-    respond_header(stream->http, "Content-Type", "text/event-stream");
-    respond_header(stream->http, "Connection", "close");
+    response_header(stream->http, "Content-Type", "text/event-stream");
+    response_header(stream->http, "Connection", "close");
     evhttp_send_reply_start(stream->http, HTTP_OK, "OK");
     evhttp_connection_set_closecb(evhttp_request_get_connection(stream->http), on_client_gone,
                                   stream);
@@ -155,7 +155,7 @@ static bool on_first_message(struct event_stream *stream, struct reply reply)
 {
     g_autoptr(GError) error = NULL;
     if (!reply_succeeded(&reply, &error)) {
-        respond_error(stream->http, error);
+        response_error(stream->http, error);
         free_stream(stream);
         return false;
     }
@@ -220,9 +220,9 @@ void route_events(const struct web_request *request)
     struct event_stream settings = {.queue = request->held, .http = request->http, .has_pauses = 1};
     g_autoptr(json_t) parameters = read_parameters(request, &settings, &error);
     /* A page elsewhere that has been given the token may read this. */
-    respond_header(request->http, "Access-Control-Allow-Origin", "*");
+    response_header(request->http, "Access-Control-Allow-Origin", "*");
     if (!parameters) {
-        respond_error(request->http, error);
+        response_error(request->http, error);
         return;
     }
     struct event_stream *stream = g_memdup2(&settings, sizeof settings);

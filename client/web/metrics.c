@@ -114,7 +114,7 @@ static void on_statuses(json_t *captures, const GError *error, void *http)
         for (size_t j = 0; j < json_array_size(captures); j++)
             metrics[i].write(text, &metrics[i], json_array_get(captures, j));
     }
-    respond(http, "text/plain; version=0.0.4; charset=utf-8", text->str, text->len);
+    response_send(http, "text/plain; version=0.0.4; charset=utf-8", text->str, text->len);
 }
 
 void route_metrics(const struct web_request *request)

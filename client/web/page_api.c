@@ -13,7 +13,7 @@ struct profile_query {
 static void respond_json(struct evhttp_request *http, json_t *value)
 {
     char *text = json_dumps(value, JSON_COMPACT);
-    respond(http, "application/json", text, strlen(text));
+    response_send(http, "application/json", text, strlen(text));
     free(text);
     json_decref(value);
 }
@@ -27,9 +27,9 @@ static void pass_on(const struct reply *reply, void *http)
 {
     g_autoptr(GError) error = NULL;
     if (reply_succeeded(reply, &error))
-        respond(http, "application/json", reply->message, reply->length);
+        response_send(http, "application/json", reply->message, reply->length);
     else
-        respond_error(http, error);
+        response_error(http, error);
 }
 
 static void pass_on_statuses(json_t *statuses, const GError *error, void *http)
@@ -37,7 +37,7 @@ static void pass_on_statuses(json_t *statuses, const GError *error, void *http)
     if (statuses)
         respond_json(http, json_pack("{s{sO}}", "parameters", "captures", statuses));
     else
-        respond_error(http, error);
+        response_error(http, error);
 }
 
 static void on_profile(const struct reply *reply, void *user_data)
@@ -50,7 +50,7 @@ static void on_profile(const struct reply *reply, void *user_data)
                     (struct encoder_job){query->http, .reply = g_strdup(reply->message),
                                          .page_number = number});
     } else {
-        respond_error(query->http, error);
+        response_error(query->http, error);
     }
     free(query->question);
 }
@@ -61,7 +61,7 @@ static json_t *read_selection(const struct web_request *request)
     g_autoptr(GError) error = NULL;
     json_t *selection = web_request_selection(request, &error);
     if (!selection)
-        respond_error(request->http, error);
+        response_error(request->http, error);
     return selection;
 }
 

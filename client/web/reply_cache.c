@@ -63,7 +63,7 @@ unsigned reply_cache_add(struct reply_cache *cache, const char *question, const 
             (cached->replaced_at > 0 && now - cached->replaced_at > KEPT_SECONDS))
             forget(cache, link);
     }
-    struct cached_reply added = {++cache->last_number, g_strdup(question), compress_text(reply), 0};
+    struct cached_reply added = {++cache->last_number, g_strdup(question), compress_pack(reply), 0};
     cache->bytes += size_of(&added);
     g_queue_push_tail(&cache->kept, g_memdup2(&added, sizeof added));
     return added.number;
@@ -74,7 +74,7 @@ char *reply_cache_find(const struct reply_cache *cache, unsigned number)
     for (const GList *link = cache->kept.head; link; link = link->next) {
         const struct cached_reply *cached = link->data;
         if (cached->number == number)
-            return decompress_text(cached->reply);
+            return compress_unpack(cached->reply);
     }
     return NULL;
 }

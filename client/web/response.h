@@ -12,9 +12,9 @@ enum {
     HTTP_BAD_GATEWAY = 502,
 };
 
-void respond_header(struct evhttp_request *http, const char *name, const char *value);
-void respond(struct evhttp_request *http, const char *type, const void *bytes, size_t size);
-void respond_text(struct evhttp_request *http, int status, const char *text);
+void response_header(struct evhttp_request *http, const char *name, const char *value);
+void response_send(struct evhttp_request *http, const char *type, const void *bytes, size_t size);
+void response_text(struct evhttp_request *http, int status, const char *text);
 
 /* Answers with the HTTP status that suits the error. */
-void respond_error(struct evhttp_request *http, const GError *error);
+void response_error(struct evhttp_request *http, const GError *error);

@@ -11,7 +11,7 @@ bool web_request_hold(const struct web_request *request, struct held_request *he
                       void (*end)(struct held_request *))
 {
     if (request->held->length >= MAX_HELD) {
-        respond_text(request->http, HTTP_SERVUNAVAIL, "too many streams and profiles are open");
+        response_text(request->http, HTTP_SERVUNAVAIL, "too many streams and profiles are open");
         return false;
     }
     *held = (struct held_request){.place.data = held, .end = end};

@@ -37,12 +37,12 @@ static void serve_asset(struct evhttp_request *http, const char *name)
     for (const struct asset *asset = assets; asset->name; asset++) {
         for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
             if (g_str_equal(asset->name, name) && g_str_has_suffix(name, types[i][0])) {
-                respond(http, types[i][1], asset->bytes, asset->size);
+                response_send(http, types[i][1], asset->bytes, asset->size);
                 return;
             }
         }
     }
-    respond_text(http, HTTP_NOTFOUND, "there is no such file");
+    response_text(http, HTTP_NOTFOUND, "there is no such file");
 }
 
 static void route_page(const struct web_request *request)
@@ -90,12 +90,13 @@ static void dispatch(const char *path, const struct web_request *request)
         g_autofree char *complaint =
             unknown ? g_strdup_printf("%s has no parameter '%s'", path, unknown) : NULL;
         if (complaint)
-            respond_text(request->http, HTTP_BADREQUEST, complaint);
+            response_text(request->http, HTTP_BADREQUEST, complaint);
         else
             route->handle(request);
         return;
     }
-    respond_text(request->http, HTTP_NOTFOUND, "the addresses are /, /events, /pprof and /metrics");
+    response_text(request->http, HTTP_NOTFOUND,
+                  "the addresses are /, /events, /pprof and /metrics");
 }
 
 static const char *header(struct evhttp_request *http, const char *name)
@@ -115,12 +116,12 @@ static bool has_token(const struct web_server *server, const struct web_request 
 
 static void add_safeguards(struct evhttp_request *http)
 {
-    respond_header(http, "Content-Security-Policy",
-                   "default-src 'self'; base-uri 'none'; form-action 'none'; "
-                   "frame-ancestors 'none'; require-trusted-types-for 'script'");
-    respond_header(http, "X-Content-Type-Options", "nosniff");
-    respond_header(http, "Referrer-Policy", "no-referrer");
-    respond_header(http, "Cache-Control", "no-store");
+    response_header(http, "Content-Security-Policy",
+                    "default-src 'self'; base-uri 'none'; form-action 'none'; "
+                    "frame-ancestors 'none'; require-trusted-types-for 'script'");
+    response_header(http, "X-Content-Type-Options", "nosniff");
+    response_header(http, "Referrer-Policy", "no-referrer");
+    response_header(http, "Cache-Control", "no-store");
 }
 
 static void on_request(struct evhttp_request *http, void *user_data)
@@ -137,21 +138,21 @@ static void on_request(struct evhttp_request *http, void *user_data)
     add_safeguards(http);
 
     if (!server->live->queries) {
-        respond_text(http, HTTP_SERVUNAVAIL, "auxtrace is stopping");
+        response_text(http, HTTP_SERVUNAVAIL, "auxtrace is stopping");
     } else if (!access_host_is_local(header(http, "Host"))) {
-        respond_text(http, HTTP_FORBIDDEN, "the Host must be 127.0.0.1 or localhost");
+        response_text(http, HTTP_FORBIDDEN, "the Host must be 127.0.0.1 or localhost");
     } else if (evhttp_request_get_command(http) != EVHTTP_REQ_GET) {
-        respond_header(http, "Allow", "GET");
-        respond_header(http, "Connection", "close"); /* a client of HEAD would not read the text */
-        respond_text(http, HTTP_BADMETHOD, "only GET is served");
+        response_header(http, "Allow", "GET");
+        response_header(http, "Connection", "close"); /* a client of HEAD would not read the text */
+        response_text(http, HTTP_BADMETHOD, "only GET is served");
     } else if (g_str_has_prefix(path, assets_path)) {
         serve_asset(http, path + strlen(assets_path)); /* the same for all users */
     } else if (!query) {
-        respond_text(http, HTTP_BADREQUEST, "the query is not NAME=VALUE&... in UTF-8");
+        response_text(http, HTTP_BADREQUEST, "the query is not NAME=VALUE&... in UTF-8");
     } else if (!has_token(server, &request)) {
-        respond_header(http, "WWW-Authenticate", "Bearer");
-        respond_text(http, HTTP_UNAUTHORIZED,
-                     "The token is missing or wrong. Open the address that auxtrace web printed.");
+        response_header(http, "WWW-Authenticate", "Bearer");
+        response_text(http, HTTP_UNAUTHORIZED,
+                      "The token is missing or wrong. Open the address that auxtrace web printed.");
     } else {
         dispatch(path, &request);
     }

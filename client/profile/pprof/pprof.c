@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "client/base/row_table.h"
-#include "client/profile/pprof/locations.h"
+#include "client/profile/pprof/pprof_locations.h"
 #include "client/profile/pprof/protobuf.h"
 
 /* Field numbers of profile.proto. */

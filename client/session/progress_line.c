@@ -1,4 +1,4 @@
-#include "client/session/progress.h"
+#include "client/session/progress_line.h"
 
 #include <glib.h>
 #include <stdio.h>
@@ -11,15 +11,15 @@ enum {
 
 #define ERASE_LINE "\r\033[K"
 
-struct progress progress_start(bool wanted)
+struct progress_line progress_line_start(bool wanted)
 {
-    return (struct progress){
+    return (struct progress_line){
         .enabled = wanted && isatty(STDERR_FILENO),
         .next_update = g_get_monotonic_time() + QUIET_MICROSECONDS,
     };
 }
 
-void progress_update(struct progress *progress, uint64_t done_bytes, uint64_t total_bytes)
+void progress_line_update(struct progress_line *progress, uint64_t done_bytes, uint64_t total_bytes)
 {
     int64_t now = g_get_monotonic_time();
     if (!progress->enabled || now < progress->next_update)
@@ -34,7 +34,7 @@ void progress_update(struct progress *progress, uint64_t done_bytes, uint64_t to
     progress->next_update = now + UPDATE_MICROSECONDS;
 }
 
-void progress_clear(struct progress *progress)
+void progress_line_clear(struct progress_line *progress)
 {
     if (progress->shown)
         fputs(ERASE_LINE, stderr);

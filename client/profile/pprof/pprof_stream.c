@@ -1,4 +1,4 @@
-#include "client/profile/pprof/stream.h"
+#include "client/profile/pprof/pprof_stream.h"
 
 #include <stdbool.h>
 

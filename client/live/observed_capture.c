@@ -1,4 +1,4 @@
-#include "client/live/observation.h"
+#include "client/live/observed_capture.h"
 
 #include <sys/socket.h>
 
@@ -8,7 +8,7 @@
 #include "client/session/query.h"
 #include "proto/wire.h"
 
-struct observation {
+struct observed_capture {
     json_t *filter; /* that it was taken with */
     json_t *status;
     json_t *profile;
@@ -16,7 +16,7 @@ struct observation {
 };
 
 struct caller {
-    const struct observation *observation;
+    const struct observed_capture *observed;
     struct channel *channel;
 };
 
@@ -34,7 +34,7 @@ static void free_caller(void *pointer)
     g_free(caller);
 }
 
-struct observation *observation_take(struct session *session, GError **error)
+struct observed_capture *observed_capture_take(struct session *session, GError **error)
 {
     const struct options *options = session->options;
     g_autoptr(json_t) parameters = session_selection(session);
@@ -43,30 +43,30 @@ struct observation *observation_take(struct session *session, GError **error)
         query_observe(session, query_filter_of_history(options), parameters, error);
     if (!answer)
         return NULL;
-    struct observation *observation = g_new(struct observation, 1);
-    *observation = (struct observation){
+    struct observed_capture *observed = g_new(struct observed_capture, 1);
+    *observed = (struct observed_capture){
         .filter = json_incref(options->filter),
         .status = json_incref(json_object_get(answer, "status")),
         .profile = json_incref(json_object_get(answer, "profile")),
         .callers = g_ptr_array_new_with_free_func(free_caller),
     };
-    return observation;
+    return observed;
 }
 
-void observation_free(struct observation *observation)
+void observed_capture_free(struct observed_capture *observed)
 {
-    if (!observation)
+    if (!observed)
         return;
-    g_ptr_array_unref(observation->callers);
-    json_decref(observation->filter);
-    json_decref(observation->status);
-    json_decref(observation->profile);
-    g_free(observation);
+    g_ptr_array_unref(observed->callers);
+    json_decref(observed->filter);
+    json_decref(observed->status);
+    json_decref(observed->profile);
+    g_free(observed);
 }
 
-static bool can_narrow_to(const struct observation *observation, json_t *filter)
+static bool can_narrow_to(const struct observed_capture *observed, json_t *filter)
 {
-    g_autoptr(json_t) taken = json_copy(observation->filter);
+    g_autoptr(json_t) taken = json_copy(observed->filter);
     g_autoptr(json_t) wanted = json_copy(filter ?: taken);
     for (size_t i = 0; i < G_N_ELEMENTS(thread_filters); i++) {
         json_object_del(taken, thread_filters[i][0]);
@@ -76,13 +76,14 @@ static bool can_narrow_to(const struct observation *observation, json_t *filter)
 }
 
 /* A list that the daemon has applied is not applied again: it knew the names of the time. */
-static bool passes(const struct observation *observation, const json_t *filter, const json_t *tree)
+static bool passes(const struct observed_capture *observed, const json_t *filter,
+                   const json_t *tree)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(thread_filters); i++) {
         const json_t *list = json_object_get(filter, thread_filters[i][0]);
         const json_t *value = json_object_get(tree, thread_filters[i][1]);
         bool is_listed =
-            !list || json_equal(list, json_object_get(observation->filter, thread_filters[i][0]));
+            !list || json_equal(list, json_object_get(observed->filter, thread_filters[i][0]));
         for (size_t j = 0; j < json_array_size(list); j++)
             is_listed |= json_equal(json_array_get(list, j), value);
         if (!is_listed)
@@ -103,13 +104,13 @@ static json_t *status_of_thread(json_t *tree)
 }
 
 /* A copy of the status or the profile, with an entry for each thread that passes. */
-static json_t *with_threads(const struct observation *observation, json_t *whole,
+static json_t *with_threads(const struct observed_capture *observed, json_t *whole,
                             const json_t *filter, json_t *(*entry_for)(json_t *tree))
 {
     json_t *threads = json_array();
-    const json_t *trees = json_object_get(observation->profile, "threads");
+    const json_t *trees = json_object_get(observed->profile, "threads");
     for (size_t i = 0; i < json_array_size(trees); i++) {
-        if (passes(observation, filter, json_array_get(trees, i)))
+        if (passes(observed, filter, json_array_get(trees, i)))
             json_array_append_new(threads, entry_for(json_array_get(trees, i)));
     }
     json_t *copy = json_copy(whole);
@@ -123,20 +124,20 @@ static json_t *refusal(const char *name, const char *message)
                      message);
 }
 
-static json_t *answer(const struct observation *observation, const char *method,
+static json_t *answer(const struct observed_capture *observed, const char *method,
                       const json_t *parameters)
 {
     json_t *filter = json_object_get(parameters, "filter");
-    if (!capture_choice_include(parameters, observation->status))
+    if (!capture_choice_include(parameters, observed->status))
         return refusal("NoSuchCapture", "only the capture that was watched is shown");
-    if (!can_narrow_to(observation, filter))
+    if (!can_narrow_to(observed, filter))
         return refusal("NeedsHistory", "under --time or --cpu, only threads can be picked later");
     if (g_str_equal(method, WIRE_INTERFACE ".GetStatus"))
         return json_pack("{s{s[o]}}", "parameters", "captures",
-                         with_threads(observation, observation->status, filter, status_of_thread));
+                         with_threads(observed, observed->status, filter, status_of_thread));
     if (g_str_equal(method, WIRE_INTERFACE ".GetProfile"))
         return json_pack("{s{s[o]}}", "parameters", "profiles",
-                         with_threads(observation, observation->profile, filter, json_incref));
+                         with_threads(observed, observed->profile, filter, json_incref));
     return json_pack("{s{s[]}}", "parameters", "stacks");
 }
 
@@ -144,7 +145,7 @@ static bool on_call(const char *message, size_t length, void *user_data)
 {
     const struct caller *caller = user_data;
     g_autoptr(json_t) call = json_loadb(message, length, 0, NULL);
-    g_autoptr(json_t) reply = answer(caller->observation, member_text(call, "method", ""),
+    g_autoptr(json_t) reply = answer(caller->observed, member_text(call, "method", ""),
                                      json_object_get(call, "parameters"));
     channel_send(caller->channel, reply);
     return true;
@@ -156,15 +157,15 @@ static void on_hang_up(const GError *error G_GNUC_UNUSED, void *user_data)
     channel_free(g_steal_pointer(&caller->channel));
 }
 
-int observation_connect(struct observation *observation, struct event_base *base)
+int observed_capture_connect(struct observed_capture *observed, struct event_base *base)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0)
         return -1;
     struct caller *caller = g_new(struct caller, 1);
-    caller->observation = observation;
+    caller->observed = observed;
     caller->channel =
         channel_new(base, pair[0], (struct channel_handlers){on_call, on_hang_up, caller});
-    g_ptr_array_add(observation->callers, caller);
+    g_ptr_array_add(observed->callers, caller);
     return pair[1];
 }

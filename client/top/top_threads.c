@@ -1,4 +1,4 @@
-#include "client/top/threads.h"
+#include "client/top/top_threads.h"
 
 #include "client/base/member.h"
 #include "client/base/row_table.h"
@@ -72,7 +72,7 @@ static int compare_rows(const void *one, const void *other)
     return strcmp(a->capture, b->capture);
 }
 
-GArray *threads_list(const struct view *view)
+GArray *top_threads_list(const struct view *view)
 {
     GArray *list = g_array_new(false, false, sizeof(struct top_thread));
     for (size_t i = 0; i < view->polled->count; i++)

@@ -12,4 +12,4 @@ struct top_thread {
 };
 
 /* A new array of struct top_thread, without those that ran nothing. */
-GArray *threads_list(const struct view *view);
+GArray *top_threads_list(const struct view *view);

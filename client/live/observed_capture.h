@@ -8,11 +8,11 @@
 
 #include "client/session/session.h"
 
-struct observation;
+struct observed_capture;
 
 /* Pushes the session's input, if any, and waits until its capture closes. */
-struct observation *observation_take(struct session *session, GError **error);
-void observation_free(struct observation *observation);
+struct observed_capture *observed_capture_take(struct session *session, GError **error);
+void observed_capture_free(struct observed_capture *observed);
 
 /* Returns a socket that takes GetStatus, GetProfile and GetStacks; or -1, with errno set. */
-int observation_connect(struct observation *observation, struct event_base *base);
+int observed_capture_connect(struct observed_capture *observed, struct event_base *base);

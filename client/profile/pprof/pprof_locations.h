@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/profile/pprof/stream.h"
+#include "client/profile/pprof/pprof_stream.h"
 #include "client/profile/profile.h"
 
 struct pprof_locations;

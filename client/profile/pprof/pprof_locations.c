@@ -1,4 +1,4 @@
-#include "client/profile/pprof/locations.h"
+#include "client/profile/pprof/pprof_locations.h"
 
 #include "client/base/row_table.h"
 #include "client/profile/pprof/protobuf.h"
