@@ -12,4 +12,5 @@ daemon_sources += files(
   'arm/static_keys.c',
   'arm/traits.c',
   'arm/trampoline.c',
+  'arm/unwind.c',
 )

@@ -1,37 +1,38 @@
 /*
- * Turns a stream's bytes into flow. A decoder needs nothing but the bytes and the machine, so any
- * number can run at once. One worker at a time may use each.
+ * Turns the chunks of one unit's trace into flow. A decoder needs nothing but the bytes and the
+ * machine, so any number can work at once. One worker at a time may use each.
+ *
+ * A protocol supplies the types of decoder. This file adds what they all need: it decodes a chunk
+ * again if it guessed wrongly which code was mapped, or if only another type can follow a kernel.
  */
 #pragma once
 
-#include "daemon/decode/flow_writer.h"
-#include "daemon/decode/unit.h"
+#include "daemon/decode/protocol.h"
+#include "daemon/flow/flow.h"
+#include "daemon/flow/origin.h"
 
-struct decoder;
+struct flow_writer;
 
+/* `state` is whatever create() returned. */
 struct decoder_type {
     const char *name;
     /* Making one is costly, so a stream keeps one, and decodes its chunks in turn. */
     bool one_per_stream;
-    struct decoder *(*create)(const struct unit *unit);
-    void (*destroy)(struct decoder *decoder);
-    void (*reset)(struct decoder *decoder);
-    void (*decode)(struct decoder *decoder, const uint8_t *bytes, size_t size, bool goes_on);
+    /* It borrows the writer, for as long as it lives. */
+    void *(*create)(const struct unit *unit, struct flow_writer *writer);
+    void (*destroy)(void *state);
+    /* Forgets all that the trace has said. It is also called before the first chunk. */
+    void (*reset)(void *state);
+    /* The writer has been started. See struct decoder_input for `goes_on`. */
+    void (*decode)(void *state, const uint8_t *bytes, size_t size, bool goes_on);
+    /*
+     * For a type that cannot try the forms of a patch site; else NULL. Returns one that can, or
+     * NULL. Where a kernel is not as its image has it, the flow is that one's.
+     */
+    const struct decoder_type *(*choose_fallback)(const struct unit *unit);
 };
 
-/* Each type's own state starts with this. */
-struct decoder {
-    const struct decoder_type *type;
-    struct unit unit;
-    struct flow_writer writer;
-    struct decoder *fallback; /* see decoder_run(); or NULL */
-    bool fallback_leads;
-};
-
-extern const struct decoder_type etm4_decoder_type;
-extern const struct decoder_type opencsd_decoder_type;
-
-const struct decoder_type *decoder_choose(const struct unit *unit, bool opencsd_only);
+struct decoder;
 
 struct decoder *decoder_new(const struct decoder_type *type, const struct unit *unit);
 void decoder_free(struct decoder *decoder);
@@ -44,15 +45,5 @@ struct decoder_input {
     bool goes_on; /* and its next will follow on from these */
 };
 
-/*
- * Never fails: what cannot be decoded becomes gaps. The caller owns the flow. OpenCSD cannot try
- * the forms of a patch site, so where a kernel departs from its image the flow is a native
- * deputy's.
- */
+/* It never fails: what cannot be decoded becomes gaps. The caller owns the flow. */
 struct flow *decoder_run(struct decoder *decoder, const struct decoder_input *input);
-
-/* The first place from `at` on where a fresh decoder can take over exactly, or NULL. */
-const uint8_t *decoder_find_cut(const struct unit *unit, const uint8_t *at, const uint8_t *end);
-
-/* How far past a cut decoder_find_cut() needs to see. */
-#define DECODER_CUT_LOOKAHEAD 128

@@ -75,7 +75,7 @@ struct machine {
     GQueue expiries;       /* where machine_forget() has work, oldest first */
 
     GPtrArray *cpus; /* by number, with holes */
-    struct space levels[MACHINE_LEVELS];
+    struct space domains[MACHINE_DOMAINS];
     struct space global;
     GArray *anyone_untraced; /* spans, or NULL */
     uint64_t turns;          /* in all schedules */
@@ -116,7 +116,7 @@ void machine_free_names(struct machine *machine);
 
 /* As machine_resolve(), for a process, which may be NULL. */
 struct mapped_range machine_resolve_in(struct machine *machine, const struct process *process,
-                                       int32_t cpu, int level, uint64_t address,
+                                       int32_t cpu, int domain, uint64_t address,
                                        const struct moment *moment, int64_t *changes);
 
 /* As space_map(), and counted. */

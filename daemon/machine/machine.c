@@ -41,8 +41,8 @@ struct machine *machine_new(struct budget *budget)
         .watermark = -1,
     };
     machine->global.is_global = true;
-    for (int i = 0; i < MACHINE_LEVELS; i++)
-        machine->levels[i].is_global = true;
+    for (int i = 0; i < MACHINE_DOMAINS; i++)
+        machine->domains[i].is_global = true;
     return machine;
 }
 
@@ -51,8 +51,8 @@ void machine_free(struct machine *machine)
     machine_drop_waiting(machine);
     g_hash_table_unref(machine->announced);
     space_clear(&machine->global);
-    for (int i = 0; i < MACHINE_LEVELS; i++)
-        space_clear(&machine->levels[i]);
+    for (int i = 0; i < MACHINE_DOMAINS; i++)
+        space_clear(&machine->domains[i]);
     g_ptr_array_unref(machine->cpus);
     g_clear_pointer(&machine->anyone_untraced, g_array_unref);
     tasks_free_all(machine);
@@ -125,8 +125,8 @@ void machine_forget(struct machine *machine, int64_t position, const struct visi
     tasks_forget(machine, position, check);
     machine_forget_spans(machine, machine->anyone_untraced, position);
     machine_forget_in_space(machine, &machine->global, position);
-    for (int i = 0; i < MACHINE_LEVELS; i++)
-        machine_forget_in_space(machine, &machine->levels[i], position);
+    for (int i = 0; i < MACHINE_DOMAINS; i++)
+        machine_forget_in_space(machine, &machine->domains[i], position);
     for (guint i = 0; i < machine->cpus->len; i++) {
         struct cpu *cpu = machine->cpus->pdata[i];
         if (!cpu)
@@ -250,18 +250,18 @@ bool machine_has_exited(struct machine *machine, const struct thread *thread)
 }
 
 struct mapped_range machine_resolve_in(struct machine *machine, const struct process *process,
-                                       int32_t cpu, int level, uint64_t address,
+                                       int32_t cpu, int domain, uint64_t address,
                                        const struct moment *moment, int64_t *changes)
 {
     static const struct space empty;
     const struct space *spaces[] = {
         process ? &process->space : &empty,
         &machine_find_cpu(machine, cpu)->space,
-        (unsigned)level < MACHINE_LEVELS ? &machine->levels[level] : &empty,
+        (unsigned)domain < MACHINE_DOMAINS ? &machine->domains[domain] : &empty,
         &machine->global,
     };
-    for (int i = 0; level == NO_LEVEL && i < MACHINE_LEVELS; i++)
-        spaces[2] = machine->levels[i].mappings ? &machine->levels[i] : spaces[2];
+    for (int i = 0; domain == NO_DOMAIN && i < MACHINE_DOMAINS; i++)
+        spaces[2] = machine->domains[i].mappings ? &machine->domains[i] : spaces[2];
     struct mapped_range range =
         space_resolve(spaces, G_N_ELEMENTS(spaces), address, moment, changes);
     if (process && range.dso && !range.image)
@@ -272,11 +272,11 @@ struct mapped_range machine_resolve_in(struct machine *machine, const struct pro
 }
 
 struct mapped_range machine_resolve(struct machine *machine, const struct thread *thread,
-                                    int32_t cpu, int level, uint64_t address,
+                                    int32_t cpu, int domain, uint64_t address,
                                     const struct moment *moment, int64_t *changes)
 {
     WITH_READ_LOCK(&machine->lock);
-    return machine_resolve_in(machine, ((const struct task *)thread)->process, cpu, level, address,
+    return machine_resolve_in(machine, ((const struct task *)thread)->process, cpu, domain, address,
                               moment, changes);
 }
 

@@ -12,8 +12,8 @@
 #include "daemon/machine/spans.h"
 
 #define MACHINE_MAX_CPUS 8192
-#define MACHINE_LEVELS 4 /* exception levels */
-#define NO_LEVEL (-1)
+#define MACHINE_DOMAINS 4 /* exception levels */
+#define NO_DOMAIN (-1)
 
 struct machine;
 
@@ -69,7 +69,7 @@ struct sideband {
     uint64_t offset;
     enum anchor anchor;
     uint64_t anchor_address;
-    int level;
+    int domain;
     const uint8_t *data;
     size_t data_size;
     const char *path;
@@ -135,9 +135,9 @@ struct thread_view machine_view_thread(struct machine *machine, int32_t tid, int
 struct thread_names machine_last_names(struct machine *machine, const struct thread *thread);
 bool machine_has_exited(struct machine *machine, const struct thread *thread);
 
-/* See space_resolve(). With NO_LEVEL, code sees the kernel of the highest exception level. */
+/* See space_resolve(). With NO_DOMAIN, code sees the kernel of the highest exception level. */
 struct mapped_range machine_resolve(struct machine *machine, const struct thread *thread,
-                                    int32_t cpu, int level, uint64_t address,
+                                    int32_t cpu, int domain, uint64_t address,
                                     const struct moment *moment, int64_t *changes);
 
 /* See schedule.h. Where the moment spans positions, the thread must be the only one in them. */

@@ -62,19 +62,19 @@ static struct image *patch_for(struct machine *machine, struct dso *dso, uint64_
 void machine_apply_poke(struct machine *machine, const struct sideband *record)
 {
     struct moment moment = {record->position, record->position, record->position};
-    int level = record->level;
-    struct mapped_range range = machine_resolve_in(machine, NULL, NO_ID, level, record->address,
+    int domain = record->domain;
+    struct mapped_range range = machine_resolve_in(machine, NULL, NO_ID, domain, record->address,
                                                    &moment, &(int64_t){POSITION_NEVER});
     if (!range.dso)
         return;
-    for (int i = 0; record->level == NO_LEVEL && i < MACHINE_LEVELS; i++)
-        level = machine->levels[i].mappings ? i : level;
+    for (int i = 0; record->domain == NO_DOMAIN && i < MACHINE_DOMAINS; i++)
+        domain = machine->domains[i].mappings ? i : domain;
     struct image *patch = record->data_size == 0
                               ? NULL
                               : patch_for(machine, range.dso, record->address - range.bias,
                                           record->data, record->data_size);
     machine_map(
-        machine, level == NO_LEVEL ? &machine->global : &machine->levels[level],
+        machine, domain == NO_DOMAIN ? &machine->global : &machine->domains[domain],
         &(struct mapping){
             .start = record->address,
             .end = record->address + (record->data_size ? record->data_size : record->length),

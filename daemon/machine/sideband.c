@@ -59,8 +59,8 @@ static void apply_mmap(struct machine *machine, const struct sideband *record, s
         space = &process->space;
     } else if (record->cpu != NO_ID) {
         space = &machine_cpu(machine, record->cpu)->space;
-    } else if (record->level != NO_LEVEL) {
-        space = &machine->levels[record->level];
+    } else if (record->domain != NO_DOMAIN) {
+        space = &machine->domains[record->domain];
     }
     machine_map(machine, space, &mapping);
 }

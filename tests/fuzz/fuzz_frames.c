@@ -7,7 +7,7 @@ static json_t *decode(struct trace_case input, size_t cut)
     stage_start(&stage);
     stage_open(&stage, input.has_clock);
     for (int cpu = 0; cpu < 3; cpu++)
-        stage_add_unit(&stage, &input.unit, cpu, input.unit.trace_id + 2 * cpu);
+        stage_add_unit(&stage, &input.unit, cpu, CASE_TRACE_ID + 2 * cpu);
     stage_add_regions(&stage, &input);
     if (cut > 0)
         g_assert_true(stage_add_aux(&stage, "framed", span_take(&input.trace, cut),

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct stage stage;
     stage_start(&stage);
     stage_open(&stage, false);
-    stage_add_unit(&stage, &input.unit, 0, input.unit.trace_id);
+    stage_add_unit(&stage, &input.unit, 0, CASE_TRACE_ID);
     stage_map(&stage, "/image", input.regions[0].address, 1 << 20, offset);
     g_autoptr(json_t) bytes = json_pack("{so}", "data", base64_of(file));
     stage_feed(&stage, "AddImage",

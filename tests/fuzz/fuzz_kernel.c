@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct stage stage;
     stage_start(&stage);
     stage_open(&stage, input.has_clock);
-    stage_add_unit(&stage, &input.unit, 0, input.unit.trace_id);
+    stage_add_unit(&stage, &input.unit, 0, CASE_TRACE_ID);
     stage_add_regions(&stage, &input);
     stage_feed(&stage, "AddImage", describe_image(parts, kernel.code, file));
     stage_map(&stage, "/kernel", kernel.address, 1 << 20, offset);

@@ -2,7 +2,7 @@
  * OpenCSD behind its guards, with any registers, code and trace. No server is in the way: the
  * library gives the fuzzer no coverage to steer by, so this one relies on many executions.
  */
-#include "daemon/decode/decoder.h"
+#include "daemon/decode/coresight/opencsd/decoder.h"
 #include "daemon/image/registry.h"
 #include "tests/fuzz/trace_case.h"
 
@@ -20,7 +20,7 @@ static struct machine *machine_of(const struct trace_case *input)
             .pid = NO_ID,
             .tid = NO_ID,
             .cpu = NO_ID,
-            .level = NO_LEVEL,
+            .domain = NO_DOMAIN,
             .address = input->regions[i].address,
             .length = code.size,
             .path = paths[i],
@@ -38,7 +38,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct trace_case input = trace_case_read((struct span){data, size});
     struct machine *machine = machine_of(&input);
-    struct decoder *decoder = decoder_new(&opencsd_decoder_type, &input.unit);
+    struct unit unit = {.protocol = &coresight_protocol};
+    etm_unit_store(&input.unit, &unit);
+    struct decoder *decoder = decoder_new(&opencsd_decoder_type, &unit);
     struct span rest = input.trace;
     struct span first = span_take(&rest, input.cut);
     /* The second round finds what a reset leaves behind. */

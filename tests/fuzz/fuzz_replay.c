@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct stage stage;
     stage_start(&stage);
     stage_open(&stage, input.has_clock);
-    stage_add_unit(&stage, &input.unit, 0, input.unit.trace_id);
+    stage_add_unit(&stage, &input.unit, 0, CASE_TRACE_ID);
     stage_add_regions(&stage, &input);
     /* Two buffers, so that a thread's stack has to live through a gap. */
     struct span first = span_take(&input.trace, input.cut);

@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     stage_start(&stage);
     stage.maps_for_process = true;
     stage_open(&stage, input.has_clock);
-    stage_add_unit(&stage, &input.unit, 0, input.unit.trace_id);
+    stage_add_unit(&stage, &input.unit, 0, CASE_TRACE_ID);
     stage_add_regions(&stage, &input);
     while (rest.size > 0)
         stage_feed(&stage, "AddStackSamples", json_pack("{s[o]}", "samples", read_sample(&rest)));

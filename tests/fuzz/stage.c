@@ -95,7 +95,7 @@ json_t *base64_of(struct span bytes)
     return json_string(text);
 }
 
-void stage_add_unit(struct stage *stage, const struct unit *unit, int cpu, int trace_id)
+void stage_add_unit(struct stage *stage, const struct etm_unit *unit, int cpu, int trace_id)
 {
     json_t *registers =
         json_pack("{so so so so so so so so so}", "ETMCR", wire_hex(unit->etmcr), "ETMIDR",
@@ -105,8 +105,8 @@ void stage_add_unit(struct stage *stage, const struct unit *unit, int cpu, int t
                   wire_hex(unit->trcidr8), "TRCDEVARCH", wire_hex(unit->trcdevarch));
     g_assert_true(stage_feed(stage, "AddUnits",
                              json_pack("{s[{ss ss si si so}]}", "units", "protocol",
-                                       protocol_names[unit->protocol], "profile",
-                                       profile_names[unit->profile], "cpu", cpu, "trace_id",
+                                       etm_version_names[unit->version], "profile",
+                                       core_kind_names[unit->core_kind], "cpu", cpu, "trace_id",
                                        trace_id, "registers", registers)));
 }
 

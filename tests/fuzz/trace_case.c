@@ -2,11 +2,11 @@
 
 struct trace_case trace_case_read(struct span input)
 {
-    struct trace_case read = {.unit = {.trace_id = 0x10}};
-    struct unit *unit = &read.unit;
+    struct trace_case read = {0};
+    struct etm_unit *unit = &read.unit;
     uint64_t kind = span_number(&input, 1);
-    unit->protocol = (enum protocol)(kind & 3);
-    unit->profile = (enum profile)((kind >> 2 & 3) % 3);
+    unit->version = (enum etm_version)(kind & 3);
+    unit->core_kind = (enum core_kind)((kind >> 2 & 3) % 3);
     read.has_clock = kind & 0x10;
     unit->etmcr = unit->trcconfigr = (uint32_t)span_number(&input, 4);
     unit->etmccer = unit->trcidr0 = (uint32_t)span_number(&input, 4);

@@ -1,11 +1,12 @@
 /* An input that is a trace unit, some code and trace. support/seeds.py writes the same layout. */
 #pragma once
 
-#include "daemon/decode/unit.h"
+#include "daemon/decode/coresight/etm/unit.h"
 #include "tests/fuzz/harness.h"
 
 enum {
-    CASE_REGIONS = 4
+    CASE_REGIONS = 4,
+    CASE_TRACE_ID = 0x10,
 };
 
 struct region {
@@ -15,7 +16,7 @@ struct region {
 
 /* It borrows the input. */
 struct trace_case {
-    struct unit unit;
+    struct etm_unit unit;
     bool has_clock;
     size_t cut; /* where to cut the trace in two */
     struct region regions[CASE_REGIONS];

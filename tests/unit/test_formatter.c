@@ -1,5 +1,5 @@
 /* The CoreSight formatter's 16-byte frames. */
-#include "daemon/decode/formatter.h"
+#include "daemon/decode/coresight/framing/formatter.h"
 
 #include <glib.h>
 #include <string.h>

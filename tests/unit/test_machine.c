@@ -10,7 +10,7 @@ static struct sideband record_of(enum sideband_type type, int64_t position, int3
                              .pid = pid,
                              .tid = pid,
                              .cpu = NO_ID,
-                             .level = NO_LEVEL};
+                             .domain = NO_DOMAIN};
 }
 
 static void apply(struct machine *machine, struct sideband record)
@@ -19,11 +19,11 @@ static void apply(struct machine *machine, struct sideband record)
     machine_advance(machine, record.position);
 }
 
-static void map(struct machine *machine, int64_t position, int32_t pid, int level, uint64_t address,
-                const char *path)
+static void map(struct machine *machine, int64_t position, int32_t pid, int domain,
+                uint64_t address, const char *path)
 {
     struct sideband record = record_of(SIDEBAND_MMAP, position, pid);
-    record.level = level;
+    record.domain = domain;
     record.address = address;
     record.length = 0x100;
     record.path = path;
@@ -52,11 +52,11 @@ static struct thread_view view(struct machine *machine, int32_t tid, int64_t at)
     return machine_view_thread(machine, tid, 0, 0, &(struct moment){at, at, at});
 }
 
-static const char *path_at(struct machine *machine, int32_t tid, int level, uint64_t address,
+static const char *path_at(struct machine *machine, int32_t tid, int domain, uint64_t address,
                            int64_t at)
 {
     struct mapped_range range =
-        machine_resolve(machine, view(machine, tid, at).thread, 0, level, address,
+        machine_resolve(machine, view(machine, tid, at).thread, 0, domain, address,
                         &(struct moment){at, at, at}, &(int64_t){POSITION_NEVER});
     return range.dso ? range.dso->path.text : NULL;
 }
@@ -84,10 +84,10 @@ static void test_each_level_sees_its_own_kernel(void)
     map(machine, 0, NO_ID, 2, 0x1000, "host");
     map(machine, 0, NO_ID, 2, 0x2000, "module");
     map(machine, 0, NO_ID, 1, 0x1000, "guest");
-    map(machine, 0, NO_ID, NO_LEVEL, 0x3000, "firmware");
+    map(machine, 0, NO_ID, NO_DOMAIN, 0x3000, "firmware");
     g_assert_cmpstr(path_at(machine, 1, 2, 0x1000, 1), ==, "host");
     g_assert_cmpstr(path_at(machine, 1, 1, 0x1000, 1), ==, "guest");
-    g_assert_cmpstr(path_at(machine, 1, NO_LEVEL, 0x1000, 1), ==, "host");
+    g_assert_cmpstr(path_at(machine, 1, NO_DOMAIN, 0x1000, 1), ==, "host");
     g_assert_cmpstr(path_at(machine, 1, 1, 0x3000, 1), ==, "firmware");
     g_assert_null(path_at(machine, 1, 1, 0x2000, 1));
     finish(machine);
@@ -97,13 +97,13 @@ static void test_processes_that_come_and_go_leave_nothing(void)
 {
     struct machine *machine = machine_new(&budget);
     exec(machine, 0, 1, "shell");
-    map(machine, 0, 1, NO_LEVEL, 0x1000, "shell");
+    map(machine, 0, 1, NO_DOMAIN, 0x1000, "shell");
     for (int32_t pid = 2; pid < 20000; pid++) {
         int64_t at = 10 * pid;
         g_autofree char *name = g_strdup_printf("job %d", pid);
         start(machine, at, pid, pid, 1);
         exec(machine, at + 1, pid, name);
-        map(machine, at + 2, pid, NO_LEVEL, 0x1000, name);
+        map(machine, at + 2, pid, NO_DOMAIN, 0x1000, name);
         struct sideband turn = record_of(SIDEBAND_SWITCH_IN, at + 3, pid);
         turn.cpu = 0;
         apply(machine, turn);
@@ -121,7 +121,7 @@ static void test_processes_that_come_and_go_leave_nothing(void)
 static void test_what_trace_may_need_stays(void)
 {
     struct machine *machine = machine_new(&budget);
-    map(machine, 0, 1, NO_LEVEL, 0x1000, "app");
+    map(machine, 0, 1, NO_DOMAIN, 0x1000, "app");
     start(machine, 10, 1, 2, 1);
     start(machine, 11, 3, 3, 1);
     apply(machine, record_of(SIDEBAND_EXIT, 20, 1));
@@ -173,7 +173,7 @@ static void test_many_mappings(void)
     };
     struct machine *machine = machine_new(&budget);
     for (int64_t i = 0; i < 2 * COUNT; i++)
-        map(machine, i + 1, 1, NO_LEVEL, i * STRIDE % COUNT * 0x200, i < COUNT ? "old" : "new");
+        map(machine, i + 1, 1, NO_DOMAIN, i * STRIDE % COUNT * 0x200, i < COUNT ? "old" : "new");
     for (int64_t i = 0; i < COUNT; i++) {
         uint64_t address = i * STRIDE % COUNT * 0x200;
         g_assert_null(path_at(machine, 1, 0, address, i));
@@ -190,7 +190,7 @@ static void test_many_processes(void)
         COUNT = 100000
     };
     struct machine *machine = machine_new(&budget);
-    map(machine, 0, 1, NO_LEVEL, 0x1000, "app");
+    map(machine, 0, 1, NO_DOMAIN, 0x1000, "app");
     for (int32_t pid = 2; pid < COUNT; pid++)
         start(machine, pid, pid, pid, 1);
     for (int32_t pid = 2; pid < COUNT; pid++) {

@@ -1,5 +1,5 @@
 /* ETMv4 and ETE packets: known encodings, and what must hold for any bytes at all. */
-#include "daemon/decode/etm4/packet.h"
+#include "daemon/decode/coresight/etm4/packet.h"
 
 #include <glib.h>
 #include <string.h>

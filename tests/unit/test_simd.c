@@ -1,6 +1,6 @@
 /* Each vector routine that this processor can run, against the plain one. */
-#include "daemon/decode/formatter.h"
-#include "daemon/decode/simd/simd.h"
+#include "daemon/decode/coresight/framing/formatter.h"
+#include "daemon/decode/coresight/simd/simd.h"
 
 #include <glib.h>
 #include <string.h>

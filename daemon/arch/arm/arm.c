@@ -7,14 +7,15 @@
 #include "daemon/arch/arm/plt.h"
 #include "daemon/arch/arm/resolvers.h"
 #include "daemon/arch/arm/traits.h"
-#include "daemon/decode/arm/unwind.h"
+#include "daemon/arch/arm/unwind.h"
 
 #include <capstone.h>
 #include <elf.h>
 
 #define REGISTERS(frame_pointer)                                                                   \
     {                                                                                              \
-        "pc", "sp", "lr", (frame_pointer), "r7"                                                    \
+        [ARM_PC] = "pc", [ARM_SP] = "sp", [ARM_LR] = "lr", [ARM_FP] = (frame_pointer),             \
+        [ARM_R7] = "r7"                                                                            \
     }
 
 const struct arch arm_arch = {

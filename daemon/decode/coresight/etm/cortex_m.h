@@ -1,0 +1,52 @@
+/*
+ * How M-profile cores leave exceptions. They have no instruction for it: any indirect branch to a
+ * special value returns, and only the trace says so. For whoever may use the writer.
+ */
+#pragma once
+
+#include "daemon/decode/coresight/etm/unit.h"
+#include "daemon/decode/engine/call_stack.h"
+#include "daemon/decode/engine/flow_writer.h"
+
+/* The exceptions that are being handled, as far as they are known. It starts zeroed. */
+struct cortex_m_nesting {
+    struct call_stack resumes; /* their preferred return addresses */
+    uint32_t gaps;             /* the writer's, when these were last true */
+    bool is_returning;         /* from an exception, to a place that is yet to be given */
+    uint64_t left;             /* what `resumes` had for that one */
+};
+
+/*
+ * EXC_RETURN and FNC_RETURN stand for an address that the core is yet to take from its stack. So
+ * does 0xfffffffe, which ETMv4 gives for an exception that comes before it has.
+ */
+static inline bool cortex_m_is_marker(const struct etm_unit *unit, uint64_t address)
+{
+    return unit->core_kind == CORE_KIND_M && (uint32_t)address >= 0xfe000000;
+}
+
+/* An exception has been added, with this preferred return address. */
+void cortex_m_note_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
+                             uint64_t address);
+
+/* The last branch returned from one. */
+void cortex_m_add_exception_return(struct cortex_m_nesting *nesting, struct flow_writer *writer);
+
+/* Call when it is known where a return has led, before anything more is added. */
+void cortex_m_arrive(struct cortex_m_nesting *nesting, struct flow_writer *writer,
+                     uint64_t address);
+
+/* Adds an exception that is tail-chained, or that comes while another is being entered. */
+void cortex_m_add_chained_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
+                                    const struct etm_unit *unit, uint32_t number);
+
+/* Whose stack an M-profile exception returns to. */
+enum cortex_m_task {
+    CORTEX_M_TASK_BY_CODE, /* another's if the handler sets the process stack pointer */
+    CORTEX_M_SAME_TASK,
+    CORTEX_M_ANOTHER_TASK,
+};
+
+/* The block again, with its indirect branch as the return from an M-profile exception. */
+const struct block *cortex_m_return_block(const struct mapped_range *range,
+                                          const struct block *block, enum cortex_m_task task);

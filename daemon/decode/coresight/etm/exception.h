@@ -1,0 +1,22 @@
+/* Gives Arm's exception numbers their meaning. For whoever may use the writer. */
+#pragma once
+
+#include "daemon/arch/arm/instruction.h"
+#include "daemon/decode/coresight/etm/unit.h"
+#include "daemon/decode/engine/flow_writer.h"
+
+/* `resume` is the preferred return address, and `mode` is that of the code there. */
+void etm_add_exception(struct flow_writer *writer, const struct etm_unit *unit, uint32_t number,
+                       uint64_t resume, enum instruction_set mode);
+
+/* Trace does not say how far the code had got at a reset, whatever address it gives. */
+bool etm_exception_is_reset(const struct etm_unit *unit, uint32_t number);
+
+/* ETMv4 reports it as an exception when an M-profile core saves its floating-point registers. */
+static inline bool etm_exception_has_no_handler(const struct etm_unit *unit, uint32_t number)
+{
+    return unit->core_kind == CORE_KIND_M && etm_unit_is_v4(unit) && number == 25;
+}
+
+/* For one whose place the trace does not give, such as a reset. */
+void etm_add_unplaced_exception(struct flow_writer *writer);

@@ -1,0 +1,25 @@
+/*
+ * Reads the packets that the walker has yet to get, as far as the chunk's end or a loss of sync,
+ * and changes nothing. One worker at a time may use it.
+ */
+#pragma once
+
+#include "daemon/decode/coresight/etm4/reader.h"
+#include "daemon/decode/coresight/etm4/speculation.h"
+
+typedef struct lookahead {
+    const struct etm4_config *config;
+    struct etm4_packet_state packet_state;
+    const uint8_t *at;
+    const uint8_t *end;
+    struct speculation speculation;
+    int64_t *steps_left; /* which it lowers; at 0 it ends */
+} Lookahead;
+
+void lookahead_start(struct lookahead *lookahead, const struct etm4_reader *reader,
+                     const struct speculation *speculation, int64_t *steps_left);
+void lookahead_clear(struct lookahead *lookahead);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Lookahead, lookahead_clear)
+
+/* False at the end. */
+bool lookahead_next(struct lookahead *lookahead, struct etm4_packet *packet);

@@ -1,0 +1,89 @@
+/*
+ * The routes through the kernel's code that fit the trace so far. A route splits at a patch site,
+ * with one for each form, and ends when the trace rules it out. One worker at a time may use them.
+ */
+#pragma once
+
+#include "daemon/decode/coresight/etm4/packet.h"
+#include "daemon/decode/coresight/etm4/site_knowledge.h"
+#include "daemon/decode/engine/call_stack.h"
+#include "daemon/decode/engine/flow_writer.h"
+
+enum {
+    MAX_ROUTES = 64,
+    MAX_ASSUMPTIONS = 8,
+    NO_CHOICE = 0,
+};
+
+/* Routes share the choices that they made before they split. */
+struct site_choice {
+    const struct patch_site *site;
+    uint64_t group;
+    uint32_t previous;  /* an index, which is lower than this one's */
+    uint32_t transfers; /* the route's, so far */
+    uint8_t form;
+    bool is_unexpected;
+};
+
+struct route {
+    enum {
+        ROUTE_AT_ADDRESS,
+        ROUTE_AFTER_BRANCH, /* an indirect one */
+        ROUTE_LOST,         /* in code that is not known, so any trace fits it */
+    } state;
+    uint64_t address;
+    uint64_t signature;   /* of its taken branches, and so of all that would be reported */
+    uint32_t last_choice; /* or NO_CHOICE */
+    uint32_t transfers;   /* how many calls and indirect branches it has taken */
+    int forced_form;      /* for the site at `address`, or -1 */
+    bool is_unexpected;   /* it has a site in another form than the expected one */
+    bool was_lost;
+    uint8_t origin; /* the caller's; a split keeps it */
+
+    /* The indirect branch. */
+    uint8_t branch_kind;
+    bool returns_to_caller; /* it is a return by the link register, on the same stack */
+    bool pushes_return;     /* on the unit's stack, once its target is known */
+
+    /* The alternatives whose form it has chosen, as indexes of choices. */
+    uint32_t assumptions[MAX_ASSUMPTIONS];
+    unsigned assumption_count;
+
+    struct call_stack calls;
+    struct call_stack returns; /* the unit's */
+};
+
+struct routes {
+    struct flow_writer *writer;
+    const struct etm4_config *config;
+    struct site_knowledge knowledge;
+    int64_t steps_left; /* for the chunk */
+
+    /* As the walker's. */
+    bool returns_are_partial;
+    bool returns_are_paused;
+
+    struct route list[MAX_ROUTES];
+    unsigned count;
+    GArray *choices;
+    bool lacks_unexpected; /* there was no room for a route that is */
+    bool lacks_expected;   /* or for one that is not; or the steps ran out */
+    bool has_met_unlisted; /* code that the kernel may rewrite in ways that no site lists */
+};
+
+/* Leaves only this one. */
+void routes_start(struct routes *routes, const struct route *first);
+
+void routes_follow_atom(struct routes *routes, bool taken);
+void routes_follow_source_address(struct routes *routes, uint64_t address);
+void routes_follow_exception(struct routes *routes, uint64_t resume, bool at_target);
+void routes_follow_address(struct routes *routes, uint64_t address);
+void routes_follow_trace_info(struct routes *routes);
+
+/* Whether they took different branches, but are now at one place and in the same calls. */
+bool routes_have_met(const struct routes *routes);
+
+static inline const struct site_choice *routes_choice(const struct routes *routes, uint32_t index)
+{
+    return &g_array_index(routes->choices, struct site_choice, index);
+}

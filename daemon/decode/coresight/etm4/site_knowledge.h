@@ -1,0 +1,26 @@
+/*
+ * What one chunk's trace has shown of the kernel's patch sites. Nothing is kept between chunks, so
+ * that no result depends on the order in which they are decoded. One worker at a time may use it.
+ */
+#pragma once
+
+#include "daemon/image/image.h"
+
+struct site_knowledge {
+    GHashTable *forms;   /* of alternatives, plus one, by group */
+    GHashTable *doubted; /* groups that may not be in their expected form */
+};
+
+void site_knowledge_init(struct site_knowledge *knowledge);
+void site_knowledge_clear(struct site_knowledge *knowledge);
+
+/* Tells the site's group from those of other images, and of another level's kernel. */
+uint64_t site_group_of(const struct patch_site *site, const struct image *image, int domain);
+
+/* -1 if it is not known. */
+int site_knowledge_form(const struct site_knowledge *knowledge, uint64_t group);
+bool site_knowledge_doubts(const struct site_knowledge *knowledge, uint64_t group);
+
+/* These return whether it is news. */
+bool site_knowledge_learn(struct site_knowledge *knowledge, uint64_t group, unsigned form);
+bool site_knowledge_doubt(struct site_knowledge *knowledge, uint64_t group);

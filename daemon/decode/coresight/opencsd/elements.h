@@ -1,0 +1,46 @@
+/* Checks OpenCSD's elements against the code, and writes them as flow. One worker at a time. */
+#pragma once
+
+#include "daemon/arch/arm/instruction.h"
+#include "daemon/decode/coresight/etm/cortex_m.h"
+#include "daemon/decode/coresight/etm4/packet.h"
+
+#include <opencsd/c_api/opencsd_c_api.h>
+
+struct elements {
+    const struct etm_unit *unit;
+    struct flow_writer *writer;
+    enum instruction_set mode;
+    bool synced;
+    int64_t ranges_left;              /* that it may take */
+    struct thread_ids ids_in_packets; /* OpenCSD keeps its own across a reset */
+
+    bool have_failed; /* what the library says is void until it is reset */
+    enum gap_reason failure;
+
+    /* The rest is private. */
+    struct thread_ids ids;
+    struct cortex_m_nesting nesting;
+    GQueue walks; /* that the library has been asked for, and has not reported */
+};
+
+/* Forgets all that the trace has said, and frees what was kept of it. It starts zeroed. */
+void elements_reset(struct elements *elements, const struct etm_unit *unit,
+                    struct flow_writer *writer);
+
+void elements_fail(struct elements *elements, enum gap_reason reason);
+
+/*
+ * For each ETMv4 exception and PTM waypoint update. The library reports the code up to its address,
+ * however far it has strayed in search of that. `index` is the packet's in the library's count.
+ */
+void elements_expect_walk(struct elements *elements, ocsd_trc_index_t index,
+                          struct etm4_address goal);
+
+void elements_take(struct elements *elements, ocsd_trc_index_t index,
+                   const ocsd_generic_trace_elem *element);
+
+static inline enum instruction_set elements_mode_of(ocsd_isa isa)
+{
+    return isa == ocsd_isa_aarch64 ? ARM_A64 : isa == ocsd_isa_arm ? ARM_A32 : ARM_T32;
+}

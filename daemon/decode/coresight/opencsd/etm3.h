@@ -1,0 +1,27 @@
+/*
+ * Holds OpenCSD's ETMv3 elements back until later packets have completed them. An exception can
+ * withdraw the last instruction, and never says where it struck. After an indirect branch that is
+ * known only when it returns. One worker at a time may use this.
+ */
+#pragma once
+
+#include "daemon/decode/coresight/opencsd/elements.h"
+
+/* After this packet the library holds nothing back itself. It can withdraw only a lone atom. */
+#define ETM3_IGNORE_PACKET 0x66
+
+struct etm3_queue;
+
+/* It borrows the elements, which get all that is complete. */
+struct etm3_queue *etm3_queue_new(struct elements *elements);
+void etm3_queue_free(struct etm3_queue *queue);
+
+/* Each packet must come before its elements. Returns whether ETM3_IGNORE_PACKET must follow. */
+bool etm3_queue_take_packet(struct etm3_queue *queue, const ocsd_etmv3_pkt *packet);
+void etm3_queue_take_element(struct etm3_queue *queue, const ocsd_generic_trace_elem *element);
+
+/* Gives up waiting, and passes everything on. */
+void etm3_queue_flush(struct etm3_queue *queue);
+
+/* Drops everything. */
+void etm3_queue_reset(struct etm3_queue *queue);

@@ -1,0 +1,43 @@
+/* Every AArch64 processor that runs Linux has NEON. */
+#include "daemon/decode/coresight/simd/internal.h"
+
+#if defined(__aarch64__) && defined(__AARCH64EL__)
+#include <arm_neon.h>
+
+static size_t unpack_neon(const uint8_t *bytes, size_t count, uint8_t *data)
+{
+    /* The flag of each even byte, in the lane that the byte starts. */
+    const uint16x8_t flag_bits = {1, 2, 4, 8, 16, 32, 64, 128};
+    const uint16x8_t ones = vdupq_n_u16(1);
+    size_t done = 0;
+    for (; done < count; done++, bytes += FORMATTER_FRAME_SIZE, data += FORMATTER_FRAME_DATA_SIZE) {
+        uint16x8_t frame = vreinterpretq_u16_u8(vld1q_u8(bytes));
+        if (vmaxvq_u16(vandq_u16(frame, ones)))
+            break;
+        uint16x8_t flags = vtstq_u16(vdupq_n_u16(bytes[FORMATTER_FRAME_SIZE - 1]), flag_bits);
+        vst1q_u8(data, vreinterpretq_u8_u16(vorrq_u16(frame, vandq_u16(flags, ones))));
+    }
+    return done;
+}
+
+static const uint8_t *find_sync_neon(const uint8_t *at, const uint8_t *end)
+{
+    for (; end - at >= SYNC_SIZE - 1 + 16; at += 16) {
+        /* Zero wherever a place starts with a zero and ends as a sync does. */
+        uint8x16_t both =
+            vorrq_u8(vld1q_u8(at), veorq_u8(vld1q_u8(at + SYNC_SIZE - 1), vdupq_n_u8(0x80)));
+        const uint8_t *sync =
+            vminvq_u8(both) == 0 ? simd_plain.find_sync(at, at + SYNC_SIZE - 1 + 16) : NULL;
+        if (sync)
+            return sync;
+    }
+    return simd_plain.find_sync(at, end);
+}
+
+const struct simd_routines *const *simd_choices(void)
+{
+    static const struct simd_routines neon = {"neon", unpack_neon, find_sync_neon};
+    static const struct simd_routines *const choices[] = {&neon, &simd_plain, NULL};
+    return choices;
+}
+#endif

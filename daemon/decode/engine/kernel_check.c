@@ -1,0 +1,70 @@
+#include "daemon/decode/engine/kernel_check.h"
+
+void kernel_check_image(struct kernel_check *check, const struct image *image)
+{
+    check->has_met_kernel |= image->sites.list != NULL;
+    check->is_in_doubt |= image->sites.is_unpatched || image->sites.lacks_expectation;
+}
+
+/* Offsets stand in for addresses here, as a word does not say where its block is mapped. */
+static void arrive(struct kernel_check *check, uint64_t offset, const struct symbol *symbol,
+                   bool after_call)
+{
+    const struct block *from = g_steal_pointer(&check->returning);
+    uint64_t expected = call_stack_return(&check->calls);
+    if (from->switches_stack || (expected != offset && !after_call))
+        check->calls.depth = 0;
+    else if (expected == CALL_UNKNOWN ? symbol && symbol == from->symbol : expected != offset)
+        check->is_in_doubt = true;
+}
+
+static void take_exception(struct kernel_check *check, const struct place *resume)
+{
+    if (check->returning)
+        arrive(check, resume->offset, resume->symbol, resume->after_call);
+    call_stack_push(&check->calls, CALL_UNKNOWN);
+}
+
+static void take_block(struct kernel_check *check, const struct block *block)
+{
+    if (check->returning)
+        arrive(check, block->offset, block->symbol, block->after_call);
+    if (block->kind == BLOCK_CALL && block->target == block->size && !block->indirect)
+        return; /* it only reads the program counter */
+    if (block->kind == BLOCK_CALL)
+        call_stack_push(&check->calls, block->offset + block->size);
+    else if (block->kind == BLOCK_RETURN)
+        check->returning = block;
+    else if (block->kind == BLOCK_EXCEPTION_RETURN)
+        call_stack_leave_exception(&check->calls);
+}
+
+static void forget_calls(struct kernel_check *check)
+{
+    check->calls.depth = 0;
+    check->returning = NULL;
+}
+
+void kernel_check_words(struct kernel_check *check, const struct flow *flow, size_t end,
+                        bool are_privileged)
+{
+    size_t first = check->checked_words;
+    check->checked_words = end;
+    if (!are_privileged || !check->has_met_kernel || check->is_in_doubt) {
+        forget_calls(check);
+        return;
+    }
+    for (const flow_word *word = flow->words + first; word < flow->words + end; word++) {
+        if (!(*word & FLOW_EVENT))
+            take_block(check, flow_block(*word));
+        else if (flow_event_of(flow, *word)->type == FLOW_EXCEPTION)
+            take_exception(check, &flow_event_of(flow, *word)->exception.resume);
+    }
+}
+
+void kernel_check_gap(struct kernel_check *check, enum gap_reason reason, bool is_privileged)
+{
+    forget_calls(check);
+    check->is_in_doubt |= is_privileged && (reason == GAP_WRONG_IMAGE || reason == GAP_DAMAGED ||
+                                            reason == GAP_ELIDED);
+}

@@ -1,0 +1,39 @@
+/*
+ * The flow writer's notion of now. It is the trace's last timestamp if the trace has a clock, and
+ * otherwise the whole span of the trace's buffer. One worker at a time may use it.
+ */
+#pragma once
+
+#include "daemon/flow/flow.h"
+#include "daemon/flow/origin.h"
+
+/* It starts zeroed, and lasts from chunk to chunk. Only its own functions change it. */
+struct trace_time {
+    const struct trace_origin *origin;
+    uint64_t counter;     /* the timestamp; 0 if there has been none */
+    bool is_outdated;     /* a gap of unknown length has come since */
+    struct moment moment; /* what lookups in the machine go by */
+};
+
+/* Call for each chunk. It borrows the origin. */
+void trace_time_start(struct trace_time *time, const struct trace_origin *origin);
+
+/* Whether now comes from a timestamp, and not from the buffer. */
+static inline bool trace_time_is_measured(const struct trace_time *time)
+{
+    return time->origin->clock && time->counter != 0;
+}
+
+/* Returns whether lookups that were good until the position `changes` must be made again. */
+bool trace_time_move_to(struct trace_time *time, uint64_t counter, int64_t changes);
+
+static inline void trace_time_set_outdated(struct trace_time *time, bool is_outdated)
+{
+    time->is_outdated = is_outdated;
+}
+
+/* The position that a timestamp stands for. The origin must have a clock. */
+int64_t trace_time_of(const struct trace_time *time, uint64_t counter);
+
+/* Says that the slice begins now. */
+void trace_time_date_slice(const struct trace_time *time, struct flow_slice *slice);

@@ -1,0 +1,73 @@
+/*
+ * A protocol: all that the daemon knows of one family of trace formats.
+ *
+ * Shared code never looks at a packet or a trace unit's register. It asks the unit's protocol. Each
+ * one is a folder beside this file, and has a row in the table of protocol.c. Its decoders parse
+ * packets, and leave following the code and writing flow to the engine folder.
+ *
+ * The functions here are called once for each unit, buffer or chunk. Any thread may call.
+ */
+#pragma once
+
+#include "daemon/decode/deframer.h"
+
+struct decoder_type;
+struct protocol;
+
+enum {
+    UNIT_CONFIG_BYTES = 64,
+    /* How far past a cut find_cut() may need to see. */
+    PROTOCOL_CUT_LOOKAHEAD = 128,
+};
+
+/* A trace unit, which writes the trace of one CPU. It is a plain value, and may be copied. */
+struct unit {
+    const struct protocol *protocol;
+    int32_t cpu;                       /* or NO_ID */
+    uint8_t config[UNIT_CONFIG_BYTES]; /* only the protocol can read it */
+};
+
+/* What an agent says of a unit, as Unit in the interface file. */
+struct unit_description {
+    unsigned format;    /* an index in the protocol's `formats` */
+    unsigned core_kind; /* and in its `core_kinds` */
+    /* Returns 0 for a register that is absent. If it is required, the unit will be refused. */
+    uint64_t (*read_register)(void *user_data, const char *name, bool is_required);
+    void *user_data;
+};
+
+struct protocol {
+    /* The choices for a Unit's `protocol` and `profile`. Each list ends with NULL. */
+    const char *const *formats;
+    const char *const *core_kinds;
+
+    /* Fills in the unit's `config`. */
+    void (*configure)(struct unit *unit, const struct unit_description *description);
+    const char *(*format_of)(const struct unit *unit);
+    bool (*has_timestamps)(const struct unit *unit);
+    /* Whether it leaves out the addresses of returns that it can predict. */
+    bool (*has_return_stack)(const struct unit *unit);
+
+    /* The first place from `at` on where a fresh decoder can take over exactly, or NULL. */
+    const uint8_t *(*find_cut)(const struct unit *unit, const uint8_t *at, const uint8_t *end);
+
+    /* The reference decoder is somebody else's library, which ours is tested against. */
+    const struct decoder_type *(*choose_decoder)(const struct unit *unit, bool wants_reference);
+
+    /* NULL if units never share a buffer. Then they have no trace IDs. */
+    const struct deframer_type *deframer;
+};
+
+extern const struct protocol coresight_protocol;
+
+/* The formats of all protocols, ending with NULL. */
+const char *const *protocol_all_formats(void);
+
+/* The protocol of the format with this index there. Makes it an index in that protocol's own. */
+const struct protocol *protocol_of_format(unsigned *format);
+
+/* The highest trace ID that any protocol has. */
+int32_t protocol_max_trace_id(void);
+
+/* For a framed buffer with trace of this unit. If it is NULL or has none, any protocol's. */
+const struct deframer_type *protocol_choose_deframer(const struct unit *unit);
