@@ -37,3 +37,5 @@ static inline bool dso_has_code(const struct dso *dso)
 
 /* Whether the instruction at the offset may have been other than its image says. */
 bool dso_is_poked(const struct dso *dso, uint64_t offset);
+
+void dso_mark_poked(struct dso *dso, uint64_t offset, size_t size);

@@ -1,6 +1,14 @@
 /*
  * The traced machine as its sideband describes it: threads, processes and files, with their
- * history. It has a lock of its own, which is taken last, so any thread may call.
+ * history. Trace is decoded out of order and late, so every question says which moment it is about.
+ *
+ * A position is a point on the sideband's clock. A watermark is a position up to which nothing more
+ * will come. Records wait until the watermark passes them, so that they apply in order.
+ *
+ * The machine is a lock around parts that each keep their own state: tasks.h, cpus.h,
+ * kernel_spaces.h, name_table.h, pokes.h and sideband_queue.h. Only this folder uses those. Any
+ * thread may call here.
+ *
  * The dsos and names that it gives out live as long as the machine, and so do threads, unless
  * machine_free_thread() is called.
  */
@@ -8,77 +16,15 @@
 
 #include "daemon/base/budget.h"
 #include "daemon/machine/schedule.h"
+#include "daemon/machine/sideband.h"
 #include "daemon/machine/space.h"
-#include "daemon/machine/spans.h"
+#include "daemon/machine/thread.h"
 
 #define MACHINE_MAX_CPUS 8192
-#define MACHINE_DOMAINS 4 /* exception levels */
-#define NO_DOMAIN (-1)
 
 struct machine;
 
-/* These fields never change. A tid that is used again is a new thread. */
-struct thread {
-    uint32_t index; /* small; a freed thread's may be used again */
-    int32_t pid;
-    int32_t tid;
-    int32_t cpu;                 /* for an idle task, or trace with no thread; else NO_ID */
-    const struct thread *parent; /* NULL if older than the trace; see machine_free_thread() */
-    int64_t born;                /* when it was forked, or first mentioned */
-};
-
-/* What a thread was at some moment. */
-struct thread_view {
-    const struct thread *thread;
-    const struct name *comm; /* or NULL */
-    uint32_t execs;          /* how many it had done */
-    int64_t since;           /* when it last got a name, forked or was forked; 0 if never */
-    int64_t changes;         /* when that changes, or the thread next forks */
-};
-
-/* Either may be NULL. */
-struct thread_names {
-    const struct name *comm;
-    const struct name *service; /* its process's, or else that process's name */
-};
-
-enum sideband_type {
-    SIDEBAND_MMAP,
-    SIDEBAND_COMM,
-    SIDEBAND_FORK,
-    SIDEBAND_EXIT,
-    SIDEBAND_SWITCH_IN,
-    SIDEBAND_SWITCH_OUT,
-    SIDEBAND_POKE,
-    SIDEBAND_UNTRACED,
-    SIDEBAND_SERVICE,
-};
-
-/* As in the interface file. What it points to is borrowed. */
-struct sideband {
-    enum sideband_type type;
-    int64_t position;
-    int64_t until;
-    int32_t pid;
-    int32_t tid;
-    int32_t cpu;
-    int32_t parent_pid;
-    int32_t parent_tid;
-    uint64_t address;
-    uint64_t length;
-    uint64_t offset;
-    enum anchor anchor;
-    uint64_t anchor_address;
-    int domain;
-    const uint8_t *data;
-    size_t data_size;
-    const char *path;
-    const char *build_id;
-    const char *comm; /* or the service's name */
-    bool exec;
-};
-
-/* The budget is its owner's, and must outlive it. */
+/* The budget is that of the capture's user, and must outlive the machine. */
 struct machine *machine_new(struct budget *budget);
 void machine_free(struct machine *machine);
 
@@ -91,12 +37,6 @@ struct budget *machine_budget(const struct machine *machine);
 bool machine_add_sideband(struct machine *machine, const struct sideband *records, size_t count,
                           GError **error);
 void machine_advance(struct machine *machine, int64_t watermark);
-
-/* Tells whether all the trace of a thread's stay on a CPU has come. */
-struct visit_check {
-    bool (*was_traced)(const void *user_data, const struct time_span *visit);
-    const void *user_data;
-};
 
 /* Frees the history that only trace from before the position could need. `check` may be NULL. */
 void machine_forget(struct machine *machine, int64_t position, const struct visit_check *check);
@@ -120,7 +60,7 @@ void machine_take_exited(struct machine *machine, int64_t position, GPtrArray *t
  */
 void machine_free_thread(struct machine *machine, const struct thread *thread);
 
-/* Takes its owner's reference from the registry, even if it fails. `build_id` may be NULL. */
+/* Takes over the caller's reference from the registry, even if it fails. `build_id` may be NULL. */
 bool machine_add_image(struct machine *machine, const char *path, const char *build_id,
                        struct image *image, GError **error);
 
@@ -135,7 +75,7 @@ struct thread_view machine_view_thread(struct machine *machine, int32_t tid, int
 struct thread_names machine_last_names(struct machine *machine, const struct thread *thread);
 bool machine_has_exited(struct machine *machine, const struct thread *thread);
 
-/* See space_resolve(). With NO_DOMAIN, code sees the kernel of the highest exception level. */
+/* See space_resolve(). With NO_DOMAIN, code sees the kernel of the highest domain. */
 struct mapped_range machine_resolve(struct machine *machine, const struct thread *thread,
                                     int32_t cpu, int domain, uint64_t address,
                                     const struct moment *moment, int64_t *changes);
@@ -145,13 +85,6 @@ int32_t machine_scheduled_tid(struct machine *machine, int32_t cpu, const struct
                               int64_t *changes);
 bool machine_list_turns(struct machine *machine, int32_t cpu, int64_t from, int64_t until,
                         GArray *turns);
-
-/* What the sideband says of a thread between two positions. */
-struct itinerary {
-    bool is_known;      /* its visits are all the CPUs that it can have been on */
-    bool was_untraced;  /* it ran while tracing was off */
-    bool may_have_left; /* for a CPU of which nothing is known */
-};
 
 /* For a thread that is on `cpu` at the end. Appends its visits to an array of struct time_span. */
 struct itinerary machine_find_itinerary(struct machine *machine, const struct thread *thread,

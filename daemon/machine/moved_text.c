@@ -19,7 +19,7 @@ static bool is_plain_memory(const struct dso *dso)
     return false;
 }
 
-void moved_text_set_program(struct process *process, const struct mapping *program)
+void moved_text_set_program(struct process_space *process, const struct mapping *program)
 {
     if (program && program->dso)
         program->dso->interned.uses++;
@@ -35,7 +35,7 @@ static bool has_functions(const struct dso *dso)
     return image && image->functions->len > 0;
 }
 
-bool moved_text_note_mapping(struct process *process, const struct mapping *mapping)
+bool moved_text_note_mapping(struct process_space *process, const struct mapping *mapping)
 {
     if (!is_plain_memory(mapping->dso)) {
         if (!process->program.dso && mapping->dso->path.text[0] == '/' &&
@@ -56,7 +56,8 @@ bool moved_text_note_mapping(struct process *process, const struct mapping *mapp
            mapped_range_holds(&under, mapping->end - 1);
 }
 
-void moved_text_resolve(const struct process *process, uint64_t address, struct mapped_range *range)
+void moved_text_resolve(const struct process_space *process, uint64_t address,
+                        struct mapped_range *range)
 {
     const struct mapping *program = &process->program;
     if (!has_functions(program->dso) ||

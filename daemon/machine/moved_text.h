@@ -8,14 +8,20 @@
  */
 #pragma once
 
-#include "daemon/machine/internal.h"
+#include "daemon/machine/space.h"
+
+/* A process's address space. It starts zeroed. */
+struct process_space {
+    struct space space;
+    struct mapping program; /* the first file that it mapped; with no dso if there is none */
+};
 
 /* NULL, or a mapping with no dso, says that it has none. */
-void moved_text_set_program(struct process *process, const struct mapping *program);
+void moved_text_set_program(struct process_space *process, const struct mapping *program);
 
 /* Call before mapping. True if that only moves a file's code, and so is to be left out. */
-bool moved_text_note_mapping(struct process *process, const struct mapping *mapping);
+bool moved_text_note_mapping(struct process_space *process, const struct mapping *mapping);
 
 /* For a range with no code. It changes it if the program's text was moved there earlier. */
-void moved_text_resolve(const struct process *process, uint64_t address,
+void moved_text_resolve(const struct process_space *process, uint64_t address,
                         struct mapped_range *range);

@@ -1,9 +1,56 @@
 #include "daemon/machine/tasks.h"
 
-#include "daemon/base/lock.h"
 #include "daemon/machine/dated_array.h"
-#include "daemon/machine/moved_text.h"
 
+struct process {
+    struct process_space code;
+    int32_t pid;
+    struct comm *name; /* its leader's newest; these two may be NULL */
+    struct comm *service;
+    unsigned references; /* of tasks and expiries, and one while it may still be needed */
+    GQueue running;      /* its tasks that have not exited */
+    int64_t last_exit;
+    bool is_gone; /* it is not needed, and has given up that reference */
+};
+
+/* From this position on, a thread has this name. A fork repeats the name, to mark its place. */
+struct name_change {
+    int64_t position;
+    struct comm *comm;
+    uint32_t execs;
+};
+
+struct task {
+    struct thread thread;    /* first, so that a thread's pointer is its task's */
+    unsigned references;     /* of children and expiries, and one until it is freed */
+    struct process *process; /* NULL if the sideband never named one */
+    struct task *older;      /* the other owners of the tid */
+    struct task *newer;
+    GArray *name_changes;
+    GArray *visits; /* to CPUs; these two are spans, or NULL */
+    GArray *untraced;
+    guint checked_visits;   /* these may be forgotten */
+    int64_t untraced_until; /* the end of the last of them that was not traced, or 0 */
+    GList link; /* among its process's running tasks, or else the machine's exited ones */
+    bool exited;
+    int64_t exit_position;
+    _Atomic int64_t needed_until; /* trace up to here may be its own */
+};
+
+struct tasks {
+    struct usage *usage;
+    struct name_table *names;
+    GPtrArray *by_index; /* with holes */
+    GArray *spare_indexes;
+    GHashTable *by_tid;     /* to the newest task */
+    GHashTable *trace_only; /* tasks that only trace mentions */
+    GQueue exited;
+    GHashTable *processes; /* all of them */
+    GHashTable *by_pid;    /* to the newest process */
+    GQueue expiries;       /* oldest first */
+};
+
+/* A task, a process or both will have history to drop, once the position has been passed. */
 struct expiry {
     int64_t position;
     struct task *task;
@@ -20,63 +67,63 @@ static void set_name(struct comm **name, struct comm *comm)
     *name = comm;
 }
 
-static void empty_process(struct machine *machine, struct process *process)
+static void empty_process(struct tasks *tasks, struct process *process)
 {
-    size_t before = space_size(&process->space);
-    space_clear(&process->space);
-    moved_text_set_program(process, NULL);
-    machine_count_space(machine, &process->space, before);
+    size_t before = space_size(&process->code.space);
+    space_clear(&process->code.space);
+    moved_text_set_program(&process->code, NULL);
+    usage_count_space(tasks->usage, &process->code.space, before);
 }
 
-static void release_process(struct machine *machine, struct process *process)
+static void release_process(struct tasks *tasks, struct process *process)
 {
     if (!process || --process->references > 0)
         return;
-    empty_process(machine, process);
+    empty_process(tasks, process);
     set_name(&process->name, NULL);
     set_name(&process->service, NULL);
-    g_hash_table_remove(machine->processes, process);
-    machine_count(machine, RESOURCE_MAPPINGS, -1);
+    g_hash_table_remove(tasks->processes, process);
+    usage_count(tasks->usage, RESOURCE_MAPPINGS, -1);
     g_free(process);
 }
 
-static struct process *new_process(struct machine *machine, int32_t pid)
+static struct process *new_process(struct tasks *tasks, int32_t pid)
 {
     struct process *process = g_new(struct process, 1);
     *process = (struct process){.pid = pid, .references = 1, .last_exit = POSITION_NEVER};
-    g_hash_table_add(machine->processes, process);
-    machine_count(machine, RESOURCE_MAPPINGS, 1);
-    g_hash_table_insert(machine->by_pid, GINT_TO_POINTER(pid), process);
+    g_hash_table_add(tasks->processes, process);
+    usage_count(tasks->usage, RESOURCE_MAPPINGS, 1);
+    g_hash_table_insert(tasks->by_pid, GINT_TO_POINTER(pid), process);
     return process;
 }
 
-struct process *tasks_process(struct machine *machine, int32_t pid)
+static struct process *intern_process(struct tasks *tasks, int32_t pid)
 {
-    struct process *process = g_hash_table_lookup(machine->by_pid, GINT_TO_POINTER(pid));
-    return process ? process : new_process(machine, pid);
+    struct process *process = g_hash_table_lookup(tasks->by_pid, GINT_TO_POINTER(pid));
+    return process ? process : new_process(tasks, pid);
 }
 
-static struct task *new_task(struct machine *machine, struct thread thread)
+static struct task *new_task(struct tasks *tasks, struct thread thread)
 {
     struct task *task = g_new0(struct task, 1);
     task->thread = thread;
     task->references = 1;
     task->name_changes = g_array_new(false, false, sizeof(struct name_change));
     task->link.data = task;
-    GArray *spare = machine->spare_indexes;
+    GArray *spare = tasks->spare_indexes;
     if (spare->len > 0) {
         task->thread.index = g_array_index(spare, uint32_t, spare->len - 1);
         g_array_set_size(spare, spare->len - 1);
-        machine->tasks->pdata[task->thread.index] = task;
+        tasks->by_index->pdata[task->thread.index] = task;
     } else {
-        task->thread.index = machine->tasks->len;
-        g_ptr_array_add(machine->tasks, task);
+        task->thread.index = tasks->by_index->len;
+        g_ptr_array_add(tasks->by_index, task);
     }
-    machine_count(machine, RESOURCE_THREADS, 1);
+    usage_count(tasks->usage, RESOURCE_THREADS, 1);
     return task;
 }
 
-static void drop_name_changes(struct machine *machine, struct task *task, guint count)
+static void drop_name_changes(struct tasks *tasks, struct task *task, guint count)
 {
     for (guint i = 0; i < count; i++) {
         struct comm *comm = g_array_index(task->name_changes, struct name_change, i).comm;
@@ -84,36 +131,36 @@ static void drop_name_changes(struct machine *machine, struct task *task, guint 
             comm->interned.uses--;
     }
     g_array_remove_range(task->name_changes, 0, count);
-    machine_count(machine, RESOURCE_MAPPINGS, -(int64_t)count);
+    usage_count(tasks->usage, RESOURCE_MAPPINGS, -(int64_t)count);
 }
 
-static void free_spans(struct machine *machine, GArray *spans)
+static void free_spans(struct tasks *tasks, GArray *spans)
 {
-    machine_count(machine, RESOURCE_MAPPINGS, -(int64_t)dated_array_length(spans));
+    usage_count(tasks->usage, RESOURCE_MAPPINGS, -(int64_t)dated_array_length(spans));
     g_clear_pointer(&spans, g_array_unref);
 }
 
-static void free_task(struct machine *machine, struct task *task)
+static void free_task(struct tasks *tasks, struct task *task)
 {
-    drop_name_changes(machine, task, task->name_changes->len);
+    drop_name_changes(tasks, task, task->name_changes->len);
     g_array_unref(task->name_changes);
-    free_spans(machine, task->visits);
-    free_spans(machine, task->untraced);
-    release_process(machine, task->process);
-    machine->tasks->pdata[task->thread.index] = NULL;
-    g_array_append_val(machine->spare_indexes, task->thread.index);
-    machine_count(machine, RESOURCE_THREADS, -1);
+    free_spans(tasks, task->visits);
+    free_spans(tasks, task->untraced);
+    release_process(tasks, task->process);
+    tasks->by_index->pdata[task->thread.index] = NULL;
+    g_array_append_val(tasks->spare_indexes, task->thread.index);
+    usage_count(tasks->usage, RESOURCE_THREADS, -1);
     g_free(task);
 }
 
-static void release_task(struct machine *machine, struct task *task)
+static void release_task(struct tasks *tasks, struct task *task)
 {
     if (task && --task->references == 0)
-        free_task(machine, task);
+        free_task(tasks, task);
 }
 
-void tasks_add_expiry(struct machine *machine, int64_t position, struct task *task,
-                      struct process *process)
+static void add_expiry(struct tasks *tasks, int64_t position, struct task *task,
+                       struct process *process)
 {
     struct expiry *expiry = g_new(struct expiry, 1);
     *expiry = (struct expiry){position, task, process, {.data = expiry}};
@@ -121,77 +168,79 @@ void tasks_add_expiry(struct machine *machine, int64_t position, struct task *ta
         task->references++;
     if (process)
         process->references++;
-    g_queue_push_tail_link(&machine->expiries, &expiry->link);
-    machine_count(machine, RESOURCE_MAPPINGS, 1);
+    g_queue_push_tail_link(&tasks->expiries, &expiry->link);
+    usage_count(tasks->usage, RESOURCE_MAPPINGS, 1);
 }
 
-void tasks_need_until(struct task *task, int64_t position)
+/* Notes that trace up to the position may be the task's. The read lock is enough. */
+static void need_until(struct task *task, int64_t position)
 {
     int64_t known = task->needed_until;
     while (known < position && !atomic_compare_exchange_weak(&task->needed_until, &known, position))
         continue;
 }
 
-static void end_task(struct machine *machine, struct task *task, int64_t position)
+static void end_task(struct tasks *tasks, struct task *task, int64_t position)
 {
     if (task->exited)
         return;
     task->exited = true;
     task->exit_position = task->process->last_exit = position;
     g_queue_unlink(&task->process->running, &task->link);
-    g_queue_push_tail_link(&machine->exited, &task->link);
+    g_queue_push_tail_link(&tasks->exited, &task->link);
     if (g_queue_is_empty(&task->process->running))
-        tasks_add_expiry(machine, position, NULL, task->process);
+        add_expiry(tasks, position, NULL, task->process);
 }
 
-static void end_other_tasks(struct machine *machine, struct process *process,
+static void end_other_tasks(struct tasks *tasks, struct process *process,
                             const struct task *survivor, int64_t position)
 {
     for (GList *link = process->running.head; link;) {
         struct task *task = link->data;
         link = link->next;
         if (task != survivor)
-            end_task(machine, task, position);
+            end_task(tasks, task, position);
     }
 }
 
-static struct task *find_task(const struct machine *machine, int32_t tid)
+static struct task *find_task(const struct tasks *tasks, int32_t tid)
 {
-    return g_hash_table_lookup(machine->by_tid, GINT_TO_POINTER(tid));
+    return g_hash_table_lookup(tasks->by_tid, GINT_TO_POINTER(tid));
 }
 
-static struct task *start_task(struct machine *machine, int32_t pid, int32_t tid,
-                               struct task *parent, int64_t position)
+static struct task *start_task(struct tasks *tasks, int32_t pid, int32_t tid, struct task *parent,
+                               int64_t position)
 {
-    struct task *task = new_task(machine, (struct thread){
-                                              .pid = pid,
-                                              .tid = tid,
-                                              .cpu = NO_ID,
-                                              .parent = parent ? &parent->thread : NULL,
-                                              .born = position,
-                                          });
+    struct task *task = new_task(tasks, (struct thread){
+                                            .pid = pid,
+                                            .tid = tid,
+                                            .cpu = NO_ID,
+                                            .parent = parent ? &parent->thread : NULL,
+                                            .born = position,
+                                        });
     if (parent)
         parent->references++;
-    task->process = tasks_process(machine, pid);
+    task->process = intern_process(tasks, pid);
     task->process->references++;
     g_queue_push_tail_link(&task->process->running, &task->link);
-    task->older = find_task(machine, tid);
+    task->older = find_task(tasks, tid);
     if (task->older) {
         task->older->newer = task;
-        end_task(machine, task->older, position); /* its exit record may have been lost */
+        end_task(tasks, task->older, position); /* its exit record may have been lost */
     }
-    g_hash_table_insert(machine->by_tid, GINT_TO_POINTER(tid), task);
+    g_hash_table_insert(tasks->by_tid, GINT_TO_POINTER(tid), task);
     return task;
 }
 
-struct task *tasks_mention(struct machine *machine, int32_t pid, int32_t tid, int64_t position)
+/* Idle tasks are not kept by tid, so they give NULL. */
+static struct task *mention(struct tasks *tasks, int32_t pid, int32_t tid, int64_t position)
 {
     if (pid <= 0 || tid <= 0)
         return NULL;
-    struct task *task = find_task(machine, tid);
+    struct task *task = find_task(tasks, tid);
     if (!task || task->thread.pid != pid)
-        return start_task(machine, pid, tid, NULL, position);
-    tasks_need_until(task, position); /* a thread runs on in the kernel after its exit record */
+        return start_task(tasks, pid, tid, NULL, position);
+    need_until(task, position); /* a thread runs on in the kernel after its exit record */
     return task;
 }
 
@@ -202,7 +251,7 @@ static struct name_change last_name_change(const struct task *task)
                  : (struct name_change){0};
 }
 
-static void add_name_change(struct machine *machine, struct task *task, int64_t position,
+static void add_name_change(struct tasks *tasks, struct task *task, int64_t position,
                             struct comm *comm, bool exec)
 {
     struct name_change last = last_name_change(task);
@@ -210,117 +259,117 @@ static void add_name_change(struct machine *machine, struct task *task, int64_t 
     g_array_append_val(task->name_changes, next);
     if (comm)
         comm->interned.uses++;
-    machine_count(machine, RESOURCE_MAPPINGS, 1);
+    usage_count(tasks->usage, RESOURCE_MAPPINGS, 1);
     if (task->name_changes->len > 1 || exec)
-        tasks_add_expiry(machine, next.position, task, exec ? task->process : NULL);
+        add_expiry(tasks, next.position, task, exec ? task->process : NULL);
 }
 
-struct task *tasks_add_trace_only(struct machine *machine, int32_t tid, int32_t cpu)
+static struct task *new_trace_only_task(struct tasks *tasks, int32_t tid, int32_t cpu)
 {
     struct thread thread = {.pid = tid == 0 ? 0 : NO_ID, .tid = tid, .cpu = tid > 0 ? NO_ID : cpu};
-    struct task *task = new_task(machine, thread);
+    struct task *task = new_task(tasks, thread);
     if (tid == 0)
-        add_name_change(machine, task, 0, machine_intern_comm(machine, "swapper"), false);
+        add_name_change(tasks, task, 0, name_table_intern_comm(tasks->names, "swapper"), false);
     return task;
 }
 
-void tasks_apply_comm(struct machine *machine, const struct sideband *record, struct comm *comm)
+void tasks_apply_comm(struct tasks *tasks, const struct sideband *record, struct comm *comm)
 {
-    struct task *task = tasks_mention(machine, record->pid, record->tid, record->position);
+    struct task *task = mention(tasks, record->pid, record->tid, record->position);
     if (!task)
         return;
-    if (record->exec && task->process != tasks_process(machine, record->pid))
-        task = start_task(machine, record->pid, record->tid, NULL, record->position);
-    add_name_change(machine, task, record->position, comm, record->exec);
+    if (record->exec && task->process != intern_process(tasks, record->pid))
+        task = start_task(tasks, record->pid, record->tid, NULL, record->position);
+    add_name_change(tasks, task, record->position, comm, record->exec);
     struct process *process = task->process;
     if (record->pid == record->tid)
         set_name(&process->name, comm);
     if (!record->exec)
         return;
-    moved_text_set_program(process, NULL);
+    moved_text_set_program(&process->code, NULL);
     if (task->exited) { /* a thread that execs takes over its exited leader's tid */
         task->exited = false;
-        g_queue_unlink(&machine->exited, &task->link);
+        g_queue_unlink(&tasks->exited, &task->link);
         g_queue_push_tail_link(&process->running, &task->link);
     }
     if (record->position > 0) /* its own old tid gets no exit record */
-        end_other_tasks(machine, process, task, record->position);
-    size_t before = space_size(&process->space);
-    space_unmap_all(&process->space, record->position);
-    machine_count_space(machine, &process->space, before);
+        end_other_tasks(tasks, process, task, record->position);
+    size_t before = space_size(&process->code.space);
+    space_unmap_all(&process->code.space, record->position);
+    usage_count_space(tasks->usage, &process->code.space, before);
 }
 
-static void start_process(struct machine *machine, const struct sideband *record,
+static void start_process(struct tasks *tasks, const struct sideband *record,
                           const struct task *parent)
 {
-    struct process *previous = g_hash_table_lookup(machine->by_pid, GINT_TO_POINTER(record->pid));
+    struct process *previous = g_hash_table_lookup(tasks->by_pid, GINT_TO_POINTER(record->pid));
     if (previous)
-        end_other_tasks(machine, previous, NULL, record->position);
-    struct process *process = new_process(machine, record->pid);
+        end_other_tasks(tasks, previous, NULL, record->position);
+    struct process *process = new_process(tasks, record->pid);
     if (!parent)
         return;
     set_name(&process->name, last_name_change(parent).comm);
     set_name(&process->service, parent->process->service);
-    if (budget_is_spent(machine->budget, RESOURCE_MAPPINGS)) {
-        machine->shortages[RESOURCE_MAPPINGS]++;
+    if (budget_is_spent(tasks->usage->budget, RESOURCE_MAPPINGS)) {
+        tasks->usage->shortages[RESOURCE_MAPPINGS]++;
         return;
     }
-    moved_text_set_program(process, &parent->process->program);
-    space_inherit(&process->space, &parent->process->space, record->position);
-    machine_count_space(machine, &process->space, 0);
+    moved_text_set_program(&process->code, &parent->process->code.program);
+    space_inherit(&process->code.space, &parent->process->code.space, record->position);
+    usage_count_space(tasks->usage, &process->code.space, 0);
 }
 
-void tasks_apply_fork(struct machine *machine, const struct sideband *record)
+void tasks_apply_fork(struct tasks *tasks, const struct sideband *record)
 {
     if (record->position == 0 || record->pid <= 0 || record->tid <= 0) {
-        tasks_mention(machine, record->pid, record->tid, record->position);
+        mention(tasks, record->pid, record->tid, record->position);
         return;
     }
-    struct task *parent =
-        tasks_mention(machine, record->parent_pid, record->parent_tid, record->position);
+    struct task *parent = mention(tasks, record->parent_pid, record->parent_tid, record->position);
     if (record->pid != record->parent_pid)
-        start_process(machine, record, parent);
-    struct task *child = start_task(machine, record->pid, record->tid, parent, record->position);
+        start_process(tasks, record, parent);
+    struct task *child = start_task(tasks, record->pid, record->tid, parent, record->position);
     if (parent) {
         struct comm *comm = last_name_change(parent).comm;
-        add_name_change(machine, parent, record->position, comm, false);
-        add_name_change(machine, child, record->position, comm, false);
+        add_name_change(tasks, parent, record->position, comm, false);
+        add_name_change(tasks, child, record->position, comm, false);
     }
 }
 
-void tasks_apply_service(struct machine *machine, const struct sideband *record, struct comm *name)
+void tasks_apply_service(struct tasks *tasks, const struct sideband *record, struct comm *name)
 {
-    struct process *process = g_hash_table_lookup(machine->by_pid, GINT_TO_POINTER(record->pid));
+    struct process *process = g_hash_table_lookup(tasks->by_pid, GINT_TO_POINTER(record->pid));
     if (process)
         set_name(&process->service, *name->name.text ? name : NULL);
 }
 
-void tasks_apply_exit(struct machine *machine, const struct sideband *record)
+void tasks_apply_exit(struct tasks *tasks, const struct sideband *record)
 {
-    struct task *task = tasks_mention(machine, record->pid, record->tid, record->position);
+    struct task *task = mention(tasks, record->pid, record->tid, record->position);
     if (task)
-        end_task(machine, task, record->position);
+        end_task(tasks, task, record->position);
 }
 
-static void forget_in_process(struct machine *machine, struct process *process, int64_t position)
+static void forget_in_process(struct tasks *tasks, struct process *process, int64_t position)
 {
-    machine_forget_in_space(machine, &process->space, position);
+    usage_forget_in_space(tasks->usage, &process->code.space, position);
     if (process->is_gone || !g_queue_is_empty(&process->running) || process->last_exit >= position)
         return;
     process->is_gone = true;
     process->references--; /* the expiry still has one */
-    empty_process(machine, process);
-    if (g_hash_table_lookup(machine->by_pid, GINT_TO_POINTER(process->pid)) == process)
-        g_hash_table_remove(machine->by_pid, GINT_TO_POINTER(process->pid));
+    empty_process(tasks, process);
+    if (g_hash_table_lookup(tasks->by_pid, GINT_TO_POINTER(process->pid)) == process)
+        g_hash_table_remove(tasks->by_pid, GINT_TO_POINTER(process->pid));
 }
 
-static void forget_in_task(struct machine *machine, struct task *task, int64_t position,
+static void forget_in_task(struct tasks *tasks, struct task *task, int64_t position,
                            const struct visit_check *check)
 {
     guint old = MAX(dated_array_count_to(task->name_changes, position - 1), 1) - 1;
     if (old >= task->name_changes->len / 2)
-        drop_name_changes(machine, task, old);
-    /* The thread may sleep for long after a visit that nothing saw, with its old frames. */
+        drop_name_changes(tasks, task, old);
+    /* A visit that was not traced must still spoil the thread's stack when it wakes, however late.
+     */
     guint begun = dated_array_count_to(task->visits, position);
     for (; check && task->checked_visits + 1 < begun; task->checked_visits++) {
         const struct time_span *visit =
@@ -329,75 +378,262 @@ static void forget_in_task(struct machine *machine, struct task *task, int64_t p
             task->untraced_until = visit->until;
     }
     guint visits = dated_array_length(task->visits);
-    machine_forget_spans(machine, task->visits, position);
+    usage_forget_spans(tasks->usage, task->visits, position);
     task->checked_visits -= MIN(task->checked_visits, visits - dated_array_length(task->visits));
-    machine_forget_spans(machine, task->untraced, position);
+    usage_forget_spans(tasks->usage, task->untraced, position);
 }
 
-void tasks_forget(struct machine *machine, int64_t position, const struct visit_check *check)
+void tasks_forget(struct tasks *tasks, int64_t position, const struct visit_check *check)
 {
     for (struct expiry *expiry = NULL;
-         (expiry = g_queue_peek_head(&machine->expiries)) && expiry->position < position;) {
-        g_queue_unlink(&machine->expiries, &expiry->link);
+         (expiry = g_queue_peek_head(&tasks->expiries)) && expiry->position < position;) {
+        g_queue_unlink(&tasks->expiries, &expiry->link);
         if (expiry->process)
-            forget_in_process(machine, expiry->process, position);
+            forget_in_process(tasks, expiry->process, position);
         if (expiry->task)
-            forget_in_task(machine, expiry->task, position, check);
-        release_process(machine, expiry->process);
-        release_task(machine, expiry->task);
-        machine_count(machine, RESOURCE_MAPPINGS, -1);
+            forget_in_task(tasks, expiry->task, position, check);
+        release_process(tasks, expiry->process);
+        release_task(tasks, expiry->task);
+        usage_count(tasks->usage, RESOURCE_MAPPINGS, -1);
         g_free(expiry);
     }
 }
 
-static void disown_tid(struct machine *machine, struct task *task)
+static void disown_tid(struct tasks *tasks, struct task *task)
 {
     if (task->older)
         task->older->newer = task->newer;
     if (task->newer)
         task->newer->older = task->older;
     else if (task->older)
-        g_hash_table_insert(machine->by_tid, GINT_TO_POINTER(task->thread.tid), task->older);
+        g_hash_table_insert(tasks->by_tid, GINT_TO_POINTER(task->thread.tid), task->older);
     else
-        g_hash_table_remove(machine->by_tid, GINT_TO_POINTER(task->thread.tid));
+        g_hash_table_remove(tasks->by_tid, GINT_TO_POINTER(task->thread.tid));
 }
 
-void machine_take_exited(struct machine *machine, int64_t position, GPtrArray *threads)
+void tasks_take_exited(struct tasks *tasks, int64_t position, GPtrArray *threads)
 {
-    WITH_WRITE_LOCK(&machine->lock);
-    for (GList *link = machine->exited.head; link;) {
+    for (GList *link = tasks->exited.head; link;) {
         struct task *task = link->data;
         link = link->next;
         if (task->exit_position >= position)
             break;
         if (task->needed_until >= position)
             continue;
-        g_queue_unlink(&machine->exited, &task->link);
-        disown_tid(machine, task);
+        g_queue_unlink(&tasks->exited, &task->link);
+        disown_tid(tasks, task);
         g_ptr_array_add(threads, &task->thread);
     }
 }
 
-void machine_free_thread(struct machine *machine, const struct thread *thread)
+void tasks_free_thread(struct tasks *tasks, const struct thread *thread)
 {
-    WITH_WRITE_LOCK(&machine->lock);
     struct task *task = (struct task *)thread;
-    release_task(machine, (struct task *)g_steal_pointer(&task->thread.parent));
-    release_task(machine, task);
+    release_task(tasks, (struct task *)g_steal_pointer(&task->thread.parent));
+    release_task(tasks, task);
 }
 
-void tasks_free_all(struct machine *machine)
+void tasks_apply_mmap(struct tasks *tasks, const struct sideband *record,
+                      const struct mapping *mapping)
 {
-    for (GList *link = NULL; (link = g_queue_pop_head_link(&machine->expiries));)
+    mention(tasks, record->pid, sideband_tid(record), record->position);
+    struct process *process = intern_process(tasks, record->pid);
+    add_expiry(tasks, record->position, NULL, process);
+    if (!moved_text_note_mapping(&process->code, mapping))
+        usage_map(tasks->usage, &process->code.space, mapping);
+}
+
+/* A visit lasts until the thread is on another CPU, but ends at its last switch-out there. */
+static void note_visit(struct tasks *tasks, struct task *task, const struct sideband *record)
+{
+    struct time_span *last = spans_last(task->visits);
+    bool arrives = record->type == SIDEBAND_SWITCH_IN;
+    int64_t position = MAX(record->position, last ? last->from : 0);
+    if (last && last->cpu == record->cpu) {
+        last->until = arrives ? POSITION_NEVER : position;
+        return;
+    }
+    if (!arrives && last)
+        return;
+    if (last) {
+        last->until = MIN(last->until, position);
+        add_expiry(tasks, position, task, NULL);
+    }
+    usage_add_span(tasks->usage, &task->visits,
+                   arrives ? (struct time_span){position, POSITION_NEVER, record->cpu}
+                           : (struct time_span){0, position, record->cpu});
+}
+
+void tasks_apply_switch(struct tasks *tasks, const struct sideband *record)
+{
+    struct task *task = mention(tasks, record->pid, record->tid, record->position);
+    if (task)
+        note_visit(tasks, task, record);
+}
+
+bool tasks_apply_untraced(struct tasks *tasks, const struct sideband *record, bool is_late)
+{
+    struct task *task = is_late ? find_task(tasks, record->tid)
+                                : mention(tasks, record->pid, record->tid, record->position);
+    if (!task)
+        return false;
+    usage_add_span(tasks->usage, &task->untraced,
+                   (struct time_span){record->position, record->until, NO_ID});
+    add_expiry(tasks, record->position, task, NULL);
+    return true;
+}
+
+bool tasks_know_tid(const struct tasks *tasks, int32_t tid)
+{
+    return find_task(tasks, tid) != NULL;
+}
+
+/* The owner of the tid at the moment or, if it had none yet, its first owner. */
+static struct task *find_owner(const struct tasks *tasks, int32_t tid, const struct moment *moment,
+                               int64_t *changes)
+{
+    struct task *task = g_hash_table_lookup(tasks->by_tid, GINT_TO_POINTER(tid));
+    while (task && task->thread.born > moment->at && task->older) {
+        *changes = task->thread.born;
+        task = task->older;
+    }
+    return task && task->thread.born <= moment->horizon ? task : NULL;
+}
+
+static const struct name *pin_name(struct comm *comm)
+{
+    if (comm && !comm->interned.is_pinned)
+        comm->interned.is_pinned = true;
+    return comm ? &comm->name : NULL;
+}
+
+static void view_task(struct task *task, const struct moment *moment, struct thread_view *view)
+{
+    need_until(task, MAX(moment->at, moment->horizon));
+    view->thread = &task->thread;
+    const struct name_change *name_changes = (const void *)task->name_changes->data;
+    guint passed = dated_array_count_to(task->name_changes, moment->at);
+    if (passed < task->name_changes->len)
+        view->changes = MIN(view->changes, name_changes[passed].position);
+    if (passed > 0) {
+        view->comm = pin_name(name_changes[passed - 1].comm);
+        view->execs = name_changes[passed - 1].execs;
+        view->since = name_changes[passed - 1].position;
+    } else if (task->name_changes->len > 0 && name_changes[0].position <= moment->horizon) {
+        view->comm = pin_name(name_changes[0].comm);
+    }
+}
+
+/* Every CPU's idle task has tid 0. */
+static gint64 trace_only_key(int32_t tid, int32_t cpu, uint32_t stream)
+{
+    uint32_t which = tid == 0 ? (uint32_t)cpu : tid == NO_ID ? stream : 0;
+    return (gint64)((uint64_t)which << 32 | (uint32_t)tid);
+}
+
+/* Damaged trace can name any number of threads. Past the limit, it is trace with no thread. */
+static struct task *intern_trace_only_task(struct tasks *tasks, int32_t tid, int32_t cpu,
+                                           uint32_t stream)
+{
+    gint64 key = trace_only_key(tid, cpu, stream);
+    struct task *task = g_hash_table_lookup(tasks->trace_only, &key);
+    if (task)
+        return task;
+    if (tid != 0 && tid != NO_ID && budget_is_spent(tasks->usage->budget, RESOURCE_THREADS)) {
+        tasks->usage->shortages[RESOURCE_THREADS]++;
+        return intern_trace_only_task(tasks, NO_ID, cpu, stream);
+    }
+    task = new_trace_only_task(tasks, tid, cpu);
+    g_hash_table_insert(tasks->trace_only, g_memdup2(&key, sizeof key), task);
+    return task;
+}
+
+struct thread_view tasks_view(const struct tasks *tasks, int32_t tid, int32_t cpu, uint32_t stream,
+                              const struct moment *moment)
+{
+    struct thread_view view = {.changes = POSITION_NEVER};
+    struct task *task = find_owner(tasks, tid, moment, &view.changes);
+    if (!task)
+        task = g_hash_table_lookup(tasks->trace_only, &(gint64){trace_only_key(tid, cpu, stream)});
+    if (task)
+        view_task(task, moment, &view);
+    return view;
+}
+
+void tasks_view_trace_only(struct tasks *tasks, int32_t tid, int32_t cpu, uint32_t stream,
+                           const struct moment *moment, struct thread_view *view)
+{
+    view_task(intern_trace_only_task(tasks, tid, cpu, stream), moment, view);
+}
+
+const struct process_space *tasks_space_of(const struct thread *thread)
+{
+    const struct process *process = ((const struct task *)thread)->process;
+    return process ? &process->code : NULL;
+}
+
+struct thread_names tasks_last_names(const struct thread *thread)
+{
+    const struct task *task = (const struct task *)thread;
+    guint count = task->name_changes->len;
+    struct comm *comm =
+        count > 0 ? g_array_index(task->name_changes, struct name_change, count - 1).comm : NULL;
+    struct comm *service = task->process ? task->process->service ?: task->process->name : NULL;
+    return (struct thread_names){pin_name(comm), pin_name(service ?: comm)};
+}
+
+bool tasks_has_exited(const struct thread *thread)
+{
+    return ((const struct task *)thread)->exited;
+}
+
+struct itinerary tasks_find_itinerary(const struct thread *thread, int64_t from, int64_t until,
+                                      GArray *visits)
+{
+    const struct task *task = (const struct task *)thread;
+    spans_find(task->visits, from, until, visits);
+    return (struct itinerary){
+        .is_known = task->visits || thread->tid <= 0,
+        .was_untraced =
+            spans_find(task->untraced, from, until, NULL) || from < task->untraced_until,
+    };
+}
+
+struct tasks *tasks_new(struct usage *usage, struct name_table *names)
+{
+    struct tasks *tasks = g_new(struct tasks, 1);
+    *tasks = (struct tasks){
+        .usage = usage,
+        .names = names,
+        .by_index = g_ptr_array_new(),
+        .spare_indexes = g_array_new(false, false, sizeof(uint32_t)),
+        .by_tid = g_hash_table_new(NULL, NULL),
+        .trace_only = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
+        .processes = g_hash_table_new(NULL, NULL),
+        .by_pid = g_hash_table_new(NULL, NULL),
+    };
+    return tasks;
+}
+
+void tasks_free(struct tasks *tasks)
+{
+    for (GList *link = NULL; (link = g_queue_pop_head_link(&tasks->expiries));)
         g_free(link->data);
-    for (guint i = 0; i < machine->tasks->len; i++) {
-        if (machine->tasks->pdata[i])
-            free_task(machine, machine->tasks->pdata[i]);
+    for (guint i = 0; i < tasks->by_index->len; i++) {
+        if (tasks->by_index->pdata[i])
+            free_task(tasks, tasks->by_index->pdata[i]);
     }
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, machine->processes);
+    g_hash_table_iter_init(&iterator, tasks->processes);
     for (void *process = NULL; g_hash_table_iter_next(&iterator, &process, NULL);) {
-        empty_process(machine, process);
+        empty_process(tasks, process);
         g_free(process);
     }
+    g_hash_table_unref(tasks->by_pid);
+    g_hash_table_unref(tasks->processes);
+    g_hash_table_unref(tasks->trace_only);
+    g_hash_table_unref(tasks->by_tid);
+    g_array_unref(tasks->spare_indexes);
+    g_ptr_array_unref(tasks->by_index);
+    g_free(tasks);
 }

@@ -1,30 +1,52 @@
-/* The lives of threads and processes. Hold the machine's lock, for writing. */
+/*
+ * A machine's threads and processes: their lives, names and address spaces, and where each thread
+ * ran. A task is all that is kept of a thread. The machine does the locking: functions that take a
+ * const table, or only a thread, need its read lock, and the others its write lock.
+ */
 #pragma once
 
-#include "daemon/machine/internal.h"
+#include "daemon/machine/moved_text.h"
+#include "daemon/machine/name_table.h"
+#include "daemon/machine/sideband.h"
+#include "daemon/machine/thread.h"
 
-/* The newest process with the pid; it is made if there is none. */
-struct process *tasks_process(struct machine *machine, int32_t pid);
+struct tasks;
 
-/* Any mention of a thread makes it known. Idle tasks are not kept by tid: they give NULL. */
-struct task *tasks_mention(struct machine *machine, int32_t pid, int32_t tid, int64_t position);
+/* It borrows both. */
+struct tasks *tasks_new(struct usage *usage, struct name_table *names);
+void tasks_free(struct tasks *tasks);
 
-/* A thread that only trace mentions. The caller must see that there is room. */
-struct task *tasks_add_trace_only(struct machine *machine, int32_t tid, int32_t cpu);
+bool tasks_know_tid(const struct tasks *tasks, int32_t tid);
 
-void tasks_apply_comm(struct machine *machine, const struct sideband *record, struct comm *comm);
-void tasks_apply_fork(struct machine *machine, const struct sideband *record);
-void tasks_apply_service(struct machine *machine, const struct sideband *record, struct comm *name);
-void tasks_apply_exit(struct machine *machine, const struct sideband *record);
+/* These take sideband. Any mention of a thread makes it known, except that of an idle task. */
+void tasks_apply_mmap(struct tasks *tasks, const struct sideband *record,
+                      const struct mapping *mapping);
+void tasks_apply_comm(struct tasks *tasks, const struct sideband *record, struct comm *comm);
+void tasks_apply_fork(struct tasks *tasks, const struct sideband *record);
+void tasks_apply_service(struct tasks *tasks, const struct sideband *record, struct comm *name);
+void tasks_apply_exit(struct tasks *tasks, const struct sideband *record);
+void tasks_apply_switch(struct tasks *tasks, const struct sideband *record);
 
-/* Says that either or both will have history to drop, once the position has been passed. */
-void tasks_add_expiry(struct machine *machine, int64_t position, struct task *task,
-                      struct process *process);
+/* Returns false if the record is of no thread here. A late one brings back none that has gone. */
+bool tasks_apply_untraced(struct tasks *tasks, const struct sideband *record, bool is_late);
 
-/* Does the expiries from before the position. */
-void tasks_forget(struct machine *machine, int64_t position, const struct visit_check *check);
+/*
+ * Both are for machine_view_thread(). The first gives a view with no thread if it knows none. The
+ * second then makes one, for a thread that only trace mentions.
+ */
+struct thread_view tasks_view(const struct tasks *tasks, int32_t tid, int32_t cpu, uint32_t stream,
+                              const struct moment *moment);
+void tasks_view_trace_only(struct tasks *tasks, int32_t tid, int32_t cpu, uint32_t stream,
+                           const struct moment *moment, struct thread_view *view);
 
-/* Notes that trace up to the position may be the task's. The read lock is enough. */
-void tasks_need_until(struct task *task, int64_t position);
+/* NULL if the sideband never named the thread's process. */
+const struct process_space *tasks_space_of(const struct thread *thread);
 
-void tasks_free_all(struct machine *machine);
+/* The rest are as their namesakes in machine.h. The itinerary has only what the thread knows. */
+struct thread_names tasks_last_names(const struct thread *thread);
+bool tasks_has_exited(const struct thread *thread);
+struct itinerary tasks_find_itinerary(const struct thread *thread, int64_t from, int64_t until,
+                                      GArray *visits);
+void tasks_forget(struct tasks *tasks, int64_t position, const struct visit_check *check);
+void tasks_take_exited(struct tasks *tasks, int64_t position, GPtrArray *threads);
+void tasks_free_thread(struct tasks *tasks, const struct thread *thread);

@@ -1,8 +1,7 @@
-/* The machine's dsos with their images, and the names of its threads. */
+#include "daemon/machine/name_table.h"
+
 #include "daemon/base/fault.h"
-#include "daemon/base/lock.h"
 #include "daemon/image/registry.h"
-#include "daemon/machine/internal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,59 +27,63 @@ static guint hash_text(const void *text)
     return (guint)hash;
 }
 
-GHashTable *machine_new_name_table(void)
+void name_table_init(struct name_table *names, struct usage *usage)
 {
-    return g_hash_table_new(hash_text, g_str_equal);
+    *names = (struct name_table){
+        .usage = usage,
+        .comms = g_hash_table_new(hash_text, g_str_equal),
+        .dsos = g_hash_table_new(hash_text, g_str_equal),
+    };
 }
 
-static void start_interned(struct machine *machine, struct interned *interned, const char *key)
+static void start_interned(struct name_table *names, struct interned *interned, const char *key)
 {
     size_t length = strlen(key);
     interned->strings = g_string_chunk_new(2 * (length + 1));
     interned->cost = NAME_COST + length / LETTERS_PER_UNIT;
-    machine_count(machine, RESOURCE_MAPPINGS, (int64_t)interned->cost);
+    usage_count(names->usage, RESOURCE_MAPPINGS, (int64_t)interned->cost);
 }
 
-struct dso *machine_intern_dso(struct machine *machine, const char *path, const char *build_id)
+struct dso *name_table_intern_dso(struct name_table *names, const char *path, const char *build_id)
 {
     g_autofree char *key = g_strconcat(build_id ? build_id : "", ":", path, NULL);
-    struct dso *dso = g_hash_table_lookup(machine->dsos, key);
+    struct dso *dso = g_hash_table_lookup(names->dsos, key);
     if (dso)
         return dso;
     dso = g_new0(struct dso, 1);
-    start_interned(machine, &dso->interned, key);
+    start_interned(names, &dso->interned, key);
     GStringChunk *strings = dso->interned.strings;
     dso->path = name_make(strings, path);
     const char *slash = strrchr(dso->path.text, '/');
     dso->is_trampoline = g_str_equal(path, TRAMPOLINE_PATH);
     dso->base_name = slash ? slash + 1 : dso->path.text;
     dso->build_id = build_id ? g_string_chunk_insert(strings, build_id) : NULL;
-    g_hash_table_insert(machine->dsos, g_string_chunk_insert(strings, key), dso);
+    g_hash_table_insert(names->dsos, g_string_chunk_insert(strings, key), dso);
     return dso;
 }
 
-struct comm *machine_intern_comm(struct machine *machine, const char *comm)
+struct comm *name_table_intern_comm(struct name_table *names, const char *comm)
 {
-    struct comm *entry = g_hash_table_lookup(machine->comms, comm);
+    struct comm *entry = g_hash_table_lookup(names->comms, comm);
     if (entry)
         return entry;
     entry = g_new0(struct comm, 1);
-    start_interned(machine, &entry->interned, comm);
+    start_interned(names, &entry->interned, comm);
     GStringChunk *strings = entry->interned.strings;
     entry->name = name_make(strings, comm);
-    g_hash_table_insert(machine->comms, g_string_chunk_insert(strings, comm), entry);
+    g_hash_table_insert(names->comms, g_string_chunk_insert(strings, comm), entry);
     return entry;
 }
 
-static void clear_dso(struct machine *machine, struct dso *dso)
+static void clear_dso(struct name_table *names, struct dso *dso)
 {
     if (dso->image)
-        registry_release(dso->image, machine->budget);
+        registry_release(dso->image, names->usage->budget);
     if (dso->poked)
         g_hash_table_unref(dso->poked);
 }
 
-static void sweep(struct machine *machine, GHashTable *table, bool all)
+static void sweep(struct name_table *names, GHashTable *table, bool all)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, table);
@@ -89,32 +92,34 @@ static void sweep(struct machine *machine, GHashTable *table, bool all)
         if (!all && (interned->uses > 0 || interned->is_pinned))
             continue;
         g_hash_table_iter_remove(&iterator);
-        if (table == machine->dsos)
-            clear_dso(machine, value);
-        machine_count(machine, RESOURCE_MAPPINGS, -(int64_t)interned->cost);
+        if (table == names->dsos)
+            clear_dso(names, value);
+        usage_count(names->usage, RESOURCE_MAPPINGS, -(int64_t)interned->cost);
         g_string_chunk_free(interned->strings);
         g_free(value);
     }
 }
 
-static guint count_names(const struct machine *machine)
+static guint count_names(const struct name_table *names)
 {
-    return g_hash_table_size(machine->dsos) + g_hash_table_size(machine->comms);
+    return g_hash_table_size(names->dsos) + g_hash_table_size(names->comms);
 }
 
-void machine_sweep_names(struct machine *machine, bool now)
+void name_table_sweep(struct name_table *names, bool now)
 {
-    if (!now && count_names(machine) < 2 * machine->names_after_sweep + FEW_NAMES)
+    if (!now && count_names(names) < 2 * names->names_after_sweep + FEW_NAMES)
         return;
-    sweep(machine, machine->dsos, false);
-    sweep(machine, machine->comms, false);
-    machine->names_after_sweep = count_names(machine);
+    sweep(names, names->dsos, false);
+    sweep(names, names->comms, false);
+    names->names_after_sweep = count_names(names);
 }
 
-void machine_free_names(struct machine *machine)
+void name_table_clear(struct name_table *names)
 {
-    sweep(machine, machine->dsos, true);
-    sweep(machine, machine->comms, true);
+    sweep(names, names->dsos, true);
+    sweep(names, names->comms, true);
+    g_hash_table_unref(names->dsos);
+    g_hash_table_unref(names->comms);
 }
 
 /* perf pads build IDs to 20 bytes with zeros. */
@@ -125,40 +130,32 @@ static bool same_build_id(const char *a, const char *b)
            b[common + strspn(b + common, "0")] == '\0';
 }
 
-static bool attach_image(struct machine *machine, struct dso *dso, struct image *image)
+static bool attach_image(struct name_table *names, struct dso *dso, struct image *image)
 {
     if (!dso->image)
-        dso->image = registry_retain(image, machine->budget);
+        dso->image = registry_retain(image, names->usage->budget);
     dso->interned.is_pinned = true;
     if (dso->image == image && image->trampoline.size > 0 && !image->trampoline.has_code) {
-        dso->trampoline = machine_intern_dso(machine, TRAMPOLINE_PATH, NULL);
+        dso->trampoline = name_table_intern_dso(names, TRAMPOLINE_PATH, NULL);
         dso->trampoline->interned.is_pinned = true;
     }
     return dso->image == image;
 }
 
-static bool add_image(struct machine *machine, const char *path, const char *build_id,
-                      struct image *image, GError **error)
+bool name_table_add_image(struct name_table *names, const char *path, const char *build_id,
+                          struct image *image, GError **error)
 {
     if (build_id && image->build_id && !same_build_id(build_id, image->build_id))
         return FAIL(error, FAULT_BAD_INPUT, "its build ID is %s, but %s was traced",
                     image->build_id, build_id);
-    if (!machine_has_room(machine, RESOURCE_MAPPINGS, NAME_COST, error)) /* counted if it is new */
+    if (!usage_has_room(names->usage, RESOURCE_MAPPINGS, NAME_COST,
+                        error)) /* counted if it is new */
         return false;
-    WITH_WRITE_LOCK(&machine->lock);
-    if (!attach_image(machine, machine_intern_dso(machine, path, build_id), image))
+    if (!attach_image(names, name_table_intern_dso(names, path, build_id), image))
         return FAIL(error, FAULT_BAD_INPUT, "the capture has other code by that name");
     if (!build_id && image->build_id)
-        attach_image(machine, machine_intern_dso(machine, path, image->build_id), image);
+        attach_image(names, name_table_intern_dso(names, path, image->build_id), image);
     return true;
-}
-
-bool machine_add_image(struct machine *machine, const char *path, const char *build_id,
-                       struct image *image, GError **error)
-{
-    bool added = add_image(machine, path, build_id, image, error);
-    registry_release(image, machine->budget);
-    return added;
 }
 
 static int compare_dsos(const void *left, const void *right)
@@ -169,12 +166,11 @@ static int compare_dsos(const void *left, const void *right)
     return order ? order : g_strcmp0(a->build_id, b->build_id);
 }
 
-GPtrArray *machine_list_missed(struct machine *machine)
+GPtrArray *name_table_list_missed(const struct name_table *names)
 {
     GPtrArray *missed = g_ptr_array_new();
-    WITH_READ_LOCK(&machine->lock);
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, machine->dsos);
+    g_hash_table_iter_init(&iterator, names->dsos);
     for (void *dso = NULL; g_hash_table_iter_next(&iterator, NULL, &dso);) {
         if (((struct dso *)dso)->missed)
             g_ptr_array_add(missed, dso);

@@ -1,0 +1,32 @@
+/*
+ * Which threads each CPU of a machine ran, and when tracing was off. The machine does the locking.
+ */
+#pragma once
+
+#include "daemon/machine/sideband.h"
+#include "daemon/machine/thread.h"
+#include "daemon/machine/usage.h"
+
+struct cpus {
+    struct usage *usage;
+    GArray *by_number;
+    GArray *anyone_untraced; /* spans, or NULL */
+    uint64_t turns;          /* in all schedules */
+};
+
+void cpus_init(struct cpus *cpus, struct usage *usage);
+void cpus_clear(struct cpus *cpus);
+
+void cpus_apply_switch(struct cpus *cpus, const struct sideband *record);
+
+/* For a record that is of an idle task, or of any thread at all. Others are ignored. */
+void cpus_apply_untraced(struct cpus *cpus, const struct sideband *record);
+
+void cpus_forget(struct cpus *cpus, int64_t position);
+
+/* It is empty if no record has mentioned the CPU. Valid until the next change. */
+const struct schedule *cpus_schedule(const struct cpus *cpus, int32_t number);
+
+/* Adds what the CPUs know. The thread is on CPU `number` at the end. */
+void cpus_complete_itinerary(const struct cpus *cpus, int32_t tid, int32_t number, int64_t from,
+                             int64_t until, struct itinerary *itinerary);

@@ -1,0 +1,37 @@
+/*
+ * A machine's dsos with their images, and the names of its threads. Each is kept once. One that has
+ * no uses, and has never been given out, goes at a sweep. The machine does the locking.
+ */
+#pragma once
+
+#include "daemon/machine/dso.h"
+#include "daemon/machine/usage.h"
+
+struct comm {
+    struct interned interned;
+    struct name name;
+};
+
+struct name_table {
+    struct usage *usage;
+    GHashTable *comms; /* by text */
+    GHashTable *dsos;  /* by "BUILD_ID:PATH" */
+    guint names_after_sweep;
+};
+
+void name_table_init(struct name_table *names, struct usage *usage);
+void name_table_clear(struct name_table *names);
+
+/* These find the name, or else make it. */
+struct dso *name_table_intern_dso(struct name_table *names, const char *path, const char *build_id);
+struct comm *name_table_intern_comm(struct name_table *names, const char *comm);
+
+/* Frees unused names, if `now` or if there may be many. */
+void name_table_sweep(struct name_table *names, bool now);
+
+/* Gives the dso a reference of its own to the image. `build_id` may be NULL. */
+bool name_table_add_image(struct name_table *names, const char *path, const char *build_id,
+                          struct image *image, GError **error);
+
+/* See machine_list_missed(). */
+GPtrArray *name_table_list_missed(const struct name_table *names);

@@ -1,0 +1,19 @@
+/*
+ * A poke is a change that a kernel makes to its own code. It maps a small image of its own over the
+ * kernel's, with the same dso and offsets. So the kernel's image and its blocks stay shared, and
+ * older trace still finds the older code. A poke with no bytes maps no image: the code there is not
+ * known. The machine does the locking.
+ */
+#pragma once
+
+#include "daemon/machine/kernel_spaces.h"
+
+struct pokes {
+    struct usage *usage;
+    GHashTable *patches; /* images, by dso, offset and bytes */
+};
+
+void pokes_init(struct pokes *pokes, struct usage *usage);
+void pokes_clear(struct pokes *pokes);
+
+void pokes_apply(struct pokes *pokes, struct kernel_spaces *spaces, const struct sideband *record);
