@@ -46,10 +46,10 @@ static json_t *describe_streams(const struct pass_report *report, const struct f
         total->exceptions += row->counts.exceptions;
         if (filter && !filter_takes_cpu(filter, stream->unit.cpu))
             continue;
-        json_t *described =
-            json_pack("{ss si so ss ss}", "sink", stream->sink, "trace_id", stream->unit.trace_id,
-                      "cpu", listing_id(stream->unit.cpu), "protocol",
-                      protocol_names[stream->unit.protocol], "decoder", stream->decoder_type->name);
+        json_t *described = json_pack("{ss si so ss ss}", "sink", stream->sink, "trace_id",
+                                      stream->trace_id, "cpu", listing_id(stream->unit.cpu),
+                                      "protocol", stream->unit.protocol->format_of(&stream->unit),
+                                      "decoder", stream->decoder_type->name);
         set_flow_counts(described, &row->counts);
         json_array_append_new(streams, described);
     }

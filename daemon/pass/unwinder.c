@@ -64,7 +64,8 @@ void unwinder_begin_job(struct unwinder *unwinder, int64_t sideband_watermark,
 void unwind_job_run(struct unwind_job *job)
 {
     for (size_t i = 0; i < job->count; i++) {
-        job->results[i] = arm_unwind(job->samples[i]->machine, job->samples[i]->sample);
+        job->results[i] = arch_of(job->samples[i]->sample->mode)
+                              ->unwind(job->samples[i]->machine, job->samples[i]->sample);
         store_item_release(job->samples[i]);
     }
 }

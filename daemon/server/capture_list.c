@@ -285,7 +285,7 @@ struct entry *capture_list_open(struct capture_list *captures, struct peer *agen
     setup->id = ++captures->last_id;
     setup->uid = owner->uid;
     setup->store.budget = owner->budget;
-    setup->store.opencsd_only = config->opencsd_only;
+    setup->store.wants_reference_decoders = config->opencsd_only;
     setup->settings.queue_mark = config->queue_mark;
     setup->settings.queue_limit = config->queue_limit;
     setup->settings.quiet_cpu = (int64_t)config->quiet_cpu * 1000;

@@ -9,6 +9,7 @@
 struct stream {
     uint32_t index; /* among the store's streams */
     char *sink;
+    int32_t trace_id; /* tells the streams of a sink apart; NO_ID if its protocol has none */
     struct unit unit;
     const struct decoder_type *decoder_type;
 };

@@ -11,6 +11,7 @@
 
 struct named_unit {
     const char *sink;
+    int32_t trace_id;
     struct unit unit;
 };
 

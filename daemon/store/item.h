@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/decode/arm/unwind.h"
+#include "daemon/flow/stack_sample.h"
 #include "daemon/store/chunk.h"
 
 struct store_item {

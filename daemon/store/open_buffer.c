@@ -20,7 +20,7 @@ static bool is_owner(const struct stream *stream, const struct aux_buffer *buffe
 {
     if (buffer->sink && strcmp(stream->sink, buffer->sink) != 0)
         return false;
-    if (buffer->trace_id != NO_ID && stream->unit.trace_id != buffer->trace_id)
+    if (buffer->trace_id != NO_ID && stream->trace_id != buffer->trace_id)
         return false;
     if (buffer->cpu != NO_ID)
         return stream->unit.cpu == buffer->cpu;
@@ -48,9 +48,10 @@ struct open_buffer *open_buffer_new(const struct aux_buffer *first, const GArray
                                              : "sink");
         return NULL;
     }
+    g_autoptr(GPtrArray) of_sink = g_ptr_array_new();
     struct splitter_setup setup = {
         .owner = owner,
-        .framed = first->framed,
+        .framed_streams = first->framed ? of_sink : NULL,
         .lost_before = first->lost_before,
         .mark_interleaving = !input->by_timestamps,
         .input_offset = input->received_bytes,
@@ -60,7 +61,7 @@ struct open_buffer *open_buffer_new(const struct aux_buffer *first, const GArray
         const struct stream *stream = stream_at(streams, i);
         if (strcmp(stream->sink, sink) != 0)
             continue;
-        setup.by_id[stream->unit.trace_id] = stream;
+        g_ptr_array_add(of_sink, (void *)stream);
         /* A thread's own buffer can be lost whole, and some stream must report that. */
         if (!setup.owner && first->bytes.size == 0)
             setup.owner = stream;

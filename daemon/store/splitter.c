@@ -1,7 +1,5 @@
 #include "daemon/store/splitter.h"
 
-#include "daemon/decode/port.h"
-
 #include <string.h>
 
 enum {
@@ -10,9 +8,9 @@ enum {
     /* With no place to cut by here, the next chunk goes on with the same decoder. */
     CHUNK_LIMIT = 2 * CHUNK_SIZE,
     /* A lane is looked at only when it has all that the choice of a cut can depend on. */
-    LANE_FULL = CHUNK_LIMIT + DECODER_CUT_LOOKAHEAD,
-    LANE_CAPACITY = LANE_FULL + FORMATTER_FRAME_SIZE,
-    NULL_ID = 0, /* padding */
+    LANE_FULL = CHUNK_LIMIT + PROTOCOL_CUT_LOOKAHEAD,
+    /* So that what the deframer unpacks is still in the nearest cache when it is copied. */
+    DEFRAMING_STEP = 8 * 1024,
 };
 
 /* The bytes of one stream that are not yet in a chunk. */
@@ -27,30 +25,60 @@ struct lane {
 };
 
 struct splitter {
-    struct splitter_setup setup;
-    struct lane lanes[FORMATTER_ID_COUNT];
+    struct lane *lanes; /* by trace ID; raw trace has only one */
+    size_t lane_count;
+    struct lane *owner; /* or NULL */
     const struct lane *last_written;
-    uint64_t offset; /* in the input, of the frame or bytes in hand */
-    uint8_t id;
-    uint8_t partial_frame[FORMATTER_FRAME_SIZE];
-    size_t partial_size;
-    GByteArray *start; /* of framed trace, until it shows whether it came through a port */
-    struct port port;  /* its `frames` are NULL if it did not */
+    bool mark_interleaving;
+    uint64_t input_offset; /* where the buffer begins */
+    uint64_t offset;       /* in the input, of the bytes in hand */
+
+    const struct deframer_type
+        *deframer_type; /* NULL for raw trace, which has no use for the rest */
+    struct deframer *deframer;
+    struct deframed deframed;
 };
+
+/* NULL if the buffer cannot have trace of the stream. */
+static struct lane *lane_of(const struct splitter *splitter, const struct stream *stream)
+{
+    size_t index = splitter->deframer_type ? (size_t)stream->trace_id : 0;
+    return index < splitter->lane_count && splitter->lanes[index].stream == stream
+               ? &splitter->lanes[index]
+               : NULL;
+}
+
+static void prepare_for_framed(struct splitter *splitter, const GPtrArray *streams)
+{
+    const struct stream *first = streams->len > 0 ? streams->pdata[0] : NULL;
+    splitter->deframer_type = protocol_choose_deframer(first ? &first->unit : NULL);
+    splitter->deframer = splitter->deframer_type->create();
+    splitter->deframed.pieces = g_array_new(false, false, sizeof(struct deframed_piece));
+    splitter->deframed.bytes = g_byte_array_new();
+    splitter->lane_count = (size_t)splitter->deframer_type->max_trace_id + 1;
+    splitter->lanes = g_new0(struct lane, splitter->lane_count);
+    for (guint i = 0; i < streams->len; i++) {
+        const struct stream *stream = streams->pdata[i];
+        if ((size_t)stream->trace_id < splitter->lane_count)
+            splitter->lanes[stream->trace_id].stream = stream;
+    }
+}
 
 struct splitter *splitter_new(const struct splitter_setup *setup)
 {
     struct splitter *splitter = g_new0(struct splitter, 1);
-    splitter->setup = *setup;
-    splitter->offset = setup->input_offset;
-    splitter->id = FORMATTER_NO_ID;
-    splitter->start = setup->framed ? g_byte_array_new() : NULL;
-    for (size_t id = 0; id < FORMATTER_ID_COUNT; id++) {
-        splitter->lanes[id].stream = setup->by_id[id];
-        splitter->lanes[id].lost_before = setup->lost_before;
+    splitter->mark_interleaving = setup->mark_interleaving;
+    splitter->offset = splitter->input_offset = setup->input_offset;
+    if (setup->framed_streams) {
+        prepare_for_framed(splitter, setup->framed_streams);
+    } else {
+        splitter->lane_count = 1;
+        splitter->lanes = g_new0(struct lane, 1);
+        splitter->lanes->stream = setup->owner;
     }
-    if (setup->owner)
-        splitter->lanes[setup->owner->unit.trace_id].stream = setup->owner;
+    for (size_t i = 0; i < splitter->lane_count; i++)
+        splitter->lanes[i].lost_before = setup->lost_before;
+    splitter->owner = setup->owner ? lane_of(splitter, setup->owner) : NULL;
     return splitter;
 }
 
@@ -58,12 +86,16 @@ void splitter_free(struct splitter *splitter)
 {
     if (!splitter)
         return;
-    for (size_t id = 0; id < FORMATTER_ID_COUNT; id++) {
-        g_free(splitter->lanes[id].bytes);
-        g_clear_pointer(&splitter->lanes[id].marks, g_array_unref);
+    for (size_t i = 0; i < splitter->lane_count; i++) {
+        g_free(splitter->lanes[i].bytes);
+        g_clear_pointer(&splitter->lanes[i].marks, g_array_unref);
     }
-    g_clear_pointer(&splitter->start, g_byte_array_unref);
-    g_clear_pointer(&splitter->port.frames, g_byte_array_unref);
+    g_free(splitter->lanes);
+    if (splitter->deframer_type) {
+        splitter->deframer_type->destroy(splitter->deframer);
+        g_array_unref(splitter->deframed.pieces);
+        g_byte_array_unref(splitter->deframed.bytes);
+    }
     g_free(splitter);
 }
 
@@ -71,10 +103,10 @@ void splitter_free(struct splitter *splitter)
 static void enter_lane(struct splitter *splitter, struct lane *lane)
 {
     if (!lane->bytes) {
-        lane->bytes = g_malloc(LANE_CAPACITY);
+        lane->bytes = g_malloc(LANE_FULL);
         lane->marks = g_array_new(false, false, sizeof(struct input_mark));
     }
-    if (lane->marks->len == 0 || splitter->setup.mark_interleaving) {
+    if (lane->marks->len == 0 || splitter->mark_interleaving) {
         struct input_mark mark = {(uint32_t)lane->size, splitter->offset};
         g_array_append_val(lane->marks, mark);
     }
@@ -119,8 +151,9 @@ static struct chunk *cut_chunk(struct lane *lane, size_t size, bool goes_on, str
 
 static void cut_full_lane(struct lane *lane, struct split *split)
 {
+    const struct unit *unit = &lane->stream->unit;
     const uint8_t *cut =
-        decoder_find_cut(&lane->stream->unit, lane->bytes + CHUNK_SIZE, lane->bytes + LANE_FULL);
+        unit->protocol->find_cut(unit, lane->bytes + CHUNK_SIZE, lane->bytes + LANE_FULL);
     bool clean = cut && cut <= lane->bytes + CHUNK_LIMIT;
     cut_chunk(lane, clean ? (size_t)(cut - lane->bytes) : CHUNK_LIMIT,
               !clean || lane->stream->decoder_type->one_per_stream, split);
@@ -144,7 +177,7 @@ static void write_lane(struct splitter *splitter, struct lane *lane, const uint8
 
 static void end_lanes(struct splitter *splitter, bool lost_after, struct split *split)
 {
-    for (size_t id = 0; id < FORMATTER_ID_COUNT; id++) {
+    for (size_t id = 0; id < splitter->lane_count; id++) {
         struct lane *lane = &splitter->lanes[id];
         if (lane->size == 0 && !lane->has_chunks)
             continue;
@@ -160,166 +193,72 @@ static void end_lanes(struct splitter *splitter, bool lost_after, struct split *
 static void take_loss(struct splitter *splitter, struct split *split)
 {
     end_lanes(splitter, true, split);
-    for (size_t id = 0; id < FORMATTER_ID_COUNT; id++)
+    for (size_t id = 0; id < splitter->lane_count; id++)
         splitter->lanes[id].lost_before = true;
-    splitter->id = FORMATTER_NO_ID;
 }
 
-static void take_frame(struct splitter *splitter, const uint8_t *bytes, struct split *split)
+/* Moves what the deframer has unpacked into the lanes. */
+static void take_deframed(struct splitter *splitter, struct split *split)
 {
-    split->framing_bytes += FORMATTER_FRAME_SIZE;
-    if (formatter_is_barrier(bytes)) {
-        take_loss(splitter, split);
-        return;
-    }
-    struct formatter_frame frame;
-    formatter_unpack(bytes, &splitter->id, &frame);
-    for (const struct formatter_piece *piece = frame.pieces;
-         piece < frame.pieces + frame.piece_count; piece++) {
-        if (piece->id == NULL_ID)
-            continue;
-        split->framing_bytes -= piece->size;
-        if (piece->id != FORMATTER_NO_ID && splitter->lanes[piece->id].stream)
-            write_lane(splitter, &splitter->lanes[piece->id], frame.data + piece->start,
-                       piece->size, split);
+    struct deframed *deframed = &splitter->deframed;
+    const uint8_t *bytes = deframed->bytes->data;
+    for (guint i = 0; i < deframed->pieces->len; i++) {
+        const struct deframed_piece *piece =
+            &g_array_index(deframed->pieces, struct deframed_piece, i);
+        splitter->offset = splitter->input_offset + piece->offset;
+        if (piece->trace_id == PIECE_OF_LOSS)
+            take_loss(splitter, split);
+        else if (piece->trace_id != PIECE_OF_NOBODY && splitter->lanes[piece->trace_id].stream)
+            write_lane(splitter, &splitter->lanes[piece->trace_id], bytes, piece->size, split);
         else
             split->stray_bytes += piece->size;
+        bytes += piece->size;
     }
-}
-
-/* Takes frames for as long as they only go on with the lane last written. Returns how many. */
-static size_t take_plain_frames(struct splitter *splitter, const uint8_t *bytes, size_t count)
-{
-    if (splitter->id == FORMATTER_NO_ID || splitter->last_written != &splitter->lanes[splitter->id])
-        return 0;
-    struct lane *lane = &splitter->lanes[splitter->id];
-    size_t limit = MIN(count, (LANE_FULL - 1 - lane->size) / FORMATTER_FRAME_DATA_SIZE);
-    size_t taken = formatter_unpack_plain(bytes, limit, lane->bytes + lane->size);
-    lane->size += taken * FORMATTER_FRAME_DATA_SIZE;
-    return taken;
-}
-
-static void take_frames(struct splitter *splitter, const uint8_t *bytes, size_t count,
-                        struct split *split)
-{
-    while (count > 0) {
-        size_t taken = take_plain_frames(splitter, bytes, count);
-        split->framing_bytes += taken * (FORMATTER_FRAME_SIZE - FORMATTER_FRAME_DATA_SIZE);
-        splitter->offset += taken * FORMATTER_FRAME_SIZE;
-        if (taken < count) {
-            take_frame(splitter, bytes + taken++ * FORMATTER_FRAME_SIZE, split);
-            splitter->offset += FORMATTER_FRAME_SIZE;
-        }
-        bytes += taken * FORMATTER_FRAME_SIZE;
-        count -= taken;
-    }
-}
-
-static void add_framed(struct splitter *splitter, const uint8_t *bytes, size_t size,
-                       struct split *split)
-{
-    if (splitter->partial_size > 0) {
-        size_t part = MIN(size, FORMATTER_FRAME_SIZE - splitter->partial_size);
-        memcpy(splitter->partial_frame + splitter->partial_size, bytes, part);
-        splitter->partial_size += part;
-        if (splitter->partial_size < FORMATTER_FRAME_SIZE)
-            return;
-        take_frames(splitter, splitter->partial_frame, 1, split);
-        bytes += part;
-        size -= part;
-    }
-    take_frames(splitter, bytes, size / FORMATTER_FRAME_SIZE, split);
-    splitter->partial_size = size % FORMATTER_FRAME_SIZE;
-    memcpy(splitter->partial_frame, bytes + size - splitter->partial_size, splitter->partial_size);
-}
-
-static void add_from_port(struct splitter *splitter, const uint8_t *bytes, size_t size,
-                          struct split *split)
-{
-    struct port *port = &splitter->port;
-    while (size > 0) {
-        bool is_broken = false;
-        size_t taken = port_take(port, bytes, size, &is_broken);
-        take_frames(splitter, port->frames->data, port->certain / FORMATTER_FRAME_SIZE, split);
-        port_forget_certain(port);
-        if (is_broken)
-            take_loss(splitter, split);
-        split->framing_bytes += port->sync_bytes;
-        split->stray_bytes += port->dropped_bytes;
-        splitter->offset += port->sync_bytes + port->dropped_bytes;
-        port->sync_bytes = port->dropped_bytes = 0;
-        bytes += taken;
-        size -= taken;
-    }
-}
-
-static void add_formatted(struct splitter *splitter, const uint8_t *bytes, size_t size,
-                          struct split *split)
-{
-    if (splitter->port.frames)
-        add_from_port(splitter, bytes, size, split);
-    else if (size > 0)
-        add_framed(splitter, bytes, size, split);
-}
-
-static void take_start(struct splitter *splitter, struct split *split)
-{
-    g_autoptr(GByteArray) start = g_steal_pointer(&splitter->start);
-    if (port_recognise(start->data, start->len))
-        splitter->port.frames = g_byte_array_new();
-    add_formatted(splitter, start->data, start->len, split);
+    splitter->offset = splitter->input_offset + deframed->offset;
+    split->framing_bytes += deframed->framing_bytes;
+    split->stray_bytes += deframed->dropped_bytes;
+    deframed->framing_bytes = deframed->dropped_bytes = 0;
+    g_array_set_size(deframed->pieces, 0);
+    g_byte_array_set_size(deframed->bytes, 0);
 }
 
 void splitter_add(struct splitter *splitter, const uint8_t *bytes, size_t size, struct split *split)
 {
-    const struct stream *owner = splitter->setup.owner;
-    if (size == 0)
-        return;
-    if (splitter->start) {
-        size_t part = MIN(size, PORT_SYNC_PERIOD - splitter->start->len);
-        g_byte_array_append(splitter->start, bytes, (guint)part);
-        if (splitter->start->len < PORT_SYNC_PERIOD)
-            return;
-        take_start(splitter, split);
-        bytes += part;
-        size -= part;
+    if (splitter->deframer_type) {
+        for (size_t done = 0; done < size; done += DEFRAMING_STEP) {
+            splitter->deframer_type->add(splitter->deframer, bytes + done,
+                                         MIN(size - done, DEFRAMING_STEP), &splitter->deframed);
+            take_deframed(splitter, split);
+        }
+    } else if (size > 0) {
+        write_lane(splitter, splitter->owner, bytes, size, split);
+        splitter->offset += size;
     }
-    if (splitter->setup.framed) {
-        add_formatted(splitter, bytes, size, split);
-        return;
-    }
-    write_lane(splitter, &splitter->lanes[owner->unit.trace_id], bytes, size, split);
-    splitter->offset += size;
 }
 
 void splitter_finish(struct splitter *splitter, bool truncated, struct split *split)
 {
-    if (splitter->start)
-        take_start(splitter, split);
-    const GByteArray *last = splitter->port.frames;
-    if (last) { /* a probe stops anywhere in a frame, which is no loss */
-        take_frames(splitter, last->data, last->len / FORMATTER_FRAME_SIZE, split);
-        split->stray_bytes += last->len % FORMATTER_FRAME_SIZE;
+    if (splitter->deframer_type) {
+        splitter->deframer_type->finish(splitter->deframer, &splitter->deframed);
+        take_deframed(splitter, split);
     }
-    bool lost_after = truncated || splitter->partial_size > 0;
-    split->stray_bytes += splitter->partial_size;
-    if (splitter->setup.owner) { /* it must hear of a loss even if none of its bytes are left */
-        struct lane *lane = &splitter->lanes[splitter->setup.owner->unit.trace_id];
-        if (lane->size == 0 && (lost_after || lane->lost_before)) {
-            enter_lane(splitter, lane);
-            lane->has_chunks = true;
-        }
+    bool lost_after = truncated || splitter->deframed.is_cut_short;
+    /* The owner must hear of a loss even if none of its bytes are left. */
+    struct lane *owner = splitter->owner;
+    if (owner && owner->size == 0 && (lost_after || owner->lost_before)) {
+        enter_lane(splitter, owner);
+        owner->has_chunks = true;
     }
     end_lanes(splitter, lost_after, split);
 }
 
 bool splitter_holds(const struct splitter *splitter, const struct stream *stream, uint64_t *offset)
 {
-    const struct lane *lane = &splitter->lanes[stream->unit.trace_id];
-    bool may_be_in_start = splitter->start && splitter->start->len > 0;
-    if (lane->stream != stream || (lane->size == 0 && !may_be_in_start))
+    const struct lane *lane = lane_of(splitter, stream);
+    bool is_undecided = splitter->deframed.is_undecided;
+    if (!lane || (lane->size == 0 && !is_undecided))
         return false;
-    *offset = may_be_in_start ? splitter->offset
-                              : g_array_index(lane->marks, struct input_mark, 0).offset;
+    *offset =
+        is_undecided ? splitter->offset : g_array_index(lane->marks, struct input_mark, 0).offset;
     return true;
 }

@@ -1,19 +1,18 @@
 /*
- * Splits one AUX buffer, which may come in parts, into chunks of its streams. Where it cuts
- * depends on the bytes alone. It touches no stream, so it needs no lock; one worker at a time.
+ * Splits one AUX buffer, which may come in parts, into chunks of its streams. Where it cuts depends
+ * on the bytes alone. A framed buffer first goes through its protocol's deframer.
+ * It changes no stream, so it needs no lock; one worker at a time may use it.
  */
 #pragma once
 
-#include "daemon/decode/formatter.h"
 #include "daemon/store/chunk.h"
 
 struct splitter;
 
 struct splitter_setup {
-    const struct stream
-        *by_id[FORMATTER_ID_COUNT]; /* of framed trace; NULL for an ID to be skipped */
-    const struct stream *owner;     /* all raw trace, and any loss, is its; may be NULL */
-    bool framed;
+    const struct stream *owner; /* all raw trace, and any loss, is its; may be NULL */
+    /* The streams that framed trace can be of, the owner among them. NULL for raw trace. */
+    const GPtrArray *framed_streams;
     bool lost_before;
     bool mark_interleaving; /* note exactly how the streams' bytes alternate */
     uint64_t input_offset;

@@ -103,16 +103,17 @@ struct machine *store_machine(const struct store *store)
     return store->machine;
 }
 
-static bool add_once(GHashTable *taken, const char *sink, const struct unit *unit)
+static bool add_once(GHashTable *taken, const char *sink, int32_t trace_id)
 {
-    return g_hash_table_add(taken, g_strdup_printf("%u %s", unit->trace_id, sink));
+    return trace_id == NO_ID || g_hash_table_add(taken, g_strdup_printf("%d %s", trace_id, sink));
 }
 
 static void add_stream(struct store *store, const struct named_unit *named)
 {
     struct stream *stream = g_new(struct stream, 1);
-    *stream = (struct stream){store->streams->len, g_strdup(named->sink), named->unit,
-                              decoder_choose(&named->unit, store->setup.opencsd_only)};
+    *stream = (struct stream){
+        store->streams->len, g_strdup(named->sink), named->trace_id, named->unit,
+        named->unit.protocol->choose_decoder(&named->unit, store->setup.wants_reference_decoders)};
     struct stream_input input = {.stream = stream, .watermark = store->trace_watermark};
     g_array_append_val(store->streams, input);
     g_array_set_size(store->newest_chunks, store->streams->len);
@@ -127,9 +128,9 @@ bool store_add_units(struct store *store, const struct named_unit *units, size_t
                     MACHINE_MAX_CPUS);
     g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (guint i = 0; i < store->streams->len; i++)
-        add_once(taken, stream_at(store, i)->stream->sink, &stream_at(store, i)->stream->unit);
+        add_once(taken, stream_at(store, i)->stream->sink, stream_at(store, i)->stream->trace_id);
     for (size_t i = 0; i < count; i++) {
-        if (!add_once(taken, units[i].sink, &units[i].unit))
+        if (!add_once(taken, units[i].sink, units[i].trace_id))
             return FAIL(error, FAULT_INVALID_FIELD,
                         "units[%zu].trace_id: the sink already has a unit with this ID", i);
     }
@@ -198,7 +199,8 @@ void store_set_watermarks(struct store *store, const struct watermarks *watermar
 static bool all_have_timestamps(const struct store *store)
 {
     for (guint i = 0; i < store->streams->len; i++) {
-        if (!unit_has_timestamps(&stream_at(store, i)->stream->unit))
+        const struct unit *unit = &stream_at(store, i)->stream->unit;
+        if (!unit->protocol->has_timestamps(unit))
             return false;
     }
     return true;
@@ -226,7 +228,7 @@ static void add_chunk(struct store *store, struct chunk *chunk)
     origin->machine = store->machine;
     origin->clock = store->input.by_timestamps ? store->setup.clock : NULL;
     origin->timed = store->setup.timed && buffer->position > 0;
-    origin->elides_returns = unit_has_return_stack(&chunk->stream->unit);
+    origin->elides_returns = chunk->stream->unit.protocol->has_return_stack(&chunk->stream->unit);
     origin->stream = index;
     origin->buffer = (struct moment){
         .at = buffer->position,

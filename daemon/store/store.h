@@ -22,7 +22,7 @@ struct store_setup {
     bool timed;            /* positions are times */
     bool ignore_timestamps;
     const struct trace_clock *clock; /* or NULL */
-    bool opencsd_only;
+    bool wants_reference_decoders;   /* see struct protocol */
     /* Called when the store has gone and its budget has been given back; or NULL. */
     void (*on_freed)(void *user_data);
     void *user_data;

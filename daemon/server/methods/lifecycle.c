@@ -63,32 +63,28 @@ bool method_open_capture(struct capture_list *captures, struct call *call, struc
     return entry != NULL;
 }
 
-static uint32_t read_register(struct fields *registers, const char *name, bool needed)
+static uint64_t read_register(void *registers, const char *name, bool is_required)
 {
-    return (uint32_t)fields_hex(registers, name, needed ? REQUIRED : OPTIONAL);
+    return fields_hex(registers, name, is_required ? REQUIRED : OPTIONAL);
 }
 
 static struct named_unit read_unit(struct fields *list)
 {
     struct fields object = fields_object(list, NULL, REQUIRED);
-    struct unit unit = {.protocol = fields_choice(&object, "protocol", REQUIRED, protocol_names)};
-    unit.profile = fields_choice(&object, "profile", OPTIONAL, profile_names);
-    unit.cpu = read_cpu(&object, OPTIONAL);
-    unit.trace_id = (uint8_t)fields_number(&object, "trace_id", REQUIRED, MAX_TRACE_ID);
-    const char *sink = fields_string(&object, "sink", OPTIONAL, MAX_NAME_SIZE);
+    unsigned format = fields_choice(&object, "protocol", REQUIRED, protocol_all_formats());
+    const struct protocol *protocol = protocol_of_format(&format);
+    unsigned core_kind = fields_choice(&object, "profile", OPTIONAL, protocol->core_kinds);
+    struct named_unit named = {.trace_id = NO_ID, .unit.protocol = protocol};
+    named.unit.cpu = read_cpu(&object, OPTIONAL);
+    if (protocol->deframer)
+        named.trace_id =
+            (int32_t)fields_number(&object, "trace_id", REQUIRED, protocol->deframer->max_trace_id);
+    named.sink = fields_string(&object, "sink", OPTIONAL, MAX_NAME_SIZE) ?: DEFAULT_SINK;
     struct fields registers = fields_object(&object, "registers", REQUIRED);
-    bool etm4 = unit_speaks_etm4(&unit);
-    unit.etmcr = read_register(&registers, "ETMCR", !etm4);
-    unit.etmidr = read_register(&registers, "ETMIDR", !etm4);
-    unit.etmccer = read_register(&registers, "ETMCCER", !etm4);
-    unit.trcconfigr = read_register(&registers, "TRCCONFIGR", etm4);
-    unit.trcidr0 = read_register(&registers, "TRCIDR0", etm4);
-    unit.trcidr1 = read_register(&registers, "TRCIDR1", etm4);
-    unit.trcidr2 = read_register(&registers, "TRCIDR2", etm4);
-    unit.trcidr8 = read_register(&registers, "TRCIDR8", false);
-    unit.trcdevarch = read_register(&registers, "TRCDEVARCH", unit.protocol == PROTOCOL_ETE);
+    protocol->configure(&named.unit,
+                        &(struct unit_description){format, core_kind, read_register, &registers});
     fields_finish(&object);
-    return (struct named_unit){sink ? sink : DEFAULT_SINK, unit};
+    return named;
 }
 
 static bool add_units(struct call *call, GError **error)

@@ -32,9 +32,9 @@ static void read_mapping(struct fields *object, struct sideband *record, GPtrArr
 static void read_kernel_fields(struct fields *object, struct sideband *record, GPtrArray *strings)
 {
     bool is_poke = record->type == SIDEBAND_POKE;
-    record->level = (int)fields_number(object, "exception_level", OPTIONAL, MACHINE_LEVELS - 1);
+    record->domain = (int)fields_number(object, "exception_level", OPTIONAL, MACHINE_DOMAINS - 1);
     bool is_global = record->type == SIDEBAND_MMAP && record->pid == NO_ID && record->cpu == NO_ID;
-    if (record->level != NO_LEVEL && !is_global && !is_poke)
+    if (record->domain != NO_DOMAIN && !is_global && !is_poke)
         fields_refuse(object, "exception_level", "goes with a poke, or an mmap with no pid or cpu");
     bool needs_data = is_poke && (record->length == 0 || record->length > ~record->address);
     struct blob data = {.base64 =

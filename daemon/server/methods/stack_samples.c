@@ -27,11 +27,9 @@ static void read_registers(struct fields *object, struct stack_sample *sample)
 {
     struct fields registers =
         fields_object(object, "registers", sample->callchain ? OPTIONAL : REQUIRED);
-    sample->pc = fields_hex(&registers, "pc", REQUIRED);
-    sample->sp = fields_hex(&registers, "sp", OPTIONAL);
-    sample->lr = fields_hex(&registers, "lr", OPTIONAL);
-    sample->fp = fields_hex(&registers, sample->mode == ARM_A64 ? "x29" : "r11", OPTIONAL);
-    sample->r7 = fields_hex(&registers, "r7", OPTIONAL);
+    const char *const *names = arch_of(sample->mode)->modes[sample->mode].registers;
+    for (size_t i = 0; i < ARCH_MAX_REGISTERS && names[i]; i++)
+        sample->registers[i] = fields_hex(&registers, names[i], i == 0 ? REQUIRED : OPTIONAL);
 
     struct blob stack = {.base64 = fields_string(object, "stack", OPTIONAL, MAX_STACK_TEXT)};
     size_t size = 0;
@@ -44,8 +42,9 @@ static void read_registers(struct fields *object, struct stack_sample *sample)
 
 static struct stack_sample *read_sample(struct fields *list)
 {
-    static const char *const modes[] = {
-        [ARM_A64] = "a64", [ARM_A32] = "a32", [ARM_T32] = "t32", NULL};
+    const char *modes[INSTRUCTION_SET_COUNT + 1] = {0};
+    for (enum instruction_set mode = 0; mode < INSTRUCTION_SET_COUNT; mode++)
+        modes[mode] = arch_of(mode)->modes[mode].name;
     struct fields object = fields_object(list, NULL, REQUIRED);
     struct stack_sample *sample = g_new0(struct stack_sample, 1);
     sample->position = read_position(&object, REQUIRED);

@@ -30,7 +30,7 @@ static void read_buffer(const struct call *call, struct fields *fields, bool has
     buffer.horizon = MAX(horizon, buffer.position);
     buffer.sink = fields_string(fields, "sink", OPTIONAL, MAX_NAME_SIZE);
     buffer.cpu = read_cpu(fields, OPTIONAL);
-    buffer.trace_id = (int32_t)fields_number(fields, "trace_id", OPTIONAL, MAX_TRACE_ID);
+    buffer.trace_id = (int32_t)fields_number(fields, "trace_id", OPTIONAL, protocol_max_trace_id());
     buffer.tid = read_id(fields, "tid", OPTIONAL);
     buffer.truncated = fields_bool(fields, "truncated", false);
     buffer.lost_before = fields_bool(fields, "lost_before", false);
