@@ -61,7 +61,7 @@ static bool is_among(const struct token *token, const char *const *texts)
 
 #define IS_ANY(token, ...) is_among(token, (const char *const[]){__VA_ARGS__, NULL})
 
-/* The length of what the source does not have, or nobody types, if the text starts with that. */
+/* The length of a decoration that nobody types, if the text starts with one. */
 static size_t length_of_noise(const char *text)
 {
     static const char *const scopes[] = {
@@ -293,7 +293,7 @@ static void append_to_name(struct spelling *spelling, const struct token *token)
     append(spelling->name, token);
 }
 
-/* Its signs, which open and close nothing; or all of the type that it converts to. */
+/* An operator's signs, which are not brackets here; or all of the type that it converts to. */
 static void read_operator(struct reader *reader, struct spelling *spelling)
 {
     if (reader->at < reader->end && is_word(reader->at) && !IS_ANY(reader->at, "new", "delete")) {

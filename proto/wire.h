@@ -1,4 +1,4 @@
-/* What both ends of the socket agree on. Any thread may call these. */
+/* What both ends of the socket agree on, and helpers for its JSON. Any thread may call. */
 #pragma once
 
 #include <glib.h>

@@ -1,4 +1,4 @@
-/* Text as one zstd frame. Any thread may call. */
+/* Packs a text as one zstd frame, and unpacks it again. Any thread may call. */
 #pragma once
 
 #include <glib.h>

@@ -26,7 +26,10 @@ static void on_alarm(int number G_GNUC_UNUSED)
 {
 }
 
-/* A signal makes a blocked write return with what it has written, if that is anything. */
+/*
+ * Starts a timer or, with 0, stops it. Its signal makes a blocked write return what it has written
+ * so far, so that progress can be reported.
+ */
 static void interrupt_every(suseconds_t microseconds)
 {
     static bool is_caught;
@@ -38,7 +41,10 @@ static void interrupt_every(suseconds_t microseconds)
     setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
 }
 
-/* A pipe has room only when a whole page has been read, but it counts each byte. */
+/*
+ * Waits until a write would not block. A pipe has room only when a whole page has been read, so
+ * progress before that shows only in its count of unread bytes.
+ */
 static void await_room(const struct output *output)
 {
     int earlier = -1;

@@ -1,6 +1,9 @@
 /*
- * Standard output or a file, buffered for gigabytes of short pieces. After a write fails, the rest
- * is thrown away and `failure` says why. One thread.
+ * Standard output or a file, with a buffer that is quick for gigabytes of short pieces.
+ *
+ * Writing reports no errors. After a write fails, the rest is thrown away and `failure` says why,
+ * so a caller checks only to stop early, and at the last flush. One thread at a time may use an
+ * output.
  */
 #pragma once
 
@@ -16,7 +19,8 @@ struct output {
     int fd;
     int failure; /* an errno, or 0 */
     bool is_terminal;
-    /* Optional: is called as the reader takes what is written, and often even if that is slow. */
+    /* Optional. It is called whenever the reader takes some output, even in the middle of a write.
+     */
     void (*on_progress)(void *user_data);
     void *user_data;
     size_t used;
@@ -29,6 +33,7 @@ struct output *output_new(int fd);
 /* False if this or any earlier write failed. */
 bool output_flush(struct output *output);
 
+/* The slow half of output_bytes(), for bytes that do not fit in the buffer. */
 void output_overflow(struct output *output, const char *bytes, size_t length);
 
 static inline void output_bytes(struct output *output, const char *bytes, size_t length)
@@ -48,14 +53,17 @@ static inline void output_text(struct output *output, const char *text)
 
 void output_decimal(struct output *output, int64_t value);
 
-/* Writes the spaces that bring something of `length` columns up to `width`. */
+/* Writes the spaces that fill `length` columns up to `width`, which is at most 32. */
 void output_padding(struct output *output, size_t length, size_t width);
 
 void output_printf(struct output *output, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* For a name from the traced system, which may hold anything. */
+/* For a name from the traced system, which may hold any bytes. It escapes control characters. */
 void output_name(struct output *output, const char *name);
 
-/* JSON allows DEL and the C1 controls in strings. The first escapes them only for a terminal. */
+/*
+ * JSON allows DEL and the C1 control characters in strings, but a terminal may act on them.
+ * output_json_text() escapes them if the output is a terminal, and output_json_line() always.
+ */
 void output_json_text(struct output *output, const char *json, size_t length);
 void output_json_line(struct output *output, const json_t *value);

@@ -1,7 +1,7 @@
 /*
  * An output file that appears whole or not at all. Until it is committed it has no name, where the
- * file system allows, so not even a kill leaves a part behind. A pipe or a device is written as it
- * stands. One thread.
+ * file system allows that, so not even a kill leaves part of it behind. A pipe or a device is
+ * written directly. One thread at a time may use it.
  */
 #pragma once
 

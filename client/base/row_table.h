@@ -1,6 +1,10 @@
 /*
- * An array of rows that can also be found by the bytes that they start with. A GHashTable would
- * need an allocation for each key, of which a profile has very many. One thread.
+ * An array of rows of one struct type, with a hash index on the bytes that a row starts with, which
+ * are its key. It gives each distinct key a small number, its row's index, and keeps counts beside
+ * it.
+ *
+ * A GHashTable would allocate for each key, and that was the largest cost in reading a profile. One
+ * thread at a time may use a table.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* What the client says on standard error, and text made safe to show. Any thread may call. */
+/* Messages on standard error, and text that is made safe to show. Any thread may call. */
 #pragma once
 
 #include <glib.h>

@@ -119,7 +119,10 @@ static void report(const struct accounts *accounts, bool as_json, struct output 
                  accounts->dropped.instructions, accounts->retries);
 }
 
-/* Runs that take the same instructions to the same place share a state, whatever their labels. */
+/*
+ * The text that names the default state. Forwarders that send the same instructions to the same
+ * place share a state, whatever their labels.
+ */
 static char *purpose_of(const struct live *live, const char *url)
 {
     const struct forward_options *own = live->options->own;
@@ -152,7 +155,7 @@ static bool forward_queue(struct live *live, struct queue *queue, const char *ur
     const struct forward_options *own = live->options->own;
     const struct filter_options *filter = &live->options->filter_options;
     g_autoptr(json_t) tags = read_tags(own->tags);
-    /* In one series, the server would take two filters' profiles of one moment for the same. */
+    /* The filter is a label, or the server would take two filters' profiles of one time for one. */
     g_autofree char *filter_text = canonical_text(live->options->filter);
     if (json_object_size(live->options->filter) > 0 && !json_object_get(tags, "filter"))
         json_object_set_new(tags, "filter", json_string(filter_text));

@@ -151,7 +151,7 @@ static void write_tree(struct report *report)
     int64_t whole = tree->total;
     for (int32_t i = 0; i < tree->node_count && !report->output->failure;) {
         const struct tree_node *node = &tree->nodes[i];
-        /* Else all callers of a cold function would be hidden. */
+        /* Percentages are of the function, or all callers of a cold one would be hidden. */
         if (report->own->callers && node->depth == 0)
             whole = node->total;
         bool is_small = 100 * (double)node->total < report->own->percent_limit * (double)whole;

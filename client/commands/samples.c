@@ -31,7 +31,7 @@ static void say_dropped(struct printer *printer)
     printer->said_at = g_get_monotonic_time();
 }
 
-/* It is said as it happens too, since following all captures ends only with a signal. */
+/* Drops are also reported as they happen, since following all captures ends only with a signal. */
 static void count_dropped(struct printer *printer, struct json_span sample)
 {
     if (!sample_is_gap(sample))

@@ -16,7 +16,10 @@ static bool holds(const struct logged_sample *outer, const struct logged_sample 
            outer->call.first_instruction <= inner->call.first_instruction;
 }
 
-/* Backwards, a call comes before its callees, and is over at the first that it does not hold. */
+/*
+ * Read backwards, a call comes before its callees, and began after the first earlier call that is
+ * not one of them.
+ */
 static void find_entries(struct call_order *order)
 {
     g_autoptr(GArray) open = g_array_new(FALSE, FALSE, sizeof(struct call_entry));
@@ -51,7 +54,10 @@ void call_order_clear(struct call_order *order)
     spool_clear(&order->entries);
 }
 
-/* The calls that may begin before the next record, outermost first; then NULL. */
+/*
+ * Of the calls that may begin before the next record, the one at this place, outermost first. NULL
+ * if there are not so many.
+ */
 static const struct logged_sample *waiting_call(struct call_order *order, size_t place)
 {
     if (place >= order->entries_left)

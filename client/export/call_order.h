@@ -1,6 +1,7 @@
 /*
- * Goes through one thread's history in order. A call is recorded as it ends, so the walk works out
- * where it began. Every step into a call has its step out, and they nest. The main thread.
+ * Goes through one thread's samples in order, with a step into and a step out of each call. The
+ * daemon reports a call only when it ends, so this first reads the samples backwards to work out
+ * where each call began. The steps always nest. Only the main thread may call.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 
 struct call_order_step {
     struct logged_sample record;
-    bool enters;         /* for a call: else it leaves */
+    bool enters;         /* for a call: whether this is the step into it */
     bool follows_branch; /* when it enters: the step before was the branch that led here */
     int64_t time;
 };
@@ -27,5 +28,5 @@ void call_order_clear(struct call_order *order);
 typedef struct call_order CallOrder;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CallOrder, call_order_clear)
 
-/* False at the end, and once the history's file has failed. */
+/* False at the end, and once the log's file has failed. */
 bool call_order_next(struct call_order *order, struct call_order_step *step);

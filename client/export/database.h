@@ -1,6 +1,7 @@
 /*
  * A new SQLite database in an unnamed file in $TMPDIR. The library is loaded only here, so that no
- * other command waits for it. After a failure, calls do nothing until database_copy(). One thread.
+ * other command waits for it. After a failure, calls do nothing, and database_copy() reports it.
+ * One thread at a time may call.
  */
 #pragma once
 

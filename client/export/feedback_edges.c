@@ -18,7 +18,7 @@ static int compare_ranges(const void *one, const void *other)
     return 0;
 }
 
-/* A branch that leaves comes first, as it would with the target 0. */
+/* A branch that leaves the binary comes first, as if its target were 0. */
 static int compare_branches(const void *one, const void *other)
 {
     const struct edge_branch *a = one;
@@ -201,7 +201,10 @@ void feedback_edges_add_entries(struct feedback_edges *edges)
     g_array_sort(edges->branches, compare_branches);
 }
 
-/* Passes on as much of a run as the instruction after its last can take. Returns how much. */
+/*
+ * Joins a range to the instruction after its last, as often as that started with no branch to it.
+ * Returns how often.
+ */
 static int64_t pass_on(struct row_table *junctions, struct edge_range part, bool is_return)
 {
     for (uint64_t size = 2; size <= MAX_INSTRUCTION_BYTES; size += 2) {
@@ -263,7 +266,7 @@ void feedback_edges_join_ranges(struct feedback_edges *edges)
             pass_on(&junctions, call, true);
     }
 
-    /* By address, so that all has arrived at a junction before any range leaves it. */
+    /* Ranges are taken by address, so that all have arrived at a junction before any leaves it. */
     g_auto(RowTable) joined = ROW_TABLE_OF(struct edge_range, count);
     for (unsigned i = 0; i < edges->ranges->len; i++)
         extend(&junctions, ranges[i], &joined);

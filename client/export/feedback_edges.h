@@ -1,15 +1,20 @@
-/* One binary's ranges and branches, summed over captures, at link addresses. One thread. */
+/*
+ * What a compiler needs to know about one binary: how often each range of instructions was
+ * executed, and how often each branch was taken. The counts are summed over captures, and the
+ * addresses are as linked. One thread at a time may use them.
+ */
 #pragma once
 
 #include "client/profile/profile.h"
 
-/* From first to last, both included. Of the `count` runs, `fell` went on to the next instruction.
+/*
+ * The instructions from first to last, both included. They were executed `count` times, and `fell`
+ * of those went on to the next instruction without a branch.
  */
 struct edge_range {
     uint64_t first;
     uint64_t last;
-    int64_t is_after_return; /* only feedback_edges_join_ranges() sets it; as wide as the rest of
-                                the key */
+    int64_t is_after_return; /* set by joining; it is this wide as a key must have no padding */
     int64_t count;
     int64_t fell;
     bool is_landing_pad;
@@ -44,8 +49,8 @@ void feedback_edges_add_entries(struct feedback_edges *edges);
 
 /*
  * Joins each range that fell through to one that starts there, as far as the counts allow, so that
- * ranges run from one taken branch to the next, and sets apart the runs that began as a call
- * returned. No instruction's count changes.
+ * ranges go from one taken branch to the next. Executions that began as a call returned are set
+ * apart. No instruction's count changes.
  */
 void feedback_edges_join_ranges(struct feedback_edges *edges);
 

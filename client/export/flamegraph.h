@@ -1,4 +1,4 @@
-/* Draws a graph as one SVG that needs no other file. One thread: the output's. */
+/* Draws a tree as a flame graph, in one SVG that needs no other file. */
 #pragma once
 
 #include "client/base/output.h"

@@ -1,6 +1,7 @@
 /*
- * The formats of `auxtrace export`. Each asks the daemon and writes the whole file. A failure of
- * the output is left in it, for the caller to report. The main thread.
+ * The formats of `auxtrace export`, which commands/export.c lists. Each asks the daemon for what it
+ * needs, and writes the whole file. A failure to write stays in the output, for the caller to
+ * report. Only the main thread may call.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 
 struct export_format;
 
-/* What the session's options have as their `own`. */
+/* The options of `auxtrace export`, which session->options->own points to. */
 struct export_options {
     char *format_name;
     char *path;

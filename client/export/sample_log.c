@@ -54,7 +54,7 @@ static uint64_t address_of(struct json_span json)
     return json_span_hex(json, 0);
 }
 
-/* `place` is the value of ip or of addr, which those of its sym, symoff and dso follow. */
+/* `place` points to the value of ip or of addr. Those of its sym, symoff and dso follow it. */
 static int32_t function_of(struct sample_log *log, const struct json_span *place,
                            struct json_span start)
 {
@@ -153,7 +153,10 @@ static void add_sample(struct json_span sample, void *user_data)
     }
 }
 
-/* The daemon would drop a call that ends after the span, though it was running in it. */
+/*
+ * The log applies --time itself. The daemon would drop a call that ends after the span, though it
+ * was running during it.
+ */
 static void take_over_time_filter(struct sample_log *log, json_t *parameters)
 {
     json_t *filter = json_copy(json_object_get(parameters, "filter"));
@@ -224,7 +227,10 @@ void sample_log_free(struct sample_log *log)
     g_free(log);
 }
 
-/* No call need begin or end right at a timestamp. But under buffers' times, few have any length. */
+/*
+ * Trace with timestamps may still have no call that begins or ends exactly at one. But if the times
+ * are only those of buffers, few calls have any duration.
+ */
 bool sample_log_is_timed(const struct sample_log *log)
 {
     return log->has_measured_time || log->lasting_calls > MAX(log->calls / 2, FEW);

@@ -1,6 +1,10 @@
 /*
- * A capture's calls, branches and gaps, kept apart by thread, since only within a thread is their
- * order fixed. Numbers are -1, and strings NULL, for what is not known. The main thread.
+ * All the calls, branches and gaps of a capture, for the exports that show the order of events. The
+ * daemon fixes the order of samples only within a thread, so the log keeps each thread's apart, and
+ * an export starts when the capture has closed. The samples can outgrow memory, so they are in
+ * spools.
+ *
+ * A number is -1, and a string is NULL, for what is not known. Only the main thread may call.
  */
 #pragma once
 
@@ -13,7 +17,7 @@
 /* Loading moves a file by whole pages, so these bits of an address are as linked. */
 #define SAMPLE_LOG_PAGE_MASK 0xfff
 
-/* Which index a function has depends on timing: do not write it out. */
+/* A function's index depends on timing, so an export must not write it out. */
 struct logged_function {
     const char *sym;
     const char *dso;
@@ -73,7 +77,8 @@ struct logged_thread {
 };
 
 struct sample_log {
-    struct row_table threads; /* sorted by their IDs; its index is then void */
+    struct row_table
+        threads; /* sorted by their IDs at the end, after which keys cannot be looked up */
     struct row_table functions;
     int64_t time_from; /* the filter's: records outside are left out, and calls across are whole */
     int64_t time_to;
@@ -87,8 +92,8 @@ struct sample_log {
 };
 
 /*
- * Follows the capture until it closes. itrace picks the branches; `what` names the format. It fails
- * if there is no call, unless all branches were asked for and there is one of those.
+ * Follows the capture until it closes. `itrace` picks the branches, and `what` names the format in
+ * errors. It fails if there was no call, unless all branches were asked for and there was one.
  */
 struct sample_log *sample_log_collect(struct session *session, const char *what, const char *itrace,
                                       struct output *output, GError **error);
@@ -96,5 +101,5 @@ void sample_log_free(struct sample_log *log);
 typedef struct sample_log SampleLog;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SampleLog, sample_log_free)
 
-/* False if records have no times, or only those of their buffers. */
+/* False if the samples have no times, or only the times of their AUX buffers. */
 bool sample_log_is_timed(const struct sample_log *log);

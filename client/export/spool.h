@@ -1,6 +1,7 @@
 /*
- * Arrays that can outgrow memory. All but the ends of each are in one unnamed file in $TMPDIR. They
- * are quick to read in either direction. One thread.
+ * A spool is an array that can outgrow memory. Its full chunks go to an unnamed file in $TMPDIR,
+ * which several spools share. It is quick to read in either direction. One thread at a time may use
+ * the spools of a file.
  */
 #pragma once
 

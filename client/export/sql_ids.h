@@ -21,7 +21,10 @@ struct sql_ids_symbol {
 
 struct sql_ids;
 
-/* Borrows all three. The profile gives build IDs and link addresses. Thread i gets the ID i + 1. */
+/*
+ * Borrows all three. The profile gives build IDs and addresses as linked. The log's thread i gets
+ * the ID i + 1.
+ */
 struct sql_ids *sql_ids_new(struct database *database, const struct sample_log *log,
                             const struct profile *profile);
 void sql_ids_free(struct sql_ids *ids);

@@ -163,7 +163,7 @@ bool export_sqlite(struct session *session, struct output *output, GError **erro
         database ? sample_log_collect(session, "--format sqlite", "b", output, error) : NULL;
     if (!log || output->failure)
         return log != NULL;
-    /* A daemon that keeps no closed capture costs only the build IDs and link addresses. */
+    /* If the daemon has already dropped the capture, only build IDs and addresses are missing. */
     g_autoptr(GPtrArray) profiles = query_unfiltered_profiles(session, NULL) ?: g_ptr_array_new();
     g_autoptr(Profile) profile = profile_merge_all(profiles, error);
     if (!profile)

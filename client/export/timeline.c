@@ -65,7 +65,10 @@ static void write_three_digits(struct output *output, int value)
     output_bytes(output, digits, sizeof digits);
 }
 
-/* Given a beginning and an end at one time, speedscope guesses their order, and often wrongly. */
+/*
+ * If a beginning and an end have the same time, speedscope guesses their order, and often wrongly.
+ * So within one nanosecond, each change between the two moves on by some picoseconds.
+ */
 static void write_time(struct timeline *timeline, char phase)
 {
     if (timeline->now != timeline->written_time)
@@ -102,7 +105,10 @@ static void write_call(struct timeline *timeline, const struct call_order_step *
     struct output *output = timeline->output;
     start_event(timeline, step->enters ? 'B' : 'E', timeline->names->pdata[record->function]);
     int64_t depth = step->enters ? timeline->open_calls++ : --timeline->open_calls;
-    /* Perfetto drops such a call. Its end would close a namesake, but for the category. */
+    /*
+     * Perfetto drops a call that is this deep. Its end would then close an outer call of the same
+     * name, unless their categories differ.
+     */
     bool is_deep = depth >= PERFETTO_MAX_DEPTH;
     if (!step->enters && !is_deep) {
         output_text(output, "}");
@@ -118,7 +124,10 @@ static void write_call(struct timeline *timeline, const struct call_order_step *
     output_text(output, record->call.return_seen ? "\"}" : ",no_return\"}");
 }
 
-/* Moves the clock on, through the gap if there is one. A gap of no length is drawn as it ends. */
+/*
+ * Moves the clock on, and draws the gap over that time if trace has stopped. A gap that takes no
+ * time is drawn when it ends.
+ */
 static void advance(struct timeline *timeline, int64_t time, bool ends_gap)
 {
     time = MAX(time, timeline->now);
@@ -204,7 +213,7 @@ static void write_thread(struct timeline *timeline, int32_t index)
 
 bool export_timeline(struct session *session, struct output *output, GError **error)
 {
-    /* The letter c is the cheapest way to learn when trace resumes. */
+    /* Samples of calls (itrace c) are the cheapest way to learn when trace resumes. */
     g_autoptr(SampleLog) log = sample_log_collect(session, "--format timeline", "c", output, error);
     if (!log)
         return false;

@@ -1,6 +1,8 @@
 /*
- * When to try again after a failure that may pass. A series that fails while others get through
- * waits by itself, and holds up no other. Times are live_now()'s. One thread.
+ * When to try again after a failure that may pass. The wait doubles up to a minute, less up to half
+ * at random, and obeys a Retry-After of up to ten minutes. A series that fails while others get
+ * through waits by itself, and holds up no other. Times are live_now()'s. Only the loop's thread
+ * may call.
  */
 #pragma once
 

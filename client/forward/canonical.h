@@ -1,4 +1,7 @@
-/* One text for selections that mean the same. Any thread may call. */
+/*
+ * Gives the same text for JSON values that mean the same. The state's file name and its series are
+ * hashes of such texts, so the form must not change. Any thread may call.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -25,7 +25,7 @@ struct forwarder {
     bool has_closings;
     bool is_stopping;
 
-    /* The round that is under way: a survey, and then the list of dropped captures. */
+    /* The round that is under way: a poll, and then the list of dropped captures. */
     bool is_busy;
     bool is_last_round;
     struct poll_result *polled;
@@ -49,7 +49,7 @@ static void on_closing(const struct reply *reply, void *user_data)
     g_autoptr(json_t) answer = reply_parse(reply, NULL);
     int64_t closed = answer ? member_number(answer, "closed") : -1;
     forwarder->awaits_closing = false;
-    /* After a failure, a survey finds out what is wrong. */
+    /* After a failure, the next poll finds out what is wrong. */
     forwarder->has_closings |= answer && closed != forwarder->closed;
     forwarder->closed = closed;
     if (!forwarder->live->queries)
@@ -155,7 +155,7 @@ static void on_poll(struct poll_result *polled, const GError *error, void *user_
         return;
     }
     forwarder->polled = poll_result_retain(polled);
-    /* What a daemon dropped before the very first run was never to be forwarded. */
+    /* What the daemon dropped before forward was first started does not count as lost. */
     const struct baselines *baselines = forwarder->intake->baselines;
     if (forwarder->live->socket_path)
         list_dropped(forwarder, baselines->daemon_started ? baselines->daemon_dropped : -1);
@@ -163,7 +163,7 @@ static void on_poll(struct poll_result *polled, const GError *error, void *user_
         take_poll(forwarder, NULL);
 }
 
-/* If it stays so until the daemon drops it, what it holds is counted as dropped then. */
+/* If it stays too large until the daemon drops it, its instructions are counted as dropped then. */
 static void on_too_large(const json_t *status, const GError *error, void *user_data)
 {
     struct forwarder *forwarder = user_data;
@@ -191,7 +191,10 @@ static void start_round(struct forwarder *forwarder)
     poll_result_fetch(forwarder->live->queries, order, on_poll, forwarder);
 }
 
-/* Waiting again tells a daemon that is stopping that all its captures have been fetched. */
+/*
+ * Starts whatever is due. A daemon that is stopping takes a new AwaitClosing as the sign that all
+ * its captures have been fetched, so that is not called while any are still to fetch.
+ */
 static void go_on(struct forwarder *forwarder)
 {
     if (forwarder->is_busy || forwarder->is_last_round)
@@ -210,7 +213,7 @@ static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *use
     go_on(forwarder);
 }
 
-/* The first signal asks for one more survey, and the second ends it all. */
+/* The first signal asks for one more poll, and the second ends the loop at once. */
 static void on_stop(void *user_data)
 {
     struct forwarder *forwarder = user_data;

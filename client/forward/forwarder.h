@@ -1,4 +1,16 @@
-/* Surveys the daemon at intervals and as captures close, for the intake. One thread. */
+/*
+ * The loop of `auxtrace forward`, which sends each instruction that the daemon decodes to Pyroscope
+ * exactly once, or counts it as dropped. The work goes through these stages:
+ *
+ * - This file polls the daemon at intervals, and when a capture closes.
+ * - intake.h subtracts each capture's baseline (baselines.h), and cuts what is new into slices
+ *   (slices.h) that the server can take.
+ * - Each slice becomes a piece (piece.h), which waits in the queue (queue.h).
+ * - uploader.h sends the pieces, and tries again until each is stored or given up.
+ *
+ * Baselines and pieces are kept in the state (state.h), and change in one transaction, so a restart
+ * repeats nothing and misses nothing. All of it runs on the loop's thread.
+ */
 #pragma once
 
 #include "client/forward/intake.h"
@@ -13,8 +25,8 @@ struct forwarder_settings {
 };
 
 /*
- * Runs the loop until a signal, or for one survey, and then until the outbox has drained. It fails
- * if the state did or, with `once`, if the survey did. It hangs up the links.
+ * Runs the loop until a signal, or for one poll, and then until the uploader has drained the queue.
+ * It fails if the state did or, with `once`, if the poll did. It hangs up on the daemon.
  */
 bool forwarder_run(struct live *live, const struct intake *intake, struct uploader *uploader,
                    struct forwarder_settings settings, GError **error);

@@ -53,7 +53,7 @@ static void queue_interval(const struct intake *intake, const struct profile *pr
                            const json_t *status, const struct baseline *baseline, int64_t now)
 {
     struct new_counts counts = {intake, status, date_interval(status, baseline, now), 0};
-    /* Another run may have used this very time in the same series, and no state says so. */
+    /* With no state file, an earlier forward may have used this very time in the same series. */
     if (!state_is_file(intake->queue->state))
         counts.origin.time += g_random_int_range(0, NANOSECONDS_PER_SECOND);
     slices_cut(profile, (struct slice_limits){SLICE_MOST_WEIGHT, SLICE_MOST_WEIGHT}, add_piece,
@@ -82,7 +82,7 @@ static void take_capture(const struct intake *intake, struct polled_capture *cap
     const struct baseline *baseline = baselines_find(intake->baselines, status);
     if (baseline && baseline->capture == capture)
         return;
-    /* Without lines, a store shows the calls from all sites in a function as one. */
+    /* Without lines, Pyroscope shows the calls from all sites in a function as one. */
     if (!intake->keeps_lines)
         raw_profile_drop_column(capture->profile, COLUMN_SITES);
     g_autoptr(PollResult) earlier = poll_result_new();
@@ -98,7 +98,7 @@ static void take_capture(const struct intake *intake, struct polled_capture *cap
     }
     if (!skips)
         queue_interval(intake, profile, status, baseline, now);
-    if (state_is_file(intake->queue->state)) /* else pushing the input has said it */
+    if (state_is_file(intake->queue->state)) /* otherwise pushing has said it */
         say_new_limits(status, baseline,
                        intake->picks_by_id ? SUMMARY_OF_THREADS : SUMMARY_OF_NAMES);
     baselines_advance(intake->baselines, capture, intake->keeps_lines, profile->instructions, now);

@@ -1,4 +1,4 @@
-/* Turns what is new in a survey into pieces in the queue. One thread. */
+/* Turns what is new in a poll into pieces in the queue. Only the loop's thread may call. */
 #pragma once
 
 #include "client/forward/baselines.h"
@@ -12,6 +12,5 @@ struct intake {
     bool picks_by_id; /* so that a thread is left out once it is merged */
 };
 
-/* With `skips`, the baselines move on and nothing is queued. Call it within a change of the state.
- */
+/* Call it within a transaction of the state. With `skips`, it only advances the baselines. */
 void intake_take(const struct intake *intake, const struct poll_result *polled, bool skips);

@@ -33,7 +33,7 @@ static int64_t series_of(const struct piece *piece)
 
 /*
  * Of a series' profiles in one millisecond, Pyroscope counts only one. So a piece moves to the
- * first that is free. The state has the used ones as runs.
+ * first millisecond that is free. The state has the used ones as ranges.
  */
 static void claim_time(struct state *state, struct piece *piece)
 {

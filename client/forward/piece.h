@@ -1,4 +1,8 @@
-/* One profile for the server, which is in the state until it is settled. One thread. */
+/*
+ * A piece is one profile for the server. It stays in the state until it is settled, which means
+ * sent or dropped. Pyroscope files profiles by series, which is their set of labels, and by time.
+ * Only the loop's thread may call.
+ */
 #pragma once
 
 #include "client/forward/server_limits.h"
@@ -20,16 +24,19 @@ struct piece {
     int64_t series;       /* a number for its labels */
     int64_t instructions;
     GBytes *profile;
-    /* The server may have stored it. It notices a repeat only if series and time are the same. */
+    /*
+     * A request with it got no clear answer, so the server may have stored it. It must then be sent
+     * unchanged, as the server notices a repeat only by its series and time.
+     */
     bool is_in_doubt;
     int64_t doubted_since; /* seconds since 1970 */
 
-    /* These are the outbox's, and are not stored. */
+    /* These belong to the uploader, and are not stored. */
     bool was_in_doubt;  /* before the request that is under way */
     bool goes_alone;    /* a request that it shared has failed, and it may have been the cause */
     unsigned throttles; /* 429s in a row */
     unsigned lone_failures;
-    int64_t failed_after; /* so many successes; -1 if it has not failed */
+    int64_t failed_after; /* the uploader's successes at its last failure; or -1 */
 };
 
 /* Adds it to the state. It borrows both arguments. */
@@ -54,7 +61,7 @@ double piece_age(const struct piece *piece);
 /* Whether a server may refuse its time, and cannot have stored it under that time. */
 bool piece_can_redate(const struct piece *piece);
 
-/* Whether it can be, and this server is known to refuse its time. */
+/* Whether it can be redated, and this server is known to refuse its time. */
 bool piece_must_redate(const struct piece *piece, const struct server_limits *limits);
 
 /* For a time that the server does not take: dates it now, and puts the true hour in a label. */

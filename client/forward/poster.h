@@ -1,4 +1,6 @@
-/* POSTs JSON to one address with libcurl, a request at a time. One thread: the event loop's. */
+/*
+ * POSTs JSON to one address with libcurl, one request at a time. Only the loop's thread may call.
+ */
 #pragma once
 
 #include <event2/event.h>

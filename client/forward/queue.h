@@ -1,4 +1,7 @@
-/* The pieces that wait to be sent, and the accounts of those that have left. One thread. */
+/*
+ * The pieces that wait to be sent, and the accounts of those that have left. Only the loop's thread
+ * may call.
+ */
 #pragma once
 
 #include "client/forward/piece.h"
@@ -11,7 +14,7 @@ struct profile_count {
 struct accounts {
     struct profile_count sent;
     struct profile_count dropped;
-    struct profile_count kept; /* in the state, for the next run */
+    struct profile_count kept; /* in the state, for the next start */
     int64_t retries;
 };
 
@@ -33,7 +36,10 @@ struct accounts queue_close(struct queue *queue);
 void queue_add(struct queue *queue, const struct origin *origin,
                const struct slice_of_profile *slice);
 
-/* Drops the oldest until it fits. Those that were taken last stay, or they could never be sent. */
+/*
+ * Drops the oldest pieces until the rest fit. Those of the latest poll always stay, since otherwise
+ * a large profile could never be sent.
+ */
 void queue_trim(struct queue *queue);
 
 /* A piece that is taken out is the caller's, to give to one of the functions below. */

@@ -1,6 +1,7 @@
 /*
- * How large, how old and how frequent the server lets profiles be. It starts from Pyroscope's
- * defaults, and learns from the answers. One thread.
+ * How large, how old and how frequent the server lets profiles be. It starts within Pyroscope's
+ * defaults: 16,000 samples and 4 MiB in a profile, and 4 MiB a second in bursts of 2 MiB. A refusal
+ * lowers the size or the rate, and successes let both grow back. Only the loop's thread may call.
  */
 #pragma once
 
@@ -27,7 +28,9 @@ struct server_limits {
 
 struct server_limits server_limits_defaults(void);
 
-/* With `is_pressed`, the queue is filling, so it is worth trying more than the default rate. */
+/*
+ * `is_pressed` says that the queue is filling, so that more than the default rate is worth trying.
+ */
 void server_limits_note_taken(struct server_limits *limits, int64_t weight, double age,
                               bool is_pressed);
 
@@ -36,8 +39,9 @@ void server_limits_note_too_large(struct server_limits *limits, int64_t weight);
 void server_limits_note_batch_too_large(struct server_limits *limits, int64_t bytes);
 
 /*
- * For a 429, which may be about the rate or about a piece that exceeds the burst. Returns whether
- * that is still to be found out, with smaller pieces.
+ * For a 429, which may mean that the rate is too high, or that one piece exceeds the burst. The
+ * first in a row halves the rate, and further ones lower the size. Returns whether smaller pieces
+ * are still to be tried.
  */
 bool server_limits_note_throttled(struct server_limits *limits, int64_t weight);
 

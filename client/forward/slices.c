@@ -6,14 +6,14 @@
 enum {
     HEADER_WEIGHT = 160,
     SAMPLE_WEIGHT = 66,
-    FRAME_WEIGHT = 2, /* an ID below 16,384, which the weight of a location sees to */
+    FRAME_WEIGHT = 2, /* an ID below 16,384; the weight of locations keeps them fewer */
     LOCATION_WEIGHT = 32,
     LINE_WEIGHT = 48,
     IMAGE_WEIGHT = 80,
     STRING_WEIGHT = 4,
 };
 
-/* A node's calls with the instructions that no block has; or one of its blocks. */
+/* A pprof sample: one of a node's blocks, or its calls and the instructions that no block has. */
 struct sample {
     int32_t node;
     int32_t block_location; /* or -1 */
@@ -23,7 +23,7 @@ struct sample {
 
 /* Where something of the whole profile is in the slice. */
 struct slice_index {
-    int64_t slice; /* its number; the index is void unless this is the one in hand */
+    int64_t slice; /* the number of the slice for which the index holds */
     int32_t index;
 };
 

@@ -6,8 +6,8 @@
 #include "client/profile/profile.h"
 
 /*
- * A slice's weight is at least its bytes as pprof, and at least 66 for each sample. So this one is
- * within Pyroscope's default limits: 16,000 samples, and a burst of 2 MiB.
+ * A slice's weight is an upper bound for its bytes as pprof, with at least 66 for each sample. So a
+ * slice of this weight is within Pyroscope's default limits of 16,000 samples and a burst of 2 MiB.
  */
 #define SLICE_MOST_WEIGHT (1 << 20)
 

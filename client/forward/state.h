@@ -1,6 +1,8 @@
 /*
  * The SQLite file in which the forwarder keeps what it has taken from the daemon and what it has
- * yet to send. docs/forward.md has its format. After a failure nothing more is written. One thread.
+ * yet to send. Users keep these files across upgrades, so the format, which docs/operations.md
+ * gives, must not change without a new version. After a failure nothing more is written. One thread
+ * at a time may call.
  */
 #pragma once
 

@@ -72,7 +72,9 @@ GBytes *upload_batch_seal(struct upload_batch *batch, struct state *state)
     return pyroscope_body(batch->series);
 }
 
-/* Pyroscope's answer has the ID of each profile that failed, unless that was too large to unpack.
+/*
+ * Pyroscope's answer names each profile that failed, unless that one was too large to unpack. This
+ * returns 0 for a piece that it names, as g_queue_find_custom() wants for a match.
  */
 static int is_unnamed(const void *piece, const void *outcome)
 {

@@ -1,6 +1,7 @@
 /*
  * The pieces that share one request, so that a machine with many services need not wait for an
- * answer to each. Pyroscope stores or refuses each by itself. One thread.
+ * answer to each. Pyroscope stores or refuses each of them separately. Only the loop's thread may
+ * call.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 #include "client/forward/queue.h"
 #include "client/forward/server_limits.h"
 
-/* It starts zeroed. Its pieces are out of the queue, and are its user's to settle. */
+/* It starts zeroed. Its pieces have been taken out of the queue, and the uploader settles them. */
 struct upload_batch {
     GQueue pieces;
     json_t *series;
@@ -17,7 +18,7 @@ struct upload_batch {
 
 void upload_batch_clear(struct upload_batch *batch);
 
-/* The profile is the piece's own. */
+/* Starts anew with one piece. `profile` is what piece_read_profile() gave for it. */
 void upload_batch_start(struct upload_batch *batch, struct piece *piece,
                         const struct profile *profile);
 

@@ -8,14 +8,14 @@
 #include "client/live/live.h"
 
 enum {
-    /* A piece that is far too large is split in steps, as the allowance may grow meanwhile. */
+    /* A piece that is far too large is split in steps, as the limit may grow meanwhile. */
     MOST_PARTS = 8,
     /* After failing so often while others got through, a piece is given up. */
     MOST_LONE_FAILURES = 10,
-    /* After so many 429s in a row, a piece that is the largest so far is taken to exceed the burst.
-     */
+    /* After so many 429s in a row, the largest piece so far is taken to exceed the burst. */
     MOST_THROTTLES = 6,
-    /* Within this time, or this share of its age, a piece is taken not to have become too old. */
+    /* A piece that has waited less than this time, or this share of its age, has not become too
+     * old. */
     SAME_VERDICT_SECONDS = 60,
     SAME_VERDICT_DIVISOR = 100,
 };
@@ -141,7 +141,7 @@ static void start_next(struct uploader *uploader)
     }
     if (piece_must_redate(attempt->piece, &uploader->limits))
         piece_redate(uploader->queue->state, attempt->piece);
-    /* An outage is to put as few in doubt as it can. */
+    /* During an outage pieces go singly, so that as few as possible end up in doubt. */
     send_attempt(uploader, !attempt->piece->goes_alone && !backoff_is_failing(uploader->backoff));
 }
 
@@ -185,7 +185,7 @@ static void on_taken(struct uploader *uploader)
     queue_settle_sent(uploader->queue, end_attempt(uploader));
 }
 
-/* It goes last, so that it cannot keep the others waiting. */
+/* For a failure that may pass. The piece goes last, so that it cannot keep the others waiting. */
 static void on_passing_failure(struct uploader *uploader, const struct outcome *outcome)
 {
     bool is_brief = outcome->status == HTTP_TOO_MANY &&
@@ -231,7 +231,10 @@ static void try_one_sample(struct uploader *uploader)
     send_attempt(uploader, false);
 }
 
-/* Nothing else explains the refusal of a piece that the server has stored before. */
+/*
+ * Whether a piece in doubt may have been stored, and be refused now only for its age. Any other
+ * refusal shows that the server never stored it.
+ */
 static bool may_have_grown_too_old(const struct uploader *uploader, const struct piece *piece)
 {
     double age = piece_age(piece);

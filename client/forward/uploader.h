@@ -1,7 +1,14 @@
 /*
- * Sends a queue's pieces to the server, a request at a time and within its limits. It tries again
- * after a failure that may pass, and drops only what the server will not take in any form. If the
- * state fails, it ends the loop. One thread: the event loop's.
+ * Sends the queue's pieces to the server, one request at a time, paced and cut to server_limits.h.
+ * It drops only what the server will not take in any form:
+ *
+ * - With no answer, or after 401, 403, 408, 429 or 5xx, it tries again when backoff.h says. A piece
+ *   that keeps failing while others pass is dropped in the end.
+ * - If a request of several pieces fails, each is sent again by itself.
+ * - After 400, 413 or 422, one sample of the piece goes alone. If that passes, the piece was too
+ *   large, and is cut smaller. If not, it is tried with the present time, and then dropped.
+ *
+ * If the state fails, it ends the loop. Only the loop's thread may call.
  */
 #pragma once
 

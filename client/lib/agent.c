@@ -1,4 +1,7 @@
-/* The functions of auxtrace.h. */
+/*
+ * The functions of auxtrace.h. Sideband and stack samples are many and small, so each kind waits in
+ * a pending call, which is sent when it is full or before anything that must follow it.
+ */
 #include "client/lib/auxtrace.h"
 
 #include <errno.h>
@@ -9,7 +12,7 @@
 #include "client/lib/transfer.h"
 #include "proto/wire.h"
 
-/* A batch goes when it has this much, reckoned as JSON. */
+/* A pending call is sent when it has BATCH_BYTES of JSON, as estimated with the other two. */
 enum {
     BATCH_BYTES = 256000,
     RECORD_BYTES = 256,

@@ -235,10 +235,10 @@ struct auxtrace_watermarks {
     int64_t trace;    /* all trace that ran before here has been added */
 };
 
-/* One uninterrupted stretch of tracing: what one perf AUX record describes. */
+/* The trace of one uninterrupted period of tracing: what one perf AUX record describes. */
 struct auxtrace_aux {
     struct auxtrace_bytes bytes; /* at most 64 MiB, or 47 as base64; 1 MiB decodes soonest */
-    bool partial;                /* the stretch goes on in the next call */
+    bool partial;                /* that trace goes on in the next call */
     bool raw;                    /* the trace of one unit, and not a formatter's frames */
     bool truncated;              /* trace was lost after it */
     bool lost_before;

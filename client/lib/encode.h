@@ -1,4 +1,7 @@
-/* An agent's structures as the protocol's JSON. Each call returns a new value. Any thread. */
+/*
+ * Turns the structs of auxtrace.h into the protocol's JSON. Each function returns a new value. Any
+ * thread may call.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 enum {
-    /* By then it is known that there are many, and whether descriptors arrive. */
+    /* Earlier buffers go singly. By this one we know that descriptors reach the daemon. */
     FIRST_GATHERED = 32,
     SMALL_BYTES = 256 << 10,
     BATCH_BYTES = 1 << 20,

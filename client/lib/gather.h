@@ -1,6 +1,7 @@
 /*
- * Gathers small AUX buffers of one file into an AddAuxBatch call. A round trip takes about as long
- * as decoding 32 KiB, so with a call for each the workers would mostly wait. One thread.
+ * Gathers small AUX buffers of one file into a single AddAuxBatch call. A round trip takes about as
+ * long as decoding 32 KiB, so with a call for each buffer the daemon's workers would mostly wait.
+ * It belongs to one agent, and to that agent's thread.
  */
 #pragma once
 
@@ -9,7 +10,7 @@
 #include "client/lib/auxtrace.h"
 #include "client/rpc/connection.h"
 
-/* Off when zeroed. */
+/* A zeroed one gathers nothing. */
 struct gather {
     bool is_allowed;
     unsigned offered;
@@ -19,10 +20,13 @@ struct gather {
     struct stat file;
 };
 
-/* For an agent that reads a file which stays as it is. Buffers may then be sent later. */
+/* Turns gathering on. The agent must read a file that stays as it is, as buffers are sent later. */
 void agent_allow_gathering(struct auxtrace_agent *agent);
 
-/* Adds AddAux's parameters, unless the buffer must go by itself, after those that are here. */
+/*
+ * Adds the parameters of an AddAux. If it returns false, the caller must send what has been
+ * gathered, and then this buffer by itself.
+ */
 bool gather_add(struct gather *gather, json_t *parameters, struct auxtrace_bytes bytes);
 
 bool gather_is_full(const struct gather *gather);

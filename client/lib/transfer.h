@@ -1,4 +1,7 @@
-/* Calls that carry bytes, as descriptors where they can go and else as base64. One thread. */
+/*
+ * Calls that carry bytes. The bytes travel as file descriptors where those reach the daemon, and
+ * otherwise as base64. Only the thread that uses the connection may call.
+ */
 #pragma once
 
 #include "client/lib/auxtrace.h"

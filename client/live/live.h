@@ -1,4 +1,8 @@
-/* What a command that keeps running stands on: an event loop and a daemon. One thread. */
+/*
+ * What top, web and forward stand on: a libevent loop, and two queues of queries. The queues lead
+ * to the running daemon, to a private one, or to an observed capture. Only the loop's thread may
+ * call.
+ */
 #pragma once
 
 #include "client/live/observed_capture.h"
@@ -23,14 +27,14 @@ struct live {
 };
 
 /*
- * Runs a command's body, which needs no daemon yet. With -i, or a filter that needs history, the
- * capture is decoded first.
+ * Sets all this up, and calls the body, which runs the loop. The daemon need not be there yet. With
+ * -i, or with a filter that needs history, the capture is decoded first.
  */
 bool live_run(const struct options *options,
               bool (*body)(struct live *live, struct output *output, GError **error),
               struct output *output, GError **error);
 
-/* Fails the queries that wait, so call it while their handlers' contexts are there. */
+/* Fails the queries that wait, so call it before their user data is freed. */
 void live_hang_up(struct live *live);
 
 void live_end_after(struct live *live, double seconds);

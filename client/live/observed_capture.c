@@ -75,7 +75,9 @@ static bool can_narrow_to(const struct observed_capture *observed, json_t *filte
     return json_equal(taken, wanted);
 }
 
-/* A list that the daemon has applied is not applied again: it knew the names of the time. */
+/*
+ * A list that the daemon has applied is not applied again, as only it knew threads' earlier names.
+ */
 static bool passes(const struct observed_capture *observed, const json_t *filter,
                    const json_t *tree)
 {

@@ -31,7 +31,7 @@ static void on_lost(const GError *error, void *user_data)
     struct query_queue *queries = user_data;
     channel_free(g_steal_pointer(&queries->channel));
     event_del(queries->deadline);
-    /* A handler may call again. */
+    /* A handler may start another query, which must not fail with these. */
     GQueue failed = queries->waiting;
     g_queue_init(&queries->waiting);
     while (failed.length > 0)
@@ -61,7 +61,7 @@ static bool on_message(const char *message, size_t length, void *user_data)
     struct query_queue *queries = user_data;
     struct waiter *waiter = g_queue_pop_head(&queries->waiting);
     restart_deadline(queries);
-    /* A daemon that turns a connection away says why without being asked. */
+    /* There is no waiter for the message with which a daemon turns a connection away. */
     if (waiter)
         answer(waiter, (struct reply){.message = message, .length = length});
     return true;

@@ -1,6 +1,7 @@
 /*
- * Queries to a daemon that may come and go. They share one connection, which the first query after
- * a break opens again. One thread: the event loop's.
+ * Queries to a daemon that may come and go. They share one connection and are answered in order. If
+ * the connection breaks, those that wait fail, and the next query opens it again. Only the loop's
+ * thread may call.
  */
 #pragma once
 

@@ -187,7 +187,7 @@ static struct function_tree *finish(struct draft_tree *draft, int32_t *places, i
     return tree;
 }
 
-/* Equal strings of a profile have equal addresses. */
+/* The functions of one name. Equal strings of a profile have equal addresses, so they are keys. */
 struct namesakes {
     const char *name;
     const char *dso;
@@ -257,7 +257,7 @@ static bool is_named(const struct tree_function *function, const struct spelling
            spellings_match(spellings, function->sym ?: function->name, function->names.signature);
 }
 
-/* By function. */
+/* A new array that says for each function whether it has the name. */
 static bool *find_named(const struct function_tree *tree, const char *name)
 {
     g_autoptr(Spellings) spellings = spellings_new();
@@ -268,11 +268,14 @@ static bool *find_named(const struct function_tree *tree, const char *name)
     return named;
 }
 
-/* For each node: what ran under it, but under no further call of its function. */
+/* For each node, the instructions under it, less those under further calls of its own function. */
 static int64_t *innermost_shares(const struct function_tree *tree)
 {
     int64_t *shares = g_new0(int64_t, tree->node_count + 1);
-    /* A function's latest node, and a node's nearest ancestor of the same function; plus one. */
+    /*
+     * Each function's latest node, and each node's nearest ancestor of the same function. Both hold
+     * an index plus one, so that 0 means none.
+     */
     g_autofree int32_t *latest = g_new0(int32_t, tree->function_count + 1);
     g_autofree int32_t *outer = g_new0(int32_t, tree->node_count + 1);
     for (int32_t i = 0; i < tree->node_count; i++) {

@@ -1,6 +1,9 @@
 /*
- * A profile as people see it: one tree of functions, in which the calls from all sites in a caller
- * are one node. It borrows the profile and does not change, so any thread may read it.
+ * A profile as people see it: one tree of named functions. A profile keeps each thread and each
+ * call site apart. Here the calls from all sites in a caller are one node, inlined functions are
+ * nodes of their own, and the flags say which threads and functions are merged.
+ *
+ * A tree borrows its profile and does not change, so any thread may read it.
  */
 #pragma once
 
@@ -30,7 +33,7 @@ struct tree_function {
     int64_t id; /* these two tell namesakes apart */
     const char *overload;
     enum tree_kind kind;
-    bool has_namesake; /* in its file, so only its start tells them apart */
+    bool has_namesake; /* another function in its file has this name */
     struct profile_names names;
     const char *sym; /* these three may be NULL */
     const char *dso;
@@ -68,14 +71,14 @@ typedef struct function_tree FunctionTree;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FunctionTree, function_tree_free)
 
 /*
- * The graph turned over: a root for each function so named, with its callers below it, to at most
- * max_depth. Under recursion an instruction counts once, for the innermost call. Any alias or
- * spelling will do. The result borrows the graph.
+ * The tree turned upside down: a root for each function of this name, with its callers below it, to
+ * at most max_depth. Under recursion an instruction counts once, for the innermost call. Any alias
+ * or spelling of the name will do. The result borrows the tree.
  */
 struct function_tree *function_tree_callers(const struct function_tree *tree, const char *name,
                                             int32_t max_depth);
 
-/* One function's counts over a run of nodes. In total, a recursive call does not count again. */
+/* One function's counts over a range of nodes. In total, a recursive call is not counted again. */
 struct tree_row {
     int32_t function;
     int64_t calls;

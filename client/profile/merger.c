@@ -12,7 +12,7 @@ struct profile_merger {
     struct row_table blocks;
 };
 
-/* Turns the indices of one list in a reply into the builder's. */
+/* Turns the indices of one list in a raw profile into those of the merger. */
 struct renumbering {
     int32_t *indices;
     size_t count;

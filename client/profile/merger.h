@@ -1,6 +1,7 @@
 /*
- * Adds and subtracts the daemon's profiles. What is new since an earlier reply is the later one
- * added and the earlier one subtracted. One thread.
+ * Adds up and subtracts raw profiles, and matches their images, locations, threads and call paths
+ * as it goes. What is new since an earlier reply is the later one added and the earlier one
+ * subtracted. One thread at a time may use a merger.
  */
 #pragma once
 
@@ -22,7 +23,7 @@ bool profile_merger_add(struct profile_merger *merger, const struct raw_profile 
 bool profile_merger_subtract(struct profile_merger *merger, const struct raw_profile *raw,
                              GError **error);
 
-/* Frees the builder. */
+/* Returns the sum, and frees the merger. */
 struct profile *profile_merger_finish(struct profile_merger *merger);
 
 /* The sum of an array of struct raw_profile. */

@@ -1,7 +1,12 @@
 /*
- * The calling-context trees of any number of threads and captures; builder.h makes one. The order
- * of everything depends on its content alone. It does not change, so any thread may read it.
- * Indices and IDs are -1, and strings NULL, for what is not known.
+ * A profile: exact counts of instructions and calls by call path, for any number of threads and
+ * captures. merger.h makes one from what the daemon sends, and all reports and exports of counts
+ * start from it.
+ *
+ * It is a few flat arrays whose elements refer to each other by index. An index or an ID is -1, and
+ * a string is NULL, for what is not known. The order of everything depends on the content alone, so
+ * the same trace always gives the same output. A profile owns all that it points to, and any thread
+ * may read it.
  */
 #pragma once
 
@@ -61,7 +66,7 @@ struct profile_thread {
     int64_t pid;
     int64_t tid;
     int64_t cpu;
-    int64_t reuse; /* tells apart threads with the same IDs; with the same name too, they are one */
+    int64_t reuse; /* tells apart threads that had the same IDs but different names */
     const char *comm;
     const char *service;       /* its container or systemd unit */
     const char *const *labels; /* the capture's: key, value, key, value and so on, then NULL */
@@ -77,7 +82,7 @@ struct profile_node {
     int64_t instructions;
 };
 
-/* A share of a node's instructions. */
+/* The share of a node's instructions that ran at one location. */
 struct profile_block {
     int32_t node;
     int32_t location;
@@ -110,6 +115,6 @@ const char *profile_base_name(const char *path);
 /* What to call a function that has no symbol. Either may be unknown. The caller frees it. */
 char *profile_name_for_unnamed(const char *path, uint64_t start);
 
-/* The segment that holds a link address, or NULL. */
+/* The ELF segment that holds an address as linked, or NULL. */
 const struct profile_segment *profile_segment_at(const struct profile_image *image,
                                                  uint64_t address);

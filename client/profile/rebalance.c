@@ -2,7 +2,10 @@
 
 #include "client/base/row_table.h"
 
-/* The first two take only from merged threads, to which a thread that has vanished must have gone.
+/*
+ * How alike two counts must be to offset each other, in the order in which that is tried. The first
+ * two take only from merged threads, since a thread that has vanished must have gone to one of
+ * those.
  */
 enum likeness {
     MERGED_IN_SAME_SERVICE,
@@ -13,7 +16,7 @@ enum likeness {
     LIKENESS_COUNT,
 };
 
-/* Beside a block's location, these say what a count is of. */
+/* What a count is of is a block's location, or else one of these. */
 enum {
     OF_CALLS = -2,
     OF_OTHER_INSTRUCTIONS = -1,
@@ -27,7 +30,7 @@ struct count {
     int32_t what;
 };
 
-/* What counts that are alike can settle among themselves. */
+/* Counts that are alike. `owed` is the sum of the negative ones, and `paid` what has been found. */
 struct group {
     const char *service;
     int32_t where;

@@ -1,14 +1,14 @@
 /*
- * Settles the negative counts of a difference between two profiles. They arise when the daemon
- * moves counts that it had given before, as when it merges a thread that was renamed.
- * Any thread may call.
+ * Removes the negative counts from a difference between two profiles. They arise when the daemon
+ * moves counts that it has already reported, as when it merges a thread that was renamed. Any
+ * thread may call.
  */
 #pragma once
 
 #include "client/profile/profile.h"
 
-/* Marks those of the profile's threads that stand for merged ones. */
+/* The caller gives this tid to the threads that stand for merged ones. */
 #define REBALANCE_MERGED_TID 1
 
-/* Takes each from the positive counts that are most like it, so the totals stay. */
+/* Offsets each negative count against the positive ones most like it, so that the totals stay. */
 void rebalance(struct profile *difference);

@@ -57,7 +57,10 @@ static bool refuse(const char *option, const char *value, const char *expected, 
     return false;
 }
 
-/* Such as "operator<<" and "operator,", whose signs open and part nothing; else 0. */
+/*
+ * The length of a C++ operator name at the start of the text, or 0. The signs in "operator<<" and
+ * "operator," are not brackets or separators.
+ */
 static size_t length_of_operator(const char *text)
 {
     if (!g_str_has_prefix(text, "operator"))
@@ -67,7 +70,7 @@ static size_t length_of_operator(const char *text)
     return length + (g_str_has_prefix(text + length, ",(") ? 1 : strspn(text + length, "<>=-"));
 }
 
-/* The commas of a C++ name, as in "map<int,int>::at(int, int)", do not part it. */
+/* The commas inside a C++ name, as in "map<int,int>::at(int, int)", do not end an item. */
 static const char *end_of_item(const char *item)
 {
     int depth = 0;
@@ -124,7 +127,7 @@ GArray *filter_read_cpus(const char *text, GError **error)
     return cpus;
 }
 
-/* By moving the decimal point: a double would lose nanoseconds after 104 days of uptime. */
+/* It moves the decimal point, because a double would lose nanoseconds after 104 days of uptime. */
 bool filter_parse_seconds(const char *text, guint64 *nanoseconds)
 {
     size_t whole = strcspn(text, ".");

@@ -19,7 +19,7 @@ struct filter_options {
 /* The caller releases the result. Errors are in G_OPTION_ERROR's domain, and name the option. */
 json_t *filter_build(const struct filter_options *options, GError **error);
 
-/* A time as it is printed, such as "12.5". */
+/* Reads a time in seconds, as samples prints it, such as "12.5". */
 bool filter_parse_seconds(const char *text, guint64 *nanoseconds);
 
 /* A list such as "0,4-7", as an ascending array of int32_t; or NULL, with an error about --cpu. */

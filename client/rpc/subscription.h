@@ -1,10 +1,13 @@
-/* Receives samples as lines of JSON, without parsing them. One thread: the connection's. */
+/*
+ * The client's side of Subscribe. The daemon puts each sample on a line of its own, so samples are
+ * handed over as text without being parsed. Only the thread that uses the connection may call.
+ */
 #pragma once
 
 #include "client/base/scanner.h"
 #include "client/rpc/connection.h"
 
-/* Is given one sample's JSON, which has no terminator and is valid only during the call. */
+/* It is given one sample's JSON, which has no terminator and is valid only during the call. */
 typedef void (*subscription_handler)(struct json_span sample, void *user_data);
 
 /* Borrows Subscribe's parameters. Returns once the subscription is in force. */
@@ -17,7 +20,10 @@ bool subscription_start(struct connection *connection, json_t *parameters, GErro
 bool subscription_receive(struct connection *connection, subscription_handler handler,
                           void *user_data, json_t **status, GError **error);
 
-/* Tells the daemon that samples are still being passed on, though none has been read lately. */
+/*
+ * Tells the daemon that the subscriber is still passing samples on, though it has read none lately.
+ * It sends a space, which JSON ignores.
+ */
 void subscription_keep_alive(struct connection *connection);
 
 /* As subscription_receive(), for a message, ended by NUL, that the caller has received itself. */

@@ -1,4 +1,7 @@
-/* Words for a capture's status, which is the protocol's CaptureStatus. Any thread may call. */
+/*
+ * Says in words what a capture lost, and what to do about it. A status here is the protocol's
+ * CaptureStatus. Any thread may call.
+ */
 #pragma once
 
 #include <glib.h>
@@ -21,14 +24,14 @@ char *summary_of_patches(const json_t *status);
 /* Says on standard error what was not decoded, if anything. */
 void summary_say_losses(const json_t *status);
 
-/* What an answer is made of, which decides the limits that can have cut it. */
+/* What an answer is made of. That decides which limits can have made it incomplete. */
 enum summary_scope {
     SUMMARY_OF_SAMPLES,
     SUMMARY_OF_NAMES, /* counts that are summed by thread name */
     SUMMARY_OF_THREADS,
 };
 
-/* An entry of a status's limits and what it has cost, for the caller to free. */
+/* Describes an entry of a status's limits and what it has cost. The caller frees the text. */
 char *summary_of_limit(const char *limit, json_int_t times);
 
 /* Says on standard error which limits may have cut the answer. */

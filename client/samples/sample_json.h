@@ -1,4 +1,4 @@
-/* Prints a sample as a line of JSON. One thread: the output's. */
+/* Prints a sample as a line of JSON. Only the output's thread may call. */
 #pragma once
 
 #include "client/base/output.h"

@@ -7,7 +7,10 @@
 #include "client/base/scanner.h"
 #include "proto/sample_format.h"
 
-/* In the order in which the daemon writes them, which is the quickest to find. */
+/*
+ * In the order in which the daemon writes them, which makes them quickest to find. Both KEY_IP and
+ * KEY_ADDR must be followed by their sym, symoff and dso.
+ */
 enum sample_key {
     KEY_TYPE,
     KEY_CAPTURE,
@@ -56,7 +59,7 @@ enum sample_key {
     KEY_COUNT,
 };
 
-/* With perf's values. */
+/* They have the values of perf's PERF_IP_FLAG_ constants, which the SQLite export stores. */
 enum branch_flag {
     BRANCH_ANY = 0x1,
     BRANCH_CALL = 0x2,

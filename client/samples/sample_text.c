@@ -121,7 +121,7 @@ void sample_text_write_origin(struct output *output, const struct sample_members
         write_time(output, values[KEY_TIME]);
 }
 
-/* `place` is the value of ip or of addr, which those of its sym, symoff and dso follow. */
+/* `place` points to the value of ip or of addr. Those of its sym, symoff and dso follow it. */
 static void write_names(struct output *output, const struct json_span *place, unsigned fields)
 {
     struct json_span sym = place[KEY_SYM - KEY_IP];
@@ -227,7 +227,7 @@ static void write_event(struct output *output, struct json_span type)
     output_text(output, ": ");
 }
 
-/* Trace records no prediction, transaction or cycle count, which perf's last columns are for. */
+/* perf's last columns are for prediction, transactions and cycles, which trace does not record. */
 static void write_last_branches(struct output *output, struct json_span branches)
 {
     for (struct scanner list = scanner_of(branches); scanner_next_element(&list);) {

@@ -74,7 +74,7 @@ int command_run(const struct command *command, char **arguments, struct output *
     return options->version ? command_show_version(output) : run(command, options, output);
 }
 
-/* A socket must not inherit the number of a closed standard stream, and with it the output. */
+/* If a standard stream is closed, a socket could get its number and then be sent our output. */
 static void reserve_standard_streams(void)
 {
     int fd = -1;

@@ -1,6 +1,7 @@
 /*
- * The commands, each described by data. They run on the main thread. client/meson.build says how
- * a folder adds one.
+ * A command is described by data: its help, the options that it takes and the function that does
+ * its work. This parses a command line against that description and runs the function, on the main
+ * thread. The commands themselves are in client/commands.
  */
 #pragma once
 
@@ -10,7 +11,7 @@ enum {
     EXIT_USAGE = 2
 };
 
-/* A failure of the output is not the command's: it stops early, and succeeds. */
+/* If the output fails, the body stops early and succeeds. command_finish() reports that failure. */
 typedef bool (*command_body)(struct session *session, struct output *output, GError **error);
 
 struct command {
@@ -22,9 +23,9 @@ struct command {
     unsigned option_groups;
     struct own_options own;
     command_body run;
-    /* In place of run, for a command that opens its own sessions, so as to outlive a daemon. */
+    /* In place of `run`, for a command that opens its own sessions or connections. */
     bool (*run_alone)(const struct options *options, struct output *output, GError **error);
-    /* In place of both, for one that reports its own errors, and returns the exit status. */
+    /* In place of both, for one that reports its own errors and returns the exit status. */
     int (*run_for_status)(const struct options *options, struct output *output);
 };
 
@@ -34,7 +35,10 @@ struct command {
 /* The whole of main() for a command that is a program of its own. Returns the exit status. */
 int command_main(const struct command *command, char **arguments);
 
-/* Its steps. arguments[0] is the command's name, and command_finish() frees the output. */
+/*
+ * The three steps of command_main(). arguments[0] is the command's name, and command_finish() frees
+ * the output.
+ */
 struct output *command_start(void);
 int command_run(const struct command *command, char **arguments, struct output *output);
 int command_finish(struct output *output, int status);

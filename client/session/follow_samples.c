@@ -25,7 +25,7 @@ struct pusher {
     GError *error;
 };
 
-/* While a slow reader holds us up, the daemon must not take us to have stopped. */
+/* While a slow reader of our output holds us up, the daemon must not think that we have stopped. */
 struct heartbeat {
     const struct session *session;
     int64_t last;
@@ -132,7 +132,7 @@ static void *push(void *user_data)
 {
     struct pusher *pusher = user_data;
     g_autoptr(json_t) status = session_push(pusher->session, pusher->show_progress, &pusher->error);
-    /* Else the subscriber would wait for a capture that never closes. */
+    /* Otherwise the subscriber would wait for a capture that never closes. */
     if (!status)
         connection_interrupt(pusher->session->queries);
     return NULL;
@@ -190,7 +190,10 @@ static void say_losses(struct session *session, json_t *last)
     }
 }
 
-/* Finds the first chosen name whose capture has ended. An ID cannot come again, so that fails. */
+/*
+ * Finds the first chosen name whose capture has ended. Another capture may get that name, but never
+ * the same ID, so for an ID that has ended this fails.
+ */
 static bool find_ended(struct session *session, const char **ended, GError **error)
 {
     for (char **typed = session->captures; !session->input && *typed; typed++) {

@@ -1,4 +1,7 @@
-/* Receives a capture's samples, while pushing the input if there is one. The main thread. */
+/*
+ * Subscribes to a session's samples, and hands them over until the capture closes. If there is an
+ * input, a second thread pushes it meanwhile. Only the main thread may call.
+ */
 #pragma once
 
 #include "client/rpc/subscription.h"
@@ -10,7 +13,7 @@ struct follow_order {
     subscription_handler handle;
     void *user_data;
     struct output
-        *output; /* is flushed after each batch; its failure ends the following, as a success */
+        *output; /* flushed after each batch; if it fails, following ends without an error */
     const char *needs_history; /* the option to blame if the daemon has decoded too much already */
 };
 

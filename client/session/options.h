@@ -1,4 +1,7 @@
-/* The command line after the command's name. Once parsed, any thread may read it. */
+/*
+ * The options after a command's name. Those that several commands share are defined once, in
+ * groups, and a command adds its own. Once they are parsed, any thread may read them.
+ */
 #pragma once
 
 #include "client/base/output.h"
@@ -16,7 +19,7 @@ enum option_group {
     OPTIONS_NAMING = 1 << 5,
     OPTIONS_JSON = 1 << 6,
     OPTIONS_OWN = 1 << 7,
-    /* It makes its own input, and so takes only some of OPTIONS_INPUT. A command line may follow.
+    /* For a command that makes its own input. It takes some of OPTIONS_INPUT, and a command line.
      */
     OPTIONS_RECORDER = 1 << 8,
 
@@ -41,7 +44,7 @@ struct option_spec {
  */
 #define OPTION_FLAG(type, member) G_OPTION_ARG_NONE, offsetof(type, member), false
 #define OPTION_TEXT(type, member) G_OPTION_ARG_FILENAME, offsetof(type, member), false
-/* For one that says what to look at, where a second value must not quietly replace the first. */
+/* For an option that says what to look at, where a second value must not replace the first. */
 #define OPTION_SOLE_TEXT(type, member) G_OPTION_ARG_FILENAME, offsetof(type, member), true
 #define OPTION_LIST(type, member) G_OPTION_ARG_FILENAME_ARRAY, offsetof(type, member), false
 
@@ -51,12 +54,12 @@ struct options;
 struct own_options {
     const struct option_spec *specs;
     size_t count;
-    size_t size; /* of the command's structure, which Options.own points to */
+    size_t size; /* of the command's struct, which options->own points to */
     /* Optional. Runs after the shared checks, and may fill in the rest of that structure. */
     bool (*check)(struct options *options, GError **error);
 };
 
-/* Reports wrong usage, and is false. */
+/* Sets an error of wrong usage, and evaluates to false. */
 #define OPTIONS_REFUSE(error, ...)                                                                 \
     (g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE, __VA_ARGS__), false)
 

@@ -11,7 +11,8 @@
 
 enum {
     CONNECTION_COUNT = G_N_ELEMENTS((struct private_daemon){0}.connections),
-    /* The kernel may grant less. The more it holds, the less the two programs take turns. */
+    /* The kernel may grant less. A large buffer saves the two programs from waiting for each other.
+     */
     SEND_BUFFER_BYTES = 4 << 20,
 };
 
@@ -53,7 +54,7 @@ static int spawn(pid_t *pid, const char *program, const int *sockets, const char
         posix_spawn_file_actions_adddup2(&actions, sockets[i], sockets[i]);
     }
     g_auto(GStrv) arguments = g_strv_builder_end(words);
-    /* In a group of its own it outlives a Ctrl-C, and can still answer. */
+    /* In a process group of its own, it outlives a Ctrl-C and can still answer. */
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);

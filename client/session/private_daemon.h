@@ -1,4 +1,7 @@
-/* The daemon that -i starts: it serves two connections, and exits when both close. One thread. */
+/*
+ * The daemon that -i starts. It serves two connections, one for pushing and one for queries, and
+ * exits when both have closed. One thread at a time may call.
+ */
 #pragma once
 
 #include <sys/types.h>

@@ -101,7 +101,7 @@ bool query_push_input(struct session *session, GError **error)
     return status != NULL;
 }
 
-/* An answer from a running daemon must not pass for whole either. Pushing has said it for -i. */
+/* An incomplete answer must not pass for a whole one. With -i, pushing has already said this. */
 static void say_earlier_losses(const struct session *session, const json_t *statuses,
                                enum summary_scope scope)
 {

@@ -1,7 +1,11 @@
 /*
- * Questions about the session's captures. The daemon keeps no history, so those that need it are
- * put before the trace is decoded; `what` names, for errors, the option that needs it. Answers are
- * the caller's to release, and what their trace lost is said on standard error. The main thread.
+ * Questions about a session's captures, for commands that print one answer. Each pushes the
+ * session's input first, if there is one, and says on standard error what the trace lost. The
+ * caller releases the answers. Only the main thread may call.
+ *
+ * The daemon keeps no history: it forgets trace once that is decoded. So a question about
+ * particular times or CPUs must be asked before the trace is decoded, with Observe. The parameter
+ * `what` names the option that needs history, for use in errors.
  */
 #pragma once
 
@@ -21,13 +25,13 @@ GPtrArray *query_unfiltered_profiles(struct session *session, GError **error); /
 /* Words for an answer with nothing in it. */
 const char *query_why_empty(const struct options *options);
 
-/* It is wrong usage to need history of no capture in particular. */
+/* A question that needs history must have an input, or name one capture. This checks that. */
 bool query_check_history(const struct options *options, const char *what, GError **error);
 
 /* Fails if trace came, and none of it could be decoded. */
 bool query_check_decoded(struct session *session, GError **error);
 
-/* For an export with nothing in it. Sets the error that says why, and is false. */
+/* For an export with nothing in it. Sets the error that says why, and returns false. */
 bool query_refuse_empty(struct session *session, GError **error);
 
 bool query_has_ended(struct session *session, char *typed);
@@ -46,14 +50,17 @@ json_t *query_observe(struct session *session, const char *what, json_t *paramet
 const char *query_filter_of_history(const struct options *options);
 bool query_check_profiles(const struct options *options, GError **error);
 
-/* What a profile is to hold beside its trees. */
+/* What a profile is to hold in addition to its trees. */
 enum query_part {
     QUERY_LINES = 1 << 0, /* with inlined functions */
     QUERY_EDGES = 1 << 1,
-    QUERY_THREADS = 1 << 2, /* it always has them, but the answer shows their IDs */
+    QUERY_THREADS = 1 << 2, /* the answer shows thread IDs, so losing those is worth a warning */
 };
 
-/* Adds to a selection what those parts and its own naming need. It may be a shallow copy. */
+/*
+ * Adds to the parameters what these parts, and their own naming, need. It replaces the members that
+ * it changes, so the parameters may be a shallow copy.
+ */
 void query_ask_for(json_t *parameters, unsigned parts);
 
 struct profile_answer {

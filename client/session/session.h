@@ -1,5 +1,6 @@
 /*
- * What a command works with: a daemon, running or private, and the input if there is one. It
+ * What a command works with: a connection to a daemon, and the input if there is one. The daemon is
+ * the running service or, with -i, a private one that the session starts and stops. A session
  * belongs to the main thread. With a private daemon, a second thread may call session_push().
  */
 #pragma once

@@ -1,4 +1,4 @@
-/* What top shows, as lines of text that are safe for a terminal. One thread. */
+/* Composes what top shows, as lines of text that are safe for a terminal. It has no state. */
 #pragma once
 
 #include <glib.h>
@@ -18,12 +18,12 @@ enum order {
 /* All is borrowed. */
 struct view {
     const struct poll_result *polled;  /* of the captures that are shown */
-    const struct poll_result *earlier; /* the survey before it, or at first the same */
+    const struct poll_result *earlier; /* the poll before it, or at first the same one */
     double seconds;                    /* between the two */
     const json_t *stacks;
     const struct function_tree *tree;
     const char *trouble; /* why the figures are old, or NULL */
-    bool recent;         /* the graph is of the last interval alone */
+    bool recent;         /* the tree is of the last interval alone */
     bool is_overdue;     /* the daemon is taking long to answer */
     bool is_filtered;
     bool paused;

@@ -1,4 +1,4 @@
-/* The terminal, through ncurses. One thread: the loop's. */
+/* The terminal, driven through ncurses. Only the loop's thread may call. */
 #pragma once
 
 #include <event2/event.h>
@@ -7,7 +7,7 @@
 
 struct top_screen;
 
-/* Is given each key; 0 after a change of size; and 'q' if the terminal has gone. */
+/* It is given each key, 0 after a change of size, and 'q' if the terminal has gone. */
 typedef void (*key_handler)(int key, void *user_data);
 
 struct top_screen *screen_open(struct event_base *base, key_handler handler, void *user_data,

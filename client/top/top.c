@@ -9,7 +9,7 @@
 #include "proto/wire.h"
 
 enum {
-    /* After a slow survey it rests this many times as long, to leave the daemon to its work. */
+    /* After a slow poll it rests this many times as long, to leave the daemon to its work. */
     REST_FACTOR = 3,
     OVERDUE_SECONDS = 3,
     PRINTED_COLUMNS = 120,
@@ -164,7 +164,7 @@ static void on_poll(struct poll_result *polled, const GError *error, void *user_
         else
             top->trouble = g_error_copy(error);
     }
-    /* A rate takes two surveys, but only a running daemon has one. */
+    /* A printed page needs two polls for its rates, unless the capture is already complete. */
     if (!top->screen && (error || top->earlier || !top->live->socket_path)) {
         event_base_loopbreak(top->live->base);
         return;

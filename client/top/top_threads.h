@@ -1,4 +1,4 @@
-/* The threads of a view, busiest first. One thread. */
+/* Lists the threads of a view, busiest first. */
 #pragma once
 
 #include "client/top/page.h"

@@ -12,7 +12,7 @@ enum {
 
 /* A profile of the next so many seconds. */
 struct timed_profile {
-    struct held_request held; /* until the time is up; then the link ends it */
+    struct held_request held; /* until the time is up; after that, its poll ends it */
     GQueue *queue;
     struct evhttp_request *http;
     struct query_queue *queries;

@@ -28,7 +28,7 @@ struct encoder_job {
     char *reply;
     char *earlier_reply;
     json_t *thread; /* if given, only the trees that have all its members count */
-    /* or what was decoded between two surveys. */
+    /* or what was decoded between two polls. */
     struct poll_result *earlier;
     struct poll_result *later;
     /* If it is not 0, `reply` has this number in the reply cache, and becomes the page's tree. */

@@ -139,7 +139,7 @@ static void finish(struct event_stream *stream, const char *event, json_t *taken
     free_stream(stream);
 }
 
-/* With status 200, since a browser gives up for good on any other. */
+/* The answer has status 200, since a browser stops reconnecting after any other. */
 static void on_lost(const GError *error, void *user_data)
 {
     finish(user_data, "disconnected", json_pack("{so}", "message", wire_text(error->message)));

@@ -1,6 +1,7 @@
 /*
- * The profiles that pages have lately been sent. A page draws a span of time as the difference of
- * two, and names them by number to download the same. One thread: the loop's.
+ * The replies to GetProfile that pages have lately been shown, compressed. A page draws a span of
+ * time as the difference between two of them, and names them by number to download exactly what it
+ * shows. Only the loop's thread may call.
  */
 #pragma once
 

@@ -24,7 +24,7 @@ const char *web_request_value(const struct web_request *request, const char *nam
     return g_hash_table_lookup(request->query, name);
 }
 
-/* As the option parser would give it. The caller lends the room. */
+/* A parameter as a list of one, as the option parser would give it. The caller lends the room. */
 static char **list_of(const struct web_request *request, const char *name, char *list[2])
 {
     list[0] = g_hash_table_lookup(request->query, name);

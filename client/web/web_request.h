@@ -1,4 +1,4 @@
-/* An HTTP request that has been let in. One thread: the loop's. */
+/* An HTTP request that has passed the server's checks. Only the loop's thread may call. */
 #pragma once
 
 #include "client/live/live.h"
@@ -6,7 +6,7 @@
 #include "client/web/reply_cache.h"
 #include "client/web/response.h"
 
-/* Valid during the route's handler. `http` stays valid until it is answered, as it must be. */
+/* It is valid during the route's handler. `http` stays valid until it is answered. */
 struct web_request {
     struct evhttp_request *http;
     GHashTable *query;
@@ -17,7 +17,10 @@ struct web_request {
     GQueue *held; /* of struct held_request */
 };
 
-/* A request that waits for something other than the link. It is ended when the server stops. */
+/*
+ * A request that stays open while it waits for something other than a query's answer. The server
+ * keeps a list of them, so that it can end them when it stops.
+ */
 struct held_request {
     GList place;
     void (*end)(struct held_request *held); /* must take it off the queue */

@@ -68,7 +68,7 @@ static const struct web_route {
     {"/pprof", route_pprof, SELECTION " seconds"},
 };
 
-/* A mistyped filter would otherwise give too much without a word. */
+/* Otherwise a mistyped filter would be ignored, and the answer would silently have too much. */
 static const char *unknown_parameter(const struct web_route *route, GHashTable *query)
 {
     g_auto(GStrv) known = g_strsplit(route->parameters, " ", -1);
@@ -104,7 +104,7 @@ static const char *header(struct evhttp_request *http, const char *name)
     return evhttp_find_header(evhttp_request_get_input_headers(http), name);
 }
 
-/* Not in a cookie, which the browser would send to every port of this machine. */
+/* The token is never in a cookie, which the browser would send to every port of this machine. */
 static bool has_token(const struct web_server *server, const struct web_request *request)
 {
     static const char scheme[] = "Bearer ";
@@ -189,7 +189,7 @@ void web_server_free(struct web_server *server)
         held->end(held);
     encoder_free(server->encoder);
     encoder_free(server->page_encoder);
-    /* Lets the last words out. */
+    /* One more turn of the loop sends those last answers. */
     event_base_loopexit(server->live->base, NULL);
     event_base_loop(server->live->base, EVLOOP_NONBLOCK);
     evhttp_free(server->http);

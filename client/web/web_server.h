@@ -1,4 +1,7 @@
-/* The HTTP server: it lets requests in and routes them. One thread: the loop's. */
+/*
+ * The HTTP server of `auxtrace web`. It checks each request's host, method and token, serves the
+ * page's files, and passes the rest to the handlers in routes.h. Only the loop's thread may call.
+ */
 #pragma once
 
 #include "client/live/live.h"
@@ -7,7 +10,7 @@ struct web_server;
 
 /* Borrows both. */
 struct web_server *web_server_new(struct live *live, const char *token, GError **error);
-/* Also hangs up the link, so that no query still refers to a request. */
+/* Also hangs up on the daemon, so that no query still refers to a request. */
 void web_server_free(struct web_server *server);
 
 /* On 127.0.0.1. Returns the port, which for 0 is any that is free; or 0 if it failed. */

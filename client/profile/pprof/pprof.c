@@ -53,14 +53,14 @@ static void add_label(struct writer *writer, GString *labels, const char *key, c
     protobuf_embed(labels, SAMPLE_LABEL, writer->stream->inner);
 }
 
-/* As text, because pprof takes a numeric label for a quantity, and drops one that is zero. */
+/* An ID is written as text, because pprof takes a number for a quantity and drops a zero. */
 static void add_id_label(struct writer *writer, GString *labels, const char *key, int64_t id)
 {
     g_autofree char *text = id < 0 ? NULL : g_strdup_printf("%" PRId64, id);
     add_label(writer, labels, key, text);
 }
 
-/* Those of a capture's own that have the name of one of ours are kept apart from it. */
+/* A capture's label that has the name of one of ours gets a prefix. */
 static void add_own_label(struct writer *writer, GString *labels, const char *key, const char *text)
 {
     static const char *const ours[] = {"capture", "comm", "pid", "tid", NULL};
@@ -96,7 +96,7 @@ static int32_t without_inlined(const struct profile *profile, int32_t location)
     return location + (profile->locations[location].inlined_count ? profile->location_count : 0);
 }
 
-/* pprof names a frame by its location, so a place that has another name will not do. */
+/* pprof names a frame by its location, so a place in a function of another name will not do. */
 static int32_t place_in(const struct profile *profile, const struct profile_node *node,
                         int32_t place)
 {
@@ -161,9 +161,9 @@ static void write_sample(struct writer *writer, const struct callers *callers,
 }
 
 /*
- * For each location, one that stands for all that pprof would show alike: those of one line or,
- * with no line, of one function. Code of unknown bounds keeps its addresses, to be named from its
- * file.
+ * For each location, one that stands for all that pprof would show alike. Those are the locations
+ * of one source line or, with no line, of one function. Code of unknown bounds keeps its addresses,
+ * so that pprof can name it from its file.
  */
 static int32_t *choose_representatives(const struct profile *profile)
 {
@@ -190,7 +190,8 @@ static int32_t *choose_representatives(const struct profile *profile)
                                  .location = i};
             index = row_table_intern(&lines, &line);
         }
-        /* A last row, as those on the way may have been made by locations further in. */
+        /* The rows on the way may belong to locations that are inlined deeper, so add a last one.
+         */
         line = (struct line){.image = -2, .within = index, .location = i};
         chosen[i] =
             ((struct line *)row_table_at(&lines, row_table_intern(&lines, &line)))->location;

@@ -1,4 +1,7 @@
-/* Writes a profile in pprof's format. Any thread may call. */
+/*
+ * Writes a profile in pprof's format, which is gzipped Protocol Buffers. It is encoded by hand, as
+ * it needs only two wire types and no reading. Any thread may call.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -10,8 +10,9 @@
 struct pprof_locations;
 
 /*
- * A place is an index of the profile's locations. After these come the same again without their
- * inlined functions, and then this one, which stands for the frames that were cut from a stack.
+ * A place is a number for what a frame shows. The first places are the profile's locations. The
+ * same number again are those locations without their inlined functions. The last, which this
+ * returns, stands for the frames that were cut from a stack.
  */
 static inline int32_t pprof_cut_place(const struct profile *profile)
 {

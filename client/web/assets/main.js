@@ -1,4 +1,7 @@
 // Ties the controls to the model, and the model to the panels.
+//
+// The page asks for the status twice a second, and for the call tree whenever a capture that it
+// shows has grown. A page that is paused or hidden asks for nothing.
 
 import { address, byIds } from "./api.js";
 import { showCaptures, showTotals } from "./captures.js";
