@@ -25,16 +25,28 @@ bool reply_succeeded(const struct reply *reply, GError **error)
 
 bool reply_scan(const struct reply *reply, reply_reader read, void *user_data, GError **error)
 {
-    static const struct json_span keys[] = {JSON_KEY("parameters")};
-    if (!reply_succeeded(reply, error))
-        return false;
+    enum {
+        PARAMETERS,
+        ERROR,
+        COUNT
+    };
+    static const struct json_span keys[] = {JSON_KEY("parameters"), JSON_KEY("error")};
+    bool is_refusal = false;
     struct scanner scanner = scanner_of((struct json_span){reply->message, reply->length});
-    for (struct json_member member = {0};
-         scanner_next_member(&scanner, keys, G_N_ELEMENTS(keys), &member);) {
-        if (member.index < G_N_ELEMENTS(keys))
+    bool has_parameters = false;
+    for (struct json_member member = {0}; scanner_next_member(&scanner, keys, COUNT, &member);) {
+        is_refusal |= member.index == ERROR;
+        has_parameters |= member.index == PARAMETERS;
+        if (member.index == PARAMETERS)
             read(&scanner, user_data);
         else
             scanner_take(&scanner);
+    }
+    /* Anything but a plain answer is small, and parsing it gives the reason. */
+    if (is_refusal || !has_parameters) {
+        g_autoptr(json_t) parameters = reply_parse(reply, error);
+        if (!parameters)
+            return false;
     }
     if (scanner_is_done(&scanner))
         return true;

@@ -17,7 +17,7 @@ struct reply {
 /* The reply's parameters, for the caller to release; or the failure or refusal. */
 json_t *reply_parse(const struct reply *reply, GError **error);
 
-/* Only reports a failure or refusal. It is cheap for a long reply, which is never one of those. */
+/* Only reports a failure or refusal. A long reply is taken for an answer, and is not parsed. */
 bool reply_succeeded(const struct reply *reply, GError **error);
 
 /* It must consume the value at which the scanner stands. */

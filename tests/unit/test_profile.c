@@ -83,8 +83,9 @@ static void test_bad_indices(void)
 /* The forwarder's state has columns as strings. */
 static void test_columns(void)
 {
-    g_autoptr(RawProfile) profile = profile_of(
-        "a", "[{'comm': '[1]', 'parents': [-1, 9007199254740993], 'calls': '-1, 0 ,9007199254740993', 'sites': []}]");
+    g_autoptr(RawProfile) profile =
+        profile_of("a", "[{'comm': '[1]', 'parents': [-1, 9007199254740993], 'calls': '-1, 0 "
+                        ",9007199254740993', 'sites': []}]");
     const struct raw_tree *tree = &profile->trees[0];
     g_assert_cmpstr(tree->comm, ==, "[1]");
     g_assert_cmpint(raw_column_at(tree->columns[COLUMN_PARENTS], 1, 7), ==, 9007199254740993);
@@ -99,12 +100,36 @@ static void test_columns(void)
 static void test_malformed(void)
 {
     static const char *const texts[] = {
-        "{'threads':[{'parents':[1.5]}]}", "{'threads':[{'parents':{1}}]}", "{'threads':[{'comm':'\xff'}]}",
-        "{'images':[{'segments':[{},]}]}", "{'threads':[",
+        "{'threads':[{'parents':[1.5]}]}",
+        "{'threads':[{'parents':{1}}]}",
+        "{'threads':[{'comm':'\xff'}]}",
+        "{'images':[{'segments':[{},]}]}",
+        "{'threads':[",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         g_autofree char *text = g_strdelimit(g_strdup(texts[i]), "'", '"');
         g_assert_null(raw_profile_new((struct json_span){text, strlen(text)}, false));
+    }
+}
+
+static void test_refusals(void)
+{
+    g_autofree char *cause = g_strnfill(1 << 20, 'x');
+    g_autofree char *refusal = g_strdup_printf(
+        "{\"parameters\":{\"message\":\"%s\"},\"error\":\"org.auxtrace.LimitExceeded\"}", cause);
+    const struct {
+        const char *message;
+        enum connection_error code;
+    } cases[] = {
+        {refusal, CONNECTION_ERROR_LIMIT},
+        {"SSH-2.0", CONNECTION_ERROR_PROTOCOL},
+        {"{\"parameters\":{\"profiles\":[{}", CONNECTION_ERROR_PROTOCOL},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct reply reply = {.message = cases[i].message, .length = strlen(cases[i].message)};
+        g_autoptr(GError) error = NULL;
+        g_assert_null(raw_profiles_from_reply(&reply, false, NULL, &error));
+        g_assert_error(error, CONNECTION_ERROR, (int)cases[i].code);
     }
 }
 
@@ -116,5 +141,6 @@ int main(int argc, char **argv)
     g_test_add_func("/profile/bad-indices", test_bad_indices);
     g_test_add_func("/profile/columns", test_columns);
     g_test_add_func("/profile/malformed", test_malformed);
+    g_test_add_func("/profile/refusals", test_refusals);
     return g_test_run();
 }
