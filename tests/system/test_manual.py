@@ -1,6 +1,7 @@
 """The manual stays short, and its links lead somewhere."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -39,6 +40,12 @@ def test_there_are_few_pages_and_the_readme_lists_them_all():
 @pytest.mark.parametrize("page", [*sorted(ROOT.glob("*.md")), *PAGES], ids=lambda path: path.name)
 def test_every_link_leads_somewhere(page):
     assert [link for link in relative_links(page) if not leads_somewhere(page, link)] == []
+
+
+def test_every_page_that_the_source_cites_exists():
+    command = ["git", "grep", "-IohE", r"docs/[a-z_-]+\.md(#[a-z0-9_-]+)?"]
+    cited = set(subprocess.check_output(command, cwd=ROOT, text=True).split())
+    assert {link for link in cited if not leads_somewhere(ROOT / "README.md", link)} == set()
 
 
 def test_a_broken_link_is_noticed(tmp_path):
