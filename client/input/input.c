@@ -80,7 +80,7 @@ static struct input *open_directory(const char *path, const struct input_options
     return NULL;
 }
 
-/* Only perf's pipe format can be read as it comes. Another needs its end first. */
+/* Only perf's pipe format can be read as it comes. Anything else is copied to a file first. */
 static struct input *open_pipe(int fd, const char *name, const struct input_options *options,
                                GError **error)
 {

@@ -1,11 +1,27 @@
-/* Opens a recording of any format, and pushes it. One thread at a time may use an input. */
+/*
+ * An input is a recording that is to be sent to the daemon: a perf.data file, a pipe from perf, or
+ * what a debugger saved from a board. This file tells which it is, and has the reader for that
+ * format open it. The daemon opens no paths, so the readers also find the code that ran, and send
+ * that too.
+ *
+ * The folders are listed here in the order in which they may include one another:
+ *
+ * - common/ has the means of reading bytes and of sending to the daemon.
+ * - arch/ has what depends on the traced machine's architecture.
+ * - code/ finds the code of processes.
+ * - kernel/ finds the kernel's code, and follows it as it changes.
+ * - perf/ reads perf's files and pipes.
+ * - snapshot/ reads Arm's snapshots and bare dumps.
+ *
+ * One thread at a time may use an input.
+ */
 #pragma once
 
 #include "client/input/common/format.h"
 
 /*
- * Of a file, reads all but the trace and the images; of a pipe, only its start. "-" is standard
- * input. Damage that leaves something to decode is a warning.
+ * Reads all of a file except its trace and its code, but only the start of a pipe. "-" is standard
+ * input. Damage that leaves something to decode is only a warning.
  */
 struct input *input_open(const char *path, const struct input_options *options, GError **error);
 void input_free(struct input *input);
@@ -16,8 +32,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Input, input_free)
 char *input_default_name(const char *path);
 
 /*
- * Opens a capture like `capture`, but with the input's own timing, sends everything and closes it.
- * Borrows the daemon's socket. Returns the capture's status as JSON, for the caller to free.
+ * Opens a capture, sends everything and closes it. The capture is as given, except that its timing
+ * is the input's. Borrows the daemon's socket. Returns the capture's status as JSON, for the caller
+ * to free.
  */
 char *input_push(struct input *input, int socket_fd, struct auxtrace_capture capture,
                  GError **error);

@@ -8,7 +8,7 @@
 #include "proto/time_units.h"
 
 enum {
-    /* Sending can take a while, which would draw out a burst that is shorter than this. */
+    /* Nothing is sent during a burst that is shorter than this, as that would draw it out. */
     SHORT_BURST_US = 100 * 1000,
     /* Tracing is not turned off just to wait for this long. */
     SHORT_WAIT_US = 1000,
@@ -23,14 +23,14 @@ struct bursts {
     struct missed_exits *missed_exits; /* or NULL */
     bool is_tracing;
     bool is_sampling;
-    int64_t began;  /* the first burst; 0 before it */
-    int64_t traced; /* up to `counted_at` */
+    int64_t began;  /* when the first burst began; 0 before that */
+    int64_t traced; /* how long tracing has been on, up to `counted_at` */
     int64_t counted_at;
-    int64_t caught_up_to; /* the position when that was last done */
+    int64_t caught_up_to; /* the latest position when we last caught up with perf */
     bool has_warned_of_budget;
 };
 
-/* Returns the time that it adds. */
+/* Brings `traced` up to date, and returns how much that added. */
 static int64_t count_traced_time(struct bursts *bursts)
 {
     int64_t now = g_get_monotonic_time();
@@ -87,14 +87,16 @@ static bool start_tracing(struct bursts *bursts)
     struct perf_control *control = &bursts->control;
     if (bursts->is_tracing)
         return true;
-    /* When perf follows a process, its event for sideband starts off too, and has no name. */
+    /*
+     * The first "enable" names no event: with -p the sideband's event is off too, and has no name.
+     */
     bool is_first = bursts->began == 0;
     if (!is_first && !bursts->is_sampling && !perf_control_command(control, "enable " STACKS_EVENT))
         return false;
     int64_t asked = g_get_monotonic_time();
     if (!perf_control_command(control, is_first ? "enable" : "enable " TRACE_EVENT))
         return false;
-    /* perf goes from CPU to CPU, so on average they start half way. */
+    /* perf turns the CPUs on one by one, so on average they start half way through. */
     bursts->counted_at = (asked + g_get_monotonic_time()) / 2;
     bursts->began = bursts->began ?: bursts->counted_at;
     bursts->is_tracing = bursts->is_sampling = true;
@@ -102,7 +104,7 @@ static bool start_tracing(struct bursts *bursts)
     return true;
 }
 
-/* Stopping is what drains the sinks. Plain "disable" would lose the sideband as well. */
+/* Stopping is what drains the hardware. A plain "disable" would stop the sideband as well. */
 static bool stop_tracing(struct bursts *bursts)
 {
     struct perf_control *control = &bursts->control;
@@ -196,12 +198,12 @@ static bool push(struct input *input, struct feed *feed, GError **error)
     perf_pipe_begin(control->pipe, feed);
     /* The programs that are already running are sent first, so that tracing need not wait. */
     bool goes_on = catch_up(bursts);
-    /* It is off already, but this shows whether perf knows the event by its name. */
+    /* Tracing is off already, but this shows whether perf knows the event by its name. */
     goes_on = goes_on && perf_control_command(control, "disable " TRACE_EVENT);
     while (goes_on)
         goes_on = account(bursts) && wait_for_budget(bursts) && run_burst(bursts);
     *bursts->setup.was_asked_to_end = control->is_asked_to_end;
-    /* perf 6.1 does not always drain the sinks as it ends. */
+    /* perf 6.1 does not always drain the hardware as it ends. */
     if (bursts->is_tracing)
         stop_tracing(bursts);
     perf_control_end(control);

@@ -1,4 +1,10 @@
-/* The input that runs perf: it turns tracing on and off, and sends what comes. One thread. */
+/*
+ * The input of `auxtrace record`, which controls a running perf.
+ *
+ * Decoding is slower than tracing, so tracing is turned on only in bursts, whose lengths pacer.h
+ * chooses. Turning it off is also what makes the kernel drain the trace hardware. Between bursts
+ * the sideband goes on, so the daemon always knows which code is mapped. One thread.
+ */
 #pragma once
 
 #include "client/input/common/format.h"
@@ -10,10 +16,10 @@ struct bursts_setup {
     struct perf_process *perf;
     struct child *child;          /* is released once tracing is on, and ends the recording */
     double budget;                /* in percent of one core, or 0 */
-    uint64_t shared_buffer_bytes; /* 0 unless the sink is shared */
-    bool misses_other_cpus;       /* perf has no sideband from those that it does not trace */
+    uint64_t shared_buffer_bytes; /* 0 unless CPUs share their buffers */
+    bool misses_other_cpus;       /* perf has no sideband from CPUs that it does not trace */
     bool has_foreign_tids;
-    bool *was_asked_to_end; /* is set unless perf ends by itself */
+    bool *was_asked_to_end; /* is set to true unless perf ends by itself */
 };
 
 /* Takes perf's output, and reads its start. */

@@ -12,7 +12,7 @@ static void write_row(struct output *output, const char *subject, char *text)
     g_free(text);
 }
 
-/* Takes the text, which is for the case that there is no error. Returns whether that is so. */
+/* Takes the text, and writes it or else the error. Returns whether there was no error. */
 static bool write_result(struct output *output, const char *subject, const GError *error,
                          char *text)
 {
@@ -76,7 +76,7 @@ static bool check_permission(const struct record_plan *plan, struct output *outp
     return write_result(output, "Permission", error, g_strdup("enough"));
 }
 
-/* It can record without this, if the kernel's file is found. */
+/* This is only for information: without the memory, the kernel's file can supply the code. */
 static void check_kernel(const char *given, struct output *output)
 {
     g_autoptr(GError) error = NULL;
@@ -86,7 +86,7 @@ static void check_kernel(const char *given, struct output *output)
                     : g_strconcat("its code comes from ", kcore, NULL));
 }
 
-/* It may be started later, so this too is only for information. */
+/* This too is only for information, as the daemon may be started later. */
 static void check_daemon(const char *given, struct output *output)
 {
     g_autoptr(GError) error = NULL;

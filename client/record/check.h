@@ -1,4 +1,4 @@
-/* `record --check`. */
+/* `auxtrace record --check`, which says whether this machine can record. */
 #pragma once
 
 #include "client/base/output.h"

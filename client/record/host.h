@@ -4,7 +4,9 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* Fails with what is missing, and what to do about it, unless perf has capabilities of its own. */
+/*
+ * Fails, saying what to do, if we lack the right to trace. perf itself may still have that right.
+ */
 bool host_check_permission(bool is_cpu_wide, bool has_kernel, GError **error);
 
 /* Whether perf may lock buffers of any size in memory. */

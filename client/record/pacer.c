@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-/* The daemon also spends time that it counts to no capture, and costs vary from burst to burst. */
+/* We aim below the budget, as costs vary, and some of the daemon's time counts to no capture. */
 #define AIMED_SHARE 0.8
 #define USUAL_COST_OF_BYTE 0.025
 
@@ -54,7 +54,7 @@ int64_t pacer_wait(const struct pacer *pacer)
     return (int64_t)(MAX(unpaid - pacer->credit, 0) / pacer->rate);
 }
 
-/* perf takes its time to start and stop, so a burst is always somewhat longer than it was meant. */
+/* Scales a burst's length, within bounds. perf is slow to start and stop, so bursts overrun. */
 static int64_t scaled(int64_t length, double factor)
 {
     return (int64_t)CLAMP((double)length * MIN(factor, MOST_GROWTH), PACER_SHORTEST_BURST,
@@ -85,7 +85,9 @@ void pacer_end_burst(struct pacer *pacer, struct burst burst, uint64_t fullest, 
     pacer->last_bytes = burst.bytes;
     if (pacer->shared_buffer_bytes == 0)
         return;
-    /* A sink can be smaller than its buffer: it is on the chip, or its memory was hard to find. */
+    /*
+     * The hardware may hold less than perf's buffer does. When it wraps, that shows its real size.
+     */
     pacer->most_held = MAX(pacer->most_held, fullest);
     if (has_wrapped && pacer->most_held > 0)
         pacer->shared_buffer_bytes = pacer->most_held;

@@ -1,6 +1,9 @@
 /*
- * Decides how long each burst of tracing lasts and when the next begins, so that decoding keeps
- * within a budget and a shared sink does not wrap. Times are in microseconds.
+ * Decides how long each burst of tracing lasts, and when the next one begins.
+ *
+ * A burst has two limits. Decoding it must fit the budget, which is a share of one core's time in
+ * the daemon. And it must not overfill a buffer that CPUs share, as that would wrap and lose trace.
+ * The pacer learns both limits from the bursts so far. Times are in microseconds.
  */
 #pragma once
 
@@ -14,8 +17,8 @@ enum {
 };
 
 struct pacer {
-    double rate;                  /* of the daemon's CPU time that may be spent; 0 for any */
-    uint64_t shared_buffer_bytes; /* 0 unless it is shared */
+    double rate;                  /* the share of a core that the daemon may use; 0 for no limit */
+    uint64_t shared_buffer_bytes; /* 0 unless CPUs share their buffers */
 
     /* The rest is private. */
     double credit; /* CPU time that could be spent now */
@@ -26,9 +29,9 @@ struct pacer {
     double cost_of_byte;
     int64_t last_length; /* of the last burst */
     uint64_t last_bytes;
-    uint64_t most_held; /* by a shared sink, ever */
-    int64_t affordable; /* the lengths that the budget and the sink allow */
-    int64_t fitting;
+    uint64_t most_held; /* the most that a shared buffer has ever held */
+    int64_t affordable; /* the length that the budget allows */
+    int64_t fitting;    /* the length that the shared buffer allows */
 };
 
 /* `budget` is in percent of one core, or 0 for none. What has been spent so far is not counted. */
@@ -38,7 +41,7 @@ struct pacer pacer_start(double budget, uint64_t shared_buffer_bytes, int64_t no
 /* Takes the daemon's CPU time so far. */
 void pacer_account(struct pacer *pacer, int64_t now, int64_t cpu_time);
 
-/* From the last account, how long tracing must stay off. */
+/* How long tracing must stay off, counted from the last call of pacer_account(). */
 int64_t pacer_wait(const struct pacer *pacer);
 
 struct burst {
@@ -49,5 +52,5 @@ struct burst {
 /* The next burst ends at either limit. */
 struct burst pacer_begin_burst(struct pacer *pacer);
 
-/* `fullest` is the most that a shared sink held. */
+/* `fullest` is the most that a shared buffer held during the burst. */
 void pacer_end_burst(struct pacer *pacer, struct burst burst, uint64_t fullest, bool has_wrapped);

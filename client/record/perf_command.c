@@ -14,8 +14,8 @@ enum {
     LARGEST_BUFFER_BYTES = 64 * MIB,
     ALL_BUFFERS_BYTES = 512 * MIB,
     /*
-     * A burst's stacks are short until its first sample. But perf takes a command only when it
-     * finds all its buffers empty, so a large machine must be sampled less often.
+     * Stacks lack their outer frames until a burst's first sample, so we sample often. But perf
+     * takes a command only when it finds all its buffers empty, so more CPUs need a longer period.
      */
     SHORTEST_SAMPLE_PERIOD_NS = 500 * 1000,
     SAMPLE_PERIOD_NS_PER_CPU = 50 * 1000,
@@ -66,7 +66,9 @@ bool perf_program_find(const char *given, struct perf_program *program, GError *
     return is_at_least(program, 6, 1);
 }
 
-/* A shared sink takes the trace of all its CPUs into the buffer of one, which can be any. */
+/*
+ * Shared hardware puts the trace of all its CPUs in the buffer of any one, so each must be large.
+ */
 uint64_t perf_command_buffer_bytes(const struct trace_hardware *hardware)
 {
     if (!host_allows_large_buffers())

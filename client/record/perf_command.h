@@ -28,7 +28,7 @@ struct perf_target {
     bool has_kernel;
 };
 
-/* What the ring buffer of each CPU holds, and so what a shared sink does. */
+/* The size of each CPU's ring buffer, which is also the most that shared hardware can deliver. */
 uint64_t perf_command_buffer_bytes(const struct trace_hardware *hardware);
 
 /* A new argument vector. Tracing starts off, and the recording goes to standard output. */

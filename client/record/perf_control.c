@@ -101,7 +101,9 @@ static void read_signal(struct perf_control *control)
         child_collect(child, false);
         control->is_asked_to_end |= has_child && child->pid == 0;
     } else if (child->pid > 0 && child->start_pipe < 0) {
-        /* The command decides. What the terminal sends has reached it already. */
+        /*
+         * Pass the signal on to the command, unless it came from the terminal and has reached it.
+         */
         if (signal.ssi_code != SI_KERNEL)
             kill(child->pid, (int)signal.ssi_signo);
     } else {
@@ -193,7 +195,7 @@ bool perf_control_command(struct perf_control *control, const char *command)
 /* Between two commands perf empties all its ring buffers, so that trace is in the pipe by now. */
 bool perf_control_catch_up(struct perf_control *control)
 {
-    /* The clocks can drift, so what was learned of them lasts for only two turns. */
+    /* The clocks can drift, so what was learned of them is kept for only two calls. */
     control->clock_offsets[1] = control->clock_offsets[0];
     control->clock_offsets[0] = UNKNOWN_OFFSET;
     if (!perf_control_command(control, "ping"))

@@ -1,6 +1,7 @@
 /*
- * Talks to perf while reading its output, which perf must be able to write before it takes the
- * next command. Times are g_get_monotonic_time()'s. One thread.
+ * Gives commands to perf while reading its output. The two cannot be separated, as perf takes the
+ * next command only once it has written its output. It also watches for signals, and for the loss
+ * of the daemon. Times are those of g_get_monotonic_time(). One thread.
  */
 #pragma once
 
@@ -16,7 +17,7 @@ struct perf_control {
     struct feed *feed;
 
     bool is_asked_to_end; /* by a signal, or as the child has ended */
-    bool has_ended;       /* perf's output has, or something has failed */
+    bool has_ended;       /* perf's output has ended, or something has failed */
     GError *error;
 
     /* The rest is private. */
@@ -29,12 +30,15 @@ struct perf_control {
 /* Call once the fields above are set. It takes over the signals that would end us. */
 void perf_control_begin(struct perf_control *control);
 
-/* All of these return false once the link has ended. */
+/* Those below that return a bool return false once `has_ended` is set. */
 
-/* Reads, and if `sends` sends, until the time, this much more trace, or a request to end. */
+/*
+ * Reads until the time, until this much more trace has come, or until we are asked to end. If
+ * `sends`, it also sends what it reads.
+ */
 bool perf_control_wait(struct perf_control *control, int64_t until, uint64_t bytes, bool sends);
 
-/* Returns when perf has carried it out. */
+/* Returns when perf has carried out the command. */
 bool perf_control_command(struct perf_control *control, const char *command);
 
 /* Reads all that the kernel had given perf when it last answered. */
@@ -45,5 +49,5 @@ bool perf_control_send(struct perf_control *control);
 /* Has perf stop, and reads to the end. Signals then have their usual effect again. */
 void perf_control_end(struct perf_control *control);
 
-/* A position that is not after now. It is the nearer, the more records there have been. */
+/* Estimates the present position, never too late. More records make the estimate closer. */
 int64_t perf_control_position_now(const struct perf_control *control);

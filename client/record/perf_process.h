@@ -7,7 +7,7 @@
 struct perf_process {
     GPid pid;         /* 0 once it has been waited for */
     int output;       /* the recording; its user closes it */
-    bool lacks_event; /* that a command named */
+    bool lacks_event; /* perf did not know an event that a command named */
     bool has_closed_output;
     int control;
     int acks;
@@ -27,15 +27,18 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfProcess, perf_process_free)
 /* perf answers each command once it has carried it out. If it has gone, its output will end. */
 void perf_process_send(struct perf_process *perf, const char *command);
 
-/* Waits until its output can be read, and reads its messages meanwhile. `perf` is a PerfProcess. */
-bool perf_process_await_output(int output, void *perf);
+/*
+ * Waits until its output can be read, and reads its messages meanwhile. This is a pipe reader's
+ * `wait`, whose `user_data` is the struct perf_process.
+ */
+bool perf_process_await_output(int output, void *user_data);
 
 /* Call these when the descriptor is readable. The first returns whether an answer has come. */
 bool perf_process_read_ack(struct perf_process *perf);
 void perf_process_read_messages(struct perf_process *perf);
 
 /*
- * Waits for it to end, and makes it if that takes long. Fails with the cause and perf's last words,
- * unless it exited with status 0 and `may_end`.
+ * Waits for it to end, and kills it if that takes long. Fails with the cause and perf's last
+ * messages, unless `may_end` is set and it exited with status 0.
  */
 bool perf_process_finish(struct perf_process *perf, bool may_end, GError **error);

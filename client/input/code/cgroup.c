@@ -33,7 +33,9 @@ static char *name_in_kubernetes(const char *root, const char *id)
     return NULL;
 }
 
-/* containerd writes this before the container starts, and so before the kubelet's link. */
+/*
+ * containerd writes this file before the container starts, so it comes before the kubelet's link.
+ */
 static char *name_in_containerd(const char *root, const char *id)
 {
     g_autofree char *path = g_strconcat("run/containerd/io.containerd.runtime.v2.task/k8s.io/", id,
@@ -75,7 +77,10 @@ static char *name_container(const char *root, const char *id)
            ?: g_strndup(id, SHORT_ID_DIGITS);
 }
 
-/* Such as ID, docker-ID.scope or slice:cri-containerd:ID. conmon watches one from outside. */
+/*
+ * Finds the ID in a name such as ID, docker-ID.scope or slice:cri-containerd:ID. conmon's group has
+ * such a name too, but conmon is outside the container.
+ */
 static char *container_id_in(const char *part)
 {
     size_t end = strlen(part) - (g_str_has_suffix(part, ".scope") ? strlen(".scope") : 0);
@@ -87,7 +92,9 @@ static char *container_id_in(const char *part)
     return is_id ? g_strndup(id, CONTAINER_ID_DIGITS) : NULL;
 }
 
-/* The outermost container wins, since it may run a systemd of its own; or else the innermost unit.
+/*
+ * The service is the outermost container, as that may run a systemd of its own. Outside containers
+ * it is the innermost unit.
  */
 static char *service_at(const char *path, const char *root)
 {
@@ -102,7 +109,7 @@ static char *service_at(const char *path, const char *root)
         if (g_pattern_match_simple("machine-*.scope", *part) ||
             g_pattern_match_simple("systemd-nspawn@*.service", *part))
             return g_strdup(*part);
-        /* A user's manager holds all their programs, and is the service of none. */
+        /* A user's own systemd holds all their programs, so it is not a service. */
         if (g_str_has_suffix(*part, ".service") && !g_str_has_prefix(*part, "user@"))
             unit = *part;
     }

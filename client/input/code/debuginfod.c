@@ -17,7 +17,7 @@ struct debuginfod {
 
 static int32_t chosen_timeout;
 
-/* The query of this thread. */
+/* The library's callback has no user data, so each thread keeps its query here. */
 static _Thread_local struct current_query {
     debuginfod_watcher watcher;
     void *user_data;
@@ -52,7 +52,7 @@ int32_t debuginfod_chosen_timeout(void)
     return chosen_timeout;
 }
 
-/* The library has no call that only looks in its cache. debuginfod-client-config(7) says where. */
+/* The library has no call that only looks in its cache. See debuginfod-client-config(7). */
 static char *cache_directory(void)
 {
     const char *chosen = g_getenv(DEBUGINFOD_CACHE_PATH_ENV_VAR);
@@ -68,7 +68,7 @@ static char *cache_directory(void)
                : g_build_filename(home ? home : "/", ".cache", "debuginfod_client", NULL);
 }
 
-/* Returns the size of the entry, which is 0 if it notes a miss; or -1 if there is none. */
+/* Returns the size of the entry, or -1 if there is none. An empty entry records a miss. */
 static off_t find_entry(enum download_kind kind, const char *build_id, char **path)
 {
     g_autofree char *cache = cache_directory();
@@ -97,7 +97,7 @@ void debuginfod_forget_miss(enum download_kind kind, const char *build_id)
 static int on_progress(debuginfod_client *client, long received, long total)
 {
     (void)client;
-    /* Until a server answers, the first number counts these calls. A server may give no total. */
+    /* Until a server answers, `received` only counts these calls. A server may give no total. */
     bool counts_bytes = received > ++query.calls || total > 0;
     bool has_new_bytes = counts_bytes && received != query.received;
     query.received = received;
@@ -154,6 +154,6 @@ int debuginfod_query(struct debuginfod *debuginfod, enum download_kind kind, con
     }
     if (!query.is_given_up)
         return -result;
-    debuginfod_forget_miss(kind, build_id); /* the library takes giving up for one */
+    debuginfod_forget_miss(kind, build_id); /* the library records giving up as a miss */
     return ECANCELED;
 }

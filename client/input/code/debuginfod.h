@@ -1,12 +1,17 @@
-/* libdebuginfod and its cache. The library is slow to load, so that waits for the first query. */
+/*
+ * Calls libdebuginfod, and looks in its cache. The library is slow to load, so it is loaded only
+ * when a query needs it. downloads.h decides when to ask, and for how long.
+ */
 #pragma once
 
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Sets the environment that the library reads, so call it before any thread starts. NULL keeps
- * the servers of $DEBUGINFOD_URLS. Any thread may call the rest. */
+/*
+ * Sets the environment that the library reads, so call this before any thread starts. NULL keeps
+ * the servers of $DEBUGINFOD_URLS. Any thread may call the other functions.
+ */
 void debuginfod_configure(const char *urls);
 
 enum {
@@ -37,7 +42,7 @@ struct debuginfod;
 struct debuginfod *debuginfod_new(void);
 void debuginfod_free(struct debuginfod *debuginfod);
 
-/* Is called at least once a second while servers are asked. Returns false to give up. */
+/* The library calls this at least once a second during a query. It returns false to give up. */
 typedef bool (*debuginfod_watcher)(bool has_new_bytes, void *user_data);
 
 /*

@@ -8,9 +8,9 @@
 
 enum {
     MAX_WORKERS = 8,
-    /* Servers that pass the check, but fail this many files in a row, are no use either. */
+    /* Downloads are also paused if this many fail in a row, though the servers pass the check. */
     MAX_FAILURES_IN_A_ROW = 4,
-    /* How long each may be silent. The user's timeout replaces the first three. */
+    /* How long a server may be silent about each. The user's timeout replaces the first three. */
     FILE_SECONDS = 90,
     KERNEL_SECONDS = DEBUGINFOD_LONGEST_SILENCE_SECONDS,
     CHECK_SECONDS = 30,
@@ -25,18 +25,15 @@ struct download_job {
     enum download_kind kind;
     char *build_id;
     char *name;
-    void *owner;
+    void *user_data;
     int64_t timeout;
     int64_t began;
     int64_t last_progress;
-    bool has_asked; /* the cache did not answer for the servers */
+    bool has_asked; /* it went to the servers, and was not answered from the cache */
     char *path;
 };
 
-/*
- * The check asks for a file that nobody has, which a living server denies at once. It has a thread
- * of its own, as every worker may be waiting for a slow file.
- */
+/* The check has a thread of its own, as every worker may be waiting for a slow file. */
 struct downloads {
     const struct input_options *options;
     pthread_t threads[MAX_WORKERS + 1];
@@ -100,7 +97,7 @@ static int64_t timeout_of(int seconds)
     return SECONDS(chosen > 0 ? chosen : seconds);
 }
 
-/* A static function below that does not take the lock is called with it held. */
+/* Call the static functions below with the lock held, unless they take it themselves. */
 
 static bool is_paused(const struct downloads *downloads)
 {
@@ -159,7 +156,7 @@ static bool on_progress(bool has_new_bytes, void *user_data)
     return goes_on;
 }
 
-/* Lets go of the lock meanwhile. Returns an errno, or 0. */
+/* Releases the lock during the query. Returns an errno, or 0. */
 static int query(struct debuginfod **client, struct download_job *download)
 {
     pthread_mutex_unlock(&download->downloads->lock);
@@ -184,7 +181,7 @@ static bool has_several_servers(void)
     return strchr(g_strstrip(servers), ' ') != NULL;
 }
 
-/* The library waits for every server before it says that none has a file. */
+/* The library waits for every server before it reports a miss, so one silent server delays all. */
 static void stop_waiting_for_all(struct downloads *downloads)
 {
     downloads->has_delivered = false;
@@ -232,7 +229,7 @@ static void *run_checks(void *user_data)
     return NULL;
 }
 
-/* Blames the file if the servers pass the check. */
+/* Runs the check. If the servers pass it, the warning is about this file alone. */
 static void note_failure(struct downloads *downloads, const struct download_job *download,
                          int cause)
 {
@@ -323,7 +320,7 @@ bool downloads_start(struct downloads *downloads, struct download_request reques
         .kind = request.kind,
         .build_id = g_strdup(request.build_id),
         .name = g_strdup(request.name),
-        .owner = request.owner,
+        .user_data = request.user_data,
         .timeout = timeout_of(request.is_kernel ? KERNEL_SECONDS : FILE_SECONDS),
         .path = debuginfod_cached(request.kind, request.build_id),
     };
@@ -348,8 +345,8 @@ void *downloads_take(struct downloads *downloads, int64_t deadline, char **path)
     unlock_and_warn(downloads);
     if (!download)
         return NULL;
-    void *owner = download->owner;
+    void *user_data = download->user_data;
     *path = g_steal_pointer(&download->path);
     free_download(download);
-    return owner;
+    return user_data;
 }

@@ -12,7 +12,7 @@
 
 /* What came of the search for one image. */
 struct search_outcome {
-    char *name;     /* its path, made unique if nothing else tells it from another file */
+    char *name;     /* its path, with the inode added if another file has that path */
     char *build_id; /* as recorded, else the file's own, else NULL */
     bool is_sent;
     bool is_refused; /* by the daemon, which would refuse another process's copy too */
@@ -21,10 +21,10 @@ struct search_outcome {
 };
 
 enum {
-    /* A process can be gone before we look, so others that map the file get a turn. */
+    /* A process can be gone before we look in its root, so we try again with others that map it. */
     MAX_SEARCHES = 8,
     MAX_HELD_IMAGES = 128, /* each has an open file */
-    /* Trace is lost while a pipe's image is held, but the daemon takes no debug file later. */
+    /* A pipe's trace of a program is lost while that is held, so this limits the wait. */
     MAX_HOLD_MICROSECONDS = 10000000,
     MICROSECONDS_BEFORE_NOTICE = 45000000,
 };
@@ -54,7 +54,7 @@ static void candidate_clear(struct candidate_file *candidate)
 typedef struct candidate_file CandidateFile;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CandidateFile, candidate_clear)
 
-/* It lasts until its last download has ended. */
+/* One search for an image. It lasts until its last download has ended. */
 struct image_search {
     struct images *images;
     struct wanted_image wanted; /* whose strings are the next two */
@@ -161,8 +161,8 @@ static struct file *open_place(struct image_search *search, const char *place)
 }
 
 /*
- * Adds what tells this file from others to a key. A build ID does so on any machine, with the size
- * and time for the sake of stripped and patched copies.
+ * Adds to the key by which the daemon knows a file that it already has. A build ID identifies the
+ * file on any machine. The size and the time tell stripped and patched copies apart.
  */
 static void describe(GString *key, const struct stat *status, const char *build_id)
 {
@@ -277,14 +277,14 @@ static bool start_download(struct image_search *search, enum download_kind kind,
         .name = search->wanted.path,
         /* Modules are unpacked from the kernel's package. */
         .is_kernel = image != IMAGE_PROGRAM && image != IMAGE_VDSO,
-        .owner = search,
+        .user_data = search,
     };
     search->download_kind = kind;
     search->is_downloading = downloads_start(search->images->downloads, request);
     return search->is_downloading;
 }
 
-/* Takes the candidate if it has to wait for a debug file. */
+/* Sends the image, or else takes the candidate and holds it until its debug file has come. */
 static bool send_or_hold(struct image_search *search, struct candidate_file *found, GError **error)
 {
     const struct elf_probe *elf = found->elf;
@@ -323,7 +323,7 @@ static bool is_named_by_option(const struct input_options *options, const char *
     return g_strcmp0(place, options->vmlinux) == 0 || g_strcmp0(place, options->guest_vmlinux) == 0;
 }
 
-/* Takes the file, which may be NULL. `is_as_built` if it cannot be a copy from memory. */
+/* Takes the file, which may be NULL. `is_as_built` says that it is not a copy from memory. */
 static bool try_image(struct image_search *search, struct file *file, bool is_as_built,
                       GError **error)
 {
@@ -369,7 +369,7 @@ static bool search_everywhere(struct image_search *search, GError **error)
     const struct images *images = search->images;
     const struct wanted_image *wanted = &search->wanted;
     const struct search_outcome *outcome = search->outcome;
-    /* The cache may have this kernel's vdso as another machine patched it. */
+    /* Without --symfs the running vdso comes first, as the cache's may be another machine's. */
     bool prefers_files = images->options->symfs != NULL;
     if (!prefers_files && !try_running_vdso(search, error))
         return false;
@@ -397,14 +397,14 @@ static bool finish_download(struct image_search *search, const char *path, GErro
         return send_held(search, file, error);
     if (!try_image(search, file, true, error))
         return false;
-    /* A kernel's debug file, unlike a program's, is the whole of it. */
+    /* A kernel's debug file has the code too, unlike a program's. */
     if (!is_found(search->outcome) && search->wanted.kind != IMAGE_PROGRAM &&
         search->download_kind == DOWNLOAD_PROGRAM)
         start_download(search, DOWNLOAD_DEBUG_FILE, search->wanted.build_id);
     return true;
 }
 
-/* A pipe has to go on. The code matters more than its names, so what is held goes without them. */
+/* Called when a pipe must go on. Code matters more than names, so held images go without them. */
 static bool stop_waiting(struct images *images, GError **error)
 {
     for (guint i = 0; i < images->downloading->len; i++) {
@@ -429,7 +429,7 @@ static const struct image_search *first_awaited(const struct images *images)
     return NULL;
 }
 
-/* A live pipe waits for a download once, and so keeps its allowance for new ones. */
+/* A live pipe waits for each download only once, to save its waiting time for new ones. */
 static bool has_new_download(const struct images *images)
 {
     for (guint i = 0; i < images->downloading->len; i++) {
@@ -466,8 +466,8 @@ bool images_collect(struct images *images, GError **error)
 }
 
 /*
- * With no build ID, only the inode tells apart the files that one path leads to, as it does in
- * containers. Returns 0 where the path is enough.
+ * One path can lead to different files, as it does in containers. Without a build ID, only the
+ * inode tells them apart. Returns 0 where the path is enough.
  */
 static uint64_t deciding_inode(const struct images *images, const struct auxtrace_mmap *mmap,
                                uint64_t inode)

@@ -1,4 +1,11 @@
-/* Finds the ELF files that hold mapped code, and sends each once. One thread: the feed's. */
+/*
+ * Finds the ELF file for each mapping, and sends each file once, with its debug file if it has one.
+ *
+ * It tries the places of places.h in order, and takes the first file with the right build ID.
+ * Failing that, it starts a download and goes on. The daemon takes a debug file only together with
+ * its program, so a program is held back while its debug file is downloaded. One thread: the
+ * feed's.
+ */
 #pragma once
 
 #include "client/input/code/places.h"
@@ -11,8 +18,8 @@ struct images *images_new(struct feed *feed, const struct traced_machine *machin
 void images_free(struct images *images);
 
 /*
- * Sends an mmap record, after its image unless that needs a download. Finding no good file is not a
- * failure: the daemon reports it if trace goes there. `inode` may be 0.
+ * Sends an mmap record. Its image goes first, unless that needs a download. It is not a failure to
+ * find no image: the daemon reports that if the trace goes there. `inode` may be 0.
  */
 bool images_map(struct images *images, enum image_kind kind, struct auxtrace_sideband record,
                 uint64_t inode, GError **error);

@@ -29,15 +29,15 @@ struct jit_process {
     struct perf_map map;
     struct file *memory;
     GPtrArray *images; /* the names under which its code was sent */
-    GHashTable *codes; /* struct code, by index */
-    GTree *used;       /* struct range: the addresses that have had code */
+    GHashTable *codes; /* struct jit_code, by index */
+    GTree *used;       /* struct jit_range: the addresses that have had code */
 };
 
 struct jit {
     struct feed *feed;
     const struct traced_machine *machine;
     GHashTable *processes; /* by pid */
-    GHashTable *paths;     /* that an image has had for its name */
+    GHashTable *paths;     /* those that have been used as the name of an image */
     unsigned image_count;
 };
 
@@ -83,7 +83,7 @@ bool jit_recognises(const struct auxtrace_mmap *mmap)
     return !mmap->build_id && (process_is_plain_memory(mmap->path) || is_jitdump(mmap->path));
 }
 
-/* Ranges that overlap are equal. */
+/* Ranges that overlap compare as equal, so that a lookup finds any overlap. */
 static int compare_ranges(const void *a, const void *b, void *unused)
 {
     (void)unused;
@@ -92,7 +92,7 @@ static int compare_ranges(const void *a, const void *b, void *unused)
     return (left->start >= right->end) - (left->end <= right->start);
 }
 
-/* Notes the range as used. Returns whether any of it was before. */
+/* Notes the range as used. Returns whether any of it had been used before. */
 static bool use_range(GTree *used, struct jit_range range)
 {
     bool was_used = false;
@@ -185,7 +185,8 @@ static int64_t position_in_dump(const struct jit *jit, const struct jit_process 
 
 /*
  * The first code at an address is mapped from the start, which is right whatever the clocks say.
- * Where later code cannot be dated, neither is trusted.
+ * Later code there takes over at its own time. If that time is not known, the address becomes a
+ * gap.
  */
 static bool map_function(struct jit *jit, struct jit_process *process,
                          const struct jit_function *function, struct jit_code code,
@@ -297,7 +298,7 @@ static bool map_memory(struct jit *jit, struct auxtrace_sideband record, GError 
         if (!process->memory && !send_names(jit, process, error))
             return false;
     }
-    /* Memory is announced again at each change of its protection, which would hide its code. */
+    /* perf reports memory again whenever its protection changes. That would hide the code in it. */
     if (process->dump.file || g_tree_nnodes(process->used) > 0)
         return true;
     if (process->memory)

@@ -161,7 +161,7 @@ void perf_map_read(struct perf_map *map, bool may_grow, GArray *functions,
             map->was_read = true;
             return;
         }
-        /* A name that is too long is cut, and the rest of it is no line. */
+        /* A line that is too long is cut, and the rest of it is skipped. */
         size_t skipped = 0;
         while (map->is_in_long_line && skipped < text.left && text.at[skipped] != '\n')
             skipped++;

@@ -1,4 +1,6 @@
-/* The two files in which a JIT compiler describes its code. Either may still grow. One thread. */
+/*
+ * Reads the two files in which a JIT compiler describes its code. They may still grow. One thread.
+ */
 #pragma once
 
 #include "client/input/common/file.h"
@@ -32,7 +34,7 @@ void jitdump_read(struct jitdump *dump, GArray *functions, const struct input_op
 struct perf_map {
     struct file *file;
     uint64_t next;
-    uint64_t unended_read_to; /* a last line with no newline has been read as far as this */
+    uint64_t unended_read_to; /* how far a last line with no newline was read */
     bool is_in_long_line;
     bool was_read;
     bool has_warned;

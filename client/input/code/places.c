@@ -45,8 +45,9 @@ static void add_root(struct place_search *search, const char *root)
 }
 
 /*
- * The pid may be another machine's, so its root needs a build ID or an inode to vouch for it. And
- * this machine's own root must not stand in for that of a container that has gone.
+ * The pid may be one from another machine, so that process's root is used only if a build ID or an
+ * inode can confirm the file. The inode also keeps this machine's own files from standing in for
+ * those of a container that has gone.
  */
 static struct place_search begin(const struct input_options *options,
                                  const struct traced_machine *machine,
@@ -129,7 +130,7 @@ static void add_modules(struct place_search *search)
             suffixes[i]);
 }
 
-/* The build ID vouches for these, as their paths do not. */
+/* These paths are guesses, which are safe only because the build ID will be checked. */
 static void add_by_name(struct place_search *search)
 {
     const struct wanted_image *image = search->image;
@@ -200,7 +201,7 @@ GPtrArray *places_of_image(const struct input_options *options,
         add_by_build_id(&search, "/usr/lib", "");
     }
     add_by_path(&search);
-    /* A kernel's debug file, unlike a program's, is the whole of it. */
+    /* A kernel's debug file has the code too, unlike a program's. */
     if (image->build_id && image->kind != IMAGE_PROGRAM)
         add_by_build_id(&search, DEBUG_DIRECTORY, ".debug");
     return end(&search);

@@ -1,4 +1,7 @@
-/* Where files of the traced machine may be found here, best first. Any thread may call. */
+/*
+ * Lists the paths at which a file of the traced machine may be found here, best first. It opens
+ * none of them. docs/inputs.md gives the same order to users. Any thread may call.
+ */
 #pragma once
 
 #include "client/input/code/traced_machine.h"
@@ -17,16 +20,16 @@ struct wanted_image {
     const char *path;
     const char *build_id; /* or NULL */
     int32_t pid;          /* of a process that mapped it, or AUXTRACE_NONE */
-    uint64_t address;     /* where it did */
+    uint64_t address;     /* where that process mapped it */
     uint64_t length;
-    uint64_t inode; /* that the file must have, where its path does not settle which it is; or 0 */
+    uint64_t inode; /* if not 0, the file must have this inode, as its path is not enough */
 };
 
 /* Each returns an array of paths, which need not exist, for the caller to release. */
 GPtrArray *places_of_image(const struct input_options *options,
                            const struct traced_machine *machine, const struct wanted_image *image);
 
-/* Whether one of those is where a package installs a file as it was built. */
+/* Whether a package installed the file at this place, so that it is as it was built. */
 bool places_is_from_package(const char *place);
 
 /* `link` is the name in its .gnu_debuglink, or NULL; `found` is the place of the image itself. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    SELF = INT32_MIN, /* in place of a pid, which /proc may count in another namespace */
+    SELF = INT32_MIN, /* stands for our own pid, which /proc may number differently */
     MAX_COPY_BYTES = 16 << 20,
     /* The fields of a line of /proc/PID/maps. */
     MAPS_RANGE = 0,

@@ -3,10 +3,10 @@
 
 #include "client/input/common/file.h"
 
-/* The way to a path as the process sees it, for the caller to free. */
+/* A path as the process sees it, by way of /proc. The caller frees it. */
 char *process_path(int32_t pid, const char *path);
 
-/* The way to the file of one of its mappings, even a deleted one, for the caller to free. */
+/* The path in /proc of the file of one of its mappings, even if deleted. The caller frees it. */
 char *process_mapped_file(int32_t pid, uint64_t address, uint64_t length);
 
 /* Whether a mapping of this name, in /proc or in a recording, has no file on any disk. */
@@ -19,8 +19,9 @@ char *process_read_cgroups(int32_t pid, const char *name);
 int32_t process_own_pid(int32_t pid);
 
 /*
- * Whether it has executable memory at this address, whose name starts with `prefix`; "" asks for
- * memory with no file. That tells it from a process of another machine, or time, with its pid.
+ * Whether it has executable memory at this address, with a name that starts with `prefix`. An empty
+ * prefix asks for memory with no file. This shows that it is the traced process, and not another
+ * with the same pid.
  */
 bool process_has_code_at(int32_t pid, uint64_t address, const char *prefix);
 
@@ -30,6 +31,8 @@ uint64_t process_own_code_size(uint64_t address, const char *prefix);
 /* Its memory, in which addresses are offsets; NULL if that is not allowed. */
 struct file *process_open_memory(int32_t pid);
 
-/* False, and nothing is appended, if not all of it can be read. */
+/*
+ * Appends its memory to a scratch file. If any of it cannot be read, it appends none and is false.
+ */
 bool process_copy_memory(const struct file *memory, uint64_t address, uint64_t size,
                          struct file *scratch);

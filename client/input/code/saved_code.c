@@ -19,7 +19,7 @@ static bool copy_bytes(const struct file *file, int fd)
     return true;
 }
 
-/* Renaming leaves no half of a file, and is safe where `path` is the file itself. */
+/* Copying to a temporary name leaves no half-written file, and is safe if `path` is the source. */
 static bool copy_file(const struct file *file, const char *path, GError **error)
 {
     g_autofree char *directory = g_path_get_dirname(path);

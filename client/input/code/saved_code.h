@@ -8,5 +8,7 @@
 bool saved_code_add(const char *directory, const struct wanted_image *image,
                     const struct elf_probe *code, const struct elf_probe *debug, GError **error);
 
-/* For a path that turns out to have held several files, of which a symfs could have only one. */
+/*
+ * Removes the copy for a path that turns out to have had several files. A symfs can hold only one.
+ */
 void saved_code_remove(const char *directory, const struct wanted_image *image);

@@ -56,7 +56,7 @@ static const char *service_of(struct services *services, const char *groups)
     return service;
 }
 
-/* A process that has gone keeps its parent's service. */
+/* If the process has already gone, the daemon leaves it in its parent's service. */
 bool services_note_name(struct services *services, const struct auxtrace_sideband *comm,
                         GError **error)
 {

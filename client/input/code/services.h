@@ -1,4 +1,7 @@
-/* Tells the daemon the service of each traced process that runs here. One thread: the feed's. */
+/*
+ * Tells the daemon the service, such as a container or a systemd unit, of each traced process that
+ * is running on this machine. One thread: the feed's.
+ */
 #pragma once
 
 #include "client/input/code/traced_machine.h"
@@ -10,6 +13,6 @@ struct services;
 struct services *services_new(struct feed *feed, const struct traced_machine *machine);
 void services_free(struct services *services);
 
-/* Call after sending a comm record. A process gets one when it runs a program, or perf starts. */
+/* Call after sending a comm record, which a process gets at an exec, and when perf starts. */
 bool services_note_name(struct services *services, const struct auxtrace_sideband *comm,
                         GError **error);

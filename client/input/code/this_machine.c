@@ -10,12 +10,12 @@
 #include "proto/time_units.h"
 
 enum {
-    /* perf's clock is not steered, so it may run ahead of the time since boot. */
+    /* perf's clock is not corrected by NTP, so it may be ahead of the time since boot. */
     CLOCK_SLACK_SECONDS = 60,
     CLOCK_DRIFT_DIVISOR = 1000,
 };
 
-/* From where perf would have read it. Returns NULL, or text for the caller to free. */
+/* Reads from where perf would have. Returns the content for the caller to free, or NULL. */
 static char *read_sysfs(const char *name, gsize *size)
 {
     const char *root = g_getenv("SYSFS_PATH");
@@ -98,7 +98,7 @@ bool this_machine_is_traced(const struct input_options *options,
     if (!host->name || !machine->kernel_release || this_machine_is_ruled_out(machine) ||
         has_other_cpu(machine))
         return false;
-    /* Builds of a kernel can share a release. Without a build ID, it has to be this boot's. */
+    /* Different builds can have one release, so without a build ID it must be from this boot. */
     g_autofree char *running = running_kernel_build_id();
     if (running && host->kernel_build_id)
         return g_str_has_prefix(running, host->kernel_build_id);

@@ -1,4 +1,11 @@
-/* Whether a recording was made here, under the kernel that is running. Any thread may call. */
+/*
+ * Decides whether a recording was made here, under the kernel that is running. If so, this
+ * machine's vdso and /proc can be trusted for it.
+ *
+ * Its host name, kernel release, architecture and CPU model must be ours. So must its kernel's
+ * build ID. If it has none, it must be from this boot: the file is newer than the boot, no record's
+ * time is beyond the uptime, and the size of memory is the same. Any thread may call.
+ */
 #pragma once
 
 #include "client/input/code/traced_machine.h"
@@ -7,6 +14,6 @@
 /* Whether it names another host or another kernel release. */
 bool this_machine_is_ruled_out(const struct traced_machine *machine);
 
-/* Whether there is evidence that it was, and none that it was not. */
+/* Whether there is evidence that it was made here, and none against. */
 bool this_machine_is_traced(const struct input_options *options,
                             const struct traced_machine *machine);

@@ -1,4 +1,4 @@
-/* What a recording says about the machine that it traced, for those who look for its code. */
+/* What a recording says about the machine that it traced, for the files that look for its code. */
 #pragma once
 
 #include <glib.h>
@@ -22,7 +22,9 @@ struct recorded_host {
     int64_t file_time; /* when the recording's file was last written, in seconds since 1970 */
 };
 
-/* The pointers may be NULL, but for the table, `host` and `latest_position`. */
+/*
+ * `directory`, `kernel_release` and `counter_clock` may be NULL. It borrows all that it points to.
+ */
 struct traced_machine {
     const struct traced_arch *arch;
     const char *directory; /* that holds the recording */
@@ -30,7 +32,7 @@ struct traced_machine {
     const char *kernel_release;
     const struct recorded_host *host;
     const int64_t *latest_position; /* of the records that have been read */
-    GHashTable *shared_paths;       /* at which it had several files, as containers do */
+    GHashTable *shared_paths;       /* paths that had several files, as in containers */
     bool kernel_is_hypervisor;
     bool timed;
     bool has_own_clock; /* positions are on a POSIX clock, and not on perf's */

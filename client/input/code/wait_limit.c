@@ -5,9 +5,9 @@
 #include "client/input/common/pipe_reader.h"
 
 enum {
-    /* perf loses trace while its pipe is not read, so this is enough only for a prompt server. */
+    /* This is long enough only for a prompt server. */
     LIVE_MICROSECONDS = 500000,
-    /* Over time, a tenth is spent waiting at most. */
+    /* Each wait counts against the limit for this many times its length. */
     TIME_PER_WAIT = 10,
     /* Once perf has gone, waiting only delays the last results. */
     MICROSECONDS_AFTER_CLOSE = 5000000,
@@ -36,7 +36,7 @@ int64_t wait_limit_deadline(struct wait_limit *limit, const struct feed *feed, b
     if (limit->closed_at != 0)
         left = options->daemon_is_private ? STEP_MICROSECONDS
                                           : limit->closed_at + MICROSECONDS_AFTER_CLOSE - now;
-    /* Less than a step is not worth a wait, and would let waits follow one another without end. */
+    /* Less than a step is not worth waiting for, and such waits could go on without end. */
     return left >= STEP_MICROSECONDS ? now + STEP_MICROSECONDS : 0;
 }
 

@@ -1,6 +1,7 @@
 /*
  * Reads little-endian fields from untrusted bytes, which it borrows. A read past the end gives
- * zeros and sets `overrun` for good, so a parser reads all its fields and then checks once.
+ * zeros and sets `overrun`, which stays set. So a parser can read all its fields and then check
+ * once.
  */
 #pragma once
 
@@ -32,5 +33,5 @@ bool cursor_starts_with(struct cursor cursor, const char *magic);
 /* All that is left, in hexadecimal, for the caller to g_free(). */
 char *cursor_to_hex(struct cursor cursor);
 
-/* A string in place. It overruns, and gives "", if no NUL ends it. */
+/* A string that points into the bytes. If no NUL ends it, it is "" and the cursor overruns. */
 const char *cursor_string(struct cursor *cursor);

@@ -1,4 +1,7 @@
-/* libauxtrace as the readers use it: with GError, warnings and progress. One thread. */
+/*
+ * A feed is the readers' way to the daemon. It wraps libauxtrace's agent, to give errors as GError,
+ * to cut trace into parts and to report progress. input_push() owns it. One thread.
+ */
 #pragma once
 
 #include "client/input/common/input_options.h"
@@ -12,19 +15,22 @@ struct feed {
     uint64_t sent_bytes;
 };
 
-/* Turns the result of a call on the agent into an error in CONNECTION_ERROR's domain. */
+/* Checks the result of a call on the agent. An error is in CONNECTION_ERROR's domain. */
 bool feed_check(const struct feed *feed, enum auxtrace_result result, GError **error);
 
 bool feed_units(struct feed *feed, const struct auxtrace_unit *units, size_t count, GError **error);
 bool feed_sideband(struct feed *feed, const struct auxtrace_sideband *record, GError **error);
 
-/* A refusal of the image alone is a warning that names `source`. `accepted` may be NULL. */
+/*
+ * If the daemon refuses just this image, that is only a warning, which names `source`. `accepted`
+ * may be NULL.
+ */
 bool feed_image(struct feed *feed, const struct auxtrace_image *image, const char *source,
                 bool *accepted, GError **error);
 
 /*
- * Sends one uninterrupted stretch of trace, which is the spans joined, in parts that the daemon
- * can start on at once. The trace watermark goes with the last part.
+ * Sends one uninterrupted period of trace, whose bytes are the spans joined. It goes in small
+ * parts, so that the daemon can start at once. The trace watermark goes with the last part.
  */
 bool feed_trace(struct feed *feed, const struct auxtrace_aux *aux,
                 const struct auxtrace_bytes *spans, size_t span_count, GError **error);

@@ -8,7 +8,7 @@
 
 enum {
     READ_AHEAD_BYTES = 32 << 10,
-    /* A jump passes over trace, and more of that is likely to follow a few records later. */
+    /* A read that skips ahead has passed over trace, and more trace usually follows soon. */
     BYTES_AFTER_JUMP = 2 << 10,
 };
 

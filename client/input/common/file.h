@@ -1,4 +1,6 @@
-/* A regular file, read in pieces: a mapping would fault if the file shrank. One thread. */
+/*
+ * A regular file, read in pieces. It is not mapped, as that would fault if it shrank. One thread.
+ */
 #pragma once
 
 #include <glib.h>
@@ -20,7 +22,9 @@ struct file {
 struct file *file_open(const char *path, GError **error);
 /* Takes the descriptor of a regular file. */
 struct file *file_adopt(int fd, const char *path);
-/* An empty file with no name, which messages call `path`. It is in memory, or else in $TMPDIR. */
+/*
+ * An empty scratch file with no name, which messages call `path`. It is in memory, or in $TMPDIR.
+ */
 struct file *file_new_scratch(const char *path, bool in_memory, GError **error);
 void file_free(struct file *file);
 typedef struct file File;
@@ -32,13 +36,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(File, file_free)
  */
 struct cursor file_read(struct file *file, uint64_t offset, uint64_t size);
 
-/* Borrows the file's descriptor. */
+/* Describes a part of the file, with a borrowed descriptor. */
 struct auxtrace_bytes file_part(const struct file *file, uint64_t offset, uint64_t size);
 
 /* Reads such a part into a buffer of its size. Fewer bytes where the file ends. */
 struct cursor file_read_part(struct auxtrace_bytes part, void *buffer);
 
-/* Takes note of what another process has appended. */
+/* Updates the size, after another process has appended to the file. */
 void file_refresh(struct file *file);
 
 /* These two are for scratch files. What is discarded reads as zeros, and takes no space. */
@@ -46,8 +50,8 @@ bool file_append(struct file *file, struct cursor bytes, GError **error);
 void file_discard_before(struct file *file, uint64_t offset);
 
 /*
- * The path of something under a directory, for the caller to free; or NULL. Names match in any
- * letter case, as on the system that a file may have come from.
+ * Finds a path under a directory, and returns it for the caller to free; or NULL. Names match in
+ * any letter case, as the files may have come from Windows.
  */
 char *file_find(const char *directory, const char *relative_path);
 

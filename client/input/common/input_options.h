@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What the user says of a board's trace, as typed. Each is NULL if it was not given. */
+/* The options that describe a board's trace, as the user typed them. Each may be NULL. */
 struct board_options {
     char **programs; /* FILE or FILE@ADDRESS */
     char *core;
@@ -19,8 +19,7 @@ static inline bool board_describes_unit(const struct board_options *board)
     return board->core || board->registers || board->format || board->trace_id;
 }
 
-/* The strings and `interrupted` may be NULL. An input borrows all of this for as long as it lives.
- */
+/* The strings and `interrupted` may be NULL. An input borrows all of this for its whole life. */
 struct input_options {
     const char *symfs;
     const char *vmlinux;
@@ -32,9 +31,9 @@ struct input_options {
     struct board_options board;
     bool ignore_timestamps;
     bool trust_timestamps;
-    bool wants_dwarf;          /* it is worth a download */
-    bool daemon_is_private;    /* it has no other capture, and nothing may depend on timing */
-    bool is_from_this_machine; /* we ran perf ourselves, so no evidence of that is needed */
+    bool wants_dwarf;          /* so a debug file is worth a download */
+    bool daemon_is_private;    /* it is that of -i, so results must not depend on timing */
+    bool is_from_this_machine; /* we ran perf, so the recording need not prove it */
     /* Once this is set, a pipe is read for only a little longer. */
     const _Atomic bool *interrupted;
     /* These are called on the thread that opens or pushes the input. */

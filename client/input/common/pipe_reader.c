@@ -64,7 +64,7 @@ struct cursor pipe_reader_peek(struct pipe_reader *reader, size_t size)
     return cursor_over(reader->buffer + reader->start, MIN(size, reader->end - reader->start));
 }
 
-/* Passes what has been read already or, if nothing has, what comes next. */
+/* Takes bytes that are already in the buffer. It waits only if there are none. */
 static struct cursor take_some(struct pipe_reader *reader, uint64_t most)
 {
     pipe_reader_peek(reader, 1);

@@ -7,7 +7,7 @@ struct pipe_reader {
     char *name;
     int fd;
     uint64_t offset; /* of the next byte */
-    /* If set, is called before each read. It returns when there is input, or false to end it. */
+    /* If this is set, it is called before each read. It waits for input, or is false to end it. */
     bool (*wait)(int fd, void *user_data);
     void *user_data;
     /* buffer[start, end) has been read and not yet skipped. */
@@ -27,10 +27,12 @@ void pipe_reader_free(struct pipe_reader *reader);
 typedef struct pipe_reader PipeReader;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PipeReader, pipe_reader_free)
 
-/* Waits for the next bytes, which are valid until the next peek or copy. Fewer at the end. */
+/*
+ * Waits for the next bytes. There are fewer at the end. They are valid until the next peek or copy.
+ */
 struct cursor pipe_reader_peek(struct pipe_reader *reader, size_t size);
 
-/* Both pass fewer bytes if the pipe ends. Skipping what was peeked leaves it valid. */
+/* Both move past `size` bytes, or to the end. Skipping what was peeked leaves it valid. */
 void pipe_reader_skip(struct pipe_reader *reader, uint64_t size);
 bool pipe_reader_copy(struct pipe_reader *reader, uint64_t size, struct file *scratch,
                       GError **error);

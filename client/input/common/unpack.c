@@ -12,13 +12,13 @@ enum {
     BLOCK_BYTES = 128 << 10,
     GZIP_FORMAT = MAX_WBITS + 16,
     XZ_MEMORY_BYTES = 1 << 30,
-    /* A tight loop's trace packs a thousandfold. Much more would only fill the disk. */
+    /* A tight loop's trace packs a thousandfold. Much more than that would only fill the disk. */
     MAX_RATIO = 4096,
 };
 
 enum unpack_step {
     STEP_GOES_ON,
-    STEP_AT_END, /* of one frame, which another may follow */
+    STEP_AT_END, /* of one member of the file, which another may follow */
     STEP_DAMAGED,
 };
 
@@ -155,7 +155,7 @@ struct file *unpack_if_compressed(struct file *file, const struct input_options 
     uint64_t limit = (packed->size + BLOCK_BYTES) * MAX_RATIO;
     if (!plain || !unpack_part(packed, 0, packed->size, plain, limit, options, error))
         return NULL;
-    /* A recording may be dated by its file. */
+    /* Keep the file's time, as that may be all that dates a recording. */
     struct stat status;
     if (fstat(packed->fd, &status) == 0)
         futimens(plain->fd, (struct timespec[]){status.st_atim, status.st_mtim});

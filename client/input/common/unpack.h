@@ -1,4 +1,8 @@
-/* Unpacks gzip, xz and zstd. Any thread may call, with files of its own. */
+/*
+ * Unpacks gzip, xz and zstd. Any thread may call, with files of its own.
+ *
+ * libarchive could do this too, but it would have every command load libxml2, ICU and libstdc++.
+ */
 #pragma once
 
 #include "client/input/common/file.h"
@@ -10,12 +14,12 @@
 bool unpack_recognises(struct cursor start);
 
 /*
- * Appends what a recognised part of a file unpacks to, up to `limit` bytes. Damage is a warning,
- * and leaves what came before it; the error is for a scratch file that cannot be written.
+ * Unpacks a part of a file, and appends up to `limit` bytes of it to the scratch file. Damage is a
+ * warning, and what came before it is kept. It fails only if the scratch file cannot be written.
  */
 bool unpack_part(struct file *file, uint64_t offset, uint64_t size, struct file *scratch,
                  uint64_t limit, const struct input_options *options, GError **error);
 
-/* Takes the file, and returns it or else a temporary one with its unpacked content. */
+/* Takes the file. Returns it as it is, or else a scratch file with its unpacked content. */
 struct file *unpack_if_compressed(struct file *file, const struct input_options *options,
                                   GError **error);

@@ -13,7 +13,7 @@ struct kallsyms_function {
 struct kallsyms {
     char *text;
     GArray *functions; /* in order of address */
-    /* These mark bounds, whatever their type, and are the name of no code. */
+    /* Symbols such as _etext, which mark a bound and do not name a function. */
     GHashTable *bounds;
 };
 

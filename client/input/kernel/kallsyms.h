@@ -19,8 +19,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kallsyms, kallsyms_free)
 uint64_t kallsyms_bound(const struct kallsyms *kallsyms, const char *name);
 
 /*
- * How much of the `size` bytes at a module's address can be its code: as far as `tail` past the
- * start of its last function, and not as far as anything else's.
+ * How many of the `size` bytes at a module's address can be its code. The code ends at most `tail`
+ * bytes after the start of its last function, and before any function of another module.
  */
 uint64_t kallsyms_module_size(const struct kallsyms *kallsyms, uint64_t address, uint64_t size,
                               uint64_t tail);

@@ -9,7 +9,7 @@
 #include "client/input/code/places.h"
 
 enum {
-    /* A kernel's mapping can be said to reach the end of memory. */
+    /* A recording may say that the kernel's mapping reaches the end of memory. */
     MAX_TEXT_BYTES = 128 << 20
 };
 

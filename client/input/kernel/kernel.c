@@ -70,7 +70,10 @@ static bool map_memory(struct kernel *kernel, struct kernel_code *code, GError *
                         : kernel_images_map(kernel->memory, code, error);
 }
 
-/* It tells the daemon that the memory is a kernel's, and where it lies in the vmlinux. */
+/*
+ * Adds the anchor: a symbol that tells the daemon that this memory is a kernel's, and where it lies
+ * in the vmlinux. Returns whether its place is known.
+ */
 static bool add_anchor(const struct kallsyms *kallsyms, const struct auxtrace_mmap *anchored,
                        const struct auxtrace_mmap *located, GArray *symbols)
 {
@@ -210,7 +213,9 @@ bool kernel_map_guest(struct kernel *kernel, struct auxtrace_sideband record, GE
     return !record.mmap.anchor || images_map(kernel->images, IMAGE_GUEST_KERNEL, record, 0, error);
 }
 
-/* A copy of the kernel's memory has a function only if its list of symbols does. */
+/*
+ * A copy of the memory may be older than the function, so its symbols must confirm that it has it.
+ */
 static bool kcore_has_function(struct kernel *kernel, const struct auxtrace_mmap *mmap)
 {
     if (kcore_is_in_proc(kernel->kcore))

@@ -1,4 +1,11 @@
-/* Sends the kernel's sideband with its code: text, modules, what it makes, and a guest's. */
+/*
+ * Sends the kernel's mappings with their code: its text, its modules, the code that it generates,
+ * and a guest's kernel.
+ *
+ * The kernel patches itself, so its memory (kcore.h) is better than its vmlinux. Where there is no
+ * copy of the memory, the files are found like any others (code/images.h). If the kernel is still
+ * running, its changes are followed too (live_kernel.h).
+ */
 #pragma once
 
 #include "client/input/code/images.h"
@@ -12,11 +19,16 @@ void kernel_free(struct kernel *kernel);
 /* Says, before the host's is mapped, that the recording maps a guest's kernel too. */
 void kernel_expect_guest(struct kernel *kernel);
 
-/* An mmap record of the kernel or of a module; and one of a guest's kernel. */
+/*
+ * The first takes an mmap record of the kernel or a module, and the second one of a guest's kernel.
+ */
 bool kernel_map(struct kernel *kernel, struct auxtrace_sideband record, GError **error);
 bool kernel_map_guest(struct kernel *kernel, struct auxtrace_sideband record, GError **error);
 
-/* An mmap record of one function, such as a BPF program, named by its path. `code` may be NULL. */
+/*
+ * Takes an mmap record of one function, such as a BPF program, whose path is its name. `code` may
+ * be NULL.
+ */
 bool kernel_add_symbol(struct kernel *kernel, struct auxtrace_sideband record, GBytes *code,
                        GError **error);
 

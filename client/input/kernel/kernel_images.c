@@ -83,7 +83,7 @@ static const char *unique_name(struct kernel_images *images, const char *name)
     return g_string_chunk_insert(images->strings, unique);
 }
 
-/* The memory has the code, so the file is not worth a download. */
+/* Finds the ELF file, for its names. The memory has the code, so this is not worth a download. */
 static struct elf_probe *find_file(const struct kernel_images *images,
                                    const struct kernel_code *code)
 {
@@ -99,7 +99,7 @@ static struct elf_probe *find_file(const struct kernel_images *images,
         struct file *file = file_open(places->pdata[i], NULL);
         file = file ? unpack_if_compressed(file, options, NULL) : NULL;
         g_autoptr(ElfProbe) elf = file ? elf_probe_new(file, NULL) : NULL;
-        if (elf && !elf->has_symbols) /* it would cost the names that kallsyms has */
+        if (elf && !elf->has_symbols) /* we would lose the names from kallsyms */
             continue;
         if (elf && elf->has_code &&
             (!mmap->build_id || elf_probe_has_build_id(elf, mmap->build_id) ||
@@ -134,7 +134,10 @@ static bool send_code(struct kernel_images *images, const struct kernel_code *co
     return sent->has_code || feed_image(images->feed, &image, sent->name, &sent->has_code, error);
 }
 
-/* NULL for the kernel's text, which comes once, and for bytes that are in a file. */
+/*
+ * Identifies the code, so that it is not sent twice. NULL for the kernel's text, which comes only
+ * once, and for bytes that are in a file.
+ */
 static char *content_key(const struct kernel_code *code)
 {
     if (code->kind == IMAGE_KERNEL || (code->bytes.size > 0 && !code->bytes.data))

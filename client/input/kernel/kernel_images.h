@@ -1,6 +1,7 @@
 /*
- * Sends the kernel's memory as images. The daemon keeps each for as long as the capture lasts, so
- * the same code is sent once, and what comes after the start has an allowance. One thread.
+ * Sends parts of the kernel's memory as images. The daemon keeps each image for as long as the
+ * capture lasts. So the same bytes are sent only once, and a live capture has a limit on the total,
+ * after which new code is reported as gaps. One thread.
  */
 #pragma once
 
@@ -25,10 +26,10 @@ struct kernel_code {
 
 /*
  * Sends the code, with its vmlinux or .ko file if that is on this machine, and then its mapping.
- * Leaves in `record` the one that was sent, whose strings last as long as `images`, and no bytes if
- * they were not taken.
+ * Afterwards `record` is as it was sent, with strings that last as long as `images`, and `bytes` is
+ * empty if the daemon did not get them.
  */
 bool kernel_images_map(struct kernel_images *images, struct kernel_code *code, GError **error);
 
-/* Whether the allowance has room for the poke, which costs nothing if it was sent before. */
+/* Counts a poke against the limit, unless it was sent before. Returns whether there is room. */
 bool kernel_images_admit_poke(struct kernel_images *images, uint64_t address, uint32_t opcode);

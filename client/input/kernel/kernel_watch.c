@@ -7,18 +7,18 @@
 enum {
     INSTRUCTION_BYTES = sizeof(uint32_t), /* see may_branch in traced_arch.h */
     PIECE_BYTES = 64 << 10,
-    MAX_CHANGES_IN_FUNCTION = 4, /* with more, it has been freed */
+    MAX_CHANGES_IN_FUNCTION = 4, /* more than this means that it has been freed */
 };
 
 struct watched_region {
     struct watched_code code;
     uint64_t end;
-    struct pipe_moment read; /* when its bytes were */
-    int64_t last_position;   /* of any record about it; none may go before this */
+    struct pipe_moment read; /* when its bytes were read */
+    int64_t last_position;   /* of the records about it, which must stay in order */
     int64_t *checked;        /* for each piece, the position at which it was last compared */
 };
 
-/* An instruction that is, or was until now, other than as its region was sent. */
+/* An instruction that differs from what was first sent, or has only just changed back. */
 struct code_change {
     uint64_t address;
     uint32_t opcode;
@@ -176,7 +176,10 @@ bool kernel_watch_release(struct kernel_watch *watch, uint64_t address, uint64_t
 {
     for (struct watched_region *region = NULL;
          (region = region_from(watch, address)) && region->code.address < address + size;) {
-        /* What was read for a function that went so soon may have been its successor. */
+        /*
+         * If a function went this soon, the bytes that we read may have been those of its
+         * successor.
+         */
         if (!region->code.is_function || pipe_has_passed(region->read, now))
             forget_region(watch, region);
         else if (!make_region_unknown(watch, region, 0, error))
@@ -211,7 +214,9 @@ static bool note_opcode(struct kernel_watch *watch, struct watched_region *regio
     return was_pending || send_poke(watch, region, unknown, since, error);
 }
 
-/* Maps the code as it was sent, up to the changes on either side, so that no seams are left. */
+/*
+ * Maps the original code again, as far as the changes on either side, so that it is in one piece.
+ */
 static bool restore(struct kernel_watch *watch, struct watched_region *region, uint64_t address,
                     int64_t position, GError **error)
 {
@@ -283,7 +288,7 @@ static bool check_piece(struct kernel_watch *watch, struct watched_region *regio
     return true;
 }
 
-/* Goes on through all the code from where it stopped, once round at most. */
+/* Compares the code piece by piece, from where it last stopped, and at most once round. */
 static bool sweep(struct kernel_watch *watch, struct pipe_moment now, GError **error)
 {
     uint64_t first = watch->next_address;

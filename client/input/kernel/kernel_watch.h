@@ -1,7 +1,13 @@
 /*
- * Finds what the running kernel rewrites in code that the daemon has been sent, since arm64
- * reports none of it. An instruction that has changed is unknown from when it was last seen until
- * the pipe has caught up, and is then poked. One thread: the feed's.
+ * Finds the patches that a running kernel makes to its code without writing a record.
+ *
+ * It keeps a copy of what the daemon was sent, and compares that with the kernel's memory. Static
+ * keys change most, so they are checked each round. All other code is compared piece by piece, as
+ * time allows.
+ *
+ * A change cannot be dated exactly. So the daemon is first told that the instruction is unknown,
+ * from when it was last seen unchanged. It gets the new instruction only when the pipe has caught
+ * up with the moment at which that was found. One thread: the feed's.
  */
 #pragma once
 
@@ -31,5 +37,5 @@ void kernel_watch_add(struct kernel_watch *watch, const struct watched_code *cod
 bool kernel_watch_release(struct kernel_watch *watch, uint64_t address, uint64_t size,
                           struct pipe_moment now, GError **error);
 
-/* Its time is bounded, however often it is called and however much code there is. */
+/* Its share of a CPU is bounded, however often it is called and however much code there is. */
 bool kernel_watch_poll(struct kernel_watch *watch, struct pipe_moment now, GError **error);

@@ -12,7 +12,9 @@ enum {
     MODULE_TAIL_BYTES = 64 << 10,
 };
 
-/* Trace from this range may be an unloaded module's until the pipe has passed `seen`. */
+/*
+ * Where a module was. Until the pipe has passed `seen`, trace from here may still be that module's.
+ */
 struct unloaded_range {
     uint64_t address;
     uint64_t size;
@@ -24,13 +26,13 @@ struct live_kernel {
     struct kernel_images *images;
     struct kcore *kcore;
     struct kernel_watch *watch;
-    struct auxtrace_sideband blank; /* a mapping of the kernel's, with nothing in it */
+    struct auxtrace_sideband blank; /* a kernel mapping that has yet to be filled in */
     struct pipe_moment now;
 
     GHashTable *code_sizes; /* of the modules that are mapped, by address */
     GArray *modules;        /* those of them that the last list had; or NULL */
     GArray *unloaded_ranges;
-    int64_t modules_listed; /* the position at which they last were */
+    int64_t modules_listed; /* the position at which that list was read */
     struct throttle list_throttle;
     struct throttle load_throttle;
 };
@@ -117,7 +119,9 @@ static bool unload(struct live_kernel *live, uint64_t address, GError **error)
             feed_sideband(live->feed, &record, error));
 }
 
-/* Returns false if trace at its address may still be an earlier module's. */
+/*
+ * Finds the position from which to map it. False if trace there may still be an earlier module's.
+ */
 static bool find_start(const struct live_kernel *live, const struct kernel_module *module,
                        int64_t *position)
 {
@@ -147,7 +151,7 @@ static bool load(struct live_kernel *live, const struct kernel_module *module, i
         module->address,
         kallsyms_module_size(kallsyms, module->address, module->size, MODULE_TAIL_BYTES),
         .path = module->name};
-    /* One that the recording mapped, and that the memory lacks, has its code from its file. */
+    /* A module from the first list that the memory lacks keeps the code from its file. */
     if (!kcore_locate(live->kcore, mmap, &code.bytes) && !live->modules) {
         g_hash_table_insert(live->code_sizes, GSIZE_TO_POINTER(module->address), NULL);
         return true;
@@ -163,7 +167,7 @@ static bool is_mapped(const struct live_kernel *live, const struct kernel_module
     return g_hash_table_contains(live->code_sizes, GSIZE_TO_POINTER(module->address));
 }
 
-/* Reading kallsyms is slow, so new modules may have to wait. Takes them off the list if they do. */
+/* Reading kallsyms is slow, so a new module may have to wait. If so, it is taken off the list. */
 static bool load_new(struct live_kernel *live, GArray *listed, GError **error)
 {
     bool has_symbols = false;

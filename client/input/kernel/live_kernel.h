@@ -1,4 +1,8 @@
-/* Keeps the daemon's copy of a running kernel's code current. One thread: the feed's. */
+/*
+ * Keeps the daemon's copy of a running kernel's code up to date. Each round, it reads the list of
+ * modules to find those that were loaded or unloaded, and has kernel_watch.h look for patches. One
+ * thread: the feed's.
+ */
 #pragma once
 
 #include "client/input/kernel/kcore.h"
@@ -6,13 +10,15 @@
 
 struct live_kernel;
 
-/* Borrows its arguments. `text` is the record that maps the kernel, of which others are made. */
+/*
+ * Borrows its arguments. `text` is the record that maps the kernel, which is the model for others.
+ */
 struct live_kernel *live_kernel_new(struct feed *feed, const struct traced_arch *arch,
                                     struct kernel_images *images, struct kcore *kcore,
                                     const struct auxtrace_sideband *text);
 void live_kernel_free(struct live_kernel *live);
 
-/* As kernel_images_map(), and then watches the code. Its bytes may be the kcore's, or its own. */
+/* Does what kernel_images_map() does, and then watches the code for changes. */
 bool live_kernel_map(struct live_kernel *live, struct kernel_code *code, GError **error);
 
 /* Call once a round, before its trace is sent. `latest` is the newest position that was read. */

@@ -11,7 +11,7 @@ enum {
 struct static_key {
     GArray *sites;
     uint32_t opcode;  /* of the first */
-    bool is_flipping; /* it had changed at the last look, when other sites may not have yet */
+    bool is_flipping; /* it changed at the last look, so other sites may have been behind */
 };
 
 struct static_keys {
@@ -48,7 +48,8 @@ struct static_keys *static_keys_read(const struct kcore *kcore)
     g_autofree uint8_t *bytes = size <= MAX_TABLE_BYTES ? g_malloc(size) : NULL;
     if (!bytes || !kcore_read(kcore, start, bytes, size))
         return keys;
-    uint64_t text_end = kallsyms_bound(kallsyms, "_etext"); /* the code beyond it is freed */
+    /* The code beyond _etext is freed after boot. */
+    uint64_t text_end = kallsyms_bound(kallsyms, "_etext");
     g_autoptr(GHashTable) indexes = g_hash_table_new(NULL, NULL);
     for (uint64_t at = 0; at + ENTRY_BYTES <= size; at += ENTRY_BYTES) {
         struct cursor entry = {.at = bytes + at, .left = ENTRY_BYTES};

@@ -1,6 +1,7 @@
 /*
- * Tells which of the running kernel's static keys have flipped, by reading one site of each. Those
- * of modules are not among them. One thread.
+ * A static key is a switch that the kernel implements by patching a branch in or out at each site
+ * that tests it. This tells which keys have flipped, by reading one site of each. It does not cover
+ * the keys of modules. One thread.
  */
 #pragma once
 

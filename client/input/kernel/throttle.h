@@ -1,4 +1,4 @@
-/* When to look at the running kernel, and how to date what a look finds. One thread. */
+/* When to look at the running kernel, and how to date what is found there. One thread. */
 #pragma once
 
 #include <glib.h>
@@ -7,8 +7,8 @@
 #include <time.h>
 
 /*
- * A moment, as far as a reader of perf's pipe can tell it. Whatever happens afterwards is later
- * than `position`; but the pipe lags, so what happened before can be later too.
+ * A moment, as well as a reader of perf's pipe can date it. Whatever happens afterwards has a later
+ * position than `position`. But the pipe lags, so some of what happened before has one too.
  */
 struct pipe_moment {
     int64_t position;  /* of the newest record that has been read */
@@ -17,8 +17,9 @@ struct pipe_moment {
 };
 
 /*
- * Whether `now.position` is after the earlier moment. perf may have gathered one round already,
- * and the next can end with records from before that moment; the third cannot.
+ * Whether the pipe has caught up with the earlier moment, so that `now.position` is surely after
+ * it. perf may have gathered one round already by then, and the next can still end with older
+ * records. The third cannot.
  */
 static inline bool pipe_has_passed(struct pipe_moment earlier, struct pipe_moment now)
 {
@@ -33,8 +34,8 @@ struct throttle {
 };
 
 enum {
-    THROTTLE_SHARE = 200,                     /* it may take one part in this many */
-    THROTTLE_SAVED_TIME = 2 * G_USEC_PER_SEC, /* and save up for this long */
+    THROTTLE_SHARE = 200,                     /* the job may use one part in this many */
+    THROTTLE_SAVED_TIME = 2 * G_USEC_PER_SEC, /* and may save up its share for this long */
 };
 
 static inline int64_t throttle_cpu_microseconds(void)
@@ -44,7 +45,7 @@ static inline int64_t throttle_cpu_microseconds(void)
     return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
 }
 
-/* If it returns true, do some of the job and then call pace_stop(). */
+/* If this returns true, do some of the job and then call throttle_stop(). */
 static inline bool throttle_start(struct throttle *throttle, struct pipe_moment now)
 {
     if (now.microseconds < throttle->due)

@@ -5,15 +5,18 @@
 #include "client/input/perf/positions.h"
 
 enum {
-    /* A timestamp is rounded down to its counter's tick, and so can be just before its start. */
+    /*
+     * Timestamps are rounded down to a tick, so trace can seem to come just before its start
+     * record.
+     */
     LONGEST_TICK_NS = 1000
 };
 
 struct perf_coverage {
     const struct perf_setup *setup;
     struct perf_sideband_queue *sideband;
-    GArray *timeslices;        /* struct perf_turn, by CPU */
-    GArray *is_reported;       /* bool, by CPU: the daemon has been told of its turn */
+    GArray *timeslices;        /* struct perf_timeslice, by CPU */
+    GArray *is_reported;       /* bool, by CPU: the daemon has been told of its timeslice */
     GHashTable *cpu_of_thread; /* where tracing last started for it, until it leaves */
     struct known_stops *known; /* or NULL */
     struct inferred_stops *inferred;
@@ -56,7 +59,10 @@ static struct perf_timeslice *timeslice_on(struct perf_coverage *coverage, int32
     return &g_array_index(coverage->timeslices, struct perf_timeslice, cpu);
 }
 
-/* Sideband need not have a CPU, but the trace event's own records do. */
+/*
+ * Fills in a mark's CPU from where its thread last started. Only the trace event's records must
+ * have one.
+ */
 static void find_cpu(struct perf_coverage *coverage, struct perf_mark *mark)
 {
     if (!coverage->setup->follows_tasks)
@@ -86,14 +92,16 @@ static int64_t date_start(const struct perf_coverage *coverage, const struct per
     return CLAMP(before->began + 1, position - LONGEST_TICK_NS, position);
 }
 
-/* Switches between bursts are most of a busy machine's records, and the daemon needs none. */
+/*
+ * Switches between bursts are left out: they are most of a busy machine's records, and of no use.
+ */
 static void change_timeslice(struct perf_coverage *coverage, const struct perf_mark *mark)
 {
     struct perf_timeslice *timeslice = timeslice_on(coverage, mark->cpu);
     bool *is_reported = PERF_OF_CPU(coverage->is_reported, bool, mark->cpu);
     struct perf_timeslice named = {mark->position, mark->cpu, mark->pid, mark->tid};
     bool leaves = mark->kind == PERF_MARK_SWITCH_OUT;
-    /* A thread that has been reaped has no IDs, but its turn still ends. */
+    /* A thread that has been reaped has no IDs, but its timeslice still ends. */
     const struct perf_timeslice *subject = leaves && mark->tid < 0 ? timeslice : &named;
     bool is_early = mark->kind == PERF_MARK_START && timeslice->tid == AUXTRACE_NONE;
     bool is_wanted = !is_between_bursts(coverage) || (leaves && *is_reported);
@@ -122,7 +130,10 @@ static void report_timeslices(struct perf_coverage *coverage, int64_t position)
     }
 }
 
-/* An event that follows threads is turned on thread by thread, which only its records show. */
+/*
+ * An event that follows threads is turned on for each in turn, so its starts must still be
+ * inferred.
+ */
 static bool needs_inference(const struct perf_coverage *coverage, const struct perf_mark *mark)
 {
     return !coverage->known ||
@@ -132,7 +143,7 @@ static bool needs_inference(const struct perf_coverage *coverage, const struct p
 
 static bool changes_timeslice(const struct perf_setup *setup, const struct perf_mark *mark)
 {
-    /* Without switch records, the thread that a CPU's own event started in may soon be gone. */
+    /* Without switch records we would not see the thread leave, unless the event follows it. */
     if (mark->kind == PERF_MARK_START)
         return setup->follows_tasks || perf_setup_records_switches(setup);
     return mark->kind == PERF_MARK_SWITCH_IN || mark->kind == PERF_MARK_SWITCH_OUT;

@@ -1,4 +1,7 @@
-/* The events of a recording, whose attributes say how their records are laid out. One thread. */
+/*
+ * The events of a recording. Each event chooses which fields its records have, so a record cannot
+ * be parsed without finding its event. One thread.
+ */
 #pragma once
 
 #include <glib.h>

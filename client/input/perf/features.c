@@ -61,8 +61,8 @@ static struct cursor without_padding(struct cursor id)
 }
 
 /*
- * The path that mappings have for an entry, or NULL for a guest's program or module. A kernel is
- * listed under the name of its vmlinux, if perf had one.
+ * The path that mappings use for an entry of the build-ID table, or NULL for a guest's program or
+ * module. The table lists a kernel under the path of its vmlinux, if perf found one.
  */
 static const char *mapped_path(const char *path, int mode)
 {
@@ -193,7 +193,7 @@ static struct cursor array_in(struct cursor data, uint64_t offset, uint64_t size
     return cursor_take(&data, size);
 }
 
-/* An entry is the kernel's description, with offsets into the data in place of its pointers. */
+/* An entry is the kernel's bpf_prog_info, with offsets into the data in place of its pointers. */
 static void read_bpf_program(struct perf_features *features, struct cursor *section)
 {
     uint32_t description_size = cursor_u32(section);

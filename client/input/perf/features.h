@@ -1,4 +1,7 @@
-/* What a recording says about its machine, in sections after its records or among them. */
+/*
+ * What a recording says about its machine. perf calls each such section a feature. A file has them
+ * after its records, and a pipe among them. One thread.
+ */
 #pragma once
 
 #include <glib.h>
@@ -29,7 +32,7 @@ struct perf_features {
     char *event_names;        /* with commas between them, or NULL */
     uint32_t online_cpus;     /* or 0 */
     struct recorded_host host;
-    /* With a clock of its own, perf notes one position and its time since 1970. Else 0. */
+    /* One position and its time since 1970, if perf used a clock of its own; or else 0. */
     int64_t wall_clock_position;
     int64_t wall_clock_time;
 };
@@ -45,7 +48,7 @@ bool perf_features_read(struct perf_features *features, uint64_t feature, struct
 /* Reads the body of one build-ID record. */
 void perf_features_add_build_id(struct perf_features *features, uint16_t misc, struct cursor *body);
 
-/* Notes the kernel's build ID, which may be NULL. Its mmap record has one if the table does not. */
+/* Notes the kernel's build ID, unless one is known. It may be NULL. */
 void perf_features_set_kernel_build_id(struct perf_features *features, const char *build_id);
 
 /* A build ID in hexadecimal, for the caller to free; NULL if it is too short to be one. */

@@ -21,11 +21,13 @@ struct perf_layout {
     struct perf_section data;
 };
 
-/* These two look at the first bytes of an input. The error says what else it seems to be. */
+/* These two look at the first bytes of an input. The error says what it seems to be instead. */
 bool perf_header_check_magic(const char *path, struct cursor start, GError **error);
 bool perf_header_is_pipe(struct cursor start);
 
-/* In the pipe format, events and features are among the records, so this adds none. */
+/*
+ * A file in the pipe format has its events and features among the records, so then this adds none.
+ */
 bool perf_header_read(struct file *file, struct perf_events *events, struct perf_features *features,
                       const struct input_options *options, struct perf_layout *layout,
                       GError **error);

@@ -10,10 +10,10 @@ enum {
 struct cpu_tracing {
     bool has_started;
     bool has_drained; /* since it last started */
-    int64_t since;    /* it was last known to be tracing then: at that start, or else that drain */
+    int64_t since;    /* the position of its last start or drain */
     /* For an event that stays on the CPU: the threads that have left since then, or NULL. */
     GHashTable *recent;
-    /* For one that follows threads. */
+    /* For an event that follows threads. */
     bool timeslice_is_traced;
     int64_t timeslice_ended;
 };
@@ -22,9 +22,9 @@ struct inferred_stops {
     const struct perf_setup *setup;
     struct perf_sideband_queue *sideband;
     GArray *cpus;
-    GHashTable *unplaced; /* the turns under way that have no CPU, by thread */
+    GHashTable *unplaced; /* the timeslices under way that have no CPU, by thread */
     bool has_restarts;
-    /* Of shared sinks. */
+    /* These are for hardware that several CPUs share. */
     int32_t last_drainer; /* AUXTRACE_NONE once it has started again */
     int64_t last_drain;
     bool drains_are_stops;
@@ -68,7 +68,9 @@ static bool was_off(struct inferred_stops *stops, const struct cpu_tracing *cpu,
 {
     if (stops->setup->units->has_raw_trace)
         return !cpu->has_drained || are_apart(stops, cpu->since, start->position);
-    /* Only the last user of a shared sink has a record of stopping, which speaks for them all. */
+    /*
+     * Of CPUs that share hardware, only the last to stop has a record of it, which stands for all.
+     */
     if (stops->last_drainer != AUXTRACE_NONE)
         stops->drains_are_stops = are_apart(stops, stops->last_drain, start->position);
     if (stops->last_drainer == start->cpu)

@@ -3,7 +3,7 @@
 struct known_stops {
     struct perf_sideband_queue *sideband;
     const GArray *timeslices;
-    GHashTable *traced; /* threads that may have frames, and have not run untraced since */
+    GHashTable *traced; /* threads whose stacks the daemon may know, as they were traced */
     GArray *starts;     /* int64_t, by CPU: when tracing first started there in its last burst */
     enum {
         TRACING_IS_OFF,
@@ -65,7 +65,9 @@ static void run_untraced(struct known_stops *stops, const struct perf_timeslice 
                               stops->stopped_by);
 }
 
-/* It is not known how much of such a turn is traced, so it counts as both. */
+/*
+ * It is not known how much of such a timeslice was traced, so it counts as traced and as untraced.
+ */
 static void run_while_stopping(struct known_stops *stops, const struct perf_timeslice *timeslice,
                                int64_t from)
 {
@@ -123,7 +125,7 @@ void known_stops_follow(struct known_stops *stops, const struct perf_mark *mark,
     case PERF_MARK_SWITCH_IN:
         begin_timeslice(stops, &timeslice);
         break;
-    case PERF_MARK_FORK: /* a new thread has a stack before it has run: an empty one */
+    case PERF_MARK_FORK: /* the daemon knows a new thread's stack, which is empty */
         perf_timeslices_add(stops->traced, &timeslice);
         break;
     case PERF_MARK_EXIT:

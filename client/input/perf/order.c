@@ -4,7 +4,7 @@
 #include "client/input/perf/mark.h"
 #include "client/input/perf/positions.h"
 
-/* The CPUs of one sink, as their stretches go by in order of position. */
+/* When one group of CPUs traced, as far as its ranges have been followed in order of position. */
 struct group_timing {
     GArray *starts; /* int64_t, ascending: when one of the CPUs began tracing */
     guint next_start;
@@ -61,7 +61,7 @@ static void note_end(struct group_timing *group, int64_t position)
     group->ends[0] = position;
 }
 
-/* A CPU with a sink of its own is off from the end of one stretch until it says that it starts. */
+/* A CPU with hardware of its own is off from the end of one range until its next start record. */
 static int64_t start_alone(struct group_timing *group)
 {
     int64_t previous_end = MAX(group->ends[1], 0);
@@ -78,7 +78,7 @@ static int64_t first_start(const struct group_timing *group)
     return group->starts->len > 0 ? g_array_index(group->starts, int64_t, 0) : 0;
 }
 
-/* Other CPUs go on while a shared sink is drained, so a stretch may reach back past the last. */
+/* Other CPUs go on during a shared drain, so a range may begin before the last one ended. */
 static int64_t start_shared(const struct group_timing *group)
 {
     return group->ends[2] != AUXTRACE_NONE ? group->ends[2] : first_start(group);

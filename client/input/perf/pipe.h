@@ -33,8 +33,7 @@ void perf_pipe_end(struct perf_pipe *pipe);
 /* Waits for one record. At the end of the pipe it returns false, with no error. */
 bool perf_pipe_read(struct perf_pipe *pipe, GError **error);
 
-/* Sends what is ready. It does nothing unless a round has ended, or one of the next two was called.
- */
+/* Sends what is ready, if a round has ended or one of the next two was called since last time. */
 bool perf_pipe_send_round(struct perf_pipe *pipe, GError **error);
 
 /* Says that every record up to the position has been read. */

@@ -83,8 +83,7 @@ static void note_tracing(struct perf_recording *recording, const struct perf_mar
     }
 }
 
-/* Returns whether the record is a drain. Shared hardware is not drained while another CPU uses it.
- */
+/* Returns whether it is a drain. Shared hardware is not drained while another CPU uses it. */
 static bool read_aux(struct perf_recording *recording, struct cursor *body,
                      const struct perf_mark *when)
 {

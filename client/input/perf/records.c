@@ -13,7 +13,7 @@ enum {
     MAX_UNPACKED_PAYLOAD = 1 << 30,
 };
 
-/* All compressed records are one zstd stream, and the records inside it straddle them. */
+/* Together, the compressed records are one zstd stream. A record inside it can span several. */
 struct compressed_records {
     ZSTD_DStream *zstd;
     ZSTD_inBuffer input;
@@ -28,11 +28,11 @@ struct perf_records {
     const char *name;
     struct file *file; /* one of these two */
     struct pipe_reader *reader;
-    uint64_t offset; /* of the outer record in hand */
+    uint64_t offset; /* of the current record that is not inside another */
     uint64_t next;
     uint64_t end;
     struct compressed_records *inner; /* NULL before the first compressed record */
-    bool is_inner;                    /* the record in hand */
+    bool is_inner;                    /* the current record came from a compressed one */
     struct cursor body;
     bool has_ended;
     struct file *scratch; /* or NULL */

@@ -1,4 +1,8 @@
-/* The records of a file or a pipe, one by one, with compressed ones unpacked. One thread. */
+/*
+ * Splits a file or a pipe into records, and unpacks the compressed ones. It also keeps the bytes
+ * that are needed later: a file's stay where they are, and a pipe's go to a scratch file. One
+ * thread.
+ */
 #pragma once
 
 #include "client/input/common/input_options.h"
@@ -25,8 +29,8 @@ enum {
 struct perf_record {
     uint32_t type;
     uint16_t misc;
-    struct cursor body; /* valid until the next record, or its payload, is read */
-    uint64_t offset;    /* in the input: its own, or that of the compressed record that ended it */
+    struct cursor body; /* valid until the next record or payload is read */
+    uint64_t offset;    /* in the input; for a compressed record, that of its container */
 };
 
 struct perf_records;
@@ -44,17 +48,17 @@ const char *perf_records_name(const struct perf_records *records);
 bool perf_records_next(struct perf_records *records, struct perf_record *record);
 
 /*
- * These two give bytes a place where they last as long as the records do, or until they are
- * discarded: the trace that follows an AUXTRACE record, and the body of the record in hand.
+ * These keep the trace that follows an AUXTRACE record, and the body of the current record. What is
+ * kept lasts as long as `records` does, or until it is discarded.
  */
 bool perf_records_keep_payload(struct perf_records *records, uint64_t size,
                                struct auxtrace_bytes *kept, GError **error);
 bool perf_records_keep_body(struct perf_records *records, struct auxtrace_bytes *kept,
                             GError **error);
 
-/* For a pipe: where the next record starts. Some may first be unpacked from the last one. */
+/* For a pipe: the offset of the next record in it. Compressed records may come before that one. */
 uint64_t perf_records_next_offset(const struct perf_records *records);
 
-/* For a pipe: how much has ever been kept, and an end to what was kept before an offset. */
+/* For a pipe: how much has ever been kept, and a way to free what was kept before an offset. */
 uint64_t perf_records_kept_bytes(const struct perf_records *records);
 void perf_records_discard_before(struct perf_records *records, uint64_t offset);

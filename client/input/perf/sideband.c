@@ -28,8 +28,9 @@ static const char *keep_build_id(struct cursor identity, GStringChunk *strings)
 }
 
 /*
- * The kernel's name ends in a symbol, whose address perf gives as the offset. simpleperf gives
- * none, and starts the mapping there. Both are 0 if kptr_restrict hid them.
+ * perf ends the kernel's name with a symbol, such as _text, and gives that symbol's address as the
+ * offset. simpleperf gives no offset, and starts the mapping at the symbol. Both numbers are 0 if
+ * kptr_restrict hid them.
  */
 static void anchor_kernel(struct auxtrace_mmap *mmap, const char *name)
 {

@@ -17,8 +17,9 @@ struct perf_sideband {
 };
 
 /*
- * The record's body has no trailer. False if it tells the daemon nothing, or is too short, which
- * leaves its body overrun. The result's strings and bytes belong to `strings`.
+ * Takes a record whose trailer has been removed. Returns false if it tells the daemon nothing, or
+ * if it is too short, in which case its body is overrun. The result's strings and bytes are put in
+ * `strings`.
  */
 bool perf_sideband_convert(struct perf_record *record, int64_t position, GStringChunk *strings,
                            struct perf_sideband *sideband);

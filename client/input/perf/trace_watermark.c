@@ -24,7 +24,7 @@ struct perf_trace_watermark {
     GHashTable *rings;
     int64_t (*drains)[2]; /* by group: its last two, newest first */
     bool has_begun;
-    bool is_stopped; /* by whoever controls perf, so that only a start turns a unit on */
+    bool is_stopped; /* by whoever controls perf; then only a start turns a unit on */
 };
 
 struct perf_trace_watermark *perf_trace_watermark_new(const struct perf_setup *setup,
@@ -83,8 +83,8 @@ static void turn_all_on(struct perf_trace_watermark *tracker, int64_t position)
 }
 
 /*
- * Other CPUs can start again while a shared sink is copied out, before its record is stamped. So
- * for them a drain vouches only for the time up to the one before it.
+ * Other CPUs can start again while shared hardware is drained, before the drain's record gets its
+ * time. So their trace is complete only up to the drain before this one.
  */
 static void drain_sharers(struct perf_trace_watermark *tracker, const struct ring_state *drainer,
                           int64_t position)
@@ -120,7 +120,7 @@ static void drain(struct perf_trace_watermark *tracker, struct ring_state *ring,
         drain_sharers(tracker, ring, position);
 }
 
-/* Every sink has been drained. */
+/* After a stop, all the hardware has been drained. */
 static void stop(struct perf_trace_watermark *tracker)
 {
     g_hash_table_remove_all(tracker->rings);
@@ -187,7 +187,9 @@ int64_t perf_trace_watermark_advance(struct perf_trace_watermark *tracker, GArra
                                      int64_t limit, GArray *cpus)
 {
     const struct perf_setup *setup = tracker->setup;
-    /* Only a copy, or perf's index of events, shows whether rings belong to CPUs or to threads. */
+    /*
+     * Wait to learn whether rings belong to CPUs or threads. A copy or perf's event index shows it.
+     */
     if (!setup->has_copies && g_hash_table_size(setup->events->cpus) == 0 &&
         marks->len < MAX_EARLY_MARKS)
         return 0;

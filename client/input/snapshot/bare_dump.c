@@ -6,7 +6,7 @@
 #include "client/input/snapshot/program.h"
 
 enum {
-    MAX_LIKELY_IDS = 8, /* raw trace that is read as frames has more, or reserved ones */
+    MAX_LIKELY_IDS = 8, /* raw trace, misread as formatter frames, seems to have more */
     RAW_TRACE_ID = 1,
 };
 
@@ -40,7 +40,9 @@ static bool find_core_kind(struct bare_dump *dump, const char *core, GError **er
                                      "--core cortex-m4");
 }
 
-/* Each reading finds some sync points by chance, but only the right one finds all. */
+/*
+ * Raw or framed? The wrong reading finds some sync points by chance, but the right one finds more.
+ */
 static bool find_framing(struct bare_dump *dump, const struct sync_scan *scan, GError **error)
 {
     uint64_t raw = sync_points_count(&scan->raw);

@@ -1,4 +1,7 @@
-/* Reads a file of nothing but trace, as a debugger or a probe saves it, with its ELF files. */
+/*
+ * Reads a bare dump: a file of nothing but trace, as a debugger or a probe saves it. Its layout is
+ * worked out from its sync points, and its code comes from the ELF files of --elf.
+ */
 #pragma once
 
 #include "client/input/common/file.h"

@@ -16,8 +16,8 @@ enum register_index {
 };
 
 /*
- * A Cortex-M unit traces no context ID, so its packets read alike however it is set up. To expect
- * timestamps and a return stack does no harm where they are off.
+ * A Cortex-M unit traces no context ID, so its packets read alike however it is set up, and these
+ * defaults will do. They expect timestamps and a return stack, which does no harm if those are off.
  */
 static const struct {
     const char *name;
@@ -49,7 +49,7 @@ static bool read_pair(struct register_values *values, char *pair, const char *pa
                            "--register: '%s' is not one of ETMCR, ETMIDR, ETMCCER, TRCCONFIGR, "
                            "TRCIDR0, TRCIDR1, TRCIDR2, TRCIDR8 and TRCDEVARCH",
                            name);
-    /* Debuggers print registers in hexadecimal, often bare, so 11 could be either. */
+    /* Debuggers often print hexadecimal with no 0x, so a bare number above 9 is ambiguous. */
     bool has_prefix = g_ascii_strncasecmp(text, "0x", 2) == 0;
     values->is_given[index] = true;
     return g_ascii_string_to_unsigned(has_prefix ? text + 2 : text, 16, 0,
@@ -94,7 +94,9 @@ static bool is_needed(enum register_index index, const struct auxtrace_unit *uni
 {
     if (index == TRCDEVARCH)
         return unit->protocol == AUXTRACE_ETE;
-    /* It says whether a cycle count has one field or two, in which Cortex-M cores differ. */
+    /*
+     * TRCIDR0 says whether a cycle count has one field or two, and Cortex-M cores differ in that.
+     */
     return !g_str_equal(unit->profile, "m") || (index == TRCIDR0 && points->counts_cycles);
 }
 

@@ -25,8 +25,8 @@ struct device {
     const char *name;
     const char *type;
     enum device_class class;
-    int32_t cpu;   /* AUXTRACE_NONE until the owner numbers the cores */
-    GArray *dumps; /* struct dump */
+    int32_t cpu;   /* AUXTRACE_NONE until snapshot.c numbers the cores */
+    GArray *dumps; /* struct device_dump */
 };
 
 struct device *device_load(const char *path, GError **error);
@@ -34,9 +34,9 @@ void device_free(struct device *device);
 typedef struct device Device;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Device, device_free)
 
-/* As in struct auxtrace_unit, for a core or architecture; NULL if the name is of none known. */
+/* "a", "r" or "m" for the name of a core or an architecture; NULL for one that is not known. */
 const char *device_core_kind_named(const char *name);
 
-/* Describes a source of instruction trace, but for its sink. The core may be NULL. */
+/* Describes a source of instruction trace, except for its sink. The core may be NULL. */
 bool device_describe_unit(const struct device *source, const struct device *core,
                           struct auxtrace_unit *unit, GError **error);

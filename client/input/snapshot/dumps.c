@@ -10,8 +10,8 @@ struct dump_sender {
     const struct ini_file *index;
     GHashTable *handled;  /* the paths of images that were sent or warned of */
     GHashTable *programs; /* struct program, of the dumps that are ELF files */
-    GArray *memory;       /* struct mapped: the other dumps */
-    GArray *overlays;     /* struct overlay, the first listed last */
+    GArray *memory;       /* struct mapped_dump: the other dumps */
+    GArray *overlays;     /* struct program_overlay, in reverse order of listing */
 };
 
 struct mapped_dump {
@@ -20,7 +20,7 @@ struct mapped_dump {
     int32_t cpu;
 };
 
-/* A program, which goes over the plain dumps as it has names. */
+/* A program, which is mapped over the plain dumps because it has names. */
 struct program_overlay {
     struct program *program;
     int32_t cpu;
@@ -73,7 +73,7 @@ static bool is_whole_program(const struct device_dump *dump, struct file *file)
            program_is_whole_file(file);
 }
 
-/* Takes the file. A dump that can be no program is a warning. */
+/* Takes the file. Warns, and returns NULL, if it is not a usable program. */
 static struct program *find_program(struct dump_sender *sender, const struct device_dump *dump,
                                     struct file *file, uint64_t address)
 {
@@ -99,7 +99,9 @@ static void add_program(struct dump_sender *sender, const struct device_dump *du
         g_array_append_val(sender->overlays, overlay);
 }
 
-/* Takes the file, of which the dump is a part. It has names if that starts in a code segment. */
+/*
+ * Takes the ELF file that the dump is a part of. Its names are used if the dump's address agrees.
+ */
 static void add_part_of_program(struct dump_sender *sender, const struct mapped_dump *part,
                                 struct file *file)
 {
@@ -151,7 +153,7 @@ static bool send_dump(struct dump_sender *sender, const struct device_dump *dump
     return length == 0 || !dump->has_address || feed_sideband(sender->feed, &record, error);
 }
 
-/* What was in memory is what ran, so a program that is not that would give wrong flow and names. */
+/* The memory is what ran. A program that differs from it would give wrong flow and wrong names. */
 static bool agrees_with_memory(struct dump_sender *sender, const struct program_overlay *overlay,
                                int32_t cpu)
 {
@@ -178,7 +180,7 @@ static bool agrees_with_memory(struct dump_sender *sender, const struct program_
     return true;
 }
 
-/* For each CPU by itself, as what is mapped for one hides what is mapped for all. */
+/* It is mapped for each CPU separately, as a mapping for one CPU hides a mapping for all. */
 static bool send_overlay(struct dump_sender *sender, const struct program_overlay *overlay,
                          const GArray *units, GError **error)
 {
@@ -210,7 +212,9 @@ bool dumps_send(struct feed *feed, const struct ini_file *index, const GPtrArray
     g_autoptr(GArray) memory = g_array_new(false, false, sizeof(struct mapped_dump));
     g_autoptr(GArray) overlays = g_array_new(false, false, sizeof(struct program_overlay));
     struct dump_sender sender = {feed, index, handled, dumped, memory, overlays};
-    /* Backwards: where dumps overlap the first listed wins, but in the daemon the last sent. */
+    /*
+     * Go backwards. Where dumps overlap the first listed must win, and the daemon keeps the last.
+     */
     for (guint i = devices->len; i-- > 0;) {
         const struct device *device = devices->pdata[i];
         if (!is_wanted(device, units))

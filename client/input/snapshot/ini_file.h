@@ -1,7 +1,7 @@
 /*
  * One of a snapshot's .ini files. Sections and keys may repeat, keep their order, and match in any
- * letter case. Everything returned belongs to the file, unless it says otherwise. inih's options
- * are global, so only one thread may load at a time.
+ * letter case. What is returned belongs to the file, unless a comment says otherwise. Only one
+ * thread may load at a time: see proto/key_values.h.
  */
 #pragma once
 

@@ -53,7 +53,7 @@ static uint32_t take_leb128(struct cursor *bytes)
     return value;
 }
 
-/* The build attributes of the whole file come first, and those of Arm's own first among them. */
+/* Reads Arm's build attributes. Those of the vendor "aeabi", for the whole file, come first. */
 static const char *read_core_kind(struct cursor attributes)
 {
     cursor_skip(&attributes, 1 + sizeof(uint32_t));
@@ -91,7 +91,7 @@ static uint64_t find_shift(Elf *elf, const GElf_Ehdr *header, uint64_t address)
     for (int i = 0; address != 0 && i < header->e_phnum && gelf_getphdr(elf, i, &segment); i++) {
         if (segment.p_type != PT_LOAD)
             continue;
-        /* It may also be where the file's first byte would be. */
+        /* The address may also be the one that the file's first byte would have. */
         if (header->e_type == ET_EXEC && (address - segment.p_vaddr < segment.p_memsz ||
                                           address == segment.p_vaddr - segment.p_offset))
             return 0;
@@ -226,7 +226,7 @@ static bool bytes_differ(struct file *file, struct elf_segment part, struct file
     return false;
 }
 
-/* By sections, as a segment may have variables beside the code. */
+/* This compares sections, as a segment may have variables beside its code. */
 bool program_differs(struct program *program, uint64_t address, struct file *memory,
                      uint64_t offset, uint64_t size, uint64_t *where)
 {

@@ -1,4 +1,4 @@
-/* An ELF file that was loaded on a board, as code with names. One thread: the agent's. */
+/* An ELF file that was loaded on a board, as code with names. One thread: the feed's. */
 #pragma once
 
 #include "client/input/code/elf_probe.h"
@@ -7,25 +7,30 @@
 struct program {
     char *name; /* of its image */
     struct elf_probe *probe;
-    uint64_t shift;        /* of its addresses, from those that it was linked for */
-    const char *core_kind; /* as in struct auxtrace_unit; NULL if the file does not say */
+    uint64_t shift;        /* how far it was moved from the addresses that it was linked for */
+    const char *core_kind; /* "a", "r" or "m"; NULL if the file does not say */
     bool is_sent;
 };
 
-/* A copy of a program's memory starts like its file too, but lacks the section headers. */
+/* Whether it is an ELF file. A copy of a program's memory starts like one, but has no sections. */
 bool program_is_whole_file(struct file *file);
 
-/* Takes the file. `address` is 0, or one that it was linked for, or where it was moved to. */
+/*
+ * Takes the file. `address` is where it was loaded. 0, or any that it was linked for, moves
+ * nothing.
+ */
 struct program *program_new(struct file *file, const char *name, uint64_t address, GError **error);
 /* Takes a struct program, or NULL. It has this type so that containers can call it. */
 void program_free(void *data);
 typedef struct program Program;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Program, program_free)
 
-/* Opens each FILE or FILE@ADDRESS of --elf, which may be NULL. Gives an array of Program. */
+/*
+ * Opens each FILE or FILE@ADDRESS of --elf, which may be NULL. Returns an array of struct program.
+ */
 GPtrArray *program_list_open(char *const *arguments, GError **error);
 
-/* Whether its code differs from memory that is a part of a file. If so, sets *where. */
+/* Whether its code differs from the memory at `address`, which is in a file. If so, sets *where. */
 bool program_differs(struct program *program, uint64_t address, struct file *memory,
                      uint64_t offset, uint64_t size, uint64_t *where);
 

@@ -20,7 +20,7 @@ struct snapshot {
     GPtrArray *devices;  /* struct device */
     GArray *units;       /* struct auxtrace_unit */
     GPtrArray *programs; /* struct program: those of --elf */
-    GPtrArray *buffers;  /* struct buffer: only those with instruction trace */
+    GPtrArray *buffers;  /* struct trace_buffer: only those with instruction trace */
 };
 
 static void free_device(void *device)

@@ -88,7 +88,10 @@ static void change_id(struct sync_scanner *scanner, unsigned id)
     scanner->has_id[id] = true;
 }
 
-/* The last byte has a bit for each even one: its bit 0 if data, else "the new ID starts late". */
+/*
+ * Each even byte is an ID or data, and has a flag in the last byte. For data, the flag is its bit
+ * 0. For an ID, it says that the next byte still belongs to the old ID.
+ */
 static void take_formatter_frame(struct sync_scanner *scanner)
 {
     const uint8_t *formatter_frame = scanner->formatter_frame;

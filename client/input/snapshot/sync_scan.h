@@ -1,4 +1,8 @@
-/* Finds the sync points in a dump of trace, which show how it is laid out. One thread. */
+/*
+ * Finds the sync points in a dump of trace, which show how it is laid out. It reads the bytes both
+ * as raw trace and as formatter frames, and only counts: the daemon does the real deframing. One
+ * thread.
+ */
 #pragma once
 
 #include "client/input/common/file.h"
@@ -10,20 +14,20 @@ struct sync_points {
     uint64_t etm4;  /* or ETE */
     uint64_t older; /* ETMv3 or PTM */
     bool counts_cycles;
-    bool traces_more; /* than branches: conditional instructions, or loads and stores */
+    bool traces_more; /* conditional instructions, or loads and stores, besides branches */
 };
 
 struct sync_scan {
     struct sync_points raw;
     struct sync_points framed[SYNC_SCAN_IDS];
-    unsigned id_count; /* how many different ones the frames would have */
+    unsigned id_count; /* how many different IDs the formatter frames would have */
     bool has_reserved_id;
     bool has_port_sync;
 };
 
 /*
- * A sync point counts if the packet that starts decoding comes straight after it, as an ITM's look
- * like ETMv3's. With `takes_any`, all do.
+ * An ITM's sync points look like ETMv3's. So one counts only if the packet that starts decoding
+ * comes straight after it, unless `takes_any`.
  */
 void sync_scan_file(struct sync_scan *scan, struct file *file, bool takes_any);
 
