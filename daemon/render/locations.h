@@ -10,8 +10,7 @@
 
 struct locations;
 
-/* Borrows the naming. Once the text is longer than `max_size`, places get indexes but no entries.
- */
+/* Borrows the naming. Past `max_size` bytes of text, places get indexes but no entries. */
 struct locations *locations_new(const struct naming *naming, size_t max_size);
 void locations_free(struct locations *locations);
 

@@ -188,8 +188,7 @@ void sample_writer_add(struct sample_writer *writer, const struct record *record
     if (record->last_branches)
         write_last_branches(json, *record->last_branches);
     at = json_writer_reserve(json, 0);
-    /* A gap for dropped samples may be of many threads that have been merged, so it has no track.
-     */
+    /* A gap for dropped samples has no track, as it may be of many merged threads. */
     if (writer->track != NO_ID && !(record->type == RECORD_GAP && record->gap->dropped > 0))
         at = json_put_id(MEMBER(at, TRACK), writer->track);
     json_writer_advance(json, JSON_PUT(at, "}"));

@@ -53,9 +53,7 @@ struct path follow_find_node(struct follow_state *follow, enum outcome outcome,
     return path;
 }
 
-/*
- * Whether to count a call. Returning or unwinding into a function whose call was not seen is none.
- */
+/* Returning or unwinding into a function whose call was not seen does not count as a call. */
 static bool is_call(const struct path *path, enum outcome outcome)
 {
     return path->is_entered && outcome != OUTCOME_RETURNED && outcome != OUTCOME_UNWOUND;

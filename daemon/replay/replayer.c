@@ -6,7 +6,7 @@
 
 struct replayer {
     struct follow_state follow;
-    struct frozen *frozen;      /* if this is set, it has all the counts, and the graph is empty */
+    struct frozen *frozen;      /* while this is set, it has the counts in place of the graph */
     struct departure departure; /* while the thread is away: how it left */
     bool tracing;               /* no gap or switch has come since it last executed something */
     bool is_followed;           /* it has run since its stack was last lost */

@@ -1,5 +1,4 @@
-/* A step is the next thing that happened to a thread. A pass makes them, and a replayer takes them.
- */
+/* A step is the next thing that happened to a thread. A pass makes them for a replayer. */
 #pragma once
 
 #include "daemon/flow/unwound.h"

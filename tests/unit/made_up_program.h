@@ -85,8 +85,7 @@ static inline int slot_at(uint64_t offset)
     return (int)(offset % FUNCTION_SIZE / SLOT_SIZE);
 }
 
-/* Appends a space, if the text has begun, and then the place as "b2", or as "-" if it has no code.
- */
+/* Appends the place as a word: "b2", or "-" if it has no code. */
 static inline void append_place(GString *text, const struct place *place)
 {
     g_string_append(text, text->len > 0 ? " " : "");

@@ -55,7 +55,9 @@ static void call_and_return(struct runner *runner, int slot, char callee)
     run_slot(runner, 0, RETURNS, place_at(caller, slot + 1));
 }
 
-/* As in "a2b": a has called b from slot 2. A dot is a site that is not kept; "?" unknown callers.
+/*
+ * In "a2b", a has called b from slot 2. A dot is a site that is not kept. A path that begins with
+ * "?" has unknown callers.
  */
 static void append_path(GString *text, const struct thread_profile *profile, uint32_t index)
 {

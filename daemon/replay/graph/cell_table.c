@@ -1,8 +1,74 @@
 #include "daemon/replay/graph/cell_table.h"
 
+#include <string.h>
+
 enum {
-    FIRST_SLOTS = 8
+    FIRST_SLOTS = 8,
+    /* Most threads are small, so slabs start small. */
+    FIRST_SLAB_SIZE = 512,
+    MAX_SLAB_DOUBLINGS = 7,
 };
+
+void cell_table_pool_clear(struct cell_table_pool *pool)
+{
+    g_clear_pointer(&pool->slabs, g_ptr_array_unref);
+    g_clear_pointer(&pool->large, g_hash_table_unref);
+    *pool = (struct cell_table_pool){0};
+}
+
+/* The list of spare tables with this many slots; NULL if such a table is large. */
+static struct cell_table **spares_of(struct cell_table_pool *pool, uint32_t slots)
+{
+    unsigned doublings = (unsigned)__builtin_ctz(slots / FIRST_SLOTS);
+    return doublings < CELL_TABLE_SMALL_SIZES ? &pool->spare[doublings] : NULL;
+}
+
+static void *cut_from_slab(struct cell_table_pool *pool, size_t size)
+{
+    if (size > pool->unused_size) {
+        if (!pool->slabs)
+            pool->slabs = g_ptr_array_new_with_free_func(g_free);
+        pool->unused_size =
+            MAX(size, (size_t)FIRST_SLAB_SIZE << MIN(pool->slabs->len, MAX_SLAB_DOUBLINGS));
+        pool->unused = g_malloc(pool->unused_size);
+        g_ptr_array_add(pool->slabs, pool->unused);
+    }
+    pool->unused_size -= size;
+    pool->unused += size;
+    return pool->unused - size;
+}
+
+static struct cell_table *take_table(struct cell_table_pool *pool, uint32_t slots)
+{
+    struct cell_table **spares = spares_of(pool, slots);
+    struct cell_table *table = NULL;
+    size_t size = sizeof *table + slots * sizeof table->slots[0];
+    if (!spares) {
+        if (!pool->large)
+            pool->large = g_hash_table_new_full(NULL, NULL, g_free, NULL);
+        table = g_malloc(size);
+        g_hash_table_add(pool->large, table);
+    } else if (*spares) {
+        table = *spares;
+        *spares = (struct cell_table *)table->slots[0];
+    } else {
+        table = cut_from_slab(pool, size);
+    }
+    memset(table, 0, size);
+    table->mask = slots - 1;
+    return table;
+}
+
+static void give_table(struct cell_table_pool *pool, struct cell_table *table)
+{
+    struct cell_table **spares = spares_of(pool, table->mask + 1);
+    if (spares) {
+        table->slots[0] = (struct cell_table_key *)*spares;
+        *spares = table;
+    } else {
+        g_hash_table_remove(pool->large, table);
+    }
+}
 
 static void insert(struct cell_table *table, struct cell_table_key *key)
 {
@@ -13,17 +79,19 @@ static void insert(struct cell_table *table, struct cell_table_key *key)
     table->count++;
 }
 
-struct cell_table *cell_table_add(struct cell_table *table, struct cell_table_key *key)
+struct cell_table *cell_table_add(struct cell_table_pool *pool, struct cell_table *table,
+                                  struct cell_table_key *key)
 {
-    if (!table || 8 * (uint64_t)table->count > 5 * (uint64_t)table->mask) {
-        g_autofree struct cell_table *old = table;
-        uint32_t slots = old ? 2 * (old->mask + 1) : FIRST_SLOTS;
-        table = g_malloc0(sizeof *table + slots * sizeof table->slots[0]);
-        table->mask = slots - 1;
-        for (uint32_t slot = 0; old && slot <= old->mask; slot++) {
+    if (!table) {
+        table = take_table(pool, FIRST_SLOTS);
+    } else if (8 * (uint64_t)table->count > 5 * (uint64_t)table->mask) {
+        struct cell_table *old = table;
+        table = take_table(pool, 2 * (old->mask + 1));
+        for (uint32_t slot = 0; slot <= old->mask; slot++) {
             if (old->slots[slot])
                 insert(table, old->slots[slot]);
         }
+        give_table(pool, old);
     }
     insert(table, key);
     return table;

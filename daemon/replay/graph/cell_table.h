@@ -41,5 +41,25 @@ static inline struct cell_table_key *cell_table_find(const struct cell_table *ta
     return NULL;
 }
 
-/* Returns the table, which may have moved. Free it with g_free(). */
-struct cell_table *cell_table_add(struct cell_table *table, struct cell_table_key *key);
+enum {
+    CELL_TABLE_SMALL_SIZES = 6
+};
+
+/*
+ * The memory of all of one graph's tables. Nearly every node has a small table, so those are cut
+ * from slabs, and are freed all at once. Empty when zeroed.
+ */
+struct cell_table_pool {
+    GPtrArray *slabs;  /* or NULL */
+    GHashTable *large; /* the tables that have an allocation of their own; or NULL */
+    char *unused;      /* the end of the last slab */
+    size_t unused_size;
+    /* Lists of the small tables that have been outgrown, linked by their first slots. */
+    struct cell_table *spare[CELL_TABLE_SMALL_SIZES];
+};
+
+void cell_table_pool_clear(struct cell_table_pool *pool);
+
+/* Returns the table, which may have moved. */
+struct cell_table *cell_table_add(struct cell_table_pool *pool, struct cell_table *table,
+                                  struct cell_table_key *key);

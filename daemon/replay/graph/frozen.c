@@ -12,20 +12,49 @@ struct frozen {
     GBytes *numbers;
 };
 
+enum {
+    RECENT_BITS = 15,
+    /* More than the numbers of any one node, cell or move take. */
+    ITEM_ROOM = 128,
+};
+
+/* Gives each key an index in a list. Most keys come many times, so recent ones are cached. */
+struct numbering {
+    GArray *list;
+    GHashTable *indexes;
+    unsigned recent_bits;
+    struct recent {
+        uint64_t key;
+        uint64_t index_plus_one;
+    } * recent;
+};
+
 struct freezer {
     struct frozen *frozen;
     GString *numbers;
-    GHashTable *value_indexes;
-    GHashTable *code_indexes;
+    char *at; /* where the next number goes */
+    struct numbering values;
+    struct numbering codes;
     uint32_t last_node;
     uint32_t last_cell;
 };
 
-static void put(struct freezer *freezer, uint64_t number)
+/* Call before each node, cell or move. */
+static inline void make_room(struct freezer *freezer)
 {
+    GString *numbers = freezer->numbers;
+    size_t used = (size_t)(freezer->at - numbers->str);
+    if (used + ITEM_ROOM > numbers->len)
+        freezer->at = g_string_set_size(numbers, used + used / 2 + ITEM_ROOM)->str + used;
+}
+
+static inline void put(struct freezer *freezer, uint64_t number)
+{
+    char *at = freezer->at;
     for (; number >= 0x80; number >>= 7)
-        g_string_append_c(freezer->numbers, (char)(number | 0x80));
-    g_string_append_c(freezer->numbers, (char)number);
+        *at++ = (char)(number | 0x80);
+    *at++ = (char)number;
+    freezer->at = at;
 }
 
 static uint64_t take(const uint8_t **at)
@@ -51,27 +80,50 @@ static uint32_t take_near(const uint8_t **at, uint32_t *last)
     return *last += (uint32_t)(step & 1 ? ~(step / 2) : step / 2);
 }
 
-/* Writes the item's index in the list, and adds it to the list if it is new. */
-static void put_listed(struct freezer *freezer, GHashTable *indexes, const void *key, GArray *list,
-                       const void *item)
+static struct numbering numbering_of(GArray *list, uint32_t expected)
+{
+    unsigned bits = MIN(g_bit_storage(expected), RECENT_BITS);
+    return (struct numbering){list, g_hash_table_new(NULL, NULL), bits,
+                              g_new0(struct recent, 1U << bits)};
+}
+
+static void numbering_clear(struct numbering *numbering)
+{
+    g_hash_table_unref(numbering->indexes);
+    g_free(numbering->recent);
+}
+
+static guint find_or_append(struct numbering *numbering, uint64_t key, const void *item)
 {
     void *index = NULL;
-    if (!g_hash_table_lookup_extended(indexes, key, NULL, &index)) {
-        g_hash_table_insert(indexes, (void *)key, index = GUINT_TO_POINTER(list->len));
-        g_array_append_vals(list, item, 1);
+    if (!g_hash_table_lookup_extended(numbering->indexes, (void *)key, NULL, &index)) {
+        index = GUINT_TO_POINTER(numbering->list->len);
+        g_hash_table_insert(numbering->indexes, (void *)key, index);
+        g_array_append_vals(numbering->list, item, 1);
     }
-    put(freezer, GPOINTER_TO_UINT(index));
+    return GPOINTER_TO_UINT(index);
+}
+
+/* Writes the item's index in the list, and adds it to the list if its key is new. */
+static inline void put_listed(struct freezer *freezer, struct numbering *numbering, uint64_t key,
+                              const void *item)
+{
+    struct recent *recent =
+        &numbering->recent[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - numbering->recent_bits)];
+    if (recent->key != key || recent->index_plus_one == 0)
+        *recent = (struct recent){key, find_or_append(numbering, key, item) + 1};
+    put(freezer, recent->index_plus_one - 1);
 }
 
 static void put_value(struct freezer *freezer, flow_word value)
 {
-    put_listed(freezer, freezer->value_indexes, (void *)value, freezer->frozen->values, &value);
+    put_listed(freezer, &freezer->values, value, &value);
 }
 
 static void put_code(struct freezer *freezer, const struct flow_code *code)
 {
     if (code)
-        put_listed(freezer, freezer->code_indexes, code, freezer->frozen->codes, code);
+        put_listed(freezer, &freezer->codes, (uintptr_t)code, code);
     else
         put(freezer, 0);
 }
@@ -82,6 +134,7 @@ static void put_node(const void *item, void *user_data)
     struct freezer *freezer = user_data;
     if (!node->parent)
         return;
+    make_room(freezer);
     put(freezer, node->number - node->parent->number);
     put(freezer, node->number - node->last_call->number);
     put_code(freezer, node->code);
@@ -96,6 +149,7 @@ static void put_cell(const void *item, void *user_data)
 {
     const struct cell *cell = item;
     struct freezer *freezer = user_data;
+    make_room(freezer);
     put_near(freezer, cell_node(cell)->number, &freezer->last_node);
     put_value(freezer, cell->key.word);
     put(freezer, cell->counts[0]);
@@ -107,6 +161,7 @@ static void put_move(const void *item, void *user_data)
 {
     const struct move *move = item;
     struct freezer *freezer = user_data;
+    make_room(freezer);
     put_near(freezer, move_source(move)->number, &freezer->last_cell);
     put_value(freezer, move->key.word);
     put_code(freezer, move->code);
@@ -121,13 +176,20 @@ struct frozen *frozen_new(const struct graph *graph)
     struct frozen *frozen = g_new0(struct frozen, 1);
     frozen->values = g_array_new(false, false, sizeof(flow_word));
     frozen->codes = g_array_set_size(g_array_new(false, true, sizeof(struct flow_code)), 1);
-    g_autoptr(GHashTable) value_indexes = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) code_indexes = g_hash_table_new(NULL, NULL);
     g_autoptr(GString) numbers = g_string_new(NULL);
-    struct freezer freezer = {frozen, numbers, value_indexes, code_indexes, 0, 0};
+    struct freezer freezer = {
+        .frozen = frozen,
+        .numbers = numbers,
+        .at = numbers->str,
+        .values = numbering_of(frozen->values, graph->cells.count),
+        .codes = numbering_of(frozen->codes, 16 * g_hash_table_size(graph->codes)),
+    };
     arena_for_each(&graph->nodes, put_node, &freezer);
     arena_for_each(&graph->cells, put_cell, &freezer);
     arena_for_each(&graph->moves, put_move, &freezer);
+    numbering_clear(&freezer.values);
+    numbering_clear(&freezer.codes);
+    g_string_truncate(numbers, (size_t)(freezer.at - numbers->str));
     frozen->numbers = g_bytes_new(numbers->str, numbers->len + 1);
     frozen->budget = graph->budget;
     frozen->charged = numbers->len + frozen->values->len * sizeof(flow_word);

@@ -92,14 +92,9 @@ void graph_init(struct graph *graph, struct budget *budget, uint32_t max_depth)
                                  .last_call = graph->root};
 }
 
-static void free_table(const void *node, void *user_data G_GNUC_UNUSED)
-{
-    g_free(((const struct node *)node)->table);
-}
-
 void graph_clear(struct graph *graph)
 {
-    arena_for_each(&graph->nodes, free_table, NULL);
+    cell_table_pool_clear(&graph->tables);
     g_hash_table_unref(graph->node_set);
     g_hash_table_unref(graph->codes);
     g_ptr_array_unref(graph->nodes.slabs);
@@ -128,7 +123,7 @@ struct cell *graph_cell(struct graph *graph, struct node *node, flow_word word)
     *cell = graph_nowhere;
     cell->key = key;
     cell->number = graph->cells.count - 1;
-    node->table = cell_table_add(node->table, &cell->key);
+    node->table = cell_table_add(&graph->tables, node->table, &cell->key);
     return cell;
 }
 
@@ -140,7 +135,7 @@ struct move *graph_move(struct graph *graph, struct cell *from, flow_word word,
         return move;
     move = arena_take(graph, &graph->moves);
     *move = (struct move){{from, word}, code, .number = graph->moves.count - 1};
-    cell_node(from)->table = cell_table_add(cell_node(from)->table, &move->key);
+    cell_node(from)->table = cell_table_add(&graph->tables, cell_node(from)->table, &move->key);
     return move;
 }
 

@@ -142,6 +142,7 @@ struct graph {
     struct arena nodes;
     struct arena cells;
     struct arena moves;
+    struct cell_table_pool tables;
     GHashTable *node_set;
     GHashTable *codes;
     const struct flow_code *recent_codes[8];

@@ -3,7 +3,7 @@
 #include "daemon/replay/stack/places.h"
 
 enum {
-    /* How far up to look for the same function, to tell that a call is recursive. */
+    /* How far up the path to look for the same function, to tell that a call is recursive. */
     RECURSION_REACH = 64,
     MAX_JUMP_CHAIN = 16,
 };

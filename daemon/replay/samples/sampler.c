@@ -285,22 +285,25 @@ static struct callchain make_callchain(struct sampler *sampler, const struct pla
 
 /* Puts an instruction or a branch, with the callchain and the last branches if they are wanted. */
 static inline void put_sample(struct sampler *sampler, const struct recipient *recipient,
-                              struct record record)
+                              struct record *record)
 {
     const struct itrace *itrace = &recipient->request->itrace;
     struct callchain chain;
     struct last_branches last;
     if (itrace->callchain) {
-        chain = make_callchain(sampler, record.place, itrace->callchain);
-        record.callchain = &chain;
+        chain = make_callchain(sampler, record->place, itrace->callchain);
+        record->callchain = &chain;
     }
     if (itrace->last_branches) {
         last = (struct last_branches){sampler->last_branches, sampler->last_branch_mask,
                                       sampler->last_branch_count,
                                       MIN(sampler->last_branch_count, itrace->last_branches)};
-        record.last_branches = &last;
+        record->last_branches = &last;
     }
-    put(sampler, recipient, &record);
+    put(sampler, recipient, record);
+    /* These were on this function's stack. */
+    record->callchain = NULL;
+    record->last_branches = NULL;
 }
 
 static bool takes_branch(const struct itrace *itrace, unsigned flags)
@@ -326,8 +329,8 @@ void sampler_branch(struct sampler *sampler, const struct place *from, const str
         if (is_skipped(recipient, time) || !admit(recipient, time))
             continue;
         put_sample(sampler, recipient,
-                   (struct record){RECORD_BRANCH, time, &sampler->state->origin, from,
-                                   .branch = {to, flags}});
+                   &(struct record){RECORD_BRANCH, time, &sampler->state->origin, from,
+                                    .branch = {to, flags}});
     }
 }
 
@@ -349,8 +352,8 @@ static void sample_instruction(struct sampler *sampler, struct recipient *recipi
     if (is_skipped(recipient, time) || !admit(recipient, time))
         return;
     put_sample(sampler, recipient,
-               (struct record){RECORD_INSTRUCTION, time, &sampler->state->origin, place,
-                               .period = period});
+               &(struct record){RECORD_INSTRUCTION, time, &sampler->state->origin, place,
+                                .period = period});
 }
 
 static void sample_period(struct sampler *sampler, struct recipient *recipient,

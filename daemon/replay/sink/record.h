@@ -51,8 +51,7 @@ struct call_record {
     bool exit_measured;
 };
 
-/* A break in the trace, or in what one sink was given. The record's place has ip 0 if it has none.
- */
+/* A break in the trace, or in what one sink was given. Its place, if unknown, has ip 0. */
 struct gap_record {
     enum gap_reason reason;
     uint64_t bytes;   /* of trace skipped */

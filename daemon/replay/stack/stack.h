@@ -18,15 +18,12 @@
 #include "daemon/flow/flow.h"
 #include "daemon/flow/unwound.h"
 
-/* A calling context of the call graph. The stack keeps these for graph/paths.c, and never looks in.
- */
+/* A calling context. The stack keeps these for graph/paths.c, and never looks inside. */
 struct node;
 
 enum frame_kind {
     FRAME_CALL,
-    /*
-     * A call into the middle of the caller itself. It may be only a far jump, so it is not shown.
-     */
+    /* A call into the middle of the caller itself. It may be a far jump, so it is not shown. */
     FRAME_LOCAL_CALL,
     FRAME_EXCEPTION,
     /*
