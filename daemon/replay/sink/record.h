@@ -16,7 +16,7 @@ struct record_origin {
     int32_t cpu;             /* or NO_ID */
 };
 
-enum branch_flag {
+enum branch_record_flag {
     BRANCH_FLAG_CALL = 1 << 0,
     BRANCH_FLAG_RETURN = 1 << 1,
     BRANCH_FLAG_CONDITIONAL = 1 << 2,
