@@ -86,7 +86,7 @@ static bool append_escape(const char **at, const char *end, GString *text)
 {
     static const char letters[] = "\"\\/bfnrt";
     static const char meanings[] = "\"\\/\b\f\n\r\t";
-    const char *letter = end - *at >= 2 ? memchr(letters, (*at)[1], strlen(letters)) : NULL;
+    const char *letter = end - *at >= 2 && (*at)[1] ? strchr(letters, (*at)[1]) : NULL;
     if (letter) {
         g_string_append_c(text, meanings[letter - letters]);
         *at += 2;

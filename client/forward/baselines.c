@@ -150,11 +150,11 @@ void baselines_advance(struct baselines *baselines, const struct polled_capture 
     const json_t *status = capture->status;
     const struct baseline *old = baselines_find(baselines, status);
     bool is_closed = polled_capture_is_closed(capture);
-    g_autoptr(json_t) stored = json_pack(
-        "{so so sO* sI sI}", "status", brief_status(status), "profile",
-        is_closed ? json_object() : stored_profile(capture->profile->text, keeps_sites), "naming",
-        capture->naming, "instructions", (json_int_t)((old ? old->instructions : 0) + instructions),
-        "taken", (json_int_t)taken);
+    json_int_t total = (old ? old->instructions : 0) + instructions;
+    g_autoptr(json_t) stored =
+        json_pack("{so so sO* sI sI}", "status", brief_status(status), "profile",
+                  is_closed ? json_object() : stored_profile(capture->profile->text, keeps_sites),
+                  "naming", capture->naming, "instructions", total, "taken", (json_int_t)taken);
     g_autoptr(GString) text = g_string_new(NULL);
     wire_append(text, stored);
     /* Reading it back gives exactly the baseline that a restart would find. */
