@@ -3,6 +3,8 @@
 
 #include "daemon/machine/machine.h"
 
+#include <string.h>
+
 enum privilege_kind {
     PRIVILEGE_UNKNOWN, /* code then counts as privileged if every process has it mapped */
     PRIVILEGE_USER,
@@ -18,5 +20,5 @@ struct privilege {
 
 static inline bool privileges_equal(struct privilege a, struct privilege b)
 {
-    return a.kind == b.kind && a.domain == b.domain;
+    return memcmp(&a, &b, sizeof a) == 0;
 }

@@ -65,6 +65,20 @@ static inline struct known_range *address_cache_find(struct address_cache *cache
     return NULL;
 }
 
+/* The same for the fast path, which can only use a range that has its `event`. */
+static inline struct known_range *address_cache_find_announced(struct address_cache *cache,
+                                                               uint64_t address,
+                                                               struct privilege privilege)
+{
+    for (unsigned i = 0; i < ADDRESS_CACHE_RANGES; i++) {
+        struct known_range *known = &cache->ranges[i];
+        if (mapped_range_holds(&known->range, address) &&
+            privileges_equal(known->privilege, privilege))
+            return known->event ? known : NULL;
+    }
+    return NULL;
+}
+
 /* Asks the machine. The caller then adds the answer, which it may first change. */
 struct mapped_range address_cache_look_up(struct address_cache *cache,
                                           const struct viewpoint *viewpoint, uint64_t address);

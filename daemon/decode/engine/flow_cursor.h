@@ -28,10 +28,9 @@ struct flow_cursor {
 static inline struct known_range *flow_cursor_find_used_range(const struct flow_cursor *cursor,
                                                               uint64_t address)
 {
-    struct known_range *known =
-        cursor->range.size > 0 ? address_cache_find(cursor->addresses, address, cursor->privilege)
-                               : NULL;
-    return known && known->event ? known : NULL;
+    return cursor->range.size > 0
+               ? address_cache_find_announced(cursor->addresses, address, cursor->privilege)
+               : NULL;
 }
 
 /* Returns the word that the caller must append, and then at once a block of that range. */

@@ -144,7 +144,7 @@ static inline _Atomic(const struct block *) *follower_link(flow_word word)
 
 static inline void follower_push_return(struct follower *follower, struct code_address address)
 {
-    if (follower->returns.size > 0 && !follower->returns_are_paused)
+    if (!follower->returns_are_paused)
         return_stack_push(&follower->returns, address);
 }
 

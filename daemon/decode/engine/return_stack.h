@@ -21,7 +21,7 @@ struct return_stack {
     struct code_address entries[RETURN_STACK_MAX_SIZE];
 };
 
-/* A full stack loses its oldest entry. */
+/* A full stack loses its oldest entry, and one of size 0 stays empty. */
 static inline void return_stack_push(struct return_stack *stack, struct code_address entry)
 {
     stack->entries[++stack->top % RETURN_STACK_MAX_SIZE] = entry;

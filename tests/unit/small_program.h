@@ -1,0 +1,107 @@
+/* A machine with one small program in it, and flow as text, for the tests of the engine. */
+#pragma once
+
+#include "daemon/flow/flow.h"
+#include "daemon/flow/origin.h"
+#include "daemon/image/registry.h"
+
+#include <inttypes.h>
+
+enum {
+    PROGRAM = 0x1000,
+    PROGRAM_PID = 7,
+};
+
+static const uint32_t program_code[] = {
+    0xd503201f, /* 1000 nop */
+    0x94000007, /* 1004 bl 1020 */
+    0xd503201f, /* 1008 nop */
+    0x54ffffa1, /* 100c b.ne 1000 */
+    0x14000002, /* 1010 b 1018 */
+    0x00000000, /* 1014 udf */
+    0xd503201f, /* 1018 nop */
+    0xd65f03c0, /* 101c ret */
+    0xd503201f, /* 1020 nop */
+    0xd65f03c0, /* 1024 ret */
+};
+
+static inline void add_record(struct machine *machine, struct sideband record)
+{
+    g_assert_true(machine_add_sideband(machine, &record, 1, NULL));
+    machine_advance(machine, record.position);
+}
+
+/* Maps the code for the process or, with NO_ID, for the domain. */
+static inline void map_program(struct machine *machine, int64_t position, int32_t pid, int domain,
+                               uint64_t address, const char *path)
+{
+    struct budget *budget = machine_budget(machine);
+    struct image *image =
+        image_new_raw(g_memdup2(program_code, sizeof program_code), sizeof program_code);
+    g_assert_true(
+        machine_add_image(machine, path, NULL, registry_share(image, budget, NULL), NULL));
+    add_record(machine, (struct sideband){.type = SIDEBAND_MMAP,
+                                          .position = position,
+                                          .pid = pid,
+                                          .tid = pid,
+                                          .cpu = NO_ID,
+                                          .domain = domain,
+                                          .address = address,
+                                          .length = sizeof program_code,
+                                          .path = path});
+}
+
+/* The caller frees its machine. The buffer spans the positions from 0 to 1000. */
+static inline struct trace_origin origin_with_program(void)
+{
+    static struct budget budget = {.limits = {[0 ... RESOURCE_COUNT - 1] = INT64_MAX}};
+    struct machine *machine = machine_new(&budget);
+    map_program(machine, 0, PROGRAM_PID, NO_DOMAIN, PROGRAM, "app");
+    return (struct trace_origin){.machine = machine, .tid = NO_ID, .buffer = {1000, 0, 1000}};
+}
+
+static inline void describe_execution(const struct flow *flow, const struct flow_slice *slice,
+                                      GString *text)
+{
+    struct flow_code code = {0};
+    g_string_append_printf(text, "[%d", slice->view.thread->tid);
+    for (uint32_t i = slice->execution.first; i < slice->execution.end; i++) {
+        flow_word word = flow->words[i];
+        const struct flow_event *event = word & FLOW_EVENT ? flow_event_of(flow, word) : NULL;
+        if (!event) {
+            g_string_append_printf(text, " %" PRIx64 "%s", flow_block(word)->offset + code.bias,
+                                   word & FLOW_TAKEN ? "!" : "");
+        } else if (event->type == FLOW_CODE) {
+            code = event->code;
+            g_string_append_printf(text, " %s%s", code.privileged ? "#" : "", code.dso->path.text);
+        } else if (event->type == FLOW_EXCEPTION) {
+            g_string_append_printf(text, " exception:%" PRIx64, event->exception.resume.ip);
+        } else if (event->time.is_measured) {
+            g_string_append_printf(text, " @%" PRId64, event->time.time);
+        }
+    }
+    g_string_append_c(text, ']');
+}
+
+/*
+ * An execution is "[TID ...]", with "@TIME", the name of each file that it enters ("#" if it is
+ * privileged), and each block's address ("!" if its branch was taken). A gap is "(REASON)".
+ */
+static inline char *describe_flow(const struct flow *flow)
+{
+    GString *text = g_string_new(NULL);
+    for (guint i = 0; i < flow->slices->len; i++) {
+        const struct flow_slice *slice = &g_array_index(flow->slices, struct flow_slice, i);
+        if (slice->is_gap)
+            g_string_append_printf(text, "(%s)", gap_reason_name(slice->gap.reason));
+        else
+            describe_execution(flow, slice, text);
+    }
+    return g_string_free(text, false);
+}
+
+#define ASSERT_FLOW(flow, expected)                                                                \
+    do {                                                                                           \
+        g_autofree char *described = describe_flow(flow);                                          \
+        g_assert_cmpstr(described, ==, expected);                                                  \
+    } while (0)
