@@ -94,9 +94,14 @@ struct arch {
     bool (*match_plt_entry)(uint16_t elf_machine, const struct plt_table *table, uint64_t at,
                             struct plt_entry *entry);
 
+    const char *cie_flags; /* the letters of its own, with no data, that .eh_frame may have */
+
     /* Unwind tables of its own, beside .eh_frame. Both are NULL if it has none. */
     const char *call_site_section;
     void (*read_unwind_index)(struct elf_reader *file, struct unwind_tables *tables);
+
+    /* The sections of a vmlinux that begin at _text and at _stext. */
+    const char *anchor_sections[2];
 
     /* Linux kernel modules. `relocations` is how many their code has. */
     struct stub_room (*module_stub_room)(const char *section, uint64_t relocations);

@@ -34,6 +34,6 @@ struct instruction {
     bool conditional;
     bool is_undefined; /* no processor will ever execute it, as with zeros */
     bool waits;        /* for an interrupt or event, which only some trace units report */
-    int32_t target;    /* of a direct branch, from this instruction */
+    int64_t target;    /* of a direct branch, from this instruction */
     enum instruction_set target_mode;
 };

@@ -1,9 +1,11 @@
 /*
- * Flow: what decoders write and replay reads. Nothing in it tells of a trace protocol, a decoder
- * or an instruction set.
+ * Flow is what decoders write and replay reads. Nothing in it tells of a trace protocol or a
+ * decoder.
  *
- * A flow is the decoded form of one chunk of a stream. Its slices are runs and gaps, in order. A
- * run is what one thread executed without a break: a word for each block, with events among them.
+ * A flow is the decoded form of one chunk of a stream. It is a list of slices, each an execution or
+ * a gap. An execution is what one thread executed without a break. It has a word for each block,
+ * and among those are events: a time, an exception, or a change to the code of another file. A gap
+ * is a place where it is not known what ran, and says why.
  *
  * One worker writes a flow; after that it never changes, and any thread may read it. It borrows
  * from its machine and must not outlive it.
@@ -28,7 +30,7 @@ struct place {
     bool is_return_address;
 };
 
-/* The place must have a symbol. */
+/* How far it is into its symbol. It must have one. */
 static inline uint64_t place_symoff(const struct place *place)
 {
     return place->offset - place->symbol->offset;
@@ -48,7 +50,7 @@ static inline struct image *place_image(const struct place *place)
     return place->dso ? place->dso->image : NULL;
 }
 
-/* Whether it is in KPTI's trampoline, with or without its code. */
+/* Whether it is in a kernel's trampoline, even if the code is missing: see struct trampoline. */
 static inline bool place_is_in_trampoline(const struct place *place)
 {
     const struct image *image = place_image(place);
@@ -93,10 +95,10 @@ enum exception_kind {
 struct flow_exception {
     enum exception_kind kind;
     uint8_t call_size;   /* of the instruction before `resume`, if it asked for the exception */
-    struct place resume; /* the preferred return address */
+    struct place resume; /* where the handler should return to */
 };
 
-/* The instruction that asked for it, or else that it came before. */
+/* The instruction that asked for the exception or, if none did, the one that it came before. */
 static inline struct place flow_exception_source(const struct flow_exception *exception)
 {
     struct place source = place_moved(exception->resume, -exception->call_size);
@@ -158,7 +160,7 @@ struct flow_execution {
     uint64_t instructions;
     struct place start;
     uint64_t next_ip;   /* where execution must go on; 0 if the code does not say */
-    int64_t last_dated; /* it had not ended before this position */
+    int64_t last_dated; /* it ended at this position or later */
 };
 
 struct flow_gap {
@@ -166,18 +168,18 @@ struct flow_gap {
     uint64_t bytes;     /* of trace skipped */
     struct place place; /* of missing or wrong code; else ip is 0 */
     bool hides_more;  /* the trace may not show where missing code returns to code that is there */
-    bool is_local;    /* what it hides has no call or return */
-    bool is_anothers; /* it came with a switch, and that code is the next thread's */
+    bool is_local;    /* no call or return can have been missed */
+    bool is_anothers; /* the code is that of the thread that was switched to */
 };
 
 struct flow_slice {
     bool is_gap;
     struct thread_view view; /* a gap has a thread only if it is that thread's alone */
     int64_t time;
-    /* For ordering against other streams: see capture/sequencer.h. */
+    /* The sequencer orders the slices of all streams by these three. */
     uint64_t stamp;   /* 0 if the trace has given none */
     uint32_t byte;    /* where in the chunk it begins */
-    int64_t position; /* it had begun by this one */
+    int64_t position; /* it began at this position or earlier */
     union {
         struct flow_execution execution;
         struct flow_gap gap;
@@ -191,7 +193,7 @@ struct flow {
     GArray *slices;
     struct flow_counts counts;
     uint64_t skipped_bytes;
-    bool lacked_blocks; /* the budget for them was spent */
+    bool lacked_blocks; /* the user's budget for blocks ran out */
 };
 
 struct flow *flow_new(void);

@@ -25,7 +25,7 @@ struct trace_origin {
     bool timed;                      /* positions are times */
     bool elides_returns;             /* the unit has a return stack */
     uint32_t stream;
-    int32_t cpu;
-    int32_t tid;
+    int32_t cpu;          /* or NO_ID */
+    int32_t tid;          /* NO_ID unless the buffer follows one thread */
     struct moment buffer; /* when it was written, when the one before was, and its horizon */
 };

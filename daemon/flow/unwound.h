@@ -1,4 +1,4 @@
-/* A thread's user-mode stack at one moment, from a sample and not from trace. It never changes. */
+/* A thread's user-mode stack, as unwound from a stack sample. It never changes. */
 #pragma once
 
 #include "daemon/flow/flow.h"
@@ -16,7 +16,7 @@ struct unwound {
     int64_t position;
     struct thread_view view;
     GArray *frames; /* the instruction, then return addresses outwards; never empty */
-    bool rooted;
+    bool rooted;    /* it reaches the thread's first function */
 };
 
 static inline void unwound_clear(void *unwound)

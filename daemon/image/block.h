@@ -41,11 +41,11 @@ struct block {
     bool switches_stack : 1;   /* its indirect branch follows a change to another stack */
 
     uint32_t variant;            /* tells apart the blocks at one offset: see block_scanner.h */
-    int32_t target;              /* of a direct branch, from the block's start */
     uint8_t mode;                /* enum instruction_set */
     uint8_t target_mode;         /* the same, after a direct branch */
     bool is_undefined;           /* it starts with what no processor can execute */
     bool mixed_sizes;            /* its instructions differ in size, so it has `starts` */
+    int64_t target;              /* of a direct branch, from the block's start */
     const struct symbol *symbol; /* or NULL */
     uint16_t starts[];
 };

@@ -23,14 +23,16 @@ struct block_cache {
     GHashTable *charges; /* bytes, by the budget that they were charged to */
 };
 
-/* Grows before any block is freed, so whoever remembers blocks' addresses can tell. */
+/* It grows before any block is freed, so that whoever keeps pointers to blocks can tell. */
 extern _Atomic uint32_t block_cache_epoch;
 
 void block_cache_init(struct block_cache *cache);
 void block_cache_clear(struct block_cache *cache);
 
-/* Takes the block. Returns it, or the equal one that another thread added first. The budget bears
- * its size for as long as the cache lasts. */
+/*
+ * Takes the block. Returns it, or the equal one that another thread added first. Its size counts
+ * against the budget for as long as the cache lasts.
+ */
 const struct block *block_cache_add(struct block_cache *cache, struct block *block, size_t size,
                                     struct budget *budget);
 

@@ -21,8 +21,8 @@ struct debug_info {
 };
 
 /*
- * From now on, holds files open in place of copying from them. That is for a private daemon, whose
- * only client can wait. Call it before there are threads.
+ * From now on, holds files open in place of copying from them. A slow file could then hold up a
+ * worker, so this is only for a private daemon. Call it before there are threads.
  */
 void debug_info_leave_in_files(void);
 

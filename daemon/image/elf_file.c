@@ -111,8 +111,8 @@ static bool open_debug_file(struct elf_reader *debug, const struct blob *blob,
 /* A kernel's anchors are where two sections start, which is all that a stripped one tells. */
 static void find_anchors(const struct elf_reader *file, struct image *image)
 {
-    const struct elf_section *head = elf_reader_find(file, ".head.text");
-    const struct elf_section *text = elf_reader_find(file, ".text");
+    const struct elf_section *head = elf_reader_find(file, file->arch->anchor_sections[0]);
+    const struct elf_section *text = elf_reader_find(file, file->arch->anchor_sections[1]);
     if (head && text) {
         image->anchors[ANCHOR_TEXT] = head->header.sh_addr;
         image->anchors[ANCHOR_STEXT] = text->header.sh_addr;

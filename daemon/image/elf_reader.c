@@ -62,8 +62,7 @@ static void start_libelf(void)
     elf_version(EV_CURRENT);
 }
 
-/* libelf is given the header alone at first, as it allocates for every section that it is told of.
- */
+/* At first libelf gets the header alone, as it allocates for every section that it hears of. */
 static bool read_header(struct elf_reader *reader, GError **error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;

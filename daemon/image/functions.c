@@ -77,7 +77,7 @@ static void settle_call_sites(struct image *image)
     g_array_sort(image->landing_pads, ranges_compare);
 }
 
-/* Code whose routine cannot be known when it is called is of no use. */
+/* Drops guarded code whose routine is no known function, as calls of it could not be noticed. */
 static void settle_guarded_code(struct image *image)
 {
     GArray *all = image->guarded_code;

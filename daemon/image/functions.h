@@ -1,6 +1,10 @@
 /*
  * Where an image's functions begin and end, named or not, and where C++ exceptions land in them.
  * Everything is by file offset. Any thread may ask, once the image is shared.
+ *
+ * Bounds come from symbols with a size, then .eh_frame, then an architecture's own unwind index,
+ * and last symbols with no size. The last two are not exact: linkers merge neighbouring index
+ * entries.
  */
 #pragma once
 
@@ -15,7 +19,7 @@ struct function {
     uint64_t size;
     bool is_exact;
     bool is_stub;        /* a PLT entry, the PLT's header, or a linker's veneer */
-    bool is_personality; /* of guarded code */
+    bool is_personality; /* it is the personality routine of some guarded code */
 };
 
 /* An exception that passes through a call in this range goes on at `pad`. */
@@ -25,8 +29,7 @@ struct call_site {
     uint64_t pad;
 };
 
-/* Code with a personality routine but no call-site table. The routine says where exceptions land.
- */
+/* Code that has a personality routine, which says where exceptions land, and no call-site table. */
 struct guarded_code {
     uint64_t offset;
     uint64_t size;
@@ -40,7 +43,7 @@ const struct function *image_function_at(const struct image *image, uint64_t off
 bool image_landing_pad(const struct image *image, uint64_t call_offset, uint64_t *pad_offset);
 bool image_is_landing_pad(const struct image *image, uint64_t offset);
 
-/* NULL if the code there is not. */
+/* NULL if the code there is not guarded. */
 const struct guarded_code *image_guarded_code_at(const struct image *image, uint64_t offset);
 
 /*

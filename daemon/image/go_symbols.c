@@ -143,8 +143,10 @@ static bool holds(struct span span, uint64_t address)
     return address - span.address < span.size;
 }
 
-/* Keeps those of the pointers in either span. Relocations of other kinds have no addend of their
- * own. */
+/*
+ * Keeps the relocations of pointers in either span. Only RELA sections matter, as the others leave
+ * the value in the file.
+ */
 static void read_relocations(struct table *table, struct span one, struct span other)
 {
     struct elf_reader *reader = table->reader;

@@ -1,6 +1,7 @@
 /*
- * The code and symbols of one file. Everything in it is addressed by file offset, so processes
- * can share it wherever they map it.
+ * An image is the code and symbols of one file, or of a piece of memory. Everything in it is
+ * addressed by file offset, so processes can share it wherever they map it. elf_file.h makes
+ * images, and registry.h shares and frees them.
  *
  * Once shared, an image changes only through its caches, and any thread may use it.
  */
@@ -27,12 +28,12 @@ struct symbol {
     const char *aliases;                    /* for symbols.c to read; or NULL */
     _Atomic(const struct name *) demangled; /* NULL until daemon/names has been asked */
     struct image *image;
-    bool is_exact; /* it is one whole function, by its own word */
+    bool is_exact; /* its stated size shows that it is one whole function */
     bool is_stub;
     uint8_t go_role;
 };
 
-/* The symbols by which a kernel's place at run time can be given. */
+/* An anchor is a symbol whose address at run time tells where a kernel was loaded. */
 enum anchor {
     ANCHOR_NONE,
     ANCHOR_TEXT,
@@ -40,7 +41,10 @@ enum anchor {
     ANCHOR_COUNT,
 };
 
-/* Under KPTI a kernel enters and leaves user mode through a second mapping of some of its code. */
+/*
+ * A kernel that hides its page tables from user mode (KPTI) enters and leaves it through a second
+ * mapping of some of its code.
+ */
 struct trampoline {
     uint64_t alias; /* where that is; 0 if the code does not say */
     uint64_t size;  /* 0 if the image is no kernel */

@@ -3,7 +3,7 @@
 
 #include "daemon/image/elf_reader.h"
 
-/* Its fields are distances from themselves, as in the kernel's memory. */
+/* A copy of such a table. Each field that points somewhere holds the distance from itself. */
 typedef struct kernel_table {
     uint8_t *bytes; /* NULL if there is no such table */
     uint64_t size;

@@ -1,6 +1,8 @@
 /*
- * Lays out and links a Linux kernel module as the kernel does, as far as its file tells. Offset 0
- * is the address in /proc/modules, which is where a module's mmap record starts. Workers only.
+ * Lays out and links a Linux kernel module as the kernel does, as far as its file tells. Its
+ * executable sections follow in order, without init code. The kernel decides the size of a table of
+ * stubs, so code after one is used only if its alignment settles its address. Offset 0 is the
+ * address in /proc/modules, which is where a module's mmap record starts. Workers only.
  */
 #pragma once
 

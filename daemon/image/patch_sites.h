@@ -1,6 +1,7 @@
 /*
- * The instructions at which a running kernel can differ from its image in a way that trace sees.
- * Any thread may look them up, once the image is shared.
+ * A patch site is an instruction at which a running kernel can differ from its image in a way that
+ * trace sees. Each has a few forms that it can be in. The image's architecture finds them, and only
+ * it can read a form. Any thread may look them up, once the image is shared.
  */
 #pragma once
 
@@ -10,13 +11,13 @@
 
 enum {
     SITE_MAX_FORMS = 4,
-    SITE_FORM_UNKNOWN = 0, /* in place of an opcode: it may branch anywhere */
+    SITE_FORM_UNKNOWN = 0, /* a form that may branch anywhere */
     SITE_NO_EXPECTATION = -1,
     SITE_SHARED_GROUPS = 1 << 16, /* those below this are CPU features, the same in every image */
 };
 
 enum site_kind {
-    SITE_ALTERNATIVE, /* patched once, before it runs; its group has the same form index */
+    SITE_ALTERNATIVE, /* patched once, before it runs; all of its group get the same form */
     SITE_STATIC_KEY,
     SITE_FTRACE,
 };
@@ -37,7 +38,7 @@ struct patch_sites {
     bool lacks_expectation; /* for some site */
     bool has_keys;          /* the list has all its static keys */
 
-    /* The rest is private: the first site of each stretch of 1 << shift bytes. */
+    /* The rest is private: the first site in each bucket of 1 << shift bytes. */
     uint32_t *index;
     unsigned shift;
 };

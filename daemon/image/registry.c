@@ -15,7 +15,7 @@ struct shared {
     uint64_t size;
     guint hash;
     unsigned references;
-    GHashTable *holders; /* budget to how many of them are its */
+    GHashTable *holders; /* how many of those each user has, by budget */
     GList link;          /* among its look-alikes */
 };
 
@@ -30,7 +30,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static GHashTable *by_image;
 static GHashTable *by_hash; /* to a queue, newest first */
 static GHashTable *keys;
-static GQueue recent = G_QUEUE_INIT; /* least so first */
+static GQueue recent = G_QUEUE_INIT; /* the least recently used is first */
 
 static guint hash_key(const void *pointer)
 {
@@ -66,7 +66,7 @@ static guint count_held(const struct shared *shared, struct budget *user)
     return GPOINTER_TO_UINT(g_hash_table_lookup(shared->holders, user));
 }
 
-/* The first reference of a user must have been paid for. */
+/* The image must have been charged to a user before their first reference. */
 static void hold(struct shared *shared, struct budget *user)
 {
     shared->references++;
@@ -118,7 +118,7 @@ static bool has_room(const struct budget *budget, uint64_t bytes)
     return budget->used[RESOURCE_IMAGE_BYTES] + bytes <= budget->limits[RESOURCE_IMAGE_BYTES];
 }
 
-/* Others' keys go only if it is the overall limit that is in the way. */
+/* Other users' keys are dropped only if it is the overall limit that is in the way. */
 static bool take_bytes(struct budget *user, uint64_t bytes, GPtrArray *unused, GError **error)
 {
     bool could_fit = bytes <= user->limits[RESOURCE_IMAGE_BYTES];
@@ -143,7 +143,7 @@ bool registry_take_bytes(struct budget *user, uint64_t bytes, GError **error)
     return take_bytes(user, bytes, unused, error);
 }
 
-/* Each comes with a reference that is no user's. */
+/* Lists the images with this hash. The caller must drop a reference to each, which is no user's. */
 static size_t list_alike(guint hash, struct shared **alike)
 {
     WITH_MUTEX(&lock);

@@ -1,4 +1,7 @@
-/* Memory for loading an image, counted against a user's budget until it is done. Workers only. */
+/*
+ * Memory for loading an image, which counts against a user's budget until it is loaded. Loaders
+ * need not check each step, as a refusal is kept until the end. Workers only.
+ */
 #pragma once
 
 #include "daemon/base/budget.h"

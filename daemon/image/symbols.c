@@ -146,7 +146,7 @@ void symbols_settle(struct image *image, struct candidates *candidates)
             .is_exact = candidate->size && candidate->size <= candidate->room,
             .is_stub = candidate->is_stub || is_veneer(candidate->name),
         };
-        /* Escaping can make a name several times as long as was paid for. */
+        /* Escaping can make a name several times as long as was reserved for it. */
         size_t bytes = symbol.name.json_length + 1;
         image->string_bytes += bytes;
         if (symbol.name.json != symbol.name.text &&

@@ -1,4 +1,12 @@
-/* Turns overlapping claims to names into one name for each stretch of code. Workers only. */
+/*
+ * Gives each piece of code one name. Every source of names adds candidates, which may overlap.
+ * Workers only.
+ *
+ * Among aliases the public name is shown. It prefers one with a size, then a function to a label, a
+ * default version, the fewest leading underscores, no "64" at the end and no dot, global to local
+ * to weak, and last the shortest. A symbol with no size runs to the next, as every symbol of a
+ * kernel does.
+ */
 #pragma once
 
 #include "daemon/image/image.h"

@@ -176,7 +176,7 @@ static struct cie read_cie(const struct unwind_tables *tables, const struct segm
             cie.lsda_encoding = byte_reader_number(&record, 1);
         else if (*letter == 'P')
             cie.personality = read_personality(tables, &record);
-        else if (!strchr("SBG", *letter))
+        else if (*letter != 'S' && !strchr(tables->arch->cie_flags, *letter))
             return cie;
     }
     cie.is_usable = !record.failed;

@@ -1,6 +1,7 @@
 /*
- * A file as the traced machine knew it. Once a lookup has returned it, it lives as long as its
- * machine, and any thread may read.
+ * A dso is a file as the traced machine knew it, by its path and build ID. Its code is an image,
+ * which may come later. Once a lookup has returned it, it lives as long as its machine, and any
+ * thread may read it.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 
 #define TRAMPOLINE_PATH "[kernel.trampoline]"
 
-/* What the machine needs, to free a name that nothing has a use for. */
+/* What the name table needs in order to free a name that nothing uses. */
 struct interned {
     GStringChunk *strings;
     size_t cost; /* in mappings */
@@ -23,9 +24,9 @@ struct dso {
     const char *build_id;          /* NULL if the sideband gave none */
     _Atomic(struct image *) image; /* NULL until an agent supplies it; then it stays */
     atomic_bool missed;            /* trace reached it, and found no code */
-    bool is_trampoline;            /* it stands for a kernel's, whose code is missing */
-    struct dso *trampoline;        /* private: that one, for a kernel */
-    _Atomic(GHashTable *) poked;   /* private */
+    bool is_trampoline;            /* it stands for a kernel's trampoline, whose code is missing */
+    struct dso *trampoline;      /* private: for a kernel, the dso that stands for its trampoline */
+    _Atomic(GHashTable *) poked; /* private */
 };
 
 /* An image may have names alone. */
@@ -38,4 +39,5 @@ static inline bool dso_has_code(const struct dso *dso)
 /* Whether the instruction at the offset may have been other than its image says. */
 bool dso_is_poked(const struct dso *dso, uint64_t offset);
 
+/* For the machine, when it applies a poke. */
 void dso_mark_poked(struct dso *dso, uint64_t offset, size_t size);

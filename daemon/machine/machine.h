@@ -1,6 +1,6 @@
 /*
- * The traced machine as its sideband describes it: threads, processes and files, with their
- * history. Trace is decoded out of order and late, so every question says which moment it is about.
+ * The traced machine as its sideband describes it: threads, processes and files, now and in the
+ * past. Trace is decoded late and out of order, so every question says which moment it is about.
  *
  * A position is a point on the sideband's clock. A watermark is a position up to which nothing more
  * will come. Records wait until the watermark passes them, so that they apply in order.
@@ -38,19 +38,18 @@ bool machine_add_sideband(struct machine *machine, const struct sideband *record
                           GError **error);
 void machine_advance(struct machine *machine, int64_t watermark);
 
-/* Frees the history that only trace from before the position could need. `check` may be NULL. */
+/* Frees what only trace from before the position could need. `check` may be NULL. */
 void machine_forget(struct machine *machine, int64_t position, const struct visit_check *check);
 
 /* How often it has left something out for want of this resource. It takes no lock. */
 uint64_t machine_shortages(const struct machine *machine, enum resource resource);
 
-/* Whether it holds so much that history should go, even if trace may yet need it. */
+/* Whether it holds so much that the past should be forgotten, even if trace may yet need it. */
 bool machine_is_crowded(struct machine *machine);
 
 /*
- * Appends the threads that exited before the position, each once, and stops finding them by tid.
- * One that has been viewed from a moment whose horizon is not before the position waits for a
- * later call.
+ * Appends the threads that exited before the position, each once, and stops finding them by tid. A
+ * thread is left for a later call if trace at or after the position may still be its own.
  */
 void machine_take_exited(struct machine *machine, int64_t position, GPtrArray *threads);
 

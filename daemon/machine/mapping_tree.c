@@ -1,6 +1,6 @@
 #include "daemon/machine/mapping_tree.h"
 
-/* It comes from the node's place in memory, so the input cannot choose the tree's shape. */
+/* The priority comes from the node's place in memory, so the input cannot shape the tree. */
 static uint64_t priority_of(const struct mapping_node *node)
 {
     uint64_t bits = (uintptr_t)node * UINT64_C(0x9e3779b97f4a7c15);

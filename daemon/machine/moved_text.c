@@ -28,7 +28,7 @@ void moved_text_set_program(struct process_space *process, const struct mapping 
     process->program = program ? *program : (struct mapping){0};
 }
 
-/* A packed program has no functions, and does put other code where its own was. */
+/* This rules out a packed program, which really does put other code where its own was. */
 static bool has_functions(const struct dso *dso)
 {
     const struct image *image = dso ? dso->image : NULL;

@@ -16,7 +16,7 @@ struct process_space {
     struct mapping program; /* the first file that it mapped; with no dso if there is none */
 };
 
-/* NULL, or a mapping with no dso, says that it has none. */
+/* Sets the process's program. NULL, or a mapping with no dso, says that it has none. */
 void moved_text_set_program(struct process_space *process, const struct mapping *program);
 
 /* Call before mapping. True if that only moves a file's code, and so is to be left out. */

@@ -1,4 +1,7 @@
-/* Which thread one CPU ran when, from switch records. The machine that owns it does the locking. */
+/*
+ * Which thread one CPU ran when, from switch records. A turn lasts from one switch to the next. The
+ * machine that owns it does the locking.
+ */
 #pragma once
 
 #include <glib.h>

@@ -3,7 +3,7 @@
 #include "daemon/machine/dated_array.h"
 
 enum {
-    CHANGES_PER_MAPPING = 16 /* in memory */
+    CHANGES_PER_MAPPING = 16 /* that take as much memory as one */
 };
 
 static void note_change(struct space *space, int64_t position)
@@ -244,7 +244,7 @@ static bool have_same_code(const struct mapping *a, const struct mapping *b)
     return a->dso == b->dso && a->base == b->base && a->anchor == b->anchor && a->patch == b->patch;
 }
 
-/* A range is contested all over, or nowhere. */
+/* Narrows the range, so that it is ambiguous all over or nowhere. */
 static void note_earlier_mapping(struct mapping_search *search, struct mapping_node *node)
 {
     struct ambiguity *ambiguity = search->user_data;
@@ -262,7 +262,10 @@ static void note_earlier_mapping(struct mapping_search *search, struct mapping_n
     }
 }
 
-/* Narrows the search by the winner's forerunners in the moment. Returns whether it had one. */
+/*
+ * Narrows the search by the mappings that came before the chosen one within the moment. Returns
+ * whether one of them had other code at the address.
+ */
 static bool find_earlier_mappings(const struct space *space, const struct mapping *chosen,
                                   const struct moment *moment, struct mapping_search *search)
 {

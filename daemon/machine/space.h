@@ -1,12 +1,12 @@
 /*
- * An address space with its history: which file was where, and when.
+ * An address space over time: which file was where, and when.
  * The machine that owns it does the locking.
  */
 #pragma once
 
 #include "daemon/machine/mapping_tree.h"
 
-/* The point of view of some trace. */
+/* When some trace ran: at `at` or, if only its buffer is dated, between `since` and `at`. */
 struct moment {
     int64_t at;
     /*
@@ -34,7 +34,7 @@ struct space {
     bool is_global;
 };
 
-/* A stretch of addresses that all resolve alike. */
+/* A range of addresses that all resolve alike. */
 struct mapped_range {
     uint64_t start;
     uint64_t size;
@@ -66,8 +66,10 @@ void space_clear(struct space *space);
 /* How much it holds, in mappings. */
 size_t space_size(const struct space *space);
 
-/* Adds a mapping from `mapping->from` on, in place of whatever it overlaps. A kernel brings its
- * trampoline. */
+/*
+ * Adds a mapping from `mapping->from` on, in place of whatever it overlaps. A kernel's trampoline
+ * is mapped along with it.
+ */
 void space_map(struct space *space, const struct mapping *mapping);
 
 void space_unmap_all(struct space *space, int64_t position);

@@ -50,7 +50,7 @@ struct tasks {
     GQueue expiries;       /* oldest first */
 };
 
-/* A task, a process or both will have history to drop, once the position has been passed. */
+/* A task, a process or both will have something to forget, once the position has been passed. */
 struct expiry {
     int64_t position;
     struct task *task;

@@ -2,7 +2,7 @@
  * What one machine has taken from its user's budget. Changing it needs the machine's write lock.
  *
  * All that sideband makes the machine keep counts against RESOURCE_MAPPINGS, at about 128 bytes
- * a unit: mappings and their history, names, switches, and records that wait.
+ * a unit: present and past mappings, names, switches, and records that wait.
  */
 #pragma once
 

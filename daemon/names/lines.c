@@ -14,13 +14,12 @@ enum {
     PART_BYTES = 256 << 10,
 };
 
-/* The place of one helper. The least recently used one makes way for another image's. */
+/* Room for one helper. The least recently used one makes way for another image's. */
 struct helper_slot {
-    uint64_t assigned_image; /* to the image with this serial; this and the next are under
-                                `slots_lock` */
+    uint64_t assigned_image; /* a serial; this and the next are under `slots_lock` */
     uint64_t last_use;
     pthread_mutex_t lock;
-    uint64_t loaded_image;
+    uint64_t loaded_image; /* the serial of the image whose DWARF the helper has */
     struct helper helper;
 };
 

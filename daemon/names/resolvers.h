@@ -1,6 +1,6 @@
 /*
- * Which indirect function, or "ifunc", a function implements. ELF names only the resolver that
- * picks among them, so they are found in its code. Workers only.
+ * Finds which indirect function, or "ifunc", a function implements. ELF names only the resolver
+ * that picks among the implementations, so they are found in its code. Workers only.
  */
 #pragma once
 

@@ -13,15 +13,15 @@ static void test_deframing(const void *user_data)
     for (unsigned round = 0; round < 3000; round++) {
         size_t count = (size_t)g_rand_int_range(random, 0, 12);
         g_autofree uint8_t *bytes = g_malloc(count * FORMATTER_FRAME_SIZE + 1);
-        uint8_t *frames = bytes + 1; /* not aligned */
+        uint8_t *packed = bytes + 1; /* not aligned */
         for (size_t i = 0; i < count * FORMATTER_FRAME_SIZE; i++) {
             bool may_be_id = i % 2 == 1 || g_rand_int_range(random, 0, 60) == 0;
-            frames[i] = (uint8_t)(g_rand_int(random) & (may_be_id ? 0xff : 0xfe));
+            packed[i] = (uint8_t)(g_rand_int(random) & (may_be_id ? 0xff : 0xfe));
         }
         g_autofree uint8_t *expected = g_malloc(count * FORMATTER_FRAME_DATA_SIZE + 1);
         g_autofree uint8_t *actual = g_malloc(count * FORMATTER_FRAME_DATA_SIZE + 1);
-        size_t done = simd_plain.unpack_plain_frames(frames, count, expected);
-        g_assert_cmpuint(routines->unpack_plain_frames(frames, count, actual), ==, done);
+        size_t done = simd_plain.unpack_plain(packed, count, expected);
+        g_assert_cmpuint(routines->unpack_plain(packed, count, actual), ==, done);
         g_assert_cmpint(memcmp(actual, expected, done * FORMATTER_FRAME_DATA_SIZE), ==, 0);
         most = MAX(most, done);
     }
@@ -63,10 +63,10 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/vector/choice", test_a_vector_routine_comes_first);
     for (const struct simd_routines *const *routines = simd_choices(); *routines; routines++) {
-        g_autofree char *frames = g_strdup_printf("/vector/%s/frames", (*routines)->name);
+        g_autofree char *packed = g_strdup_printf("/vector/%s/frames", (*routines)->name);
         g_autofree char *sync = g_strdup_printf("/vector/%s/sync", (*routines)->name);
         if (*routines != &simd_plain)
-            g_test_add_data_func(frames, *routines, test_deframing);
+            g_test_add_data_func(packed, *routines, test_deframing);
         g_test_add_data_func(sync, *routines, test_sync_search);
     }
     return g_test_run();

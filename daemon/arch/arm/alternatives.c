@@ -75,7 +75,10 @@ static void add_instruction(struct alternatives *alternatives, const struct imag
         g_array_append_val(alternatives->evidence, one);
 }
 
-/* As linked, no entry has a branch in place of the same branch, or is nops that become nops. */
+/*
+ * Whether the image already has the entry's replacement. That shows that it was patched, as no
+ * kernel replaces a branch by the same branch, or nops by nops.
+ */
 static bool is_applied(const struct image *image, const struct entry *entry)
 {
     bool has_branch = false;

@@ -14,8 +14,8 @@ struct alternative {
 
 typedef struct alternatives {
     GArray *list;     /* those that change what trace reports */
-    GArray *evidence; /* and others, which can show whether their group was applied */
-    bool are_applied; /* to the image already, so it is a copy of memory */
+    GArray *evidence; /* others, which can still show whether their group was applied */
+    bool are_applied; /* the image is already patched, so it is a copy of memory */
 } Alternatives;
 
 /* `patch_nops` is the address of the kernel's alt_cb_patch_nops(), or 0. */

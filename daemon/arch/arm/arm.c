@@ -47,8 +47,11 @@ const struct arch arm_arch = {
     .plt_alignment = 4,
     .match_plt_entry = arm_match_plt_entry,
 
+    .cie_flags = "BG",
     .call_site_section = ".ARM.extab",
     .read_unwind_index = arm_read_exidx,
+
+    .anchor_sections = {".head.text", ".text"},
 
     .module_stub_room = arm_module_stub_room,
     .relocate_branch = arm_relocate_branch,

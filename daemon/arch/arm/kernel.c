@@ -69,7 +69,10 @@ static struct trampoline_symbols trampoline_symbols_of(const struct known_symbol
                                        end ? end : exit->address + exit->size, exit->address};
 }
 
-/* Patching changes a few instructions in a hundred, and another build nearly all. */
+/*
+ * Fails unless the memory is much like the file. Patching changes a few instructions in a hundred,
+ * and another build nearly all.
+ */
 static bool copy_memory(const struct kernel_memory *memory, uint64_t start, struct image *image,
                         GError **error)
 {

@@ -35,7 +35,7 @@ uint8_t arm_call_before_address(const struct mapped_range *range, uint64_t addre
         if (bytes_before(range, address) >= size &&
             arm_classify(code_at(range, address - size), size, address - size, mode, &call) &&
             call.size == size && call.kind == BLOCK_CALL) {
-            *target = call.indirect ? 0 : address - size + (uint64_t)(int64_t)call.target;
+            *target = call.indirect ? 0 : address - size + (uint64_t)call.target;
             return size;
         }
     }

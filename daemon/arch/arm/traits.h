@@ -4,7 +4,7 @@
 #include "daemon/arch/arm/instruction.h"
 #include "daemon/machine/space.h"
 
-/* For all of these the range must have code at the address, or just before it. */
+/* For all of these, the range must have code at the address or just before it. */
 
 /* The size of the call that ends at the address, or 0. Its target is 0 if it is indirect. */
 uint8_t arm_call_before_address(const struct mapped_range *range, uint64_t address,

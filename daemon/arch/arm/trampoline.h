@@ -1,6 +1,8 @@
 /*
- * Finds where KPTI's trampoline runs. The address depends on the kernel's version and
- * configuration, but the kernel's way back to user mode spells it out. Workers only.
+ * Finds where KPTI's trampoline runs. No sideband maps it, and its address depends on the kernel's
+ * version and configuration. But the kernel's own way back to user mode loads that address as a
+ * constant, which this reads. Failing that, the flow writer's address cache learns it from the
+ * trace. The trampoline's code can only come from a vmlinux with symbols. Workers only.
  */
 #pragma once
 

@@ -16,7 +16,7 @@ struct layout {
 };
 
 static const struct layout a64_layouts[] = {{0, 8}};
-/* Clang, GCC, and the old APCS. */
+/* For Clang, GCC, and the old APCS. T32 code has only the first. */
 static const struct layout a32_layouts[] = {{0, 4}, {-4, 0}, {-12, -4}};
 
 struct unwinder {

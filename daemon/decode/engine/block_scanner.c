@@ -73,7 +73,7 @@ const struct block *block_scanner_add(const struct mapped_range *range,
     block->indirect = block->is_branch && scan->last.indirect;
     block->conditional = block->is_branch && scan->last.conditional;
     block->may_fall_through = !block->is_branch || block->conditional;
-    block->target = (int32_t)last_start + scan->last.target;
+    block->target = last_start + scan->last.target;
     block->target_mode = (uint8_t)scan->last.target_mode;
     block->switches_stack = scan->switches_stack;
     arch_of(scan->mode)->describe_block(range, block);

@@ -1,4 +1,7 @@
-/* The innermost calls that have not returned, as far as they are known. It starts zeroed. */
+/*
+ * The return addresses of the innermost calls that have not returned, with which a decoder checks
+ * its own guesses. It forgets the outer ones, and starts zeroed.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -27,7 +30,7 @@ static inline uint64_t call_stack_peek(const struct call_stack *stack, unsigned 
                                    : CALL_UNKNOWN;
 }
 
-/* Where a return should lead. It does not pass an exception. */
+/* Pops the address that a return should lead to. An exception on top stays, and is unknown. */
 static inline uint64_t call_stack_return(struct call_stack *stack)
 {
     uint64_t address = call_stack_peek(stack, 0);

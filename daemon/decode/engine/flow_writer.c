@@ -136,7 +136,7 @@ uint64_t flow_writer_next_ip(struct flow_writer *writer)
     if (!(last & FLOW_TAKEN))
         writer->next_ip = start + block->size;
     else
-        writer->next_ip = block->indirect ? 0 : start + (uint64_t)(int64_t)block->target;
+        writer->next_ip = block->indirect ? 0 : start + (uint64_t)block->target;
     return writer->next_ip;
 }
 
@@ -414,7 +414,7 @@ void flow_writer_add_missing(struct flow_writer *writer, uint64_t address)
     enter_unread_code(writer, is_rewritten ? GAP_UNKNOWN_PATCH : GAP_MISSING_IMAGE, address);
 }
 
-/* If the trace and the code disagree on what runs next, the code is not what ran. */
+/* If the trace and the code disagree on what runs next, the image is not the code that ran. */
 static void check_continuity(struct flow_writer *writer, uint64_t address)
 {
     uint64_t expected = flow_writer_next_ip(writer);

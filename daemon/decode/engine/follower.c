@@ -82,10 +82,9 @@ void follower_settle(struct follower *follower)
         follower->after_branch = after;
         return;
     } else {
-        go_to(follower,
-              (struct code_address){start + (uint64_t)(int64_t)block->target, block->target_mode});
+        go_to(follower, (struct code_address){start + (uint64_t)block->target, block->target_mode});
     }
-    /* A plain block is shared by units that do and do not report waits, so it has no links. */
+    /* Units that do and do not report waits share plain blocks, so those can have no links. */
     follower->unlinked = block->kind == BLOCK_PLAIN ? NULL : follower_link(word);
     follower->unlinked_image = follower->cursor->range.image;
     follower->unlinked_bias = follower->cursor->range.bias;
@@ -98,7 +97,7 @@ bool follower_know_address(struct follower *follower)
     struct code_address popped;
     if (follower->where == WHERE_AFTER_BRANCH && return_stack_pop(&follower->returns, &popped))
         go_to(follower, popped);
-    /* The handler was not traced, and the only address given is where it returns to. */
+    /* No address came for the handler, so it was not traced, and has now returned. */
     if (follower->where == WHERE_AFTER_EXCEPTION) {
         flow_writer_add_gap(follower->writer, GAP_ELIDED, 0);
         go_to(follower, follower->next);

@@ -1,6 +1,6 @@
 /*
  * Notices, at little cost, that flow through a kernel may have followed code which the kernel has
- * rewritten. A wrong path can fit the trace's atoms, but then a return seldom leads back to its
+ * rewritten. A wrong path can fit the trace's decisions, but then a return seldom leads back to its
  * call. One worker at a time may use it.
  */
 #pragma once
@@ -19,6 +19,7 @@ struct kernel_check {
     const struct block *returning; /* the last block, if its return is yet to arrive */
 };
 
+/* Takes an image that privileged code has been found in. */
 void kernel_check_image(struct kernel_check *check, const struct image *image);
 
 /* Takes the flow's words up to `end`, which follow those that it has seen. */

@@ -38,7 +38,7 @@ struct cached_run {
     uint16_t instructions;
     uint8_t branches;
     uint8_t count;
-    uint8_t packets; /* how many of the key's it stands for */
+    uint8_t packets; /* how many of the packets in its key it stands for */
     flow_word words[RUN_MAX_BLOCKS];
 };
 

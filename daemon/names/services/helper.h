@@ -39,7 +39,7 @@ enum helper_result {
     HELPER_UNAVAILABLE, /* it cannot start, whatever the request */
 };
 
-/* Tells a helper that has just started what it is to know. */
+/* Sends a helper that has just started what it must know before its first request. */
 typedef bool helper_setup(int fd, const void *user_data);
 
 /* Replaces the reply's text. `set_up` may be NULL. */

@@ -9,11 +9,11 @@ void service_run_if_asked(int argc, char **argv);
 struct service_type {
     /* Loads its library. It may open files; the rest may not. May be NULL. */
     bool (*load)(GError **error);
-    /* Reads its briefing, and says how many more bytes that lets it take. May be NULL. */
+    /* Reads what helper_setup sends, and says how much more memory that allows. May be NULL. */
     bool (*learn)(int fd, uint64_t *allowance);
     /* The reply starts empty. */
     void (*answer)(const GString *request, GString *reply);
-    /* Of CPU time for one request, beside one more for each BYTES_PER_MILLISECOND allowed. */
+    /* The CPU time for one request. A large allowance adds to it: see service.c. */
     unsigned milliseconds;
 };
 

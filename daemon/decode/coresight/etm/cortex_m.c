@@ -5,7 +5,10 @@
 #include "daemon/decode/coresight/etm/exception.h"
 #include "daemon/decode/engine/block_scanner.h"
 
-/* A resume is an even address, with one more than its exception level above; or one of these. */
+/*
+ * An entry of `resumes` is an even address, with its exception level plus one in the upper half; or
+ * else one of the first two of these.
+ */
 enum {
     RESUME_UNKNOWN = 1,
     RESUME_IN_ANOTHER_TASK = 3,
@@ -94,8 +97,8 @@ void cortex_m_arrive(struct cortex_m_nesting *nesting, struct flow_writer *write
 }
 
 /*
- * The core keeps the frame on its stack, which is the same as to return and be interrupted at once.
- * If it is not known where to, the return leads straight to the next handler.
+ * The core leaves the saved registers on its stack, which is the same as to return and be
+ * interrupted at once. If it is not known where to, the return leads straight to the next handler.
  */
 void cortex_m_add_chained_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
                                     const struct etm_unit *unit, uint32_t number)

@@ -1,6 +1,7 @@
 /*
- * How M-profile cores leave exceptions. They have no instruction for it: any indirect branch to a
- * special value returns, and only the trace says so. For whoever may use the writer.
+ * Works out how Cortex-M cores leave exceptions. They have no instruction for it: any indirect
+ * branch to a special value returns, and only the trace says so. So the block that has already been
+ * written is swapped for one that ends in an exception return. For the writer's worker.
  */
 #pragma once
 
@@ -11,9 +12,9 @@
 /* The exceptions that are being handled, as far as they are known. It starts zeroed. */
 struct cortex_m_nesting {
     struct call_stack resumes; /* their preferred return addresses */
-    uint32_t gaps;             /* the writer's, when these were last true */
+    uint32_t gaps;             /* the writer's count; a new gap makes all this void */
     bool is_returning;         /* from an exception, to a place that is yet to be given */
-    uint64_t left;             /* what `resumes` had for that one */
+    uint64_t left;             /* what was popped from `resumes` for that exception */
 };
 
 /*
@@ -25,11 +26,11 @@ static inline bool cortex_m_is_marker(const struct etm_unit *unit, uint64_t addr
     return unit->core_kind == CORE_KIND_M && (uint32_t)address >= 0xfe000000;
 }
 
-/* An exception has been added, with this preferred return address. */
+/* Call after adding an exception that should return to this address. */
 void cortex_m_note_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
                              uint64_t address);
 
-/* The last branch returned from one. */
+/* Says that the last branch returned from an exception. */
 void cortex_m_add_exception_return(struct cortex_m_nesting *nesting, struct flow_writer *writer);
 
 /* Call when it is known where a return has led, before anything more is added. */
@@ -40,13 +41,13 @@ void cortex_m_arrive(struct cortex_m_nesting *nesting, struct flow_writer *write
 void cortex_m_add_chained_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
                                     const struct etm_unit *unit, uint32_t number);
 
-/* Whose stack an M-profile exception returns to. */
+/* Whose stack a Cortex-M exception returns to. */
 enum cortex_m_task {
     CORTEX_M_TASK_BY_CODE, /* another's if the handler sets the process stack pointer */
     CORTEX_M_SAME_TASK,
     CORTEX_M_ANOTHER_TASK,
 };
 
-/* The block again, with its indirect branch as the return from an M-profile exception. */
+/* The block again, with its indirect branch as the return from a Cortex-M exception. */
 const struct block *cortex_m_return_block(const struct mapped_range *range,
                                           const struct block *block, enum cortex_m_task task);

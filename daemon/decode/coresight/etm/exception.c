@@ -4,7 +4,7 @@
 
 #define BIT(number) (1u << (number))
 
-/* Each protocol and profile numbers exceptions in its own way. */
+/* Each version of the protocol, and each kind of core, numbers exceptions in its own way. */
 struct numbering {
     uint32_t reset;
     uint32_t call;        /* SVC, which in ETMv4 shares its number with HVC and SMC */
@@ -44,7 +44,7 @@ static void add_call(struct flow_writer *writer, const struct etm_unit *unit, ui
 {
     const struct mapped_range *range = flow_writer_resolve(writer, resume - 2);
     uint8_t svc_size = range->image ? arm_syscall_before_address(range, resume, mode) : 0;
-    /* User code can make no other kind of call, nor can an M-profile core. */
+    /* User code can make no other kind of call, nor can a Cortex-M core. */
     bool is_m = unit->core_kind == CORE_KIND_M;
     if (!range->image && (flow_writer_privilege(writer).kind != PRIVILEGE_KERNEL || is_m))
         svc_size = mode == ARM_T32 ? 2 : 4;

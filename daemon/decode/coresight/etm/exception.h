@@ -1,4 +1,4 @@
-/* Gives Arm's exception numbers their meaning. For whoever may use the writer. */
+/* Gives the exception numbers in ETM trace their meaning. For the writer's worker. */
 #pragma once
 
 #include "daemon/arch/arm/instruction.h"
@@ -12,7 +12,7 @@ void etm_add_exception(struct flow_writer *writer, const struct etm_unit *unit, 
 /* Trace does not say how far the code had got at a reset, whatever address it gives. */
 bool etm_exception_is_reset(const struct etm_unit *unit, uint32_t number);
 
-/* ETMv4 reports it as an exception when an M-profile core saves its floating-point registers. */
+/* ETMv4 reports it as an exception when a Cortex-M core saves its floating-point registers. */
 static inline bool etm_exception_has_no_handler(const struct etm_unit *unit, uint32_t number)
 {
     return unit->core_kind == CORE_KIND_M && etm_unit_is_v4(unit) && number == 25;

@@ -62,7 +62,7 @@ int32_t etm_unit_tid(const struct etm_unit *unit, const struct thread_ids *ids)
     bool has_vmid =
         ids->has_vmid && unit->trcconfigr & (TRCCONFIGR_VMID | TRCCONFIGR_VMID_IS_CONTEXT_ID);
     bool has_context_id = ids->has_context_id && unit->trcconfigr & TRCCONFIGR_CONTEXT_ID;
-    /* One too narrow for that register names a virtual machine. */
+    /* A VMID that is too narrow to hold that register only names a virtual machine. */
     bool vmid_is_narrow = etm_unit_vmid_bytes(unit) < sizeof ids->vmid;
     if (has_vmid && !(has_context_id && vmid_is_narrow))
         return as_tid(ids->vmid);

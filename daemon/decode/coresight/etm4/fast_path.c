@@ -42,7 +42,10 @@ ALWAYS_INLINE unsigned read_address(const struct etm4_packet_state *packet_state
     return size;
 }
 
-/* Field by field: a load wider than the stores before it waits for all flow to reach the cache. */
+/*
+ * It copies field by field, as a load that is wider than the stores before it must wait for all
+ * earlier stores, and so for the flow, to reach the cache.
+ */
 ALWAYS_INLINE void copy_address(struct etm4_address *to, const struct etm4_address *from)
 {
     to->value = from->value;

@@ -140,7 +140,7 @@ void etm4_interpreter_take_address(struct etm4_interpreter *etm4, struct etm4_ad
     etm4->thumb = address.thumb;
 }
 
-/* Returns where it resumes: an M-profile core starts again an instruction that it was inside. */
+/* Returns where it resumes: a Cortex-M core starts again an instruction that it was inside. */
 static uint64_t walk_to_exception(struct etm4_interpreter *etm4, uint64_t end)
 {
     if (etm4->unit->core_kind == CORE_KIND_M && follower_know_address(&etm4->follower))
@@ -193,8 +193,8 @@ static bool follow_straight_q(struct etm4_interpreter *etm4, uint32_t count, uin
         return true;
     }
     bool falls_through = destination == start + block->size && block->may_fall_through;
-    bool branches = block->is_branch &&
-                    (block->indirect || destination == start + (uint64_t)(int64_t)block->target);
+    bool branches =
+        block->is_branch && (block->indirect || destination == start + (uint64_t)block->target);
     if (count > block->instructions || !(falls_through || branches))
         return false;
     follower_add_block(&etm4->follower, block, branches);

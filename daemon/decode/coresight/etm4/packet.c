@@ -366,7 +366,7 @@ static bool take_packet(struct parser *parser, uint8_t header)
     case 0x2e ... 0x3f:
         return take_cancel(parser, header);
     case ETM4_HEADER_IGNORE ... 0x7f: /* and events */
-    case 0x80:                        /* the same context as before */
+    case 0x80:                        /* the same core state as before */
     case 0x88:                        /* timestamp marker */
         return true;
     case 0x81:

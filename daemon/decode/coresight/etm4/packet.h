@@ -1,4 +1,10 @@
-/* The packets of ETMv4 and ETE instruction trace. The input is untrusted. Any thread may call. */
+/*
+ * Parses the packets of ETMv4 and ETE instruction trace. The input is untrusted. Any thread may
+ * call.
+ *
+ * An atom is a bit that says whether a branch was taken. What Arm calls a Context is a core state
+ * here: the exception level, the instruction width, and the registers that name the thread.
+ */
 #pragma once
 
 #include "daemon/decode/coresight/etm/unit.h"
@@ -43,11 +49,11 @@ struct etm4_core_state {
 enum etm4_type {
     ETM4_NOTHING, /* that bears on the flow */
     ETM4_ATOMS,
-    ETM4_TARGET, /* an address, a context or both */
+    ETM4_TARGET, /* an address, a core state or both */
     ETM4_SOURCE_ADDRESS,
     ETM4_EXCEPTION,        /* with the address packet that belongs to it */
     ETM4_Q,                /* likewise */
-    ETM4_EXCEPTION_RETURN, /* these three only from M-profile cores */
+    ETM4_EXCEPTION_RETURN, /* these three only from Cortex-M cores */
     ETM4_FUNCTION_RETURN,
     ETM4_BRANCH_FUTURE_FLUSH,
     ETM4_TIMESTAMP,
@@ -89,7 +95,7 @@ enum {
     ETM4_INVALID = -1,
 };
 
-/* Returns the packet's size, or one of the above, in which case the history is as it was. */
+/* Returns the packet's size, or one of the above, in which case the state is as it was. */
 int etm4_parse(const struct etm4_config *config, struct etm4_packet_state *packet_state,
                const uint8_t *at, const uint8_t *end, struct etm4_packet *packet);
 
@@ -105,8 +111,9 @@ extern const uint32_t etm4_atoms[256];
 const uint8_t *etm4_find_sync(const uint8_t *at, const uint8_t *end);
 
 /*
- * Whether a fresh decoder that starts at this A-Sync knows all that one which came from before
- * would: the address and the context follow at once, nothing is speculative, and no M-profile
- * handler is running, as a tail-chained one would return to where that came from.
+ * Whether a fresh decoder that starts at this A-Sync would know all that one which read the trace
+ * before it knows. So the address and the core state must follow at once, and nothing may be
+ * speculative. Nor may a Cortex-M handler be running, as a handler that is chained to it would
+ * return to where it came from.
  */
 bool etm4_is_clean_sync(const struct etm4_config *config, const uint8_t *at, const uint8_t *end);

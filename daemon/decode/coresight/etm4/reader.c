@@ -74,8 +74,8 @@ static bool seek_sync(struct etm4_reader *reader)
 }
 
 /*
- * After a change of context the last timestamp may be far in the past, so the next one is the
- * better guide to what is mapped, unless the context changes again before it.
+ * After a change of thread, or a pause, the last timestamp may be far in the past. The next one is
+ * then the better guide to what is mapped, unless another such change comes before it.
  */
 static void announce_next_timestamp(struct etm4_reader *reader)
 {

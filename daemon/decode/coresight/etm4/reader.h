@@ -9,7 +9,7 @@
 #include "daemon/decode/engine/flow_writer.h"
 
 struct etm4_reader {
-    /* While in sync, a decoder may itself take packets that change only the address history. */
+    /* While in sync, a decoder may itself take packets that change only the recent addresses. */
     const uint8_t *start;
     const uint8_t *at;
     const uint8_t *end;

@@ -40,14 +40,14 @@ void routes_start(struct routes *routes, const struct route *first)
     routes->lacks_expected = routes->steps_left <= 0;
 }
 
-static void sign(struct route *route, uint64_t value)
+static void add_to_signature(struct route *route, uint64_t value)
 {
     route->signature = (route->signature ^ route->signature >> 29 ^ value) * 0x9e3779b97f4a7c15;
 }
 
-static void lose(struct route *route)
+static void lose_route(struct route *route)
 {
-    sign(route, ~route->address);
+    add_to_signature(route, ~route->address);
     route->state = ROUTE_LOST;
     route->was_lost = true;
     route->calls.depth = route->returns.depth = 0;
@@ -56,7 +56,7 @@ static void lose(struct route *route)
 static int settled_form(const struct routes *routes, const struct route *route,
                         const struct patch_site *site, uint64_t group)
 {
-    if (site->kind != SITE_ALTERNATIVE) /* a key can flip between two visits */
+    if (site->kind != SITE_ALTERNATIVE) /* a static key can flip between two visits */
         return -1;
     int form = site_knowledge_form(&routes->knowledge, group);
     for (unsigned i = 0; i < route->assumption_count; i++) {
@@ -79,7 +79,10 @@ static void split(struct routes *routes, const struct route *route, int form, bo
     }
 }
 
-/* Returns the route's form. Routes with the others are appended, and have yet to move on. */
+/*
+ * Returns the form that this route takes. A new route is appended for each other form, and is left
+ * at the site.
+ */
 static unsigned choose(struct routes *routes, struct route *route, const struct patch_site *site,
                        const struct image *image)
 {
@@ -132,14 +135,14 @@ static void push_return(const struct routes *routes, struct route *route, uint64
         call_stack_push(&route->returns, address);
 }
 
-static bool cross(const struct routes *routes, struct route *route,
-                  const struct mapped_range *range, const struct block *block, bool taken)
+static bool pass_block(const struct routes *routes, struct route *route,
+                       const struct mapped_range *range, const struct block *block, bool taken)
 {
     uint64_t start = route->address;
     route->address += block->size;
     if (!taken || !block->is_branch)
         return block->may_fall_through;
-    sign(route, route->address);
+    add_to_signature(route, route->address);
     route->transfers += block->indirect || block->kind == BLOCK_CALL;
     if (block->kind == BLOCK_CALL && (block->indirect || block->target != block->size))
         call_stack_push(&route->calls, route->address);
@@ -155,8 +158,8 @@ static bool cross(const struct routes *routes, struct route *route,
     }
     if (block->kind == BLOCK_CALL)
         push_return(routes, route, route->address);
-    route->address = start + (uint64_t)(int64_t)block->target;
-    sign(route, route->address);
+    route->address = start + (uint64_t)block->target;
+    add_to_signature(route, route->address);
     return true;
 }
 
@@ -199,11 +202,11 @@ static bool take_elided_return(const struct routes *routes, struct route *route)
 {
     uint64_t target = call_stack_return(&route->returns);
     if (target != CALL_UNKNOWN) {
-        sign(route, target);
+        add_to_signature(route, target);
         return arrive(routes, route, target) != FIT_NONE;
     }
     bool is_partial = routes->returns_are_partial || route->was_lost;
-    lose(route);
+    lose_route(route);
     return routes->config->uses_q || (routes->config->return_stack && is_partial);
 }
 
@@ -221,7 +224,7 @@ static bool advance(struct routes *routes, struct route *route, const struct goa
         const struct mapped_range *range = flow_writer_resolve(routes->writer, route->address);
         const struct block *block = next_block(routes, route, range);
         if (!block) {
-            lose(route);
+            lose_route(route);
         } else if (goal->type == GOAL_BEFORE && goal->address - route->address < block->size) {
             route->address = goal->address;
         } else if (block->kind == BLOCK_PLAIN && !block->is_undefined) {
@@ -231,7 +234,7 @@ static bool advance(struct routes *routes, struct route *route, const struct goa
             bool is_reached = goal->type == GOAL_ATOM || last == goal->address;
             if (block->is_undefined || goal->type == GOAL_BEFORE ||
                 (goal->type == GOAL_SOURCE && last > goal->address) ||
-                !cross(routes, route, range, block, is_reached && goal->taken))
+                !pass_block(routes, route, range, block, is_reached && goal->taken))
                 return false;
             if (is_reached)
                 return true;

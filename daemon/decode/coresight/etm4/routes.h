@@ -1,6 +1,7 @@
 /*
  * The routes through the kernel's code that fit the trace so far. A route splits at a patch site,
- * with one for each form, and ends when the trace rules it out. One worker at a time may use them.
+ * with one for each form. It is dropped when an atom or an address rules it out, or when a return
+ * on it does not lead back to its call. One worker at a time may use them.
  */
 #pragma once
 
@@ -20,7 +21,7 @@ struct site_choice {
     const struct patch_site *site;
     uint64_t group;
     uint32_t previous;  /* an index, which is lower than this one's */
-    uint32_t transfers; /* the route's, so far */
+    uint32_t transfers; /* as in struct route, when the choice was made */
     uint8_t form;
     bool is_unexpected;
 };
@@ -38,7 +39,7 @@ struct route {
     int forced_form;      /* for the site at `address`, or -1 */
     bool is_unexpected;   /* it has a site in another form than the expected one */
     bool was_lost;
-    uint8_t origin; /* the caller's; a split keeps it */
+    uint8_t origin; /* a number for the solver to know it by; a split keeps it */
 
     /* The indirect branch. */
     uint8_t branch_kind;
@@ -59,19 +60,19 @@ struct routes {
     struct site_knowledge knowledge;
     int64_t steps_left; /* for the chunk */
 
-    /* As the walker's. */
+    /* These two are as in struct follower. */
     bool returns_are_partial;
     bool returns_are_paused;
 
     struct route list[MAX_ROUTES];
     unsigned count;
     GArray *choices;
-    bool lacks_unexpected; /* there was no room for a route that is */
-    bool lacks_expected;   /* or for one that is not; or the steps ran out */
+    bool lacks_unexpected; /* there was no room for a route with an unexpected form */
+    bool lacks_expected;   /* there was no room for another route, or the steps ran out */
     bool has_met_unlisted; /* code that the kernel may rewrite in ways that no site lists */
 };
 
-/* Leaves only this one. */
+/* Drops all routes, and starts again with this one. */
 void routes_start(struct routes *routes, const struct route *first);
 
 void routes_follow_atom(struct routes *routes, bool taken);

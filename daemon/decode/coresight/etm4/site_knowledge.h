@@ -14,7 +14,7 @@ struct site_knowledge {
 void site_knowledge_init(struct site_knowledge *knowledge);
 void site_knowledge_clear(struct site_knowledge *knowledge);
 
-/* Tells the site's group from those of other images, and of another level's kernel. */
+/* A number for the site's group that tells it from those of other images and other kernels. */
 uint64_t site_group_of(const struct patch_site *site, const struct image *image, int domain);
 
 /* -1 if it is not known. */

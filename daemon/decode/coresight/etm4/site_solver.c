@@ -7,11 +7,11 @@
 enum {
     STEPS_PER_CHUNK = 1 << 16,
     STEPS_PER_BYTE = 512,
-    /* Past the stretch's end, where only the returns of its calls can still decide. */
+    /* Past the next address, where only the returns of open calls can still decide. */
     MAX_FURTHER_PACKETS = 256,
 };
 
-/* The first place in a stretch where routes that had parted all met again. */
+/* The first place where routes that had parted all met again. */
 struct meeting {
     uint32_t atoms; /* before it; 0 if there is none */
     struct route route;
@@ -19,14 +19,14 @@ struct meeting {
 
 struct site_solver {
     struct routes routes;
-    /* The routes as they were at the stretch's end, and which of them still stand. */
+    /* The routes as they were at the next address, and a bit for each that has survived since. */
     struct route ends[MAX_ROUTES];
-    uint64_t standing;
+    uint64_t surviving;
     uint32_t atoms;
     struct meeting meeting;
     GArray *steps; /* of the plan */
 
-    /* The calls that are open where the last stretch ended. */
+    /* The calls that are open where the last plan ended. */
     struct call_stack calls;
     uint64_t calls_address; /* 0 after an exception, whose handler is not known yet */
 
@@ -162,9 +162,9 @@ static void look_further(struct site_solver *solver, struct lookahead *lookahead
         ending = follow_packet(solver, &packet);
         if (routes->count == 0 || routes->lacks_expected || routes->lacks_unexpected)
             return;
-        solver->standing = 0;
+        solver->surviving = 0;
         for (unsigned k = 0; k < routes->count; k++)
-            solver->standing |= UINT64_C(1) << routes->list[k].origin;
+            solver->surviving |= UINT64_C(1) << routes->list[k].origin;
         if (ending > ENDS_AT_ADDRESS ||
             (packet.has_core_state && packet.core_state.exception_level != level))
             return;
@@ -182,19 +182,18 @@ static void doubt_unexpected(struct site_solver *solver, const struct route *rou
     }
 }
 
-/* Keeps only the routes with every site as expected, if there are any. Returns whether there are.
- */
+/* If some routes have every site as expected, keeps only those and returns true. */
 static bool prefer_expected(struct site_solver *solver)
 {
     uint64_t expected = 0;
-    for (uint64_t rest = solver->standing; rest; rest &= rest - 1)
+    for (uint64_t rest = solver->surviving; rest; rest &= rest - 1)
         expected |= solver->ends[__builtin_ctzll(rest)].is_unexpected ? 0 : rest & -rest;
     if (expected) {
-        solver->has_relied_on_expectation |= expected != solver->standing;
-        solver->standing = expected;
+        solver->has_relied_on_expectation |= expected != solver->surviving;
+        solver->surviving = expected;
         return true;
     }
-    for (uint64_t rest = solver->standing; rest; rest &= rest - 1)
+    for (uint64_t rest = solver->surviving; rest; rest &= rest - 1)
         doubt_unexpected(solver, &solver->ends[__builtin_ctzll(rest)]);
     return false;
 }
@@ -216,7 +215,7 @@ static void learn_alternatives(struct site_solver *solver, const struct route *o
     for (unsigned i = 0; i < one->assumption_count; i++) {
         const struct site_choice *choice = routes_choice(routes, one->assumptions[i]);
         bool all_agree = true;
-        for (uint64_t rest = solver->standing; rest; rest &= rest - 1) {
+        for (uint64_t rest = solver->surviving; rest; rest &= rest - 1) {
             const struct route *route = &solver->ends[__builtin_ctzll(rest)];
             all_agree &= !route->was_lost && assumes(routes, route, choice);
         }
@@ -225,12 +224,15 @@ static void learn_alternatives(struct site_solver *solver, const struct route *o
     }
 }
 
-/* The last choice that every standing route shares; or all of `one`'s, if they report the same. */
+/*
+ * The last choice that every surviving route shares; or the last of `one`, if all give the same
+ * flow.
+ */
 static uint32_t last_sure_choice(const struct site_solver *solver, const struct route *one)
 {
     uint32_t shared = one->last_choice;
     bool flows_differ = false;
-    for (uint64_t rest = solver->standing; rest; rest &= rest - 1) {
+    for (uint64_t rest = solver->surviving; rest; rest &= rest - 1) {
         const struct route *route = &solver->ends[__builtin_ctzll(rest)];
         flows_differ |= route->signature != one->signature || route->address != one->address;
         for (uint32_t other = route->last_choice; other != shared;) {
@@ -254,7 +256,7 @@ static struct site_plan plan_through(struct site_solver *solver, uint32_t last_c
         .is_made = true, .steps = (const void *)solver->steps->data, .count = solver->steps->len};
 }
 
-/* So the gap is no longer than the doubt. The walker has a new plan made from there. */
+/* Keeps the gap short. The interpreter has a new plan made from the meeting on. */
 static void end_at_meeting(struct site_solver *solver, const struct route *one, uint32_t last_sure,
                            struct site_plan *plan)
 {
@@ -277,11 +279,11 @@ static enum ending follow_to_next_address(struct site_solver *solver, struct loo
         ending =
             lookahead_next(lookahead, packet) ? follow_packet(solver, packet) : ENDS_UNCONFIRMED;
     routes->lacks_expected |= routes->steps_left <= 0;
-    solver->standing = 0;
+    solver->surviving = 0;
     for (unsigned i = 0; i < routes->count && !routes->lacks_expected; i++) {
         routes->list[i].origin = (uint8_t)i;
         solver->ends[i] = routes->list[i];
-        solver->standing |= UINT64_C(1) << i;
+        solver->surviving |= UINT64_C(1) << i;
     }
     return ending;
 }
@@ -302,13 +304,13 @@ static void solve(struct site_solver *solver, struct etm4_interpreter *etm4,
         look_further(solver, &lookahead, level);
 
     solver->calls.depth = 0;
-    if ((!prefer_expected(solver) && !is_complete) || !solver->standing) {
+    if ((!prefer_expected(solver) && !is_complete) || !solver->surviving) {
         solver->has_given_up = true;
         etm4_interpreter_skip_unplanned(
             etm4, is_complete && !routes->has_met_unlisted ? GAP_WRONG_IMAGE : GAP_UNKNOWN_PATCH);
         return;
     }
-    const struct route *one = &solver->ends[__builtin_ctzll(solver->standing)];
+    const struct route *one = &solver->ends[__builtin_ctzll(solver->surviving)];
     if (ending != ENDS_UNCONFIRMED)
         learn_alternatives(solver, one);
     uint32_t last_choice = last_sure_choice(solver, one);

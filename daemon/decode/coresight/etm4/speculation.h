@@ -1,5 +1,6 @@
 /*
- * Holds back what a speculating trace unit reports until it is known to have happened.
+ * Holds back what a speculating trace unit reports until it is known to have happened. Later
+ * packets commit or cancel it, and count in P0 elements, which are atoms, exceptions and the like.
  * One worker at a time may use it.
  */
 #pragma once
@@ -19,7 +20,7 @@ struct speculation {
     bool started;
 };
 
-/* Also makes an empty one out of zeros. */
+/* Leaves it empty. One that is all zeros is empty too. */
 void speculation_clear(struct speculation *speculation);
 
 /* Overwrites `to`, which must hold nothing. */

@@ -19,24 +19,24 @@ bool formatter_is_barrier(const uint8_t *bytes)
     return true;
 }
 
-/* Bytes of the frame with their flags put back, and room to copy a whole frame from any of them. */
+/* The 16 bytes with their flags put back, and room to copy 16 from any of them. */
 struct restored {
     uint8_t bytes[2 * FORMATTER_FRAME_SIZE];
 };
 
-static void add_bytes(struct formatter_frame *frame, unsigned *size, uint8_t id,
+static void add_bytes(struct formatter_frame *unpacked, unsigned *size, uint8_t id,
                       const uint8_t *bytes, unsigned count)
 {
     if (count == 0)
         return;
-    if (frame->piece_count == 0 || frame->pieces[frame->piece_count - 1].id != id)
-        frame->pieces[frame->piece_count++] = (struct formatter_piece){id, (uint8_t)*size, 0};
-    frame->pieces[frame->piece_count - 1].size += (uint8_t)count;
-    memcpy(frame->data + *size, bytes, FORMATTER_FRAME_SIZE);
+    if (unpacked->piece_count == 0 || unpacked->pieces[unpacked->piece_count - 1].id != id)
+        unpacked->pieces[unpacked->piece_count++] = (struct formatter_piece){id, (uint8_t)*size, 0};
+    unpacked->pieces[unpacked->piece_count - 1].size += (uint8_t)count;
+    memcpy(unpacked->data + *size, bytes, FORMATTER_FRAME_SIZE);
     *size += count;
 }
 
-void formatter_unpack(const uint8_t *bytes, uint8_t *id, struct formatter_frame *frame)
+void formatter_unpack(const uint8_t *bytes, uint8_t *id, struct formatter_frame *unpacked)
 {
     struct restored restored = {0};
     unsigned changes = 0;
@@ -45,21 +45,21 @@ void formatter_unpack(const uint8_t *bytes, uint8_t *id, struct formatter_frame 
         changes |= (bytes[at] & 1U) << at;
         restored.bytes[at] |= (uint8_t)(bytes[FLAGS] >> at / 2 & 1);
     }
-    frame->piece_count = 0;
+    unpacked->piece_count = 0;
     unsigned size = 0;
     unsigned next = 0;
     for (; changes; changes &= changes - 1) {
         unsigned at = (unsigned)__builtin_ctz(changes);
         unsigned is_late = at + 1 < FLAGS && bytes[FLAGS] >> at / 2 & 1;
-        add_bytes(frame, &size, *id, restored.bytes + next, at - next);
-        add_bytes(frame, &size, *id, restored.bytes + at + 1, is_late);
+        add_bytes(unpacked, &size, *id, restored.bytes + next, at - next);
+        add_bytes(unpacked, &size, *id, restored.bytes + at + 1, is_late);
         *id = bytes[at] >> 1;
         next = at + 1 + is_late;
     }
-    add_bytes(frame, &size, *id, restored.bytes + next, FLAGS - next);
+    add_bytes(unpacked, &size, *id, restored.bytes + next, FLAGS - next);
 }
 
 size_t formatter_unpack_plain(const uint8_t *bytes, size_t count, uint8_t *data)
 {
-    return simd_choices()[0]->unpack_plain_frames(bytes, count, data);
+    return simd_choices()[0]->unpack_plain(bytes, count, data);
 }

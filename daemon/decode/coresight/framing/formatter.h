@@ -1,4 +1,7 @@
-/* Undoes the CoreSight formatter, which packs several trace IDs into 16-byte frames. */
+/*
+ * Undoes the CoreSight formatter, which packs the trace of several units into formatter frames of
+ * 16 bytes. Any thread may call.
+ */
 #pragma once
 
 #include "daemon/decode/coresight/simd/simd.h"
@@ -8,9 +11,9 @@
 #include <stdint.h>
 
 #define FORMATTER_ID_COUNT 128
-#define FORMATTER_NO_ID 0xff /* until a frame names one */
+#define FORMATTER_NO_ID 0xff /* until the trace names one */
 
-/* Bytes of one ID that lie together in a frame. */
+/* Bytes of one ID that lie together in a formatter frame. */
 struct formatter_piece {
     uint8_t id;
     uint8_t start; /* in `data` */
@@ -18,19 +21,20 @@ struct formatter_piece {
 };
 
 struct formatter_frame {
-    uint8_t data[2 * FORMATTER_FRAME_SIZE]; /* the second half is room for whole-frame copies */
+    uint8_t data[2 * FORMATTER_FRAME_SIZE]; /* the second half is room for copies of 16 bytes */
     unsigned piece_count;
     struct formatter_piece pieces[FORMATTER_FRAME_SIZE / 2 + 1];
 };
 
-/* A driver writes this over a frame where trace was lost. */
+/* A driver writes a barrier over a formatter frame where trace was lost. */
 bool formatter_is_barrier(const uint8_t *bytes);
 
-/* `id` is the ID in force, before and after. Any bytes at all make a valid frame. */
-void formatter_unpack(const uint8_t *bytes, uint8_t *id, struct formatter_frame *frame);
+/* `id` is the ID in force, before and after. Any 16 bytes at all are valid. */
+void formatter_unpack(const uint8_t *bytes, uint8_t *id, struct formatter_frame *unpacked);
 
 /*
- * The common case, which is quicker: unpacks up to `count` frames, for as long as they change no
- * ID, and returns how many. It may write one byte past their data. A barrier is never one of them.
+ * The common case, which is quicker. It unpacks up to `count` formatter frames, for as long as they
+ * change no ID, and returns how many. It may write one byte past their data. A barrier is never one
+ * of them.
  */
 size_t formatter_unpack_plain(const uint8_t *bytes, size_t count, uint8_t *data);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* No frame has 0xff in an even place, as that would be the reserved ID 0x7f. */
+/* No formatter frame has 0xff in an even place, as that would be the reserved ID 0x7f. */
 enum {
     SYNC_WORD = 0x7fffffff,
     SYNC_WORD_SIZE = 4,
@@ -13,8 +13,8 @@ enum {
 };
 
 struct syncs {
-    bool has_unaligned_word; /* a run of them starts where a sink's frame cannot */
-    size_t short_series_at;  /* the first that is not as long as barriers are; or SIZE_MAX */
+    bool has_unaligned_word; /* some sync words start where a sink's barrier cannot */
+    size_t short_series_at;  /* the first series of them that is no whole barrier; or SIZE_MAX */
     size_t halfwords;
 };
 
@@ -43,7 +43,7 @@ static struct syncs find_syncs(const uint8_t *bytes, size_t size)
     return syncs;
 }
 
-/* Random bytes have sync halfwords too, but far more of what is neither a sync nor a frame. */
+/* Random bytes have sync halfwords too, but far more pairs that no port would send. */
 static bool is_junk(const uint8_t *bytes, size_t size)
 {
     for (size_t at = 0; at + 1 < size; at += 2) {
@@ -62,14 +62,17 @@ bool port_recognise(const uint8_t *bytes, size_t size)
         syncs.halfwords = 0;
     if (syncs.has_unaligned_word || syncs.halfwords > 1)
         return true;
-    /* One sync may be damage to a frame. If it is not, it moves all that follows. */
+    /* A lone sync may only be damage. A real one shifts all that follows, which the size shows. */
     if (size < PORT_SYNC_PERIOD)
         return (syncs.short_series_at != SIZE_MAX || syncs.halfwords > 0) &&
                size % FORMATTER_FRAME_SIZE != 0;
     return syncs.short_series_at == 0;
 }
 
-/* If the frames since the last one are not whole, nothing says where bytes were lost. */
+/*
+ * If the formatter frames since the last sync word are not whole, all of them are dropped, as
+ * nothing says where bytes were lost. Returns whether that is a loss.
+ */
 static bool take_sync_word(struct port *port)
 {
     GByteArray *held = port->bytes;

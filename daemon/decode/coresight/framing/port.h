@@ -1,6 +1,7 @@
 /*
- * Formatter frames as a trace port sends them: with a sync word between some frames, and a sync
- * halfword between any two halfwords while it is idle. One worker at a time may use a port.
+ * Takes the syncs out of what a trace port sends. It puts a sync word between some formatter
+ * frames, and a sync halfword between any two halfwords while it is idle. One worker at a time may
+ * use a port.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A port sends a sync word at least once in 4,096 frames. */
+/* A port sends a sync word at least once in 4,096 formatter frames. */
 #define PORT_SYNC_PERIOD ((64 << 10) + 64)
 
 /*
@@ -30,8 +31,8 @@ struct port {
 };
 
 /*
- * Takes bytes up to where some frames are certain, and returns how many. The caller must then
- * remove those frames, with port_forget_certain(). Sets *is_broken if trace was lost instead.
+ * Takes bytes until some formatter frames are certain, and returns how many it took. The caller
+ * must then use those, and call port_forget_certain(). Sets *is_broken if trace was lost instead.
  */
 size_t port_take(struct port *port, const uint8_t *bytes, size_t size, bool *is_broken);
 void port_forget_certain(struct port *port);

@@ -16,9 +16,9 @@ enum {
     /* One byte holds 24 atoms at most, but a source address stands for any number of them. */
     RANGES_PER_CHUNK = 1 << 20,
     RANGES_PER_TRACE_BYTE = 32,
-    /* Of elements. Real units hold a few hundred at most. */
+    /* How many elements may be speculative. Real units hold a few hundred at most. */
     MAX_SPECULATIVE = 1024,
-    /* 1.3.3 ignores what a cycle count packet commits. This version is known not to. */
+    /* Version 1.3.3 ignores what a cycle count packet commits. This one is known not to. */
     VERSION_WITH_ALL_COMMITS = 0x010800,
     MAX_POSTPONED = 2 * ETM4_MAX_PACKET_SIZE,
 };
@@ -86,7 +86,7 @@ static void take_element(void *user_data, ocsd_trc_index_t index,
                          const ocsd_generic_trace_elem *element)
 {
     struct opencsd *opencsd = user_data;
-    /* For ETMv4 the reader has announced it. */
+    /* For ETMv4 the reader has already announced the timestamp. */
     if (element->elem_type == OCSD_GEN_TRC_ELEM_TIMESTAMP && !etm_unit_is_v4(&opencsd->unit))
         flow_writer_announce_timestamp(opencsd->writer, element->timestamp);
     if (opencsd->etm3)
@@ -167,7 +167,7 @@ static enum gap_reason reason_for_failure(const struct opencsd *opencsd)
     return opencsd->elements.have_failed ? opencsd->elements.failure : GAP_DAMAGED;
 }
 
-/* One at a time, or it would read code before it has told of an exception's context. */
+/* They go one at a time, or the library would read code before telling of a change of thread. */
 static bool feed_commits(struct opencsd *opencsd, uint32_t count)
 {
     static const uint8_t commit_one[] = {HEADER_COMMIT, 1};
@@ -191,7 +191,7 @@ static bool feed_unseen(struct opencsd *opencsd, uint32_t count)
     return feed(opencsd, packets, 2 + count);
 }
 
-/* What it should have committed goes when it drops what is speculative. */
+/* What the library should have committed is lost when it drops what is speculative. */
 static void report_missed_commits(struct opencsd *opencsd)
 {
     if (opencsd->has_missed_commits)
@@ -222,8 +222,9 @@ static bool feed_exception(struct opencsd *opencsd, const struct etm4_packet *pa
         etm_exception_is_reset(unit, packet->exception))
         bytes[1] = (uint8_t)((bytes[1] & ~0x01) | 0x40);
     /*
-     * Unless an address comes first, it pops its return stack for that branch. These two and the
-     * exception's own leave its history of addresses as it should be.
+     * Unless an address comes first, the library pops its return stack for that branch. So it gets
+     * the two older addresses again, which with the exception's own leave its three recent ones as
+     * they should be.
      */
     if (reader->config.return_stack && (bytes[1] & 0x41) == 0x40) {
         const struct etm4_address *recent = reader->packet_state.addresses;
@@ -296,7 +297,7 @@ static bool feed_packet(struct opencsd *opencsd, const struct etm4_packet *packe
         thread_ids_update(&opencsd->elements.ids_in_packets, &packet->core_state.ids);
     if (packet->type == ETM4_EXCEPTION)
         return feed_exception(opencsd, packet);
-    /* A Function Return stands in for it there. */
+    /* A Function Return, which the library does count, goes first. */
     if (packet->type == ETM4_EXCEPTION_RETURN &&
         opencsd_miscounts_exception_returns(&opencsd->unit))
         return feed(opencsd, (const uint8_t[]){HEADER_FUNCTION_RETURN, header}, 2);
@@ -305,7 +306,7 @@ static bool feed_packet(struct opencsd *opencsd, const struct etm4_packet *packe
     return feed(opencsd, reader->packet_start, (size_t)(reader->at - reader->packet_start));
 }
 
-/* The reader finds sync points, timestamps and damage, just as it does for the native decoder. */
+/* The reader finds sync points, timestamps and damage, just as it does for our own decoder. */
 static void decode_packets(struct opencsd *opencsd, const uint8_t *bytes, size_t size, bool goes_on)
 {
     struct etm4_reader *reader = &opencsd->reader;
@@ -336,7 +337,7 @@ static bool feed_byte(struct opencsd *opencsd, uint8_t byte)
     return is_fed;
 }
 
-/* A byte at a time, so that the memory cache can be emptied as soon as the context changes. */
+/* It goes a byte at a time, so that the memory cache can be emptied when the thread changes. */
 static void decode_bytes(struct opencsd *opencsd, const uint8_t *bytes, size_t size, bool goes_on)
 {
     struct flow_writer *writer = opencsd->writer;

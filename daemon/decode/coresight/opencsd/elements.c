@@ -36,7 +36,7 @@ void elements_expect_walk(struct elements *elements, ocsd_trc_index_t index,
     g_queue_push_tail(&elements->walks, walk);
 }
 
-/* Those before it were cancelled, or have been reported. */
+/* Drops the walks before it, which were cancelled or have been reported. */
 static struct walk *find_walk(struct elements *elements, ocsd_trc_index_t index)
 {
     struct walk *oldest = NULL;
@@ -91,7 +91,7 @@ static const struct block *find_first_branch(struct elements *elements,
 
 /*
  * The library checks nothing against the code, and walks past branches that are newer than it is.
- * For A-profile what it then says is kept, as the reference that it is, but a gap marks the place.
+ * For Cortex-A it is the reference, so what it then says is kept, but a gap marks the place.
  */
 static void mark_disagreement(struct elements *elements, const ocsd_generic_trace_elem *range)
 {

@@ -1,4 +1,7 @@
-/* Checks OpenCSD's elements against the code, and writes them as flow. One worker at a time. */
+/*
+ * Checks OpenCSD's output, which it calls elements, against the code, and writes it as flow. One
+ * worker at a time may use it.
+ */
 #pragma once
 
 #include "daemon/arch/arm/instruction.h"
@@ -12,7 +15,7 @@ struct elements {
     struct flow_writer *writer;
     enum instruction_set mode;
     bool synced;
-    int64_t ranges_left;              /* that it may take */
+    int64_t ranges_left;              /* how many more the library may report */
     struct thread_ids ids_in_packets; /* OpenCSD keeps its own across a reset */
 
     bool have_failed; /* what the library says is void until it is reset */
@@ -31,8 +34,9 @@ void elements_reset(struct elements *elements, const struct etm_unit *unit,
 void elements_fail(struct elements *elements, enum gap_reason reason);
 
 /*
- * For each ETMv4 exception and PTM waypoint update. The library reports the code up to its address,
- * however far it has strayed in search of that. `index` is the packet's in the library's count.
+ * Call for each ETMv4 exception and PTM waypoint update. The library walks the code in search of
+ * its address, and reports the walk however far it strays. `index` is the packet's, in the
+ * library's count.
  */
 void elements_expect_walk(struct elements *elements, ocsd_trc_index_t index,
                           struct etm4_address goal);

@@ -37,7 +37,7 @@ struct etm3_queue {
     struct elements *elements;
     GArray *held;
     int last_range;            /* in `held`, while it can be withdrawn; or NO_RANGE */
-    bool has_left_exception;   /* an M-profile core did, by that range */
+    bool has_left_exception;   /* that range ended a Cortex-M handler */
     struct target next;        /* of the next instruction, if a packet has just given it */
     struct target interrupted; /* by the exception of the packet in hand */
     struct branch last_branch; /* its kind is plain unless it was the last thing to run */
@@ -151,7 +151,7 @@ static void confirm_last_range(struct etm3_queue *queue, bool is_chained)
     if (!block)
         return;
     if (!block->indirect)
-        queue->successor = range->st_addr + (uint64_t)(int64_t)block->target;
+        queue->successor = range->st_addr + (uint64_t)block->target;
     else
         queue->last_branch = (struct branch){block->kind, range->st_addr, CALL_UNKNOWN};
     if (block->kind == BLOCK_CALL)
@@ -186,7 +186,7 @@ static void withdraw_last_range(struct etm3_queue *queue)
 
 static void take_exception_packet(struct etm3_queue *queue, const ocsd_etmv3_pkt *packet)
 {
-    /* After an M-profile return, Cancel says only that the registers were not restored. */
+    /* After a Cortex-M return, Cancel says only that the registers were not restored. */
     if (packet->exception.bits.cancel && queue->last_range != NO_RANGE &&
         !queue->has_left_exception)
         withdraw_last_range(queue);

@@ -1,13 +1,17 @@
 /*
  * Holds OpenCSD's ETMv3 elements back until later packets have completed them. An exception can
- * withdraw the last instruction, and never says where it struck. After an indirect branch that is
- * known only when it returns. One worker at a time may use this.
+ * withdraw the last instruction, and does not say where it struck. If it struck just after an
+ * indirect branch, the place is known only when its handler returns. One worker at a time may use
+ * this.
  */
 #pragma once
 
 #include "daemon/decode/coresight/opencsd/elements.h"
 
-/* After this packet the library holds nothing back itself. It can withdraw only a lone atom. */
+/*
+ * The library holds nothing back after this packet. That leaves cancelled instructions to this
+ * queue, as the library can withdraw only one that was alone in its header.
+ */
 #define ETM3_IGNORE_PACKET 0x66
 
 struct etm3_queue;

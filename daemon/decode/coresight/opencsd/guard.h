@@ -1,5 +1,5 @@
 /*
- * Recognises the runs of ETMv4 and ETE packets on which OpenCSD's decoder touches memory that is
+ * Recognises the series of ETMv4 and ETE packets on which OpenCSD's decoder touches memory that is
  * not its own. It judges packets as the library itself parses them, since a hostile stream can make
  * any other parser see different ones. One worker at a time may use a guard.
  */

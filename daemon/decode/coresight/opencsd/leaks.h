@@ -1,6 +1,6 @@
 /*
- * OpenCSD 1.3.3 leaks a little for each tree, which its C API gives no way to avoid, and Debian
- * ships no C++ headers. So for that version this goes by the names that its C++ exports.
+ * OpenCSD 1.3.3 leaks a little for each tree. Its C API gives no way to avoid that, and Debian
+ * ships no C++ headers. So for that version this calls its C++ functions by their mangled names.
  */
 #pragma once
 

@@ -75,7 +75,7 @@ static ocsd_core_profile_t core_kind_of(const struct etm_unit *unit)
     return kinds[unit->core_kind];
 }
 
-/* Newer branch opcodes are undefined on older A-profile cores, so the newest set suits all. */
+/* Newer branch opcodes are undefined on older Cortex-A cores, so the newest set suits all. */
 static ocsd_arch_version_t architecture_of(const struct etm_unit *unit)
 {
     bool from_etm42_on = (unit->trcidr1 >> 4 & 0xf) >= 2;
@@ -151,7 +151,7 @@ static void silence_library(void)
 }
 
 /*
- * A new ETMv4 decoder's place is whatever its memory held, and an exception that came before any
+ * A new ETMv4 decoder's current address is uninitialised, and an exception that came before any
  * address would make it report that. This gives it address 0, where it finds no code.
  */
 static void give_first_place(struct opencsd_tree *tree)

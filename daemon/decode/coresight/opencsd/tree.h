@@ -37,7 +37,7 @@ bool opencsd_tree_feed(struct opencsd_tree *tree, const uint8_t *bytes, size_t s
 /* The index of the next byte to be fed. It wraps around. */
 ocsd_trc_index_t opencsd_tree_index(const struct opencsd_tree *tree);
 
-/* Whether the library leaves an M-profile Exception Return out of what a Commit counts. */
+/* Whether the library leaves a Cortex-M Exception Return out of what a Commit counts. */
 bool opencsd_miscounts_exception_returns(const struct etm_unit *unit);
 
 /* Releases the elements that were waiting for more trace. */

@@ -11,11 +11,11 @@ static size_t unpack_neon(const uint8_t *bytes, size_t count, uint8_t *data)
     const uint16x8_t ones = vdupq_n_u16(1);
     size_t done = 0;
     for (; done < count; done++, bytes += FORMATTER_FRAME_SIZE, data += FORMATTER_FRAME_DATA_SIZE) {
-        uint16x8_t frame = vreinterpretq_u16_u8(vld1q_u8(bytes));
-        if (vmaxvq_u16(vandq_u16(frame, ones)))
+        uint16x8_t packed = vreinterpretq_u16_u8(vld1q_u8(bytes));
+        if (vmaxvq_u16(vandq_u16(packed, ones)))
             break;
         uint16x8_t flags = vtstq_u16(vdupq_n_u16(bytes[FORMATTER_FRAME_SIZE - 1]), flag_bits);
-        vst1q_u8(data, vreinterpretq_u8_u16(vorrq_u16(frame, vandq_u16(flags, ones))));
+        vst1q_u8(data, vreinterpretq_u8_u16(vorrq_u16(packed, vandq_u16(flags, ones))));
     }
     return done;
 }

@@ -13,12 +13,12 @@ static size_t unpack_sse2(const uint8_t *bytes, size_t count, uint8_t *data)
 {
     size_t done = 0;
     for (; done < count; done++, bytes += FORMATTER_FRAME_SIZE, data += FORMATTER_FRAME_DATA_SIZE) {
-        __m128i frame = _mm_loadu_si128((const void *)bytes);
-        if (_mm_movemask_epi8(_mm_slli_epi16(frame, 15)))
+        __m128i packed = _mm_loadu_si128((const void *)bytes);
+        if (_mm_movemask_epi8(_mm_slli_epi16(packed, 15)))
             break;
         __m128i flags = _mm_and_si128(_mm_set1_epi16(bytes[FORMATTER_FRAME_SIZE - 1]), FLAG_BITS);
         _mm_storeu_si128((void *)data,
-                         _mm_or_si128(frame, _mm_min_epi16(flags, _mm_set1_epi16(1))));
+                         _mm_or_si128(packed, _mm_min_epi16(flags, _mm_set1_epi16(1))));
     }
     return done;
 }
@@ -28,16 +28,16 @@ AVX2 static size_t unpack_avx2(const uint8_t *bytes, size_t count, uint8_t *data
     size_t done = 0;
     for (; count - done >= 2;
          done += 2, bytes += 2 * FORMATTER_FRAME_SIZE, data += 2 * FORMATTER_FRAME_DATA_SIZE) {
-        __m256i frames = _mm256_loadu_si256((const void *)bytes);
-        if (_mm256_movemask_epi8(_mm256_slli_epi16(frames, 15)))
+        __m256i packed = _mm256_loadu_si256((const void *)bytes);
+        if (_mm256_movemask_epi8(_mm256_slli_epi16(packed, 15)))
             break;
         __m256i flags = _mm256_and_si256(
-            _mm256_shuffle_epi8(frames, _mm256_set1_epi8(FORMATTER_FRAME_SIZE - 1)),
+            _mm256_shuffle_epi8(packed, _mm256_set1_epi8(FORMATTER_FRAME_SIZE - 1)),
             _mm256_broadcastsi128_si256(FLAG_BITS));
-        frames = _mm256_or_si256(frames, _mm256_min_epi16(flags, _mm256_set1_epi16(1)));
-        _mm_storeu_si128((void *)data, _mm256_castsi256_si128(frames));
+        packed = _mm256_or_si256(packed, _mm256_min_epi16(flags, _mm256_set1_epi16(1)));
+        _mm_storeu_si128((void *)data, _mm256_castsi256_si128(packed));
         _mm_storeu_si128((void *)(data + FORMATTER_FRAME_DATA_SIZE),
-                         _mm256_extracti128_si256(frames, 1));
+                         _mm256_extracti128_si256(packed, 1));
     }
     return done + unpack_sse2(bytes, count - done, data);
 }

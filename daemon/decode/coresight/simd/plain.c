@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-static bool unpack_frame(const uint8_t *bytes, uint8_t *data)
+static bool unpack_one(const uint8_t *bytes, uint8_t *data)
 {
     const uint64_t even_low_bits = 0x0001000100010001;
     const uint64_t spread = 0x0000200040008001; /* moves bit n of a nibble to bit 16n */
@@ -17,11 +17,11 @@ static bool unpack_frame(const uint8_t *bytes, uint8_t *data)
     return true;
 }
 
-static size_t unpack_plain_frames(const uint8_t *bytes, size_t count, uint8_t *data)
+static size_t unpack_plain(const uint8_t *bytes, size_t count, uint8_t *data)
 {
     size_t done = 0;
-    while (done < count && unpack_frame(bytes + done * FORMATTER_FRAME_SIZE,
-                                        data + done * FORMATTER_FRAME_DATA_SIZE))
+    while (done < count &&
+           unpack_one(bytes + done * FORMATTER_FRAME_SIZE, data + done * FORMATTER_FRAME_DATA_SIZE))
         done++;
     return done;
 }
@@ -35,7 +35,7 @@ static const uint8_t *find_sync(const uint8_t *at, const uint8_t *end)
     return NULL;
 }
 
-const struct simd_routines simd_plain = {"plain", unpack_plain_frames, find_sync};
+const struct simd_routines simd_plain = {"plain", unpack_plain, find_sync};
 
 #if !defined(__x86_64__) && !(defined(__aarch64__) && defined(__AARCH64EL__))
 const struct simd_routines *const *simd_choices(void)

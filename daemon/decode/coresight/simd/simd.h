@@ -14,7 +14,7 @@
 struct simd_routines {
     const char *name;
     /* See formatter_unpack_plain() and etm4_find_sync(). */
-    size_t (*unpack_plain_frames)(const uint8_t *bytes, size_t count, uint8_t *data);
+    size_t (*unpack_plain)(const uint8_t *bytes, size_t count, uint8_t *data);
     const uint8_t *(*find_sync)(const uint8_t *at, const uint8_t *end);
 };
 
