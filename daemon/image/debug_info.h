@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/image/elf_reader.h"
+#include "daemon/base/blob.h"
 
 struct debug_piece {
     uint64_t offset; /* in the file */
@@ -26,10 +26,8 @@ struct debug_info {
  */
 void debug_info_leave_in_files(void);
 
-bool debug_info_is_in(const struct elf_reader *reader);
-
-/* NULL if the file has no usable DWARF, or the reservation runs out. Workers only. */
-struct debug_info *debug_info_new(const struct elf_reader *reader);
+/* It has no pieces yet: elf_dwarf.h adds them. */
+struct debug_info *debug_info_new(const struct blob *file);
 void debug_info_free(struct debug_info *info);
 
 /* These may be NULL. What is left in files is compared by its layout alone. */

@@ -1,7 +1,7 @@
 #include "daemon/image/elf_file.h"
 
 #include "daemon/base/fault.h"
-#include "daemon/image/debug_info.h"
+#include "daemon/image/elf_dwarf.h"
 #include "daemon/image/elf_symbols.h"
 #include "daemon/image/functions.h"
 #include "daemon/image/go_symbols.h"
@@ -134,7 +134,7 @@ static void describe_program(struct elf_reader *file, struct elf_reader *debug, 
     symbols_settle(image, &candidates);
     g_autoptr(GArray) unwound = unwind_tables_read(file, image);
     functions_settle(image, unwound);
-    image->debug_info = debug_info_new(debug->elf && debug_info_is_in(debug) ? debug : file);
+    image->debug_info = elf_dwarf_read(debug->elf && elf_dwarf_is_in(debug) ? debug : file);
 }
 
 static bool load_module(struct elf_reader *file, struct image *image, GError **error)

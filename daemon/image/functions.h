@@ -10,32 +10,6 @@
 
 #include "daemon/image/image.h"
 
-/*
- * Functions do not overlap. Every symbol starts one, and none spans two symbols. One that is not
- * exact may be several functions, or part of one.
- */
-struct function {
-    uint64_t offset;
-    uint64_t size;
-    bool is_exact;
-    bool is_stub;        /* a PLT entry, the PLT's header, or a linker's veneer */
-    bool is_personality; /* it is the personality routine of some guarded code */
-};
-
-/* An exception that passes through a call in this range goes on at `pad`. */
-struct call_site {
-    uint64_t offset;
-    uint64_t size;
-    uint64_t pad;
-};
-
-/* Code that has a personality routine, which says where exceptions land, and no call-site table. */
-struct guarded_code {
-    uint64_t offset;
-    uint64_t size;
-    uint64_t personality;
-};
-
 /* NULL if unknown. A function has one pointer, which lives as long as the image. */
 const struct function *image_function_at(const struct image *image, uint64_t offset);
 

@@ -1,9 +1,7 @@
 #include "daemon/image/image.h"
 
 #include "daemon/image/debug_info.h"
-#include "daemon/image/functions.h"
 #include "daemon/image/ranges.h"
-#include "daemon/image/symbols.h"
 
 #include <string.h>
 
@@ -96,13 +94,36 @@ static bool same_segment(const void *left, const void *right)
            memcmp(a->bytes, b->bytes, a->size) == 0;
 }
 
+bool symbol_next_alias(const struct symbol *symbol, struct alias *alias)
+{
+    const char *next = alias->name ? alias->name + strlen(alias->name) + 1 : symbol->aliases;
+    if (!next || *next == ALIASES_END)
+        return false;
+    bool is_resolver = *next >= ALIAS_RESOLVER;
+    *alias =
+        (struct alias){next + 1, is_resolver, (uint8_t)(is_resolver ? *next - ALIAS_RESOLVER : 0)};
+    return true;
+}
+
+static bool same_aliases(const struct symbol *a, const struct symbol *b)
+{
+    struct alias left = {0};
+    struct alias right = {0};
+    while (symbol_next_alias(a, &left)) {
+        if (!symbol_next_alias(b, &right) || left.is_resolver != right.is_resolver ||
+            left.mode != right.mode || strcmp(left.name, right.name) != 0)
+            return false;
+    }
+    return !symbol_next_alias(b, &right);
+}
+
 static bool same_symbol(const void *left, const void *right)
 {
     const struct symbol *a = left;
     const struct symbol *b = right;
     return a->offset == b->offset && a->size == b->size && a->address == b->address &&
            a->is_exact == b->is_exact && a->is_stub == b->is_stub &&
-           strcmp(a->name.text, b->name.text) == 0 && symbols_have_same_aliases(a, b);
+           strcmp(a->name.text, b->name.text) == 0 && same_aliases(a, b);
 }
 
 static bool same_function(const void *left, const void *right)

@@ -25,12 +25,57 @@ struct symbol {
     uint64_t size;
     uint64_t address; /* as linked */
     struct name name;
-    const char *aliases;                    /* for symbols.c to read; or NULL */
+    const char *aliases;                    /* see symbol_next_alias(); or NULL */
     _Atomic(const struct name *) demangled; /* NULL until daemon/names has been asked */
     struct image *image;
     bool is_exact; /* its stated size shows that it is one whole function */
     bool is_stub;
     uint8_t go_role;
+};
+
+/* A symbol's aliases are packed. Each is one of these bytes, and then a string. */
+enum {
+    ALIASES_END,
+    ALIAS_PLAIN,
+    ALIAS_RESOLVER, /* plus its mode */
+};
+
+struct alias {
+    const char *name;
+    bool is_resolver; /* the code picks the implementation of an indirect function */
+    uint8_t mode;     /* of a resolver */
+};
+
+/*
+ * Steps through a symbol's other names, from an alias that is zeroed. An indirect function's own
+ * name is among them.
+ */
+bool symbol_next_alias(const struct symbol *symbol, struct alias *alias);
+
+/*
+ * Functions do not overlap. Every symbol starts one, and none spans two symbols. One that is not
+ * exact may be several functions, or part of one.
+ */
+struct function {
+    uint64_t offset;
+    uint64_t size;
+    bool is_exact;
+    bool is_stub;        /* a PLT entry, the PLT's header, or a linker's veneer */
+    bool is_personality; /* it is the personality routine of some guarded code */
+};
+
+/* An exception that passes through a call in this range goes on at `pad`. */
+struct call_site {
+    uint64_t offset;
+    uint64_t size;
+    uint64_t pad;
+};
+
+/* Code that has a personality routine, which says where exceptions land, and no call-site table. */
+struct guarded_code {
+    uint64_t offset;
+    uint64_t size;
+    uint64_t personality;
 };
 
 /* An anchor is a symbol whose address at run time tells where a kernel was loaded. */
@@ -65,7 +110,7 @@ struct image {
     GArray *segments;  /* the executable ones; none if there are only names */
     bool is_linear;    /* segments are in order and apart, and addresses are offsets */
     GArray *symbols;   /* in order, and not overlapping */
-    GArray *functions; /* these four are described in functions.h */
+    GArray *functions; /* functions.h searches these four */
     GArray *call_sites;
     GArray *landing_pads;
     GArray *guarded_code;

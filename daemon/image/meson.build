@@ -1,6 +1,7 @@
 daemon_sources += files(
   'block_cache.c',
   'debug_info.c',
+  'elf_dwarf.c',
   'elf_file.c',
   'elf_reader.c',
   'elf_symbols.c',
@@ -10,11 +11,11 @@ daemon_sources += files(
   'image.c',
   'kernel.c',
   'kernel_tables.c',
-  'reservation.c',
   'module.c',
   'patch_sites.c',
   'plt.c',
   'registry.c',
+  'reservation.c',
   'symbols.c',
   'unwind_tables.c',
 )

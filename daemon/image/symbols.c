@@ -62,13 +62,6 @@ int candidates_compare(const void *left, const void *right)
     return order ?: strcmp(a->name, b->name);
 }
 
-/* Aliases are packed. Each is one of these bytes, and then a string. */
-enum {
-    ALIASES_END,
-    ALIAS_PLAIN,
-    ALIAS_RESOLVER, /* plus its mode */
-};
-
 static const char *keep_aliases(struct image *image, const struct candidate *first,
                                 const struct candidate *end, GString *packed)
 {
@@ -82,29 +75,6 @@ static const char *keep_aliases(struct image *image, const struct candidate *fir
     image->string_bytes += packed->len;
     return packed->len ? g_string_chunk_insert_len(image->strings, packed->str, (gssize)packed->len)
                        : NULL;
-}
-
-bool symbol_next_alias(const struct symbol *symbol, struct alias *alias)
-{
-    const char *next = alias->name ? alias->name + strlen(alias->name) + 1 : symbol->aliases;
-    if (!next || *next == ALIASES_END)
-        return false;
-    bool is_resolver = *next >= ALIAS_RESOLVER;
-    *alias =
-        (struct alias){next + 1, is_resolver, (uint8_t)(is_resolver ? *next - ALIAS_RESOLVER : 0)};
-    return true;
-}
-
-bool symbols_have_same_aliases(const struct symbol *a, const struct symbol *b)
-{
-    struct alias left = {0};
-    struct alias right = {0};
-    while (symbol_next_alias(a, &left)) {
-        if (!symbol_next_alias(b, &right) || left.is_resolver != right.is_resolver ||
-            left.mode != right.mode || strcmp(left.name, right.name) != 0)
-            return false;
-    }
-    return !symbol_next_alias(b, &right);
 }
 
 /* Raw memory does not say which architecture it is of, so each is asked. */

@@ -48,16 +48,3 @@ int candidates_compare(const void *left, const void *right);
 
 /* Gives the image its symbols. */
 void symbols_settle(struct image *image, struct candidates *candidates);
-
-struct alias {
-    const char *name;
-    bool is_resolver; /* these two are as in struct candidate */
-    uint8_t mode;
-};
-
-/*
- * Steps through a symbol's other names, from an alias that is zeroed. An indirect function's own
- * name is among them. Any thread may call.
- */
-bool symbol_next_alias(const struct symbol *symbol, struct alias *alias);
-bool symbols_have_same_aliases(const struct symbol *a, const struct symbol *b);

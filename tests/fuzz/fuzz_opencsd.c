@@ -2,7 +2,7 @@
  * OpenCSD behind its guards, with any registers, code and trace. No server is in the way: the
  * library gives the fuzzer no coverage to steer by, so this one relies on many executions.
  */
-#include "daemon/decode/coresight/opencsd/decoder.h"
+#include "daemon/decode/decoder.h"
 #include "daemon/image/registry.h"
 #include "tests/fuzz/trace_case.h"
 
@@ -34,13 +34,39 @@ static struct machine *machine_of(const struct trace_case *input)
     return machine;
 }
 
+static uint64_t read_register(void *user_data, const char *name, bool is_required G_GNUC_UNUSED)
+{
+    const struct case_register *known = user_data;
+    while (!g_str_equal(known->name, name))
+        known++;
+    return known->value;
+}
+
+static unsigned index_of(const char *const *names, const char *name)
+{
+    unsigned index = 0;
+    while (!g_str_equal(names[index], name))
+        index++;
+    return index;
+}
+
+static struct unit unit_of(struct case_unit *input)
+{
+    const struct protocol *protocol = &coresight_protocol;
+    struct unit unit = {.protocol = protocol};
+    protocol->configure(&unit,
+                        &(struct unit_description){index_of(protocol->formats, input->format),
+                                                   index_of(protocol->core_kinds, input->core_kind),
+                                                   read_register, input->registers});
+    return unit;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct trace_case input = trace_case_read((struct span){data, size});
     struct machine *machine = machine_of(&input);
-    struct unit unit = {.protocol = &coresight_protocol};
-    etm_unit_store(&input.unit, &unit);
-    struct decoder *decoder = decoder_new(&opencsd_decoder_type, &unit);
+    struct unit unit = unit_of(&input.unit);
+    struct decoder *decoder = decoder_new(unit.protocol->choose_decoder(&unit, true), &unit);
     struct span rest = input.trace;
     struct span first = span_take(&rest, input.cut);
     /* The second round finds what a reset leaves behind. */

@@ -46,7 +46,7 @@ static void add_address(GByteArray *trace, GRand *random, const struct trace_cas
 {
     const struct region *region = &input->regions[g_rand_int_range(random, 0, 2)];
     uint64_t address = region->address + (g_rand_int(random) % (region->code.size + 1) & ~3U);
-    if (unit_speaks_etm4(&input->unit))
+    if (has_etm4_packets(&input->unit))
         address = (address & ~0xffffULL) | (address >> 2 & 0x7f) | (address >> 1 & 0x7f00);
     else
         address |= g_rand_boolean(random);
@@ -77,9 +77,9 @@ static void add_packet(GByteArray *trace, GRand *random, const struct trace_case
 
 static GByteArray *write_trace(GRand *random, const struct trace_case *input)
 {
-    const struct dialect *dialect = unit_speaks_etm4(&input->unit)         ? &etm4
-                                    : input->unit.protocol == PROTOCOL_PTM ? &ptm
-                                                                           : &etm3;
+    const struct dialect *dialect = has_etm4_packets(&input->unit)           ? &etm4
+                                    : g_str_equal(input->unit.format, "ptm") ? &ptm
+                                                                             : &etm3;
     g_auto(GStrv) packets = g_strsplit(dialect->packets, " ", -1);
     int count = (int)g_strv_length(packets);
     /* Few kinds of packet at a time, so that long patterns of them are likely. */

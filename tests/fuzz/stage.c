@@ -95,19 +95,15 @@ json_t *base64_of(struct span bytes)
     return json_string(text);
 }
 
-void stage_add_unit(struct stage *stage, const struct etm_unit *unit, int cpu, int trace_id)
+void stage_add_unit(struct stage *stage, const struct case_unit *unit, int cpu, int trace_id)
 {
-    json_t *registers =
-        json_pack("{so so so so so so so so so}", "ETMCR", wire_hex(unit->etmcr), "ETMIDR",
-                  wire_hex(unit->etmidr), "ETMCCER", wire_hex(unit->etmccer), "TRCCONFIGR",
-                  wire_hex(unit->trcconfigr), "TRCIDR0", wire_hex(unit->trcidr0), "TRCIDR1",
-                  wire_hex(unit->trcidr1), "TRCIDR2", wire_hex(unit->trcidr2), "TRCIDR8",
-                  wire_hex(unit->trcidr8), "TRCDEVARCH", wire_hex(unit->trcdevarch));
+    json_t *registers = json_object();
+    for (size_t i = 0; i < CASE_REGISTERS; i++)
+        json_object_set_new(registers, unit->registers[i].name, wire_hex(unit->registers[i].value));
     g_assert_true(stage_feed(stage, "AddUnits",
-                             json_pack("{s[{ss ss si si so}]}", "units", "protocol",
-                                       etm_version_names[unit->version], "profile",
-                                       core_kind_names[unit->core_kind], "cpu", cpu, "trace_id",
-                                       trace_id, "registers", registers)));
+                             json_pack("{s[{ss ss si si so}]}", "units", "protocol", unit->format,
+                                       "profile", unit->core_kind, "cpu", cpu, "trace_id", trace_id,
+                                       "registers", registers)));
 }
 
 void stage_map(struct stage *stage, const char *path, uint64_t address, uint64_t length,

@@ -38,7 +38,7 @@ bool stage_feed(struct stage *stage, const char *method, json_t *parameters);
 void stage_open(struct stage *stage, bool has_clock);
 
 /* Declares the case's unit under this CPU and trace ID. */
-void stage_add_unit(struct stage *stage, const struct etm_unit *unit, int cpu, int trace_id);
+void stage_add_unit(struct stage *stage, const struct case_unit *unit, int cpu, int trace_id);
 
 /* Maps the case's code as raw memory. */
 void stage_add_regions(struct stage *stage, const struct trace_case *input);

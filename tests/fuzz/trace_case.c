@@ -2,18 +2,25 @@
 
 struct trace_case trace_case_read(struct span input)
 {
-    struct trace_case read = {0};
-    struct etm_unit *unit = &read.unit;
+    static const char *const formats[] = {"etm3", "ptm", "etm4", "ete"};
+    static const char *const core_kinds[] = {"a", "r", "m", "a"};
+    /* No format needs both registers of a pair, so they share a value. */
+    static const char *const names[][2] = {{"TRCCONFIGR", "ETMCR"},
+                                           {"TRCIDR0", "ETMCCER"},
+                                           {"TRCIDR1", "ETMIDR"},
+                                           {"TRCIDR2"},
+                                           {"TRCIDR8"},
+                                           {"TRCDEVARCH"}};
     uint64_t kind = span_number(&input, 1);
-    unit->version = (enum etm_version)(kind & 3);
-    unit->core_kind = (enum core_kind)((kind >> 2 & 3) % 3);
-    read.has_clock = kind & 0x10;
-    unit->etmcr = unit->trcconfigr = (uint32_t)span_number(&input, 4);
-    unit->etmccer = unit->trcidr0 = (uint32_t)span_number(&input, 4);
-    unit->etmidr = unit->trcidr1 = (uint32_t)span_number(&input, 4);
-    unit->trcidr2 = (uint32_t)span_number(&input, 4);
-    unit->trcidr8 = (uint32_t)span_number(&input, 4);
-    unit->trcdevarch = (uint32_t)span_number(&input, 4);
+    struct trace_case read = {
+        .unit = {.format = formats[kind & 3], .core_kind = core_kinds[kind >> 2 & 3]},
+        .has_clock = kind & 0x10};
+    struct case_register *next = read.unit.registers;
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        uint64_t value = span_number(&input, 4);
+        for (size_t k = 0; k < 2 && names[i][k]; k++)
+            *next++ = (struct case_register){names[i][k], value};
+    }
     read.cut = span_number(&input, 2);
     for (size_t i = 0; i < CASE_REGIONS; i++) {
         read.regions[i].address = span_number(&input, 8);

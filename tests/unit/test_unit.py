@@ -20,7 +20,7 @@ def run(program, *arguments):
 
 
 def cases():
-    for source in sorted(ROOT.glob("tests/unit/test_*.c")):
+    for source in sorted(ROOT.glob("tests/unit/**/test_*.c")):
         built = (BUILD / "tests" / source.stem).exists()
         lines = run(source.stem, "-l").stdout.splitlines() if built else []
         paths = [line for line in lines if line.startswith("/")]

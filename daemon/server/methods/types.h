@@ -8,7 +8,6 @@
 #define MAX_POSITION (POSITION_NEVER - 1)
 
 enum {
-    MAX_TRACE_ID = 0x7f,
     MAX_NAME_SIZE = 256,
     MAX_PATH_SIZE = 3 * 4096, /* each byte of a path may have become U+FFFD */
 };

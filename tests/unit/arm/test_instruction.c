@@ -188,7 +188,8 @@ static void test_against_objdump(const void *data)
         uses[index]++;
         if (rules[index].kind != NO_VERDICT &&
             !agrees(&decoded, address, mode, text, &rules[index], match)) {
-            g_test_message("%s: kind %d, target %+d", line, decoded.kind, decoded.target);
+            g_test_message("%s: kind %d, target %+" G_GINT64_FORMAT, line, decoded.kind,
+                           decoded.target);
             g_test_fail();
         }
     }
