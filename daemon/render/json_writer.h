@@ -93,19 +93,17 @@ static inline char *json_put_bytes(char *at, const char *bytes, size_t size)
     return at + size;
 }
 
+/* "00", "01" and so on to "99", one after the other. */
+extern const char json_digit_pairs[];
+
 static inline char *json_put_number(char *at, uint64_t value)
 {
     char digits[40]; /* twice the longest, so that the copy can have a fixed size */
     char *first = digits + 20;
-    while (value >= 100) {
-        unsigned pair = (unsigned)(value % 100);
-        value /= 100;
-        *--first = (char)('0' + pair % 10);
-        *--first = (char)('0' + pair / 10);
-    }
-    *--first = (char)('0' + value % 10);
-    if (value >= 10)
-        *--first = (char)('0' + value / 10);
+    for (; value >= 100; value /= 100)
+        memcpy(first -= 2, json_digit_pairs + 2 * (value % 100), 2);
+    memcpy(first -= 2, json_digit_pairs + 2 * value, 2);
+    first += value < 10;
     memcpy(at, first, 20);
     return at + (digits + 20 - first);
 }
@@ -131,7 +129,7 @@ static inline uint64_t json_hex_digits(uint32_t value)
     return GUINT64_TO_BE(nibbles + 0x3030303030303030 + letters * ('a' - '9' - 1));
 }
 
-static inline char *json_put_address(char *at, uint64_t address)
+static inline __attribute__((always_inline)) char *json_put_address(char *at, uint64_t address)
 {
     unsigned leading_zeros = (unsigned)__builtin_clzll(address | 1) / 4;
     address <<= 4 * leading_zeros;

@@ -72,7 +72,8 @@ begin_sample_at_place(struct sample_writer *writer, const char *type, const stru
 
 static char *put_flags(char *at, unsigned flags)
 {
-    /* In the order of enum branch_record_flag. The texts have one size, which makes copying quick. */
+    /* In the order of enum branch_record_flag. The texts have one size, which makes copying quick.
+     */
     static const struct {
         char text[16];
         size_t size;

@@ -204,6 +204,21 @@ static void test_freezing_keeps_them_apart(void)
     graph_clear(&graph);
 }
 
+static void test_cells_are_found_again_as_their_tables_grow(void)
+{
+    struct graph graph;
+    graph_init(&graph, &budget, 8);
+    struct node *nodes[] = {node_on(&graph, FRAME_ROOT, 0), node_on(&graph, FRAME_HOLE, 0)};
+    for (uint64_t round = 0; round < 2; round++) {
+        for (size_t i = 0; i < G_N_ELEMENTS(nodes); i++) {
+            for (flow_word word = 8; word <= 8 * 2000; word += 8)
+                g_assert_cmpuint(graph_cell(&graph, nodes[i], word)->counts[0]++, ==, round);
+        }
+    }
+    g_assert_cmpuint(graph.cells.count, ==, 4000);
+    graph_clear(&graph);
+}
+
 struct model_counts {
     char *path;
     int calls;
@@ -321,6 +336,7 @@ int main(int argc, char **argv)
     g_test_add_func("/graph/limits", test_limits_cost_contexts_but_no_counts);
     g_test_add_func("/graph/roots", test_roots_are_kept_apart);
     g_test_add_func("/graph/frozen-roots", test_freezing_keeps_them_apart);
+    g_test_add_func("/graph/tables", test_cells_are_found_again_as_their_tables_grow);
     g_test_add_func("/graph/random", test_random_programs);
     return g_test_run();
 }

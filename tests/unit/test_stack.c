@@ -101,11 +101,11 @@ static void test_longjmp(void)
 /* g switches stacks, and goes on by returning to whoever called it on the other stack. */
 static void test_look_alike_fibers_are_short_until_they_differ(void)
 {
-    for (char fiber = 'd'; fiber <= 'e'; fiber++) {
+    for (const char *fiber = "de"; *fiber; fiber++) {
         call('c', 0, 'g');
-        branch('g', 0, LONG_JUMPS, place_at(fiber, 0));
+        branch('g', 0, LONG_JUMPS, place_at(*fiber, 0));
         assert_callers("?");
-        call(fiber, 0, 'f');
+        call(*fiber, 0, 'f');
         call('f', 0, 'g');
         branch('g', 0, LONG_JUMPS, place_at('c', 1));
         assert_callers("b3 a1 root");

@@ -16,11 +16,10 @@ void cell_table_pool_clear(struct cell_table_pool *pool)
     *pool = (struct cell_table_pool){0};
 }
 
-/* The list of spare tables with this many slots; NULL if such a table is large. */
-static struct cell_table **spares_of(struct cell_table_pool *pool, uint32_t slots)
+/* An index into the pool's `spare`; or, for a large table, past its end. */
+static unsigned size_class(uint32_t slots)
 {
-    unsigned doublings = (unsigned)__builtin_ctz(slots / FIRST_SLOTS);
-    return doublings < CELL_TABLE_SMALL_SIZES ? &pool->spare[doublings] : NULL;
+    return (unsigned)__builtin_ctz(slots / FIRST_SLOTS);
 }
 
 static void *cut_from_slab(struct cell_table_pool *pool, size_t size)
@@ -40,17 +39,17 @@ static void *cut_from_slab(struct cell_table_pool *pool, size_t size)
 
 static struct cell_table *take_table(struct cell_table_pool *pool, uint32_t slots)
 {
-    struct cell_table **spares = spares_of(pool, slots);
+    unsigned index = size_class(slots);
     struct cell_table *table = NULL;
     size_t size = sizeof *table + slots * sizeof table->slots[0];
-    if (!spares) {
+    if (index >= CELL_TABLE_SMALL_SIZES) {
         if (!pool->large)
             pool->large = g_hash_table_new_full(NULL, NULL, g_free, NULL);
         table = g_malloc(size);
         g_hash_table_add(pool->large, table);
-    } else if (*spares) {
-        table = *spares;
-        *spares = (struct cell_table *)table->slots[0];
+    } else if (pool->spare[index]) {
+        table = pool->spare[index];
+        pool->spare[index] = (struct cell_table *)table->slots[0];
     } else {
         table = cut_from_slab(pool, size);
     }
@@ -61,10 +60,10 @@ static struct cell_table *take_table(struct cell_table_pool *pool, uint32_t slot
 
 static void give_table(struct cell_table_pool *pool, struct cell_table *table)
 {
-    struct cell_table **spares = spares_of(pool, table->mask + 1);
-    if (spares) {
-        table->slots[0] = (struct cell_table_key *)*spares;
-        *spares = table;
+    unsigned index = size_class(table->mask + 1);
+    if (index < CELL_TABLE_SMALL_SIZES) {
+        table->slots[0] = (struct cell_table_key *)pool->spare[index];
+        pool->spare[index] = table;
     } else {
         g_hash_table_remove(pool->large, table);
     }
