@@ -368,8 +368,7 @@ static void forget_in_task(struct tasks *tasks, struct task *task, int64_t posit
     guint old = MAX(dated_array_count_to(task->name_changes, position - 1), 1) - 1;
     if (old >= task->name_changes->len / 2)
         drop_name_changes(tasks, task, old);
-    /* A visit that was not traced must still spoil the thread's stack when it wakes, however late.
-     */
+    /* An untraced visit must still be known when the thread next runs, however late that is. */
     guint begun = dated_array_count_to(task->visits, position);
     for (; check && task->checked_visits + 1 < begun; task->checked_visits++) {
         const struct time_span *visit =

@@ -50,15 +50,15 @@ static struct lane *lane_of(const struct splitter *splitter, const struct stream
 
 static void prepare_for_framed(struct splitter *splitter, const GPtrArray *streams)
 {
-    const struct stream *first = streams->len > 0 ? streams->pdata[0] : NULL;
-    splitter->deframer_type = protocol_choose_deframer(first ? &first->unit : NULL);
+    const struct stream *const *list = (const void *)streams->pdata;
+    splitter->deframer_type = protocol_choose_deframer(streams->len > 0 ? &list[0]->unit : NULL);
     splitter->deframer = splitter->deframer_type->create();
     splitter->deframed.pieces = g_array_new(false, false, sizeof(struct deframed_piece));
     splitter->deframed.bytes = g_byte_array_new();
     splitter->lane_count = (size_t)splitter->deframer_type->max_trace_id + 1;
     splitter->lanes = g_new0(struct lane, splitter->lane_count);
     for (guint i = 0; i < streams->len; i++) {
-        const struct stream *stream = streams->pdata[i];
+        const struct stream *stream = list[i];
         if ((size_t)stream->trace_id < splitter->lane_count)
             splitter->lanes[stream->trace_id].stream = stream;
     }

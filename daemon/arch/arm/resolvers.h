@@ -1,5 +1,4 @@
-/* Finds the addresses that the code of an indirect function's resolver computes. See struct arch.
- */
+/* Finds the addresses that an indirect function's resolver computes. See struct arch. */
 #pragma once
 
 #include "daemon/image/image.h"

@@ -7,8 +7,7 @@ void attribution_init(struct attribution *attribution)
 
 bool attribution_take_tid(struct attribution *attribution, int32_t tid, bool is_user_mode)
 {
-    /* A kernel that never tells the unit its threads seems idle, but idle tasks run no user code.
-     */
+    /* Idle tasks run no user code, so a 0 there shows that the kernel names no thread at all. */
     bool are_blank = tid == 0 && (is_user_mode || attribution->tids_are_blank);
     bool is_news = tid != attribution->traced_tid || are_blank != attribution->tids_are_blank;
     attribution->traced_tid = tid;

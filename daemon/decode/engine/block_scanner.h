@@ -52,8 +52,7 @@ static inline uint32_t block_scanner_own_variant(enum instruction_set mode, bool
            (detail << VARIANT_ENDING_BITS | BLOCK_ENDS_AS_DECODER_SAYS) << VARIANT_NATURAL_BITS;
 }
 
-/* The instructions of a block that is being made. It starts zeroed, but for the first two fields.
- */
+/* A block that is being made. It starts zeroed, but for the first two fields. */
 struct block_scan {
     uint64_t offset;
     enum instruction_set mode;

@@ -93,7 +93,6 @@ void follower_settle(struct follower *follower)
 bool follower_know_address(struct follower *follower)
 {
     follower_settle(follower);
-
     struct code_address popped;
     if (follower->where == WHERE_AFTER_BRANCH && return_stack_pop(&follower->returns, &popped))
         go_to(follower, popped);

@@ -116,8 +116,7 @@ void follower_lose_track(struct follower *follower);
 
 /* The rest is for a front end that looks at the code to tell what the trace says of it. */
 
-/* Something was executed. Returns whether it is known where, which is `next`. If not, adds a gap.
- */
+/* Call when something has run. Returns whether `next` says where; if not, it adds a gap. */
 bool follower_know_address(struct follower *follower);
 
 /* The block at `next`, which must be known. NULL after a gap. */
