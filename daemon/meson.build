@@ -16,6 +16,7 @@ subdir('store')
 subdir('pass')
 subdir('render')
 subdir('capture')
+subdir('config')
 subdir('server')
 
 daemon = declare_dependency(

@@ -21,7 +21,7 @@ struct sql_call {
 };
 
 /* Threads are merged by time, because perf's viewer expects sample IDs to grow with it. */
-struct cursor {
+struct thread_cursor {
     int32_t thread;
     struct call_order order;
     struct call_order_step step; /* the next to write */
@@ -38,7 +38,7 @@ struct exporter {
     int64_t gaps;
 };
 
-static void write_branch(struct exporter *exporter, struct cursor *cursor)
+static void write_branch(struct exporter *exporter, struct thread_cursor *cursor)
 {
     const struct logged_sample *record = &cursor->step.record;
     struct sql_ids *ids = exporter->ids;
@@ -57,14 +57,14 @@ static void write_branch(struct exporter *exporter, struct cursor *cursor)
                     NUMBER(false), NUMBER(0), NUMBER(0), NUMBER(0), NUMBER(record->branch.flags));
 }
 
-static struct sql_call innermost_call(const struct cursor *cursor)
+static struct sql_call innermost_call(const struct thread_cursor *cursor)
 {
     const GArray *open = cursor->open_calls;
     return open->len > 0 ? g_array_index(open, struct sql_call, open->len - 1)
                          : (struct sql_call){.path = SQL_ID_ROOT_PATH};
 }
 
-static void enter_call(struct exporter *exporter, struct cursor *cursor)
+static void enter_call(struct exporter *exporter, struct thread_cursor *cursor)
 {
     const struct call_order_step *step = &cursor->step;
     struct sql_call caller = innermost_call(cursor);
@@ -81,7 +81,7 @@ static void enter_call(struct exporter *exporter, struct cursor *cursor)
     g_array_append_val(cursor->open_calls, call);
 }
 
-static void leave_call(struct exporter *exporter, struct cursor *cursor)
+static void leave_call(struct exporter *exporter, struct thread_cursor *cursor)
 {
     const struct logged_sample *record = &cursor->step.record;
     struct sql_call call = innermost_call(cursor);
@@ -97,7 +97,7 @@ static void leave_call(struct exporter *exporter, struct cursor *cursor)
                     NUMBER(caller.id), NUMBER(record->call.instructions), NUMBER(0));
 }
 
-static void write_step(struct exporter *exporter, struct cursor *cursor)
+static void write_step(struct exporter *exporter, struct thread_cursor *cursor)
 {
     const struct logged_sample *record = &cursor->step.record;
     if (record->kind == LOGGED_BRANCH)
@@ -110,7 +110,7 @@ static void write_step(struct exporter *exporter, struct cursor *cursor)
                         NUMBER(record->cpu), TEXT(record->gap.reason), NUMBER(record->gap.lost));
 }
 
-static bool step_on(struct cursor *cursor)
+static bool step_on(struct thread_cursor *cursor)
 {
     if (!call_order_next(&cursor->order, &cursor->step))
         return false;
@@ -120,8 +120,8 @@ static bool step_on(struct cursor *cursor)
 
 static int compare_cursors(const void *one, const void *other)
 {
-    const struct cursor *a = one;
-    const struct cursor *b = other;
+    const struct thread_cursor *a = one;
+    const struct thread_cursor *b = other;
     RETURN_IF_UNEQUAL(a->time, b->time);
     return a->thread - b->thread;
 }
@@ -129,7 +129,7 @@ static int compare_cursors(const void *one, const void *other)
 static void write_log(struct exporter *exporter, const struct sample_log *log)
 {
     int32_t count = row_table_count(&log->threads);
-    g_autofree struct cursor *cursors = g_new0(struct cursor, count + 1);
+    g_autofree struct thread_cursor *cursors = g_new0(struct thread_cursor, count + 1);
     g_autoptr(GTree) waiting = g_tree_new(compare_cursors);
     for (int32_t i = 0; i < count; i++) {
         cursors[i].thread = i;
@@ -139,7 +139,7 @@ static void write_log(struct exporter *exporter, const struct sample_log *log)
             g_tree_insert(waiting, &cursors[i], NULL);
     }
     while (g_tree_nnodes(waiting) > 0 && !database_has_failed(exporter->database)) {
-        struct cursor *cursor = g_tree_node_key(g_tree_node_first(waiting));
+        struct thread_cursor *cursor = g_tree_node_key(g_tree_node_first(waiting));
         g_tree_remove(waiting, cursor);
         GTreeNode *rival = g_tree_node_first(waiting);
         bool has_more = false;

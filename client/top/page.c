@@ -175,14 +175,14 @@ static void add_totals(GArray *page, const struct view *view)
     add_limits(page, view);
 }
 
-static int64_t sort_key(const struct tree_row *row, enum order order)
+static int64_t sort_key(const struct tree_row *row, enum sort_key order)
 {
-    return order == ORDER_TOTAL ? row->total : order == ORDER_CALLS ? row->calls : row->self;
+    return order == SORT_TOTAL ? row->total : order == SORT_CALLS ? row->calls : row->self;
 }
 
 static int compare_functions(const void *one, const void *other, void *view)
 {
-    enum order order = ((const struct view *)view)->order;
+    enum sort_key order = ((const struct view *)view)->order;
     return (sort_key(one, order) < sort_key(other, order)) -
            (sort_key(one, order) > sort_key(other, order));
 }
@@ -194,9 +194,8 @@ static void add_functions(GArray *page, const struct view *view, int file_column
     g_array_sort_with_data(functions, compare_functions, (void *)view);
     g_autofree char *heading = cell("FILE", file_columns);
     add(page, STYLE_HEADING, "%6s %6s %8s %8s  %sFUNCTION",
-        view->order == ORDER_SELF ? ">SELF" : "SELF",
-        view->order == ORDER_TOTAL ? ">TOTAL" : "TOTAL", "INSNS",
-        view->order == ORDER_CALLS ? ">CALLS" : "CALLS", heading);
+        view->order == SORT_SELF ? ">SELF" : "SELF", view->order == SORT_TOTAL ? ">TOTAL" : "TOTAL",
+        "INSNS", view->order == SORT_CALLS ? ">CALLS" : "CALLS", heading);
     for (int i = 0; i < MIN(rows, (int)functions->len); i++) {
         const struct tree_row *row = &g_array_index(functions, struct tree_row, i);
         const struct tree_function *function = &tree->functions[row->function];

@@ -130,7 +130,7 @@ static void on_key(int key, void *user_data)
     if (key == 'r')
         top->view.recent = !top->view.recent;
     else if (key == 's')
-        top->view.order = (top->view.order + 1) % ORDER_COUNT;
+        top->view.order = (top->view.order + 1) % SORT_COUNT;
     else if (key == 'c')
         choose_next_capture(top);
     else if (key == 'p' || key == ' ')

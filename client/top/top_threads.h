@@ -1,7 +1,7 @@
 /* Lists the threads of a view, busiest first. */
 #pragma once
 
-#include "client/top/page.h"
+#include "client/top/view.h"
 
 /* It borrows from the view. */
 struct top_thread {

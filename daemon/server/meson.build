@@ -1,8 +1,7 @@
 daemon_sources += files(
-  'capture_list.c',
-  'config.c',
-  'endings.c',
-  'followers.c',
+  'captures/capture_list.c',
+  'captures/endings.c',
+  'captures/followers.c',
   'methods/choices.c',
   'methods/dispatch.c',
   'methods/endings.c',
@@ -17,13 +16,13 @@ daemon_sources += files(
   'methods/trace.c',
   'methods/types.c',
   'server.c',
-  'transport/receive_buffer.c',
   'transport/listener.c',
   'transport/mailbox.c',
-  'transport/send_queue.c',
   'transport/peer.c',
+  'transport/receive_buffer.c',
   'transport/request.c',
+  'transport/send_queue.c',
   'users.c',
 )
 
-daemon_dependencies += [inih, dependency('libevent_core'), dependency('libsystemd')]
+daemon_dependencies += [dependency('libevent_core'), dependency('libsystemd')]

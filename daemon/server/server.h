@@ -1,7 +1,7 @@
 /* The daemon as a service: its start, its signals and timers, and its end. For the main thread. */
 #pragma once
 
-#include "daemon/server/config.h"
+#include "daemon/config/config.h"
 
 /*
  * Serves until SIGTERM or, given connected sockets, only those and until they close. Takes the

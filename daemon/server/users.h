@@ -1,7 +1,7 @@
 /* Who is at the other end of a socket, and what is each user's. For the event loop. */
 #pragma once
 
-#include "daemon/server/config.h"
+#include "daemon/config/config.h"
 #include "daemon/server/transport/identity.h"
 
 struct users;

@@ -10,7 +10,7 @@ enum {
     MAX_TEXT = 16 << 10
 };
 
-struct output {
+struct demangled_text {
     GString *text;
     size_t limit;
     jmp_buf full;
@@ -19,7 +19,7 @@ struct output {
 /* A short name can stand for gigabytes, and the library has no other way to be stopped. */
 static void append(const char *piece, size_t size, void *user_data)
 {
-    struct output *output = user_data;
+    struct demangled_text *output = user_data;
     if (output->text->len + size > output->limit)
         longjmp(output->full, 1); // NOLINT(cert-err52-cpp)
     g_string_append_len(output->text, piece, (gssize)size);
@@ -29,7 +29,7 @@ static bool try_with(int (*demangler)(const char *, int, demangle_callbackref, v
                      const char *name, int options, GString *text)
 {
     size_t start = text->len;
-    struct output output = {.text = text, .limit = start + MAX_TEXT};
+    struct demangled_text output = {.text = text, .limit = start + MAX_TEXT};
     if (setjmp(output.full) == 0) {
         if (demangler(name, options | DMGL_NO_RECURSE_LIMIT, append, &output))
             return true;

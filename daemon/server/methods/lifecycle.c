@@ -57,7 +57,8 @@ bool method_open_capture(struct capture_list *captures, struct call *call, struc
         fields_refuse(fields, "clock", "needs a capture that is timed");
     if (!fields_finish(fields))
         return false;
-    const struct entry *entry = capture_list_open(captures, call->peer, &setup, fields->error);
+    const struct capture_entry *entry =
+        capture_list_open(captures, call->peer, &setup, fields->error);
     if (entry)
         call_reply(call, json_pack("{sI}", "id", (json_int_t)entry->id));
     return entry != NULL;
@@ -107,7 +108,7 @@ bool method_add_units(struct capture_list *captures, struct call *call, struct f
 
 bool method_set_traced_time(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct entry *entry = read_fed_capture(captures, call, fields);
+    struct capture_entry *entry = read_fed_capture(captures, call, fields);
     struct traced_time time = {.traced = fields_number(fields, "traced", REQUIRED, INT64_MAX)};
     time.elapsed = fields_number(fields, "elapsed", REQUIRED, INT64_MAX);
     if (time.traced > time.elapsed)
@@ -122,7 +123,7 @@ bool method_set_traced_time(struct capture_list *captures, struct call *call, st
 
 bool method_set_wall_clock(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct entry *entry = read_fed_capture(captures, call, fields);
+    struct capture_entry *entry = read_fed_capture(captures, call, fields);
     int64_t position = read_position(fields, REQUIRED);
     int64_t time = fields_number(fields, "time", REQUIRED, INT64_MAX);
     if (!fields_finish(fields))
@@ -134,7 +135,7 @@ bool method_set_wall_clock(struct capture_list *captures, struct call *call, str
 
 bool method_close_capture(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct entry *entry = read_fed_capture(captures, call, fields);
+    struct capture_entry *entry = read_fed_capture(captures, call, fields);
     if (!fields_finish(fields))
         return false;
     capture_list_close(entry, call);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/server/capture_list.h"
+#include "daemon/server/captures/capture_list.h"
 #include "daemon/server/methods/fields.h"
 
 typedef bool method(struct capture_list *captures, struct call *call, struct fields *fields);

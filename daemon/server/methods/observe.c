@@ -1,7 +1,7 @@
 /* Observe: watches a capture until it closes, and then answers from the history that was kept. */
 #include "daemon/capture/queries.h"
 #include "daemon/capture/status.h"
-#include "daemon/server/followers.h"
+#include "daemon/server/captures/followers.h"
 #include "daemon/server/methods/types.h"
 
 struct observer {
@@ -46,7 +46,7 @@ static bool answer(struct call *call, GError **error)
     return call_prepare_written_reply(call, &reply, max_size, error);
 }
 
-static void on_finished(struct follower *follower, struct entry *entry)
+static void on_finished(struct follower *follower, struct capture_entry *entry)
 {
     struct observer *observer = (struct observer *)follower->subscriber;
     observer->capture = capture_retain(entry->capture);

@@ -54,7 +54,7 @@ static struct query *read_query(const struct capture_list *captures, const struc
     }
     for (guint i = 0; i < entries->len; i++)
         g_ptr_array_add(query->captures,
-                        capture_retain(((struct entry *)entries->pdata[i])->capture));
+                        capture_retain(((struct capture_entry *)entries->pdata[i])->capture));
     return query;
 }
 

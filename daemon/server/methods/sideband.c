@@ -109,7 +109,7 @@ bool method_add_sideband(struct capture_list *captures, struct call *call, struc
     const json_t *records = json_object_get(call->parameters, "records");
     if (json_array_size(records) > MAX_SHORT_RECORDS || fields_has(fields, "watermarks"))
         return feed_on_worker(captures, call, fields, add_sideband);
-    const struct entry *entry = read_fed_capture(captures, call, fields);
+    const struct capture_entry *entry = read_fed_capture(captures, call, fields);
     if (!entry)
         return false;
     call->user_data = entry->capture;

@@ -2,7 +2,7 @@
 #include "daemon/base/fault.h"
 #include "daemon/base/log.h"
 #include "daemon/render/sample_sink.h"
-#include "daemon/server/followers.h"
+#include "daemon/server/captures/followers.h"
 #include "daemon/server/methods/choices.h"
 #include "daemon/server/methods/types.h"
 
@@ -110,7 +110,7 @@ static void drop_overrun(struct subscription *subscription)
                                    "one of its samples is too large for [user] backlog_bytes"));
 }
 
-static void on_finished(struct follower *follower, struct entry *entry)
+static void on_finished(struct follower *follower, struct capture_entry *entry)
 {
     struct subscription *subscription = (struct subscription *)follower->subscriber;
     if (subscription->is_overrun)

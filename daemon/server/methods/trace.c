@@ -8,7 +8,7 @@ enum {
 
 /* What a worker does for an AddAux or AddAuxBatch. */
 struct aux_job {
-    struct entry *entry; /* stays, as only the call's own peer can close it */
+    struct capture_entry *entry; /* stays, as only the call's own peer can close it */
     bool is_batch;
 };
 

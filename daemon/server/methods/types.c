@@ -35,8 +35,8 @@ char *read_build_id(struct fields *fields)
     return g_ascii_strdown(text, -1);
 }
 
-struct entry *read_fed_capture(const struct capture_list *captures, const struct call *call,
-                               struct fields *fields)
+struct capture_entry *read_fed_capture(const struct capture_list *captures, const struct call *call,
+                                       struct fields *fields)
 {
     int64_t id = fields_number(fields, "id", REQUIRED, INT64_MAX);
     return *fields->error ? NULL : capture_list_find_fed(captures, call->peer, id, fields->error);
@@ -45,7 +45,7 @@ struct entry *read_fed_capture(const struct capture_list *captures, const struct
 bool feed_on_worker(struct capture_list *captures, struct call *call, struct fields *fields,
                     bool (*work)(struct call *call, GError **error))
 {
-    const struct entry *entry = read_fed_capture(captures, call, fields);
+    const struct capture_entry *entry = read_fed_capture(captures, call, fields);
     if (!entry)
         return false;
     call->user_data = entry->capture;

@@ -23,8 +23,8 @@ int64_t read_position(struct fields *fields, enum need need);
 char *read_build_id(struct fields *fields);
 
 /* The capture that the field "id" names, which the call's peer must be feeding; or NULL. */
-struct entry *read_fed_capture(const struct capture_list *captures, const struct call *call,
-                               struct fields *fields);
+struct capture_entry *read_fed_capture(const struct capture_list *captures, const struct call *call,
+                                       struct fields *fields);
 
 /* Has a worker do a call that feeds a capture, which it finds as the call's context. */
 bool feed_on_worker(struct capture_list *captures, struct call *call, struct fields *fields,

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "daemon/config/config.h"
 #include "daemon/render/json_writer.h"
-#include "daemon/server/config.h"
 #include "daemon/server/transport/receive_buffer.h"
 #include "daemon/server/transport/send_queue.h"
 

@@ -1,7 +1,7 @@
 /* Ties subscribers to the captures that they follow, as those come and go. For the event loop. */
 #pragma once
 
-#include "daemon/server/capture_list.h"
+#include "daemon/server/captures/capture_list.h"
 
 /* Its owner keeps it until follower_stop(). */
 struct follower {
@@ -9,7 +9,7 @@ struct follower {
     /* It must miss no trace from this time on; -1 if it takes whatever comes. */
     int64_t needs_from;
     /* The last of the chosen captures has ended. It must call follower_stop(). */
-    void (*on_finished)(struct follower *follower, struct entry *entry);
+    void (*on_finished)(struct follower *follower, struct capture_entry *entry);
 
     /* The rest is private. */
     struct capture_listener listener;

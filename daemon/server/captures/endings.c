@@ -1,4 +1,4 @@
-#include "daemon/server/endings.h"
+#include "daemon/server/captures/endings.h"
 
 #include "proto/time_units.h"
 #include "proto/wire.h"

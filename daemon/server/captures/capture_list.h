@@ -6,12 +6,12 @@
 #pragma once
 
 #include "daemon/capture/capture.h"
-#include "daemon/server/endings.h"
+#include "daemon/server/captures/endings.h"
 #include "daemon/server/transport/peer.h"
 
 struct capture_list;
 
-struct entry {
+struct capture_entry {
     uint64_t id;
     char *name;
     struct identity owner;
@@ -42,9 +42,9 @@ void capture_list_free(struct capture_list *captures);
 
 /* Hears of every capture. */
 struct capture_listener {
-    void (*on_opened)(struct capture_listener *listener, struct entry *entry);
+    void (*on_opened)(struct capture_listener *listener, struct capture_entry *entry);
     /* Called just before the entry is marked as finished. It may remove this listener. */
-    void (*on_finishing)(struct capture_listener *listener, struct entry *entry);
+    void (*on_finishing)(struct capture_listener *listener, struct capture_entry *entry);
 };
 
 void capture_list_add_listener(struct capture_list *captures, struct capture_listener *listener);
@@ -54,32 +54,32 @@ void capture_list_remove_listener(struct capture_list *captures, struct capture_
 const GPtrArray *capture_list_entries(const struct capture_list *captures);
 
 /* NULL if there is none. */
-struct entry *capture_list_find(const struct capture_list *captures, uint64_t id);
+struct capture_entry *capture_list_find(const struct capture_list *captures, uint64_t id);
 
 /* The viewer's own newest capture of that name, or else the newest that they may see; or NULL. */
-struct entry *capture_list_find_named(const struct capture_list *captures,
-                                      const struct identity *viewer, const char *name,
-                                      bool only_open);
+struct capture_entry *capture_list_find_named(const struct capture_list *captures,
+                                              const struct identity *viewer, const char *name,
+                                              bool only_open);
 
 /* Fails if the viewer can see no such capture. */
-struct entry *capture_list_find_chosen(const struct capture_list *captures,
-                                       const struct identity *viewer, struct capture_choice choice,
-                                       GError **error);
+struct capture_entry *capture_list_find_chosen(const struct capture_list *captures,
+                                               const struct identity *viewer,
+                                               struct capture_choice choice, GError **error);
 
 /* Completes the setup, and starts a capture that the peer feeds. */
-struct entry *capture_list_open(struct capture_list *captures, struct peer *agent,
-                                struct capture_setup *setup, GError **error);
+struct capture_entry *capture_list_open(struct capture_list *captures, struct peer *agent,
+                                        struct capture_setup *setup, GError **error);
 
 /* The capture with this id, if the peer is feeding it, for the call that the peer is making. */
-struct entry *capture_list_find_fed(const struct capture_list *captures, struct peer *agent,
-                                    int64_t id, GError **error);
+struct capture_entry *capture_list_find_fed(const struct capture_list *captures, struct peer *agent,
+                                            int64_t id, GError **error);
 
 /* The chosen entries, oldest first and each once. It fails as capture_list_find_chosen() does. */
 GPtrArray *capture_list_select(const struct capture_list *captures, const struct identity *viewer,
                                const GArray *choices, GError **error);
 
 /* Replies to the call when the capture has room for more trace. */
-void capture_list_await_room(struct entry *entry, struct call *call);
+void capture_list_await_room(struct capture_entry *entry, struct call *call);
 
 /*
  * For a call that has found no room in a budget. If a closed capture of its user can give way,
@@ -88,11 +88,11 @@ void capture_list_await_room(struct entry *entry, struct call *call);
 bool capture_list_make_room(struct capture_list *captures, struct call *call);
 
 /* Has a worker end the call with the capture's status. Takes the reply's other parameters. */
-void capture_list_reply_with_status(const struct entry *entry, struct call *call,
+void capture_list_reply_with_status(const struct capture_entry *entry, struct call *call,
                                     json_t *parameters);
 
 /* Completes the capture's input. The call, which may be NULL, gets its status at the end. */
-void capture_list_close(struct entry *entry, struct call *call);
+void capture_list_close(struct capture_entry *entry, struct call *call);
 
 bool capture_list_is_feeding(const struct capture_list *captures, const struct peer *agent);
 

@@ -1,4 +1,4 @@
-#include "daemon/server/capture_list.h"
+#include "daemon/server/captures/capture_list.h"
 
 #include "daemon/base/fault.h"
 #include "daemon/base/log.h"
@@ -22,7 +22,7 @@ struct note {
     uint64_t id;
 };
 
-static struct entry *entry_at(const struct capture_list *captures, guint index)
+static struct capture_entry *entry_at(const struct capture_list *captures, guint index)
 {
     return captures->entries->pdata[index];
 }
@@ -32,7 +32,7 @@ const GPtrArray *capture_list_entries(const struct capture_list *captures)
     return captures->entries;
 }
 
-struct entry *capture_list_find(const struct capture_list *captures, uint64_t id)
+struct capture_entry *capture_list_find(const struct capture_list *captures, uint64_t id)
 {
     for (guint i = 0; i < captures->entries->len; i++) {
         if (entry_at(captures, i)->id == id)
@@ -41,13 +41,13 @@ struct entry *capture_list_find(const struct capture_list *captures, uint64_t id
     return NULL;
 }
 
-struct entry *capture_list_find_named(const struct capture_list *captures,
-                                      const struct identity *viewer, const char *name,
-                                      bool only_open)
+struct capture_entry *capture_list_find_named(const struct capture_list *captures,
+                                              const struct identity *viewer, const char *name,
+                                              bool only_open)
 {
-    struct entry *found = NULL;
+    struct capture_entry *found = NULL;
     for (guint i = captures->entries->len; i-- > 0;) {
-        struct entry *entry = entry_at(captures, i);
+        struct capture_entry *entry = entry_at(captures, i);
         if (!identity_may_see(viewer, entry->owner.uid) || strcmp(entry->name, name) != 0 ||
             (only_open && !entry->agent))
             continue;
@@ -58,13 +58,13 @@ struct entry *capture_list_find_named(const struct capture_list *captures,
     return found;
 }
 
-struct entry *capture_list_find_chosen(const struct capture_list *captures,
-                                       const struct identity *viewer, struct capture_choice choice,
-                                       GError **error)
+struct capture_entry *capture_list_find_chosen(const struct capture_list *captures,
+                                               const struct identity *viewer,
+                                               struct capture_choice choice, GError **error)
 {
-    struct entry *entry = choice.name
-                              ? capture_list_find_named(captures, viewer, choice.name, false)
-                              : capture_list_find(captures, choice.id);
+    struct capture_entry *entry =
+        choice.name ? capture_list_find_named(captures, viewer, choice.name, false)
+                    : capture_list_find(captures, choice.id);
     if (entry && identity_may_see(viewer, entry->owner.uid))
         return entry;
     if (choice.name)
@@ -84,7 +84,7 @@ static void release_capture(void *capture)
 /* For an entry that has left the list. */
 static void free_entry(void *pointer)
 {
-    struct entry *entry = pointer;
+    struct capture_entry *entry = pointer;
     g_hash_table_insert(entry->captures->dropped, GSIZE_TO_POINTER(entry->id), entry->owner.budget);
     endings_note_dropped(entry->captures->endings, entry->owner.uid,
                          capture_summary(entry->capture));
@@ -103,7 +103,7 @@ static void take_freed_note(void *user_data)
     g_hash_table_remove(captures->dropped, GSIZE_TO_POINTER(note->id));
     g_autoptr(GPtrArray) refused = g_ptr_array_new();
     for (guint i = 0; i < captures->entries->len; i++) {
-        struct entry *entry = entry_at(captures, i);
+        struct capture_entry *entry = entry_at(captures, i);
         entry->has_new_room |= entry->owner.budget == owner;
         if (entry->owner.budget == owner && entry->refused)
             g_ptr_array_add(refused, g_steal_pointer(&entry->refused));
@@ -122,7 +122,7 @@ static void post_freed_note(void *user_data, uint64_t id)
 static bool drop_oldest(struct capture_list *captures, const struct identity *owner)
 {
     for (guint i = 0; i < captures->entries->len; i++) {
-        const struct entry *entry = entry_at(captures, i);
+        const struct capture_entry *entry = entry_at(captures, i);
         if (entry->is_finished && entry->owner.uid == owner->uid) {
             log_line(LOG_NOTICE, "capture %" PRIu64 " (%s) is dropped to make room", entry->id,
                      entry->name);
@@ -157,7 +157,7 @@ static void keep_headroom(struct capture_list *captures, const struct identity *
 
 bool capture_list_make_room(struct capture_list *captures, struct call *call)
 {
-    struct entry *entry = capture_list_find(captures, call->fed_id);
+    struct capture_entry *entry = capture_list_find(captures, call->fed_id);
     if (!entry)
         return false;
     if (entry->has_new_room)
@@ -218,7 +218,7 @@ static bool prepare_last_reply(struct call *call, GError **error G_GNUC_UNUSED)
     return true;
 }
 
-void capture_list_reply_with_status(const struct entry *entry, struct call *call,
+void capture_list_reply_with_status(const struct capture_entry *entry, struct call *call,
                                     json_t *parameters)
 {
     struct last_reply reply = {capture_retain(entry->capture), parameters};
@@ -226,7 +226,7 @@ void capture_list_reply_with_status(const struct entry *entry, struct call *call
     call_on_worker(call, prepare_last_reply, call_conclude);
 }
 
-static void finish(struct entry *entry)
+static void finish(struct capture_entry *entry)
 {
     const GPtrArray *listeners = entry->captures->listeners;
     for (guint i = listeners->len; i-- > 0;) { /* backwards, since each may remove itself */
@@ -241,7 +241,7 @@ static void finish(struct entry *entry)
         capture_list_reply_with_status(entry, g_steal_pointer(&entry->waiting), json_object());
 }
 
-static void check_progress(struct entry *entry)
+static void check_progress(struct capture_entry *entry)
 {
     struct pass_summary progress = pass_watch(capture_pass(entry->capture));
     if (entry->agent && entry->waiting && progress.has_room)
@@ -253,7 +253,7 @@ static void check_progress(struct entry *entry)
 static void take_progress_note(void *user_data)
 {
     g_autofree struct note *note = user_data;
-    struct entry *entry = capture_list_find(note->captures, note->id);
+    struct capture_entry *entry = capture_list_find(note->captures, note->id);
     if (entry && (entry->waiting || !entry->agent))
         check_progress(entry);
 }
@@ -264,11 +264,12 @@ static void post_progress_note(void *user_data, uint64_t id)
     mailbox_post(note.captures->host->mailbox, take_progress_note, g_memdup2(&note, sizeof note));
 }
 
-struct entry *capture_list_open(struct capture_list *captures, struct peer *agent,
-                                struct capture_setup *setup, GError **error)
+struct capture_entry *capture_list_open(struct capture_list *captures, struct peer *agent,
+                                        struct capture_setup *setup, GError **error)
 {
     const struct identity *owner = &agent->identity;
-    const struct entry *namesake = capture_list_find_named(captures, owner, setup->name, true);
+    const struct capture_entry *namesake =
+        capture_list_find_named(captures, owner, setup->name, true);
     if (namesake && namesake->owner.uid == owner->uid) {
         g_set_error(error, FAULT, FAULT_CAPTURE_EXISTS, "a capture named '%s' is still open",
                     setup->name);
@@ -296,8 +297,8 @@ struct entry *capture_list_open(struct capture_list *captures, struct peer *agen
     setup->on_progress = post_progress_note;
     setup->on_freed = post_freed_note;
     setup->user_data = captures;
-    struct entry *entry = g_new(struct entry, 1);
-    *entry = (struct entry){
+    struct capture_entry *entry = g_new(struct capture_entry, 1);
+    *entry = (struct capture_entry){
         .id = setup->id,
         .name = g_strdup(setup->name),
         .owner = *owner,
@@ -315,10 +316,10 @@ struct entry *capture_list_open(struct capture_list *captures, struct peer *agen
     return entry;
 }
 
-struct entry *capture_list_find_fed(const struct capture_list *captures, struct peer *agent,
-                                    int64_t id, GError **error)
+struct capture_entry *capture_list_find_fed(const struct capture_list *captures, struct peer *agent,
+                                            int64_t id, GError **error)
 {
-    struct entry *entry = capture_list_find(captures, (uint64_t)id);
+    struct capture_entry *entry = capture_list_find(captures, (uint64_t)id);
     if (entry && entry->agent == agent) {
         agent->call->feeds = true;
         agent->call->fed_id = entry->id;
@@ -336,7 +337,7 @@ GPtrArray *capture_list_select(const struct capture_list *captures, const struct
 {
     g_autoptr(GHashTable) chosen = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < choices->len; i++) {
-        struct entry *entry = capture_list_find_chosen(
+        struct capture_entry *entry = capture_list_find_chosen(
             captures, viewer, g_array_index(choices, struct capture_choice, i), error);
         if (!entry)
             return NULL;
@@ -344,7 +345,7 @@ GPtrArray *capture_list_select(const struct capture_list *captures, const struct
     }
     GPtrArray *selected = g_ptr_array_new();
     for (guint i = 0; i < captures->entries->len; i++) {
-        struct entry *entry = entry_at(captures, i);
+        struct capture_entry *entry = entry_at(captures, i);
         if (choices->len > 0 ? g_hash_table_contains(chosen, entry)
                              : identity_may_see(viewer, entry->owner.uid))
             g_ptr_array_add(selected, entry);
@@ -354,12 +355,12 @@ GPtrArray *capture_list_select(const struct capture_list *captures, const struct
 
 static void stop_waiting(struct call *call)
 {
-    struct entry *entry = call->user_data;
+    struct capture_entry *entry = call->user_data;
     entry->waiting = NULL;
     call_reply(call, NULL);
 }
 
-static void wait_for_progress(struct entry *entry, struct call *call)
+static void wait_for_progress(struct capture_entry *entry, struct call *call)
 {
     entry->waiting = call;
     if (call) {
@@ -369,12 +370,12 @@ static void wait_for_progress(struct entry *entry, struct call *call)
     check_progress(entry);
 }
 
-void capture_list_await_room(struct entry *entry, struct call *call)
+void capture_list_await_room(struct capture_entry *entry, struct call *call)
 {
     wait_for_progress(entry, call);
 }
 
-void capture_list_close(struct entry *entry, struct call *call)
+void capture_list_close(struct capture_entry *entry, struct call *call)
 {
     entry->agent = NULL;
     capture_close(entry->capture);
@@ -410,7 +411,7 @@ static bool has_passed(int64_t since, uint64_t milliseconds)
 }
 
 /* Calls on a connection take turns, so an agent that waits for a reply is not silent. */
-static void check_silence(struct entry *entry, uint64_t delay)
+static void check_silence(struct capture_entry *entry, uint64_t delay)
 {
     if (entry->agent->call && entry->agent->call->feeds) {
         entry->heard_at = g_get_monotonic_time();
@@ -425,7 +426,7 @@ void capture_list_tick(struct capture_list *captures)
     const struct config *config = captures->host->config;
     g_autoptr(GPtrArray) fed = g_ptr_array_new();
     for (guint i = captures->entries->len; i-- > 0;) {
-        struct entry *entry = entry_at(captures, i);
+        struct capture_entry *entry = entry_at(captures, i);
         if (entry->agent && entry->heard_at)
             check_silence(entry, config->silence);
         if (entry->agent)
@@ -434,7 +435,7 @@ void capture_list_tick(struct capture_list *captures)
             g_ptr_array_remove_index(captures->entries, i);
     }
     for (guint i = 0; i < fed->len; i++)
-        keep_headroom(captures, &((struct entry *)fed->pdata[i])->owner);
+        keep_headroom(captures, &((struct capture_entry *)fed->pdata[i])->owner);
     endings_tick(captures->endings);
 }
 

@@ -1,4 +1,4 @@
-#include "daemon/server/config.h"
+#include "daemon/config/config.h"
 
 #include "build_config.h"
 #include "proto/key_values.h"

@@ -1,4 +1,4 @@
-#include "daemon/server/followers.h"
+#include "daemon/server/captures/followers.h"
 
 #include <string.h>
 
@@ -13,7 +13,7 @@ static struct target *target_at(const struct follower *follower, guint index)
     return &g_array_index(follower->targets, struct target, index);
 }
 
-static bool is_following(const struct follower *follower, const struct entry *entry)
+static bool is_following(const struct follower *follower, const struct capture_entry *entry)
 {
     bool is_chosen = follower->targets->len == 0;
     for (guint i = 0; i < follower->targets->len; i++)
@@ -36,7 +36,7 @@ static void for_each_followed(const struct follower *follower,
 {
     const GPtrArray *entries = capture_list_entries(follower->captures);
     for (guint i = 0; i < entries->len; i++) {
-        const struct entry *entry = entries->pdata[i];
+        const struct capture_entry *entry = entries->pdata[i];
         if (is_following(follower, entry))
             action(capture_pass(entry->capture), follower->subscriber);
     }
@@ -47,7 +47,7 @@ static struct follower *follower_of(struct capture_listener *listener)
     return (struct follower *)((char *)listener - offsetof(struct follower, listener));
 }
 
-static void on_opened(struct capture_listener *listener, struct entry *entry)
+static void on_opened(struct capture_listener *listener, struct capture_entry *entry)
 {
     const struct follower *follower = follower_of(listener);
     for (guint i = 0; i < follower->targets->len; i++) {
@@ -60,7 +60,7 @@ static void on_opened(struct capture_listener *listener, struct entry *entry)
         pass_subscribe(capture_pass(entry->capture), follower->subscriber);
 }
 
-static void on_finishing(struct capture_listener *listener, struct entry *entry)
+static void on_finishing(struct capture_listener *listener, struct capture_entry *entry)
 {
     struct follower *follower = follower_of(listener);
     if (!is_following(follower, entry))
@@ -75,7 +75,7 @@ static void on_finishing(struct capture_listener *listener, struct entry *entry)
 
 static bool add_target(struct follower *follower, struct capture_choice choice, GError **error)
 {
-    const struct entry *entry =
+    const struct capture_entry *entry =
         choice.name
             ? capture_list_find_named(follower->captures, &follower->identity, choice.name, true)
             : capture_list_find_chosen(follower->captures, &follower->identity, choice, error);
@@ -90,7 +90,7 @@ static bool check_future(const struct follower *follower, GError **error)
 {
     const GPtrArray *entries = capture_list_entries(follower->captures);
     for (guint i = 0; follower->needs_from >= 0 && i < entries->len; i++) {
-        const struct entry *entry = entries->pdata[i];
+        const struct capture_entry *entry = entries->pdata[i];
         if (is_following(follower, entry) &&
             !capture_check_future(entry->capture, follower->needs_from, error))
             return false;
