@@ -24,7 +24,7 @@ struct pool_share {
 
 struct pool {
     unsigned size;
-    pthread_mutex_t lock;
+    struct mutex lock;
     pthread_cond_t changed;
     GPtrArray *shares;
     GQueue waiting;
@@ -87,14 +87,14 @@ static void *work(void *argument)
     WITH_MUTEX(&pool->lock);
     for (struct pool_share *share = NULL; (share = next_share(pool)) || !pool->stopping;) {
         if (!share) {
-            pthread_cond_wait(&pool->changed, &pool->lock);
+            pthread_cond_wait(&pool->changed, &pool->lock.mutex);
             continue;
         }
         struct task *task = begin_task(pool, share);
-        pthread_mutex_unlock(&pool->lock);
+        mutex_unlock(&pool->lock);
         task->run(task->argument);
         cpu_time_at_last_task_end = thread_cpu_time();
-        pthread_mutex_lock(&pool->lock);
+        mutex_lock(&pool->lock);
         end_task(pool, task);
     }
     return NULL;
@@ -114,7 +114,7 @@ struct pool *pool_new(unsigned workers)
 {
     struct pool *pool = g_new0(struct pool, 1);
     pool->size = workers;
-    pthread_mutex_init(&pool->lock, NULL);
+    pool->lock = MUTEX_OF(LOCK_POOL);
     pthread_cond_init(&pool->changed, NULL);
     pool->shares = g_ptr_array_new_with_free_func(g_free);
     pool->threads = g_array_new(false, false, sizeof(pthread_t));

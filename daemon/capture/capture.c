@@ -15,7 +15,7 @@ struct capture {
     struct pass *pass;
 
     atomic_uint references;
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct capture_state state;
 };
 
@@ -41,7 +41,7 @@ struct capture *capture_new(const struct capture_setup *setup)
     capture->references = 1;
     capture->strings = g_string_chunk_new(64);
     capture->name = name_make(capture->strings, setup->name);
-    pthread_mutex_init(&capture->lock, NULL);
+    capture->lock = MUTEX_OF(LOCK_CAPTURE);
     capture->state.opened = unix_nanoseconds_now();
     capture->state.label_bytes = json_dumpb(setup->labels, NULL, 0, JSON_COMPACT);
 
@@ -56,15 +56,15 @@ struct capture *capture_new(const struct capture_setup *setup)
     own->store = *store_settings(capture->store); /* which has its own copy of the clock */
 
     g_autofree char *log_name = g_strdup_printf("capture %" PRIu64 " (%s)", own->id, own->name);
-    capture->pass =
-        pass_new(capture->store, &(struct pass_setup){
-                                     .settings = own->settings,
-                                     .pool = own->pool,
-                                     .capture = &capture->name,
-                                     .log_name = g_string_chunk_insert(capture->strings, log_name),
-                                     .on_progress = on_progress,
-                                     .user_data = capture,
-                                 });
+    struct pass_setup pass = {
+        .settings = own->settings,
+        .pool = own->pool,
+        .capture = &capture->name,
+        .log_name = g_string_chunk_insert(capture->strings, log_name),
+        .on_progress = on_progress,
+        .user_data = capture,
+    };
+    capture->pass = pass_new(store_first_reader_new(capture->store), &pass);
     return capture;
 }
 
@@ -74,12 +74,17 @@ struct capture *capture_retain(struct capture *capture)
     return capture;
 }
 
-void capture_release(struct capture *capture)
+static void free_on_worker(void *argument)
 {
-    if (--capture->references > 0)
-        return;
+    struct capture *capture = argument;
     pass_release(capture->pass);
     store_release(capture->store);
+}
+
+void capture_release(struct capture *capture)
+{
+    if (--capture->references == 0)
+        pool_run(capture->setup.pool, free_on_worker, capture); /* it may be large */
 }
 
 const struct capture_setup *capture_settings(const struct capture *capture)

@@ -26,7 +26,7 @@ static void table_insert(struct block_table *table, struct block *block)
 
 void block_cache_init(struct block_cache *cache)
 {
-    pthread_mutex_init(&cache->lock, NULL);
+    cache->lock = MUTEX_OF(LOCK_BLOCK_CACHE);
     cache->count = 0;
     cache->charges = g_hash_table_new(NULL, NULL);
     cache->table = table_new(FIRST_SLOTS);

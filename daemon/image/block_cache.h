@@ -5,9 +5,9 @@
 #pragma once
 
 #include "daemon/base/budget.h"
+#include "daemon/base/lock.h"
 #include "daemon/image/block.h"
 
-#include <pthread.h>
 #include <stddef.h>
 
 struct block_table {
@@ -18,7 +18,7 @@ struct block_table {
 
 struct block_cache {
     _Atomic(struct block_table *) table;
-    pthread_mutex_t lock; /* for adding */
+    struct mutex lock; /* for adding */
     size_t count;
     GHashTable *charges; /* bytes, by the budget that they were charged to */
 };

@@ -22,7 +22,7 @@ struct image *image_new(void)
     image->entry = UINT64_MAX;
     image->strings = g_string_chunk_new(4096);
     image->serial = ++serials;
-    pthread_mutex_init(&image->names.lock, NULL);
+    image->names.lock = MUTEX_OF(LOCK_IMAGE_NAMES);
     image->names.blocks = g_ptr_array_new_with_free_func(g_free);
     block_cache_init(&image->blocks);
     return image;

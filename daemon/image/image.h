@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "daemon/base/lock.h"
 #include "daemon/base/name.h"
 #include "daemon/image/block_cache.h"
 #include "daemon/image/patch_sites.h"
@@ -99,7 +100,7 @@ struct trampoline {
 
 /* What daemon/names has made of an image. */
 struct image_names {
-    pthread_mutex_t lock;
+    struct mutex lock;
     GPtrArray *blocks; /* of memory, to be freed with the image */
     size_t bytes;
     atomic_uint demangling_failures;

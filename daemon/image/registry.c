@@ -26,7 +26,7 @@ struct key {
     GList link; /* in `recent` */
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX_OF(LOCK_IMAGE_REGISTRY);
 static GHashTable *by_image;
 static GHashTable *by_hash; /* to a queue, newest first */
 static GHashTable *keys;

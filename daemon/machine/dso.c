@@ -6,7 +6,7 @@ enum {
     GRANULE = 4 /* bytes that share a mark */
 };
 
-static pthread_mutex_t marks_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex marks_lock = MUTEX_OF(LOCK_POKE_MARKS);
 
 bool dso_is_poked(const struct dso *dso, uint64_t offset)
 {

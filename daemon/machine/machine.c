@@ -12,7 +12,7 @@ enum {
 };
 
 struct machine {
-    pthread_rwlock_t lock;
+    struct rwlock lock;
     struct usage usage;
     struct name_table names;
     struct tasks *tasks;
@@ -28,7 +28,7 @@ struct machine *machine_new(struct budget *budget)
     struct machine *machine = g_new(struct machine, 1);
     *machine = (struct machine){
         /* Busy decoders must not keep sideband from being added. */
-        .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+        .lock = {PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP, LOCK_MACHINE},
         .usage.budget = budget,
         .watermark = -1,
     };

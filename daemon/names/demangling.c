@@ -20,7 +20,7 @@ static bool looks_mangled(const char *name)
     return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
 }
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex lock = MUTEX_OF(LOCK_DEMANGLER);
 static struct helper helper = {.service = SERVICE_DEMANGLE};
 static GHashTable *recent; /* replies by request */
 static size_t recent_bytes;

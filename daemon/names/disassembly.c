@@ -42,7 +42,7 @@ static bool make_key(const struct disassembly_request *request, struct memo_key 
 
 void disassembly_append(const struct code_point *point, GString *text)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct mutex lock = MUTEX_OF(LOCK_DISASSEMBLER);
     static struct helper helper = {.service = SERVICE_DISASSEMBLE};
     struct disassembly_request request = {.address = point->address, .mode = point->mode};
     request.size = (uint32_t)disassembly_read_bytes(point, request.bytes);

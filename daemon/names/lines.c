@@ -18,14 +18,15 @@ enum {
 struct helper_slot {
     uint64_t assigned_image; /* a serial; this and the next are under `slots_lock` */
     uint64_t last_use;
-    pthread_mutex_t lock;
+    struct mutex lock;
     uint64_t loaded_image; /* the serial of the image whose DWARF the helper has */
     struct helper helper;
 };
 
-static pthread_mutex_t slots_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex slots_lock = MUTEX_OF(LOCK_HELPER_SLOTS);
 static struct helper_slot slots[HELPER_SLOTS] = {
-    [0 ... HELPER_SLOTS - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER, .helper.service = SERVICE_LINES},
+    [0 ... HELPER_SLOTS - 1] = {.lock = {PTHREAD_MUTEX_INITIALIZER, LOCK_LINES_HELPER},
+                                .helper.service = SERVICE_LINES},
 };
 
 static struct helper_slot *slot_for(const struct image *image)

@@ -17,11 +17,11 @@ struct entry {
 };
 
 static struct shard {
-    pthread_rwlock_t lock;
+    struct rwlock lock;
     GHashTable *entries;
     size_t bytes;
 } __attribute__((aligned(64))) shards[1 << SHARD_BITS] = {
-    [0 ...(1 << SHARD_BITS) - 1].lock = PTHREAD_RWLOCK_INITIALIZER,
+    [0 ...(1 << SHARD_BITS) - 1].lock = {PTHREAD_RWLOCK_INITIALIZER, LOCK_MEMO},
 };
 
 static guint hash_key(const void *pointer)

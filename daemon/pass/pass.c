@@ -9,7 +9,7 @@
 
 /* What the event loop reads, under a lock of its own. */
 struct published {
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct pass_summary summary;
     bool is_watched;
 };
@@ -29,7 +29,7 @@ struct pass {
     _Atomic int64_t cpu_time;
     struct published published;
 
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct pass_counts counts;
     struct stream_queues streams;
     struct unwinder unwinder;
@@ -76,17 +76,17 @@ static void make_stages(struct pass *pass)
     });
 }
 
-struct pass *pass_new(struct store *store, const struct pass_setup *setup)
+struct pass *pass_new(struct store_reader *reader, const struct pass_setup *setup)
 {
     struct pass *pass = g_new0(struct pass, 1);
     pass->references = 1;
     pass->setup = *setup;
-    pass->store = store;
-    pass->reader = store_reader_new(store);
+    pass->store = store_of_reader(reader);
+    pass->reader = reader;
     pass->subscribers = subscribers_new();
     pass->sample_account = sample_account_new();
-    pthread_mutex_init(&pass->lock, NULL);
-    pthread_mutex_init(&pass->published.lock, NULL);
+    pass->lock = MUTEX_OF(LOCK_PASS);
+    pass->published.lock = MUTEX_OF(LOCK_PASS_SUMMARY);
     make_stages(pass);
     pass->published.summary = (struct pass_summary){.has_room = true, .span = pass->counts.span};
     return pass;
@@ -251,10 +251,10 @@ static void advance(struct pass *pass)
 
 static void decode(struct pass *pass, const struct job *job)
 {
-    pthread_mutex_unlock(&pass->lock);
+    mutex_unlock(&pass->lock);
     for (size_t i = 0; i < job->chunk_count; i++)
         queued_chunk_decode(job->chunks[i]);
-    pthread_mutex_lock(&pass->lock);
+    mutex_lock(&pass->lock);
     for (size_t i = 0; i < job->chunk_count; i++)
         stream_queues_end_decode(&pass->streams, job->chunks[i]);
 }
@@ -263,9 +263,9 @@ static void unwind(struct pass *pass)
 {
     struct unwind_job job;
     unwinder_begin_job(&pass->unwinder, stream_queues_sideband_through(&pass->streams), &job);
-    pthread_mutex_unlock(&pass->lock);
+    mutex_unlock(&pass->lock);
     unwind_job_run(&job);
-    pthread_mutex_lock(&pass->lock);
+    mutex_lock(&pass->lock);
     unwinder_end_job(&pass->unwinder);
     for (size_t i = 0; i < job.count; i++) {
         thread_queues_note_sample(pass->threads, job.results[i]);
@@ -285,12 +285,12 @@ static void replay(struct pass *pass, struct thread_queue *thread)
         .final = is_drained(pass),
     };
     struct replay_job job = thread_queues_begin_job(pass->threads, thread);
-    pthread_mutex_unlock(&pass->lock);
+    mutex_unlock(&pass->lock);
     struct replay_consumers consumers = subscribers_open_sinks(subscribers, &setup);
     replay_job_run(&job, &consumers);
     subscribers_close_sinks(subscribers, &consumers);
     g_ptr_array_unref(subscribers);
-    pthread_mutex_lock(&pass->lock);
+    mutex_lock(&pass->lock);
     thread_queues_end_job(pass->threads, &job);
     if (setup.overloaded && !scheduler_is_overloaded(pass->scheduler))
         thread_queues_send_notices(pass->threads);

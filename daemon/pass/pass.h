@@ -43,14 +43,10 @@ struct pass_summary {
     bool has_watermarks;
 };
 
-/* The calls from here to pass_update() never wait for a worker, so any thread may make them. */
+/* The calls from here to pass_cpu_time() never wait for a worker, so any thread may make them. */
 
-/* It keeps the store alive, and does nothing until pass_update(). See store_reader_new(). */
-struct pass *pass_new(struct store *store, const struct pass_setup *setup);
-
-/* Its jobs keep it alive. Freeing it can take long, so the last release is best left to a worker.
- */
-void pass_release(struct pass *pass);
+/* Takes the reader. It does nothing until pass_update(). */
+struct pass *pass_new(struct store_reader *reader, const struct pass_setup *setup);
 
 /* Starts no more jobs, so that it can be freed soon. */
 void pass_abandon(struct pass *pass);
@@ -74,6 +70,9 @@ struct pass_summary pass_watch(struct pass *pass);
 int64_t pass_cpu_time(const struct pass *pass);
 
 /* The rest is for workers. */
+
+/* It is freed when its jobs have ended too. */
+void pass_release(struct pass *pass);
 
 /* Reads what is new in the store, and starts the jobs that it allows. */
 void pass_update(struct pass *pass);

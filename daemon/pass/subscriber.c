@@ -13,7 +13,7 @@ enum {
 
 struct sample_account {
     atomic_uint references;
-    pthread_mutex_t lock;
+    struct mutex lock;
     struct sample_counts counts;
 };
 
@@ -25,7 +25,7 @@ void subscriber_init(struct subscriber *subscriber, struct budget *budget,
     subscriber->budget = budget;
     subscriber->methods = methods;
     subscriber->references = 1;
-    pthread_mutex_init(&subscriber->delivery_lock, NULL);
+    subscriber->delivery_lock = MUTEX_OF(LOCK_DELIVERY);
 }
 
 struct subscriber *subscriber_retain(struct subscriber *subscriber)
@@ -83,7 +83,7 @@ struct sample_account *sample_account_new(void)
 {
     struct sample_account *account = g_new0(struct sample_account, 1);
     account->references = 1;
-    pthread_mutex_init(&account->lock, NULL);
+    account->lock = MUTEX_OF(LOCK_SAMPLE_ACCOUNT);
     return account;
 }
 

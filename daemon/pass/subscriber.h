@@ -11,6 +11,7 @@
 #pragma once
 
 #include "daemon/base/budget.h"
+#include "daemon/base/lock.h"
 #include "daemon/replay/sink/observer_request.h"
 #include "daemon/replay/sink/sink.h"
 
@@ -74,7 +75,7 @@ struct subscriber {
     struct budget *budget;
     atomic_size_t backlog; /* bytes delivered, and not yet settled */
     atomic_uint references;
-    pthread_mutex_t delivery_lock;
+    struct mutex delivery_lock;
     bool has_ended;
 };
 

@@ -3,7 +3,7 @@
 #include "daemon/base/lock.h"
 
 struct subscribers {
-    pthread_mutex_t lock;
+    struct mutex lock;
     GPtrArray *list;
 };
 
@@ -20,7 +20,7 @@ static void release(void *subscriber)
 struct subscribers *subscribers_new(void)
 {
     struct subscribers *subscribers = g_new(struct subscribers, 1);
-    pthread_mutex_init(&subscribers->lock, NULL);
+    subscribers->lock = MUTEX_OF(LOCK_SUBSCRIBER_LIST);
     subscribers->list = g_ptr_array_new_with_free_func(release);
     return subscribers;
 }

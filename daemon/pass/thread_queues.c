@@ -25,7 +25,7 @@ struct thread_queue {
     struct thread_names merged_names;
 
     /* A job or a query holds the lock while it uses the replayer. */
-    pthread_mutex_t replay_lock;
+    struct mutex replay_lock;
     struct replayer *replayer;
 
     uint64_t number;
@@ -60,7 +60,7 @@ static struct thread_queue *queue_new(const struct thread_queues *threads,
 {
     struct thread_queue *queue = g_new0(struct thread_queue, 1);
     queue->thread = thread;
-    pthread_mutex_init(&queue->replay_lock, NULL);
+    queue->replay_lock = MUTEX_OF(LOCK_THREAD);
     queue->replayer = replayer_new(thread, machine_budget(threads->machine), threads->stack_depth);
     queue->ready_link.data = queue;
     return queue;

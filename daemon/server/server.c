@@ -1,5 +1,6 @@
 #include "daemon/server/server.h"
 
+#include "daemon/base/lock.h"
 #include "daemon/base/log.h"
 #include "daemon/image/registry.h"
 #include "daemon/server/methods/methods.h"
@@ -220,8 +221,10 @@ static void serve(struct server *server)
     sd_watchdog_enabled(false, &server->watchdog_interval);
     if (server->listener)
         sd_notify(false, "READY=1");
+    lock_rank_enter(LOCK_EVENT_LOOP);
     if (server->listener || g_hash_table_size(server->peers) > 0)
         event_base_dispatch(server->host.loop);
+    lock_rank_leave(LOCK_EVENT_LOOP);
 }
 
 bool server_run(struct config *config, const struct config_source *source, const int *sockets,

@@ -18,7 +18,7 @@ struct store {
     atomic_uint references;
     struct open_buffer *buffer; /* NULL between buffers; only the calls that add input use it */
 
-    pthread_mutex_t lock;
+    struct mutex lock;
     GArray *streams;       /* of struct stream_input */
     GArray *newest_chunks; /* of struct newest_chunk, likewise by stream */
     struct input_state input;
@@ -56,7 +56,7 @@ struct store *store_new(const struct store_setup *setup)
         store->setup.clock = &store->clock;
     }
     store->machine = machine_new(setup->budget);
-    pthread_mutex_init(&store->lock, NULL);
+    store->lock = MUTEX_OF(LOCK_STORE);
     store->streams = g_array_new(false, true, sizeof(struct stream_input));
     store->newest_chunks = g_array_new(false, true, sizeof(struct newest_chunk));
     store->input.sideband_watermark = -1;
@@ -345,14 +345,24 @@ void store_close(struct store *store)
     raise_watermarks(store, &all);
 }
 
-struct store_reader *store_reader_new(struct store *store)
+struct store_reader *store_first_reader_new(struct store *store)
 {
     struct store_reader *reader = g_new(struct store_reader, 1);
-    WITH_MUTEX(&store->lock);
     *reader =
         (struct store_reader){store_retain(store), store->dropped_items, store->forgotten_before};
     g_ptr_array_add(store->readers, reader);
     return reader;
+}
+
+struct store_reader *store_reader_new(struct store *store)
+{
+    WITH_MUTEX(&store->lock);
+    return store_first_reader_new(store);
+}
+
+struct store *store_of_reader(const struct store_reader *reader)
+{
+    return reader->store;
 }
 
 static void drop_taken_items(struct store *store)

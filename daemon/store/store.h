@@ -53,11 +53,13 @@ void store_close(struct store *store);
 
 struct store_reader;
 
-/*
- * It starts at the oldest item that the log still has, and keeps the store alive. Any thread may
- * make the first reader of a new store.
- */
+/* It starts at the oldest item that the log still has, and keeps the store alive. */
 struct store_reader *store_reader_new(struct store *store);
+
+/* The same, for a new store that no other thread can see yet. Any thread may call these two. */
+struct store_reader *store_first_reader_new(struct store *store);
+struct store *store_of_reader(const struct store_reader *reader);
+
 void store_reader_free(struct store_reader *reader);
 
 /* The items that a reader had not yet taken, and how the input stood after the last of them. */

@@ -76,11 +76,6 @@ struct capture_entry *capture_list_find_chosen(const struct capture_list *captur
     return NULL;
 }
 
-static void release_capture(void *capture)
-{
-    capture_release(capture);
-}
-
 /* For an entry that has left the list. */
 static void free_entry(void *pointer)
 {
@@ -89,7 +84,7 @@ static void free_entry(void *pointer)
     endings_note_dropped(entry->captures->endings, entry->owner.uid,
                          capture_summary(entry->capture));
     pass_abandon(capture_pass(entry->capture));
-    pool_run(entry->owner.pool, release_capture, entry->capture); /* it may be large */
+    capture_release(entry->capture);
     budget_give(entry->owner.budget, RESOURCE_CAPTURES, 1);
     g_free(entry->name);
     g_free(entry);

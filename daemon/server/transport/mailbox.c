@@ -15,7 +15,7 @@ struct letter {
 struct mailbox {
     int bell;
     struct event *event;
-    pthread_mutex_t lock;
+    struct mutex lock;
     GArray *letters;
 };
 
@@ -44,7 +44,7 @@ struct mailbox *mailbox_new(struct event_base *loop)
     mailbox->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (mailbox->bell < 0)
         g_error("cannot make an eventfd: %s", g_strerror(errno));
-    pthread_mutex_init(&mailbox->lock, NULL);
+    mailbox->lock = MUTEX_OF(LOCK_MAILBOX);
     mailbox->letters = g_array_new(false, false, sizeof(struct letter));
     mailbox->event = event_new(loop, mailbox->bell, EV_READ | EV_PERSIST, on_bell, mailbox);
     event_add(mailbox->event, NULL);

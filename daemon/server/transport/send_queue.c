@@ -13,7 +13,7 @@ struct send_queue {
     void *user_data;
     struct event *writable; /* the loop's; NULL once closed */
 
-    pthread_mutex_t lock;
+    struct mutex lock;
     int fd; /* -1 once nothing more can be written */
     GQueue messages;
     size_t written; /* of the first */
@@ -56,10 +56,10 @@ static bool flush(struct send_queue *queue)
 static void on_writable(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *user_data)
 {
     struct send_queue *queue = user_data;
-    pthread_mutex_lock(&queue->lock);
+    mutex_lock(&queue->lock);
     bool is_empty = flush(queue);
     queue->loop_will_write = !is_empty;
-    pthread_mutex_unlock(&queue->lock);
+    mutex_unlock(&queue->lock);
     if (is_empty)
         queue->on_empty(queue->user_data);
     else
@@ -83,7 +83,7 @@ struct send_queue *send_queue_new(struct event_base *loop, struct mailbox *mailb
     queue->on_empty = on_empty;
     queue->user_data = user_data;
     queue->writable = event_new(loop, fd, EV_WRITE, on_writable, queue);
-    pthread_mutex_init(&queue->lock, NULL);
+    queue->lock = MUTEX_OF(LOCK_SEND_QUEUE);
     queue->fd = fd;
     return queue;
 }
@@ -91,10 +91,10 @@ struct send_queue *send_queue_new(struct event_base *loop, struct mailbox *mailb
 void send_queue_close(struct send_queue *queue)
 {
     g_clear_pointer(&queue->writable, event_free);
-    pthread_mutex_lock(&queue->lock);
+    mutex_lock(&queue->lock);
     queue->fd = -1;
     flush(queue);
-    pthread_mutex_unlock(&queue->lock);
+    mutex_unlock(&queue->lock);
     send_queue_release(queue);
 }
 

@@ -13,7 +13,7 @@ enum {
 #define VERSION_COUNTING_EXCEPTION_RETURNS 0x010803
 
 /* The library has no locks, and keeps global lists of trees, handles and error sources. */
-static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct mutex library_lock = MUTEX_OF(LOCK_OPENCSD);
 
 struct opencsd_tree {
     dcd_tree_handle_t handle;
