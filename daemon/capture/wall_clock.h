@@ -1,7 +1,7 @@
 /* Turns a capture's positions into times of day. */
 #pragma once
 
-#include "daemon/pass/counts.h"
+#include "daemon/pass/queues/counts.h"
 
 /* It starts zeroed, and its fields are private. Times are in nanoseconds since 1970. */
 struct wall_clock {

@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "daemon/pass/queues/settings.h"
+#include "daemon/pass/queues/thread_queues.h"
 #include "daemon/pass/sequencer/sequencer.h"
-#include "daemon/pass/settings.h"
-#include "daemon/pass/thread_queues.h"
 
 struct exits;
 

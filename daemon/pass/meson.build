@@ -1,7 +1,12 @@
 daemon_sources += files(
-  'counts.c',
   'exits.c',
   'pass.c',
+  'queues/counts.c',
+  'queues/stream_queues.c',
+  'queues/subscriber.c',
+  'queues/subscribers.c',
+  'queues/thread_queues.c',
+  'queues/unwinder.c',
   'retention.c',
   'scheduler.c',
   'sequencer/absences.c',
@@ -10,9 +15,4 @@ daemon_sources += files(
   'sequencer/progress.c',
   'sequencer/sequencer.c',
   'sequencer/waiting.c',
-  'stream_queues.c',
-  'subscriber.c',
-  'subscribers.c',
-  'thread_queues.c',
-  'unwinder.c',
 )

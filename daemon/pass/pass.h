@@ -15,9 +15,9 @@
 #pragma once
 
 #include "daemon/base/pool.h"
-#include "daemon/pass/settings.h"
-#include "daemon/pass/subscriber.h"
-#include "daemon/pass/thread_queues.h"
+#include "daemon/pass/queues/settings.h"
+#include "daemon/pass/queues/subscriber.h"
+#include "daemon/pass/queues/thread_queues.h"
 
 struct pass;
 

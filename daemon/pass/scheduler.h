@@ -10,10 +10,10 @@
  */
 #pragma once
 
+#include "daemon/pass/queues/subscribers.h"
+#include "daemon/pass/queues/thread_queues.h"
+#include "daemon/pass/queues/unwinder.h"
 #include "daemon/pass/sequencer/sequencer.h"
-#include "daemon/pass/subscribers.h"
-#include "daemon/pass/thread_queues.h"
-#include "daemon/pass/unwinder.h"
 
 enum {
     /* Whoever decodes a chunk replays it, so this spares one busy thread most changes of core. */

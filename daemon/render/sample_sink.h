@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/names/naming.h"
-#include "daemon/pass/subscriber.h"
+#include "daemon/pass/queues/subscriber.h"
 
 /*
  * For one replay job. It writes records into batches, sends each to the subscriber when it is full,

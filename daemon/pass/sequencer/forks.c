@@ -1,7 +1,7 @@
 #include "daemon/pass/sequencer/forks.h"
 
+#include "daemon/pass/queues/thread_table.h"
 #include "daemon/pass/sequencer/absences.h"
-#include "daemon/pass/thread_table.h"
 
 /* A child that runs only after its parent has forked this many more starts with no frames. */
 enum {

@@ -1,7 +1,7 @@
 #include "daemon/pass/sequencer/losses.h"
 
+#include "daemon/pass/queues/thread_table.h"
 #include "daemon/pass/sequencer/absences.h"
-#include "daemon/pass/thread_table.h"
 
 #include <string.h>
 

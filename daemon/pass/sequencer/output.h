@@ -1,7 +1,7 @@
 /* Where the sequencer's steps go. */
 #pragma once
 
-#include "daemon/pass/stream_queues.h"
+#include "daemon/pass/queues/stream_queues.h"
 #include "daemon/replay/step.h"
 
 struct step_output {

@@ -1,7 +1,7 @@
 #include "daemon/pass/sequencer/progress.h"
 
 #include "daemon/flow/unwound.h"
-#include "daemon/pass/thread_table.h"
+#include "daemon/pass/queues/thread_table.h"
 
 static void free_thread_progress(void *pointer)
 {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/pass/stream_queues.h"
+#include "daemon/pass/queues/stream_queues.h"
 
 /* Where a slice stands among those of all streams: see sequencer.h. */
 struct order {

@@ -16,9 +16,9 @@
  */
 #pragma once
 
+#include "daemon/pass/queues/settings.h"
 #include "daemon/pass/sequencer/output.h"
 #include "daemon/pass/sequencer/progress.h"
-#include "daemon/pass/settings.h"
 
 struct sequencer;
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/pass/stream_queues.h"
+#include "daemon/pass/queues/stream_queues.h"
 
 /* Set `patience`, and zero the rest, which is private. Times are in microseconds. */
 struct waiting {

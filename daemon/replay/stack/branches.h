@@ -1,10 +1,23 @@
-/*
- * What calls, returns and jumps do to a stack. branches.c also has stack_classify() and
- * stack_branch().
- */
+/* What calls, returns and jumps do to a stack. */
 #pragma once
 
-#include "daemon/replay/stack/stack.h"
+#include "daemon/replay/stack/state.h"
+
+/*
+ * What a branch does to any stack, as far as the code alone says. Replay caches this for each
+ * branch, and asks the stack again only for EFFECT_DEPENDS.
+ */
+enum effect {
+    EFFECT_NONE,
+    EFFECT_CALL,   /* see stack_push_call() */
+    EFFECT_RETURN, /* see stack_try_return() */
+    EFFECT_DEPENDS,
+};
+
+enum effect stack_classify(const struct transfer *transfer);
+
+/* Takes a branch. `effect` is what stack_classify() says of it. */
+enum outcome stack_branch(struct stack *stack, const struct transfer *transfer, enum effect effect);
 
 /* Adds the frame of a call. */
 void branches_call(struct stack *stack, const struct transfer *transfer);

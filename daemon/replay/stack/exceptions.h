@@ -1,5 +1,5 @@
 /*
- * What exceptions and signals do to a stack. exceptions.c also has stack_take_exception().
+ * What exceptions and signals do to a stack.
  *
  * An exception adds a frame for its preferred return address, and a return to there removes it. A
  * return to user mode at the start of a function delivers a signal instead: the exception's frame
@@ -8,7 +8,10 @@
  */
 #pragma once
 
-#include "daemon/replay/stack/stack.h"
+#include "daemon/replay/stack/state.h"
+
+/* Adds a frame for a system call, an interrupt or a fault. The handler's frames go above it. */
+void stack_take_exception(struct stack *stack, const struct flow_exception *exception);
 
 struct stack_frame exceptions_frame(const struct flow_exception *exception);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/replay/stack/places.h"
-#include "daemon/replay/stack/stack.h"
+#include "daemon/replay/stack/state.h"
 
 static inline bool frame_is_call(const struct stack_frame *frame)
 {

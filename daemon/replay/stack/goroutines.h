@@ -10,7 +10,7 @@
 #pragma once
 
 #include "daemon/image/go_roles.h"
-#include "daemon/replay/stack/stack.h"
+#include "daemon/replay/stack/state.h"
 
 /* The slow half of goroutines_concern(). */
 bool goroutines_must_see(const struct transfer *transfer);

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "daemon/replay/stack/stack.h"
+#include "daemon/replay/stack/state.h"
 
 /* Whether the code alone allows that a return that no frame leads to goes into a trampoline. */
 bool hooks_may_enter(const struct transfer *transfer);

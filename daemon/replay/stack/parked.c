@@ -404,3 +404,10 @@ bool parked_return(struct stack *stack, const struct place *target)
     stack->top->returned |= stack_return_bit(target);
     return fits;
 }
+
+void stack_lose(struct stack *stack)
+{
+    frames_restart(stack, FRAME_HOLE);
+    parked_reset(stack, false);
+    stack->is_new_thread = stack->just_forked = false;
+}

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "daemon/replay/stack/stack.h"
+#include "daemon/replay/stack/state.h"
 
 /* User code has gone where the top frame does not lead: a longjmp, or a switch of stacks. */
 void parked_switch(struct stack *stack, const struct transfer *transfer);
@@ -29,3 +29,6 @@ bool parked_return(struct stack *stack, const struct place *target);
  * Forgets the parked stacks. `were_all` says that the thread has no other stack that could resume.
  */
 void parked_reset(struct stack *stack, bool were_all);
+
+/* Trace was lost, so anything may have happened. Forgets every frame, parked ones too. */
+void stack_lose(struct stack *stack);

@@ -1,22 +1,9 @@
-/*
- * Which frames must still be there when a thread has run for a while without being seen.
- *
- * All stay after a pause that ends where it began, or where its exception returns to; in trace of
- * user mode alone, every exception is such a pause. All stay too when code that was entered by a
- * branch returns, though what that code calls back has a chain that ends at a hole. A pause that
- * ends elsewhere in the kernel keeps the user frames. One that ends anywhere else keeps nothing.
- */
+#include "daemon/replay/stack/pauses.h"
+
 #include "daemon/replay/stack/branches.h"
 #include "daemon/replay/stack/exceptions.h"
 #include "daemon/replay/stack/frames.h"
 #include "daemon/replay/stack/parked.h"
-
-void stack_lose(struct stack *stack)
-{
-    frames_restart(stack, FRAME_HOLE);
-    parked_reset(stack, false);
-    stack->is_new_thread = stack->just_forked = false;
-}
 
 static void forget(struct stack *stack, bool privileged)
 {

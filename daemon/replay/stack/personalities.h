@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "daemon/replay/stack/stack.h"
+#include "daemon/replay/stack/state.h"
 
 /* The slow half of personalities_concern(). */
 bool personalities_must_see(const struct transfer *transfer);

@@ -1,4 +1,5 @@
-/* Completes a stack whose outer calls were not traced, from a sample of the real one. */
+#include "daemon/replay/stack/sampled_callers.h"
+
 #include "daemon/replay/stack/frames.h"
 
 /*

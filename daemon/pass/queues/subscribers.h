@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/pass/subscriber.h"
+#include "daemon/pass/queues/subscriber.h"
 #include "daemon/replay/replayer.h"
 
 struct subscribers;

@@ -1,4 +1,4 @@
-#include "daemon/pass/counts.h"
+#include "daemon/pass/queues/counts.h"
 
 #include "daemon/base/log.h"
 #include "proto/limit_effects.h"

@@ -1,4 +1,4 @@
-#include "daemon/pass/subscribers.h"
+#include "daemon/pass/queues/subscribers.h"
 
 #include "daemon/base/lock.h"
 

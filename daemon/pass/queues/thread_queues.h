@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "daemon/pass/stream_queues.h"
+#include "daemon/pass/queues/stream_queues.h"
 #include "daemon/replay/replayer.h"
 
 struct thread_queue;

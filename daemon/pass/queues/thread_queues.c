@@ -1,7 +1,7 @@
-#include "daemon/pass/thread_queues.h"
+#include "daemon/pass/queues/thread_queues.h"
 
 #include "daemon/base/lock.h"
-#include "daemon/pass/thread_table.h"
+#include "daemon/pass/queues/thread_table.h"
 
 enum {
     /* A job gives way to other threads and captures after about this many words of flow. */

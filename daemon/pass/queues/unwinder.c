@@ -1,4 +1,4 @@
-#include "daemon/pass/unwinder.h"
+#include "daemon/pass/queues/unwinder.h"
 
 static int64_t position_of(const void *item)
 {

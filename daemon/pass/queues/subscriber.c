@@ -1,4 +1,4 @@
-#include "daemon/pass/subscriber.h"
+#include "daemon/pass/queues/subscriber.h"
 
 #include "daemon/base/lock.h"
 

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "daemon/pass/counts.h"
+#include "daemon/pass/queues/counts.h"
 #include "daemon/store/store.h"
 
 /* One pass's decoding of a chunk. */

@@ -1,4 +1,4 @@
-#include "daemon/pass/stream_queues.h"
+#include "daemon/pass/queues/stream_queues.h"
 
 static void free_chunk(struct queued_chunk *queued)
 {
