@@ -11,7 +11,7 @@ SYSROOT = os.environ.get("AUXTRACE_SYSROOT")
 """The libraries of an AArch64 cross build."""
 EMULATOR = ["qemu-aarch64", "-L", SYSROOT] if SYSROOT else []
 
-pytestmark = [pytest.mark.product, pytest.mark.arm64]
+pytestmark = [pytest.mark.product, pytest.mark.concurrent, pytest.mark.arm64]
 
 
 def run(program, *arguments):
