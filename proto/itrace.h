@@ -14,7 +14,7 @@ struct itrace {
     bool calls;
     bool returns;
     uint64_t period;        /* instructions per sample; 0 for no instruction samples */
-    bool period_is_time;    /* it is nanoseconds of the thread's running instead */
+    bool period_is_time;    /* the period is in nanoseconds of run time, not instructions */
     uint64_t skip;          /* how many of each thread's first samples to leave out */
     uint32_t callchain;     /* frames; 0 for none */
     uint32_t last_branches; /* entries; 0 for none */

@@ -40,7 +40,7 @@ static bool check_line(struct key_values_parser *parser, char *line, size_t leng
     return true;
 }
 
-/* We give inih its lines, as it tells a handler neither the line's number nor of a new section. */
+/* Feeds inih one line at a time, as it tells a handler neither line numbers nor of new sections. */
 static char *next_line(char *line, int room, void *user_data)
 {
     struct key_values_parser *parser = user_data;

@@ -10,7 +10,7 @@ enum {
     MAX_NESTING = 64
 };
 
-/* A word, "::", or else one character. The last is empty. */
+/* A word, "::", or else one character. A list of tokens ends with an empty one. */
 struct token {
     const char *text;
     size_t length;
@@ -119,7 +119,7 @@ static bool opens_list(const struct reader *reader)
     return reader->nesting < MAX_NESTING && (sees(reader, "<") || sees(reader, "("));
 }
 
-/* As on 64-bit Linux. */
+/* Replaces a common typedef with the type that it is on 64-bit Linux. */
 static void resolve_typedef(GString *type)
 {
     static const char *const typedefs[][2] = {
@@ -293,7 +293,10 @@ static void append_to_name(struct spelling *spelling, const struct token *token)
     append(spelling->name, token);
 }
 
-/* An operator's signs, which are not brackets here; or all of the type that it converts to. */
+/*
+ * Reads what follows "operator": its signs, in which < and ( open no list, or the type that it
+ * converts to.
+ */
 static void read_operator(struct reader *reader, struct spelling *spelling)
 {
     if (reader->at < reader->end && is_word(reader->at) && !IS_ANY(reader->at, "new", "delete")) {
@@ -393,7 +396,7 @@ static char *find_clone(char *text)
     return text + strlen(text);
 }
 
-/* Such as "@GLIBC_2.17" or "@@CXXABI_1.3", which symbols are kept without. */
+/* Removes a version such as "@GLIBC_2.17" or "@@CXXABI_1.3", as symbols are stored without one. */
 static void cut_version(char *text)
 {
     char *sign = strchr(text, '@');
@@ -472,7 +475,7 @@ static bool allows(const GString *typed, const GString *known)
     return typed->len == 0 || g_string_equal(typed, known);
 }
 
-/* Whether they are equal but for lists, of a template or an enclosing function, that one lacks. */
+/* Whether the names are equal, but for template arguments or parameter lists that `typed` omits. */
 static bool names_agree(const char *typed, const char *known)
 {
     while (*known) {

@@ -1,6 +1,6 @@
 /*
- * Tells whether what someone typed is a function's name, however each is spelled. Any thread may
- * match, once nothing more is added.
+ * Matches function names that a user typed against the names in symbols, allowing for the different
+ * ways to spell a C++ name. Any thread may match, once nothing more is added.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Spellings, spellings_free)
 void spellings_add(struct spellings *spellings, const char *typed);
 
 /*
- * Whether any of them stands for the name. `signature` is that with its parameters, or NULL.
- * What was typed may leave out parameters, template arguments and a clone's suffix, but no scope.
+ * Whether any typed name matches `name`. `signature` is the name with its parameters, or NULL. A
+ * typed name may leave out parameters, template arguments and a clone's suffix, but not a scope.
  */
 bool spellings_match(const struct spellings *spellings, const char *name, const char *signature);

@@ -67,7 +67,7 @@ struct arch {
     uint8_t min_instruction_size;
     uint8_t max_instruction_size;
     uint16_t instruction_sizes;   /* bit N is set if one can have N bytes */
-    uint8_t ignored_address_bits; /* how many low bits do little to tell two calls apart */
+    uint8_t ignored_address_bits; /* low bits to drop when hashing a return address */
     /* Returns false if the instruction does not fit in the `available` bytes. */
     bool (*classify)(const uint8_t *code, size_t available, uint64_t address,
                      enum instruction_set mode, struct instruction *instruction);
@@ -94,7 +94,7 @@ struct arch {
     bool (*match_plt_entry)(uint16_t elf_machine, const struct plt_table *table, uint64_t at,
                             struct plt_entry *entry);
 
-    const char *cie_flags; /* the letters of its own, with no data, that .eh_frame may have */
+    const char *cie_flags; /* its extra augmentation letters in .eh_frame, which have no data */
 
     /* Unwind tables of its own, beside .eh_frame. Both are NULL if it has none. */
     const char *call_site_section;
@@ -103,15 +103,16 @@ struct arch {
     /* The sections of a vmlinux that begin at _text and at _stext. */
     const char *anchor_sections[2];
 
-    /* Linux kernel modules. `relocations` is how many their code has. */
+    /* Linux kernel modules. `relocations` is the number of relocations in the module's code. */
     struct stub_room (*module_stub_room)(const char *section, uint64_t relocations);
     /* Applies a RELOCATION_BRANCH. Returns false if only the kernel could. */
     bool (*relocate_branch)(uint16_t elf_machine, uint64_t type, uint8_t *code, uint64_t distance);
 
     /*
-     * Linux kernels. These give an image, which has its code and symbols, its patch sites and its
-     * trampoline. The first two leave it alone if the file is no kernel's. `symbols` is the file
-     * itself, or its debug file. `memory` replaces the file's code, and may be NULL.
+     * Linux kernels. The three describe_ functions add patch sites, and for a kernel its
+     * trampoline, to an image that already has its code and symbols. The first two do nothing if
+     * the file is not a kernel or a module. `symbols` is the file itself, or its debug file.
+     * `memory` replaces the file's code, and may be NULL.
      */
     bool (*describe_vmlinux)(struct elf_reader *file, struct elf_reader *symbols,
                              const struct kernel_memory *memory, struct image *image,
@@ -137,7 +138,10 @@ static inline const struct arch *arch_of(enum instruction_set mode)
     return arch_by_mode[mode];
 }
 
-/* Steps through the architectures, from NULL to NULL. The table's first row comes last. */
+/*
+ * Iterates over the architectures: pass NULL for the first, and get NULL after the last. The order
+ * is the reverse of arch_by_mode's.
+ */
 const struct arch *arch_next(const struct arch *previous);
 
 /* NULL, with an error, if no architecture takes such files. */

@@ -7,8 +7,9 @@
 #define INSTRUCTION_MAX_BYTES 15
 
 /*
- * How bytes of code are to be read. A `mode` anywhere in the daemon is one of these, and selects
- * the architecture: see arch_of(). An image cannot, as raw memory has no header to say what it is.
+ * How bytes of code are to be read. A `mode` anywhere in the daemon is one of these. It is the
+ * mode, and not the image, that selects the architecture (see arch_of()), because an image of raw
+ * memory has no header to say what it holds.
  */
 enum instruction_set {
     ARM_A64,
@@ -34,6 +35,6 @@ struct instruction {
     bool conditional;
     bool is_undefined; /* no processor will ever execute it, as with zeros */
     bool waits;        /* for an interrupt or event, which only some trace units report */
-    int64_t target;    /* of a direct branch, from this instruction */
+    int64_t target;    /* of a direct branch, relative to this instruction */
     enum instruction_set target_mode;
 };

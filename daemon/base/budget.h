@@ -16,7 +16,7 @@ enum resource {
     RESOURCE_MESSAGE_BYTES,
     RESOURCE_QUEUED_BYTES,
     RESOURCE_BACKLOG_BYTES,
-    /* A closed capture goes on holding the rest. */
+    /* A closed capture still holds the resources below, so dropping one can make room in them. */
     RESOURCE_IMAGE_BYTES,
     RESOURCE_FIRST_HELD = RESOURCE_IMAGE_BYTES,
     RESOURCE_BLOCK_BYTES,
@@ -37,8 +37,8 @@ struct budget {
 };
 
 /*
- * Takes all of the amount or none. The error, which may be NULL, names the key to raise. If it is
- * FAULT_NO_ROOM, the call that fails with it may be made again, so it must have changed nothing.
+ * Takes all of the amount or none. `error` may be NULL; its message names the configuration key to
+ * raise. A request that fails with FAULT_NO_ROOM may be retried, so it must have changed nothing.
  */
 bool budget_take(struct budget *budget, enum resource resource, uint64_t amount, GError **error);
 
@@ -50,7 +50,7 @@ void budget_give(struct budget *budget, enum resource resource, uint64_t amount)
 /* How much more could be taken now. */
 uint64_t budget_room(const struct budget *budget, enum resource resource);
 
-/* Sets the error that budget_take() gives, for the limit that is nearest. Returns false. */
+/* Sets the error that budget_take() would, for the limit with the least room. Returns false. */
 bool budget_refuse(const struct budget *budget, enum resource resource, GError **error);
 
 bool budget_is_spent(const struct budget *budget, enum resource resource);

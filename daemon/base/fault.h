@@ -1,4 +1,4 @@
-/* The daemon's errors. Each code is one error of the Varlink interface. Any thread may call. */
+/* The daemon's errors. Each code maps to an error of the Varlink interface. Any thread may call. */
 #pragma once
 
 #include <glib.h>

@@ -20,7 +20,7 @@ enum lock_rank {
     LOCK_DISASSEMBLER,
 
     /* These are held while work is done in memory. */
-    LOCK_PASS, /* its queues, sequencer and scheduler */
+    LOCK_PASS, /* a pass's queues, sequencer and scheduler */
     LOCK_STORE,
     LOCK_OPENCSD, /* the library's global state */
     LOCK_MACHINE,
@@ -28,17 +28,20 @@ enum lock_rank {
     LOCK_IMAGE_REGISTRY,
     LOCK_BLOCK_CACHE,  /* for adding to one image's blocks */
     LOCK_IMAGE_NAMES,  /* for adding to one image's names */
-    LOCK_HELPER_SLOTS, /* which image has which DWARF helper */
+    LOCK_HELPER_SLOTS, /* the table of which image has which DWARF helper */
     LOCK_MEMO,
 
-    /* The event loop's thread counts as holding this, so it cannot wait for any lock above. */
+    /*
+     * The event loop's thread always counts as holding this rank, so that taking any of the slower
+     * locks above is a breach of the order.
+     */
     LOCK_EVENT_LOOP,
 
     /* These are held for a moment. */
     LOCK_CAPTURE,
     LOCK_PASS_SUMMARY,
     LOCK_SUBSCRIBER_LIST,
-    LOCK_DELIVERY, /* to one subscriber */
+    LOCK_DELIVERY, /* for sending to one subscriber */
     LOCK_SEND_QUEUE,
     LOCK_SAMPLE_ACCOUNT,
     LOCK_MAILBOX,

@@ -13,7 +13,7 @@ void log_set_threshold(int priority)
     threshold = priority;
 }
 
-/* The variable may be inherited by a process whose stderr leads elsewhere. */
+/* JOURNAL_STREAM may be inherited by a process whose stderr leads elsewhere, so compare them. */
 static bool stderr_is_journal(void)
 {
     struct stat status;

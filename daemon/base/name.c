@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-/* More than JSON asks for: a terminal obeys the controls above ASCII too. */
+/* This escapes more than JSON requires, as terminals also obey controls from 0x7f to 0x9f. */
 static bool needs_escape(gunichar character)
 {
     return character < 0x20 || (character >= 0x7f && character < 0xa0) || character == '"' ||

@@ -18,8 +18,8 @@ struct pool_share {
     struct pool *pool;
     GQueue tasks;
     unsigned running;
-    int64_t clock; /* moves on by the time that its tasks take */
-    GList link;    /* among the waiting, while it has tasks */
+    int64_t clock; /* the time that its tasks have taken, in microseconds */
+    GList link;    /* in the pool's `waiting`, while it has queued tasks */
 };
 
 struct pool {
@@ -30,7 +30,7 @@ struct pool {
     GQueue waiting;
     GQueue running; /* the tasks that are not late, oldest first */
     unsigned late;
-    int64_t clock; /* a share that has been idle starts from here, so it cannot save up time */
+    int64_t clock; /* an idle share's clock is raised to this, so it cannot save up time */
     bool stopping;
     GArray *threads;
 };
@@ -42,7 +42,7 @@ static bool goes_before(const struct pool_share *a, const struct pool_share *b)
     return a->running != b->running ? a->running < b->running : a->clock < b->clock;
 }
 
-/* Whose task may start now, or NULL. */
+/* The share whose task should start now, or NULL. */
 static struct pool_share *next_share(const struct pool *pool)
 {
     if (pool->running.length >= pool->size)

@@ -1,12 +1,13 @@
 /*
- * The worker threads. Each user has a share, whose tasks start in the order given, and shares get
- * equal time. Any thread may call.
+ * The pool of worker threads. Each user has a share, which is a queue of tasks that start in order.
+ * A free worker picks the share with the fewest running tasks, and among those the one that has had
+ * the least time, so that users are served equally. Any thread may call.
  */
 #pragma once
 
 #include <stdint.h>
 
-/* How many of a share's tasks may be running late, before they cost it its ordinary workers. */
+/* A share may run this many tasks more than there are workers, to allow for late ones. */
 #define POOL_MAX_LATE 4
 
 struct pool;
@@ -21,8 +22,9 @@ void pool_free(struct pool *pool);
 struct pool_share *pool_add_share(struct pool *pool);
 
 /*
- * A task that has run for this many microseconds is late: it keeps its thread, but another takes
- * its place among the workers. So a long task, or one that waits for a file, holds nobody up.
+ * Call this regularly. It marks as late each task that has run for `patience` microseconds. A late
+ * task keeps its thread, but another thread takes its place among the workers. So a long task, or
+ * one that waits for a file, holds nobody up.
  */
 void pool_relieve(struct pool *pool, int64_t patience);
 

@@ -186,7 +186,7 @@ static bool check_queue(struct config_parser *parser, const char *name, GError *
                   config->queue_mark, config->queue_limit);
 }
 
-/* The mark may not exceed the limit, so the one that the file left out is moved to fit. */
+/* queue_mark may not exceed queue_limit, so whichever the file left out is moved to fit. */
 static void reconcile_queue(const struct config_parser *parser)
 {
     struct config *config = parser->config;

@@ -46,7 +46,7 @@ struct config_source {
     char *socket;
     char *workers;
     char *decoder;
-    bool is_private;    /* no file, no limits and no timers */
+    bool is_private;    /* no default file, and most limits and timers are off */
     bool exits_at_once; /* the process ends with the last connection, and frees nothing */
 };
 

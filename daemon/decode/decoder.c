@@ -66,7 +66,10 @@ static struct flow *decode_without_fallback(struct decoder *decoder,
     if (!flow_writer_findings(writer).has_met_ambiguous || !disagrees_with_code(flow))
         return flow;
 
-    /* The newest code was only a guess, and nothing says when it began to be the right one. */
+    /*
+     * An address had several mappings during the buffer, and the trace does not fit the newest.
+     * Nothing says when that one took over, so decode again as if such addresses had no code.
+     */
     flow_free(flow);
     start_afresh(decoder, input);
     flow_writer_skip_ambiguous(writer);
@@ -82,7 +85,7 @@ struct flow *decoder_run(struct decoder *decoder, const struct decoder_input *in
         decoder->type->choose_fallback ? decoder->type->choose_fallback(&decoder->unit) : NULL;
     if (!type)
         return flow;
-    /* The fallback must see every chunk that the next will follow on from. */
+    /* The fallback must also decode any chunk that the next continues, to have the state for it. */
     decoder->uses_fallback &= input->resumes;
     if (!flow_writer_findings(decoder->writer).has_met_kernel && !input->goes_on &&
         !decoder->uses_fallback)

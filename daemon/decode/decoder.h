@@ -2,8 +2,10 @@
  * Turns the chunks of one unit's trace into flow. A decoder needs nothing but the bytes and the
  * machine, so any number can work at once. One worker at a time may use each.
  *
- * A protocol supplies the types of decoder. This file adds what they all need: it decodes a chunk
- * again if it guessed wrongly which code was mapped, or if only another type can follow a kernel.
+ * A protocol supplies each type of decoder, as a struct decoder_type. struct decoder wraps one, and
+ * adds two kinds of retry. It decodes a chunk again if the wrong code was assumed for a reused
+ * address. And if a type cannot follow a kernel that has patched itself, it uses that type's
+ * fallback.
  */
 #pragma once
 
@@ -16,7 +18,7 @@ struct flow_writer;
 /* `state` is whatever create() returned. */
 struct decoder_type {
     const char *name;
-    /* Making one is costly, so a stream keeps one, and decodes its chunks in turn. */
+    /* Set if creating one is costly. A stream then keeps one, and decodes its chunks in turn. */
     bool one_per_stream;
     /* It borrows the writer, for as long as it lives. */
     void *(*create)(const struct unit *unit, struct flow_writer *writer);
@@ -26,8 +28,8 @@ struct decoder_type {
     /* The writer has been started. See struct decoder_input for `goes_on`. */
     void (*decode)(void *state, const uint8_t *bytes, size_t size, bool goes_on);
     /*
-     * For a type that cannot try the forms of a patch site; else NULL. Returns one that can, or
-     * NULL. Where a kernel is not as its image has it, the flow is that one's.
+     * NULL for a type that can try the forms of a patch site. Otherwise it returns a type that can,
+     * or NULL. That type's flow is used for chunks in which a kernel differs from its image.
      */
     const struct decoder_type *(*choose_fallback)(const struct unit *unit);
 };
@@ -41,8 +43,8 @@ struct decoder_input {
     struct trace_origin origin;
     const uint8_t *bytes;
     size_t size;
-    bool resumes; /* the bytes follow on from this decoder's last */
-    bool goes_on; /* and its next will follow on from these */
+    bool resumes; /* these bytes continue those of this decoder's last call */
+    bool goes_on; /* the next call's bytes will continue these */
 };
 
 /* It never fails: what cannot be decoded becomes gaps. The caller owns the flow. */

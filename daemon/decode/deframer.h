@@ -13,16 +13,19 @@
 
 enum {
     PIECE_OF_NOBODY = -1, /* the buffer has not said whose the bytes are */
-    PIECE_OF_LOSS = -2,   /* it has no bytes: here trace of any unit was lost */
+    PIECE_OF_LOSS = -2,   /* an empty piece: here any unit may have lost trace */
 };
 
 struct deframed_piece {
     int32_t trace_id; /* or one of the above */
     uint32_t size;
-    uint64_t offset; /* in the buffer, of about where it began */
+    uint64_t offset; /* roughly where it began in the buffer */
 };
 
-/* The caller owns the arrays. A deframer adds to them and to the counts, and sets the rest. */
+/*
+ * A deframer's output. The caller owns the arrays. A deframer appends to them, adds to the two
+ * counts of bytes, and sets the other fields.
+ */
 struct deframed {
     GArray *pieces;
     GByteArray *bytes;      /* of those pieces, one after the other */
@@ -41,6 +44,6 @@ struct deframer_type {
     struct deframer *(*create)(void);
     void (*destroy)(struct deframer *deframer);
     void (*add)(struct deframer *deframer, const uint8_t *bytes, size_t size, struct deframed *out);
-    /* The buffer has ended, so it gives up all that it holds. */
+    /* Call at the end of the buffer, to get whatever the deframer still holds. */
     void (*finish)(struct deframer *deframer, struct deframed *out);
 };

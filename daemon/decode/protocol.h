@@ -16,7 +16,7 @@ struct protocol;
 
 enum {
     UNIT_CONFIG_BYTES = 64,
-    /* How far past a cut find_cut() may need to see. */
+    /* A cut is where one chunk ends and the next begins. find_cut() may read this far past one. */
     PROTOCOL_CUT_LOOKAHEAD = 128,
 };
 
@@ -63,11 +63,14 @@ extern const struct protocol coresight_protocol;
 /* The formats of all protocols, ending with NULL. */
 const char *const *protocol_all_formats(void);
 
-/* The protocol of the format with this index there. Makes it an index in that protocol's own. */
+/*
+ * Takes an index into protocol_all_formats(), and returns that format's protocol. Changes *format
+ * to an index into the protocol's own `formats`.
+ */
 const struct protocol *protocol_of_format(unsigned *format);
 
 /* The highest trace ID that any protocol has. */
 int32_t protocol_max_trace_id(void);
 
-/* For a framed buffer with trace of this unit. If it is NULL or has none, any protocol's. */
+/* The deframer of the unit's protocol. If the unit is NULL or that has none, the first there is. */
 const struct deframer_type *protocol_choose_deframer(const struct unit *unit);

@@ -1,5 +1,5 @@
 /*
- * Flow is what decoders write and replay reads. Nothing in it tells of a trace protocol or a
+ * Flow is what decoders write and replay reads. It is the same for every trace protocol and
  * decoder.
  *
  * A flow is the decoded form of one chunk of a stream. It is a list of slices, each an execution or
@@ -30,13 +30,13 @@ struct place {
     bool is_return_address;
 };
 
-/* How far it is into its symbol. It must have one. */
+/* The place's offset from the start of its symbol, which must not be NULL. */
 static inline uint64_t place_symoff(const struct place *place)
 {
     return place->offset - place->symbol->offset;
 }
 
-/* It keeps its symbol: a call that ends its function still returns to that function. */
+/* The result keeps the symbol, as a call that ends its function still returns to that function. */
 static inline struct place place_moved(struct place place, int64_t distance)
 {
     place.ip += (uint64_t)distance;
@@ -77,12 +77,12 @@ static inline struct flow_code place_code(const struct place *place)
     return (struct flow_code){place->dso, place->ip - place->offset, place->privileged};
 }
 
-/* The time of the next instruction; and, if known, how long the `instructions` after it took. */
+/* The time of the next instruction. If known, `span` is how long the next `instructions` took. */
 struct flow_time {
     int64_t time;
     int64_t span;
     uint64_t instructions;
-    bool is_measured; /* by a timestamp; else it is the buffer's */
+    bool is_measured; /* the time is a timestamp's; else it is the buffer's */
 };
 
 enum exception_kind {
@@ -91,14 +91,14 @@ enum exception_kind {
     EXCEPTION_ASYNCHRONOUS,
 };
 
-/* The handler is whatever comes next. */
+/* An exception that was taken. The next block in the flow is its handler. */
 struct flow_exception {
     enum exception_kind kind;
     uint8_t call_size;   /* of the instruction before `resume`, if it asked for the exception */
     struct place resume; /* where the handler should return to */
 };
 
-/* The instruction that asked for the exception or, if none did, the one that it came before. */
+/* The instruction that asked for the exception or, if none did, the one that it interrupted. */
 static inline struct place flow_exception_source(const struct flow_exception *exception)
 {
     struct place source = place_moved(exception->resume, -exception->call_size);
@@ -120,8 +120,10 @@ struct flow_event {
 };
 
 /*
- * A block's pointer, with bit 0 set if its branch was taken; or an event's index, with bit 1.
- * Above the pointer is the block's length, so that replay can count without touching the block.
+ * One entry of a flow. For a block, it is the block's pointer, with FLOW_TAKEN set if its branch
+ * was taken. The bits above the pointer hold its number of instructions, so that replay can count
+ * without reading the block. For an event, it is the event's index shifted left by 2, with
+ * FLOW_EVENT set.
  */
 typedef uint64_t flow_word;
 
@@ -154,7 +156,10 @@ struct flow_counts {
 };
 
 struct flow_execution {
-    /* Its words. The first is a time, and a code event comes before the first block. */
+    /*
+     * Its words are [first, end). The first is a time event, and a code event comes before the
+     * first block.
+     */
     uint32_t first;
     uint32_t end;
     uint64_t instructions;
@@ -167,17 +172,17 @@ struct flow_gap {
     enum gap_reason reason;
     uint64_t bytes;     /* of trace skipped */
     struct place place; /* of missing or wrong code; else ip is 0 */
-    bool hides_more;  /* the trace may not show where missing code returns to code that is there */
-    bool is_local;    /* no call or return can have been missed */
-    bool is_anothers; /* the code is that of the thread that was switched to */
+    bool hides_more;    /* more code, even known code, may run unseen before the next address */
+    bool is_local;      /* no call or return can have been missed */
+    bool is_anothers;   /* the place is in the code of the thread that was switched to */
 };
 
 struct flow_slice {
     bool is_gap;
-    struct thread_view view; /* a gap has a thread only if it is that thread's alone */
+    struct thread_view view; /* a gap has a thread only if it affects no other */
     int64_t time;
     /* The sequencer orders the slices of all streams by these three. */
-    uint64_t stamp;   /* 0 if the trace has given none */
+    uint64_t stamp;   /* from the last timestamp; 0 if the trace has given none */
     uint32_t byte;    /* where in the chunk it begins */
     int64_t position; /* it began at this position or earlier */
     union {

@@ -26,7 +26,7 @@ const char *gap_reason_name(enum gap_reason reason);
 /* False for a pause: tracing was off by design. */
 bool gap_is_loss(enum gap_reason reason);
 
-/* Whether the trace is whole, and only lacks code to follow until it gives its next address. */
+/* Whether the trace is intact, but its code cannot be followed until the next address packet. */
 bool gap_is_in_unread_code(enum gap_reason reason);
 
 /* Whether its thread may have called and returned unseen, so that none of its frames is sure. */

@@ -9,7 +9,7 @@ struct trace_clock {
     uint64_t mult;
     uint64_t zero;
     uint64_t cycles;
-    uint64_t mask; /* all ones, unless the counter is short */
+    uint64_t mask; /* all ones, unless the counter has fewer than 64 bits */
 };
 
 static inline int64_t trace_clock_time(const struct trace_clock *clock, uint64_t counter)
@@ -27,5 +27,5 @@ struct trace_origin {
     uint32_t stream;
     int32_t cpu;          /* or NO_ID */
     int32_t tid;          /* NO_ID unless the buffer follows one thread */
-    struct moment buffer; /* when it was written, when the one before was, and its horizon */
+    struct moment buffer; /* `at` is the buffer's position, and `since` the previous buffer's */
 };

@@ -5,10 +5,10 @@
 
 struct unwound_frame {
     struct place place;
-    /* The rest is for a return address. */
+    /* The other fields are set only for a return address. */
     uint8_t call_size;
-    bool is_sure;    /* no frame can be missing between this and the one before */
-    uint64_t callee; /* 0 unless the call is direct */
+    bool is_sure;    /* no frame can be missing between this and the next inner one */
+    uint64_t callee; /* the call's target; 0 if it is indirect */
 };
 
 /* Counted with g_atomic_rc_box. */

@@ -19,8 +19,8 @@ struct symbol;
 
 struct block {
     /*
-     * The blocks that follow if its branch is not taken and if it is, once a decoder has found
-     * them. A barrier uses the second.
+     * The blocks that follow: [0] if its branch is not taken, and [1] if it is or if the block ends
+     * in a barrier. Each is NULL until a decoder has found it.
      */
     _Atomic(const struct block *) next[2];
     uint64_t offset; /* in the image's file */
@@ -33,11 +33,11 @@ struct block {
 
     /* Traits, for which the architecture reads the code around the block. */
     bool conditional : 1;
-    bool may_fall_through : 1; /* trace can rightly say that it took no branch */
+    bool may_fall_through : 1; /* trace may validly report its end as not taken */
     bool after_syscall : 1;    /* the instruction before the block is a system call */
     bool after_call : 1;       /* a call can return to it */
-    bool may_be_return : 1;    /* it ends in a jump of a form that code also returns by */
-    bool is_plain_return : 1;  /* it ends in a return whose address the code before did not set */
+    bool may_be_return : 1;    /* it ends in a jump of a form that is also used to return */
+    bool is_plain_return : 1;  /* it returns to the saved address, not to one just computed */
     bool switches_stack : 1;   /* its indirect branch follows a change to another stack */
 
     uint32_t variant;            /* tells apart the blocks at one offset: see block_scanner.h */
@@ -45,7 +45,7 @@ struct block {
     uint8_t target_mode;         /* the same, after a direct branch */
     bool is_undefined;           /* it starts with what no processor can execute */
     bool mixed_sizes;            /* its instructions differ in size, so it has `starts` */
-    int64_t target;              /* of a direct branch, from the block's start */
+    int64_t target;              /* of a direct branch, relative to the block's start */
     const struct symbol *symbol; /* or NULL */
     uint16_t starts[];
 };

@@ -11,7 +11,7 @@
 #include <stddef.h>
 
 struct block_table {
-    struct block_table *outgrown; /* kept, as a reader may still be in it */
+    struct block_table *outgrown; /* the previous table, which a reader may still be using */
     size_t mask;
     _Atomic(struct block *) slots[];
 };
@@ -23,15 +23,17 @@ struct block_cache {
     GHashTable *charges; /* bytes, by the budget that they were charged to */
 };
 
-/* It grows before any block is freed, so that whoever keeps pointers to blocks can tell. */
+/*
+ * Incremented before any block is freed, so that caches of block pointers can tell they are stale.
+ */
 extern _Atomic uint32_t block_cache_epoch;
 
 void block_cache_init(struct block_cache *cache);
 void block_cache_clear(struct block_cache *cache);
 
 /*
- * Takes the block. Returns it, or the equal one that another thread added first. Its size counts
- * against the budget for as long as the cache lasts.
+ * Takes ownership of the block. Returns it, or the equal one that another thread added first. Its
+ * size counts against the budget for as long as the cache lasts.
  */
 const struct block *block_cache_add(struct block_cache *cache, struct block *block, size_t size,
                                     struct budget *budget);

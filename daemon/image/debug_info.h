@@ -1,6 +1,7 @@
 /*
- * The parts of an ELF file that source lines come from. The daemon only keeps them: a helper
- * process reads them. Once made they never change, and any thread may use them.
+ * The parts of an ELF file that source lines come from. The daemon only keeps them, as a client may
+ * ask for lines at any time; a helper process reads them. Once made they never change, and any
+ * thread may use them.
  */
 #pragma once
 
@@ -16,13 +17,13 @@ struct debug_info {
     GArray *pieces;
     uint64_t file_size;
     uint64_t kept_bytes;
-    int fd; /* -1 unless the bytes are left in it, from `base` on */
+    int fd; /* the file, whose ELF starts at `base`; -1 if the bytes were copied */
     uint64_t base;
 };
 
 /*
- * From now on, holds files open in place of copying from them. A slow file could then hold up a
- * worker, so this is only for a private daemon. Call it before there are threads.
+ * From now on, DWARF is left in its file, which is held open, and is not copied. A slow file could
+ * then hold up a worker, so this is only for a private daemon. Call it before there are threads.
  */
 void debug_info_leave_in_files(void);
 
@@ -30,7 +31,7 @@ void debug_info_leave_in_files(void);
 struct debug_info *debug_info_new(const struct blob *file);
 void debug_info_free(struct debug_info *info);
 
-/* These may be NULL. What is left in files is compared by its layout alone. */
+/* Either may be NULL. Pieces that were left in files are compared by offset and size alone. */
 bool debug_info_equal(const struct debug_info *a, const struct debug_info *b);
 
 /* Reads `size` bytes from `skip` bytes into the piece. Workers only. */

@@ -108,7 +108,7 @@ static bool open_debug_file(struct elf_reader *debug, const struct blob *blob,
     return true;
 }
 
-/* A kernel's anchors are where two sections start, which is all that a stripped one tells. */
+/* Takes a kernel's anchors from the starts of two sections, which works even if it is stripped. */
 static void find_anchors(const struct elf_reader *file, struct image *image)
 {
     const struct elf_section *head = elf_reader_find(file, file->arch->anchor_sections[0]);
@@ -119,7 +119,11 @@ static void find_anchors(const struct elf_reader *file, struct image *image)
     }
 }
 
-/* `debug` is not open if there is no such file. */
+/*
+ * Reads names, function bounds and DWARF. Symbols come from the debug file's full table, or else
+ * the file's own, or else from .dynsym and MiniDebugInfo. Go's table and the PLT add to those.
+ * `debug` is zeroed if there is no debug file.
+ */
 static void describe_program(struct elf_reader *file, struct elf_reader *debug, struct image *image)
 {
     g_auto(ElfReader) mini = {0};

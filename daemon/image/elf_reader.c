@@ -62,7 +62,9 @@ static void start_libelf(void)
     elf_version(EV_CURRENT);
 }
 
-/* At first libelf gets the header alone, as it allocates for every section that it hears of. */
+/*
+ * libelf first gets the header alone, to check it, as libelf allocates for every section claimed.
+ */
 static bool read_header(struct elf_reader *reader, GError **error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -204,7 +206,9 @@ Elf_Data *elf_reader_table(struct elf_reader *reader, const struct elf_section *
     GElf_Word type = section ? section->header.sh_type : SHT_NULL;
     if (type != SHT_SYMTAB && type != SHT_DYNSYM && type != SHT_REL && type != SHT_RELA)
         return NULL;
-    /* Sections may overlap, so each use counts: for libelf's copy, and to bound the work. */
+    /*
+     * Sections may overlap, so each use is charged. That covers libelf's copy, and bounds the work.
+     */
     if (!elf_reader_bytes(reader, section) ||
         !reservation_add(reader->reservation, section->header.sh_size))
         return NULL;
@@ -256,7 +260,10 @@ static char *find_build_id(struct elf_reader *reader, uint64_t offset, uint64_t 
     return NULL;
 }
 
-/* Modules have no segments, and in debug files the segments' offsets mean nothing. */
+/*
+ * Tries both sections and segments: modules have no segments, and in debug files the segments'
+ * offsets mean nothing.
+ */
 char *elf_reader_build_id(struct elf_reader *reader)
 {
     enum {

@@ -16,7 +16,7 @@
 struct elf_section {
     GElf_Shdr header;
     const char *name; /* never NULL */
-    bool is_code;     /* and then header.sh_addr is where it is */
+    bool is_code;     /* if so, header.sh_addr is its address, even in a module */
 };
 
 /* A string table. It is empty if it is damaged. */
@@ -39,7 +39,10 @@ typedef struct elf_reader {
     bool *is_loaded; /* by page; NULL if the file came as bytes */
 } ElfReader;
 
-/* The reader must start zeroed, and be closed even if these fail. The second takes the bytes. */
+/*
+ * The reader must start zeroed, and be closed even if these fail. The second takes ownership of the
+ * bytes.
+ */
 bool elf_reader_open(struct elf_reader *reader, const struct blob *blob,
                      struct reservation *reservation, GError **error);
 bool elf_reader_open_bytes(struct elf_reader *reader, uint8_t *bytes, size_t size,
@@ -61,7 +64,7 @@ uint8_t *elf_reader_bytes(struct elf_reader *reader, const struct elf_section *s
 /* Symbols or relocations, for libelf's functions to read. */
 Elf_Data *elf_reader_table(struct elf_reader *reader, const struct elf_section *section);
 
-/* For both kinds of relocation. False after the last. */
+/* Reads an entry of a REL or a RELA table. Returns false after the last. */
 bool elf_relocation_at(Elf_Data *table, int index, GElf_Rela *relocation);
 
 static inline enum relocation_kind elf_relocation_kind(const struct elf_reader *reader,

@@ -4,7 +4,10 @@
 
 #define VERSION_IS_HIDDEN 0x8000
 
-/* Among aliases. A version that is not the default is there only for old programs. */
+/*
+ * The order of preference among aliases, lowest first. An old function is a symbol version that is
+ * not the default, and is there only for old programs.
+ */
 enum rank {
     RANK_UNSHOWN,
     RANK_LABEL,

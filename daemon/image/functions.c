@@ -31,13 +31,16 @@ static uint64_t end_of(const struct function *function)
     return function->offset + function->size;
 }
 
-/* What unwind tables say, read from the lowest offset up. */
+/* A cursor over the functions from the unwind tables, in order of offset. */
 struct bounds {
     const struct function *next;
     const struct function *end;
 };
 
-/* Adds the functions of [from, until). What the tables leave out counts only if it has a name. */
+/*
+ * Divides [from, until) into functions by the unwind tables. Code that they leave out becomes a
+ * function only if it has a `label`.
+ */
 static void divide(GArray *functions, struct bounds *bounds, uint64_t from, uint64_t until,
                    const struct symbol *label)
 {
@@ -104,7 +107,7 @@ static int compare_exact_first(const void *left, const void *right)
                        ((const struct function *)left)->is_exact;
 }
 
-/* An exact function cuts short one that is not, and otherwise the earlier one stands. */
+/* Sorts the functions, and removes overlaps. An exact one stays whole; any other is cut short. */
 static struct bounds remove_overlaps(GArray *unwound)
 {
     if (!unwound || unwound->len == 0)

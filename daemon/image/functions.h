@@ -17,12 +17,11 @@ const struct function *image_function_at(const struct image *image, uint64_t off
 bool image_landing_pad(const struct image *image, uint64_t call_offset, uint64_t *pad_offset);
 bool image_is_landing_pad(const struct image *image, uint64_t offset);
 
-/* NULL if the code there is not guarded. */
+/* The struct guarded_code that holds the offset, or NULL. */
 const struct guarded_code *image_guarded_code_at(const struct image *image, uint64_t offset);
 
 /*
- * For whoever loads the image, once it has its symbols, call sites and guarded code. `unwound` has
- * the struct functions that unwind tables describe, in any order, and is sorted here; it may be
- * NULL.
+ * The loader calls this once the image has its symbols, call sites and guarded code. `unwound` is
+ * an array of struct function from the unwind tables, or NULL. It is sorted in place.
  */
 void functions_settle(struct image *image, GArray *unwound);

@@ -12,13 +12,16 @@ enum {
     RANK = -1, /* below every ELF symbol */
 };
 
-/* Which words after the fixed header say where things are. The first is the count of functions. */
+/*
+ * One version of the table. The _word fields are indexes of the pointer-sized words that follow the
+ * fixed header. Word 0 is the number of functions.
+ */
 struct format {
     uint32_t magic;
     uint8_t words;
-    uint8_t text_word;      /* 0 if functions have addresses, and not offsets from there */
-    uint8_t names_word;     /* 0 if offsets count from the header */
-    uint8_t functions_word; /* 0 if those follow the header */
+    uint8_t text_word;      /* 0 if functions have addresses, not offsets from the text */
+    uint8_t names_word;     /* 0 if the offsets of names count from the header */
+    uint8_t functions_word; /* 0 if the index of functions follows the header */
 };
 
 static const struct format formats[] = {
@@ -49,7 +52,7 @@ struct table {
     struct span all;
     struct span names;
     struct span records;
-    struct span index; /* of the records; each entry has a start, and the last the end of all */
+    struct span index; /* each function's start and record; then the last function's end */
     size_t field_size;
     uint64_t count;
     uint64_t text;
@@ -129,7 +132,7 @@ static bool find_table(struct table *table)
         return true;
     if (!elf_reader_find(reader, ".go.buildinfo") && !elf_reader_find(reader, ".note.go.buildid"))
         return false;
-    /* Where code is independent of its position, a C linker merges the table into this section. */
+    /* In position-independent code, a C linker merges the table into this section. */
     struct span data = section_named(reader, ".data.rel.ro");
     for (uint64_t at = 0; at < data.size; at += table->pointer_size) {
         if (data.bytes[at] >= 0xf0 && read_header(table, span_from(data, at)))
@@ -144,8 +147,8 @@ static bool holds(struct span span, uint64_t address)
 }
 
 /*
- * Keeps the relocations of pointers in either span. Only RELA sections matter, as the others leave
- * the value in the file.
+ * Collects the relocations of pointers in either span. Only RELA sections matter, as REL leaves the
+ * value in the file.
  */
 static void read_relocations(struct table *table, struct span one, struct span other)
 {
@@ -172,7 +175,7 @@ static void read_relocations(struct table *table, struct span one, struct span o
     g_array_sort(kept, ranges_compare);
 }
 
-/* C code can come before Go's, so no section says where that starts. False if nothing does. */
+/* Finds where Go's code starts. No section says, as C code can come first. False if not found. */
 static bool find_text(struct table *table)
 {
     struct span module = section_named(table->reader, ".go.module");
@@ -180,7 +183,7 @@ static bool find_text(struct table *table)
     if (!table->format->text_word)
         return true;
     table->text = pointer_at(table, table->all, header_offset(table, table->format->text_word));
-    /* Since Go 1.26, only the module's description has it. */
+    /* Since Go 1.26, only the moduledata has the address. */
     if (table->text == 0 && pointer_at(table, module, 0) == table->all.address)
         table->text = pointer_at(table, module, MODULE_TEXT_WORD * table->pointer_size);
     return table->text != 0;

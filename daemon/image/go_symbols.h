@@ -1,4 +1,7 @@
-/* Finds the names of a Go program's functions in the table that its runtime uses. Workers only. */
+/*
+ * Finds the names and bounds of a Go program's functions in .gopclntab, the table that its runtime
+ * uses. Source lines are not read from it. Workers only.
+ */
 #pragma once
 
 #include "daemon/image/elf_reader.h"

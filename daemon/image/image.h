@@ -34,7 +34,9 @@ struct symbol {
     uint8_t go_role;
 };
 
-/* A symbol's aliases are packed. Each is one of these bytes, and then a string. */
+/*
+ * A symbol's aliases are packed one after another. Each is one of these bytes, and then a string.
+ */
 enum {
     ALIASES_END,
     ALIAS_PLAIN,
@@ -48,8 +50,8 @@ struct alias {
 };
 
 /*
- * Steps through a symbol's other names, from an alias that is zeroed. An indirect function's own
- * name is among them.
+ * Iterates over a symbol's other names. Start with a zeroed alias. If the symbol is an indirect
+ * function's resolver, its own name is included.
  */
 bool symbol_next_alias(const struct symbol *symbol, struct alias *alias);
 
@@ -88,20 +90,20 @@ enum anchor {
 };
 
 /*
- * A kernel that hides its page tables from user mode (KPTI) enters and leaves it through a second
- * mapping of some of its code.
+ * A kernel that hides its page tables from user mode (KPTI) is entered and left through its
+ * trampoline, which is a second mapping of some of its code.
  */
 struct trampoline {
-    uint64_t alias; /* where that is; 0 if the code does not say */
+    uint64_t alias; /* the address of that mapping; 0 if the code does not say */
     uint64_t size;  /* 0 if the image is no kernel */
     uint64_t offset;
-    bool has_code; /* else the alias is only some range around it */
+    bool has_code; /* if not, `alias` and `size` only give a range that contains it */
 };
 
 /* What daemon/names has made of an image. */
 struct image_names {
     struct mutex lock;
-    GPtrArray *blocks; /* of memory, to be freed with the image */
+    GPtrArray *blocks; /* allocations, to be freed with the image */
     size_t bytes;
     atomic_uint demangling_failures;
     atomic_uint line_failures;
@@ -122,7 +124,7 @@ struct image {
     char *build_id;                 /* lower-case hexadecimal, or NULL */
     uint64_t anchors[ANCHOR_COUNT]; /* as linked; 0 if absent */
     struct debug_info *debug_info;  /* or NULL */
-    uint64_t serial;                /* no other image has had it */
+    uint64_t serial;                /* unique, and never used again */
     struct patch_sites sites;
     struct trampoline trampoline;
     struct image_names names;
@@ -132,17 +134,20 @@ struct image {
 struct image *image_new(void);
 void image_free(struct image *image);
 
-/* Plain memory, which may be empty. Takes the bytes. */
+/* An image of plain memory, which may be empty. Takes ownership of the bytes. */
 struct image *image_new_raw(uint8_t *bytes, size_t size);
 
-/* A few bytes that replace the original's, and keep its symbols. It must not outlive that. */
+/*
+ * An image of a few bytes that replace the original's. It shares the original's symbols, and must
+ * not outlive the original.
+ */
 struct image *image_new_patch(const struct image *original, uint64_t offset, const uint8_t *bytes,
                               size_t size);
 
 /* Roughly how much memory it holds, without its caches. */
 uint64_t image_size(const struct image *image);
 
-/* Whether nothing that a client can be told of them differs. It reads all of both. */
+/* Whether the two would give a client the same answers. It reads all of both. */
 bool image_equal(const struct image *a, const struct image *b);
 
 /* These return NULL if nothing is there. */

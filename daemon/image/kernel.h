@@ -13,8 +13,9 @@ struct kernel_memory {
 };
 
 /*
- * Gives a copy of the kernel's text, which has no file, its patch sites and its trampoline. `names`
- * has struct candidate. The first architecture to recognise the kernel does that.
+ * Adds patch sites and the trampoline to an image of kernel memory that came without a vmlinux.
+ * `names` is an array of struct candidate. The first architecture to recognise the kernel does the
+ * work.
  */
 void kernel_describe_memory(const GArray *names, struct image *image,
                             struct reservation *reservation);

@@ -23,8 +23,8 @@ struct kernel_table kernel_table_between(struct elf_reader *reader, uint64_t sta
 uint64_t kernel_table_target(const struct kernel_table *table, uint64_t at, size_t size);
 
 /*
- * A symbol's address, or 0. For one that is outside a module's code, a number that stands for it
- * in the module's tables.
+ * A symbol to look up by name. Its address stays 0 if it is absent. A symbol outside a module's
+ * code gets a made-up address, the same one that the module's relocated tables use.
  */
 struct kernel_symbol {
     const char *name;

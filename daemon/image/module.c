@@ -15,7 +15,7 @@ static bool is_relocation_section(const struct elf_section *section)
     return section->header.sh_type == SHT_RELA || section->header.sh_type == SHT_REL;
 }
 
-/* A kernel that cannot unload modules frees their exit code along with their init code. */
+/* Whether .exit sections stay loaded. A kernel that cannot unload modules frees them with .init. */
 static bool keeps_exit_code(struct elf_reader *reader)
 {
     const struct elf_section *section = elf_reader_find(reader, ".modinfo");
@@ -24,7 +24,7 @@ static bool keeps_exit_code(struct elf_reader *reader)
            memmem(facts, section->header.sh_size, "mod_unload", strlen("mod_unload"));
 }
 
-/* Of code. */
+/* Counts the relocations in code sections, from the sizes of their tables. */
 static uint64_t count_relocations(const struct elf_reader *reader)
 {
     uint64_t count = 0;
@@ -45,8 +45,8 @@ static uint64_t align_up(uint64_t value, uint64_t alignment)
 }
 
 /*
- * Code follows the order of the section headers. A section after a table of stubs has a place
- * only if it is the same for the smallest table and for the largest.
+ * Code follows the order of the section headers. A section after a table of stubs is used only if
+ * its address is the same with the smallest table as with the largest.
  */
 uint64_t module_lay_out(struct elf_reader *reader)
 {
@@ -103,8 +103,9 @@ bool module_load(struct elf_reader *reader, struct image *image, GError **error)
 }
 
 /*
- * `is_known` has a flag for each stride of the code, which is as long as the smallest instruction.
- * Returns false if the table is unreadable.
+ * Applies one section's branch relocations. `is_known` has a flag for each min_instruction_size
+ * bytes of code, which is cleared where a branch cannot be resolved. Returns false if the table is
+ * unreadable.
  */
 static bool relocate(struct elf_reader *reader, const struct elf_section *section,
                      Elf_Data *symbols, uint8_t *bytes, bool *is_known)

@@ -28,7 +28,7 @@ static void add_form(struct patch_site *site, uint32_t form)
         site->forms[SITE_MAX_FORMS - 1] = SITE_FORM_UNKNOWN;
 }
 
-/* An instruction that several entries patch goes with the group of neither. */
+/* A site that several entries patch has all their forms, and a group of its own. */
 static void merge(struct patch_site *site, const struct patch_site *other)
 {
     for (unsigned i = 0; i < other->form_count; i++)

@@ -1,7 +1,8 @@
 /*
- * A patch site is an instruction at which a running kernel can differ from its image in a way that
- * trace sees. Each has a few forms that it can be in. The image's architecture finds them, and only
- * it can read a form. Any thread may look them up, once the image is shared.
+ * A patch site is an instruction that a running kernel may have rewritten, in a way that shows in
+ * trace. Each site has a few forms, which are the opcodes that it can hold. The image's
+ * architecture finds the sites, and only that architecture can interpret a form. Any thread may
+ * look them up, once the image is shared.
  */
 #pragma once
 
@@ -13,7 +14,7 @@ enum {
     SITE_MAX_FORMS = 4,
     SITE_FORM_UNKNOWN = 0, /* a form that may branch anywhere */
     SITE_NO_EXPECTATION = -1,
-    SITE_SHARED_GROUPS = 1 << 16, /* those below this are CPU features, the same in every image */
+    SITE_SHARED_GROUPS = 1 << 16, /* groups below this are CPU features, common to all images */
 };
 
 enum site_kind {
@@ -24,10 +25,10 @@ enum site_kind {
 
 struct patch_site {
     uint64_t offset;
-    uint64_t group; /* sites that are patched together have the same */
+    uint64_t group; /* shared by sites that are patched together */
     uint32_t forms[SITE_MAX_FORMS];
     uint8_t form_count;
-    int8_t expected; /* the form to take for as long as the trace fits it */
+    int8_t expected; /* index of the form to assume while the trace fits it */
     uint8_t kind;
 };
 
@@ -35,7 +36,7 @@ struct patch_site {
 struct patch_sites {
     GArray *list;           /* in order of offset */
     bool is_unpatched;      /* the image is as linked, so its own forms cannot be relied on */
-    bool lacks_expectation; /* for some site */
+    bool lacks_expectation; /* some site has SITE_NO_EXPECTATION */
     bool has_keys;          /* the list has all its static keys */
 
     /* The rest is private: the first site in each bucket of 1 << shift bytes. */
@@ -45,7 +46,7 @@ struct patch_sites {
 
 void patch_sites_clear(struct patch_sites *sites);
 
-/* For whoever loads the image: start, add in any order, then settle. */
+/* To load an image's sites: start, append to `list` in any order, and then settle. */
 void patch_sites_start(struct patch_sites *sites);
 void patch_sites_settle(struct patch_sites *sites);
 
@@ -53,7 +54,10 @@ void patch_sites_settle(struct patch_sites *sites);
 const struct patch_site *patch_sites_find(const struct patch_sites *sites, uint64_t offset,
                                           uint64_t size);
 
-/* A table whose keys are groups, as pointers. A file cannot make them collide. */
+/*
+ * A hash table whose keys are groups, cast to pointers. The hash is randomised, so that a file
+ * cannot make them collide.
+ */
 GHashTable *patch_groups_new(void);
 
 uint64_t patch_sites_size(const struct patch_sites *sites);

@@ -14,7 +14,7 @@ struct plt_table {
 
 struct plt_entry {
     uint64_t start; /* from the table's start */
-    uint64_t slot;  /* its address; 0 for code that is no entry */
+    uint64_t slot;  /* the address of its GOT slot; 0 for code that is no entry */
 };
 
 /* Adds candidates to those from the symbol tables. */

@@ -5,9 +5,9 @@
 #include <string.h>
 
 enum {
-    MAX_COMPARISONS = 4, /* more look-alikes than this are not shared */
+    MAX_COMPARISONS = 4, /* an image is compared with this many of the same hash */
     HASHED_BYTES = 4096,
-    KEY_BYTES = 256, /* beside its text */
+    KEY_BYTES = 256, /* what a key costs, apart from its text */
 };
 
 struct shared {
@@ -15,8 +15,8 @@ struct shared {
     uint64_t size;
     guint hash;
     unsigned references;
-    GHashTable *holders; /* how many of those each user has, by budget */
-    GList link;          /* among its look-alikes */
+    GHashTable *holders; /* each user's number of references, by budget */
+    GList link;          /* in the queue of images with its hash */
 };
 
 struct key {
@@ -73,7 +73,7 @@ static void hold(struct shared *shared, struct budget *user)
     g_hash_table_insert(shared->holders, user, GUINT_TO_POINTER(count_held(shared, user) + 1));
 }
 
-/* Freeing an image takes a while, so it waits for the lock to be released. */
+/* Freeing an image is slow, so it goes into `unused`, to be freed once the lock is released. */
 static void unreference(struct shared *shared, GPtrArray *unused)
 {
     if (--shared->references > 0)
@@ -143,7 +143,10 @@ bool registry_take_bytes(struct budget *user, uint64_t bytes, GError **error)
     return take_bytes(user, bytes, unused, error);
 }
 
-/* Lists the images with this hash. The caller must drop a reference to each, which is no user's. */
+/*
+ * Lists images with this hash. Each gets a reference that belongs to no user, which the caller must
+ * drop.
+ */
 static size_t list_alike(guint hash, struct shared **alike)
 {
     WITH_MUTEX(&lock);

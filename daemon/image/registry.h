@@ -9,8 +9,8 @@
 #include "daemon/image/image.h"
 
 /*
- * Takes the image. Returns a reference to it, or to an equal one that is already shared; NULL if
- * the user has no room for it. It compares whole images, which is work for a worker.
+ * Takes ownership of the image. Returns a reference to it, or to an equal one that is already
+ * shared; NULL if the user has no room for it. It compares whole images, so call it on a worker.
  */
 struct image *registry_share(struct image *image, struct budget *user, GError **error);
 
@@ -18,7 +18,7 @@ struct image *registry_share(struct image *image, struct budget *user, GError **
 struct image *registry_retain(struct image *image, struct budget *user);
 void registry_release(struct image *image, struct budget *user);
 
-/* Keeps the image under the user's own key, until its room is needed. */
+/* Caches the image under the user's own key, until the memory is needed for something else. */
 void registry_remember(struct image *image, struct budget *user, const char *key);
 
 /* A reference to what the user has under the key, or NULL. */
@@ -27,5 +27,5 @@ struct image *registry_recall(struct budget *user, const char *key);
 /* As budget_take() of image bytes, but it first drops keys, least recently used first. */
 bool registry_take_bytes(struct budget *user, uint64_t bytes, GError **error);
 
-/* Drops every key, before the budgets go. */
+/* Drops every key. Call it before the budgets are freed. */
 void registry_forget_keys(void);

@@ -3,7 +3,10 @@
 #include "daemon/base/fault.h"
 #include "daemon/image/registry.h"
 
-/* Whatever the budget: GLib's arrays count in 32 bits, and a private daemon has no limits. */
+/*
+ * This holds whatever the budget is: GLib's arrays count in 32 bits, and a private daemon's budget
+ * has no limit.
+ */
 #define MAX_RESERVATION (UINT64_C(8) << 30)
 
 bool reservation_add(struct reservation *reservation, uint64_t bytes)

@@ -13,7 +13,7 @@ struct unwind_tables {
     GArray *functions;
     size_t pointer_size;
     struct segment data[2]; /* the sections that may hold call-site tables */
-    uint64_t sites_left;    /* functions can share a table, so its size bounds nothing */
+    uint64_t sites_left;    /* bounds the work, as many functions can share one table */
 };
 
 struct byte_reader unwind_tables_reader_at(const struct unwind_tables *tables, uint64_t address)
@@ -81,7 +81,9 @@ static bool offset_of(const struct unwind_tables *tables, uint64_t address, uint
     return true;
 }
 
-/* An entry is sorted and copied later, which takes room for it several times over. */
+/*
+ * Reserves memory for more entries: several times their size, as they are later sorted and copied.
+ */
 static bool make_room(const struct unwind_tables *tables, GArray *array)
 {
     enum {

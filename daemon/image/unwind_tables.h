@@ -1,6 +1,7 @@
 /*
  * Reads function bounds and landing pads from .eh_frame, and from any tables that only one
- * architecture has. Workers only.
+ * architecture has. Workers only. The tables are found by section name, so a file with no section
+ * headers has none.
  */
 #pragma once
 
@@ -8,8 +9,8 @@
 #include "daemon/image/elf_reader.h"
 
 /*
- * Adds to the image's call sites, and returns struct functions for the caller to free. Damage
- * costs what it touches, and nothing else.
+ * Adds to the image's call sites and guarded code. Returns an array of struct function, for the
+ * caller to free. Damage to a table loses only the entries that it affects.
  */
 GArray *unwind_tables_read(struct elf_reader *reader, struct image *image);
 

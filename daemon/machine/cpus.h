@@ -10,7 +10,7 @@
 struct cpus {
     struct usage *usage;
     GArray *by_number;
-    GArray *anyone_untraced; /* spans, or NULL */
+    GArray *anyone_untraced; /* spans in which any thread may have run untraced, or NULL */
     uint64_t turns;          /* in all schedules */
 };
 
@@ -19,7 +19,7 @@ void cpus_clear(struct cpus *cpus);
 
 void cpus_apply_switch(struct cpus *cpus, const struct sideband *record);
 
-/* For a record that is of an idle task, or of any thread at all. Others are ignored. */
+/* Takes an untraced record for an idle task, or one that names no thread. Others are ignored. */
 void cpus_apply_untraced(struct cpus *cpus, const struct sideband *record);
 
 void cpus_forget(struct cpus *cpus, int64_t position);
@@ -27,6 +27,6 @@ void cpus_forget(struct cpus *cpus, int64_t position);
 /* It is empty if no record has mentioned the CPU. Valid until the next change. */
 const struct schedule *cpus_schedule(const struct cpus *cpus, int32_t number);
 
-/* Adds what the CPUs know. The thread is on CPU `number` at the end. */
+/* Adds what the CPUs know to a thread's itinerary. The thread is on CPU `number` at `until`. */
 void cpus_complete_itinerary(const struct cpus *cpus, int32_t tid, int32_t number, int64_t from,
                              int64_t until, struct itinerary *itinerary);

@@ -26,8 +26,8 @@ static inline guint dated_array_count_to(GArray *array, int64_t position)
 }
 
 /*
- * Drops all but the last `kept` of the entries up to the position, once that is worth moving the
- * rest. Returns how many went.
+ * Drops all but the last `kept` of the entries up to the position. To keep moves rare, it does so
+ * only if that is at least half of the array. Returns how many it dropped.
  */
 static inline guint dated_array_forget(GArray *array, int64_t position, guint kept)
 {

@@ -12,9 +12,9 @@
 /* What the name table needs in order to free a name that nothing uses. */
 struct interned {
     GStringChunk *strings;
-    size_t cost; /* in mappings */
+    size_t cost; /* in units of RESOURCE_MAPPINGS */
     size_t uses;
-    atomic_bool is_pinned; /* it has been given out */
+    atomic_bool is_pinned; /* a lookup has returned it, so it is never swept */
 };
 
 struct dso {
@@ -26,7 +26,7 @@ struct dso {
     atomic_bool missed;            /* trace reached it, and found no code */
     bool is_trampoline;            /* it stands for a kernel's trampoline, whose code is missing */
     struct dso *trampoline;      /* private: for a kernel, the dso that stands for its trampoline */
-    _Atomic(GHashTable *) poked; /* private */
+    _Atomic(GHashTable *) poked; /* private: a set of the offsets that have been poked */
 };
 
 /* An image may have names alone. */

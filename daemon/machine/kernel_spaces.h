@@ -1,7 +1,7 @@
 /*
- * The mappings that belong to no process: those of one CPU, those of one domain, and those that all
- * code sees. A process's own mappings hide these, and in that order each hides the next.
- * The machine does the locking.
+ * The mappings that belong to no process. An address is looked up first in the process, then in the
+ * mappings of its CPU, then in those of its domain (see sideband.h), and last in those that all
+ * code sees. The machine does the locking.
  */
 #pragma once
 
@@ -19,13 +19,13 @@ struct kernel_spaces {
 void kernel_spaces_init(struct kernel_spaces *spaces, struct usage *usage);
 void kernel_spaces_clear(struct kernel_spaces *spaces);
 
-/* For one CPU; or with NO_ID for one domain; or with NO_DOMAIN as well for all code. */
+/* Maps for one CPU. If `cpu` is NO_ID it maps for the domain, and if that is NO_DOMAIN, for all. */
 void kernel_spaces_map(struct kernel_spaces *spaces, int32_t cpu, int domain,
                        const struct mapping *mapping);
 
 void kernel_spaces_forget(struct kernel_spaces *spaces, int64_t position);
 
-/* Stands in for NO_DOMAIN: the highest domain that has mappings. Any other stays as it is. */
+/* Returns the domain or, for NO_DOMAIN, the highest domain that has mappings, if any has. */
 int kernel_spaces_choose_domain(const struct kernel_spaces *spaces, int domain);
 
 /* As machine_resolve(), for a process, which may be NULL. */

@@ -41,7 +41,7 @@ void machine_advance(struct machine *machine, int64_t watermark);
 /* Frees what only trace from before the position could need. `check` may be NULL. */
 void machine_forget(struct machine *machine, int64_t position, const struct visit_check *check);
 
-/* How often it has left something out for want of this resource. It takes no lock. */
+/* How often the machine has left something out for lack of this resource. It takes no lock. */
 uint64_t machine_shortages(const struct machine *machine, enum resource resource);
 
 /* Whether it holds so much that the past should be forgotten, even if trace may yet need it. */
@@ -54,8 +54,8 @@ bool machine_is_crowded(struct machine *machine);
 void machine_take_exited(struct machine *machine, int64_t position, GPtrArray *threads);
 
 /*
- * Frees a thread that was taken. It stays readable, and keeps its index, for as long as it is the
- * parent of a thread that has not been freed; but its own `parent` becomes NULL.
+ * Frees a thread that machine_take_exited() gave. It stays readable, and keeps its index, until its
+ * children have been freed too; but its own `parent` becomes NULL.
  */
 void machine_free_thread(struct machine *machine, const struct thread *thread);
 
@@ -63,10 +63,13 @@ void machine_free_thread(struct machine *machine, const struct thread *thread);
 bool machine_add_image(struct machine *machine, const char *path, const char *build_id,
                        struct image *image, GError **error);
 
-/* The dsos that trace reached and found no code in, by path. The caller frees the array. */
+/* The dsos that trace reached and found no code in, sorted by path. The caller frees the array. */
 GPtrArray *machine_list_missed(struct machine *machine);
 
-/* A tid of NO_ID gives a stand-in for trace with no thread: one for each `stream`. */
+/*
+ * The thread that had the tid at the moment. A tid of NO_ID gives a placeholder thread, of which
+ * each `stream` has one.
+ */
 struct thread_view machine_view_thread(struct machine *machine, int32_t tid, int32_t cpu,
                                        uint32_t stream, const struct moment *moment);
 
@@ -79,12 +82,15 @@ struct mapped_range machine_resolve(struct machine *machine, const struct thread
                                     int32_t cpu, int domain, uint64_t address,
                                     const struct moment *moment, int64_t *changes);
 
-/* See schedule.h. Where the moment spans positions, the thread must be the only one in them. */
+/* See schedule.h. If the moment is a span, the tid is NO_ID unless just one thread ran in it. */
 int32_t machine_scheduled_tid(struct machine *machine, int32_t cpu, const struct moment *moment,
                               int64_t *changes);
 bool machine_list_turns(struct machine *machine, int32_t cpu, int64_t from, int64_t until,
                         GArray *turns);
 
-/* For a thread that is on `cpu` at the end. Appends its visits to an array of struct time_span. */
+/*
+ * What happened to a thread that is on `cpu` at `until`. Appends its visits, which are its stays on
+ * CPUs, to an array of struct time_span.
+ */
 struct itinerary machine_find_itinerary(struct machine *machine, const struct thread *thread,
                                         int32_t cpu, int64_t from, int64_t until, GArray *visits);

@@ -36,7 +36,9 @@ struct mapping_node {
 void mapping_tree_insert(struct mapping_node **tree, struct mapping_node *node);
 void mapping_tree_remove(struct mapping_node **tree, struct mapping_node *node);
 
-/* Mappings that overlap [start, end), began by one position and had not ended by another. */
+/*
+ * A search for mappings that overlap [start, end), began by `began_by`, and end after `outlasts`.
+ */
 struct mapping_search {
     uint64_t start;
     uint64_t end;

@@ -1,6 +1,6 @@
 /*
- * A machine's dsos with their images, and the names of its threads. Each is kept once. One that has
- * no uses, and has never been given out, goes at a sweep. The machine does the locking.
+ * A machine's dsos with their images, and the names of its threads. Each is kept once. A sweep
+ * frees those that have no uses and that no lookup has returned. The machine does the locking.
  */
 #pragma once
 
@@ -26,7 +26,7 @@ void name_table_clear(struct name_table *names);
 struct dso *name_table_intern_dso(struct name_table *names, const char *path, const char *build_id);
 struct comm *name_table_intern_comm(struct name_table *names, const char *comm);
 
-/* Frees unused names, if `now` or if there may be many. */
+/* Frees unused names, if `now` or if their number has more than doubled since the last sweep. */
 void name_table_sweep(struct name_table *names, bool now);
 
 /* Gives the dso a reference of its own to the image. `build_id` may be NULL. */

@@ -19,7 +19,10 @@ void pokes_clear(struct pokes *pokes)
     g_hash_table_unref(pokes->patches);
 }
 
-/* Flow points at a patch's blocks, so it stays. It is reused when the same bytes come back. */
+/*
+ * Flow points at a patch's blocks, so a patch is kept as long as the machine. It is reused when the
+ * same bytes come back.
+ */
 static struct image *patch_for(struct pokes *pokes, struct dso *dso, uint64_t offset,
                                const uint8_t *bytes, size_t size)
 {

@@ -10,7 +10,7 @@
 
 struct pokes {
     struct usage *usage;
-    GHashTable *patches; /* images, by dso, offset and bytes */
+    GHashTable *patches; /* the images of pokes, by dso, offset and bytes */
 };
 
 void pokes_init(struct pokes *pokes, struct usage *usage);

@@ -25,7 +25,7 @@ void schedule_add(struct schedule *schedule, int64_t position, int32_t tid)
 
 guint schedule_forget(struct schedule *schedule, int64_t position)
 {
-    /* Two stay: the current one may be a switch-out, which names no thread. */
+    /* Keep two turns, as the current one may be a switch-out, which names no thread. */
     return dated_array_forget(schedule->turns, position, 2);
 }
 

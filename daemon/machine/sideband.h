@@ -48,7 +48,7 @@ struct sideband {
     bool exec;
 };
 
-/* A record that names only a process is of its first thread. */
+/* A record that names only a process is about its main thread. */
 static inline int32_t sideband_tid(const struct sideband *record)
 {
     return record->tid == NO_ID ? record->pid : record->tid;

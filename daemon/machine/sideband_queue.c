@@ -75,7 +75,7 @@ static void note_if_new(const struct sideband_queue *queue, const struct tasks *
         g_hash_table_add(new_tids, key);
 }
 
-/* What records add as they apply is counted then, so a limit can be passed by one batch's worth. */
+/* What a record adds is counted only when it is applied, so one batch can exceed a limit. */
 bool sideband_queue_admit(struct sideband_queue *queue, const struct tasks *tasks,
                           const struct sideband *records, size_t count, GError **error)
 {

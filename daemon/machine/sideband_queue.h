@@ -19,7 +19,7 @@ struct sideband_queue {
     struct usage *usage;
     struct name_table *names;
     GTree *records;
-    GHashTable *new_tids; /* that those name, and that have been counted as threads */
+    GHashTable *new_tids; /* new tids in those records, already counted as threads */
     uint64_t serials;
 };
 

@@ -3,7 +3,7 @@
 #include "daemon/machine/dated_array.h"
 
 enum {
-    CHANGES_PER_MAPPING = 16 /* that take as much memory as one */
+    CHANGES_PER_MAPPING = 16 /* this many changes take as much memory as one mapping */
 };
 
 static void note_change(struct space *space, int64_t position)
@@ -157,7 +157,7 @@ struct fit {
     int64_t distance;
 };
 
-/* The mapping must be one that the moment may look at. */
+/* The mapping must lie within the moment's `since` and `horizon`. */
 static struct fit fit_of(const struct mapping *mapping, size_t layer, const struct moment *moment)
 {
     if (mapping->from > moment->at)
@@ -222,7 +222,7 @@ static void choose(struct mapping_search *search, struct mapping_node *node)
     choice->best_fit = fit;
 }
 
-/* A range stops where a mapping that would be preferred begins. */
+/* Shrinks the range so that it leaves out any mapping that fits the moment better. */
 static void narrow(struct mapping_search *search, struct mapping_node *node)
 {
     const struct choice *choice = search->user_data;
@@ -244,7 +244,7 @@ static bool have_same_code(const struct mapping *a, const struct mapping *b)
     return a->dso == b->dso && a->base == b->base && a->anchor == b->anchor && a->patch == b->patch;
 }
 
-/* Narrows the range, so that it is ambiguous all over or nowhere. */
+/* Narrows the range, so that either all of it is ambiguous or none of it is. */
 static void note_earlier_mapping(struct mapping_search *search, struct mapping_node *node)
 {
     struct ambiguity *ambiguity = search->user_data;

@@ -19,8 +19,8 @@ struct moment {
 };
 
 /*
- * A kernel whose code does not say where its trampoline runs has it mapped here, which is no valid
- * address, for a decoder that learns the true one from the trace.
+ * If a kernel's code does not say where its trampoline runs, the trampoline is mapped at this
+ * invalid address. A decoder that learns the true address from the trace looks it up here.
  */
 #define TRAMPOLINE_STAND_IN UINT64_C(0xa000000000000000)
 
@@ -63,7 +63,7 @@ static inline const struct symbol *mapped_range_symbol_at(const struct mapped_ra
 
 void space_clear(struct space *space);
 
-/* How much it holds, in mappings. */
+/* How much it holds, in units of RESOURCE_MAPPINGS. */
 size_t space_size(const struct space *space);
 
 /*

@@ -17,7 +17,9 @@ struct time_span {
 /* NULL if there is none. */
 struct time_span *spans_last(GArray *spans);
 
-/* Adds the span, merged with any that do not end before it begins. Returns the growth in spans. */
+/*
+ * Appends the span, merged with any that end after it begins. Returns the change in their number.
+ */
 int64_t spans_add(GArray **spans, struct time_span span);
 
 /* Whether any overlap [from, until]. They are appended to `found`, unless that is NULL. */

@@ -5,15 +5,18 @@
 struct process {
     struct process_space code;
     int32_t pid;
-    struct comm *name; /* its leader's newest; these two may be NULL */
+    struct comm *name; /* its main thread's newest; this and `service` may be NULL */
     struct comm *service;
-    unsigned references; /* of tasks and expiries, and one while it may still be needed */
+    unsigned references; /* from tasks and expiries, and one more until `is_gone` */
     GQueue running;      /* its tasks that have not exited */
     int64_t last_exit;
-    bool is_gone; /* it is not needed, and has given up that reference */
+    bool is_gone; /* it has exited, and no trace can need it any more */
 };
 
-/* From this position on, a thread has this name. A fork repeats the name, to mark its place. */
+/*
+ * From this position on, a thread has this name. A fork adds an entry with the same name, so that
+ * thread views change at the fork.
+ */
 struct name_change {
     int64_t position;
     struct comm *comm;
@@ -22,15 +25,15 @@ struct name_change {
 
 struct task {
     struct thread thread;    /* first, so that a thread's pointer is its task's */
-    unsigned references;     /* of children and expiries, and one until it is freed */
+    unsigned references;     /* from children and expiries, and one until tasks_free_thread() */
     struct process *process; /* NULL if the sideband never named one */
-    struct task *older;      /* the other owners of the tid */
+    struct task *older;      /* `older` and `newer` link the tasks that have had this tid */
     struct task *newer;
     GArray *name_changes;
-    GArray *visits; /* to CPUs; these two are spans, or NULL */
+    GArray *visits; /* its stays on CPUs; this and `untraced` are spans, or NULL */
     GArray *untraced;
-    guint checked_visits;   /* these may be forgotten */
-    int64_t untraced_until; /* the end of the last of them that was not traced, or 0 */
+    guint checked_visits;   /* how many of the first visits have had their visit_check */
+    int64_t untraced_until; /* the end of the last visit that failed that check, or 0 */
     GList link; /* among its process's running tasks, or else the machine's exited ones */
     bool exited;
     int64_t exit_position;
@@ -50,7 +53,7 @@ struct tasks {
     GQueue expiries;       /* oldest first */
 };
 
-/* A task, a process or both will have something to forget, once the position has been passed. */
+/* A reminder that a task, a process or both have something to forget after this position. */
 struct expiry {
     int64_t position;
     struct task *task;
@@ -232,7 +235,7 @@ static struct task *start_task(struct tasks *tasks, int32_t pid, int32_t tid, st
     return task;
 }
 
-/* Idle tasks are not kept by tid, so they give NULL. */
+/* Finds or starts the task that a record names. Idle tasks are not kept by tid, and give NULL. */
 static struct task *mention(struct tasks *tasks, int32_t pid, int32_t tid, int64_t position)
 {
     if (pid <= 0 || tid <= 0)
@@ -292,7 +295,7 @@ void tasks_apply_comm(struct tasks *tasks, const struct sideband *record, struct
         g_queue_unlink(&tasks->exited, &task->link);
         g_queue_push_tail_link(&process->running, &task->link);
     }
-    if (record->position > 0) /* its own old tid gets no exit record */
+    if (record->position > 0) /* the old tid of the thread that execs gets no exit record */
         end_other_tasks(tasks, process, task, record->position);
     size_t before = space_size(&process->code.space);
     space_unmap_all(&process->code.space, record->position);
@@ -442,7 +445,10 @@ void tasks_apply_mmap(struct tasks *tasks, const struct sideband *record,
         usage_map(tasks->usage, &process->code.space, mapping);
 }
 
-/* A visit lasts until the thread is on another CPU, but ends at its last switch-out there. */
+/*
+ * Updates the thread's visits from a switch record. A visit covers all its turns on one CPU, from
+ * its first switch-in to its last switch-out there before it runs on another.
+ */
 static void note_visit(struct tasks *tasks, struct task *task, const struct sideband *record)
 {
     struct time_span *last = spans_last(task->visits);
@@ -523,14 +529,16 @@ static void view_task(struct task *task, const struct moment *moment, struct thr
     }
 }
 
-/* Every CPU's idle task has tid 0. */
+/* Every CPU's idle task has tid 0, so those are told apart by CPU, and placeholders by stream. */
 static gint64 trace_only_key(int32_t tid, int32_t cpu, uint32_t stream)
 {
     uint32_t which = tid == 0 ? (uint32_t)cpu : tid == NO_ID ? stream : 0;
     return (gint64)((uint64_t)which << 32 | (uint32_t)tid);
 }
 
-/* Damaged trace can name any number of threads. Past the limit, it is trace with no thread. */
+/*
+ * Damaged trace can name any number of threads. Past the limit, they get the stream's placeholder.
+ */
 static struct task *intern_trace_only_task(struct tasks *tasks, int32_t tid, int32_t cpu,
                                            uint32_t stream)
 {

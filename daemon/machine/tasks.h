@@ -1,7 +1,7 @@
 /*
  * A machine's threads and processes: their lives, names and address spaces, and where each thread
- * ran. A task is all that is kept of a thread. The machine does the locking: functions that take a
- * const table, or only a thread, need its read lock, and the others its write lock.
+ * ran. A task is the private struct behind a struct thread. The machine does the locking: functions
+ * that take a const table, or only a thread, need its read lock, and the others its write lock.
  */
 #pragma once
 
@@ -18,7 +18,10 @@ void tasks_free(struct tasks *tasks);
 
 bool tasks_know_tid(const struct tasks *tasks, int32_t tid);
 
-/* These take sideband. Any mention of a thread makes it known, except that of an idle task. */
+/*
+ * These apply sideband records. Any record that names a thread makes it known, unless it is an idle
+ * task.
+ */
 void tasks_apply_mmap(struct tasks *tasks, const struct sideband *record,
                       const struct mapping *mapping);
 void tasks_apply_comm(struct tasks *tasks, const struct sideband *record, struct comm *comm);
@@ -27,12 +30,15 @@ void tasks_apply_service(struct tasks *tasks, const struct sideband *record, str
 void tasks_apply_exit(struct tasks *tasks, const struct sideband *record);
 void tasks_apply_switch(struct tasks *tasks, const struct sideband *record);
 
-/* Returns false if the record is of no thread here. A late one brings back none that has gone. */
+/*
+ * Returns false if the record names no thread that is kept here. A late record creates no thread,
+ * so that it cannot bring back one that has been freed.
+ */
 bool tasks_apply_untraced(struct tasks *tasks, const struct sideband *record, bool is_late);
 
 /*
- * Both are for machine_view_thread(). The first gives a view with no thread if it knows none. The
- * second then makes one, for a thread that only trace mentions.
+ * Both are for machine_view_thread(). The first gives a view whose thread is NULL if the tid is not
+ * known. The second then makes a thread, which only the trace has mentioned.
  */
 struct thread_view tasks_view(const struct tasks *tasks, int32_t tid, int32_t cpu, uint32_t stream,
                               const struct moment *moment);

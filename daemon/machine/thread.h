@@ -4,7 +4,7 @@
 #include "daemon/base/name.h"
 #include "daemon/machine/spans.h"
 
-/* These fields never change. A tid that is used again is a new thread. */
+/* These fields never change, except for `parent`. A tid that is used again is a new thread. */
 struct thread {
     uint32_t index; /* small; a freed thread's may be used again */
     int32_t pid;
@@ -18,15 +18,15 @@ struct thread {
 struct thread_view {
     const struct thread *thread;
     const struct name *comm; /* or NULL */
-    uint32_t execs;          /* how many it had done */
+    uint32_t execs;          /* how many execs it had done */
     int64_t since;           /* when it last got a name, forked or was forked; 0 if never */
-    int64_t changes;         /* when that changes, or the thread next forks */
+    int64_t changes;         /* the next position at which this view is out of date */
 };
 
 /* Either may be NULL. */
 struct thread_names {
     const struct name *comm;
-    const struct name *service; /* its process's, or else that process's name */
+    const struct name *service; /* its process's service, or else that process's name */
 };
 
 /* Tells whether all the trace of a thread's stay on a CPU has come. */
@@ -37,7 +37,7 @@ struct visit_check {
 
 /* What the sideband says of a thread between two positions. */
 struct itinerary {
-    bool is_known;      /* its visits are all the CPUs that it can have been on */
+    bool is_known;      /* its visits list every CPU that it can have been on */
     bool was_untraced;  /* it ran while tracing was off */
-    bool may_have_left; /* for a CPU of which nothing is known */
+    bool may_have_left; /* it may have left its CPU, and run untraced */
 };

@@ -14,8 +14,7 @@
 struct usage {
     struct budget *budget;
     uint64_t taken[RESOURCE_COUNT];
-    _Atomic uint64_t
-        shortages[RESOURCE_COUNT]; /* how often something was left out for want of it */
+    _Atomic uint64_t shortages[RESOURCE_COUNT]; /* see machine_shortages() */
 };
 
 /* Gives everything back. */

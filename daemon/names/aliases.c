@@ -31,7 +31,7 @@ static struct collection begin(struct image *image, const char *own)
     struct collection collection = {image, own, NULL, g_ptr_array_new_with_free_func(g_free),
                                     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     char *signature = own ? demangling_with_parameters(image, own) : NULL;
-    /* A name's parameters can be too long to print. */
+    /* The parameters can be too long to print. The name is then demangled without them. */
     if (own && !signature)
         signature = demangling_of_text(image, own);
     if (signature) {

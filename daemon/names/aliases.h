@@ -1,4 +1,4 @@
-/* What a function is called beside the name that samples show, as Names in the interface file. */
+/* A function's other names, apart from the one that samples show: Names in the interface file. */
 #pragma once
 
 #include "daemon/image/image.h"
@@ -10,8 +10,9 @@ struct aliases {
 };
 
 /*
- * For the function that starts at the offset, and for one that DWARF calls by this name. Each gives
- * NULL if there are no other names. Workers only, as they may wait for a helper process.
+ * The first is for the function that starts at the offset, and the second for an inlined function
+ * with this name in DWARF. Each gives NULL if there are no other names. Workers only, as they may
+ * wait for a helper process.
  */
 struct aliases *aliases_of_function(struct image *image, uint64_t offset);
 struct aliases *aliases_of_inlined(struct image *image, const char *name);

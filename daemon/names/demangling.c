@@ -7,10 +7,13 @@
 
 enum {
     MAX_FAILURES = 3, /* after which an image keeps its mangled names */
-    /* What an image's demangled names may take: this, and so much for each byte of its own. */
+    /*
+     * An image's demangled names may take SPARE_BYTES, plus a multiple of the size of its own
+     * names.
+     */
     SPARE_BYTES = 64 << 10,
     BYTES_PER_BYTE = 16,
-    /* For answers that no symbol keeps. When they take more, they are all forgotten. */
+    /* The size of the cache of replies. When it is full, it is emptied. */
     RECENT_BYTES = 16 << 20,
     ENTRY_OVERHEAD = 64,
 };
@@ -65,7 +68,7 @@ char *demangling_with_parameters(struct image *image, const char *name)
     return demangle(image, name, DEMANGLE_WITH_PARAMETERS);
 }
 
-/* Makes a name in one block of memory, which the image owns. NULL if it has too many. */
+/* Makes a name in one allocation, which the image owns. NULL if its names take too much memory. */
 static const struct name *keep(struct image *image, const char *text)
 {
     g_autoptr(GStringChunk) scratch = g_string_chunk_new(64);

@@ -3,9 +3,9 @@
 
 #include "daemon/image/image.h"
 
-/* Sets symbol->demangled and returns it: the symbol's own name, if it has no other. */
+/* Sets symbol->demangled and returns it. A name that cannot be demangled is returned as it is. */
 const struct name *demangling_of_symbol(const struct symbol *symbol);
 
-/* For any name of the image's. The caller frees the result; NULL if there is no other. */
+/* These demangle any name from the image. The caller frees the result, which is NULL on failure. */
 char *demangling_of_text(struct image *image, const char *name);
 char *demangling_with_parameters(struct image *image, const char *name);

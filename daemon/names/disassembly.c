@@ -30,7 +30,7 @@ size_t disassembly_read_bytes(const struct code_point *point, uint8_t bytes[INST
 static bool make_key(const struct disassembly_request *request, struct memo_key *key)
 {
     enum {
-        FORM_BYTES = 6 /* above the kind and the mode */
+        FORM_BYTES = 6 /* the bytes of `form` above the kind and the mode */
     };
     *key = (struct memo_key){.place = request->address,
                              .form = MEMO_DISASSEMBLY | (uint64_t)request->mode << 8};

@@ -16,7 +16,7 @@ enum {
 
 /* Room for one helper. The least recently used one makes way for another image's. */
 struct helper_slot {
-    uint64_t assigned_image; /* a serial; this and the next are under `slots_lock` */
+    uint64_t assigned_image; /* an image's serial; this and `last_use` are under `slots_lock` */
     uint64_t last_use;
     struct mutex lock;
     uint64_t loaded_image; /* the serial of the image whose DWARF the helper has */

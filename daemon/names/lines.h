@@ -4,14 +4,15 @@
 #include "daemon/image/image.h"
 
 /*
- * Gives the frames at a file offset as SERVICE_LINES does, or none. Returns false if that may be
- * different later, because no helper could start. The image must have its debug_info.
+ * Gives the frames at a file offset, as SERVICE_LINES replies them, or none. Returns false if no
+ * helper could start, in which case the answer must not be cached. The image must have its
+ * debug_info.
  */
 bool lines_find(struct image *image, uint64_t offset, GString *frames);
 
 /*
- * Groups a block's instructions by their frames. The first of each group gets the group's size as
- * its share, and the others 0. The image must have its debug_info.
+ * Groups a block's instructions by source line and inlined frames. shares[i] becomes the size of
+ * the group if instruction i is its first, and else 0. The image must have its debug_info.
  */
 void lines_share_block(struct image *image, const struct block *block,
                        uint8_t shares[BLOCK_MAX_INSTRUCTIONS]);

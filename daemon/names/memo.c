@@ -6,7 +6,7 @@
 
 enum {
     SHARD_BITS = 4,
-    SHARD_BYTES = 4 << 20, /* a shard that is full starts again */
+    SHARD_BYTES = 4 << 20, /* a shard that is full is emptied */
     ENTRY_OVERHEAD = 32,
 };
 

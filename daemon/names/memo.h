@@ -1,5 +1,5 @@
 /*
- * A cache for answers that were slow to get. There is one for the whole daemon, of bounded size, so
+ * A cache for answers that were slow to get. There is one for the whole daemon, of about 64 MiB, so
  * any answer may be forgotten. Any thread may call.
  */
 #pragma once
@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The low byte of a form. Each kind uses the other bytes, and the rest of the key, as it likes. */
+/* The low byte of a key's `form`. Each kind uses the rest of the key as it likes. */
 enum memo_kind {
     MEMO_DISASSEMBLY,
     MEMO_FRAMES,

@@ -5,13 +5,13 @@
 
 #include <string.h>
 
-/* What tells apart the memos of one place's frames. */
+/* Bits of a memo key's `form`, since the cached frames depend on the naming. */
 enum form {
     FORM_INLINED = 1 << 8,
     FORM_DEMANGLED = 1 << 9,
 };
 
-/* A list is strings that each end with a NUL. Gives them in turn; past its end they are empty. */
+/* A list is a series of NUL-terminated strings. This gives the next, or "" past the end. */
 static const char *next_string(const GString *list, size_t *at)
 {
     const char *text = list->str + MIN(*at, list->len);
@@ -26,8 +26,9 @@ static void append_string(GString *list, const char *text)
 }
 
 /*
- * The helper's reply has a function and a line for each frame, innermost first. This makes the list
- * that is kept: the same for each inlined frame that is wanted, and then one more line.
+ * The helper's reply has a function and a line for each frame, innermost first. This turns it into
+ * the list that is cached: a function and a line for each inlined frame, if those are wanted, and
+ * then the point's own line.
  */
 static void list_frames(const struct naming *naming, struct image *image, const GString *reply,
                         GString *list)

@@ -38,8 +38,9 @@ struct source_frame {
 };
 
 /*
- * What a naming asks for about one point. What it does not ask for, or is not known, is NULL or 0.
- * Empty when zeroed. Use one for many points: its strings last until it is next filled or cleared.
+ * The details of one point that a naming asks for. The others, and unknown ones, are NULL or 0. It
+ * starts zeroed, and can be used again for many points. Its strings last until it is next filled or
+ * cleared.
  */
 struct code_details {
     bool has_lines; /* the image's DWARF covers the point */

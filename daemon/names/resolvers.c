@@ -26,7 +26,10 @@ static void add_implementation(const struct symbol *resolver, uint64_t address, 
         g_string_append_printf(list, ";%" PRIx64 ":%" PRIx64, offset, resolver->offset);
 }
 
-/* If the symbol is a resolver, appends ";IMPLEMENTATION:RESOLVER" for each, as offsets in hex. */
+/*
+ * If the symbol is a resolver, appends ";IMPLEMENTATION:RESOLVER", as offsets in hexadecimal, for
+ * each function that it may return.
+ */
 static void list_implementations(const struct symbol *symbol, GString *list)
 {
     struct alias alias = {0};

@@ -1,6 +1,6 @@
 /*
  * Writes JSON straight into a buffer. Samples, stacks and profiles are too large to build as trees
- * first, as jansson would; the tests hold this writer against it.
+ * first, as jansson would; the tests compare this writer's output with jansson's.
  *
  * There are two ways to write, which can be mixed. The json_writer_ functions each add one value,
  * with its key and the comma before it. For the hottest loops, json_writer_reserve() gives a
@@ -26,8 +26,8 @@ struct json_writer {
     size_t size;
     size_t capacity;
     /*
-     * Clients print samples as they come, so their strings are escaped as in struct name, with no
-     * control characters left. All other replies have jansson's escapes.
+     * Set for samples, which clients print as they come. Strings are then escaped as in struct
+     * name, with no control characters left. All other replies have jansson's escapes.
      */
     bool is_for_terminal;
 };
@@ -60,16 +60,18 @@ void json_writer_text(struct json_writer *writer, const char *key, const char *t
 /* A value that jansson holds. */
 void json_writer_tree(struct json_writer *writer, const char *key, const struct json_t *tree);
 
-/* The one whole value that another writer holds. That writer is emptied, for use again. */
+/*
+ * Adds the one complete value that `value` holds, and empties that writer so it can be used again.
+ */
 void json_writer_move(struct json_writer *writer, const char *key, struct json_writer *value);
 
 /* A cursor always has this much room for keys, numbers and punctuation. */
 #define JSON_FIXED_ROOM 512
 
-/* The slow half of json_writer_reserve(). */
+/* The slow path of json_writer_reserve(). */
 void json_writer_grow(struct json_writer *writer, size_t needed);
 
-/* Returns a cursor with `room` more bytes than the fixed room. Give it to json_writer_advance(). */
+/* Returns a cursor with JSON_FIXED_ROOM + `room` bytes free. End with json_writer_advance(). */
 static inline char *json_writer_reserve(struct json_writer *writer, size_t room)
 {
     size_t needed = writer->size + JSON_FIXED_ROOM + room;
@@ -147,7 +149,7 @@ static inline size_t json_name_room(const struct name *name)
     return name ? name->json_length : 0;
 }
 
-/* The slow half of json_put_name(). */
+/* The slow path of json_put_name(). */
 char *json_put_name_as_jansson(char *at, const struct name *name);
 
 static inline char *json_put_name(char *at, const struct json_writer *writer,

@@ -11,7 +11,7 @@ struct line_groups {
 
 /* The groups of one block. */
 struct division {
-    const struct dso *dso; /* files with the same content have the same blocks */
+    const struct dso *dso; /* part of the key, as dsos with the same content share blocks */
     const struct block *block;
     struct line_group groups[];
 };

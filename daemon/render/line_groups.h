@@ -18,6 +18,9 @@ struct line_groups;
 struct line_groups *line_groups_new(struct locations *locations, const struct naming *naming);
 void line_groups_free(struct line_groups *groups);
 
-/* They end with one that has no instructions, and last until the next call. The dso may be NULL. */
+/*
+ * The groups end with one that has no instructions, and are valid until the next call. The dso may
+ * be NULL.
+ */
 const struct line_group *line_groups_of(struct line_groups *groups, const struct dso *dso,
                                         const struct block *block, bool privileged);

@@ -140,7 +140,7 @@ struct inlined_in {
     struct image *image;
 };
 
-/* The frame has its name as DWARF spells it, which is what its aliases go by. */
+/* The frame's name is still mangled here, because aliases are looked up by that name. */
 static void write_inlined(const struct source_frame *frame, void *user_data)
 {
     const struct inlined_in *in = user_data;

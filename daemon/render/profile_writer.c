@@ -57,7 +57,7 @@ static void end_columns(struct profile_writer *writer, const char *const *keys, 
     }
 }
 
-/* Sets the row of each node that is shown. */
+/* Writes the nodes that are shown, and sets rows[i] to the row of node i. */
 static void write_nodes(struct profile_writer *writer, const struct thread_profile *profile,
                         int32_t *rows)
 {

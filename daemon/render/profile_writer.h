@@ -30,7 +30,7 @@ struct profile_writer *profile_writer_new(struct json_writer *json, const char *
 
 /*
  * Adds a thread's call tree. The profile must have been copied with the options' parts, and been
- * through thread_profile_select(). One with nothing to show adds only its edges.
+ * through thread_profile_select(). If none of its nodes is shown, only its edges are added.
  */
 void profile_writer_add(struct profile_writer *writer, const struct thread *thread,
                         struct thread_names names, const struct thread_profile *profile);

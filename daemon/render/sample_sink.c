@@ -27,7 +27,7 @@ static void put(struct sink *sink, const struct record *record)
 {
     struct sample_sink *self = (struct sample_sink *)sink;
     sample_writer_add(&self->writer, record);
-    /* The accounts have counted the samples that such a gap stands for, and not the gap. */
+    /* A gap that reports dropped samples is not counted as a sample, as those already were. */
     if (record->type == RECORD_GAP && record->gap->dropped > 0)
         return;
     self->samples++;

@@ -3,7 +3,7 @@
 
 #include "daemon/render/code_writer.h"
 
-/* It points into itself, so it must not be moved. */
+/* A writer holds a pointer to its own member, so it must not be moved. */
 struct sample_writer {
     struct json_writer json; /* the reply so far */
 
@@ -16,7 +16,10 @@ struct sample_writer {
     struct json_writer origin_text;
 };
 
-/* Borrows the naming and the name. Samples get a `track` unless that is NO_ID. */
+/*
+ * Borrows the naming and the capture's name. `track` is the thread's number in the capture, which
+ * becomes each sample's "track"; with NO_ID, samples have none.
+ */
 void sample_writer_init(struct sample_writer *writer, const struct naming *naming,
                         const struct name *capture, int64_t track);
 void sample_writer_clear(struct sample_writer *writer);

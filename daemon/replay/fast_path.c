@@ -35,7 +35,7 @@ follow_links(struct follow_state *follow, const struct flow *flow, const flow_wo
         struct stack_frame *old_top = top;
         struct cell *next = cell->next[taken];
         /*
-         * Unless the word is the cell's direct link, whichever way its own branch went, try a move.
+         * If the word is not the cell's direct link (ignoring its FLOW_TAKEN bit), look for a move.
          */
         if (G_UNLIKELY((next->key.word ^ word) > FLOW_TAKEN)) {
             const struct flow_code *next_code = code;
@@ -60,7 +60,7 @@ follow_links(struct follow_state *follow, const struct flow *flow, const flow_wo
             next = move->to;
         }
         if (branch_use == EACH_BRANCH && taken) {
-            /* A branch's callchain is the one before it. */
+            /* A branch's record has the callchain from before the branch. */
             stack->top = old_top;
             follow->state.instructions = instructions;
             sampler_block_branch(sampler, cell_code(cell), cell_block(cell), code,

@@ -1,5 +1,5 @@
 /*
- * Replay's hot loop. It only follows the links that follow.c has made, and leaves all else to that.
+ * Replay's hot loop. It only follows the links that follow.c has made, and stops at anything else.
  */
 #pragma once
 
@@ -7,8 +7,8 @@
 
 /*
  * Takes words for as long as the graph has links for them, and no further than the next instruction
- * sample. The thread must be in code, with no call log, observer or stack sample to see to. Returns
- * the first word that it has not taken.
+ * sample. The phase must be PHASE_IN_CODE, with no call log, no observer and no stack sample near.
+ * Returns the first word that it has not taken.
  */
 const flow_word *fast_path_follow(struct follow_state *follow, const struct flow *flow,
                                   const flow_word *at, const flow_word *end);
@@ -28,8 +28,8 @@ static inline struct move *fast_path_find_move(struct cell *from, flow_word word
 }
 
 /*
- * Does to the stack what the move does. Returns the new top, or NULL if the stack is full or the
- * return does not match it.
+ * Applies the move's call or return to the stack. Returns the new top, or NULL if the stack is full
+ * or the return does not match it.
  */
 static inline struct stack_frame *fast_path_apply_move(const struct move *move,
                                                        const struct cell *from,

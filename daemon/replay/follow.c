@@ -171,8 +171,8 @@ static struct cell *make_link(struct follow_state *follow, flow_word word,
         from ? graph_move(graph, from, to->key.word | follow->taken, follow->code) : NULL;
     bool returned = old_top.resume.ip == target->ip;
     /*
-     * If a move enters a function, its whole count is taken as calls. So it can become such a link
-     * only while it has no count.
+     * Every count of a move that `enters` is reported as a call. So a move that enters a function
+     * can become a link only while its count is 0.
      */
     if (move && !move->to && (move->count == 0 || !is_call(&path, outcome)) &&
         can_repeat(stack, from, &path, effect, returned ? &old_top : NULL)) {
@@ -187,7 +187,10 @@ static struct cell *make_link(struct follow_state *follow, flow_word word,
     return to;
 }
 
-/* The slow twin of the fast path's step. Returns NULL if there is no link that can be followed. */
+/*
+ * Follows a link as the fast path does, but also updates tallies and the call log. Returns NULL if
+ * there is no link that can be followed.
+ */
 static struct cell *follow_link(struct follow_state *follow, flow_word word,
                                 const struct place *target)
 {
@@ -315,9 +318,9 @@ void follow_set_time(struct follow_state *follow, struct flow_time time)
     thread_clock_set(&state->clock, time, state->instructions);
     sampler_update_time(&follow->sampler);
     /*
-     * Times are estimates, so a stack sample is kept for one span after its own. That span must
-     * have run user code: the sample was taken in an interrupt, and its instruction runs only after
-     * that.
+     * Times are estimates, so a stack sample is kept until one more span of time has passed. That
+     * span must have run user code: the sample was taken in an interrupt, and its instruction runs
+     * only after the interrupt returns.
      */
     bool has_run_user_code =
         has_run && follow->phase == PHASE_IN_CODE && !cell_code(follow->cell)->privileged;

@@ -1,7 +1,7 @@
 /*
- * Takes a thread from block to block, in its stack and its call graph. The first time that a way is
- * taken, the stack's rules decide what it does. If it will do the same every time, it becomes a
- * link in the graph, and from then on fast_path.c follows it. For replayer.c.
+ * Takes a thread from block to block, in its stack and its call graph. The first time that a branch
+ * is taken in a context, the stack's rules decide what it does. If it will do the same every time,
+ * it becomes a link in the graph, and from then on fast_path.c follows it. For replayer.c.
  */
 #pragma once
 
@@ -11,7 +11,10 @@
 bool follow_execution(struct follow_state *follow, const struct flow *flow,
                       struct flow_execution *execution);
 
-/* Takes the pending branch or exception to a place where no block of this thread follows. */
+/*
+ * Completes the pending branch or exception (see follow_state.h) at a target where this thread has
+ * no block next, as at an exception or a switch.
+ */
 void follow_arrive(struct follow_state *follow, const struct place *target);
 
 /* As follow_arrive(), but with no record, because follow_end_trace() has made one. */

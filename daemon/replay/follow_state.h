@@ -33,7 +33,10 @@ struct follow_state {
     struct node *node;            /* that the thread is in; or NULL */
     struct flow_exception exception;
     struct place last; /* while it is away: where it was last seen */
-    /* Its stack at its last instruction, if the stack has changed since. Else there is no chain. */
+    /*
+     * Its stack at its last instruction, saved if the stack has changed since. Else `chain` is
+     * NULL.
+     */
     struct saved_stack last_seen;
     bool has_run;
 };

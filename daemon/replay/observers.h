@@ -1,7 +1,7 @@
 /*
- * Keeps, of one thread, what observers have asked for: see sink/observer_request.h. An observer's
- * counts are a "tally", which the graph adds to while the thread is within the observer's times
- * and CPUs. One thread at a time may use it.
+ * Keeps what observers have asked for about one thread: see sink/observer_request.h. An observer's
+ * counts are a "tally", which the graph adds to while the thread is within the observer's times and
+ * CPUs. One thread at a time may use it.
  */
 #pragma once
 
@@ -14,8 +14,8 @@ struct observation {
     uint64_t id;
     const struct observer_request *request; /* valid only while attached */
     GArray *tally;                          /* NULL unless it wants counts */
-    bool has_passed;                        /* the thread has run past the time of the stack */
-    struct saved_stack stack;               /* as it was then */
+    bool has_passed;                        /* the thread has run past the request's `stacks_at` */
+    struct saved_stack stack;               /* the stack at that time */
 };
 
 /* Empty when zeroed. */
@@ -32,9 +32,9 @@ void observers_attach(struct observers *observers, struct graph *graph,
 /* NULL if the thread has not been replayed since the observer came. */
 struct observation *observers_find(const struct observers *observers, uint64_t id);
 
-/* Has the graph count the thread's next block in the tallies that the block falls in. */
+/* Tells the graph which tallies the thread's next block counts in, by its time and CPU. */
 void observers_choose_tallies(const struct observers *observers, struct graph *graph,
                               const struct thread_state *state);
 
-/* An observation that has yet to take its stack, and whose time is before this one; or NULL. */
+/* An observation that still needs its stack, and whose `stacks_at` is before `time`; or NULL. */
 struct observation *observers_find_due(const struct observers *observers, int64_t time);

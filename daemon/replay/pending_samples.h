@@ -9,7 +9,7 @@
 /* Empty when zeroed. */
 struct pending_samples {
     GQueue queue; /* oldest first */
-    bool is_near; /* the oldest may be of about now, so each block must be checked */
+    bool is_near; /* the oldest was taken at about this time, so check each block */
 };
 
 void pending_samples_clear(struct pending_samples *samples);

@@ -6,7 +6,7 @@
 
 struct replayer {
     struct follow_state follow;
-    struct frozen *frozen;      /* while this is set, it has the counts in place of the graph */
+    struct frozen *frozen;      /* if set, this has the counts, and the graph is empty */
     struct departure departure; /* while the thread is away: how it left */
     bool tracing;               /* no gap or switch has come since it last executed something */
     bool is_followed;           /* it has run since its stack was last lost */
@@ -64,8 +64,8 @@ void replayer_detach(struct replayer *replayer)
 }
 
 /*
- * Call before the stack changes with no instruction to show for it, so that a query still gets the
- * stack at the last instruction.
+ * Call before the stack changes without an instruction having run, so that a query still gets the
+ * stack as of the last instruction.
  */
 static void remember_stack(struct follow_state *follow)
 {
@@ -73,7 +73,7 @@ static void remember_stack(struct follow_state *follow)
         follow->last_seen = follow_last_stack(follow);
 }
 
-/* The thread goes away, and its stack has already taken what it did last. */
+/* The thread leaves the trace, and no branch is pending: the stack is already up to date. */
 static void stay_at(struct replayer *replayer, struct departure departure)
 {
     struct follow_state *follow = &replayer->follow;
@@ -82,7 +82,7 @@ static void stay_at(struct replayer *replayer, struct departure departure)
     replayer->departure = departure;
 }
 
-/* The thread goes away, and its pending branch or exception is left for when it comes back. */
+/* The thread leaves the trace. Its pending branch or exception is applied when it comes back. */
 static void depart(struct replayer *replayer)
 {
     struct follow_state *follow = &replayer->follow;
@@ -135,8 +135,9 @@ static void begin_execution(struct replayer *replayer, const struct step *step)
     struct flow_time first =
         flow_event_of(step->flow, step->flow->words[slice->execution.first])->time;
     /*
-     * An execution with no times of its own can hold any sample since its stream's last buffer.
-     * After a loss, nothing says that the stack was the same before this execution.
+     * Drop the stack samples that are too old. Without timestamps, any sample since the stream's
+     * previous buffer may belong to this execution. After a loss, a sample from before this
+     * execution may show a different stack.
      */
     if (!first.is_measured)
         pending_samples_drop_through(&follow->pending_samples, slice->execution.last_dated - 1);
@@ -286,7 +287,7 @@ static void step_end(struct replayer *replayer)
     struct follow_state *follow = &replayer->follow;
     move_call_log(follow, NULL);
     pending_samples_clear(&follow->pending_samples);
-    /* A tally goes by the numbers of the graph's nodes, which freezing would change. */
+    /* Tallies are indexed by the graph's numbering, which freezing would change. */
     if (replayer->frozen || replayer->tracing || follow->observers.observations)
         return;
     lose_stack(replayer, GAP_STOPPED);

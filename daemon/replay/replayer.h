@@ -8,6 +8,7 @@
  *   stack/    the call stack, and the rules for what does not pair up as call and return
  *   graph/    counts by calling context
  *   samples/  the thread's clock, and the making of records
+ *
  * The files here drive those: replayer.c between executions, follow.c from block to block, and
  * fast_path.c wherever the graph already has links.
  *
@@ -54,10 +55,10 @@ bool replayer_step(struct replayer *replayer, struct step *step);
 /* The counts are since the replayer was made. */
 struct replay_totals {
     uint64_t instructions;
-    int64_t time;              /* of the last of them; or NO_TIME */
+    int64_t time;              /* of the last instruction; or NO_TIME */
     uint64_t stack_overflows;  /* how often frames were dropped for a limit */
     uint64_t refused_contexts; /* how often a limit denied a context a node of its own */
-    uint64_t overload_gaps;    /* gap records that told a sink what it had missed, by reason */
+    uint64_t overload_gaps;    /* these two count the gap records that reported dropped records */
     uint64_t slow_subscriber_gaps;
     bool has_unreported_drops; /* some sink has yet to get such a record */
 };
@@ -65,13 +66,17 @@ struct replay_totals {
 struct replay_totals replayer_totals(const struct replayer *replayer);
 
 /*
- * Adds the counts of `from`, whose thread has ended, wherever its code was mapped. The drops that
- * it has yet to report are reported by `into` instead, under the name `comm`. Neither may be
- * attached, and `from` is then only fit to be freed.
+ * Adds the counts of `from`, whose thread has ended, to `into`. The same code counts as one even if
+ * it was mapped at different addresses. Dropped records that `from` has yet to report are reported
+ * by `into`, under the name `comm`. Neither may be attached, and afterwards `from` can only be
+ * freed.
  */
 void replayer_merge(struct replayer *into, struct replayer *from, const struct name *comm);
 
-/* Packs the counts of a replayer that is only merged into. They are unpacked when next needed. */
+/*
+ * Packs the counts to save memory: see graph/frozen.h. It is for a replayer that only receives
+ * merges. The counts are unpacked when next needed.
+ */
 void replayer_freeze(struct replayer *replayer);
 
 /*

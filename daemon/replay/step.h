@@ -17,12 +17,12 @@ void fork_stack_release(struct fork_stack *fork_stack);
 
 enum step_type {
     STEP_EXECUTION,
-    STEP_SWITCH_OUT, /* the trace went on with another thread, where the slice's execution starts */
+    STEP_SWITCH_OUT, /* another thread took over, at the start of the slice's execution */
     STEP_GAP,
     STEP_FORK,    /* fills the fork stack */
     STEP_INHERIT, /* starts from the fork stack, which must be ready */
     STEP_STACK_SAMPLE,
-    STEP_END, /* nothing more is expected, so the counts are packed small */
+    STEP_END, /* nothing more is expected, so the counts may be packed */
 };
 
 struct step {

@@ -41,7 +41,10 @@ static inline uint32_t a64_at(const struct image *image, uint64_t address)
     return code ? a64_load(code) : 0;
 }
 
-/* Where a direct branch keeps its distance, in instructions. Any other has no bits. */
+/*
+ * The bits in which a direct branch keeps its distance, counted in instructions. For any other
+ * opcode, `bits` is 0.
+ */
 struct a64_field {
     unsigned shift;
     unsigned bits;
@@ -56,7 +59,7 @@ static inline struct a64_field a64_distance_field(uint32_t opcode)
     return (opcode & 0x7e000000) == 0x36000000 ? (struct a64_field){5, 14} : (struct a64_field){0};
 }
 
-/* In bytes. The opcode must be a direct branch. */
+/* The distance to a branch's target, in bytes. The opcode must be a direct branch. */
 static inline uint64_t a64_distance(uint32_t opcode)
 {
     struct a64_field field = a64_distance_field(opcode);

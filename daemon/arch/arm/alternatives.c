@@ -38,13 +38,18 @@ static struct entry read_entry(const struct kernel_table *table, uint64_t at, ui
         .has_callback = bytes[FIELD_REPLACEMENT_SIZE] == 0,
     };
     entry.becomes_nops = entry.has_callback && patch_nops != 0 && entry.replacement == patch_nops;
-    /* Any other function has conditions of its own, beside the feature. */
+    /*
+     * Any other patching function has conditions beyond the CPU feature, so it gets its own group.
+     */
     if (entry.has_callback && !entry.becomes_nops)
         entry.group |= (entry.replacement | 1) << 32;
     return entry;
 }
 
-/* A branch that leaves the replacement keeps its target as it is moved. */
+/*
+ * The replacement's instruction as it will be once it is copied over the original. A branch out of
+ * the replacement is adjusted to keep its target.
+ */
 static uint32_t moved_replacement(const struct image *image, const struct entry *entry, unsigned at)
 {
     uint32_t opcode = a64_at(image, entry->replacement + at);
@@ -59,7 +64,7 @@ static uint32_t moved_replacement(const struct image *image, const struct entry 
 static void add_instruction(struct alternatives *alternatives, const struct image *image,
                             const struct entry *entry, unsigned at)
 {
-    /* All that the kernel's patching functions do to a branch is to take it out. */
+    /* A patching function is assumed to do only one thing to a branch: turn it into a nop. */
     struct alternative one = {
         .address = entry->original + at,
         .group = entry->group,

@@ -13,7 +13,7 @@ struct alternative {
 };
 
 typedef struct alternatives {
-    GArray *list;     /* those that change what trace reports */
+    GArray *list;     /* those that change an instruction that trace reports on */
     GArray *evidence; /* others, which can still show whether their group was applied */
     bool are_applied; /* the image is already patched, so it is a copy of memory */
 } Alternatives;
@@ -25,8 +25,9 @@ void alternatives_clear(struct alternatives *alternatives);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Alternatives, alternatives_clear)
 
 /*
- * The image has been given the running kernel's code from `start` to `end`. Patches the rest in
- * the same way, and keeps in the list only what that code says nothing of.
+ * Call once the image has been given the running kernel's code from `start` to `end`. That code
+ * shows which groups were applied, and this applies them to the rest of the image too. Only the
+ * alternatives whose form is still unknown stay in the list.
  */
 void alternatives_follow_memory(struct alternatives *alternatives, struct image *image,
                                 uint64_t start, uint64_t end);

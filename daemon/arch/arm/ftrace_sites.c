@@ -25,7 +25,7 @@ static void add_site(struct image *image, uint64_t address, const uint32_t *form
     g_array_append_val(image->sites.list, site);
 }
 
-/* A module's file does not say where ftrace is. */
+/* Adds the site at a function's entry. In a module, ftrace's address is not known. */
 static void add_entry(const struct ftrace_code *ftrace, struct image *image, uint64_t address,
                       uint32_t expected, struct reservation *reservation)
 {
@@ -38,7 +38,10 @@ static void add_entry(const struct ftrace_code *ftrace, struct image *image, uin
     add_site(image, address, forms, G_N_ELEMENTS(forms) - (ftrace->regs_caller == 0), reservation);
 }
 
-/* The compiler leaves two nops. The kernel makes the first save the link register. */
+/*
+ * The compiler leaves two nops. The kernel turns the first into a save of the link register, and
+ * the second is the site.
+ */
 static void add_patchable_entries(const struct ftrace_code *ftrace, struct image *image,
                                   struct reservation *reservation)
 {

@@ -7,8 +7,8 @@
 enum {
     SP = 13,
     LR = 14,
-    FIRST_WIDE_T32 = 0xe800,  /* of first halfwords */
-    MAX_IT_REACH = 2 + 3 * 4, /* in bytes, to the last instruction that it governs */
+    FIRST_WIDE_T32 = 0xe800,  /* a first halfword from here up begins a wide instruction */
+    MAX_IT_REACH = 2 + 3 * 4, /* in bytes, from an IT to the last instruction that it governs */
     MAX_LOOK_BACK = 64,
 };
 
@@ -80,7 +80,7 @@ static void decode_a64(uint32_t opcode, struct instruction *out)
                      matches(opcode, 0xffffffc0, 0xd5031000);   /* WFET, WFIT */
 }
 
-/* AArch32 has no return instruction. These are the ways in which compilers spell one. */
+/* AArch32 has no return instruction. A load of pc from the stack, or a move from lr, is one. */
 static enum block_kind kind_of_load(uint32_t base)
 {
     return base == SP ? BLOCK_RETURN : BLOCK_JUMP;
@@ -251,8 +251,9 @@ bool arm_classify(const uint8_t *code, size_t available, uint64_t address,
 }
 
 /*
- * A halfword that cannot begin a wide instruction ends one of some size. So the number of those
- * that can, counted back from here, tells whether an instruction starts here.
+ * Whether a T32 instruction starts at `code`. A halfword that cannot begin a wide instruction must
+ * be the end of an instruction. This looks back for one: if an even number of halfwords lies
+ * between it and `code`, those are whole wide instructions.
  */
 static bool starts_t32_instruction(const uint8_t *code, size_t before)
 {

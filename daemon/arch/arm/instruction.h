@@ -15,8 +15,8 @@ bool arm_classify(const uint8_t *code, size_t available, uint64_t address,
 /* How many of the next instructions a T32 halfword makes conditional: 0 unless it is an IT. */
 unsigned arm_it_length(uint32_t opcode);
 
-/* Whether an IT in the `before` bytes makes the T32 instruction at `code` conditional. */
+/* Whether the T32 instruction at `code` is in an IT block. `before` bytes precede it. */
 bool arm_is_under_it(const uint8_t *code, size_t before);
 
-/* The size of the SVC that ends at `code`, or 0 if there is none in the `before` bytes. */
+/* The size of the SVC that ends at `code`, or 0 if there is none. `before` bytes precede `code`. */
 uint8_t arm_syscall_before(const uint8_t *code, size_t before, enum instruction_set mode);

@@ -70,8 +70,8 @@ static struct trampoline_symbols trampoline_symbols_of(const struct known_symbol
 }
 
 /*
- * Fails unless the memory is much like the file. Patching changes a few instructions in a hundred,
- * and another build nearly all.
+ * Copies the running kernel's code over the file's. Fails unless the two are much alike: patching
+ * changes a few instructions in a hundred, while another build differs in nearly all.
  */
 static bool copy_memory(const struct kernel_memory *memory, uint64_t start, struct image *image,
                         GError **error)
@@ -91,7 +91,10 @@ static bool copy_memory(const struct kernel_memory *memory, uint64_t start, stru
            FAIL(error, FAULT_BAD_INPUT, "the memory is not that kernel's");
 }
 
-/* A file that is already patched has lost its original forms, except in this part of its code. */
+/*
+ * Drops the alternatives outside [start, end). In a file that is already patched, only the
+ * trampoline still has its original forms.
+ */
 static void keep_only_within(struct alternatives *alternatives, uint64_t start, uint64_t end)
 {
     guint kept = 0;

@@ -14,6 +14,8 @@ bool arm_describe_vmlinux(struct elf_reader *file, struct elf_reader *symbols,
                           const struct kernel_memory *memory, struct image *image, GError **error);
 void arm_describe_module(struct elf_reader *file, struct image *image, bool is_memory);
 
-/* It takes any kernel for its own, as it is asked last. */
+/*
+ * It accepts any kernel as arm64, which is safe because arch_next() gives this architecture last.
+ */
 bool arm_describe_kernel_memory(const GArray *names, struct image *image,
                                 struct reservation *reservation);

@@ -12,7 +12,7 @@ struct scan {
     const struct image *image;
     const struct symbol *resolver;
     uint64_t end;
-    uint64_t values[REGISTERS]; /* constants or, in A64, pages plus one; 0 if not known */
+    uint64_t values[REGISTERS]; /* each is a constant or, in A64, a page plus one; 0 if unknown */
     GArray *addresses;
 };
 
@@ -35,7 +35,7 @@ static void note(struct scan *scan, uint64_t address)
 
 static void scan_a64(struct scan *scan)
 {
-    /* What the registers held at the branches that lead further on, by target. */
+    /* The registers' values at each branch seen so far, by the branch's target. */
     g_autoptr(GHashTable) ahead = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     bool is_reached = true;
     for (uint64_t at = scan->resolver->address; at < scan->end; at += A64_SIZE) {
@@ -65,7 +65,7 @@ static void scan_a64(struct scan *scan)
     }
 }
 
-/* A constant that nothing was added to is an address as it stands. */
+/* Sets a register. Its old constant was never added to pc, so it is noted as an address. */
 static void load(struct scan *scan, unsigned target, uint32_t value)
 {
     note(scan, scan->values[target]);

@@ -9,7 +9,7 @@ enum {
     FIELD_KEY = 8,
     ENTRY_BYTES = 16,
     ENTRY_ALIGNMENT = 8,
-    FEWEST_ENTRIES = 4, /* that cannot be other data by chance */
+    FEWEST_ENTRIES = 4, /* fewer could be other data that matches by chance */
     KEY_FLAGS = 3,
     KEY_JUMPS_IF_OFF = 1,
 };

@@ -9,7 +9,7 @@ struct kernel_table static_keys_search(struct elf_reader *reader, const struct i
 
 /*
  * `perf_key` is the address of perf_sched_events, or 0. perf turns that key on as it starts to
- * record, so an image that has it off says nothing of it.
+ * record, so an image that has it off is not believed.
  */
 void static_keys_add_sites(const struct kernel_table *table, uint64_t perf_key, struct image *image,
                            struct reservation *reservation);

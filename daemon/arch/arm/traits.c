@@ -5,7 +5,7 @@
 #include "daemon/image/go_roles.h"
 
 enum {
-    /* More than it takes to restore every register. */
+    /* How many bytes to look back from a branch: more than it takes to restore every register. */
     SWITCH_REACH = 256,
     RETURN_REACH = 128,
     A64_SP = 31,
@@ -48,7 +48,7 @@ uint8_t arm_syscall_before_address(const struct mapped_range *range, uint64_t ad
     return arm_syscall_before(code_at(range, address), bytes_before(range, address), mode);
 }
 
-/* A wide T32 instruction has its first halfword above. */
+/* A wide T32 instruction has its first halfword in the upper 16 bits. */
 static uint32_t opcode_at(const uint8_t *code, enum instruction_set mode)
 {
     if (mode != ARM_T32)
@@ -89,7 +89,7 @@ static bool a64_redirects_return(const struct mapped_range *range, uint64_t addr
     return false;
 }
 
-/* Whether a return takes its address as it finds it, and not from the code just before. */
+/* Whether a return uses the saved return address, and not one that the code before it has set. */
 static bool is_plain_return(const struct mapped_range *range, uint64_t address,
                             enum instruction_set mode)
 {
@@ -104,7 +104,7 @@ static bool is_plain_return(const struct mapped_range *range, uint64_t address,
                            : !matches(word(before), 0x0ffffff0, 0x01a0e000);
 }
 
-/* Whether a jump is one of the ways in which code spells a return. */
+/* Whether a jump has a form that is also used to return. */
 static bool may_be_return(uint32_t opcode, enum instruction_set mode)
 {
     if (mode == ARM_A64)
@@ -123,7 +123,7 @@ struct assignment {
         ASSIGNS_ANYTHING
     } kind;
     uint32_t to;
-    uint32_t from; /* for ASSIGNS_NEARBY: a copy of this, give or take */
+    uint32_t from; /* for ASSIGNS_NEARBY: `to` becomes this register, perhaps with an offset */
 };
 
 static struct assignment a64_assignment(uint32_t opcode)
@@ -168,7 +168,9 @@ static struct assignment t32_assignment(uint32_t opcode)
     return (struct assignment){0};
 }
 
-/* Updates the set of A64 registers that hold a sum of two, as an address from a jump table is. */
+/*
+ * Updates `sums`: the A64 registers that hold the sum of two others, as a jump table's target does.
+ */
 static uint32_t track_sums(uint32_t sums, uint32_t opcode, struct assignment assignment)
 {
     if (matches(opcode, 0xff000000, 0x8b000000)) /* ADD (shifted or extended register) */
@@ -195,7 +197,10 @@ static bool switches_stack(const struct mapped_range *range, uint64_t known_star
                            enum instruction_set mode)
 {
     const struct function *function = image_function_at(range->image, address - range->bias);
-    /* Go's runtime often visits the thread's own stack. Its rules know the real switches. */
+    /*
+     * Go's runtime often moves to the thread's own stack and back. goroutines.c in replay handles
+     * its real switches.
+     */
     enum go_role role = symbol_go_role(image_symbol_at(range->image, address - range->bias));
     if (role != GO_NONE && role != GO_ENTER)
         return false;
@@ -204,7 +209,7 @@ static bool switches_stack(const struct mapped_range *range, uint64_t known_star
         reach = mode == ARM_T32 ? address - known_start
                                 : MIN(SWITCH_REACH, bytes_before(range, address));
     uint32_t sp = mode == ARM_A64 ? A64_SP : SP;
-    /* The registers that point into this stack. Of the frame pointers, that is assumed. */
+    /* A bit for each register that points into this stack. Frame pointers are assumed to. */
     uint32_t all_here = 1U << sp | (mode == ARM_A64 ? 1U << A64_FP : 1U << 7 | 1U << 11);
     uint32_t here = all_here;
     uint32_t sums = 0;
@@ -243,7 +248,7 @@ bool arm_returns_by_other_register(const struct mapped_range *range, uint64_t ad
     return matches(opcode, 0xfffffc1f, 0xd65f0000) && bits(opcode, 9, 5) != 30;
 }
 
-/* The IT may be before the block, since an exception can return to what it governs. */
+/* The IT may be before the block, since an exception can return into the middle of an IT block. */
 static bool ends_under_it(const struct mapped_range *range, const struct block *block)
 {
     uint64_t last = block_last_offset(block);
@@ -261,7 +266,10 @@ void arm_describe_block(const struct mapped_range *range, struct block *block)
     block->after_call = arm_is_after_call(range, start, mode);
     if (mode == ARM_T32 && block->is_branch && !block->conditional)
         block->conditional = ends_under_it(range, block);
-    /* Data can hide an IT, and some cores report a branch to the next instruction as not taken. */
+    /*
+     * In T32 any branch may fall through, since data among the code can hide its IT from us. Also,
+     * some cores report a branch to the next instruction as not taken.
+     */
     block->may_fall_through |=
         mode == ARM_T32 || (!block->indirect && block->target == block->size);
     if (!block->indirect || (block->kind != BLOCK_JUMP && block->kind != BLOCK_RETURN))

@@ -1,4 +1,7 @@
-/* What the code around an instruction says of how it uses the stack. Any thread may call. */
+/*
+ * Finds a block's traits (see struct block) by reading the code around it: whether it follows a
+ * call, whether its branch is a return, and whether it switches stacks. Any thread may call.
+ */
 #pragma once
 
 #include "daemon/arch/arm/instruction.h"
@@ -10,7 +13,10 @@
 uint8_t arm_call_before_address(const struct mapped_range *range, uint64_t address,
                                 enum instruction_set mode, uint64_t *target);
 
-/* Whether a call could return there. One that ends a function never does. */
+/*
+ * Whether a call could return to the address. A function's start does not count, since a call that
+ * ends the previous function never returns.
+ */
 bool arm_is_after_call(const struct mapped_range *range, uint64_t address,
                        enum instruction_set mode);
 

@@ -6,7 +6,7 @@ enum {
     REGISTERS = 32,
     MAX_EXIT_INSTRUCTIONS = 24,
     MAX_TRAMPOLINE_BYTES = 3 * (64 << 10), /* three pages of the largest size */
-    /* Its code, without the padding, is shorter than this. No other code is that near. */
+    /* The trampoline's code is shorter than this, without padding, and no other code is as near. */
     REACH = 16 << 10,
 };
 
@@ -44,8 +44,9 @@ static struct constant follow_to_branch(const uint8_t *code, uint64_t size)
 }
 
 /*
- * The way out puts a register aside in FAR_EL1, and branches to the trampoline's exit. Newer
- * kernels load that address; older ones load the trampoline's, and add to it.
+ * Finds the kernel's way back to user mode, which saves a register in FAR_EL1 and then branches to
+ * the trampoline's exit. Newer kernels load the exit's address. Older ones load the trampoline's
+ * start, and add to it.
  */
 static struct constant find_way_out(const struct image *image)
 {

@@ -92,7 +92,7 @@ static bool calls_directly(const struct unwound_frame *caller, const struct unwo
     return function && caller->callee == callee->place.ip - callee->place.offset + function->offset;
 }
 
-/* Whether the call does not say which function it reached. */
+/* Whether the call's target is unknown: it is indirect, or leads to a stub or to unknown code. */
 static bool calls_blindly(const struct unwinder *unwinder, const struct unwound_frame *caller)
 {
     if (caller->callee == 0)
@@ -180,7 +180,7 @@ static uint64_t take_link_register(struct unwinder *unwinder, uint64_t fp)
         return fp;
     linked.is_sure = true;
     add_frame(unwinder, linked);
-    /* GCC's A32 leaves save the frame pointer alone. */
+    /* In GCC's A32 code, a leaf function saves the frame pointer but not lr. */
     uint64_t saved = 0;
     if (sampled.place.mode == ARM_A32 && !read_record(unwinder, fp, &linked, &record) &&
         read_word(unwinder->sample, fp, &saved) && saved > fp)

@@ -17,7 +17,7 @@
 #include "daemon/flow/stack_sample.h"
 #include "daemon/flow/unwound.h"
 
-/* The places in a sample's `registers`. */
+/* Indexes into a sample's `registers`. */
 enum {
     ARM_PC,
     ARM_SP,

@@ -22,8 +22,9 @@ static struct mapped_range ask_machine(struct address_cache *cache,
 }
 
 /*
- * For kernel code at an address where the machine has nothing, which is all over `unmapped`. The
- * address gives the place within the trampoline only if that all fits in one page.
+ * For kernel code at an address in the range `unmapped`. Returns the trampoline's range if the
+ * address is in it, and else an unmapped range. This works only for a trampoline that fits in one
+ * page, as the offset in the page must give the offset in the trampoline.
  */
 static struct mapped_range look_for_trampoline(struct address_cache *cache,
                                                const struct viewpoint *viewpoint, uint64_t address,

@@ -1,10 +1,10 @@
 /*
  * The last few ranges that addresses resolved to, for one thread at one time. Asking the machine
- * takes a lock and a search, and code goes back and forth between a few libraries.
- * One worker at a time may use it.
+ * takes a lock and a search, and code goes back and forth between a few libraries. One worker at a
+ * time may use it.
  *
- * It also finds a kernel's trampoline where the kernel's code does not say where that runs: an
- * exception from user mode that leads to no mapping leads there.
+ * It also finds a kernel's trampoline where the kernel's code does not say where that runs: if an
+ * exception from user mode leads to an unmapped address, that is the trampoline.
  */
 #pragma once
 
@@ -21,20 +21,20 @@ struct known_range {
     struct privilege privilege; /* of the code that it was resolved for */
     struct flow_code code;
     /* These two are for the cache's users to fill in, and are 0 until then. */
-    flow_word event; /* that announces its code in this flow */
+    flow_word event; /* the flow's word for the FLOW_CODE event of this range */
     uint32_t tag;    /* see run_cache_tag() */
 };
 
 /* It starts zeroed, and lasts from chunk to chunk. Only its own functions change it. */
 struct address_cache {
     struct known_range ranges[ADDRESS_CACHE_RANGES];
-    unsigned next;           /* to be replaced */
+    unsigned next;           /* which range to replace next */
     int64_t changes;         /* the position at which some range may stop being true */
-    bool is_entering_kernel; /* by an exception from user mode */
-    uint64_t trampoline;     /* its page, if only the trace has told; else 0 */
+    bool is_entering_kernel; /* the next code handles an exception from user mode */
+    uint64_t trampoline;     /* its page, if that was learnt from the trace; else 0 */
 };
 
-/* Who is looking, and when. */
+/* The thread, time and privilege for which an address is looked up. */
 struct viewpoint {
     const struct trace_origin *origin;
     const struct thread *thread;
@@ -83,6 +83,6 @@ static inline struct known_range *address_cache_find_announced(struct address_ca
 struct mapped_range address_cache_look_up(struct address_cache *cache,
                                           const struct viewpoint *viewpoint, uint64_t address);
 
-/* It takes the place of an old range, but never of `in_use`. */
+/* Replaces an old range, but never `in_use`. */
 struct known_range *address_cache_add(struct address_cache *cache, const struct mapped_range *range,
                                       struct privilege privilege, const struct known_range *in_use);

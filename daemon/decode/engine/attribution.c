@@ -7,7 +7,9 @@ void attribution_init(struct attribution *attribution)
 
 bool attribution_take_tid(struct attribution *attribution, int32_t tid, bool is_user_mode)
 {
-    /* Idle tasks run no user code, so a 0 there shows that the kernel names no thread at all. */
+    /*
+     * Idle tasks run no user code, so tid 0 in user mode shows that the kernel sets no tids at all.
+     */
     bool are_blank = tid == 0 && (is_user_mode || attribution->tids_are_blank);
     bool is_news = tid != attribution->traced_tid || are_blank != attribution->tids_are_blank;
     attribution->traced_tid = tid;

@@ -1,6 +1,6 @@
 /*
- * Works out which thread some trace is of. The best source is the trace itself, then a buffer that
- * follows one thread, and last the CPU's switch records. One worker at a time may use it.
+ * Works out which thread some trace belongs to. The best source is the trace itself, then a buffer
+ * that follows one thread, and last the CPU's switch records. One worker at a time may use it.
  */
 #pragma once
 

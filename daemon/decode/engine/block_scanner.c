@@ -77,7 +77,7 @@ const struct block *block_scanner_add(const struct mapped_range *range,
     block->target_mode = (uint8_t)scan->last.target_mode;
     block->switches_stack = scan->switches_stack;
     arch_of(scan->mode)->describe_block(range, block);
-    if (scan->is_patched) /* the architecture has read the image's instruction */
+    if (scan->is_patched) /* these traits came from the image's instruction, which did not run */
         block->may_be_return = block->is_plain_return = false;
     block->symbol = image_symbol_at(range->image, scan->offset);
     return block_cache_add(&range->image->blocks, block, sizeof *block + starts_size,

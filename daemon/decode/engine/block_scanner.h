@@ -2,7 +2,8 @@
  * Finds blocks, scanning the code of each only once. Any thread may call.
  *
  * Decoders do not all end a block at the same place, so an image can have several blocks at one
- * offset. A block's variant says how it was made: its mode, and then why it ends where it does.
+ * offset. A block's variant says how it was made: its mode, and then why it ends where it does. A
+ * natural block ends where the code says, and an exact block where a decoder says.
  *
  * For all of these the range must hold the address, and have code. The result is NULL if no
  * instruction fits, or if the range's budget has no room for another block.
@@ -13,7 +14,7 @@
 
 enum {
     VARIANT_MODE_BITS = 3,
-    VARIANT_NATURAL_BITS = VARIANT_MODE_BITS + 1, /* a natural block's variant has no others */
+    VARIANT_NATURAL_BITS = VARIANT_MODE_BITS + 1, /* a natural variant uses only these */
     VARIANT_ENDING_BITS = 2,
 };
 
@@ -30,13 +31,16 @@ static inline uint32_t block_scanner_natural_variant(enum instruction_set mode,
     return (uint32_t)mode | (uint32_t)waits_are_traced << VARIANT_MODE_BITS;
 }
 
-/* The block up to the next instruction that trace reports. It is plain if it had to stop sooner. */
+/*
+ * The block up to and including the next instruction that trace reports. If it has to stop sooner,
+ * as at the end of a function, it is BLOCK_PLAIN.
+ */
 const struct block *block_scanner_natural(const struct mapped_range *range, uint64_t address,
                                           enum instruction_set mode, bool waits_are_traced);
 
 /*
- * The block from `address` to `end`, whatever is between, whose last instruction is taken to be
- * as `ending` says. If that is too much for one block, a plain one with which it starts.
+ * The block from `address` to `end`, even across branches. Its last instruction is taken to be as
+ * `ending` says. If that is too much for one block, the result is a plain block of its first part.
  */
 const struct block *block_scanner_exact(const struct mapped_range *range, uint64_t address,
                                         uint64_t end, enum instruction_set mode,
@@ -44,7 +48,7 @@ const struct block *block_scanner_exact(const struct mapped_range *range, uint64
 
 /* The rest is for a decoder that knows better than the image what some code did. */
 
-/* A variant that the scanner never uses. The decoder tells its own apart by `detail`. */
+/* A variant for a block that a decoder makes itself. `detail` tells such blocks apart. */
 static inline uint32_t block_scanner_own_variant(enum instruction_set mode, bool waits_are_traced,
                                                  uint32_t detail)
 {
@@ -60,7 +64,7 @@ struct block_scan {
     uint32_t count;
     bool mixed_sizes;
     bool is_patched;     /* `last` is not what the image has there */
-    bool switches_stack; /* whatever the code says */
+    bool switches_stack; /* forces the block's trait of this name */
     struct instruction last;
     uint16_t starts[BLOCK_MAX_INSTRUCTIONS];
 };

@@ -30,7 +30,10 @@ static inline uint64_t call_stack_peek(const struct call_stack *stack, unsigned 
                                    : CALL_UNKNOWN;
 }
 
-/* Pops the address that a return should lead to. An exception on top stays, and is unknown. */
+/*
+ * Pops the address that a return should lead to. If an exception is on top, it stays there, and the
+ * result is CALL_UNKNOWN.
+ */
 static inline uint64_t call_stack_return(struct call_stack *stack)
 {
     uint64_t address = call_stack_peek(stack, 0);

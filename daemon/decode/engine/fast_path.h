@@ -19,16 +19,21 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 enum {
-    /* In words. It is enough for any word of decisions, and for the run loop to make a start. */
+    /*
+     * The flow words to keep free: enough for any word of decisions, and for the run loop to start.
+     */
     FAST_PATH_ROOM = 620
 };
 
-/* A copy of the cursor. Store it before any use of the follower or writer, and load it after. */
+/*
+ * A local copy of the flow cursor. Store it before any use of the follower or the writer, and load
+ * it again afterwards.
+ */
 struct fast_path {
     flow_word *out;
     uint64_t instructions;
     uint64_t branches;
-    uint64_t first_offset; /* of the range */
+    uint64_t first_offset; /* the cursor's range, as offsets in its file */
     uint64_t end_offset;
     const struct block *next; /* NULL if it is yet to be found */
 };
@@ -39,7 +44,7 @@ ALWAYS_INLINE void fast_path_load_range(struct fast_path *path, const struct map
     path->end_offset = path->first_offset + range->size;
 }
 
-/* It also makes room. */
+/* Copies the cursor into the path, after making FAST_PATH_ROOM in the flow. */
 ALWAYS_INLINE void fast_path_load(struct fast_path *path, struct follower *follower)
 {
     struct flow_cursor *cursor = follower->cursor;
@@ -64,7 +69,7 @@ ALWAYS_INLINE void fast_path_store(const struct fast_path *path, struct follower
     cursor->byte = (uint32_t)(at - follower->chunk);
 }
 
-/* Call this, or load, before each address and word of decisions that follows it. */
+/* Call this, or fast_path_load(), before each address and the word of decisions after it. */
 ALWAYS_INLINE void fast_path_make_room(struct fast_path *path, struct follower *follower,
                                        const uint8_t *at)
 {
@@ -79,7 +84,9 @@ ALWAYS_INLINE bool fast_path_holds(const struct fast_path *path, const struct bl
     return block->offset >= path->first_offset && block->offset + block->size <= path->end_offset;
 }
 
-/* The last block, if it ended in a taken indirect branch whose target is still open. */
+/*
+ * The last block, if it ended in a taken indirect branch whose target has not come yet; else NULL.
+ */
 ALWAYS_INLINE const struct block *fast_path_open_branch(const struct fast_path *path,
                                                         const struct follower *follower)
 {
@@ -89,7 +96,10 @@ ALWAYS_INLINE const struct block *fast_path_open_branch(const struct fast_path *
     return block->indirect ? block : NULL;
 }
 
-/* Makes the block at the branch's target the next, if it has been seen before. */
+/*
+ * Sets path->next to the block at the branch's target. Returns false if that is not cached. `pops`
+ * says that the target came from the return stack.
+ */
 ALWAYS_INLINE bool fast_path_branch_to(struct fast_path *path, struct follower *follower,
                                        const struct block *branch, struct code_address target,
                                        bool returns, bool pops)
@@ -143,7 +153,7 @@ ALWAYS_INLINE bool fast_path_take_elided_return(struct fast_path *path, struct f
            fast_path_branch_to(path, follower, branch, target, true, true);
 }
 
-/* There must be at least one. Returns false if the follower has lost its sync. */
+/* Takes a word with at least one decision. Returns false if the follower has lost its sync. */
 ALWAYS_INLINE bool fast_path_take_decisions(struct fast_path *path, struct follower *follower,
                                             uint32_t decisions, const uint8_t *at, bool returns)
 {
@@ -173,9 +183,10 @@ ALWAYS_INLINE bool fast_path_take_decisions(struct fast_path *path, struct follo
 }
 
 /*
- * Each round of a run loop aims it at the target of the last run's indirect branch, if it ended in
- * one, then finds the next run, and then appends it. The loop may end after any of these steps.
- * Runs do not list their calls, so it is not for a unit with a return stack.
+ * A run loop works in rounds of three steps. run_loop_aim() takes the target address, if the last
+ * run ended in an indirect branch. run_loop_find() looks up the next run, and run_loop_append()
+ * adds it to the flow. The loop may end after any step. Runs do not list their calls, so this is
+ * not for a unit with a return stack.
  */
 struct run_loop {
     struct flow_cursor *cursor;
@@ -187,7 +198,7 @@ struct run_loop {
     uint64_t branches;
     struct known_range *range;  /* of the last run */
     struct known_range *target; /* of the next */
-    const struct block *next;   /* NULL if the loop must be aimed */
+    const struct block *next;   /* NULL if run_loop_aim() must give the next address */
     uint64_t start;             /* these two are for the next run's key */
     uint64_t tag;
 };
@@ -205,7 +216,7 @@ ALWAYS_INLINE void run_loop_set_target(struct run_loop *loop, struct known_range
     loop->tag = (uint64_t)target->tag << 32;
 }
 
-/* Returns false if the follower must first find the next block. Then the loop needs no ending. */
+/* Returns false if the follower must first find the next block. Then do not call run_loop_end(). */
 ALWAYS_INLINE bool run_loop_begin(struct run_loop *loop, struct follower *follower,
                                   const uint32_t decisions[256])
 {
@@ -248,7 +259,9 @@ ALWAYS_INLINE bool run_loop_aim(struct run_loop *loop, struct code_address code)
     return true;
 }
 
-/* The run for as many of the packets as it can stand for, the first in the low byte; or NULL. */
+/*
+ * The run for as many of the packets as one run can cover, or NULL. The first is in the low byte.
+ */
 ALWAYS_INLINE const struct cached_run *run_loop_find(const struct run_loop *loop, uint32_t packets)
 {
     struct run_key key = {loop->start, loop->tag | packets};

@@ -16,7 +16,7 @@ struct flow_cursor {
     struct flow_counts counts;
     uint32_t byte; /* the decoder keeps this at its place in the chunk */
 
-    /* Only the writer and flow_cursor_enter_range() change the rest. */
+    /* Only the writer and flow_cursor_enter_range() change the fields below. */
     struct privilege privilege;
     struct mapped_range range;
     struct known_range *located; /* the one that `range` is a copy of */
@@ -33,7 +33,9 @@ static inline struct known_range *flow_cursor_find_used_range(const struct flow_
                : NULL;
 }
 
-/* Returns the word that the caller must append, and then at once a block of that range. */
+/*
+ * Makes the range current. The caller must append the returned word, and then a block of the range.
+ */
 static inline flow_word flow_cursor_enter_range(struct flow_cursor *cursor,
                                                 struct known_range *known)
 {

@@ -29,7 +29,7 @@ struct flow_writer {
     bool execution_is_undated;
     struct flow_slice execution;
     uint64_t instructions_before_execution;
-    guint time_event; /* its newest */
+    guint time_event; /* the index of its newest time event */
     uint64_t instructions_before_time;
 
     /* What is needed to notice gaps, and to measure them. */
@@ -38,7 +38,7 @@ struct flow_writer {
     size_t settled_words; /* `next_ip` takes this many words into account */
     uint64_t next_ip;
     bool is_in_missing_code;
-    uint32_t missing_from; /* the byte at which that began */
+    uint32_t missing_from; /* the byte of the chunk at which the code went missing */
 };
 
 struct flow_checkpoint {
@@ -369,7 +369,7 @@ void flow_writer_add_gap(struct flow_writer *writer, enum gap_reason reason, uin
     address_cache_expect_kernel_entry(&writer->addresses, false);
     trace_time_date_slice(&writer->time, &gap);
     struct flow_slice *previous = trailing_gap(writer);
-    if (previous) /* whether or not it takes this one in */
+    if (previous) /* even if the new gap is merged into it */
         previous->gap.is_local = false;
     if (!previous || previous->gap.reason != reason || previous->view.thread != gap.view.thread ||
         previous->gap.place.dso != gap.gap.place.dso)

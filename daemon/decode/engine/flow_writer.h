@@ -24,7 +24,7 @@ struct flow_cursor *flow_writer_cursor(struct flow_writer *writer);
 /* Forgets all that the trace has said. Call it only between chunks. */
 void flow_writer_reset(struct flow_writer *writer);
 
-/* Until the next reset, ambiguous ranges count as having no code: see struct mapped_range. */
+/* Until the next reset, ranges that are `is_ambiguous` count as having no code. */
 void flow_writer_skip_ambiguous(struct flow_writer *writer);
 
 /* Each chunk gets a flow of its own, which the caller of flow_writer_finish() owns. */
@@ -45,9 +45,9 @@ void flow_writer_set_privilege(struct flow_writer *writer, struct privilege priv
 struct privilege flow_writer_privilege(const struct flow_writer *writer);
 
 /*
- * A timestamp may follow the instructions that it dates, but they need it first, to choose between
- * the mappings that an address has had. So a decoder announces each as early as it can, and adds
- * it when the flow gets there.
+ * A timestamp may come after the instructions that it dates, but the time is needed before them, to
+ * choose among the mappings that an address has had. So a decoder announces each timestamp as early
+ * as it can, and adds it when the flow gets there.
  */
 void flow_writer_announce_timestamp(struct flow_writer *writer, uint64_t counter);
 void flow_writer_add_timestamp(struct flow_writer *writer, uint64_t counter);
@@ -65,24 +65,24 @@ void flow_writer_add(struct flow_writer *writer, const struct block *block, bool
 void flow_writer_reserve(struct flow_writer *writer, size_t words);
 
 /*
- * The last block, if it ended in a taken indirect branch and this flow has had nothing but times
- * since; else NULL. Its range is as from flow_writer_resolve().
+ * The last block, if it ended in a taken indirect branch and only time events have come since; else
+ * NULL. Sets *range to its range, as flow_writer_resolve() would.
  */
 const struct block *flow_writer_find_open_branch(struct flow_writer *writer,
                                                  const struct mapped_range **range);
 
-/* Puts another block of the same instructions in that one's place. */
+/* Replaces that block with another variant of the same instructions. */
 void flow_writer_replace_open_branch(struct flow_writer *writer, const struct block *block);
 
 /*
- * `call_size` is that of the instruction that asked for the exception, or 0 if none did. `resume`
- * needs only the address that the handler should return to, its mode, and the two `after_` flags,
- * which are of that instruction if there is one.
+ * `call_size` is the size of the instruction that asked for the exception, or 0 if none did. In
+ * `resume`, only `ip`, `mode` and the two `after_` flags are read. `ip` is where the handler should
+ * return to, and the flags describe the address `ip - call_size`.
  */
 void flow_writer_add_exception(struct flow_writer *writer, enum exception_kind kind,
                                uint8_t call_size, const struct place *resume);
 
-/* Counts an exception that has no place in the flow. */
+/* Counts an exception whose address is not known, and adds nothing to the flow. */
 void flow_writer_count_exception(struct flow_writer *writer);
 
 /* `address` is that of the code at fault, or 0. */

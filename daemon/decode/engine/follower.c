@@ -84,7 +84,10 @@ void follower_settle(struct follower *follower)
     } else {
         go_to(follower, (struct code_address){start + (uint64_t)block->target, block->target_mode});
     }
-    /* Units that do and do not report waits share plain blocks, so those can have no links. */
+    /*
+     * Plain blocks get no links, as they are shared by units that report waits and units that do
+     * not.
+     */
     follower->unlinked = block->kind == BLOCK_PLAIN ? NULL : follower_link(word);
     follower->unlinked_image = follower->cursor->range.image;
     follower->unlinked_bias = follower->cursor->range.bias;
@@ -117,7 +120,7 @@ const struct block *follower_find_block(struct follower *follower)
     const struct mapped_range *range = flow_writer_locate(follower->writer, follower->next.address);
     const struct block *block = NULL;
     if (range && follower->pick_block) {
-        follower->unlinked = NULL; /* links are shared with flow that takes the image as it is */
+        follower->unlinked = NULL; /* links are shared, and are only for the image's own code */
         block = follower->pick_block(follower, range);
     } else if (range) {
         block = block_scanner_natural(range, follower->next.address, follower->next.mode,

@@ -11,8 +11,9 @@
  * slow way, which makes those links and copes with everything. fast_path.h only follows them.
  *
  * After it adds a block, the follower puts off working out where that leads, as the fast path has
- * no need to know. A front end must call follower_settle() before any other function here but
- * follower_take_decision(), before it uses the writer itself, and at the end of a chunk.
+ * no need to know. follower_settle() does that work. A front end must call it before any other
+ * function here except follower_take_decision(), before it uses the writer itself, and at the end
+ * of a chunk.
  */
 #pragma once
 
@@ -26,10 +27,10 @@ struct follower;
 struct follower_setup {
     unsigned return_stack_size; /* 0 if the unit has none */
     bool waits_are_traced;      /* see struct instruction */
-    bool may_omit_addresses;    /* so a branch with no target is no sign of damage */
+    bool may_omit_addresses;    /* if so, a branch with no target is no sign of damage */
     /*
-     * The trace does not fit the code. The follower has added a gap and reset itself, and the front
-     * end must pass over the trace up to its next sync point.
+     * Called when the trace does not fit the code. The follower has added a gap and reset itself,
+     * and the front end must skip to the next sync point.
      */
     void (*lose_sync)(struct follower *follower);
     /* Called with each address that execution goes on at, except on the fast path. May be NULL. */
@@ -41,7 +42,7 @@ enum follower_state {
     WHERE_UNKNOWN,
     WHERE_KNOWN,           /* it is at `next` */
     WHERE_AFTER_BLOCK,     /* it follows from the flow's last word; the follower is not settled */
-    WHERE_AFTER_BRANCH,    /* an indirect one: an address follows, or the return stack has it */
+    WHERE_AFTER_BRANCH,    /* after an indirect branch, whose target has yet to come */
     WHERE_AFTER_EXCEPTION, /* `next` is where the handler should return to */
 };
 
@@ -51,11 +52,11 @@ struct follower {
     struct flow_writer *writer;
     struct flow_cursor *cursor; /* the writer's */
     const uint8_t *chunk;       /* where its bytes start */
-    struct run_cache *runs;     /* of the thread that decodes it */
+    struct run_cache *runs;     /* that of the worker that decodes the chunk */
 
     /*
-     * While the front end has this set, it picks each block at `next`, and must keep off the fast
-     * path. That is for code that may differ from its image. NULL means that it has added a gap.
+     * For code that may differ from its image. While this hook is set, it supplies each block at
+     * `next`, and the front end must not use the fast path. It returns NULL after adding a gap.
      */
     const struct block *(*pick_block)(struct follower *follower, const struct mapped_range *range);
 
@@ -64,14 +65,17 @@ struct follower {
     enum follower_state where;
     struct code_address next;
 
-    /* The link to point at the block at `next`, if that is mapped as the last was; or NULL. */
+    /*
+     * The last block's link, or NULL. It is set to the block at `next` once that is found, provided
+     * that it has the same image and bias.
+     */
     _Atomic(const struct block *) *unlinked;
     const struct image *unlinked_image;
     uint64_t unlinked_bias;
 
-    bool returns_are_partial; /* the unit's stack has entries from code that could not be read */
-    bool returns_are_paused;  /* from a sync point until the address that follows it */
-    bool call_is_pending;     /* an indirect call pushes only once its target is known */
+    bool returns_are_partial;         /* the unit's stack may have entries that ours lacks */
+    bool returns_are_paused;          /* no pushes, from a sync point until the next address */
+    bool call_is_pending;             /* an indirect call pushes only once its target is known */
     struct code_address after_branch; /* the instruction after the last indirect branch */
     struct return_stack returns;
 };
@@ -114,9 +118,12 @@ void follower_forget_address(struct follower *follower);
 /* The same, and meanwhile the unit pushes and pops return addresses unseen. */
 void follower_lose_track(struct follower *follower);
 
-/* The rest is for a front end that looks at the code to tell what the trace says of it. */
+/* The rest is for a front end that must look at the code to interpret its packets. */
 
-/* Call when something has run. Returns whether `next` says where; if not, it adds a gap. */
+/*
+ * Call when the trace shows that something ran. Returns whether `next` holds its address. If not,
+ * this adds a gap, unless the flow already ends in one.
+ */
 bool follower_know_address(struct follower *follower);
 
 /* The block at `next`, which must be known. NULL after a gap. */
@@ -134,7 +141,9 @@ void follower_go_to(struct follower *follower, struct code_address address,
 
 /* The rest is shared with the fast path. */
 
-/* Where the word's block keeps what comes after it. */
+/*
+ * The link from the word's block to the block that follows it, given whether its branch was taken.
+ */
 static inline _Atomic(const struct block *) *follower_link(flow_word word)
 {
     struct block *block = (struct block *)flow_block(word);

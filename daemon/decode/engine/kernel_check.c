@@ -6,7 +6,9 @@ void kernel_check_image(struct kernel_check *check, const struct image *image)
     check->is_in_doubt |= image->sites.is_unpatched || image->sites.lacks_expectation;
 }
 
-/* Offsets stand in for addresses here, as a word does not say where its block is mapped. */
+/*
+ * Checks a return's target. It compares offsets, as a word does not say where its block is mapped.
+ */
 static void arrive(struct kernel_check *check, uint64_t offset, const struct symbol *symbol,
                    bool after_call)
 {

@@ -10,19 +10,19 @@
 
 /* It starts zeroed, for each flow. */
 struct kernel_check {
-    bool has_met_kernel; /* code that has patch sites, or would have if its tables were known */
+    bool has_met_kernel; /* code with patch sites has run, or code that may have some */
     bool is_in_doubt;
 
     /* The rest is private. */
     size_t checked_words;
     struct call_stack calls;
-    const struct block *returning; /* the last block, if its return is yet to arrive */
+    const struct block *returning; /* the last block, if it is a return with no target yet */
 };
 
-/* Takes an image that privileged code has been found in. */
+/* Call with each image in which privileged code is found. */
 void kernel_check_image(struct kernel_check *check, const struct image *image);
 
-/* Takes the flow's words up to `end`, which follow those that it has seen. */
+/* Checks the flow's words from the last call's `end` up to this one's. */
 void kernel_check_words(struct kernel_check *check, const struct flow *flow, size_t end,
                         bool are_privileged);
 

@@ -28,7 +28,7 @@ static inline void return_stack_push(struct return_stack *stack, struct code_add
     stack->depth += stack->depth < stack->size;
 }
 
-/* The newest entry is 0 outwards. Returns false if there is none that far out. */
+/* Gets the entry that is `outwards` below the newest. Returns false if there is none. */
 static inline bool return_stack_peek(const struct return_stack *stack, unsigned outwards,
                                      struct code_address *entry)
 {

@@ -1,7 +1,6 @@
 /*
- * Remembers runs. A run is the blocks that a few bytes of trace stand for, from one place in the
- * code. Following links from block to block costs a cache miss for each; finding a run costs one
- * for all.
+ * Remembers runs. A run is the blocks that a few bytes of trace lead through, from a given start.
+ * Following links from block to block costs a cache miss for each; finding a run costs one for all.
  *
  * The bytes are up to four packets of one byte each, which hold only decisions. The protocol
  * supplies a table that gives the decisions of each such byte, and has 0 for the others, and for
@@ -22,7 +21,7 @@ enum {
 
 struct run_key {
     uint64_t start; /* see run_start() */
-    uint64_t trace; /* the range's tag, above up to four packets */
+    uint64_t trace; /* the range's tag in the upper half; up to four packets in the lower */
 };
 
 static inline uint64_t run_start(uint64_t offset, uint32_t variant)
@@ -38,7 +37,7 @@ struct cached_run {
     uint16_t instructions;
     uint8_t branches;
     uint8_t count;
-    uint8_t packets; /* how many of the packets in its key it stands for */
+    uint8_t packets; /* how many of its key's packets it covers */
     flow_word words[RUN_MAX_BLOCKS];
 };
 
@@ -57,10 +56,13 @@ struct run_cache {
     uint32_t last_tag;
 };
 
-/* This thread's, which lasts until the thread ends. Call it once for each flow. */
+/* The calling thread's cache, which lasts until the thread ends. Call it once for each flow. */
 struct run_cache *run_cache_get(void);
 
-/* A number, never 0, that no range on other code, or with another table, has had in this cache. */
+/*
+ * A number, never 0, that stands for the range's code and the table in this cache's keys. No other
+ * code or table gets the same one.
+ */
 uint32_t run_cache_tag(struct run_cache *cache, const struct mapped_range *range,
                        const uint32_t decisions[256]);
 

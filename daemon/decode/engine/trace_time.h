@@ -1,6 +1,6 @@
 /*
- * The flow writer's notion of now. It is the trace's last timestamp if the trace has a clock, and
- * otherwise the whole span of the trace's buffer. One worker at a time may use it.
+ * The current time, for the flow writer. It is the trace's last timestamp if the trace has a clock,
+ * and otherwise the whole span of the trace's buffer. One worker at a time may use it.
  */
 #pragma once
 
@@ -18,13 +18,16 @@ struct trace_time {
 /* Call for each chunk. It borrows the origin. */
 void trace_time_start(struct trace_time *time, const struct trace_origin *origin);
 
-/* Whether now comes from a timestamp, and not from the buffer. */
+/* Whether the time comes from a timestamp, and not from the buffer. */
 static inline bool trace_time_is_measured(const struct trace_time *time)
 {
     return time->origin->clock && time->counter != 0;
 }
 
-/* Returns whether lookups that were good until the position `changes` must be made again. */
+/*
+ * Takes a new timestamp. Returns true if earlier lookups, which were valid until the position
+ * `changes`, must be made again.
+ */
 bool trace_time_move_to(struct trace_time *time, uint64_t counter, int64_t changes);
 
 static inline void trace_time_set_outdated(struct trace_time *time, bool is_outdated)

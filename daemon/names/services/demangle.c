@@ -16,7 +16,7 @@ struct demangled_text {
     jmp_buf full;
 };
 
-/* A short name can stand for gigabytes, and the library has no other way to be stopped. */
+/* A short name can expand to gigabytes, and longjmp() is the only way to stop the demangler. */
 static void append(const char *piece, size_t size, void *user_data)
 {
     struct demangled_text *output = user_data;
@@ -38,7 +38,7 @@ static bool try_with(int (*demangler)(const char *, int, demangle_callbackref, v
     return false;
 }
 
-/* Rust's older names are valid C++ too, so it goes first. */
+/* Rust's older mangling is valid C++ mangling too, so Rust is tried first. */
 static void answer(const GString *request, GString *reply)
 {
     int options = request->str[0] == DEMANGLE_WITH_PARAMETERS ? DMGL_PARAMS | DMGL_RET_DROP : 0;

@@ -135,7 +135,7 @@ static bool exchange(struct helper *helper, const void *request, size_t size, GS
 enum helper_result helper_ask(struct helper *helper, helper_setup *set_up, const void *user_data,
                               const void *request, size_t size, GString *reply)
 {
-    /* One that was running may just have been idle for too long, so a new one gets a try. */
+    /* A helper that fails here may only have exited for being idle, so a new one is tried. */
     if (helper->pid != 0 && exchange(helper, request, size, reply))
         return HELPER_ANSWERED;
     if (!start(helper, reply))

@@ -23,26 +23,26 @@ enum {
     HELPER_MAX_MESSAGE = 1 << 20,
 };
 
-/* It starts zeroed, but for its service. One thread at a time may use it; workers only. */
+/* Set `service`, and zero the rest. One thread at a time may use it; workers only. */
 struct helper {
     enum service service;
     pid_t pid; /* 0 if it is not running */
     int fd;
 };
 
-/* Says that this program's main() passes HELPER_FLAG on. Without that, no helper starts. */
+/* Declares that this program's main() handles HELPER_FLAG. Until then, no helper starts. */
 void helpers_enable(void);
 
 enum helper_result {
     HELPER_ANSWERED,
-    HELPER_FAILED,      /* of this request; it has been stopped */
+    HELPER_FAILED,      /* this request failed, and the helper has been stopped */
     HELPER_UNAVAILABLE, /* it cannot start, whatever the request */
 };
 
 /* Sends a helper that has just started what it must know before its first request. */
 typedef bool helper_setup(int fd, const void *user_data);
 
-/* Replaces the reply's text. `set_up` may be NULL. */
+/* Sends a request, starting the helper if need be, and overwrites `reply`. `set_up` may be NULL. */
 enum helper_result helper_ask(struct helper *helper, helper_setup *set_up, const void *user_data,
                               const void *request, size_t size, GString *reply);
 

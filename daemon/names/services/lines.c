@@ -47,7 +47,7 @@ static struct {
     char *file;
     size_t size;
     GArray *units;         /* of extents; NULL until the first request */
-    GHashTable *functions; /* such arrays, by unit */
+    GHashTable *functions; /* by unit, an array of the extents of its functions */
 } image;
 
 static bool load(GError **error)
@@ -60,7 +60,10 @@ static bool load(GError **error)
     return service_load_library("libdw.so.1", functions, G_N_ELEMENTS(functions), error);
 }
 
-/* What is not sent reads as zeros, so libdw finds no name of another file to look for. */
+/*
+ * Receives the image's DWARF into a sparse copy of its file. The rest of the copy reads as zeros,
+ * so libdw finds no link to another file.
+ */
 static bool learn(int fd, uint64_t *allowance)
 {
     uint64_t size = 0;
@@ -79,7 +82,7 @@ static bool learn(int fd, uint64_t *allowance)
     return false;
 }
 
-/* Linkers leave the code that they drop at address 0, or at 1 in lists that 0 would end. */
+/* Linkers give discarded code the address 0, or 1 in lists that a 0 would end. It is skipped. */
 static void add_extents(GArray *extents, Dwarf_Die *die)
 {
     Dwarf_Addr base = 0;

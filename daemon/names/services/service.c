@@ -55,7 +55,7 @@ static void limit_time(uint64_t milliseconds)
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value = time}, NULL);
 }
 
-/* A stop is for the daemon to carry out: it still needs names while it drains. */
+/* The daemon decides when to stop, as it still needs names while it drains. */
 static void set_signals(void)
 {
     (void)signal(SIGTERM, SIG_IGN);
@@ -73,7 +73,9 @@ static bool serve(const struct service_type *type)
     g_autoptr(GError) error = NULL;
     bool is_loaded = !type->load || type->load(&error);
     uint64_t size = size_of_process();
-    /* poll() needs a limit of one descriptor, and standard input is that one. */
+    /*
+     * The helper must open no file, but poll() needs a limit of 1. So descriptor 0 is kept in use.
+     */
     if (is_loaded && (!set_limit(RLIMIT_CORE, 0) || dup2(HELPER_FD, STDIN_FILENO) < 0 ||
                       !set_limit(RLIMIT_NOFILE, 1)))
         g_set_error(&error, FAULT, FAULT_LIMIT_EXCEEDED, "a helper process cannot set its limits");

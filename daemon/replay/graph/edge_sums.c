@@ -115,7 +115,7 @@ GPtrArray *edge_sums_list(const struct edge_sums *sums)
     GHashTableIter entries;
     g_hash_table_iter_init(&entries, sums->set);
     for (void *edge = NULL; g_hash_table_iter_next(&entries, &edge, NULL);) {
-        /* A count can be below zero: a span of time can hold a branch, but not its block. */
+        /* A count can be negative, as a filter's times can include a branch but not its block. */
         if ((int64_t)((const struct edge *)edge)->count > 0)
             g_ptr_array_add(list, edge);
     }

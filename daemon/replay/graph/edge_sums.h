@@ -22,7 +22,7 @@ struct edge {
     uint8_t branch_kind;   /* of a branch: an enum block_kind */
     uint32_t instructions; /* of a range */
     uint64_t count;
-    uint64_t taken; /* of a range: how often the branch at its end was */
+    uint64_t taken; /* of a range: how often the branch at its end was taken */
 };
 
 struct edge_sums;

@@ -176,7 +176,7 @@ void graph_add_to_tallies(struct graph *graph, uint32_t number, enum tally_colum
     }
 }
 
-/* A graph on its way into a profile. */
+/* The state of graph_copy_profile(). */
 struct copying {
     struct thread_profile *profile;
     const GArray *tally;

@@ -2,13 +2,13 @@
  * One thread's call graph: a tree with a "node" for each calling context, and exact counts.
  *
  * A "cell" is one block in one context, and counts how often it ran. Each cell links to the cells
- * that followed it, so replay finds its way by pointers, and counting costs almost nothing. A step
- * within a function is a direct link. Any other way on (a call, a return, an indirect jump) is a
- * "move", which has a count of its own and remembers what it does to the stack.
+ * that followed it, so replay finds its way by pointers, and counting costs almost nothing. Falling
+ * through or a direct jump within a function is a direct link. Anything else (a call, a return, an
+ * indirect jump) is a "move", which has a count of its own and remembers what it does to the stack.
  *
  * The graph only stores. paths.h decides which node a thread is in, and queries get a copy of the
- * counts. Nothing in a graph is freed or moved before the graph is. Its replayer owns it, and
- * one thread at a time may use it.
+ * counts. Nothing in a graph is freed or moved before the graph is. Its replayer owns it, and one
+ * thread at a time may use it.
  */
 #pragma once
 
@@ -38,12 +38,12 @@ struct node {
     uint8_t entry;                   /* an enum entry_kind */
 
     uint8_t mode;    /* of the function, when it was first seen here */
-    bool jumps_loop; /* the jumps that follow this call have looped: see paths.c */
+    bool jumps_loop; /* a chain of jumps from this call has looped: see paths.c */
     uint32_t depth;
-    struct node *last_call; /* itself if it was called, else the start of the jumps to it */
+    struct node *last_call; /* itself if it was called; else the node that began the jumps */
     struct cell_table *table;
-    uint64_t calls;  /* apart from those that moves have counted */
-    uint32_t number; /* from 0, in the order that they are made; so too for cells and moves */
+    uint64_t calls;  /* not including those that moves count: see `enters` */
+    uint32_t number; /* from 0, in order of creation; cells and moves likewise */
 };
 
 /* Whether it hangs from the root only because its callers are not known. */
@@ -56,8 +56,8 @@ static inline bool node_is_unrooted(const struct node *node)
 struct cell {
     struct cell_table_key key; /* its node, and its block's word as if not taken */
     /*
-     * The next cell if the branch is not taken, and if it is; `graph_nowhere` if that is no plain
-     * step.
+     * The direct links: the next cell if the branch is not taken, and if it is. Each is
+     * `graph_nowhere` if there is none.
      */
     struct cell *next[2];
     uint64_t counts[2];
@@ -65,7 +65,7 @@ struct cell {
     uint32_t number;
 };
 
-/* A way on from a cell that is not a plain step within its function. */
+/* A way from one cell to another that is not a direct link. */
 struct move {
     /*
      * The cell that it leaves, and the word of the block that it leads to. The word's FLOW_TAKEN
@@ -77,7 +77,7 @@ struct move {
     uint64_t count;
     uint32_t number;
     uint8_t effect; /* the stack's enum effect, if `to` is set */
-    bool enters;    /* each time counts as a call of the node that it leads to */
+    bool enters;    /* each time it is taken is a call of the node that it leads to */
 };
 
 static inline struct node *cell_node(const struct cell *cell)
@@ -110,8 +110,9 @@ static inline flow_word graph_word_for_offset(uint64_t offset)
 uint64_t graph_branch_target(const struct dso *from, flow_word word, const struct flow_code *code);
 
 /*
- * A tally is a second set of counts, of only some of the thread's time: see observers.h. It is an
- * array with these columns for each number that a cell, a move or a node can have.
+ * A tally is a second set of counts, for only part of the thread's time: see observers.h. It is an
+ * array of uint64_t, indexed by `number` * TALLY_COLUMNS + column, where `number` is that of a
+ * cell, a move or a node.
  */
 enum tally_column {
     TALLY_NOT_TAKEN,
@@ -148,14 +149,14 @@ struct graph {
     const struct flow_code *recent_codes[8];
 };
 
-/* The link of a cell that has none. It matches no word, so the hot loop needs no test for NULL. */
+/* Stands in for a missing link. It matches no word, so the hot loop needs no test for NULL. */
 extern struct cell graph_nowhere;
 
 /* The graph's memory is charged to the budget as profile bytes. */
 void graph_init(struct graph *graph, struct budget *budget, uint32_t max_depth);
 void graph_clear(struct graph *graph);
 
-/* The slow half of graph_intern_code(). */
+/* The slow path of graph_intern_code(). */
 const struct flow_code *graph_intern_new_code(struct graph *graph, const struct flow_code *code);
 
 static inline size_t graph_code_slot(const struct flow_code *code)
@@ -163,7 +164,7 @@ static inline size_t graph_code_slot(const struct flow_code *code)
     return (size_t)((code->bias >> 12) * UINT64_C(0x9e3779b97f4a7c15) >> 61);
 }
 
-/* Gives equal codes one pointer. Nodes and moves take only such pointers. */
+/* Returns one pointer for all equal flow_codes. Nodes and moves take only such pointers. */
 static inline const struct flow_code *graph_intern_code(struct graph *graph,
                                                         const struct flow_code *code)
 {

@@ -62,7 +62,7 @@ static struct node *node_above(struct graph *graph, const struct stack_frame *fr
     return graph_node(graph, &like);
 }
 
-/* Gives every frame a context. A hole that is no function's has that of the frame below. */
+/* Gives every frame a context. A frame with no place, such as a hole, has that of the one below. */
 static void fill_contexts(struct graph *graph, struct stack *stack)
 {
     stack->frames->context = graph->root;
@@ -103,7 +103,10 @@ static struct node *jump(struct graph *graph, struct node *last_call, const stru
     return graph_node(graph, &like);
 }
 
-/* A jump back into the middle of a function that is still in the path goes on with it. */
+/*
+ * Finds the target's function among the jumps since the last call; or NULL. A jump back into the
+ * middle of such a function continues its node.
+ */
 static struct node *find_in_chain(struct node *node, const struct place *target)
 {
     for (const struct node *last_call = node->last_call;; node = node->parent) {
@@ -119,7 +122,7 @@ static uint64_t site_in(const struct node *node, const struct place *source)
     return source && paths_is_in(node, source) ? source->offset : NO_SITE;
 }
 
-/* No function was called, so the thread is still in the node's, or has jumped out of it. */
+/* Nothing was called, so the thread is still in the node's function, or has jumped out of it. */
 static struct path go_on(struct graph *graph, struct node *node, const struct arrival *arrival)
 {
     const struct place *target = arrival->target;
@@ -136,8 +139,8 @@ static struct path go_on(struct graph *graph, struct node *node, const struct ar
 
 /*
  * A return that matches no call, as of a thunk or a hook, is shown as a jump from the returning
- * function. If that function was entered in its middle, the target hangs from the one that jumped
- * there instead, and gets one call of the returning function.
+ * function. But if that function was entered in its middle, the target becomes a child of the
+ * function that jumped there, and the returning function is shown as called once by the target.
  */
 static struct path follow_unmatched_return(struct graph *graph, struct node *caller,
                                            const struct arrival *arrival)

@@ -22,10 +22,10 @@ struct arrival {
 /* Where the step has led. */
 struct path {
     struct node *node;
-    bool is_entered; /* the function begins anew, and does not just go on */
+    bool is_entered; /* the function is entered, and does not merely continue */
     /*
-     * A function that was jumped into, and whose return matched no call. It is to be shown as one
-     * call from `node`. As a rule this is NULL.
+     * Usually NULL. Else it is a function that was jumped into, and whose return matched no call.
+     * It is counted as one call from `node`.
      */
     struct node *returned_from;
 };

@@ -35,14 +35,14 @@ struct counted_node {
 struct counted_block {
     const struct block *block;
     uint64_t count;
-    uint64_t taken; /* how often its branch was */
+    uint64_t taken; /* how often its branch was taken */
     uint32_t node;
 };
 
 /* A taken branch in one context. Direct jumps within a function are only in the blocks' counts. */
 struct counted_branch {
-    const struct block *block; /* that it ends */
-    uint64_t target;           /* in the same dso; NO_OFFSET if it leaves that, or the trace */
+    const struct block *block; /* the block that the branch ends */
+    uint64_t target; /* an offset in the same dso; NO_OFFSET if it leaves the dso or trace */
     uint64_t count;
     uint32_t node;
 };

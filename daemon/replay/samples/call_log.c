@@ -47,8 +47,9 @@ static struct open_call begin_call(const struct thread_state *state, const struc
 }
 
 /*
- * Ends all but the outermost `kept` calls. If the thread has `returned`, that ends the last
- * function that was called, and those that it jumped to. The others were left without a return.
+ * Ends all but the outermost `kept` calls. If the thread has `returned`, the last function that was
+ * called and those that it jumped to are marked as having returned. The others were left without a
+ * return.
  */
 static void end_calls(struct call_log *log, struct sampler *sampler, uint32_t kept, bool returned)
 {

@@ -243,7 +243,10 @@ static bool takes_code(struct recipient *recipient, const struct place *place)
     return recipient->takes_code;
 }
 
-/* Whether to make a record that is wanted but for its time. If it is dropped, counts it. */
+/*
+ * Applies the filter's times, and returns whether to make the record. If the sink is dropping
+ * records, it counts this one instead.
+ */
 static inline bool admit(struct recipient *recipient, int64_t time)
 {
     struct sink *sink = recipient->sink;
@@ -267,7 +270,7 @@ static bool is_skipped(struct recipient *recipient, int64_t time)
     return true;
 }
 
-/* It lasts until the next call. */
+/* The result is valid until the next call. */
 static struct callchain make_callchain(struct sampler *sampler, const struct place *place,
                                        uint32_t limit)
 {
@@ -301,7 +304,7 @@ static inline void put_sample(struct sampler *sampler, const struct recipient *r
         record->last_branches = &last;
     }
     put(sampler, recipient, record);
-    /* These were on this function's stack. */
+    /* The record must not keep pointers to this function's locals. */
     record->callchain = NULL;
     record->last_branches = NULL;
 }
@@ -415,7 +418,7 @@ void sampler_call(struct sampler *sampler, const struct place *place,
     FOR_EACH_RECIPIENT(recipient, sampler)
     {
         const struct filter *filter = &recipient->request->filter;
-        /* A call passes a filter of time if any of it does. */
+        /* A call passes the filter's times if any part of it lies within them. */
         int64_t nearest = CLAMP(filter->time_from, call->entry_time, time);
         if (!recipient->request->calls || !recipient->takes_origin ||
             !takes_code(recipient, place) || !admit(recipient, nearest))

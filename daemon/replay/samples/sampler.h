@@ -1,7 +1,8 @@
 /*
- * Makes one thread's records, for each sink as it asked. Nothing is made that nobody wants. Between
- * attachments it remembers, for each consumer, how far its period has run and what it has missed.
- * One thread at a time may use it.
+ * Makes one thread's records, for each sink as it asked. Nothing is made that nobody wants. A
+ * consumer is a series of sinks with one ID: see sink.h. Between attachments, the sampler remembers
+ * how far each consumer's period has run, and how many records it has missed. One thread at a time
+ * may use it.
  */
 #pragma once
 
@@ -11,9 +12,9 @@
 struct sampler {
     /* What the sampler must be told of, given the sinks that are attached. */
     bool wants_branches;
-    bool wants_each_branch; /* else it will do to note them in `last_branches` */
+    bool wants_each_branch; /* if not, branches need only be added to `last_branches` */
     bool wants_calls;
-    uint64_t next_sample; /* a count of the thread's instructions: see sampler_block() */
+    uint64_t next_sample; /* the instruction count at which a sample is due */
 
     bool must_pause; /* some sink wants it */
     /* How many gap records have told a sink what it missed. */
@@ -44,7 +45,7 @@ void sampler_detach(struct sampler *sampler);
 /* Whether some consumer has missed records, and has yet to be told. */
 bool sampler_has_unreported_drops(const struct sampler *sampler);
 
-/* Leaves it to another sampler to tell them. Neither may be attached. */
+/* Makes `successor` report this sampler's dropped records. Neither may be attached. */
 void sampler_hand_over_drops(struct sampler *sampler, struct sampler *successor);
 
 /* Call whenever the thread's CPU or name changes. */
@@ -53,7 +54,7 @@ void sampler_update_origin(struct sampler *sampler);
 /* Call whenever the thread's clock is set. */
 void sampler_update_time(struct sampler *sampler);
 
-/* An end that was not traced is a place of zeros. The stack must be as it was at `from`. */
+/* Where trace begins or ends, `from` or `to` is a zeroed place. The stack must be as at `from`. */
 void sampler_branch(struct sampler *sampler, const struct place *from, const struct place *to,
                     unsigned flags);
 
@@ -80,12 +81,12 @@ void sampler_block(struct sampler *sampler, const struct flow_code *code,
                    const struct block *block);
 
 /*
- * Trace is about to end after this instruction. Those who want last branches get a sample of it, so
- * that the branches since their last sample are not lost.
+ * Trace is about to end after this instruction. Sinks that want last branches get a sample of it,
+ * so that the branches since their last sample are not lost.
  */
 void sampler_flush_period(struct sampler *sampler, const struct place *last);
 
-/* The call of the function at the place ends now. */
+/* Makes the record of a call that ends now. `place` is where its function was entered. */
 void sampler_call(struct sampler *sampler, const struct place *place,
                   const struct call_record *call);
 

@@ -36,7 +36,10 @@ static inline uint64_t thread_clock_run_time(const struct thread_clock *clock,
            (uint64_t)(thread_clock_read(clock, instructions) - clock->time_span.time);
 }
 
-/* The count of instructions at which it will have run that long; UINT64_MAX if not in this span. */
+/*
+ * The instruction count at which the thread will have run for `run_time`; UINT64_MAX if that is not
+ * within this span.
+ */
 uint64_t thread_clock_reach(const struct thread_clock *clock, uint64_t run_time);
 
 /* Starts a new span. Time never goes back within a thread. */

@@ -28,9 +28,11 @@ enum branch_record_flag {
     BRANCH_FLAG_TRACE_END = 1 << 8,
 };
 
-/* A taken branch, an exception, or the beginning or end of trace. It leaves the record's place. */
+/*
+ * A taken branch, an exception, or the beginning or end of trace. Its source is the record's place.
+ */
 struct branch_record {
-    const struct place *target; /* an end that was not traced is a place of zeros */
+    const struct place *target; /* zeroed where trace ends */
     unsigned flags;
 };
 

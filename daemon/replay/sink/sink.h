@@ -32,7 +32,7 @@ struct sink {
     /* Back-pressure. The sink sets these before it is attached, or within put(). */
     bool wants_pause; /* replayer_step() is to stop at the end of the block */
     /*
-     * Records are to be counted and not made, until it is detached. When the same consumer is next
+     * While this is set, records are only counted, and not made. When the same consumer is next
      * attached and is not dropping, its first record is a gap that says how many it missed.
      */
     bool is_dropping;

@@ -138,14 +138,11 @@ bool branches_land(struct stack *stack, const struct place *target)
     }
     if (stack->frames->kind != FRAME_HOLE && stack->frames->kind != FRAME_CHOICE)
         return false;
-    frames_forget(stack, target->privileged); /* the pad is that of a frame that was not seen */
+    frames_forget(stack, target->privileged); /* the pad belongs to a frame that was not seen */
     return true;
 }
 
-/*
- * For a return to a deeper frame than the top one: that frame, or NULL unless just one can be
- * meant.
- */
+/* For a return that skips frames: the frame that it returns to, or NULL if none or several fit. */
 static struct stack_frame *find_skipped_to(const struct stack *stack, const struct place *target)
 {
     struct stack_frame *frame = stack->top;
@@ -199,7 +196,7 @@ static enum outcome switch_stacks(struct stack *stack, const struct transfer *tr
 }
 
 /*
- * The cases of a switch, and functions that are tail-called, can start just after a call. So a jump
+ * A `case` of a switch statement, or a tail-called function, can start just after a call. So a jump
  * that keeps the stack pointer pops no frame, unless it is known to enter the middle of another
  * function.
  */
@@ -316,7 +313,7 @@ static enum outcome take_unusual_branch(struct stack *stack, const struct transf
     if ((goroutines_concern(transfer) && goroutines_branch(stack, transfer, &outcome)) ||
         (personalities_concern(transfer) && personalities_branch(stack, transfer)))
         return outcome;
-    /* A branch cannot raise the privilege. It only seems to where privilege is guessed. */
+    /* A branch cannot raise the privilege. It only seems to when the privilege was guessed. */
     struct transfer level = *transfer;
     level.from.privileged = transfer->to.privileged;
     return take_branch(stack, transfer, classify(&level));

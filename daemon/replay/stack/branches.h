@@ -1,4 +1,11 @@
-/* What calls, returns and jumps do to a stack. */
+/*
+ * What calls, returns and jumps do to a stack.
+ *
+ * A call pushes a frame, a return to the top frame pops it, and a jump changes nothing. Any other
+ * branch may be a landing of a C++ exception, a hooked return, a return that skips frames, a
+ * retpoline, a longjmp or a switch of stacks. branches.c tells those apart by function bounds and
+ * by the block's traits.
+ */
 #pragma once
 
 #include "daemon/replay/stack/state.h"

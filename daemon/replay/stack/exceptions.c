@@ -90,7 +90,9 @@ static enum outcome deliver_signal(struct stack *stack, struct stack_frame *fram
     frame->returned = 0;
     frame->was_just_forked |= stack->just_forked;
     stack->just_forked = false;
-    /* With no function's start to go by, it may be no signal. Only its return will tell. */
+    /*
+     * The target is no known function's start, so this may be no signal. A hole hides the callers.
+     */
     if (!place_starts_function(handler))
         frames_push_hole(stack, false);
     return OUTCOME_CALLED;

@@ -4,7 +4,8 @@
  * An exception adds a frame for its preferred return address, and a return to there removes it. A
  * return to user mode at the start of a function delivers a signal instead: the exception's frame
  * becomes a signal's, so that the handler's caller is the interrupted instruction, on whichever
- * stack the handler runs. The signal ends with a system call that returns to that instruction.
+ * stack the handler runs. The signal's trampoline is not shown. The signal ends with a system call
+ * that returns to the interrupted instruction.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* The operations on frames that the rules in this folder are made of. */
+/* Operations on a stack's frames, for the other files of this folder. */
 #pragma once
 
 #include "daemon/replay/stack/places.h"
@@ -34,8 +34,8 @@ static inline size_t frames_size(const struct stack *stack)
 bool frame_has_landing_pad(const struct stack_frame *frame, const struct place *pad);
 
 /*
- * The frame takes over the running function's context. At the stack's limit, or past the budget,
- * the outer half of the stack is dropped first.
+ * Pushes the frame, and moves the stack's `context` into it. At the stack's limit, or past the
+ * budget, the outer half of the stack is dropped first.
  */
 void frames_push(struct stack *stack, struct stack_frame frame);
 /* Adds a hole, unless one of the same privilege is on top already. */
@@ -47,7 +47,7 @@ void frames_pop_through(struct stack *stack, struct stack_frame *frame);
 /* Leaves only a bottom frame of this kind. Parked stacks stay. */
 void frames_restart(struct stack *stack, enum frame_kind base);
 
-/* The frame from which the kernel was entered; in user mode, the top; or else the bottom. */
+/* The topmost frame that is not the kernel's. In the kernel, that is the one that entered it. */
 struct stack_frame *frames_user_top(const struct stack *stack);
 
 /* Puts a hole in place of the kernel's frames or, if not `privileged`, of all frames. */

@@ -27,7 +27,7 @@ static struct stack_frame *find_near_top(const struct stack *stack, enum go_role
 /*
  * A panic looks for deferred calls frame by frame, and stops at the frame that recovers. Counting
  * its steps tells which frame of a recursive function that is. Returns how many steps this call
- * adds. Before Go 1.21 each search looks at its first frame twice, so its start counts as -1.
+ * adds. Before Go 1.21 each search visits its first frame twice, so its start counts as -1.
  */
 static int count_panic_steps(const struct transfer *transfer)
 {
@@ -100,9 +100,7 @@ static enum outcome resume_same(struct stack *stack, const struct place *target)
     return OUTCOME_RETURNED;
 }
 
-/*
- * The frame at which the panic's search has stopped, or else the first whose steps are not known.
- */
+/* The frame at which the panic's search stopped, or else the first that its steps cannot count. */
 static struct stack_frame *find_searched(struct stack_frame *panic, bool counts_all)
 {
     struct stack_frame *frame = panic;

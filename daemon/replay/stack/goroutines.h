@@ -6,13 +6,16 @@
  * it goes on at once without the scheduler. One that comes out of the scheduler starts with an
  * empty stack that is not rooted: goroutines move between threads, and the trace does not say which
  * one this is. A new goroutine is rooted, and so is the scheduler itself.
+ *
+ * Unlike Go's own tracebacks, callchains show the compiler's wrappers, and lack the outermost
+ * frame, in runtime.goexit.
  */
 #pragma once
 
 #include "daemon/image/go_roles.h"
 #include "daemon/replay/stack/state.h"
 
-/* The slow half of goroutines_concern(). */
+/* The slow path of goroutines_concern(). */
 bool goroutines_must_see(const struct transfer *transfer);
 
 /* Whether the rules for Go must see the branch each time. */

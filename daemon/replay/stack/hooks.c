@@ -50,7 +50,9 @@ bool hooks_enter(struct stack *stack, const struct transfer *transfer)
 {
     struct stack_frame *top = stack->top;
     const struct place *target = &transfer->to;
-    /* A trampoline that leads to the next sets the address itself, so any return will do. */
+    /*
+     * A trampoline that leads to another sets the address itself, so the return need not be plain.
+     */
     bool may_enter = top->is_hooked
                          ? transfer->block->kind == BLOCK_RETURN && may_be_trampoline(target)
                          : top->kind == FRAME_CALL && hooks_may_enter(transfer);

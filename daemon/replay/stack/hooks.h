@@ -13,15 +13,15 @@
 
 #include "daemon/replay/stack/state.h"
 
-/* Whether the code alone allows that a return that no frame leads to goes into a trampoline. */
+/* Whether a return that matches no frame could enter a trampoline, judging by the code alone. */
 bool hooks_may_enter(const struct transfer *transfer);
 
 /* Whether a switch of stacks could be a longjmp into a trampoline, because setjmp was hooked. */
 bool hooks_may_take_longjmp(const struct stack *stack, const struct place *target);
 
 /*
- * The top frame is a call that the return does not lead to. If the return enters a trampoline,
- * marks the call as hooked and returns true.
+ * Call when a return does not match the call in the top frame. If the return enters a trampoline,
+ * marks that call as hooked and returns true.
  */
 bool hooks_enter(struct stack *stack, const struct transfer *transfer);
 
@@ -32,8 +32,8 @@ bool hooks_enter(struct stack *stack, const struct transfer *transfer);
 bool hooks_leave(struct stack *stack, const struct place *target);
 
 /*
- * The exception or signal does not resume where it struck. If that is because it was a probe's,
- * makes the stack ready for the target and returns true.
+ * Call when an exception or a signal does not resume where it struck. If it was a probe's, pops the
+ * frames that the probe has ended and returns true.
  */
 bool hooks_end_probe(struct stack *stack, struct stack_frame *exception,
                      const struct place *target);

@@ -109,7 +109,7 @@ static struct alternative whole(struct parked *parked)
     return (struct alternative){parked, parked->count};
 }
 
-/* Adds the finished calls of the top `count` frames of `other` to the frames before `into_end`. */
+/* ORs the `returned` filters of the top `count` frames of `other` into those before `into_end`. */
 static void merge_return_filters(struct stack_frame *into_end, struct alternative other,
                                  uint32_t count)
 {
@@ -162,7 +162,7 @@ static void merge_most_alike(struct stack *stack)
     g_ptr_array_add(all, merged);
 }
 
-/* Takes over the reference. A stack that looks like one that is parked already only adds a copy. */
+/* Takes over the reference. If an equal stack is parked already, this only raises its `copies`. */
 static void park(struct stack *stack, struct parked *parked)
 {
     for (guint i = 0; i < stack->parked->len; i++) {
@@ -246,7 +246,7 @@ static void unpark(struct stack *stack, struct parked *parked)
         g_ptr_array_remove(stack->parked, parked);
 }
 
-/* Takes over the alternatives, and makes the stack the frames that they share. */
+/* Takes ownership of the alternatives, and replaces the stack with the frames that they share. */
 static void resume_alternatives(struct stack *stack, GArray *alternatives)
 {
     g_clear_pointer(&stack->alternatives, g_array_unref);
@@ -280,7 +280,7 @@ static void resume_alternatives(struct stack *stack, GArray *alternatives)
     g_clear_pointer(&stack->alternatives, g_array_unref);
 }
 
-/* A longjmp leads to after a call that has finished, but a switch of stacks to one that is open. */
+/* A longjmp leads to after a call that has finished; a switch of stacks, to after an open call. */
 static bool is_like_longjmp(const struct stack *stack, const struct place *target)
 {
     for (const struct stack_frame *frame = stack->top; frame > stack->frames; frame--) {
@@ -291,8 +291,8 @@ static bool is_like_longjmp(const struct stack *stack, const struct place *targe
 }
 
 /*
- * A longjmp in a thread with one stack needs no parking, if only one frame fits. Returns whether it
- * was such a one.
+ * A longjmp in a thread with one stack needs no parking, if only one frame fits. In that case this
+ * unwinds to the frame, and returns true.
  */
 static bool try_plain_jump(struct stack *stack, const struct place *target)
 {
@@ -367,8 +367,8 @@ void parked_switch(struct stack *stack, const struct transfer *transfer)
     may_be_another |=
         stack->merged_away && g_hash_table_contains(stack->merged_away, place_function(target));
     /*
-     * It resumes a stack that it never left, such as another thread's fiber. From now on, any stack
-     * that it resumes may be such a one.
+     * The thread resumes a stack that it never left, such as another thread's fiber. From now on,
+     * any stack that it resumes may be an unknown one.
      */
     if (alternatives->len == 0 && !may_be_another && transfer->block &&
         transfer->block->switches_stack)

@@ -20,14 +20,12 @@ void parked_switch(struct stack *stack, const struct transfer *transfer);
 void parked_unwind(struct stack *stack, const struct transfer *transfer);
 
 /*
- * Takes a return from the outermost frame that the alternatives share, and keeps those that it
- * fits. Returns false if it fits none.
+ * Takes a return from the outermost frame that the alternatives share, and keeps the alternatives
+ * that fit its target. Returns false if none does.
  */
 bool parked_return(struct stack *stack, const struct place *target);
 
-/*
- * Forgets the parked stacks. `were_all` says that the thread has no other stack that could resume.
- */
+/* Forgets the parked stacks. Set `were_all` if the thread is known to have no other stack. */
 void parked_reset(struct stack *stack, bool were_all);
 
 /* Trace was lost, so anything may have happened. Forgets every frame, parked ones too. */

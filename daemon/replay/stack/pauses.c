@@ -16,7 +16,7 @@ static void forget(struct stack *stack, bool privileged)
 void stack_enter_missing_code(struct stack *stack, const struct place *place, bool hides_more)
 {
     struct stack_frame *top = stack->top;
-    /* KPTI's trampoline leaves no frame */
+    /* KPTI's trampoline leaves no frame. */
     if (place_is_in_trampoline(place))
         return;
     /*
@@ -71,8 +71,8 @@ static enum outcome come_back(struct stack *stack, const struct place *target, b
 }
 
 /*
- * The thread left by a branch whose target was not seen. Unless the target is that very one, the
- * branch is taken first, and then the unseen code is left.
+ * The thread left by a branch whose target was not seen. If `target` is where that branch leads, it
+ * is taken as usual. Otherwise it led into untraced code, from which the thread now comes back.
  */
 static enum outcome resume_after_branch(struct stack *stack, const struct departure *departure,
                                         const struct place *target)

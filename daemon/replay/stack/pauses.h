@@ -1,10 +1,11 @@
 /*
- * Which frames must still be there when a thread has run for a while without being seen.
+ * Decides which frames are still valid after a thread has run for a while without being traced.
  *
- * All stay after a pause that ends where it began, or where its exception returns to; in trace of
- * user mode alone, every exception is such a pause. All stay too when code that was entered by a
- * branch returns, though what that code calls back has a chain that ends at a hole. A pause that
- * ends elsewhere in the kernel keeps the user frames. One that ends anywhere else keeps nothing.
+ * All frames stay after a pause that ends where it began, or where its exception returns to. In
+ * user-only trace, every exception is such a pause. All frames also stay when untraced code that
+ * was entered by a branch returns, though any code that it calls back has a callchain that ends at
+ * a hole. A pause that ends elsewhere in the kernel keeps the user frames. Any other pause keeps
+ * nothing.
  */
 #pragma once
 
@@ -14,7 +15,7 @@
 struct departure {
     enum {
         LEFT_IN_CODE,   /* between two instructions */
-        LEFT_BY_BRANCH, /* `branch` says which, but not where to */
+        LEFT_BY_BRANCH, /* by `branch`, whose target was not seen */
         LEFT_BY_EXCEPTION,
         LEFT_INTO_MISSING_CODE,
     } how;
@@ -28,5 +29,9 @@ struct departure {
 enum outcome stack_resume(struct stack *stack, const struct departure *departure,
                           const struct place *target);
 
-/* The code at the place is missing. If `hides_more`, other code may run unseen after it. */
+/*
+ * The code at the place is missing. Normally that only adds a hole. If `hides_more` (see struct
+ * flow_gap), the frames are forgotten instead, except that missing kernel code keeps the user
+ * frames.
+ */
 void stack_enter_missing_code(struct stack *stack, const struct place *place, bool hides_more);

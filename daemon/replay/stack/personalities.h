@@ -1,14 +1,14 @@
 /*
  * Exceptions that land in code with a personality routine but no call-site table, such as LuaJIT's
  * interpreter. That code picks its landing pads as it runs, so the image cannot say which frame
- * catches. But the unwinder calls the routine once for each frame of such code that it reaches, and
- * the count of those calls tells.
+ * catches. But the unwinder calls the routine once for each frame of such code that it reaches, so
+ * counting those calls finds the frame.
  */
 #pragma once
 
 #include "daemon/replay/stack/state.h"
 
-/* The slow half of personalities_concern(). */
+/* The slow path of personalities_concern(). */
 bool personalities_must_see(const struct transfer *transfer);
 
 /* Whether the branch could be a call of such a routine, or a landing. Few images have either. */

@@ -4,7 +4,7 @@
 
 /*
  * Compares the traced frames with the sample's, from the top down. Returns the index of the first
- * sampled frame that the trace lacks, which means something only if `agrees` is set.
+ * sampled frame that the trace lacks. The index is valid only if *agrees is set.
  */
 static guint match(const struct stack *stack, const struct unwound *sample, bool *agrees)
 {

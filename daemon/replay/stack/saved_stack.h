@@ -1,10 +1,15 @@
-/* A thread's callchain at one moment, apart from its replayer. Any thread may use its own copy. */
+/*
+ * A thread's callchain at one moment, detached from its replayer. Any thread may use its own copy.
+ */
 #pragma once
 
 #include "daemon/flow/flow.h"
 
 struct saved_stack {
-    /* Of places: the instruction, then return addresses. NULL if there is no stack. Shared. */
+    /*
+     * An array of struct place: the instruction, then return addresses. Copies share it. NULL if
+     * there is no stack.
+     */
     GArray *chain;
     bool rooted;
     const struct name *comm;

@@ -20,13 +20,13 @@
 #include "daemon/replay/stack/sampled_callers.h"
 
 /*
- * The frames, parked ones too, are charged to the budget as profile bytes. While those are spent,
- * the stack stays shallow and parks nothing. At `max_depth` its outer half is dropped.
+ * The frames, parked ones too, are charged to the budget as profile bytes. While that budget is
+ * spent, the stack stays shallow and parks nothing. At `max_depth` its outer half is dropped.
  */
 void stack_init(struct stack *stack, struct budget *budget, uint32_t max_depth);
 void stack_clear(struct stack *stack);
 
-/* The quick way to take an EFFECT_CALL. `top` must not be the stack's last. Returns the new top. */
+/* The quick way to take an EFFECT_CALL. There must be room above `top`. Returns the new top. */
 static inline struct stack_frame *stack_push_call(struct stack_frame *top,
                                                   const struct flow_code *code,
                                                   const struct block *block, struct node *context)

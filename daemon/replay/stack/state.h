@@ -22,7 +22,7 @@ enum frame_kind {
     FRAME_SIGNAL,
     FRAME_SIGNAL_RETURNING, /* a signal whose handler has returned to the trampoline */
     /*
-     * The bottom frame is always one of the following, which have no place. A hole can also be
+     * The kinds below have no place, and the bottom frame is always one of them. A hole can also be
      * further up.
      */
     FRAME_HOLE,   /* any number of frames that were not seen */
@@ -41,7 +41,7 @@ struct stack_frame {
      */
     uint64_t returned;
     uint8_t kind;
-    uint8_t call_size;    /* of the instruction before `resume`, if that made the frame */
+    uint8_t call_size;    /* of the instruction before `resume`, if that one made the frame */
     bool is_async;        /* of an exception: an interrupt, which no instruction caused */
     bool was_just_forked; /* of a signal: `just_forked`, saved until the signal ends */
     bool is_hooked;       /* of a call: it has returned, but to a trampoline */
@@ -64,8 +64,8 @@ static inline struct place frame_site(const struct stack_frame *frame)
 
 /* The calls of a personality routine that an unwinder has made: see personalities.h. */
 struct unwinding {
-    uint64_t caller;     /* the return address of the function that makes them */
-    uint32_t frames;     /* how many it has made */
+    uint64_t caller;     /* the return address of those calls */
+    uint32_t frames;     /* how many calls there have been */
     bool follows_search; /* another function made such calls just before */
 };
 
@@ -89,7 +89,7 @@ struct stack {
     /* These belong to parked.c. */
     GPtrArray *parked;
     GArray *alternatives;    /* what may lie below a FRAME_CHOICE */
-    GHashTable *merged_away; /* the functions of the frames that parked stacks have dropped */
+    GHashTable *merged_away; /* the functions whose frames were dropped from parked stacks */
     bool knows_all_stacks;   /* the thread has no stack but this and the parked ones */
 };
 

@@ -6,8 +6,8 @@
 #include "daemon/decode/engine/block_scanner.h"
 
 /*
- * An entry of `resumes` is an even address, with its exception level plus one in the upper half; or
- * else one of the first two of these.
+ * An entry of `resumes` is either an even address, with its exception level plus one from bit
+ * LEVEL_SHIFT up, or one of the two RESUME_ values.
  */
 enum {
     RESUME_UNKNOWN = 1,
@@ -45,7 +45,10 @@ const struct block *cortex_m_return_block(const struct mapped_range *range,
     return block_scanner_add(range, &scan, variant, BLOCK_EXCEPTION_RETURN);
 }
 
-/* Returns the block that the last branch now ends, or NULL if there is no such branch. */
+/*
+ * Turns the flow's last branch into an exception return. Returns the new block, or NULL if the flow
+ * does not end in an indirect branch.
+ */
 static const struct block *recast_return(struct flow_writer *writer, enum cortex_m_task task)
 {
     const struct mapped_range *range = NULL;
@@ -89,7 +92,10 @@ void cortex_m_add_exception_return(struct cortex_m_nesting *nesting, struct flow
 void cortex_m_arrive(struct cortex_m_nesting *nesting, struct flow_writer *writer, uint64_t address)
 {
     forget_after_gap(nesting, writer);
-    /* A fault's handler may skip the instruction. */
+    /*
+     * A return to anywhere else is a switch of tasks, but a fault's handler may skip one
+     * instruction.
+     */
     if (nesting->is_returning && is_address(nesting->left) &&
         (uint32_t)(address - nesting->left) > 4)
         recast_return(writer, CORTEX_M_ANOTHER_TASK);
@@ -97,8 +103,9 @@ void cortex_m_arrive(struct cortex_m_nesting *nesting, struct flow_writer *write
 }
 
 /*
- * The core leaves the saved registers on its stack, which is the same as to return and be
- * interrupted at once. If it is not known where to, the return leads straight to the next handler.
+ * In tail-chaining the core leaves the saved registers on its stack. That is written as a return,
+ * and then at once a new exception. If the return address is not known, the return leads straight
+ * to the next handler.
  */
 void cortex_m_add_chained_exception(struct cortex_m_nesting *nesting, struct flow_writer *writer,
                                     const struct etm_unit *unit, uint32_t number)

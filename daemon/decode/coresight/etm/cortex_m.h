@@ -1,7 +1,8 @@
 /*
  * Works out how Cortex-M cores leave exceptions. They have no instruction for it: any indirect
  * branch to a special value returns, and only the trace says so. So the block that has already been
- * written is swapped for one that ends in an exception return. For the writer's worker.
+ * written is swapped for one that ends in an exception return. Only the worker that uses the flow
+ * writer may call.
  */
 #pragma once
 
@@ -12,14 +13,15 @@
 /* The exceptions that are being handled, as far as they are known. It starts zeroed. */
 struct cortex_m_nesting {
     struct call_stack resumes; /* their preferred return addresses */
-    uint32_t gaps;             /* the writer's count; a new gap makes all this void */
-    bool is_returning;         /* from an exception, to a place that is yet to be given */
-    uint64_t left;             /* what was popped from `resumes` for that exception */
+    uint32_t gaps;     /* flow_writer_gap_count() when last used; a new gap resets all this */
+    bool is_returning; /* from an exception, to an address that has not come yet */
+    uint64_t left;     /* what was popped from `resumes` for that exception */
 };
 
 /*
- * EXC_RETURN and FNC_RETURN stand for an address that the core is yet to take from its stack. So
- * does 0xfffffffe, which ETMv4 gives for an exception that comes before it has.
+ * Whether the address is not a real one. EXC_RETURN and FNC_RETURN stand for an address that the
+ * core has yet to pop from its stack. So does 0xfffffffe, which ETMv4 gives for an exception that
+ * comes before that pop.
  */
 static inline bool cortex_m_is_marker(const struct etm_unit *unit, uint64_t address)
 {
@@ -48,6 +50,6 @@ enum cortex_m_task {
     CORTEX_M_ANOTHER_TASK,
 };
 
-/* The block again, with its indirect branch as the return from a Cortex-M exception. */
+/* A variant of the block in which its last branch is an exception return; or NULL. */
 const struct block *cortex_m_return_block(const struct mapped_range *range,
                                           const struct block *block, enum cortex_m_task task);

@@ -44,7 +44,9 @@ static void add_call(struct flow_writer *writer, const struct etm_unit *unit, ui
 {
     const struct mapped_range *range = flow_writer_resolve(writer, resume - 2);
     uint8_t svc_size = range->image ? arm_syscall_before_address(range, resume, mode) : 0;
-    /* User code can make no other kind of call, nor can a Cortex-M core. */
+    /*
+     * If the code is missing, assume an SVC in user mode and on Cortex-M, which have no HVC or SMC.
+     */
     bool is_m = unit->core_kind == CORE_KIND_M;
     if (!range->image && (flow_writer_privilege(writer).kind != PRIVILEGE_KERNEL || is_m))
         svc_size = mode == ARM_T32 ? 2 : 4;

@@ -21,7 +21,7 @@ enum core_kind {
 extern const char *const etm_version_names[];
 extern const char *const core_kind_names[];
 
-/* All their registers have 32 bits. */
+/* Each of these registers has 32 bits. */
 struct etm_unit {
     enum etm_version version;
     enum core_kind core_kind;
@@ -61,8 +61,8 @@ struct thread_ids {
     uint32_t context_id;
 };
 
-/* The thread that they name, or -1. */
+/* The tid that the registers give, or -1. */
 int32_t etm_unit_tid(const struct etm_unit *unit, const struct thread_ids *ids);
 
-/* Takes over those IDs that `news` has. */
+/* Copies the IDs that `news` has into `ids`. */
 void thread_ids_update(struct thread_ids *ids, const struct thread_ids *news);

@@ -10,7 +10,7 @@ struct etm4_decoder {
     struct etm4_reader reader;
     struct speculation speculation;
     struct etm4_interpreter interpreter;
-    uint32_t sync_losses;       /* of the reader, that the two above have been reset for */
+    uint32_t sync_losses;       /* the reader's count when the two above were last reset */
     struct site_solver *solver; /* while a chunk is decoded again; else NULL */
 };
 
@@ -48,7 +48,7 @@ static void reset(void *state)
     forget_trace(decoder);
 }
 
-/* Returns whether the reader is still in sync. */
+/* Has the solver make a plan, if one is due. Returns whether the reader is still in sync. */
 static bool plan(struct etm4_decoder *decoder, const struct etm4_packet *packet)
 {
     follower_settle(&decoder->interpreter.follower);
@@ -127,8 +127,9 @@ static void copy_state(struct etm4_decoder *to, const struct etm4_decoder *from)
 }
 
 /*
- * The first reading takes the kernel's image as it is, at full speed. If that is in doubt, a second
- * tries the forms of its patch sites. A third has the use of what the second found out late.
+ * A chunk is read up to three times. The first reading takes the kernel's image as it is, at full
+ * speed. If the result is in doubt, a second tries the forms of the patch sites. A third is made if
+ * the second learnt something that would have changed its earlier choices.
  */
 static void decode(void *state, const uint8_t *bytes, size_t size, bool goes_on)
 {

@@ -1,6 +1,7 @@
 /*
- * Our own decoder, for ETMv4 and ETE, which a status calls "native". Packets pass from the reader,
- * through speculation if the unit speculates, to the interpreter or the fast path.
+ * Our own decoder, for ETMv4 and ETE, which a status calls "native". Packets come from reader.h,
+ * pass through speculation.h if the unit speculates, and go to interpreter.h or fast_path.h. Those
+ * drive the engine's follower.
  */
 #pragma once
 

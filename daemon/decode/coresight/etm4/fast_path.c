@@ -19,7 +19,7 @@ ALWAYS_INLINE unsigned read_address(const struct etm4_packet_state *packet_state
     raw = GUINT64_FROM_LE(raw);
     unsigned size = 0;
     if (at[0] == 0x95 || at[0] == 0x9a || at[0] == 0x9d) {
-        /* Sizes and masks are chosen without branches, as they follow no pattern either. */
+        /* Sizes and masks are chosen without branches, as the host could not predict them. */
         bool is_long = at[0] != 0x95;
         bool has_second = raw >> 7 & 1;
         unsigned width = is_long ? (at[0] == 0x9a ? 32 : 64) : 9 + 8 * has_second;
@@ -43,8 +43,8 @@ ALWAYS_INLINE unsigned read_address(const struct etm4_packet_state *packet_state
 }
 
 /*
- * It copies field by field, as a load that is wider than the stores before it must wait for all
- * earlier stores, and so for the flow, to reach the cache.
+ * Copies field by field, to avoid a store-forwarding stall. A load that is wider than the stores
+ * before it must wait for all earlier stores, including those of the flow, to reach the cache.
  */
 ALWAYS_INLINE void copy_address(struct etm4_address *to, const struct etm4_address *from)
 {
@@ -77,7 +77,9 @@ ALWAYS_INLINE bool follow_address(struct fast_path *path, struct etm4_interprete
     return !follower->has_lost_sync;
 }
 
-/* The next four bytes, as far as they are atom packets. No branch here depends on them. */
+/*
+ * Returns the atom packets at `at`, up to four, with the first in the low byte. It is branch-free.
+ */
 ALWAYS_INLINE uint32_t peek_atom_packets(const uint8_t *at, unsigned *count)
 {
     uint32_t four = 0;
@@ -89,8 +91,8 @@ ALWAYS_INLINE uint32_t peek_atom_packets(const uint8_t *at, unsigned *count)
 }
 
 /*
- * The loop that most trace goes through, from an indirect branch's address, through its atoms, to
- * the next. It stops before anything that it cannot take whole from the cache.
+ * The loop that most trace goes through: an indirect branch's address, then atoms up to the next
+ * indirect branch, and so on. It stops at anything that the run cache cannot supply.
  */
 static const uint8_t *follow_cached_runs(struct etm4_interpreter *etm4, const uint8_t *at,
                                          const uint8_t *end)
@@ -103,7 +105,10 @@ static const uint8_t *follow_cached_runs(struct etm4_interpreter *etm4, const ui
     while (end - at >= LOOKAHEAD) {
         struct etm4_address address = {0};
         unsigned size = 0;
-        /* The trace says what comes next long before the last run has come from memory. */
+        /*
+         * Branch on the trace byte, which is at hand, and not on the last run, which may be a cache
+         * miss.
+         */
         if (*at >= FIRST_ATOM_HEADER) {
             if (G_UNLIKELY(!loop.next))
                 break;
@@ -121,7 +126,10 @@ static const uint8_t *follow_cached_runs(struct etm4_interpreter *etm4, const ui
         if (size > 0)
             remember_address(packet_state, address);
         run_loop_append(&loop, run);
-        /* As a branch, this lets the next bytes be read before the run has come from memory. */
+        /*
+         * The empty asm keeps this a branch, so the host reads on without waiting for the run to
+         * load.
+         */
         at += size + packets;
         if (G_UNLIKELY(run->packets != packets)) {
             at -= packets - run->packets;

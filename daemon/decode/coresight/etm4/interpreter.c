@@ -117,7 +117,7 @@ void etm4_interpreter_take_planned_atom(struct etm4_interpreter *etm4, bool take
 static void follow_core_state(struct etm4_interpreter *etm4, const struct etm4_core_state *state)
 {
     struct follower *follower = &etm4->follower;
-    /* It may come after the address that it applies to. */
+    /* A core state may come after the address that it applies to. */
     bool changes_mode = !follower->has_thread || etm4->aarch64 != state->aarch64;
     etm4->aarch64 = state->aarch64;
     if (changes_mode)
@@ -140,7 +140,10 @@ void etm4_interpreter_take_address(struct etm4_interpreter *etm4, struct etm4_ad
     etm4->thumb = address.thumb;
 }
 
-/* Returns where it resumes: a Cortex-M core starts again an instruction that it was inside. */
+/*
+ * Follows the code up to an exception, and returns the address at which it resumes. A Cortex-M core
+ * restarts an instruction that it was in the middle of.
+ */
 static uint64_t walk_to_exception(struct etm4_interpreter *etm4, uint64_t end)
 {
     if (etm4->unit->core_kind == CORE_KIND_M && follower_know_address(&etm4->follower))

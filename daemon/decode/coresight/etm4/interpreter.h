@@ -1,6 +1,6 @@
 /*
- * Tells the engine's follower what ETMv4 and ETE packets say. An atom is one of its decisions.
- * One worker at a time may use it.
+ * Tells the engine's follower what ETMv4 and ETE packets say. Each atom becomes one of the
+ * follower's decisions. One worker at a time may use it.
  *
  * In a kernel that may differ from its image, the follower takes its blocks from a plan, which says
  * what form each patch site had. site_solver.h makes the plans.
@@ -19,13 +19,16 @@ struct site_step {
 /* The forms of the patch sites up to the trace's next address, as far as they are sure. */
 struct site_plan {
     bool is_made;
-    const struct site_step *steps; /* the last comes first */
+    const struct site_step *steps; /* in reverse order: the next step is the last entry */
     size_t count;
 
-    /* It ends sooner, after this many atoms, if all routes that fit meet there. Else 0. */
+    /*
+     * If the routes that fit the trace part and then meet again, the plan ends early: after this
+     * many atoms, at the address `meeting`. Else this is 0.
+     */
     uint32_t atoms_to_meeting;
     uint64_t meeting;
-    bool is_local; /* no call or return lies between the first unsure site and there */
+    bool is_local; /* no call or return lies between the first unsure site and `meeting` */
     bool has_skipped;
 };
 
@@ -40,7 +43,7 @@ struct etm4_interpreter {
     struct thread_ids ids;
     struct cortex_m_nesting nesting;
 
-    bool tries_sites; /* in the kernel it needs plans */
+    bool tries_sites; /* kernel code is followed by plans in this reading */
     struct site_plan plan;
     struct return_stack returns_before_skip;
 };
@@ -71,7 +74,7 @@ static inline bool etm4_interpreter_needs_plan(const struct etm4_interpreter *et
     return etm4->follower.pick_block != NULL;
 }
 
-/* Whether a plan reaches no further than this packet. */
+/* Whether this packet ends the current plan. */
 static inline bool etm4_packet_ends_plan(const struct etm4_packet *packet)
 {
     return (packet->type == ETM4_TARGET && packet->has_address) || packet->type == ETM4_EXCEPTION ||
@@ -79,7 +82,10 @@ static inline bool etm4_packet_ends_plan(const struct etm4_packet *packet)
            packet->type == ETM4_DISCARD || packet->type == ETM4_TRANSACTION_FAIL;
 }
 
-/* While it needs a plan, atoms must come one by one, as the plan can end at any of them. */
+/*
+ * Use this while the interpreter needs a plan. Atoms must then come one by one, as the plan can end
+ * at any of them.
+ */
 void etm4_interpreter_take_planned_atom(struct etm4_interpreter *etm4, bool taken);
 
 /* Adds a gap, and passes over the trace up to the end of the plan, or else to the next address. */

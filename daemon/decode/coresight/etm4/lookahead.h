@@ -1,6 +1,6 @@
 /*
- * Reads the packets that the interpreter has yet to get, as far as the chunk's end or a loss of
- * sync. It leaves the reader as it is. One worker at a time may use it.
+ * Lets the site solver read the packets that the interpreter has yet to get, as far as the chunk's
+ * end or a loss of sync. It does not change the reader. One worker at a time may use it.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ typedef struct lookahead {
     const uint8_t *at;
     const uint8_t *end;
     struct speculation speculation;
-    int64_t *steps_left; /* it counts its work against this, and ends at 0 */
+    int64_t *steps_left; /* a limit on work: it counts this down, and stops at 0 */
 } Lookahead;
 
 void lookahead_start(struct lookahead *lookahead, const struct etm4_reader *reader,

@@ -47,7 +47,7 @@ bool etm4_is_instruction_trace(const struct etm_unit *unit)
 
 #define ATOMS(count, pattern) (1u << (count) | (pattern))
 
-/* Format 6 is three or more taken atoms, and one more that bit 5 says is not. */
+/* Format 6 is three or more taken atoms, and then one more, which is taken unless bit 5 is set. */
 #define FORMAT6(n)                                                                                 \
     [0xc0 + (n)] = ATOMS((n) + 4, (16u << (n)) - 1), [0xe0 + (n)] = ATOMS((n) + 4, (8u << (n)) - 1)
 #define FORMAT6_THREE(n) FORMAT6(n), FORMAT6((n) + 1), FORMAT6((n) + 2)
@@ -345,7 +345,7 @@ static bool take_packet(struct parser *parser, uint8_t header)
         return parser->config->is_cortex_m;
     case 0x06:
         return take_exception(parser);
-    case 0x07: /* on other cores the instruction shows it */
+    case 0x07: /* exception return; on other cores the instruction shows it */
         packet->type = parser->config->is_cortex_m ? ETM4_EXCEPTION_RETURN : ETM4_NOTHING;
         return !parser->config->ete;
     case 0x09: /* instrumentation */

@@ -47,7 +47,7 @@ struct etm4_core_state {
 };
 
 enum etm4_type {
-    ETM4_NOTHING, /* that bears on the flow */
+    ETM4_NOTHING, /* a packet that does not affect the flow */
     ETM4_ATOMS,
     ETM4_TARGET, /* an address, a core state or both */
     ETM4_SOURCE_ADDRESS,
@@ -111,9 +111,8 @@ extern const uint32_t etm4_atoms[256];
 const uint8_t *etm4_find_sync(const uint8_t *at, const uint8_t *end);
 
 /*
- * Whether a fresh decoder that starts at this A-Sync would know all that one which read the trace
- * before it knows. So the address and the core state must follow at once, and nothing may be
- * speculative. Nor may a Cortex-M handler be running, as a handler that is chained to it would
- * return to where it came from.
+ * Whether a fresh decoder can start at this A-Sync and lose nothing. For that, the address and the
+ * core state must follow at once, and nothing may be speculative. Nor may a Cortex-M handler be
+ * running: a handler that is chained to it returns to an address given before the sync.
  */
 bool etm4_is_clean_sync(const struct etm4_config *config, const uint8_t *at, const uint8_t *end);

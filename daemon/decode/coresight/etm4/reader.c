@@ -68,7 +68,7 @@ static bool seek_sync(struct etm4_reader *reader)
         reader->state = ETM4_AWAITING_INFO;
         reader->explained = false;
     } else if (reader->end - reader->at >= ETM4_SYNC_SIZE) {
-        skip_to(reader, reader->end - (ETM4_SYNC_SIZE - 1)); /* the rest may begin one */
+        skip_to(reader, reader->end - (ETM4_SYNC_SIZE - 1)); /* the rest may begin a sync */
     }
     return sync;
 }

@@ -1,7 +1,7 @@
 /*
  * Hands a decoder the whole, valid packets of a stream. It finds sync points, joins a packet that
- * spans two chunks, reports damage as gaps, and announces timestamps. Both decoders read through
- * it. One worker at a time may use it.
+ * spans two chunks, reports damage as gaps, and announces timestamps to the flow writer. Both
+ * decoders read through it. One worker at a time may use it.
  */
 #pragma once
 
@@ -9,7 +9,10 @@
 #include "daemon/decode/engine/flow_writer.h"
 
 struct etm4_reader {
-    /* While in sync, a decoder may itself take packets that change only the recent addresses. */
+    /*
+     * While in sync, a decoder may take atom and address packets itself, by moving `at` and
+     * updating the addresses in `packet_state`.
+     */
     const uint8_t *start;
     const uint8_t *at;
     const uint8_t *end;
@@ -28,7 +31,7 @@ struct etm4_reader {
     /* The rest is private. */
     struct flow_cursor *cursor;
     bool timestamps;
-    const uint8_t *no_timestamp_until; /* so no byte is searched for one twice */
+    const uint8_t *no_timestamp_until; /* already searched up to here, in vain */
     bool explained;                    /* a gap already says why bytes are being skipped */
     uint8_t *joined;
     size_t carried;

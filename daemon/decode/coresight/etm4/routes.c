@@ -271,8 +271,8 @@ void routes_follow_source_address(struct routes *routes, uint64_t address)
 }
 
 /*
- * Where one route returns to a call of its own, another that returns there from a function whose
- * caller is not known would have to be in a recursion. It is dropped too.
+ * If one route returns to a call that it made, then routes that return here with an unknown caller
+ * are dropped too, as they would have to be in a recursion.
  */
 void routes_follow_address(struct routes *routes, uint64_t address)
 {

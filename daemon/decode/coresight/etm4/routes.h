@@ -21,7 +21,7 @@ struct site_choice {
     const struct patch_site *site;
     uint64_t group;
     uint32_t previous;  /* an index, which is lower than this one's */
-    uint32_t transfers; /* as in struct route, when the choice was made */
+    uint32_t transfers; /* the route's `transfers` when the choice was made */
     uint8_t form;
     bool is_unexpected;
 };
@@ -33,32 +33,34 @@ struct route {
         ROUTE_LOST,         /* in code that is not known, so any trace fits it */
     } state;
     uint64_t address;
-    uint64_t signature;   /* of its taken branches, and so of all that would be reported */
+    uint64_t signature;   /* a hash of its taken branches: equal ones give the same flow */
     uint32_t last_choice; /* or NO_CHOICE */
     uint32_t transfers;   /* how many calls and indirect branches it has taken */
     int forced_form;      /* for the site at `address`, or -1 */
     bool is_unexpected;   /* it has a site in another form than the expected one */
     bool was_lost;
-    uint8_t origin; /* a number for the solver to know it by; a split keeps it */
+    uint8_t origin; /* the solver's index for it, which a split copies */
 
-    /* The indirect branch. */
+    /* These three describe the last indirect branch. */
     uint8_t branch_kind;
     bool returns_to_caller; /* it is a return by the link register, on the same stack */
     bool pushes_return;     /* on the unit's stack, once its target is known */
 
-    /* The alternatives whose form it has chosen, as indexes of choices. */
+    /*
+     * Indexes of its choices at alternatives. Other sites of the same group must get the same form.
+     */
     uint32_t assumptions[MAX_ASSUMPTIONS];
     unsigned assumption_count;
 
     struct call_stack calls;
-    struct call_stack returns; /* the unit's */
+    struct call_stack returns; /* the unit's return stack */
 };
 
 struct routes {
     struct flow_writer *writer;
     const struct etm4_config *config;
     struct site_knowledge knowledge;
-    int64_t steps_left; /* for the chunk */
+    int64_t steps_left; /* how much more work this chunk may take */
 
     /* These two are as in struct follower. */
     bool returns_are_partial;
@@ -81,7 +83,9 @@ void routes_follow_exception(struct routes *routes, uint64_t resume, bool at_tar
 void routes_follow_address(struct routes *routes, uint64_t address);
 void routes_follow_trace_info(struct routes *routes);
 
-/* Whether they took different branches, but are now at one place and in the same calls. */
+/*
+ * Whether the routes took different branches, but are now at one address with the same open calls.
+ */
 bool routes_have_met(const struct routes *routes);
 
 static inline const struct site_choice *routes_choice(const struct routes *routes, uint32_t index)

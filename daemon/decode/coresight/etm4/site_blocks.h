@@ -4,8 +4,8 @@
 #include "daemon/decode/engine/block_scanner.h"
 
 /*
- * The natural A64 block, cut short before any patch site. If one is at the address itself, sets
- * *site and gives NULL.
+ * The natural A64 block at the address, cut short before any patch site. If a site is at the
+ * address itself, this sets *site and returns NULL.
  */
 const struct block *site_blocks_before(const struct mapped_range *range, uint64_t address,
                                        bool waits_are_traced, const struct patch_site **site);

@@ -7,7 +7,7 @@
 #include "daemon/image/image.h"
 
 struct site_knowledge {
-    GHashTable *forms;   /* of alternatives, plus one, by group */
+    GHashTable *forms;   /* by group, an alternative's form plus one */
     GHashTable *doubted; /* groups that may not be in their expected form */
 };
 
@@ -21,6 +21,6 @@ uint64_t site_group_of(const struct patch_site *site, const struct image *image,
 int site_knowledge_form(const struct site_knowledge *knowledge, uint64_t group);
 bool site_knowledge_doubts(const struct site_knowledge *knowledge, uint64_t group);
 
-/* These return whether it is news. */
+/* These return true if the group is new to the table. */
 bool site_knowledge_learn(struct site_knowledge *knowledge, uint64_t group, unsigned form);
 bool site_knowledge_doubt(struct site_knowledge *knowledge, uint64_t group);

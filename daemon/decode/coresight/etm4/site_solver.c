@@ -7,13 +7,13 @@
 enum {
     STEPS_PER_CHUNK = 1 << 16,
     STEPS_PER_BYTE = 512,
-    /* Past the next address, where only the returns of open calls can still decide. */
+    /* How far to look past the next address, where only returns can still rule routes out. */
     MAX_FURTHER_PACKETS = 256,
 };
 
 /* The first place where routes that had parted all met again. */
 struct meeting {
-    uint32_t atoms; /* before it; 0 if there is none */
+    uint32_t atoms; /* how many came before it; 0 if there is no meeting */
     struct route route;
 };
 
@@ -135,7 +135,10 @@ static void start_routes(struct site_solver *solver, const struct etm4_interpret
     solver->atoms = solver->meeting.atoms = 0;
 }
 
-/* Whether routes that would be reported differently are also in different calls. */
+/*
+ * Whether the routes differ both in their flow and in their open calls, so that a later return
+ * could tell them apart.
+ */
 static bool returns_may_decide(const struct site_solver *solver)
 {
     const struct routes *routes = &solver->routes;
@@ -225,8 +228,8 @@ static void learn_alternatives(struct site_solver *solver, const struct route *o
 }
 
 /*
- * The last choice that every surviving route shares; or the last of `one`, if all give the same
- * flow.
+ * The last choice that all surviving routes share. If they all give the same flow, it does not
+ * matter which is right, and this is the last choice of `one`.
  */
 static uint32_t last_sure_choice(const struct site_solver *solver, const struct route *one)
 {
@@ -256,7 +259,7 @@ static struct site_plan plan_through(struct site_solver *solver, uint32_t last_c
         .is_made = true, .steps = (const void *)solver->steps->data, .count = solver->steps->len};
 }
 
-/* Keeps the gap short. The interpreter has a new plan made from the meeting on. */
+/* Ends the plan where the routes meet, to keep the gap short. A new plan starts from there. */
 static void end_at_meeting(struct site_solver *solver, const struct route *one, uint32_t last_sure,
                            struct site_plan *plan)
 {

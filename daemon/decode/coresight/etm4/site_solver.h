@@ -18,7 +18,7 @@
 
 struct site_solver;
 
-/* One serves one chunk, each time that it is decoded. */
+/* One solver serves all the readings of one chunk. Call site_solver_start() before each. */
 struct site_solver *site_solver_new(void);
 void site_solver_free(struct site_solver *solver);
 

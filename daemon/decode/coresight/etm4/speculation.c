@@ -79,7 +79,7 @@ static void hold(struct speculation *speculation, const struct etm4_config *conf
         commit(speculation, speculation->depth - config->max_speculation);
 }
 
-/* Drops the newest P0 elements and what followed them, except that time did pass. */
+/* Drops the newest P0 elements and the packets that followed them. Timestamps stay. */
 static void cancel(struct speculation *speculation, const struct etm4_config *config,
                    uint64_t count)
 {

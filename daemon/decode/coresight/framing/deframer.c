@@ -10,12 +10,12 @@ enum {
 };
 
 struct formatter_deframer {
-    uint8_t id;                            /* that is in force */
+    uint8_t id;                            /* the trace ID in force */
     uint64_t offset;                       /* in the buffer, of the next formatter frame */
-    uint8_t partial[FORMATTER_FRAME_SIZE]; /* one whose end is yet to come */
+    uint8_t partial[FORMATTER_FRAME_SIZE]; /* a formatter frame whose end has yet to come */
     size_t partial_size;
-    GByteArray *start; /* of the buffer, until it shows whether it came through a port */
-    struct port port;  /* its `bytes` are NULL if it did not */
+    GByteArray *start; /* the buffer's first bytes, until they show if it came from a port */
+    struct port port;  /* its `bytes` are NULL unless the buffer came from a port */
 };
 
 static struct deframer *create(void)
@@ -180,7 +180,7 @@ static void finish(struct deframer *base, struct deframed *out)
     if (deframer->start)
         decide(deframer, out);
     const GByteArray *last = deframer->port.bytes;
-    if (last) { /* a probe stops anywhere in a formatter frame, which is no loss */
+    if (last) { /* a debug probe may stop within a formatter frame, which is no loss */
         unpack(deframer, last->data, last->len / FORMATTER_FRAME_SIZE, out);
         out->dropped_bytes += last->len % FORMATTER_FRAME_SIZE;
     }

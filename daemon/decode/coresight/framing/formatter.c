@@ -4,7 +4,10 @@
 
 #include <string.h>
 
-/* The last byte has a bit for each even byte: its bit 0 if data, else "the new ID starts late". */
+/*
+ * The last byte has a flag for each even byte. For a data byte, the flag is its bit 0. For an ID
+ * byte, the flag says that the new ID applies only after the next byte.
+ */
 enum {
     FLAGS = FORMATTER_FRAME_SIZE - 1
 };

@@ -62,7 +62,7 @@ bool port_recognise(const uint8_t *bytes, size_t size)
         syncs.halfwords = 0;
     if (syncs.has_unaligned_word || syncs.halfwords > 1)
         return true;
-    /* A lone sync may only be damage. A real one shifts all that follows, which the size shows. */
+    /* A lone sync may only be damage. A real one also leaves a size that is no multiple of 16. */
     if (size < PORT_SYNC_PERIOD)
         return (syncs.short_series_at != SIZE_MAX || syncs.halfwords > 0) &&
                size % FORMATTER_FRAME_SIZE != 0;

@@ -1,7 +1,7 @@
 /*
- * Takes the syncs out of what a trace port sends. It puts a sync word between some formatter
- * frames, and a sync halfword between any two halfwords while it is idle. One worker at a time may
- * use a port.
+ * Removes the syncs from what a trace port sends. A port puts a sync word between some formatter
+ * frames, and sync halfwords between any two halfwords while it is idle. One worker at a time may
+ * use a struct port.
  */
 #pragma once
 
@@ -18,7 +18,7 @@
  */
 bool port_recognise(const uint8_t *bytes, size_t size);
 
-/* It starts with an empty array, and otherwise zeroed. */
+/* Start with `bytes` as an empty array, and the rest zeroed. */
 struct port {
     GByteArray *bytes; /* of formatter frames, without the syncs */
     size_t certain;    /* how many of them are known to be whole formatter frames */
@@ -31,8 +31,9 @@ struct port {
 };
 
 /*
- * Takes bytes until some formatter frames are certain, and returns how many it took. The caller
- * must then use those, and call port_forget_certain(). Sets *is_broken if trace was lost instead.
+ * Takes bytes until some formatter frames are certain, and returns how many bytes it took. The
+ * caller must then use those formatter frames, and call port_forget_certain(). It also stops, and
+ * sets *is_broken, where trace was lost.
  */
 size_t port_take(struct port *port, const uint8_t *bytes, size_t size, bool *is_broken);
 void port_forget_certain(struct port *port);

@@ -9,7 +9,10 @@
 #include <string.h>
 
 enum {
-    /* The library reads code anew each time it runs, without limit. It may read so many bytes: */
+    /*
+     * The library reads code again each time that it runs, with no limit. These limit the bytes
+     * read.
+     */
     READS_PER_PACKET = 1 << 20,
     READS_PER_CHUNK = 32 << 20,
     READS_PER_TRACE_BYTE = 16 << 10,
@@ -18,7 +21,10 @@ enum {
     RANGES_PER_TRACE_BYTE = 32,
     /* How many elements may be speculative. Real units hold a few hundred at most. */
     MAX_SPECULATIVE = 1024,
-    /* Version 1.3.3 ignores what a cycle count packet commits. This one is known not to. */
+    /*
+     * Version 1.3.3 ignores the commits in cycle count packets. This version is known to count
+     * them.
+     */
     VERSION_WITH_ALL_COMMITS = 0x010800,
     MAX_POSTPONED = 2 * ETM4_MAX_PACKET_SIZE,
 };
@@ -37,7 +43,7 @@ struct opencsd {
     struct flow_writer *writer;
     struct opencsd_tree *tree; /* NULL if the library refuses the unit */
     struct elements elements;
-    uint32_t generation; /* of the writer, that the tree's memory cache is good for */
+    uint32_t generation; /* flow_writer_generation() when the tree's cache was emptied */
     int64_t packet_reads_left;
     int64_t reads_left; /* for this chunk */
 
@@ -46,10 +52,10 @@ struct opencsd {
 
     /* For ETMv4 and ETE: */
     struct etm4_reader reader;
-    uint32_t sync_losses; /* of the reader, that the tree has been reset for */
+    uint32_t sync_losses; /* the reader's count when the tree was last reset */
     bool has_trace_info;
     bool has_missed_commits;
-    bool ends_in_atom; /* of the packets that say where the code goes */
+    bool ends_in_atom; /* an atom has come since the last address */
     uint8_t postponed[MAX_POSTPONED];
     size_t postponed_size;
 };
@@ -167,7 +173,7 @@ static enum gap_reason reason_for_failure(const struct opencsd *opencsd)
     return opencsd->elements.have_failed ? opencsd->elements.failure : GAP_DAMAGED;
 }
 
-/* They go one at a time, or the library would read code before telling of a change of thread. */
+/* Commits are fed one at a time, or the library would read code before reporting a new thread. */
 static bool feed_commits(struct opencsd *opencsd, uint32_t count)
 {
     static const uint8_t commit_one[] = {HEADER_COMMIT, 1};
@@ -179,8 +185,8 @@ static bool feed_commits(struct opencsd *opencsd, uint32_t count)
 
 /*
  * Some versions forget that the next commits are for elements from before the sync point, and
- * commit later ones too soon. So atoms stand in for those, which it drops, as it has no address
- * yet.
+ * commit later elements too soon. So this feeds atoms in place of the unseen elements. The library
+ * drops them, as it has no address yet.
  */
 static bool feed_unseen(struct opencsd *opencsd, uint32_t count)
 {
@@ -191,7 +197,7 @@ static bool feed_unseen(struct opencsd *opencsd, uint32_t count)
     return feed(opencsd, packets, 2 + count);
 }
 
-/* What the library should have committed is lost when it drops what is speculative. */
+/* The elements whose commits the library ignored are lost when it drops what is speculative. */
 static void report_missed_commits(struct opencsd *opencsd)
 {
     if (opencsd->has_missed_commits)
@@ -217,14 +223,16 @@ static bool feed_exception(struct opencsd *opencsd, const struct etm4_packet *pa
     memcpy(bytes, reader->packet_start, size);
     if (!packet->has_address)
         return feed(opencsd, bytes, size);
-    /* Told that the address is a branch's target too, it does not walk the code towards it. */
+    /*
+     * Mark the address as a branch's target too, so that the library does not walk the code to it.
+     */
     if (cortex_m_is_marker(unit, packet->address.value) ||
         etm_exception_is_reset(unit, packet->exception))
         bytes[1] = (uint8_t)((bytes[1] & ~0x01) | 0x40);
     /*
-     * Unless an address comes first, the library pops its return stack for that branch. So it gets
-     * the two older addresses again, which with the exception's own leave its three recent ones as
-     * they should be.
+     * Unless an address comes first, the library pops its return stack for that branch. So the two
+     * older recent addresses are fed again. With the exception's own, that leaves the library's
+     * three recent addresses as they should be.
      */
     if (reader->config.return_stack && (bytes[1] & 0x41) == 0x40) {
         const struct etm4_address *recent = reader->packet_state.addresses;
@@ -244,8 +252,9 @@ static bool feed_exception(struct opencsd *opencsd, const struct etm4_packet *pa
 }
 
 /*
- * At a Trace Info the library empties its return stack, even if that has the target of the last
- * branch. So then the packet waits for any atoms, and the timestamps that build on it do too.
+ * At a Trace Info the library empties its return stack, even if that holds the last branch's
+ * target. So the Trace Info is held back until after any atoms, and so are the timestamps that
+ * depend on it. Returns whether the packet was held back.
  */
 static bool postpone(struct opencsd *opencsd, const struct etm4_packet *packet)
 {
@@ -297,7 +306,7 @@ static bool feed_packet(struct opencsd *opencsd, const struct etm4_packet *packe
         thread_ids_update(&opencsd->elements.ids_in_packets, &packet->core_state.ids);
     if (packet->type == ETM4_EXCEPTION)
         return feed_exception(opencsd, packet);
-    /* A Function Return, which the library does count, goes first. */
+    /* Put a Function Return first, which the library does count. */
     if (packet->type == ETM4_EXCEPTION_RETURN &&
         opencsd_miscounts_exception_returns(&opencsd->unit))
         return feed(opencsd, (const uint8_t[]){HEADER_FUNCTION_RETURN, header}, 2);
@@ -337,7 +346,10 @@ static bool feed_byte(struct opencsd *opencsd, uint8_t byte)
     return is_fed;
 }
 
-/* It goes a byte at a time, so that the memory cache can be emptied when the thread changes. */
+/*
+ * For ETMv3 and PTM. Feeds one byte at a time, so that the library's cache of code can be emptied
+ * when the thread changes.
+ */
 static void decode_bytes(struct opencsd *opencsd, const uint8_t *bytes, size_t size, bool goes_on)
 {
     struct flow_writer *writer = opencsd->writer;

@@ -27,7 +27,7 @@
  * - It misses the branches of Armv8.1-M, and of Armv9.5 and later, and takes an untaken `b` on
  *   trust.
  * - It walks on past the address of an exception or of a PTM waypoint update.
- * Either is a gap. For Cortex-A it is the reference, so there its own reading goes on.
+ * Either gives a gap. For Cortex-A the library is the reference, so its output is kept as well.
  *
  * It withdraws a cancelled ETMv3 instruction only if that was alone in its header, so etm3.c does
  * that. It leaks with each decoder, which leaks.c prevents.

@@ -36,7 +36,9 @@ void elements_expect_walk(struct elements *elements, ocsd_trc_index_t index,
     g_queue_push_tail(&elements->walks, walk);
 }
 
-/* Drops the walks before it, which were cancelled or have been reported. */
+/*
+ * The walk expected for this packet, or NULL. Drops earlier ones, which were cancelled or reported.
+ */
 static struct walk *find_walk(struct elements *elements, ocsd_trc_index_t index)
 {
     struct walk *oldest = NULL;
@@ -90,8 +92,8 @@ static const struct block *find_first_branch(struct elements *elements,
 }
 
 /*
- * The library checks nothing against the code, and walks past branches that are newer than it is.
- * For Cortex-A it is the reference, so what it then says is kept, but a gap marks the place.
+ * The library checks nothing against the code, and walks past branch instructions that it is too
+ * old to know. For Cortex-A it is the reference, so its output is kept, but a gap marks the place.
  */
 static void mark_disagreement(struct elements *elements, const ocsd_generic_trace_elem *range)
 {
@@ -148,7 +150,7 @@ static void add_range_before(struct elements *elements, const ocsd_generic_trace
     }
     if (!is_straight)
         end = range->st_addr;
-    else if (elements->unit->core_kind == CORE_KIND_M) /* it starts the instruction again */
+    else if (elements->unit->core_kind == CORE_KIND_M) /* the core restarts the instruction */
         walk->goal.value = end;
     add_blocks(elements, range->st_addr, MIN(end, range->en_addr), BLOCK_ENDS_PLAIN, false);
     walk->library_has_strayed = end != resume;
@@ -173,7 +175,9 @@ static void add_range_through(struct elements *elements, const ocsd_generic_trac
 static void take_range(struct elements *elements, const ocsd_generic_trace_elem *range,
                        struct walk *walk)
 {
-    /* For ETMv3 code that it cannot read, such as Jazelle, it leaves the addresses unset. */
+    /*
+     * For ETMv3 code that the library cannot read, such as Jazelle, it leaves the addresses unset.
+     */
     if (range->last_instr_sz == 0) {
         flow_writer_add_gap(elements->writer, GAP_UNSUPPORTED, 0);
         return;
@@ -199,7 +203,7 @@ static void add_exception(struct elements *elements, const ocsd_generic_trace_el
     uint64_t resume = exception->excep_ret_addr ? exception->en_addr : flow_writer_next_ip(writer);
     if (expected)
         resume = expected->goal.value;
-    if (expected && elements->mode != ARM_A64) /* the library does not say in which it resumes */
+    if (expected && elements->mode != ARM_A64) /* the library does not give the mode to resume in */
         elements->mode = expected->goal.thumb ? ARM_T32 : ARM_A32;
     else if (unit->version == ETM_VERSION_ETM3 && exception->excep_ret_addr)
         elements->mode = elements_mode_of(exception->isa);

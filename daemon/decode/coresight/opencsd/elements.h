@@ -1,6 +1,7 @@
 /*
- * Checks OpenCSD's output, which it calls elements, against the code, and writes it as flow. One
- * worker at a time may use it.
+ * Checks OpenCSD's output against the code, and writes it as flow. The library calls each item of
+ * output an element. The commonest is a range, which is a series of instructions that ran. One
+ * worker at a time may use this.
  */
 #pragma once
 
@@ -16,7 +17,7 @@ struct elements {
     enum instruction_set mode;
     bool synced;
     int64_t ranges_left;              /* how many more the library may report */
-    struct thread_ids ids_in_packets; /* OpenCSD keeps its own across a reset */
+    struct thread_ids ids_in_packets; /* as seen since the reset; OpenCSD keeps stale ones */
 
     bool have_failed; /* what the library says is void until it is reset */
     enum gap_reason failure;
@@ -24,7 +25,7 @@ struct elements {
     /* The rest is private. */
     struct thread_ids ids;
     struct cortex_m_nesting nesting;
-    GQueue walks; /* that the library has been asked for, and has not reported */
+    GQueue walks; /* those expected and not yet reported: see elements_expect_walk() */
 };
 
 /* Forgets all that the trace has said, and frees what was kept of it. It starts zeroed. */

@@ -8,7 +8,7 @@ enum {
     MAX_HELD = 1 << 14,
     MAX_OPEN_EXCEPTIONS = 8,
     NO_RANGE = -1,
-    RESUME_UNKNOWN = 1, /* no instruction is there */
+    RESUME_UNKNOWN = 1, /* an odd address, at which no instruction can be */
 };
 
 #define M_CHAINED_ADDRESS 0xfffffffe /* as ETMv4 has it */
@@ -28,7 +28,7 @@ struct branch {
 
 /* An exception that came before the target of a branch was given. */
 struct open_exception {
-    guint held; /* its element */
+    guint held; /* the index of its element in `held` */
     unsigned depth;
     struct branch branch;
 };
@@ -38,16 +38,16 @@ struct etm3_queue {
     GArray *held;
     int last_range;            /* in `held`, while it can be withdrawn; or NO_RANGE */
     bool has_left_exception;   /* that range ended a Cortex-M handler */
-    struct target next;        /* of the next instruction, if a packet has just given it */
-    struct target interrupted; /* by the exception of the packet in hand */
-    struct branch last_branch; /* its kind is plain unless it was the last thing to run */
+    struct target next;        /* the next instruction, if a packet has just given it */
+    struct target interrupted; /* where the latest exception struck, if known */
+    struct branch last_branch; /* its kind is BLOCK_PLAIN unless it was the last to run */
     bool lacks_code;           /* since the last address */
     ocsd_pe_context core_state;
 
     uint64_t successor; /* of the last instruction, if the code says; else 0 */
     struct call_stack calls;
-    struct call_stack resumes; /* of the exceptions among those */
-    unsigned depth;            /* of exceptions, from any start */
+    struct call_stack resumes; /* the return addresses of the exceptions in `calls` */
+    unsigned depth;            /* the nesting of exceptions; only differences matter */
     struct open_exception open[MAX_OPEN_EXCEPTIONS];
     unsigned open_count;
 };
@@ -88,7 +88,10 @@ static void set_resume(ocsd_generic_trace_elem *exception, struct target target)
     exception->isa = target.isa;
 }
 
-/* A handler may return to another task, so the code must bear the address out. */
+/*
+ * Whether the branch could have led to the target. This is checked because a handler may return to
+ * another task.
+ */
 static bool can_lead_to(struct flow_writer *writer, const struct branch *branch,
                         struct target target)
 {
@@ -250,7 +253,10 @@ static void hold_exception(struct etm3_queue *queue, ocsd_generic_trace_elem exc
     g_array_append_val(queue->held, exception);
 }
 
-/* The library reads code as soon as it has told of a new thread, and goes on after a gap. */
+/*
+ * Whether what is held must be passed on before this element: at a change of thread, as the library
+ * reads the new thread's code at once, and at a gap.
+ */
 static bool must_flush(struct etm3_queue *queue, const ocsd_generic_trace_elem *element)
 {
     ocsd_pe_context before = queue->core_state;

@@ -9,14 +9,14 @@
 #include "daemon/decode/coresight/opencsd/elements.h"
 
 /*
- * The library holds nothing back after this packet. That leaves cancelled instructions to this
- * queue, as the library can withdraw only one that was alone in its header.
+ * After this packet the library holds no instruction back. That leaves it to this queue to withdraw
+ * cancelled instructions, which the library can do only for one that was alone in its header.
  */
 #define ETM3_IGNORE_PACKET 0x66
 
 struct etm3_queue;
 
-/* It borrows the elements, which get all that is complete. */
+/* The queue borrows `elements`, and passes each element on to it once that is complete. */
 struct etm3_queue *etm3_queue_new(struct elements *elements);
 void etm3_queue_free(struct etm3_queue *queue);
 

@@ -46,7 +46,7 @@ bool guard_admits(struct guard *guard, const ocsd_etmv4_i_pkt *packet)
         guard->awaits_address = true;
         guard->ends_in_atom <<= 1;
         return true;
-    case ETM4_PKT_I_Q: /* one whose address follows apart is freed, and then used */
+    case ETM4_PKT_I_Q: /* the library frees a Q with no address, and then uses it */
         guard->ends_in_atom <<= 1;
         return packet->Q_pkt.addr_present;
     /* Whether a cancel counts these depends on the unit, or on the library's version. */

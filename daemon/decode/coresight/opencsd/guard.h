@@ -11,13 +11,18 @@
 /* The library counts speculative elements in an int. Real units hold a few hundred at most. */
 #define GUARD_MAX_SPECULATION 0xffff
 
-/* It starts as zeros, but for the first field. */
+/* Set `max_speculation`, and zero the rest. */
 struct guard {
     uint32_t max_speculation;
     bool awaits_address;
-    /* Bit N: with the newest N P0 elements cancelled, no address follows the newest atom. */
+    /*
+     * Bit N is set if, with the newest N P0 elements cancelled, no address would follow the last
+     * atom.
+     */
     uint64_t ends_in_atom;
 };
 
-/* Whether the decoder may have this packet next. If not, both must be reset. */
+/*
+ * Whether the library's decoder may safely take this packet next. If not, reset it and the guard.
+ */
 bool guard_admits(struct guard *guard, const ocsd_etmv4_i_pkt *packet);

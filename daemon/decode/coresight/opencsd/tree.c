@@ -4,10 +4,10 @@
 #include "daemon/decode/coresight/opencsd/guard.h"
 #include "daemon/decode/coresight/opencsd/leaks.h"
 
-/* How much trace the library may take in and say nothing of, as it may be keeping it all. */
+/* The library may be storing all the trace that it has not reported on. These limit how much. */
 enum {
     MAX_HELD_ETM4_BYTES = 64 << 10,
-    MAX_HELD_OLDER_BYTES = 1 << 20, /* for these it includes the search for a sync point */
+    MAX_HELD_OLDER_BYTES = 1 << 20, /* for ETMv3 and PTM, including the search for sync */
 };
 
 #define VERSION_COUNTING_EXCEPTION_RETURNS 0x010803
@@ -137,7 +137,7 @@ static ocsd_err_t add_decoder(dcd_tree_handle_t handle, const struct etm_unit *u
                                   decoders[unit->version].config, &id);
 }
 
-/* The last page is left out, as the sums in the library's cache wrap around there. */
+/* The last page is left out, as address arithmetic in the library's cache overflows there. */
 static ocsd_err_t add_memory(struct opencsd_tree *tree)
 {
     return ocsd_dt_add_callback_mem_acc(tree->handle, 0, UINT64_MAX - 4096, OCSD_MEM_SPACE_ANY,

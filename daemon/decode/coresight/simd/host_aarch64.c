@@ -23,7 +23,7 @@ static size_t unpack_neon(const uint8_t *bytes, size_t count, uint8_t *data)
 static const uint8_t *find_sync_neon(const uint8_t *at, const uint8_t *end)
 {
     for (; end - at >= SYNC_SIZE - 1 + 16; at += 16) {
-        /* Zero wherever a place starts with a zero and ends as a sync does. */
+        /* A byte is zero where a sync could start: a zero, with 0x80 eleven bytes later. */
         uint8x16_t both =
             vorrq_u8(vld1q_u8(at), veorq_u8(vld1q_u8(at + SYNC_SIZE - 1), vdupq_n_u8(0x80)));
         const uint8_t *sync =

@@ -42,7 +42,9 @@ AVX2 static size_t unpack_avx2(const uint8_t *bytes, size_t count, uint8_t *data
     return done + unpack_sse2(bytes, count - done, data);
 }
 
-/* `candidates` has a bit for each place that starts with a zero and ends as a sync does. */
+/*
+ * `candidates` has a bit for each place where a sync could start: a zero, with 0x80 eleven later.
+ */
 static const uint8_t *check_candidates(const uint8_t *at, unsigned candidates)
 {
     for (; candidates; candidates &= candidates - 1) {
