@@ -115,7 +115,7 @@ void pass_release(struct pass *pass)
     g_free(pass);
 }
 
-/* Whether all the buffers of its range have come. */
+/* Whether all the buffers of its range have come. One may still come at the watermark itself. */
 static bool range_is_complete(const struct pass *pass)
 {
     const struct stream_queues *streams = &pass->streams;
@@ -123,7 +123,7 @@ static bool range_is_complete(const struct pass *pass)
     for (guint i = 0; have_all_passed && i < stream_queues_count(streams); i++) {
         const struct stream_input *input = &stream_queues_at(streams, i)->input;
         have_all_passed =
-            input->watermark >= pass->setup.settings.range.until && !input->is_receiving;
+            input->watermark > pass->setup.settings.range.until && !input->is_receiving;
     }
     return streams->input.is_closed || have_all_passed;
 }
@@ -181,7 +181,7 @@ static void release_past(struct pass *pass)
 {
     int64_t for_trace = retention_needed_from(
         &(struct retention_inputs){pass->store, &pass->streams, pass->sequencer,
-                                   pass->setup.settings.live, pass->released_before});
+                                   &pass->setup.settings, pass->released_before});
     int64_t needed_from = MIN(for_trace, unwinder_needed_from(&pass->unwinder));
     if (needed_from > pass->released_before) {
         pass->released_before = needed_from;
@@ -191,6 +191,8 @@ static void release_past(struct pass *pass)
     if (exits_are_too_many(pass->exits) && !pass->has_all_input && pass->reports == 0 &&
         !subscribers_have_observer(pass->subscribers))
         exits_merge_oldest(pass->exits);
+    if (is_drained(pass))
+        store_reader_finish(pass->reader);
 }
 
 static struct pass_summary summarize(const struct pass *pass)

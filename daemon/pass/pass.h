@@ -58,7 +58,11 @@ void pass_unsubscribe(struct pass *pass, struct subscriber *subscriber);
 /* Call when a subscriber is no longer behind. */
 void pass_wake(struct pass *pass);
 
-/* Goes on with the trace up to the position, as if the watermarks had passed it. */
+/*
+ * Goes on with the trace up to the position, as if the watermarks had passed it. A pass also does
+ * this when its queue is full. It applies the sideband so far to the machine, which affects any
+ * other pass of the store, so only a capture's first pass should have queue limits.
+ */
 void pass_stop_waiting(struct pass *pass, int64_t position);
 
 struct pass_summary pass_summarize(struct pass *pass);

@@ -8,12 +8,12 @@ static int64_t oldest_for_awaited_trace(const struct retention_inputs *pass)
 {
     const struct stream_queues *streams = pass->streams;
     bool timed = store_settings(pass->store)->timed;
-    if (!pass->live && streams->input.received_bytes > 0)
+    if (!pass->settings->live && streams->input.received_bytes > 0)
         return timed ? streams->assumed_watermark - QUIET_CPU_NS : 0;
     int64_t now = stream_queues_sideband_through(streams);
     int64_t usual = timed ? MAX(now - QUIET_CPU_NS, 0) : 0;
     if (!machine_is_crowded(store_machine(pass->store)))
-        return pass->live ? usual : 0;
+        return pass->settings->live ? usual : 0;
     int64_t oldest = MAX(usual, pass->released_before);
     return oldest + (now - oldest) / 2;
 }
@@ -28,7 +28,7 @@ static int64_t oldest_for_stream(const struct retention_inputs *pass,
         oldest = MIN(oldest, head->chunk->origin.buffer.since);
     if (head || queue->input.is_receiving)
         return oldest;
-    if (store_settings(pass->store)->timed)
+    if (store_settings(pass->store)->timed && !pass->settings->has_no_time_limit)
         oldest = MAX(oldest, queue->input.watermark - QUIET_CPU_NS);
     return MAX(oldest, for_awaited);
 }

@@ -10,7 +10,7 @@ struct retention_inputs {
     const struct store *store;
     const struct stream_queues *streams;
     const struct sequencer *sequencer;
-    bool live;
+    const struct pass_settings *settings;
     int64_t released_before; /* the highest answer so far */
 };
 

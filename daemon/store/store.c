@@ -39,6 +39,7 @@ struct store_reader {
     struct store *store;
     uint64_t taken_items;
     int64_t needed_from;
+    GPtrArray *exits; /* NULL until it has finished; then the items of threads that exit */
 };
 
 static struct stream_input *stream_at(const struct store *store, guint index)
@@ -348,8 +349,8 @@ void store_close(struct store *store)
 struct store_reader *store_first_reader_new(struct store *store)
 {
     struct store_reader *reader = g_new(struct store_reader, 1);
-    *reader =
-        (struct store_reader){store_retain(store), store->dropped_items, store->forgotten_before};
+    *reader = (struct store_reader){store_retain(store), store->dropped_items,
+                                    store->forgotten_before, NULL};
     g_ptr_array_add(store->readers, reader);
     return reader;
 }
@@ -365,14 +366,39 @@ struct store *store_of_reader(const struct store_reader *reader)
     return reader->store;
 }
 
+/* Takes the unread items of a reader that has finished, and keeps only its threads alive. */
+static void skip_items(struct store_reader *reader)
+{
+    const struct store *store = reader->store;
+    for (; reader->taken_items < store->dropped_items + store->log->len; reader->taken_items++) {
+        struct store_item *item = store->log->pdata[reader->taken_items - store->dropped_items];
+        if (item->type == STORE_EXITED_THREAD)
+            g_ptr_array_add(reader->exits, store_item_retain(item));
+    }
+}
+
 static void drop_taken_items(struct store *store)
 {
     uint64_t taken = store->dropped_items + store->log->len;
-    for (guint i = 0; i < store->readers->len; i++)
-        taken = MIN(taken, ((const struct store_reader *)store->readers->pdata[i])->taken_items);
+    for (guint i = 0; i < store->readers->len; i++) {
+        struct store_reader *reader = store->readers->pdata[i];
+        if (reader->exits)
+            skip_items(reader);
+        taken = MIN(taken, reader->taken_items);
+    }
     if (taken > store->dropped_items)
         g_ptr_array_remove_range(store->log, 0, (guint)(taken - store->dropped_items));
     store->dropped_items = taken;
+}
+
+void store_reader_finish(struct store_reader *reader)
+{
+    WITH_MUTEX(&reader->store->lock);
+    if (reader->exits)
+        return;
+    reader->exits = g_ptr_array_new_with_free_func(store_item_release);
+    reader->needed_from = POSITION_NEVER;
+    drop_taken_items(reader->store);
 }
 
 void store_reader_free(struct store_reader *reader)
@@ -383,6 +409,7 @@ void store_reader_free(struct store_reader *reader)
         g_ptr_array_remove(store->readers, reader);
         drop_taken_items(store);
     }
+    g_clear_pointer(&reader->exits, g_ptr_array_unref);
     g_free(reader);
     store_release(store);
 }
@@ -391,6 +418,8 @@ struct store_news store_read(struct store_reader *reader)
 {
     struct store *store = reader->store;
     WITH_MUTEX(&store->lock);
+    if (reader->exits)
+        skip_items(reader);
     struct store_news news = {g_ptr_array_new_with_free_func(store_item_release),
                               g_array_copy(store->streams), store->input};
     for (; reader->taken_items < store->dropped_items + store->log->len; reader->taken_items++)
@@ -433,7 +462,7 @@ bool store_allow_forgetting(struct store_reader *reader, int64_t position)
 {
     struct store *store = reader->store;
     WITH_MUTEX(&store->lock);
-    int64_t oldest = reader->needed_from = position;
+    int64_t oldest = reader->needed_from = MAX(reader->needed_from, position);
     for (guint i = 0; i < store->readers->len; i++)
         oldest = MIN(oldest, ((const struct store_reader *)store->readers->pdata[i])->needed_from);
     if (oldest <= store->forgotten_before)

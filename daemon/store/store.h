@@ -62,6 +62,12 @@ struct store *store_of_reader(const struct store_reader *reader);
 
 void store_reader_free(struct store_reader *reader);
 
+/*
+ * The reader will take no more items, and no longer holds any trace or sideband back. The threads
+ * that it has seen still last until it is freed.
+ */
+void store_reader_finish(struct store_reader *reader);
+
 /* The items that a reader had not yet taken, and how the input stood after the last of them. */
 typedef struct store_news {
     GPtrArray *items;

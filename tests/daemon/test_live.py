@@ -14,8 +14,6 @@ from tracegen.scenario import Scenario
 
 pytestmark = pytest.mark.concurrent
 
-"""Only watermarks release trace, however slowly the test runs."""
-
 
 @pytest.fixture(scope="module")
 def walker():
@@ -57,6 +55,14 @@ def test_trace_waits_for_the_sideband_that_it_needs(start_daemon, walker):
     capture.call("SetWatermarks", watermarks={"sideband": 10})
     assert instructions(samples, 3) == [("main", 10), ("main", 10), ("leaf", 10)]
     assert capture.close()["missing_images"] == []
+
+
+def test_the_highest_watermark_does_not_close_a_capture(daemon, walker):
+    capture = open_for(daemon.connect(), "open", walker)
+    capture.call("SetWatermarks", watermarks={"sideband": 2**63 - 1, "trace": 2**63 - 1})
+    add_trace(capture, walker, 10)
+    assert daemon.status("open")["state"] == "open"
+    assert capture.close()["instructions"] == 3
 
 
 def test_a_thread_keeps_its_order_when_one_cpu_reports_late(start_daemon, walker):

@@ -301,6 +301,40 @@ static void test_range_of_an_open_store(struct fixture *fixture,
     end_pass(part);
 }
 
+static bool has_merged_thread(const struct collector *collector)
+{
+    g_autoptr(PassReport) report = pass_report_new(collector->pass);
+    return report->limits[LIMIT_EXITED_THREADS] > 0;
+}
+
+static void test_a_finished_pass_holds_nothing_back(struct fixture *fixture,
+                                                    const void *user_data G_GNUC_UNUSED)
+{
+    struct collector *whole = start_whole_pass(fixture);
+    struct collector *part = start_pass(fixture, (struct buffer_range){0, position_of(1)});
+    for (int buffer = 0; buffer < BUFFERS; buffer++) {
+        add_buffer(fixture->store, buffer);
+        if (buffer == 2)
+            g_assert_cmpuint(finish(part), ==, instructions_of(0, 1));
+    }
+    pass_update(whole->pass);
+    for (int64_t end = g_get_monotonic_time() + G_TIME_SPAN_MINUTE; !has_merged_thread(whole);
+         g_usleep(1000)) {
+        g_assert_cmpint(g_get_monotonic_time(), <, end);
+        pass_update(whole->pass);
+    }
+    store_close(fixture->store);
+    finish(whole);
+    g_assert_cmpuint(fixture->budget.used[RESOURCE_QUEUED_BYTES], ==, 0);
+    {
+        g_autoptr(PassReport) report = pass_report_new(part->pass);
+        g_assert_cmpint(g_array_index(report->threads, struct listed_thread, 1).thread->tid, ==,
+                        PROGRAM_PID + 1);
+    }
+    end_pass(whole);
+    end_pass(part);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -308,5 +342,7 @@ int main(int argc, char **argv)
                tear_down);
     g_test_add("/pass/side-by-side", struct fixture, NULL, set_up, test_side_by_side, tear_down);
     g_test_add("/pass/range", struct fixture, NULL, set_up, test_range_of_an_open_store, tear_down);
+    g_test_add("/pass/finished", struct fixture, NULL, set_up,
+               test_a_finished_pass_holds_nothing_back, tear_down);
     return g_test_run();
 }

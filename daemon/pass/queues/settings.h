@@ -20,6 +20,8 @@ struct pass_settings {
     /* With more than this, any agent must wait, and the pass stops waiting for watermarks. */
     size_t queue_limit;
     int64_t quiet_cpu; /* see sequencer/waiting.h; in microseconds, or 0 to wait for ever */
+    /* However long a CPU goes between buffers, the sideband for its next one is kept. */
+    bool has_no_time_limit;
     uint32_t stack_depth;
     size_t exited_threads; /* how many are kept apart */
     size_t exited_names;   /* how many names the others are merged under */

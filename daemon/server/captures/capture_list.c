@@ -285,6 +285,7 @@ struct capture_entry *capture_list_open(struct capture_list *captures, struct pe
     setup->settings.queue_mark = config->queue_mark;
     setup->settings.queue_limit = config->queue_limit;
     setup->settings.quiet_cpu = (int64_t)config->quiet_cpu * 1000;
+    setup->settings.has_no_time_limit = config->is_private;
     setup->settings.stack_depth = (uint32_t)config->stack_depth;
     setup->settings.exited_threads = config->exited_threads;
     setup->settings.exited_names = config->exited_names;
