@@ -36,7 +36,7 @@ static int show_overview(struct output *output)
     return EXIT_SUCCESS;
 }
 
-/* It is installed beside this program, and built in the folder client/ beside it. */
+/* The program is installed beside this one. In a build directory, it is in client/ instead. */
 static int execute_separate(const struct command *command, char **arguments)
 {
     static const char *const folders[] = {".", "client"};

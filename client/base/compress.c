@@ -5,7 +5,7 @@
 
 enum {
     FASTEST_LEVEL = 1,
-    MAX_TEXT_BYTES = 1 << 30, /* as for a reply */
+    MAX_TEXT_BYTES = 1 << 30, /* the same limit as on a reply from the daemon */
 };
 
 GBytes *compress_pack(const char *text)

@@ -5,5 +5,5 @@
 
 GBytes *compress_pack(const char *text);
 
-/* For the caller to free; NULL if the bytes are damaged. */
+/* Returns the text for the caller to free, or NULL if the bytes are damaged. */
 char *compress_unpack(GBytes *bytes);

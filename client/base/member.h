@@ -15,7 +15,7 @@ static inline const char *member_text(const json_t *object, const char *key, con
     return text ? text : fallback;
 }
 
-/* A new value for an ID or an index, of which -1 means that there is none. */
+/* Returns a new JSON integer, or JSON null if the ID or index is negative. */
 static inline json_t *id_or_null(int64_t id)
 {
     return id < 0 ? json_null() : json_integer(id);

@@ -27,8 +27,8 @@ static void on_alarm(int number G_GNUC_UNUSED)
 }
 
 /*
- * Starts a timer or, with 0, stops it. Its signal makes a blocked write return what it has written
- * so far, so that progress can be reported.
+ * Starts a repeating timer, or stops it if given 0. The timer's signal makes a blocked write return
+ * what it has written so far, so that progress can be reported.
  */
 static void interrupt_every(suseconds_t microseconds)
 {
@@ -42,8 +42,8 @@ static void interrupt_every(suseconds_t microseconds)
 }
 
 /*
- * Waits until a write would not block. A pipe has room only when a whole page has been read, so
- * progress before that shows only in its count of unread bytes.
+ * Waits until a write would not block. A pipe becomes writable only once a whole page has been read
+ * from it, so slower progress shows only in its count of unread bytes.
  */
 static void await_room(const struct output *output)
 {

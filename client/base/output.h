@@ -1,5 +1,5 @@
 /*
- * Standard output or a file, with a buffer that is quick for gigabytes of short pieces.
+ * Standard output or a file, buffered so that gigabytes of short writes are fast.
  *
  * Writing reports no errors. After a write fails, the rest is thrown away and `failure` says why,
  * so a caller checks only to stop early, and at the last flush. One thread at a time may use an
@@ -63,7 +63,7 @@ void output_name(struct output *output, const char *name);
 
 /*
  * JSON allows DEL and the C1 control characters in strings, but a terminal may act on them.
- * output_json_text() escapes them if the output is a terminal, and output_json_line() always.
+ * output_json_text() escapes them if the output is a terminal, and output_json_line() always does.
  */
 void output_json_text(struct output *output, const char *json, size_t length);
 void output_json_line(struct output *output, const json_t *value);

@@ -26,7 +26,7 @@ static bool fail(const struct output_file *file, int cause, GError **error)
     return false;
 }
 
-/* Unlike realpath(), this also serves a link to a file that does not exist yet. */
+/* Unlike realpath(), this also works for a link to a file that does not exist yet. */
 static char *follow_links(const char *path)
 {
     char *followed = g_strdup(path);
@@ -127,7 +127,10 @@ bool output_file_commit(struct output_file *file, GError **error)
         return output->failure == EPIPE || fail(file, output->failure, error);
     if (!file->target)
         return true;
-    /* A crash must not trade a good file for an empty one, and NFS reports errors only now. */
+    /*
+     * Sync first, so that a crash cannot replace a good file with an empty one. NFS also reports
+     * write errors only at this point.
+     */
     if ((file->replaces || file->temporary) && fdatasync(output->fd) != 0)
         return fail(file, errno, error);
     if ((!file->temporary && !name_temporarily(file)) || rename(file->temporary, file->target) != 0)

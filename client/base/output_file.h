@@ -1,7 +1,7 @@
 /*
  * An output file that appears whole or not at all. Until it is committed it has no name, where the
- * file system allows that, so not even a kill leaves part of it behind. A pipe or a device is
- * written directly. One thread at a time may use it.
+ * file system allows that, so no partial file is left even if the process is killed. A pipe or a
+ * device is written directly. One thread at a time may use it.
  */
 #pragma once
 
@@ -11,12 +11,12 @@ struct output_file;
 
 struct output_file *output_file_open(const char *path, GError **error);
 
-/* Throws away what was not committed. */
+/* Discards the file unless it was committed. */
 void output_file_free(struct output_file *file);
 typedef struct output_file OutputFile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OutputFile, output_file_free)
 
-/* Belongs to the destination. */
+/* Where to write the content. The output belongs to the file. */
 struct output *output_file_output(struct output_file *file);
 
 bool output_file_commit(struct output_file *file, GError **error);

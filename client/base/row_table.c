@@ -110,7 +110,10 @@ static int32_t parent_of(const struct row_table *table, int32_t index)
     return *(const int32_t *)row_table_at(table, index);
 }
 
-/* The rows' indices, with siblings together and in order. Most rows have few, so this is quick. */
+/*
+ * Returns the rows' indices, with siblings together and in order. Most rows have few siblings, so
+ * grouping by parent first leaves little to sort.
+ */
 static int32_t *order_siblings(struct ordering *ordering)
 {
     const struct row_table *table = ordering->table;
@@ -143,7 +146,7 @@ int32_t *row_table_tree_ranks(const struct row_table *table, const bool *wanted,
             sizes[parent_of(table, i)] += sizes[i];
     }
 
-    /* First each node's distance from its parent, which depends on its earlier siblings alone. */
+    /* First find each node's offset from its parent, which depends only on its earlier siblings. */
     int32_t *ranks = g_new0(int32_t, count + 1);
     g_autofree int32_t *order =
         order_siblings(&(struct ordering){table, compare_siblings, user_data});

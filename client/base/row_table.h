@@ -1,7 +1,7 @@
 /*
- * An array of rows of one struct type, with a hash index on the bytes that a row starts with, which
- * are its key. It gives each distinct key a small number, its row's index, and keeps counts beside
- * it.
+ * An array of structs, called rows, with a hash index. A row's leading members are its key. The
+ * table numbers the distinct keys by their rows' indices, and the other members hold values such as
+ * counts.
  *
  * A GHashTable would allocate for each key, and that was the largest cost in reading a profile. One
  * thread at a time may use a table.
@@ -43,13 +43,14 @@ static inline void *row_table_at(const struct row_table *table, int32_t index)
     return table->rows->data + (size_t)index * table->row_size;
 }
 
-/* A new array of the place that each row would have if they were sorted. */
+/* Returns a new array of each row's rank: the index that it would have if the rows were sorted. */
 int32_t *row_table_ranks(const struct row_table *table, GCompareDataFunc compare_rows,
                          void *user_data);
 
 /*
- * The same for a forest, in preorder. A row starts with the int32_t index of its parent, which is
- * an earlier row or -1. One that is not wanted, and has no wanted descendant, gets the rank -1.
+ * Returns the ranks of rows that form a forest, in preorder. A row starts with the int32_t index of
+ * its parent, which is an earlier row or -1. A row that is not wanted, and has no wanted
+ * descendant, gets the rank -1. *kept is set to the number of other rows.
  */
 int32_t *row_table_tree_ranks(const struct row_table *table, const bool *wanted,
                               GCompareDataFunc compare_siblings, void *user_data, int32_t *kept);

@@ -81,7 +81,7 @@ static bool is_among(uint64_t unit, uint64_t surrogates)
     return (unit - surrogates) >> SURROGATE_BITS == 0;
 }
 
-/* Appends the character of the escape at *at, and steps over that. */
+/* Appends the character that the escape at *at stands for, and moves *at past the escape. */
 static bool append_escape(const char **at, const char *end, GString *text)
 {
     static const char letters[] = "\"\\/bfnrt";

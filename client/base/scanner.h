@@ -1,5 +1,5 @@
 /*
- * Reads JSON in place, for the answers that are too large for jansson, which allocates for every
+ * Reads JSON in place, for the replies that are too large for jansson, which allocates for every
  * value: samples and profiles. Any thread may use a scanner of its own.
  *
  * A scanner is a position in borrowed text, and the caller pulls from it what it expects. Each call
@@ -10,7 +10,7 @@
  * Valid JSON gives the values that jansson gives, except that a key which is written with escapes
  * counts as unknown. A scanner is not a validator: it checks the punctuation that it steps through,
  * but of a value that is taken whole it only finds the end. It never reads outside the text. After
- * a fault it has nothing more to give, so it is enough to ask scanner_is_done() at the end.
+ * an error it returns no more values, so it is enough to ask scanner_is_done() at the end.
  */
 #pragma once
 
@@ -54,10 +54,10 @@ static inline struct scanner scanner_of(struct json_span text)
 /* For a caller that finds a value malformed. */
 SCANNER_STEP void scanner_fail(struct scanner *scanner);
 
-/* Whether all of the text has been consumed, without a fault. */
+/* Whether all of the text has been consumed without an error. */
 bool scanner_is_done(struct scanner *scanner);
 
-/* Whether the value at which it stands is this string, given with its quotes. Consumes nothing. */
+/* Whether the next value is this string, which is given with its quotes. Consumes nothing. */
 SCANNER_STEP bool scanner_is_at(const struct scanner *scanner, const char *string);
 
 /* Consumes the value at which the scanner stands. */
@@ -67,8 +67,8 @@ SCANNER_STEP struct json_span scanner_take(struct scanner *scanner);
  * These two step into an array or an object, and then from one item to the next. They are false at
  * its end. A value of another type, such as null, is consumed as if it were empty.
  *
- * Zero *member before the first call and keep it between calls. The key after the last one is tried
- * first, so a table is quickest in the order in which its keys are written.
+ * Zero *member before the first call and keep it between calls. The table's entry after the
+ * previous match is tried first, so list the keys in the order in which they appear in the text.
  */
 SCANNER_STEP bool scanner_next_element(struct scanner *scanner);
 SCANNER_STEP bool scanner_next_member(struct scanner *scanner, const struct json_span *keys,
@@ -92,18 +92,18 @@ static inline struct json_span json_span_unquote(struct json_span string)
     return (struct json_span){string.at + 1, string.length - 2};
 }
 
-/* Sets `text` to the string's value, which can hold NULs. False if it is no valid string. */
+/* Sets `text` to the string's value, which can hold NULs. False if it is not a valid string. */
 bool json_span_string(struct json_span string, GString *text);
 
-/* `fallback` if it is no whole number. One that does not fit in 64 bits wraps around. */
+/* Returns `fallback` if it is not a whole number. One that does not fit in 64 bits wraps around. */
 int64_t json_span_integer(struct json_span number, int64_t fallback);
 
 /* `fallback` if it is not a string of "0x" and 1 to 16 hexadecimal digits. */
 uint64_t json_span_hex(struct json_span string, uint64_t fallback);
 
 /*
- * The whole numbers, separated by commas, between the span's first and last characters. They are
- * for the caller to free, and never NULL unless there is something else among them.
+ * Parses the comma-separated integers between the span's first and last characters. Returns an
+ * array for the caller to free, even if it is empty, or NULL if the list is malformed.
  */
 int64_t *json_span_integers(struct json_span list, size_t *count);
 

@@ -97,7 +97,9 @@ SCANNER_STEP bool scanner_next_element(struct scanner *scanner)
     return scanner_next_item(scanner, '[', ']');
 }
 
-/* As memcmp(), which would cost more than the comparison itself for the few bytes of a key. */
+/*
+ * Compares the bytes inline, because calling memcmp() would cost more than comparing a short key.
+ */
 SCANNER_STEP bool scanner_is_key(const char *at, struct json_span key)
 {
     const size_t word = sizeof(uint32_t);
@@ -110,7 +112,7 @@ SCANNER_STEP bool scanner_is_key(const char *at, struct json_span key)
     return memcmp(at + key.length - word, key.at + key.length - word, word) == 0;
 }
 
-/* One comparison both recognises a key and measures it, since the table has its quotes. */
+/* The table's keys include their quotes, so one comparison both matches a key and finds its end. */
 SCANNER_STEP size_t scanner_find_key(const char *at, const char *end, const struct json_span *keys,
                                      size_t count, size_t likeliest)
 {

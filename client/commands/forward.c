@@ -155,7 +155,10 @@ static bool forward_queue(struct live *live, struct queue *queue, const char *ur
     const struct forward_options *own = live->options->own;
     const struct filter_options *filter = &live->options->filter_options;
     g_autoptr(json_t) tags = read_tags(own->tags);
-    /* The filter is a label, or the server would take two filters' profiles of one time for one. */
+    /*
+     * Make the filter a label. Otherwise the server would treat the profiles of two filters at the
+     * same time as one profile.
+     */
     g_autofree char *filter_text = canonical_text(live->options->filter);
     if (json_object_size(live->options->filter) > 0 && !json_object_get(tags, "filter"))
         json_object_set_new(tags, "filter", json_string(filter_text));

@@ -74,7 +74,7 @@ static char *default_name(const struct options *options)
     return own->pid ? g_strconcat("pid-", own->pid, NULL) : g_strdup(g_get_host_name());
 }
 
-/* perf's own failure, such as that of a missing permission, says more than its empty output. */
+/* If perf failed, its own message says more than our error about its empty output. */
 static bool explain_bad_start(const struct record_plan *plan, struct perf_process *perf,
                               GError **error)
 {
@@ -117,7 +117,7 @@ static bool run_perf(const struct record_plan *plan, struct session *session, st
     if (!status)
         return false;
     session_report_push(session, status, output);
-    /* perf ends by itself when the process that it follows has. */
+    /* perf ends by itself when the process that it follows ends. */
     return perf_process_finish(perf, was_asked_to_end || plan->target.pid, error);
 }
 
@@ -137,7 +137,7 @@ static bool record(struct record_plan *plan, const struct options *options, stru
     g_autofree char *kcore = plan->target.has_kernel ? host_find_kcore(NULL) : NULL;
     input->kcore = input->kcore ?: kcore;
     input->is_from_this_machine = true;
-    /* perf 6.1 does not record where the timestamps come from, though its kernel tells. */
+    /* perf 6.1 does not record where the timestamps come from, so use what sysfs says. */
     input->trust_timestamps = plan->hardware->counts_kernel_time;
 
     bool is_done = !options->command || child_start(child, options->command, error);
@@ -170,7 +170,9 @@ static int run(const struct options *options, struct output *output)
     };
     struct child child = {0};
     g_autoptr(GError) error = NULL;
-    /* A command's output is its own. */
+    /*
+     * Standard output belongs to the traced command, so our own output then goes to standard error.
+     */
     g_autofree struct output *messages = output_new(STDERR_FILENO);
     bool is_done =
         own->check ? check_machine(&plan, options->kcore, options->socket, output)

@@ -81,7 +81,7 @@ static void add_thread(json_t *object, const struct profile_thread *thread)
     json_object_set_new(object, "comm", wire_text(thread->comm));
 }
 
-/* Takes the object, which holds the row's first keys. */
+/* Takes ownership of the object, which holds the row's first keys. */
 static void write_json(struct report *report, json_t *object, struct tree_row row)
 {
     const struct tree_function *function = &report->tree->functions[row.function];
@@ -151,7 +151,10 @@ static void write_tree(struct report *report)
     int64_t whole = tree->total;
     for (int32_t i = 0; i < tree->node_count && !report->output->failure;) {
         const struct tree_node *node = &tree->nodes[i];
-        /* Percentages are of the function, or all callers of a cold one would be hidden. */
+        /*
+         * The limit is a percentage of the function's own total. Otherwise every caller of a cold
+         * function would be hidden.
+         */
         if (report->own->callers && node->depth == 0)
             whole = node->total;
         bool is_small = 100 * (double)node->total < report->own->percent_limit * (double)whole;
@@ -241,7 +244,7 @@ static bool run(struct session *session, struct output *output, GError **error)
         return false;
     g_autoptr(FunctionTree) tree =
         function_tree_new(profile, roots_of(options) | TREE_HOTTEST_FIRST);
-    /* One level more than is shown tells whether there are more. */
+    /* Ask for one level more than is shown, to learn whether any are hidden. */
     g_autoptr(FunctionTree) callers =
         own->callers
             ? function_tree_callers(tree, own->callers, (int32_t)MIN(own->max_depth + 1, INT32_MAX))

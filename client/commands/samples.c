@@ -57,7 +57,7 @@ static bool run(struct session *session, struct output *output, GError **error)
     if (options->filter_options.time && !query_require_future(session, "--time", error))
         return false;
     g_autoptr(json_t) parameters = session_selection(session);
-    /* Letters that are only about the input must not bring in the default samples. */
+    /* With --calls, letters that only describe the input must not turn on the default samples. */
     if (options->itrace && (!options->calls || options->itrace[strspn(options->itrace, "ZTe, ")]))
         json_object_set_new(parameters, "itrace", wire_text(options->itrace));
     if (options->calls)

@@ -17,8 +17,8 @@ static bool holds(const struct logged_sample *outer, const struct logged_sample 
 }
 
 /*
- * Read backwards, a call comes before its callees, and began after the first earlier call that is
- * not one of them.
+ * When the records are read backwards, a call comes before its callees. It began after the first
+ * call that is then found not to be one of its callees.
  */
 static void find_entries(struct call_order *order)
 {
@@ -55,8 +55,8 @@ void call_order_clear(struct call_order *order)
 }
 
 /*
- * Of the calls that may begin before the next record, the one at this place, outermost first. NULL
- * if there are not so many.
+ * Several calls may begin before the next record. This returns the one at index `place`, counting
+ * from the outermost, or NULL if there are fewer.
  */
 static const struct logged_sample *waiting_call(struct call_order *order, size_t place)
 {

@@ -17,7 +17,7 @@ struct call_order_step {
 struct call_order {
     struct spool *records;
     size_t next_record;
-    struct spool entries; /* the calls by where they begin, last first */
+    struct spool entries; /* the calls in order of where they begin, last first */
     size_t entries_left;
     bool entry_is_due;
 };

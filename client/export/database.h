@@ -1,6 +1,6 @@
 /*
- * A new SQLite database in an unnamed file in $TMPDIR. The library is loaded only here, so that no
- * other command waits for it. After a failure, calls do nothing, and database_copy() reports it.
+ * A new SQLite database in an unnamed file in $TMPDIR. libsqlite3 is loaded on first use, so that
+ * other commands start sooner. After a failure, calls do nothing, and database_copy() reports it.
  * One thread at a time may call.
  */
 #pragma once

@@ -150,10 +150,10 @@ void feedback_edges_free(struct feedback_edges *edges)
 /* An address at which ranges start. */
 struct junction {
     uint64_t address;
-    int64_t unclaimed; /* starts that no jump, call or joined range accounts for */
+    int64_t unclaimed; /* executions from here that no jump, call or joined range explains */
     int64_t calls;     /* of a function that starts here */
-    bool is_entry;     /* a function's or a landing pad's, which the code before does not lead to */
-    GArray *arrived;   /* of struct edge_range: what was joined to this address */
+    bool is_entry;     /* a function or landing pad starts here, so nothing falls into it */
+    GArray *arrived;   /* struct edge_range: the ranges that continue at this address */
 };
 
 static struct junction *junction_at(struct row_table *junctions, uint64_t address)
@@ -202,8 +202,8 @@ void feedback_edges_add_entries(struct feedback_edges *edges)
 }
 
 /*
- * Joins a range to the instruction after its last, as often as that started with no branch to it.
- * Returns how often.
+ * Continues a range at the instruction after its last one, but only as many times as that
+ * instruction ran with no branch to it. Returns that number.
  */
 static int64_t pass_on(struct row_table *junctions, struct edge_range part, bool is_return)
 {
@@ -266,7 +266,10 @@ void feedback_edges_join_ranges(struct feedback_edges *edges)
             pass_on(&junctions, call, true);
     }
 
-    /* Ranges are taken by address, so that all have arrived at a junction before any leaves it. */
+    /*
+     * Go in order of address, so that every range that leads to a junction is handled before those
+     * that start there.
+     */
     g_auto(RowTable) joined = ROW_TABLE_OF(struct edge_range, count);
     for (unsigned i = 0; i < edges->ranges->len; i++)
         extend(&junctions, ranges[i], &joined);

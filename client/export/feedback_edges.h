@@ -14,7 +14,7 @@
 struct edge_range {
     uint64_t first;
     uint64_t last;
-    int64_t is_after_return; /* set by joining; it is this wide as a key must have no padding */
+    int64_t is_after_return; /* set by joining; 64 bits, because a key must have no padding */
     int64_t count;
     int64_t fell;
     bool is_landing_pad;
@@ -37,20 +37,23 @@ struct feedback_edges {
     int64_t instructions;
 };
 
-/* Takes an array of struct raw_profile. Fails if several binaries have edges, or none. */
+/* `raw_profiles` is an array of struct raw_profile. Fails unless exactly one binary has edges. */
 struct feedback_edges *feedback_edges_new(const GPtrArray *raw_profiles, const char *why_none,
                                           GError **error);
 void feedback_edges_free(struct feedback_edges *edges);
 typedef struct feedback_edges FeedbackEdges;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FeedbackEdges, feedback_edges_free)
 
-/* Adds the calls of its functions that none of its branches made, such as a callback's. */
+/*
+ * Adds a branch for the calls to the binary's functions that came from outside it, as with a
+ * callback.
+ */
 void feedback_edges_add_entries(struct feedback_edges *edges);
 
 /*
- * Joins each range that fell through to one that starts there, as far as the counts allow, so that
- * ranges go from one taken branch to the next. Executions that began as a call returned are set
- * apart. No instruction's count changes.
+ * Joins each range that fell through to the range that starts after it, as far as the counts allow,
+ * so that ranges go from one taken branch to the next. Executions that began at a call's return get
+ * separate ranges. No instruction's count changes.
  */
 void feedback_edges_join_ranges(struct feedback_edges *edges);
 

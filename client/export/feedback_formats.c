@@ -18,7 +18,7 @@ enum {
 static bool say_coverage(struct session *session, json_t *statuses,
                          const struct feedback_edges *edges, GError **error)
 {
-    /* If there are none, asking again gives the reason. */
+    /* If the statuses are missing, asking again gives the error. */
     g_autoptr(json_t) captures = json_incref(statuses) ?: query_statuses(session, error);
     if (!captures)
         return false;
@@ -113,7 +113,7 @@ bool export_bolt(struct session *session, struct output *output, GError **error)
     g_autoptr(FeedbackEdges) edges = ask(session, error);
     if (!edges)
         return false;
-    /* Without these, BOLT takes a callback or a library's function for cold. */
+    /* Without these entries, BOLT treats a callback or a library's function as cold. */
     feedback_edges_add_entries(edges);
     /* BOLT learns that a branch was not taken only from a range that runs through it. */
     feedback_edges_join_ranges(edges);

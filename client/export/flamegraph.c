@@ -8,7 +8,10 @@
 enum {
     HEADER_HEIGHT = 60,
     ROW_HEIGHT = 18,
-    /* A frame with less than this share is left out: about a twentieth of a pixel, unzoomed. */
+    /*
+     * A frame with less than one part in this many is left out: about a twentieth of a pixel,
+     * unzoomed.
+     */
     SMALLEST_SHARE = 20000,
 };
 

@@ -228,8 +228,8 @@ void sample_log_free(struct sample_log *log)
 }
 
 /*
- * Trace with timestamps may still have no call that begins or ends exactly at one. But if the times
- * are only those of buffers, few calls have any duration.
+ * Trace with timestamps may still have no call that begins or ends exactly at one. But if the only
+ * times are those of buffers, few calls have a duration, so count those too.
  */
 bool sample_log_is_timed(const struct sample_log *log)
 {

@@ -85,7 +85,7 @@ void sql_ids_free(struct sql_ids *ids)
     g_free(ids);
 }
 
-/* Sets *id, from 1. True if the row is new. */
+/* Sets *id to the row's index plus one. True if the row is new. */
 static bool enter(struct row_table *table, const void *row, int64_t *id)
 {
     int32_t count = row_table_count(table);

@@ -1,6 +1,6 @@
 /*
- * The small tables of the SQLite export. Each function gives a row's ID, and inserts the row when
- * it is first asked for, so IDs follow the order of the questions. The main thread.
+ * The small tables of the SQLite export. Each function returns a row's ID, and inserts the row the
+ * first time, so IDs are in order of first use. Only the main thread may call.
  */
 #pragma once
 

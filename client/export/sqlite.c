@@ -25,7 +25,7 @@ struct thread_cursor {
     int32_t thread;
     struct call_order order;
     struct call_order_step step; /* the next to write */
-    int64_t time;                /* which never falls */
+    int64_t time;                /* never decreases */
     GArray *open_calls;
     int64_t last_sample;
 };
@@ -71,7 +71,7 @@ static void enter_call(struct exporter *exporter, struct thread_cursor *cursor)
     struct sql_call call = {
         .id = ++exporter->calls,
         .path = sql_ids_call_path(exporter->ids, caller.path, &step->record),
-        /* The viewer finds a call's callees only under the same name. */
+        /* perf's viewer finds a call's callees only if they have the same comm. */
         .comm = caller.comm,
         .sample = step->follows_branch ? cursor->last_sample : 0,
     };

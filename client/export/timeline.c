@@ -12,14 +12,17 @@
 #include "proto/wire.h"
 
 enum {
-    /* Above any that Linux gives out, for idle tasks, trace with no thread, and reused IDs. */
+    /*
+     * Made-up IDs are for idle tasks, trace with no thread, and reused IDs. They start above any
+     * that Linux gives out.
+     */
     FIRST_MADE_UP_ID = 1 << 30,
     NUDGE_PICOSECONDS = 2,
     MAX_NUDGE_PICOSECONDS = 498,
     PERFETTO_MAX_DEPTH = 512,
 };
 
-/* Times are written from a whole hour on, so that a double still holds their picoseconds. */
+/* Times are written relative to a whole hour, so that a double still holds their picoseconds. */
 #define NANOSECONDS_PER_HOUR INT64_C(3600000000000)
 
 struct timeline {
@@ -66,8 +69,8 @@ static void write_three_digits(struct output *output, int value)
 }
 
 /*
- * If a beginning and an end have the same time, speedscope guesses their order, and often wrongly.
- * So within one nanosecond, each change between the two moves on by some picoseconds.
+ * If a begin event and an end event have the same time, speedscope guesses their order, often
+ * wrongly. So within one nanosecond, each change from begin to end or back adds two picoseconds.
  */
 static void write_time(struct timeline *timeline, char phase)
 {
@@ -85,7 +88,7 @@ static void write_time(struct timeline *timeline, char phase)
         write_three_digits(timeline->output, timeline->nudge);
 }
 
-/* Leaves the object open. */
+/* Leaves the JSON object open, for the caller to add members and close. */
 static void start_event(struct timeline *timeline, char phase, const char *name)
 {
     struct output *output = timeline->output;
@@ -125,8 +128,8 @@ static void write_call(struct timeline *timeline, const struct call_order_step *
 }
 
 /*
- * Moves the clock on, and draws the gap over that time if trace has stopped. A gap that takes no
- * time is drawn when it ends.
+ * Advances the clock, and draws a gap over that time if trace has stopped. A gap that takes no time
+ * is drawn when it ends.
  */
 static void advance(struct timeline *timeline, int64_t time, bool ends_gap)
 {

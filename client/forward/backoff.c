@@ -16,7 +16,7 @@ struct retry_wait {
 struct failing_series {
     int64_t series;
     struct retry_wait wait;
-    int64_t successes; /* of all series, at its last failure */
+    int64_t successes; /* the total of all series, at its last failure */
 };
 
 struct backoff {
@@ -60,7 +60,7 @@ static void extend(const struct backoff *backoff, struct retry_wait *wait, doubl
 double backoff_note_failure(struct backoff *backoff, int64_t series, const struct outcome *outcome,
                             bool is_brief)
 {
-    /* At random, so that a fleet does not come back all at once. */
+    /* Add jitter, so that many forwarders do not all retry at once. */
     double share = g_random_double_range(0.5, 1);
     struct failing_series *failing = g_hash_table_lookup(backoff->failing, &series);
     bool fails_alone = failing && failing->successes < backoff->successes;

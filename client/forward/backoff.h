@@ -1,8 +1,8 @@
 /*
- * When to try again after a failure that may pass. The wait doubles up to a minute, less up to half
- * at random, and obeys a Retry-After of up to ten minutes. A series that fails while others get
- * through waits by itself, and holds up no other. Times are live_now()'s. Only the loop's thread
- * may call.
+ * Decides when to try again after a failure that may be temporary. The delay doubles up to a
+ * minute, and each wait is a random 50% to 100% of it. A Retry-After of up to ten minutes is
+ * obeyed. A series (see piece.h) that fails while others succeed has its own delay, and does not
+ * hold them up. Times are those of live_now(). Only the event loop's thread may call.
  */
 #pragma once
 

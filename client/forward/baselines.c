@@ -182,7 +182,9 @@ static void forget(struct baselines *baselines, const struct baseline *baseline)
     g_ptr_array_remove(baselines->all, (void *)baseline);
 }
 
-/* Under a filter, all that the capture decoded later counts as lost, as any of it may have passed.
+/*
+ * With a filter, all that the capture decoded after its baseline counts as lost, since any of it
+ * might have passed the filter.
  */
 static void settle_dropped(struct baselines *baselines, const json_t *capture,
                            const struct dropped_captures *dropped)
@@ -233,7 +235,7 @@ void baselines_settle(struct baselines *baselines, struct dropped_captures dropp
     if (!dropped.reply)
         return;
     settle_list(baselines, &dropped);
-    /* Whatever else has gone belonged to an earlier daemon. */
+    /* Any other capture that has disappeared belonged to an earlier daemon. */
     for (guint i = 0; i < baselines->all->len;) {
         const struct baseline *baseline = baselines->all->pdata[i];
         const json_t *status = baseline->capture->status;

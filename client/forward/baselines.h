@@ -1,8 +1,8 @@
 /*
  * A baseline is how a capture stood when its counts were last taken from the daemon. The next poll
- * less the baseline is what is new, so nothing is sent twice. Baselines are kept in the state, and
- * also show what was lost when the daemon drops a capture before it is fetched. Only the loop's
- * thread may call.
+ * minus the baseline is what is new, so nothing is sent twice. Baselines are kept in the state
+ * (state.h), and also show what was lost when the daemon drops a capture before it is fetched. Only
+ * the event loop's thread may call.
  */
 #pragma once
 
@@ -10,10 +10,10 @@
 #include "client/live/poll_result.h"
 
 struct baseline {
-    /* With only a part of the status and, once the capture has closed, an empty profile. */
+    /* It has only part of the status, and an empty profile once the capture has closed. */
     struct polled_capture *capture;
-    int64_t instructions; /* all that have been taken */
-    int64_t taken;        /* when the last of them were, in nanoseconds since 1970 */
+    int64_t instructions; /* the total that has been fetched */
+    int64_t taken;        /* when they were last fetched, in nanoseconds since 1970 */
 };
 
 struct baselines {
@@ -35,8 +35,8 @@ const struct baseline *baselines_find(const struct baselines *baselines, const j
 struct poll_result *baselines_as_poll(const struct baselines *baselines);
 
 /*
- * Makes this the baseline of its capture, of which so many more instructions have been taken. Its
- * profile must have kept its text.
+ * Makes `capture` the new baseline. `instructions` is how many were new since the old one. Its
+ * profile must have been read with `keeps_text`.
  */
 void baselines_advance(struct baselines *baselines, const struct polled_capture *capture,
                        bool keeps_sites, int64_t instructions, int64_t taken);
@@ -46,8 +46,11 @@ struct dropped_captures {
     const struct poll_result *polled; /* which the baselines have been advanced to */
     const json_t *reply;              /* of ListDropped, after that poll; or NULL */
     const json_t *selection;          /* the captures and the filter that are forwarded */
-    struct queue *queue;              /* where losses are counted; NULL if they are not to be */
+    struct queue *queue;              /* where losses are counted; NULL not to count them */
 };
 
-/* Forgets the captures that the daemon no longer has. */
+/*
+ * Forgets the captures that the daemon no longer has, and counts what was not fetched from them as
+ * dropped.
+ */
 void baselines_settle(struct baselines *baselines, struct dropped_captures dropped);

@@ -6,5 +6,8 @@
 
 #include <jansson.h>
 
-/* JSON, with an object's members and the lists among them in order. The caller frees it. */
+/*
+ * Returns JSON with sorted keys, in which each member that is an array is sorted and has no
+ * repeats. The caller frees it.
+ */
 char *canonical_text(json_t *value);

@@ -11,7 +11,7 @@ void credentials_clear(struct credentials *credentials)
     *credentials = (struct credentials){0};
 }
 
-/* The message completes "line N is ...", as the reader's own do. */
+/* The message completes "line N is ...", as those of key_values_parse() do. */
 static bool refuse(const char *cause, GError **error)
 {
     g_set_error_literal(error, G_KEY_FILE_ERROR, G_KEY_FILE_ERROR_INVALID_VALUE, cause);

@@ -1,7 +1,4 @@
-/*
- * The file of KEY=VALUE lines that says who pushes to the server. One thread at a time may read
- * one.
- */
+/* Reads the file of --credentials, which has KEY=VALUE lines. One thread at a time may read one. */
 #pragma once
 
 #include <glib.h>
@@ -15,7 +12,7 @@ struct credentials {
     char *tenant;
 };
 
-/* With no path there are none. Its errors never quote the file. */
+/* With a NULL path there are no credentials. Errors never quote the file, which holds secrets. */
 bool credentials_read(const char *path, struct credentials *credentials, GError **error);
 void credentials_clear(struct credentials *credentials);
 typedef struct credentials Credentials;

@@ -29,7 +29,7 @@ struct forwarder {
     bool is_busy;
     bool is_last_round;
     struct poll_result *polled;
-    int64_t dropped_after; /* -1 asks for none */
+    int64_t dropped_after; /* ListDropped's `after`, or -1 to list no captures */
 
     bool awaits_closing;
     int64_t closed; /* AwaitClosing's last count, or -1 */
@@ -123,7 +123,7 @@ static void on_dropped(const struct reply *reply, void *user_data)
 {
     struct forwarder *forwarder = user_data;
     if (!forwarder->live->queries)
-        return; /* the time is up */
+        return; /* forward is stopping */
     g_autoptr(json_t) dropped = reply_parse(reply, NULL);
     bool is_new_daemon =
         member_number(dropped, "started") != forwarder->intake->baselines->daemon_started;
@@ -145,7 +145,7 @@ static void on_poll(struct poll_result *polled, const GError *error, void *user_
 {
     struct forwarder *forwarder = user_data;
     if (!forwarder->live->queries)
-        return; /* the time is up */
+        return; /* forward is stopping */
     if (!polled) {
         note_trouble(forwarder, error);
         if (g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_LOST) &&
@@ -163,7 +163,10 @@ static void on_poll(struct poll_result *polled, const GError *error, void *user_
         take_poll(forwarder, NULL);
 }
 
-/* If it stays too large until the daemon drops it, its instructions are counted as dropped then. */
+/*
+ * If a capture stays too large until the daemon drops it, its instructions are counted as dropped
+ * then.
+ */
 static void on_too_large(const json_t *status, const GError *error, void *user_data)
 {
     struct forwarder *forwarder = user_data;
@@ -192,8 +195,9 @@ static void start_round(struct forwarder *forwarder)
 }
 
 /*
- * Starts whatever is due. A daemon that is stopping takes a new AwaitClosing as the sign that all
- * its captures have been fetched, so that is not called while any are still to fetch.
+ * Starts whatever is due. A daemon that is stopping takes a new AwaitClosing to mean that all its
+ * captures have been fetched. So AwaitClosing is not called while a closed capture has yet to be
+ * fetched.
  */
 static void go_on(struct forwarder *forwarder)
 {

@@ -9,7 +9,7 @@
  * - uploader.h sends the pieces, and tries again until each is stored or given up.
  *
  * Baselines and pieces are kept in the state (state.h), and change in one transaction, so a restart
- * repeats nothing and misses nothing. All of it runs on the loop's thread.
+ * repeats nothing and misses nothing. All of it runs on the event loop's thread.
  */
 #pragma once
 
@@ -25,8 +25,9 @@ struct forwarder_settings {
 };
 
 /*
- * Runs the loop until a signal, or for one poll, and then until the uploader has drained the queue.
- * It fails if the state did or, with `once`, if the poll did. It hangs up on the daemon.
+ * Polls until a signal arrives, or only once, and then runs until the uploader has drained the
+ * queue. It fails if the state has failed or, with `once`, if the poll did. It closes the
+ * connections to the daemon.
  */
 bool forwarder_run(struct live *live, const struct intake *intake, struct uploader *uploader,
                    struct forwarder_settings settings, GError **error);

@@ -8,7 +8,7 @@
 #include "proto/time_units.h"
 #include "proto/wire.h"
 
-/* Of one capture. */
+/* What is new in one capture. */
 struct new_counts {
     const struct intake *intake;
     const json_t *status;
@@ -53,7 +53,10 @@ static void queue_interval(const struct intake *intake, const struct profile *pr
                            const json_t *status, const struct baseline *baseline, int64_t now)
 {
     struct new_counts counts = {intake, status, date_interval(status, baseline, now), 0};
-    /* With no state file, an earlier forward may have used this very time in the same series. */
+    /*
+     * With no state file, an earlier run may have used this same time in the same series, so add
+     * jitter.
+     */
     if (!state_is_file(intake->queue->state))
         counts.origin.time += g_random_int_range(0, NANOSECONDS_PER_SECOND);
     slices_cut(profile, (struct slice_limits){SLICE_MOST_WEIGHT, SLICE_MOST_WEIGHT}, add_piece,
@@ -98,7 +101,7 @@ static void take_capture(const struct intake *intake, struct polled_capture *cap
     }
     if (!skips)
         queue_interval(intake, profile, status, baseline, now);
-    if (state_is_file(intake->queue->state)) /* otherwise pushing has said it */
+    if (state_is_file(intake->queue->state)) /* otherwise the push has already reported them */
         say_new_limits(status, baseline,
                        intake->picks_by_id ? SUMMARY_OF_THREADS : SUMMARY_OF_NAMES);
     baselines_advance(intake->baselines, capture, intake->keeps_lines, profile->instructions, now);

@@ -1,4 +1,4 @@
-/* Turns what is new in a poll into pieces in the queue. Only the loop's thread may call. */
+/* Turns what is new in a poll into pieces in the queue. Only the event loop's thread may call. */
 #pragma once
 
 #include "client/forward/baselines.h"
@@ -9,7 +9,7 @@ struct intake {
     struct queue *queue;
     json_t *tags;
     bool keeps_lines;
-    bool picks_by_id; /* so that a thread is left out once it is merged */
+    bool picks_by_id; /* --pid or --tid is given, which misses merged threads */
 };
 
 /* Call it within a transaction of the state. With `skips`, it only advances the baselines. */

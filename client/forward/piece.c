@@ -32,8 +32,8 @@ static int64_t series_of(const struct piece *piece)
 }
 
 /*
- * Of a series' profiles in one millisecond, Pyroscope counts only one. So a piece moves to the
- * first millisecond that is free. The state has the used ones as ranges.
+ * Pyroscope counts only one profile of a series in each millisecond. So this moves the piece to the
+ * first free millisecond from its time on. The state has the used ones as ranges.
  */
 static void claim_time(struct state *state, struct piece *piece)
 {

@@ -1,7 +1,7 @@
 /*
  * A piece is one profile for the server. It stays in the state until it is settled, which means
  * sent or dropped. Pyroscope files profiles by series, which is their set of labels, and by time.
- * Only the loop's thread may call.
+ * Only the event loop's thread may call.
  */
 #pragma once
 
@@ -20,23 +20,23 @@ struct origin {
 struct piece {
     int64_t id;
     char *uuid;
-    struct origin origin; /* its own, with a time that no other piece of its series has */
+    struct origin origin; /* a copy, with a time that no other piece of its series has */
     int64_t series;       /* a number for its labels */
     int64_t instructions;
     GBytes *profile;
     /*
-     * A request with it got no clear answer, so the server may have stored it. It must then be sent
-     * unchanged, as the server notices a repeat only by its series and time.
+     * The piece was sent without a clear answer, so the server may have stored it. It must then be
+     * resent unchanged, because the server recognises a repeat only by its series and time.
      */
     bool is_in_doubt;
     int64_t doubted_since; /* seconds since 1970 */
 
     /* These belong to the uploader, and are not stored. */
     bool was_in_doubt;  /* before the request that is under way */
-    bool goes_alone;    /* a request that it shared has failed, and it may have been the cause */
+    bool goes_alone;    /* a shared request failed, and this piece may have been the cause */
     unsigned throttles; /* 429s in a row */
     unsigned lone_failures;
-    int64_t failed_after; /* the uploader's successes at its last failure; or -1 */
+    int64_t failed_after; /* the uploader's count of successes at its last failure; or -1 */
 };
 
 /* Adds it to the state. It borrows both arguments. */
@@ -58,7 +58,7 @@ void piece_set_doubt(struct state *state, struct piece *piece, bool is_in_doubt)
 /* In seconds, and negative for the future. */
 double piece_age(const struct piece *piece);
 
-/* Whether a server may refuse its time, and cannot have stored it under that time. */
+/* Whether it may be given a new time: it is over a minute from now, and is not in doubt. */
 bool piece_can_redate(const struct piece *piece);
 
 /* Whether it can be redated, and this server is known to refuse its time. */

@@ -1,5 +1,6 @@
 /*
- * POSTs JSON to one address with libcurl, one request at a time. Only the loop's thread may call.
+ * POSTs JSON to one address with libcurl, one request at a time. Only the event loop's thread may
+ * call.
  */
 #pragma once
 
@@ -12,7 +13,7 @@ struct poster;
 /* The strings are borrowed, and all but the first may be NULL. */
 struct poster_target {
     const char *url;
-    const char *credentials_path; /* read for each request, so that they can be changed */
+    const char *credentials_path; /* read for each request, so that they can be rotated */
     const char *ca_path;
     double timeout_seconds;
 };
@@ -34,7 +35,7 @@ struct outcome {
     bool was_sent;     /* the server may have had the request */
     double wait;       /* the seconds of a Retry-After, or 0 */
     const char *text;  /* for people */
-    const char *reply; /* the start of the server's answer */
+    const char *reply; /* the start of the response's body */
 };
 
 typedef void (*outcome_handler)(const struct outcome *outcome, void *user_data);

@@ -8,7 +8,7 @@
 #include "proto/wire.h"
 
 enum {
-    /* Pyroscope takes 30, which include each sample's comm and, at times, the true hour. */
+    /* Pyroscope allows 30. Two are kept for each sample's comm, and for traced_hour. */
     MOST_LABELS = 28,
     MOST_VALUE_BYTES = 2048,
 };
@@ -43,7 +43,7 @@ json_t *pyroscope_labels(const json_t *status, json_t *tags, const char *service
     return labels;
 }
 
-/* A gzip file ends with it. */
+/* A gzip file ends with its uncompressed size. */
 static int64_t uncompressed_size(GBytes *gzip)
 {
     uint32_t size = 0;

@@ -10,13 +10,13 @@
 
 /*
  * A new object of the labels that name a series, within Pyroscope's default limits. `status` is the
- * capture's, and `service` may be NULL. Sets *left_out to how many there was no room for.
+ * capture's, and `service` may be NULL. Sets *left_out to the number of labels that did not fit.
  */
 json_t *pyroscope_labels(const json_t *status, json_t *tags, const char *service, size_t *left_out);
 
 /*
- * A new element of a request's "series". The same arguments give the same one. Sets *bytes to what
- * Pyroscope counts against its rate.
+ * Returns a new element for a request's "series". The same arguments always give the same element.
+ * Sets *bytes to the size that Pyroscope counts against its rate limit.
  */
 json_t *pyroscope_series(const struct profile *profile, struct pprof_options times, json_t *labels,
                          const char *id, int64_t *bytes);

@@ -1,6 +1,6 @@
 /*
- * The pieces that wait to be sent, and the accounts of those that have left. Only the loop's thread
- * may call.
+ * The pieces that wait to be sent, and the totals of those that were sent or dropped. Only the
+ * event loop's thread may call.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ struct accounts {
 
 struct queue {
     struct state *state;
-    GQueue pieces; /* in the order of their turns */
+    GQueue pieces; /* in the order in which they will be tried */
     size_t bytes;
     size_t max_bytes;
     struct accounts accounts;
@@ -48,12 +48,12 @@ struct piece *queue_take(struct queue *queue, GList *link);
 void queue_put_first(struct queue *queue, struct piece *piece);
 void queue_put_last(struct queue *queue, struct piece *piece);
 
-/* Replaces it with smaller ones, which go first. The profile is its own. */
+/* Replaces the piece with smaller ones, which go first. `profile` is from piece_read_profile(). */
 void queue_split(struct queue *queue, struct piece *piece, const struct profile *profile,
                  struct slice_limits limits);
 
 void queue_settle_sent(struct queue *queue, struct piece *piece);
 void queue_settle_dropped(struct queue *queue, struct piece *piece, const char *reason);
 
-/* Counts and logs the loss of what never came into the queue. */
+/* Counts and logs dropped instructions, which need not have been in the queue. */
 void queue_note_missed(struct queue *queue, int64_t instructions, const char *reason);

@@ -2,11 +2,11 @@
 
 #include "proto/wire.h"
 
-/* What things take in pprof at most, in bytes and without their strings. */
+/* The most that each thing takes in pprof, in bytes and without its strings. */
 enum {
     HEADER_WEIGHT = 160,
     SAMPLE_WEIGHT = 66,
-    FRAME_WEIGHT = 2, /* an ID below 16,384; the weight of locations keeps them fewer */
+    FRAME_WEIGHT = 2, /* an ID below 16,384; a slice cannot hold more locations than that */
     LOCATION_WEIGHT = 32,
     LINE_WEIGHT = 48,
     IMAGE_WEIGHT = 80,
@@ -21,7 +21,7 @@ struct sample {
     int64_t instructions;
 };
 
-/* Where something of the whole profile is in the slice. */
+/* The index that a node, location or image of the whole profile has in a slice. */
 struct slice_index {
     int64_t slice; /* the number of the slice for which the index holds */
     int32_t index;
@@ -33,7 +33,7 @@ struct cutter {
     struct slice_index *nodes;
     struct slice_index *locations;
     struct slice_index *images;
-    GArray *path; /* room for the nodes that a sample lacks */
+    GArray *path; /* scratch for find_missing_path() */
 
     int64_t number;
     json_t *written;
@@ -66,7 +66,7 @@ static int64_t weigh_location(const struct cutter *cutter, int32_t index)
     return weight;
 }
 
-/* Lists the sample's node and its callers, innermost first, as far as the slice lacks them. */
+/* Lists the node and its callers, innermost first, up to the first that the slice already has. */
 static void find_missing_path(struct cutter *cutter, int32_t node)
 {
     g_array_set_size(cutter->path, 0);
@@ -81,7 +81,10 @@ static int64_t weigh_sample(const struct cutter *cutter, const struct sample *sa
            FRAME_WEIGHT * (int64_t)MIN(cutter->depths[sample->node], SLICE_MOST_DEPTH);
 }
 
-/* What adding it would add at most: a location that it needs twice is counted twice. */
+/*
+ * An upper bound on the weight that the sample would add. A location that it needs twice counts
+ * twice.
+ */
 static int64_t weigh_addition(struct cutter *cutter, const struct sample *sample)
 {
     const struct profile *profile = cutter->profile;
@@ -95,7 +98,7 @@ static int64_t weigh_addition(struct cutter *cutter, const struct sample *sample
     return weight;
 }
 
-/* Takes the value, and returns its index. */
+/* Takes ownership of the value, and returns its index. */
 static int32_t append(json_t *object, const char *key, json_t *value)
 {
     json_t *list = json_object_get(object, key);

@@ -6,15 +6,16 @@
 #include "client/profile/profile.h"
 
 /*
- * A slice's weight is an upper bound for its bytes as pprof, with at least 66 for each sample. So a
- * slice of this weight is within Pyroscope's default limits of 16,000 samples and a burst of 2 MiB.
+ * A slice's weight is an upper bound on its size as pprof, and is at least 66 bytes for each
+ * sample. So a slice of this weight is within Pyroscope's default limits of 16,000 samples and a
+ * burst of 2 MiB.
  */
 #define SLICE_MOST_WEIGHT (1 << 20)
 
 /* Pyroscope would cut the innermost frames off a deeper stack, and so miscount its functions. */
 #define SLICE_MOST_DEPTH 1000
 
-/* It is lent to the handler. */
+/* It is valid only during the handler's call. */
 struct slice_of_profile {
     json_t *profile;     /* a Profile of the protocol */
     const char *service; /* or NULL */
@@ -23,7 +24,10 @@ struct slice_of_profile {
 
 typedef void (*slice_handler)(const struct slice_of_profile *slice, void *user_data);
 
-/* The first slice has its own limit. One sample is never cut, whatever it weighs. */
+/*
+ * Limits on the weight of the first slice, and of the others. A slice has at least one sample,
+ * whatever that weighs.
+ */
 struct slice_limits {
     int64_t first;
     int64_t others;

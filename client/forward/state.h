@@ -14,10 +14,16 @@ struct state;
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sqlite3_stmt, sqlite3_finalize)
 
-/* Where the state for this purpose is by default, for the caller to free. Makes its directory. */
+/*
+ * Returns the default path of the state, for the caller to free, and makes its directory. The file
+ * is named after a hash of `purpose`.
+ */
 char *state_default_path(const char *purpose, GError **error);
 
-/* Makes the file if it is absent, and keeps others out of it. With no path it is in memory. */
+/*
+ * Creates the file if it is absent, and locks it against other processes. With a NULL path, the
+ * state is in memory.
+ */
 struct state *state_open(const char *path, GError **error);
 void state_free(struct state *state);
 typedef struct state State;
@@ -28,7 +34,7 @@ bool state_is_file(const struct state *state);
 
 /*
  * `types` has a letter for each parameter: i for an int64_t, s for a string and b for a GBytes.
- * The result of a query, which may be NULL, is for state_next_row().
+ * Pass the result of state_query() to state_next_row(), even if it is NULL.
  */
 void state_run(struct state *state, const char *sql, const char *types, ...);
 sqlite3_stmt *state_query(struct state *state, const char *sql, const char *types, ...);
@@ -44,7 +50,7 @@ int64_t state_last_row_id(const struct state *state);
 void state_begin(struct state *state);
 void state_commit(struct state *state);
 
-/* For a row that makes no sense. */
+/* Fails the state, because one of its rows is invalid. */
 void state_note_damage(struct state *state);
 
 /* Fails if anything has failed. */

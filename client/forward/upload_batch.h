@@ -1,7 +1,7 @@
 /*
  * The pieces that share one request, so that a machine with many services need not wait for an
- * answer to each. Pyroscope stores or refuses each of them separately. Only the loop's thread may
- * call.
+ * answer to each. Pyroscope stores or refuses each of them separately. Only the event loop's thread
+ * may call.
  */
 #pragma once
 
@@ -9,7 +9,9 @@
 #include "client/forward/queue.h"
 #include "client/forward/server_limits.h"
 
-/* It starts zeroed. Its pieces have been taken out of the queue, and the uploader settles them. */
+/*
+ * It starts zeroed. Its pieces are out of the queue, and the uploader must settle or return them.
+ */
 struct upload_batch {
     GQueue pieces;
     json_t *series;
@@ -26,9 +28,14 @@ void upload_batch_start(struct upload_batch *batch, struct piece *piece,
 void upload_batch_fill(struct upload_batch *batch, struct queue *queue,
                        const struct backoff *backoff, const struct server_limits *limits);
 
-/* The request's body. Its pieces are in doubt from now on, in case this process is killed. */
+/*
+ * Returns the request's body. Marks the pieces as in doubt, in case this process is killed before
+ * the answer.
+ */
 GBytes *upload_batch_seal(struct upload_batch *batch, struct state *state);
 
-/* Works out which of the pieces the server may have stored all the same. */
+/*
+ * Works out which pieces the server may have stored despite the failure, and leaves those in doubt.
+ */
 void upload_batch_note_failure(struct upload_batch *batch, struct state *state,
                                const struct outcome *outcome);

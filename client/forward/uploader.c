@@ -10,12 +10,17 @@
 enum {
     /* A piece that is far too large is split in steps, as the limit may grow meanwhile. */
     MOST_PARTS = 8,
-    /* After failing so often while others got through, a piece is given up. */
+    /* A piece is dropped after failing this often while others succeeded. */
     MOST_LONE_FAILURES = 10,
-    /* After so many 429s in a row, the largest piece so far is taken to exceed the burst. */
+    /*
+     * After this many 429s in a row, a piece larger than any accepted so far is assumed to exceed
+     * the server's burst size. It cannot have been stored, so it may be split.
+     */
     MOST_THROTTLES = 6,
-    /* A piece that has waited less than this time, or this share of its age, has not become too
-     * old. */
+    /*
+     * A piece that has been in doubt for less than this time, or this share of its age, is assumed
+     * not to have become too old meanwhile.
+     */
     SAME_VERDICT_SECONDS = 60,
     SAME_VERDICT_DIVISOR = 100,
 };
@@ -28,8 +33,8 @@ struct attempt {
     struct upload_batch batch; /* that piece first */
     GBytes *body;
     /*
-     * A refused piece may be too large, too old or unwelcome. One of its samples goes alone to find
-     * out which, while the rest waits here.
+     * A refused piece may be too large, too old or refused for another reason. One of its samples
+     * is sent alone to find out which, while the rest waits here.
      */
     struct piece *rest;
     int64_t refused_weight;
@@ -47,7 +52,7 @@ struct uploader {
     double paced_until;
     int64_t successes;
     bool has_redated;
-    struct event *deadline; /* while it is draining */
+    struct event *deadline; /* set only while the queue is being drained */
     double patience;
 };
 
@@ -185,7 +190,10 @@ static void on_taken(struct uploader *uploader)
     queue_settle_sent(uploader->queue, end_attempt(uploader));
 }
 
-/* For a failure that may pass. The piece goes last, so that it cannot keep the others waiting. */
+/*
+ * For a failure that may be temporary. The piece goes last, so that it cannot keep the others
+ * waiting.
+ */
 static void on_passing_failure(struct uploader *uploader, const struct outcome *outcome)
 {
     bool is_brief = outcome->status == HTTP_TOO_MANY &&
@@ -263,7 +271,7 @@ static void on_refusal(struct uploader *uploader, const struct outcome *outcome)
     }
 }
 
-/* Which piece was the cause shows when each is sent again by itself. */
+/* Each piece is then sent again by itself, which shows which one was the cause. */
 static void on_batch_failure(struct uploader *uploader, const struct outcome *outcome)
 {
     const struct upload_batch *batch = &uploader->attempt.batch;
@@ -290,7 +298,7 @@ static void on_outcome(const struct outcome *outcome, void *user_data)
         return;
     }
     upload_batch_note_failure(&uploader->attempt.batch, uploader->queue->state, outcome);
-    /* 401 and 403 pass when the credentials' file is put right. */
+    /* 401 and 403 are temporary, because the credentials file may be corrected. */
     bool blames_no_piece =
         !outcome->was_sent || status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN;
     bool may_pass = blames_no_piece || status == 0 || status == HTTP_TIMEOUT ||

@@ -1,14 +1,14 @@
 /*
- * Sends the queue's pieces to the server, one request at a time, paced and cut to server_limits.h.
- * It drops only what the server will not take in any form:
+ * Sends the queue's pieces to the server, one request at a time, paced and cut to fit the limits in
+ * server_limits.h. It drops only what the server will not take in any form:
  *
  * - With no answer, or after 401, 403, 408, 429 or 5xx, it tries again when backoff.h says. A piece
- *   that keeps failing while others pass is dropped in the end.
+ *   that keeps failing while others succeed is dropped after ten tries.
  * - If a request of several pieces fails, each is sent again by itself.
- * - After 400, 413 or 422, one sample of the piece goes alone. If that passes, the piece was too
+ * - After 400, 413 or 422, one sample of the piece goes alone. If that succeeds, the piece was too
  *   large, and is cut smaller. If not, it is tried with the present time, and then dropped.
  *
- * If the state fails, it ends the loop. Only the loop's thread may call.
+ * If the state fails, it ends the loop. Only the event loop's thread may call.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ struct uploader;
 struct uploader *uploader_new(struct event_base *base, struct queue *queue,
                               struct poster_target target, double first_delay);
 
-/* What it has in hand goes back to the queue. */
+/* The pieces of an unfinished request go back to the queue. */
 void uploader_free(struct uploader *uploader);
 
 /* Call when the queue has grown. */
@@ -29,6 +29,6 @@ void uploader_wake(struct uploader *uploader);
 
 /*
  * Tries again at once, unless the server asked for a wait. It ends the loop when all is sent, or
- * when the server has taken nothing for so many seconds.
+ * when the server has accepted nothing for `patience` seconds.
  */
 void uploader_drain(struct uploader *uploader, double patience);

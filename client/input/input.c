@@ -30,7 +30,7 @@ static bool refuse_board_options(const char *path, GError **error)
         "and the options that go with it, and give --symfs");
 }
 
-/* Takes the file, which may be NULL after an error. */
+/* Takes ownership of the file, which may be NULL after an error. */
 static struct input *open_file(struct file *file, const struct input_options *options,
                                GError **error)
 {

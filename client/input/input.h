@@ -21,7 +21,7 @@
 
 /*
  * Reads all of a file except its trace and its code, but only the start of a pipe. "-" is standard
- * input. Damage that leaves something to decode is only a warning.
+ * input. Damage gives only a warning, if something is left to decode.
  */
 struct input *input_open(const char *path, const struct input_options *options, GError **error);
 void input_free(struct input *input);
@@ -32,9 +32,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Input, input_free)
 char *input_default_name(const char *path);
 
 /*
- * Opens a capture, sends everything and closes it. The capture is as given, except that its timing
- * is the input's. Borrows the daemon's socket. Returns the capture's status as JSON, for the caller
- * to free.
+ * Opens a capture, sends everything and closes it. The input decides the capture's timing and
+ * whether it is live, and `capture` gives the rest. Borrows the daemon's socket. Returns the
+ * capture's status as JSON, for the caller to free.
  */
 char *input_push(struct input *input, int socket_fd, struct auxtrace_capture capture,
                  GError **error);

@@ -1,6 +1,7 @@
 /*
- * The functions of auxtrace.h. Sideband and stack samples are many and small, so each kind waits in
- * a pending call, which is sent when it is full or before anything that must follow it.
+ * Implements auxtrace.h. Sideband records and stack samples are many and small, so each kind is
+ * collected in a pending call. That call is sent when it is full, or before anything that must
+ * follow it.
  */
 #include "client/lib/auxtrace.h"
 
@@ -12,7 +13,7 @@
 #include "client/lib/transfer.h"
 #include "proto/wire.h"
 
-/* A pending call is sent when it has BATCH_BYTES of JSON, as estimated with the other two. */
+/* A pending call is sent once it has BATCH_BYTES of JSON. The other two are for estimating that. */
 enum {
     BATCH_BYTES = 256000,
     RECORD_BYTES = 256,
@@ -155,7 +156,7 @@ static bool call_with_bytes(struct auxtrace_agent *agent, const char *method, js
                                               &agent->base64, new_error(agent));
 }
 
-/* Takes the value. */
+/* Takes ownership of the value. */
 static bool call_with(struct auxtrace_agent *agent, const char *method, const char *parameter,
                       json_t *value)
 {
@@ -184,7 +185,7 @@ void agent_allow_gathering(struct auxtrace_agent *agent)
     agent->gather.is_allowed = true;
 }
 
-/* Takes the item. */
+/* Takes ownership of the item. */
 static bool add_to_batch(struct auxtrace_agent *agent, struct pending_call *batch, json_t *item,
                          size_t payload_bytes)
 {

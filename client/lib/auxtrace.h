@@ -32,10 +32,10 @@ extern "C" {
 /* After anything but AUXTRACE_OK, auxtrace_message() says why. More results may be added. */
 enum auxtrace_result {
     AUXTRACE_OK,
-    /* After these three the agent has no daemon, and its capture is closed. */
+    /* After these three the agent is disconnected, and its capture is closed. */
     AUXTRACE_UNREACHABLE,
     AUXTRACE_LOST,
-    AUXTRACE_PROTOCOL, /* the peer does not speak as auxtraced does */
+    AUXTRACE_PROTOCOL, /* the peer does not speak auxtraced's protocol */
     /* After the rest, the capture goes on without what the call would have added. */
     AUXTRACE_BAD_INPUT, /* an image or a buffer cannot be read or used */
     AUXTRACE_LIMIT,
@@ -78,7 +78,7 @@ struct auxtrace_capture {
     const struct auxtrace_clock *clock; /* only if timestamps come from the sideband's clock */
     bool timed;                         /* positions are times */
     bool ignore_timestamps;
-    bool live;   /* the agent cannot wait: under load, drop samples */
+    bool live;   /* the agent cannot wait, so drop samples under load */
     bool shed;   /* when the daemon's queue is full, drop trace rather than wait */
     bool base64; /* never try to pass descriptors */
 };
@@ -130,10 +130,10 @@ enum auxtrace_sideband_type {
 struct auxtrace_mmap {
     uint64_t address;
     uint64_t length;
-    uint64_t offset;      /* in the image; with an anchor, the anchor's address at run time */
+    uint64_t offset;      /* in the image; or, with an anchor, that symbol's run-time address */
     const char *path;     /* with build_id, names the image */
     const char *build_id; /* hexadecimal */
-    const char *anchor;   /* for a kernel: "_text" or "_stext" */
+    const char *anchor;   /* for a kernel, a symbol that locates it: "_text" or "_stext" */
 };
 
 struct auxtrace_comm {
@@ -211,7 +211,7 @@ struct auxtrace_symbol {
 };
 
 struct auxtrace_image {
-    const char *path; /* these two as in the mmap records that it serves */
+    const char *path; /* these two must match the mmap records that use the image */
     const char *build_id;
     bool raw; /* plain memory, such as JIT code, and not an ELF file */
     struct auxtrace_bytes bytes;
@@ -219,8 +219,9 @@ struct auxtrace_image {
     const struct auxtrace_symbol *symbols; /* names for raw memory */
     size_t symbol_count;
     /*
-     * Your own name for this content. If the daemon still has what the same user sent under it,
-     * nothing is sent again. If not, and there are no bytes, the result is AUXTRACE_NO_SUCH_IMAGE.
+     * An optional name of your own for this content. If the daemon still has what the same user
+     * sent under that name, nothing is sent again. If it does not, and `bytes` is empty, the result
+     * is AUXTRACE_NO_SUCH_IMAGE.
      */
     const char *key;
 };
@@ -229,7 +230,7 @@ struct auxtrace_image {
 enum auxtrace_result auxtrace_add_image(struct auxtrace_agent *agent,
                                         const struct auxtrace_image *image);
 
-/* How far the input is complete. Watermarks never move back, so 0 says nothing. */
+/* How far the input is complete. Watermarks never move back, so 0 leaves one unchanged. */
 struct auxtrace_watermarks {
     int64_t sideband; /* all sideband and images up to here have been added */
     int64_t trace;    /* all trace that ran before here has been added */
@@ -237,8 +238,8 @@ struct auxtrace_watermarks {
 
 /* The trace of one uninterrupted period of tracing: what one perf AUX record describes. */
 struct auxtrace_aux {
-    struct auxtrace_bytes bytes; /* at most 64 MiB, or 47 as base64; 1 MiB decodes soonest */
-    bool partial;                /* that trace goes on in the next call */
+    struct auxtrace_bytes bytes; /* at most 64 MiB, or 47 MiB as base64; 1 MiB is decoded soonest */
+    bool partial;                /* the period continues in the next call */
     bool raw;                    /* the trace of one unit, and not a formatter's frames */
     bool truncated;              /* trace was lost after it */
     bool lost_before;
@@ -248,7 +249,7 @@ struct auxtrace_aux {
     int32_t trace_id;
     int64_t position; /* when it ended */
     int64_t horizon;  /* decoding waits for sideband up to here. Default: position */
-    struct auxtrace_watermarks watermarks; /* these count the bytes as added */
+    struct auxtrace_watermarks watermarks; /* as they stand once these bytes have been added */
 };
 
 /* Returns when the daemon has room for more. */
@@ -257,7 +258,7 @@ enum auxtrace_result auxtrace_add_aux(struct auxtrace_agent *agent, const struct
 enum auxtrace_result auxtrace_set_watermarks(struct auxtrace_agent *agent,
                                              struct auxtrace_watermarks watermarks);
 
-/* The trace watermark of one CPU that is known to be further on than the rest. */
+/* Sets the trace watermark of one CPU that is known to be ahead of the others. */
 enum auxtrace_result auxtrace_set_cpu_watermark(struct auxtrace_agent *agent, int32_t cpu,
                                                 int64_t trace);
 
@@ -279,7 +280,7 @@ enum auxtrace_result auxtrace_set_all_watermarks(struct auxtrace_agent *agent,
 enum auxtrace_result auxtrace_set_traced_time(struct auxtrace_agent *agent, int64_t traced,
                                               int64_t elapsed, int64_t *cpu_time);
 
-/* Says that this position was at this time, in nanoseconds since 1970. It dates profiles. */
+/* Gives the time of day at a position, in nanoseconds since 1970. Profiles are dated from it. */
 enum auxtrace_result auxtrace_set_wall_clock(struct auxtrace_agent *agent, int64_t position,
                                              int64_t time);
 

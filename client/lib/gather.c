@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 enum {
-    /* Earlier buffers go singly. By this one we know that descriptors reach the daemon. */
+    /* Earlier buffers are sent singly, which shows whether descriptors reach the daemon. */
     FIRST_GATHERED = 32,
     SMALL_BYTES = 256 << 10,
     BATCH_BYTES = 1 << 20,

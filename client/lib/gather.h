@@ -20,7 +20,7 @@ struct gather {
     struct stat file;
 };
 
-/* Turns gathering on. The agent must read a file that stays as it is, as buffers are sent later. */
+/* Turns gathering on. Buffers are then sent later, so the file that holds them must not change. */
 void agent_allow_gathering(struct auxtrace_agent *agent);
 
 /*
@@ -31,7 +31,7 @@ bool gather_add(struct gather *gather, json_t *parameters, struct auxtrace_bytes
 
 bool gather_is_full(const struct gather *gather);
 
-/* Sends what there is. */
+/* Sends what has been gathered, if anything. */
 bool gather_send(struct gather *gather, struct connection *connection, json_int_t id,
                  GError **error);
 

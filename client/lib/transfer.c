@@ -10,7 +10,7 @@
 enum {
     /* Base64 of this, and the rest of a call, fit the daemon's limit of 64 MiB a message. */
     MAX_INLINE_BYTES = 47 << 20,
-    /* Less memory than this is not worth a memfd. */
+    /* Data smaller than this is not worth a memfd. */
     MIN_MEMFD_BYTES = 4 << 10,
 };
 

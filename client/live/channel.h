@@ -1,6 +1,6 @@
 /*
  * Drives a connection from libevent: it writes when the socket has room, and hands each message
- * that arrives to a handler. Only the loop's thread may call.
+ * that arrives to a handler. Only the event loop's thread may call.
  */
 #pragma once
 
@@ -12,7 +12,10 @@ struct channel;
 
 /* They are called only from the loop. */
 struct channel_handlers {
-    /* The message ends with a NUL, and is valid during the call. False if it freed the channel. */
+    /*
+     * The message ends with a NUL, and is valid during the call. Return false if you freed the
+     * channel.
+     */
     bool (*message)(const char *message, size_t length, void *user_data);
     /* Must free the channel. */
     void (*lost)(const GError *error, void *user_data);
@@ -22,7 +25,7 @@ struct channel_handlers {
 /* Fails with CONNECTION_ERROR_LOST. */
 struct channel *channel_open(struct event_base *base, const char *socket_path,
                              struct channel_handlers handlers, GError **error);
-/* Takes the connected socket. */
+/* Takes ownership of the connected socket. */
 struct channel *channel_new(struct event_base *base, int socket_fd,
                             struct channel_handlers handlers);
 void channel_free(struct channel *channel);
@@ -31,5 +34,5 @@ void channel_free(struct channel *channel);
 void channel_send(struct channel *channel, const json_t *message);
 void channel_call(struct channel *channel, const char *method, json_t *parameters, bool more);
 
-/* While it does not read, the daemon sees a slow client. */
+/* Pauses or resumes reading. While it is paused, the daemon sees a slow client. */
 void channel_set_reading(struct channel *channel, bool reading);

@@ -23,9 +23,9 @@ static bool is_merged(const struct raw_tree *tree)
 }
 
 /*
- * Labels each earlier tree as its thread is labelled now, so that the two cancel out. A thread that
- * was renamed gets its new names. One that has vanished was merged with other exited threads. If
- * there is no merged tree, the filter no longer takes that thread, and its tree is left out.
+ * Relabels each earlier tree to match its thread's later one, so that the two cancel out. A renamed
+ * thread gets its new comm and service. A thread that has vanished was merged with other exited
+ * threads. If there is no merged tree, it no longer passes the filter, and its tree is left out.
  */
 static void follow_threads(struct raw_profile *earlier, const struct raw_profile *later)
 {
@@ -66,7 +66,10 @@ static int compare_names(const void *one, const void *other, void *user_data G_G
     return strcmp(one, other);
 }
 
-/* Gives trees of the same names the same IDs, so that they are summed. Merged ones stay apart. */
+/*
+ * Gives the same IDs to trees with the same service and comm, so that they are summed. Merged trees
+ * stay apart from the others.
+ */
 static void group_by_names(const GPtrArray *trees)
 {
     g_autoptr(GTree) groups = g_tree_new_full(compare_names, NULL, g_free, g_free);
@@ -103,8 +106,8 @@ static char *place_of(const struct raw_profile *profile, const struct raw_locati
 }
 
 /*
- * For two profiles whose code was named in different ways: gives the earlier the locations of the
- * later, which has all that count. Returns the new array, for the caller to free.
+ * For two profiles that were fetched with different naming. It gives the earlier one the locations
+ * of the later, which has all that matter. Returns the new array, for the caller to free.
  */
 static struct raw_location *adopt_names(struct raw_profile *earlier,
                                         const struct raw_profile *later)

@@ -28,7 +28,10 @@ static void add_numbered(json_t *labels, const char *name, json_t *value)
 
 void labels_add(json_t *labels, const char *prefix, json_t *source, const char *const *reserved)
 {
-    /* A key that needs no change keeps its name, and the others' do not depend on their order. */
+    /*
+     * A key that needs no change keeps its name. The others are sorted, so that their numbers do
+     * not depend on their order.
+     */
     g_autoptr(json_t) named = json_object();
     g_autoptr(GPtrArray) changed = g_ptr_array_new();
     const char *key = NULL;

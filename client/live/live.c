@@ -31,7 +31,7 @@ static void catch_signals(struct live *live)
     }
 }
 
-/* Takes the socket, which is -1 if errno says why there is none. */
+/* Takes ownership of the socket. If it is -1, errno says why. */
 static bool adopt(struct live *live, struct query_queue **queries, int fd, GError **error)
 {
     if (fd >= 0)

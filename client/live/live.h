@@ -1,7 +1,7 @@
 /*
- * What top, web and forward stand on: a libevent loop, and two queues of queries. The queues lead
- * to the running daemon, to a private one, or to an observed capture. Only the loop's thread may
- * call.
+ * What top, web and forward have in common: a libevent loop, and two queues of queries. The queries
+ * go to the running daemon, to a private one, or to a stand-in (observed_capture.h). Only the event
+ * loop's thread may call.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ struct live {
     const char *socket_path;          /* NULL unless a running daemon answers */
     json_t *selection;                /* the capture, filter and naming of the command line */
 
-    /* Optional: takes SIGINT, SIGTERM and SIGHUP, which otherwise end the loop. */
+    /* Optional. It handles SIGINT, SIGTERM and SIGHUP, which otherwise end the loop. */
     void (*on_stop)(void *user_data);
     void *user_data;
 
@@ -34,7 +34,10 @@ bool live_run(const struct options *options,
               bool (*body)(struct live *live, struct output *output, GError **error),
               struct output *output, GError **error);
 
-/* Fails the queries that wait, so call it before their user data is freed. */
+/*
+ * Closes both queues, and fails the queries that wait in them. Call it before their user data is
+ * freed.
+ */
 void live_hang_up(struct live *live);
 
 void live_end_after(struct live *live, double seconds);
@@ -45,5 +48,5 @@ bool live_parse_seconds(const char *name, const char *text, double most, double 
 
 void live_set_timer(struct event *timer, double seconds);
 
-/* In seconds, on a clock that is never set. */
+/* Monotonic time, in seconds. */
 double live_now(void);

@@ -9,7 +9,7 @@
 #include "proto/wire.h"
 
 struct observed_capture {
-    json_t *filter; /* that it was taken with */
+    json_t *filter; /* the filter that was given to Observe */
     json_t *status;
     json_t *profile;
     GPtrArray *callers;
@@ -20,7 +20,7 @@ struct caller {
     struct channel *channel;
 };
 
-/* The only lists of a filter that can still be narrowed, and what they match in a tree. */
+/* The only filter lists that can still be narrowed, and the member of a tree that each matches. */
 static const char *const thread_filters[][2] = {
     {"pids", "pid"},
     {"tids", "tid"},
@@ -76,7 +76,8 @@ static bool can_narrow_to(const struct observed_capture *observed, json_t *filte
 }
 
 /*
- * A list that the daemon has applied is not applied again, as only it knew threads' earlier names.
+ * A list that the daemon has applied is not applied again, as only the daemon knew threads' earlier
+ * names.
  */
 static bool passes(const struct observed_capture *observed, const json_t *filter,
                    const json_t *tree)

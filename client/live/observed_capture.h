@@ -1,7 +1,7 @@
 /*
  * Stands in for the daemon when a command is limited to some times or CPUs. The daemon gives such a
  * profile only once, as its answer to Observe when the capture closes. This keeps that answer, and
- * serves queries from it over a socket pair. Only the loop's thread may call.
+ * serves queries from it over a socket pair. Only the event loop's thread may call.
  */
 #pragma once
 

@@ -165,7 +165,10 @@ static void ask_for_profile(struct poller *poller, struct polled_capture *captur
     query_queue_call(poller->queries, "GetProfile", parameters, on_profile, poller);
 }
 
-/* The profiles are asked for on the status's connection, so no other daemon can answer for them. */
+/*
+ * The profiles are requested on the same connection as the status, so they come from the same
+ * daemon.
+ */
 static void on_status(const struct reply *reply, void *user_data)
 {
     struct poller *poller = user_data;

@@ -3,8 +3,9 @@
  * may have changed. Its result is how those captures stood at that time. interval.h works out what
  * was decoded between two results.
  *
- * Polls run on the event loop's thread. Results and their captures are counted, and a capture that
- * did not change is shared with the earlier result. Any thread may read, retain or release them.
+ * Polls run on the event loop's thread. Results and their captures are reference-counted, and a
+ * capture that did not change is shared with the earlier result. Any thread may read, retain or
+ * release them.
  */
 #pragma once
 
@@ -13,12 +14,12 @@
 
 struct polled_capture {
     json_t *status;
-    json_t *naming; /* that the profile was asked for with, or NULL */
+    json_t *naming; /* the naming that the profile was requested with, or NULL */
     json_t *comms;  /* the thread names that an interval is to keep, or NULL for all */
     struct raw_profile *profile;
 };
 
-/* Takes what the fields point to. */
+/* Takes ownership of what the fields point to. */
 struct polled_capture *polled_capture_new(struct polled_capture fields);
 struct polled_capture *polled_capture_retain(struct polled_capture *capture);
 void polled_capture_release(struct polled_capture *capture);
@@ -34,7 +35,7 @@ struct poll_result {
     size_t count;
 };
 
-/* It starts empty. Both of the others accept NULL. */
+/* A new result is empty. The retain and release functions accept NULL. */
 struct poll_result *poll_result_new(void);
 struct poll_result *poll_result_retain(struct poll_result *result);
 void poll_result_release(struct poll_result *result);
@@ -50,7 +51,7 @@ struct polled_capture *poll_result_find(const struct poll_result *result, const 
 /* A new array of its statuses. */
 json_t *poll_result_statuses(const struct poll_result *result);
 
-/* All is borrowed. */
+/* What a poll is to fetch. Everything here is borrowed. */
 struct poll_order {
     /*
      * As for GetProfile, except that a capture's name means all captures of that name. Otherwise
@@ -58,14 +59,18 @@ struct poll_order {
      */
     json_t *parameters;
     struct poll_result *earlier; /* or NULL. A capture that had closed in it is not fetched again */
-    bool only_closed;            /* the others stay as they are in `earlier`, or are left out */
+    bool only_closed;            /* open captures stay as they are in `earlier`, or are left out */
     /*
-     * A thread that is renamed would leave a filter of names, and take all its counts along. With
-     * this, threads of all names are fetched, and the filter is applied to each interval instead.
+     * A thread that is renamed can drop out of a filter on comms, and all its counts with it. With
+     * this set, threads of all names are fetched, and the filter is applied to each interval
+     * instead.
      */
     bool filters_names_later;
-    bool keeps_text; /* of the profiles */
-    /* If given, a capture that is too large to fetch stays as it was, and this is called. */
+    bool keeps_text; /* keep each profile's JSON */
+    /*
+     * If this is given, it is called for a capture that is too large to fetch, and that capture
+     * stays as it was.
+     */
     void (*on_too_large)(const json_t *status, const GError *error, void *user_data);
 };
 

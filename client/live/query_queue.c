@@ -12,7 +12,7 @@ struct query_queue {
     struct channel *channel;
     GQueue waiting; /* of struct waiter */
     struct event *deadline;
-    GError *failure; /* of the last attempt to connect, until those who wait have been told */
+    GError *failure; /* why connecting failed, until the waiters have been told */
 };
 
 struct waiter {
@@ -61,7 +61,7 @@ static bool on_message(const char *message, size_t length, void *user_data)
     struct query_queue *queries = user_data;
     struct waiter *waiter = g_queue_pop_head(&queries->waiting);
     restart_deadline(queries);
-    /* There is no waiter for the message with which a daemon turns a connection away. */
+    /* A daemon that refuses a connection sends a message that may have no waiter. */
     if (waiter)
         answer(waiter, (struct reply){.message = message, .length = length});
     return true;

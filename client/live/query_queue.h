@@ -1,7 +1,7 @@
 /*
  * Queries to a daemon that may come and go. They share one connection and are answered in order. If
- * the connection breaks, those that wait fail, and the next query opens it again. Only the loop's
- * thread may call.
+ * the connection breaks, those that wait fail, and the next query opens it again. Only the event
+ * loop's thread may call.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ typedef void (*reply_handler)(const struct reply *reply, void *user_data);
 
 /* Borrows the path. */
 struct query_queue *query_queue_new(struct event_base *base, const char *socket_path);
-/* Takes the connected socket, which is not opened again. */
+/* Takes ownership of the connected socket. This queue does not reconnect. */
 struct query_queue *query_queue_adopt(struct event_base *base, int socket_fd);
 /* Fails the queries that wait. Their handlers must not start others. */
 void query_queue_free(struct query_queue *queries);

@@ -55,7 +55,7 @@ static int32_t function_at(struct draft_tree *draft, int32_t index)
         .start = location->start,
         .names = location->names,
     };
-    /* Equal paths have equal addresses. */
+    /* The profile interns its strings, so the pointer identifies the path. */
     if (draft->flags & TREE_FILES_APART)
         function.id = (intptr_t)function.dso;
     if (!(draft->flags & TREE_BY_NAME) && !location->sym && location->names.alias_count > 0)
@@ -63,7 +63,10 @@ static int32_t function_at(struct draft_tree *draft, int32_t index)
     return row_table_intern(&draft->functions, &function);
 }
 
-/* From a node, down through the functions that are inlined at a place in it. */
+/*
+ * Descends from a node through the functions that are inlined at a location in it, and returns the
+ * innermost.
+ */
 static int32_t descend_inlined(struct draft_tree *draft, int32_t node, int32_t place)
 {
     if (place < 0)
@@ -94,7 +97,8 @@ static struct tree_node *node_at(struct draft_tree *draft, int32_t index)
 static void grow(struct draft_tree *draft, int32_t *merged)
 {
     const struct profile *profile = draft->profile;
-    g_autofree int32_t *functions = g_new0(int32_t, profile->location_count + 1); /* plus one */
+    /* By location: a row's index plus one, or 0. */
+    g_autofree int32_t *functions = g_new0(int32_t, profile->location_count + 1);
     for (int32_t i = 0; i < profile->node_count; i++) {
         const struct profile_node *node = &profile->nodes[i];
         int32_t parent = node->parent < 0
@@ -187,7 +191,10 @@ static struct function_tree *finish(struct draft_tree *draft, int32_t *places, i
     return tree;
 }
 
-/* The functions of one name. Equal strings of a profile have equal addresses, so they are keys. */
+/*
+ * The functions that share a name. The profile interns its strings, so the pointers serve as the
+ * key.
+ */
 struct namesakes {
     const char *name;
     const char *dso;
@@ -268,7 +275,7 @@ static bool *find_named(const struct function_tree *tree, const char *name)
     return named;
 }
 
-/* For each node, the instructions under it, less those under further calls of its own function. */
+/* For each node, its total minus the totals of recursive calls to the same function below it. */
 static int64_t *innermost_shares(const struct function_tree *tree)
 {
     int64_t *shares = g_new0(int64_t, tree->node_count + 1);

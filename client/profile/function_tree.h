@@ -10,10 +10,10 @@
 #include "client/profile/profile.h"
 
 enum tree_flag {
-    TREE_BY_COMM = 1 << 0,       /* a root for each thread name; with neither, threads are merged */
-    TREE_BY_THREAD = 1 << 1,     /* a root for each thread, named as "comm pid/tid" */
-    TREE_BY_NAME = 1 << 2,       /* functions of one name are one, even in different files */
-    TREE_FILES_APART = 1 << 3,   /* with TREE_BY_NAME: only those in the same file are one */
+    TREE_BY_COMM = 1 << 0,       /* a root for each thread name; else threads are merged */
+    TREE_BY_THREAD = 1 << 1,     /* or a root for each thread, named as "comm pid/tid" */
+    TREE_BY_NAME = 1 << 2,       /* merge functions of the same name, even in different files */
+    TREE_FILES_APART = 1 << 3,   /* with TREE_BY_NAME: merge them only within a file */
     TREE_HOTTEST_FIRST = 1 << 4, /* else siblings are in the order of their names */
 };
 
@@ -25,12 +25,12 @@ enum tree_kind {
 };
 
 /*
- * Except under TREE_BY_NAME, the name of an overload has its parameters, and code with no symbol
- * has the name of the indirect function that it implements.
+ * Unless TREE_BY_NAME is set, an overload's name includes its parameters, and code with no symbol
+ * is named after the indirect function that it implements, if any.
  */
 struct tree_function {
     const char *name;
-    int64_t id; /* these two tell namesakes apart */
+    int64_t id; /* these two separate functions of the same name */
     const char *overload;
     enum tree_kind kind;
     bool has_namesake; /* another function in its file has this name */
@@ -53,7 +53,7 @@ struct tree_node {
 
 struct function_tree {
     struct tree_function *functions;
-    struct tree_node *nodes; /* in preorder; can be many thousands deep, so do not recurse */
+    struct tree_node *nodes; /* in preorder; the depth can be many thousands, so do not recurse */
     int32_t function_count;
     int32_t node_count;
     int32_t max_depth;
@@ -62,7 +62,10 @@ struct function_tree {
 };
 
 struct function_tree *function_tree_new(const struct profile *profile, unsigned flags);
-/* The same. It also sets places[i] to the node that the profile's node i is in, or to -1. */
+/*
+ * The same, but it also sets places[i] to the tree node that includes the profile's node i, or to
+ * -1.
+ */
 struct function_tree *function_tree_new_with_places(const struct profile *profile, unsigned flags,
                                                     int32_t *places);
 
@@ -78,7 +81,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(FunctionTree, function_tree_free)
 struct function_tree *function_tree_callers(const struct function_tree *tree, const char *name,
                                             int32_t max_depth);
 
-/* One function's counts over a range of nodes. In total, a recursive call is not counted again. */
+/* One function's counts over a range of nodes. `total` does not count a recursive call twice. */
 struct tree_row {
     int32_t function;
     int64_t calls;
@@ -87,7 +90,7 @@ struct tree_row {
 };
 
 /*
- * A new array of struct tree_row, with the most self first, for the nodes [first, end). Those must
- * be whole subtrees. Roots that stand for threads get no row.
+ * Returns a new array of struct tree_row for the nodes [first, end), which must be whole subtrees.
+ * It is sorted by `self`, highest first. Roots that stand for threads get no row.
  */
 GArray *function_tree_flatten(const struct function_tree *tree, int32_t first, int32_t end);

@@ -25,7 +25,7 @@ static void renumbering_clear(struct renumbering *renumbering)
 typedef struct renumbering Renumbering;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Renumbering, renumbering_clear)
 
-/* -1 gives -1. False for an index that is out of range. */
+/* Maps -1 to -1. False for an index that is out of range. */
 static bool renumber(const struct renumbering *renumbering, int64_t index, int32_t *result)
 {
     if (index < -1 || index >= (int64_t)renumbering->count)
@@ -190,7 +190,7 @@ static const char *const *copy_labels(struct profile_merger *merger, const struc
     return pairs;
 }
 
-/* Counts come from outside, so a sum that is too large must wrap around and not be undefined. */
+/* Counts are untrusted, so a sum that overflows must wrap around and not be undefined behaviour. */
 static void add_count(int64_t *sum, int sign, int64_t count)
 {
     *sum = (int64_t)((uint64_t)*sum + (uint64_t)sign * (uint64_t)count);
@@ -216,7 +216,7 @@ static bool add_blocks(struct profile_merger *merger, const struct raw_column *c
     return true;
 }
 
-/* The root for stacks whose outer frames are not known, so that none looks like a whole one. */
+/* The root for stacks whose outer frames are not known, so that they do not look complete. */
 static int32_t unknown_callers(struct profile_merger *merger, int32_t thread)
 {
     struct profile_node row = {.parent = -1,
@@ -253,9 +253,9 @@ static bool add_tree(struct profile_merger *merger, const struct raw_column *col
 }
 
 /*
- * Linux reuses IDs, so one profile can have several trees with the same ones. Those that also have
- * the same names become one thread. The others are told apart by `reuse`, in the order of the
- * trees.
+ * Linux reuses pids and tids, so one profile can have several trees with the same IDs. Those that
+ * also have the same comm and service become one thread. The others are numbered by `reuse`, in the
+ * order of the trees.
  */
 static bool add_threads(struct profile_merger *merger, const struct raw_profile *raw,
                         const struct renumbering *locations, int sign)
@@ -263,7 +263,7 @@ static bool add_threads(struct profile_merger *merger, const struct raw_profile 
     const char *const *labels = copy_labels(merger, raw);
     g_auto(RowTable) uses = ROW_TABLE_OF(struct profile_thread, reuse);
     g_auto(RowTable) names = ROW_TABLE_OF(struct profile_thread, labels);
-    g_autoptr(GArray) numbers = g_array_new(FALSE, FALSE, sizeof(int32_t)); /* by name */
+    g_autoptr(GArray) numbers = g_array_new(FALSE, FALSE, sizeof(int32_t)); /* by row of `names` */
     for (size_t i = 0; i < raw->tree_count; i++) {
         const struct raw_tree *tree = &raw->trees[i];
         struct profile_thread row = {

@@ -1,7 +1,7 @@
 /*
- * Adds up and subtracts raw profiles, and matches their images, locations, threads and call paths
- * as it goes. What is new since an earlier reply is the later one added and the earlier one
- * subtracted. One thread at a time may use a merger.
+ * Adds and subtracts raw profiles, matching up their images, locations, threads and call paths. To
+ * get what is new since an earlier reply, add the later reply and subtract the earlier one. One
+ * thread at a time may use a merger.
  */
 #pragma once
 

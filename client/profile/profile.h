@@ -16,7 +16,7 @@
 
 #define PROFILE_NO_ADDRESS UINT64_MAX
 
-/* The sym of the made-up function that calls the stacks whose outer frames are not known. */
+/* The sym of the made-up root function of stacks whose outer frames are not known. */
 #define PROFILE_UNKNOWN_CALLERS "[unknown callers]"
 
 struct profile_segment {
@@ -33,7 +33,7 @@ struct profile_image {
     size_t segment_count;
 };
 
-/* What a function is called beside its sym. */
+/* A function's other names, besides its sym. */
 struct profile_names {
     const char *signature; /* with its parameters */
     const char *const *aliases;
@@ -53,7 +53,10 @@ struct profile_location {
     uint64_t start;
     const char *sym;
     const char *srcline;
-    /* Always there: sym, else such as "libc.so.6+0x2a0", "[libc.so.6]" or "[unknown]". */
+    /*
+     * Never NULL. It is sym, or else a name such as "libc.so.6+0x2a0", "[libc.so.6]" or
+     * "[unknown]".
+     */
     const char *name;
     const struct profile_inlined *inlined; /* innermost first */
     size_t inlined_count;
@@ -112,7 +115,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 /* The part of a path after its last slash. */
 const char *profile_base_name(const char *path);
 
-/* What to call a function that has no symbol. Either may be unknown. The caller frees it. */
+/*
+ * The name for a function that has no symbol, for the caller to free. `path` may be NULL, and
+ * `start` may be PROFILE_NO_ADDRESS.
+ */
 char *profile_name_for_unnamed(const char *path, uint64_t start);
 
 /* The ELF segment that holds an address as linked, or NULL. */

@@ -4,8 +4,8 @@
  * turns raw profiles into a struct profile.
  *
  * A member that was absent or null is -1, NULL or PROFILE_NO_ADDRESS. A raw profile owns all that
- * it points to. A copy of the struct with an array of trees of its own is a cheap way to pick or
- * relabel threads, and borrows from the original. Any thread may read one.
+ * it points to. To pick or relabel threads cheaply, copy the struct and its array of trees. That
+ * copy borrows the rest from the original. Any thread may read one.
  */
 #pragma once
 
@@ -119,7 +119,7 @@ struct raw_profile {
  */
 struct raw_profile *raw_profile_take(struct scanner *scanner, bool keeps_text);
 
-/* The same for a text of its own. NULL if that is malformed. */
+/* The same for a text that holds only a Profile. NULL if that is malformed. */
 struct raw_profile *raw_profile_new(struct json_span text, bool keeps_text);
 
 void raw_profile_free(struct raw_profile *profile);

@@ -3,9 +3,8 @@
 #include "client/base/row_table.h"
 
 /*
- * How alike two counts must be to offset each other, in the order in which that is tried. The first
- * two take only from merged threads, since a thread that has vanished must have gone to one of
- * those.
+ * How alike two counts must be to cancel, in the order in which these are tried. The first two take
+ * only from merged threads, since the counts of a thread that has vanished must have moved there.
  */
 enum likeness {
     MERGED_IN_SAME_SERVICE,
@@ -16,7 +15,7 @@ enum likeness {
     LIKENESS_COUNT,
 };
 
-/* What a count is of is a block's location, or else one of these. */
+/* A count's `what` is a block's location, or else one of these. */
 enum {
     OF_CALLS = -2,
     OF_OTHER_INSTRUCTIONS = -1,
@@ -30,7 +29,10 @@ struct count {
     int32_t what;
 };
 
-/* Counts that are alike. `owed` is the sum of the negative ones, and `paid` what has been found. */
+/*
+ * Counts that are alike. `owed` is the size of the negative ones, and `paid` is how much has been
+ * taken from the positive ones.
+ */
 struct group {
     const char *service;
     int32_t where;

@@ -10,5 +10,8 @@
 /* The caller gives this tid to the threads that stand for merged ones. */
 #define REBALANCE_MERGED_TID 1
 
-/* Offsets each negative count against the positive ones most like it, so that the totals stay. */
+/*
+ * Cancels each negative count against the most similar positive ones, which keeps the totals.
+ * Whatever cannot be cancelled becomes 0.
+ */
 void rebalance(struct profile *difference);

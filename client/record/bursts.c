@@ -8,9 +8,11 @@
 #include "proto/time_units.h"
 
 enum {
-    /* Nothing is sent during a burst that is shorter than this, as that would draw it out. */
+    /*
+     * Nothing is sent during a burst that is shorter than this, as sending would make it overrun.
+     */
     SHORT_BURST_US = 100 * 1000,
-    /* Tracing is not turned off just to wait for this long. */
+    /* Tracing is not turned off for a wait that is this short. */
     SHORT_WAIT_US = 1000,
     STARVED_US = 60 * G_USEC_PER_SEC,
 };
@@ -70,7 +72,7 @@ static bool account(struct bursts *bursts)
     return true;
 }
 
-/* perf reads its buffers only when one fills, or after a command. */
+/* perf reads its buffers only when one fills or after a command, so a ping makes it read them. */
 static bool catch_up(struct bursts *bursts)
 {
     struct perf_control *control = &bursts->control;
@@ -88,7 +90,8 @@ static bool start_tracing(struct bursts *bursts)
     if (bursts->is_tracing)
         return true;
     /*
-     * The first "enable" names no event: with -p the sideband's event is off too, and has no name.
+     * The first "enable" names no event, because with -p it must also start the sideband's event,
+     * which has no name.
      */
     bool is_first = bursts->began == 0;
     if (!is_first && !bursts->is_sampling && !perf_control_command(control, "enable " STACKS_EVENT))
@@ -142,7 +145,7 @@ static bool wait_for_budget(struct bursts *bursts)
             (bursts->is_sampling && !perf_control_command(control, "disable " STACKS_EVENT)))
             return false;
         bursts->is_sampling = false;
-        /* A wait that varies keeps bursts out of step with a program's own timers. */
+        /* Vary the wait, so that bursts do not fall into step with a program's own timers. */
         int64_t until = bursts->counted_at +
                         MIN(wait + g_random_int_range(0, (int32_t)MIN(wait, PACER_PERIOD) / 8 + 1),
                             PACER_PERIOD);
@@ -154,7 +157,10 @@ static bool wait_for_budget(struct bursts *bursts)
     return !control->is_asked_to_end;
 }
 
-/* Each stop costs the running threads their stacks, so a full-length burst ends only if it must. */
+/*
+ * Each stop loses the running threads' stacks. So after a full-length burst, tracing stays on
+ * unless the hardware may still hold trace from before the previous catch_up().
+ */
 static bool end_burst(struct bursts *bursts, struct burst planned, bool is_cut)
 {
     int64_t overdue = bursts->caught_up_to;
@@ -185,7 +191,7 @@ static bool run_burst(struct bursts *bursts)
                          perf_records_kept_bytes(recording->records) - kept};
     struct perf_buffer_use use = perf_recording_take_buffer_use(recording);
     pacer_end_burst(&bursts->pacer, done, use.most_bytes, use.has_wrapped);
-    /* With no budget, tracing starts again before anything is sent. */
+    /* With no budget, sending waits for the next burst, so that tracing restarts at once. */
     return sends || perf_control_send(control);
 }
 
@@ -196,7 +202,7 @@ static bool push(struct input *input, struct feed *feed, GError **error)
     control->feed = feed;
     perf_control_begin(control);
     perf_pipe_begin(control->pipe, feed);
-    /* The programs that are already running are sent first, so that tracing need not wait. */
+    /* Send the code of the running programs first, so that this does not delay the first burst. */
     bool goes_on = catch_up(bursts);
     /* Tracing is off already, but this shows whether perf knows the event by its name. */
     goes_on = goes_on && perf_control_command(control, "disable " TRACE_EVENT);

@@ -3,7 +3,7 @@
  *
  * Decoding is slower than tracing, so tracing is turned on only in bursts, whose lengths pacer.h
  * chooses. Turning it off is also what makes the kernel drain the trace hardware. Between bursts
- * the sideband goes on, so the daemon always knows which code is mapped. One thread.
+ * the sideband goes on, so the daemon always knows which code is mapped. Not thread-safe.
  */
 #pragma once
 
@@ -19,9 +19,9 @@ struct bursts_setup {
     uint64_t shared_buffer_bytes; /* 0 unless CPUs share their buffers */
     bool misses_other_cpus;       /* perf has no sideband from CPUs that it does not trace */
     bool has_foreign_tids;
-    bool *was_asked_to_end; /* is set to true unless perf ends by itself */
+    bool *was_asked_to_end; /* is set if a signal, or the child's exit, ended the recording */
 };
 
-/* Takes perf's output, and reads its start. */
+/* Takes ownership of perf's output, and reads until perf has described the trace. */
 struct input *bursts_open(const struct bursts_setup *setup, const struct input_options *options,
                           GError **error);

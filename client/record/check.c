@@ -3,7 +3,7 @@
 #include "client/record/host.h"
 #include "client/rpc/connection.h"
 
-/* Takes the text. */
+/* Takes ownership of the text. */
 static void write_row(struct output *output, const char *subject, char *text)
 {
     output_printf(output, "%-12s", subject);
@@ -12,7 +12,9 @@ static void write_row(struct output *output, const char *subject, char *text)
     g_free(text);
 }
 
-/* Takes the text, and writes it or else the error. Returns whether there was no error. */
+/*
+ * Takes ownership of the text, and writes it or else the error. Returns whether there was no error.
+ */
 static bool write_result(struct output *output, const char *subject, const GError *error,
                          char *text)
 {

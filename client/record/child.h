@@ -1,6 +1,7 @@
 /*
  * The command that is to be traced. It waits before its exec until tracing is on. perf could start
- * it too, but would send its output to standard error, and hide its status. One thread.
+ * it instead, but would send its output to standard error and hide its exit status. Not
+ * thread-safe.
  */
 #pragma once
 
@@ -17,10 +18,10 @@ bool child_start(struct child *child, char **arguments, GError **error);
 void child_release(struct child *child);
 
 /*
- * Notes its status if it has ended. With `waits` it waits for that, and a child that was never
- * released exits without running the command.
+ * Notes the child's status if it has ended. With `waits`, this blocks until then, and a child that
+ * was never released exits without running the command.
  */
 void child_collect(struct child *child, bool waits);
 
-/* For a process that is about to exec: undoes what we have done to signals. */
+/* Call this before an exec. It restores the signals that we ignore. */
 void child_restore_signals(void);

@@ -18,7 +18,7 @@ char *host_find_kcore(GError **error);
 bool host_kernel_is_before(const char *version);
 bool host_has_thread(int tid);
 
-/* The highest CPU that the process may run on; this process is 0. */
+/* The highest CPU that the process may run on. A pid of 0 means our own process. */
 int host_last_cpu_of(int pid);
 
 /* Whether the IDs that perf sees can differ from those that the kernel gives to the trace. */

@@ -4,7 +4,10 @@
 #include "client/record/host.h"
 
 enum {
-    /* We search once there are this many threads, and twice as many as the last search left. */
+    /*
+     * Search /proc once there are more threads than this, and more than twice as many as the last
+     * search found alive.
+     */
     FEW_THREADS = 1024,
     /* An exit is reported after this long, by when the thread's last records have been read. */
     DELAY_US = G_USEC_PER_SEC,

@@ -1,7 +1,7 @@
 /*
  * Under -C, a perf before 6.7 has no record of a thread that exits on a CPU that is not traced. The
  * daemon would keep such threads for ever. So this looks in /proc for the threads that perf has
- * seen, and makes up an exit for each that has gone. One thread.
+ * seen, and makes up an exit for each that has gone. Not thread-safe.
  */
 #pragma once
 

@@ -2,7 +2,9 @@
 
 #include <glib.h>
 
-/* We aim below the budget, as costs vary, and some of the daemon's time counts to no capture. */
+/*
+ * Aim below the budget, because costs vary, and some of the daemon's time is charged to no capture.
+ */
 #define AIMED_SHARE 0.8
 #define USUAL_COST_OF_BYTE 0.025
 
@@ -46,7 +48,7 @@ int64_t pacer_wait(const struct pacer *pacer)
 {
     if (pacer->rate == 0 || pacer->last_length == 0)
         return 0;
-    /* The daemon may have yet to decode the last burst. */
+    /* The daemon may not have decoded the last burst yet, so allow for what that will cost. */
     double expected = pacer->cost_of_time > 0 ? pacer->cost_of_time * (double)pacer->last_length
                                               : budget_per_period(pacer);
     expected = MIN(expected, budget_per_period(pacer));

@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 enum {
-    /* Trace waits for at most two of these before it is sent. */
+    /* The longest burst. Trace waits for at most twice this before it is sent. */
     PACER_PERIOD = 400 * 1000,
     PACER_SHORTEST_BURST = 500,
 };
@@ -34,11 +34,13 @@ struct pacer {
     int64_t fitting;    /* the length that the shared buffer allows */
 };
 
-/* `budget` is in percent of one core, or 0 for none. What has been spent so far is not counted. */
+/*
+ * `budget` is in percent of one core, or 0 for no limit. The CPU time used so far is not counted.
+ */
 struct pacer pacer_start(double budget, uint64_t shared_buffer_bytes, int64_t now,
                          int64_t cpu_time);
 
-/* Takes the daemon's CPU time so far. */
+/* `cpu_time` is the daemon's total for this capture so far. */
 void pacer_account(struct pacer *pacer, int64_t now, int64_t cpu_time);
 
 /* How long tracing must stay off, counted from the last call of pacer_account(). */
@@ -49,7 +51,7 @@ struct burst {
     uint64_t bytes;
 };
 
-/* The next burst ends at either limit. */
+/* Plans the next burst, which is to end when it reaches either its length or its bytes. */
 struct burst pacer_begin_burst(struct pacer *pacer);
 
 /* `fullest` is the most that a shared buffer held during the burst. */

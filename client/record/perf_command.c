@@ -67,7 +67,8 @@ bool perf_program_find(const char *given, struct perf_program *program, GError *
 }
 
 /*
- * Shared hardware puts the trace of all its CPUs in the buffer of any one, so each must be large.
+ * A shared sink puts the trace of all its CPUs in any one CPU's buffer, so each buffer must be
+ * large.
  */
 uint64_t perf_command_buffer_bytes(const struct trace_hardware *hardware)
 {
@@ -102,7 +103,7 @@ static char *format_trace_event(const struct trace_hardware *hardware, bool has_
     return g_string_free(event, false);
 }
 
-/* Takes the value. */
+/* Takes ownership of the value. */
 static void add_option(GStrvBuilder *words, const char *option, char *value)
 {
     g_strv_builder_add_many(words, option, value, NULL);

@@ -3,7 +3,7 @@
 
 #include "client/record/trace_hardware.h"
 
-/* The events' names, by which control commands pick them. */
+/* The names that we give the events, so that control commands can refer to them. */
 #define TRACE_EVENT "trace"
 #define STACKS_EVENT "stacks"
 
@@ -31,11 +31,11 @@ struct perf_target {
 /* The size of each CPU's ring buffer, which is also the most that shared hardware can deliver. */
 uint64_t perf_command_buffer_bytes(const struct trace_hardware *hardware);
 
-/* A new argument vector. Tracing starts off, and the recording goes to standard output. */
+/* Returns a new argument vector. perf starts with tracing off, and writes to standard output. */
 GStrv perf_command_build(const struct perf_program *program, const struct trace_hardware *hardware,
                          const struct perf_target *target);
 
-/* Whether that command leaves out CPUs, and this perf then gives none of their sideband. */
+/* Whether that command leaves out some CPUs, and this perf is too old to record their sideband. */
 bool perf_command_misses_cpus(const struct perf_program *program,
                               const struct trace_hardware *hardware,
                               const struct perf_target *target);

@@ -35,7 +35,7 @@ int64_t perf_control_position_now(const struct perf_control *control)
                recording_of(control)->positions.latest);
 }
 
-/* No record is from the future, which bounds the difference between the two clocks. */
+/* No record can be from the future, so each gives a lower bound on the offset of perf's clock. */
 static void compare_clocks(struct perf_control *control)
 {
     int64_t offset = recording_of(control)->positions.latest -
@@ -127,7 +127,7 @@ static void give_up_if_silent(struct perf_control *control, bool has_heard)
     control->has_ended |= now > control->give_up_at;
 }
 
-/* Deals with whatever happens first. */
+/* Waits for one event, or until the time, and handles whatever is ready. */
 static void step(struct perf_control *control, int64_t until)
 {
     enum {
@@ -182,7 +182,7 @@ bool perf_control_command(struct perf_control *control, const char *command)
     control->awaits_ack = true;
     while (!control->has_ended && control->awaits_ack)
         step(control, INT64_MAX);
-    /* When perf may not trace the kernel, it goes on without, and changes the event's name. */
+    /* If perf may not trace the kernel, it traces only user code and renames the event. */
     if (!control->has_ended && control->perf->lacks_event) {
         g_set_error(&control->error, G_FILE_ERROR, G_FILE_ERROR_PERM,
                     "no permission to trace the kernel: run as root, or sysctl "
@@ -192,10 +192,13 @@ bool perf_control_command(struct perf_control *control, const char *command)
     return !control->has_ended;
 }
 
-/* Between two commands perf empties all its ring buffers, so that trace is in the pipe by now. */
+/*
+ * perf empties all its ring buffers between two commands, so after a ping their trace is in the
+ * pipe.
+ */
 bool perf_control_catch_up(struct perf_control *control)
 {
-    /* The clocks can drift, so what was learned of them is kept for only two calls. */
+    /* The clocks can drift, so an estimate of their offset is kept for only two calls. */
     control->clock_offsets[1] = control->clock_offsets[0];
     control->clock_offsets[0] = UNKNOWN_OFFSET;
     if (!perf_control_command(control, "ping"))

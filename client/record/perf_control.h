@@ -1,7 +1,7 @@
 /*
- * Gives commands to perf while reading its output. The two cannot be separated, as perf takes the
- * next command only once it has written its output. It also watches for signals, and for the loss
- * of the daemon. Times are those of g_get_monotonic_time(). One thread.
+ * Gives commands to perf while reading its output. The two must be done together, because perf
+ * accepts the next command only once it has written its output. It also watches for signals, and
+ * for the loss of the daemon. Times are those of g_get_monotonic_time(). Not thread-safe.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 struct perf_control {
     struct perf_process *perf;
     struct perf_pipe *pipe;
-    struct pipe_reader *reader; /* the pipe's */
+    struct pipe_reader *reader; /* owned by `pipe` */
     struct child *child;
     struct feed *feed;
 
@@ -27,21 +27,21 @@ struct perf_control {
     int64_t clock_offsets[2]; /* perf's clock is at least this far ahead of ours; newest first */
 };
 
-/* Call once the fields above are set. It takes over the signals that would end us. */
+/* Call this once the fields above are set. It takes over SIGINT, SIGTERM, SIGHUP and SIGCHLD. */
 void perf_control_begin(struct perf_control *control);
 
-/* Those below that return a bool return false once `has_ended` is set. */
+/* The functions below that return a bool return false once `has_ended` is set. */
 
 /*
- * Reads until the time, until this much more trace has come, or until we are asked to end. If
- * `sends`, it also sends what it reads.
+ * Reads perf's output until the time `until`, until `bytes` more of trace have come, or until we
+ * are asked to end. If `sends`, it also sends what it reads to the daemon.
  */
 bool perf_control_wait(struct perf_control *control, int64_t until, uint64_t bytes, bool sends);
 
 /* Returns when perf has carried out the command. */
 bool perf_control_command(struct perf_control *control, const char *command);
 
-/* Reads all that the kernel had given perf when it last answered. */
+/* Reads all the records that the kernel had given perf when perf last answered a command. */
 bool perf_control_catch_up(struct perf_control *control);
 
 bool perf_control_send(struct perf_control *control);
@@ -49,5 +49,8 @@ bool perf_control_send(struct perf_control *control);
 /* Has perf stop, and reads to the end. Signals then have their usual effect again. */
 void perf_control_end(struct perf_control *control);
 
-/* Estimates the present position, never too late. More records make the estimate closer. */
+/*
+ * Estimates the position of the present moment. It may be too early, but is never too late, and
+ * gets closer as more records are read.
+ */
 int64_t perf_control_position_now(const struct perf_control *control);

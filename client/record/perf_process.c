@@ -82,7 +82,7 @@ bool perf_process_read_ack(struct perf_process *perf)
     return size > 0 && memchr(text, '\n', (size_t)size);
 }
 
-/* perf reports each command that it carries out, which would bury what matters. */
+/* perf logs each command that it carries out, and those lines would bury its real messages. */
 static bool is_routine(const char *line)
 {
     return !*line || g_pattern_match_simple("Event*abled", line) ||

@@ -1,4 +1,4 @@
-/* A running `perf record`, its control protocol and its messages. One thread. */
+/* A running `perf record`, its control protocol and its messages. Not thread-safe. */
 #pragma once
 
 #include <glib.h>
@@ -16,7 +16,7 @@ struct perf_process {
     GQueue last_lines;
 };
 
-/* It gets a process group of its own, so that Ctrl-C does not reach it, and it ends with us. */
+/* perf gets its own process group, so that Ctrl-C does not reach it. It gets SIGTERM if we die. */
 struct perf_process *perf_process_start(char **arguments, GError **error);
 
 /* Kills it if it still runs. */
@@ -24,7 +24,10 @@ void perf_process_free(struct perf_process *perf);
 typedef struct perf_process PerfProcess;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfProcess, perf_process_free)
 
-/* perf answers each command once it has carried it out. If it has gone, its output will end. */
+/*
+ * perf acknowledges each command once it has carried it out. There is no error here if perf has
+ * died, as its output will end.
+ */
 void perf_process_send(struct perf_process *perf, const char *command);
 
 /*

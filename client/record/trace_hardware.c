@@ -2,7 +2,7 @@
 
 #include "client/rpc/filter.h"
 
-/* On a machine that has none of these, the first one says what is missing. */
+/* On a machine that has none of these, the first driver is used to explain what is missing. */
 static const struct trace_driver *const drivers[] = {&trace_driver_coresight};
 
 char *trace_hardware_read_text(const char *directory, const char *name)

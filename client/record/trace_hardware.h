@@ -19,9 +19,9 @@ struct trace_hardware {
 
     /* The driver sets the rest. */
     void *driver_state;
-    GArray *cpus;   /* int32_t, ascending: those that can be traced */
-    char *shortage; /* or NULL. It says why the CPUs after those cannot be, despite their units */
-    bool shares_buffers; /* the trace of several CPUs goes to one buffer, until they all stop */
+    GArray *cpus;        /* int32_t, ascending: those that can be traced */
+    char *shortage;      /* why CPUs after those cannot be traced despite having units; or NULL */
+    bool shares_buffers; /* CPUs share a sink, which is drained only when they all stop */
     bool holds_little;   /* the hardware cannot fill a large buffer */
     /* Each of these is true only if it holds for every unit. */
     bool has_timestamps;
@@ -32,11 +32,13 @@ struct trace_hardware {
 struct trace_driver {
     const char *event_name; /* in sysfs, and for perf record -e */
 
-    /* Fills in the hardware, for an array of online CPUs. Finding nothing is not a failure. */
+    /* Fills in the hardware, given an array of the online CPUs. Finding nothing is not an error. */
     void (*probe)(struct trace_hardware *hardware, const GArray *online);
     void (*free_state)(void *driver_state);
 
-    /* Fails, saying what to do, unless some CPU can be traced, and also the process if given. */
+    /*
+     * Fails, saying what to do, if no CPU can be traced, or if `pid` is given and cannot be traced.
+     */
     bool (*check)(const struct trace_hardware *hardware, const char *pid, GError **error);
 
     /* Appends where the trace is stored, to follow "N CPUs have a trace unit, ". */
@@ -61,6 +63,6 @@ bool trace_hardware_check(const struct trace_hardware *hardware, const GArray *c
 /* For drivers: the text of a file in sysfs, trimmed, for the caller to free; or NULL. */
 char *trace_hardware_read_text(const char *directory, const char *name);
 
-/* For drivers: sets an error, and is false. */
+/* For drivers: sets an error, and evaluates to false. */
 #define TRACE_HARDWARE_REFUSE(error, ...)                                                          \
     (g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_NODEV, __VA_ARGS__), false)

@@ -7,13 +7,19 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-/* Sets the choice, as it was typed, in place of any earlier one. An empty list picks all. */
+/*
+ * Sets the choice from the values of --capture, replacing any earlier one. An empty list picks all
+ * captures.
+ */
 void capture_choice_set(json_t *parameters, char *const *typed);
 
-/* The same for one capture. */
+/* The same for one capture, by its ID. */
 void capture_choice_set_id(json_t *parameters, json_int_t id);
 
-/* Whether the parameters pick the capture of this status. A name picks all of that name. */
+/*
+ * Whether the parameters pick the capture that has this status. A name picks every capture with
+ * that name.
+ */
 bool capture_choice_include(const json_t *parameters, const json_t *status);
 
 /*

@@ -19,7 +19,7 @@ struct connection {
     int fd;
     bool is_nonblocking;
 
-    GString *unsent; /* NULL if there is nothing, as a call can be many megabytes */
+    GString *unsent; /* NULL when empty, since one call can take many megabytes */
     size_t sent;     /* how much of it has been written */
 
     /* buffer[start, end) has been read from the socket and not yet handed out. */
@@ -27,7 +27,7 @@ struct connection {
     size_t capacity;
     size_t start;
     size_t end;
-    size_t searched; /* so many bytes from `start` on are known to hold no NUL */
+    size_t searched; /* this many bytes from `start` are known to hold no NUL */
 };
 
 GQuark connection_error_quark(void)

@@ -23,7 +23,9 @@ GQuark connection_error_quark(void);
 enum connection_error {
     CONNECTION_ERROR_LOST = 2,
     CONNECTION_ERROR_PROTOCOL,
-    /* The rest are the daemon's refusals, after which the connection is still good. */
+    /*
+     * The rest are errors that the daemon replied with. The connection is still usable after them.
+     */
     CONNECTION_ERROR_BAD_INPUT,
     CONNECTION_ERROR_LIMIT,
     CONNECTION_ERROR_NO_SUCH_IMAGE,
@@ -42,7 +44,7 @@ const char *connection_default_path(void);
 struct connection *connection_open(const char *socket_path, GError **error);
 struct connection *connection_open_nonblocking(const char *socket_path, GError **error);
 
-/* These two take a connected, blocking socket. The second makes it non-blocking. */
+/* These two take ownership of a connected, blocking socket. The second makes it non-blocking. */
 struct connection *connection_new(int socket_fd);
 struct connection *connection_new_nonblocking(int socket_fd);
 
@@ -53,25 +55,30 @@ int connection_socket(const struct connection *connection);
 /* Hangs up, which makes a call that is blocked in another thread fail. */
 void connection_interrupt(struct connection *connection);
 
-/* A message's parameters, for the caller to release; or the error that the message carries. */
+/*
+ * Returns a reply's parameters for the caller to release, or else sets the error that it carries.
+ */
 json_t *connection_parse_reply(const char *message, bool *continues, GError **error);
 
-/* The steps. On a non-blocking connection, one that would have to wait succeeds and does nothing.
+/*
+ * The four steps. On a non-blocking connection, a step that would block succeeds and does nothing.
  */
 
-/* Adds the message, which it borrows, to what is unsent. */
+/* These two queue a message for sending. They borrow the JSON. */
 void connection_post(struct connection *connection, const json_t *message);
 void connection_post_call(struct connection *connection, const char *method, json_t *parameters,
                           bool more);
 
-/* Writes some of what is unsent. After a failure, nothing is left to send. */
+/* Writes some of what is queued. After a failure, the rest is discarded. */
 bool connection_write(struct connection *connection, GError **error);
 bool connection_has_unsent(const struct connection *connection);
 
 /* Reads from the socket once. */
 bool connection_read(struct connection *connection, GError **error);
 
-/* The next message that has arrived whole, or NULL. It ends with a NUL, and lasts until a read. */
+/*
+ * Returns the next complete message, or NULL. It ends with a NUL, and is valid until the next read.
+ */
 const char *connection_take(struct connection *connection, size_t *length);
 
 /* The blocking calls. Each borrows the parameters. */
@@ -93,5 +100,5 @@ bool connection_send_call(struct connection *connection, const char *method, jso
 /* Waits for the next message, and gives it as connection_take() does. */
 const char *connection_receive(struct connection *connection, size_t *length, GError **error);
 
-/* Waits until there is something to receive. False if the reader of output_fd left first. */
+/* Waits until there is something to receive. False if the reader of output_fd closes its end. */
 bool connection_wait(struct connection *connection, int output_fd);

@@ -77,7 +77,7 @@ static const char *end_of_item(const char *item)
     const char *at = item;
     for (; *at && (*at != ',' || depth > 0); at += MAX(length_of_operator(at), 1))
         depth += (*at == '<' || *at == '(') - (depth > 0 && (*at == '>' || *at == ')'));
-    /* A thread's name can be cut short inside its brackets. */
+    /* Brackets may stay open, as in a truncated thread name. Then the first comma ends the item. */
     return depth > 0 ? strchrnul(item, ',') : at;
 }
 
@@ -127,7 +127,7 @@ GArray *filter_read_cpus(const char *text, GError **error)
     return cpus;
 }
 
-/* It moves the decimal point, because a double would lose nanoseconds after 104 days of uptime. */
+/* Parses digits and not a double, which would lose nanoseconds after 104 days of uptime. */
 bool filter_parse_seconds(const char *text, guint64 *nanoseconds)
 {
     size_t whole = strcspn(text, ".");

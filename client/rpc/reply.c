@@ -42,7 +42,7 @@ bool reply_scan(const struct reply *reply, reply_reader read, void *user_data, G
         else
             scanner_take(&scanner);
     }
-    /* Anything but a plain answer is small, and parsing it gives the reason. */
+    /* An error reply is small, so parse it with jansson to get the reason. */
     if (is_refusal || !has_parameters) {
         g_autoptr(json_t) parameters = reply_parse(reply, error);
         if (!parameters)

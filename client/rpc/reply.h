@@ -14,14 +14,14 @@ struct reply {
     const GError *error; /* why it did not */
 };
 
-/* The reply's parameters, for the caller to release; or the failure or refusal. */
+/* Returns the reply's parameters for the caller to release, or else sets the error. */
 json_t *reply_parse(const struct reply *reply, GError **error);
 
-/* Only reports a failure or refusal. A long reply is taken for an answer, and is not parsed. */
+/* Only checks for an error. A reply that is too long to be one counts as a success, unparsed. */
 bool reply_succeeded(const struct reply *reply, GError **error);
 
 /* It must consume the value at which the scanner stands. */
 typedef void (*reply_reader)(struct scanner *parameters, void *user_data);
 
-/* As reply_parse(), but the reader is given the parameters. It fails too if the scanner does. */
+/* Like reply_parse(), but passes the parameters to `read`. It also fails if the scanner does. */
 bool reply_scan(const struct reply *reply, reply_reader read, void *user_data, GError **error);

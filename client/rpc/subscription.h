@@ -14,8 +14,8 @@ typedef void (*subscription_handler)(struct json_span sample, void *user_data);
 bool subscription_start(struct connection *connection, json_t *parameters, GError **error);
 
 /*
- * Waits for the next batch and hands over its samples. After the last batch, *status is the
- * capture's status, for the caller to release; until then it is left alone.
+ * Waits for the next batch, and calls the handler for each sample. After the last batch, *status is
+ * the capture's status, for the caller to release; until then it is left alone.
  */
 bool subscription_receive(struct connection *connection, subscription_handler handler,
                           void *user_data, json_t **status, GError **error);
@@ -26,6 +26,8 @@ bool subscription_receive(struct connection *connection, subscription_handler ha
  */
 void subscription_keep_alive(struct connection *connection);
 
-/* As subscription_receive(), for a message, ended by NUL, that the caller has received itself. */
+/*
+ * Like subscription_receive(), for a NUL-terminated message that the caller has already received.
+ */
 bool subscription_read(const char *message, size_t length, subscription_handler handler,
                        void *user_data, json_t **status, GError **error);

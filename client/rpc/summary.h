@@ -8,14 +8,14 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-/* Whether gaps of this reason lose nothing. */
+/* Whether gaps with this reason are pauses, which lose nothing. */
 bool summary_is_pause(const char *reason);
 bool summary_has_losses(const json_t *status);
 
 /* Such as "3 overflow, 1 damaged", for the caller to free; "" if there were no gaps. */
 char *summary_of_gaps(const json_t *status);
 
-/* The options that could supply an entry of missing_images, or what else would. */
+/* How to supply an entry of missing_images, which is usually by naming some options. */
 const char *summary_advice(const json_t *image);
 
 /* What to do about unknown_patch gaps, for the caller to free; NULL if there were none. */
@@ -24,7 +24,7 @@ char *summary_of_patches(const json_t *status);
 /* Says on standard error what was not decoded, if anything. */
 void summary_say_losses(const json_t *status);
 
-/* What an answer is made of. That decides which limits can have made it incomplete. */
+/* What a command's output is made from. That decides which limits can have made it incomplete. */
 enum summary_scope {
     SUMMARY_OF_SAMPLES,
     SUMMARY_OF_NAMES, /* counts that are summed by thread name */
@@ -34,8 +34,8 @@ enum summary_scope {
 /* Describes an entry of a status's limits and what it has cost. The caller frees the text. */
 char *summary_of_limit(const char *limit, json_int_t times);
 
-/* Says on standard error which limits may have cut the answer. */
+/* Says on standard error which limits may have made the output incomplete. */
 void summary_say_limits(const json_t *status, enum summary_scope scope);
 
-/* Fails if these captures have had trace, and none of it gave an instruction. */
+/* Fails if these captures received trace, but no instruction was decoded from it. */
 bool summary_check_decoded(const json_t *statuses, GError **error);

@@ -59,7 +59,7 @@ enum sample_key {
     KEY_COUNT,
 };
 
-/* They have the values of perf's PERF_IP_FLAG_ constants, which the SQLite export stores. */
+/* These have the values of perf's PERF_IP_FLAG_ constants, which the SQLite export stores. */
 enum branch_flag {
     BRANCH_ANY = 0x1,
     BRANCH_CALL = 0x2,
@@ -74,7 +74,7 @@ enum branch_flag {
 
 extern const struct json_span sample_keys[KEY_COUNT];
 
-/* They borrow the text. A value that is absent or null is empty. */
+/* The values point into the sample's text. One that is absent or null is empty. */
 struct sample_members {
     struct json_span values[KEY_COUNT];
 };
@@ -91,7 +91,7 @@ static inline void sample_members_read(struct json_span sample, struct sample_me
     sample_members_take(&scanner, members);
 }
 
-/* Whether a value of KEY_TYPE is this SAMPLE_TYPE_. */
+/* Whether the value of KEY_TYPE equals `type`, which is a SAMPLE_TYPE_ constant. */
 #define SAMPLE_HAS_TYPE(value, type) json_span_equals(value, "\"" type "\"")
 
 /* It reads only as far as the type, so it is cheap enough to ask of every sample. */

@@ -31,7 +31,10 @@ static void write_right(struct output *output, struct json_span text, size_t wid
     write_span(output, text);
 }
 
-/* Whether it is printable ASCII with no escape. It has no branches, as it sees every name. */
+/*
+ * Whether the text is printable ASCII with no backslash. The loop has no early exit, which is
+ * faster, as this runs for every name.
+ */
 static bool is_plain(struct json_span text)
 {
     bool plain = true;
@@ -159,7 +162,10 @@ static void write_source_line(struct output *output, struct json_span srcline)
     output_text(output, "\n");
 }
 
-/* Each inlined function is a frame of its own, at the address of the one that holds it. */
+/*
+ * Each inlined function is printed as a frame of its own, at the address of the frame that contains
+ * it.
+ */
 static void write_frame(struct output *output, const struct json_span *values, unsigned fields)
 {
     struct json_span inlined = values[KEY_INLINED];

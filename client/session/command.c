@@ -34,7 +34,7 @@ bool command_with_session(command_body body, const struct options *options, stru
     body(session, output, &failure);
     output_flush(output);
     session_close(session, &daemon_failure);
-    /* How the daemon died says more than that its connection closed. */
+    /* If the daemon died, that is a better explanation than a closed connection. */
     if (failure && daemon_failure &&
         !g_error_matches(failure, CONNECTION_ERROR, CONNECTION_ERROR_LOST))
         terminal_say("%s", failure->message);

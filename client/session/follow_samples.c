@@ -68,7 +68,10 @@ static bool subscribe_anew(struct session *session, json_t *parameters, GError *
     return subscription_start(session->queries, parameters, error);
 }
 
-/* The daemon may not be there yet, may be on its way out, or may be full. */
+/*
+ * Whether the error may be temporary. The daemon may not have started yet, may be stopping, or may
+ * be full.
+ */
 static bool may_pass(const GError *error)
 {
     return error->domain != CONNECTION_ERROR || error->code == CONNECTION_ERROR_LOST ||
@@ -112,7 +115,7 @@ static bool recover(struct session *session, const struct follow_order *order, G
            reconnect(session, order->parameters, order->output, error);
 }
 
-/* Ends with the capture's status or, if the output failed first, with none. */
+/* Receives until *status is set to the capture's status, or until the output fails. */
 static bool receive(struct session *session, const struct follow_order *order, json_t **status,
                     GError **error)
 {
@@ -155,7 +158,7 @@ static bool push_and_receive(struct session *session, const struct follow_order 
         connection_interrupt(session->pushes);
     pthread_join(thread, NULL);
 
-    /* Whichever side fails first hangs up on the other, whose error is then only an echo. */
+    /* The side that fails first hangs up on the other, so report the error that is the cause. */
     g_autoptr(GError) push_error = pusher.error;
     bool push_was_cut_off = g_error_matches(push_error, CONNECTION_ERROR, CONNECTION_ERROR_LOST);
     GError **reported = push_error && !push_was_cut_off ? &push_error : &receive_error;
@@ -191,8 +194,8 @@ static void say_losses(struct session *session, json_t *last)
 }
 
 /*
- * Finds the first chosen name whose capture has ended. Another capture may get that name, but never
- * the same ID, so for an ID that has ended this fails.
+ * Finds the first chosen name whose capture has ended. A later capture may reuse a name but never
+ * an ID, so this fails if a capture that was chosen by ID has ended.
  */
 static bool find_ended(struct session *session, const char **ended, GError **error)
 {

@@ -7,15 +7,15 @@
 #include "client/rpc/subscription.h"
 #include "client/session/session.h"
 
-/* Everything here is borrowed. */
+/* What to subscribe to, and where the samples go. Everything here is borrowed. */
 struct follow_order {
     json_t *parameters; /* of Subscribe */
     subscription_handler handle;
     void *user_data;
     struct output
         *output; /* flushed after each batch; if it fails, following ends without an error */
-    const char *needs_history; /* the option to blame if the daemon has decoded too much already */
+    const char *needs_history; /* the option to name in the error if the trace is already decoded */
 };
 
-/* Returns when the capture closes, having said what it lost. */
+/* Returns when the capture closes, after saying on standard error what it lost. */
 bool follow_samples(struct session *session, const struct follow_order *order, GError **error);

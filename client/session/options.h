@@ -19,7 +19,9 @@ enum option_group {
     OPTIONS_NAMING = 1 << 5,
     OPTIONS_JSON = 1 << 6,
     OPTIONS_OWN = 1 << 7,
-    /* For a command that makes its own input. It takes some of OPTIONS_INPUT, and a command line.
+    /*
+     * For `auxtrace record`, which makes its own input. It takes some of OPTIONS_INPUT, and a
+     * command line.
      */
     OPTIONS_RECORDER = 1 << 8,
 
@@ -39,18 +41,23 @@ struct option_spec {
 };
 
 /*
- * The kind and offset of a gboolean, a char * and a char ** in a structure of options. GLib's
- * "file names" are strings that it leaves as bytes, whatever the locale.
+ * These give the kind and offset of a gboolean, a char * or a char ** in a struct of options. Text
+ * uses GLib's FILENAME kinds, which keep the bytes as they are in any locale.
  */
 #define OPTION_FLAG(type, member) G_OPTION_ARG_NONE, offsetof(type, member), false
 #define OPTION_TEXT(type, member) G_OPTION_ARG_FILENAME, offsetof(type, member), false
-/* For an option that says what to look at, where a second value must not replace the first. */
+/*
+ * A sole option is an error if it is given twice. Use it where a second value must not silently
+ * replace the first.
+ */
 #define OPTION_SOLE_TEXT(type, member) G_OPTION_ARG_FILENAME, offsetof(type, member), true
 #define OPTION_LIST(type, member) G_OPTION_ARG_FILENAME_ARRAY, offsetof(type, member), false
 
 struct options;
 
-/* Options of one command alone, in the group OPTIONS_OWN. They hide shared ones of their names. */
+/*
+ * One command's own options, in the group OPTIONS_OWN. They hide shared options of the same name.
+ */
 struct own_options {
     const struct option_spec *specs;
     size_t count;
@@ -118,7 +125,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Options, options_free)
 
 void options_describe(unsigned groups, const struct own_options *own, struct output *output);
 
-/* Checks the values of an option such as --label, which may be NULL. */
+/* Checks that each value of an option such as --label is KEY=VALUE. `pairs` may be NULL. */
 bool options_pairs(const char *name, char *const *pairs, GError **error);
 
 /* Reads an option's whole number. Leaves *value alone if text is NULL. */

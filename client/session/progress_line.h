@@ -1,4 +1,4 @@
-/* A line on the terminal that shows how far a long push is. One thread at a time. */
+/* A line on the terminal that shows how far a long push is. One thread at a time may call. */
 #pragma once
 
 #include <stdbool.h>

@@ -57,7 +57,9 @@ bool query_has_ended(struct session *session, char *typed)
 {
     g_autoptr(json_t) parameters = json_object();
     capture_choice_set(parameters, (char *[]){typed, NULL});
-    /* A capture that does not exist yet is waited for; other failures will show again. */
+    /*
+     * A capture that does not exist yet has not ended. Any other error will recur in the next call.
+     */
     g_autoptr(json_t) reply = connection_call(session->queries, "GetStatus", parameters, NULL);
     const json_t *status = json_array_get(json_object_get(reply, "captures"), 0);
     return !g_str_equal(member_text(status, "state", "open"), "open");
@@ -101,7 +103,10 @@ bool query_push_input(struct session *session, GError **error)
     return status != NULL;
 }
 
-/* An incomplete answer must not pass for a whole one. With -i, pushing has already said this. */
+/*
+ * Warns, so that an incomplete answer is not taken for a whole one. With -i, the push has warned
+ * already.
+ */
 static void say_earlier_losses(const struct session *session, const json_t *statuses,
                                enum summary_scope scope)
 {
@@ -209,7 +214,9 @@ void query_ask_for(json_t *parameters, unsigned parts)
         switch_on(parameters, "naming", "srcline");
         switch_on(parameters, "naming", "inline");
     }
-    /* Only blocks tell an inlined function's instructions from its host's. */
+    /*
+     * Only blocks separate an inlined function's instructions from those of the function around it.
+     */
     if (json_object_get(json_object_get(parameters, "naming"), "inline"))
         switch_on(parameters, "parts", "blocks");
     if (parts & QUERY_EDGES)

@@ -3,9 +3,9 @@
  * session's input first, if there is one, and says on standard error what the trace lost. The
  * caller releases the answers. Only the main thread may call.
  *
- * The daemon keeps no history: it forgets trace once that is decoded. So a question about
- * particular times or CPUs must be asked before the trace is decoded, with Observe. The parameter
- * `what` names the option that needs history, for use in errors.
+ * The daemon keeps no history: it discards trace after decoding it. So a question about particular
+ * times or CPUs must be asked before the trace is decoded, with Observe. The parameter `what` names
+ * the option that needs history, for use in errors.
  */
 #pragma once
 
@@ -15,17 +15,17 @@
 /* Does nothing if there is no input. */
 bool query_push_input(struct session *session, GError **error);
 
-/* Pushes the input, then calls a method with the session's selection. */
+/* Pushes the input, then calls a method with the parameters from session_selection(). */
 json_t *query_now(struct session *session, const char *method, GError **error);
 
 /* These give an array with an element for each of the session's captures, and ignore its filter. */
 json_t *query_statuses(struct session *session, GError **error);
 GPtrArray *query_unfiltered_profiles(struct session *session, GError **error); /* raw profiles */
 
-/* Words for an answer with nothing in it. */
+/* Explains why an answer is empty. */
 const char *query_why_empty(const struct options *options);
 
-/* A question that needs history must have an input, or name one capture. This checks that. */
+/* Checks that a question that needs history has an input, or names exactly one capture. */
 bool query_check_history(const struct options *options, const char *what, GError **error);
 
 /* Fails if trace came, and none of it could be decoded. */
@@ -39,14 +39,14 @@ bool query_has_ended(struct session *session, char *typed);
 /* Fails if a chosen capture has ended. */
 bool query_require_future(struct session *session, const char *what, GError **error);
 
-/* If the daemon has refused for want of history, rewords the error. Otherwise does nothing. */
+/* If the error is the daemon's NeedsHistory, this rewords it. Otherwise it does nothing. */
 void query_explain_refusal(const char *what, GError **error);
 
 /* Pushes the input, and waits for Observe's answer. */
 json_t *query_observe(struct session *session, const char *what, json_t *parameters,
                       GError **error);
 
-/* The filter's option for which a profile needs history, or NULL. */
+/* The filter option that makes a profile need history, "--time" or "--cpu"; or NULL. */
 const char *query_filter_of_history(const struct options *options);
 bool query_check_profiles(const struct options *options, GError **error);
 
@@ -58,8 +58,8 @@ enum query_part {
 };
 
 /*
- * Adds to the parameters what these parts, and their own naming, need. It replaces the members that
- * it changes, so the parameters may be a shallow copy.
+ * Changes the parameters to ask for these parts, and for the blocks that their "inline" naming
+ * needs. It copies the members that it changes, so the parameters may be a shallow copy.
  */
 void query_ask_for(json_t *parameters, unsigned parts);
 

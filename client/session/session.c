@@ -174,7 +174,9 @@ json_t *session_push(struct session *session, bool show_progress, GError **error
         .base64 = session->options->base64,
     };
     session->progress = progress_line_start(show_progress);
-    /* Ctrl-C also reaches perf, which then writes its last trace, so only a second one ends us. */
+    /*
+     * Ctrl-C also reaches perf, which then writes its last trace, so only a second Ctrl-C kills us.
+     */
     struct sigaction before;
     sigaction(SIGINT, NULL, &before);
     if (session->input->is_pipe && before.sa_handler != SIG_IGN)

@@ -14,9 +14,9 @@ struct session {
     const struct options *options;
     char **captures; /* as they were typed; empty for all. With an input, its capture's name */
     struct connection *queries;
-    struct connection *pushes; /* another connection only with a private daemon */
+    struct connection *pushes; /* the same as `queries`, except with a private daemon */
     struct private_daemon daemon;
-    struct input *input; /* or NULL. A command that records sets it itself */
+    struct input *input; /* or NULL. `auxtrace record` sets it itself */
     struct input_options input_options;
     char *buildid_dir;
     struct progress_line progress;
@@ -34,7 +34,7 @@ json_t *session_push(struct session *session, bool show_progress, GError **error
 /* Prints what a command says once the capture that it pushed has closed with this status. */
 void session_report_push(const struct session *session, json_t *status, struct output *output);
 
-/* Names the capture that is to be pushed, unless the user has. Takes the name. */
+/* Names the capture that is to be pushed, unless the user has. Takes ownership of the name. */
 void session_name_capture(struct session *session, char *name);
 
 /* Such as "boot, #3" or "all captures", for the caller to free. */

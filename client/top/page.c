@@ -45,7 +45,7 @@ static struct figure id_of(const json_t *thread, const char *key)
     return figure;
 }
 
-/* Escaped, cut or padded to so many columns, and followed by a gap. */
+/* Returns the text escaped, cut or padded to this many columns, and followed by two spaces. */
 static char *cell(const char *text, int columns)
 {
     g_autofree char *escaped = terminal_escape(text, strlen(text));

@@ -1,4 +1,4 @@
-/* The terminal, driven through ncurses. Only the loop's thread may call. */
+/* The terminal, driven through ncurses. Only the event loop's thread may call. */
 #pragma once
 
 #include <event2/event.h>

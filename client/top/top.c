@@ -9,7 +9,9 @@
 #include "proto/wire.h"
 
 enum {
-    /* After a slow poll it rests this many times as long, to leave the daemon to its work. */
+    /*
+     * After a poll, wait at least this many times as long as it took, so as not to load the daemon.
+     */
     REST_FACTOR = 3,
     OVERDUE_SECONDS = 3,
     PRINTED_COLUMNS = 120,
@@ -31,7 +33,9 @@ struct top {
     GError *trouble;
     struct view view; /* the user's choices */
 
-    /* What is shown of the polls. It is kept until they, or the choice of capture or span, change.
+    /*
+     * What is shown. It is kept until there is a new poll, or the user changes the capture or
+     * `recent`.
      */
     struct poll_result *shown;
     struct profile *profile;
@@ -95,7 +99,7 @@ static void print_page(const struct view *view, struct output *output)
         output_printf(output, "%s\n", g_strchomp(g_array_index(page, struct line, i).text));
 }
 
-/* On the screen or, if it is given, to the output. */
+/* Shows the page on the screen, or prints it to `output` if that is given. */
 static void show(struct top *top, struct output *output)
 {
     if (!top->shown)

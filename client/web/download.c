@@ -10,9 +10,9 @@ enum {
     MAX_SPAN_SECONDS = 3600,
 };
 
-/* A profile of the next so many seconds. */
+/* A request for what is decoded in the next `seconds`. */
 struct timed_profile {
-    struct held_request held; /* until the time is up; after that, its poll ends it */
+    struct held_request held; /* held until the time is up; the last poll then answers it */
     GQueue *queue;
     struct evhttp_request *http;
     struct query_queue *queries;
@@ -24,7 +24,7 @@ struct timed_profile {
     struct event *timer;
 };
 
-/* A profile of all that there is. */
+/* A request for the whole profile. */
 struct download {
     struct encoder_job job;
     struct encoder *encoder;
@@ -57,7 +57,7 @@ static void on_whole_profile(const struct reply *reply, void *user_data)
         response_error(download->job.http, error);
 }
 
-/* Takes the thread, which may be NULL. */
+/* Takes ownership of the JSON `thread`, which may be NULL. */
 static void start_download(const struct web_request *request, json_t *parameters, json_t *thread)
 {
     struct download *download = g_new(struct download, 1);
@@ -163,7 +163,10 @@ void route_pprof(const struct web_request *request)
         start_download(request, parameters, NULL);
 }
 
-/* Takes the thread. `since` is 0 for the start. */
+/*
+ * Takes ownership of the JSON `thread`. `since` and `until` are numbers in the reply cache, and
+ * `since` is 0 for the start.
+ */
 static void download_cached(const struct web_request *request, const json_t *parameters,
                             json_t *thread, unsigned since, unsigned until)
 {

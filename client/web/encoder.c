@@ -12,7 +12,7 @@
 #include "proto/wire.h"
 
 struct encoding {
-    struct encoder_job order; /* whose request is the loop's alone */
+    struct encoder_job order; /* only the event loop may touch its request */
     GBytes *body;
     GError *error;
 };
@@ -20,7 +20,7 @@ struct encoding {
 struct encoder {
     GQueue waiting;
     unsigned max_waiting;
-    struct encoding *in_hand; /* the thread's, until it is joined */
+    struct encoding *in_hand; /* belongs to the thread until that is joined */
     const char *thread_name;
     GThread *thread;
     int done_fd;

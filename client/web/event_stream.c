@@ -8,7 +8,7 @@
 #include "proto/wire.h"
 
 enum {
-    /* With this much unsent, the daemon is left to drop samples and report that. */
+    /* With this much unsent, stop reading, so that the daemon drops samples and reports that. */
     MAX_BACKLOG_BYTES = 1 << 20,
     MAX_UNREAD_BYTES = 4096,
     HEARTBEAT_TICKS = 15,
@@ -118,7 +118,7 @@ static void start(struct event_stream *stream)
     evhttp_send_reply_start(stream->http, HTTP_OK, "OK");
     evhttp_connection_set_closecb(evhttp_request_get_connection(stream->http), on_client_gone,
                                   stream);
-    /* Reading is how a client's going is noticed while no sample comes. */
+    /* Read from the client, so that we notice it leaving even while there are no samples. */
     struct bufferevent *socket = socket_of(stream);
     bufferevent_set_timeouts(socket, NULL, &(struct timeval){.tv_sec = STALL_SECONDS});
     bufferevent_setwatermark(socket, EV_READ, 0, MAX_UNREAD_BYTES);

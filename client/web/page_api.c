@@ -1,4 +1,4 @@
-/* The page's own addresses, which give the daemon's status and stacks, and the call tree. */
+/* Routes for the dashboard's own use: the daemon's status and stacks, and the call tree. */
 #include "client/web/routes.h"
 #include "proto/wire.h"
 
@@ -9,7 +9,7 @@ struct profile_query {
     char *question;
 };
 
-/* Takes the value. */
+/* Takes ownership of the value. */
 static void respond_json(struct evhttp_request *http, json_t *value)
 {
     char *text = json_dumps(value, JSON_COMPACT);

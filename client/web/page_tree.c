@@ -112,7 +112,9 @@ static void write_thread(GString *text, const struct profile *profile, const int
 
 GBytes *page_tree_encode(const GPtrArray *raw_profiles, unsigned number, GError **error)
 {
-    /* The page shows neither call sites nor the inlined functions that these two would bring. */
+    /*
+     * These two columns would add call sites and inlined functions, which the page does not show.
+     */
     for (guint i = 0; i < raw_profiles->len; i++) {
         raw_profile_drop_column(raw_profiles->pdata[i], COLUMN_SITES);
         raw_profile_drop_column(raw_profiles->pdata[i], COLUMN_BLOCK_NODES);

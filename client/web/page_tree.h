@@ -10,7 +10,7 @@
 #include "client/profile/raw_profile.h"
 
 /*
- * Takes an array of struct raw_profile, and drops their call sites and blocks. `number` is that of
- * their reply in the reply cache.
+ * `raw_profiles` is an array of struct raw_profile, whose call sites and blocks this drops.
+ * `number` is that of their reply in the reply cache.
  */
 GBytes *page_tree_encode(const GPtrArray *raw_profiles, unsigned number, GError **error);

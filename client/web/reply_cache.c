@@ -13,7 +13,7 @@ struct cached_reply {
     unsigned number;
     char *question;
     GBytes *reply;
-    double replaced_at; /* by a later answer to its question; 0 until then */
+    double replaced_at; /* when a later reply to its question came; 0 until then */
 };
 
 struct reply_cache {
@@ -36,7 +36,10 @@ static void forget(struct reply_cache *cache, GList *link)
     g_queue_delete_link(&cache->kept, link);
 }
 
-/* A page may outlive the server, so numbers do not start at the same place each time. */
+/*
+ * A page may outlive the server, so numbers start at random to keep it from matching a new
+ * server's.
+ */
 struct reply_cache *reply_cache_new(void)
 {
     struct reply_cache *cache = g_new0(struct reply_cache, 1);

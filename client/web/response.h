@@ -1,4 +1,4 @@
-/* The ways to answer an HTTP request. Only the loop's thread may call. */
+/* The ways to answer an HTTP request. Only the event loop's thread may call. */
 #pragma once
 
 #include <event2/http.h>

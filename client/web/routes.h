@@ -1,4 +1,4 @@
-/* The handlers of the addresses that need the token. Each sees that the request is answered. */
+/* The handlers of the paths that need the token. Each makes sure that the request is answered. */
 #pragma once
 
 #include "client/web/web_request.h"

@@ -24,7 +24,7 @@ const char *web_request_value(const struct web_request *request, const char *nam
     return g_hash_table_lookup(request->query, name);
 }
 
-/* A parameter as a list of one, as the option parser would give it. The caller lends the room. */
+/* A query parameter as a list of one, as the option parser would give it. `list` is the storage. */
 static char **list_of(const struct web_request *request, const char *name, char *list[2])
 {
     list[0] = g_hash_table_lookup(request->query, name);
@@ -78,7 +78,7 @@ static void on_statuses(const struct reply *reply, void *user_data)
     query->handler(error ? NULL : statuses, error, query->user_data);
 }
 
-/* The daemon would refuse a list of captures of which one is missing, so it is asked for all. */
+/* The daemon refuses a list of captures if one is missing, so ask for all and pick from those. */
 void web_request_statuses(struct query_queue *queries, const json_t *selection,
                           statuses_handler handler, void *user_data)
 {

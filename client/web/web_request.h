@@ -1,4 +1,4 @@
-/* An HTTP request that has passed the server's checks. Only the loop's thread may call. */
+/* An HTTP request that has passed the server's checks. Only the event loop's thread may call. */
 #pragma once
 
 #include "client/live/live.h"
@@ -23,24 +23,28 @@ struct web_request {
  */
 struct held_request {
     GList place;
-    void (*end)(struct held_request *held); /* must take it off the queue */
+    void (*end)(struct held_request *held); /* must unlink `place` from the queue */
 };
 
-/* False, and the request is answered, if too many are held. */
+/*
+ * Holds the request. If too many are held already, this answers it with an error and returns false.
+ */
 bool web_request_hold(const struct web_request *request, struct held_request *held,
                       void (*end)(struct held_request *));
 
 const char *web_request_value(const struct web_request *request, const char *name);
 
 /*
- * New parameters for the daemon: the command line's capture, filter and naming, with the query's in
- * place of those that it gives.
+ * Returns new parameters for the daemon: the command line's capture, filter and naming, overridden
+ * by the URL's query.
  */
 json_t *web_request_selection(const struct web_request *request, GError **error);
 
 /* It borrows an array of statuses or, if there is none, the error. */
 typedef void (*statuses_handler)(json_t *statuses, const GError *error, void *user_data);
 
-/* Asks for the statuses of a selection's captures. One that is not there is no error. */
+/*
+ * Asks for the statuses of a selection's captures. A capture that does not exist is not an error.
+ */
 void web_request_statuses(struct query_queue *queries, const json_t *selection,
                           statuses_handler handler, void *user_data);

@@ -21,7 +21,7 @@ struct web_server {
     const char *token;
     struct evhttp *http;
     struct encoder *encoder;
-    struct encoder *page_encoder; /* apart, so that a long download does not hold the page up */
+    struct encoder *page_encoder; /* separate, so that a long download does not hold the page up */
     struct reply_cache *cache;
     GQueue held;
 };
@@ -143,10 +143,10 @@ static void on_request(struct evhttp_request *http, void *user_data)
         response_text(http, HTTP_FORBIDDEN, "the Host must be 127.0.0.1 or localhost");
     } else if (evhttp_request_get_command(http) != EVHTTP_REQ_GET) {
         response_header(http, "Allow", "GET");
-        response_header(http, "Connection", "close"); /* a client of HEAD would not read the text */
+        response_header(http, "Connection", "close"); /* a HEAD client would not read the text */
         response_text(http, HTTP_BADMETHOD, "only GET is served");
     } else if (g_str_has_prefix(path, assets_path)) {
-        serve_asset(http, path + strlen(assets_path)); /* the same for all users */
+        serve_asset(http, path + strlen(assets_path)); /* no token needed: the same for all users */
     } else if (!query) {
         response_text(http, HTTP_BADREQUEST, "the query is not NAME=VALUE&... in UTF-8");
     } else if (!has_token(server, &request)) {

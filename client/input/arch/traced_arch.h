@@ -39,8 +39,9 @@ struct traced_arch {
     bool (*is_same_cpu_model)(const char *own_id, const char *recorded_id);
 
     /*
-     * Whether an aligned 32-bit word of a running kernel's code may be a branch. A change from one
-     * word that is not to another does not alter the flow, so the daemon is not told of it.
+     * Whether an aligned 32-bit word of a running kernel's code may be a branch. A patch that
+     * replaces one non-branch with another does not alter the flow, so the daemon is not told of
+     * it.
      */
     bool (*may_branch)(uint32_t word);
 };

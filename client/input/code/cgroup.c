@@ -78,8 +78,8 @@ static char *name_container(const char *root, const char *id)
 }
 
 /*
- * Finds the ID in a name such as ID, docker-ID.scope or slice:cri-containerd:ID. conmon's group has
- * such a name too, but conmon is outside the container.
+ * Finds the ID in a name such as ID, docker-ID.scope or slice:cri-containerd:ID. The group of
+ * conmon, a container's monitor, has such a name too, but is outside the container.
  */
 static char *container_id_in(const char *part)
 {

@@ -97,7 +97,10 @@ void debuginfod_forget_miss(enum download_kind kind, const char *build_id)
 static int on_progress(debuginfod_client *client, long received, long total)
 {
     (void)client;
-    /* Until a server answers, `received` only counts these calls. A server may give no total. */
+    /*
+     * Until a server answers, `received` counts these calls and not bytes. A server may give no
+     * total.
+     */
     bool counts_bytes = received > ++query.calls || total > 0;
     bool has_new_bytes = counts_bytes && received != query.received;
     query.received = received;

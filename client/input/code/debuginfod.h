@@ -21,7 +21,7 @@ enum {
 /* The servers, with spaces between them; NULL if there is none. */
 const char *debuginfod_servers(void);
 
-/* The user's $DEBUGINFOD_TIMEOUT in seconds, which is INT32_MAX for none; 0 if it was not set. */
+/* The user's $DEBUGINFOD_TIMEOUT in seconds: 0 if it was not set, and INT32_MAX for no timeout. */
 int32_t debuginfod_chosen_timeout(void);
 
 enum download_kind {
@@ -32,10 +32,13 @@ enum download_kind {
 /* The path of an earlier download, for the caller to free; or NULL. */
 char *debuginfod_cached(enum download_kind kind, const char *build_id);
 
-/* Makes the cache forget that no server had a file. */
+/* Removes the cache's record that no server had this file. */
 void debuginfod_forget_miss(enum download_kind kind, const char *build_id);
 
-/* Keeps connections open between queries. One thread at a time. */
+/*
+ * A client of the library, which keeps connections open between queries. One thread at a time may
+ * use it.
+ */
 struct debuginfod;
 
 /* NULL if the library cannot be loaded. */

@@ -10,7 +10,10 @@ enum {
     MAX_WORKERS = 8,
     /* Downloads are also paused if this many fail in a row, though the servers pass the check. */
     MAX_FAILURES_IN_A_ROW = 4,
-    /* How long a server may be silent about each. The user's timeout replaces the first three. */
+    /*
+     * The first three are how long a server may be silent about a file, a kernel and the check. The
+     * user's timeout replaces them.
+     */
     FILE_SECONDS = 90,
     KERNEL_SECONDS = DEBUGINFOD_LONGEST_SILENCE_SECONDS,
     CHECK_SECONDS = 30,
@@ -47,12 +50,12 @@ struct downloads {
     unsigned running;
     bool is_closing;
     bool is_checking;
-    bool has_delivered; /* a file, since the last check that failed */
+    bool has_delivered; /* a file has arrived since the last failed check */
     unsigned failures_in_a_row;
-    int64_t last_answer; /* about a wanted file */
+    int64_t last_answer; /* when a server last answered about a file */
     int64_t last_passed_check;
     int64_t paused_until;
-    int64_t one_is_silent_until; /* of several servers */
+    int64_t one_is_silent_until; /* until then, one of several servers counts as silent */
 };
 
 static void free_download(void *data)
@@ -194,7 +197,7 @@ static void stop_waiting_for_all(struct downloads *downloads)
 
 static void check_servers(struct downloads *downloads, struct debuginfod **client)
 {
-    /* A new ID each time, so that no cache on the way answers for the server. */
+    /* Use a new ID each time, so that no proxy can answer from its cache. */
     g_autofree char *random = g_uuid_string_random();
     g_autofree char *build_id = g_compute_checksum_for_string(G_CHECKSUM_SHA1, random, -1);
     struct download_job check = {downloads, DOWNLOAD_PROGRAM, build_id,
@@ -286,7 +289,10 @@ static void *run_downloads(void *user_data)
     return NULL;
 }
 
-/* The first thread checks the servers. Returns an errno if there can be no worker, or 0. */
+/*
+ * Thread 0 runs the checks, and the others download. Returns 0, or an errno if no downloading
+ * thread could be started.
+ */
 static int start_threads(struct downloads *downloads)
 {
     unsigned workers = MIN(downloads->running + downloads->waiting.length + 1, MAX_WORKERS);

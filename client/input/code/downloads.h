@@ -3,8 +3,8 @@
  *
  * A slow file should cost only that file, while a dead server should not delay every file in turn.
  * To tell the two apart when an answer is late, this also asks for a random build ID, which a
- * living server denies at once. That is called the check. If the servers fail it, downloads are
- * paused for ten minutes.
+ * working server answers at once with "not found". That is called the check. If the servers fail
+ * it, downloads are paused for ten minutes.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
 /* Borrows the options. One thread makes all these calls, and the warnings are given on it. */
 struct downloads;
 struct downloads *downloads_new(const struct input_options *options);
-/* Abandons what has not come, which may take a second. */
+/* Abandons the unfinished downloads, which may take a second. */
 void downloads_free(struct downloads *downloads);
 
 struct download_request {

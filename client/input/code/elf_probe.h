@@ -20,7 +20,7 @@ struct elf_probe {
     GArray *segments; /* struct elf_segment: the executable ones */
 };
 
-/* Takes the file. The error names the cause, but not the file. */
+/* Takes ownership of the file. The error names the cause, but not the file. */
 struct elf_probe *elf_probe_new(struct file *file, GError **error);
 void elf_probe_free(struct elf_probe *probe);
 typedef struct elf_probe ElfProbe;

@@ -10,7 +10,7 @@
 #include "client/input/code/wait_limit.h"
 #include "client/input/common/unpack.h"
 
-/* What came of the search for one image. */
+/* The result of searching for one image. */
 struct search_outcome {
     char *name;     /* its path, with the inode added if another file has that path */
     char *build_id; /* as recorded, else the file's own, else NULL */
@@ -24,7 +24,7 @@ enum {
     /* A process can be gone before we look in its root, so we try again with others that map it. */
     MAX_SEARCHES = 8,
     MAX_HELD_IMAGES = 128, /* each has an open file */
-    /* A pipe's trace of a program is lost while that is held, so this limits the wait. */
+    /* While a program is held back, a pipe's trace of it is lost, so the wait is limited. */
     MAX_HOLD_MICROSECONDS = 10000000,
     MICROSECONDS_BEFORE_NOTICE = 45000000,
 };
@@ -57,13 +57,13 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CandidateFile, candidate_clear)
 /* One search for an image. It lasts until its last download has ended. */
 struct image_search {
     struct images *images;
-    struct wanted_image wanted; /* whose strings are the next two */
+    struct wanted_image wanted; /* its strings are the next two members */
     char *path;
     char *build_id;
     struct search_outcome *outcome;
     GArray *tried; /* struct stat: one file can be at several places */
     bool is_downloading;
-    bool wants_debug_file; /* the download is not for the code */
+    bool wants_debug_file; /* the download is of a debug file for `held` */
     enum download_kind download_kind;
     bool is_late; /* trace has gone to the daemon without the code */
     struct candidate_file held;
@@ -161,8 +161,8 @@ static struct file *open_place(struct image_search *search, const char *place)
 }
 
 /*
- * Adds to the key by which the daemon knows a file that it already has. A build ID identifies the
- * file on any machine. The size and the time tell stripped and patched copies apart.
+ * Appends to the key under which the daemon caches a file. A build ID identifies the file on any
+ * machine. The size and the time tell stripped and patched copies apart.
  */
 static void describe(GString *key, const struct stat *status, const char *build_id)
 {
@@ -176,7 +176,7 @@ static void describe(GString *key, const struct stat *status, const char *build_
                                (intmax_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
 }
 
-/* Takes the file. */
+/* Takes ownership of the file. */
 static bool examine(const struct image_search *search, struct file *file,
                     struct candidate_file *candidate, GError **error)
 {
@@ -186,7 +186,7 @@ static bool examine(const struct image_search *search, struct file *file,
     return candidate->elf != NULL;
 }
 
-/* Takes the file, which may be NULL. */
+/* Takes ownership of the file, which may be NULL. */
 static bool try_debug_file(const struct image_search *search, struct file *file,
                            const struct elf_probe *image, struct candidate_file *debug)
 {
@@ -284,7 +284,10 @@ static bool start_download(struct image_search *search, enum download_kind kind,
     return search->is_downloading;
 }
 
-/* Sends the image, or else takes the candidate and holds it until its debug file has come. */
+/*
+ * Sends the image, or else takes ownership of `found` and holds it while its debug file is
+ * downloaded.
+ */
 static bool send_or_hold(struct image_search *search, struct candidate_file *found, GError **error)
 {
     const struct elf_probe *elf = found->elf;
@@ -306,7 +309,7 @@ static bool send_or_hold(struct image_search *search, struct candidate_file *fou
     return true;
 }
 
-/* Takes the debug file, which may be NULL. */
+/* Takes ownership of the debug file, which may be NULL. */
 static bool send_held(struct image_search *search, struct file *debug_file, GError **error)
 {
     g_auto(CandidateFile) found = search->held;
@@ -323,7 +326,10 @@ static bool is_named_by_option(const struct input_options *options, const char *
     return g_strcmp0(place, options->vmlinux) == 0 || g_strcmp0(place, options->guest_vmlinux) == 0;
 }
 
-/* Takes the file, which may be NULL. `is_as_built` says that it is not a copy from memory. */
+/*
+ * Takes ownership of the file, which may be NULL. `is_as_built` means that it came from a package
+ * or a download, and not from memory.
+ */
 static bool try_image(struct image_search *search, struct file *file, bool is_as_built,
                       GError **error)
 {
@@ -404,7 +410,10 @@ static bool finish_download(struct image_search *search, const char *path, GErro
     return true;
 }
 
-/* Called when a pipe must go on. Code matters more than names, so held images go without them. */
+/*
+ * Called when a pipe can wait no longer. Code matters more than names, so held images are sent
+ * without their debug files.
+ */
 static bool stop_waiting(struct images *images, GError **error)
 {
     for (guint i = 0; i < images->downloading->len; i++) {

@@ -2,9 +2,9 @@
  * Finds the ELF file for each mapping, and sends each file once, with its debug file if it has one.
  *
  * It tries the places of places.h in order, and takes the first file with the right build ID.
- * Failing that, it starts a download and goes on. The daemon takes a debug file only together with
- * its program, so a program is held back while its debug file is downloaded. One thread: the
- * feed's.
+ * Failing that, it starts a download and goes on, whether or not trace will reach the file. A
+ * failed download is not repeated. The daemon takes a debug file only together with its program, so
+ * a program is held back while its debug file is downloaded. Only the feed's thread may call.
  */
 #pragma once
 
@@ -18,14 +18,15 @@ struct images *images_new(struct feed *feed, const struct traced_machine *machin
 void images_free(struct images *images);
 
 /*
- * Sends an mmap record. Its image goes first, unless that needs a download. It is not a failure to
- * find no image: the daemon reports that if the trace goes there. `inode` may be 0.
+ * Sends an mmap record. Its image is sent first, unless that needs a download. A missing image is
+ * not an error here: the daemon reports it if trace reaches that code. `inode` may be 0.
  */
 bool images_map(struct images *images, enum image_kind kind, struct auxtrace_sideband record,
                 uint64_t inode, GError **error);
 
 /*
- * Sends the images whose downloads have ended. Call it before sending what needs their code. For a
- * file it waits for them all, and for a pipe only briefly.
+ * Sends the images whose downloads have ended. Call it before sending what needs their code. If the
+ * input is a file, this waits for all downloads. For a pipe it waits only briefly: see
+ * wait_limit.h.
  */
 bool images_collect(struct images *images, GError **error);

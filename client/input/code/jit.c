@@ -22,7 +22,7 @@ struct jit_code {
 
 struct jit_process {
     int32_t pid;
-    int64_t since; /* when it was last known to have compiled nothing */
+    int64_t since; /* a position up to which it had compiled nothing */
     char *path;    /* of its jitdump or map, as the process knows it */
     struct jitdump dump;
     /* Without a jitdump: its map, and its memory if it is running here. */
@@ -129,7 +129,10 @@ static struct file *find_file(const struct jit *jit, const struct jit_process *p
     return file;
 }
 
-/* Sends the functions' names, with these bytes. Their code offsets become offsets in the image. */
+/*
+ * Sends the bytes as an image, with the functions as its symbols. Makes their code offsets relative
+ * to that image.
+ */
 static bool send_image(struct jit *jit, struct jit_process *process, GArray *functions,
                        struct auxtrace_bytes bytes, GError **error)
 {
@@ -161,7 +164,10 @@ static const char *newest_image(const struct jit_process *process)
     return process->images->pdata[process->images->len - 1];
 }
 
-/* AUXTRACE_NONE if the recording has nothing to relate the dump's clock to. */
+/*
+ * Converts a jitdump timestamp to a position. Returns AUXTRACE_NONE if the recording has nothing to
+ * relate the dump's clock to.
+ */
 static int64_t position_in_dump(const struct jit *jit, const struct jit_process *process,
                                 uint64_t timestamp)
 {
@@ -184,8 +190,8 @@ static int64_t position_in_dump(const struct jit *jit, const struct jit_process 
 }
 
 /*
- * The first code at an address is mapped from the start, which is right whatever the clocks say.
- * Later code there takes over at its own time. If that time is not known, the address becomes a
+ * The first function at an address is mapped from `since`, which is right whatever the clocks say.
+ * A later one there replaces it at its own position. If that is not known, the address becomes a
  * gap.
  */
 static bool map_function(struct jit *jit, struct jit_process *process,
@@ -234,7 +240,7 @@ static bool poll_dump(struct jit *jit, struct jit_process *process, GError **err
     return true;
 }
 
-/* A map has only names, but a process that is running here has the bytes. */
+/* A perf-PID.map has only names, so this copies the code from the running process. */
 static bool poll_map(struct jit *jit, struct jit_process *process, int64_t now, GError **error)
 {
     if (!process->map.file && !(process->map.file = find_file(jit, process)))
@@ -298,7 +304,10 @@ static bool map_memory(struct jit *jit, struct auxtrace_sideband record, GError 
         if (!process->memory && !send_names(jit, process, error))
             return false;
     }
-    /* perf reports memory again whenever its protection changes. That would hide the code in it. */
+    /*
+     * perf records a mapping again whenever its protection changes. Sending that would replace the
+     * functions that were mapped inside it.
+     */
     if (process->dump.file || g_tree_nnodes(process->used) > 0)
         return true;
     if (process->memory)

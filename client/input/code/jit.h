@@ -3,7 +3,7 @@
  *
  * A jitdump has both code and names. A perf-PID.map has only names, so the code is read from the
  * process if that is running here. Otherwise the names go alone, and tell which function a gap is
- * in. One thread: the feed's.
+ * in. Only the feed's thread may call.
  */
 #pragma once
 
@@ -17,12 +17,12 @@ struct jit *jit_new(struct feed *feed, const struct traced_machine *machine);
 void jit_free(struct jit *jit);
 
 /*
- * Whether a mapping is memory with no file, or a jitdump. A runtime maps its jitdump to announce
- * it.
+ * Whether a mapping is memory with no file, or a jitdump. A runtime maps its jitdump so that perf
+ * records the path.
  */
 bool jit_recognises(const struct auxtrace_mmap *mmap);
 
-/* Takes the mmap record of such a mapping, and sends what is known of its code instead. */
+/* Handles the mmap record of such a mapping, and sends what is known of its code instead. */
 bool jit_map(struct jit *jit, struct auxtrace_sideband record, GError **error);
 
 /* Sends what running processes have compiled since the last call. `now` is the latest position. */

@@ -152,7 +152,7 @@ void perf_map_read(struct perf_map *map, bool may_grow, GArray *functions,
         size_t length = whole_length(text);
         bool is_too_long = length == 0 && text.left == MAX_LINE_BYTES;
         if (length == 0 && !is_too_long) {
-            /* A line that is still being written is read again when it has its end. */
+            /* An unfinished last line is read again once its newline has been written. */
             bool has_settled = !may_grow || (map->was_read && old_size == map->file->size);
             if (has_settled && !map->is_in_long_line && map->unended_read_to < map->file->size) {
                 read_lines(map, text.at, text.left, functions, options);

@@ -1,5 +1,6 @@
 /*
- * Reads the two files in which a JIT compiler describes its code. They may still grow. One thread.
+ * Reads the two files in which a JIT compiler describes its code. They may still grow. Not
+ * thread-safe.
  */
 #pragma once
 
@@ -7,7 +8,7 @@
 #include "client/input/common/input_options.h"
 
 struct jit_function {
-    char *name; /* NULL for one that only moved */
+    char *name; /* NULL for a record of a move */
     uint64_t address;
     uint64_t size;
     /* From a jitdump only. */
@@ -27,7 +28,7 @@ struct jitdump {
     bool is_damaged;
 };
 
-/* Appends the functions that are new since the last call. Damage is a warning. */
+/* Appends the functions that are new since the last call. Damage gives a warning. */
 void jitdump_read(struct jitdump *dump, GArray *functions, const struct input_options *options);
 
 /* A perf-PID.map that is being read. All but the file starts zeroed. */

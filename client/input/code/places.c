@@ -45,8 +45,8 @@ static void add_root(struct place_search *search, const char *root)
 }
 
 /*
- * The pid may be one from another machine, so that process's root is used only if a build ID or an
- * inode can confirm the file. The inode also keeps this machine's own files from standing in for
+ * The recording's pid may be from another machine, so /proc/PID/root is used only if a build ID or
+ * an inode can confirm the file. The inode also stops this machine's files from being mistaken for
  * those of a container that has gone.
  */
 static struct place_search begin(const struct input_options *options,
@@ -243,7 +243,7 @@ GPtrArray *places_of_debug_file(const struct input_options *options,
         add(search.places, "%s" DEBUG_DIRECTORY "%s.debug", *root, image->path);
         add(search.places, "%s" DEBUG_DIRECTORY "%s", *root, image->path);
     }
-    add_by_path(&search); /* the cache's copy may be stripped, and another not */
+    add_by_path(&search); /* the cached copy may be stripped while another is not */
     return end(&search);
 }
 

@@ -1,6 +1,7 @@
 /*
- * Lists the paths at which a file of the traced machine may be found here, best first. It opens
- * none of them. docs/inputs.md gives the same order to users. Any thread may call.
+ * Lists the paths at which a file of the traced machine may be found here, best first. These paths
+ * are called places. None of them is opened here. docs/inputs.md gives the same order to users. Any
+ * thread may call.
  */
 #pragma once
 
@@ -32,13 +33,13 @@ GPtrArray *places_of_image(const struct input_options *options,
 /* Whether a package installed the file at this place, so that it is as it was built. */
 bool places_is_from_package(const char *place);
 
-/* `link` is the name in its .gnu_debuglink, or NULL; `found` is the place of the image itself. */
+/* `link` is the name in the image's .gnu_debuglink, or NULL. `found` is the path of the image. */
 GPtrArray *places_of_debug_file(const struct input_options *options,
                                 const struct traced_machine *machine,
                                 const struct wanted_image *image, const char *link,
                                 const char *found);
 
-/* For a file that a process wrote about itself. */
+/* For a jitdump or a perf-PID.map. */
 GPtrArray *places_of_jit_file(const struct input_options *options,
                               const struct traced_machine *machine, int32_t pid, const char *path);
 

@@ -15,7 +15,7 @@ enum {
     CLOCK_DRIFT_DIVISOR = 1000,
 };
 
-/* Reads from where perf would have. Returns the content for the caller to free, or NULL. */
+/* Like perf, this obeys $SYSFS_PATH. Returns the content for the caller to free, or NULL. */
 static char *read_sysfs(const char *name, gsize *size)
 {
     const char *root = g_getenv("SYSFS_PATH");
@@ -51,7 +51,7 @@ static bool has_other_cpu(const struct traced_machine *machine)
     return own && recorded && !machine->arch->is_same_cpu_model(own, recorded);
 }
 
-/* The memory that is left for use changes with the size of the kernel, and often at a boot. */
+/* Usable memory changes with the size of the kernel, and often from one boot to the next. */
 static bool has_other_memory(const struct recorded_host *host)
 {
     struct sysinfo own;
@@ -67,7 +67,10 @@ static bool is_from_earlier_boot(const struct traced_machine *machine)
     int64_t written = machine->host->file_time;
     if (written != 0 && written < boot)
         return true;
-    /* perf's clock starts at boot, so no record's time can exceed the uptime at its writing. */
+    /*
+     * perf's clock starts at boot, so no record's time can exceed the uptime when the file was
+     * written.
+     */
     int64_t age = written != 0 ? MIN(written - boot, uptime.tv_sec) : uptime.tv_sec;
     return machine->timed && !machine->has_own_clock &&
            *machine->latest_position / NANOSECONDS_PER_SECOND >
@@ -98,7 +101,9 @@ bool this_machine_is_traced(const struct input_options *options,
     if (!host->name || !machine->kernel_release || this_machine_is_ruled_out(machine) ||
         has_other_cpu(machine))
         return false;
-    /* Different builds can have one release, so without a build ID it must be from this boot. */
+    /*
+     * Different builds can share a release, so a recording with no build ID must be from this boot.
+     */
     g_autofree char *running = running_kernel_build_id();
     if (running && host->kernel_build_id)
         return g_str_has_prefix(running, host->kernel_build_id);

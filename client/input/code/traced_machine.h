@@ -12,7 +12,7 @@ enum {
     RECORDED_BUILD_ID_DIGITS = 40 /* a longer ID is cut, and a shorter one may be padded */
 };
 
-/* What tells that machine from others. What the recording does not say is NULL or 0. */
+/* What tells the traced machine from others. What the recording does not say is NULL or 0. */
 struct recorded_host {
     char *name;
     char *architecture;

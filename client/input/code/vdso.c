@@ -37,7 +37,9 @@ struct file *vdso_copy(const struct input_options *options, const struct traced_
 {
     bool is_from_here = this_machine_is_traced(options, machine);
     struct file *own = is_from_here ? copy_own(vdso) : NULL;
-    /* The random address tells the traced process from another machine's with its pid. */
+    /*
+     * The vdso's address is random, so it tells the traced process from another with the same pid.
+     */
     bool may_be_running = is_from_here || (machine->is_live && !this_machine_is_ruled_out(machine));
     return own || !may_be_running ? own : copy_traced(vdso);
 }

@@ -1,7 +1,7 @@
 /*
- * Limits how long the reader of an input stands still for downloads. A file waits as long as it
- * takes. While a pipe is not read perf loses trace, so a pipe waits at most half a second at a
- * time, and a tenth of the time overall. One thread.
+ * Limits how long reading an input is held up by downloads. A file waits as long as it takes. perf
+ * loses trace while its pipe is not read, so a pipe waits at most half a second at a time, and a
+ * tenth of the time overall. Not thread-safe.
  */
 #pragma once
 
@@ -14,8 +14,9 @@ struct wait_limit {
 };
 
 /*
- * Returns a time of g_get_monotonic_time() until which the reader may wait before it asks again, or
- * 0 if it may not wait. A pipe that is being written waits only if some download `is_new`.
+ * Returns the g_get_monotonic_time() until which the reader may wait before calling this again, or
+ * 0 if it may not wait. `is_new` says that some download has not been waited for yet. A pipe that
+ * is still being written waits only for those.
  */
 int64_t wait_limit_deadline(struct wait_limit *limit, const struct feed *feed, bool is_new);
 

@@ -1,6 +1,7 @@
 /*
- * A feed is the readers' way to the daemon. It wraps libauxtrace's agent, to give errors as GError,
- * to cut trace into parts and to report progress. input_push() owns it. One thread.
+ * A feed is how the reader of an input sends to the daemon. It wraps libauxtrace's agent, to give
+ * errors as GError, to cut trace into parts and to report progress. input_push() owns it. Not
+ * thread-safe.
  */
 #pragma once
 
@@ -22,15 +23,16 @@ bool feed_units(struct feed *feed, const struct auxtrace_unit *units, size_t cou
 bool feed_sideband(struct feed *feed, const struct auxtrace_sideband *record, GError **error);
 
 /*
- * If the daemon refuses just this image, that is only a warning, which names `source`. `accepted`
- * may be NULL.
+ * If the daemon refuses just this image, that is only a warning, which names `source`, and
+ * *accepted is set to false. `accepted` may be NULL.
  */
 bool feed_image(struct feed *feed, const struct auxtrace_image *image, const char *source,
                 bool *accepted, GError **error);
 
 /*
- * Sends one uninterrupted period of trace, whose bytes are the spans joined. It goes in small
- * parts, so that the daemon can start at once. The trace watermark goes with the last part.
+ * Sends one uninterrupted period of trace, whose bytes are the concatenated spans. It is sent in
+ * parts of up to 1 MiB, so that the daemon can start at once. The trace watermark goes with the
+ * last part.
  */
 bool feed_trace(struct feed *feed, const struct auxtrace_aux *aux,
                 const struct auxtrace_bytes *spans, size_t span_count, GError **error);

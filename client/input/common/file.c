@@ -8,7 +8,7 @@
 
 enum {
     READ_AHEAD_BYTES = 32 << 10,
-    /* A read that skips ahead has passed over trace, and more trace usually follows soon. */
+    /* Read less after a jump. It usually skipped trace, and more trace to skip will follow soon. */
     BYTES_AFTER_JUMP = 2 << 10,
 };
 

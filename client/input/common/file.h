@@ -1,5 +1,6 @@
 /*
- * A regular file, read in pieces. It is not mapped, as that would fault if it shrank. One thread.
+ * A regular file, read in pieces. It is not mmapped, because that would fault if the file shrank.
+ * Not thread-safe.
  */
 #pragma once
 
@@ -20,7 +21,7 @@ struct file {
 
 /* Refuses what is not a regular file, without blocking on it. Errors name the path. */
 struct file *file_open(const char *path, GError **error);
-/* Takes the descriptor of a regular file. */
+/* Takes ownership of the descriptor of a regular file. */
 struct file *file_adopt(int fd, const char *path);
 /*
  * An empty scratch file with no name, which messages call `path`. It is in memory, or in $TMPDIR.
@@ -39,7 +40,10 @@ struct cursor file_read(struct file *file, uint64_t offset, uint64_t size);
 /* Describes a part of the file, with a borrowed descriptor. */
 struct auxtrace_bytes file_part(const struct file *file, uint64_t offset, uint64_t size);
 
-/* Reads such a part into a buffer of its size. Fewer bytes where the file ends. */
+/*
+ * Reads a part from file_part() into a buffer that can hold it. Returns fewer bytes at the file's
+ * end.
+ */
 struct cursor file_read_part(struct auxtrace_bytes part, void *buffer);
 
 /* Updates the size, after another process has appended to the file. */

@@ -17,12 +17,12 @@ struct input {
     void (*destroy)(struct input *input);
 };
 
-/* Opens what was saved from a board, which runs no perf. */
+/* Opens trace that was saved from a board without perf. */
 struct board_reader {
     /* The path is that of the snapshot's snapshot.ini. */
     struct input *(*open_snapshot)(const char *path, const struct input_options *options,
                                    GError **error);
-    /* Takes the file, which holds nothing but trace. */
+    /* Takes ownership of the file, which holds nothing but trace. */
     struct input *(*open_bare_dump)(struct file *file, const struct input_options *options,
                                     GError **error);
     bool (*looks_like_bare_dump)(struct file *file);

@@ -8,7 +8,7 @@
 
 enum {
     BUFFER_BYTES = 2 * PIPE_READER_MAX_PEEK,
-    /* The more that the pipe holds, the longer perf can go on while we send. */
+    /* A larger pipe lets perf go on writing for longer while we are busy sending. */
     PIPE_BYTES = 1 << 20,
 };
 

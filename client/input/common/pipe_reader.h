@@ -1,4 +1,4 @@
-/* A pipe, read once from start to end. One thread. */
+/* A pipe, read once from start to end. Not thread-safe. */
 #pragma once
 
 #include "client/input/common/file.h"
@@ -7,7 +7,10 @@ struct pipe_reader {
     char *name;
     int fd;
     uint64_t offset; /* of the next byte */
-    /* If this is set, it is called before each read. It waits for input, or is false to end it. */
+    /*
+     * If set, this is called before each read. It waits for input, or returns false to end the
+     * input.
+     */
     bool (*wait)(int fd, void *user_data);
     void *user_data;
     /* buffer[start, end) has been read and not yet skipped. */
@@ -21,7 +24,7 @@ enum {
     PIPE_READER_MAX_PEEK = 256 << 10
 };
 
-/* Takes the descriptor. */
+/* Takes ownership of the descriptor. */
 struct pipe_reader *pipe_reader_new(int fd, const char *name);
 void pipe_reader_free(struct pipe_reader *reader);
 typedef struct pipe_reader PipeReader;

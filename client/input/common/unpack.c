@@ -12,7 +12,10 @@ enum {
     BLOCK_BYTES = 128 << 10,
     GZIP_FORMAT = MAX_WBITS + 16,
     XZ_MEMORY_BYTES = 1 << 30,
-    /* A tight loop's trace packs a thousandfold. Much more than that would only fill the disk. */
+    /*
+     * The trace of a tight loop compresses about 1000:1. Unpacking far more would only fill the
+     * disk.
+     */
     MAX_RATIO = 4096,
 };
 

@@ -10,7 +10,7 @@
 
 #define UNPACK_ZSTD_MAGIC "\x28\xb5\x2f\xfd"
 
-/* Whether data that starts with these bytes is compressed in one of those ways. */
+/* Whether data that starts with these bytes is gzip, xz or zstd. */
 bool unpack_recognises(struct cursor start);
 
 /*
@@ -20,6 +20,9 @@ bool unpack_recognises(struct cursor start);
 bool unpack_part(struct file *file, uint64_t offset, uint64_t size, struct file *scratch,
                  uint64_t limit, const struct input_options *options, GError **error);
 
-/* Takes the file. Returns it as it is, or else a scratch file with its unpacked content. */
+/*
+ * Takes ownership of the file. Returns it if it is not compressed, or else a scratch file with its
+ * unpacked content.
+ */
 struct file *unpack_if_compressed(struct file *file, const struct input_options *options,
                                   GError **error);

@@ -48,7 +48,10 @@ struct kallsyms *kallsyms_read(const char *path, GError **error)
     g_autoptr(Kallsyms) kallsyms = g_new0(struct kallsyms, 1);
     kallsyms->functions = g_array_new(false, false, sizeof(struct kallsyms_function));
     kallsyms->bounds = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-    /* Opening it first refuses a FIFO. It cannot be read by its size, which is 0 in /proc. */
+    /*
+     * file_open() is only there to refuse a FIFO. file_read() goes by the size, which is 0 in
+     * /proc.
+     */
     g_autoptr(File) file = file_open(path, error);
     if (!file || !g_file_get_contents(path, &kallsyms->text, NULL, error))
         return NULL;

@@ -15,7 +15,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Kallsyms, kallsyms_free)
 
 /* The rest accept NULL as an empty list. */
 
-/* The address of "_text", "_stext", "_etext", or either end of the jump table; or 0. */
+/* The address of _text, _stext, _etext, __start___jump_table or __stop___jump_table; or 0. */
 uint64_t kallsyms_bound(const struct kallsyms *kallsyms, const char *name);
 
 /*

@@ -1,4 +1,4 @@
-/* The traced kernel's memory: /proc/kcore or perf's copy of it, with kallsyms. One thread. */
+/* The traced kernel's memory: /proc/kcore or perf's copy of it, with kallsyms. Not thread-safe. */
 #pragma once
 
 #include "client/input/code/traced_machine.h"
@@ -8,8 +8,8 @@
 struct kcore;
 
 /*
- * Finds memory from the boot in which the kernel had this mapping, or returns NULL. Borrows the
- * symbols of --kallsyms, which may be NULL.
+ * Finds a kcore from the same boot as this mapping of the kernel, or returns NULL. Borrows `given`,
+ * which is the symbols of --kallsyms or NULL.
  */
 struct kcore *kcore_find(const struct input_options *options, const struct traced_machine *machine,
                          const struct kallsyms *given, const struct auxtrace_mmap *kernel);
@@ -18,15 +18,18 @@ void kcore_free(struct kcore *kcore);
 const struct kallsyms *kcore_symbols(const struct kcore *kcore); /* or NULL */
 
 /*
- * Whether it is /proc/kcore itself, and not a copy. A live pipe reads the file of --kcore again and
- * again in either case.
+ * Whether it is /proc/kcore itself, and not a copy. For a live pipe, the file of --kcore is read
+ * repeatedly either way.
  */
 bool kcore_is_in_proc(const struct kcore *kcore);
 
 /* The path of another file in its directory, for the caller to free. */
 char *kcore_path_beside(const struct kcore *kcore, const char *name);
 
-/* On success, earlier symbols or bytes are no longer valid. On failure, nothing changes. */
+/*
+ * If these succeed, symbols or bytes that were returned earlier become invalid. If they fail,
+ * nothing changes.
+ */
 void kcore_read_symbols_again(struct kcore *kcore);
 void kcore_reopen_if_replaced(struct kcore *kcore);
 

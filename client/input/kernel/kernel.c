@@ -12,9 +12,9 @@ struct kernel {
     struct images *images;
     const struct traced_machine *machine;
     int level;      /* the host's exception level, or 0 if any will do */
-    bool is_mapped; /* its text */
+    bool is_mapped; /* its text has been mapped */
     bool guest_is_mapped;
-    struct kallsyms *kallsyms; /* from the option, or NULL */
+    struct kallsyms *kallsyms; /* from --kallsyms, or NULL */
     struct kcore *kcore;       /* or NULL */
     struct kernel_images *memory;
     struct live_kernel *live; /* NULL unless the kcore is a running kernel's */
@@ -72,7 +72,7 @@ static bool map_memory(struct kernel *kernel, struct kernel_code *code, GError *
 
 /*
  * Adds the anchor: a symbol that tells the daemon that this memory is a kernel's, and where it lies
- * in the vmlinux. Returns whether its place is known.
+ * in the vmlinux. Returns whether the anchor's offset is known.
  */
 static bool add_anchor(const struct kallsyms *kallsyms, const struct auxtrace_mmap *anchored,
                        const struct auxtrace_mmap *located, GArray *symbols)
@@ -214,7 +214,8 @@ bool kernel_map_guest(struct kernel *kernel, struct auxtrace_sideband record, GE
 }
 
 /*
- * A copy of the memory may be older than the function, so its symbols must confirm that it has it.
+ * A copy of the memory may be older than the function, so check that its kallsyms lists the
+ * function.
  */
 static bool kcore_has_function(struct kernel *kernel, const struct auxtrace_mmap *mmap)
 {

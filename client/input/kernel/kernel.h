@@ -10,34 +10,35 @@
 
 #include "client/input/code/images.h"
 
-/* One thread: the feed's. Borrows its arguments. */
+/* Only the feed's thread may call. Borrows its arguments. */
 struct kernel;
 struct kernel *kernel_new(struct feed *feed, struct images *images,
                           const struct traced_machine *machine);
 void kernel_free(struct kernel *kernel);
 
-/* Says, before the host's is mapped, that the recording maps a guest's kernel too. */
+/* Call this before mapping the host's kernel, if the recording maps a guest's kernel too. */
 void kernel_expect_guest(struct kernel *kernel);
 
 /*
- * The first takes an mmap record of the kernel or a module, and the second one of a guest's kernel.
+ * The first handles an mmap record of the kernel or a module, and the second that of a guest's
+ * kernel.
  */
 bool kernel_map(struct kernel *kernel, struct auxtrace_sideband record, GError **error);
 bool kernel_map_guest(struct kernel *kernel, struct auxtrace_sideband record, GError **error);
 
 /*
- * Takes an mmap record of one function, such as a BPF program, whose path is its name. `code` may
+ * Handles an mmap record of one function, such as a BPF program, whose path is its name. `code` may
  * be NULL.
  */
 bool kernel_add_symbol(struct kernel *kernel, struct auxtrace_sideband record, GBytes *code,
                        GError **error);
 
-/* `is_new` if the bytes are code where there was none. */
+/* Handles a change to the kernel's code. `is_new` means that there was no code at that address. */
 bool kernel_poke(struct kernel *kernel, struct auxtrace_sideband record, bool is_new,
                  GError **error);
 
 /*
- * Looks for changes to a running kernel's code. Call it once a round, before that round's trace is
- * sent, with the newest position that has been read.
+ * Looks for changes to a running kernel's code. Call it once for each of perf's rounds, before that
+ * round's trace is sent, with the newest position that has been read.
  */
 bool kernel_poll(struct kernel *kernel, int64_t latest, GError **error);

@@ -22,7 +22,7 @@ struct kernel_images {
     const struct traced_machine *machine;
     GStringChunk *strings;
     GHashTable *uses;       /* by name: how many images have had it */
-    GHashTable *by_content; /* struct sent, by name and checksum */
+    GHashTable *by_content; /* struct sent_image, by checksum and name */
     GHashTable *pokes;
     uint64_t spent_bytes;
     bool has_warned;
@@ -74,7 +74,7 @@ bool kernel_images_admit_poke(struct kernel_images *images, uint64_t address, ui
     return spend(images, IMAGE_BYTES) && g_hash_table_add(images->pokes, g_steal_pointer(&key));
 }
 
-/* The daemon knows raw memory by its name alone, and the kernel uses names again. */
+/* The daemon identifies a raw image by its name alone, and the kernel reuses names. */
 static const char *unique_name(struct kernel_images *images, const char *name)
 {
     guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(images->uses, name)) + 1;

@@ -1,7 +1,7 @@
 /*
  * Sends parts of the kernel's memory as images. The daemon keeps each image for as long as the
  * capture lasts. So the same bytes are sent only once, and a live capture has a limit on the total,
- * after which new code is reported as gaps. One thread.
+ * after which new code is reported as gaps. Not thread-safe.
  */
 #pragma once
 
@@ -31,5 +31,5 @@ struct kernel_code {
  */
 bool kernel_images_map(struct kernel_images *images, struct kernel_code *code, GError **error);
 
-/* Counts a poke against the limit, unless it was sent before. Returns whether there is room. */
+/* Counts a poke against the limit, unless it was sent before. Returns whether it may be sent. */
 bool kernel_images_admit_poke(struct kernel_images *images, uint64_t address, uint32_t opcode);

@@ -36,7 +36,10 @@ static void read_line(GArray *modules, char *line)
 
 GArray *kernel_modules_read(const char *path)
 {
-    /* Opening it first refuses a FIFO. It cannot be read by its size, which is 0 in /proc. */
+    /*
+     * file_open() is only there to refuse a FIFO. file_read() goes by the size, which is 0 in
+     * /proc.
+     */
     g_autoptr(File) file = file_open(path, NULL);
     g_autofree char *text = NULL;
     if (!file || !g_file_get_contents(path, &text, NULL, NULL))

@@ -1,4 +1,4 @@
-/* The running kernel's modules, as its `modules` file lists them. One thread. */
+/* The running kernel's modules, as its `modules` file lists them. Not thread-safe. */
 #pragma once
 
 #include <glib.h>

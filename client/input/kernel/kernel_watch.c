@@ -7,7 +7,7 @@
 enum {
     INSTRUCTION_BYTES = sizeof(uint32_t), /* see may_branch in traced_arch.h */
     PIECE_BYTES = 64 << 10,
-    MAX_CHANGES_IN_FUNCTION = 4, /* more than this means that it has been freed */
+    MAX_CHANGES_IN_FUNCTION = 4, /* more than this means that the function has been freed */
 };
 
 struct watched_region {
@@ -23,7 +23,7 @@ struct code_change {
     uint64_t address;
     uint32_t opcode;
     struct pipe_moment seen;
-    bool is_pending; /* the daemon has it as unknown */
+    bool is_pending; /* the daemon has been told only that it is unknown */
     GList link;
 };
 
@@ -177,8 +177,8 @@ bool kernel_watch_release(struct kernel_watch *watch, uint64_t address, uint64_t
     for (struct watched_region *region = NULL;
          (region = region_from(watch, address)) && region->code.address < address + size;) {
         /*
-         * If a function went this soon, the bytes that we read may have been those of its
-         * successor.
+         * If a function was replaced this soon, the bytes that we read may have been the
+         * replacement's.
          */
         if (!region->code.is_function || pipe_has_passed(region->read, now))
             forget_region(watch, region);
@@ -188,7 +188,7 @@ bool kernel_watch_release(struct kernel_watch *watch, uint64_t address, uint64_t
     return true;
 }
 
-/* `since` is when the instruction was last known to be as the daemon has it. */
+/* `since` is the last position at which the instruction was known to match the daemon's copy. */
 static bool note_opcode(struct kernel_watch *watch, struct watched_region *region, uint64_t address,
                         uint32_t opcode, int64_t since, struct pipe_moment now, GError **error)
 {
@@ -215,7 +215,8 @@ static bool note_opcode(struct kernel_watch *watch, struct watched_region *regio
 }
 
 /*
- * Maps the original code again, as far as the changes on either side, so that it is in one piece.
+ * Maps the original code again, from the previous changed instruction to the next, so that the
+ * mapping is not left in fragments.
  */
 static bool restore(struct kernel_watch *watch, struct watched_region *region, uint64_t address,
                     int64_t position, GError **error)
@@ -288,7 +289,7 @@ static bool check_piece(struct kernel_watch *watch, struct watched_region *regio
     return true;
 }
 
-/* Compares the code piece by piece, from where it last stopped, and at most once round. */
+/* Compares the code piece by piece, from where it last stopped, and covers it at most once. */
 static bool sweep(struct kernel_watch *watch, struct pipe_moment now, GError **error)
 {
     uint64_t first = watch->next_address;
@@ -313,7 +314,10 @@ static bool sweep(struct kernel_watch *watch, struct pipe_moment now, GError **e
     return true;
 }
 
-/* A sweep of a large kernel takes many rounds, and static keys are what changes most. */
+/*
+ * A sweep of a large kernel takes many rounds, so static keys, which change most, are checked
+ * separately.
+ */
 static bool check_keys(struct kernel_watch *watch, struct pipe_moment now, GError **error)
 {
     if (!throttle_start(&watch->keys_throttle, now))

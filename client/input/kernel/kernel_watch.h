@@ -2,12 +2,13 @@
  * Finds the patches that a running kernel makes to its code without writing a record.
  *
  * It keeps a copy of what the daemon was sent, and compares that with the kernel's memory. Static
- * keys change most, so they are checked each round. All other code is compared piece by piece, as
- * time allows.
+ * keys change most, so they are checked in each of perf's rounds. All other code is compared piece
+ * by piece, as time allows.
  *
  * A change cannot be dated exactly. So the daemon is first told that the instruction is unknown,
- * from when it was last seen unchanged. It gets the new instruction only when the pipe has caught
- * up with the moment at which that was found. One thread: the feed's.
+ * from when it was last seen unchanged. It gets the new instruction only when perf's pipe has
+ * caught up with the moment at which the change was found: see throttle.h. Only the feed's thread
+ * may call.
  */
 #pragma once
 
@@ -23,10 +24,10 @@ struct kernel_watch *kernel_watch_new(struct feed *feed, const struct traced_arc
 void kernel_watch_free(struct kernel_watch *watch);
 
 struct watched_code {
-    struct auxtrace_sideband record; /* that mapped it; its strings must last */
+    struct auxtrace_sideband record; /* the mmap record, whose strings must outlive the watch */
     uint64_t address;
     GBytes *bytes;    /* as sent */
-    bool is_function; /* which the kernel may free, and replace, without notice */
+    bool is_function; /* one function, which the kernel may free or replace without notice */
 };
 
 /* Keeps its own reference to the bytes. Call kernel_watch_release() on their range first. */
@@ -37,5 +38,8 @@ void kernel_watch_add(struct kernel_watch *watch, const struct watched_code *cod
 bool kernel_watch_release(struct kernel_watch *watch, uint64_t address, uint64_t size,
                           struct pipe_moment now, GError **error);
 
-/* Its share of a CPU is bounded, however often it is called and however much code there is. */
+/*
+ * Looks for changes. The static keys and the other code each get at most 0.5% of a CPU, however
+ * often this is called and however much code there is.
+ */
 bool kernel_watch_poll(struct kernel_watch *watch, struct pipe_moment now, GError **error);

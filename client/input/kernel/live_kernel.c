@@ -8,7 +8,9 @@
 
 enum {
     PAGE_BYTES = 4096,
-    /* After the start of a module's last function come the rest of that, and its veneers. */
+    /*
+     * How far a module may reach past the start of its last function: that function, and veneers.
+     */
     MODULE_TAIL_BYTES = 64 << 10,
 };
 
@@ -26,7 +28,7 @@ struct live_kernel {
     struct kernel_images *images;
     struct kcore *kcore;
     struct kernel_watch *watch;
-    struct auxtrace_sideband blank; /* a kernel mapping that has yet to be filled in */
+    struct auxtrace_sideband blank; /* the template for a kernel mapping */
     struct pipe_moment now;
 
     GHashTable *code_sizes; /* of the modules that are mapped, by address */
@@ -68,7 +70,7 @@ void live_kernel_free(struct live_kernel *live)
     g_free(live);
 }
 
-/* A module's data changes all the time, and lies after its functions. */
+/* Leaves out a module's data, which lies after its functions and changes all the time. */
 static uint64_t size_of_code(const struct kernel_code *code)
 {
     if (code->kind != IMAGE_MODULE)
@@ -84,7 +86,7 @@ bool live_kernel_map(struct live_kernel *live, struct kernel_code *code, GError 
     if (!kernel_watch_release(live->watch, address, size ? size : code->record.mmap.length,
                               live->now, error))
         return false;
-    /* The daemon must get the very bytes that later ones are compared with. */
+    /* Send a copy, so that the daemon has exactly the bytes that later reads are compared with. */
     uint8_t *copy = code->bytes.data ? g_memdup2(code->bytes.data, code->bytes.size)
                                      : g_malloc(code->bytes.size);
     if (!code->bytes.data && code->bytes.size > 0)
@@ -120,7 +122,8 @@ static bool unload(struct live_kernel *live, uint64_t address, GError **error)
 }
 
 /*
- * Finds the position from which to map it. False if trace there may still be an earlier module's.
+ * Finds the position from which to map the module. False if trace at its address may still be an
+ * unloaded module's.
  */
 static bool find_start(const struct live_kernel *live, const struct kernel_module *module,
                        int64_t *position)
@@ -151,7 +154,9 @@ static bool load(struct live_kernel *live, const struct kernel_module *module, i
         module->address,
         kallsyms_module_size(kallsyms, module->address, module->size, MODULE_TAIL_BYTES),
         .path = module->name};
-    /* A module from the first list that the memory lacks keeps the code from its file. */
+    /*
+     * If the kcore lacks a module that is in the first list, keep the code from the module's file.
+     */
     if (!kcore_locate(live->kcore, mmap, &code.bytes) && !live->modules) {
         g_hash_table_insert(live->code_sizes, GSIZE_TO_POINTER(module->address), NULL);
         return true;
@@ -167,7 +172,10 @@ static bool is_mapped(const struct live_kernel *live, const struct kernel_module
     return g_hash_table_contains(live->code_sizes, GSIZE_TO_POINTER(module->address));
 }
 
-/* Reading kallsyms is slow, so a new module may have to wait. If so, it is taken off the list. */
+/*
+ * Reading kallsyms is slow, so a new module may have to wait for a later round. If so, it is
+ * removed from `listed`.
+ */
 static bool load_new(struct live_kernel *live, GArray *listed, GError **error)
 {
     bool has_symbols = false;

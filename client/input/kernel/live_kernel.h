@@ -1,7 +1,7 @@
 /*
  * Keeps the daemon's copy of a running kernel's code up to date. Each round, it reads the list of
- * modules to find those that were loaded or unloaded, and has kernel_watch.h look for patches. One
- * thread: the feed's.
+ * modules to find those that were loaded or unloaded, and has kernel_watch.h look for patches. Only
+ * the feed's thread may call.
  */
 #pragma once
 
@@ -10,9 +10,7 @@
 
 struct live_kernel;
 
-/*
- * Borrows its arguments. `text` is the record that maps the kernel, which is the model for others.
- */
+/* Borrows its arguments. `text` is the kernel's mmap record, which is the template for others. */
 struct live_kernel *live_kernel_new(struct feed *feed, const struct traced_arch *arch,
                                     struct kernel_images *images, struct kcore *kcore,
                                     const struct auxtrace_sideband *text);

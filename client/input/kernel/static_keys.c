@@ -10,8 +10,8 @@ enum {
 
 struct static_key {
     GArray *sites;
-    uint32_t opcode;  /* of the first */
-    bool is_flipping; /* it changed at the last look, so other sites may have been behind */
+    uint32_t opcode;  /* at the first site */
+    bool is_flipping; /* it changed at the last poll, when other sites may have lagged */
 };
 
 struct static_keys {

@@ -1,7 +1,7 @@
 /*
  * A static key is a switch that the kernel implements by patching a branch in or out at each site
  * that tests it. This tells which keys have flipped, by reading one site of each. It does not cover
- * the keys of modules. One thread.
+ * the keys of modules. Not thread-safe.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* When to look at the running kernel, and how to date what is found there. One thread. */
+/*
+ * Two tools for watching a running kernel: a way to date what is seen there by perf's pipe, and a
+ * limit on the CPU time spent looking. Not thread-safe.
+ */
 #pragma once
 
 #include <glib.h>
@@ -7,19 +10,20 @@
 #include <time.h>
 
 /*
- * A moment, as well as a reader of perf's pipe can date it. Whatever happens afterwards has a later
- * position than `position`. But the pipe lags, so some of what happened before has one too.
+ * A moment in real time, dated by how far perf's pipe had been read. Whatever happens afterwards
+ * has a later position than `position`. The pipe lags, so some earlier events have a later position
+ * too.
  */
 struct pipe_moment {
     int64_t position;  /* of the newest record that has been read */
-    uint64_t advances; /* how often that has grown from one round to the next */
+    uint64_t advances; /* how many rounds have increased `position` */
     int64_t microseconds;
 };
 
 /*
  * Whether the pipe has caught up with the earlier moment, so that `now.position` is surely after
- * it. perf may have gathered one round already by then, and the next can still end with older
- * records. The third cannot.
+ * it. That takes three rounds and a quarter of a second: perf may already have gathered one round
+ * at that moment, and the next can still end with older records.
  */
 static inline bool pipe_has_passed(struct pipe_moment earlier, struct pipe_moment now)
 {
@@ -27,7 +31,7 @@ static inline bool pipe_has_passed(struct pipe_moment earlier, struct pipe_momen
            now.microseconds - earlier.microseconds >= G_USEC_PER_SEC / 4;
 }
 
-/* Holds one job to a share of a CPU. It starts zeroed. */
+/* Limits one job to a share of a CPU. It starts zeroed. */
 struct throttle {
     int64_t due; /* in monotonic microseconds */
     int64_t cpu_at_start;

@@ -1,7 +1,7 @@
 /*
- * The AUX records and the copies of trace that wait to be cut into ranges: see aux_ranges.h. Those
- * of a file are all cut at its end. In a pipe, a record waits until perf has copied its bytes, and
- * until no record that ended earlier can still come. One thread.
+ * The AUX records, and perf's copies of trace (AUXTRACE records), that wait to be cut into ranges:
+ * see aux_ranges.h. For a file, all are cut at its end. In a pipe, an AUX record waits until perf
+ * has copied its bytes, and until no record that ended earlier can still come. Not thread-safe.
  */
 #pragma once
 
@@ -18,13 +18,13 @@ void perf_aux_queue_free(struct perf_aux_queue *queue);
 void perf_aux_queue_add_record(struct perf_aux_queue *queue, struct perf_aux_record record);
 void perf_aux_queue_add_copy(struct perf_aux_queue *queue, struct perf_aux_copy copy);
 
-/* Makes the latest position the horizon of the records from before this round that have none. */
+/* Gives the latest position as a horizon to each record from before `round` that has none. */
 void perf_aux_queue_set_horizons(struct perf_aux_queue *queue, guint round);
 
-/* Makes the complete position the horizon of all records up to it. */
+/* Sets the horizon of every record up to `positions->complete` to that position. */
 void perf_aux_queue_note_complete(struct perf_aux_queue *queue);
 
-/* Kernels before 4.1 wrote no AUX records. This makes one for each copy from before the round. */
+/* Kernels before 4.1 wrote no AUX records. This makes one up for each copy from before `round`. */
 void perf_aux_queue_describe_copies(struct perf_aux_queue *queue, guint round);
 
 /* The result of the last cut. It belongs to the queue. */
@@ -48,7 +48,7 @@ bool perf_aux_queue_cut_ready(struct perf_aux_queue *queue, enum perf_send_reaso
 int64_t perf_aux_queue_earliest(const struct perf_aux_queue *queue);
 
 /*
- * Forgets the copies that have been used up, or are too old to be used. Returns the lowest offset
- * in their file of the others, or UINT64_MAX.
+ * Forgets the copies that have been used up, or are too old to be used. Returns the lowest file
+ * offset of those that remain, or UINT64_MAX.
  */
 uint64_t perf_aux_queue_forget_copies(struct perf_aux_queue *queue);

@@ -40,7 +40,7 @@ static int compare_extents(const void *a, const void *b)
     return (left->start > right->start) - (left->start < right->start);
 }
 
-/* Copies overlap by their padding, and in snapshot mode. The later one has the true bytes. */
+/* Copies overlap because of padding, and in snapshot mode. The later one has the true bytes. */
 static void remove_overlaps(GArray *extents)
 {
     guint kept = 0;
@@ -128,7 +128,10 @@ static void add_span(struct aux_cutter *cutter, struct perf_aux_range *range,
     g_array_append_val(cutter->ranges->spans, span);
     cutter->ranges->bytes += span.size;
     range->span_count++;
-    /* A copy of a CPU's buffer names the first thread that perf followed, whoever really ran. */
+    /*
+     * The copy of a CPU's buffer has the tid of the first thread that perf followed, whichever
+     * thread really ran.
+     */
     const struct perf_setup *setup = cutter->ranges->setup;
     if (extent->tid > 0 && (setup->per_thread || !setup->has_starts))
         range->aux.tid = extent->tid;

@@ -5,7 +5,7 @@
  * tracing. Separately, perf copies out whatever is new in the buffer, as an AUXTRACE record. Both
  * count offsets from the first byte that the buffer ever held, but their bounds need not agree.
  * Cutting the copies at the bounds of the AUX records gives ranges, which are what the daemon is
- * sent. A record whose bytes were partly lost gives several. One thread.
+ * sent. A record whose bytes were partly lost gives several. Not thread-safe.
  */
 #pragma once
 
@@ -14,8 +14,8 @@
 struct perf_aux_record {
     int64_t position; /* when the period ended */
     /*
-     * The sideband that the daemon must have before it decodes this trace reaches up to here. It is
-     * the latest position at the end of the next round, and AUXTRACE_NONE until that is known.
+     * The daemon needs the sideband up to here before it decodes this trace. It is the latest
+     * position at the end of the next round, and AUXTRACE_NONE until that is known.
      */
     int64_t horizon;
     uint64_t offset;
@@ -54,7 +54,7 @@ struct perf_aux_ranges {
     /* The rest is private. */
     const struct perf_setup *setup;
     GArray *spans;     /* struct auxtrace_bytes: parts of copies */
-    GHashTable *rings; /* how far each ring buffer has been cut */
+    GHashTable *rings; /* struct ring_progress: how far each ring buffer has been cut */
 };
 
 /* Borrows the setup. */
@@ -65,7 +65,7 @@ void perf_aux_ranges_free(struct perf_aux_ranges *ranges);
 void perf_aux_ranges_cut(struct perf_aux_ranges *ranges, const GArray *records, guint count,
                          const GArray *copies);
 
-/* The range's bytes are these spans, joined. NULL if they were all lost. */
+/* Returns the spans that hold the range's bytes, in order. NULL if the bytes were all lost. */
 const struct auxtrace_bytes *perf_aux_ranges_spans(const struct perf_aux_ranges *ranges,
                                                    const struct perf_aux_range *range);
 

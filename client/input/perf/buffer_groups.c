@@ -58,7 +58,7 @@ guint perf_buffer_groups_of_unit(const struct perf_buffer_groups *groups, guint 
 guint perf_buffer_groups_of_cpu(const struct perf_buffer_groups *groups, int32_t cpu)
 {
     const struct perf_unit *unit = perf_units_find(groups->setup->units, cpu);
-    /* A thread's buffer follows it over all CPUs. */
+    /* In per-thread mode, a buffer follows its thread over all CPUs. */
     if (!unit || groups->setup->per_thread)
         return groups->unit_count;
     return groups->group_of_unit[unit->index];

@@ -1,10 +1,10 @@
 /*
- * Which CPUs may find their trace in one another's buffers, because they share the hardware that
- * stores it. That affects how old the trace in a buffer can be: see order.h and trace_watermark.h.
+ * Groups the CPUs that share a sink, and whose trace can therefore end up in one another's buffers.
+ * That affects how old the trace in a buffer can be: see order.h and trace_watermark.h.
  *
- * Each unit starts in a group of its own, and the trace format joins groups as it learns more. The
- * groups have the numbers from 0 to the number of units. The last one stands for all the CPUs that
- * have no unit, and counts as shared. One thread.
+ * Each unit starts in a group of its own, and the trace format joins groups as it learns more.
+ * Groups are numbered from 0 to the number of units. The last number stands for all the CPUs that
+ * have no unit, and counts as shared. Not thread-safe.
  */
 #pragma once
 
@@ -18,7 +18,10 @@ void perf_buffer_groups_free(struct perf_buffer_groups *groups);
 typedef struct perf_buffer_groups PerfBufferGroups;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfBufferGroups, perf_buffer_groups_free)
 
-/* Has the format join groups by what the declared units, and this trace, show. */
+/*
+ * Asks the trace format to join the groups that its units, or the trace in these ranges, show to
+ * share a sink.
+ */
 void perf_buffer_groups_learn(struct perf_buffer_groups *groups,
                               const struct perf_aux_ranges *ranges);
 

@@ -17,7 +17,7 @@ struct perf_coverage {
     struct perf_sideband_queue *sideband;
     GArray *timeslices;        /* struct perf_timeslice, by CPU */
     GArray *is_reported;       /* bool, by CPU: the daemon has been told of its timeslice */
-    GHashTable *cpu_of_thread; /* where tracing last started for it, until it leaves */
+    GHashTable *cpu_of_thread; /* where the thread last started or switched in, until it leaves */
     struct known_stops *known; /* or NULL */
     struct inferred_stops *inferred;
     int64_t followed_until;
@@ -60,8 +60,8 @@ static struct perf_timeslice *timeslice_on(struct perf_coverage *coverage, int32
 }
 
 /*
- * Fills in a mark's CPU from where its thread last started. Only the trace event's records must
- * have one.
+ * Fills in a mark's CPU from where its thread last started. Only the trace event's own records are
+ * sure to name a CPU.
  */
 static void find_cpu(struct perf_coverage *coverage, struct perf_mark *mark)
 {
@@ -131,8 +131,8 @@ static void report_timeslices(struct perf_coverage *coverage, int64_t position)
 }
 
 /*
- * An event that follows threads is turned on for each in turn, so its starts must still be
- * inferred.
+ * When perf follows threads, the event is turned on for each thread in turn. So even with known
+ * stops, its starts must be inferred.
  */
 static bool needs_inference(const struct perf_coverage *coverage, const struct perf_mark *mark)
 {
@@ -180,7 +180,7 @@ static bool shows_unit(const struct perf_setup *setup, const struct perf_mark *m
     return is_switch ? setup->follows_tasks : mark->kind != PERF_MARK_FORK;
 }
 
-/* Under -C, an older perf has no records from the other CPUs. */
+/* With -C, a perf before 6.7 has no records from the CPUs that it does not trace. */
 static bool has_unwatched_cpus(const struct perf_setup *setup)
 {
     guint traced = setup->units->list->len;
@@ -189,7 +189,9 @@ static bool has_unwatched_cpus(const struct perf_setup *setup)
            !(watches_all && perf_setup_records_switches(setup));
 }
 
-/* In trace without times, a sample from between bursts could be matched with a traced moment. */
+/*
+ * If trace has no times, the daemon could wrongly match it with a stack sample from between bursts.
+ */
 static bool was_traced(const struct perf_sample *sample, void *known)
 {
     return sample->cpu == AUXTRACE_NONE || known_stops_was_on(known, sample->cpu, sample->position);

@@ -1,11 +1,11 @@
 /*
  * Follows which thread is on each CPU, and whether that CPU is being traced. From this it makes two
- * kinds of sideband: switches, and the news that a thread ran untraced, after which the daemon
- * cannot trust that thread's stack.
+ * kinds of sideband record: switches, and `untraced` records. After a thread has run untraced, the
+ * daemon cannot trust its stack.
  *
- * No record says when tracing stops. Whoever controls perf knows, and says so with marks: see
- * known_stops.h. Otherwise a stop shows only when tracing starts again: see inferred_stops.h.
- * One thread.
+ * No record says when tracing stops. `auxtrace record` controls perf, so it knows, and adds marks
+ * (mark.h) that say so: see known_stops.h. Otherwise a stop shows only when tracing starts again:
+ * see inferred_stops.h. Not thread-safe.
  */
 #pragma once
 
@@ -22,8 +22,8 @@ typedef struct perf_coverage PerfCoverage;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfCoverage, perf_coverage_free)
 
 /*
- * Sorts the marks, and removes and follows those up to a position. Those that show when a unit was
- * on are appended to `unit_marks`, with their CPUs filled in where that is possible.
+ * Sorts the marks, and processes and removes those up to `until`. The ones that show when a unit
+ * was on are appended to `unit_marks`, with their CPUs filled in where possible.
  */
 void perf_coverage_advance(struct perf_coverage *coverage, GArray *marks, int64_t until,
                            GArray *unit_marks);

@@ -94,7 +94,7 @@ static uint64_t bytes_of_fields(uint64_t fields)
     return __builtin_popcountll(fields) * sizeof(uint64_t);
 }
 
-/* Samples and trailers have these fields in one order, but only samples have an address. */
+/* Samples and trailers have these fields in the same order, but only samples have an address. */
 static struct perf_origin take_fields(struct cursor *from, uint64_t fields)
 {
     struct perf_origin origin = nobody;

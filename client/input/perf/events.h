@@ -1,6 +1,6 @@
 /*
  * The events of a recording. Each event chooses which fields its records have, so a record cannot
- * be parsed without finding its event. One thread.
+ * be parsed without finding its event. Not thread-safe.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ struct perf_event {
     uint64_t read_format;
     uint64_t branch_sample_type;
     uint64_t user_registers;
-    uint64_t trailer; /* the bits of sample_type that end its other records */
+    uint64_t trailer; /* the sample_type bits in its other records' sample_id */
 };
 
 /* Who wrote a record, and when. What the record does not say is AUXTRACE_NONE. */
@@ -30,8 +30,8 @@ struct perf_events {
     GPtrArray *list;       /* struct perf_event */
     GHashTable *by_id;     /* points into the list */
     GHashTable *cpu_by_id; /* for the IDs of events that are on one CPU */
-    GHashTable *cpus;      /* that have such an event */
-    bool follows_tasks;    /* some event is known to be a thread's */
+    GHashTable *cpus;      /* the CPUs that have such an event */
+    bool follows_tasks;    /* some event is known to be bound to a thread */
     bool records_switches;
     bool timed;         /* every event's records carry a time */
     bool has_own_clock; /* those times are not on perf's clock */

@@ -9,7 +9,10 @@ enum {
     BUILD_ID_MIN_BYTES = 2,
     BUILD_ID_HAS_SIZE = 1 << 15,
     MAX_NAMED_EVENTS = 8,
-    /* Of the arrays that a BPF program's entry may have: its code, and where each function is. */
+    /*
+     * The arrays that a BPF program's entry must have: its code, and its functions' addresses and
+     * sizes.
+     */
     BPF_NEEDED_ARRAYS = 1 << 0 | 1 << 3 | 1 << 4,
 };
 
@@ -120,7 +123,7 @@ static const char *take_counted_string(struct cursor *section)
     return cursor_string(&text);
 }
 
-/* Others may have borrowed the first string, so a second does not replace it. */
+/* Other code may have borrowed the first string, so a second one does not replace it. */
 static void keep_first_string(char **kept, struct cursor *section)
 {
     if (!*kept)
@@ -166,7 +169,7 @@ static void read_wall_clock(struct perf_features *features, struct cursor *secti
 
 static void read_cpu_counts(struct perf_features *features, struct cursor *section)
 {
-    cursor_skip(section, sizeof(uint32_t)); /* those that could be online */
+    cursor_skip(section, sizeof(uint32_t)); /* the number of CPUs that could be online */
     features->online_cpus = cursor_u32(section);
 }
 

@@ -1,6 +1,6 @@
 /*
  * What a recording says about its machine. perf calls each such section a feature. A file has them
- * after its records, and a pipe among them. One thread.
+ * after its records, and a pipe among them. Not thread-safe.
  */
 #pragma once
 
@@ -32,7 +32,7 @@ struct perf_features {
     char *event_names;        /* with commas between them, or NULL */
     uint32_t online_cpus;     /* or 0 */
     struct recorded_host host;
-    /* One position and its time since 1970, if perf used a clock of its own; or else 0. */
+    /* A position and its time since 1970, if perf was run with -k; or else 0. */
     int64_t wall_clock_position;
     int64_t wall_clock_time;
 };

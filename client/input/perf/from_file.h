@@ -4,6 +4,6 @@
 #include "client/input/common/file.h"
 #include "client/input/common/format.h"
 
-/* Takes the file. */
+/* Takes ownership of the file. */
 struct input *perf_from_file(struct file *file, const struct input_options *options,
                              GError **error);

@@ -7,6 +7,7 @@
 
 enum {
     POLL_MILLISECONDS = 250,
+    /* After this much silence, what is waiting is sent: see perf_pipe_send_rest(). */
     QUIET_MICROSECONDS = 500000,
     MICROSECONDS_AFTER_INTERRUPT = 3000000,
     SECONDS_WITHOUT_TRACE = 3,
@@ -15,7 +16,7 @@ enum {
 struct piped_input {
     struct input input;
     struct perf_pipe *pipe;
-    struct pipe_reader *reader; /* the pipe's */
+    struct pipe_reader *reader; /* owned by `pipe` */
     int64_t opened;
     bool has_warned_of_no_trace;
     int64_t deadline; /* after an interrupt; else 0 */

@@ -1,9 +1,12 @@
-/* The input for a pipe from a perf that somebody else has started. */
+/* The input for a pipe from a perf that the user has started. */
 #pragma once
 
 #include "client/input/common/format.h"
 #include "client/input/common/pipe_reader.h"
 
-/* Takes the reader, which is at perf's header, and waits until the trace has been described. */
+/*
+ * Takes ownership of the reader, which is at perf's header. Waits until perf has described the
+ * trace.
+ */
 struct input *perf_from_pipe(struct pipe_reader *reader, const struct input_options *options,
                              GError **error);

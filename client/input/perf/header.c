@@ -99,7 +99,10 @@ static bool read_feature(struct perf_features *features, struct file *file, unsi
            content.left == section.size;
 }
 
-/* The data is followed by the place of one section for each feature bit that is set. */
+/*
+ * After the data comes a table with the offset and size of a section for each feature bit that is
+ * set.
+ */
 static void read_features(struct perf_features *features, struct file *file, const uint8_t *bits,
                           const struct input_options *options, struct perf_layout *layout)
 {

@@ -21,12 +21,16 @@ struct perf_layout {
     struct perf_section data;
 };
 
-/* These two look at the first bytes of an input. The error says what it seems to be instead. */
+/*
+ * These two look at the first bytes of an input. If it is not perf's, the error says what it seems
+ * to be.
+ */
 bool perf_header_check_magic(const char *path, struct cursor start, GError **error);
 bool perf_header_is_pipe(struct cursor start);
 
 /*
- * A file in the pipe format has its events and features among the records, so then this adds none.
+ * Fills in the events, the features and the layout. A file in the pipe format has its events and
+ * features among the records, so for that only the layout is found.
  */
 bool perf_header_read(struct file *file, struct perf_events *events, struct perf_features *features,
                       const struct input_options *options, struct perf_layout *layout,

@@ -11,7 +11,7 @@ struct cpu_tracing {
     bool has_started;
     bool has_drained; /* since it last started */
     int64_t since;    /* the position of its last start or drain */
-    /* For an event that stays on the CPU: the threads that have left since then, or NULL. */
+    /* For a CPU-wide event: the threads that have left the CPU since then, or NULL. */
     GHashTable *recent;
     /* For an event that follows threads. */
     bool timeslice_is_traced;
@@ -25,7 +25,7 @@ struct inferred_stops {
     GHashTable *unplaced; /* the timeslices under way that have no CPU, by thread */
     bool has_restarts;
     /* These are for hardware that several CPUs share. */
-    int32_t last_drainer; /* AUXTRACE_NONE once it has started again */
+    int32_t last_drainer; /* the CPU that last drained, until it starts again */
     int64_t last_drain;
     bool drains_are_stops;
 };
@@ -62,14 +62,18 @@ static bool are_apart(const struct inferred_stops *stops, int64_t earlier, int64
     return stops->setup->events->timed && later - earlier > PERF_SAME_KERNEL_ENTRY_NS;
 }
 
-/* Whether the CPU's event, which starts again, was off for long enough to hide anything. */
+/*
+ * Called when the CPU's event starts again. Returns whether it was off for long enough that code
+ * may have run.
+ */
 static bool was_off(struct inferred_stops *stops, const struct cpu_tracing *cpu,
                     const struct perf_mark *start)
 {
     if (stops->setup->units->has_raw_trace)
         return !cpu->has_drained || are_apart(stops, cpu->since, start->position);
     /*
-     * Of CPUs that share hardware, only the last to stop has a record of it, which stands for all.
+     * When CPUs share a sink, only the last to stop writes an AUX record, which counts for them
+     * all.
      */
     if (stops->last_drainer != AUXTRACE_NONE)
         stops->drains_are_stops = are_apart(stops, stops->last_drain, start->position);

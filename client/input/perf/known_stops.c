@@ -66,7 +66,7 @@ static void run_untraced(struct known_stops *stops, const struct perf_timeslice 
 }
 
 /*
- * It is not known how much of such a timeslice was traced, so it counts as traced and as untraced.
+ * A timeslice that overlaps a stop may be partly traced, so it counts as both traced and untraced.
  */
 static void run_while_stopping(struct known_stops *stops, const struct perf_timeslice *timeslice,
                                int64_t from)

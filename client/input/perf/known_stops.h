@@ -1,7 +1,7 @@
 /*
  * Finds the threads that run untraced between bursts of tracing, when marks say where each burst
  * ends. Once a thread has been reported, it is not reported again until it has been traced again.
- * So the daemon's work grows with the trace, and not with the time between bursts. One thread.
+ * So the daemon's work grows with the trace, and not with the time between bursts. Not thread-safe.
  */
 #pragma once
 
@@ -18,8 +18,8 @@ struct known_stops *known_stops_new(struct perf_sideband_queue *sideband, const 
 void known_stops_free(struct known_stops *stops);
 
 /*
- * Takes a mark, after it has been applied to the timeslices. For PERF_MARK_STOPPING, `until` is the
- * position by which tracing had stopped.
+ * Handles a mark, after it has been applied to the timeslices. For PERF_MARK_STOPPING, `until` is
+ * the position by which tracing had stopped.
  */
 void known_stops_follow(struct known_stops *stops, const struct perf_mark *mark, int64_t until);
 

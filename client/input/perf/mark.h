@@ -17,7 +17,7 @@ struct perf_mark {
         PERF_MARK_EXIT,
         PERF_MARK_DRAIN, /* the kernel moved the hardware's trace to the ring buffer */
         PERF_MARK_LOSS,  /* records were lost, which may have been of any of these kinds */
-        /* These come from whoever controls perf: tracing went off at some time between the two. */
+        /* `auxtrace record` adds these. Tracing went off at some time between the two. */
         PERF_MARK_STOPPING,
         PERF_MARK_STOPPED,
     } kind;

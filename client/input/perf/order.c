@@ -4,11 +4,14 @@
 #include "client/input/perf/mark.h"
 #include "client/input/perf/positions.h"
 
-/* When one group of CPUs traced, as far as its ranges have been followed in order of position. */
+/*
+ * When one group of CPUs traced. It is updated as the group's ranges are visited in order of
+ * position.
+ */
 struct group_timing {
     GArray *starts; /* int64_t, ascending: when one of the CPUs began tracing */
     guint next_start;
-    /* The last three distinct positions, newest first; or AUXTRACE_NONE. */
+    /* Where its last three ranges ended, newest first and without repeats; or AUXTRACE_NONE. */
     int64_t ends[3];
     int64_t earliest_of_rest;
 };
@@ -61,7 +64,7 @@ static void note_end(struct group_timing *group, int64_t position)
     group->ends[0] = position;
 }
 
-/* A CPU with hardware of its own is off from the end of one range until its next start record. */
+/* A CPU with its own sink is off from the end of one range until its next ITRACE_START. */
 static int64_t start_alone(struct group_timing *group)
 {
     int64_t previous_end = MAX(group->ends[1], 0);
@@ -78,13 +81,16 @@ static int64_t first_start(const struct group_timing *group)
     return group->starts->len > 0 ? g_array_index(group->starts, int64_t, 0) : 0;
 }
 
-/* Other CPUs go on during a shared drain, so a range may begin before the last one ended. */
+/*
+ * Other CPUs keep tracing while a shared sink is drained, so a range may begin before the previous
+ * one ended. Use the end of the range before that.
+ */
 static int64_t start_shared(const struct group_timing *group)
 {
     return group->ends[2] != AUXTRACE_NONE ? group->ends[2] : first_start(group);
 }
 
-/* A thread's own buffer may have been filling while those of others came and went. */
+/* In per-thread mode, a thread's buffer may have been filling while other threads' were drained. */
 static int64_t start_of_thread(GHashTable *last_of_thread, const struct group_timing *group,
                                struct perf_aux_range *range)
 {

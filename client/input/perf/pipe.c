@@ -6,7 +6,9 @@
 #include "client/input/perf/trace_watermark.h"
 
 enum {
-    /* If the writer ends no rounds, we end one at these sizes, so that memory stays bounded. */
+    /*
+     * If the writer sends no FINISHED_ROUND, we end a round at these sizes to keep memory bounded.
+     */
     MAX_ROUND_RECORDS = 1 << 19,
     MAX_ROUND_BYTES = 128 << 20,
     ROUND_BYTES_PER_UNIT = 8 << 20,

@@ -1,9 +1,10 @@
 /*
- * Reads what `perf record -o -` writes, and sends it on round by round, in bounded memory. Trace is
- * sent one round after its own, because perf may write a record one round late.
+ * Reads what `perf record -o -` writes, and sends it on round by round (see positions.h). Trace is
+ * sent one round after its own, because perf may write a record one round late. A copy of trace is
+ * kept for at most six rounds, so memory is bounded.
  *
  * The caller runs the loop, so that it can wait for other things too. from_pipe.c does so for a
- * perf that somebody else started, and client/record for one that it controls. One thread.
+ * perf that the user started, and client/record for one that it controls. Not thread-safe.
  */
 #pragma once
 
@@ -13,8 +14,8 @@
 struct perf_pipe;
 
 /*
- * Takes the reader, which is at perf's header, and reads until the trace has been described. If
- * `knows_stops`, tracing is off at first, and the caller will report each stop.
+ * Takes ownership of the reader, which is at perf's header, and reads until perf has described the
+ * trace. If `knows_stops`, tracing is off at first, and the caller will report each stop.
  */
 struct perf_pipe *perf_pipe_open(struct pipe_reader *reader, const struct input_options *options,
                                  bool knows_stops, GError **error);
@@ -33,7 +34,10 @@ void perf_pipe_end(struct perf_pipe *pipe);
 /* Waits for one record. At the end of the pipe it returns false, with no error. */
 bool perf_pipe_read(struct perf_pipe *pipe, GError **error);
 
-/* Sends what is ready, if a round has ended or one of the next two was called since last time. */
+/*
+ * Sends what is ready. It does nothing unless a round has ended, or one of the next two functions
+ * has been called, since the last send.
+ */
 bool perf_pipe_send_round(struct perf_pipe *pipe, GError **error);
 
 /* Says that every record up to the position has been read. */

@@ -3,7 +3,7 @@
  *
  * A record's position is its time in nanoseconds or, in a recording without times, its number.
  * Records do not come in that order, because perf empties the buffers of the CPUs one after
- * another. One pass over all the buffers is a round, and a record can be up to one round late.
+ * another. One sweep of all the buffers is a round, and a record can be up to one round late.
  */
 #pragma once
 

@@ -83,7 +83,9 @@ static void note_tracing(struct perf_recording *recording, const struct perf_mar
     }
 }
 
-/* Returns whether it is a drain. Shared hardware is not drained while another CPU uses it. */
+/*
+ * Returns whether the record shows a drain. A shared sink is not drained while another CPU uses it.
+ */
 static bool read_aux(struct perf_recording *recording, struct cursor *body,
                      const struct perf_mark *when)
 {
@@ -131,7 +133,7 @@ static void read_switch(struct perf_recording *recording, struct perf_record rec
     if (record.type == PERF_RECORD_SWITCH)
         return;
     recording->setup.sees_untraced_cpus |= !perf_units_find(recording->setup.units, mark->cpu);
-    /* A switch from ID 0 to ID 0 shows that perf's PID namespace has no IDs for some tasks. */
+    /* A switch from tid 0 to tid 0 shows that some tasks have no ID in perf's PID namespace. */
     cursor_skip(&record.body, sizeof(int32_t));
     int32_t other = cursor_i32(&record.body);
     recording->setup.units->has_foreign_tids |=
@@ -356,7 +358,10 @@ void perf_recording_end_round(struct perf_recording *recording)
     struct perf_positions *positions = &recording->positions;
     struct perf_parser *parser = recording->parser;
     perf_aux_queue_set_horizons(recording->aux, positions->round++);
-    /* A record can be one round late, except where its position is only its number. */
+    /*
+     * A timed record can be one round late. Without times, positions are record numbers and are in
+     * order.
+     */
     int64_t complete =
         recording->setup.events->timed ? parser->latest_of_last_round : positions->latest;
     positions->complete = MAX(positions->complete, complete);

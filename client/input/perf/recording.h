@@ -5,7 +5,8 @@
  * time. So each record goes to one of the parts below, to wait there. from_file.c reads all records
  * and then sends everything. pipe.c sends what it can after each round. Both do so like this:
  *
- * 1. coverage.h turns the marks into more sideband: switches, and threads that ran untraced.
+ * 1. coverage.h turns the marks (mark.h) into more sideband: switches, and threads that ran
+ *    untraced.
  * 2. aux_queue.h cuts the trace into ranges.
  * 3. order.h, or for a pipe trace_watermark.h, works out how old the unsent trace can be.
  * 4. sender.h sends the sideband, with the code that it names, and the ranges.
@@ -18,7 +19,7 @@
 #include "client/input/perf/mark.h"
 #include "client/input/perf/sideband_queue.h"
 
-/* It owns all its parts. Pass on only the parts that a file needs. */
+/* It owns all its parts. Give other modules only the parts that they need. */
 struct perf_recording {
     struct perf_records *records;
     struct perf_setup setup;
@@ -29,12 +30,12 @@ struct perf_recording {
     struct perf_parser *parser; /* private to recording.c */
 };
 
-/* Takes the records, and borrows the options. */
+/* Takes ownership of the records, and borrows the options. */
 struct perf_recording *perf_recording_new(struct perf_records *records,
                                           const struct input_options *options);
 void perf_recording_free(struct perf_recording *recording);
 
-/* Has a function called with each mark from now on, as soon as it is read. */
+/* Sets a function that is called with each later mark, as soon as the mark is read. */
 typedef void (*perf_mark_observer)(const struct perf_mark *mark, void *user_data);
 void perf_recording_observe_marks(struct perf_recording *recording, perf_mark_observer observer,
                                   void *user_data);
@@ -43,10 +44,12 @@ void perf_recording_observe_marks(struct perf_recording *recording, perf_mark_ob
 bool perf_recording_add(struct perf_recording *recording, struct perf_record *record,
                         GError **error);
 
-/* Ends a round for a writer that does not. */
+/* Ends the current round. Call it yourself if the writer sends no FINISHED_ROUND. */
 void perf_recording_end_round(struct perf_recording *recording);
 
-/* Says that every record up to the position has been read, though the rounds do not show that. */
+/*
+ * Says that every record up to the position has been read, although no round has ended to show it.
+ */
 void perf_recording_note_complete(struct perf_recording *recording, int64_t position);
 
 /* Says that all records have been read, and warns of those that were lost or skipped. */

@@ -26,9 +26,9 @@ struct compressed_records {
 struct perf_records {
     const struct input_options *options;
     const char *name;
-    struct file *file; /* one of these two */
+    struct file *file; /* either this or `reader` is set */
     struct pipe_reader *reader;
-    uint64_t offset; /* of the current record that is not inside another */
+    uint64_t offset; /* of the current record, or of the compressed one that holds it */
     uint64_t next;
     uint64_t end;
     struct compressed_records *inner; /* NULL before the first compressed record */

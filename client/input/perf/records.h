@@ -1,7 +1,7 @@
 /*
  * Splits a file or a pipe into records, and unpacks the compressed ones. It also keeps the bytes
- * that are needed later: a file's stay where they are, and a pipe's go to a scratch file. One
- * thread.
+ * that are needed later: a file's stay where they are, and a pipe's go to a scratch file. Not
+ * thread-safe.
  */
 #pragma once
 
@@ -44,7 +44,7 @@ void perf_records_free(struct perf_records *records);
 
 const char *perf_records_name(const struct perf_records *records);
 
-/* False where the records end, with a warning if that is early. */
+/* Returns false at the end of the records, with a warning if they are cut short or damaged. */
 bool perf_records_next(struct perf_records *records, struct perf_record *record);
 
 /*
@@ -56,7 +56,10 @@ bool perf_records_keep_payload(struct perf_records *records, uint64_t size,
 bool perf_records_keep_body(struct perf_records *records, struct auxtrace_bytes *kept,
                             GError **error);
 
-/* For a pipe: the offset of the next record in it. Compressed records may come before that one. */
+/*
+ * For a pipe: the offset of its next record. Records that wait to be unpacked may come before that
+ * one.
+ */
 uint64_t perf_records_next_offset(const struct perf_records *records);
 
 /* For a pipe: how much has ever been kept, and a way to free what was kept before an offset. */

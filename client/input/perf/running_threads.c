@@ -68,7 +68,10 @@ bool perf_running_threads_end_range(struct perf_running_threads *threads,
     return is_of_one_thread;
 }
 
-/* Some CPUs' records have been read further than others, so the latest arrival is the one. */
+/*
+ * Some CPUs' records have been read further than others, so pick the CPU that the thread reached
+ * last.
+ */
 static const struct running_thread *find_running(const struct perf_running_threads *threads,
                                                  const struct perf_mark *mark)
 {

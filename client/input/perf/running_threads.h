@@ -1,6 +1,6 @@
 /*
  * Keeps track of the thread that each unit is tracing, while the records are read. That works
- * before they are sorted, because the records of any one CPU come in order. One thread.
+ * before they are sorted, because the records of any one CPU come in order. Not thread-safe.
  */
 #pragma once
 
@@ -13,18 +13,18 @@ struct perf_running_threads;
 struct perf_running_threads *perf_running_threads_new(const struct perf_units *units);
 void perf_running_threads_free(struct perf_running_threads *threads);
 
-/* Takes a start or a switch in. */
+/* Call this with each start and each switch in. */
 void perf_running_threads_arrive(struct perf_running_threads *threads,
                                  const struct perf_mark *mark);
 
-/* Takes an AUX record. Returns whether all the trace that it describes is of its own thread. */
+/* Call this with each AUX record. Returns whether all its trace is of the thread that it names. */
 bool perf_running_threads_end_range(struct perf_running_threads *threads,
                                     const struct perf_mark *drain);
 
 /*
  * Finds the CPU of a switch in that names none, or returns AUXTRACE_NONE. The kernel can hand a
- * running event from a thread to its sibling with no record but the two switches, so the CPU
- * follows from the switch out, if that is the mark `before`.
+ * running event from a thread to its sibling, and then writes only the two switch records. So if
+ * `before` is that switch out, the CPU is the one that it left.
  */
 int32_t perf_running_threads_find_handover(const struct perf_running_threads *threads,
                                            const struct perf_mark *before,

@@ -1,7 +1,7 @@
 /*
  * Sends what has been read of a recording to the daemon. A mapping is of no use without its code,
- * so each goes by way of the module that finds that kind of code: see code/ and kernel/. One
- * thread: the feed's.
+ * so each is passed to the module that finds that kind of code: see code/ and kernel/. Only the
+ * feed's thread may call.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ void perf_sender_free(struct perf_sender *sender);
 typedef struct perf_sender PerfSender;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PerfSender, perf_sender_free)
 
-/* Takes an array of struct auxtrace_unit that have not been sent before. */
+/* `units` is an array of struct auxtrace_unit that have not been sent before. */
 bool perf_sender_send_units(struct perf_sender *sender, const GArray *units, GError **error);
 
 /* Sends the queue's sideband and samples up to a position. INT64_MAX also empties the queue. */

@@ -43,6 +43,6 @@ int32_t perf_setup_ring(const struct perf_setup *setup, int32_t cpu, int32_t tid
 
 /*
  * Whether trace has come without any of the kernel's records about it. `perf inject -b` holds those
- * back until the end. It passes on the ends of rounds, which then promise nothing.
+ * back until the end. It still passes on FINISHED_ROUND, which then says nothing about their order.
  */
 bool perf_setup_holds_records_back(const struct perf_setup *setup);

@@ -48,7 +48,7 @@ static bool is_of_a_kernel(const struct perf_record *record)
     return mode == PERF_RECORD_MISC_KERNEL || mode == PERF_RECORD_MISC_GUEST_KERNEL;
 }
 
-/* Reads what follows the thread. False unless the record maps code. */
+/* Reads what follows the pid and tid. False unless the record maps code. */
 static bool take_mapping(struct perf_record *record, GStringChunk *strings,
                          struct perf_sideband *sideband)
 {
@@ -67,7 +67,7 @@ static bool take_mapping(struct perf_record *record, GStringChunk *strings,
             cursor_skip(&identity, 2 * sizeof(uint32_t)); /* device */
             sideband->inode = cursor_u64(&identity);
         }
-        /* perf gives the kernel and its modules no protection at all. */
+        /* perf gives the kernel and its modules no protection bits, not even PROT_EXEC. */
         executable = (cursor_u32(body) & PROT_EXEC) || (executable && is_of_a_kernel(record));
         cursor_skip(body, sizeof(uint32_t)); /* flags */
     }
@@ -152,7 +152,7 @@ static bool convert_fork_or_exit(struct perf_record *record, struct auxtrace_sid
         return has_thread;
     }
     sideband->type = AUXTRACE_FORK;
-    /* perf describes a thread that was already running this way. */
+    /* perf sets this flag on the FORK that it makes up for a thread that was already running. */
     if (record->misc & PERF_RECORD_MISC_FORK_EXEC)
         sideband->position = 0;
     return has_thread && sideband->parent.pid >= 0 && sideband->parent.tid >= 0;

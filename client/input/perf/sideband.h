@@ -17,9 +17,9 @@ struct perf_sideband {
 };
 
 /*
- * Takes a record whose trailer has been removed. Returns false if it tells the daemon nothing, or
- * if it is too short, in which case its body is overrun. The result's strings and bytes are put in
- * `strings`.
+ * The record's trailer must have been removed. Returns false if the daemon has no use for the
+ * record, or if it is too short, in which case its body's `overrun` is set. The result's strings
+ * and bytes are stored in `strings`.
  */
 bool perf_sideband_convert(struct perf_record *record, int64_t position, GStringChunk *strings,
                            struct perf_sideband *sideband);

@@ -1,7 +1,7 @@
 /*
  * The sideband and the stack samples that wait to be sent. They are added in any order, and come
  * out in order of position. Once taking has begun, nothing may be added until the queue has been
- * emptied. One thread.
+ * emptied. Not thread-safe.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ void perf_sideband_queue_free(struct perf_sideband_queue *queue);
 void perf_sideband_queue_convert(struct perf_sideband_queue *queue, struct perf_record *record,
                                  int64_t position);
 
-/* Adds sideband that no record stands for. It must have no strings. */
+/* Adds sideband that was inferred, and has no record of its own. It must have no strings. */
 void perf_sideband_queue_add(struct perf_sideband_queue *queue, struct auxtrace_sideband record);
 
 void perf_sideband_queue_add_sample(struct perf_sideband_queue *queue, struct perf_sample sample);
@@ -37,7 +37,10 @@ void perf_sideband_queue_filter_samples(struct perf_sideband_queue *queue,
 /* Whether the mapping of a guest's kernel has ever been added. */
 bool perf_sideband_queue_has_guest(const struct perf_sideband_queue *queue);
 
-/* These take the next one, unless it is after `until`. It is valid until the queue is emptied. */
+/*
+ * These take the next record or sample, unless it is after `until`. It is valid until the queue is
+ * emptied.
+ */
 const struct perf_sideband *perf_sideband_queue_take(struct perf_sideband_queue *queue,
                                                      int64_t until);
 const struct perf_sample *perf_sideband_queue_take_sample(struct perf_sideband_queue *queue,

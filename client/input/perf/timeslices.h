@@ -1,4 +1,4 @@
-/* Timeslices and sets of them, for the files that follow marks. One thread. */
+/* Timeslices, and sets of threads, for the code that processes marks (mark.h). Not thread-safe. */
 #pragma once
 
 #include "client/input/perf/sideband_queue.h"
@@ -20,7 +20,9 @@ void perf_timeslice_report(struct perf_sideband_queue *sideband,
 void perf_timeslice_report_unknown(struct perf_sideband_queue *sideband, int64_t from,
                                    int64_t until);
 
-/* A set of threads is a table that has one timeslice for each, under the key that follows. */
+/*
+ * A set of threads is a hash table with one timeslice for each thread, under perf_timeslice_key().
+ */
 GHashTable *perf_timeslices_new(void);
 void *perf_timeslice_key(const struct perf_timeslice *timeslice);
 

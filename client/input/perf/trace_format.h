@@ -35,7 +35,7 @@ struct perf_trace_format {
     bool (*read_info)(struct perf_units *units, struct cursor *body, GError **error);
     void (*free_state)(void *format_state);
 
-    /* Takes the value of an AUX_OUTPUT_HW_ID record. */
+    /* Handles the value of an AUX_OUTPUT_HW_ID record. */
     bool (*read_hardware_id)(struct perf_units *units, const struct perf_unit *unit, uint64_t value,
                              GError **error);
 
@@ -44,7 +44,8 @@ struct perf_trace_format {
 
     /*
      * Appends a struct auxtrace_unit for each usable unit that was not declared before. A unit may
-     * wait for later records, unless it traced before `round` or that is G_MAXUINT.
+     * be held back to wait for later records, unless it traced before `round`, or `round` is
+     * G_MAXUINT.
      */
     void (*declare_units)(struct perf_units *units, guint round, GArray *declared);
 

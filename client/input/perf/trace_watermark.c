@@ -22,9 +22,9 @@ struct perf_trace_watermark {
     const struct perf_setup *setup;
     const struct perf_buffer_groups *groups;
     GHashTable *rings;
-    int64_t (*drains)[2]; /* by group: its last two, newest first */
+    int64_t (*drains)[2]; /* by group: the last two drains, newest first */
     bool has_begun;
-    bool is_stopped; /* by whoever controls perf; then only a start turns a unit on */
+    bool is_stopped; /* by `auxtrace record`; a switch then turns no unit on */
 };
 
 struct perf_trace_watermark *perf_trace_watermark_new(const struct perf_setup *setup,
@@ -83,8 +83,8 @@ static void turn_all_on(struct perf_trace_watermark *tracker, int64_t position)
 }
 
 /*
- * Other CPUs can start again while shared hardware is drained, before the drain's record gets its
- * time. So their trace is complete only up to the drain before this one.
+ * Other CPUs can start again while a shared sink is being drained, before the drain's AUX record is
+ * timestamped. So their trace is complete only up to the previous drain.
  */
 static void drain_sharers(struct perf_trace_watermark *tracker, const struct ring_state *drainer,
                           int64_t position)

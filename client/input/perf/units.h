@@ -1,6 +1,6 @@
 /*
  * The trace units of a recording. A unit is the hardware that traces one CPU. What else there is to
- * know about it depends on the trace format, which keeps that itself. One thread.
+ * know about it depends on the trace format, which keeps that itself. Not thread-safe.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ struct perf_units {
     /* The format sets these. Each is true only if it holds for every unit. */
     bool have_timestamps;
     bool count_kernel_time;    /* their timestamps come from the kernel's counter */
-    bool kernel_is_hypervisor; /* so that trace at a lower level is a guest's */
+    bool kernel_is_hypervisor; /* so trace at a lower exception level is a guest's */
 
     /* Other records show these. */
     bool has_raw_trace;

@@ -41,7 +41,8 @@ static bool find_core_kind(struct bare_dump *dump, const char *core, GError **er
 }
 
 /*
- * Raw or framed? The wrong reading finds some sync points by chance, but the right one finds more.
+ * Decides between raw and framed. The wrong choice finds some sync points by chance, but the right
+ * one finds more.
  */
 static bool find_framing(struct bare_dump *dump, const struct sync_scan *scan, GError **error)
 {

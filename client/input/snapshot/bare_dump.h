@@ -7,7 +7,7 @@
 #include "client/input/common/file.h"
 #include "client/input/common/format.h"
 
-/* Takes the file. */
+/* Takes ownership of the file. */
 struct input *bare_dump_open(struct file *file, const struct input_options *options,
                              GError **error);
 

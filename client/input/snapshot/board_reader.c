@@ -1,6 +1,7 @@
 /*
  * This folder reads what debuggers and probes save from Arm boards: snapshots, and bare dumps of
- * trace. Both are Arm's own, so unlike perf/ it knows CoreSight and Arm's ELF files throughout.
+ * trace. Both are specific to Arm, so unlike perf/, all of this folder may depend on CoreSight and
+ * Arm's ELF files.
  */
 #include "client/input/snapshot/bare_dump.h"
 #include "client/input/snapshot/snapshot.h"

@@ -7,7 +7,7 @@ enum {
     MAX_REQUIRED = 5,
 };
 
-/* A source is of the first kind whose prefix its type has. */
+/* The first entry whose prefix matches a source's type gives its kind. */
 static const struct source_kind {
     const char *prefix;
     enum auxtrace_protocol protocol;

@@ -62,8 +62,8 @@ static bool send_image(struct dump_sender *sender, const struct device_dump *dum
 }
 
 /*
- * Whether a dump stands for all the segments of an ELF file. With an offset or a length it is some
- * of the file's bytes, as any other dump is.
+ * Whether a dump means a whole ELF file, to be loaded by its segments. With an offset or a shorter
+ * length, it means plain bytes of the file.
  */
 static bool is_whole_program(const struct device_dump *dump, struct file *file)
 {
@@ -73,7 +73,7 @@ static bool is_whole_program(const struct device_dump *dump, struct file *file)
            program_is_whole_file(file);
 }
 
-/* Takes the file. Warns, and returns NULL, if it is not a usable program. */
+/* Takes ownership of the file. Warns, and returns NULL, if it is not a usable program. */
 static struct program *find_program(struct dump_sender *sender, const struct device_dump *dump,
                                     struct file *file, uint64_t address)
 {
@@ -89,7 +89,7 @@ static struct program *find_program(struct dump_sender *sender, const struct dev
     return program;
 }
 
-/* Takes the file. */
+/* Takes ownership of the file. */
 static void add_program(struct dump_sender *sender, const struct device_dump *dump,
                         struct file *file, int32_t cpu)
 {
@@ -100,7 +100,8 @@ static void add_program(struct dump_sender *sender, const struct device_dump *du
 }
 
 /*
- * Takes the ELF file that the dump is a part of. Its names are used if the dump's address agrees.
+ * Takes ownership of the ELF file that the dump is a part of. The file's symbols are used if the
+ * dump is at the address that it was linked for.
  */
 static void add_part_of_program(struct dump_sender *sender, const struct mapped_dump *part,
                                 struct file *file)
@@ -153,7 +154,10 @@ static bool send_dump(struct dump_sender *sender, const struct device_dump *dump
     return length == 0 || !dump->has_address || feed_sideband(sender->feed, &record, error);
 }
 
-/* The memory is what ran. A program that differs from it would give wrong flow and wrong names. */
+/*
+ * The dumped memory is what ran. A program that differs from it would give wrong flow and wrong
+ * names.
+ */
 static bool agrees_with_memory(struct dump_sender *sender, const struct program_overlay *overlay,
                                int32_t cpu)
 {

@@ -38,7 +38,9 @@ const char *ini_section_text(const struct ini_section *section, const char *key,
 const char *ini_file_text(const struct ini_file *file, const char *section, const char *key,
                           GError **error);
 
-/* Reads a decimal or 0x number. A key that is not required may be absent, and *value then stays. */
+/*
+ * Reads a decimal or 0x number. If a key that is not required is absent, *value is left unchanged.
+ */
 bool ini_section_number(const struct ini_section *section, const char *key, bool required,
                         uint64_t *value, GError **error);
 

@@ -141,7 +141,7 @@ void program_free(void *data)
     g_free(program);
 }
 
-/* A part of a file, and where it is in memory. */
+/* One executable segment, at the address where it was loaded. */
 static struct elf_segment segment_at(const struct program *program, guint index)
 {
     struct elf_segment segment = g_array_index(program->probe->segments, struct elf_segment, index);
@@ -150,7 +150,7 @@ static struct elf_segment segment_at(const struct program *program, guint index)
     return segment;
 }
 
-/* Its size is 0 if none of it is in the range. */
+/* The part of the segment in [start, end), which has size 0 if there is none. */
 static struct elf_segment cut(struct elf_segment segment, uint64_t start, uint64_t end)
 {
     start = MAX(start, segment.address);

@@ -1,4 +1,4 @@
-/* An ELF file that was loaded on a board, as code with names. One thread: the feed's. */
+/* An ELF file that was loaded on a board, as code with names. Only the feed's thread may call. */
 #pragma once
 
 #include "client/input/code/elf_probe.h"
@@ -16,11 +16,11 @@ struct program {
 bool program_is_whole_file(struct file *file);
 
 /*
- * Takes the file. `address` is where it was loaded. 0, or any that it was linked for, moves
- * nothing.
+ * Takes ownership of the file. `address` is where it was loaded. It is not moved if that is 0, or
+ * lies inside an executable as it was linked.
  */
 struct program *program_new(struct file *file, const char *name, uint64_t address, GError **error);
-/* Takes a struct program, or NULL. It has this type so that containers can call it. */
+/* Frees a struct program, or NULL. The parameter is void * so that containers can call this. */
 void program_free(void *data);
 typedef struct program Program;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Program, program_free)

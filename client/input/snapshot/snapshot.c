@@ -107,7 +107,7 @@ static bool list_has(const char *list, const char *name)
     return false;
 }
 
-/* Where the metadata does not say which source feeds which buffer, all feed all. */
+/* If the metadata has no [source_buffers], every source feeds every buffer. */
 static bool feeds(const struct snapshot *snapshot, const struct device *source, const char *buffer)
 {
     const struct ini_section *pairs = ini_file_section(snapshot->metadata, "source_buffers", NULL);
@@ -241,7 +241,7 @@ static bool send_buffer(struct snapshot *snapshot, struct feed *feed, guint inde
         spans[i] = file_part(file, 0, file->size);
     }
     int64_t position = (int64_t)index + 1;
-    /* Raw trace needs no ID, which may then be 0: the CPU has to name its source. */
+    /* A source of raw trace may have the ID 0, so the CPU must identify it. */
     const struct auxtrace_unit *first =
         &g_array_index(snapshot->units, struct auxtrace_unit, buffer->first_unit);
     struct auxtrace_aux aux = {

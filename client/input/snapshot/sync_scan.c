@@ -59,7 +59,7 @@ static void find_sync(struct sync_finder *finder, struct sync_points *points, ui
         finder->state = (byte & 0x81) == 0x01 ? BEFORE_INFO_SECTION : SEEKING;
         break;
     case BEFORE_INFO_SECTION:
-        /* Only the first is believed, so that damage further on changes nothing. */
+        /* Only the first trace info packet is used, so that later damage changes nothing. */
         if (points->etm4 == 1) {
             points->counts_cycles = byte & INFO_CYCLE_COUNTS;
             points->traces_more = byte & INFO_MORE_THAN_BRANCHES;

@@ -1,7 +1,7 @@
 /*
  * Finds the sync points in a dump of trace, which show how it is laid out. It reads the bytes both
- * as raw trace and as formatter frames, and only counts: the daemon does the real deframing. One
- * thread.
+ * as raw trace and as formatter frames, and only counts: the daemon does the real deframing. Not
+ * thread-safe.
  */
 #pragma once
 
@@ -26,8 +26,8 @@ struct sync_scan {
 };
 
 /*
- * An ITM's sync points look like ETMv3's. So one counts only if the packet that starts decoding
- * comes straight after it, unless `takes_any`.
+ * An ITM's sync points look like ETMv3's. So unless `takes_any` is set, a sync point counts only if
+ * an I-sync or a trace info packet comes straight after it.
  */
 void sync_scan_file(struct sync_scan *scan, struct file *file, bool takes_any);
 

@@ -60,7 +60,7 @@ static void add_id_label(struct writer *writer, GString *labels, const char *key
     add_label(writer, labels, key, text);
 }
 
-/* A capture's label that has the name of one of ours gets a prefix. */
+/* A capture's label gets a prefix if its name clashes with a built-in one. */
 static void add_own_label(struct writer *writer, GString *labels, const char *key, const char *text)
 {
     static const char *const ours[] = {"capture", "comm", "pid", "tid", NULL};
@@ -90,13 +90,19 @@ static void encode_labels(struct writer *writer, const struct profile_thread *th
     }
 }
 
-/* Stands for a function as a whole, whatever was inlined at its first instruction. */
+/*
+ * The place (see pprof_locations.h) for a function itself, without whatever was inlined at its
+ * first instruction.
+ */
 static int32_t without_inlined(const struct profile *profile, int32_t location)
 {
     return location + (profile->locations[location].inlined_count ? profile->location_count : 0);
 }
 
-/* pprof names a frame by its location, so a place in a function of another name will not do. */
+/*
+ * pprof names a frame by its location. So if the place is in a function with another name, use the
+ * node's own function instead.
+ */
 static int32_t place_in(const struct profile *profile, const struct profile_node *node,
                         int32_t place)
 {
@@ -109,8 +115,8 @@ static int32_t place_in(const struct profile *profile, const struct profile_node
 struct callers {
     char *bytes;
     size_t size;
-    int32_t *depths; /* by node: how many it has */
-    size_t *starts;  /* by depth, for the node in hand */
+    int32_t *depths; /* by node: how many callers it has */
+    size_t *starts;  /* by depth: offsets in `bytes`, for the current node */
 };
 
 static void push_caller(struct writer *writer, struct callers *callers, int32_t index)
@@ -161,9 +167,9 @@ static void write_sample(struct writer *writer, const struct callers *callers,
 }
 
 /*
- * For each location, one that stands for all that pprof would show alike. Those are the locations
- * of one source line or, with no line, of one function. Code of unknown bounds keeps its addresses,
- * so that pprof can name it from its file.
+ * Maps each location to a representative of all those that pprof would show identically: the
+ * locations of one source line or, with no line, of one function. Code of unknown bounds keeps its
+ * addresses, so that pprof can name it from its file.
  */
 static int32_t *choose_representatives(const struct profile *profile)
 {
@@ -190,7 +196,9 @@ static int32_t *choose_representatives(const struct profile *profile)
                                  .location = i};
             index = row_table_intern(&lines, &line);
         }
-        /* The rows on the way may belong to locations that are inlined deeper, so add a last one.
+        /*
+         * The rows so far may have been added for a more deeply inlined location, so end with a row
+         * of our own.
          */
         line = (struct line){.image = -2, .within = index, .location = i};
         chosen[i] =

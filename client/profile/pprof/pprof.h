@@ -1,6 +1,6 @@
 /*
- * Writes a profile in pprof's format, which is gzipped Protocol Buffers. It is encoded by hand, as
- * it needs only two wire types and no reading. Any thread may call.
+ * Writes a profile in pprof's format, which is gzipped Protocol Buffers. It is encoded by hand,
+ * because only two wire types are needed and nothing is ever decoded. Any thread may call.
  */
 #pragma once
 
@@ -14,7 +14,10 @@ struct pprof_options {
     /* A sample's labels are capture, service_name, comm, pid, tid and the capture's own. */
     bool only_comm;
     bool no_thread_ids; /* leaves out pid and tid */
-    /* A deeper stack keeps its two ends, and one frame for the rest. 0, or else at least 4. */
+    /*
+     * A deeper stack keeps its two ends, with one frame in place of the rest. It is 0 for no limit,
+     * or else at least 4.
+     */
     int32_t max_depth;
 };
 
@@ -24,5 +27,7 @@ struct pprof_options {
  */
 GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *options);
 
-/* Dates it from the first to the last trace of these CaptureStatuses. False if none has a date. */
+/*
+ * Sets the time and duration to cover the trace of these CaptureStatuses. False if none has a date.
+ */
 bool pprof_set_times(struct pprof_options *options, const json_t *statuses);

@@ -46,7 +46,7 @@ struct pprof_function {
 struct pprof_locations {
     const struct profile *profile;
     struct pprof_stream *stream;
-    GHashTable *names; /* by any location in the function */
+    GHashTable *names; /* a function's profile_names, by any location in it */
     struct row_table mappings;
     struct row_table functions;
     int32_t *ids; /* by place; 0 for one that no sample has */
@@ -100,7 +100,7 @@ static const struct profile_location *location_at(const struct pprof_locations *
                                              : &profile->locations[place % profile->location_count];
 }
 
-/* Only the location at which a function starts has them. */
+/* Only the location at which a function starts has its names, so look that up. */
 static const struct profile_names *names_of(const struct pprof_locations *locations,
                                             const struct profile_location *location)
 {

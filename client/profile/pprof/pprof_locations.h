@@ -10,8 +10,8 @@
 struct pprof_locations;
 
 /*
- * A place is a number for what a frame shows. The first places are the profile's locations. The
- * same number again are those locations without their inlined functions. The last, which this
+ * A place is a number for what a frame shows. With N locations in the profile, places 0 to N-1 are
+ * those locations, and N to 2N-1 are the same without their inlined functions. Place 2N, which this
  * returns, stands for the frames that were cut from a stack.
  */
 static inline int32_t pprof_cut_place(const struct profile *profile)

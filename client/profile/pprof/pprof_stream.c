@@ -22,7 +22,7 @@ void pprof_stream_begin(struct pprof_stream *stream)
     if (deflateInit2(&stream->deflater, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS,
                      ZLIB_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
         g_error("out of memory");
-    pprof_stream_string(stream, ""); /* the format wants it first */
+    pprof_stream_string(stream, ""); /* pprof requires string 0 to be empty */
 }
 
 static void compress_top(struct pprof_stream *stream, int flush)
@@ -48,7 +48,10 @@ void pprof_stream_end_message(struct pprof_stream *stream, unsigned field)
         compress_top(stream, Z_NO_FLUSH);
 }
 
-/* Repeated fields may be mixed with others, so a string is written when it is first used. */
+/*
+ * Protobuf lets repeated fields be interleaved with others, so a string is written when it is first
+ * used.
+ */
 uint32_t pprof_stream_string(struct pprof_stream *stream, const char *text)
 {
     void *id = NULL;

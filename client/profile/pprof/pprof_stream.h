@@ -22,8 +22,8 @@ enum {
 
 struct pprof_stream {
     GString *top;     /* fields of Profile that are not yet compressed */
-    GString *message; /* one of them, while it is written */
-    GString *inner;   /* a message in that */
+    GString *message; /* the field that is being written */
+    GString *inner;   /* a message nested in that field */
 
     /* The rest is private. */
     z_stream deflater;

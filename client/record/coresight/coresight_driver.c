@@ -86,7 +86,9 @@ static void free_state(void *driver_state)
     g_free(sinks);
 }
 
-/* Such a kernel computes a CPU's trace ID from its number, so higher CPUs get invalid ones. */
+/*
+ * A kernel before 6.3 computes a CPU's trace ID from its number, so higher CPUs get invalid ones.
+ */
 static bool has_fixed_ids(void)
 {
     return host_kernel_is_before("6.3");
@@ -149,7 +151,9 @@ static bool check(const struct trace_hardware *hardware, const char *pid, GError
                    "coresight-trbe, or modprobe -a coresight-tmc coresight-funnel "
                    "coresight-replicator");
     int32_t last = g_array_index(hardware->cpus, int32_t, hardware->cpus->len - 1);
-    /* perf follows a process to every CPU, so such a kernel would mix up the trace of two CPUs. */
+    /*
+     * perf follows a process to every CPU, so a kernel with fixed IDs would mix up two CPUs' trace.
+     */
     if (pid && hardware->shortage && has_fixed_ids() &&
         host_last_cpu_of((int)g_ascii_strtoll(pid, NULL, 10)) > last)
         return TRACE_HARDWARE_REFUSE(error,

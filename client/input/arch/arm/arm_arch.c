@@ -6,7 +6,10 @@
 /* The bits of MIDR that name the model. perf 6.1 clears the others: the variant and revision. */
 #define MIDR_MODEL_BITS UINT64_C(0xff0ffff0)
 
-/* perf's numbers. A 64-bit kernel also gives a 32-bit task's sp, lr and pc the 64-bit ones. */
+/*
+ * perf's register numbers. A 64-bit kernel also reports a 32-bit task's sp, lr and pc under the A64
+ * numbers.
+ */
 enum {
     A32_R7 = 7,
     A32_R11 = 11,
@@ -52,7 +55,9 @@ static bool name_registers(const struct sampled_registers *sampled, struct auxtr
     pick(picker, "lr", has_low_numbers ? A32_LR : A64_LR);
     if (!sampled->is_32_bit)
         return pick(picker, "x29", A64_X29);
-    /* A sample has no status register, so a pc between words is the only sign of Thumb code. */
+    /*
+     * A sample has no status register, so a pc that is not word-aligned is the only sign of Thumb.
+     */
     if (named[0].value % sizeof(uint32_t) != 0)
         sample->mode = "t32";
     return pick(picker, "r7", A32_R7) && pick(picker, "r11", A32_R11);

@@ -30,7 +30,7 @@ struct coresight_units {
     GHashTable *claimed; /* "ID SINK" for each stream */
     bool has_hardware_ids;
     guint named_count;  /* how many units have a named sink */
-    guint joined_count; /* how many had one when they were last joined by name */
+    guint joined_count; /* named_count when groups were last joined by name */
 };
 
 static bool read_info(struct perf_units *units, struct cursor *body, GError **error)
@@ -59,7 +59,7 @@ static struct auxtrace_unit *description_of(const struct coresight_units *state,
     return &g_array_index(state->descriptions, struct auxtrace_unit, unit->index);
 }
 
-/* Takes the name. */
+/* Takes ownership of the name. */
 static void name_sink(struct coresight_units *state, struct auxtrace_unit *description, char *name)
 {
     description->sink = g_intern_string(name);
