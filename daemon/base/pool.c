@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-struct task {
+struct pool_task {
     void (*run)(void *);
     void *argument;
     struct pool_share *share;
@@ -56,9 +56,9 @@ static struct pool_share *next_share(const struct pool *pool)
     return best;
 }
 
-static struct task *begin_task(struct pool *pool, struct pool_share *share)
+static struct pool_task *begin_task(struct pool *pool, struct pool_share *share)
 {
-    struct task *task = g_queue_pop_head_link(&share->tasks)->data;
+    struct pool_task *task = g_queue_pop_head_link(&share->tasks)->data;
     if (g_queue_is_empty(&share->tasks))
         g_queue_unlink(&pool->waiting, &share->link);
     share->running++;
@@ -68,7 +68,7 @@ static struct task *begin_task(struct pool *pool, struct pool_share *share)
     return task;
 }
 
-static void end_task(struct pool *pool, struct task *task)
+static void end_task(struct pool *pool, struct pool_task *task)
 {
     task->share->running--;
     if (task->is_late) {
@@ -90,7 +90,7 @@ static void *work(void *argument)
             pthread_cond_wait(&pool->changed, &pool->lock.mutex);
             continue;
         }
-        struct task *task = begin_task(pool, share);
+        struct pool_task *task = begin_task(pool, share);
         mutex_unlock(&pool->lock);
         task->run(task->argument);
         cpu_time_at_last_task_end = thread_cpu_time();
@@ -149,11 +149,11 @@ struct pool_share *pool_add_share(struct pool *pool)
     return share;
 }
 
-void pool_relieve(struct pool *pool, int64_t patience)
+void pool_replace_late_workers(struct pool *pool, int64_t patience)
 {
     WITH_MUTEX(&pool->lock);
     int64_t now = g_get_monotonic_time();
-    for (struct task *task = NULL; (task = g_queue_peek_head(&pool->running));) {
+    for (struct pool_task *task = NULL; (task = g_queue_peek_head(&pool->running));) {
         if (now - task->began < patience ||
             (pool->threads->len == pool->size + pool->late && add_thread(pool) != 0))
             break;
@@ -178,8 +178,9 @@ int64_t pool_task_cpu_time(void)
 void pool_run(struct pool_share *share, void (*task)(void *), void *argument)
 {
     struct pool *pool = share->pool;
-    struct task *queued = g_new(struct task, 1);
-    *queued = (struct task){.run = task, .argument = argument, .share = share, .link.data = queued};
+    struct pool_task *queued = g_new(struct pool_task, 1);
+    *queued =
+        (struct pool_task){.run = task, .argument = argument, .share = share, .link.data = queued};
     WITH_MUTEX(&pool->lock);
     if (g_queue_is_empty(&share->tasks)) {
         share->clock = MAX(share->clock, pool->clock);

@@ -26,7 +26,7 @@ struct pool_share *pool_add_share(struct pool *pool);
  * task keeps its thread, but another thread takes its place among the workers. So a long task, or
  * one that waits for a file, holds nobody up.
  */
-void pool_relieve(struct pool *pool, int64_t patience);
+void pool_replace_late_workers(struct pool *pool, int64_t patience);
 
 /* The number of workers. */
 unsigned pool_size(const struct pool_share *share);

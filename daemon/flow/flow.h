@@ -170,11 +170,11 @@ struct flow_execution {
 
 struct flow_gap {
     enum gap_reason reason;
-    uint64_t bytes;     /* of trace skipped */
-    struct place place; /* of missing or wrong code; else ip is 0 */
-    bool hides_more;    /* more code, even known code, may run unseen before the next address */
-    bool is_local;      /* no call or return can have been missed */
-    bool is_anothers;   /* the place is in the code of the thread that was switched to */
+    uint64_t bytes;       /* of trace skipped */
+    struct place place;   /* of missing or wrong code; else ip is 0 */
+    bool hides_more;      /* more code, even known code, may run unseen before the next address */
+    bool is_local;        /* no call or return can have been missed */
+    bool is_next_threads; /* the place is in the code of the thread that was switched to */
 };
 
 struct flow_slice {

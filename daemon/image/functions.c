@@ -21,9 +21,9 @@ bool image_is_landing_pad(const struct image *image, uint64_t offset)
     return g_array_binary_search(image->landing_pads, &offset, ranges_compare, NULL);
 }
 
-const struct guarded_code *image_guarded_code_at(const struct image *image, uint64_t offset)
+const struct catch_range *image_catch_range_at(const struct image *image, uint64_t offset)
 {
-    return ranges_find(image->guarded_code, sizeof(struct guarded_code), offset);
+    return ranges_find(image->catch_range, sizeof(struct catch_range), offset);
 }
 
 static uint64_t end_of(const struct function *function)
@@ -81,20 +81,20 @@ static void settle_call_sites(struct image *image)
 }
 
 /* Drops guarded code whose routine is no known function, as calls of it could not be noticed. */
-static void settle_guarded_code(struct image *image)
+static void settle_catch_range(struct image *image)
 {
-    GArray *all = image->guarded_code;
+    GArray *all = image->catch_range;
     g_array_sort(all, ranges_compare);
     guint kept = 0;
     uint64_t end = 0;
     for (guint i = 0; i < all->len; i++) {
-        struct guarded_code code = g_array_index(all, struct guarded_code, i);
+        struct catch_range code = g_array_index(all, struct catch_range, i);
         struct function *routine = (struct function *)image_function_at(image, code.personality);
         if (code.offset < end || !routine || routine->offset != code.personality)
             continue;
         routine->is_personality = true;
         end = code.offset + code.size;
-        g_array_index(all, struct guarded_code, kept++) = code;
+        g_array_index(all, struct catch_range, kept++) = code;
     }
     g_array_set_size(all, kept);
 }
@@ -142,6 +142,6 @@ void functions_settle(struct image *image, GArray *unwound)
     }
     divide(image->functions, &bounds, done, UINT64_MAX, NULL);
     settle_call_sites(image);
-    settle_guarded_code(image);
+    settle_catch_range(image);
     go_roles_settle(image);
 }

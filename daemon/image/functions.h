@@ -17,8 +17,8 @@ const struct function *image_function_at(const struct image *image, uint64_t off
 bool image_landing_pad(const struct image *image, uint64_t call_offset, uint64_t *pad_offset);
 bool image_is_landing_pad(const struct image *image, uint64_t offset);
 
-/* The struct guarded_code that holds the offset, or NULL. */
-const struct guarded_code *image_guarded_code_at(const struct image *image, uint64_t offset);
+/* The struct catch_range that holds the offset, or NULL. */
+const struct catch_range *image_catch_range_at(const struct image *image, uint64_t offset);
 
 /*
  * The loader calls this once the image has its symbols, call sites and guarded code. `unwound` is

@@ -75,7 +75,7 @@ struct call_site {
 };
 
 /* Code that has a personality routine, which says where exceptions land, and no call-site table. */
-struct guarded_code {
+struct catch_range {
     uint64_t offset;
     uint64_t size;
     uint64_t personality;
@@ -116,7 +116,7 @@ struct image {
     GArray *functions; /* functions.h searches these four */
     GArray *call_sites;
     GArray *landing_pads;
-    GArray *guarded_code;
+    GArray *catch_range;
     bool go_counts_all_frames; /* some symbol has the role GO_NEXT_DEFERS */
     uint64_t entry;            /* where the program starts; UINT64_MAX if nowhere */
     GStringChunk *strings;

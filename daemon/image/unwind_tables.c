@@ -185,14 +185,14 @@ static struct cie read_cie(const struct unwind_tables *tables, const struct segm
     return cie;
 }
 
-static void add_guarded_code(struct unwind_tables *tables, uint64_t address, uint64_t size,
-                             uint64_t personality)
+static void add_catch_range(struct unwind_tables *tables, uint64_t address, uint64_t size,
+                            uint64_t personality)
 {
-    struct guarded_code code = {.size = size};
+    struct catch_range code = {.size = size};
     if (personality && offset_of(tables, address, size, &code.offset) &&
         offset_of(tables, personality, 1, &code.personality) &&
-        make_room(tables, tables->image->guarded_code))
-        g_array_append_val(tables->image->guarded_code, code);
+        make_room(tables, tables->image->catch_range))
+        g_array_append_val(tables->image->catch_range, code);
 }
 
 static void read_eh_frame(struct unwind_tables *tables, const struct segment *section)
@@ -212,7 +212,7 @@ static void read_eh_frame(struct unwind_tables *tables, const struct segment *se
         if (record.failed || !start || !unwind_tables_add_function(tables, start, size, true))
             continue;
         if (cie.lsda_encoding == DW_EH_PE_omit) {
-            add_guarded_code(tables, start, size, cie.personality);
+            add_catch_range(tables, start, size, cie.personality);
             continue;
         }
         read_leb128(&record, false);

@@ -401,7 +401,7 @@ void tasks_forget(struct tasks *tasks, int64_t position, const struct visit_chec
     }
 }
 
-static void disown_tid(struct tasks *tasks, struct task *task)
+static void unlink_tid(struct tasks *tasks, struct task *task)
 {
     if (task->older)
         task->older->newer = task->newer;
@@ -423,7 +423,7 @@ void tasks_take_exited(struct tasks *tasks, int64_t position, GPtrArray *threads
         if (task->needed_until >= position)
             continue;
         g_queue_unlink(&tasks->exited, &task->link);
-        disown_tid(tasks, task);
+        unlink_tid(tasks, task);
         g_ptr_array_add(threads, &task->thread);
     }
 }

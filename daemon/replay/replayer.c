@@ -74,7 +74,7 @@ static void remember_stack(struct follow_state *follow)
 }
 
 /* The thread leaves the trace, and no branch is pending: the stack is already up to date. */
-static void stay_at(struct replayer *replayer, struct departure departure)
+static void leave_trace(struct replayer *replayer, struct departure departure)
 {
     struct follow_state *follow = &replayer->follow;
     follow->last = follow_last_place(follow);
@@ -100,7 +100,7 @@ static void depart(struct replayer *replayer)
             departure.next.ip = flow_block_start(cell_code(follow->cell), block).ip +
                                 (uint64_t)(int64_t)block->target;
     }
-    stay_at(replayer, departure);
+    leave_trace(replayer, departure);
 }
 
 /* The thread was away, and is seen again at the target. */
@@ -177,7 +177,7 @@ static void step_switch_out(struct replayer *replayer, const struct place *next)
     if (follow->phase != PHASE_AWAY) {
         remember_stack(follow);
         follow_arrive(follow, next);
-        stay_at(replayer, (struct departure){.next = *next, .was_switched_out = true});
+        leave_trace(replayer, (struct departure){.next = *next, .was_switched_out = true});
     }
     replayer->tracing = false;
 }
@@ -200,11 +200,12 @@ static void enter_missing_code(struct replayer *replayer, const struct flow_gap 
     else
         follow_arrive_unseen(follow, &gap->place);
     if (gap->is_local) {
-        stay_at(replayer, (struct departure){.next = gap->place, .moves_within_function = true});
+        leave_trace(replayer,
+                    (struct departure){.next = gap->place, .moves_within_function = true});
         return;
     }
     stack_enter_missing_code(stack, &gap->place, gap->hides_more);
-    stay_at(replayer, (struct departure){.how = LEFT_INTO_MISSING_CODE, .next = gap->place});
+    leave_trace(replayer, (struct departure){.how = LEFT_INTO_MISSING_CODE, .next = gap->place});
 }
 
 static void lose_stack(struct replayer *replayer, enum gap_reason reason)
@@ -214,7 +215,7 @@ static void lose_stack(struct replayer *replayer, enum gap_reason reason)
     stack_lose(&follow->state.stack);
     replayer->is_followed = false;
     move_call_log(follow, NULL);
-    stay_at(replayer, (struct departure){0});
+    leave_trace(replayer, (struct departure){0});
     if (reason == GAP_LATE) /* what follows may well be earlier */
         follow->state.clock.time_span = (struct flow_time){.time = NO_TIME};
 }
@@ -233,7 +234,7 @@ static void step_gap(struct replayer *replayer, const struct step *step)
     if (step->cpu != follow->state.origin.cpu || slice->view.comm != follow->state.origin.comm)
         remember_stack(follow);
     set_origin(follow, step->cpu, slice->view.comm);
-    if (gap_is_in_unread_code(gap->reason) && !gap->is_anothers)
+    if (gap_is_in_unread_code(gap->reason) && !gap->is_next_threads)
         enter_missing_code(replayer, gap);
     else if (gap_hides_calls(gap->reason))
         lose_stack(replayer, gap->reason);

@@ -1,7 +1,7 @@
 daemon_sources += files(
   'captures/capture_list.c',
   'captures/endings.c',
-  'captures/followers.c',
+  'captures/attachments.c',
   'methods/choices.c',
   'methods/dispatch.c',
   'methods/endings.c',

@@ -125,8 +125,8 @@ static void trim_heap(void *user_data G_GNUC_UNUSED)
 
 static void do_upkeep(struct server *server, int64_t now)
 {
-    pool_relieve(server->pool, task_patience);
-    pool_relieve(server->short_pool, task_patience);
+    pool_replace_late_workers(server->pool, task_patience);
+    pool_replace_late_workers(server->short_pool, task_patience);
     if (now - server->last_trim >= trim_interval) {
         server->last_trim = now;
         pool_run(server->upkeep, trim_heap, NULL);

@@ -102,7 +102,7 @@ static const uint8_t *take_runs(struct follower *follower, const uint8_t *at, co
     while (end - at >= 2 && run_loop_rounds_left(&loop) > 0) {
         bool has_address = g_ascii_isdigit(*at);
         if (has_address == (loop.next != NULL) ||
-            (has_address && !run_loop_aim(&loop, address_of(*at))))
+            (has_address && !run_loop_take_address(&loop, address_of(*at))))
             break;
         uint32_t packets = 0;
         for (ptrdiff_t i = 0; i < MIN(4, end - at - has_address) && decisions[at[has_address + i]];

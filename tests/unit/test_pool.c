@@ -66,7 +66,7 @@ static void test_late_tasks_cost_only_their_own_share(void)
         pool_run(share, wait_at_gate, &stuck);
     for (unsigned i = 0; i < 1 + POOL_MAX_LATE; i++) {
         sem_wait(&stuck.reached);
-        pool_relieve(pool, 0);
+        pool_replace_late_workers(pool, 0);
     }
     pool_run(pool_add_share(pool), wait_at_gate, &other);
     sem_wait(&other.reached);

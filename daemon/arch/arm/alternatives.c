@@ -18,7 +18,7 @@ enum {
     SEEN_REPLACEMENT = 2,
 };
 
-struct entry {
+struct alternative_entry {
     uint64_t original;
     uint64_t replacement;
     uint64_t group;
@@ -27,10 +27,11 @@ struct entry {
     bool becomes_nops;
 };
 
-static struct entry read_entry(const struct kernel_table *table, uint64_t at, uint64_t patch_nops)
+static struct alternative_entry read_entry(const struct kernel_table *table, uint64_t at,
+                                           uint64_t patch_nops)
 {
     const uint8_t *bytes = table->bytes + at;
-    struct entry entry = {
+    struct alternative_entry entry = {
         .original = kernel_table_target(table, at + FIELD_ORIGINAL, 4),
         .replacement = kernel_table_target(table, at + FIELD_REPLACEMENT, 4),
         .group = (bytes[FIELD_FEATURE] | bytes[FIELD_FEATURE + 1] << 8) & FEATURE_MASK,
@@ -50,7 +51,8 @@ static struct entry read_entry(const struct kernel_table *table, uint64_t at, ui
  * The replacement's instruction as it will be once it is copied over the original. A branch out of
  * the replacement is adjusted to keep its target.
  */
-static uint32_t moved_replacement(const struct image *image, const struct entry *entry, unsigned at)
+static uint32_t moved_replacement(const struct image *image, const struct alternative_entry *entry,
+                                  unsigned at)
 {
     uint32_t opcode = a64_at(image, entry->replacement + at);
     if (a64_distance_field(opcode).bits == 0)
@@ -62,7 +64,7 @@ static uint32_t moved_replacement(const struct image *image, const struct entry 
 }
 
 static void add_instruction(struct alternatives *alternatives, const struct image *image,
-                            const struct entry *entry, unsigned at)
+                            const struct alternative_entry *entry, unsigned at)
 {
     /* A patching function is assumed to do only one thing to a branch: turn it into a nop. */
     struct alternative one = {
@@ -84,7 +86,7 @@ static void add_instruction(struct alternatives *alternatives, const struct imag
  * Whether the image already has the entry's replacement. That shows that it was patched, as no
  * kernel replaces a branch by the same branch, or nops by nops.
  */
-static bool is_applied(const struct image *image, const struct entry *entry)
+static bool is_applied(const struct image *image, const struct alternative_entry *entry)
 {
     bool has_branch = false;
     for (unsigned at = 0; at < entry->size; at += A64_SIZE) {
@@ -104,7 +106,7 @@ struct alternatives alternatives_read(const struct kernel_table *table, const st
         .evidence = g_array_new(false, false, sizeof(struct alternative)),
     };
     for (uint64_t at = 0; at + ENTRY_BYTES <= table->size; at += ENTRY_BYTES) {
-        struct entry entry = read_entry(table, at, patch_nops);
+        struct alternative_entry entry = read_entry(table, at, patch_nops);
         if (!reservation_add(reservation, entry.size / A64_SIZE * PATCH_SITE_BYTES))
             break;
         alternatives.are_applied |= is_applied(image, &entry);

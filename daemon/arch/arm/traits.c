@@ -171,7 +171,7 @@ static struct assignment t32_assignment(uint32_t opcode)
 /*
  * Updates `sums`: the A64 registers that hold the sum of two others, as a jump table's target does.
  */
-static uint32_t track_sums(uint32_t sums, uint32_t opcode, struct assignment assignment)
+static uint32_t update_sums(uint32_t sums, uint32_t opcode, struct assignment assignment)
 {
     if (matches(opcode, 0xff000000, 0x8b000000)) /* ADD (shifted or extended register) */
         return sums | 1U << bits(opcode, 4, 0);
@@ -232,7 +232,7 @@ static bool switches_stack(const struct mapped_range *range, uint64_t known_star
         /* Leaving the scope of a variable-length array also restores sp, but in one stack. */
         if (at == address)
             return !(here >> sp & 1) && !jumps_by_table(opcode, mode, sums);
-        sums = track_sums(sums, opcode, assignment);
+        sums = update_sums(sums, opcode, assignment);
         bool leaves = instruction.kind != BLOCK_PLAIN && instruction.kind != BLOCK_BARRIER &&
                       !instruction.conditional;
         if (leaves)

@@ -183,10 +183,10 @@ ALWAYS_INLINE bool fast_path_take_decisions(struct fast_path *path, struct follo
 }
 
 /*
- * A run loop works in rounds of three steps. run_loop_aim() takes the target address, if the last
- * run ended in an indirect branch. run_loop_find() looks up the next run, and run_loop_append()
- * adds it to the flow. The loop may end after any step. Runs do not list their calls, so this is
- * not for a unit with a return stack.
+ * A run loop works in rounds of three steps. run_loop_take_address() takes the target address, if
+ * the last run ended in an indirect branch. run_loop_find() looks up the next run, and
+ * run_loop_append() adds it to the flow. The loop may end after any step. Runs do not list their
+ * calls, so this is not for a unit with a return stack.
  */
 struct run_loop {
     struct flow_cursor *cursor;
@@ -198,7 +198,7 @@ struct run_loop {
     uint64_t branches;
     struct known_range *range;  /* of the last run */
     struct known_range *target; /* of the next */
-    const struct block *next;   /* NULL if run_loop_aim() must give the next address */
+    const struct block *next;   /* NULL if run_loop_take_address() must give the next address */
     uint64_t start;             /* these two are for the next run's key */
     uint64_t tag;
 };
@@ -246,7 +246,7 @@ ALWAYS_INLINE ptrdiff_t run_loop_rounds_left(const struct run_loop *loop)
 }
 
 /* Returns false if this flow has had no block in the address's range. */
-ALWAYS_INLINE bool run_loop_aim(struct run_loop *loop, struct code_address code)
+ALWAYS_INLINE bool run_loop_take_address(struct run_loop *loop, struct code_address code)
 {
     if (G_UNLIKELY(!mapped_range_holds(&loop->target->range, code.address))) {
         struct known_range *target = flow_cursor_find_used_range(loop->cursor, code.address);

@@ -552,7 +552,7 @@ uint32_t flow_writer_generation(const struct flow_writer *writer)
     return writer->generation;
 }
 
-bool flow_writer_is_running_away(const struct flow_writer *writer)
+bool flow_writer_is_over_limit(const struct flow_writer *writer)
 {
     return word_count(writer) > (1 << 20) + 32 * (size_t)writer->cursor.byte;
 }

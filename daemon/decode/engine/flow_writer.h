@@ -112,7 +112,7 @@ uint32_t flow_writer_generation(const struct flow_writer *writer);
  * Whether there is far more flow than any real trace of this size gives. One packet can span any
  * amount of code, so without a limit a few bytes could take all memory.
  */
-bool flow_writer_is_running_away(const struct flow_writer *writer);
+bool flow_writer_is_over_limit(const struct flow_writer *writer);
 
 /* Whether the flow so far may have followed code that the kernel has rewritten. */
 bool flow_writer_doubts_kernel(struct flow_writer *writer);

@@ -145,7 +145,7 @@ void follower_add_block(struct follower *follower, const struct block *block, bo
 const struct block *follower_find_branch(struct follower *follower)
 {
     for (unsigned passed = 0; follower_know_address(follower); passed++) {
-        if (flow_writer_is_running_away(follower->writer)) {
+        if (flow_writer_is_over_limit(follower->writer)) {
             reject_image(follower, follower->next.address);
             break;
         }
@@ -194,7 +194,7 @@ void follower_walk_to(struct follower *follower, uint64_t end)
         else if (passed == 0 && !leads_to(follower, end))
             block = NULL;
         if (!block || block->kind != BLOCK_PLAIN || passed == MAX_PLAIN_BLOCKS ||
-            flow_writer_is_running_away(follower->writer)) {
+            flow_writer_is_over_limit(follower->writer)) {
             flow_writer_add_gap(follower->writer, GAP_WRONG_IMAGE, address);
             follower_lose_track(follower);
             return;

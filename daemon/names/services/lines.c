@@ -64,7 +64,7 @@ static bool load(GError **error)
  * Receives the image's DWARF into a sparse copy of its file. The rest of the copy reads as zeros,
  * so libdw finds no link to another file.
  */
-static bool learn(int fd, uint64_t *allowance)
+static bool load_debug_info(int fd, uint64_t *allowance)
 {
     uint64_t size = 0;
     if (!helper_read(fd, &size, sizeof size))
@@ -248,4 +248,4 @@ static void answer(const GString *request, GString *reply)
         group(request, reply);
 }
 
-const struct service_type lines_service = {load, learn, answer, .milliseconds = 2000};
+const struct service_type lines_service = {load, load_debug_info, answer, .milliseconds = 2000};

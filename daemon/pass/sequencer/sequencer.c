@@ -23,7 +23,7 @@ struct sequencer {
 };
 
 /* A stream's next slice. */
-struct candidate {
+struct next_slice {
     struct queued_chunk *source;
     const struct flow_slice *slice;
     struct order order;
@@ -160,7 +160,7 @@ static bool join_gap(struct sequencer *sequencer, const struct chunk *chunk,
         return true;
     }
     struct flow_slice copy = *gap;
-    copy.gap.is_anothers = true;
+    copy.gap.is_next_threads = true;
     post_gap(sequencer, chunk, stream->current, copy);
     stream->is_flowing = stream->has_gap = false;
     return false;
@@ -205,7 +205,7 @@ static struct order order_of(const struct sequencer *sequencer, const struct chu
 
 /* Finds the stream's next slice that must wait for its turn, if that has been decoded. */
 static bool find_candidate(struct sequencer *sequencer, struct stream_queue *queue,
-                           struct candidate *candidate)
+                           struct next_slice *candidate)
 {
     for (struct queued_chunk *head = NULL;
          (head = stream_queue_head(queue)) && head->state == CHUNK_DECODED;
@@ -218,7 +218,7 @@ static bool find_candidate(struct sequencer *sequencer, struct stream_queue *que
                 join_execution(sequencer, head->chunk, slice);
             else if (join_gap(sequencer, head->chunk, slice))
                 continue;
-            *candidate = (struct candidate){head, slice, order_of(sequencer, head->chunk, slice)};
+            *candidate = (struct next_slice){head, slice, order_of(sequencer, head->chunk, slice)};
             return true;
         }
     }
@@ -265,7 +265,7 @@ static enum hindrance hindrance_of(const struct sequencer *sequencer,
 }
 
 /* Whether trace that has yet to come may show the thread before the position. */
-static bool awaits_trace(const struct sequencer *sequencer, const struct candidate *next,
+static bool awaits_trace(const struct sequencer *sequencer, const struct next_slice *next,
                          const struct thread *thread, int64_t position)
 {
     g_auto(Absence) absence =
@@ -279,7 +279,7 @@ static bool awaits_trace(const struct sequencer *sequencer, const struct candida
     return false;
 }
 
-static bool must_wait(struct sequencer *sequencer, const struct candidate *next)
+static bool must_wait(struct sequencer *sequencer, const struct next_slice *next)
 {
     const struct flow_slice *slice = next->slice;
     bool some_are_behind = false;
@@ -321,7 +321,7 @@ static void post_samples(struct sequencer *sequencer, struct thread_progress *th
     }
 }
 
-static void deal_execution(struct sequencer *sequencer, const struct candidate *next)
+static void deal_execution(struct sequencer *sequencer, const struct next_slice *next)
 {
     const struct chunk *chunk = next->source->chunk;
     const struct flow_slice *slice = next->slice;
@@ -355,7 +355,7 @@ static void deal_execution(struct sequencer *sequencer, const struct candidate *
 }
 
 /* It goes by the trace alone: a gap's order can rest on watermarks, which differ among agents. */
-static int64_t time_of_gap(const struct sequencer *sequencer, const struct candidate *gap)
+static int64_t time_of_gap(const struct sequencer *sequencer, const struct next_slice *gap)
 {
     const struct chunk *chunk = gap->source->chunk;
     const GArray *slices = gap->source->flow->slices;
@@ -367,7 +367,7 @@ static int64_t time_of_gap(const struct sequencer *sequencer, const struct candi
     return stamp ? (int64_t)stamp : gap->slice->time;
 }
 
-static void deal(struct sequencer *sequencer, const struct candidate *next)
+static void deal(struct sequencer *sequencer, const struct next_slice *next)
 {
     const struct chunk *chunk = next->source->chunk;
     waiting_end(&sequencer->waiting, next->slice->position);
@@ -384,11 +384,11 @@ static void deal(struct sequencer *sequencer, const struct candidate *next)
     next->source->next_slice++;
 }
 
-static bool find_earliest(struct sequencer *sequencer, struct candidate *earliest)
+static bool find_earliest(struct sequencer *sequencer, struct next_slice *earliest)
 {
     bool is_found = false;
     for (guint i = 0; i < stream_queues_count(sequencer->streams); i++) {
-        struct candidate head;
+        struct next_slice head;
         if (find_candidate(sequencer, stream_queues_at(sequencer->streams, i), &head) &&
             (!is_found || order_precedes(head.order, earliest->order))) {
             *earliest = head;
@@ -400,7 +400,7 @@ static bool find_earliest(struct sequencer *sequencer, struct candidate *earlies
 
 void sequencer_advance(struct sequencer *sequencer)
 {
-    struct candidate next = {0};
+    struct next_slice next = {0};
     while (find_earliest(sequencer, &next) && !must_wait(sequencer, &next))
         deal(sequencer, &next);
 }

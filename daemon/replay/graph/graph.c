@@ -12,7 +12,7 @@ enum {
 };
 
 static struct move no_move;
-struct cell graph_nowhere = {.next = {&graph_nowhere, &graph_nowhere}, .move = &no_move};
+struct cell graph_no_cell = {.next = {&graph_no_cell, &graph_no_cell}, .move = &no_move};
 
 static size_t slab_items(guint slab)
 {
@@ -120,7 +120,7 @@ struct cell *graph_cell(struct graph *graph, struct node *node, flow_word word)
     if (cell)
         return cell;
     cell = arena_take(graph, &graph->cells);
-    *cell = graph_nowhere;
+    *cell = graph_no_cell;
     cell->key = key;
     cell->number = graph->cells.count - 1;
     node->table = cell_table_add(&graph->tables, node->table, &cell->key);

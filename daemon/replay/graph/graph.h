@@ -21,7 +21,7 @@
 enum entry_kind {
     ENTRY_CALL,
     ENTRY_JUMP,   /* to the function's start */
-    ENTRY_STRAY,  /* a jump into its middle, or falling into it */
+    ENTRY_MIDDLE, /* a jump into its middle, or falling into it */
     ENTRY_RETURN, /* a return that matched no call */
     ENTRY_UNSEEN, /* the trace does not show how */
     ENTRY_FIRST,  /* it has no caller: its thread or goroutine began with it */
@@ -57,7 +57,7 @@ struct cell {
     struct cell_table_key key; /* its node, and its block's word as if not taken */
     /*
      * The direct links: the next cell if the branch is not taken, and if it is. Each is
-     * `graph_nowhere` if there is none.
+     * `graph_no_cell` if there is none.
      */
     struct cell *next[2];
     uint64_t counts[2];
@@ -150,7 +150,7 @@ struct graph {
 };
 
 /* Stands in for a missing link. It matches no word, so the hot loop needs no test for NULL. */
-extern struct cell graph_nowhere;
+extern struct cell graph_no_cell;
 
 /* The graph's memory is charged to the budget as profile bytes. */
 void graph_init(struct graph *graph, struct budget *budget, uint32_t max_depth);

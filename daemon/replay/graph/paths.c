@@ -133,7 +133,7 @@ static struct path go_on(struct graph *graph, struct node *node, const struct ar
     if (earlier)
         return (struct path){.node = earlier};
     struct node like = child_like(graph, node, target, site_in(node, arrival->source),
-                                  is_start ? ENTRY_JUMP : ENTRY_STRAY);
+                                  is_start ? ENTRY_JUMP : ENTRY_MIDDLE);
     return (struct path){jump(graph, node->last_call, &like), true, NULL};
 }
 
@@ -149,7 +149,7 @@ static struct path follow_unmatched_return(struct graph *graph, struct node *cal
     /* A trampoline runs once for each of the tail calls that were hooked. That is no loop. */
     if (returning->entry == ENTRY_RETURN && paths_is_in(returning, arrival->target))
         return (struct path){returning, true, NULL};
-    bool strayed = returning->entry == ENTRY_STRAY;
+    bool strayed = returning->entry == ENTRY_MIDDLE;
     struct node *parent = strayed ? returning->parent : returning;
     struct node like =
         child_like(graph, parent, arrival->target, site_in(parent, arrival->source), ENTRY_RETURN);

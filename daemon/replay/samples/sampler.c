@@ -3,7 +3,7 @@
 #include "daemon/replay/stack/places.h"
 
 /* What is kept about this thread for one consumer. */
-struct recipient {
+struct sink_state {
     uint64_t id;
     /* These two are NULL unless it is attached. */
     struct sink *sink;
@@ -25,72 +25,72 @@ struct recipient {
     enum gap_reason drop_reason; /* of the first of those */
 };
 
-#define FOR_EACH_RECIPIENT(recipient, sampler)                                                     \
-    for (struct recipient *recipient = (struct recipient *)(sampler)->recipients->data,            \
-                          *end = (recipient) ? (recipient) + (sampler)->recipients->len : NULL;    \
-         (recipient) != end; (recipient)++)
+#define FOR_EACH_SINK_STATE(sink_state, sampler)                                                   \
+    for (struct sink_state *sink_state = (struct sink_state *)(sampler)->sink_states->data,        \
+                           *end = (sink_state) ? (sink_state) + (sampler)->sink_states->len        \
+                                               : NULL;                                             \
+         (sink_state) != end; (sink_state)++)
 
 void sampler_init(struct sampler *sampler, const struct thread_state *state)
 {
     *sampler = (struct sampler){
         .state = state,
-        .recipients = g_array_new(false, false, sizeof(struct recipient)),
+        .sink_states = g_array_new(false, false, sizeof(struct sink_state)),
 
     };
 }
 
 void sampler_clear(struct sampler *sampler)
 {
-    g_array_unref(sampler->recipients);
+    g_array_unref(sampler->sink_states);
 
     g_free(sampler->last_branches);
     g_free(sampler->chain);
 }
 
-static inline void put(struct sampler *sampler, const struct recipient *recipient,
+static inline void put(struct sampler *sampler, const struct sink_state *sink_state,
                        const struct record *record)
 {
-    recipient->sink->put(recipient->sink, record);
-    sampler->must_pause |= recipient->sink->wants_pause;
+    sink_state->sink->put(sink_state->sink, record);
+    sampler->must_pause |= sink_state->sink->wants_pause;
 }
 
-static void put_gap(struct sampler *sampler, const struct recipient *recipient, int64_t time,
+static void put_gap(struct sampler *sampler, const struct sink_state *sink_state, int64_t time,
                     const struct place *place, const struct gap_record *gap)
 {
-    put(sampler, recipient,
+    put(sampler, sink_state,
         &(struct record){RECORD_GAP, time, &sampler->state->origin, place, .gap = gap});
 }
 
-static void report_drops(struct sampler *sampler, struct recipient *recipient)
+static void report_drops(struct sampler *sampler, struct sink_state *sink_state)
 {
-    struct gap_record gap = {recipient->drop_reason, .dropped = recipient->unreported_drops};
-    put_gap(sampler, recipient, thread_state_time(sampler->state), &(struct place){0}, &gap);
+    struct gap_record gap = {sink_state->drop_reason, .dropped = sink_state->unreported_drops};
+    put_gap(sampler, sink_state, thread_state_time(sampler->state), &(struct place){0}, &gap);
     if (gap.reason == GAP_SLOW_SUBSCRIBER)
         sampler->slow_subscriber_gaps++;
     else
         sampler->overload_gaps++;
-    recipient->unreported_drops = 0;
+    sink_state->unreported_drops = 0;
 }
 
-static struct recipient *find_recipient(const struct sampler *sampler, uint64_t id)
+static struct sink_state *find_sink_state(const struct sampler *sampler, uint64_t id)
 {
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        if (recipient->id == id)
-            return recipient;
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        if (sink_state->id == id)
+            return sink_state;
     }
     return NULL;
 }
 
 /* What was kept for the consumer, or else a new start. */
-static struct recipient recipient_for(const struct sampler *sampler,
-                                      const struct sink_request *request)
+static struct sink_state sink_state_for(const struct sampler *sampler,
+                                        const struct sink_request *request)
 {
-    const struct recipient *known = find_recipient(sampler, request->id);
+    const struct sink_state *known = find_sink_state(sampler, request->id);
     if (known)
         return *known;
     const struct thread_state *state = sampler->state;
-    return (struct recipient){
+    return (struct sink_state){
         .id = request->id,
         .last_sample = state->instructions,
         .last_run_time = thread_clock_run_time(&state->clock, state->instructions),
@@ -124,39 +124,38 @@ static void size_last_branches(struct sampler *sampler, size_t wanted)
 static void find_next_sample(struct sampler *sampler)
 {
     sampler->next_sample = UINT64_MAX;
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        sampler->next_sample = MIN(sampler->next_sample, recipient->next_sample);
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        sampler->next_sample = MIN(sampler->next_sample, sink_state->next_sample);
     }
 }
 
-static void schedule_sample(const struct sampler *sampler, struct recipient *recipient)
+static void schedule_sample(const struct sampler *sampler, struct sink_state *sink_state)
 {
-    const struct itrace *itrace = &recipient->request->itrace;
+    const struct itrace *itrace = &sink_state->request->itrace;
     const struct thread_state *state = sampler->state;
     if (!itrace->period_is_time) {
-        recipient->next_sample =
-            itrace->period ? recipient->last_sample + itrace->period : UINT64_MAX;
+        sink_state->next_sample =
+            itrace->period ? sink_state->last_sample + itrace->period : UINT64_MAX;
         return;
     }
-    uint64_t due = thread_clock_reach(&state->clock, recipient->last_run_time + itrace->period);
-    recipient->next_sample =
-        MAX(due, MAX(recipient->last_sample, state->clock.instructions_before) + 1);
+    uint64_t due = thread_clock_reach(&state->clock, sink_state->last_run_time + itrace->period);
+    sink_state->next_sample =
+        MAX(due, MAX(sink_state->last_sample, state->clock.instructions_before) + 1);
 }
 
 void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t count)
 {
-    GArray *recipients = g_array_sized_new(false, false, sizeof(struct recipient), (guint)count);
+    GArray *sink_states = g_array_sized_new(false, false, sizeof(struct sink_state), (guint)count);
     uint32_t last_branches = 0;
     sampler->wants_branches = sampler->wants_each_branch = sampler->wants_calls = false;
     sampler->must_pause = sampler->has_time_periods = false;
     for (size_t i = 0; i < count; i++) {
         const struct sink_request *request = sinks[i]->request;
-        struct recipient recipient = recipient_for(sampler, request);
-        recipient.sink = sinks[i];
-        recipient.request = request;
-        schedule_sample(sampler, &recipient);
-        g_array_append_val(recipients, recipient);
+        struct sink_state sink_state = sink_state_for(sampler, request);
+        sink_state.sink = sinks[i];
+        sink_state.request = request;
+        schedule_sample(sampler, &sink_state);
+        g_array_append_val(sink_states, sink_state);
         sampler->wants_branches |= request->itrace.branches || request->itrace.last_branches;
         sampler->wants_each_branch |= request->itrace.branches;
         sampler->wants_calls |= request->calls;
@@ -164,32 +163,29 @@ void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t c
         sampler->has_time_periods |= request->itrace.period_is_time;
         last_branches = MAX(last_branches, request->itrace.last_branches);
     }
-    g_array_unref(sampler->recipients);
-    sampler->recipients = recipients;
+    g_array_unref(sampler->sink_states);
+    sampler->sink_states = sink_states;
     size_last_branches(sampler, last_branches);
     find_next_sample(sampler);
     sampler_update_origin(sampler);
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        if (recipient->unreported_drops > 0 && !recipient->sink->is_dropping)
-            report_drops(sampler, recipient);
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        if (sink_state->unreported_drops > 0 && !sink_state->sink->is_dropping)
+            report_drops(sampler, sink_state);
     }
 }
 
 void sampler_detach(struct sampler *sampler)
 {
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        recipient->sink = NULL;
-        recipient->request = NULL;
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        sink_state->sink = NULL;
+        sink_state->request = NULL;
     }
 }
 
 bool sampler_has_unreported_drops(const struct sampler *sampler)
 {
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        if (recipient->unreported_drops > 0)
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        if (sink_state->unreported_drops > 0)
             return true;
     }
     return false;
@@ -197,76 +193,75 @@ bool sampler_has_unreported_drops(const struct sampler *sampler)
 
 void sampler_hand_over_drops(struct sampler *sampler, struct sampler *successor)
 {
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        if (recipient->unreported_drops == 0)
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        if (sink_state->unreported_drops == 0)
             continue;
-        if (!find_recipient(successor, recipient->id))
-            g_array_append_vals(successor->recipients, &(struct recipient){.id = recipient->id}, 1);
-        struct recipient *kept = find_recipient(successor, recipient->id);
-        kept->drop_reason = recipient->drop_reason;
-        kept->unreported_drops += recipient->unreported_drops;
-        recipient->unreported_drops = 0;
+        if (!find_sink_state(successor, sink_state->id))
+            g_array_append_vals(successor->sink_states, &(struct sink_state){.id = sink_state->id},
+                                1);
+        struct sink_state *kept = find_sink_state(successor, sink_state->id);
+        kept->drop_reason = sink_state->drop_reason;
+        kept->unreported_drops += sink_state->unreported_drops;
+        sink_state->unreported_drops = 0;
     }
 }
 
 void sampler_update_origin(struct sampler *sampler)
 {
     const struct record_origin *origin = &sampler->state->origin;
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        const struct filter *filter = &recipient->request->filter;
-        recipient->takes_origin = filter_takes_thread(filter, origin->thread, origin->comm) &&
-                                  filter_takes_cpu(filter, origin->cpu);
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        const struct filter *filter = &sink_state->request->filter;
+        sink_state->takes_origin = filter_takes_thread(filter, origin->thread, origin->comm) &&
+                                   filter_takes_cpu(filter, origin->cpu);
     }
 }
 
 /* Whether the place is in the code that the filter saw last. */
-static bool has_verdict(const struct recipient *recipient, const struct place *place)
+static bool has_verdict(const struct sink_state *sink_state, const struct place *place)
 {
-    return place->dso == recipient->dso && place->symbol == recipient->symbol &&
-           (place->symbol || !recipient->request->filter.symbols ||
-            (recipient->function &&
-             place->offset - recipient->function->offset < recipient->function->size));
+    return place->dso == sink_state->dso && place->symbol == sink_state->symbol &&
+           (place->symbol || !sink_state->request->filter.symbols ||
+            (sink_state->function &&
+             place->offset - sink_state->function->offset < sink_state->function->size));
 }
 
-static bool takes_code(struct recipient *recipient, const struct place *place)
+static bool takes_code(struct sink_state *sink_state, const struct place *place)
 {
-    const struct filter *filter = &recipient->request->filter;
-    if (filter_limits_code(filter) && !has_verdict(recipient, place)) {
-        recipient->dso = place->dso;
-        recipient->symbol = place->symbol;
-        recipient->function = filter->symbols && !place->symbol ? place_function(place) : NULL;
-        recipient->takes_code =
-            filter_takes_function(filter, place->dso, place->symbol, recipient->function);
+    const struct filter *filter = &sink_state->request->filter;
+    if (filter_limits_code(filter) && !has_verdict(sink_state, place)) {
+        sink_state->dso = place->dso;
+        sink_state->symbol = place->symbol;
+        sink_state->function = filter->symbols && !place->symbol ? place_function(place) : NULL;
+        sink_state->takes_code =
+            filter_takes_function(filter, place->dso, place->symbol, sink_state->function);
     }
-    return recipient->takes_code;
+    return sink_state->takes_code;
 }
 
 /*
  * Applies the filter's times, and returns whether to make the record. If the sink is dropping
  * records, it counts this one instead.
  */
-static inline bool admit(struct recipient *recipient, int64_t time)
+static inline bool admit(struct sink_state *sink_state, int64_t time)
 {
-    struct sink *sink = recipient->sink;
-    if (!filter_takes_time(&recipient->request->filter, time))
+    struct sink *sink = sink_state->sink;
+    if (!filter_takes_time(&sink_state->request->filter, time))
         return false;
     if (!sink->is_dropping)
         return true;
-    if (recipient->unreported_drops++ == 0)
-        recipient->drop_reason = sink->drop_reason;
+    if (sink_state->unreported_drops++ == 0)
+        sink_state->drop_reason = sink->drop_reason;
     sink->dropped++;
     return false;
 }
 
 /* Whether this is one of the first samples, which itrace's `s` leaves out. If so, counts it. */
-static bool is_skipped(struct recipient *recipient, int64_t time)
+static bool is_skipped(struct sink_state *sink_state, int64_t time)
 {
-    if (recipient->skipped == recipient->request->itrace.skip ||
-        !filter_takes_time(&recipient->request->filter, time))
+    if (sink_state->skipped == sink_state->request->itrace.skip ||
+        !filter_takes_time(&sink_state->request->filter, time))
         return false;
-    recipient->skipped++;
+    sink_state->skipped++;
     return true;
 }
 
@@ -287,10 +282,10 @@ static struct callchain make_callchain(struct sampler *sampler, const struct pla
 }
 
 /* Puts an instruction or a branch, with the callchain and the last branches if they are wanted. */
-static inline void put_sample(struct sampler *sampler, const struct recipient *recipient,
+static inline void put_sample(struct sampler *sampler, const struct sink_state *sink_state,
                               struct record *record)
 {
-    const struct itrace *itrace = &recipient->request->itrace;
+    const struct itrace *itrace = &sink_state->request->itrace;
     struct callchain chain;
     struct last_branches last;
     if (itrace->callchain) {
@@ -303,7 +298,7 @@ static inline void put_sample(struct sampler *sampler, const struct recipient *r
                                       MIN(sampler->last_branch_count, itrace->last_branches)};
         record->last_branches = &last;
     }
-    put(sampler, recipient, record);
+    put(sampler, sink_state, record);
     /* The record must not keep pointers to this function's locals. */
     record->callchain = NULL;
     record->last_branches = NULL;
@@ -323,15 +318,14 @@ void sampler_branch(struct sampler *sampler, const struct place *from, const str
     if (sampler->last_branches && !(flags & (BRANCH_FLAG_TRACE_BEGIN | BRANCH_FLAG_TRACE_END)))
         sampler->last_branches[sampler->last_branch_count++ & sampler->last_branch_mask] =
             (struct taken_branch){from->ip, to->ip};
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        if (!takes_branch(&recipient->request->itrace, flags) || !recipient->takes_origin ||
-            !takes_code(recipient, from))
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        if (!takes_branch(&sink_state->request->itrace, flags) || !sink_state->takes_origin ||
+            !takes_code(sink_state, from))
             continue;
         int64_t time = thread_state_time(sampler->state);
-        if (is_skipped(recipient, time) || !admit(recipient, time))
+        if (is_skipped(sink_state, time) || !admit(sink_state, time))
             continue;
-        put_sample(sampler, recipient,
+        put_sample(sampler, sink_state,
                    &(struct record){RECORD_BRANCH, time, &sampler->state->origin, from,
                                     .branch = {to, flags}});
     }
@@ -346,40 +340,39 @@ void sampler_block_branch(struct sampler *sampler, const struct flow_code *from_
     sampler_branch(sampler, &source, &target, sampler_branch_flags(from, to->after_syscall));
 }
 
-static void sample_instruction(struct sampler *sampler, struct recipient *recipient,
+static void sample_instruction(struct sampler *sampler, struct sink_state *sink_state,
                                const struct place *place, uint64_t instructions, uint64_t period)
 {
-    if (!recipient->takes_origin || !takes_code(recipient, place))
+    if (!sink_state->takes_origin || !takes_code(sink_state, place))
         return;
     int64_t time = thread_clock_read(&sampler->state->clock, instructions);
-    if (is_skipped(recipient, time) || !admit(recipient, time))
+    if (is_skipped(sink_state, time) || !admit(sink_state, time))
         return;
-    put_sample(sampler, recipient,
+    put_sample(sampler, sink_state,
                &(struct record){RECORD_INSTRUCTION, time, &sampler->state->origin, place,
                                 .period = period});
 }
 
-static void sample_period(struct sampler *sampler, struct recipient *recipient,
+static void sample_period(struct sampler *sampler, struct sink_state *sink_state,
                           const struct place *place, uint64_t instructions)
 {
-    sample_instruction(sampler, recipient, place, instructions,
-                       instructions - recipient->last_sample);
-    recipient->last_sample = instructions;
+    sample_instruction(sampler, sink_state, place, instructions,
+                       instructions - sink_state->last_sample);
+    sink_state->last_sample = instructions;
     uint64_t run_time = thread_clock_run_time(&sampler->state->clock, instructions);
-    uint64_t period = recipient->request->itrace.period;
+    uint64_t period = sink_state->request->itrace.period;
     /* Estimates are rounded, so the clock may read a little short of when the sample was due. */
-    uint64_t periods = (run_time + 1 - MIN(run_time, recipient->last_run_time)) / period;
-    recipient->last_run_time += periods * period;
-    schedule_sample(sampler, recipient);
+    uint64_t periods = (run_time + 1 - MIN(run_time, sink_state->last_run_time)) / period;
+    sink_state->last_run_time += periods * period;
+    schedule_sample(sampler, sink_state);
 }
 
 void sampler_update_time(struct sampler *sampler)
 {
     if (!sampler->has_time_periods)
         return;
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        schedule_sample(sampler, recipient);
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        schedule_sample(sampler, sink_state);
     }
     find_next_sample(sampler);
 }
@@ -388,12 +381,11 @@ void sampler_block(struct sampler *sampler, const struct flow_code *code, const 
 {
     uint64_t after = sampler->state->instructions;
     uint64_t first = after - block->instructions + 1;
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        while (recipient->next_sample <= after) {
-            uint64_t sampled = MAX(recipient->next_sample, first);
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        while (sink_state->next_sample <= after) {
+            uint64_t sampled = MAX(sink_state->next_sample, first);
             struct place place = flow_block_instruction(code, block, (uint32_t)(sampled - first));
-            sample_period(sampler, recipient, &place, sampled);
+            sample_period(sampler, sink_state, &place, sampled);
         }
     }
     find_next_sample(sampler);
@@ -402,11 +394,10 @@ void sampler_block(struct sampler *sampler, const struct flow_code *code, const 
 void sampler_flush_period(struct sampler *sampler, const struct place *last)
 {
     uint64_t now = sampler->state->instructions;
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        const struct itrace *itrace = &recipient->request->itrace;
-        if (itrace->period && itrace->last_branches && now > recipient->last_sample)
-            sample_period(sampler, recipient, last, now);
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        const struct itrace *itrace = &sink_state->request->itrace;
+        if (itrace->period && itrace->last_branches && now > sink_state->last_sample)
+            sample_period(sampler, sink_state, last, now);
     }
     find_next_sample(sampler);
 }
@@ -415,15 +406,14 @@ void sampler_call(struct sampler *sampler, const struct place *place,
                   const struct call_record *call)
 {
     int64_t time = thread_state_time(sampler->state);
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        const struct filter *filter = &recipient->request->filter;
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        const struct filter *filter = &sink_state->request->filter;
         /* A call passes the filter's times if any part of it lies within them. */
         int64_t nearest = CLAMP(filter->time_from, call->entry_time, time);
-        if (!recipient->request->calls || !recipient->takes_origin ||
-            !takes_code(recipient, place) || !admit(recipient, nearest))
+        if (!sink_state->request->calls || !sink_state->takes_origin ||
+            !takes_code(sink_state, place) || !admit(sink_state, nearest))
             continue;
-        put(sampler, recipient,
+        put(sampler, sink_state,
             &(struct record){RECORD_CALL, time, &sampler->state->origin, place, .call = call});
     }
 }
@@ -431,11 +421,10 @@ void sampler_call(struct sampler *sampler, const struct place *place,
 void sampler_gap(struct sampler *sampler, const struct flow_gap *gap, int64_t time)
 {
     sampler->last_branch_count = 0;
-    FOR_EACH_RECIPIENT(recipient, sampler)
-    {
-        if (!recipient->takes_origin || !admit(recipient, time))
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        if (!sink_state->takes_origin || !admit(sink_state, time))
             continue;
-        put_gap(sampler, recipient, time, &gap->place,
+        put_gap(sampler, sink_state, time, &gap->place,
                 &(struct gap_record){gap->reason, gap->bytes, 0});
     }
 }

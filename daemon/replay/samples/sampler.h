@@ -29,7 +29,7 @@ struct sampler {
     const struct thread_state *state;
 
     /* The rest is private. */
-    GArray *recipients;
+    GArray *sink_states;
     bool has_time_periods;
     struct place *chain; /* room for one callchain */
     uint32_t chain_capacity;

@@ -25,7 +25,7 @@ struct parked {
 };
 
 /* The first `count` frames of a parked stack. */
-struct alternative {
+struct parked_candidate {
     struct parked *parked;
     uint32_t count;
 };
@@ -48,7 +48,7 @@ static struct parked *parked_new(const struct stack *stack, const struct stack_f
     return parked;
 }
 
-static void refund(void *pointer)
+static void give_back_budget(void *pointer)
 {
     const struct parked *parked = pointer;
     budget_give(parked->budget, RESOURCE_PROFILE_BYTES, parked_size(parked->count));
@@ -56,29 +56,29 @@ static void refund(void *pointer)
 
 static void parked_release(void *parked)
 {
-    g_rc_box_release_full(parked, refund);
+    g_rc_box_release_full(parked, give_back_budget);
 }
 
 static void clear_alternative(void *alternative)
 {
-    parked_release(((struct alternative *)alternative)->parked);
+    parked_release(((struct parked_candidate *)alternative)->parked);
 }
 
 static GArray *alternatives_new(void)
 {
-    GArray *alternatives = g_array_new(false, false, sizeof(struct alternative));
+    GArray *alternatives = g_array_new(false, false, sizeof(struct parked_candidate));
     g_array_set_clear_func(alternatives, clear_alternative);
     return alternatives;
 }
 
-static struct alternative *alternative_at(const GArray *alternatives, guint index)
+static struct parked_candidate *alternative_at(const GArray *alternatives, guint index)
 {
-    return &g_array_index(alternatives, struct alternative, index);
+    return &g_array_index(alternatives, struct parked_candidate, index);
 }
 
 static void add_alternative(GArray *alternatives, struct parked *parked, uint32_t count)
 {
-    struct alternative alternative = {g_rc_box_acquire(parked), count};
+    struct parked_candidate alternative = {g_rc_box_acquire(parked), count};
     g_array_append_val(alternatives, alternative);
 }
 
@@ -91,7 +91,7 @@ void parked_reset(struct stack *stack, bool were_all)
 }
 
 /* How many frames the two have in common, from the top down. The bottom frames count too. */
-static uint32_t count_shared(struct alternative a, struct alternative b)
+static uint32_t count_shared(struct parked_candidate a, struct parked_candidate b)
 {
     uint32_t shared = 0;
     for (; shared < MIN(a.count, b.count); shared++) {
@@ -104,13 +104,13 @@ static uint32_t count_shared(struct alternative a, struct alternative b)
     return shared;
 }
 
-static struct alternative whole(struct parked *parked)
+static struct parked_candidate whole(struct parked *parked)
 {
-    return (struct alternative){parked, parked->count};
+    return (struct parked_candidate){parked, parked->count};
 }
 
 /* ORs the `returned` filters of the top `count` frames of `other` into those before `into_end`. */
-static void merge_return_filters(struct stack_frame *into_end, struct alternative other,
+static void merge_return_filters(struct stack_frame *into_end, struct parked_candidate other,
                                  uint32_t count)
 {
     for (uint32_t i = 1; i <= count; i++)
@@ -194,7 +194,7 @@ static void park_current(struct stack *stack, const struct place *source)
         return;
     }
     for (guint i = 0; i < stack->alternatives->len; i++) {
-        const struct alternative *lower = alternative_at(stack->alternatives, i);
+        const struct parked_candidate *lower = alternative_at(stack->alternatives, i);
         uint32_t count = lower->count + stack_depth(stack) <= stack->max_depth ? lower->count : 1;
         struct parked *parked =
             parked_new(stack, lower->parked->frames, count, base + 1, stack_depth(stack));
@@ -255,7 +255,7 @@ static void resume_alternatives(struct stack *stack, GArray *alternatives)
         frames_restart(stack, FRAME_HOLE);
         return;
     }
-    struct alternative first = *alternative_at(alternatives, 0);
+    struct parked_candidate first = *alternative_at(alternatives, 0);
     uint32_t shared = first.count;
     for (guint i = 1; i < alternatives->len; i++) {
         uint32_t with_this = count_shared(first, *alternative_at(alternatives, i));
@@ -266,7 +266,7 @@ static void resume_alternatives(struct stack *stack, GArray *alternatives)
     frames_restart(stack, is_certain ? from->kind : FRAME_CHOICE);
     push_frames(stack, from + is_certain, shared - is_certain, is_certain);
     for (guint i = 0; i < alternatives->len; i++) {
-        struct alternative *alternative = alternative_at(alternatives, i);
+        struct parked_candidate *alternative = alternative_at(alternatives, i);
         merge_return_filters(stack->top + 1, *alternative,
                              MIN(stack_depth(stack) + 1, alternative->count));
         alternative->count -= shared;
@@ -390,7 +390,7 @@ bool parked_return(struct stack *stack, const struct place *target)
     GArray *left = alternatives_new();
     /* Only an ordinary return can rule an alternative out. */
     for (guint i = 0; target->after_call && i < stack->alternatives->len; i++) {
-        struct alternative alternative = *alternative_at(stack->alternatives, i);
+        struct parked_candidate alternative = *alternative_at(stack->alternatives, i);
         struct stack_frame *top = &alternative.parked->frames[alternative.count - 1];
         if (frame_returns_to(top, target))
             add_alternative(left, alternative.parked, alternative.count - 1);

@@ -51,7 +51,8 @@ static enum outcome enter_kernel_unseen(struct stack *stack, const struct depart
  * The thread has run code that it entered by a branch, and that is missing or outside the traced
  * ranges. That code has now returned, thrown, called back or jumped to the target.
  */
-static enum outcome come_back(struct stack *stack, const struct place *target, bool from_missing)
+static enum outcome return_from_unseen(struct stack *stack, const struct place *target,
+                                       bool from_missing)
 {
     frames_push_hole(stack, target->privileged);
     if (branches_land(stack, target))
@@ -99,7 +100,7 @@ static enum outcome resume_after_branch(struct stack *stack, const struct depart
         frames_pop_through(stack, stack->top);
         return OUTCOME_RETURNED;
     }
-    return come_back(stack, target, false);
+    return return_from_unseen(stack, target, false);
 }
 
 /* The thread left by an exception return, and so may have run user code that is not traced. */
@@ -153,8 +154,9 @@ enum outcome stack_resume(struct stack *stack, const struct departure *departure
         return resume_after_branch(stack, departure, target);
     case LEFT_INTO_MISSING_CODE:
         if (place_is_in_trampoline(&departure->next))
-            return frame_is_exception(stack->top) ? OUTCOME_JUMPED : come_back(stack, target, true);
-        return come_back(stack, target, true);
+            return frame_is_exception(stack->top) ? OUTCOME_JUMPED
+                                                  : return_from_unseen(stack, target, true);
+        return return_from_unseen(stack, target, true);
     case LEFT_BY_EXCEPTION:
         frames_push_hole(stack, true);
         return exceptions_return(stack, target);

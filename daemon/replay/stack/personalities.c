@@ -3,10 +3,10 @@
 #include "daemon/replay/stack/frames.h"
 
 /* NULL unless the code at the place picks its own pads. */
-static const struct guarded_code *guarded_code_at(const struct place *place)
+static const struct catch_range *catch_range_at(const struct place *place)
 {
     const struct image *image = place_image(place);
-    return image ? image_guarded_code_at(image, place->offset) : NULL;
+    return image ? image_catch_range_at(image, place->offset) : NULL;
 }
 
 bool personalities_must_see(const struct transfer *transfer)
@@ -16,8 +16,8 @@ bool personalities_must_see(const struct transfer *transfer)
         const struct function *function = place_function(target);
         return function && function->is_personality;
     }
-    const struct guarded_code *code = guarded_code_at(target);
-    return code && !target->after_call && code != guarded_code_at(&transfer->from);
+    const struct catch_range *code = catch_range_at(target);
+    return code && !target->after_call && code != catch_range_at(&transfer->from);
 }
 
 /*
@@ -39,10 +39,10 @@ static bool land(struct stack *stack, const struct place *target, uint32_t count
     struct stack_frame *frame = stack->top;
     for (; frame_has_place(frame) && !frame_is_exception(frame); frame--) {
         struct place site = frame_site(frame);
-        const struct guarded_code *code = guarded_code_at(&site);
+        const struct catch_range *code = catch_range_at(&site);
         if (!code || --count > 0)
             continue;
-        if (code != guarded_code_at(target))
+        if (code != catch_range_at(target))
             break;
         frames_pop_through(stack, frame);
         return true;

@@ -1,14 +1,14 @@
 /* Observe: watches a capture until it closes, and then answers from the history that was kept. */
 #include "daemon/capture/queries.h"
 #include "daemon/capture/status.h"
-#include "daemon/server/captures/followers.h"
+#include "daemon/server/captures/attachments.h"
 #include "daemon/server/methods/types.h"
 
 struct observer {
     struct subscriber subscriber; /* first, so that its pointer is the observer's */
     struct question question;
     struct call *call;
-    struct follower follower;
+    struct attachment attachment;
     struct capture *capture; /* once it has closed */
 };
 
@@ -22,7 +22,7 @@ static const struct subscriber_methods methods = {.destroy = destroy};
 static void on_hang_up(struct call *call)
 {
     struct observer *observer = call->user_data;
-    follower_stop(&observer->follower);
+    attachment_stop(&observer->attachment);
     subscriber_release(&observer->subscriber);
     call_reply(call, NULL);
 }
@@ -46,11 +46,11 @@ static bool answer(struct call *call, GError **error)
     return call_prepare_written_reply(call, &reply, max_size, error);
 }
 
-static void on_finished(struct follower *follower, struct capture_entry *entry)
+static void on_finished(struct attachment *attachment, struct capture_entry *entry)
 {
-    struct observer *observer = (struct observer *)follower->subscriber;
+    struct observer *observer = (struct observer *)attachment->subscriber;
     observer->capture = capture_retain(entry->capture);
-    follower_stop(follower);
+    attachment_stop(attachment);
     call_on_worker(observer->call, answer, call_conclude);
 }
 
@@ -80,7 +80,7 @@ bool method_observe(struct capture_list *captures, struct call *call, struct fie
     observer->question.options.parts = read_profile_parts(fields);
     observer->question.options.naming = read_naming(fields);
     observer->call = call;
-    observer->follower = (struct follower){
+    observer->attachment = (struct attachment){
         .subscriber = subscriber,
         .needs_from = first_time_needed(&subscriber->observer),
         .on_finished = on_finished,
@@ -89,8 +89,8 @@ bool method_observe(struct capture_list *captures, struct call *call, struct fie
     call->on_hang_up = on_hang_up;
     g_autoptr(GArray) choices = g_array_new(false, false, sizeof(struct capture_choice));
     g_array_append_vals(choices, &(struct capture_choice){.name = name}, 1);
-    if (fields_finish(fields) &&
-        follower_start(&observer->follower, captures, choices, call, json_object(), fields->error))
+    if (fields_finish(fields) && attachment_start(&observer->attachment, captures, choices, call,
+                                                  json_object(), fields->error))
         return true;
     subscriber_release(subscriber);
     return false;

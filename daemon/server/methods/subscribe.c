@@ -2,7 +2,7 @@
 #include "daemon/base/fault.h"
 #include "daemon/base/log.h"
 #include "daemon/render/sample_sink.h"
-#include "daemon/server/captures/followers.h"
+#include "daemon/server/captures/attachments.h"
 #include "daemon/server/methods/choices.h"
 #include "daemon/server/methods/types.h"
 
@@ -23,7 +23,7 @@ struct subscription {
 
     /* These are the event loop's. */
     struct call *call; /* NULL once it has ended */
-    struct follower follower;
+    struct attachment attachment;
 };
 
 static void wake_captures(void *user_data)
@@ -31,7 +31,7 @@ static void wake_captures(void *user_data)
     struct subscription *subscription = user_data;
     subscription->wake_is_posted = false;
     if (subscription->call)
-        follower_wake(&subscription->follower);
+        attachment_wake(&subscription->attachment);
     subscriber_release(&subscription->subscriber);
 }
 
@@ -85,7 +85,7 @@ static const struct subscriber_methods methods = {open_sink, sample_sink_finish,
 static struct call *unsubscribe(struct subscription *subscription)
 {
     struct call *call = g_steal_pointer(&subscription->call);
-    follower_stop(&subscription->follower);
+    attachment_stop(&subscription->attachment);
     subscriber_release(&subscription->subscriber);
     return call;
 }
@@ -110,9 +110,9 @@ static void drop_overrun(struct subscription *subscription)
                                    "one of its samples is too large for [user] backlog_bytes"));
 }
 
-static void on_finished(struct follower *follower, struct capture_entry *entry)
+static void on_finished(struct attachment *attachment, struct capture_entry *entry)
 {
-    struct subscription *subscription = (struct subscription *)follower->subscriber;
+    struct subscription *subscription = (struct subscription *)attachment->subscriber;
     if (subscription->is_overrun)
         drop_overrun(subscription);
     else
@@ -144,7 +144,7 @@ static void check_reading(struct subscription *subscription)
         subscriber->has_stopped = subscriber_has_plenty(subscriber);
     } else if (limit > 0 && silent_milliseconds(subscription) >= limit) {
         subscriber->has_stopped = true;
-        follower_wake(&subscription->follower);
+        attachment_wake(&subscription->attachment);
     }
 }
 
@@ -200,14 +200,15 @@ bool method_subscribe(struct capture_list *captures, struct call *call, struct f
     if (needs_from < 0 && subscriber->request.filter.limits_time)
         needs_from = subscriber->request.filter.time_from;
     subscription->call = call;
-    subscription->follower = (struct follower){
+    subscription->attachment = (struct attachment){
         .subscriber = subscriber, .needs_from = needs_from, .on_finished = on_finished};
     call->user_data = subscription;
     call->on_hang_up = on_hang_up;
     if (subscription->subscriber.sets_pace)
         peer_expect_spaces(call->peer);
-    if (fields_finish(fields) && follower_start(&subscription->follower, captures, choices, call,
-                                                json_pack("{s[]}", "samples"), fields->error))
+    if (fields_finish(fields) &&
+        attachment_start(&subscription->attachment, captures, choices, call,
+                         json_pack("{s[]}", "samples"), fields->error))
         return true;
     subscription->call = NULL;
     subscriber_release(subscriber);

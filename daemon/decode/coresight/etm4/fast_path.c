@@ -116,7 +116,8 @@ static const uint8_t *follow_cached_runs(struct etm4_interpreter *etm4, const ui
             if (G_UNLIKELY(loop.next))
                 break;
             size = read_address(packet_state, at, &address);
-            if (G_UNLIKELY(size == 0 || !run_loop_aim(&loop, etm4_code_address(etm4, address))))
+            if (G_UNLIKELY(size == 0 ||
+                           !run_loop_take_address(&loop, etm4_code_address(etm4, address))))
                 break;
         }
         unsigned packets = 0;

@@ -154,7 +154,7 @@ static void silence_library(void)
  * A new ETMv4 decoder's current address is uninitialised, and an exception that came before any
  * address would make it report that. This gives it address 0, where it finds no code.
  */
-static void give_first_place(struct opencsd_tree *tree)
+static void give_dummy_address(struct opencsd_tree *tree)
 {
     static const uint8_t sync_and_trace_info[14] = {[11] = 0x80, 0x01};
     static const uint8_t address_with_core_state[6] = {0x82};
@@ -205,7 +205,7 @@ struct opencsd_tree *opencsd_tree_new(const struct etm_unit *unit,
         return NULL;
     }
     if (tree->pre_parser)
-        give_first_place(tree);
+        give_dummy_address(tree);
     tree->user_data = user_data;
     return tree;
 }

@@ -3,13 +3,13 @@
 
 #include "daemon/server/captures/capture_list.h"
 
-/* Its owner keeps it until follower_stop(). */
-struct follower {
+/* Its owner keeps it until attachment_stop(). */
+struct attachment {
     struct subscriber *subscriber;
     /* It must miss no trace from this time on; -1 if it takes whatever comes. */
     int64_t needs_from;
-    /* The last of the chosen captures has ended. It must call follower_stop(). */
-    void (*on_finished)(struct follower *follower, struct capture_entry *entry);
+    /* The last of the chosen captures has ended. It must call attachment_stop(). */
+    void (*on_finished)(struct attachment *attachment, struct capture_entry *entry);
 
     /* The rest is private. */
     struct capture_listener listener;
@@ -23,9 +23,10 @@ struct follower {
  * capture of that name, or else the next to be opened. `on_finished` may be called before it
  * returns. If it fails, nothing is delivered to the subscriber any more.
  */
-bool follower_start(struct follower *follower, struct capture_list *captures, const GArray *choices,
-                    struct call *call, json_t *first_reply, GError **error);
-void follower_stop(struct follower *follower);
+bool attachment_start(struct attachment *attachment, struct capture_list *captures,
+                      const GArray *choices, struct call *call, json_t *first_reply,
+                      GError **error);
+void attachment_stop(struct attachment *attachment);
 
 /* Call when its captures no longer have to wait for its subscriber. */
-void follower_wake(const struct follower *follower);
+void attachment_wake(const struct attachment *attachment);
