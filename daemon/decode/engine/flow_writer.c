@@ -298,7 +298,8 @@ void flow_writer_add_timestamp(struct flow_writer *writer, uint64_t counter)
     }
     if (!writer->origin.clock)
         return;
-    int64_t time = trace_time_of(&writer->time, counter);
+    int64_t time = counter == writer->time.counter ? writer->time.moment.at
+                                                   : trace_time_of(&writer->time, counter);
     struct flow_time *previous = current_time_event(writer);
     if (time <= previous->time)
         return;

@@ -25,18 +25,39 @@ static inline bool trace_time_is_measured(const struct trace_time *time)
 }
 
 /*
- * Takes a new timestamp. Returns true if earlier lookups, which were valid until the position
- * `changes`, must be made again.
+ * The position that a timestamp stands for. The origin must have a clock. No trace is later than
+ * its buffer's horizon, so a damaged timestamp cannot be either.
  */
-bool trace_time_move_to(struct trace_time *time, uint64_t counter, int64_t changes);
+static inline int64_t trace_time_of(const struct trace_time *time, uint64_t counter)
+{
+    return MIN(trace_clock_time(time->origin->clock, counter), time->origin->buffer.horizon);
+}
+
+static inline void trace_time_update_moment(struct trace_time *time)
+{
+    time->moment = time->origin->buffer;
+    if (trace_time_is_measured(time))
+        time->moment.at = time->moment.since = trace_time_of(time, time->counter);
+}
+
+/*
+ * Takes a new timestamp. Returns true if earlier lookups, which were valid until the position
+ * `changes`, must be made again. It is inline because Linux writes one every few instructions.
+ */
+static inline bool trace_time_move_to(struct trace_time *time, uint64_t counter, int64_t changes)
+{
+    struct moment before = time->moment;
+    time->counter = counter;
+    time->is_outdated = false;
+    trace_time_update_moment(time);
+    bool only_moved_on = before.since == before.at && time->moment.at >= before.at;
+    return trace_time_is_measured(time) && (!only_moved_on || time->moment.at >= changes);
+}
 
 static inline void trace_time_set_outdated(struct trace_time *time, bool is_outdated)
 {
     time->is_outdated = is_outdated;
 }
-
-/* The position that a timestamp stands for. The origin must have a clock. */
-int64_t trace_time_of(const struct trace_time *time, uint64_t counter);
 
 /* Says that the slice begins now. */
 void trace_time_date_slice(const struct trace_time *time, struct flow_slice *slice);
