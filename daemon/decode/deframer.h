@@ -27,7 +27,9 @@ struct deframed_piece {
  * counts of bytes, and sets the other fields.
  */
 struct deframed {
-    GArray *pieces;
+    struct deframed_piece *pieces;
+    size_t piece_count;
+    size_t piece_capacity;
     GByteArray *bytes;      /* of those pieces, one after the other */
     uint64_t framing_bytes; /* that were the framing itself */
     uint64_t dropped_bytes; /* that could not be unpacked */

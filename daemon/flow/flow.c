@@ -3,7 +3,6 @@
 struct flow *flow_new(void)
 {
     struct flow *flow = g_new0(struct flow, 1);
-    flow->events = g_array_new(false, false, sizeof(struct flow_event));
     flow->slices = g_array_new(false, false, sizeof(struct flow_slice));
     return flow;
 }
@@ -13,7 +12,7 @@ void flow_free(struct flow *flow)
     if (!flow)
         return;
     g_free(flow->words);
-    g_array_unref(flow->events);
+    g_free(flow->events);
     g_array_unref(flow->slices);
     g_free(flow);
 }
@@ -21,6 +20,6 @@ void flow_free(struct flow *flow)
 size_t flow_size(const struct flow *flow)
 {
     return sizeof *flow + flow->word_count * sizeof(flow_word) +
-           flow->events->len * sizeof(struct flow_event) +
+           flow->event_count * sizeof(struct flow_event) +
            flow->slices->len * sizeof(struct flow_slice);
 }

@@ -194,7 +194,8 @@ struct flow_slice {
 struct flow {
     flow_word *words;
     size_t word_count;
-    GArray *events;
+    struct flow_event *events;
+    size_t event_count;
     GArray *slices;
     struct flow_counts counts;
     uint64_t skipped_bytes;
@@ -209,7 +210,7 @@ size_t flow_size(const struct flow *flow);
 
 static inline const struct flow_event *flow_event_of(const struct flow *flow, flow_word word)
 {
-    return &g_array_index(flow->events, struct flow_event, word >> 2);
+    return &flow->events[word >> 2];
 }
 
 /* The place `offset` bytes into the code's file. */

@@ -53,7 +53,6 @@ static void prepare_for_framed(struct splitter *splitter, const GPtrArray *strea
     const struct stream *const *list = (const void *)streams->pdata;
     splitter->deframer_type = protocol_choose_deframer(streams->len > 0 ? &list[0]->unit : NULL);
     splitter->deframer = splitter->deframer_type->create();
-    splitter->deframed.pieces = g_array_new(false, false, sizeof(struct deframed_piece));
     splitter->deframed.bytes = g_byte_array_new();
     splitter->lane_count = (size_t)splitter->deframer_type->max_trace_id + 1;
     splitter->lanes = g_new0(struct lane, splitter->lane_count);
@@ -93,7 +92,7 @@ void splitter_free(struct splitter *splitter)
     g_free(splitter->lanes);
     if (splitter->deframer_type) {
         splitter->deframer_type->destroy(splitter->deframer);
-        g_array_unref(splitter->deframed.pieces);
+        g_free(splitter->deframed.pieces);
         g_byte_array_unref(splitter->deframed.bytes);
     }
     g_free(splitter);
@@ -202,9 +201,8 @@ static void take_deframed(struct splitter *splitter, struct split *split)
 {
     struct deframed *deframed = &splitter->deframed;
     const uint8_t *bytes = deframed->bytes->data;
-    for (guint i = 0; i < deframed->pieces->len; i++) {
-        const struct deframed_piece *piece =
-            &g_array_index(deframed->pieces, struct deframed_piece, i);
+    for (size_t i = 0; i < deframed->piece_count; i++) {
+        const struct deframed_piece *piece = &deframed->pieces[i];
         splitter->offset = splitter->input_offset + piece->offset;
         if (piece->trace_id == PIECE_OF_LOSS)
             take_loss(splitter, split);
@@ -218,7 +216,7 @@ static void take_deframed(struct splitter *splitter, struct split *split)
     split->framing_bytes += deframed->framing_bytes;
     split->stray_bytes += deframed->dropped_bytes;
     deframed->framing_bytes = deframed->dropped_bytes = 0;
-    g_array_set_size(deframed->pieces, 0);
+    deframed->piece_count = 0;
     g_byte_array_set_size(deframed->bytes, 0);
 }
 

@@ -75,7 +75,8 @@ static struct flow *flow_of(const struct block *const *blocks, size_t count)
         {FLOW_CODE, .code = program_code},
     };
     struct flow *flow = flow_new();
-    g_array_append_vals(flow->events, events, G_N_ELEMENTS(events));
+    flow->events = g_memdup2(events, sizeof events);
+    flow->event_count = G_N_ELEMENTS(events);
     flow->words = g_new(flow_word, G_N_ELEMENTS(events) + count);
     for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
         flow->words[flow->word_count++] = i << 2 | FLOW_EVENT;

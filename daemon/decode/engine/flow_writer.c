@@ -1,5 +1,6 @@
 #include "daemon/decode/engine/flow_writer.h"
 
+#include "daemon/base/grow.h"
 #include "daemon/decode/engine/attribution.h"
 #include "daemon/decode/engine/kernel_check.h"
 #include "daemon/decode/engine/trace_time.h"
@@ -21,6 +22,7 @@ struct flow_writer {
     struct trace_origin origin;
     size_t bytes;
     struct flow *flow;
+    size_t event_capacity;
     struct kernel_check kernel;
     struct flow_findings findings;
 
@@ -29,7 +31,7 @@ struct flow_writer {
     bool execution_is_undated;
     struct flow_slice execution;
     uint64_t instructions_before_execution;
-    guint time_event; /* the index of its newest time event */
+    size_t time_event; /* the index of its newest time event */
     uint64_t instructions_before_time;
 
     /* What is needed to notice gaps, and to measure them. */
@@ -103,6 +105,7 @@ void flow_writer_start(struct flow_writer *writer, const struct trace_origin *or
     writer->origin = *origin;
     writer->bytes = bytes;
     writer->flow = flow_new();
+    writer->event_capacity = 0;
     writer->cursor.out = writer->flow->words = g_new(flow_word, usual_words);
     writer->cursor.limit = writer->cursor.out + usual_words;
     writer->cursor.counts = (struct flow_counts){0};
@@ -143,15 +146,17 @@ uint64_t flow_writer_next_ip(struct flow_writer *writer)
 static void add_event(struct flow_writer *writer, const struct flow_event *event)
 {
     flow_writer_next_ip(writer);
+    struct flow *flow = writer->flow;
     flow_writer_reserve(writer, 1);
-    *writer->cursor.out++ = (flow_word)writer->flow->events->len << 2 | FLOW_EVENT;
-    g_array_append_vals(writer->flow->events, event, 1);
+    *writer->cursor.out++ = (flow_word)flow->event_count << 2 | FLOW_EVENT;
+    GROW_FOR_ONE(flow->events, flow->event_count, writer->event_capacity);
+    flow->events[flow->event_count++] = *event;
     writer->settled_words = word_count(writer);
 }
 
 static void add_time_event(struct flow_writer *writer, int64_t time)
 {
-    writer->time_event = writer->flow->events->len;
+    writer->time_event = writer->flow->event_count;
     writer->instructions_before_time = writer->cursor.counts.instructions;
     add_event(writer, &(struct flow_event){
                           .type = FLOW_TIME,
@@ -160,7 +165,7 @@ static void add_time_event(struct flow_writer *writer, int64_t time)
 
 static struct flow_time *current_time_event(const struct flow_writer *writer)
 {
-    return &g_array_index(writer->flow->events, struct flow_event, writer->time_event).time;
+    return &writer->flow->events[writer->time_event].time;
 }
 
 static void date_execution(struct flow_writer *writer)

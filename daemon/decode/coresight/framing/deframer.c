@@ -1,5 +1,6 @@
 #include "daemon/decode/coresight/framing/deframer.h"
 
+#include "daemon/base/grow.h"
 #include "daemon/decode/coresight/framing/formatter.h"
 #include "daemon/decode/coresight/framing/port.h"
 
@@ -34,17 +35,16 @@ static void destroy(struct deframer *base)
     g_free(deframer);
 }
 
-static void add_piece(const struct formatter_deframer *deframer, int32_t trace_id, size_t size,
-                      struct deframed *out)
+static inline void add_piece(const struct formatter_deframer *deframer, int32_t trace_id,
+                             size_t size, struct deframed *out)
 {
-    GArray *pieces = out->pieces;
-    struct deframed_piece *last =
-        pieces->len > 0 ? &g_array_index(pieces, struct deframed_piece, pieces->len - 1) : NULL;
-    if (last && last->trace_id == trace_id)
-        last->size += (uint32_t)size;
-    else
-        g_array_append_vals(
-            pieces, &(struct deframed_piece){trace_id, (uint32_t)size, deframer->offset}, 1);
+    if (out->piece_count > 0 && out->pieces[out->piece_count - 1].trace_id == trace_id) {
+        out->pieces[out->piece_count - 1].size += (uint32_t)size;
+        return;
+    }
+    GROW_FOR_ONE(out->pieces, out->piece_count, out->piece_capacity);
+    out->pieces[out->piece_count++] =
+        (struct deframed_piece){trace_id, (uint32_t)size, deframer->offset};
 }
 
 static void take_loss(struct formatter_deframer *deframer, struct deframed *out)
