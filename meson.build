@@ -10,6 +10,8 @@ cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
   cc.get_supported_arguments(
+    # Lets the compiler inline a file's public functions into the rest of that file.
+    '-fno-semantic-interposition',
     '-Wconversion',
     '-Wno-sign-conversion',
     '-Wformat=2',
