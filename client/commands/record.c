@@ -196,7 +196,7 @@ const struct command record_command = {
     .examples = "  auxtrace record --check\n"
                 "  auxtrace record -a --budget 5 --label role=web\n"
                 "  auxtrace record --user -- ./program --its-option\n",
-    .option_groups = OPTIONS_RECORDER | OPTIONS_GENERAL,
+    .option_groups = OPTIONS_RECORD | OPTIONS_GENERAL,
     .own = {specs, G_N_ELEMENTS(specs), sizeof(struct record_options), check_options},
     .run_for_status = run,
 };

@@ -71,7 +71,7 @@ static bool run(struct session *session, struct output *output, GError **error)
         .write = options->json ? sample_json_write : sample_text_write,
     };
     bool followed = follow_samples(
-        session, &(struct follow_order){parameters, print_sample, &printer, output, "--time"},
+        session, &(struct follow_request){parameters, print_sample, &printer, output, "--time"},
         error);
     say_dropped(&printer);
     return followed;

@@ -203,8 +203,8 @@ struct sample_log *sample_log_collect(struct session *session, const char *what,
     take_over_time_filter(log, parameters);
     json_object_set_new(parameters, "needs_from", json_integer(MAX(log->time_from, 0)));
     if (!query_require_future(session, what, error) ||
-        !follow_samples(session, &(struct follow_order){parameters, add_sample, log, output, what},
-                        error) ||
+        !follow_samples(
+            session, &(struct follow_request){parameters, add_sample, log, output, what}, error) ||
         !spool_file_check(&log->file, error))
         return NULL;
     g_array_sort(log->threads.rows, compare_threads);

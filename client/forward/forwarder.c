@@ -178,7 +178,7 @@ static void on_too_large(const json_t *status, const GError *error, void *user_d
 static void start_round(struct forwarder *forwarder)
 {
     g_autoptr(PollResult) earlier = baselines_as_poll(forwarder->intake->baselines);
-    struct poll_order order = {
+    struct poll_request order = {
         .parameters = forwarder->parameters,
         .earlier = earlier,
         .only_closed = !forwarder->is_due && !forwarder->is_stopping,

@@ -34,15 +34,15 @@ static void try_more_in_time(struct server_limits *limits)
 }
 
 void server_limits_note_taken(struct server_limits *limits, int64_t weight, double age,
-                              bool is_pressed)
+                              bool queue_is_filling)
 {
     limits->taken_weight = MAX(limits->taken_weight, weight);
     limits->taken_age = MAX(limits->taken_age, age);
     limits->throttles = 0;
     limits->batch_bytes =
         MIN(limits->batch_bytes + limits->batch_bytes / BATCH_GROWTH_DIVISOR + 1, MOST_BATCH_BYTES);
-    if (is_pressed || limits->rate < USUAL_RATE)
-        limits->rate = MIN(limits->rate * rate_growth, is_pressed ? MOST_RATE : USUAL_RATE);
+    if (queue_is_filling || limits->rate < USUAL_RATE)
+        limits->rate = MIN(limits->rate * rate_growth, queue_is_filling ? MOST_RATE : USUAL_RATE);
     if (weight > limits->weight / 2)
         try_more_in_time(limits);
 }

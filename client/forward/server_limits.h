@@ -30,10 +30,11 @@ struct server_limits {
 struct server_limits server_limits_defaults(void);
 
 /*
- * `is_pressed` says that the queue is filling, so that more than the default rate is worth trying.
+ * `queue_is_filling` says that the queue is filling, so that more than the default rate is worth
+ * trying.
  */
 void server_limits_note_taken(struct server_limits *limits, int64_t weight, double age,
-                              bool is_pressed);
+                              bool queue_is_filling);
 
 void server_limits_note_too_large(struct server_limits *limits, int64_t weight);
 

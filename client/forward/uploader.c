@@ -194,7 +194,7 @@ static void on_taken(struct uploader *uploader)
  * For a failure that may be temporary. The piece goes last, so that it cannot keep the others
  * waiting.
  */
-static void on_passing_failure(struct uploader *uploader, const struct outcome *outcome)
+static void on_temporary_failure(struct uploader *uploader, const struct outcome *outcome)
 {
     bool is_brief = outcome->status == HTTP_TOO_MANY &&
                     server_limits_note_throttled(&uploader->limits, uploader->attempt.size.weight);
@@ -282,7 +282,7 @@ static void on_batch_failure(struct uploader *uploader, const struct outcome *ou
         server_limits_note_batch_too_large(&uploader->limits, batch->bytes);
     if (outcome->status == HTTP_TOO_MANY || outcome->status >= HTTP_SERVER_ERROR ||
         outcome->status == 0) {
-        on_passing_failure(uploader, outcome);
+        on_temporary_failure(uploader, outcome);
         return;
     }
     uploader->queue->accounts.retries++;
@@ -301,12 +301,12 @@ static void on_outcome(const struct outcome *outcome, void *user_data)
     /* 401 and 403 are temporary, because the credentials file may be corrected. */
     bool blames_no_piece =
         !outcome->was_sent || status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN;
-    bool may_pass = blames_no_piece || status == 0 || status == HTTP_TIMEOUT ||
-                    status == HTTP_TOO_MANY || status >= HTTP_SERVER_ERROR;
+    bool is_temporary = blames_no_piece || status == 0 || status == HTTP_TIMEOUT ||
+                        status == HTTP_TOO_MANY || status >= HTTP_SERVER_ERROR;
     if (uploader->attempt.batch.pieces.length > 1 && !blames_no_piece)
         on_batch_failure(uploader, outcome);
-    else if (may_pass)
-        on_passing_failure(uploader, outcome);
+    else if (is_temporary)
+        on_temporary_failure(uploader, outcome);
     else if (status == HTTP_BAD_REQUEST || status == HTTP_TOO_LARGE || status == HTTP_UNPROCESSABLE)
         on_refusal(uploader, outcome);
     else

@@ -96,7 +96,7 @@ json_t *poll_result_statuses(const struct poll_result *result)
 /* A poll that is under way. */
 struct poller {
     struct query_queue *queries;
-    struct poll_order order; /* with its own parameters, and a reference to `earlier` */
+    struct poll_request order; /* with its own parameters, and a reference to `earlier` */
     json_t *comms;
     struct poll_result *listed; /* a capture has no profile until that arrives */
     GQueue asked;               /* those whose profiles are awaited, in order */
@@ -172,7 +172,7 @@ static void ask_for_profile(struct poller *poller, struct polled_capture *captur
 static void on_status(const struct reply *reply, void *user_data)
 {
     struct poller *poller = user_data;
-    const struct poll_order *order = &poller->order;
+    const struct poll_request *order = &poller->order;
     g_autoptr(json_t) parameters = reply_parse(reply, &poller->error);
     const json_t *statuses = json_object_get(parameters, "captures");
     for (size_t i = 0; i < json_array_size(statuses); i++) {
@@ -193,7 +193,7 @@ static void on_status(const struct reply *reply, void *user_data)
     finish_if_answered(poller);
 }
 
-void poll_result_fetch(struct query_queue *queries, struct poll_order order, poll_handler handler,
+void poll_result_fetch(struct query_queue *queries, struct poll_request order, poll_handler handler,
                        void *user_data)
 {
     struct poller *poller = g_new(struct poller, 1);

@@ -52,7 +52,7 @@ struct polled_capture *poll_result_find(const struct poll_result *result, const 
 json_t *poll_result_statuses(const struct poll_result *result);
 
 /* What a poll is to fetch. Everything here is borrowed. */
-struct poll_order {
+struct poll_request {
     /*
      * As for GetProfile, except that a capture's name means all captures of that name. Otherwise
      * the end of one would be missed when the next starts.
@@ -78,5 +78,5 @@ struct poll_order {
 typedef void (*poll_handler)(struct poll_result *result, const GError *error, void *user_data);
 
 /* The handler is called once, from the loop. */
-void poll_result_fetch(struct query_queue *queries, struct poll_order order, poll_handler handler,
+void poll_result_fetch(struct query_queue *queries, struct poll_request order, poll_handler handler,
                        void *user_data);

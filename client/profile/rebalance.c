@@ -30,15 +30,15 @@ struct count {
 };
 
 /*
- * Counts that are alike. `owed` is the size of the negative ones, and `paid` is how much has been
- * taken from the positive ones.
+ * Counts that are alike. `deficit` is the size of the negative ones, and `taken` is how much has
+ * been taken from the positive ones.
  */
 struct group {
     const char *service;
     int32_t where;
     int32_t what;
-    int64_t owed;
-    int64_t paid;
+    int64_t deficit;
+    int64_t taken;
 };
 
 static void add_blocks_to_nodes(struct profile *profile, int sign)
@@ -105,29 +105,29 @@ static struct group *group_of(struct row_table *groups, const struct count *coun
     return row_table_at(groups, row_table_intern(groups, &key));
 }
 
-static void settle(const struct count *counts, size_t total, enum likeness likeness)
+static void cancel_alike(const struct count *counts, size_t total, enum likeness likeness)
 {
-    g_auto(RowTable) groups = ROW_TABLE_OF(struct group, owed);
+    g_auto(RowTable) groups = ROW_TABLE_OF(struct group, deficit);
     for (const struct count *count = counts; count < counts + total; count++) {
         if (*count->value < 0)
-            group_of(&groups, count, likeness)->owed -= *count->value;
+            group_of(&groups, count, likeness)->deficit -= *count->value;
     }
     for (const struct count *count = counts; count < counts + total; count++) {
         if (*count->value <= 0 ||
             (likeness <= MERGED && count->thread->tid != REBALANCE_MERGED_TID))
             continue;
         struct group *group = group_of(&groups, count, likeness);
-        int64_t amount = MIN(*count->value, group->owed - group->paid);
+        int64_t amount = MIN(*count->value, group->deficit - group->taken);
         *count->value -= amount;
-        group->paid += amount;
+        group->taken += amount;
     }
     for (const struct count *count = counts; count < counts + total; count++) {
         if (*count->value >= 0)
             continue;
         struct group *group = group_of(&groups, count, likeness);
-        int64_t amount = likeness == ANYWHERE ? -*count->value : MIN(-*count->value, group->paid);
+        int64_t amount = likeness == ANYWHERE ? -*count->value : MIN(-*count->value, group->taken);
         *count->value += amount;
-        group->paid -= amount;
+        group->taken -= amount;
     }
 }
 
@@ -137,7 +137,7 @@ void rebalance(struct profile *difference)
     if (has_negative_count(difference)) {
         g_autoptr(GArray) counts = list_counts(difference);
         for (enum likeness likeness = 0; likeness < LIKENESS_COUNT; likeness++)
-            settle((const void *)counts->data, counts->len, likeness);
+            cancel_alike((const void *)counts->data, counts->len, likeness);
     }
     add_blocks_to_nodes(difference, 1);
 }

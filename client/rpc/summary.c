@@ -96,19 +96,19 @@ static int compare_costs(const void *a, const void *b)
 
 static void say_missing_images(const json_t *images)
 {
-    g_autoptr(GPtrArray) dearest = g_ptr_array_new();
+    g_autoptr(GPtrArray) costliest = g_ptr_array_new();
     for (size_t i = 0; i < json_array_size(images); i++)
-        g_ptr_array_add(dearest, json_array_get(images, i));
-    g_ptr_array_sort(dearest, compare_costs);
-    for (guint i = 0; i < MIN(dearest->len, MAX_NAMED_IMAGES); i++) {
-        const json_t *image = dearest->pdata[i];
+        g_ptr_array_add(costliest, json_array_get(images, i));
+    g_ptr_array_sort(costliest, compare_costs);
+    for (guint i = 0; i < MIN(costliest->len, MAX_NAMED_IMAGES); i++) {
+        const json_t *image = costliest->pdata[i];
         terminal_say("missing image %s cost %lld gaps and %lld bytes of trace: supply it with %s",
                      member_text(image, "path", "[unknown]"), member_number(image, "gaps"),
                      member_number(image, "bytes"), summary_advice(image));
     }
-    if (dearest->len > MAX_NAMED_IMAGES)
+    if (costliest->len > MAX_NAMED_IMAGES)
         terminal_say("%u more images are missing: status lists them",
-                     dearest->len - MAX_NAMED_IMAGES);
+                     costliest->len - MAX_NAMED_IMAGES);
 }
 
 static void say_unmapped(const json_t *status)

@@ -72,7 +72,7 @@ static bool subscribe_anew(struct session *session, json_t *parameters, GError *
  * Whether the error may be temporary. The daemon may not have started yet, may be stopping, or may
  * be full.
  */
-static bool may_pass(const GError *error)
+static bool is_temporary(const GError *error)
 {
     return error->domain != CONNECTION_ERROR || error->code == CONNECTION_ERROR_LOST ||
            error->code == CONNECTION_ERROR_LIMIT;
@@ -97,14 +97,14 @@ static bool reconnect(struct session *session, json_t *parameters, struct output
             terminal_say("subscribed again");
             return true;
         }
-        if (!may_pass(failure)) {
+        if (!is_temporary(failure)) {
             g_propagate_error(error, g_steal_pointer(&failure));
             return false;
         }
     }
 }
 
-static bool recover(struct session *session, const struct follow_order *order, GError **error)
+static bool recover(struct session *session, const struct follow_request *order, GError **error)
 {
     if (!session->options->reconnect ||
         !g_error_matches(*error, CONNECTION_ERROR, CONNECTION_ERROR_LOST))
@@ -116,7 +116,7 @@ static bool recover(struct session *session, const struct follow_order *order, G
 }
 
 /* Receives until *status is set to the capture's status, or until the output fails. */
-static bool receive(struct session *session, const struct follow_order *order, json_t **status,
+static bool receive(struct session *session, const struct follow_request *order, json_t **status,
                     GError **error)
 {
     struct output *output = order->output;
@@ -141,7 +141,7 @@ static void *push(void *user_data)
     return NULL;
 }
 
-static bool push_and_receive(struct session *session, const struct follow_order *order,
+static bool push_and_receive(struct session *session, const struct follow_request *order,
                              json_t **status, GError **error)
 {
     struct pusher pusher = {.session = session, .show_progress = !order->output->is_terminal};
@@ -168,7 +168,7 @@ static bool push_and_receive(struct session *session, const struct follow_order 
     return false;
 }
 
-static bool receive_from_daemon(struct session *session, const struct follow_order *order,
+static bool receive_from_daemon(struct session *session, const struct follow_request *order,
                                 json_t **status, GError **error)
 {
     struct output *output = order->output;
@@ -212,7 +212,7 @@ static bool find_ended(struct session *session, const char **ended, GError **err
     return true;
 }
 
-bool follow_samples(struct session *session, const struct follow_order *order, GError **error)
+bool follow_samples(struct session *session, const struct follow_request *order, GError **error)
 {
     const char *ended = NULL;
     if (!find_ended(session, &ended, error))

@@ -8,7 +8,7 @@
 #include "client/session/session.h"
 
 /* What to subscribe to, and where the samples go. Everything here is borrowed. */
-struct follow_order {
+struct follow_request {
     json_t *parameters; /* of Subscribe */
     subscription_handler handle;
     void *user_data;
@@ -18,4 +18,4 @@ struct follow_order {
 };
 
 /* Returns when the capture closes, after saying on standard error what it lost. */
-bool follow_samples(struct session *session, const struct follow_order *order, GError **error);
+bool follow_samples(struct session *session, const struct follow_request *order, GError **error);

@@ -159,7 +159,7 @@ static bool read_arguments(struct options *options, char *const *arguments, char
     }
     g_autoptr(GOptionContext) parser = g_option_context_new(NULL);
     g_option_context_set_help_enabled(parser, false);
-    g_option_context_set_strict_posix(parser, options->groups & OPTIONS_RECORDER);
+    g_option_context_set_strict_posix(parser, options->groups & OPTIONS_RECORD);
     g_option_context_add_main_entries(parser, entries, NULL);
     g_auto(GStrv) copy = g_strdupv((char **)arguments);
     return g_option_context_parse_strv(parser, &copy, error) &&
@@ -223,7 +223,7 @@ static bool check_values(const struct options *options, GError **error)
     if (g_strv_contains((const char *const *)options->captures, ""))
         return OPTIONS_REFUSE(error, "--capture: the name is empty");
     if (g_strv_length(options->captures) > 1 &&
-        (options->input || options->groups & OPTIONS_RECORDER))
+        (options->input || options->groups & OPTIONS_RECORD))
         return OPTIONS_REFUSE(error,
                               "--capture: the trace goes into one capture, so give one name");
     if (!options_number("--workers", options->workers, 1, MAX_WORKERS, &(unsigned){0}, error))
@@ -272,7 +272,7 @@ static bool check_arguments(struct options *options, char **rest, GError **error
         return check_query(options, rest, error);
     if (options->groups & OPTIONS_INPUT)
         return take_input(options, rest, error);
-    if (options->groups & OPTIONS_RECORDER)
+    if (options->groups & OPTIONS_RECORD)
         options->command = g_strdupv(rest);
     return options->command || !rest || OPTIONS_REFUSE(error, "unexpected argument '%s'", *rest);
 }

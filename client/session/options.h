@@ -23,9 +23,9 @@ enum option_group {
      * For `auxtrace record`, which makes its own input. It takes some of OPTIONS_INPUT, and a
      * command line.
      */
-    OPTIONS_RECORDER = 1 << 8,
+    OPTIONS_RECORD = 1 << 8,
 
-    OPTIONS_OF_ANY_INPUT = OPTIONS_INPUT | OPTIONS_RECORDER,
+    OPTIONS_OF_ANY_INPUT = OPTIONS_INPUT | OPTIONS_RECORD,
     OPTIONS_GENERAL = OPTIONS_BASIC | OPTIONS_JSON,
 };
 

@@ -101,7 +101,7 @@ static bool read_input_options(struct session *session, GError **error)
 static bool open_input(struct session *session, GError **error)
 {
     const struct options *options = session->options;
-    if (options->groups & OPTIONS_RECORDER)
+    if (options->groups & OPTIONS_RECORD)
         return read_input_options(session, error);
     if (!options->input)
         return true;
@@ -170,7 +170,7 @@ json_t *session_push(struct session *session, bool show_progress, GError **error
     struct auxtrace_capture capture = {
         .name = session->captures[0],
         .labels = (const char *const *)session->options->labels,
-        .shed = session->options->shed || session->options->groups & OPTIONS_RECORDER,
+        .shed = session->options->shed || session->options->groups & OPTIONS_RECORD,
         .base64 = session->options->base64,
     };
     session->progress = progress_line_start(show_progress);

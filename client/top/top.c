@@ -208,7 +208,7 @@ static void on_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *use
     top->asked_at = live_now();
     query_queue_call(live->queries, "GetStacks", live->selection, on_stacks, top);
     poll_result_fetch(live->queries,
-                      (struct poll_order){.parameters = live->selection, .earlier = top->polled},
+                      (struct poll_request){.parameters = live->selection, .earlier = top->polled},
                       on_poll, top);
     if (top->screen)
         live_set_timer(top->overdue, OVERDUE_SECONDS);

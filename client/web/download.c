@@ -97,9 +97,9 @@ static void on_span_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void
     struct timed_profile *span = user_data;
     g_queue_unlink(span->queue, &span->held.place);
     poll_result_fetch(span->queries,
-                      (struct poll_order){.parameters = span->parameters,
-                                          .earlier = span->start,
-                                          .filters_names_later = true},
+                      (struct poll_request){.parameters = span->parameters,
+                                            .earlier = span->start,
+                                            .filters_names_later = true},
                       on_span_end, span);
 }
 
@@ -140,7 +140,7 @@ static void start_span(const struct web_request *request, json_t *parameters, do
     if (web_request_hold(request, &span->held, abandon_span))
         poll_result_fetch(
             span->queries,
-            (struct poll_order){.parameters = parameters, .filters_names_later = true},
+            (struct poll_request){.parameters = parameters, .filters_names_later = true},
             on_span_start, span);
     else
         free_span(span);

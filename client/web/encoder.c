@@ -20,7 +20,7 @@ struct encoding {
 struct encoder {
     GQueue waiting;
     unsigned max_waiting;
-    struct encoding *in_hand; /* belongs to the thread until that is joined */
+    struct encoding *running_job; /* belongs to the thread until that is joined */
     const char *thread_name;
     GThread *thread;
     int done_fd;
@@ -103,7 +103,7 @@ static GBytes *encode_page_tree(const struct encoder_job *job, GError **error)
 static void *encode(void *user_data)
 {
     const struct encoder *encoder = user_data;
-    struct encoding *job = encoder->in_hand;
+    struct encoding *job = encoder->running_job;
     job->body =
         (job->order.page_number ? encode_page_tree : encode_pprof)(&job->order, &job->error);
     eventfd_write(encoder->done_fd, 1);
@@ -142,17 +142,17 @@ static void conclude(struct encoding *job, const char *refusal)
 
 static void start_next(struct encoder *encoder)
 {
-    while (!encoder->thread && (encoder->in_hand = g_queue_pop_head(&encoder->waiting))) {
+    while (!encoder->thread && (encoder->running_job = g_queue_pop_head(&encoder->waiting))) {
         encoder->thread = g_thread_try_new(encoder->thread_name, encode, encoder, NULL);
         if (!encoder->thread)
-            conclude(encoder->in_hand, "cannot start a thread");
+            conclude(encoder->running_job, "cannot start a thread");
     }
 }
 
 static void collect(struct encoder *encoder)
 {
     g_thread_join(g_steal_pointer(&encoder->thread));
-    conclude(encoder->in_hand, NULL);
+    conclude(encoder->running_job, NULL);
 }
 
 static void on_done(int fd, short events G_GNUC_UNUSED, void *encoder)
