@@ -24,7 +24,8 @@ static void test_valid_texts(void)
 
 static json_t *random_string(void)
 {
-    static const char *const pieces[] = {"a", "b", "\"", "\\", "]", "}", ",", "\n", "\x01", "\u00e9", "\U0001f600", "0x1f"};
+    static const char *const pieces[] = {"a", "b",  "\"",   "\\",     "]",          "}",
+                                         ",", "\n", "\x01", "\u00e9", "\U0001f600", "0x1f"};
     g_autoptr(GString) text = g_string_new(NULL);
     for (int left = g_test_rand_int_range(0, 4); left > 0; left--)
         g_string_append(text, pieces[g_test_rand_int_range(0, G_N_ELEMENTS(pieces))]);
@@ -64,9 +65,11 @@ static void test_random_values(void)
 
 static void test_members(void)
 {
-    static const struct json_span keys[] = {JSON_KEY("ip"), JSON_KEY("sym"), JSON_KEY("symoff"), JSON_KEY("dso")};
+    static const struct json_span keys[] = {JSON_KEY("ip"), JSON_KEY("sym"), JSON_KEY("symoff"),
+                                            JSON_KEY("dso")};
     struct json_span values[G_N_ELEMENTS(keys)];
-    struct scanner scanner = scanner_of(span_of("{\"symoff\":4,\"new\":{\"ip\":1},\"sym\":null,\"dso\":[\"}\"]}"));
+    struct scanner scanner =
+        scanner_of(span_of("{\"symoff\":4,\"new\":{\"ip\":1},\"sym\":null,\"dso\":[\"}\"]}"));
     scanner_take_members(&scanner, keys, G_N_ELEMENTS(keys), values);
     g_assert_true(scanner_is_done(&scanner));
     g_assert_cmpuint(values[0].length + values[1].length, ==, 0);
@@ -90,11 +93,21 @@ static void test_faults(void)
     static const char whole[] = "{\"a\":[1,\"]\\\"\"],\"b\":\"x\\\\\",\"c\":12}";
     for (size_t length = 0; length <= strlen(whole); length++)
         g_assert_true(is_whole_object(whole, length) == (length == strlen(whole)));
-    static const char *const objects[] = {"{\"a\":1,}", "{\"a\" 1}", "{\"a\":}", "{a:1}", "{\"a\":1]", "{\"a\":1 \"b\":2}", "{}{}"};
+    static const char *const objects[] = {"{\"a\":1,}", "{\"a\" 1}",         "{\"a\":}", "{a:1}",
+                                          "{\"a\":1]",  "{\"a\":1 \"b\":2}", "{}{}"};
     for (size_t i = 0; i < G_N_ELEMENTS(objects); i++)
         g_assert_false(is_whole_object(objects[i], strlen(objects[i])));
 
-    static const char *const strings[] = {"\"", "\"\\\"", "\"\\x\"", "\"\\u12\"", "\"\\ud800\"", "\"\\udc00\"", "\"\\ud800\\u0041\"", "\"\n\"", "\"\xff\"", "\"a\"b\""};
+    static const char *const strings[] = {"\"",
+                                          "\"\\\"",
+                                          "\"\\x\"",
+                                          "\"\\u12\"",
+                                          "\"\\ud800\"",
+                                          "\"\\udc00\"",
+                                          "\"\\ud800\\u0041\"",
+                                          "\"\n\"",
+                                          "\"\xff\"",
+                                          "\"a\"b\""};
     g_autoptr(GString) text = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(strings); i++)
         g_assert_false(json_span_string(span_of(strings[i]), text));
