@@ -1,10 +1,14 @@
 #include "daemon/decode/protocol.h"
 
+#include <pthread.h>
+
 static const struct protocol *const protocols[] = {
     &coresight_protocol,
 };
 
-static void *list_formats(void *user_data G_GNUC_UNUSED)
+static const char *const *all_formats;
+
+static void list_formats(void)
 {
     GPtrArray *formats = g_ptr_array_new();
     for (size_t i = 0; i < G_N_ELEMENTS(protocols); i++) {
@@ -12,13 +16,14 @@ static void *list_formats(void *user_data G_GNUC_UNUSED)
             g_ptr_array_add(formats, (char *)*format);
     }
     g_ptr_array_add(formats, NULL);
-    return g_ptr_array_free(formats, false);
+    all_formats = (const char *const *)g_ptr_array_free(formats, false);
 }
 
 const char *const *protocol_all_formats(void)
 {
-    static GOnce once = G_ONCE_INIT;
-    return g_once(&once, list_formats, NULL);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, list_formats);
+    return all_formats;
 }
 
 const struct protocol *protocol_of_format(unsigned *format)
