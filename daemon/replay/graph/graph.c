@@ -21,7 +21,17 @@ static size_t slab_items(guint slab)
 
 static struct arena arena_new(size_t item_size)
 {
-    return (struct arena){g_ptr_array_new_with_free_func(g_aligned_free), item_size, 0, 0};
+    return (struct arena){g_ptr_array_new_with_free_func(g_free), item_size, 0, 0};
+}
+
+/*
+ * Items start on a cache line. Slabs are aligned here, because glibc cannot fit an aligned
+ * allocation into the hole that one of the same size has left, and the heap would grow.
+ */
+static char *slab_start(const struct arena *arena, guint slab)
+{
+    char *memory = arena->slabs->pdata[slab];
+    return memory + -(uintptr_t)memory % CACHE_LINE;
 }
 
 static void *arena_take(struct graph *graph, struct arena *arena)
@@ -32,11 +42,11 @@ static void *arena_take(struct graph *graph, struct arena *arena)
         budget_charge(graph->budget, RESOURCE_PROFILE_BYTES, cost);
         graph->charged += cost;
         g_ptr_array_add(arena->slabs,
-                        g_aligned_alloc(slab_items(slabs++), arena->item_size, CACHE_LINE));
+                        g_malloc(slab_items(slabs++) * arena->item_size + CACHE_LINE));
         arena->used = 0;
     }
     arena->count++;
-    return (char *)arena->slabs->pdata[slabs - 1] + arena->item_size * arena->used++;
+    return slab_start(arena, slabs - 1) + arena->item_size * arena->used++;
 }
 
 void arena_for_each(const struct arena *arena, void (*visit)(const void *item, void *user_data),
@@ -45,7 +55,7 @@ void arena_for_each(const struct arena *arena, void (*visit)(const void *item, v
     for (guint slab = 0; slab < arena->slabs->len; slab++) {
         size_t items = slab + 1 < arena->slabs->len ? slab_items(slab) : arena->used;
         for (size_t i = 0; i < items; i++)
-            visit((char *)arena->slabs->pdata[slab] + arena->item_size * i, user_data);
+            visit(slab_start(arena, slab) + arena->item_size * i, user_data);
     }
 }
 
