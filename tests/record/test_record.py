@@ -123,16 +123,20 @@ def test_a_small_budget_gives_bursts_with_true_stacks_and_their_callers(record, 
 
 
 @pytest.mark.unsanitized  # as above
-def test_timestamps_that_are_not_the_kernels_still_give_no_stale_stack(record):
+@pytest.mark.parametrize(
+    "settings", [dict(callers_seconds=0.05, takes_samples=False), dict(callers_seconds=1e6)]
+)
+def test_timestamps_that_are_not_the_kernels_still_give_no_stale_stack(record, settings):
     def forget_the_source(machine):
         for path in machine.sysfs.glob(f"{PMU}/cpu*/ts_source"):
             path.write_text("-1\n")
 
-    # The stand-in's interrupts are all at one instruction, so a burst needs one set of callers.
-    settings = dict(version="6.1", rate=400_000, callers_seconds=0.25, switch_seconds=0.02)
+    # Without times, a stack sample is placed by its instruction alone, and the stand-in's are all
+    # at one instruction. So it takes either no samples, or samples whose callers never change.
+    settings = settings | dict(version="6.1", rate=400_000, switch_seconds=0.02)
     agent = record("--budget 3", forget_the_source, **settings)
     agent.wait_for_stops(20)
-    agent.finish()
+    assert agent.finish()["gaps"]["untraced"] > 0
     agent.assert_exact(timed=False)
 
 

@@ -130,6 +130,8 @@ class Cpu:
         period = self._sample_period
         self._next_sample += ((tick - self._next_sample) // period + 1) * period
         event, thread = self._plan.sampler, self.thread
+        if not self._plan.settings.takes_samples:
+            return
         if event and self.ring and thread and thread.task is not None:
             # The trace of an exit has no room for an interrupt, so the sample is skipped.
             if thread.must_exit and self.slice_end <= self._lap:

@@ -46,6 +46,8 @@ class Settings:
     migrate: bool = True
     callers_seconds: float = 0.25
     """How often each thread changes its callers."""
+    takes_samples: bool = True
+    """If false, the sampling event never fires."""
     jobs_per_second: float = 0
     """The rate of short processes, which fork, exec and exit. At most one starts at a switch."""
     permitted: bool = True
