@@ -13,4 +13,5 @@ daemon_sources += files(
   'spans.c',
   'tasks.c',
   'usage.c',
+  'whereabouts.c',
 )

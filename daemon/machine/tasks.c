@@ -1,6 +1,7 @@
 #include "daemon/machine/tasks.h"
 
 #include "daemon/machine/dated_array.h"
+#include "daemon/machine/whereabouts.h"
 
 struct process {
     struct process_space code;
@@ -30,10 +31,7 @@ struct task {
     struct task *older;      /* `older` and `newer` link the tasks that have had this tid */
     struct task *newer;
     GArray *name_changes;
-    GArray *visits; /* its stays on CPUs; this and `untraced` are spans, or NULL */
-    GArray *untraced;
-    guint checked_visits;   /* how many of the first visits have had their visit_check */
-    int64_t untraced_until; /* the end of the last visit that failed that check, or 0 */
+    struct whereabouts whereabouts;
     GList link; /* among its process's running tasks, or else the machine's exited ones */
     bool exited;
     int64_t exit_position;
@@ -137,18 +135,11 @@ static void drop_name_changes(struct tasks *tasks, struct task *task, guint coun
     usage_count(tasks->usage, RESOURCE_MAPPINGS, -(int64_t)count);
 }
 
-static void free_spans(struct tasks *tasks, GArray *spans)
-{
-    usage_count(tasks->usage, RESOURCE_MAPPINGS, -(int64_t)dated_array_length(spans));
-    g_clear_pointer(&spans, g_array_unref);
-}
-
 static void free_task(struct tasks *tasks, struct task *task)
 {
     drop_name_changes(tasks, task, task->name_changes->len);
     g_array_unref(task->name_changes);
-    free_spans(tasks, task->visits);
-    free_spans(tasks, task->untraced);
+    whereabouts_clear(&task->whereabouts, tasks->usage);
     release_process(tasks, task->process);
     tasks->by_index->pdata[task->thread.index] = NULL;
     g_array_append_val(tasks->spare_indexes, task->thread.index);
@@ -371,18 +362,7 @@ static void forget_in_task(struct tasks *tasks, struct task *task, int64_t posit
     guint old = MAX(dated_array_count_to(task->name_changes, position - 1), 1) - 1;
     if (old >= task->name_changes->len / 2)
         drop_name_changes(tasks, task, old);
-    /* An untraced visit must still be known when the thread next runs, however late that is. */
-    guint begun = dated_array_count_to(task->visits, position);
-    for (; check && task->checked_visits + 1 < begun; task->checked_visits++) {
-        const struct time_span *visit =
-            &g_array_index(task->visits, struct time_span, task->checked_visits);
-        if (!check->was_traced(check->user_data, visit))
-            task->untraced_until = visit->until;
-    }
-    guint visits = dated_array_length(task->visits);
-    usage_forget_spans(tasks->usage, task->visits, position);
-    task->checked_visits -= MIN(task->checked_visits, visits - dated_array_length(task->visits));
-    usage_forget_spans(tasks->usage, task->untraced, position);
+    whereabouts_forget(&task->whereabouts, tasks->usage, position, check);
 }
 
 void tasks_forget(struct tasks *tasks, int64_t position, const struct visit_check *check)
@@ -445,35 +425,12 @@ void tasks_apply_mmap(struct tasks *tasks, const struct sideband *record,
         usage_map(tasks->usage, &process->code.space, mapping);
 }
 
-/*
- * Updates the thread's visits from a switch record. A visit covers all its turns on one CPU, from
- * its first switch-in to its last switch-out there before it runs on another.
- */
-static void note_visit(struct tasks *tasks, struct task *task, const struct sideband *record)
-{
-    struct time_span *last = spans_last(task->visits);
-    bool arrives = record->type == SIDEBAND_SWITCH_IN;
-    int64_t position = MAX(record->position, last ? last->from : 0);
-    if (last && last->cpu == record->cpu) {
-        last->until = arrives ? POSITION_NEVER : position;
-        return;
-    }
-    if (!arrives && last)
-        return;
-    if (last) {
-        last->until = MIN(last->until, position);
-        add_expiry(tasks, position, task, NULL);
-    }
-    usage_add_span(tasks->usage, &task->visits,
-                   arrives ? (struct time_span){position, POSITION_NEVER, record->cpu}
-                           : (struct time_span){0, position, record->cpu});
-}
-
 void tasks_apply_switch(struct tasks *tasks, const struct sideband *record)
 {
     struct task *task = mention(tasks, record->pid, record->tid, record->position);
-    if (task)
-        note_visit(tasks, task, record);
+    int64_t ended = 0;
+    if (task && whereabouts_apply_switch(&task->whereabouts, tasks->usage, record, &ended))
+        add_expiry(tasks, ended, task, NULL);
 }
 
 bool tasks_apply_untraced(struct tasks *tasks, const struct sideband *record, bool is_late)
@@ -482,8 +439,7 @@ bool tasks_apply_untraced(struct tasks *tasks, const struct sideband *record, bo
                                 : mention(tasks, record->pid, record->tid, record->position);
     if (!task)
         return false;
-    usage_add_span(tasks->usage, &task->untraced,
-                   (struct time_span){record->position, record->until, NO_ID});
+    whereabouts_apply_untraced(&task->whereabouts, tasks->usage, record);
     add_expiry(tasks, record->position, task, NULL);
     return true;
 }
@@ -598,12 +554,9 @@ struct itinerary tasks_find_itinerary(const struct thread *thread, int64_t from,
                                       GArray *visits)
 {
     const struct task *task = (const struct task *)thread;
-    spans_find(task->visits, from, until, visits);
-    return (struct itinerary){
-        .is_known = task->visits || thread->tid <= 0,
-        .was_untraced =
-            spans_find(task->untraced, from, until, NULL) || from < task->untraced_until,
-    };
+    struct itinerary itinerary = whereabouts_find(&task->whereabouts, from, until, visits);
+    itinerary.is_known |= thread->tid <= 0;
+    return itinerary;
 }
 
 struct tasks *tasks_new(struct usage *usage, struct name_table *names)
