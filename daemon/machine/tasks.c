@@ -453,7 +453,7 @@ bool tasks_know_tid(const struct tasks *tasks, int32_t tid)
 static struct task *find_owner(const struct tasks *tasks, int32_t tid, const struct moment *moment,
                                int64_t *changes)
 {
-    struct task *task = g_hash_table_lookup(tasks->by_tid, GINT_TO_POINTER(tid));
+    struct task *task = find_task(tasks, tid);
     while (task && task->thread.born > moment->at && task->older) {
         *changes = task->thread.born;
         task = task->older;
@@ -538,9 +538,7 @@ const struct process_space *tasks_space_of(const struct thread *thread)
 struct thread_names tasks_last_names(const struct thread *thread)
 {
     const struct task *task = (const struct task *)thread;
-    guint count = task->name_changes->len;
-    struct comm *comm =
-        count > 0 ? g_array_index(task->name_changes, struct name_change, count - 1).comm : NULL;
+    struct comm *comm = last_name_change(task).comm;
     struct comm *service = task->process ? task->process->service ?: task->process->name : NULL;
     return (struct thread_names){pin_name(comm), pin_name(service ?: comm)};
 }

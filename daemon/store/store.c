@@ -66,7 +66,7 @@ struct store *store_new(const struct store_setup *setup)
     return store;
 }
 
-struct store *store_retain(struct store *store)
+static struct store *store_retain(struct store *store)
 {
     store->references++;
     return store;

@@ -28,9 +28,8 @@ struct store_setup {
     void *user_data;
 };
 
-/* Any thread may call these five. */
+/* Any thread may call these four. */
 struct store *store_new(const struct store_setup *setup);
-struct store *store_retain(struct store *store);
 void store_release(struct store *store);
 const struct store_setup *store_settings(const struct store *store);
 struct machine *store_machine(const struct store *store);

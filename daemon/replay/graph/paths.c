@@ -8,7 +8,8 @@ enum {
     MAX_JUMP_CHAIN = 16,
 };
 
-bool paths_is_in(const struct node *node, const struct place *place)
+/* Whether the place is in the node's function. */
+static bool is_in(const struct node *node, const struct place *place)
 {
     const struct function *function = node->function;
     struct flow_code code = place_code(place);
@@ -110,7 +111,7 @@ static struct node *jump(struct graph *graph, struct node *last_call, const stru
 static struct node *find_in_chain(struct node *node, const struct place *target)
 {
     for (const struct node *last_call = node->last_call;; node = node->parent) {
-        if (paths_is_in(node, target))
+        if (is_in(node, target))
             return node;
         if (node->depth <= last_call->depth)
             return NULL;
@@ -119,14 +120,14 @@ static struct node *find_in_chain(struct node *node, const struct place *target)
 
 static uint64_t site_in(const struct node *node, const struct place *source)
 {
-    return source && paths_is_in(node, source) ? source->offset : NO_SITE;
+    return source && is_in(node, source) ? source->offset : NO_SITE;
 }
 
 /* Nothing was called, so the thread is still in the node's function, or has jumped out of it. */
 static struct path go_on(struct graph *graph, struct node *node, const struct arrival *arrival)
 {
     const struct place *target = arrival->target;
-    if (paths_is_in(node, target))
+    if (is_in(node, target))
         return (struct path){.node = node};
     bool is_start = place_starts_function(target);
     struct node *earlier = is_start ? NULL : find_in_chain(node, target);
@@ -147,7 +148,7 @@ static struct path follow_unmatched_return(struct graph *graph, struct node *cal
 {
     struct node *returning = arrival->before;
     /* A trampoline runs once for each of the tail calls that were hooked. That is no loop. */
-    if (returning->entry == ENTRY_RETURN && paths_is_in(returning, arrival->target))
+    if (returning->entry == ENTRY_RETURN && is_in(returning, arrival->target))
         return (struct path){returning, true, NULL};
     bool strayed = returning->entry == ENTRY_MIDDLE;
     struct node *parent = strayed ? returning->parent : returning;

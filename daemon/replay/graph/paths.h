@@ -32,6 +32,3 @@ struct path {
 
 /* Finds or makes the node. It also gives a context to each frame of the stack that lacks one. */
 struct path paths_follow(struct graph *graph, struct stack *stack, const struct arrival *arrival);
-
-/* Whether the place is in the node's function. */
-bool paths_is_in(const struct node *node, const struct place *place);

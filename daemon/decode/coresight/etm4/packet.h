@@ -105,8 +105,6 @@ int etm4_parse(const struct etm4_config *config, struct etm4_packet_state *packe
  */
 extern const uint32_t etm4_atoms[256];
 
-#define ETM4_MAX_ATOMS 24
-
 /* The first A-Sync packet in the range, or NULL. */
 const uint8_t *etm4_find_sync(const uint8_t *at, const uint8_t *end);
 
