@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from support.heap import HeapMeter
 from support.packets import (
     B_NEXT,
     BEQ_SELF,
@@ -310,22 +311,31 @@ def test_packets_that_nothing_commits_are_not_kept(daemon, flow):
     assert resident_bytes(daemon.process.pid, peak=True) - before < 48 << 20
 
 
+@pytest.fixture
+def heap(tmp_path):
+    with HeapMeter(tmp_path) as meter:
+        yield meter
+
+
 @pytest.mark.slow
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("decoder", ["opencsd"])
-def test_decoders_come_and_go_without_leaking(start_daemon, decoder):
-    daemon = start_daemon("[user]\ncaptures = 1", ["--decoder", decoder, "--workers", 1])
+def test_decoders_come_and_go_without_leaking(heap, start_daemon, decoder):
+    flags = ["--decoder", decoder, "--workers", 1]
+    daemon = start_daemon("[user]\ncaptures = 1", flags, **heap.options)
     connection, sizes = daemon.connect(), []
     registers = {name: hex(value) for name, value in REGISTERS.items()}
     units = [{"protocol": "etm4", "trace_id": n, "registers": registers} for n in range(1, 101)]
     trace = format_frames((n, A_SYNC) for n in range(1, 101))
-    for _ in range(400):
+    for _ in range(250):
         capture = Capture(connection, "brief")
         capture.call("AddUnits", units=units)
         capture.send("AddAux", trace, format="framed")
         capture.close()
-        sizes.append(resident_bytes(daemon.process.pid))
-    assert min(sizes[-20:]) - max(sizes[80:100]) < 768 << 10
+        sizes.append(heap.bytes_in_use())
+    # Workers free a dropped capture in their own time, so take the least of several readings.
+    growth = min(sizes[225:250]) - min(sizes[25:50])
+    # No block is under 32 bytes. The summaries of dropped captures add about 1 for each decoder.
+    assert growth / (200 * len(units)) < 16
 
 
 def damaged(data, random):
