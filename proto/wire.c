@@ -4,6 +4,11 @@
 #include <string.h>
 #include <sys/socket.h>
 
+json_t *wire_id(int64_t id)
+{
+    return id < 0 ? json_null() : json_integer(id);
+}
+
 json_t *wire_hex(uint64_t value)
 {
     return json_sprintf("0x%" PRIx64, value);

@@ -17,6 +17,9 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
+/* A new integer, or null if the ID or index is negative. */
+json_t *wire_id(int64_t id);
+
 /* A new "0x..." string. */
 json_t *wire_hex(uint64_t value);
 

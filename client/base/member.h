@@ -14,9 +14,3 @@ static inline const char *member_text(const json_t *object, const char *key, con
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : fallback;
 }
-
-/* Returns a new JSON integer, or JSON null if the ID or index is negative. */
-static inline json_t *id_or_null(int64_t id)
-{
-    return id < 0 ? json_null() : json_integer(id);
-}

@@ -1,6 +1,5 @@
 #include <inttypes.h>
 
-#include "client/base/member.h"
 #include "client/base/terminal.h"
 #include "client/profile/function_tree.h"
 #include "client/session/command.h"
@@ -75,9 +74,9 @@ static double percent(const struct report *report, int64_t instructions)
 static void add_thread(json_t *object, const struct profile_thread *thread)
 {
     json_object_set_new(object, "capture", wire_text(thread->capture));
-    json_object_set_new(object, "cpu", id_or_null(thread->cpu));
-    json_object_set_new(object, "pid", id_or_null(thread->pid));
-    json_object_set_new(object, "tid", id_or_null(thread->tid));
+    json_object_set_new(object, "cpu", wire_id(thread->cpu));
+    json_object_set_new(object, "pid", wire_id(thread->pid));
+    json_object_set_new(object, "tid", wire_id(thread->tid));
     json_object_set_new(object, "comm", wire_text(thread->comm));
 }
 
@@ -138,7 +137,7 @@ static void write_tree_json(struct report *report, int32_t index, struct tree_ro
     if (thread)
         add_thread(object, thread);
     json_object_set_new(object, "id", json_integer(index));
-    json_object_set_new(object, "parent", id_or_null(depth == 0 ? -1 : node->parent));
+    json_object_set_new(object, "parent", wire_id(depth == 0 ? -1 : node->parent));
     json_object_set_new(object, "depth", json_integer(depth));
     write_json(report, object, row);
 }

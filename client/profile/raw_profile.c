@@ -342,7 +342,8 @@ static void take_members(struct raw_reader *reader, struct scanner *scanner)
     }
 }
 
-struct raw_profile *raw_profile_take(struct scanner *scanner, bool keeps_text)
+/* Consumes the Profile at which the scanner stands. If that is malformed, the scanner fails. */
+static struct raw_profile *take_profile(struct scanner *scanner, bool keeps_text)
 {
     struct raw_profile *profile = g_new(struct raw_profile, 1);
     *profile = (struct raw_profile){
@@ -364,7 +365,7 @@ struct raw_profile *raw_profile_take(struct scanner *scanner, bool keeps_text)
 struct raw_profile *raw_profile_new(struct json_span text, bool keeps_text)
 {
     struct scanner scanner = scanner_of(text);
-    g_autoptr(RawProfile) profile = raw_profile_take(&scanner, keeps_text);
+    g_autoptr(RawProfile) profile = take_profile(&scanner, keeps_text);
     return scanner_is_done(&scanner) ? g_steal_pointer(&profile) : NULL;
 }
 
@@ -404,9 +405,9 @@ static void read_reply(struct scanner *scanner, void *user_data)
     for (struct json_member member = {0}; scanner_next_member(scanner, keys, COUNT, &member);) {
         if (member.index == PROFILES) {
             while (scanner_next_element(scanner))
-                g_ptr_array_add(reply->profiles, raw_profile_take(scanner, reply->keeps_text));
+                g_ptr_array_add(reply->profiles, take_profile(scanner, reply->keeps_text));
         } else if (member.index == PROFILE) {
-            g_ptr_array_add(reply->profiles, raw_profile_take(scanner, reply->keeps_text));
+            g_ptr_array_add(reply->profiles, take_profile(scanner, reply->keeps_text));
         } else if (member.index == STATUS) {
             reply->status = scanner_take(scanner);
         } else {

@@ -114,12 +114,9 @@ struct raw_profile {
 };
 
 /*
- * Consumes the Profile at which the scanner stands. If that is malformed, the scanner fails. A
- * column may also be a string of its numbers, as it is in the forwarder's state.
+ * Reads a text that holds only a Profile, or returns NULL if that is malformed. A column may also
+ * be a string of its numbers, as it is in the forwarder's state.
  */
-struct raw_profile *raw_profile_take(struct scanner *scanner, bool keeps_text);
-
-/* The same for a text that holds only a Profile. NULL if that is malformed. */
 struct raw_profile *raw_profile_new(struct json_span text, bool keeps_text);
 
 void raw_profile_free(struct raw_profile *profile);

@@ -4,7 +4,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "client/base/member.h"
 #include "client/live/interval.h"
 #include "client/profile/merger.h"
 #include "client/web/page_tree.h"
@@ -30,8 +29,8 @@ struct encoder {
 static bool is_chosen(const struct raw_tree *tree, json_t *thread)
 {
     g_autoptr(json_t) own =
-        json_pack("{so so so ss? ss?}", "pid", id_or_null(tree->pid), "tid", id_or_null(tree->tid),
-                  "cpu", id_or_null(tree->cpu), "comm", tree->comm, "service", tree->service);
+        json_pack("{so so so ss? ss?}", "pid", wire_id(tree->pid), "tid", wire_id(tree->tid), "cpu",
+                  wire_id(tree->cpu), "comm", tree->comm, "service", tree->service);
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach(thread, key, value) {

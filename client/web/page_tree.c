@@ -1,7 +1,6 @@
 #include "client/web/page_tree.h"
 
 #include "client/base/decimal.h"
-#include "client/base/member.h"
 #include "client/profile/function_tree.h"
 #include "client/profile/merger.h"
 #include "proto/wire.h"
@@ -90,9 +89,9 @@ static void write_thread(GString *text, const struct profile *profile, const int
     g_string_append_c(text, '{');
     write_member(text, "capture", wire_text(thread->capture));
     write_member(text, "id", json_integer(thread->capture_id));
-    write_member(text, "pid", id_or_null(thread->pid));
-    write_member(text, "tid", id_or_null(thread->tid));
-    write_member(text, "cpu", id_or_null(thread->cpu));
+    write_member(text, "pid", wire_id(thread->pid));
+    write_member(text, "tid", wire_id(thread->tid));
+    write_member(text, "cpu", wire_id(thread->cpu));
     write_member(text, "comm", wire_text(thread->comm));
     write_member(text, "reuse", json_integer(thread->reuse));
     begin_list(text, "paths");

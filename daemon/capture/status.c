@@ -1,14 +1,10 @@
 #include "daemon/capture/status.h"
 
+#include "proto/wire.h"
+
 enum {
     LABEL_BYTES_PER_ROW = 128
 };
-
-/* An ID below 0 is null. */
-static json_t *describe_id(int64_t id)
-{
-    return id < 0 ? json_null() : json_integer(id);
-}
 
 static const char *text_of(const struct name *name)
 {
@@ -17,9 +13,9 @@ static const char *text_of(const struct name *name)
 
 static json_t *describe_thread(const struct thread *thread, struct thread_names names)
 {
-    return json_pack("{so so ss? ss? so}", "pid", describe_id(thread->pid), "tid",
-                     describe_id(thread->tid), "comm", text_of(names.comm), "service",
-                     text_of(names.service), "cpu", describe_id(thread->cpu));
+    return json_pack("{so so ss? ss? so}", "pid", wire_id(thread->pid), "tid", wire_id(thread->tid),
+                     "comm", text_of(names.comm), "service", text_of(names.service), "cpu",
+                     wire_id(thread->cpu));
 }
 
 static void set_count(json_t *object, const char *key, uint64_t count)
@@ -63,7 +59,7 @@ static json_t *describe_streams(const struct pass_report *report, const struct f
         if (filter && !filter_takes_cpu(filter, stream->unit.cpu))
             continue;
         json_t *described = json_pack("{ss si so ss ss}", "sink", stream->sink, "trace_id",
-                                      stream->trace_id, "cpu", describe_id(stream->unit.cpu),
+                                      stream->trace_id, "cpu", wire_id(stream->unit.cpu),
                                       "protocol", stream->unit.protocol->format_of(&stream->unit),
                                       "decoder", stream->decoder_type->name);
         set_flow_counts(described, &row->counts);

@@ -366,13 +366,18 @@ struct store *store_of_reader(const struct store_reader *reader)
     return reader->store;
 }
 
-/* Takes the unread items of a reader that has finished, and keeps only its threads alive. */
-static void skip_items(struct store_reader *reader)
+/*
+ * Adds the reader's unread items to `items`. A reader that has finished does not use that array,
+ * and keeps only the items that keep its threads alive.
+ */
+static void take_items(struct store_reader *reader, GPtrArray *items)
 {
     const struct store *store = reader->store;
     for (; reader->taken_items < store->dropped_items + store->log->len; reader->taken_items++) {
         struct store_item *item = store->log->pdata[reader->taken_items - store->dropped_items];
-        if (item->type == STORE_EXITED_THREAD)
+        if (!reader->exits)
+            g_ptr_array_add(items, store_item_retain(item));
+        else if (item->type == STORE_EXITED_THREAD)
             g_ptr_array_add(reader->exits, store_item_retain(item));
     }
 }
@@ -383,7 +388,7 @@ static void drop_taken_items(struct store *store)
     for (guint i = 0; i < store->readers->len; i++) {
         struct store_reader *reader = store->readers->pdata[i];
         if (reader->exits)
-            skip_items(reader);
+            take_items(reader, NULL);
         taken = MIN(taken, reader->taken_items);
     }
     if (taken > store->dropped_items)
@@ -418,14 +423,9 @@ struct store_news store_read(struct store_reader *reader)
 {
     struct store *store = reader->store;
     WITH_MUTEX(&store->lock);
-    if (reader->exits)
-        skip_items(reader);
     struct store_news news = {g_ptr_array_new_with_free_func(store_item_release),
                               g_array_copy(store->streams), store->input};
-    for (; reader->taken_items < store->dropped_items + store->log->len; reader->taken_items++)
-        g_ptr_array_add(
-            news.items,
-            store_item_retain(store->log->pdata[reader->taken_items - store->dropped_items]));
+    take_items(reader, news.items);
     drop_taken_items(store);
     return news;
 }

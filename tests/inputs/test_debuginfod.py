@@ -14,9 +14,9 @@ import pytest
 from common import INSTRUCTIONS, KERNEL_INSTRUCTIONS, PROGRAM, USER_INSTRUCTIONS, missing, objcopy
 from file_server import FileServer
 from forms import PerfFile
+from support.programs import build_preload
 from support.tiers import slow
 from testbed.daemon import wait_until
-from testbed.paths import ROOT
 from testbed.varlink import TIMEOUT
 from tracegen.elf import Elf
 from tracegen.perfdata import Origin
@@ -70,9 +70,7 @@ def server(run, recording, port):
     url, number = url_of(port), port.getsockname()[1]
     port.close()
     command = [program, "-F", "-d", ":memory:", "-c", "1", "-p", str(number), "served"]
-    shim = ["cc", "-shared", "-fPIC", ROOT / "tests/programs/loopback_only.c", "-o", "loopback.so"]
-    subprocess.run(shim, check=True)
-    command = ["env", "LD_PRELOAD=./loopback.so", *command]
+    command = ["env", "LD_PRELOAD=" + build_preload("loopback_only", Path()), *command]
     build_id = Elf(Path("served/app").read_bytes(), "app").build_id().hex()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
         try:

@@ -9,8 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from support.programs import output_of
-from testbed.paths import ROOT
+from support.programs import build_preload
 from testbed.varlink import TIMEOUT
 
 
@@ -18,12 +17,10 @@ class HeapMeter:
     """Start one unsanitized daemon with `**options`, and then ask for `bytes_in_use()`."""
 
     def __init__(self, directory: Path) -> None:
-        library = directory / "heap_meter.so"
-        output_of("cc", "-shared", "-fPIC", ROOT / "tests/programs/heap_meter.c", "-o", library)
         self._ours, self._theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._ours.settimeout(TIMEOUT)
         variables = {
-            "LD_PRELOAD": str(library),
+            "LD_PRELOAD": build_preload("heap_meter", directory),
             "HEAP_METER_FD": str(self._theirs.fileno()),
             # Freed blocks in a thread's cache would count as in use.
             "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",

@@ -24,6 +24,13 @@ def build(directory: Path, command: str, **sources: str) -> None:
     subprocess.run(command, shell=True, cwd=directory, check=True)
 
 
+def build_preload(name: str, directory: Path) -> str:
+    """Compiles tests/programs/NAME.c, and returns the library's path for LD_PRELOAD."""
+    library = directory / f"{name}.so"
+    output_of("cc", "-shared", "-fPIC", ROOT / f"tests/programs/{name}.c", "-o", library)
+    return f"{directory}/{library.name}"
+
+
 def record_under_qemu(program: Path, *arguments: object, **options: Any) -> str:
     """Runs an AArch64 program, and writes perf.data and symfs/ beside it. Returns its output."""
     return output_of(

@@ -1,9 +1,9 @@
 #include "daemon/base/lock.h"
 
-static struct mutex pass = {PTHREAD_MUTEX_INITIALIZER, LOCK_PASS};
-static struct mutex other_pass = {PTHREAD_MUTEX_INITIALIZER, LOCK_PASS};
+static struct mutex pass = MUTEX_OF(LOCK_PASS);
+static struct mutex other_pass = MUTEX_OF(LOCK_PASS);
 static struct rwlock machine = {PTHREAD_RWLOCK_INITIALIZER, LOCK_MACHINE};
-static struct mutex mailbox = {PTHREAD_MUTEX_INITIALIZER, LOCK_MAILBOX};
+static struct mutex mailbox = MUTEX_OF(LOCK_MAILBOX);
 
 static void expect_breach(void)
 {

@@ -17,6 +17,11 @@ enum {
     INSTRUCTIONS_PER_ROUND = 6,
 };
 
+/* The time limit only ends a hang. */
+#define WAIT_UNTIL(condition)                                                                      \
+    for (int64_t end = g_get_monotonic_time() + G_TIME_SPAN_MINUTE; !(condition); g_usleep(1000))  \
+    g_assert_cmpint(g_get_monotonic_time(), <, end)
+
 struct fixture {
     struct budget budget;
     struct pool *pool;
@@ -114,9 +119,7 @@ static struct collector *start_whole_pass(struct fixture *fixture)
 static uint64_t finish(const struct collector *collector)
 {
     pass_update(collector->pass);
-    for (int64_t end = g_get_monotonic_time() + G_TIME_SPAN_MINUTE;
-         !pass_summarize(collector->pass).is_finished; g_usleep(1000))
-        g_assert_cmpint(g_get_monotonic_time(), <, end);
+    WAIT_UNTIL(pass_summarize(collector->pass).is_finished);
     return pass_summarize(collector->pass).instructions;
 }
 
@@ -236,9 +239,7 @@ static void feed(const struct fixture *fixture, const struct collector *leader)
     for (int buffer = 0; buffer < BUFFERS; buffer++) {
         add_buffer(fixture->store, buffer);
         pass_update(leader->pass);
-        for (int64_t end = g_get_monotonic_time() + G_TIME_SPAN_MINUTE;
-             pass_summarize(leader->pass).instructions < instructions_of(0, buffer); g_usleep(1000))
-            g_assert_cmpint(g_get_monotonic_time(), <, end);
+        WAIT_UNTIL(pass_summarize(leader->pass).instructions >= instructions_of(0, buffer));
     }
 }
 
@@ -301,8 +302,9 @@ static void test_range_of_an_open_store(struct fixture *fixture,
     end_pass(part);
 }
 
-static bool has_merged_thread(const struct collector *collector)
+static bool update_merges_thread(const struct collector *collector)
 {
+    pass_update(collector->pass);
     g_autoptr(PassReport) report = pass_report_new(collector->pass);
     return report->limits[LIMIT_EXITED_THREADS] > 0;
 }
@@ -317,12 +319,7 @@ static void test_a_finished_pass_holds_nothing_back(struct fixture *fixture,
         if (buffer == 2)
             g_assert_cmpuint(finish(part), ==, instructions_of(0, 1));
     }
-    pass_update(whole->pass);
-    for (int64_t end = g_get_monotonic_time() + G_TIME_SPAN_MINUTE; !has_merged_thread(whole);
-         g_usleep(1000)) {
-        g_assert_cmpint(g_get_monotonic_time(), <, end);
-        pass_update(whole->pass);
-    }
+    WAIT_UNTIL(update_merges_thread(whole));
     store_close(fixture->store);
     finish(whole);
     g_assert_cmpuint(fixture->budget.used[RESOURCE_QUEUED_BYTES], ==, 0);
