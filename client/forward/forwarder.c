@@ -178,7 +178,7 @@ static void on_too_large(const json_t *status, const GError *error, void *user_d
 static void start_round(struct forwarder *forwarder)
 {
     g_autoptr(PollResult) earlier = baselines_as_poll(forwarder->intake->baselines);
-    struct poll_request order = {
+    struct poll_request request = {
         .parameters = forwarder->parameters,
         .earlier = earlier,
         .only_closed = !forwarder->is_due && !forwarder->is_stopping,
@@ -191,7 +191,7 @@ static void start_round(struct forwarder *forwarder)
     if (forwarder->is_due)
         live_set_timer(forwarder->timer, forwarder->settings.interval);
     forwarder->is_due = forwarder->has_closings = false;
-    poll_result_fetch(forwarder->live->queries, order, on_poll, forwarder);
+    poll_result_fetch(forwarder->live->queries, request, on_poll, forwarder);
 }
 
 /*

@@ -29,10 +29,7 @@ struct server_limits {
 
 struct server_limits server_limits_defaults(void);
 
-/*
- * `queue_is_filling` says that the queue is filling, so that more than the default rate is worth
- * trying.
- */
+/* While the queue is filling, more than the default rate is worth trying. */
 void server_limits_note_taken(struct server_limits *limits, int64_t weight, double age,
                               bool queue_is_filling);
 

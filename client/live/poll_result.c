@@ -96,7 +96,7 @@ json_t *poll_result_statuses(const struct poll_result *result)
 /* A poll that is under way. */
 struct poller {
     struct query_queue *queries;
-    struct poll_request order; /* with its own parameters, and a reference to `earlier` */
+    struct poll_request request; /* with its own parameters, and a reference to `earlier` */
     json_t *comms;
     struct poll_result *listed; /* a capture has no profile until that arrives */
     GQueue asked;               /* those whose profiles are awaited, in order */
@@ -112,7 +112,7 @@ static struct poll_result *gather_result(const struct poller *poller)
     for (size_t i = 0; i < poller->listed->count; i++) {
         struct polled_capture *capture = poller->listed->captures[i];
         if (!capture->profile)
-            capture = poll_result_find(poller->order.earlier, capture->status);
+            capture = poll_result_find(poller->request.earlier, capture->status);
         if (capture)
             poll_result_add(result, capture);
     }
@@ -124,8 +124,8 @@ static void finish_if_answered(struct poller *poller)
     if (poller->asked.length > 0)
         return;
     g_autoptr(PollResult) result = poller->error ? NULL : gather_result(poller);
-    json_decref(poller->order.parameters);
-    poll_result_release(poller->order.earlier);
+    json_decref(poller->request.parameters);
+    poll_result_release(poller->request.earlier);
     poll_result_release(poller->listed);
     json_decref(poller->comms);
     poller->handler(result, poller->error, poller->user_data);
@@ -138,12 +138,12 @@ static void take_profile(struct poller *poller, struct polled_capture *capture,
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) profiles =
-        raw_profiles_from_reply(reply, poller->order.keeps_text, NULL, &error);
+        raw_profiles_from_reply(reply, poller->request.keeps_text, NULL, &error);
     if (profiles)
         capture->profile = profiles->len > 0 ? g_ptr_array_steal_index(profiles, 0) : NULL;
-    else if (poller->order.on_too_large &&
+    else if (poller->request.on_too_large &&
              g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_LIMIT))
-        poller->order.on_too_large(capture->status, error, poller->user_data);
+        poller->request.on_too_large(capture->status, error, poller->user_data);
     else if (!g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_NO_SUCH_CAPTURE))
         poller->error = g_steal_pointer(&error);
 }
@@ -159,7 +159,7 @@ static void on_profile(const struct reply *reply, void *user_data)
 
 static void ask_for_profile(struct poller *poller, struct polled_capture *capture)
 {
-    g_autoptr(json_t) parameters = json_copy(poller->order.parameters);
+    g_autoptr(json_t) parameters = json_copy(poller->request.parameters);
     capture_choice_set_id(parameters, member_number(capture->status, "id"));
     g_queue_push_tail(&poller->asked, capture);
     query_queue_call(poller->queries, "GetProfile", parameters, on_profile, poller);
@@ -172,48 +172,48 @@ static void ask_for_profile(struct poller *poller, struct polled_capture *captur
 static void on_status(const struct reply *reply, void *user_data)
 {
     struct poller *poller = user_data;
-    const struct poll_request *order = &poller->order;
+    const struct poll_request *request = &poller->request;
     g_autoptr(json_t) parameters = reply_parse(reply, &poller->error);
     const json_t *statuses = json_object_get(parameters, "captures");
     for (size_t i = 0; i < json_array_size(statuses); i++) {
         json_t *status = json_array_get(statuses, i);
-        if (!capture_choice_include(order->parameters, status))
+        if (!capture_choice_include(request->parameters, status))
             continue;
         struct polled_capture *capture = polled_capture_new((struct polled_capture){
             .status = json_incref(status),
-            .naming = json_incref(json_object_get(order->parameters, "naming")),
+            .naming = json_incref(json_object_get(request->parameters, "naming")),
             .comms = json_incref(poller->comms),
         });
         poll_result_add(poller->listed, capture);
-        if (!polled_capture_is_closed(poll_result_find(order->earlier, status)) &&
-            (polled_capture_is_closed(capture) || !order->only_closed))
+        if (!polled_capture_is_closed(poll_result_find(request->earlier, status)) &&
+            (polled_capture_is_closed(capture) || !request->only_closed))
             ask_for_profile(poller, capture);
         polled_capture_release(capture);
     }
     finish_if_answered(poller);
 }
 
-void poll_result_fetch(struct query_queue *queries, struct poll_request order, poll_handler handler,
-                       void *user_data)
+void poll_result_fetch(struct query_queue *queries, struct poll_request request,
+                       poll_handler handler, void *user_data)
 {
     struct poller *poller = g_new(struct poller, 1);
     *poller = (struct poller){
         .queries = queries,
-        .order = order,
+        .request = request,
         .listed = poll_result_new(),
         .handler = handler,
         .user_data = user_data,
     };
-    json_t *parameters = poller->order.parameters = json_copy(order.parameters);
-    poll_result_retain(order.earlier);
+    json_t *parameters = poller->request.parameters = json_copy(request.parameters);
+    poll_result_retain(request.earlier);
     query_ask_for(parameters, 0);
-    g_autoptr(json_t) filter = json_copy(json_object_get(order.parameters, "filter"));
-    if (order.filters_names_later && json_object_get(filter, "comms")) {
+    g_autoptr(json_t) filter = json_copy(json_object_get(request.parameters, "filter"));
+    if (request.filters_names_later && json_object_get(filter, "comms")) {
         poller->comms = json_incref(json_object_get(filter, "comms"));
         json_object_del(filter, "comms");
         json_object_set(parameters, "filter", filter);
     }
     g_autoptr(json_t) threads =
-        json_pack("{sO*}", "filter", json_object_get(order.parameters, "filter"));
+        json_pack("{sO*}", "filter", json_object_get(request.parameters, "filter"));
     query_queue_call(queries, "GetStatus", threads, on_status, poller);
 }

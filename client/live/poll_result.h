@@ -78,5 +78,5 @@ struct poll_request {
 typedef void (*poll_handler)(struct poll_result *result, const GError *error, void *user_data);
 
 /* The handler is called once, from the loop. */
-void poll_result_fetch(struct query_queue *queries, struct poll_request order, poll_handler handler,
-                       void *user_data);
+void poll_result_fetch(struct query_queue *queries, struct poll_request request,
+                       poll_handler handler, void *user_data);

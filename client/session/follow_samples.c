@@ -104,28 +104,28 @@ static bool reconnect(struct session *session, json_t *parameters, struct output
     }
 }
 
-static bool recover(struct session *session, const struct follow_request *order, GError **error)
+static bool recover(struct session *session, const struct follow_request *request, GError **error)
 {
     if (!session->options->reconnect ||
         !g_error_matches(*error, CONNECTION_ERROR, CONNECTION_ERROR_LOST))
         return false;
     g_clear_error(error);
-    mark_disconnection(session, order->handle, order->user_data);
-    return !output_flush(order->output) ||
-           reconnect(session, order->parameters, order->output, error);
+    mark_disconnection(session, request->handle, request->user_data);
+    return !output_flush(request->output) ||
+           reconnect(session, request->parameters, request->output, error);
 }
 
 /* Receives until *status is set to the capture's status, or until the output fails. */
-static bool receive(struct session *session, const struct follow_request *order, json_t **status,
+static bool receive(struct session *session, const struct follow_request *request, json_t **status,
                     GError **error)
 {
-    struct output *output = order->output;
+    struct output *output = request->output;
     while (output_flush(output) && !*status) {
         if (!connection_wait(session->queries, output->fd))
             output->failure = EPIPE;
-        else if (!subscription_receive(session->queries, order->handle, order->user_data, status,
-                                       error) &&
-                 !recover(session, order, error))
+        else if (!subscription_receive(session->queries, request->handle, request->user_data,
+                                       status, error) &&
+                 !recover(session, request, error))
             return false;
     }
     return true;
@@ -141,10 +141,10 @@ static void *push(void *user_data)
     return NULL;
 }
 
-static bool push_and_receive(struct session *session, const struct follow_request *order,
+static bool push_and_receive(struct session *session, const struct follow_request *request,
                              json_t **status, GError **error)
 {
-    struct pusher pusher = {.session = session, .show_progress = !order->output->is_terminal};
+    struct pusher pusher = {.session = session, .show_progress = !request->output->is_terminal};
     pthread_t thread;
     int cause = pthread_create(&thread, NULL, push, &pusher);
     if (cause != 0) {
@@ -153,7 +153,7 @@ static bool push_and_receive(struct session *session, const struct follow_reques
         return false;
     }
     g_autoptr(GError) receive_error = NULL;
-    receive(session, order, status, &receive_error);
+    receive(session, request, status, &receive_error);
     if (!*status)
         connection_interrupt(session->pushes);
     pthread_join(thread, NULL);
@@ -168,14 +168,14 @@ static bool push_and_receive(struct session *session, const struct follow_reques
     return false;
 }
 
-static bool receive_from_daemon(struct session *session, const struct follow_request *order,
+static bool receive_from_daemon(struct session *session, const struct follow_request *request,
                                 json_t **status, GError **error)
 {
-    struct output *output = order->output;
+    struct output *output = request->output;
     struct heartbeat heartbeat = {session, g_get_monotonic_time()};
     output->on_progress = beat;
     output->user_data = &heartbeat;
-    bool received = receive(session, order, status, error);
+    bool received = receive(session, request, status, error);
     output->on_progress = NULL;
     output->user_data = NULL;
     return received;
@@ -212,13 +212,13 @@ static bool find_ended(struct session *session, const char **ended, GError **err
     return true;
 }
 
-bool follow_samples(struct session *session, const struct follow_request *order, GError **error)
+bool follow_samples(struct session *session, const struct follow_request *request, GError **error)
 {
     const char *ended = NULL;
     if (!find_ended(session, &ended, error))
         return false;
-    if (!subscription_start(session->queries, order->parameters, error)) {
-        query_explain_refusal(order->needs_history, error);
+    if (!subscription_start(session->queries, request->parameters, error)) {
+        query_explain_refusal(request->needs_history, error);
         return false;
     }
     g_autofree char *names = session_describe_captures(session);
@@ -231,9 +231,10 @@ bool follow_samples(struct session *session, const struct follow_request *order,
     else if (!session->input)
         terminal_say("subscribed to %s", names);
     g_autoptr(json_t) status = NULL;
-    if (!(session->input ? push_and_receive : receive_from_daemon)(session, order, &status, error))
+    if (!(session->input ? push_and_receive : receive_from_daemon)(session, request, &status,
+                                                                   error))
         return false;
-    if (status && !order->output->failure)
+    if (status && !request->output->failure)
         say_losses(session, status);
     return true;
 }

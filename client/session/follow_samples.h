@@ -18,4 +18,4 @@ struct follow_request {
 };
 
 /* Returns when the capture closes, after saying on standard error what it lost. */
-bool follow_samples(struct session *session, const struct follow_request *order, GError **error);
+bool follow_samples(struct session *session, const struct follow_request *request, GError **error);

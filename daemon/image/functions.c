@@ -23,7 +23,7 @@ bool image_is_landing_pad(const struct image *image, uint64_t offset)
 
 const struct catch_range *image_catch_range_at(const struct image *image, uint64_t offset)
 {
-    return ranges_find(image->catch_range, sizeof(struct catch_range), offset);
+    return ranges_find(image->catch_ranges, sizeof(struct catch_range), offset);
 }
 
 static uint64_t end_of(const struct function *function)
@@ -80,10 +80,10 @@ static void settle_call_sites(struct image *image)
     g_array_sort(image->landing_pads, ranges_compare);
 }
 
-/* Drops guarded code whose routine is no known function, as calls of it could not be noticed. */
-static void settle_catch_range(struct image *image)
+/* Drops the ranges whose routine is no known function, as calls of it could not be noticed. */
+static void settle_catch_ranges(struct image *image)
 {
-    GArray *all = image->catch_range;
+    GArray *all = image->catch_ranges;
     g_array_sort(all, ranges_compare);
     guint kept = 0;
     uint64_t end = 0;
@@ -142,6 +142,6 @@ void functions_settle(struct image *image, GArray *unwound)
     }
     divide(image->functions, &bounds, done, UINT64_MAX, NULL);
     settle_call_sites(image);
-    settle_catch_range(image);
+    settle_catch_ranges(image);
     go_roles_settle(image);
 }

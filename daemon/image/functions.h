@@ -21,7 +21,7 @@ bool image_is_landing_pad(const struct image *image, uint64_t offset);
 const struct catch_range *image_catch_range_at(const struct image *image, uint64_t offset);
 
 /*
- * The loader calls this once the image has its symbols, call sites and guarded code. `unwound` is
+ * The loader calls this once the image has its symbols, call sites and catch ranges. `unwound` is
  * an array of struct function from the unwind tables, or NULL. It is sorted in place.
  */
 void functions_settle(struct image *image, GArray *unwound);

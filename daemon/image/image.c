@@ -18,7 +18,7 @@ struct image *image_new(void)
     image->functions = g_array_new(false, false, sizeof(struct function));
     image->call_sites = g_array_new(false, false, sizeof(struct call_site));
     image->landing_pads = g_array_new(false, false, sizeof(uint64_t));
-    image->catch_range = g_array_new(false, false, sizeof(struct catch_range));
+    image->catch_ranges = g_array_new(false, false, sizeof(struct catch_range));
     image->entry = UINT64_MAX;
     image->strings = g_string_chunk_new(4096);
     image->serial = ++serials;
@@ -37,7 +37,7 @@ void image_free(struct image *image)
     g_array_unref(image->functions);
     g_array_unref(image->call_sites);
     g_array_unref(image->landing_pads);
-    g_array_unref(image->catch_range);
+    g_array_unref(image->catch_ranges);
     g_string_chunk_free(image->strings);
     g_free(image->build_id);
     patch_sites_clear(&image->sites);
@@ -79,7 +79,7 @@ uint64_t image_size(const struct image *image)
     uint64_t size = EMPTY_IMAGE_BYTES + image->string_bytes + patch_sites_size(&image->sites) +
                     image->symbols->len * sizeof(struct symbol) +
                     image->functions->len * sizeof(struct function) +
-                    image->catch_range->len * sizeof(struct catch_range) +
+                    image->catch_ranges->len * sizeof(struct catch_range) +
                     image->call_sites->len * (sizeof(struct call_site) + sizeof(uint64_t));
     for (guint i = 0; i < image->segments->len; i++)
         size += sizeof(struct segment) + g_array_index(image->segments, struct segment, i).size;
@@ -168,7 +168,7 @@ bool image_equal(const struct image *a, const struct image *b)
            same_array(a->symbols, b->symbols, same_symbol) &&
            same_array(a->functions, b->functions, same_function) &&
            same_array(a->call_sites, b->call_sites, same_call_site) &&
-           same_array(a->catch_range, b->catch_range, same_catch_range) &&
+           same_array(a->catch_ranges, b->catch_ranges, same_catch_range) &&
            patch_sites_equal(&a->sites, &b->sites) &&
            same_trampoline(&a->trampoline, &b->trampoline) &&
            debug_info_equal(a->debug_info, b->debug_info);

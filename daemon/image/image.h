@@ -64,7 +64,7 @@ struct function {
     uint64_t size;
     bool is_exact;
     bool is_stub;        /* a PLT entry, the PLT's header, or a linker's veneer */
-    bool is_personality; /* it is the personality routine of some guarded code */
+    bool is_personality; /* it is the personality routine of some catch range */
 };
 
 /* An exception that passes through a call in this range goes on at `pad`. */
@@ -116,7 +116,7 @@ struct image {
     GArray *functions; /* functions.h searches these four */
     GArray *call_sites;
     GArray *landing_pads;
-    GArray *catch_range;
+    GArray *catch_ranges;
     bool go_counts_all_frames; /* some symbol has the role GO_NEXT_DEFERS */
     uint64_t entry;            /* where the program starts; UINT64_MAX if nowhere */
     GStringChunk *strings;

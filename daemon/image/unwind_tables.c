@@ -191,8 +191,8 @@ static void add_catch_range(struct unwind_tables *tables, uint64_t address, uint
     struct catch_range code = {.size = size};
     if (personality && offset_of(tables, address, size, &code.offset) &&
         offset_of(tables, personality, 1, &code.personality) &&
-        make_room(tables, tables->image->catch_range))
-        g_array_append_val(tables->image->catch_range, code);
+        make_room(tables, tables->image->catch_ranges))
+        g_array_append_val(tables->image->catch_ranges, code);
 }
 
 static void read_eh_frame(struct unwind_tables *tables, const struct segment *section)

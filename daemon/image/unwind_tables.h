@@ -9,7 +9,7 @@
 #include "daemon/image/elf_reader.h"
 
 /*
- * Adds to the image's call sites and guarded code. Returns an array of struct function, for the
+ * Adds to the image's call sites and catch ranges. Returns an array of struct function, for the
  * caller to free. Damage to a table loses only the entries that it affects.
  */
 GArray *unwind_tables_read(struct elf_reader *reader, struct image *image);

@@ -15,7 +15,7 @@ bool personalities_must_see(const struct transfer *transfer);
 static inline bool personalities_concern(const struct transfer *transfer)
 {
     const struct image *image = transfer->block->indirect ? place_image(&transfer->to) : NULL;
-    return image && image->catch_range->len > 0 && personalities_must_see(transfer);
+    return image && image->catch_ranges->len > 0 && personalities_must_see(transfer);
 }
 
 /*
