@@ -107,12 +107,27 @@ def exported_lines(auxtrace, directory, *arguments):
     return pprof_lines((directory / "pprof").read_bytes())
 
 
-@pytest.mark.parametrize("filters", ["", "--symbols both", "--dsos app --tid 1001", "--cpu 0"])
+SQUARE_IN_BOTH = "/src/main.c:4", "/src/main.c:8", "/src/main.c:13"
+
+
+@pytest.mark.parametrize("filters", ["", "--symbols both", "--dsos app --tid 1001"])
 def test_pprof_has_each_lines_count(auxtrace, program, tmp_path, filters):
     source = ["-i", *program, *filters.split()]
     counts = exported_lines(auxtrace, tmp_path, *source)
     assert counts == sampled_lines(auxtrace, *source)
-    assert counts["/src/main.c:4", "/src/main.c:8", "/src/main.c:13"] > 1000
+    assert counts[SQUARE_IN_BOTH] > 1000
+
+
+def test_pprof_has_each_cpus_lines(auxtrace, program, tmp_path):
+    """Which CPU runs what differs from one recording to the next, so only the sum is known."""
+    total = Counter()
+    for cpu in "0", "1":
+        source = ["-i", *program, "--cpu", cpu]
+        counts = exported_lines(auxtrace, tmp_path, *source)
+        assert counts and counts == sampled_lines(auxtrace, *source)
+        total += counts
+    assert total == exported_lines(auxtrace, tmp_path, "-i", *program)
+    assert total[SQUARE_IN_BOTH] > 1000
 
 
 def test_pprof_gives_a_functions_calls_to_itself(auxtrace, program, tmp_path):

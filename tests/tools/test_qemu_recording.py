@@ -194,6 +194,12 @@ def test_truth_of_a_program_short_enough_to_count(tmp_path: Path) -> None:
     assert_opencsd_finds_the_truth(recorded)
 
 
+def test_one_thread_gives_the_same_recording_each_time(tmp_path: Path) -> None:
+    text = "volatile int v; int main(void) { for (int i = 0; i < 30000; i++) v += i % 3; }"
+    program = compile_text(text, tmp_path, "-static")
+    assert len({(record(program).directory / "perf.data").read_bytes() for _ in range(3)}) == 1
+
+
 def test_threads_that_come_and_go_and_a_late_library(tmp_path: Path) -> None:
     compile_text("void *run(void *x) { return x; }", tmp_path, "-shared", "-fPIC", name="plugin")
     text = """

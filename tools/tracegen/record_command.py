@@ -57,7 +57,7 @@ def _trace_program(command: Sequence[str], sysroot: Path, tracer: Tracer) -> int
         try:
             while data := log.read(_PIPE_SIZE):
                 reader.feed(data)
-                tracer.catch_up()
+                tracer.take_whole_turns()
                 if len(data) < _PIPE_SIZE // 16:
                     time.sleep(0.003)  # QEMU writes line by line: waking for each costs both sides
         except BaseException:

@@ -114,7 +114,7 @@ class Tracer:
         self._running = {cpu: None, **self._running}
 
     def system_call(self, thread: GuestThread) -> None:
-        self.catch_up()
+        self._catch_up()
         caller, block = self._live[thread], thread.blocks.pop()
         cpu = self._resume(caller, block.start)
         caller.instructions += len(block.instructions)
@@ -123,7 +123,7 @@ class Tracer:
         caller.resume_address = None
 
     def code_mapped(self, start: int, size: int, offset: int, path: bytes | None) -> None:
-        self.catch_up()
+        self._catch_up()
         size += -size % PAGE
         name = self._files.map(start, size, offset, path)
         origin = self.recording.sideband(0)._replace(pid=PID, tid=PID)
@@ -133,18 +133,17 @@ class Tracer:
     def block_translated(self, block: Block) -> None:
         self._files.check_code(block.start, block.code)
 
-    def catch_up(self) -> None:
-        """Traces every block whose successor is known."""
+    def take_whole_turns(self) -> None:
+        """Leaves a partial turn for later, so that where the log's reads end does not show."""
         for guest, thread in self._live.items():
             blocks = guest.blocks
-            for start in range(0, len(blocks) - 1, _BLOCKS_PER_TURN):
-                end = start + _BLOCKS_PER_TURN + 1
-                self._trace(thread, blocks[start:end])
-            del blocks[:-1]
+            while len(blocks) > _BLOCKS_PER_TURN:
+                self._trace(thread, blocks[: _BLOCKS_PER_TURN + 1])
+                del blocks[:_BLOCKS_PER_TURN]
 
     def finish(self) -> None:
         """Ends the threads that are left. A block that one had only entered does not count."""
-        self.catch_up()
+        self._catch_up()
         for thread in reversed(list(self._live)):
             self.thread_exited(thread)
         self._drain()
@@ -165,6 +164,14 @@ class Tracer:
             "branches": sum(thread.branches for thread in self._threads),
             "threads": threads,
         }
+
+    def _catch_up(self) -> None:
+        """Traces every block whose successor is known."""
+        self.take_whole_turns()
+        for guest, thread in self._live.items():
+            if len(guest.blocks) > 1:
+                self._trace(thread, guest.blocks)
+                del guest.blocks[:-1]
 
     def _trace(self, thread: _Thread, blocks: list[Block]) -> None:
         """Traces all blocks but the last. The loops are left to built-ins, for speed."""
