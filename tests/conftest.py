@@ -12,6 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("support", "testbed")
 
+from support.heap import HeapMeter  # noqa: E402
 from testbed.client import Client  # noqa: E402
 from testbed.daemon import Daemon  # noqa: E402
 from testbed.paths import PROGRAMS, ROOT, SHARED  # noqa: E402
@@ -115,6 +116,13 @@ def start_daemon(auxtraced_path):
 def daemon(start_daemon):
     """A real daemon with the default configuration, listening on `daemon.socket`."""
     return start_daemon()
+
+
+@pytest.fixture
+def heap(tmp_path):
+    """A HeapMeter. Name it before `start_daemon`, so that it outlives the daemon."""
+    with HeapMeter(tmp_path) as meter:
+        yield meter
 
 
 @pytest.fixture(scope="session")

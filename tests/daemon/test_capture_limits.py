@@ -163,13 +163,15 @@ def test_a_subscriber_that_does_not_read_keeps_no_exited_thread(start_daemon):
 
 
 @pytest.mark.unsanitized
-def test_processes_come_and_go_in_flat_memory(start_daemon):
-    daemon = start_daemon("[limits]\nexited_threads = 16\n[user]\nthreads = 1K\nmappings = 2K")
+def test_processes_come_and_go_in_flat_memory(heap, start_daemon):
+    config = "[limits]\nexited_threads = 16\n[user]\nthreads = 1K\nmappings = 2K"
+    daemon = start_daemon(config, **heap.options)
     feeder, sizes = Feeder(daemon.connect(), "a", live=True), []
     for pid in range(1000, 7000):
         feeder.feed_child(pid)
         if pid % 100 == 0:
             wait_until(lambda: daemon.status("a")["bytes"]["queued"] == 0, "it has caught up")
-            sizes.append(resident_bytes(daemon.process.pid))
+            sizes.append(heap.bytes_in_use())
     assert feeder.close()["instructions"] == 6000 * INSTRUCTIONS_PER_ROUND
-    assert sizes[-1] - sizes[19] < 512 << 10
+    # The least of several readings leaves out work in progress. No block is under 32 bytes.
+    assert (min(sizes[40:60]) - min(sizes[10:30])) / 3000 < 16

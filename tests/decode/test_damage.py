@@ -6,7 +6,6 @@ from random import Random
 
 import pytest
 
-from support.heap import HeapMeter
 from support.packets import (
     B_NEXT,
     BEQ_SELF,
@@ -309,12 +308,6 @@ def test_packets_that_nothing_commits_are_not_kept(daemon, flow):
     events = "71" * (2 << 20)
     assert flow(a64(SELF), f"{START} {events} {START} f7")[-1] == 0x1000
     assert resident_bytes(daemon.process.pid, peak=True) - before < 48 << 20
-
-
-@pytest.fixture
-def heap(tmp_path):
-    with HeapMeter(tmp_path) as meter:
-        yield meter
 
 
 @pytest.mark.slow
