@@ -19,6 +19,7 @@ import pytest
 from standin import Death, Machine, program
 from standin import records as kinds
 from standin.reader import read_records
+from testbed.daemon import wait_until
 from testbed.varlink import TIMEOUT
 from tracegen.frames import BARRIER
 
@@ -419,7 +420,16 @@ def test_control_commands_are_answered_as_by_perf(both, sleeper):
     both(f"{STACKS} -D -1 -p {sleeper.pid}", converse)
 
 
-def test_the_pipe_begins_as_perf_s_does(both):
+@pytest.fixture
+def one_cpu():
+    """perf writes each CPU's records in turn, so those of a process that moves are out of order."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    yield
+    os.sched_setaffinity(0, allowed)
+
+
+def test_the_pipe_begins_as_perf_s_does(both, one_cpu):
     def converse(session):
         assert session.wait() == 0
         # Only some hosts can convert their counter.
@@ -438,6 +448,8 @@ def test_a_delayed_process_has_sideband_only_after_a_plain_enable(both, enable, 
     def converse(session):
         session.ask(enable)
         time.sleep(0.05)
+        if has_sideband:  # on a busy machine, the first switch can take longer
+            wait_until(lambda: session.ask("ping") or session.records(kinds.SWITCH), "it switches")
         session.stop()
         return bool(session.records(kinds.SWITCH))
 
