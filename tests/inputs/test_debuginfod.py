@@ -144,6 +144,18 @@ def test_one_slow_answer_costs_only_that_file_and_is_not_cached_as_a_miss(
     assert decode("perf.data", "--debuginfod", files.url)["instructions"] == INSTRUCTIONS
 
 
+@pytest.mark.unsanitized
+def test_a_download_closes_no_other_threads_file(decode, files, monkeypatch):
+    """libdebuginfod 0.188 closes a descriptor twice in each query."""
+    monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "10")
+    libraries = record_with_libraries(200)
+    files.add("symfs/bin/app")
+    monkeypatch.setenv("LD_PRELOAD", build_preload("slow_fclose", Path.cwd()))
+    status = decode("perf.data", *KERNEL, "--debuginfod", files.url)
+    assert (status["instructions"], warnings(status)) == (INSTRUCTIONS, [])
+    assert libraries <= set(files.requests)
+
+
 def test_a_broken_answer_costs_only_that_file(decode, files):
     files.add("symfs/bin/app")
     files.broken = {files.add("symfs/vmlinux")}

@@ -125,6 +125,15 @@ static void load(struct debuginfod *debuginfod)
         watch(debuginfod->client, on_progress);
 }
 
+/*
+ * Version 0.188 of the library closes a descriptor twice in each query. In between, another thread
+ * could be given that number, and would lose its file. Before Linux 5.9 this call has no effect.
+ */
+void debuginfod_isolate_thread(void)
+{
+    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE);
+}
+
 struct debuginfod *debuginfod_new(void)
 {
     /* Older versions of the library set up curl, and make the cache, with no lock. */

@@ -36,8 +36,14 @@ char *debuginfod_cached(enum download_kind kind, const char *build_id);
 void debuginfod_forget_miss(enum download_kind kind, const char *build_id);
 
 /*
- * A client of the library, which keeps connections open between queries. One thread at a time may
- * use it.
+ * A thread that will make queries must call this first. From then on, it shares no file descriptor
+ * with other threads but the three standard ones.
+ */
+void debuginfod_isolate_thread(void);
+
+/*
+ * A client of the library, which keeps connections open between queries. Only the thread that made
+ * it may use it.
  */
 struct debuginfod;
 

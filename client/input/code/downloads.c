@@ -217,6 +217,7 @@ static void *run_checks(void *user_data)
 {
     struct downloads *downloads = user_data;
     struct debuginfod *client = NULL;
+    debuginfod_isolate_thread();
     pthread_mutex_lock(&downloads->lock);
     while (!downloads->is_closing) {
         if (!downloads->is_checking) {
@@ -270,6 +271,7 @@ static void *run_downloads(void *user_data)
 {
     struct downloads *downloads = user_data;
     struct debuginfod *client = NULL;
+    debuginfod_isolate_thread();
     pthread_mutex_lock(&downloads->lock);
     while (!downloads->is_closing) {
         struct download_job *download = g_queue_pop_head(&downloads->waiting);
