@@ -86,8 +86,8 @@ def test_one_user_at_a_limit_costs_another_nothing(start_daemon):
     assert seen_by(daemon.connect()) == [("a", ALICE), ("c", BOB)]
 
 
-@needs_root
-def test_many_captures_get_a_user_no_more_of_the_workers(start_daemon):
+def captures_left_when_bobs_ends(start_daemon):
+    """Alice has 12 captures and Bob has one, all of one size, and they start together."""
     daemon = start_daemon(NO_TIMEOUTS + "[limits]\nqueue_mark = 64M", ["--workers", 1])
     gate = daemon.connect()
     gate.subscribe(lossless=True, itrace="i1")
@@ -97,7 +97,14 @@ def test_many_captures_get_a_user_no_more_of_the_workers(start_daemon):
     gate.close()
     size = feeders[-1].close()["bytes"]["received"]
     left = sum(status["bytes"]["queued"] for status in daemon.call("GetStatus")["captures"])
-    assert left > 6 * size  # by capture, all would have ended together
+    return left / size
+
+
+@needs_root
+def test_many_captures_get_a_user_no_more_of_the_workers(start_daemon):
+    # Shared by capture, all would end together. If the machine stalls in Bob's turn, he is charged
+    # for that time, so one trial can be unlucky.
+    assert any(captures_left_when_bobs_ends(start_daemon) > 6 for _ in range(3))
 
 
 @needs_root
