@@ -76,10 +76,7 @@ class Session:
         return [r for r in read_records(self.path.read_bytes()) if kind in (None, r.kind)]
 
     def wait_for(self, kind):
-        deadline = time.monotonic() + TIMEOUT
-        while not self.records(kind):
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
+        wait_until(lambda: self.records(kind), f"there is a record of type {kind}")
 
     @property
     def errors(self):
@@ -449,7 +446,11 @@ def test_a_delayed_process_has_sideband_only_after_a_plain_enable(both, enable, 
         session.ask(enable)
         time.sleep(0.05)
         if has_sideband:  # on a busy machine, the first switch can take longer
-            wait_until(lambda: session.ask("ping") or session.records(kinds.SWITCH), "it switches")
+            wait_until(
+                lambda: session.records(kinds.SWITCH),
+                "it switches",
+                meanwhile=lambda: session.ask("ping"),  # wakes perf, which then writes
+            )
         session.stop()
         return bool(session.records(kinds.SWITCH))
 
