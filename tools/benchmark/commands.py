@@ -1,120 +1,98 @@
-"""Times whole commands, start-up included: auxtrace beside perf, and one worker beside two."""
+"""Times whole commands with -i: beside perf, beside each other, and with one worker and two."""
 
-import subprocess
-import tempfile
-import time
-from collections.abc import Iterator, Sequence
-from statistics import median
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from testbed.client import Client
 
+from . import perf
 from .recordings import Recording
-from .report import MIB, Report
+from .report import Report
+from .usage import Usage, in_turns, medians
+
+_PPROF_CEILING = 2
 
 
 class Work(NamedTuple):
     auxtrace: str
-    perf: str
-    clock_floor: float
-    cpu_floor: float | None = None
+    script: perf.Script
 
 
-_EVERY_100000 = "script --itrace=i100000i -F tid,ip,sym"
 WORKS = {
-    "status": Work("status", _EVERY_100000, 10),
-    "folded": Work("export --format folded", _EVERY_100000, 35, 20),
-    "branches": Work("samples --itrace=b --json", "script --itrace=b", 6),
-    "callchains": Work(
-        "samples --itrace=i1000ig16l64 --json",
-        "script --itrace=i1000il64 -F tid,ip,sym,brstack",
-        10,
-    ),
+    "report": Work("report", perf.PROFILE),
+    "branches": Work("samples --itrace=b --json", perf.BRANCHES),
+    "callchains": Work("samples --itrace=i1000ig16l64 --json", perf.LAST_BRANCHES),
 }
+_SHARES_HEAD = ["Client, s", "Daemon, s", "In the kernel", "Page faults"]
 
 
-class Usage(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    peak_bytes: float
-    """The peak resident memory of the largest process."""
+def _cpu(runs: Sequence[Usage]) -> str:
+    seconds = [usage.cpu_seconds for usage in runs]
+    return f"{medians(runs).cpu_seconds:.3f} ({min(seconds):.3f} to {max(seconds):.3f})"
 
 
-def measure(command: Sequence[object]) -> Usage:
-    # GNU time, because a child of this process would inherit its peak memory.
-    with tempfile.NamedTemporaryFile("r") as usage:
-        words = ["/usr/bin/time", "-o", usage.name, "-f", "%U %S %M", *map(str, command)]
-        start = time.perf_counter()
-        subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
-        seconds = time.perf_counter() - start
-        user, system, kibibytes = map(float, usage.read().split())
-    return Usage(seconds, max(user + system, 0.01), kibibytes * 1024)
-
-
-def medians(runs: Sequence[tuple[Sequence[object], int]]) -> list[Usage]:
-    """Runs each command its number of times. They take turns, so noise falls on all alike."""
-    usages: list[list[Usage]] = [[] for _ in runs]
-    for turn in range(max(count for _, count in runs)):
-        for (command, count), found in zip(runs, usages):
-            if turn < count:
-                found.append(measure(command))
-    return [Usage._make(median(column) for column in zip(*found)) for found in usages]
+def _shares(runs: Sequence[Usage]) -> list[str]:
+    """Where the CPU time went. The daemon's share includes its helpers."""
+    usage = medians(runs)
+    kernel = sum(run.system_seconds for run in runs) / sum(run.cpu_seconds for run in runs)
+    seconds = [f"{usage.own_seconds:.3f}", f"{usage.cpu_seconds - usage.own_seconds:.3f}"]
+    return [*seconds, f"{kernel:.0%}", f"{usage.page_faults:,.0f}"]
 
 
 class Commands(NamedTuple):
     report: Report
     client: Client
-    works: Sequence[Work]
     runs: int
+    flags: Sequence[str]
 
-    def throughput(self, recording: Recording, perf: str | None, peer_runs: int) -> None:
-        """`peer_runs` is for perf and OpenCSD, which are slow."""
-        (status,) = self.client.json("status", *recording.arguments)
-        megabytes, millions = status["bytes"]["received"] / 1e6, status["instructions"] / 1e6
-        perf_usages: dict[str, Usage] = {}
+    def beside_perf(
+        self, name: str, recordings: Sequence[Recording], peer: perf.Perf | None
+    ) -> None:
+        work = WORKS[name]
 
-        def cells(name: str, usage: Usage) -> list[str]:
-            times = [f"{usage.seconds:.3f}", f"{usage.cpu_seconds:.2f}"]
-            rates = [f"{megabytes / usage.seconds:.1f}", f"{millions / usage.seconds:.0f}"]
-            return [f"`{name}`", *times, f"{usage.peak_bytes / MIB:.0f}", *rates]
+        def row(recording: Recording) -> list[str]:
+            status = recording.status(self.client)  # which also brings the files into memory
+            (runs,) = in_turns([self._command(work.auxtrace, recording)], self.runs)
+            usage, megabytes = medians(runs), status["bytes"]["received"] / 1e6
+            against = ["", ""]
+            if peer:
+                base = peer.time(work.script, recording, status)
+                ratio = base.cpu_seconds / usage.cpu_seconds
+                against = [
+                    f"{base.cpu_seconds:.2f}{' (reused)' * base.is_reused}",
+                    self.report.at_least(ratio, *recording.targets.get(name, ())),
+                ]
+            size, rate = f"{megabytes:.1f}", f"{megabytes / usage.cpu_seconds:.1f}"
+            clock = f"{usage.clock_seconds:.3f}"
+            return [recording.name, size, _cpu(runs), rate, *against, clock, *_shares(runs)]
 
-        def ratios(usage: Usage, work: Work, judged: bool) -> list[str]:
-            if not (base := perf_usages.get(work.perf)):
-                return ["", ""]
-            clock, cpu = (work.clock_floor, work.cpu_floor) if judged else (None, None)
-            return [
-                self.report.at_least(base.seconds / usage.seconds, clock),
-                self.report.at_least(base.cpu_seconds / usage.cpu_seconds, cpu),
-            ]
+        title = f"`auxtrace {work.auxtrace}` beside `perf script {work.script.arguments}`"
+        head = ["Recording", "Trace, MB", "CPU, s", "MB/s for one core", "perf's CPU, s"]
+        head += ["Against perf", "Clock, s", *_SHARES_HEAD]
+        self.report.table(title, head, map(row, recordings))
 
-        def rows() -> Iterator[list[str]]:
-            for work in self.works:
-                command = self._command(work, recording)
-                runs = [(command, self.runs), ([*command, "--decoder", "opencsd"], peer_runs)]
-                if perf and work.perf not in perf_usages:
-                    runs.append(([perf, *work.perf.split(), *recording.arguments], peer_runs))
-                native, opencsd, *others = medians(runs)
-                for usage in others:
-                    perf_usages[work.perf] = usage
-                    yield [*cells(f"perf {work.perf}", usage), "", ""]
-                yield cells(f"auxtrace {work.auxtrace}", native) + ratios(native, work, True)
-                yield cells("… --decoder opencsd", opencsd) + ratios(opencsd, work, False)
+    def pprof(self, recordings: Sequence[Recording]) -> None:
+        def row(recording: Recording) -> list[str]:
+            works = ["report", "export --format pprof"]
+            report, pprof = in_turns([self._command(work, recording) for work in works], self.runs)
+            ratio = medians(pprof).cpu_seconds / medians(report).cpu_seconds
+            judged = self.report.at_most(ratio, _PPROF_CEILING)
+            return [recording.name, _cpu(report), _cpu(pprof), judged, *_shares(pprof)]
 
-        title = f"{recording.name}: {megabytes:.1f} MB, {millions:.0f} million instructions"
-        head = ["Command", "Clock, s", "CPU, s", "Peak, MiB", "MB/s", "Million instructions/s"]
-        self.report.table(title, [*head, "Against perf, clock", "Against perf, CPU"], rows())
+        head = ["Recording", "`report`'s CPU, s", "CPU, s", "Against `report`", *_SHARES_HEAD]
+        self.report.table("`auxtrace export --format pprof`", head, map(row, recordings))
 
     def workers(self, recordings: Sequence[Recording]) -> None:
-        def row(recording: Recording, work: Work) -> list[str]:
-            command = self._command(work, recording)
-            one, two = medians([([*command, "--workers", count], self.runs) for count in (1, 2)])
-            times = [f"{usage.seconds:.3f}" for usage in (one, two)]
-            gain = self.report.at_least(one.seconds / two.seconds, 1.5)
-            return [recording.name, f"`{work.auxtrace}`", *times, gain]
+        def row(recording: Recording) -> list[str]:
+            commands = [[*self._command("report", recording), "--workers", n] for n in (1, 2)]
+            one, two = map(medians, in_turns(commands, self.runs))
+            times = [f"{usage.clock_seconds:.3f} ({usage.cpu_seconds:.3f})" for usage in (one, two)]
+            gain = one.clock_seconds / two.clock_seconds
+            floor = recording.targets.get("workers", ())
+            return [recording.name, *times, self.report.at_least(gain, *floor)]
 
-        head = ["Recording", "Command", "One worker, s", "Two workers, s", "Gain"]
-        rows = (row(recording, work) for recording in recordings for work in self.works)
-        self.report.table("Workers", head, rows)
+        head = ["Recording", "One worker: clock (CPU), s", "Two workers", "Gain by the clock"]
+        self.report.table("`auxtrace report` with two workers", head, map(row, recordings))
 
-    def _command(self, work: Work, recording: Recording) -> list[object]:
-        return [self.client.program, *work.auxtrace.split(), *recording.arguments]
+    def _command(self, work: str, recording: Recording) -> list[object]:
+        return [self.client.program, *work.split(), *recording.arguments, *self.flags]

@@ -10,7 +10,6 @@ from statistics import median, quantiles
 from typing import NamedTuple
 
 from testbed.agent import Capture, cut_at_syncs, mmap, unit
-from testbed.client import Client
 from testbed.daemon import Daemon
 from testbed.process import resident_bytes
 from testbed.varlink import Connection, Json
@@ -93,7 +92,6 @@ class Growth(NamedTuple):
 
 class Live(NamedTuple):
     report: Report
-    client: Client
     daemon_path: Path
     runs: int
 
@@ -123,20 +121,6 @@ class Live(NamedTuple):
         row += [self.report.at_most(percentile, 20, " ms"), f"{max(delays):.2f} ms"]
         title = f"From a 64 KiB buffer's watermark to its last `{_LATENCY_ITRACE}` sample"
         self.report.table(title, ["Buffers", "Median", "99th percentile", "Worst"], [row])
-
-    def memory(self, recordings: Sequence[Recording]) -> None:
-        def row(recording: Recording) -> list[str]:
-            peaks = []
-            with Daemon(self.daemon_path) as daemon:
-                for push in range(10):
-                    target = ["--socket", daemon.socket, "--capture", push]
-                    self.client.run("push", *recording.arguments[1:], *target)
-                    peaks.append(resident_bytes(daemon.process.pid, peak=True) / MIB)
-            after_ten = self.report.at_most(peaks[-1], 128, " MiB")
-            return [recording.name, f"{peaks[0]:.1f} MiB", after_ten]
-
-        head = ["Recording", "After one push", "After ten"]
-        self.report.table("The daemon's peak memory", head, map(row, recordings))
 
     def scaling(self, program: Program) -> None:
         """Each of the processes runs the program, on one of the streams."""

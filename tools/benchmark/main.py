@@ -1,62 +1,54 @@
 """The benchmark's command line."""
 
 import argparse
+import json
 import os
 import platform
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from testbed.client import Client
 from testbed.paths import PROGRAMS
-from testbed.reference import peer
 
-from . import agent, recordings
+from . import agent, memory, perf, recordings
 from .commands import WORKS, Commands
 from .live import Live, Program
-from .recordings import Recording
+from .recordings import REFERENCE_NAMES, Recording
 from .report import Report
 
-PARTS = ("throughput", "workers", "latency", "memory", "scaling", "record")
+PARTS = (*WORKS, "pprof", "workers", "memory", "latency", "scaling", "record")
+_ONLY_ON = {"branches": ["bench"], "callchains": ["bench"]}
+"""The parts that do not take every reference recording."""
 
 
 def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
-        description="Measure auxtrace beside perf and OpenCSD, and print Markdown tables.",
-        epilog="example: ./dev bench --part throughput --work folded perf.data --symfs rootfs",
+        description="Measure auxtrace beside perf and its targets, and print Markdown tables.",
+        epilog="example: ./dev bench --part report --perf-times times.json bench shell",
     )
     add = parser.add_argument
-    add("given", metavar="RECORDING", nargs="*", type=Path, help="default: ones that it makes")
+    names = ", ".join(REFERENCE_NAMES)
+    add("given", metavar="RECORDING", nargs="*", help=f"a path, or one of {names}; default: those")
     add("--symfs", metavar="DIR", type=Path, help="default: a symfs/ near the recording")
     add("--part", action="append", choices=PARTS, help="may be repeated; default: all")
-    add("--work", action="append", choices=WORKS, help="commands to time; default: all")
-    add("--perf", metavar="PATH", help="a perf that decodes CoreSight, or `none`")
     add("--runs", metavar="N", type=int, default=5, help="runs for each median (5)")
-    add("--peer-runs", metavar="N", type=int, default=3, help="the same for perf and OpenCSD (3)")
+    add("--perf", metavar="PATH", help="a perf that decodes CoreSight, or `none`")
+    add("--perf-runs", metavar="N", type=int, default=1, help="runs for each median of perf (1)")
+    add("--perf-times", metavar="FILE", type=Path, help="keep perf's times here, and reuse them")
+    add("--workers", metavar="N", help="for the commands that are timed")
+    add("--decoder", metavar="NAME", help="the same")
     add("--megabytes", metavar="N", type=float, default=32, help="of its own recordings (32)")
     add("--seconds", metavar="N", type=float, default=30, help="to record each machine (30)")
-    options = parser.parse_args()
-    if min(options.runs, options.peer_runs) < 1 or options.megabytes < 0.25:
+    options = parser.parse_intermixed_args()
+    if min(options.runs, options.perf_runs) < 1 or options.megabytes < 0.25:
         parser.error("it needs at least one run, and 0.25 megabytes")
-    for path in options.given:
-        if not path.exists():
-            parser.error(f"there is no {path}")
+    for name in options.given:
+        if name not in REFERENCE_NAMES and not Path(name).exists():
+            parser.error(f"there is no {name}")
     return options
-
-
-def _find_perf(named: str | None) -> tuple[str | None, str]:
-    """A perf that can decode CoreSight, if there is one, and a sentence about it."""
-    perf = named or str(peer("perf") or "") or shutil.which("perf")
-    if not perf or perf == "none":
-        return None, "No perf was run."
-    about = subprocess.check_output([perf, "version", "--build-options"], text=True)
-    version = about.splitlines()[0]
-    if re.search(r"libopencsd: \[ *OFF", about):
-        return None, f"No perf was run, as {version} here was built without OpenCSD."
-    return perf, f"The peer is {version}."
 
 
 def _machine() -> str:
@@ -65,29 +57,49 @@ def _machine() -> str:
     return f"{cores} cores of {' '.join([platform.machine(), *models[:1]])}"
 
 
+def _inputs(options: argparse.Namespace, part: str, report: Report) -> list[Recording]:
+    names = options.given or _ONLY_ON.get(part, REFERENCE_NAMES)
+    wanted = [name for name in names if name in REFERENCE_NAMES]
+    reference = recordings.reference() if wanted else {}
+    if absent := ", ".join(name for name in wanted if name not in reference):
+        if options.given:
+            raise RuntimeError(f"the reference material is not there for {absent}")
+        report.note(f"The reference material is not there for {absent}, so `{part}` uses its own.")
+        protocols = [True] if part in _ONLY_ON else [True, False]
+        return [recordings.three_threads(options.megabytes, ete) for ete in protocols]
+    return [
+        reference[name] if name in wanted else Recording.given(Path(name).resolve(), options.symfs)
+        for name in names
+    ]
+
+
 def _run(options: argparse.Namespace, report: Report) -> None:
     client, size = Client(PROGRAMS / "auxtrace"), options.megabytes
-    works = [WORKS[name] for name in options.work or WORKS]
-    commands = Commands(report, client, works, options.runs)
-    live = Live(report, client, PROGRAMS / "auxtraced", options.runs)
+    flags = [f"--{key}={value}" for key in ("workers", "decoder") if (value := vars(options)[key])]
+    commands = Commands(report, client, options.runs, flags)
+    live = Live(report, PROGRAMS / "auxtraced", options.runs)
     parts = options.part or PARTS
 
-    def inputs() -> list[Recording]:
-        given = [Recording.given(path.resolve(), options.symfs) for path in options.given]
-        return given or [recordings.three_threads(size, ete) for ete in (True, False)]
+    def inputs(part: str) -> list[Recording]:
+        return _inputs(options, part, report)
 
-    report.note(f"On {_machine()}. Figures are medians of {options.runs} runs.")
-    if "throughput" in parts:
-        perf, about = _find_perf(options.perf)
-        report.note(f"{about} Figures for perf and OpenCSD are medians of {options.peer_runs}.")
-        for recording in inputs():
-            commands.throughput(recording, perf, options.peer_runs)
+    load = f"with a load of {os.getloadavg()[0]:.1f}"
+    report.note(f"On {_machine()}, {load}. Times are medians of {options.runs} runs.")
+    if flags:
+        report.note(f"The commands that are timed get `{' '.join(flags)}`.")
+    if works := [name for name in WORKS if name in parts]:
+        peer, about = perf.find(options.perf, options.perf_runs, options.perf_times)
+        report.note(about)
+        for name in works:
+            commands.beside_perf(name, inputs(name), peer)
+    if "pprof" in parts:
+        commands.pprof(inputs("pprof"))
     if "workers" in parts:
-        commands.workers([*inputs(), recordings.one_thread(size)])
+        commands.workers(inputs("workers"))
+    if "memory" in parts:
+        memory.peaks(report, client, inputs("memory"))
     if "latency" in parts:
         live.latency(Program(recordings.one_thread(size)))
-    if "memory" in parts:
-        live.memory(inputs())
     if "scaling" in parts:
         live.scaling(Program(recordings.one_thread(size / 256)))
     if "record" in parts:
@@ -102,7 +114,7 @@ def main() -> int:
     except subprocess.CalledProcessError as error:
         print(f"bench: {error}\n{(error.stderr or b'').decode(errors='replace')}", file=sys.stderr)
         return 1
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, json.JSONDecodeError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
     report.note(f"Targets missed: {report.misses}.")

@@ -1,4 +1,4 @@
-"""The recordings that are measured: given ones, and those that the benchmark makes itself."""
+"""The recordings that are measured: the reference ones, given ones, and the benchmark's own."""
 
 import hashlib
 import shutil
@@ -7,17 +7,40 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from testbed.client import Client
 from testbed.paths import ROOT
+from testbed.reference import unpacked_traces
+from testbed.varlink import Json
 
 _SOURCE = ROOT / "examples/programs/workload.c"
 _CACHE = ROOT / "build-cache/bench"
 _BYTES_PER_ROUND = 60_000
+
+Targets = dict[str, tuple[float, ...]]
+"""By part: a floor and perhaps a goal or, for `memory`, a ceiling in MiB."""
+
+_REFERENCE: dict[str, Targets] = {
+    "emulated/bench": {
+        "report": (80, 130),
+        "branches": (15,),
+        "callchains": (30,),
+        "workers": (1.7,),
+        "memory": (64,),
+    },
+    "server/bench-dense": {"report": (50, 100)},
+    "server/bench-retstack": {"report": (50, 100)},
+    "server/python": {"report": (20, 50), "memory": (200,)},
+    "server/go": {"report": (20, 50)},
+    "server/shell": {"report": (20, 50), "memory": (200,)},
+}
+REFERENCE_NAMES = [Path(folder).name for folder in _REFERENCE]
 
 
 class Recording(NamedTuple):
     name: str
     data: Path
     symfs: Path | None
+    targets: Targets = {}
 
     @classmethod
     def given(cls, path: Path, symfs: Path | None) -> "Recording":
@@ -31,6 +54,21 @@ class Recording(NamedTuple):
     def arguments(self) -> list[object]:
         """The arguments that name this recording to both perf and auxtrace."""
         return ["-i", self.data, *(["--symfs", self.symfs] if self.symfs else [])]
+
+    def status(self, client: Client) -> Json:
+        (status,) = client.json("status", *self.arguments)
+        return status
+
+
+def reference() -> dict[str, Recording]:
+    """Those of the reference recordings that are there, by name."""
+    traces = unpacked_traces()
+    found = [
+        Recording.given(traces / folder, None)._replace(targets=targets)
+        for folder, targets in _REFERENCE.items()
+        if traces and (traces / folder / "perf.data").is_file()
+    ]
+    return {recording.name: recording for recording in found}
 
 
 def workload(name: str, megabytes: float, threads: int, cpus: int, ete: bool) -> Recording:
