@@ -16,8 +16,14 @@ enum {
     PIECE_OF_LOSS = -2,   /* an empty piece: here any unit may have lost trace */
 };
 
+enum {
+    /* This many bytes may be read from the start of any piece, so that copying one is simple. */
+    DEFRAMED_SLACK = 64
+};
+
 struct deframed_piece {
     int32_t trace_id; /* or one of the above */
+    uint32_t start;   /* in the output's `bytes` */
     uint32_t size;
     uint64_t offset; /* roughly where it began in the buffer */
 };
@@ -30,7 +36,7 @@ struct deframed {
     struct deframed_piece *pieces;
     size_t piece_count;
     size_t piece_capacity;
-    GByteArray *bytes;      /* of those pieces, one after the other */
+    GByteArray *bytes;      /* of those pieces, and others between them */
     uint64_t framing_bytes; /* that were the framing itself */
     uint64_t dropped_bytes; /* that could not be unpacked */
 

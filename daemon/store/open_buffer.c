@@ -109,19 +109,20 @@ static void label_chunks(const struct open_buffer *buffer, const struct split *s
     }
 }
 
-void open_buffer_add(struct open_buffer *buffer, const uint8_t *bytes, size_t size, bool truncated,
-                     struct split *split)
+bool open_buffer_add(struct open_buffer *buffer, const struct aux_buffer *part, struct split *split,
+                     GError **error)
 {
     guint from = split->chunks->len;
-    buffer->truncated |= truncated;
-    splitter_add(buffer->splitter, bytes, size, split);
+    buffer->truncated |= part->truncated;
+    bool is_read = splitter_add(buffer->splitter, &part->bytes, split, error);
     label_chunks(buffer, split, from);
+    return is_read;
 }
 
-void open_buffer_finish(struct open_buffer *buffer, struct split *split)
+void open_buffer_finish(struct open_buffer *buffer, bool is_cut_short, struct split *split)
 {
     guint from = split->chunks->len;
-    splitter_finish(buffer->splitter, buffer->truncated, split);
+    splitter_finish(buffer->splitter, buffer->truncated || is_cut_short, split);
     label_chunks(buffer, split, from);
 }
 

@@ -23,11 +23,11 @@ const struct stream *open_buffer_cpu_stream(const struct open_buffer *buffer);
 bool open_buffer_has_part(const struct open_buffer *buffer, const struct aux_buffer *part);
 
 /* Splits a part's bytes. Each chunk's origin gets its CPU and thread, and nothing else. */
-void open_buffer_add(struct open_buffer *buffer, const uint8_t *bytes, size_t size, bool truncated,
-                     struct split *split);
+bool open_buffer_add(struct open_buffer *buffer, const struct aux_buffer *part, struct split *split,
+                     GError **error);
 
-/* Splits off all that is left. */
-void open_buffer_finish(struct open_buffer *buffer, struct split *split);
+/* Splits off all that is left. `is_cut_short` says that the buffer's end will not come. */
+void open_buffer_finish(struct open_buffer *buffer, bool is_cut_short, struct split *split);
 
 /* Sets the fields that say what of the stream is still being received. */
 void open_buffer_describe(const struct open_buffer *buffer, struct stream_input *stream);

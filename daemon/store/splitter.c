@@ -7,28 +7,39 @@ enum {
     CHUNK_SIZE = 32 * 1024,
     /* With no place to cut by here, the next chunk goes on with the same decoder. */
     CHUNK_LIMIT = 2 * CHUNK_SIZE,
-    /* A lane is looked at only when it has all that the choice of a cut can depend on. */
-    LANE_FULL = CHUNK_LIMIT + PROTOCOL_CUT_LOOKAHEAD,
+    /*
+     * A lane is searched for a cut when it is full. Its first size allows for the usual sync point
+     * every 4 KiB, and is small since all that follows the cut must be moved.
+     */
+    SMALL_LANE = CHUNK_SIZE + 5 * 1024,
+    LARGE_LANE = CHUNK_LIMIT + PROTOCOL_CUT_LOOKAHEAD,
+    /* So that framed trace is still in a core's cache when it is unpacked. */
+    READING_STEP = 128 * 1024,
     /* So that what the deframer unpacks is still in the nearest cache when it is copied. */
     DEFRAMING_STEP = 8 * 1024,
 };
 
-/* The bytes of one stream that are not yet in a chunk. */
+/* The bytes of one stream that are not yet in a chunk. Their memory becomes the next chunk's. */
 struct lane {
     const struct stream *stream;
-    uint8_t *bytes; /* NULL until the buffer has shown the stream */
+    uint8_t *bytes; /* NULL until the buffer shows the stream, at its start or after a loss */
     size_t size;
-    GArray *marks;
+    size_t capacity;
+    GArray *marks; /* NULL when `bytes` is */
     bool resumes;
     bool lost_before;
-    bool has_chunks; /* since the last loss */
+    /* The chunk before these bytes, while it may yet have to take them in; or NULL. */
+    struct chunk *held;
 };
+
+_Static_assert(LARGE_LANE - (SMALL_LANE - PROTOCOL_CUT_LOOKAHEAD) < SMALL_LANE,
+               "what follows a cut fits in a small lane");
 
 struct splitter {
     struct lane *lanes; /* by trace ID; raw trace has only one */
     size_t lane_count;
     struct lane *owner; /* or NULL */
-    const struct lane *last_written;
+    const struct lane *last_marked;
     bool mark_interleaving;
     uint64_t input_offset; /* where the buffer begins */
     uint64_t offset;       /* in the input, of the bytes in hand */
@@ -87,6 +98,7 @@ void splitter_free(struct splitter *splitter)
         return;
     for (size_t i = 0; i < splitter->lane_count; i++) {
         g_free(splitter->lanes[i].bytes);
+        g_clear_pointer(&splitter->lanes[i].held, chunk_free);
         g_clear_pointer(&splitter->lanes[i].marks, g_array_unref);
     }
     g_free(splitter->lanes);
@@ -98,95 +110,138 @@ void splitter_free(struct splitter *splitter)
     g_free(splitter);
 }
 
-/* Notes where the lane's next bytes come from. */
-static void enter_lane(struct splitter *splitter, struct lane *lane)
+static void renew_lane(struct lane *lane)
 {
-    if (!lane->bytes) {
-        lane->bytes = g_malloc(LANE_FULL);
-        lane->marks = g_array_new(false, false, sizeof(struct input_mark));
-    }
-    if (lane->marks->len == 0 || splitter->mark_interleaving) {
-        struct input_mark mark = {(uint32_t)lane->size, splitter->offset};
-        g_array_append_val(lane->marks, mark);
-    }
-    splitter->last_written = lane;
-}
-
-/* Gives the marks of the first `size` bytes to a chunk. */
-static GArray *split_marks(struct lane *lane, size_t size)
-{
-    GArray *taken = lane->marks;
-    const struct input_mark *marks = (const void *)taken->data;
-    guint count = 1;
-    while (count < taken->len && marks[count].byte <= size)
-        count++;
+    lane->bytes = g_malloc(SMALL_LANE);
+    lane->capacity = SMALL_LANE;
     lane->marks = g_array_new(false, false, sizeof(struct input_mark));
-    for (guint i = count - 1; i < taken->len; i++) {
-        struct input_mark mark = {(uint32_t)(MAX(marks[i].byte, size) - size), marks[i].offset};
-        g_array_append_val(lane->marks, mark);
-    }
-    return g_array_set_size(taken, count);
 }
 
-static struct chunk *cut_chunk(struct lane *lane, size_t size, bool goes_on, struct split *split)
+/* Notes where the lane's next bytes come from. */
+static void add_mark(struct splitter *splitter, struct lane *lane)
+{
+    if (!lane->bytes)
+        renew_lane(lane);
+    struct input_mark mark = {(uint32_t)lane->size, splitter->offset};
+    g_array_append_val(lane->marks, mark);
+    splitter->last_marked = lane;
+}
+
+static inline void enter_lane(struct splitter *splitter, struct lane *lane)
+{
+    if (!lane->bytes || (splitter->mark_interleaving && splitter->last_marked != lane))
+        add_mark(splitter, lane);
+}
+
+/* Moves the marks of what follows the first `size` bytes. */
+static void move_marks(GArray *from, GArray *to, size_t size)
+{
+    const struct input_mark *marks = (const void *)from->data;
+    guint count = 1;
+    while (count < from->len && marks[count].byte <= size)
+        count++;
+    for (guint i = count - 1; i < from->len; i++) {
+        struct input_mark mark = {(uint32_t)(MAX(marks[i].byte, size) - size), marks[i].offset};
+        g_array_append_val(to, mark);
+    }
+    g_array_set_size(from, count);
+}
+
+static struct chunk *cut_chunk(struct lane *lane, size_t size, bool goes_on)
 {
     struct chunk *chunk = g_new0(struct chunk, 1);
     chunk->stream = lane->stream;
-    chunk->bytes = g_memdup2(lane->bytes, MAX(size, 1)); /* never NULL */
+    chunk->bytes = g_steal_pointer(&lane->bytes);
     chunk->size = size;
     chunk->resumes = lane->resumes;
     chunk->goes_on = goes_on;
     chunk->lost_before = lane->lost_before;
-    chunk->marks = split_marks(lane, size);
-    g_ptr_array_add(split->chunks, chunk);
+    chunk->marks = g_steal_pointer(&lane->marks);
 
+    bool wastes_room = size < lane->capacity / 4 * 3;
     lane->size -= size;
-    memmove(lane->bytes, lane->bytes + size, lane->size);
+    if (lane->size > 0) {
+        renew_lane(lane);
+        memcpy(lane->bytes, chunk->bytes + size, lane->size);
+        move_marks(chunk->marks, lane->marks, size);
+    }
+    if (wastes_room) {
+        g_autofree uint8_t *roomy = chunk->bytes;
+        chunk->bytes = g_memdup2(roomy, MAX(size, 1)); /* never NULL */
+    }
     lane->resumes = goes_on;
     lane->lost_before = false;
-    lane->has_chunks = true;
     return chunk;
 }
 
-static void cut_full_lane(struct lane *lane, struct split *split)
+static void release_held(struct lane *lane, struct split *split)
 {
-    const struct unit *unit = &lane->stream->unit;
-    const uint8_t *cut =
-        unit->protocol->find_cut(unit, lane->bytes + CHUNK_SIZE, lane->bytes + LANE_FULL);
-    bool clean = cut && cut <= lane->bytes + CHUNK_LIMIT;
-    cut_chunk(lane, clean ? (size_t)(cut - lane->bytes) : CHUNK_LIMIT,
-              !clean || lane->stream->decoder_type->one_per_stream, split);
+    if (lane->held && lane->held->size + lane->size >= LARGE_LANE)
+        g_ptr_array_add(split->chunks, g_steal_pointer(&lane->held));
 }
 
-static void write_lane(struct splitter *splitter, struct lane *lane, const uint8_t *bytes,
-                       size_t size, struct split *split)
+/* Counts the bytes that have been put at the lane's end, and makes room if it is then full. */
+static void extend_lane(struct lane *lane, size_t size, struct split *split)
 {
-    if (splitter->last_written != lane)
-        enter_lane(splitter, lane);
+    lane->size += size;
+    release_held(lane, split);
+    if (lane->size < lane->capacity)
+        return;
+    const struct unit *unit = &lane->stream->unit;
+    const uint8_t *end = lane->bytes + lane->size;
+    const uint8_t *cut = unit->protocol->find_cut(unit, lane->bytes + CHUNK_SIZE, end);
+    if (cut && end - cut >= PROTOCOL_CUT_LOOKAHEAD) {
+        lane->held = cut_chunk(lane, (size_t)(cut - lane->bytes),
+                               lane->stream->decoder_type->one_per_stream);
+        release_held(lane, split);
+    } else if (lane->capacity == LARGE_LANE) {
+        g_ptr_array_add(split->chunks, cut_chunk(lane, CHUNK_LIMIT, true));
+    } else {
+        lane->capacity = LARGE_LANE;
+        lane->bytes = g_realloc(lane->bytes, LARGE_LANE);
+    }
+}
+
+static void write_lane(struct lane *lane, const uint8_t *bytes, size_t size, struct split *split)
+{
     while (size > 0) {
-        size_t part = MIN(size, LANE_FULL - lane->size);
+        size_t part = MIN(size, lane->capacity - lane->size);
         memcpy(lane->bytes + lane->size, bytes, part);
-        lane->size += part;
+        extend_lane(lane, part, split);
         bytes += part;
         size -= part;
-        if (lane->size == LANE_FULL)
-            cut_full_lane(lane, split);
     }
+}
+
+/* Undoes a cut, and frees the second chunk. */
+static struct chunk *join_chunks(struct chunk *first, struct chunk *second)
+{
+    for (guint i = 0; i < second->marks->len; i++) {
+        struct input_mark mark = g_array_index(second->marks, struct input_mark, i);
+        mark.byte += (uint32_t)first->size;
+        g_array_append_val(first->marks, mark);
+    }
+    first->bytes = g_realloc(first->bytes, first->size + second->size);
+    memcpy(first->bytes + first->size, second->bytes, second->size);
+    first->size += second->size;
+    first->goes_on = second->goes_on;
+    chunk_free(second);
+    return first;
 }
 
 static void end_lanes(struct splitter *splitter, bool lost_after, struct split *split)
 {
     for (size_t id = 0; id < splitter->lane_count; id++) {
         struct lane *lane = &splitter->lanes[id];
-        if (lane->size == 0 && !lane->has_chunks)
+        if (!lane->bytes)
             continue;
-        struct chunk *chunk = cut_chunk(lane, lane->size, false, split);
+        struct chunk *chunk = cut_chunk(lane, lane->size, false);
+        if (lane->held) /* the rest is too short to be worth a cut */
+            chunk = join_chunks(g_steal_pointer(&lane->held), chunk);
+        g_ptr_array_add(split->chunks, chunk);
         chunk->ends_buffer = true;
         chunk->lost_after = lost_after;
-        lane->has_chunks = false;
-        g_array_set_size(lane->marks, 0);
     }
-    splitter->last_written = NULL;
 }
 
 static void take_loss(struct splitter *splitter, struct split *split)
@@ -196,21 +251,34 @@ static void take_loss(struct splitter *splitter, struct split *split)
         splitter->lanes[id].lost_before = true;
 }
 
+static inline void take_piece(struct splitter *splitter, const struct deframed_piece *piece,
+                              const uint8_t *bytes, struct split *split)
+{
+    struct lane *lane = &splitter->lanes[piece->trace_id];
+    splitter->offset = splitter->input_offset + piece->offset;
+    enter_lane(splitter, lane);
+    /* Busy units may take turns every few bytes, and a copy of a fixed size needs no branch. */
+    if (piece->size <= DEFRAMED_SLACK && lane->capacity - lane->size > DEFRAMED_SLACK) {
+        memcpy(lane->bytes + lane->size, bytes, DEFRAMED_SLACK);
+        lane->size += piece->size;
+        release_held(lane, split);
+    } else {
+        write_lane(lane, bytes, piece->size, split);
+    }
+}
+
 /* Moves what the deframer has unpacked into the lanes. */
 static void take_deframed(struct splitter *splitter, struct split *split)
 {
     struct deframed *deframed = &splitter->deframed;
-    const uint8_t *bytes = deframed->bytes->data;
     for (size_t i = 0; i < deframed->piece_count; i++) {
         const struct deframed_piece *piece = &deframed->pieces[i];
-        splitter->offset = splitter->input_offset + piece->offset;
-        if (piece->trace_id == PIECE_OF_LOSS)
+        if (piece->trace_id >= 0 && splitter->lanes[piece->trace_id].stream)
+            take_piece(splitter, piece, deframed->bytes->data + piece->start, split);
+        else if (piece->trace_id == PIECE_OF_LOSS)
             take_loss(splitter, split);
-        else if (piece->trace_id != PIECE_OF_NOBODY && splitter->lanes[piece->trace_id].stream)
-            write_lane(splitter, &splitter->lanes[piece->trace_id], bytes, piece->size, split);
         else
             split->stray_bytes += piece->size;
-        bytes += piece->size;
     }
     splitter->offset = splitter->input_offset + deframed->offset;
     split->framing_bytes += deframed->framing_bytes;
@@ -220,8 +288,10 @@ static void take_deframed(struct splitter *splitter, struct split *split)
     g_byte_array_set_size(deframed->bytes, 0);
 }
 
-void splitter_add(struct splitter *splitter, const uint8_t *bytes, size_t size, struct split *split)
+static void add_bytes(struct splitter *splitter, const uint8_t *bytes, size_t size,
+                      struct split *split)
 {
+    split->received_bytes += size;
     if (splitter->deframer_type) {
         for (size_t done = 0; done < size; done += DEFRAMING_STEP) {
             splitter->deframer_type->add(splitter->deframer, bytes + done,
@@ -229,9 +299,53 @@ void splitter_add(struct splitter *splitter, const uint8_t *bytes, size_t size, 
             take_deframed(splitter, split);
         }
     } else if (size > 0) {
-        write_lane(splitter, splitter->owner, bytes, size, split);
+        enter_lane(splitter, splitter->owner);
+        write_lane(splitter->owner, bytes, size, split);
         splitter->offset += size;
     }
+}
+
+/* Raw trace is read straight into the memory that its chunks will have. */
+static bool read_raw(struct splitter *splitter, const struct blob *file, struct split *split,
+                     GError **error)
+{
+    struct lane *lane = splitter->owner;
+    for (uint64_t done = 0; done < file->size;) {
+        enter_lane(splitter, lane);
+        size_t part = MIN(file->size - done, lane->capacity - lane->size);
+        if (!blob_pread(file->fd, lane->bytes + lane->size, part, file->offset + done, error))
+            return false;
+        extend_lane(lane, part, split);
+        split->received_bytes += part;
+        splitter->offset += part;
+        done += part;
+    }
+    return true;
+}
+
+static bool read_framed(struct splitter *splitter, const struct blob *file, struct split *split,
+                        GError **error)
+{
+    g_autofree uint8_t *bytes = g_malloc(MIN(file->size, READING_STEP));
+    for (uint64_t done = 0; done < file->size; done += READING_STEP) {
+        size_t part = MIN(file->size - done, READING_STEP);
+        if (!blob_pread(file->fd, bytes, part, file->offset + done, error))
+            return false;
+        add_bytes(splitter, bytes, part, split);
+    }
+    return true;
+}
+
+bool splitter_add(struct splitter *splitter, const struct blob *bytes, struct split *split,
+                  GError **error)
+{
+    if (!bytes->base64)
+        return (splitter->deframer_type ? read_framed : read_raw)(splitter, bytes, split, error);
+    size_t size = 0;
+    g_autofree uint8_t *decoded = blob_read(bytes, &size, error);
+    if (decoded)
+        add_bytes(splitter, decoded, size, split);
+    return decoded != NULL;
 }
 
 void splitter_finish(struct splitter *splitter, bool truncated, struct split *split)
@@ -243,10 +357,8 @@ void splitter_finish(struct splitter *splitter, bool truncated, struct split *sp
     bool lost_after = truncated || splitter->deframed.is_cut_short;
     /* The owner must hear of a loss even if none of its bytes are left. */
     struct lane *owner = splitter->owner;
-    if (owner && owner->size == 0 && (lost_after || owner->lost_before)) {
-        enter_lane(splitter, owner);
-        owner->has_chunks = true;
-    }
+    if (owner && !owner->bytes && (lost_after || owner->lost_before))
+        add_mark(splitter, owner);
     end_lanes(splitter, lost_after, split);
 }
 
@@ -256,7 +368,10 @@ bool splitter_holds(const struct splitter *splitter, const struct stream *stream
     bool is_undecided = splitter->deframed.is_undecided;
     if (!lane || (lane->size == 0 && !is_undecided))
         return false;
-    *offset =
-        is_undecided ? splitter->offset : g_array_index(lane->marks, struct input_mark, 0).offset;
+    if (is_undecided)
+        *offset = splitter->offset;
+    else
+        *offset = g_array_index(lane->held ? lane->held->marks : lane->marks, struct input_mark, 0)
+                      .offset;
     return true;
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "daemon/base/blob.h"
 #include "daemon/store/chunk.h"
 
 struct splitter;
@@ -21,6 +22,7 @@ struct splitter_setup {
 /* What became of some bytes. */
 struct split {
     GPtrArray *chunks; /* the caller's, with no origin yet; in order within each stream */
+    uint64_t received_bytes;
     uint64_t framing_bytes;
     uint64_t stray_bytes; /* of no known stream */
 };
@@ -28,8 +30,9 @@ struct split {
 struct splitter *splitter_new(const struct splitter_setup *setup);
 void splitter_free(struct splitter *splitter);
 
-void splitter_add(struct splitter *splitter, const uint8_t *bytes, size_t size,
-                  struct split *split);
+/* If it cannot read all the bytes, it may have taken some of them. Workers only. */
+bool splitter_add(struct splitter *splitter, const struct blob *bytes, struct split *split,
+                  GError **error);
 
 /* See `truncated` in the interface file. */
 void splitter_finish(struct splitter *splitter, bool truncated, struct split *split);

@@ -244,12 +244,12 @@ static void add_chunk(struct store *store, struct chunk *chunk)
     g_ptr_array_add(store->log, store_item_of_chunk(store->machine, chunk));
 }
 
-/* `size` is how many bytes went into the splitter, and `split` is what came out. */
-static void count_bytes(struct store *store, size_t size, const struct split *split)
+static void count_bytes(struct store *store, const struct split *split)
 {
     struct input_state *input = &store->input;
-    uint64_t unsplit = input->unsplit_bytes + size - split->framing_bytes - split->stray_bytes;
-    input->received_bytes += size;
+    uint64_t unsplit =
+        input->unsplit_bytes + split->received_bytes - split->framing_bytes - split->stray_bytes;
+    input->received_bytes += split->received_bytes;
     input->framing_bytes += split->framing_bytes;
     input->skipped_bytes += split->stray_bytes;
     for (guint i = 0; i < split->chunks->len; i++) {
@@ -262,9 +262,9 @@ static void count_bytes(struct store *store, size_t size, const struct split *sp
     input->unsplit_bytes = unsplit;
 }
 
-static void add_split(struct store *store, size_t size, struct split *split)
+static void add_split(struct store *store, struct split *split)
 {
-    count_bytes(store, size, split);
+    count_bytes(store, split);
     store->input.latest_horizon =
         MAX(store->input.latest_horizon, open_buffer_fields(store->buffer)->horizon);
     for (guint i = 0; i < split->chunks->len; i++)
@@ -297,23 +297,21 @@ bool store_add_aux(struct store *store, const struct aux_buffer *part, bool shed
                     "partial: the buffer before this one is unfinished");
     if (!store->buffer && !begin_buffer(store, part, error))
         return false;
-    size_t size = 0;
-    g_autofree uint8_t *bytes = blob_read(&part->bytes, &size, error);
     struct split split = {.chunks = g_ptr_array_new()};
+    bool is_read = open_buffer_add(store->buffer, part, &split, error);
     /* What cannot be read is lost, and ends the buffer: later parts must not be joined to it. */
-    bool ends_buffer = !bytes || !part->partial;
-    open_buffer_add(store->buffer, bytes, size, !bytes || part->truncated, &split);
+    bool ends_buffer = !is_read || !part->partial;
     if (ends_buffer)
-        open_buffer_finish(store->buffer, &split);
+        open_buffer_finish(store->buffer, !is_read, &split);
     for (guint i = 0; sheds && i < split.chunks->len; i++)
         chunk_shed(split.chunks->pdata[i]);
 
     WITH_MUTEX(&store->lock);
-    add_split(store, size, &split);
+    add_split(store, &split);
     if (ends_buffer)
         end_buffer(store);
     raise_watermarks(store, &part->watermarks);
-    return bytes != NULL;
+    return is_read;
 }
 
 bool store_add_stack_samples(struct store *store, struct stack_sample *const *samples, size_t count,
@@ -337,9 +335,8 @@ void store_close(struct store *store)
     WITH_MUTEX(&store->lock);
     if (store->buffer) { /* its last part never came */
         struct split split = {.chunks = g_ptr_array_new()};
-        open_buffer_add(store->buffer, NULL, 0, true, &split);
-        open_buffer_finish(store->buffer, &split);
-        add_split(store, 0, &split);
+        open_buffer_finish(store->buffer, true, &split);
+        add_split(store, &split);
         end_buffer(store);
     }
     store->input.is_closed = true;

@@ -1,8 +1,8 @@
 /* Each vector routine that this processor can run, against the plain one. */
-#include "daemon/decode/coresight/framing/formatter.h"
 #include "daemon/decode/coresight/simd/simd.h"
 
 #include <glib.h>
+#include <stdbool.h>
 #include <string.h>
 
 static void test_deframing(const void *user_data)
@@ -15,15 +15,20 @@ static void test_deframing(const void *user_data)
         g_autofree uint8_t *bytes = g_malloc(count * FORMATTER_FRAME_SIZE + 1);
         uint8_t *packed = bytes + 1; /* not aligned */
         for (size_t i = 0; i < count * FORMATTER_FRAME_SIZE; i++) {
-            bool may_be_id = i % 2 == 1 || g_rand_int_range(random, 0, 60) == 0;
+            bool may_be_id = i % 2 == 1 || g_rand_int_range(random, 0, 1 + (int)round % 60) == 0;
             packed[i] = (uint8_t)(g_rand_int(random) & (may_be_id ? 0xff : 0xfe));
         }
         g_autofree uint8_t *expected = g_malloc(count * FORMATTER_FRAME_DATA_SIZE + 1);
         g_autofree uint8_t *actual = g_malloc(count * FORMATTER_FRAME_DATA_SIZE + 1);
-        size_t done = simd_plain.unpack_plain(packed, count, expected);
-        g_assert_cmpuint(routines->unpack_plain(packed, count, actual), ==, done);
-        g_assert_cmpint(memcmp(actual, expected, done * FORMATTER_FRAME_DATA_SIZE), ==, 0);
-        most = MAX(most, done);
+        g_autofree struct frame_with_ids *expected_ids = g_new(struct frame_with_ids, count);
+        g_autofree struct frame_with_ids *actual_ids = g_new(struct frame_with_ids, count);
+        size_t wanted = simd_plain.restore_frames(packed, count, expected, expected_ids);
+        size_t found = routines->restore_frames(packed, count, actual, actual_ids);
+        g_assert_cmpuint(found, ==, wanted);
+        g_assert_true(found == 0 ||
+                      memcmp(actual_ids, expected_ids, found * sizeof *actual_ids) == 0);
+        g_assert_cmpint(memcmp(actual, expected, count * FORMATTER_FRAME_DATA_SIZE), ==, 0);
+        most = MAX(most, found);
     }
     g_assert_cmpuint(most, ==, 11);
 }

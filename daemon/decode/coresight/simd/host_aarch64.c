@@ -4,20 +4,23 @@
 #if defined(__aarch64__) && defined(__AARCH64EL__)
 #include <arm_neon.h>
 
-static size_t unpack_neon(const uint8_t *bytes, size_t count, uint8_t *data)
+static size_t restore_neon(const uint8_t *bytes, size_t count, uint8_t *data,
+                           struct frame_with_ids *found)
 {
-    /* The flag of each even byte, in the lane that the byte starts. */
+    /* Each lane starts with an even byte. These are that byte's flag, and its bit in `id_bytes`. */
     const uint16x8_t flag_bits = {1, 2, 4, 8, 16, 32, 64, 128};
+    const uint16x8_t id_bits = vmulq_u16(flag_bits, flag_bits);
     const uint16x8_t ones = vdupq_n_u16(1);
-    size_t done = 0;
-    for (; done < count; done++, bytes += FORMATTER_FRAME_SIZE, data += FORMATTER_FRAME_DATA_SIZE) {
+    size_t length = 0;
+    for (size_t i = 0; i < count;
+         i++, bytes += FORMATTER_FRAME_SIZE, data += FORMATTER_FRAME_DATA_SIZE) {
         uint16x8_t packed = vreinterpretq_u16_u8(vld1q_u8(bytes));
-        if (vmaxvq_u16(vandq_u16(packed, ones)))
-            break;
         uint16x8_t flags = vtstq_u16(vdupq_n_u16(bytes[FORMATTER_FRAME_SIZE - 1]), flag_bits);
         vst1q_u8(data, vreinterpretq_u8_u16(vorrq_u16(packed, vandq_u16(flags, ones))));
+        length =
+            list_if_ids(found, length, i, vaddvq_u16(vandq_u16(vtstq_u16(packed, ones), id_bits)));
     }
-    return done;
+    return length;
 }
 
 static const uint8_t *find_sync_neon(const uint8_t *at, const uint8_t *end)
@@ -36,7 +39,7 @@ static const uint8_t *find_sync_neon(const uint8_t *at, const uint8_t *end)
 
 const struct simd_routines *const *simd_choices(void)
 {
-    static const struct simd_routines neon = {"neon", unpack_neon, find_sync_neon};
+    static const struct simd_routines neon = {"neon", restore_neon, find_sync_neon};
     static const struct simd_routines *const choices[] = {&neon, &simd_plain, NULL};
     return choices;
 }

@@ -11,6 +11,14 @@ enum {
     SYNC_SIZE = 12
 };
 
+/* Returns the list's new length. It has no branch, since nothing predicts where IDs come. */
+static inline size_t list_if_ids(struct frame_with_ids *found, size_t length, size_t index,
+                                 unsigned id_bytes)
+{
+    found[length] = (struct frame_with_ids){(uint16_t)id_bytes, (uint16_t)index};
+    return length + (id_bytes != 0);
+}
+
 static inline bool is_sync(const uint8_t *at)
 {
     static const uint8_t sync[SYNC_SIZE] = {[SYNC_SIZE - 1] = 0x80};
