@@ -4,19 +4,30 @@
 #include <unistd.h>
 
 enum {
-    /* Earlier buffers are sent singly, which shows whether descriptors reach the daemon. */
-    FIRST_GATHERED = 32,
-    SMALL_BYTES = 256 << 10,
-    BATCH_BYTES = 1 << 20,
+    /*
+     * Buffers are sent singly until there have been this many, or this many bytes. That shows
+     * whether descriptors reach the daemon, and lets decoding start at once.
+     */
+    SINGLE_BUFFERS = 31,
+    SINGLE_BYTES = 1 << 20,
+    BATCH_BYTES = 3 << 20,
     BATCH_BUFFERS = 100,
 };
+
+static bool goes_singly(struct gather *gather, uint64_t size)
+{
+    if (gather->single_buffers >= SINGLE_BUFFERS || gather->single_bytes >= SINGLE_BYTES)
+        return size > BATCH_BYTES;
+    gather->single_buffers++;
+    gather->single_bytes += size;
+    return true;
+}
 
 bool gather_add(struct gather *gather, json_t *parameters, struct auxtrace_bytes bytes)
 {
     struct stat file;
     /* A file with no name is scratch space, which its writer will use again. */
-    if (!gather->is_allowed || bytes.data || bytes.size == 0 ||
-        ++gather->offered < FIRST_GATHERED || bytes.size > SMALL_BYTES ||
+    if (!gather->is_allowed || bytes.data || bytes.size == 0 || goes_singly(gather, bytes.size) ||
         fstat(bytes.fd, &file) != 0 || file.st_nlink == 0)
         return false;
     if (!gather->buffers) {

@@ -1,6 +1,6 @@
 /*
- * Gathers small AUX buffers of one file into a single AddAuxBatch call. A round trip takes about as
- * long as decoding 32 KiB, so with a call for each buffer the daemon's workers would mostly wait.
+ * Gathers AUX buffers of one file into a single AddAuxBatch call. A round trip wakes four threads,
+ * and costs about as much as reading 1 MiB.
  * It belongs to one agent, and to that agent's thread.
  */
 #pragma once
@@ -13,7 +13,8 @@
 /* A zeroed one gathers nothing. */
 struct gather {
     bool is_allowed;
-    unsigned offered;
+    unsigned single_buffers;
+    uint64_t single_bytes;
     json_t *buffers; /* NULL while there is none */
     uint64_t bytes;
     int fd;
