@@ -1,11 +1,11 @@
 #include "build_config.h"
+#include "daemon/base/heap.h"
 #include "daemon/base/log.h"
 #include "daemon/image/debug_info.h"
 #include "daemon/names/services/service.h"
 #include "daemon/server/server.h"
 
 #include <jansson.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,7 +68,7 @@ static bool parse_flags(struct flags *flags, int argc, char **argv, GError **err
     return !*error;
 }
 
-static void prepare_process(void)
+static void prepare_process(bool is_private)
 {
     (void)signal(SIGPIPE, SIG_IGN);
     struct rlimit files;
@@ -76,9 +76,7 @@ static void prepare_process(void)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    /* Flows and replies come and go by the thousand; fresh pages for each would cost faults. */
-    mallopt(M_MMAP_THRESHOLD, 8 << 20);
-    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    heap_configure(is_private);
     json_object_seed(0); /* before there are threads to race for it */
 }
 
@@ -106,7 +104,7 @@ static bool run(const struct flags *flags, GError **error)
         log_set_threshold(LOG_WARNING);
         debug_info_leave_in_files();
     }
-    prepare_process();
+    prepare_process(flags->is_private);
     return server_run(config, &flags->source, (const void *)sockets->data, sockets->len, error);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/base/pool.h"
 
 #include "daemon/base/cpu_time.h"
+#include "daemon/base/heap.h"
 #include "daemon/base/lock.h"
 
 #include <stdbool.h>
@@ -84,6 +85,7 @@ static void *work(void *argument)
 {
     struct pool *pool = argument;
     pthread_setname_np(pthread_self(), "worker");
+    heap_prepare_thread();
     WITH_MUTEX(&pool->lock);
     for (struct pool_share *share = NULL; (share = next_share(pool)) || !pool->stopping;) {
         if (!share) {

@@ -22,6 +22,7 @@ daemon_sources += files(
   'coresight/opencsd/etm3.c',
   'coresight/opencsd/guard.c',
   'coresight/opencsd/leaks.c',
+  'coresight/opencsd/library.c',
   'coresight/opencsd/tree.c',
   'coresight/simd/host_aarch64.c',
   'coresight/simd/host_x86_64.c',
@@ -39,4 +40,11 @@ daemon_sources += files(
   'protocol.c',
 )
 
-daemon_dependencies += [cc.find_library('opencsd_c_api'), cc.find_library('opencsd')]
+# OpenCSD is loaded when it is first needed, and must then find the method that leaks.c replaces.
+cc.has_header('opencsd/c_api/opencsd_c_api.h', required: true)
+opencsd_link_args = ['-Wl,--export-dynamic-symbol=_ZN22ocsdDefaultErrorLogger19RegisterErrorSource*']
+if get_option('b_sanitize') != 'none'
+  # A sanitizer can follow C++ exceptions only if libstdc++ is there from the start.
+  opencsd_link_args += '-Wl,--push-state,--no-as-needed,-lopencsd,--pop-state'
+endif
+daemon_dependencies += declare_dependency(link_args: opencsd_link_args)

@@ -19,4 +19,4 @@ foreach name : ['libdw', 'capstone']
   daemon_dependencies += headers.partial_dependency(compile_args: true, includes: true)
 endforeach
 
-daemon_dependencies += [cc.find_library('iberty'), cc.find_library('dl', required: false)]
+daemon_dependencies += [cc.find_library('iberty')]

@@ -22,7 +22,11 @@ daemon_sources += files(
   'transport/receive_buffer.c',
   'transport/request.c',
   'transport/send_queue.c',
+  'transport/systemd.c',
   'users.c',
 )
 
-daemon_dependencies += [dependency('libevent_core'), dependency('libsystemd')]
+daemon_dependencies += dependency('libevent_core')
+
+# Only the header: the library is loaded if systemd has started the daemon.
+daemon_dependencies += dependency('libsystemd').partial_dependency(compile_args: true, includes: true)

@@ -5,6 +5,7 @@
 #include "daemon/image/registry.h"
 #include "daemon/server/methods/methods.h"
 #include "daemon/server/transport/listener.h"
+#include "daemon/server/transport/systemd.h"
 #include "daemon/server/users.h"
 
 #include <inttypes.h>
@@ -12,7 +13,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 static const struct timeval tick_interval = {.tv_usec = 100000};
@@ -146,13 +146,13 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
     if (server->watchdog_interval > 0 &&
         (uint64_t)(now - server->last_watchdog) >= server->watchdog_interval / 4) {
         server->last_watchdog = now;
-        sd_notify(false, "WATCHDOG=1");
+        systemd_notify("WATCHDOG=1");
     }
 }
 
 static void reload(struct server *server)
 {
-    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, g_get_monotonic_time());
+    systemd_notify("RELOADING=1\nMONOTONIC_USEC=%" PRId64, g_get_monotonic_time());
     g_autoptr(GError) error = NULL;
     struct config *config = config_load(server->source, &error);
     if (config) {
@@ -167,7 +167,7 @@ static void reload(struct server *server)
     } else {
         log_line(LOG_ERR, "%s; the old configuration stays", error->message);
     }
-    sd_notify(false, "READY=1");
+    systemd_notify("READY=1");
 }
 
 static void on_overdue(int number G_GNUC_UNUSED)
@@ -199,7 +199,7 @@ static void on_signal(evutil_socket_t number, short what G_GNUC_UNUSED, void *us
     limit_exit(server);
     if (!server->drain_began) {
         log_line(LOG_INFO, "draining");
-        sd_notify(false, "STOPPING=1");
+        systemd_notify("STOPPING=1");
         server->drain_began = g_get_monotonic_time();
         g_clear_pointer(&server->listener, listener_free);
         event_add(server->tick, &draining_tick_interval);
@@ -218,9 +218,9 @@ static unsigned count_workers(const struct config *config)
 
 static void serve(struct server *server)
 {
-    sd_watchdog_enabled(false, &server->watchdog_interval);
+    server->watchdog_interval = systemd_watchdog_interval();
     if (server->listener)
-        sd_notify(false, "READY=1");
+        systemd_notify("READY=1");
     lock_rank_enter(LOCK_EVENT_LOOP);
     if (server->listener || g_hash_table_size(server->peers) > 0)
         event_base_dispatch(server->host.loop);

@@ -214,3 +214,10 @@ def test_samples_stops_waiting_when_its_reader_leaves(daemon, auxtrace_path):
         assert "disconnected" in samples.stdout.readline()
         samples.stdout.close()
         assert samples.wait(TIMEOUT) == 0
+
+
+@pytest.mark.unsanitized
+def test_it_starts_without_the_libraries_that_it_may_not_need(auxtraced_path):
+    libraries = subprocess.check_output(["ldd", auxtraced_path], text=True)
+    assert "libjansson" in libraries
+    assert not any(name in libraries for name in ("opencsd", "stdc++", "systemd"))

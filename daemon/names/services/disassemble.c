@@ -1,5 +1,6 @@
 /* One instruction as text, by Capstone. */
 #include "daemon/arch/arch.h"
+#include "daemon/base/library.h"
 #include "daemon/names/services/service.h"
 
 #include <capstone.h>
@@ -19,8 +20,8 @@ static bool load(GError **error)
         {"cs_disasm", &capstone.disassemble},
         {"cs_free", &capstone.free},
     };
-    if (!service_load_library("libcapstone.so." G_STRINGIFY(CS_API_MAJOR), functions,
-                              G_N_ELEMENTS(functions), error))
+    if (!library_load("libcapstone.so." G_STRINGIFY(CS_API_MAJOR), functions,
+                      G_N_ELEMENTS(functions), error))
         return false;
     for (enum instruction_set mode = 0; mode < INSTRUCTION_SET_COUNT; mode++) {
         const struct arch_mode *known = &arch_of(mode)->modes[mode];

@@ -1,4 +1,5 @@
 /* Source lines and inlined functions of one image, by libdw. */
+#include "daemon/base/library.h"
 #include "daemon/image/ranges.h"
 #include "daemon/names/services/service.h"
 
@@ -57,7 +58,7 @@ static bool load(GError **error)
         LIBDW_FUNCTIONS(ENTRY)
 #undef ENTRY
     };
-    return service_load_library("libdw.so.1", functions, G_N_ELEMENTS(functions), error);
+    return library_load("libdw.so.1", functions, G_N_ELEMENTS(functions), error);
 }
 
 /*

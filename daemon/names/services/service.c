@@ -2,7 +2,6 @@
 
 #include "daemon/base/fault.h"
 
-#include <dlfcn.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -16,18 +15,6 @@ enum {
     BASE_MEMORY = 256 << 20,
     BYTES_PER_MILLISECOND = 256 << 10,
 };
-
-bool service_load_library(const char *file, const struct library_function *functions, size_t count,
-                          GError **error)
-{
-    void *library = dlopen(file, RTLD_NOW);
-    for (size_t i = 0; library && i < count; i++) {
-        void *address = dlsym(library, functions[i].name);
-        memcpy(functions[i].pointer, &address, sizeof address);
-        library = address ? library : NULL;
-    }
-    return library || FAIL(error, FAULT_BAD_INPUT, "%s", dlerror());
-}
 
 static bool set_limit(int resource, rlim_t value)
 {

@@ -42,11 +42,3 @@ enum demangle_form {
     DEMANGLE_AS_PERF = 'n',
     DEMANGLE_WITH_PARAMETERS = 'p',
 };
-
-struct library_function {
-    const char *name;
-    void *pointer; /* to where its address goes */
-};
-
-bool service_load_library(const char *file, const struct library_function *functions, size_t count,
-                          GError **error);

@@ -1,6 +1,7 @@
 #include "daemon/server/transport/listener.h"
 
 #include "daemon/base/log.h"
+#include "daemon/server/transport/systemd.h"
 #include "proto/wire.h"
 
 #include <errno.h>
@@ -8,7 +9,6 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 static const struct timeval retry_delay = {.tv_usec = 100000};
@@ -84,8 +84,9 @@ static int make_socket(const char *path, mode_t mode, GError **error)
 
 static int inherit_socket(int count, GError **error)
 {
-    if (count == 1 && sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) > 0)
-        return SD_LISTEN_FDS_START;
+    int fd = count == 1 ? systemd_first_socket() : -1;
+    if (fd >= 0)
+        return fd;
     return fail(error, "what systemd passed", "it is not one listening Unix stream socket");
 }
 
@@ -140,7 +141,7 @@ struct listener *listener_new(struct event_base *loop, const char *path, mode_t 
                               void (*on_accept)(void *user_data, int fd), void *user_data,
                               GError **error)
 {
-    int inherited = sd_listen_fds(true);
+    int inherited = systemd_take_descriptors();
     int fd = inherited > 0 ? inherit_socket(inherited, error) : make_socket(path, mode, error);
     if (fd < 0)
         return NULL;

@@ -4,6 +4,7 @@
 #include "daemon/decode/coresight/etm4/decoder.h"
 #include "daemon/decode/coresight/etm4/reader.h"
 #include "daemon/decode/coresight/opencsd/etm3.h"
+#include "daemon/decode/coresight/opencsd/library.h"
 #include "daemon/decode/coresight/opencsd/tree.h"
 
 #include <string.h>
@@ -298,7 +299,7 @@ static bool feed_packet(struct opencsd *opencsd, const struct etm4_packet *packe
             return feed_unseen(opencsd, packet->count);
     }
     if (packet->type == ETM4_COMMIT && reader->config.max_speculation > 0) {
-        if (header == HEADER_COMMIT || ocsd_get_version() >= VERSION_WITH_ALL_COMMITS)
+        if (header == HEADER_COMMIT || ocsd.get_version() >= VERSION_WITH_ALL_COMMITS)
             return feed_commits(opencsd, packet->count);
         opencsd->has_missed_commits |= packet->count > 0;
     }

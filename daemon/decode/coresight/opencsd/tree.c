@@ -3,6 +3,7 @@
 #include "daemon/base/lock.h"
 #include "daemon/decode/coresight/opencsd/guard.h"
 #include "daemon/decode/coresight/opencsd/leaks.h"
+#include "daemon/decode/coresight/opencsd/library.h"
 
 /* The library may be storing all the trace that it has not reported on. These limit how much. */
 enum {
@@ -89,7 +90,7 @@ static ocsd_arch_version_t architecture_of(const struct etm_unit *unit)
 bool opencsd_miscounts_exception_returns(const struct etm_unit *unit)
 {
     return unit->core_kind == CORE_KIND_M && architecture_of(unit) != ARCH_V7 &&
-           ocsd_get_version() < VERSION_COUNTING_EXCEPTION_RETURNS;
+           ocsd.get_version() < VERSION_COUNTING_EXCEPTION_RETURNS;
 }
 
 /*
@@ -133,21 +134,15 @@ static ocsd_err_t add_decoder(dcd_tree_handle_t handle, const struct etm_unit *u
         [ETM_VERSION_ETE] = {OCSD_BUILTIN_DCD_ETMV4I, &etm4},
     };
     uint8_t id = 0;
-    return ocsd_dt_create_decoder(handle, decoders[unit->version].name, flags,
+    return ocsd.dt_create_decoder(handle, decoders[unit->version].name, flags,
                                   decoders[unit->version].config, &id);
 }
 
 /* The last page is left out, as address arithmetic in the library's cache overflows there. */
 static ocsd_err_t add_memory(struct opencsd_tree *tree)
 {
-    return ocsd_dt_add_callback_mem_acc(tree->handle, 0, UINT64_MAX - 4096, OCSD_MEM_SPACE_ANY,
+    return ocsd.dt_add_callback_mem_acc(tree->handle, 0, UINT64_MAX - 4096, OCSD_MEM_SPACE_ANY,
                                         on_memory, tree);
-}
-
-/* Otherwise every error, on any thread, is written to one shared string. */
-static void silence_library(void)
-{
-    ocsd_def_errlog_init(OCSD_ERR_SEV_NONE, 0);
 }
 
 /*
@@ -172,12 +167,12 @@ static bool add_decoders(struct opencsd_tree *tree, const struct etm_unit *unit)
     int flags = OCSD_CREATE_FLG_FULL_DECODER | OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS;
     if (!etm_unit_is_v4(unit))
         return add_decoder(tree->handle, unit, flags) == OCSD_OK &&
-               ocsd_dt_attach_packet_callback(tree->handle, 0, OCSD_C_API_CB_PKT_MON,
+               ocsd.dt_attach_packet_callback(tree->handle, 0, OCSD_C_API_CB_PKT_MON,
                                               (void *)on_older_packet, tree) == OCSD_OK;
-    tree->pre_parser = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+    tree->pre_parser = ocsd.create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
     return unit->trcidr8 <= GUARD_MAX_SPECULATION && tree->pre_parser &&
            add_decoder(tree->pre_parser, unit, OCSD_CREATE_FLG_PACKET_PROC) == OCSD_OK &&
-           ocsd_dt_attach_packet_callback(tree->pre_parser, 0, OCSD_C_API_CB_PKT_SINK,
+           ocsd.dt_attach_packet_callback(tree->pre_parser, 0, OCSD_C_API_CB_PKT_SINK,
                                           (void *)on_pre_parsed_packet, &tree->guard) == OCSD_OK &&
            add_decoder(tree->handle, unit, flags | ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS) == OCSD_OK;
 }
@@ -185,8 +180,8 @@ static bool add_decoders(struct opencsd_tree *tree, const struct etm_unit *unit)
 struct opencsd_tree *opencsd_tree_new(const struct etm_unit *unit,
                                       const struct opencsd_callbacks *callbacks, void *user_data)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, silence_library);
+    if (!opencsd_library_load())
+        return NULL;
     struct opencsd_tree *tree = g_new(struct opencsd_tree, 1);
     *tree = (struct opencsd_tree){
         .guard = {.max_speculation = unit->trcidr8},
@@ -195,7 +190,7 @@ struct opencsd_tree *opencsd_tree_new(const struct etm_unit *unit,
     bool is_made = false;
     {
         WITH_MUTEX(&library_lock);
-        tree->handle = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
+        tree->handle = ocsd.create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0);
         is_made = tree->handle && add_decoders(tree, unit) &&
                   element_sink_attach(&tree->sink, tree->handle, on_element, tree) &&
                   add_memory(tree) == OCSD_OK;
@@ -216,9 +211,9 @@ void opencsd_tree_free(struct opencsd_tree *tree)
         return;
     WITH_MUTEX(&library_lock);
     if (tree->pre_parser)
-        ocsd_destroy_dcd_tree(tree->pre_parser);
+        ocsd.destroy_dcd_tree(tree->pre_parser);
     if (tree->handle)
-        ocsd_destroy_dcd_tree(tree->handle);
+        ocsd.destroy_dcd_tree(tree->handle);
     g_free(tree);
 }
 
@@ -228,7 +223,7 @@ static bool process(dcd_tree_handle_t handle, ocsd_trc_index_t index, const uint
 {
     uint32_t used = 0;
     ocsd_datapath_resp_t response =
-        ocsd_dt_process_data(handle, OCSD_OP_DATA, index, size, bytes, &used);
+        ocsd.dt_process_data(handle, OCSD_OP_DATA, index, size, bytes, &used);
     return OCSD_DATA_RESP_IS_CONT(response) && used == size;
 }
 
@@ -250,14 +245,14 @@ ocsd_trc_index_t opencsd_tree_index(const struct opencsd_tree *tree)
 
 void opencsd_tree_end(struct opencsd_tree *tree)
 {
-    ocsd_dt_process_data(tree->handle, OCSD_OP_EOT, 0, 0, NULL, NULL);
+    ocsd.dt_process_data(tree->handle, OCSD_OP_EOT, 0, 0, NULL, NULL);
 }
 
 void opencsd_tree_reset(struct opencsd_tree *tree)
 {
-    ocsd_dt_process_data(tree->handle, OCSD_OP_RESET, 0, 0, NULL, NULL);
+    ocsd.dt_process_data(tree->handle, OCSD_OP_RESET, 0, 0, NULL, NULL);
     if (tree->pre_parser)
-        ocsd_dt_process_data(tree->pre_parser, OCSD_OP_RESET, 0, 0, NULL, NULL);
+        ocsd.dt_process_data(tree->pre_parser, OCSD_OP_RESET, 0, 0, NULL, NULL);
     tree->guard = (struct guard){.max_speculation = tree->guard.max_speculation};
     tree->index = tree->last_reported = 0;
 }
@@ -265,6 +260,6 @@ void opencsd_tree_reset(struct opencsd_tree *tree)
 void opencsd_tree_forget_memory(struct opencsd_tree *tree)
 {
     WITH_MUTEX(&library_lock);
-    ocsd_dt_remove_mem_acc(tree->handle, 0, OCSD_MEM_SPACE_ANY);
+    ocsd.dt_remove_mem_acc(tree->handle, 0, OCSD_MEM_SPACE_ANY);
     add_memory(tree);
 }

@@ -1,0 +1,46 @@
+#include "daemon/base/heap.h"
+
+#include <malloc.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum {
+    HUGE_PAGE_BYTES = 2 << 20,
+    /* glibc maps a larger block by itself, and allows no threshold of 32 MiB or more. */
+    LARGEST_HEAP_BLOCK = 31 << 20,
+    /* Together, these are nearly all of the 64 MiB that glibc sets aside for a thread's heap. */
+    ADVISED_BLOCKS = 2,
+    ADVISED_BLOCK_BYTES = 30 << 20,
+};
+
+static bool uses_huge_pages;
+
+void heap_configure(bool use_huge_pages)
+{
+    /* Flows and replies come and go by the thousand; fresh pages for each would cost faults. */
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    /* This fails if malloc is not glibc's, as under a sanitizer. */
+    bool is_set = mallopt(M_MMAP_THRESHOLD, use_huge_pages ? LARGEST_HEAP_BLOCK : 8 << 20) == 1;
+    uses_huge_pages = use_huge_pages && is_set;
+}
+
+/*
+ * glibc cannot be told to use huge pages for a thread's heap. But advice stays with the addresses
+ * of a block that has been freed, and later blocks are put there. The heap's start keeps its small
+ * pages, so a thread that allocates little costs little.
+ */
+void heap_prepare_thread(void)
+{
+    if (!uses_huge_pages)
+        return;
+    char *blocks[ADVISED_BLOCKS];
+    for (size_t i = 0; i < ADVISED_BLOCKS; i++)
+        blocks[i] = malloc(ADVISED_BLOCK_BYTES);
+    for (size_t i = 0; i < ADVISED_BLOCKS; i++) {
+        size_t skipped = -(uintptr_t)blocks[i] % HUGE_PAGE_BYTES;
+        if (blocks[i])
+            madvise(blocks[i] + skipped, ADVISED_BLOCK_BYTES - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+        free(blocks[i]);
+    }
+}
