@@ -66,7 +66,7 @@ class Commands(NamedTuple):
             clock = f"{usage.clock_seconds:.3f}"
             return [recording.name, size, _cpu(runs), rate, *against, clock, *_shares(runs)]
 
-        title = f"`auxtrace {work.auxtrace}` beside `perf script {work.script.arguments}`"
+        title = f"{self._name(work.auxtrace)} beside `perf script {work.script.arguments}`"
         head = ["Recording", "Trace, MB", "CPU, s", "MB/s for one core", "perf's CPU, s"]
         head += ["Against perf", "Clock, s", *_SHARES_HEAD]
         self.report.table(title, head, map(row, recordings))
@@ -80,7 +80,7 @@ class Commands(NamedTuple):
             return [recording.name, _cpu(report), _cpu(pprof), judged, *_shares(pprof)]
 
         head = ["Recording", "`report`'s CPU, s", "CPU, s", "Against `report`", *_SHARES_HEAD]
-        self.report.table("`auxtrace export --format pprof`", head, map(row, recordings))
+        self.report.table(self._name("export --format pprof"), head, map(row, recordings))
 
     def workers(self, recordings: Sequence[Recording]) -> None:
         def row(recording: Recording) -> list[str]:
@@ -92,7 +92,10 @@ class Commands(NamedTuple):
             return [recording.name, *times, self.report.at_least(gain, *floor)]
 
         head = ["Recording", "One worker: clock (CPU), s", "Two workers", "Gain by the clock"]
-        self.report.table("`auxtrace report` with two workers", head, map(row, recordings))
+        self.report.table(f"{self._name('report')} with two workers", head, map(row, recordings))
+
+    def _name(self, work: str) -> str:
+        return f"`{' '.join(['auxtrace', work, *self.flags])}`"
 
     def _command(self, work: str, recording: Recording) -> list[object]:
         return [self.client.program, *work.split(), *recording.arguments, *self.flags]

@@ -1,25 +1,32 @@
 """The benchmark's command line."""
 
 import argparse
-import json
 import os
 import platform
 import re
-import subprocess
 import sys
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
+from subprocess import SubprocessError
 
 from testbed.client import Client
 from testbed.paths import PROGRAMS
 
-from . import agent, memory, perf, recordings
+from . import agent, forwarding, memory, perf, recordings
 from .commands import WORKS, Commands
 from .live import Live, Program
 from .recordings import REFERENCE_NAMES, Recording
+from .repeats import Repeats, Unsuitable
 from .report import Report
 
-PARTS = (*WORKS, "pprof", "workers", "memory", "latency", "scaling", "record")
-_ONLY_ON = {"branches": ["bench"], "callchains": ["bench"]}
+PARTS = (*WORKS, "pprof", "workers", "memory", "pushes", "forward", "latency", "scaling", "record")
+_ONLY_ON = {
+    "branches": ["bench"],
+    "callchains": ["bench"],
+    "pushes": ["shell"],
+    "forward": ["python", "shell"],
+}
 """The parts that do not take every reference recording."""
 
 
@@ -40,11 +47,12 @@ def _parse_options() -> argparse.Namespace:
     add("--perf-times", metavar="FILE", type=Path, help="keep perf's times here, and reuse them")
     add("--workers", metavar="N", help="for the commands that are timed")
     add("--decoder", metavar="NAME", help="the same")
+    add("--pushes", metavar="N", type=int, default=200, help="into one capture (200)")
     add("--megabytes", metavar="N", type=float, default=32, help="of its own recordings (32)")
     add("--seconds", metavar="N", type=float, default=30, help="to record each machine (30)")
     options = parser.parse_intermixed_args()
-    if min(options.runs, options.perf_runs) < 1 or options.megabytes < 0.25:
-        parser.error("it needs at least one run, and 0.25 megabytes")
+    if min(options.runs, options.perf_runs) < 1 or options.pushes < 2 or options.megabytes < 0.25:
+        parser.error("it needs at least one run, two pushes and 0.25 megabytes")
     for name in options.given:
         if name not in REFERENCE_NAMES and not Path(name).exists():
             parser.error(f"there is no {name}")
@@ -57,7 +65,7 @@ def _machine() -> str:
     return f"{cores} cores of {' '.join([platform.machine(), *models[:1]])}"
 
 
-def _inputs(options: argparse.Namespace, part: str, report: Report) -> list[Recording]:
+def _inputs(options: argparse.Namespace, report: Report, part: str) -> list[Recording]:
     names = options.given or _ONLY_ON.get(part, REFERENCE_NAMES)
     wanted = [name for name in names if name in REFERENCE_NAMES]
     reference = recordings.reference() if wanted else {}
@@ -73,49 +81,61 @@ def _inputs(options: argparse.Namespace, part: str, report: Report) -> list[Reco
     ]
 
 
-def _run(options: argparse.Namespace, report: Report) -> None:
-    client, size = Client(PROGRAMS / "auxtrace"), options.megabytes
+def _can_repeat(recording: Recording, report: Report) -> bool:
+    try:
+        Repeats(recording.data)
+    except Unsuitable as reason:
+        report.note(f"{recording.name} cannot be repeated in one capture, as {reason}.")
+        return False
+    return True
+
+
+def _parts(options: argparse.Namespace, report: Report) -> dict[str, Callable[[], None]]:
+    client, size, runs = Client(PROGRAMS / "auxtrace"), options.megabytes, options.runs
     flags = [f"--{key}={value}" for key in ("workers", "decoder") if (value := vars(options)[key])]
-    commands = Commands(report, client, options.runs, flags)
-    live = Live(report, PROGRAMS / "auxtraced", options.runs)
-    parts = options.part or PARTS
+    commands = Commands(report, client, runs, flags)
+    live = Live(report, PROGRAMS / "auxtraced", runs)
+    inputs = partial(_inputs, options, report)
 
-    def inputs(part: str) -> list[Recording]:
-        return _inputs(options, part, report)
+    def repeatable(part: str) -> list[Recording]:
+        return [recording for recording in inputs(part) if _can_repeat(recording, report)]
 
-    load = f"with a load of {os.getloadavg()[0]:.1f}"
-    report.note(f"On {_machine()}, {load}. Times are medians of {options.runs} runs.")
-    if flags:
-        report.note(f"The commands that are timed get `{' '.join(flags)}`.")
-    if works := [name for name in WORKS if name in parts]:
-        peer, about = perf.find(options.perf, options.perf_runs, options.perf_times)
+    @cache
+    def peer() -> perf.Perf | None:
+        found, about = perf.find(options.perf, options.perf_runs, options.perf_times)
         report.note(about)
-        for name in works:
-            commands.beside_perf(name, inputs(name), peer)
-    if "pprof" in parts:
-        commands.pprof(inputs("pprof"))
-    if "workers" in parts:
-        commands.workers(inputs("workers"))
-    if "memory" in parts:
-        memory.peaks(report, client, inputs("memory"))
-    if "latency" in parts:
-        live.latency(Program(recordings.one_thread(size)))
-    if "scaling" in parts:
-        live.scaling(Program(recordings.one_thread(size / 256)))
-    if "record" in parts:
-        agent.measure(report, options.seconds)
+        return found
+
+    def beside_perf(work: str) -> None:
+        commands.beside_perf(work, inputs(work), peer())
+
+    return {
+        **{work: partial(beside_perf, work) for work in WORKS},
+        "pprof": lambda: commands.pprof(inputs("pprof")),
+        "workers": lambda: commands.workers(inputs("workers")),
+        "memory": lambda: memory.peaks(report, client, inputs("memory")),
+        "pushes": lambda: memory.pushes(report, client, repeatable("pushes"), options.pushes),
+        "forward": lambda: forwarding.measure(report, client, repeatable("forward"), runs),
+        "latency": lambda: live.latency(Program(recordings.one_thread(size))),
+        "scaling": lambda: live.scaling(Program(recordings.one_thread(size / 256))),
+        "record": lambda: agent.measure(report, options.seconds),
+    }
 
 
 def main() -> int:
     options, report = _parse_options(), Report()
     os.environ["DEBUGINFOD_URLS"] = ""  # otherwise the times would include downloads
-    try:
-        _run(options, report)
-    except subprocess.CalledProcessError as error:
-        print(f"bench: {error}\n{(error.stderr or b'').decode(errors='replace')}", file=sys.stderr)
-        return 1
-    except (OSError, RuntimeError, json.JSONDecodeError) as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 1
+    load = f"with a load of {os.getloadavg()[0]:.1f}"
+    report.note(f"On {_machine()}, {load}. Runs for each time: {options.runs}.")
+    parts, failed = _parts(options, report), []
+    for name in options.part or PARTS:
+        try:
+            parts[name]()
+        except (AssertionError, OSError, RuntimeError, ValueError, SubprocessError) as error:
+            complaints = (getattr(error, "stderr", None) or b"").decode(errors="replace")
+            print(f"bench: {name}: {error}\n{complaints}".rstrip(), file=sys.stderr)
+            failed.append(name)
     report.note(f"Targets missed: {report.misses}.")
-    return 0
+    if failed:
+        report.note(f"**Parts that failed: {', '.join(failed)}.**")
+    return 1 if failed else 0

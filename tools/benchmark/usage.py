@@ -35,6 +35,16 @@ def own_cpu_seconds(pid: int) -> float:
     return time.clock_gettime(clock.value)
 
 
+def family_cpu_seconds(pid: int) -> float:
+    """The same for a running process together with its helpers, past and present."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    seconds = own_cpu_seconds(pid) + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+            seconds += sum(family_cpu_seconds(int(child)) for child in children.read_text().split())
+    return seconds
+
+
 def written_bytes(pid: int) -> int:
     """What a process has given to write(), with the children that it has waited for."""
     (count,) = re.findall(r"wchar: (\d+)", Path(f"/proc/{pid}/io").read_text())
