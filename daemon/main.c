@@ -71,6 +71,7 @@ static bool parse_flags(struct flags *flags, int argc, char **argv, GError **err
 static void prepare_process(bool is_private)
 {
     (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files also applies to a memfd */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;

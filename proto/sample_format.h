@@ -14,6 +14,16 @@
 #define SAMPLE_BATCH_SEPARATOR ",\n"
 #define SAMPLE_BATCH_TAIL "\n]}}"
 
+/* The keys of a reply whose samples are in shared memory. There, each ends with a newline. */
+#define SHARED_BATCH_KEY "shared"
+#define SHARED_BATCH_KEY_OFFSET "offset"
+#define SHARED_BATCH_KEY_SIZE "size"
+#define SHARED_BATCH_KEY_DROPPED "dropped"
+
+/* What a subscriber may send while its call lasts. Both are white space, which JSON ignores. */
+#define SUBSCRIBER_HEARTBEAT ' '
+#define SUBSCRIBER_RECEIPT '\n'
+
 /* The values of a sample's type. */
 #define SAMPLE_TYPE_BRANCH "branch"
 #define SAMPLE_TYPE_INSTRUCTION "instruction"

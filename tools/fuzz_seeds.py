@@ -317,6 +317,8 @@ def _answers() -> Iterator[bytes]:
         yield json.dumps(value).encode()
     line = json.dumps(sample, separators=(",", ":"))
     yield b'{"continues":true,"parameters":{"samples":[\n%s\n]}}' % line.encode()
+    reply = {"parameters": {"shared": {"offset": 100, "size": len(line) + 1, "dropped": 0}}}
+    yield f"{json.dumps(reply):99}\0{line}\n".encode()
 
 
 _MAKERS: dict[str, Callable[[Path], Iterator[bytes]]] = {

@@ -1,6 +1,7 @@
 #include "client/base/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -11,7 +12,9 @@
 #include "client/base/terminal.h"
 
 enum {
-    PROGRESS_MICROSECONDS = 100000
+    PROGRESS_MICROSECONDS = 100000,
+    /* The most that Linux allows by default. */
+    BULK_PIPE_BYTES = 1 << 20,
 };
 
 struct output *output_new(int fd)
@@ -85,8 +88,19 @@ bool output_flush(struct output *output)
     return !output->failure;
 }
 
-void output_overflow(struct output *output, const char *bytes, size_t length)
+/* A pipe of the usual size makes its two ends wake each other for every 64 KiB. */
+static void widen_pipe(int fd)
 {
+    int size = fcntl(fd, F_GETPIPE_SZ);
+    if (size > 0 && size < BULK_PIPE_BYTES)
+        fcntl(fd, F_SETPIPE_SZ, BULK_PIPE_BYTES);
+}
+
+void output_bulk(struct output *output, const char *bytes, size_t length)
+{
+    if (!output->has_had_bulk)
+        widen_pipe(output->fd);
+    output->has_had_bulk = true;
     output_flush(output);
     write_all(output, bytes, length);
 }

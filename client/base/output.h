@@ -19,6 +19,7 @@ struct output {
     int fd;
     int failure; /* an errno, or 0 */
     bool is_terminal;
+    bool has_had_bulk;
     /* Optional. It is called whenever the reader takes some output, even in the middle of a write.
      */
     void (*on_progress)(void *user_data);
@@ -33,13 +34,13 @@ struct output *output_new(int fd);
 /* False if this or any earlier write failed. */
 bool output_flush(struct output *output);
 
-/* The slow half of output_bytes(), for bytes that do not fit in the buffer. */
-void output_overflow(struct output *output, const char *bytes, size_t length);
+/* Writes many bytes at once, without copying them to the buffer. */
+void output_bulk(struct output *output, const char *bytes, size_t length);
 
 static inline void output_bytes(struct output *output, const char *bytes, size_t length)
 {
     if (G_UNLIKELY(length > OUTPUT_BUFFER_BYTES - output->used)) {
-        output_overflow(output, bytes, length);
+        output_bulk(output, bytes, length);
         return;
     }
     memcpy(output->buffer + output->used, bytes, length);

@@ -32,13 +32,9 @@ static void say_dropped(struct printer *printer)
 }
 
 /* Drops are also reported as they happen, since following all captures ends only with a signal. */
-static void count_dropped(struct printer *printer, struct json_span sample)
+static void count_dropped(struct printer *printer, uint64_t dropped)
 {
-    if (!sample_is_gap(sample))
-        return;
-    struct sample_members members;
-    sample_members_read(sample, &members);
-    printer->dropped += json_span_integer(members.values[KEY_SAMPLES], 0);
+    printer->dropped += dropped;
     if (printer->dropped > printer->said_dropped &&
         g_get_monotonic_time() - printer->said_at >= QUIET_MICROSECONDS)
         say_dropped(printer);
@@ -47,8 +43,19 @@ static void count_dropped(struct printer *printer, struct json_span sample)
 static void print_sample(struct json_span sample, void *user_data)
 {
     struct printer *printer = user_data;
-    count_dropped(printer, sample);
+    if (sample_is_gap(sample)) {
+        struct sample_members members;
+        sample_members_read(sample, &members);
+        count_dropped(printer, json_span_integer(members.values[KEY_SAMPLES], 0));
+    }
     printer->write(printer->output, sample, printer->fields);
+}
+
+static void print_lines(struct json_span lines, uint64_t dropped, void *user_data)
+{
+    struct printer *printer = user_data;
+    count_dropped(printer, dropped);
+    output_bulk(printer->output, lines.at, lines.length);
 }
 
 static bool run(struct session *session, struct output *output, GError **error)
@@ -70,9 +77,10 @@ static bool run(struct session *session, struct output *output, GError **error)
         .fields = options->fields,
         .write = options->json ? sample_json_write : sample_text_write,
     };
+    bool is_verbatim = options->json && sample_json_is_verbatim(output, options->fields);
+    struct sample_handlers handlers = {print_sample, is_verbatim ? print_lines : NULL, &printer};
     bool followed = follow_samples(
-        session, &(struct follow_request){parameters, print_sample, &printer, output, "--time"},
-        error);
+        session, &(struct follow_request){parameters, handlers, output, "--time"}, error);
     say_dropped(&printer);
     return followed;
 }

@@ -204,7 +204,9 @@ struct sample_log *sample_log_collect(struct session *session, const char *what,
     json_object_set_new(parameters, "needs_from", json_integer(MAX(log->time_from, 0)));
     if (!query_require_future(session, what, error) ||
         !follow_samples(
-            session, &(struct follow_request){parameters, add_sample, log, output, what}, error) ||
+            session,
+            &(struct follow_request){parameters, {add_sample, .user_data = log}, output, what},
+            error) ||
         !spool_file_check(&log->file, error))
         return NULL;
     g_array_sort(log->threads.rows, compare_threads);

@@ -18,6 +18,7 @@ enum {
 struct connection {
     int fd;
     bool is_nonblocking;
+    int *passed_fd; /* where to put a descriptor that arrives; NULL to refuse one */
 
     GString *unsent; /* NULL when empty, since one call can take many megabytes */
     size_t sent;     /* how much of it has been written */
@@ -195,6 +196,25 @@ static void make_room(struct connection *connection)
     }
 }
 
+static ssize_t receive_some(int fd, struct iovec room, int *passed_fd)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control = {.bytes = {0}};
+    struct msghdr message = {.msg_iov = &room, .msg_iovlen = 1};
+    /* The kernel closes the descriptors that there is no room for. */
+    if (passed_fd && *passed_fd < 0) {
+        message.msg_control = control.bytes;
+        message.msg_controllen = CMSG_LEN(sizeof(int));
+    }
+    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_CMSG_CLOEXEC));
+    if (passed_fd && got > 0 && control.header.cmsg_len == CMSG_LEN(sizeof(int)) &&
+        control.header.cmsg_level == SOL_SOCKET && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(passed_fd, control.bytes + CMSG_LEN(0), sizeof(int));
+    return got;
+}
+
 bool connection_read(struct connection *connection, GError **error)
 {
     if (connection->end - connection->start > MAX_REPLY_BYTES) {
@@ -203,8 +223,8 @@ bool connection_read(struct connection *connection, GError **error)
         return false;
     }
     make_room(connection);
-    ssize_t got =
-        TEMP_FAILURE_RETRY(read(connection->fd, connection->buffer + connection->end, READ_BYTES));
+    struct iovec room = {connection->buffer + connection->end, READ_BYTES};
+    ssize_t got = receive_some(connection->fd, room, connection->passed_fd);
     if (got > 0) {
         connection->end += got;
         return true;
@@ -306,6 +326,16 @@ const char *connection_receive(struct connection *connection, size_t *length, GE
         if (message || !connection_read(connection, error))
             return message;
     }
+}
+
+const char *connection_receive_passed(struct connection *connection, size_t *length, int *fd,
+                                      GError **error)
+{
+    *fd = -1;
+    connection->passed_fd = fd;
+    const char *message = connection_receive(connection, length, error);
+    connection->passed_fd = NULL;
+    return message;
 }
 
 json_t *connection_call(struct connection *connection, const char *method, json_t *parameters,

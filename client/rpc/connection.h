@@ -100,5 +100,9 @@ bool connection_send_call(struct connection *connection, const char *method, jso
 /* Waits for the next message, and gives it as connection_take() does. */
 const char *connection_receive(struct connection *connection, size_t *length, GError **error);
 
+/* The same. Even if it fails, *fd is a descriptor that came, for the caller to close, or -1. */
+const char *connection_receive_passed(struct connection *connection, size_t *length, int *fd,
+                                      GError **error);
+
 /* Waits until there is something to receive. False if the reader of output_fd closes its end. */
 bool connection_wait(struct connection *connection, int output_fd);

@@ -10,24 +10,44 @@
 /* It is given one sample's JSON, which has no terminator and is valid only during the call. */
 typedef void (*subscription_handler)(struct json_span sample, void *user_data);
 
-/* Borrows Subscribe's parameters. Returns once the subscription is in force. */
-bool subscription_start(struct connection *connection, json_t *parameters, GError **error);
+/* It is given whole samples, each with a newline. The gaps among them stand for `dropped` more. */
+typedef void (*subscription_lines_handler)(struct json_span lines, uint64_t dropped,
+                                           void *user_data);
+
+struct sample_handlers {
+    subscription_handler sample;
+    subscription_lines_handler lines; /* optional; it takes large batches in place of `sample` */
+    void *user_data;
+};
+
+/* The daemon puts large batches in memory that it shares, if it can. Zero this to start with. */
+struct subscription {
+    struct connection *connection; /* borrowed */
+    struct json_span memory;
+};
+
+/* Borrows Subscribe's parameters. Returns once the subscription is in force. It can start again. */
+bool subscription_start(struct subscription *subscription, struct connection *connection,
+                        json_t *parameters, GError **error);
+void subscription_clear(struct subscription *subscription);
+
+typedef struct subscription Subscription;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Subscription, subscription_clear)
 
 /*
- * Waits for the next batch, and calls the handler for each sample. After the last batch, *status is
- * the capture's status, for the caller to release; until then it is left alone.
+ * Waits for the next batch, and hands over its samples. After the last batch, *status is the
+ * capture's status, for the caller to release; until then it is left alone.
  */
-bool subscription_receive(struct connection *connection, subscription_handler handler,
-                          void *user_data, json_t **status, GError **error);
+bool subscription_receive(const struct subscription *subscription,
+                          const struct sample_handlers *handlers, json_t **status, GError **error);
 
-/*
- * Tells the daemon that the subscriber is still passing samples on, though it has read none lately.
- * It sends a space, which JSON ignores.
+/* Tells the daemon that the subscriber is still passing samples on, though it has read none lately.
  */
 void subscription_keep_alive(struct connection *connection);
 
 /*
- * Like subscription_receive(), for a NUL-terminated message that the caller has already received.
+ * Like subscription_receive(), for a caller that has subscribed by itself, without shared memory,
+ * and has received a NUL-terminated message.
  */
 bool subscription_read(const char *message, size_t length, subscription_handler handler,
                        void *user_data, json_t **status, GError **error);

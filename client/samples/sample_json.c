@@ -43,6 +43,11 @@ static void write_chosen_members(struct output *output, struct json_span sample,
     output_text(output, "}");
 }
 
+bool sample_json_is_verbatim(const struct output *output, unsigned fields)
+{
+    return (fields & FIELDS_ALL) == FIELDS_ALL && !output->is_terminal;
+}
+
 void sample_json_write(struct output *output, struct json_span sample, unsigned fields)
 {
     if ((fields & FIELDS_ALL) == FIELDS_ALL)

@@ -18,6 +18,13 @@ enum {
     LONGEST_DELAY_MS = 500,
 };
 
+/* One call of follow_samples(). */
+struct follower {
+    struct session *session;
+    const struct follow_request *request;
+    struct subscription *subscription;
+};
+
 /* The pushing thread owns this from its start until it is joined. */
 struct pusher {
     struct session *session;
@@ -42,8 +49,8 @@ static void beat(void *user_data)
 }
 
 /* Gives the handler a gap that stands for whatever is missed while there is no connection. */
-static void mark_disconnection(const struct session *session, subscription_handler handler,
-                               void *user_data)
+static void mark_disconnection(const struct session *session,
+                               const struct sample_handlers *handlers)
 {
     json_t *capture =
         g_strv_length(session->captures) == 1 ? wire_text(session->captures[0]) : NULL;
@@ -52,12 +59,13 @@ static void mark_disconnection(const struct session *session, subscription_handl
         capture, SAMPLE_KEY_CPU, SAMPLE_KEY_PID, SAMPLE_KEY_TID, SAMPLE_KEY_COMM, SAMPLE_KEY_TIME,
         SAMPLE_KEY_REASON, "disconnected", SAMPLE_KEY_LOST, true);
     char *text = json_dumps(gap, JSON_COMPACT | JSON_ENSURE_ASCII);
-    handler((struct json_span){text, strlen(text)}, user_data);
+    handlers->sample((struct json_span){text, strlen(text)}, handlers->user_data);
     free(text);
 }
 
-static bool subscribe_anew(struct session *session, json_t *parameters, GError **error)
+static bool subscribe_anew(const struct follower *follower, GError **error)
 {
+    struct session *session = follower->session;
     struct session *fresh = session_open(session->options, error);
     if (!fresh)
         return false;
@@ -65,7 +73,8 @@ static bool subscribe_anew(struct session *session, json_t *parameters, GError *
     session->queries = session->pushes = fresh->queries;
     fresh->queries = fresh->pushes = lost;
     session_close(fresh, NULL);
-    return subscription_start(session->queries, parameters, error);
+    return subscription_start(follower->subscription, session->queries,
+                              follower->request->parameters, error);
 }
 
 /*
@@ -82,9 +91,9 @@ static bool is_temporary(const GError *error)
  * Replaces the session's connection, and subscribes again. It keeps trying until that works, the
  * daemon refuses the parameters, or the output's reader has left.
  */
-static bool reconnect(struct session *session, json_t *parameters, struct output *output,
-                      GError **error)
+static bool reconnect(const struct follower *follower, GError **error)
 {
+    struct output *output = follower->request->output;
     terminal_say("the daemon has gone; waiting for it");
     for (int delay = FIRST_DELAY_MS;; delay = MIN(2 * delay, LONGEST_DELAY_MS)) {
         struct pollfd reader = {.fd = output->fd};
@@ -93,7 +102,7 @@ static bool reconnect(struct session *session, json_t *parameters, struct output
             return true;
         }
         g_autoptr(GError) failure = NULL;
-        if (subscribe_anew(session, parameters, &failure)) {
+        if (subscribe_anew(follower, &failure)) {
             terminal_say("subscribed again");
             return true;
         }
@@ -104,28 +113,26 @@ static bool reconnect(struct session *session, json_t *parameters, struct output
     }
 }
 
-static bool recover(struct session *session, const struct follow_request *request, GError **error)
+static bool recover(const struct follower *follower, GError **error)
 {
-    if (!session->options->reconnect ||
+    if (!follower->session->options->reconnect ||
         !g_error_matches(*error, CONNECTION_ERROR, CONNECTION_ERROR_LOST))
         return false;
     g_clear_error(error);
-    mark_disconnection(session, request->handle, request->user_data);
-    return !output_flush(request->output) ||
-           reconnect(session, request->parameters, request->output, error);
+    mark_disconnection(follower->session, &follower->request->handlers);
+    return !output_flush(follower->request->output) || reconnect(follower, error);
 }
 
 /* Receives until *status is set to the capture's status, or until the output fails. */
-static bool receive(struct session *session, const struct follow_request *request, json_t **status,
-                    GError **error)
+static bool receive(const struct follower *follower, json_t **status, GError **error)
 {
+    const struct follow_request *request = follower->request;
     struct output *output = request->output;
     while (output_flush(output) && !*status) {
-        if (!connection_wait(session->queries, output->fd))
+        if (!connection_wait(follower->session->queries, output->fd))
             output->failure = EPIPE;
-        else if (!subscription_receive(session->queries, request->handle, request->user_data,
-                                       status, error) &&
-                 !recover(session, request, error))
+        else if (!subscription_receive(follower->subscription, &request->handlers, status, error) &&
+                 !recover(follower, error))
             return false;
     }
     return true;
@@ -141,10 +148,11 @@ static void *push(void *user_data)
     return NULL;
 }
 
-static bool push_and_receive(struct session *session, const struct follow_request *request,
-                             json_t **status, GError **error)
+static bool push_and_receive(const struct follower *follower, json_t **status, GError **error)
 {
-    struct pusher pusher = {.session = session, .show_progress = !request->output->is_terminal};
+    struct session *session = follower->session;
+    struct pusher pusher = {.session = session,
+                            .show_progress = !follower->request->output->is_terminal};
     pthread_t thread;
     int cause = pthread_create(&thread, NULL, push, &pusher);
     if (cause != 0) {
@@ -153,7 +161,7 @@ static bool push_and_receive(struct session *session, const struct follow_reques
         return false;
     }
     g_autoptr(GError) receive_error = NULL;
-    receive(session, request, status, &receive_error);
+    receive(follower, status, &receive_error);
     if (!*status)
         connection_interrupt(session->pushes);
     pthread_join(thread, NULL);
@@ -168,14 +176,13 @@ static bool push_and_receive(struct session *session, const struct follow_reques
     return false;
 }
 
-static bool receive_from_daemon(struct session *session, const struct follow_request *request,
-                                json_t **status, GError **error)
+static bool receive_from_daemon(const struct follower *follower, json_t **status, GError **error)
 {
-    struct output *output = request->output;
-    struct heartbeat heartbeat = {session, g_get_monotonic_time()};
+    struct output *output = follower->request->output;
+    struct heartbeat heartbeat = {follower->session, g_get_monotonic_time()};
     output->on_progress = beat;
     output->user_data = &heartbeat;
-    bool received = receive(session, request, status, error);
+    bool received = receive(follower, status, error);
     output->on_progress = NULL;
     output->user_data = NULL;
     return received;
@@ -217,7 +224,8 @@ bool follow_samples(struct session *session, const struct follow_request *reques
     const char *ended = NULL;
     if (!find_ended(session, &ended, error))
         return false;
-    if (!subscription_start(session->queries, request->parameters, error)) {
+    g_auto(Subscription) subscription = {0};
+    if (!subscription_start(&subscription, session->queries, request->parameters, error)) {
         query_explain_refusal(request->needs_history, error);
         return false;
     }
@@ -231,8 +239,8 @@ bool follow_samples(struct session *session, const struct follow_request *reques
     else if (!session->input)
         terminal_say("subscribed to %s", names);
     g_autoptr(json_t) status = NULL;
-    if (!(session->input ? push_and_receive : receive_from_daemon)(session, request, &status,
-                                                                   error))
+    struct follower follower = {session, request, &subscription};
+    if (!(session->input ? push_and_receive : receive_from_daemon)(&follower, &status, error))
         return false;
     if (status && !request->output->failure)
         say_losses(session, status);

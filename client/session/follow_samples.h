@@ -10,8 +10,7 @@
 /* What to subscribe to, and where the samples go. Everything here is borrowed. */
 struct follow_request {
     json_t *parameters; /* of Subscribe */
-    subscription_handler handle;
-    void *user_data;
+    struct sample_handlers handlers;
     struct output
         *output; /* flushed after each batch; if it fails, following ends without an error */
     const char *needs_history; /* the option to name in the error if the trace is already decoded */

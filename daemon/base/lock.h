@@ -42,6 +42,7 @@ enum lock_rank {
     LOCK_PASS_SUMMARY,
     LOCK_SUBSCRIBER_LIST,
     LOCK_DELIVERY, /* for sending to one subscriber */
+    LOCK_SHARED_SLOTS,
     LOCK_SEND_QUEUE,
     LOCK_SAMPLE_ACCOUNT,
     LOCK_MAILBOX,

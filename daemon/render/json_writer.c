@@ -15,19 +15,24 @@ const char json_digit_pairs[] = "00010203040506070809101112131415161718192021222
 
 void json_writer_clear(struct json_writer *writer)
 {
-    g_clear_pointer(&writer->data, g_free);
-    writer->size = writer->capacity = 0;
+    if (!writer->is_borrowed)
+        g_free(writer->data);
+    *writer = (struct json_writer){.is_for_terminal = writer->is_for_terminal};
 }
 
 void json_writer_grow(struct json_writer *writer, size_t needed)
 {
     size_t roomy = writer->size * (writer->size < SMALL_SIZE ? 8 : 2);
     writer->capacity = MAX(needed, MAX(roomy, FIRST_CAPACITY));
-    writer->data = g_realloc(writer->data, writer->capacity);
+    writer->data = writer->is_borrowed
+                       ? memcpy(g_malloc(writer->capacity), writer->data, writer->size)
+                       : g_realloc(writer->data, writer->capacity);
+    writer->is_borrowed = false;
 }
 
 char *json_writer_take(struct json_writer *writer, size_t *size)
 {
+    g_assert(!writer->is_borrowed);
     *json_writer_reserve(writer, 0) = '\0';
     *size = writer->size + 1;
     /* The text may wait a long time for its reader, so the spare room is given back. */

@@ -25,6 +25,7 @@ struct json_writer {
     char *data; /* with no NUL at the end */
     size_t size;
     size_t capacity;
+    bool is_borrowed; /* `data` is the caller's; text that outgrows it moves to the heap */
     /*
      * Set for samples, which clients print as they come. Strings are then escaped as in struct
      * name, with no control characters left. All other replies have jansson's escapes.
@@ -102,6 +103,7 @@ static inline char *json_put_number(char *at, uint64_t value)
 {
     char digits[40]; /* twice the longest, so that the copy can have a fixed size */
     char *first = digits + 20;
+    memset(first, 0, 20); /* a client may see what is copied beyond the number */
     for (; value >= 100; value /= 100)
         memcpy(first -= 2, json_digit_pairs + 2 * (value % 100), 2);
     memcpy(first -= 2, json_digit_pairs + 2 * value, 2);

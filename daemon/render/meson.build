@@ -6,5 +6,7 @@ daemon_sources += files(
   'profile_writer.c',
   'sample_sink.c',
   'sample_writer.c',
+  'shared_slots.c',
   'stack_writer.c',
+  'text_cache.c',
 )

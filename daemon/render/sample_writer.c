@@ -3,12 +3,22 @@
 /* Writes a comma and a key, as in MEMBER(at, PERIOD). */
 #define MEMBER(at, key) JSON_PUT(at, "," SAMPLE_MEMBER(SAMPLE_KEY_##key))
 
+enum {
+    /* The last four digits of a time are written for each sample, and the others are kept. */
+    TIME_STEP = 10000,
+};
+
+/* As `earliest_time`, it suits no time. */
+#define NO_TIME_DIGITS (UINT64_MAX - 2 * (uint64_t)TIME_STEP)
+
+G_STATIC_ASSERT(4 * TEXT_PIECE <= JSON_FIXED_ROOM);
+
 void sample_writer_init(struct sample_writer *writer, const struct naming *naming,
                         const struct name *capture, int64_t track)
 {
     *writer = (struct sample_writer){
         .json.is_for_terminal = true,
-        .code = {&writer->json, naming},
+        .code = {&writer->json, naming, &writer->cache},
         .capture = capture,
         .track = track,
         .origin_text.is_for_terminal = true,
@@ -20,6 +30,28 @@ void sample_writer_clear(struct sample_writer *writer)
     json_writer_clear(&writer->json);
     json_writer_clear(&writer->origin_text);
     code_writer_clear(&writer->code);
+    text_cache_clear(&writer->cache);
+}
+
+void sample_writer_begin_reply(struct sample_writer *writer)
+{
+    struct json_writer *json = &writer->json;
+    writer->writes_lines = false;
+    json_writer_advance(json, JSON_PUT(json_writer_reserve(json, 0), SAMPLE_BATCH_HEAD));
+}
+
+void sample_writer_begin_lines(struct sample_writer *writer, char *memory, size_t size)
+{
+    writer->writes_lines = true;
+    writer->json.data = memory;
+    writer->json.capacity = size;
+    writer->json.is_borrowed = true;
+}
+
+static bool keeps_origin(const struct sample_writer *writer, const struct record_origin *origin)
+{
+    return origin->thread == writer->origin.thread && origin->comm == writer->origin.comm &&
+           origin->cpu == writer->origin.cpu;
 }
 
 static void set_origin(struct sample_writer *writer, const struct record_origin *origin)
@@ -35,6 +67,25 @@ static void set_origin(struct sample_writer *writer, const struct record_origin 
     at = json_put_id(MEMBER(at, TID), origin->thread->tid);
     at = json_put_name(MEMBER(at, COMM), text, origin->comm);
     json_writer_advance(text, MEMBER(at, TIME));
+    writer->size_before_time = text->size;
+}
+
+/* A time that is short or unknown has no digits to keep. */
+static void update_origin_text(struct sample_writer *writer, const struct record *record)
+{
+    if (!keeps_origin(writer, record->origin))
+        set_origin(writer, record->origin);
+    struct json_writer *text = &writer->origin_text;
+    text->size = writer->size_before_time;
+    char *at = json_writer_reserve(text, 0);
+    writer->earliest_time = NO_TIME_DIGITS;
+    if (record->time >= TIME_STEP) {
+        uint64_t steps = (uint64_t)record->time / TIME_STEP;
+        writer->earliest_time = steps * TIME_STEP;
+        at = json_put_number(at, steps);
+    }
+    memset(at, 0, TEXT_PIECE);
+    json_writer_advance(text, at);
 }
 
 /* Writes a sample as far as its time. Returns a cursor with `room` to spare. */
@@ -43,31 +94,41 @@ static inline __attribute__((always_inline)) char *begin_sample(struct sample_wr
                                                                 const struct record *record,
                                                                 size_t room)
 {
-    const struct record_origin *origin = record->origin;
-    if (G_UNLIKELY(origin->thread != writer->origin.thread || origin->comm != writer->origin.comm ||
-                   origin->cpu != writer->origin.cpu))
-        set_origin(writer, origin);
-    char *at = json_writer_reserve(&writer->json, writer->origin_text.size + room);
-    at = writer->json.size == 0 ? JSON_PUT(at, SAMPLE_BATCH_HEAD)
-                                : JSON_PUT(at, SAMPLE_BATCH_SEPARATOR);
+    uint64_t time = (uint64_t)record->time;
+    bool is_long = record->time >= TIME_STEP;
+    bool keeps_time = G_LIKELY(is_long) ? time - writer->earliest_time < TIME_STEP
+                                        : writer->earliest_time == NO_TIME_DIGITS;
+    if (G_UNLIKELY(!keeps_time || !keeps_origin(writer, record->origin)))
+        update_origin_text(writer, record);
+    struct padded_text origin = {writer->origin_text.data, writer->origin_text.size};
+    size_t rest = (uint32_t)(time - writer->earliest_time);
+
+    char *at = json_writer_reserve(&writer->json, origin.size + room);
     at = JSON_PUT(at, "{" SAMPLE_MEMBER(SAMPLE_KEY_TYPE) "\"");
     at = JSON_PUT(json_put_bytes(at, type, strlen(type)), "\"");
-    at = json_put_bytes(at, writer->origin_text.data, writer->origin_text.size);
-    return json_put_id(at, record->time);
+    at = padded_text_put(at, origin);
+    if (G_UNLIKELY(!is_long))
+        return json_put_id(at, (int64_t)time);
+    at = json_put_bytes(at, json_digit_pairs + 2 * (rest / 100), 2);
+    return json_put_bytes(at, json_digit_pairs + 2 * (rest % 100), 2);
 }
 
-/* Writes a sample as far as its place and that place's details. Returns a cursor as above. */
-static inline __attribute__((always_inline)) char *
-begin_sample_at_place(struct sample_writer *writer, const char *type, const struct record *record,
-                      size_t room)
+/* Writes a place at a cursor, after a comma. Returns a new cursor. */
+static char *put_place(struct sample_writer *writer, char *at, const struct place *place)
 {
-    struct place_names names = code_writer_names(&writer->code, record->place);
-    char *at = begin_sample(writer, type, record, code_writer_room(names) + room);
-    at = code_writer_put_place(&writer->code, JSON_PUT(at, ","), record->place, names);
-    json_writer_advance(&writer->json, at);
-    if (G_UNLIKELY(naming_wants_details(writer->code.naming)))
-        code_writer_details(&writer->code, record->place, record->type != RECORD_CALL);
-    return json_writer_reserve(&writer->json, room);
+    json_writer_advance(&writer->json, JSON_PUT(at, ","));
+    code_writer_place(&writer->code, place);
+    return json_writer_reserve(&writer->json, 0);
+}
+
+/* The same for a record's own place, with its details. */
+static char *put_detailed_place(struct sample_writer *writer, char *at, const struct record *record)
+{
+    at = put_place(writer, at, record->place);
+    if (G_LIKELY(!naming_wants_details(writer->code.naming)))
+        return at;
+    code_writer_details(&writer->code, record->place, record->type != RECORD_CALL);
+    return json_writer_reserve(&writer->json, 0);
 }
 
 static char *put_flags(char *at, unsigned flags)
@@ -95,27 +156,49 @@ static char *put_flags(char *at, unsigned flags)
 
 /* Each of these four leaves its sample open, and returns the cursor. */
 
-static char *write_branch(struct sample_writer *writer, const struct record *record)
+static __attribute__((noinline)) char *
+write_new_branch(struct sample_writer *writer, const struct record *record, struct text_key key)
 {
-    const struct place *target = record->branch.target;
-    struct place_names names = code_writer_names(&writer->code, target);
-    char *at = begin_sample_at_place(writer, SAMPLE_TYPE_BRANCH, record, code_writer_room(names));
-    at = code_writer_put_place_as(&writer->code, JSON_PUT(at, ","), target, names,
-                                  PLACE_KEYS(SAMPLE_KEY_ADDR, SAMPLE_KEY_ADDR_SYM,
-                                             SAMPLE_KEY_ADDR_SYMOFF, SAMPLE_KEY_ADDR_DSO));
-    return put_flags(at, record->branch.flags);
+    struct json_writer *json = &writer->json;
+    char *at = begin_sample(writer, SAMPLE_TYPE_BRANCH, record, 0);
+    size_t start = (size_t)(at - json->data);
+    json_writer_advance(json, JSON_PUT(put_detailed_place(writer, at, record), ","));
+    code_writer_target(&writer->code, record->branch.target);
+    at = put_flags(json_writer_reserve(json, 0), record->branch.flags);
+    /* Details depend on more than the key holds. */
+    if (!naming_wants_details(writer->code.naming))
+        text_cache_add(&writer->cache, key, json->data + start, at);
+    return at;
+}
+
+/* All that follows a branch's time is cached as one text. */
+static inline char *write_branch(struct sample_writer *writer, const struct record *record)
+{
+    const struct place *from = record->place;
+    const struct place *to = record->branch.target;
+#define BRANCH_KEY                                                                                 \
+    TEXT_KEY(((const uint64_t[]){from->ip, to->ip, (uintptr_t)from->dso, (uintptr_t)from->symbol,  \
+                                 from->offset, (uintptr_t)to->dso, (uintptr_t)to->symbol,          \
+                                 to->offset, record->branch.flags}))
+    /* The key is spelt out twice, so that it need not be in memory for the search. */
+    struct padded_text text = text_cache_find(&writer->cache, BRANCH_KEY);
+    if (G_UNLIKELY(!text.bytes))
+        return write_new_branch(writer, record, BRANCH_KEY);
+#undef BRANCH_KEY
+    return padded_text_put(begin_sample(writer, SAMPLE_TYPE_BRANCH, record, text.size), text);
 }
 
 static char *write_instruction(struct sample_writer *writer, const struct record *record)
 {
-    char *at = begin_sample_at_place(writer, SAMPLE_TYPE_INSTRUCTION, record, 0);
-    return json_put_number(MEMBER(at, PERIOD), record->period);
+    char *at = begin_sample(writer, SAMPLE_TYPE_INSTRUCTION, record, 0);
+    return json_put_number(MEMBER(put_detailed_place(writer, at, record), PERIOD), record->period);
 }
 
 static char *write_call(struct sample_writer *writer, const struct record *record)
 {
     const struct call_record *call = record->call;
-    char *at = MEMBER(begin_sample_at_place(writer, SAMPLE_TYPE_CALL, record, 0), SITE);
+    char *at = begin_sample(writer, SAMPLE_TYPE_CALL, record, 0);
+    at = MEMBER(put_detailed_place(writer, at, record), SITE);
     at = call->site ? json_put_address(at, call->site) : JSON_PUT(at, "null");
     if (call->start != UINT64_MAX)
         at = json_put_address(MEMBER(at, START), call->start);
@@ -136,12 +219,11 @@ static char *write_gap(struct sample_writer *writer, const struct record *record
 {
     const struct gap_record *gap = record->gap;
     const char *reason = gap_reason_name(gap->reason);
-    struct place_names names = code_writer_names(&writer->code, record->place);
-    char *at = begin_sample(writer, SAMPLE_TYPE_GAP, record, code_writer_room(names));
+    char *at = begin_sample(writer, SAMPLE_TYPE_GAP, record, 0);
     at = json_put_bytes(JSON_PUT(MEMBER(at, REASON), "\""), reason, strlen(reason));
     at = json_put_bool(MEMBER(JSON_PUT(at, "\""), LOST), gap_is_loss(gap->reason));
     if (record->place->ip != 0)
-        at = code_writer_put_place(&writer->code, JSON_PUT(at, ","), record->place, names);
+        at = put_place(writer, at, record->place);
     if (gap->bytes != 0)
         at = json_put_number(MEMBER(at, BYTES), gap->bytes);
     if (gap->dropped != 0)
@@ -149,20 +231,40 @@ static char *write_gap(struct sample_writer *writer, const struct record *record
     return at;
 }
 
-static void write_last_branches(struct json_writer *json, struct last_branches last)
+/* An entry of the last branches, with a comma after it. It fits in one TEXT_PIECE. */
+static __attribute__((noinline)) char *put_new_last_branch(struct text_cache *cache, char *start,
+                                                           struct taken_branch branch)
 {
-    enum {
-        ENTRY_ROOM = 64
-    };
-    char *at = JSON_PUT(MEMBER(json_writer_reserve(json, last.count * ENTRY_ROOM), BRANCHES), "[");
+    char *at = json_put_address(JSON_PUT(start, "{" SAMPLE_MEMBER(SAMPLE_KEY_FROM)), branch.from);
+    at = JSON_PUT(json_put_address(MEMBER(at, TO), branch.to), "},");
+    const uint64_t key[] = {branch.from, branch.to};
+    text_cache_add(cache, TEXT_KEY(key), start, at);
+    return at;
+}
+
+static void write_last_branches(struct sample_writer *writer, struct last_branches last)
+{
+    struct json_writer *json = &writer->json;
+    char *at = JSON_PUT(MEMBER(json_writer_reserve(json, last.count * TEXT_PIECE), BRANCHES), "[");
     for (size_t i = 0; i < last.count; i++) {
         struct taken_branch branch = last_branches_at(&last, i);
-        if (i > 0)
-            at = JSON_PUT(at, ",");
-        at = json_put_address(JSON_PUT(at, "{" SAMPLE_MEMBER(SAMPLE_KEY_FROM)), branch.from);
-        at = JSON_PUT(json_put_address(MEMBER(at, TO), branch.to), "}");
+        const uint64_t key[] = {branch.from, branch.to};
+        struct padded_text text = text_cache_find(&writer->cache, TEXT_KEY(key));
+        at = G_LIKELY(text.bytes) ? padded_text_put(at, text)
+                                  : put_new_last_branch(&writer->cache, at, branch);
     }
-    json_writer_advance(json, JSON_PUT(at, "]"));
+    json_writer_advance(json, JSON_PUT(last.count > 0 ? at - 1 : at, "]"));
+}
+
+/* Adds a record's callchain and last branches at a cursor. Returns a new cursor. */
+static char *put_history(struct sample_writer *writer, const char *at, const struct record *record)
+{
+    json_writer_advance(&writer->json, at);
+    if (record->callchain)
+        code_writer_callchain(&writer->code, record->callchain, SIZE_MAX);
+    if (record->last_branches)
+        write_last_branches(writer, *record->last_branches);
+    return json_writer_reserve(&writer->json, 0);
 }
 
 void sample_writer_add(struct sample_writer *writer, const struct record *record)
@@ -183,23 +285,44 @@ void sample_writer_add(struct sample_writer *writer, const struct record *record
         at = write_gap(writer, record);
         break;
     }
-    json_writer_advance(json, at);
-    if (record->callchain)
-        code_writer_callchain(&writer->code, record->callchain, SIZE_MAX);
-    if (record->last_branches)
-        write_last_branches(json, *record->last_branches);
-    at = json_writer_reserve(json, 0);
+    if (record->callchain || record->last_branches)
+        at = put_history(writer, at, record);
     /* A gap for dropped samples has no track, as it may be of many merged threads. */
     if (writer->track != NO_ID && !(record->type == RECORD_GAP && record->gap->dropped > 0))
         at = json_put_id(MEMBER(at, TRACK), writer->track);
-    json_writer_advance(json, JSON_PUT(at, "}"));
+    json_writer_advance(json, writer->writes_lines ? JSON_PUT(at, "}\n")
+                                                   : JSON_PUT(at, "}" SAMPLE_BATCH_SEPARATOR));
 }
 
-char *sample_writer_take(struct sample_writer *writer, size_t *size)
+static void turn_lines_into_reply(struct sample_writer *writer)
 {
     struct json_writer *json = &writer->json;
-    if (json->size == 0)
-        return NULL;
+    struct json_writer lines = *json;
+    *json = (struct json_writer){.is_for_terminal = true};
+    json_writer_reserve(json, lines.size);
+    sample_writer_begin_reply(writer);
+    for (const char *line = lines.data, *end = line + lines.size; line < end;) {
+        size_t size = (size_t)((const char *)memchr(line, '\n', (size_t)(end - line)) - line);
+        char *at = json_put_bytes(json_writer_reserve(json, size), line, size);
+        json_writer_advance(json, JSON_PUT(at, SAMPLE_BATCH_SEPARATOR));
+        line += size + 1;
+    }
+    json_writer_clear(&lines);
+}
+
+char *sample_writer_take_reply(struct sample_writer *writer, size_t *size)
+{
+    struct json_writer *json = &writer->json;
+    if (writer->writes_lines)
+        turn_lines_into_reply(writer);
+    json->size -= strlen(SAMPLE_BATCH_SEPARATOR);
     json_writer_advance(json, JSON_PUT(json_writer_reserve(json, 0), SAMPLE_BATCH_TAIL));
     return json_writer_take(json, size);
+}
+
+size_t sample_writer_end_lines(struct sample_writer *writer)
+{
+    size_t size = writer->json.size;
+    json_writer_clear(&writer->json);
+    return size;
 }

@@ -10,6 +10,9 @@
 #include "tests/fuzz/harness.h"
 #include "tests/unit/scanner_oracle.h"
 
+#include <sys/socket.h>
+#include <unistd.h>
+
 static void print_sample(struct json_span sample, void *user_data)
 {
     struct output *output = user_data;
@@ -28,6 +31,20 @@ static void read_profile(struct json_span text)
         profile_free(profile_merger_finish(g_steal_pointer(&merger)));
 }
 
+/* The text is both what the socket brings, and the shared memory that it may refer to. */
+static void receive_samples(struct json_span text, struct output *output)
+{
+    int ends[2];
+    g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    send(ends[1], text.at, text.length, MSG_DONTWAIT);
+    close(ends[1]);
+    struct subscription subscription = {connection_new(ends[0]), text};
+    struct sample_handlers handlers = {print_sample, .user_data = output};
+    g_autoptr(json_t) status = NULL;
+    subscription_receive(&subscription, &handlers, &status, NULL);
+    connection_free(subscription.connection);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct output nowhere = {.fd = -1};
@@ -35,6 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_scanner(text);
     print_sample(text, &nowhere);
     read_profile(text);
+    receive_samples(text, &nowhere);
 
     g_autofree char *message = g_strndup(size ? text.at : "", size);
     struct reply reply = {.message = message, .length = strlen(message)};

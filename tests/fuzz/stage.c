@@ -49,6 +49,7 @@ void stage_start(struct stage *stage)
 void stage_stop(struct stage *stage)
 {
     connection_free(stage->agent);
+    subscription_clear(&stage->subscription);
     connection_free(stage->viewer);
     pthread_join(stage->thread, NULL);
 }
@@ -81,7 +82,7 @@ void stage_open(struct stage *stage, bool has_clock)
 {
     g_autoptr(json_t) wishes = json_pack("{ss ss sb so}", "capture", STAGE_CAPTURE, "itrace",
                                          "bi7g4l2", "calls", true, "naming", every_name());
-    g_assert_true(subscription_start(stage->viewer, wishes, NULL));
+    g_assert_true(subscription_start(&stage->subscription, stage->viewer, wishes, NULL));
     json_t *clock =
         has_clock ? json_pack("{ss ss ss}", "shift", "0x0", "mult", "0x1", "zero", "0x0") : NULL;
     g_autoptr(json_t) reply = stage_ask(
@@ -173,8 +174,9 @@ json_t *stage_close(struct stage *stage)
     g_assert_true(stage_feed(stage, "CloseCapture", json_object()));
     json_t *status = NULL;
     size_t count = 0;
+    struct sample_handlers handlers = {check_sample, .user_data = &count};
     while (!status)
-        g_assert_true(subscription_receive(stage->viewer, check_sample, &count, &status, NULL));
+        g_assert_true(subscription_receive(&stage->subscription, &handlers, &status, NULL));
     check_bytes(status);
     query(stage);
     return status;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "client/input/common/input_options.h"
-#include "client/rpc/connection.h"
+#include "client/rpc/subscription.h"
 #include "proto/wire.h"
 #include "tests/fuzz/trace_case.h"
 
@@ -21,6 +21,7 @@ struct stage {
 
     /* The rest is private. */
     struct connection *viewer;
+    struct subscription subscription;
     int daemon_fds[2];
     pthread_t thread;
 };

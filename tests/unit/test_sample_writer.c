@@ -7,7 +7,9 @@
 
 enum {
     NAMES = 16,
-    RING = 16
+    RING = 16,
+    USUAL_PLACES = 4,
+    MEMORY_SIZE = 64 << 10,
 };
 
 static GRand *generator;
@@ -15,6 +17,12 @@ static struct name names[NAMES];
 static struct dso dsos[NAMES];
 static struct symbol symbols[NAMES];
 static struct thread threads[2];
+
+/* In some rounds the samples repeat themselves, or nearly do, so that the writer's caches matter.
+ */
+static bool repeats;
+static struct place usual_places[USUAL_PLACES];
+static int64_t now;
 
 static int below(int limit)
 {
@@ -38,13 +46,39 @@ static int64_t any_time(void)
     return below(4) ? (int64_t)(any_bits() >> 1) : NO_TIME;
 }
 
-static struct place any_place(void)
+/* It mostly moves on a little, and so passes from one run of leading digits to the next. */
+static int64_t next_time(void)
+{
+    static const int64_t starts[] = {NO_TIME, 0, 9000, 99000, INT64_MAX - 1000000};
+    if (below(32) == 0)
+        now = starts[below(G_N_ELEMENTS(starts))];
+    else if (now < INT64_MAX - 1000)
+        now += below(1200) - 200;
+    return MAX(now, NO_TIME);
+}
+
+static struct place new_place(void)
 {
     return (struct place){
         .ip = any_bits(),
         .dso = below(4) ? &dsos[below(NAMES)] : NULL,
         .symbol = below(4) ? &symbols[below(NAMES)] : NULL,
         .offset = (uint32_t)any_bits(),
+    };
+}
+
+static struct place any_place(void)
+{
+    struct place fresh = new_place();
+    if (!repeats)
+        return fresh;
+    struct place place = usual_places[below(USUAL_PLACES)];
+    int changed = below(32);
+    return (struct place){
+        .ip = changed == 0 ? fresh.ip : place.ip,
+        .dso = changed == 1 ? fresh.dso : place.dso,
+        .symbol = changed == 2 ? fresh.symbol : place.symbol,
+        .offset = changed == 3 ? fresh.offset : place.offset,
     };
 }
 
@@ -100,7 +134,7 @@ static json_t *make_branch(struct parts *parts)
                                              "indirect", "syscall",     "interrupt",
                                              "async",    "trace_begin", "trace_end"};
     parts->target = any_place();
-    unsigned flags = (unsigned)any_bits() % (1 << G_N_ELEMENTS(flag_names));
+    unsigned flags = (unsigned)any_bits() % (repeats ? 2 : 1 << G_N_ELEMENTS(flag_names));
     parts->record.type = RECORD_BRANCH;
     parts->record.branch = (struct branch_record){&parts->target, flags};
 
@@ -195,7 +229,7 @@ static json_t *make_branches(struct parts *parts)
     json_t *newest_first = json_array();
     for (size_t i = 0; i < count; i++, head++) {
         struct taken_branch branch = ring[head % RING] =
-            (struct taken_branch){any_bits(), any_bits()};
+            (struct taken_branch){any_place().ip, any_place().ip};
         json_array_insert_new(
             newest_first, 0,
             json_pack("{so so}", "from", address_json(branch.from), "to", address_json(branch.to)));
@@ -212,7 +246,11 @@ static json_t *write_sample(struct sample_writer *writer, const struct name *cap
     /* Each part of the origin stays the same about half the time, as the writer keeps its text. */
     struct record_origin origin = {&threads[below(2)], below(2) ? &names[below(NAMES)] : NULL,
                                    below(2) ? any_id() : 0};
-    struct parts parts = {.record = {.time = any_time(), .origin = &origin, .place = &parts.place},
+    if (repeats && below(16) > 0)
+        origin = (struct record_origin){&threads[0], &names[1], 0};
+    struct parts parts = {.record = {.time = repeats ? next_time() : any_time(),
+                                     .origin = &origin,
+                                     .place = &parts.place},
                           .place = any_place()};
     json_t *sample = makers[below(G_N_ELEMENTS(makers))](&parts);
     enum record_type type = parts.record.type;
@@ -233,6 +271,52 @@ static json_t *write_sample(struct sample_writer *writer, const struct name *cap
     return sample;
 }
 
+static void check_reply(struct sample_writer *writer, json_t *samples)
+{
+    json_auto_t *expected =
+        json_pack("{sb s{sO}}", "continues", true, "parameters", "samples", samples);
+    size_t size = 0, lines = 1;
+    g_autofree char *reply = sample_writer_take_reply(writer, &size);
+    g_assert_cmpuint(size, ==, strlen(reply) + 1);
+    json_auto_t *written = json_loads(reply, JSON_REJECT_DUPLICATES, NULL);
+    if (!json_equal(written, expected))
+        g_assert_cmpstr(reply, ==, json_dumps(expected, JSON_COMPACT));
+    for (const char *at = reply; *at; at++)
+        lines += *at == '\n';
+    g_assert_cmpuint(lines, ==, json_array_size(samples) + 2); /* each has a line to itself */
+}
+
+static void check_lines(struct sample_writer *writer, const char *memory, const json_t *samples)
+{
+    const char *end = memory + sample_writer_end_lines(writer);
+    for (size_t i = 0; i < json_array_size(samples); i++) {
+        const char *newline = memchr(memory, '\n', end - memory);
+        g_assert_nonnull(newline);
+        json_auto_t *written = json_loadb(memory, newline - memory, JSON_REJECT_DUPLICATES, NULL);
+        g_assert_true(json_equal(written, json_array_get(samples, i)));
+        memory = newline + 1;
+    }
+    g_assert_true(memory == end);
+}
+
+/* A reply; or lines, which stay lines, become a reply, or outgrow their memory. */
+static void check_batch(struct sample_writer *writer, const struct name *capture, int64_t track)
+{
+    size_t size = below(2) ? MEMORY_SIZE : (size_t)below(MEMORY_SIZE / 16) + 1;
+    g_autofree char *memory = below(2) ? g_malloc(size) : NULL;
+    if (memory)
+        sample_writer_begin_lines(writer, memory, size);
+    else
+        sample_writer_begin_reply(writer);
+    json_auto_t *samples = json_array();
+    for (int left = 1 + below(8); left > 0; left--)
+        json_array_append_new(samples, write_sample(writer, capture, track));
+    if (memory && writer->json.data == memory && below(2))
+        check_lines(writer, memory, samples);
+    else
+        check_reply(writer, samples);
+}
+
 static void test_against_jansson(void)
 {
     g_autoptr(GRand) random = generator = g_rand_new_with_seed(1);
@@ -241,26 +325,16 @@ static void test_against_jansson(void)
     for (unsigned round = 0; round < 300; round++) {
         for (size_t i = 0; i < G_N_ELEMENTS(threads); i++)
             threads[i] = (struct thread){.pid = any_id(), .tid = any_id()};
+        for (size_t i = 0; i < USUAL_PLACES; i++)
+            usual_places[i] = new_place();
+        repeats = round % 50 == 0;
         const struct name *capture = &names[below(NAMES)];
         int64_t track = any_id();
+        const struct naming naming = {0};
         struct sample_writer writer;
-        sample_writer_init(&writer, &(struct naming){0}, capture, track);
-        json_t *samples = json_array();
-        size_t count = 1 + below(8), size = 0, lines = 1;
-        for (size_t i = 0; i < count; i++)
-            json_array_append_new(samples, write_sample(&writer, capture, track));
-        json_auto_t *expected =
-            json_pack("{sb s{so}}", "continues", true, "parameters", "samples", samples);
-
-        g_autofree char *reply = sample_writer_take(&writer, &size);
-        g_assert_cmpuint(size, ==, strlen(reply) + 1);
-        json_auto_t *written = json_loads(reply, JSON_REJECT_DUPLICATES, NULL);
-        if (!json_equal(written, expected))
-            g_assert_cmpstr(reply, ==, json_dumps(expected, JSON_COMPACT));
-        for (const char *at = reply; *at; at++)
-            lines += *at == '\n';
-        g_assert_cmpuint(lines, ==, count + 2); /* each sample has a line to itself */
-        g_assert_null(sample_writer_take(&writer, &(size_t){0}));
+        sample_writer_init(&writer, &naming, capture, track);
+        for (int left = repeats ? 200 : 1; left > 0; left--)
+            check_batch(&writer, capture, track);
         sample_writer_clear(&writer);
     }
 }

@@ -7,8 +7,10 @@ enum {
     ASSURED_BACKLOG = 256 * 1024,
     /* One that is waited for loses nothing by a short queue, and its samples stay in the cache. */
     SHORT_BACKLOG = 1 << 20,
+    /* No socket buffers shared batches, so a few must wait while the subscriber is woken. */
+    SHARED_BATCH_LOAD = SHORT_BACKLOG / 4,
     /* A job that has sent this much gives way to others, however little flow it took. */
-    TURN_SIZE = 2 << 20,
+    TURN_SIZE = 4 << 20,
 };
 
 struct sample_account {
@@ -65,7 +67,7 @@ static bool is_behind(const struct subscriber *subscriber)
 
 bool subscriber_has_plenty(const struct subscriber *subscriber)
 {
-    return subscriber->backlog >= SHORT_BACKLOG || is_behind(subscriber);
+    return subscriber->load >= SHORT_BACKLOG || is_behind(subscriber);
 }
 
 void subscriber_pace(const struct subscriber *subscriber, const struct sink_setup *setup,
@@ -108,21 +110,21 @@ static void sample_account_add(struct sample_account *account, struct sample_cou
     account->counts.queued += change.queued;
 }
 
-void subscriber_send(struct subscriber *subscriber, struct sink_setup *setup, char *bytes,
-                     size_t size, uint64_t samples, uint64_t dropped)
+void subscriber_send(struct subscriber *subscriber, struct sink_setup *setup,
+                     struct batch_text text, uint64_t samples, uint64_t dropped)
 {
     if (samples + dropped > 0)
         sample_account_add(setup->account,
                            (struct sample_counts){samples + dropped, 0, dropped, samples});
-    if (!bytes)
+    if (!text.bytes)
         return;
-    setup->sent += size;
+    setup->sent += text.size + text.shared_size;
     setup->account->references++;
-    subscriber->backlog += size;
-    budget_charge(subscriber->budget, RESOURCE_BACKLOG_BYTES, size);
+    subscriber->backlog += text.size + text.shared_size;
+    subscriber->load += text.size + (text.slot ? SHARED_BATCH_LOAD : 0);
+    budget_charge(subscriber->budget, RESOURCE_BACKLOG_BYTES, text.size);
     struct sample_batch *batch = g_new(struct sample_batch, 1);
-    *batch =
-        (struct sample_batch){subscriber_retain(subscriber), setup->account, bytes, size, samples};
+    *batch = (struct sample_batch){subscriber_retain(subscriber), setup->account, text, samples};
     WITH_MUTEX(&subscriber->delivery_lock);
     if (subscriber->has_ended) {
         sample_batch_settle(batch, false);
@@ -132,23 +134,38 @@ void subscriber_send(struct subscriber *subscriber, struct sink_setup *setup, ch
     }
 }
 
+static bool falls_below(size_t before, size_t change, size_t mark)
+{
+    return before >= mark && before - change < mark;
+}
+
+static bool reduce_backlog(struct subscriber *subscriber, size_t size, size_t load)
+{
+    size_t old_size = atomic_fetch_sub(&subscriber->backlog, size);
+    size_t old_load = atomic_fetch_sub(&subscriber->load, load);
+    return falls_below(old_size, size, subscriber->backlog_limit) ||
+           falls_below(old_size, size, ASSURED_BACKLOG) ||
+           falls_below(old_load, load, SHORT_BACKLOG);
+}
+
+bool subscriber_settle_shared(struct subscriber *subscriber, unsigned batches, size_t size)
+{
+    return reduce_backlog(subscriber, size, (size_t)batches * SHARED_BATCH_LOAD);
+}
+
 bool sample_batch_settle(const struct sample_batch *batch, bool written)
 {
     struct subscriber *subscriber = batch->subscriber;
     struct sample_counts change = {.queued = -batch->samples};
     *(written ? &change.delivered : &change.dropped) = batch->samples;
     sample_account_add(batch->account, change);
-    budget_give(subscriber->budget, RESOURCE_BACKLOG_BYTES, batch->size);
-    size_t before = atomic_fetch_sub(&subscriber->backlog, batch->size);
-    size_t after = before - batch->size;
-    return (before >= subscriber->backlog_limit && after < subscriber->backlog_limit) ||
-           (before >= SHORT_BACKLOG && after < SHORT_BACKLOG) ||
-           (before >= ASSURED_BACKLOG && after < ASSURED_BACKLOG);
+    budget_give(subscriber->budget, RESOURCE_BACKLOG_BYTES, batch->text.size);
+    return reduce_backlog(subscriber, batch->text.size, batch->text.size);
 }
 
 void sample_batch_free(struct sample_batch *batch)
 {
-    g_free(batch->bytes);
+    g_free(batch->text.bytes);
     sample_account_release(batch->account);
     subscriber_release(batch->subscriber);
     g_free(batch);

@@ -42,12 +42,19 @@ struct sink_setup {
 
 struct subscriber;
 
+struct batch_text {
+    char *bytes; /* the reply to send */
+    size_t size;
+    /* If the samples are in shared memory, the reply only refers to them. Else these are 0. */
+    const char *slot;
+    size_t shared_size;
+};
+
 /* Written samples, on their way to a subscriber. */
 struct sample_batch {
     struct subscriber *subscriber;
     struct sample_account *account;
-    char *bytes;
-    size_t size;
+    struct batch_text text;
     uint64_t samples;
 };
 
@@ -74,6 +81,7 @@ struct subscriber {
     /* The rest is private. */
     struct budget *budget;
     atomic_size_t backlog; /* bytes delivered, and not yet settled */
+    atomic_size_t load;    /* the same, but with a fixed weight for each shared batch */
     atomic_uint references;
     struct mutex delivery_lock;
     bool has_ended;
@@ -104,12 +112,18 @@ void subscriber_pace(const struct subscriber *subscriber, const struct sink_setu
                      struct sink *sink);
 
 /*
- * For its sink: takes the bytes of this many samples, and accounts for those that were dropped
- * since the last call. The bytes may be NULL.
+ * For its sink: takes the text of this many samples, and accounts for those that were dropped since
+ * the last call. The text may be empty.
  */
-void subscriber_send(struct subscriber *subscriber, struct sink_setup *setup, char *bytes,
-                     size_t size, uint64_t samples, uint64_t dropped);
+void subscriber_send(struct subscriber *subscriber, struct sink_setup *setup,
+                     struct batch_text text, uint64_t samples, uint64_t dropped);
 
 /* Accounts for a delivered batch. Returns whether its subscriber may just have caught up. */
 bool sample_batch_settle(const struct sample_batch *batch, bool written);
 void sample_batch_free(struct sample_batch *batch);
+
+/*
+ * Shared samples stay in the backlog after their replies are settled, until the subscriber has read
+ * them. This accounts for some that it has. Returns whether it may just have caught up.
+ */
+bool subscriber_settle_shared(struct subscriber *subscriber, unsigned batches, size_t size);

@@ -16,6 +16,7 @@ enum {
 struct subscription {
     struct subscriber subscriber; /* first, so that its pointer is the subscription's */
     struct naming naming;
+    struct shared_slots *slots; /* or NULL */
     struct send_queue *send_queue;
     struct mailbox *mailbox;
     atomic_bool wake_is_posted;
@@ -46,11 +47,19 @@ static void on_batch_done(void *user_data, bool written)
     sample_batch_free(batch);
 }
 
+static void on_receipts(struct call *call, size_t count)
+{
+    struct subscription *subscription = call->user_data;
+    struct returned_slots returned = shared_slots_note_receipts(subscription->slots, count);
+    if (subscriber_settle_shared(&subscription->subscriber, returned.count, returned.size))
+        attachment_wake(&subscription->attachment);
+}
+
 /* Every subscriber that is not behind gets its next sample, however large, up to this point. */
 static bool overruns(const struct sample_batch *batch)
 {
     const struct budget *budget = batch->subscriber->budget;
-    return batch->size > MAX_ASSURED_BATCH &&
+    return batch->text.size > MAX_ASSURED_BATCH &&
            budget->used[RESOURCE_BACKLOG_BYTES] / 2 > budget->limits[RESOURCE_BACKLOG_BYTES];
 }
 
@@ -62,21 +71,25 @@ static void deliver(struct sample_batch *batch)
         on_batch_done(batch, false);
         return;
     }
-    send_queue_add(subscription->send_queue,
-                   &(struct outgoing){batch->bytes, batch->size, on_batch_done, batch});
+    /* Deliveries take turns, so slots are lent in the order of their replies. */
+    if (batch->text.slot)
+        shared_slots_lend(subscription->slots, batch->text.slot, batch->text.shared_size);
+    send_queue_add(subscription->send_queue, &(struct outgoing){batch->text.bytes, batch->text.size,
+                                                                on_batch_done, .user_data = batch});
 }
 
 static void destroy(struct subscriber *subscriber)
 {
     struct subscription *subscription = (struct subscription *)subscriber;
-
+    shared_slots_free(subscription->slots);
     send_queue_release(subscription->send_queue);
     g_free(subscription);
 }
 
 static struct sink *open_sink(struct subscriber *subscriber, struct sink_setup *setup)
 {
-    return sample_sink_new(subscriber, &((struct subscription *)subscriber)->naming, setup);
+    const struct subscription *subscription = (struct subscription *)subscriber;
+    return sample_sink_new(subscriber, &subscription->naming, subscription->slots, setup);
 }
 
 static const struct subscriber_methods methods = {open_sink, sample_sink_finish, deliver, destroy};
@@ -124,8 +137,9 @@ static void on_finished(struct attachment *attachment, struct capture_entry *ent
 static uint64_t silent_milliseconds(const struct subscription *subscription)
 {
     int64_t stalled = send_queue_stalled_for(subscription->send_queue);
+    int64_t held = subscription->slots ? shared_slots_stalled_for(subscription->slots) : 0;
     int64_t unheard = g_get_monotonic_time() - subscription->call->peer->heard_at;
-    return (uint64_t)MIN(stalled, unheard) / 1000;
+    return (uint64_t)MIN(MAX(stalled, held), unheard) / 1000;
 }
 
 static bool is_stalled(const struct subscription *subscription, uint64_t limit)
@@ -185,6 +199,20 @@ static void read_request(struct fields *fields, struct subscription *subscriptio
     subscriber->sets_pace = fields_bool(fields, "sets_pace", false);
 }
 
+/* If there is no memory to share, the first reply has no descriptor, and all else is as usual. */
+static void share_memory(struct subscription *subscription, struct call *call)
+{
+    struct subscriber *subscriber = &subscription->subscriber;
+    int fd = -1;
+    if (call_may_pass_descriptor(call))
+        subscription->slots =
+            shared_slots_new(call->peer->identity.budget, subscriber->backlog_limit / 2, &fd);
+    if (!subscription->slots)
+        return;
+    call->on_receipts = on_receipts;
+    call_pass_descriptor(call, fd);
+}
+
 bool method_subscribe(struct capture_list *captures, struct call *call, struct fields *fields)
 {
     const struct peer *peer = call->peer;
@@ -199,16 +227,19 @@ bool method_subscribe(struct capture_list *captures, struct call *call, struct f
     int64_t needs_from = fields_number(fields, "needs_from", OPTIONAL, INT64_MAX);
     if (needs_from < 0 && subscriber->request.filter.limits_time)
         needs_from = subscriber->request.filter.time_from;
+    bool wants_memory = fields_bool(fields, "shared_memory", false);
     subscription->call = call;
     subscription->attachment = (struct attachment){
         .subscriber = subscriber, .needs_from = needs_from, .on_finished = on_finished};
     call->user_data = subscription;
     call->on_hang_up = on_hang_up;
-    if (subscription->subscriber.sets_pace)
+    if (subscriber->sets_pace || wants_memory)
         peer_expect_spaces(call->peer);
-    if (fields_finish(fields) &&
-        attachment_start(&subscription->attachment, captures, choices, call,
-                         json_pack("{s[]}", "samples"), fields->error))
+    bool is_valid = fields_finish(fields);
+    if (is_valid && wants_memory)
+        share_memory(subscription, call);
+    if (is_valid && attachment_start(&subscription->attachment, captures, choices, call,
+                                     json_pack("{s[]}", "samples"), fields->error))
         return true;
     subscription->call = NULL;
     subscriber_release(subscriber);

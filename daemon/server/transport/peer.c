@@ -38,6 +38,7 @@ struct sent_reply {
     char *text;
     struct budget *budget;
     size_t weight;
+    int fd; /* or -1 */
 };
 
 static void free_reply(void *user_data, bool written G_GNUC_UNUSED)
@@ -45,27 +46,32 @@ static void free_reply(void *user_data, bool written G_GNUC_UNUSED)
     g_autofree struct sent_reply *reply = user_data;
     budget_give(reply->budget, RESOURCE_MESSAGE_BYTES, reply->weight);
     free(reply->text);
+    if (reply->fd >= 0)
+        close(reply->fd);
 }
 
-static void send_text(struct call *call, char *text)
+/* Takes the text, and the descriptor unless that is -1. */
+static void send_text(struct call *call, char *text, int fd)
 {
+    size_t size = strlen(text) + 1;
+    struct sent_reply *reply = g_new(struct sent_reply, 1);
+    *reply = (struct sent_reply){text, call->peer->identity.budget, .fd = fd};
     if (call->oneway) {
-        free(text);
+        free_reply(reply, false);
         return;
     }
-    size_t size = strlen(text) + 1;
-    struct sent_reply reply = {text, call->peer->identity.budget, size > ASSURED_REPLY ? size : 0};
+    reply->weight = size > ASSURED_REPLY ? size : 0;
     g_autoptr(GError) error = NULL;
-    if (!budget_take(reply.budget, RESOURCE_MESSAGE_BYTES, reply.weight, &error)) {
+    if (!budget_take(reply->budget, RESOURCE_MESSAGE_BYTES, reply->weight, &error)) {
         free(text);
-        reply.weight = 0;
-        reply.text = encode(json_pack(
+        reply->weight = 0;
+        reply->text = encode(json_pack(
             "{ss s{so}}", "error", WIRE_INTERFACE ".LimitExceeded", "parameters", "message",
             json_sprintf("no room for a reply of %zu bytes: %s", size, error->message)));
-        size = strlen(reply.text) + 1;
+        size = strlen(reply->text) + 1;
     }
-    send_queue_add(call->peer->send_queue, &(struct outgoing){reply.text, size, free_reply,
-                                                              g_memdup2(&reply, sizeof reply)});
+    send_queue_add(call->peer->send_queue, &(struct outgoing){reply->text, size, free_reply, reply,
+                                                              fd >= 0 ? &reply->fd : NULL});
 }
 
 static void release_json(void *json)
@@ -79,7 +85,9 @@ static void end_call(struct call *call, char *text)
     /* These go first, so that the client finds its budget free again. */
     incoming_free(call->message);
     budget_give(peer->identity.budget, RESOURCE_MESSAGE_BYTES, call->weight);
-    send_text(call, text);
+    if (call->reply_fd >= 0)
+        close(call->reply_fd);
+    send_text(call, text, -1);
     if (call->weight > MAX_FREE_ON_LOOP)
         pool_run(peer->identity.pool, release_json, call->json);
     else
@@ -133,7 +141,20 @@ void call_reply(struct call *call, json_t *parameters)
 
 void call_continue(struct call *call, json_t *parameters)
 {
-    send_text(call, encode(json_pack("{sb so}", "continues", true, "parameters", parameters)));
+    send_text(call, encode(json_pack("{sb so}", "continues", true, "parameters", parameters)),
+              call->reply_fd);
+    call->peer->was_passed_descriptor |= call->reply_fd >= 0;
+    call->reply_fd = -1;
+}
+
+bool call_may_pass_descriptor(const struct call *call)
+{
+    return !call->peer->was_passed_descriptor;
+}
+
+void call_pass_descriptor(struct call *call, int fd)
+{
+    call->reply_fd = fd;
 }
 
 void call_fail_as(struct call *call, const char *name, json_t *parameters)
@@ -219,6 +240,7 @@ static void post_work(struct call *call, bool is_short,
                       void (*after)(struct call *call, GError *error))
 {
     call->on_hang_up = NULL;
+    call->on_receipts = NULL;
     call->work = work;
     call->after_work = after;
     call->work_is_short = is_short;
@@ -251,6 +273,7 @@ static void start_call(struct peer *peer, struct incoming *message)
     struct call *call = peer->call = g_new0(struct call, 1);
     call->peer = peer;
     call->message = message;
+    call->reply_fd = -1;
     call->user_data = GUINT_TO_POINTER(peer->host->config->message_depth);
     GError *error = g_steal_pointer(&message->refusal);
     if (!error && message->text->len > MAX_PARSE_ON_LOOP) {
@@ -316,6 +339,9 @@ static void on_readable(evutil_socket_t fd, short what, void *user_data)
         peer->said_all = true;
         peer->has_left = has_hung_up(peer);
     }
+    size_t receipts = receive_buffer_take_receipts(&peer->receive_buffer);
+    if (receipts > 0 && peer->call && peer->call->on_receipts)
+        peer->call->on_receipts(peer->call, receipts);
     peer->cpu_time += thread_cpu_time() - began;
     take_turn(fd, what, peer);
 }

@@ -42,6 +42,7 @@ struct peer {
     struct event *turn;
     bool said_all;
     bool has_left;
+    bool was_passed_descriptor;
 };
 
 struct call {
@@ -55,6 +56,8 @@ struct call {
     uint64_t fed_id; /* of that capture; or 0 */
     /* Set by a method that waits. Called if the peer leaves; it must end the call. */
     void (*on_hang_up)(struct call *call);
+    /* Optional. The peer has sent this many receipts: see peer_expect_spaces(). */
+    void (*on_receipts)(struct call *call, size_t count);
     void *user_data;
 
     /* The rest is private. */
@@ -67,6 +70,7 @@ struct call {
     int64_t work_time;
     GError *error;
     char *reply;
+    int reply_fd; /* or -1 */
 };
 
 /* Takes the socket. The peer frees itself when it has left. */
@@ -85,6 +89,13 @@ void call_fail_as(struct call *call, const char *name, json_t *parameters);
 
 /* A reply that more will follow. Takes the parameters. */
 void call_continue(struct call *call, json_t *parameters);
+
+/*
+ * The next call_continue() passes the descriptor, which this takes. A peer gets only one, ever, so
+ * that one which does not read cannot keep many files open. Ask first.
+ */
+bool call_may_pass_descriptor(const struct call *call);
+void call_pass_descriptor(struct call *call, int fd);
 
 /*
  * Runs `work` on a worker, which may use the call but not its peer; then `after` on the loop, with
@@ -118,5 +129,5 @@ bool call_prepare_written_reply(struct call *call, struct json_writer *reply, si
 /* For `after`: fails with the error, or else replies. */
 void call_conclude(struct call *call, GError *error);
 
-/* From now on, spaces between its messages only show that it is there, and are not kept. */
+/* From now on, a subscriber's heartbeats and receipts between its messages are not kept. */
 void peer_expect_spaces(struct peer *peer);

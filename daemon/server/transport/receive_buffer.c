@@ -1,6 +1,7 @@
 #include "daemon/server/transport/receive_buffer.h"
 
 #include "daemon/base/fault.h"
+#include "proto/sample_format.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -80,6 +81,13 @@ struct incoming *receive_buffer_take(struct receive_buffer *buffer)
     return g_queue_pop_head(&buffer->complete);
 }
 
+size_t receive_buffer_take_receipts(struct receive_buffer *buffer)
+{
+    size_t receipts = buffer->receipts;
+    buffer->receipts = 0;
+    return receipts;
+}
+
 static void add_text(struct incoming *message, const char *text, size_t size, size_t size_limit)
 {
     if (!message->refusal && message->text->len + size > size_limit)
@@ -148,8 +156,8 @@ static struct incoming *add_bytes(struct receive_buffer *buffer, const char *at,
         }
         message = buffer->partial;
         while (buffer->drops_spaces && !message->refusal && message->text->len == 0 && at < end &&
-               *at == ' ')
-            at++;
+               (*at == SUBSCRIBER_HEARTBEAT || *at == SUBSCRIBER_RECEIPT))
+            buffer->receipts += *at++ == SUBSCRIBER_RECEIPT;
         const char *nul = memchr(at, '\0', (size_t)(end - at));
         add_text(message, at, (size_t)((nul ? nul : end) - at), size_limit);
         if (nul)

@@ -23,12 +23,16 @@ struct receive_buffer {
     struct incoming *partial;
     GQueue complete;
     bool drops_spaces; /* before a message; a subscriber may send them for ever */
+    size_t receipts;   /* among those */
 };
 
 void receive_buffer_clear(struct receive_buffer *buffer);
 
 /* Reads once. Returns false when no more will come. */
 bool receive_buffer_read(struct receive_buffer *buffer, int fd, size_t size_limit);
+
+/* How many receipts have come since the last call. */
+size_t receive_buffer_take_receipts(struct receive_buffer *buffer);
 
 /* The oldest whole message, for the caller to free; or NULL. */
 struct incoming *receive_buffer_take(struct receive_buffer *buffer);

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/socket.h>
 
 struct send_queue {
@@ -28,6 +29,37 @@ static void finish_first(struct send_queue *queue, bool written)
     message->done(message->user_data, written);
 }
 
+static ssize_t send_with_descriptor(int socket_fd, const struct outgoing *message)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control = {.bytes = {0}};
+    control.header.cmsg_level = SOL_SOCKET;
+    control.header.cmsg_type = SCM_RIGHTS;
+    control.header.cmsg_len = CMSG_LEN(sizeof(int));
+    memcpy(control.bytes + CMSG_LEN(0), message->fd, sizeof(int));
+    struct msghdr header = {
+        .msg_iov = &(struct iovec){(void *)message->bytes, message->size},
+        .msg_iovlen = 1,
+        .msg_control = control.bytes,
+        .msg_controllen = sizeof control.bytes,
+    };
+    return sendmsg(socket_fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static ssize_t send_some(int socket_fd, const struct outgoing *message, size_t written)
+{
+    if (message->fd && written == 0) {
+        ssize_t count = send_with_descriptor(socket_fd, message);
+        /* The descriptor alone may be refused, as when too many of them are unread. */
+        if (count >= 0 || errno == EAGAIN || errno == EINTR)
+            return count;
+    }
+    return send(socket_fd, message->bytes + written, message->size - written,
+                MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 /* Returns whether nothing is left. Hold the lock. */
 static bool flush(struct send_queue *queue)
 {
@@ -36,8 +68,7 @@ static bool flush(struct send_queue *queue)
             finish_first(queue, false);
             continue;
         }
-        ssize_t count = send(queue->fd, first->bytes + queue->written, first->size - queue->written,
-                             MSG_DONTWAIT | MSG_NOSIGNAL);
+        ssize_t count = send_some(queue->fd, first, queue->written);
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             return false;
         if (count < 0) {

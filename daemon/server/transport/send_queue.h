@@ -19,6 +19,7 @@ struct outgoing {
     /* Called once, on any thread, when it is written or never will be. Must not use the queue. */
     void (*done)(void *user_data, bool written);
     void *user_data;
+    const int *fd; /* a borrowed descriptor to pass with the bytes, if the kernel will; or NULL */
 };
 
 /* For the event loop, which calls `on_empty` when it has written or dropped all that was left. */
