@@ -11,7 +11,8 @@ json_t *wire_id(int64_t id)
 
 json_t *wire_hex(uint64_t value)
 {
-    return json_sprintf("0x%" PRIx64, value);
+    char text[sizeof "0xffffffffffffffff"];
+    return json_stringn_nocheck(text, (size_t)snprintf(text, sizeof text, "0x%" PRIx64, value));
 }
 
 bool wire_parse_hex(const char *text, uint64_t *value)
@@ -30,6 +31,8 @@ json_t *wire_text(const char *bytes)
 {
     if (!bytes)
         return json_null();
+    if (bytes[wire_plain_length(bytes)] == '\0')
+        return json_string_nocheck(bytes);
     g_autofree char *valid = g_utf8_make_valid(bytes, -1);
     return json_string_nocheck(valid);
 }
@@ -40,9 +43,84 @@ static int append_piece(const char *piece, size_t size, void *text)
     return 0;
 }
 
-void wire_append(GString *text, const json_t *value)
+size_t wire_plain_length(const char *text)
+{
+    static const bool is_plain[UINT8_MAX + 1] = {
+        [' ' ... '!'] = true, ['#' ... '['] = true, [']' ... '~'] = true};
+    size_t length = 0;
+    while (is_plain[(uint8_t)text[length]])
+        length++;
+    return length;
+}
+
+/*
+ * jansson's writer calls snprintf() for each number and container, which made it most of the cost
+ * of sending sideband. So it is left only what is rare.
+ */
+static void append_by_jansson(GString *text, const json_t *value)
 {
     json_dump_callback(value, append_piece, text, JSON_COMPACT | JSON_ENCODE_ANY);
+}
+
+static void append_string(GString *text, const char *string, size_t length)
+{
+    if (wire_plain_length(string) < length) {
+        g_autoptr(json_t) value = json_stringn_nocheck(string, length);
+        append_by_jansson(text, value);
+        return;
+    }
+    g_string_append_c(text, '"');
+    g_string_append_len(text, string, (gssize)length);
+    g_string_append_c(text, '"');
+}
+
+static void append_natural(GString *text, uint64_t number)
+{
+    char digits[sizeof "18446744073709551615"];
+    size_t start = sizeof digits;
+    do {
+        digits[--start] = (char)('0' + number % 10);
+    } while ((number /= 10) > 0);
+    g_string_append_len(text, digits + start, (gssize)(sizeof digits - start));
+}
+
+static void append_object(GString *text, json_t *object)
+{
+    g_string_append_c(text, '{');
+    for (void *at = json_object_iter(object); at;) {
+        append_string(text, json_object_iter_key(at), json_object_iter_key_len(at));
+        g_string_append_c(text, ':');
+        wire_append(text, json_object_iter_value(at));
+        at = json_object_iter_next(object, at);
+        if (at)
+            g_string_append_c(text, ',');
+    }
+    g_string_append_c(text, '}');
+}
+
+static void append_array(GString *text, const json_t *array)
+{
+    g_string_append_c(text, '[');
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        if (i > 0)
+            g_string_append_c(text, ',');
+        wire_append(text, json_array_get(array, i));
+    }
+    g_string_append_c(text, ']');
+}
+
+void wire_append(GString *text, const json_t *value)
+{
+    if (json_is_integer(value) && json_integer_value(value) >= 0)
+        append_natural(text, (uint64_t)json_integer_value(value));
+    else if (json_is_string(value))
+        append_string(text, json_string_value(value), json_string_length(value));
+    else if (json_is_object(value))
+        append_object(text, (json_t *)value);
+    else if (json_is_array(value))
+        append_array(text, value);
+    else
+        append_by_jansson(text, value);
 }
 
 json_t *wire_call(const char *method, json_t *parameters, bool more)

@@ -29,6 +29,9 @@ bool wire_parse_hex(const char *text, uint64_t *value);
 /* A new string from arbitrary bytes: what is not UTF-8 becomes U+FFFD. NULL gives null. */
 json_t *wire_text(const char *bytes);
 
+/* How many of the first bytes are printable ASCII that JSON does not escape. */
+size_t wire_plain_length(const char *text);
+
 /* Appends the value as compact JSON. */
 void wire_append(GString *text, const json_t *value);
 

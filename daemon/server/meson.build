@@ -19,6 +19,7 @@ daemon_sources += files(
   'transport/listener.c',
   'transport/mailbox.c',
   'transport/peer.c',
+  'transport/plain_json.c',
   'transport/receive_buffer.c',
   'transport/request.c',
   'transport/send_queue.c',

@@ -1,4 +1,5 @@
 /* Any bytes at all on a connection. What comes back must be JSON, and the daemon must let go. */
+#include "daemon/server/transport/plain_json.h"
 #include "tests/fuzz/stage.h"
 
 #include <poll.h>
@@ -19,8 +20,21 @@ static bool takes_more_replies(GString *received)
     return true;
 }
 
+/* The daemon's quick reader must agree with jansson on whatever it takes. */
+static void compare_readers(const char *data, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        g_autofree char *text = g_strndup(data + at, strnlen(data + at, size - at));
+        g_autoptr(json_t) quick = plain_json_load(text);
+        g_autoptr(json_t) usual = quick ? json_loads(text, JSON_REJECT_DUPLICATES, NULL) : NULL;
+        g_assert_true(!quick || json_equal(quick, usual));
+        at += strlen(text) + 1;
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    compare_readers((const char *)data, size);
     struct stage stage;
     stage_start(&stage);
     send(stage.agent_fd, data, size, MSG_DONTWAIT);

@@ -1,6 +1,7 @@
 #include "daemon/server/transport/request.h"
 
 #include "daemon/base/fault.h"
+#include "daemon/server/transport/plain_json.h"
 
 #include <string.h>
 
@@ -61,7 +62,9 @@ bool request_parse(const GString *text, unsigned max_depth, struct budget *budge
         return false;
     request->weight = weight;
     json_error_t cause;
-    json_t *json = request->json = json_loadb(text->str, text->len, JSON_REJECT_DUPLICATES, &cause);
+    json_t *json = request->json =
+        plain_json_load(text->str)
+            ?: json_loadb(text->str, text->len, JSON_REJECT_DUPLICATES, &cause);
     if (!json)
         return FAIL(error, FAULT_INVALID_FIELD, "message: is not JSON: %s, at byte %d", cause.text,
                     cause.position);
