@@ -7,6 +7,8 @@
 
 enum {
     HUGE_PAGE_BYTES = 2 << 20,
+    /* A thread that allocates less than this gets no huge page. */
+    SMALL_PAGE_BYTES = 256 << 10,
     /* glibc maps a larger block by itself, and allows no threshold of 32 MiB or more. */
     LARGEST_HEAP_BLOCK = 31 << 20,
     /* Together, these are nearly all of the 64 MiB that glibc sets aside for a thread's heap. */
@@ -25,10 +27,27 @@ void heap_configure(bool use_huge_pages)
     uses_huge_pages = use_huge_pages && is_set;
 }
 
+bool heap_uses_huge_pages(void)
+{
+    return uses_huge_pages;
+}
+
+/*
+ * The heap's first huge page cannot be had, as some of its small pages are in use. So a block that
+ * is never used fills most of the rest.
+ */
+static void skip_small_pages(void)
+{
+    static _Thread_local void *volatile filler;
+    char *volatile kept_free = malloc(SMALL_PAGE_BYTES);
+    filler = malloc(-((uintptr_t)kept_free + SMALL_PAGE_BYTES) % HUGE_PAGE_BYTES + 1);
+    (void)filler;
+    free(kept_free);
+}
+
 /*
  * glibc cannot be told to use huge pages for a thread's heap. But advice stays with the addresses
- * of a block that has been freed, and later blocks are put there. The heap's start keeps its small
- * pages, so a thread that allocates little costs little.
+ * of a block that has been freed, and later blocks are put there.
  */
 void heap_prepare_thread(void)
 {
@@ -43,4 +62,5 @@ void heap_prepare_thread(void)
             madvise(blocks[i] + skipped, ADVISED_BLOCK_BYTES - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
         free(blocks[i]);
     }
+    skip_small_pages();
 }

@@ -1,5 +1,7 @@
 #include "daemon/base/name.h"
 
+#include "proto/wire.h"
+
 #include <stdbool.h>
 #include <string.h>
 
@@ -10,20 +12,12 @@ static bool needs_escape(gunichar character)
            character == '\\';
 }
 
-static bool is_plain_ascii(const char *bytes)
-{
-    for (const unsigned char *at = (const unsigned char *)bytes; *at; at++) {
-        if (*at >= 0x80 || needs_escape(*at))
-            return false;
-    }
-    return true;
-}
-
 struct name name_make(GStringChunk *storage, const char *bytes)
 {
-    if (is_plain_ascii(bytes)) {
-        const char *text = g_string_chunk_insert(storage, bytes);
-        return (struct name){text, text, strlen(text)};
+    size_t length = wire_plain_length(bytes);
+    if (bytes[length] == '\0') {
+        const char *text = g_string_chunk_insert_len(storage, bytes, (gssize)length);
+        return (struct name){text, text, length};
     }
     g_autofree char *valid = g_utf8_make_valid(bytes, -1);
     g_autoptr(GString) json = g_string_new(NULL);

@@ -1,6 +1,7 @@
 #include "daemon/image/elf_reader.h"
 
 #include "daemon/base/fault.h"
+#include "daemon/base/heap.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -12,6 +13,7 @@
 #define MAX_SECTION_BYTES (UINT64_C(1) << 30)
 enum {
     PAGE_BYTES = 16 << 10,
+    MAX_COPY_IN_HEAP = 8 << 20,
     BYTES_PER_SECTION = 512, /* roughly, here and in libelf */
     MAX_NOTE_BYTES = 4096,
     MAX_BUILD_ID_BYTES = 64,
@@ -33,6 +35,19 @@ bool elf_reader_copy(const struct elf_reader *reader, uint8_t *into, uint64_t of
     return true;
 }
 
+/* Reads the pages from `first` up to `end`, none of which is loaded. */
+static bool load_pages(struct elf_reader *reader, uint64_t first, uint64_t end, GError **error)
+{
+    uint64_t start = first * PAGE_BYTES;
+    reservation_add(reader->reservation, (end - first) * PAGE_BYTES);
+    if (!reservation_check(reader->reservation, error) ||
+        !elf_reader_copy(reader, reader->copy + start, start,
+                         MIN(end * PAGE_BYTES, reader->source.size) - start, error))
+        return false;
+    memset(reader->is_loaded + first, true, end - first);
+    return true;
+}
+
 static uint8_t *load(struct elf_reader *reader, uint64_t offset, uint64_t size, GError **error)
 {
     if (!elf_reader_holds(reader, offset, size) || size > MAX_SECTION_BYTES) {
@@ -42,17 +57,13 @@ static uint8_t *load(struct elf_reader *reader, uint64_t offset, uint64_t size, 
                     reader->source.size, size, offset);
         return NULL;
     }
-    for (uint64_t page = offset / PAGE_BYTES;
-         reader->is_loaded && page * PAGE_BYTES < offset + size; page++) {
-        uint64_t start = page * PAGE_BYTES;
-        if (reader->is_loaded[page])
-            continue;
-        reservation_add(reader->reservation, PAGE_BYTES);
-        if (!reservation_check(reader->reservation, error) ||
-            !elf_reader_copy(reader, reader->copy + start, start,
-                             MIN(PAGE_BYTES, reader->source.size - start), error))
+    uint64_t end = reader->is_loaded ? (offset + size + PAGE_BYTES - 1) / PAGE_BYTES : 0;
+    for (uint64_t page = offset / PAGE_BYTES; page < end; page++) {
+        uint64_t first = page;
+        while (page < end && !reader->is_loaded[page])
+            page++;
+        if (page > first && !load_pages(reader, first, page, error))
             return NULL;
-        reader->is_loaded[page] = true;
     }
     return reader->copy + offset;
 }
@@ -141,6 +152,17 @@ bool elf_reader_open_bytes(struct elf_reader *reader, uint8_t *bytes, size_t siz
     return start(reader, error);
 }
 
+/* Zeros, which take up memory only where they are written over; or NULL. */
+static void *map_sparsely(size_t size)
+{
+    void *zeros = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (zeros == MAP_FAILED)
+        return NULL;
+    madvise(zeros, size, MADV_NOHUGEPAGE);
+    return zeros;
+}
+
 bool elf_reader_open(struct elf_reader *reader, const struct blob *blob,
                      struct reservation *reservation, GError **error)
 {
@@ -153,15 +175,16 @@ bool elf_reader_open(struct elf_reader *reader, const struct blob *blob,
             reservation_check(reservation, error) ? blob_read(blob, &size, error) : NULL;
         return bytes && elf_reader_open_bytes(reader, bytes, size, reservation, error);
     }
-    void *copy = mmap(NULL, blob->size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (copy == MAP_FAILED)
+    /* Clearing all of a small copy in huge pages costs less than the faults of mapping a part. */
+    bool is_mapped = blob->size > MAX_COPY_IN_HEAP || !heap_uses_huge_pages();
+    void *copy = is_mapped ? map_sparsely(blob->size) : g_malloc0(blob->size);
+    if (!copy)
         return FAIL(error, FAULT_LIMIT_EXCEEDED, "no room for the file: %s", g_strerror(errno));
-    madvise(copy, blob->size, MADV_NOHUGEPAGE);
     *reader = (struct elf_reader){
         .reservation = reservation,
         .source = *blob,
         .copy = copy,
+        .is_mapped = is_mapped,
         .is_loaded = g_new0(bool, blob->size / PAGE_BYTES + 1),
     };
     return start(reader, error);
@@ -171,7 +194,7 @@ void elf_reader_close(struct elf_reader *reader)
 {
     elf_end(reader->elf);
     g_free(reader->sections);
-    if (reader->is_loaded)
+    if (reader->is_mapped)
         munmap(reader->copy, reader->source.size);
     else
         g_free(reader->copy);

@@ -36,6 +36,7 @@ typedef struct elf_reader {
 
     /* The rest is private. */
     uint8_t *copy;
+    bool is_mapped;  /* and not from malloc */
     bool *is_loaded; /* by page; NULL if the file came as bytes */
 } ElfReader;
 

@@ -65,7 +65,7 @@ static void divide(GArray *functions, struct bounds *bounds, uint64_t from, uint
 static void settle_call_sites(struct image *image)
 {
     GArray *sites = image->call_sites;
-    g_array_sort(sites, ranges_compare);
+    ranges_sort(sites, NULL);
     guint kept = 0;
     uint64_t end = 0;
     for (guint i = 0; i < sites->len; i++) {
@@ -77,14 +77,14 @@ static void settle_call_sites(struct image *image)
         g_array_append_val(image->landing_pads, site.pad);
     }
     g_array_set_size(sites, kept);
-    g_array_sort(image->landing_pads, ranges_compare);
+    ranges_sort(image->landing_pads, NULL);
 }
 
 /* Drops the ranges whose routine is no known function, as calls of it could not be noticed. */
 static void settle_catch_ranges(struct image *image)
 {
     GArray *all = image->catch_ranges;
-    g_array_sort(all, ranges_compare);
+    ranges_sort(all, NULL);
     guint kept = 0;
     uint64_t end = 0;
     for (guint i = 0; i < all->len; i++) {
@@ -112,7 +112,7 @@ static struct bounds remove_overlaps(GArray *unwound)
 {
     if (!unwound || unwound->len == 0)
         return (struct bounds){0};
-    g_array_sort(unwound, compare_exact_first);
+    ranges_sort(unwound, compare_exact_first);
     struct function *first = (void *)unwound->data;
     struct function *last = first;
     for (const struct function *next = first + 1; next < first + unwound->len; next++) {

@@ -172,7 +172,7 @@ static void read_relocations(struct table *table, struct span one, struct span o
             g_array_append_val(kept, relocation);
         }
     }
-    g_array_sort(kept, ranges_compare);
+    ranges_sort(kept, NULL);
 }
 
 /* Finds where Go's code starts. No section says, as C code can come first. False if not found. */

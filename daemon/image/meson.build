@@ -14,6 +14,7 @@ daemon_sources += files(
   'module.c',
   'patch_sites.c',
   'plt.c',
+  'ranges.c',
   'registry.c',
   'reservation.c',
   'symbols.c',

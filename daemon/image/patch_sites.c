@@ -39,7 +39,7 @@ static void merge(struct patch_site *site, const struct patch_site *other)
 
 void patch_sites_settle(struct patch_sites *sites)
 {
-    g_array_sort(sites->list, ranges_compare);
+    ranges_sort(sites->list, NULL);
     struct patch_site *list = (void *)sites->list->data;
     guint count = 0;
     for (guint i = 0; i < sites->list->len; i++) {

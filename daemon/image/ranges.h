@@ -11,6 +11,12 @@ static inline int ranges_compare(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/*
+ * Sorts by offset. Elements with the same offset are put in order by `compare_ties`, if that is not
+ * NULL, and otherwise keep their order.
+ */
+void ranges_sort(GArray *ranges, GCompareFunc compare_ties);
+
 /* The element that holds the offset, or NULL. */
 static inline const void *ranges_find(const GArray *ranges, size_t element_size, uint64_t offset)
 {

@@ -1,6 +1,7 @@
 #include "daemon/image/symbols.h"
 
 #include "daemon/arch/arch.h"
+#include "daemon/image/ranges.h"
 
 #include <string.h>
 
@@ -90,7 +91,7 @@ static bool is_veneer(const char *name)
 void symbols_settle(struct image *image, struct candidates *candidates)
 {
     GArray *list = candidates->list;
-    g_array_sort(list, candidates_compare);
+    ranges_sort(list, candidates_compare);
     g_autoptr(GString) packed = g_string_new(NULL);
     /* As in kallsyms, each symbol of a kernel runs to the next, whatever its size says. */
     bool kernel = image->anchors[ANCHOR_TEXT] || image->anchors[ANCHOR_STEXT];

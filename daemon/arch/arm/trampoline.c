@@ -8,6 +8,7 @@ enum {
     MAX_TRAMPOLINE_BYTES = 3 * (64 << 10), /* three pages of the largest size */
     /* The trampoline's code is shorter than this, without padding, and no other code is as near. */
     REACH = 16 << 10,
+    SCAN_BYTES = 256,
 };
 
 struct constant {
@@ -43,6 +44,25 @@ static struct constant follow_to_branch(const uint8_t *code, uint64_t size)
     return (struct constant){0};
 }
 
+static bool writes_far_el1(uint32_t opcode)
+{
+    return (opcode & 0xffffffe0) == 0xd5186000; /* MSR */
+}
+
+/* Skips code that has no such instruction. The compiler vectorises the inner loop. */
+static uint64_t skip_towards_write(const struct segment *segment, uint64_t at)
+{
+    for (; segment->size - at >= SCAN_BYTES + A64_SIZE; at += SCAN_BYTES) {
+        const uint8_t *code = segment->bytes + at;
+        unsigned count = 0;
+        for (size_t i = 0; i < SCAN_BYTES; i += A64_SIZE)
+            count += writes_far_el1(a64_load(code + i));
+        if (count > 0)
+            break;
+    }
+    return at;
+}
+
 /*
  * Finds the kernel's way back to user mode, which saves a register in FAR_EL1 and then branches to
  * the trampoline's exit. Newer kernels load the exit's address. Older ones load the trampoline's
@@ -53,7 +73,9 @@ static struct constant find_way_out(const struct image *image)
     for (guint i = 0; i < image->segments->len; i++) {
         const struct segment *segment = &g_array_index(image->segments, struct segment, i);
         for (uint64_t at = 0; at + A64_SIZE <= segment->size; at += A64_SIZE) {
-            if ((a64_load(segment->bytes + at) & 0xffffffe0) != 0xd5186000) /* MSR FAR_EL1 */
+            if (at % SCAN_BYTES == 0)
+                at = skip_towards_write(segment, at);
+            if (!writes_far_el1(a64_load(segment->bytes + at)))
                 continue;
             struct constant target = follow_to_branch(segment->bytes + at, segment->size - at);
             if (target.value >> 52 == 0xfff && target.value < UINT64_MAX - MAX_TRAMPOLINE_BYTES)
