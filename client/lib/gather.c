@@ -10,7 +10,7 @@ enum {
      */
     SINGLE_BUFFERS = 31,
     SINGLE_BYTES = 1 << 20,
-    BATCH_BYTES = 3 << 20,
+    BATCH_BYTES = 2 << 20,
     BATCH_BUFFERS = 100,
 };
 

@@ -47,6 +47,7 @@ enum lock_rank {
     LOCK_SAMPLE_ACCOUNT,
     LOCK_MAILBOX,
     LOCK_POOL,
+    LOCK_CHUNK_MEMORY,
 };
 
 /* Notes that the calling thread is about to take a lock of this rank, or has let go of it. */

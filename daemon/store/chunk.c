@@ -1,9 +1,11 @@
 #include "daemon/store/chunk.h"
 
+#include "daemon/store/chunk_memory.h"
+
 void chunk_free(struct chunk *chunk)
 {
     g_array_unref(chunk->marks);
-    g_free(chunk->bytes);
+    chunk_memory_free(chunk->bytes, chunk->capacity);
     g_free(chunk);
 }
 
@@ -12,7 +14,7 @@ void chunk_shed(struct chunk *chunk)
     chunk->is_shed = true;
     chunk->shed_bytes = chunk->size;
     if (chunk->size > 0)
-        g_clear_pointer(&chunk->bytes, g_free);
+        chunk_memory_free(g_steal_pointer(&chunk->bytes), chunk->capacity);
     chunk->size = 0;
 }
 

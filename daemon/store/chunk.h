@@ -24,8 +24,9 @@ struct input_mark {
 struct chunk {
     const struct stream *stream;
     struct trace_origin origin;
-    uint8_t *bytes;
+    uint8_t *bytes; /* from chunk_memory_new() */
     size_t size;
+    size_t capacity;
     GArray *marks; /* of struct input_mark; never empty */
     bool resumes;  /* for these two, see struct decoder_input */
     bool goes_on;

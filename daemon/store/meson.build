@@ -1,1 +1,8 @@
-daemon_sources += files('chunk.c', 'item.c', 'open_buffer.c', 'splitter.c', 'store.c')
+daemon_sources += files(
+  'chunk.c',
+  'chunk_memory.c',
+  'item.c',
+  'open_buffer.c',
+  'splitter.c',
+  'store.c',
+)

@@ -1,5 +1,7 @@
 #include "daemon/store/splitter.h"
 
+#include "daemon/store/chunk_memory.h"
+
 #include <string.h>
 
 enum {
@@ -11,7 +13,7 @@ enum {
      * A lane is searched for a cut when it is full. Its first size allows for the usual sync point
      * every 4 KiB, and is small since all that follows the cut must be moved.
      */
-    SMALL_LANE = CHUNK_SIZE + 5 * 1024,
+    SMALL_LANE = CHUNK_MEMORY_USUAL_BYTES,
     LARGE_LANE = CHUNK_LIMIT + PROTOCOL_CUT_LOOKAHEAD,
     /* So that framed trace is still in a core's cache when it is unpacked. */
     READING_STEP = 128 * 1024,
@@ -32,6 +34,7 @@ struct lane {
     struct chunk *held;
 };
 
+_Static_assert(SMALL_LANE > CHUNK_SIZE + PROTOCOL_CUT_LOOKAHEAD, "a small lane can have a cut");
 _Static_assert(LARGE_LANE - (SMALL_LANE - PROTOCOL_CUT_LOOKAHEAD) < SMALL_LANE,
                "what follows a cut fits in a small lane");
 
@@ -97,7 +100,7 @@ void splitter_free(struct splitter *splitter)
     if (!splitter)
         return;
     for (size_t i = 0; i < splitter->lane_count; i++) {
-        g_free(splitter->lanes[i].bytes);
+        chunk_memory_free(splitter->lanes[i].bytes, splitter->lanes[i].capacity);
         g_clear_pointer(&splitter->lanes[i].held, chunk_free);
         g_clear_pointer(&splitter->lanes[i].marks, g_array_unref);
     }
@@ -112,7 +115,7 @@ void splitter_free(struct splitter *splitter)
 
 static void renew_lane(struct lane *lane)
 {
-    lane->bytes = g_malloc(SMALL_LANE);
+    lane->bytes = chunk_memory_new(SMALL_LANE);
     lane->capacity = SMALL_LANE;
     lane->marks = g_array_new(false, false, sizeof(struct input_mark));
 }
@@ -153,22 +156,20 @@ static struct chunk *cut_chunk(struct lane *lane, size_t size, bool goes_on)
     chunk->stream = lane->stream;
     chunk->bytes = g_steal_pointer(&lane->bytes);
     chunk->size = size;
+    chunk->capacity = lane->capacity;
     chunk->resumes = lane->resumes;
     chunk->goes_on = goes_on;
     chunk->lost_before = lane->lost_before;
     chunk->marks = g_steal_pointer(&lane->marks);
 
-    bool wastes_room = size < lane->capacity / 4 * 3;
     lane->size -= size;
     if (lane->size > 0) {
         renew_lane(lane);
         memcpy(lane->bytes, chunk->bytes + size, lane->size);
         move_marks(chunk->marks, lane->marks, size);
     }
-    if (wastes_room) {
-        g_autofree uint8_t *roomy = chunk->bytes;
-        chunk->bytes = g_memdup2(roomy, MAX(size, 1)); /* never NULL */
-    }
+    if (size < chunk->capacity / 4 * 3)
+        chunk_memory_resize(&chunk->bytes, &chunk->capacity, size, size);
     lane->resumes = goes_on;
     lane->lost_before = false;
     return chunk;
@@ -197,8 +198,7 @@ static void extend_lane(struct lane *lane, size_t size, struct split *split)
     } else if (lane->capacity == LARGE_LANE) {
         g_ptr_array_add(split->chunks, cut_chunk(lane, CHUNK_LIMIT, true));
     } else {
-        lane->capacity = LARGE_LANE;
-        lane->bytes = g_realloc(lane->bytes, LARGE_LANE);
+        chunk_memory_resize(&lane->bytes, &lane->capacity, lane->size, LARGE_LANE);
     }
 }
 
@@ -221,7 +221,7 @@ static struct chunk *join_chunks(struct chunk *first, struct chunk *second)
         mark.byte += (uint32_t)first->size;
         g_array_append_val(first->marks, mark);
     }
-    first->bytes = g_realloc(first->bytes, first->size + second->size);
+    chunk_memory_resize(&first->bytes, &first->capacity, first->size, first->size + second->size);
     memcpy(first->bytes + first->size, second->bytes, second->size);
     first->size += second->size;
     first->goes_on = second->goes_on;
