@@ -122,27 +122,32 @@ static inline char *json_put_bool(char *at, bool value)
     return value ? JSON_PUT(at, "true") : JSON_PUT(at, "false");
 }
 
-/* Eight hexadecimal digits, worked out all at once, and in the order that they lie in memory. */
-static inline uint64_t json_hex_digits(uint32_t value)
+/* The compiler's own vectors, which become SSE2 or Neon. */
+typedef int8_t json_bytes __attribute__((vector_size(16)));
+typedef uint64_t json_words __attribute__((vector_size(16)));
+
+/* All sixteen hexadecimal digits, worked out at once. */
+static inline json_bytes json_hex_digits(uint64_t value)
 {
-    uint64_t nibbles = value;
-    nibbles = (nibbles | nibbles << 16) & 0x0000ffff0000ffff;
-    nibbles = (nibbles | nibbles << 8) & 0x00ff00ff00ff00ff;
-    nibbles = (nibbles | nibbles << 4) & 0x0f0f0f0f0f0f0f0f;
-    uint64_t letters = (nibbles + 0x0606060606060606) >> 4 & 0x0101010101010101;
-    return GUINT64_TO_BE(nibbles + 0x3030303030303030 + letters * ('a' - '9' - 1));
+    json_words bytes = {GUINT64_TO_BE(value)};
+    json_bytes nibbles = __builtin_shufflevector((json_bytes)(bytes >> 4), (json_bytes)bytes, 0, 16,
+                                                 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    nibbles &= 15;
+    return nibbles + '0' + ((nibbles > 9) & ('a' - '9' - 1));
+}
+
+/* Without leading zeros, a prefix or quotes. */
+static inline __attribute__((always_inline)) char *json_put_hex(char *at, uint64_t value)
+{
+    unsigned leading_zeros = (unsigned)__builtin_clzll(value | 1) / 4;
+    json_bytes digits = json_hex_digits(value << 4 * leading_zeros);
+    memcpy(at, &digits, sizeof digits);
+    return at + sizeof digits - leading_zeros;
 }
 
 static inline __attribute__((always_inline)) char *json_put_address(char *at, uint64_t address)
 {
-    unsigned leading_zeros = (unsigned)__builtin_clzll(address | 1) / 4;
-    address <<= 4 * leading_zeros;
-    uint64_t digits[] = {json_hex_digits((uint32_t)(address >> 32)),
-                         json_hex_digits((uint32_t)address)};
-    at = JSON_PUT(at, "\"0x");
-    memcpy(at, digits, sizeof digits);
-    at += sizeof digits - leading_zeros;
-    return JSON_PUT(at, "\"");
+    return JSON_PUT(json_put_hex(JSON_PUT(at, "\"0x"), address), "\"");
 }
 
 /* The room that a name needs. It may be NULL. */

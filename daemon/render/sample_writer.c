@@ -231,27 +231,18 @@ static char *write_gap(struct sample_writer *writer, const struct record *record
     return at;
 }
 
-/* An entry of the last branches, with a comma after it. It fits in one TEXT_PIECE. */
-static __attribute__((noinline)) char *put_new_last_branch(struct text_cache *cache, char *start,
-                                                           struct taken_branch branch)
+/* An entry takes less time to write than to find in the cache. */
+static void write_last_branches(struct json_writer *json, struct last_branches last)
 {
-    char *at = json_put_address(JSON_PUT(start, "{" SAMPLE_MEMBER(SAMPLE_KEY_FROM)), branch.from);
-    at = JSON_PUT(json_put_address(MEMBER(at, TO), branch.to), "},");
-    const uint64_t key[] = {branch.from, branch.to};
-    text_cache_add(cache, TEXT_KEY(key), start, at);
-    return at;
-}
-
-static void write_last_branches(struct sample_writer *writer, struct last_branches last)
-{
-    struct json_writer *json = &writer->json;
-    char *at = JSON_PUT(MEMBER(json_writer_reserve(json, last.count * TEXT_PIECE), BRANCHES), "[");
+    enum {
+        ENTRY_ROOM = 64
+    };
+    char *at = JSON_PUT(MEMBER(json_writer_reserve(json, last.count * ENTRY_ROOM), BRANCHES), "[");
     for (size_t i = 0; i < last.count; i++) {
         struct taken_branch branch = last_branches_at(&last, i);
-        const uint64_t key[] = {branch.from, branch.to};
-        struct padded_text text = text_cache_find(&writer->cache, TEXT_KEY(key));
-        at = G_LIKELY(text.bytes) ? padded_text_put(at, text)
-                                  : put_new_last_branch(&writer->cache, at, branch);
+        at = json_put_hex(JSON_PUT(at, "{" SAMPLE_MEMBER(SAMPLE_KEY_FROM) "\"0x"), branch.from);
+        at = json_put_hex(JSON_PUT(at, "\"," SAMPLE_MEMBER(SAMPLE_KEY_TO) "\"0x"), branch.to);
+        at = JSON_PUT(at, "\"},");
     }
     json_writer_advance(json, JSON_PUT(last.count > 0 ? at - 1 : at, "]"));
 }
@@ -263,7 +254,7 @@ static char *put_history(struct sample_writer *writer, const char *at, const str
     if (record->callchain)
         code_writer_callchain(&writer->code, record->callchain, SIZE_MAX);
     if (record->last_branches)
-        write_last_branches(writer, *record->last_branches);
+        write_last_branches(&writer->json, *record->last_branches);
     return json_writer_reserve(&writer->json, 0);
 }
 
