@@ -88,3 +88,9 @@ bool budget_is_spent(const struct budget *budget, enum resource resource)
 {
     return budget_room(budget, resource) == 0;
 }
+
+bool budget_is_half_spent(const struct budget *budget, enum resource resource)
+{
+    return budget->used[resource] >= budget->limits[resource] / 2 ||
+           (budget->overall && budget_is_half_spent(budget->overall, resource));
+}

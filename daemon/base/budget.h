@@ -54,3 +54,4 @@ uint64_t budget_room(const struct budget *budget, enum resource resource);
 bool budget_refuse(const struct budget *budget, enum resource resource, GError **error);
 
 bool budget_is_spent(const struct budget *budget, enum resource resource);
+bool budget_is_half_spent(const struct budget *budget, enum resource resource);

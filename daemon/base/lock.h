@@ -26,7 +26,9 @@ enum lock_rank {
     LOCK_MACHINE,
     LOCK_POKE_MARKS,
     LOCK_IMAGE_REGISTRY,
-    LOCK_BLOCK_CACHE,  /* for adding to one image's blocks */
+    LOCK_BLOCK_CACHE, /* for adding to one image's blocks */
+    LOCK_RUN_NUMBERS,
+    LOCK_GRAPH_TABLES, /* for adding to a pass's labels or links */
     LOCK_IMAGE_NAMES,  /* for adding to one image's names */
     LOCK_HELPER_SLOTS, /* the table of which image has which DWARF helper */
     LOCK_MEMO,

@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'arena.c',
   'blob.c',
   'budget.c',
   'fault.c',
@@ -7,7 +8,9 @@ daemon_sources += files(
   'lock.c',
   'log.c',
   'name.c',
+  'numbering.c',
   'pool.c',
+  'shared_set.c',
 )
 
 daemon_dependencies += cc.find_library('dl', required: false)

@@ -64,11 +64,11 @@ static void add_to_profile(const struct listed_thread *listed, const struct ques
 {
     if (!filter_takes_thread(question->filter, listed->thread, listed->names.comm))
         return;
+    struct profile_parts parts = question->options.parts;
     struct thread_profile *profile =
-        thread_queue_copy_profile(listed->queue, question->observer, question->options.parts);
+        thread_queue_copy_profile(listed->queue, question->observer, parts.blocks || parts.edges);
     if (!profile)
         return;
-    thread_profile_select(profile, question->filter);
     profile_writer_add(writer, listed->thread, listed->names, profile);
     thread_profile_free(profile);
 }
@@ -78,8 +78,9 @@ void capture_write_profile(struct capture *capture, const struct question *quest
 {
     struct profile_head head = {capture_settings(capture)->name, capture_settings(capture)->id,
                                 capture_settings(capture)->labels};
-    struct profile_writer *writer = profile_writer_new(json, key, &head, &question->options);
     g_autoptr(PassReport) report = pass_report_new(capture_pass(capture));
+    struct profile_writer *writer =
+        profile_writer_new(json, key, &head, &question->options, report->links, question->filter);
     for (guint i = 0; i < report->threads->len && json->size <= question->options.max_size; i++)
         add_to_profile(&g_array_index(report->threads, struct listed_thread, i), question, writer);
     profile_writer_finish(writer);

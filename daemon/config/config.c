@@ -64,6 +64,7 @@ static const struct number_key {
     {KEY("limits", backlog), &amount, 32 * MIB, KIB, HUGE_NUMBER},
     {KEY("limits", stack_depth), &amount, 16 * KIB, 8, MIB},
     {KEY("limits", exited_threads), &amount, 4 * KIB, 0, HUGE_NUMBER},
+    {KEY("limits", exited_bytes), &amount, 80 * MIB, 0, HUGE_NUMBER},
     {KEY("limits", exited_names), &amount, 64 * KIB, 0, HUGE_NUMBER},
 #undef KEY
 };
@@ -248,7 +249,8 @@ static struct config *config_new(bool is_private)
     }
     if (is_private) {
         config->silence = config->quiet_cpu = config->stall = config->retention = 0;
-        config->message_size = config->queue_limit = config->exited_threads = HUGE_NUMBER;
+        config->message_size = config->queue_limit = HUGE_NUMBER;
+        config->exited_threads = config->exited_bytes = HUGE_NUMBER;
     }
     return config;
 }

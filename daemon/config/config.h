@@ -35,6 +35,7 @@ struct config {
     uint64_t backlog;
     uint64_t stack_depth;
     uint64_t exited_threads;
+    uint64_t exited_bytes;
     uint64_t exited_names;
     uint64_t user[RESOURCE_COUNT];
     uint64_t overall[RESOURCE_COUNT];

@@ -13,6 +13,7 @@ void flow_free(struct flow *flow)
         return;
     g_free(flow->words);
     g_free(flow->events);
+    g_free(flow->stamps);
     g_array_unref(flow->slices);
     g_free(flow);
 }
@@ -21,5 +22,6 @@ size_t flow_size(const struct flow *flow)
 {
     return sizeof *flow + flow->word_count * sizeof(flow_word) +
            flow->event_count * sizeof(struct flow_event) +
+           flow->stamp_count * sizeof(struct flow_stamp) +
            flow->slices->len * sizeof(struct flow_slice);
 }

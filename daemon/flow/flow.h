@@ -3,9 +3,10 @@
  * decoder.
  *
  * A flow is the decoded form of one chunk of a stream. It is a list of slices, each an execution or
- * a gap. An execution is what one thread executed without a break. It has a word for each block,
- * and among those are events: a time, an exception, or a change to the code of another file. A gap
- * is a place where it is not known what ran, and says why.
+ * a gap. An execution is what one thread executed without a break. It has a word for each run of
+ * blocks (see image/run.h), and among those are events: an exception, or a change to the code of
+ * another file. Its times are in a list of their own, so that they cut no run short. A gap is a
+ * place where it is not known what ran, and says why.
  *
  * One worker writes a flow; after that it never changes, and any thread may read it. It borrows
  * from its machine and must not outlive it.
@@ -77,13 +78,15 @@ static inline struct flow_code place_code(const struct place *place)
     return (struct flow_code){place->dso, place->ip - place->offset, place->privileged};
 }
 
-/* The time of the next instruction. If known, `span` is how long the next `instructions` took. */
-struct flow_time {
+/* The time at some point of an execution. Both counts are from the start of the flow. */
+struct flow_stamp {
     int64_t time;
-    int64_t span;
-    uint64_t instructions;
-    bool is_measured; /* the time is a timestamp's; else it is the buffer's */
+    uint32_t instructions; /* that have run */
+    uint32_t words;        /* that have begun: the stamp is within the last of them, or after it */
 };
+
+/* The `words` of the stamp that closes an execution. That only says when the execution ended. */
+#define FLOW_CLOSING_STAMP UINT32_MAX
 
 enum exception_kind {
     EXCEPTION_SYSCALL,
@@ -109,44 +112,90 @@ static inline struct place flow_exception_source(const struct flow_exception *ex
 struct flow_event {
     enum {
         FLOW_CODE,
-        FLOW_TIME,
         FLOW_EXCEPTION
     } type;
     union {
         struct flow_code code;
-        struct flow_time time;
         struct flow_exception exception;
     };
 };
 
 /*
- * One entry of a flow. For a block, it is the block's pointer, with FLOW_TAKEN set if its branch
- * was taken. The bits above the pointer hold its number of instructions, so that replay can count
- * without reading the block. For an event, it is the event's index shifted left by 2, with
- * FLOW_EVENT set.
+ * One entry of a flow. A run's word has all that replay needs in order to count it, so that the run
+ * itself is seldom read. From the lowest bit, it holds:
+ *
+ *    8 bits  the run's number of instructions
+ *    1 bit   whether its last branch was taken
+ *   26 bits  its number
+ *    2 bits  zeros, which replay uses in its keys
+ *   27 bits  its exit: the same bit again, and the number of its last block
+ *
+ * An event's word has the event's index in place of the exit, and zeros below.
  */
 typedef uint64_t flow_word;
 
 enum {
-    FLOW_TAKEN = 1,
-    FLOW_EVENT = 2,
-    FLOW_LENGTH_SHIFT = 48, /* Linux gives out no higher addresses unless asked to */
+    FLOW_TAKEN_SHIFT = 8,
+    FLOW_RUN_SHIFT = FLOW_TAKEN_SHIFT + 1,
+    FLOW_SPARE_SHIFT = FLOW_RUN_SHIFT + RUN_NUMBER_BITS,
+    FLOW_EXIT_SHIFT = FLOW_SPARE_SHIFT + 2,
 };
 
-static inline flow_word flow_word_of(const struct block *block, unsigned taken)
+#define FLOW_EXIT_BITS (~(flow_word)0 << FLOW_EXIT_SHIFT)
+
+static inline flow_word flow_word_from(uint32_t number, uint32_t instructions,
+                                       const struct block *last, bool taken)
 {
-    return (uintptr_t)block | (flow_word)block->instructions << FLOW_LENGTH_SHIFT | taken;
+    return instructions | ((flow_word)number << 1 | taken) << FLOW_TAKEN_SHIFT |
+           ((flow_word)last->number << 1 | taken) << FLOW_EXIT_SHIFT;
 }
 
+static inline flow_word flow_word_of_run(const struct run *run, bool taken)
+{
+    return flow_word_from(run->number, run_instructions(run), run_last_block(run), taken);
+}
+
+static inline flow_word flow_word_of_block(const struct block *block, bool taken)
+{
+    return flow_word_from(block->number, block->instructions, block, taken);
+}
+
+static inline flow_word flow_word_of_event(size_t index)
+{
+    return (flow_word)index << FLOW_EXIT_SHIFT;
+}
+
+/* 0 for an event. */
 static inline uint32_t flow_word_instructions(flow_word word)
 {
-    return (uint8_t)(word >> FLOW_LENGTH_SHIFT);
+    return (uint8_t)word;
 }
 
-static inline const struct block *flow_block(flow_word word)
+static inline bool flow_word_is_event(flow_word word)
 {
-    return (const struct block *)(uintptr_t)(word & ~((flow_word)UINT8_MAX << FLOW_LENGTH_SHIFT |
-                                                      FLOW_TAKEN));
+    return flow_word_instructions(word) == 0;
+}
+
+static inline const struct run *flow_run(flow_word word)
+{
+    return run_numbered(word >> FLOW_RUN_SHIFT & ((1 << RUN_NUMBER_BITS) - 1));
+}
+
+/* Whether the branch of the run's block with this index was taken. It does not read the exit. */
+static inline bool flow_run_is_taken(flow_word word, const struct run *run, unsigned index)
+{
+    return (run->taken | (word >> FLOW_TAKEN_SHIFT & 1) << (run->count - 1)) >> index & 1;
+}
+
+/* These two read only the word's exit. */
+static inline const struct block *flow_last_block(flow_word word)
+{
+    return run_numbered((uint32_t)(word >> (FLOW_EXIT_SHIFT + 1)))->blocks[0];
+}
+
+static inline bool flow_ends_taken(flow_word word)
+{
+    return word >> FLOW_EXIT_SHIFT & 1;
 }
 
 struct flow_counts {
@@ -156,12 +205,12 @@ struct flow_counts {
 };
 
 struct flow_execution {
-    /*
-     * Its words are [first, end). The first is a time event, and a code event comes before the
-     * first block.
-     */
+    /* Its words are [first, end). A code event comes before the first run. */
     uint32_t first;
     uint32_t end;
+    uint32_t instructions_before; /* in the flow, before the word `first` */
+    uint32_t stamp;               /* the index of its first. The times of the others are later. */
+    bool is_measured;             /* its first time is a timestamp's; else it is the buffer's */
     uint64_t instructions;
     struct place start;
     uint64_t next_ip;   /* where execution must go on; 0 if the code does not say */
@@ -196,6 +245,8 @@ struct flow {
     size_t word_count;
     struct flow_event *events;
     size_t event_count;
+    struct flow_stamp *stamps;
+    size_t stamp_count;
     GArray *slices;
     struct flow_counts counts;
     uint64_t skipped_bytes;
@@ -210,7 +261,7 @@ size_t flow_size(const struct flow *flow);
 
 static inline const struct flow_event *flow_event_of(const struct flow *flow, flow_word word)
 {
-    return &flow->events[word >> 2];
+    return &flow->events[word >> FLOW_EXIT_SHIFT];
 }
 
 /* The place `offset` bytes into the code's file. */

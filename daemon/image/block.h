@@ -3,7 +3,8 @@
  * to a branch. It is scanned once, and then shared by every process that maps its image. It says
  * nothing that is particular to an instruction set.
  *
- * Blocks live as long as their image. Only `next` ever changes, so any thread may read them.
+ * Blocks live as long as their image. Only their atomic fields ever change, so any thread may
+ * read them.
  */
 #pragma once
 
@@ -13,14 +14,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct function;
 struct symbol;
 
 #define BLOCK_MAX_INSTRUCTIONS 255
 
 struct block {
     /*
-     * The blocks that follow: [0] if its branch is not taken, and [1] if it is or if the block ends
-     * in a barrier. Each is NULL until a decoder has found it.
+     * The blocks that follow: [0] if its branch is not taken, and [1] if it is. Each is NULL until
+     * a decoder has found it.
      */
     _Atomic(const struct block *) next[2];
     uint64_t offset; /* in the image's file */
@@ -40,13 +42,16 @@ struct block {
     bool is_plain_return : 1;  /* it returns to the saved address, not to one just computed */
     bool switches_stack : 1;   /* its indirect branch follows a change to another stack */
 
-    uint32_t variant;            /* tells apart the blocks at one offset: see block_scanner.h */
-    uint8_t mode;                /* enum instruction_set */
-    uint8_t target_mode;         /* the same, after a direct branch */
-    bool is_undefined;           /* it starts with what no processor can execute */
-    bool mixed_sizes;            /* its instructions differ in size, so it has `starts` */
-    int64_t target;              /* of a direct branch, relative to the block's start */
-    const struct symbol *symbol; /* or NULL */
+    uint32_t variant;                /* tells apart the blocks at one offset: see block_scanner.h */
+    uint8_t mode;                    /* enum instruction_set */
+    uint8_t target_mode;             /* the same, after a direct branch */
+    bool is_undefined;               /* it starts with what no processor can execute */
+    bool mixed_sizes;                /* its instructions differ in size, so it has `starts` */
+    int64_t target;                  /* of a direct branch, relative to the block's start */
+    const struct symbol *symbol;     /* or NULL */
+    const struct function *function; /* NULL if its bounds are not known */
+    uint32_t number;                 /* of the run that is this block alone: see run.h */
+    _Atomic uint16_t long_runs;      /* how many begin with it: see block_cache.c */
     uint16_t starts[];
 };
 

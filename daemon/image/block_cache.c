@@ -1,84 +1,191 @@
 #include "daemon/image/block_cache.h"
 
-#include "daemon/base/lock.h"
+#include <string.h>
 
 enum {
-    FIRST_SLOTS = 256,
-    SLOT_BYTES_PER_BLOCK = 96, /* on average, with the outgrown tables */
+    /* A block can begin only a few runs of this length, so those need no limit. */
+    SHORT_RUN_BLOCKS = 4,
+    MAX_LONG_RUNS_PER_BLOCK = 128,
+    /* Workers check for room without a lock, so each may take a few numbers past the limit. */
+    MAX_RUNS = (1 << RUN_NUMBER_BITS) - (1 << 20),
 };
 
-_Atomic uint32_t block_cache_epoch;
+struct charge {
+    struct budget *budget;
+    size_t bytes;
+};
 
-static struct block_table *table_new(size_t slots)
+struct numbering run_numbers;
+static struct mutex numbers_lock = {PTHREAD_MUTEX_INITIALIZER, LOCK_RUN_NUMBERS};
+static atomic_uint run_count;
+
+static uint64_t hash_block(const void *item)
 {
-    struct block_table *table = g_malloc0(sizeof *table + slots * sizeof table->slots[0]);
-    table->mask = slots - 1;
-    return table;
+    const struct block *block = item;
+    return block_cache_hash((struct block_key){block->offset, block->variant});
 }
 
-static void table_insert(struct block_table *table, struct block *block)
+static uint64_t hash_path(const struct run_path *path)
 {
-    size_t slot = block_cache_hash(block->offset, block->variant);
-    while (table->slots[slot & table->mask])
-        slot++;
-    atomic_store_explicit(&table->slots[slot & table->mask], block, memory_order_release);
+    return shared_set_mix(path->taken * RUN_MAX_BLOCKS + path->count, (uintptr_t)path->blocks[0]);
+}
+
+static uint64_t hash_run(const void *item)
+{
+    const struct run *run = item;
+    return hash_path(&(struct run_path){run->blocks, run->count, run->taken});
+}
+
+static bool run_has_path(const void *item, const void *wanted)
+{
+    const struct run *run = item;
+    const struct run_path *path = wanted;
+    if (run->count != path->count || run->taken != path->taken)
+        return false;
+    bool is_same = true;
+    for (unsigned i = 0; i < path->count; i++)
+        is_same &= run->blocks[i] == path->blocks[i];
+    return is_same;
 }
 
 void block_cache_init(struct block_cache *cache)
 {
+    shared_set_init(&cache->blocks, hash_block);
+    shared_set_init(&cache->runs, hash_run);
     cache->lock = MUTEX_OF(LOCK_BLOCK_CACHE);
-    cache->count = 0;
-    cache->charges = g_hash_table_new(NULL, NULL);
-    cache->table = table_new(FIRST_SLOTS);
+    cache->memory = (struct arena){0};
+    cache->charges = g_array_new(false, false, sizeof(struct charge));
 }
 
-static void give_back(void *budget, void *size, void *user_data G_GNUC_UNUSED)
+static void free_number(uint32_t number)
 {
-    budget_give(budget, RESOURCE_BLOCK_BYTES, GPOINTER_TO_SIZE(size));
+    WITH_MUTEX(&numbers_lock);
+    numbering_remove(&run_numbers, number);
+    run_count--;
+}
+
+static void free_number_of_block(const void *block)
+{
+    free_number(((const struct block *)block)->number);
+}
+
+static void free_number_of_run(const void *run)
+{
+    free_number(((const struct run *)run)->number);
 }
 
 void block_cache_clear(struct block_cache *cache)
 {
-    block_cache_epoch += cache->count > 0;
-    g_hash_table_foreach(cache->charges, give_back, NULL);
-    g_hash_table_unref(cache->charges);
-    struct block_table *table = cache->table;
-    for (size_t slot = 0; slot <= table->mask; slot++)
-        g_free(table->slots[slot]);
-    while (table) {
-        struct block_table *outgrown = table->outgrown;
-        g_free(table);
-        table = outgrown;
+    for (guint i = 0; i < cache->charges->len; i++) {
+        struct charge charge = g_array_index(cache->charges, struct charge, i);
+        budget_give(charge.budget, RESOURCE_BLOCK_BYTES, charge.bytes);
     }
+    g_array_unref(cache->charges);
+    shared_set_clear(&cache->blocks, free_number_of_block);
+    shared_set_clear(&cache->runs, free_number_of_run);
+    arena_clear(&cache->memory);
 }
 
-static void grow(struct block_cache *cache)
+bool block_cache_has_room(const struct budget *budget)
 {
-    struct block_table *old = cache->table;
-    struct block_table *table = table_new(2 * (old->mask + 1));
-    table->outgrown = old;
-    for (size_t slot = 0; slot <= old->mask; slot++) {
-        if (old->slots[slot])
-            table_insert(table, old->slots[slot]);
-    }
-    cache->table = table;
+    return !budget_is_spent(budget, RESOURCE_BLOCK_BYTES) && run_count < MAX_RUNS;
 }
 
-const struct block *block_cache_add(struct block_cache *cache, struct block *block, size_t size,
-                                    struct budget *budget)
+static void *take_memory(struct block_cache *cache, size_t size, struct budget *budget)
+{
+    guint index = 0;
+    while (index < cache->charges->len &&
+           g_array_index(cache->charges, struct charge, index).budget != budget)
+        index++;
+    if (index == cache->charges->len)
+        g_array_append_vals(cache->charges, &(struct charge){budget, 0}, 1);
+    size_t cost = size + SHARED_SET_BYTES_PER_ITEM;
+    g_array_index(cache->charges, struct charge, index).bytes += cost;
+    budget_charge(budget, RESOURCE_BLOCK_BYTES, cost);
+    return arena_take(&cache->memory, size);
+}
+
+static size_t run_size(unsigned blocks)
+{
+    return sizeof(struct run) + blocks * sizeof(struct block *);
+}
+
+static void make_run(struct run *run, struct run_path path)
+{
+    *run = (struct run){.taken = (uint16_t)path.taken, .count = (uint8_t)path.count};
+    unsigned instructions = 0;
+    for (unsigned i = 0; i < path.count; i++) {
+        run->blocks[i] = path.blocks[i];
+        run->ends[i] = (uint8_t)(instructions += path.blocks[i]->instructions);
+    }
+    run->branches = (uint8_t)__builtin_popcount(path.taken);
+    run->reported = (uint8_t)(run->count - (run_last_block(run)->kind == BLOCK_PLAIN));
+    WITH_MUTEX(&numbers_lock);
+    run->number = numbering_add(&run_numbers, run);
+    run_count++;
+}
+
+const struct block *block_cache_add(struct block_cache *cache, const struct block *block,
+                                    const uint16_t *starts, struct budget *budget)
 {
     WITH_MUTEX(&cache->lock);
     const struct block *earlier = block_cache_find(cache, block->offset, block->variant);
-    if (earlier) {
-        g_free(block);
+    if (earlier)
         return earlier;
+    /* The block follows its own run, which is how flow refers to it. */
+    size_t starts_size = block->mixed_sizes ? block->instructions * sizeof *starts : 0;
+    struct run *alone = take_memory(cache, run_size(1) + sizeof *block + starts_size, budget);
+    struct block *added = (struct block *)&alone->blocks[1];
+    memcpy(added, block, sizeof *block);
+    memcpy(added->starts, starts, starts_size);
+    make_run(alone, (struct run_path){&(const struct block *){added}, 1, 0});
+    added->number = alone->number;
+    shared_set_add(&cache->blocks, added);
+    return added;
+}
+
+static const struct run *find_run(const struct block_cache *cache, const struct run_path *path)
+{
+    return path->count == 1 ? run_numbered(path->blocks[0]->number)
+                            : shared_set_find(&cache->runs, hash_path(path), run_has_path, path);
+}
+
+static const struct run *add_run(struct block_cache *cache, struct run_path path,
+                                 struct budget *budget)
+{
+    WITH_MUTEX(&cache->lock);
+    const struct run *earlier = find_run(cache, &path);
+    if (earlier)
+        return earlier;
+    struct run *run = take_memory(cache, run_size(path.count), budget);
+    make_run(run, path);
+    shared_set_add(&cache->runs, run);
+    if (path.count > SHORT_RUN_BLOCKS)
+        ((struct block *)path.blocks[0])->long_runs++;
+    return run;
+}
+
+const struct run *block_cache_run(struct block_cache *cache, struct run_path path,
+                                  struct budget *budget)
+{
+    return find_run(cache, &path) ?: add_run(cache, path, budget);
+}
+
+static bool may_add_run(const struct run_path *path, const struct budget *budget)
+{
+    return (path->count <= SHORT_RUN_BLOCKS ||
+            path->blocks[0]->long_runs < MAX_LONG_RUNS_PER_BLOCK) &&
+           !budget_is_half_spent(budget, RESOURCE_BLOCK_BYTES) && run_count < MAX_RUNS / 2;
+}
+
+const struct run *block_cache_longest_run(struct block_cache *cache, struct run_path path,
+                                          struct budget *budget)
+{
+    for (;;) {
+        const struct run *run = find_run(cache, &path);
+        if (run || may_add_run(&path, budget))
+            return run ?: add_run(cache, path, budget);
+        path.count = path.count > SHORT_RUN_BLOCKS ? SHORT_RUN_BLOCKS : 1;
+        path.taken &= (1U << (path.count - 1)) - 1;
     }
-    size += SLOT_BYTES_PER_BLOCK;
-    budget_charge(budget, RESOURCE_BLOCK_BYTES, size);
-    size += GPOINTER_TO_SIZE(g_hash_table_lookup(cache->charges, budget));
-    g_hash_table_insert(cache->charges, budget, GSIZE_TO_POINTER(size));
-    if (++cache->count > cache->table->mask / 4)
-        grow(cache);
-    table_insert(cache->table, block);
-    return block;
 }

@@ -1,56 +1,74 @@
 /*
- * An image's blocks, by offset and variant. Any thread may call; finding takes no lock.
- * Written by hand because a lookup follows every indirect branch, from all workers at once.
+ * An image's blocks, by offset and variant, and the runs that have led through them. Any thread may
+ * call; finding takes no lock. Both count against a budget for as long as the cache lasts.
  */
 #pragma once
 
+#include "daemon/base/arena.h"
 #include "daemon/base/budget.h"
 #include "daemon/base/lock.h"
-#include "daemon/image/block.h"
-
-#include <stddef.h>
-
-struct block_table {
-    struct block_table *outgrown; /* the previous table, which a reader may still be using */
-    size_t mask;
-    _Atomic(struct block *) slots[];
-};
+#include "daemon/base/shared_set.h"
+#include "daemon/image/run.h"
 
 struct block_cache {
-    _Atomic(struct block_table *) table;
-    struct mutex lock; /* for adding */
-    size_t count;
-    GHashTable *charges; /* bytes, by the budget that they were charged to */
+    struct shared_set blocks;
+    struct shared_set runs; /* of more than one block */
+    struct mutex lock;      /* for adding, and for the rest */
+    struct arena memory;
+    GArray *charges; /* what each budget has been charged */
 };
-
-/*
- * Incremented before any block is freed, so that caches of block pointers can tell they are stale.
- */
-extern _Atomic uint32_t block_cache_epoch;
 
 void block_cache_init(struct block_cache *cache);
 void block_cache_clear(struct block_cache *cache);
 
-/*
- * Takes ownership of the block. Returns it, or the equal one that another thread added first. Its
- * size counts against the budget for as long as the cache lasts.
- */
-const struct block *block_cache_add(struct block_cache *cache, struct block *block, size_t size,
-                                    struct budget *budget);
+/* Whether another block may be added. */
+bool block_cache_has_room(const struct budget *budget);
 
-static inline size_t block_cache_hash(uint64_t offset, uint32_t variant)
+/*
+ * Adds a copy of the block, with `starts` if it has mixed sizes. Returns that, or the equal one
+ * that another thread added first.
+ */
+const struct block *block_cache_add(struct block_cache *cache, const struct block *block,
+                                    const uint16_t *starts, struct budget *budget);
+
+/* The blocks of a run, as in struct run. */
+struct run_path {
+    const struct block *const *blocks;
+    unsigned count;
+    unsigned taken;
+};
+
+/* Finds or adds the run. */
+const struct run *block_cache_run(struct block_cache *cache, struct run_path path,
+                                  struct budget *budget);
+
+/*
+ * The same, but the result may cover only the first few blocks, or only one. Code has far more
+ * paths than blocks, so new runs are refused while they would crowd out blocks.
+ */
+const struct run *block_cache_longest_run(struct block_cache *cache, struct run_path path,
+                                          struct budget *budget);
+
+struct block_key {
+    uint64_t offset;
+    uint32_t variant;
+};
+
+static inline uint64_t block_cache_hash(struct block_key key)
 {
-    return (size_t)(((offset + ((uint64_t)variant << 24)) * 0x9e3779b97f4a7c15) >> 36);
+    return shared_set_mix(key.variant, key.offset);
+}
+
+static inline bool block_cache_matches(const void *item, const void *wanted)
+{
+    const struct block *block = item;
+    const struct block_key *key = wanted;
+    return block->offset == key->offset && block->variant == key->variant;
 }
 
 static inline const struct block *block_cache_find(struct block_cache *cache, uint64_t offset,
                                                    uint32_t variant)
 {
-    struct block_table *table = atomic_load_explicit(&cache->table, memory_order_acquire);
-    for (size_t slot = block_cache_hash(offset, variant);; slot++) {
-        const struct block *block =
-            atomic_load_explicit(&table->slots[slot & table->mask], memory_order_acquire);
-        if (!block || (block->offset == offset && block->variant == variant))
-            return block;
-    }
+    struct block_key key = {offset, variant};
+    return shared_set_find(&cache->blocks, block_cache_hash(key), block_cache_matches, &key);
 }

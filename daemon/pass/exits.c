@@ -54,13 +54,16 @@ void exits_add(struct exits *exits, struct store_item *exited)
         sequencer_forget_thread(exits->sequencer, exited->thread);
         return;
     }
-    thread_queues_end(exits->threads, queue);
+    thread_queues_note_exit(exits->threads, queue);
     g_queue_push_tail(&exits->apart, store_item_retain(exited));
 }
 
 bool exits_are_too_many(const struct exits *exits)
 {
-    return exits->apart.length > exits->settings->exited_threads;
+    const struct budget *budget = thread_queues_links(exits->threads)->labels.budget;
+    uint64_t room = budget_room(budget, RESOURCE_PROFILE_BYTES);
+    return exits->apart.length > exits->settings->exited_threads ||
+           thread_queues_exited_bytes(exits->threads) > MIN(exits->settings->exited_bytes, room);
 }
 
 static struct thread_queue *merged_queue(struct exits *exits, struct thread_names names)
@@ -89,31 +92,32 @@ static void merge(struct exits *exits, struct thread_queue *queue, struct thread
     pass_counts_add_limit(exits->counts, LIMIT_EXITED_THREADS, 1);
 }
 
-/* Returns false if the thread is still in use. */
-static bool retire(struct exits *exits, const struct store_item *exited)
+static struct thread_queue *queue_to_merge_into(struct exits *exits,
+                                                const struct store_item *exited)
 {
-    const struct thread *thread = exited->thread;
-    struct thread_queue *queue = thread_queues_find(exits->threads, thread);
-    struct thread_queue *into = NULL;
-    if (thread_queue_has_results(queue))
-        into = merged_queue(exits, machine_last_names(exited->machine, thread));
-    if (sequencer_is_following(exits->sequencer, thread) || thread_queue_is_busy(queue) ||
-        (into && thread_queue_is_busy(into)))
-        return false;
-    if (into)
-        merge(exits, queue, into);
-    sequencer_forget_thread(exits->sequencer, thread);
-    thread_queues_remove(exits->threads, queue);
-    return true;
+    return thread_queue_has_results(thread_queues_find(exits->threads, exited->thread))
+               ? merged_queue(exits, machine_last_names(exited->machine, exited->thread))
+               : NULL;
 }
 
 void exits_merge_oldest(struct exits *exits)
 {
-    for (size_t left = exits->apart.length; left > exits->settings->exited_threads; left--) {
-        struct store_item *exited = g_queue_pop_head(&exits->apart);
-        if (retire(exits, exited))
-            store_item_release(exited);
-        else
-            g_queue_push_tail(&exits->apart, exited);
+    for (size_t left = exits->apart.length; left > 0 && exits_are_too_many(exits); left--) {
+        struct store_item *exited = g_queue_peek_head(&exits->apart);
+        struct thread_queue *queue = thread_queues_find(exits->threads, exited->thread);
+        if (sequencer_is_following(exits->sequencer, exited->thread) ||
+            thread_queue_is_busy(queue)) {
+            g_queue_push_tail(&exits->apart, g_queue_pop_head(&exits->apart));
+            continue;
+        }
+        struct thread_queue *into = queue_to_merge_into(exits, exited);
+        if (into && thread_queue_is_busy(into))
+            break;
+        if (into)
+            merge(exits, queue, into);
+        sequencer_forget_thread(exits->sequencer, exited->thread);
+        thread_queues_remove(exits->threads, queue);
+        store_item_release(g_queue_pop_head(&exits->apart));
     }
+    thread_queues_finish_merges(exits->threads);
 }

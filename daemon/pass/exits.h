@@ -1,7 +1,7 @@
 /*
  * Keeps a pass's memory flat while threads come and go. A thread that has exited is packed small.
- * When there are too many of those, the oldest is merged into one queue for all that had its name.
- * Hold the pass's lock.
+ * When those are too many or too large, the oldest is merged into one queue for all that had its
+ * name. Hold the pass's lock.
  */
 #pragma once
 

@@ -25,6 +25,7 @@ struct pass {
     atomic_uint references;
     atomic_bool is_abandoned;
     atomic_bool wake_is_posted;
+    atomic_bool must_shrink;
     atomic_uint reports; /* that are being read */
     _Atomic int64_t cpu_time;
     struct published published;
@@ -358,6 +359,8 @@ static void wake(void *argument)
     {
         WITH_MUTEX(&pass->lock);
         thread_queues_send_notices(pass->threads);
+        if (atomic_exchange(&pass->must_shrink, false))
+            thread_queues_shrink_largest(pass->threads);
         advance(pass);
     }
     pass_release(pass);
@@ -367,6 +370,12 @@ void pass_wake(struct pass *pass)
 {
     if (!atomic_exchange(&pass->wake_is_posted, true))
         pool_run(pass->setup.pool, wake, pass_retain(pass));
+}
+
+void pass_shrink_profiles(struct pass *pass)
+{
+    pass->must_shrink = true;
+    pass_wake(pass);
 }
 
 void pass_abandon(struct pass *pass)
@@ -456,6 +465,7 @@ struct pass_report *pass_report_new(struct pass *pass)
         .streams = report_streams(streams),
         .missing_files = report_missing_files(pass),
         .threads = thread_queues_list(pass->threads),
+        .links = thread_queues_links(pass->threads),
         .pass = pass,
     };
     memcpy(report->gaps, pass->counts.gaps, sizeof report->gaps);

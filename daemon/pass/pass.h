@@ -58,6 +58,10 @@ void pass_unsubscribe(struct pass *pass, struct subscriber *subscriber);
 /* Call when a subscriber is no longer behind. */
 void pass_wake(struct pass *pass);
 
+/* Call when profile bytes are short. A thread that runs sees to that itself, but an idle one
+ * cannot. */
+void pass_shrink_profiles(struct pass *pass);
+
 /*
  * Goes on with the trace up to the position, as if the watermarks had passed it. A pass also does
  * this when its queue is full. It applies the sideband so far to the machine, which affects any
@@ -109,6 +113,7 @@ struct pass_report {
     GArray *streams;       /* of struct reported_stream */
     GArray *missing_files; /* of struct reported_file */
     GArray *threads;       /* of struct listed_thread */
+    struct links *links;
     struct pass *pass;
 };
 

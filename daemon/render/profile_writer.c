@@ -12,6 +12,8 @@ enum {
 struct profile_writer {
     struct json_writer *json;
     const struct profile_options *options;
+    struct links *links;
+    struct label_filter filter;
     struct locations *locations;
     struct line_groups *line_groups;
     struct edge_sums *edges; /* or NULL */
@@ -21,14 +23,17 @@ struct profile_writer {
 
 struct profile_writer *profile_writer_new(struct json_writer *json, const char *key,
                                           const struct profile_head *head,
-                                          const struct profile_options *options)
+                                          const struct profile_options *options,
+                                          struct links *links, const struct filter *filter)
 {
     struct profile_writer *writer = g_new0(struct profile_writer, 1);
     writer->json = json;
     writer->options = options;
     writer->locations = locations_new(&options->naming, options->max_size);
     writer->line_groups = line_groups_new(writer->locations, &options->naming);
-    writer->edges = options->parts.edges ? edge_sums_new() : NULL;
+    writer->edges = options->parts.edges ? edge_sums_new(links) : NULL;
+    writer->links = links;
+    writer->filter = (struct label_filter){filter, &links->labels, NULL};
     json_writer_begin_object(json, key);
     json_writer_text(json, "capture", head->capture);
     json_writer_number(json, "id", (int64_t)head->capture_id);
@@ -66,55 +71,111 @@ static void write_nodes(struct profile_writer *writer, const struct thread_profi
     struct json_writer *unrooted = &writer->columns[G_N_ELEMENTS(keys) - 1]; /* a list of rows */
     begin_columns(writer, G_N_ELEMENTS(keys));
     int32_t count = 0;
-    rows[0] = NO_INDEX;
-    for (uint32_t i = 1; i < profile->node_count; i++) {
+    rows[ROOT_NODE] = NO_INDEX;
+    for (uint32_t i = ROOT_NODE + 1; i < profile->end; i++) {
         const struct counted_node *node = &profile->nodes[i];
-        const struct counted_node *parent = &profile->nodes[node->parent];
-        if (!node->is_shown)
+        if (!rows[i])
             continue;
         rows[i] = count++;
-        int64_t function = locations_place(writer->locations, node->dso,
-                                           node->function ? node->function->offset : NO_OFFSET,
-                                           node->mode, node->privileged);
+        const struct label_key *label = &labels_get(&writer->links->labels, node->label)->key;
+        const struct label_key *parent =
+            node->parent == ROOT_NODE
+                ? NULL
+                : &labels_get(&writer->links->labels, profile->nodes[node->parent].label)->key;
+        int64_t function = locations_place(writer->locations, label->dso,
+                                           label->function ? label->function->offset : NO_OFFSET,
+                                           label->mode, label->privileged);
         int64_t site = NO_INDEX;
-        if (node->site != NO_OFFSET && parent->dso)
-            site = locations_place(writer->locations, parent->dso, node->site, parent->mode,
+        if (label->site != NO_OFFSET && parent && parent->dso)
+            site = locations_place(writer->locations, parent->dso, label->site, parent->mode,
                                    parent->privileged);
-        int64_t numbers[] = {rows[node->parent], function, site, (int64_t)node->calls,
-                             (int64_t)node->instructions};
+        int64_t numbers[] = {rows[node->parent], function, site, (int64_t)node->counts.calls,
+                             (int64_t)node->counts.instructions};
         add_row(writer, numbers, G_N_ELEMENTS(numbers));
-        if (node->is_unrooted)
+        if (!parent && label->entry != ENTRY_FIRST && label->entry != ENTRY_MERGED)
             json_writer_number(unrooted, NULL, rows[i]);
     }
     end_columns(writer, keys, G_N_ELEMENTS(keys));
 }
 
-static void write_blocks(struct profile_writer *writer, const struct thread_profile *profile,
+struct counted_block {
+    const struct block *block;
+    uint64_t count;
+};
+
+static int compare_blocks(const void *left, const void *right)
+{
+    const struct block *a = ((const struct counted_block *)left)->block;
+    const struct block *b = ((const struct counted_block *)right)->block;
+    if (a->offset != b->offset)
+        return a->offset < b->offset ? -1 : 1;
+    return (a->variant > b->variant) - (a->variant < b->variant);
+}
+
+static void add_blocks(const struct profile_writer *writer, struct link_count entry, GArray *blocks)
+{
+    const struct link *link = links_get(writer->links, entry.link);
+    const struct run *run = link_has_run(link) ? flow_run(link->key.words) : NULL;
+    for (unsigned i = 0; run && i < run->count; i++)
+        g_array_append_vals(blocks, &(struct counted_block){run->blocks[i], entry.count}, 1);
+}
+
+static void write_blocks_of_node(struct profile_writer *writer, const struct counted_node *node,
+                                 int32_t row, GArray *blocks)
+{
+    const struct label_key *label = &labels_get(&writer->links->labels, node->label)->key;
+    g_array_sort(blocks, compare_blocks);
+    const struct counted_block *list = (const void *)blocks->data;
+    uint64_t count = 0;
+    for (guint i = 0; i < blocks->len; i++) {
+        count += list[i].count;
+        if (i + 1 < blocks->len && list[i + 1].block == list[i].block)
+            continue;
+        const struct line_group *group =
+            line_groups_of(writer->line_groups, label->dso, list[i].block, label->privileged);
+        for (; group->instructions > 0; group++) {
+            int64_t numbers[] = {row, group->location, (int64_t)(count * group->instructions)};
+            add_row(writer, numbers, G_N_ELEMENTS(numbers));
+        }
+        count = 0;
+    }
+}
+
+static void write_blocks(struct profile_writer *writer, struct thread_profile *profile,
                          const int32_t *rows)
 {
     static const char *const keys[] = {"block_nodes", "block_locations", "block_instructions"};
     begin_columns(writer, G_N_ELEMENTS(keys));
-    for (uint32_t i = 0; i < profile->block_count; i++) {
-        const struct counted_block *counted = &profile->blocks[i];
-        const struct counted_node *node = &profile->nodes[counted->node];
-        const struct line_group *group =
-            line_groups_of(writer->line_groups, node->dso, counted->block, node->privileged);
-        for (; group->instructions > 0; group++) {
-            int64_t numbers[] = {rows[counted->node], group->location,
-                                 (int64_t)(counted->count * group->instructions)};
-            add_row(writer, numbers, G_N_ELEMENTS(numbers));
-        }
+    struct link_log *log = &profile->links;
+    link_log_compact(log, profile->end);
+    g_autoptr(GArray) blocks = g_array_new(false, false, sizeof(struct counted_block));
+    size_t small = 0;
+    size_t large = 0;
+    for (uint32_t node = ROOT_NODE; node < profile->end; node++) {
+        g_array_set_size(blocks, 0);
+        for (; small < log->small_count && link_log_at(log, small).node == node; small++)
+            add_blocks(writer, link_log_at(log, small), blocks);
+        for (; large < log->large_count && log->large[large].node == node; large++)
+            add_blocks(writer, log->large[large], blocks);
+        if (profile->nodes[node].counts.instructions > 0)
+            write_blocks_of_node(writer, &profile->nodes[node], rows[node], blocks);
     }
     end_columns(writer, keys, G_N_ELEMENTS(keys));
 }
 
 void profile_writer_add(struct profile_writer *writer, const struct thread *thread,
-                        struct thread_names names, const struct thread_profile *profile)
+                        struct thread_names names, struct thread_profile *profile)
 {
     struct json_writer *json = writer->json;
     if (writer->edges)
         edge_sums_add(writer->edges, profile);
-    if (!profile->nodes[0].is_shown)
+    label_filter_apply(&writer->filter, profile);
+    g_autofree int32_t *rows = g_new0(int32_t, profile->end);
+    for (uint32_t i = profile->end; --i > ROOT_NODE;) {
+        rows[i] |= !node_counts_are_zero(&profile->nodes[i].counts);
+        rows[profile->nodes[i].parent] |= rows[i];
+    }
+    if (!rows[ROOT_NODE])
         return;
     json_writer_begin_object(json, NULL);
     json_writer_id(json, "pid", thread->pid);
@@ -122,7 +183,6 @@ void profile_writer_add(struct profile_writer *writer, const struct thread *thre
     json_writer_name(json, "comm", names.comm);
     json_writer_name(json, "service", names.service);
     json_writer_id(json, "cpu", thread->cpu);
-    g_autofree int32_t *rows = g_new0(int32_t, profile->node_count);
     write_nodes(writer, profile, rows);
     if (writer->options->parts.blocks)
         write_blocks(writer, profile, rows);
@@ -190,7 +250,7 @@ static void write_image_edges(struct profile_writer *writer, const struct edge *
 
 static void write_edges(struct profile_writer *writer)
 {
-    g_autoptr(GPtrArray) list = edge_sums_list(writer->edges);
+    g_autoptr(GPtrArray) list = edge_sums_list(writer->edges, &writer->filter);
     const struct edge *const *edges = (const void *)list->pdata;
     json_writer_begin_array(writer->json, "edges");
     for (guint first = 0, end = 0; first < list->len; first = end) {
@@ -210,6 +270,7 @@ void profile_writer_finish(struct profile_writer *writer)
         write_edges(writer);
     locations_write(writer->locations, writer->json);
     json_writer_end_object(writer->json);
+    label_filter_clear(&writer->filter);
     edge_sums_free(writer->edges);
     line_groups_free(writer->line_groups);
     locations_free(writer->locations);

@@ -6,7 +6,13 @@
 
 #include "daemon/names/naming.h"
 #include "daemon/render/json_writer.h"
-#include "daemon/replay/graph/thread_profile.h"
+#include "daemon/replay/graph/label_filter.h"
+
+/* What is wanted beyond the tree of contexts. */
+struct profile_parts {
+    bool blocks;
+    bool edges;
+};
 
 struct profile_options {
     struct naming naming;
@@ -26,14 +32,15 @@ struct profile_writer;
 /* Begins a Profile in `json`, under the key. It borrows `json` and the options. */
 struct profile_writer *profile_writer_new(struct json_writer *json, const char *key,
                                           const struct profile_head *head,
-                                          const struct profile_options *options);
+                                          const struct profile_options *options,
+                                          struct links *links, const struct filter *filter);
 
 /*
  * Adds a thread's call tree. The profile must have been copied with the options' parts, and been
  * through thread_profile_select(). If none of its nodes is shown, only its edges are added.
  */
 void profile_writer_add(struct profile_writer *writer, const struct thread *thread,
-                        struct thread_names names, const struct thread_profile *profile);
+                        struct thread_names names, struct thread_profile *profile);
 
 /* Ends the Profile, and frees the writer. */
 void profile_writer_finish(struct profile_writer *writer);

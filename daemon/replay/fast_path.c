@@ -1,100 +1,227 @@
 #include "daemon/replay/fast_path.h"
 
-/* What the sinks want of the branches. The loop is compiled once for each. */
-enum branch_use {
-    NO_BRANCHES,
-    LAST_BRANCHES,
-    EACH_BRANCH,
+#include "daemon/base/hot_loop.h"
+
+enum {
+    MAX_QUICK_FRAMES = 256
 };
 
-/* To spare a test, a branch is written whether or not it was taken, and is kept only if it was. */
-static inline void note_branch(const struct sampler *sampler, size_t *count, uint64_t from,
-                               uint64_t to, unsigned taken)
+/*
+ * Nearly every call returns while the loop is still running. So the loop keeps its calls in these
+ * small frames, above the real stack, and makes real frames only of those that are left at its end.
+ */
+struct quick_frame {
+    uint32_t context;
+    uint32_t return_tag;
+    uint64_t returned; /* see struct stack_frame */
+    flow_word call;    /* its exit is the block that made the call */
+};
+
+struct loop {
+    struct follow_state *follow;
+    const struct fast_words *input;
+    struct quick_frame *top;  /* frames[0] stands for the real top, and has no context */
+    struct quick_frame *last; /* that the real stack has room for */
+    uint32_t index;           /* of the next word */
+    struct quick_frame frames[MAX_QUICK_FRAMES + 2];
+};
+
+static void find_room(struct loop *loop)
 {
-    sampler->last_branches[*count & sampler->last_branch_mask] = (struct taken_branch){from, to};
-    *count += taken;
+    const struct stack *stack = &loop->follow->state.stack;
+    loop->last = loop->frames + MIN(stack->last - stack->top, MAX_QUICK_FRAMES);
 }
 
-static inline __attribute__((always_inline)) const flow_word *
-follow_links(struct follow_state *follow, const struct flow *flow, const flow_word *at,
-             const flow_word *end, enum branch_use branch_use)
+/* The frame that a plain return would pop. It has no context if there is none. */
+static inline struct quick_frame top_call(const struct loop *loop)
 {
-    struct stack *stack = &follow->state.stack;
-    struct sampler *sampler = &follow->sampler;
-    struct stack_frame *top = stack->top;
-    struct cell *cell = follow->cell;
-    const struct flow_code *code = follow->code;
-    flow_word taken = follow->taken;
-    uint64_t instructions = follow->state.instructions;
-    uint64_t next_sample = sampler->next_sample;
-    size_t branch_count = sampler->last_branch_count;
-    while (at < end && instructions < next_sample) {
-        flow_word word = *at;
-        uint64_t source =
-            branch_use == LAST_BRANCHES ? block_last_offset(cell_block(cell)) + code->bias : 0;
-        struct stack_frame *old_top = top;
-        struct cell *next = cell->next[taken];
-        /*
-         * If the word is not the cell's direct link (ignoring its FLOW_TAKEN bit), look for a move.
-         */
-        if (G_UNLIKELY((next->key.word ^ word) > FLOW_TAKEN)) {
-            const struct flow_code *next_code = code;
-            const flow_word *block_at = at;
-            if (word & FLOW_EVENT) {
-                const struct flow_event *event = flow_event_of(flow, word);
-                if (event->type != FLOW_CODE)
-                    break;
-                next_code = graph_intern_code(&follow->graph, &event->code);
-                word = *++block_at;
-            }
-            struct move *move =
-                fast_path_find_move(cell, (word & ~(flow_word)FLOW_TAKEN) | taken, next_code);
-            struct stack_frame *new_top =
-                move ? fast_path_apply_move(move, cell, top, stack->last) : NULL;
-            if (!new_top)
-                break;
-            top = new_top;
-            at = block_at;
-            code = next_code;
-            move->count++;
-            next = move->to;
-        }
-        if (branch_use == EACH_BRANCH && taken) {
-            /* A branch's record has the callchain from before the branch. */
-            stack->top = old_top;
-            follow->state.instructions = instructions;
-            sampler_block_branch(sampler, cell_code(cell), cell_block(cell), code,
-                                 flow_block(word));
-            end = sampler->must_pause ? at : end;
-        }
-        if (branch_use == LAST_BRANCHES)
-            note_branch(sampler, &branch_count, source, flow_block(word)->offset + code->bias,
-                        (unsigned)taken);
-        at++;
-        cell = next;
-        taken = word & FLOW_TAKEN;
-        cell->counts[taken]++;
-        instructions += flow_word_instructions(word);
+    const struct stack_frame *real = loop->follow->state.stack.top;
+    if (loop->top > loop->frames || real->kind != FRAME_CALL)
+        return *loop->top;
+    return (struct quick_frame){real->context, stack_return_tag(real->resume.ip, real->resume.mode),
+                                0, 0};
+}
+
+static bool is_in_function(const struct tree *tree, uint32_t node, const struct link *link,
+                           const struct tree_code *code)
+{
+    return tree->nodes[node].function == link->function && tree->nodes[node].code == code->index;
+}
+
+static uint32_t return_tag_of(const struct link *link, const struct tree_code *code)
+{
+    return stack_return_tag(link->return_offset + code->linked.code.bias, link->return_mode);
+}
+
+/* Completes a cell that has its first two fields. Returns false if the step is not a plain one. */
+static inline bool fill_cell(const struct loop *loop, struct cell *cell,
+                             const struct tree_code *code)
+{
+    struct graph *graph = &loop->follow->graph;
+    const struct tree_code *last_code = loop->follow->last_code;
+    const struct link *link =
+        links_between(graph->links, cell->words, &last_code->linked, &code->linked);
+    if (G_UNLIKELY(!link || graph->tree.nodes[cell->from].code == NO_CODE))
+        return false;
+    struct child child = {cell->from, code->index, link->label};
+    cell->step = (struct cell_step){cell->from, link->number};
+    if (link->effect == EFFECT_RETURN) {
+        struct quick_frame call = top_call(loop);
+        cell->return_tag = return_tag_of(link, code);
+        cell->step.to = call.context;
+        cell->step.details |= (uint32_t)-1 << CELL_DEPTH_SHIFT;
+        return call.return_tag == cell->return_tag &&
+               is_in_function(&graph->tree, call.context, link, code);
     }
-    stack->top = top;
-    stack->context = follow->node = cell_node(cell);
-    follow->cell = cell;
-    follow->taken = (unsigned)taken;
-    follow->code = code;
-    follow->state.instructions = instructions;
-    if (branch_use == LAST_BRANCHES)
-        sampler->last_branch_count = branch_count;
-    if (instructions >= next_sample)
-        sampler_block(sampler, code, cell_block(cell));
-    return at;
+    if (link->effect == EFFECT_CALL && loop->top < loop->last) {
+        cell->return_tag = return_tag_of(link, last_code);
+        cell->step.to = paths_call(graph, child);
+        cell->step.details |= 1U << CELL_DEPTH_SHIFT | CELL_ENTERS;
+        return true;
+    }
+    if (link->effect == EFFECT_NONE && link->label) {
+        struct path path = paths_jump_out(graph, child);
+        cell->step.to = path.node;
+        cell->step.details |= CELL_LEAVES | (path.is_entered ? CELL_ENTERS : 0);
+    }
+    return link->effect == EFFECT_NONE;
 }
 
-const flow_word *fast_path_follow(struct follow_state *follow, const struct flow *flow,
-                                  const flow_word *at, const flow_word *end)
+static inline bool is_usable(const struct loop *loop, const struct cell *cell,
+                             const struct tree_code *code)
 {
-    if (follow->sampler.wants_each_branch)
-        return follow_links(follow, flow, at, end, EACH_BRANCH);
-    if (follow->sampler.last_branches)
-        return follow_links(follow, flow, at, end, LAST_BRANCHES);
-    return follow_links(follow, flow, at, end, NO_BRANCHES);
+    if (loop->follow->graph.tree.nodes[cell->step.to].code != code->index)
+        return false;
+    if (cell_depth_change(cell->step) >= 0)
+        return loop->top + cell_depth_change(cell->step) <= loop->last;
+    struct quick_frame call = top_call(loop);
+    return call.return_tag == cell->return_tag && call.context == cell->step.to;
+}
+
+/*
+ * Makes a cell and the frames ready for the next run, and passes any change of code before it.
+ * Returns NULL if the loop must stop instead.
+ */
+static inline struct cell *prepare(struct loop *loop)
+{
+    struct follow_state *follow = loop->follow;
+    const struct fast_words *input = loop->input;
+    struct graph *graph = &follow->graph;
+    const struct tree_code *code = follow->code;
+    uint32_t index = loop->index;
+    uint32_t from = follow->node;
+    uint64_t event_time = 0;
+    if (flow_word_is_event(input->words[index])) {
+        const struct flow_event *event = flow_event_of(input->flow, input->words[index]);
+        if (event->type != FLOW_CODE || ++index == input->count)
+            return NULL;
+        code = tree_intern_code(&graph->tree, &event->code);
+        event_time = input->increments[index - 1] - 1;
+    }
+    flow_word words = link_words(follow->last_word, input->words[index]) |
+                      (code != follow->last_code ? LINK_CHANGES_CODE : 0);
+    struct cell *cell = &graph->cache.cells[cell_cache_index(from, words, graph->cache.mask)];
+    if (cell->words != words || cell->from != from || !is_usable(loop, cell, code)) {
+        struct cell filled = {words, from, 0, {0}, 0};
+        if (!fill_cell(loop, &filled, code))
+            return NULL;
+        graph->cache.used += cell->from == NO_CONTEXT;
+        graph_empty_cell(graph, cell);
+        *cell = filled;
+    }
+    cell->counts += event_time;
+    if (G_UNLIKELY(loop->top == loop->frames) && cell_depth_change(cell->step) < 0) {
+        loop->frames[1] = top_call(loop);
+        loop->top++;
+        loop->frames[0].returned = (--follow->state.stack.top)->returned;
+        find_room(loop);
+    }
+    follow->code = follow->last_code = code;
+    loop->index = index;
+    return cell;
+}
+
+static void make_frames_real(const struct loop *loop)
+{
+    struct stack *stack = &loop->follow->state.stack;
+    const struct tree *tree = &loop->follow->graph.tree;
+    stack->top->returned = loop->frames[0].returned;
+    for (const struct quick_frame *frame = loop->frames + 1; frame <= loop->top; frame++) {
+        stack->top = stack_push_call(stack->top, &tree_code_of(tree, frame->context)->linked.code,
+                                     flow_last_block(frame->call), frame->context);
+        stack->top->returned = frame->returned;
+    }
+}
+
+/*
+ * Takes words for as long as their cells are ready. `cell` is that of the first. A cell is slow to
+ * load, and the next lookup needs the context. So that is taken from the cell only where nothing
+ * else has it, and `volatile` keeps the compiler from merging those cases.
+ */
+static inline __attribute__((always_inline)) void take_cells(struct loop *loop, struct cell *cell,
+                                                             bool keeps_steps)
+{
+    struct follow_state *follow = loop->follow;
+    struct cell *cells = follow->graph.cache.cells;
+    uint32_t mask = follow->graph.cache.mask;
+    /* The index counts up to 0, which spares a register. */
+    const flow_word *words = loop->input->words + loop->input->count;
+    const uint64_t *increments = loop->input->increments + loop->input->count;
+    ptrdiff_t index = (ptrdiff_t)loop->index - loop->input->count;
+    struct quick_frame *top = loop->top;
+    uint32_t node = follow->node;
+    flow_word before = follow->last_word;
+    flow_word word = words[index];
+    for (;;) {
+        if (cell_depth_change(cell->step) < 0) {
+            if (G_UNLIKELY(top->return_tag != cell->return_tag || top->context != cell->step.to))
+                break;
+            node = *(volatile uint32_t *)&top->context;
+            top--;
+            top->returned |= stack_bit_of_tag(cell->return_tag);
+        } else if (cell_depth_change(cell->step) > 0) {
+            if (G_UNLIKELY(top == loop->last))
+                break;
+            *++top = (struct quick_frame){cell->from, cell->return_tag, 0, before};
+            node = cell->step.to;
+        } else if (G_UNLIKELY(cell->step.details & CELL_LEAVES)) {
+            node = *(volatile uint32_t *)&cell->step.to;
+        }
+        cell->counts += increments[index];
+        if (keeps_steps)
+            loop->input->steps[loop->input->count + index] = cell->step;
+        before = word & FLOW_EXIT_BITS;
+        if (++index == 0)
+            break;
+        word = words[index];
+        flow_word key = before | (word & ~FLOW_EXIT_BITS);
+        cell = &cells[cell_cache_index(node, key, mask)];
+        if (G_UNLIKELY(cell->words != key || cell->from != node))
+            break;
+    }
+    loop->index = (uint32_t)(loop->input->count + index);
+    loop->top = top;
+    follow->node = node;
+    follow->last_word = before;
+}
+
+HOT_LOOP uint32_t fast_path_follow(struct follow_state *follow, const struct fast_words *input)
+{
+    struct loop loop;
+    loop.follow = follow;
+    loop.input = input;
+    loop.index = 0;
+    loop.top = loop.frames;
+    loop.frames[0] = (struct quick_frame){.returned = follow->state.stack.top->returned};
+    find_room(&loop);
+    for (struct cell *cell = NULL; loop.index < input->count && (cell = prepare(&loop));) {
+        if (input->steps)
+            take_cells(&loop, cell, true);
+        else
+            take_cells(&loop, cell, false);
+    }
+    follow->graph.has_unflushed_cells = true;
+    make_frames_real(&loop);
+    follow->state.stack.context = follow->node;
+    return loop.index;
 }

@@ -1,46 +1,27 @@
 /*
- * Replay's hot loop. It only follows the links that follow.c has made, and stops at anything else.
+ * Replay's hot loop. It takes plain jumps, calls and returns, in the stack and in the graph, and
+ * counts the runs that they lead to. It stops at anything else, which follow_branch.c then takes.
+ * It makes no records, but says where each word led, so that those can be made afterwards.
  */
 #pragma once
 
 #include "daemon/replay/follow_state.h"
 
-/*
- * Takes words for as long as the graph has links for them, and no further than the next instruction
- * sample. The phase must be PHASE_IN_CODE, with no call log, no observer and no stack sample near.
- * Returns the first word that it has not taken.
- */
-const flow_word *fast_path_follow(struct follow_state *follow, const struct flow *flow,
-                                  const flow_word *at, const flow_word *end);
+struct fast_words {
+    const struct flow *flow;
+    const flow_word *words;
+    const uint64_t *increments; /* for each word: see durations.h */
+    struct cell_step *steps;    /* unless NULL, this gets an entry for each run that is taken */
+    uint32_t count;
+};
 
-/*
- * The move from the cell, if it is a link that can be followed; else NULL. The word is as in a
- * move's key.
- */
-static inline struct move *fast_path_find_move(struct cell *from, flow_word word,
-                                               const struct flow_code *code)
+/* Whether the thread is in a state that the loop can start from. */
+static inline bool fast_path_may_begin(const struct follow_state *follow)
 {
-    struct move *move = from->move;
-    if (G_LIKELY(move->key.word == word && move->code == code))
-        return move;
-    move = graph_find_move(from, word, code);
-    return move && move->to ? from->move = move : NULL;
+    /* A forked child's first call or return has a rule of its own. */
+    return follow->phase == PHASE_IN_CODE &&
+           (!follow->state.stack.just_forked || follow->last_code->linked.code.privileged);
 }
 
-/*
- * Applies the move's call or return to the stack. Returns the new top, or NULL if the stack is full
- * or the return does not match it.
- */
-static inline struct stack_frame *fast_path_apply_move(const struct move *move,
-                                                       const struct cell *from,
-                                                       struct stack_frame *top,
-                                                       const struct stack_frame *last)
-{
-    if (move->effect == EFFECT_RETURN)
-        return stack_try_return(top, flow_block(move->key.word)->offset + move->code->bias,
-                                cell_node(move->to));
-    if (move->effect != EFFECT_CALL)
-        return top;
-    return top == last ? NULL
-                       : stack_push_call(top, cell_code(from), cell_block(from), cell_node(from));
-}
+/* Returns how many words it has taken. It does not add them to the thread's instructions. */
+uint32_t fast_path_follow(struct follow_state *follow, const struct fast_words *input);

@@ -1,237 +1,186 @@
 #include "daemon/replay/follow.h"
 
+#include "daemon/replay/durations.h"
 #include "daemon/replay/fast_path.h"
+#include "daemon/replay/follow_branch.h"
+#include "daemon/replay/follow_time.h"
 
-static const struct place untraced;
+/* The next few words of an execution. */
+struct window {
+    const struct flow *flow;
+    struct time_cursor time;
+    uint32_t first; /* in the flow */
+    uint32_t count;
+    const flow_word *words;
+    struct duration_sums sums; /* if its time is too long for a cell, it has only one word */
+    uint64_t increments[DURATIONS_MAX_WORDS];
+    struct cell_step steps[DURATIONS_MAX_WORDS];
+};
 
-struct place follow_last_place(const struct follow_state *follow)
+static bool is_brief(const struct window *window)
 {
-    if (follow->phase == PHASE_AWAY)
-        return follow->last;
-    if (follow->phase == PHASE_IN_CODE)
-        return flow_block_last(cell_code(follow->cell), cell_block(follow->cell));
-    return flow_exception_source(&follow->exception);
+    return window->sums.nanoseconds <= INT32_MAX;
 }
 
-struct saved_stack follow_last_stack(const struct follow_state *follow)
+static uint64_t duration_of(const struct window *window, uint32_t index)
 {
-    if (follow->last_seen.chain || !follow->has_run)
-        return saved_stack_copy(&follow->last_seen);
-    struct place last = follow_last_place(follow);
-    return thread_state_save_stack(&follow->state, &last);
+    return is_brief(window) ? window->increments[index] >> 32 : window->sums.nanoseconds;
 }
 
-static bool has_pending_branch(const struct follow_state *follow)
+static uint32_t count_instructions(const struct window *window, uint32_t index, uint32_t end)
 {
-    return follow->phase == PHASE_IN_EXCEPTION || (follow->phase == PHASE_IN_CODE && follow->taken);
+    if (end - index == window->count)
+        return window->sums.instructions;
+    uint32_t instructions = 0;
+    for (; index < end; index++)
+        instructions += flow_word_instructions(window->words[index]);
+    return instructions;
 }
 
-static void sample_pending_branch(struct follow_state *follow, const struct place *target,
-                                  unsigned flags)
+/* Where the thread was before a run. */
+struct origin {
+    flow_word word;
+    const struct tree_code *code;
+    uint32_t node;
+};
+
+static struct origin origin_of(const struct follow_state *follow)
 {
-    static const unsigned exception_flags[] = {
-        [EXCEPTION_SYSCALL] = BRANCH_FLAG_CALL | BRANCH_FLAG_SYSCALL,
-        [EXCEPTION_SYNCHRONOUS] = BRANCH_FLAG_CALL | BRANCH_FLAG_INTERRUPT,
-        [EXCEPTION_ASYNCHRONOUS] = BRANCH_FLAG_CALL | BRANCH_FLAG_INTERRUPT | BRANCH_FLAG_ASYNC,
-    };
-    if (follow->phase == PHASE_IN_EXCEPTION)
-        flags |= exception_flags[follow->exception.kind];
-    else if (has_pending_branch(follow))
-        flags |= sampler_branch_flags(cell_block(follow->cell), target->after_syscall);
-    struct place source = follow_last_place(follow);
-    sampler_branch(&follow->sampler, &source, target, flags);
+    return (struct origin){follow->last_word, follow->last_code, follow->node};
 }
 
-struct path follow_find_node(struct follow_state *follow, enum outcome outcome,
-                             const struct place *source, const struct place *target)
+static unsigned taken_branches(flow_word word)
 {
-    struct arrival arrival = {outcome, follow->node, source, target};
-    struct path path = paths_follow(&follow->graph, &follow->state.stack, &arrival);
-    follow->node = path.node;
-    if (follow->call_log.open)
-        call_log_move(&follow->call_log, &follow->sampler, &path, &arrival);
-    return path;
+    return flow_run(word)->branches + flow_ends_taken(word);
 }
 
-/* Returning or unwinding into a function whose call was not seen does not count as a call. */
-static bool is_call(const struct path *path, enum outcome outcome)
+/* Tells the call log of a step that the fast path has taken. */
+static void log_step(struct follow_state *follow, const struct origin *from, flow_word word,
+                     struct cell_step step)
 {
-    return path->is_entered && outcome != OUTCOME_RETURNED && outcome != OUTCOME_UNWOUND;
+    static const enum outcome outcomes[] = {OUTCOME_RETURNED, OUTCOME_JUMPED, OUTCOME_CALLED};
+    struct path path = {step.to, step.details & CELL_ENTERS, NO_CONTEXT};
+    struct place source = flow_block_last(&from->code->linked.code, flow_last_block(from->word));
+    struct place target = flow_block_start(&tree_code_of(&follow->graph.tree, step.to)->linked.code,
+                                           flow_run(word)->blocks[0]);
+    call_log_move(
+        &follow->call_log, &follow->sampler, &path,
+        &(struct arrival){outcomes[1 + cell_depth_change(step)], from->node, &source, &target});
 }
 
-/* Takes the pending branch or exception, or goes straight on, in the stack and the graph. */
-static struct path take_pending_branch(struct follow_state *follow, const struct place *target,
-                                       enum effect *effect, enum outcome *outcome)
+static bool changes_calls(const struct origin *from, struct cell_step step)
 {
-    struct stack *stack = &follow->state.stack;
-    struct transfer transfer = {.from = follow_last_place(follow), .to = *target};
-    *effect = EFFECT_NONE;
-    *outcome = OUTCOME_JUMPED;
-    if (follow->phase == PHASE_IN_EXCEPTION) {
-        stack_take_exception(stack, &follow->exception);
-        *effect = EFFECT_DEPENDS;
-        *outcome = OUTCOME_CALLED;
-    } else if (has_pending_branch(follow)) {
-        transfer.block = cell_block(follow->cell);
-        *effect = stack_classify(&transfer);
-        if (*effect != EFFECT_NONE)
-            *outcome = stack_branch(stack, &transfer, *effect);
-    }
-    return follow_find_node(follow, *outcome, &transfer.from, target);
+    return step.to != from->node || step.details & CELL_ENTERS;
 }
 
-static void count_calls(struct follow_state *follow, const struct path *path, enum outcome outcome)
+/* Makes the call records of the words from `index` to `end`, and counts their instructions. */
+static void log_calls(struct follow_state *follow, struct window *window, struct origin from,
+                      uint32_t index, uint32_t end)
 {
-    if (is_call(path, outcome))
-        graph_count_call(&follow->graph, path->node);
-    if (path->returned_from)
-        graph_count_call(&follow->graph, path->returned_from);
-}
-
-void follow_arrive_unseen(struct follow_state *follow, const struct place *target)
-{
-    enum effect effect = EFFECT_NONE;
-    enum outcome outcome = OUTCOME_JUMPED;
-    struct path path = take_pending_branch(follow, target, &effect, &outcome);
-    count_calls(follow, &path, outcome);
-}
-
-static void count_move(struct follow_state *follow, struct move *move)
-{
-    graph_count(&follow->graph, &move->count, move->number, TALLY_MOVE);
-}
-
-/* Counts a taken branch whose target is not a block. `code` is NULL where trace ends. */
-static void count_branch_to_offset(struct follow_state *follow, uint64_t offset,
-                                   const struct flow_code *code)
-{
-    if (follow->phase == PHASE_IN_CODE && follow->taken)
-        count_move(follow, graph_move(&follow->graph, follow->cell,
-                                      graph_word_for_offset(offset) | FLOW_TAKEN, code));
-}
-
-void follow_arrive(struct follow_state *follow, const struct place *target)
-{
-    if (follow->phase == PHASE_AWAY)
-        return;
-    if (has_pending_branch(follow) && follow->sampler.wants_branches)
-        sample_pending_branch(follow, target, 0);
-    struct flow_code code = place_code(target);
-    count_branch_to_offset(follow, target->offset, graph_intern_code(&follow->graph, &code));
-    follow_arrive_unseen(follow, target);
-}
-
-void follow_end_trace(struct follow_state *follow)
-{
-    g_assert(follow->cell || follow->phase != PHASE_IN_CODE);
-    if (follow->cell) {
-        struct place last = flow_block_last(cell_code(follow->cell), cell_block(follow->cell));
-        sampler_flush_period(&follow->sampler, &last);
-    }
-    sample_pending_branch(follow, &untraced, BRANCH_FLAG_TRACE_END);
-    count_branch_to_offset(follow, 0, NULL);
-}
-
-/*
- * Whether what the stack and the graph have just done will be right each time that the move is
- * made. `old_top` is the frame that was on top, if the branch has returned to it.
- */
-static bool can_repeat(const struct stack *stack, const struct cell *from, const struct path *path,
-                       enum effect effect, const struct stack_frame *old_top)
-{
-    switch (effect) {
-    case EFFECT_NONE:
-        return true;
-    case EFFECT_CALL:
-        return stack->top->context == cell_node(from);
-    case EFFECT_RETURN:
-        return old_top && old_top->context == path->node && !path->is_entered;
-    default:
-        return false;
+    for (; index < end; index++) {
+        flow_word word = window->words[index];
+        struct cell_step step = window->steps[index];
+        if (flow_word_is_event(word))
+            continue;
+        if (changes_calls(&from, step)) {
+            follow_time_catch_up(follow, &window->time, window->first + index);
+            log_step(follow, &from, word, step);
+        }
+        follow->state.instructions += flow_word_instructions(word);
+        follow->state.taken_branches += taken_branches(word);
+        from = (struct origin){word, tree_code_of(&follow->graph.tree, step.to), step.to};
     }
 }
 
-/* Goes to a block in a way that the graph has no link for, and makes a link if it can. */
-static struct cell *make_link(struct follow_state *follow, flow_word word,
-                              const struct place *target)
+/* Puts the branches of the same words into the sampler's ring, but for those that it would lose. */
+static void note_last_branches(struct follow_state *follow, const struct window *window,
+                               struct origin from, uint32_t first, uint32_t end)
 {
-    struct stack *stack = &follow->state.stack;
-    struct graph *graph = &follow->graph;
-    struct cell *from = follow->phase == PHASE_IN_CODE ? follow->cell : NULL;
-    struct stack_frame old_top = *stack->top;
-    enum effect effect = EFFECT_NONE;
-    enum outcome outcome = OUTCOME_JUMPED;
-    struct path path = take_pending_branch(follow, target, &effect, &outcome);
-    struct cell *to = graph_cell(graph, path.node, word);
-    if (from && effect == EFFECT_NONE && path.node == cell_node(from) && !path.is_entered &&
-        !(follow->taken && cell_block(from)->indirect))
-        return from->next[follow->taken] = to;
-
-    struct move *move =
-        from ? graph_move(graph, from, to->key.word | follow->taken, follow->code) : NULL;
-    bool returned = old_top.resume.ip == target->ip;
-    /*
-     * Every count of a move that `enters` is reported as a call. So a move that enters a function
-     * can become a link only while its count is 0.
-     */
-    if (move && !move->to && (move->count == 0 || !is_call(&path, outcome)) &&
-        can_repeat(stack, from, &path, effect, returned ? &old_top : NULL)) {
-        move->to = to;
-        move->effect = (uint8_t)effect;
-        move->enters = is_call(&path, outcome);
+    struct sampler *sampler = &follow->sampler;
+    uint32_t index = end;
+    for (size_t branches = 0; index > first && branches <= sampler->most_last_branches;) {
+        flow_word word = window->words[--index];
+        branches += flow_word_is_event(word) ? 0 : taken_branches(word);
     }
-    if (move)
-        count_move(follow, move);
-    if (!move || !move->enters)
-        count_calls(follow, &path, outcome);
-    return to;
+    bool is_pending = index == first && flow_ends_taken(from.word);
+    uint64_t source = block_last_offset(flow_last_block(from.word)) + from.code->linked.code.bias;
+    size_t count = sampler->last_branch_count;
+    for (; index < end; index++) {
+        flow_word word = window->words[index];
+        if (flow_word_is_event(word))
+            continue;
+        const struct run *run = flow_run(word);
+        uint64_t bias =
+            tree_code_of(&follow->graph.tree, window->steps[index].to)->linked.code.bias;
+        /* To spare a test, a branch is written either way, and is kept only if it was taken. */
+        unsigned taken = (unsigned)run->taken << 1 | is_pending;
+        for (unsigned i = 0; i < run->count; i++, taken >>= 1) {
+            sampler->last_branches[count & sampler->last_branch_mask] =
+                (struct taken_branch){source, run->blocks[i]->offset + bias};
+            count += taken & 1;
+            source = block_last_offset(run->blocks[i]) + bias;
+        }
+        is_pending = flow_ends_taken(word);
+    }
+    sampler->last_branch_count = count;
 }
 
-/*
- * Follows a link as the fast path does, but also updates tallies and the call log. Returns NULL if
- * there is no link that can be followed.
- */
-static struct cell *follow_link(struct follow_state *follow, flow_word word,
-                                const struct place *target)
+/* Whether each block must be taken by itself, since a stack or a tally may be due at any. */
+static bool is_near_awaited_time(const struct follow_state *follow)
 {
-    static const enum outcome outcomes[] = {
-        [EFFECT_NONE] = OUTCOME_JUMPED,
-        [EFFECT_CALL] = OUTCOME_CALLED,
-        [EFFECT_RETURN] = OUTCOME_RETURNED,
-    };
-    struct stack *stack = &follow->state.stack;
-    struct cell *from = follow->cell;
-    struct cell *next = from->next[follow->taken];
-    word &= ~(flow_word)FLOW_TAKEN;
-    if (next->key.word == word && cell_code(from) == follow->code)
-        return next;
-    struct move *move = fast_path_find_move(from, word | follow->taken, follow->code);
-    struct stack_frame *top =
-        move ? fast_path_apply_move(move, from, stack->top, stack->last) : NULL;
-    if (!top)
-        return NULL;
-    count_move(follow, move);
-    stack->top = top;
-    stack->context = follow->node = cell_node(move->to);
-    if (follow->call_log.open) {
-        struct place source = follow_last_place(follow);
-        call_log_move(&follow->call_log, &follow->sampler,
-                      &(struct path){follow->node, move->enters, NULL},
-                      &(struct arrival){outcomes[move->effect], NULL, &source, target});
+    const struct clock_span *span = &follow->state.clock.time_span;
+    return follow->pending_samples.is_near ||
+           follow->observers.next_time <= span->time + span->span;
+}
+
+/* The first word from `index` on that has an instruction sample; at most `end`. */
+static uint32_t find_sample(const struct follow_state *follow, const struct window *window,
+                            uint32_t index, uint32_t end)
+{
+    for (uint64_t instructions = follow->state.instructions; index < end; index++) {
+        instructions += flow_word_instructions(window->words[index]);
+        if (instructions >= follow->sampler.next_sample)
+            break;
     }
-    return move->to;
+    return index;
+}
+
+/* Takes as many words from `index` on as need no closer look. Returns the index of the next. */
+static uint32_t take_many(struct follow_state *follow, struct window *window, uint32_t index)
+{
+    struct sampler *sampler = &follow->sampler;
+    if (sampler->wants_each_branch || !is_brief(window) || !fast_path_may_begin(follow) ||
+        is_near_awaited_time(follow))
+        return index;
+    uint32_t end = follow_time_find_awaited(follow, &window->time, window->first + window->count) -
+                   window->first;
+    if (sampler->next_sample <= follow->state.instructions + window->sums.instructions)
+        end = find_sample(follow, window, index, end);
+    struct origin from = origin_of(follow);
+    bool needs_steps = sampler->last_branches || call_log_is_on(&follow->call_log);
+    end = index + fast_path_follow(
+                      follow, &(struct fast_words){
+                                  window->flow, window->words + index, window->increments + index,
+                                  needs_steps ? window->steps + index : NULL, end - index});
+    if (sampler->last_branches)
+        note_last_branches(follow, window, from, index, end);
+    if (call_log_is_on(&follow->call_log))
+        log_calls(follow, window, from, index, end);
+    else
+        follow->state.instructions += count_instructions(window, index, end);
+    return end;
 }
 
 /* Gives the last stack to each observer whose time comes before the next instruction. */
 static void observe_before_block(struct follow_state *follow)
 {
     const struct thread_state *state = &follow->state;
-    observers_choose_tallies(&follow->observers, &follow->graph, state);
     int64_t time = thread_clock_read(&state->clock, state->instructions + 1);
     for (struct observation *due = NULL; (due = observers_find_due(&follow->observers, time));) {
         due->has_passed = true;
         due->stack = follow_last_stack(follow);
     }
+    observers_choose_tallies(&follow->observers, &follow->graph, state);
 }
 
 /* Gives a stack to each observer whose time falls within the block that was just counted. */
@@ -244,126 +193,162 @@ static void observe_in_block(struct follow_state *follow, const struct block *bl
         uint32_t index = 0;
         while (thread_clock_read(&state->clock, first + index + 1) <= due->request->stacks_at)
             index++;
-        struct place place = flow_block_instruction(follow->code, block, index);
+        struct place place = flow_block_instruction(&follow->code->linked.code, block, index);
         due->has_passed = true;
         due->stack = thread_state_save_stack(state, &place);
         due->stack.time = thread_clock_read(&state->clock, first + index);
     }
 }
 
-static bool complete_from_samples(struct follow_state *follow, const struct place *place,
-                                  uint64_t size)
+/* Brings the stack and the graph to the start of the run, and counts it there. */
+static void arrive(struct follow_state *follow, const struct window *window, flow_word word,
+                   uint64_t duration)
 {
-    if (!pending_samples_complete(&follow->pending_samples, &follow->state, place, size))
-        return false;
-    follow_find_node(follow, OUTCOME_UNWOUND, NULL, place);
-    return true;
+    if (follow->sampler.wants_branches) {
+        struct place start =
+            flow_block_start(&follow->code->linked.code, flow_run(word)->blocks[0]);
+        follow_sample_pending(follow, &start);
+    }
+    struct origin from = origin_of(follow);
+    struct cell_step step;
+    struct fast_words input = {window->flow, &word, &(uint64_t){durations_increment(duration)},
+                               &step, 1};
+    if (!is_brief(window) || !fast_path_may_begin(follow) || follow->pending_samples.is_near ||
+        fast_path_follow(follow, &input) == 0)
+        follow_arrive_at_run(follow, word, duration);
+    else if (call_log_is_on(&follow->call_log) && changes_calls(&from, step))
+        log_step(follow, &from, word, step);
 }
 
-/* Takes one block the slow way, which can do everything. */
-static void take_block(struct follow_state *follow, flow_word word)
+/* Takes a run, which is the flow's word `index` or a part of it, and makes its samples. */
+static void take_run(struct follow_state *follow, struct window *window, uint32_t index,
+                     flow_word word, uint64_t duration)
 {
+    arrive(follow, window, word, duration);
     struct thread_state *state = &follow->state;
-    const struct block *block = flow_block(word);
-    struct place start = flow_block_start(follow->code, block);
-    if (follow->observers.observations)
-        observe_before_block(follow);
-    if (follow->sampler.wants_branches && has_pending_branch(follow))
-        sample_pending_branch(follow, &start, 0);
-    struct cell *cell = NULL;
-    if (follow->phase == PHASE_IN_CODE)
-        cell = follow_link(follow, word, &start);
-    if (!cell && follow->phase != PHASE_AWAY)
-        cell = make_link(follow, word, &start);
-    bool is_completed = follow->pending_samples.is_near && state->clock.time_span.is_measured &&
-                        complete_from_samples(follow, &start, block->size);
-    if (!cell || is_completed)
-        cell = graph_cell(&follow->graph, follow->node, word);
-    if (follow->phase == PHASE_AWAY)
-        saved_stack_clear(&follow->last_seen);
-    follow->phase = PHASE_IN_CODE;
-    follow->has_run = true;
-    follow->cell = cell;
-    follow->taken = word & FLOW_TAKEN;
-    graph_count(&follow->graph, &cell->counts[follow->taken], cell->number, follow->taken);
-    state->instructions += block->instructions;
-    state->taken_branches += word & FLOW_TAKEN;
-    if (state->instructions >= follow->sampler.next_sample)
-        sampler_block(&follow->sampler, follow->code, block);
-    if (follow->observers.observations)
-        observe_in_block(follow, block);
-}
-
-static void take_exception(struct follow_state *follow, const struct flow_exception *exception)
-{
-    struct place source = flow_exception_source(exception);
-    if (follow->observers.observations)
-        observe_before_block(follow);
-    follow_arrive(follow, &source);
-    /* Without times, only the interrupt that took a sample shows where it belongs. */
-    if (follow->pending_samples.is_near &&
-        (follow->state.clock.time_span.is_measured || exception->kind == EXCEPTION_ASYNCHRONOUS))
-        complete_from_samples(follow, &exception->resume, 1);
-    saved_stack_clear(&follow->last_seen);
-    follow->exception = *exception;
-    follow->phase = PHASE_IN_EXCEPTION;
-    follow->has_run = true;
-}
-
-void follow_set_time(struct follow_state *follow, struct flow_time time)
-{
-    struct thread_state *state = &follow->state;
-    int64_t earlier = state->clock.time_span.time;
-    bool has_run = state->instructions > state->clock.instructions_before;
-    thread_clock_set(&state->clock, time, state->instructions);
-    sampler_update_time(&follow->sampler);
-    /*
-     * Times are estimates, so a stack sample is kept until one more span of time has passed. That
-     * span must have run user code: the sample was taken in an interrupt, and its instruction runs
-     * only after the interrupt returns.
-     */
-    bool has_run_user_code =
-        has_run && follow->phase == PHASE_IN_CODE && !cell_code(follow->cell)->privileged;
-    if (time.is_measured && has_run_user_code)
-        pending_samples_drop_through(&follow->pending_samples, earlier - 1);
-    pending_samples_set_time(&follow->pending_samples, time);
-}
-
-static void take_event(struct follow_state *follow, const struct flow_event *event)
-{
-    switch (event->type) {
-    case FLOW_CODE:
-        follow->code = graph_intern_code(&follow->graph, &event->code);
-        break;
-    case FLOW_TIME:
-        follow_set_time(follow, event->time);
-        break;
-    case FLOW_EXCEPTION:
-        take_exception(follow, &event->exception);
-        break;
+    struct sampler *sampler = &follow->sampler;
+    const struct flow_code *code = &follow->code->linked.code;
+    const struct run *run = flow_run(word);
+    for (unsigned i = 0; i < run->count; i++) {
+        if (i > 0)
+            follow_time_catch_up(follow, &window->time, window->first + index + 1);
+        if (i > 0 && sampler->wants_branches && flow_run_is_taken(word, run, i - 1))
+            sampler_block_branch(sampler, code, run->blocks[i - 1], run->blocks[i]);
+        state->instructions += run->blocks[i]->instructions;
+        state->taken_branches += flow_run_is_taken(word, run, i);
+        if (state->instructions >= sampler->next_sample)
+            sampler_block(sampler, code, run->blocks[i]);
     }
 }
 
-static bool can_use_fast_path(const struct follow_state *follow)
+static void take_blocks(struct follow_state *follow, struct window *window, uint32_t index)
 {
-    return follow->phase == PHASE_IN_CODE && follow->code == cell_code(follow->cell) &&
-           !follow->call_log.open && !follow->observers.observations &&
-           !follow->pending_samples.is_near;
+    flow_word word = window->words[index];
+    const struct run *run = flow_run(word);
+    uint64_t shared_out = 0;
+    for (unsigned i = 0; i < run->count; i++) {
+        if (i > 0)
+            follow_time_catch_up(follow, &window->time, window->first + index + 1);
+        uint64_t by_end = (uint64_t)((__uint128_t)duration_of(window, index) * run->ends[i] /
+                                     run_instructions(run));
+        observe_before_block(follow);
+        take_run(follow, window, index,
+                 flow_word_of_block(run->blocks[i], flow_run_is_taken(word, run, i)),
+                 by_end - shared_out);
+        observe_in_block(follow, run->blocks[i]);
+        shared_out = by_end;
+    }
+}
+
+static void take_event(struct follow_state *follow, const struct flow_event *event,
+                       uint64_t duration)
+{
+    if (event->type == FLOW_CODE) {
+        follow->code = tree_intern_code(&follow->graph.tree, &event->code);
+    } else {
+        observe_before_block(follow);
+        follow_take_exception(follow, &event->exception);
+    }
+    if (duration > 0)
+        graph_count(&follow->graph, (struct link_count){.node = follow->node},
+                    (struct node_counts){.nanoseconds = duration});
+}
+
+static void take_one(struct follow_state *follow, struct window *window, uint32_t index)
+{
+    flow_word word = window->words[index];
+    uint32_t in_flow = window->first + index;
+    bool is_watched = follow->observers.observations ||
+                      pending_samples_next_time(&follow->pending_samples) != POSITION_NEVER;
+    if (flow_word_is_event(word))
+        take_event(follow, flow_event_of(window->flow, word), duration_of(window, index));
+    else if (is_watched &&
+             (is_near_awaited_time(follow) ||
+              follow_time_find_awaited(follow, &window->time, in_flow + 1) == in_flow))
+        take_blocks(follow, window, index);
+    else
+        take_run(follow, window, index, word, duration_of(window, index));
+}
+
+/* Returns how many words it has taken. */
+static uint32_t take_window(struct follow_state *follow, struct window *window)
+{
+    uint32_t index = 0;
+    while (index < window->count && !follow->sampler.must_pause) {
+        index = take_many(follow, window, index);
+        follow_time_catch_up(follow, &window->time, window->first + index);
+        if (index < window->count) {
+            take_one(follow, window, index++);
+            follow_time_catch_up(follow, &window->time, window->first + index);
+        }
+    }
+    return index;
+}
+
+static void open_window(struct follow_state *follow, struct window *window, uint32_t count)
+{
+    struct duration_cursor start = {window->time.stamp, window->first,
+                                    (uint32_t)(follow->state.instructions - window->time.base)};
+    window->words = window->flow->words + window->first;
+    do {
+        window->count = count;
+        window->sums = durations_find(start, window->words, count, window->increments);
+    } while (!is_brief(window) && (count /= 2) > 0);
+    /* Neither half of a cell's counts may overflow. */
+    uint64_t more = MIN(window->sums.nanoseconds, INT32_MAX) + window->sums.instructions;
+    if (follow->unflushed + more > UINT32_MAX) {
+        graph_flush(&follow->graph);
+        follow->unflushed = 0;
+    }
+    follow->unflushed += more;
+}
+
+void follow_merge_cold(struct follow_state *follow)
+{
+    g_autoptr(GPtrArray) held = g_ptr_array_new();
+    g_ptr_array_add(held, &follow->node);
+    stack_list_contexts(&follow->state.stack, held);
+    call_log_list_contexts(&follow->call_log, held);
+    graph_merge_cold(&follow->graph, held);
 }
 
 bool follow_execution(struct follow_state *follow, const struct flow *flow,
                       struct flow_execution *execution)
 {
-    const flow_word *at = flow->words + execution->first;
-    const flow_word *end = flow->words + execution->end;
-    while (at < end && !follow->sampler.must_pause) {
-        if (*at & FLOW_EVENT)
-            take_event(follow, flow_event_of(flow, *at++));
-        else
-            take_block(follow, *at++);
-        if (can_use_fast_path(follow))
-            at = fast_path_follow(follow, flow, at, end);
+    struct thread_state *state = &follow->state;
+    struct window window;
+    window.flow = flow;
+    window.time = (struct time_cursor){flow->stamps + execution->stamp,
+                                       state->instructions - execution->instructions_before};
+    window.first = execution->first;
+    while (window.first < execution->end && !follow->sampler.must_pause) {
+        open_window(follow, &window, MIN(execution->end - window.first, DURATIONS_MAX_WORDS));
+        window.first += take_window(follow, &window);
+        if (graph_tidy(&follow->graph))
+            follow_merge_cold(follow);
     }
-    execution->first = (uint32_t)(at - flow->words);
-    return at == end;
+    execution->first = window.first;
+    execution->stamp = (uint32_t)(window.time.stamp - flow->stamps);
+    execution->instructions_before = (uint32_t)(state->instructions - window.time.base);
+    return execution->first == execution->end;
 }

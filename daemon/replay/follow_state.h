@@ -1,6 +1,6 @@
 /*
- * The part of a replayer that changes from block to block. follow.c and fast_path.c work on it.
- * Nothing outside this folder may include this.
+ * The part of a replayer that changes from run to run. The files named follow and fast_path.c work
+ * on it. Nothing outside this folder may include this.
  */
 #pragma once
 
@@ -14,7 +14,7 @@
  */
 enum phase {
     PHASE_AWAY,         /* out of the trace: not yet begun, switched out, or in a gap */
-    PHASE_IN_CODE,      /* at the end of `cell`, whose branch is pending if it was taken */
+    PHASE_IN_CODE,      /* at the end of `last_word`, whose branch is pending if it was taken */
     PHASE_IN_EXCEPTION, /* `exception` is pending */
 };
 
@@ -27,10 +27,12 @@ struct follow_state {
     struct pending_samples pending_samples;
 
     enum phase phase;
-    const struct flow_code *code; /* of the blocks that come next, as the graph has interned it */
-    struct cell *cell;            /* of the last block; NULL before the first */
-    unsigned taken;               /* 1 if that block's branch was taken */
-    struct node *node;            /* that the thread is in; or NULL */
+    const struct tree_code *code;      /* of the runs that come next */
+    const struct tree_code *last_code; /* of the last run; NULL before the first */
+    flow_word last_word;               /* only its exit counts */
+    uint32_t node;                     /* that the thread is in; or NO_CONTEXT */
+    /* Since the graph was last flushed: instructions and nanoseconds, added up. */
+    uint64_t unflushed;
     struct flow_exception exception;
     struct place last; /* while it is away: where it was last seen */
     /*

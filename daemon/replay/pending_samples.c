@@ -24,10 +24,10 @@ void pending_samples_drop_through(struct pending_samples *samples, int64_t posit
     samples->is_near &= next != NULL;
 }
 
-void pending_samples_set_time(struct pending_samples *samples, struct flow_time time)
+void pending_samples_set_time(struct pending_samples *samples, struct clock_span span)
 {
-    const struct unwound *next = samples->queue.head ? samples->queue.head->data : NULL;
-    samples->is_near = next && next->position <= time.time + 2 * time.span + 1;
+    samples->is_near =
+        samples->queue.head && clock_span_is_near(span, pending_samples_next_time(samples));
 }
 
 bool pending_samples_complete(const struct pending_samples *samples, struct thread_state *state,

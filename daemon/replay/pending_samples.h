@@ -20,8 +20,15 @@ void pending_samples_add(struct pending_samples *samples, struct unwound *sample
 /* Drops those from this position and before. */
 void pending_samples_drop_through(struct pending_samples *samples, int64_t position);
 
+/* When the oldest was taken; POSITION_NEVER if there is none. */
+static inline int64_t pending_samples_next_time(const struct pending_samples *samples)
+{
+    const GList *oldest = samples->queue.head;
+    return oldest ? ((const struct unwound *)oldest->data)->position : POSITION_NEVER;
+}
+
 /* The thread has come to a new time: works out `is_near`. */
-void pending_samples_set_time(struct pending_samples *samples, struct flow_time time);
+void pending_samples_set_time(struct pending_samples *samples, struct clock_span span);
 
 /*
  * The thread has come to the place, and has `size` bytes of code to run before its stack can

@@ -2,32 +2,35 @@
 #include "daemon/replay/replayer.h"
 
 #include "daemon/replay/follow.h"
-#include "daemon/replay/graph/frozen.h"
+#include "daemon/replay/follow_branch.h"
+#include "daemon/replay/follow_time.h"
+#include "daemon/replay/results.h"
 
 struct replayer {
     struct follow_state follow;
-    struct frozen *frozen;      /* if set, this has the counts, and the graph is empty */
+    struct results results;
     struct departure departure; /* while the thread is away: how it left */
     bool tracing;               /* no gap or switch has come since it last executed something */
     bool is_followed;           /* it has run since its stack was last lost */
+    bool awaits_end;            /* STEP_END came while it was tracing */
     uint32_t execs;
 };
 
 static const struct place untraced;
 
-struct replayer *replayer_new(const struct thread *thread, struct budget *budget,
-                              uint32_t max_depth)
+struct replayer *replayer_new(const struct thread *thread, struct links *links, uint32_t max_depth)
 {
     struct replayer *replayer = g_new0(struct replayer, 1);
     struct follow_state *follow = &replayer->follow;
+    replayer->results.follow = follow;
     follow->state.origin.thread = thread;
     follow->state.origin.cpu = NO_ID;
     follow->state.clock.time_span.time = NO_TIME;
     struct stack *stack = &follow->state.stack;
-    stack_init(stack, budget, max_depth);
+    stack_init(stack, links->labels.budget, max_depth);
     stack->is_one_thread = thread->tid != NO_ID;
     stack->is_new_thread = thread->parent && thread->pid != thread->tid;
-    graph_init(&follow->graph, budget, 2 * max_depth);
+    graph_init(&follow->graph, links, 2 * max_depth);
     sampler_init(&follow->sampler, &follow->state);
     return replayer;
 }
@@ -41,7 +44,7 @@ void replayer_free(struct replayer *replayer)
     observers_clear(&follow->observers);
     sampler_clear(&follow->sampler);
     graph_clear(&follow->graph);
-    frozen_free(replayer->frozen);
+    results_clear(&replayer->results);
     stack_clear(&follow->state.stack);
     g_free(replayer);
 }
@@ -49,13 +52,14 @@ void replayer_free(struct replayer *replayer)
 void replayer_attach(struct replayer *replayer, const struct replay_consumers *consumers)
 {
     struct follow_state *follow = &replayer->follow;
+    results_tidy(&replayer->results);
     sampler_attach(&follow->sampler, consumers->sinks, consumers->sink_count);
     observers_attach(&follow->observers, &follow->graph, consumers->observers,
                      consumers->observer_count);
     if (!follow->sampler.wants_calls)
         call_log_clear(&follow->call_log);
-    else if (!follow->call_log.open)
-        call_log_start(&follow->call_log, &follow->sampler, follow->node);
+    else if (!call_log_is_on(&follow->call_log))
+        call_log_start(&follow->call_log, &follow->sampler, &follow->graph.tree, follow->node);
 }
 
 void replayer_detach(struct replayer *replayer)
@@ -91,13 +95,14 @@ static void depart(struct replayer *replayer)
     if (follow->phase == PHASE_IN_EXCEPTION) {
         departure.how = LEFT_BY_EXCEPTION;
     } else {
-        const struct block *block = cell_block(follow->cell);
-        departure.how = follow->taken ? LEFT_BY_BRANCH : LEFT_IN_CODE;
+        const struct block *block = flow_last_block(follow->last_word);
+        bool taken = flow_ends_taken(follow->last_word);
+        departure.how = taken ? LEFT_BY_BRANCH : LEFT_IN_CODE;
         departure.branch = (struct transfer){.block = block, .from = last};
-        if (!follow->taken)
+        if (!taken)
             departure.next = place_moved(last, block->last_size);
         else if (!block->indirect)
-            departure.next.ip = flow_block_start(cell_code(follow->cell), block).ip +
+            departure.next.ip = flow_block_start(&follow->last_code->linked.code, block).ip +
                                 (uint64_t)(int64_t)block->target;
     }
     leave_trace(replayer, departure);
@@ -132,8 +137,8 @@ static void begin_execution(struct replayer *replayer, const struct step *step)
 {
     struct follow_state *follow = &replayer->follow;
     const struct flow_slice *slice = &step->slice;
-    struct flow_time first =
-        flow_event_of(step->flow, step->flow->words[slice->execution.first])->time;
+    struct clock_span first =
+        follow_time_span(&step->flow->stamps[slice->execution.stamp], slice->execution.is_measured);
     /*
      * Drop the stack samples that are too old. Without timestamps, any sample since the stream's
      * previous buffer may belong to this execution. After a loss, a sample from before this
@@ -152,7 +157,7 @@ static void begin_execution(struct replayer *replayer, const struct step *step)
     follow->state.stack.just_execed |= slice->view.execs != replayer->execs;
     replayer->execs = slice->view.execs;
     if (follow->phase == PHASE_AWAY) {
-        follow_set_time(follow, (struct flow_time){first.time, .is_measured = first.is_measured});
+        follow_time_set(follow, (struct clock_span){first.time, .is_measured = first.is_measured});
         if (follow->observers.observations)
             observers_choose_tallies(&follow->observers, &follow->graph, &follow->state);
         come_back(replayer, &slice->execution.start);
@@ -161,6 +166,8 @@ static void begin_execution(struct replayer *replayer, const struct step *step)
         sampler_branch(&follow->sampler, &untraced, &slice->execution.start,
                        BRANCH_FLAG_TRACE_BEGIN);
     replayer->tracing = true;
+    follow_time_set(follow, first);
+    observers_look_again(&follow->observers);
 }
 
 static bool step_execution(struct replayer *replayer, struct step *step)
@@ -182,10 +189,10 @@ static void step_switch_out(struct replayer *replayer, const struct place *next)
     replayer->tracing = false;
 }
 
-static void move_call_log(struct follow_state *follow, struct node *node)
+static void move_call_log(struct follow_state *follow, uint32_t node)
 {
     follow->node = node;
-    if (follow->call_log.open)
+    if (call_log_is_on(&follow->call_log))
         call_log_move(&follow->call_log, &follow->sampler, &(struct path){.node = node},
                       &(struct arrival){0});
 }
@@ -214,10 +221,10 @@ static void lose_stack(struct replayer *replayer, enum gap_reason reason)
     remember_stack(follow);
     stack_lose(&follow->state.stack);
     replayer->is_followed = false;
-    move_call_log(follow, NULL);
+    move_call_log(follow, NO_CONTEXT);
     leave_trace(replayer, (struct departure){0});
     if (reason == GAP_LATE) /* what follows may well be earlier */
-        follow->state.clock.time_span = (struct flow_time){.time = NO_TIME};
+        follow->state.clock.time_span = (struct clock_span){.time = NO_TIME};
 }
 
 static void step_gap(struct replayer *replayer, const struct step *step)
@@ -263,42 +270,28 @@ static void step_inherit(struct replayer *replayer, const struct fork_stack *for
 
 void replayer_freeze(struct replayer *replayer)
 {
-    struct follow_state *follow = &replayer->follow;
-    if (replayer->frozen)
-        return;
-    struct graph *graph = &follow->graph;
-    struct graph old = *graph;
-    replayer->frozen = frozen_new(graph);
-    graph_init(graph, old.budget, old.max_depth);
-    graph->refusals = old.refusals;
-    graph_clear(&old);
-    follow->cell = NULL;
-    follow->code = NULL;
-}
-
-static void thaw(struct replayer *replayer)
-{
-    if (replayer->frozen)
-        frozen_add_to(replayer->frozen, &replayer->follow.graph, false);
-    g_clear_pointer(&replayer->frozen, frozen_free);
+    results_tidy(&replayer->results);
+    results_freeze(&replayer->results);
 }
 
 static void step_end(struct replayer *replayer)
 {
     struct follow_state *follow = &replayer->follow;
-    move_call_log(follow, NULL);
+    move_call_log(follow, NO_CONTEXT);
     pending_samples_clear(&follow->pending_samples);
-    /* Tallies are indexed by the graph's numbering, which freezing would change. */
-    if (replayer->frozen || replayer->tracing || follow->observers.observations)
+    replayer->awaits_end = replayer->tracing;
+    if (replayer->results.frozen || replayer->tracing)
         return;
     lose_stack(replayer, GAP_STOPPED);
-    replayer_freeze(replayer);
+    results_freeze(&replayer->results);
 }
 
 bool replayer_step(struct replayer *replayer, struct step *step)
 {
-    if (step->type == STEP_EXECUTION) /* trace can come late, after the end */
-        thaw(replayer);
+    /* Trace can come late, after the end. */
+    if (step->type == STEP_EXECUTION ||
+        (step->type == STEP_GAP && gap_is_in_unread_code(step->slice.gap.reason)))
+        results_thaw(&replayer->results);
     switch (step->type) {
     case STEP_EXECUTION:
         return step_execution(replayer, step);
@@ -321,6 +314,8 @@ bool replayer_step(struct replayer *replayer, struct step *step)
         step_end(replayer);
         break;
     }
+    if (replayer->awaits_end && !replayer->tracing)
+        step_end(replayer);
     return true;
 }
 
@@ -330,6 +325,8 @@ struct replay_totals replayer_totals(const struct replayer *replayer)
     return (struct replay_totals){
         .instructions = follow->state.instructions,
         .time = thread_state_time(&follow->state),
+        .frozen_size = replayer->results.frozen ? frozen_size(replayer->results.frozen) : 0,
+        .reducible_size = results_reducible_size(&replayer->results),
         .stack_overflows = follow->state.stack.overflows,
         .refused_contexts = follow->graph.refusals,
         .overload_gaps = follow->sampler.overload_gaps,
@@ -340,11 +337,7 @@ struct replay_totals replayer_totals(const struct replayer *replayer)
 
 void replayer_merge(struct replayer *into, struct replayer *from, const struct name *comm)
 {
-    /* Counts go from one graph to another in their frozen form. */
-    if (!from->frozen)
-        from->frozen = frozen_new(&from->follow.graph);
-    thaw(into);
-    frozen_add_to(from->frozen, &into->follow.graph, true);
+    results_take(&into->results, &from->results);
     into->follow.state.instructions += from->follow.state.instructions;
     into->follow.state.origin.comm = comm;
     sampler_hand_over_drops(&from->follow.sampler, &into->follow.sampler);
@@ -359,13 +352,19 @@ struct saved_stack replayer_copy_stack(const struct replayer *replayer, uint64_t
                       : saved_stack_copy(&observation->stack);
 }
 
-struct thread_profile *replayer_copy_profile(const struct replayer *replayer, uint64_t observer,
-                                             struct profile_parts parts)
+struct thread_profile *replayer_copy_profile(struct replayer *replayer, uint64_t observer,
+                                             bool with_links)
 {
-    const struct graph *graph = &replayer->follow.graph;
-    if (observer == NO_OBSERVER)
-        return replayer->frozen ? frozen_copy_profile(replayer->frozen, parts)
-                                : graph_copy_profile(graph, NULL, parts);
-    const struct observation *observation = observers_find(&replayer->follow.observers, observer);
-    return observation ? graph_copy_profile(graph, observation->tally, parts) : NULL;
+    return results_copy_profile(&replayer->results, observer, with_links);
+}
+
+struct thread_profile *replayer_copy_changes(struct replayer *replayer, uint64_t bookmark,
+                                             bool with_links)
+{
+    return results_copy_changes(&replayer->results, bookmark, with_links);
+}
+
+void replayer_drop_bookmark(struct replayer *replayer, uint64_t bookmark)
+{
+    results_drop_bookmark(&replayer->results, bookmark);
 }

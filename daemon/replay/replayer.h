@@ -9,8 +9,8 @@
  *   graph/    counts by calling context
  *   samples/  the thread's clock, and the making of records
  *
- * The files here drive those: replayer.c between executions, follow.c from block to block, and
- * fast_path.c wherever the graph already has links.
+ * The files here drive those: replayer.c between executions, follow.c within one, and results.c
+ * when the thread has ended or is asked about.
  *
  * A replayer has no lock. One thread at a time may use it, which its owner sees to. Taking a step
  * calls the sinks, and a filter of symbols may wait for a helper process. Nothing else here waits,
@@ -26,9 +26,11 @@
 
 struct replayer;
 
-/* Its memory is charged to the budget as profile bytes. `max_depth` limits the stack. */
-struct replayer *replayer_new(const struct thread *thread, struct budget *budget,
-                              uint32_t max_depth);
+/*
+ * The links must outlive it, and its memory is charged to their budget as profile bytes.
+ * `max_depth` limits the stack.
+ */
+struct replayer *replayer_new(const struct thread *thread, struct links *links, uint32_t max_depth);
 void replayer_free(struct replayer *replayer);
 
 /* Who wants something from the steps that follow. */
@@ -41,7 +43,9 @@ struct replay_consumers {
 
 /*
  * Steps can be taken only between these two, and the sinks and requests are borrowed for that long.
- * What the replayer has kept for a consumer that is not attached again is dropped.
+ * What the replayer has kept for a consumer that is not attached again is dropped. Attaching also
+ * finishes any merge, and merges cold contexts if `reducible_size` is more than the budget has
+ * left.
  */
 void replayer_attach(struct replayer *replayer, const struct replay_consumers *consumers);
 void replayer_detach(struct replayer *replayer);
@@ -56,8 +60,10 @@ bool replayer_step(struct replayer *replayer, struct step *step);
 struct replay_totals {
     uint64_t instructions;
     int64_t time;              /* of the last instruction; or NO_TIME */
+    size_t frozen_size;        /* the bytes of its counts, once it has ended; else 0 */
+    size_t reducible_size;     /* the same at any time, if merging contexts could make that less */
     uint64_t stack_overflows;  /* how often frames were dropped for a limit */
-    uint64_t refused_contexts; /* how often a limit denied a context a node of its own */
+    uint64_t refused_contexts; /* see `refusals` in struct graph */
     uint64_t overload_gaps;    /* these two count the gap records that reported dropped records */
     uint64_t slow_subscriber_gaps;
     bool has_unreported_drops; /* some sink has yet to get such a record */
@@ -69,7 +75,7 @@ struct replay_totals replayer_totals(const struct replayer *replayer);
  * Adds the counts of `from`, whose thread has ended, to `into`. The same code counts as one even if
  * it was mapped at different addresses. Dropped records that `from` has yet to report are reported
  * by `into`, under the name `comm`. Neither may be attached, and afterwards `from` can only be
- * freed.
+ * freed. This is quick, and the work is done when `into` is next attached or read.
  */
 void replayer_merge(struct replayer *into, struct replayer *from, const struct name *comm);
 
@@ -91,5 +97,16 @@ struct saved_stack replayer_copy_stack(const struct replayer *replayer, uint64_t
  * The counts that the observer asked for or, with NO_OBSERVER, all. NULL if the thread has not been
  * replayed since the observer came. The caller frees it.
  */
-struct thread_profile *replayer_copy_profile(const struct replayer *replayer, uint64_t observer,
-                                             struct profile_parts parts);
+struct thread_profile *replayer_copy_profile(struct replayer *replayer, uint64_t observer,
+                                             bool with_links);
+
+/*
+ * The counts that have come since the last call with this bookmark, which is any number below 2^63;
+ * or all of them the first time. NULL if there are none. It costs what it returns. Merging threads
+ * loses or repeats no count.
+ */
+struct thread_profile *replayer_copy_changes(struct replayer *replayer, uint64_t bookmark,
+                                             bool with_links);
+
+/* Until this is called, the replayer counts everything again for the bookmark. */
+void replayer_drop_bookmark(struct replayer *replayer, uint64_t bookmark);

@@ -143,7 +143,7 @@ def test_more_fibers_than_can_be_parked_cost_a_longjmp_no_frame(auxtrace, tmp_pa
     assert chains == [["here", "scheduler", "_start"]] * 2
 
 
-@pytest.mark.parametrize("limit, is_whole", [("1G", True), ("48K", False)])
+@pytest.mark.parametrize("limit, is_whole", [("1G", True), ("24K", False)])
 def test_parked_stacks_count_as_profile_bytes(start_daemon, auxtrace, tmp_path, limit, is_whole):
     """Every fiber is in the same recursion, so the call graph alone is small."""
     text = LONGJMP_AMONG_FIBERS

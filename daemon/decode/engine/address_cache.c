@@ -69,6 +69,6 @@ struct known_range *address_cache_add(struct address_cache *cache, const struct 
     } while (known == in_use);
     bool privileged =
         privilege.kind == PRIVILEGE_UNKNOWN ? range->global : privilege.kind == PRIVILEGE_KERNEL;
-    *known = (struct known_range){*range, privilege, {range->dso, range->bias, privileged}, 0, 0};
+    *known = (struct known_range){*range, privilege, .code = {range->dso, range->bias, privileged}};
     return known;
 }

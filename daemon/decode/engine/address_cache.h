@@ -20,9 +20,10 @@ struct known_range {
     struct mapped_range range;
     struct privilege privilege; /* of the code that it was resolved for */
     struct flow_code code;
-    /* These two are for the cache's users to fill in, and are 0 until then. */
-    flow_word event; /* the flow's word for the FLOW_CODE event of this range */
-    uint32_t tag;    /* see run_cache_tag() */
+    /* The rest is for the cache's users to fill in, and is zero until then. */
+    bool is_announced; /* the flow has a FLOW_CODE event for this range */
+    flow_word event;   /* that event's word */
+    uint32_t tag;      /* see run_cache_tag() */
 };
 
 /* It starts zeroed, and lasts from chunk to chunk. Only its own functions change it. */
@@ -65,7 +66,7 @@ static inline struct known_range *address_cache_find(struct address_cache *cache
     return NULL;
 }
 
-/* The same for the fast path, which can only use a range that has its `event`. */
+/* The same for the run loop, which can only use a range that is announced. */
 static inline struct known_range *address_cache_find_announced(struct address_cache *cache,
                                                                uint64_t address,
                                                                struct privilege privilege)
@@ -74,7 +75,7 @@ static inline struct known_range *address_cache_find_announced(struct address_ca
         struct known_range *known = &cache->ranges[i];
         if (mapped_range_holds(&known->range, address) &&
             privileges_equal(known->privilege, privilege))
-            return known->event ? known : NULL;
+            return known->is_announced ? known : NULL;
     }
     return NULL;
 }

@@ -3,8 +3,6 @@
 #include "daemon/arch/arch.h"
 #include "daemon/image/functions.h"
 
-#include <string.h>
-
 G_STATIC_ASSERT(INSTRUCTION_SET_COUNT <= 1 << VARIANT_MODE_BITS);
 
 static bool is_reported(const struct instruction *instruction, bool waits_are_traced)
@@ -54,17 +52,15 @@ const struct block *block_scanner_add(const struct mapped_range *range,
                                       const struct block_scan *scan, uint32_t variant,
                                       enum block_kind kind)
 {
-    size_t starts_size = scan->mixed_sizes ? scan->count * sizeof scan->starts[0] : 0;
-    if (budget_is_spent(range->budget, RESOURCE_BLOCK_BYTES))
+    if (!block_cache_has_room(range->budget))
         return NULL;
-    struct block *block = g_malloc0(sizeof *block + starts_size);
+    struct block *block = &(struct block){0};
     uint32_t last_start = scan->size - scan->last.size;
     block->offset = scan->offset;
     block->size = (uint16_t)scan->size;
     block->instructions = (uint16_t)scan->count;
     block->last_size = scan->last.size;
     block->mixed_sizes = scan->mixed_sizes;
-    memcpy(block->starts, scan->starts, starts_size);
     block->is_undefined = scan->count == 1 && scan->last.is_undefined;
     block->variant = variant;
     block->mode = (uint8_t)scan->mode;
@@ -80,8 +76,8 @@ const struct block *block_scanner_add(const struct mapped_range *range,
     if (scan->is_patched) /* these traits came from the image's instruction, which did not run */
         block->may_be_return = block->is_plain_return = false;
     block->symbol = image_symbol_at(range->image, scan->offset);
-    return block_cache_add(&range->image->blocks, block, sizeof *block + starts_size,
-                           range->budget);
+    block->function = image_function_at(range->image, scan->offset);
+    return block_cache_add(&range->image->blocks, block, scan->starts, range->budget);
 }
 
 const struct block *block_scanner_natural(const struct mapped_range *range, uint64_t address,

@@ -1,16 +1,17 @@
 /*
  * The end of a flow that is being written. It is the only part of a flow writer that others see, so
- * that the fast path can append blocks without a call.
+ * that the run loop can append runs without a call.
  *
  * Whoever appends must have made room with flow_writer_reserve(), must keep `counts` true, and may
- * add only a block that follows on from the last one and lies in `range`. The writer empties
- * `range` whenever it must see the next block itself.
+ * add only a run that follows on from the last one and lies in `range`. The writer empties `range`
+ * whenever it must see the next block itself.
  */
 #pragma once
 
 #include "daemon/decode/engine/address_cache.h"
 
 struct flow_cursor {
+    flow_word *first; /* of the flow */
     flow_word *out;
     flow_word *limit;
     struct flow_counts counts;
@@ -34,7 +35,7 @@ static inline struct known_range *flow_cursor_find_used_range(const struct flow_
 }
 
 /*
- * Makes the range current. The caller must append the returned word, and then a block of the range.
+ * Makes the range current. The caller must append the returned word, and then a run of the range.
  */
 static inline flow_word flow_cursor_enter_range(struct flow_cursor *cursor,
                                                 struct known_range *known)

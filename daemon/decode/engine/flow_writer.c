@@ -5,10 +5,6 @@
 #include "daemon/decode/engine/kernel_check.h"
 #include "daemon/decode/engine/trace_time.h"
 
-enum {
-    MAX_TIMES_AFTER_BRANCH = 8
-};
-
 struct flow_writer {
     struct flow_cursor cursor;
     struct trace_time time;
@@ -23,6 +19,7 @@ struct flow_writer {
     size_t bytes;
     struct flow *flow;
     size_t event_capacity;
+    size_t stamp_capacity;
     struct kernel_check kernel;
     struct flow_findings findings;
 
@@ -30,9 +27,6 @@ struct flow_writer {
     bool in_execution;
     bool execution_is_undated;
     struct flow_slice execution;
-    uint64_t instructions_before_execution;
-    size_t time_event; /* the index of its newest time event */
-    uint64_t instructions_before_time;
 
     /* What is needed to notice gaps, and to measure them. */
     bool is_flowing;
@@ -101,12 +95,12 @@ static void go_stale(struct flow_writer *writer)
 
 void flow_writer_start(struct flow_writer *writer, const struct trace_origin *origin, size_t bytes)
 {
-    size_t usual_words = 2 * bytes + 64;
+    size_t usual_words = bytes / 2 + 4096;
     writer->origin = *origin;
     writer->bytes = bytes;
     writer->flow = flow_new();
-    writer->event_capacity = 0;
-    writer->cursor.out = writer->flow->words = g_new(flow_word, usual_words);
+    writer->event_capacity = writer->stamp_capacity = 0;
+    writer->cursor.first = writer->cursor.out = writer->flow->words = g_new(flow_word, usual_words);
     writer->cursor.limit = writer->cursor.out + usual_words;
     writer->cursor.counts = (struct flow_counts){0};
     writer->settled_words = 0;
@@ -123,7 +117,7 @@ void flow_writer_reserve(struct flow_writer *writer, size_t words)
         return;
     size_t used = word_count(writer);
     size_t capacity = 2 * used + words;
-    writer->flow->words = g_renew(flow_word, writer->flow->words, capacity);
+    writer->cursor.first = writer->flow->words = g_renew(flow_word, writer->flow->words, capacity);
     writer->cursor.out = writer->flow->words + used;
     writer->cursor.limit = writer->flow->words + capacity;
 }
@@ -134,9 +128,9 @@ uint64_t flow_writer_next_ip(struct flow_writer *writer)
         return writer->next_ip;
     writer->settled_words = word_count(writer);
     flow_word last = writer->cursor.out[-1];
-    const struct block *block = flow_block(last);
+    const struct block *block = flow_last_block(last);
     uint64_t start = block->offset + writer->cursor.code.bias;
-    if (!(last & FLOW_TAKEN))
+    if (!flow_ends_taken(last))
         writer->next_ip = start + block->size;
     else
         writer->next_ip = block->indirect ? 0 : start + (uint64_t)block->target;
@@ -148,30 +142,30 @@ static void add_event(struct flow_writer *writer, const struct flow_event *event
     flow_writer_next_ip(writer);
     struct flow *flow = writer->flow;
     flow_writer_reserve(writer, 1);
-    *writer->cursor.out++ = (flow_word)flow->event_count << 2 | FLOW_EVENT;
+    *writer->cursor.out++ = flow_word_of_event(flow->event_count);
     GROW_FOR_ONE(flow->events, flow->event_count, writer->event_capacity);
     flow->events[flow->event_count++] = *event;
     writer->settled_words = word_count(writer);
 }
 
-static void add_time_event(struct flow_writer *writer, int64_t time)
+static void add_stamp(struct flow_writer *writer, int64_t time, uint32_t words)
 {
-    writer->time_event = writer->flow->event_count;
-    writer->instructions_before_time = writer->cursor.counts.instructions;
-    add_event(writer, &(struct flow_event){
-                          .type = FLOW_TIME,
-                          .time = {time, .is_measured = trace_time_is_measured(&writer->time)}});
+    struct flow *flow = writer->flow;
+    GROW_FOR_ONE(flow->stamps, flow->stamp_count, writer->stamp_capacity);
+    flow->stamps[flow->stamp_count++] =
+        (struct flow_stamp){time, (uint32_t)writer->cursor.counts.instructions, words};
 }
 
-static struct flow_time *current_time_event(const struct flow_writer *writer)
+static struct flow_stamp *last_stamp(const struct flow_writer *writer)
 {
-    return &writer->flow->events[writer->time_event].time;
+    return &writer->flow->stamps[writer->flow->stamp_count - 1];
 }
 
 static void date_execution(struct flow_writer *writer)
 {
     trace_time_date_slice(&writer->time, &writer->execution);
     writer->execution.execution.last_dated = writer->time.moment.since;
+    writer->execution.execution.is_measured = trace_time_is_measured(&writer->time);
     writer->execution_is_undated = !flow_writer_has_timestamp(writer) || writer->time.is_outdated;
 }
 
@@ -199,11 +193,13 @@ static void open_execution(struct flow_writer *writer, struct place start)
     writer->execution = (struct flow_slice){
         .view = writer->attribution.view,
         .byte = writer->cursor.byte,
-        .execution = {.first = (uint32_t)word_count(writer), .start = start},
+        .execution = {.first = (uint32_t)word_count(writer),
+                      .instructions_before = (uint32_t)writer->cursor.counts.instructions,
+                      .stamp = (uint32_t)writer->flow->stamp_count,
+                      .start = start},
     };
-    writer->instructions_before_execution = writer->cursor.counts.instructions;
     date_execution(writer);
-    add_time_event(writer, writer->execution.time);
+    add_stamp(writer, writer->execution.time, (uint32_t)word_count(writer));
     writer->cursor.code = (struct flow_code){0};
 }
 
@@ -220,7 +216,8 @@ static void close_execution(struct flow_writer *writer)
     writer->cursor.range.size = 0;
     writer->execution.execution.end = (uint32_t)word_count(writer);
     writer->execution.execution.instructions =
-        writer->cursor.counts.instructions - writer->instructions_before_execution;
+        writer->cursor.counts.instructions - writer->execution.execution.instructions_before;
+    add_stamp(writer, last_stamp(writer)->time, FLOW_CLOSING_STAMP);
     writer->execution.execution.next_ip = flow_writer_next_ip(writer);
     g_array_append_val(writer->flow->slices, writer->execution);
 }
@@ -298,20 +295,78 @@ void flow_writer_add_timestamp(struct flow_writer *writer, uint64_t counter)
         return;
     if (writer->execution_is_undated) {
         date_execution(writer);
-        current_time_event(writer)->time = writer->execution.time;
-        current_time_event(writer)->is_measured = trace_time_is_measured(&writer->time);
+        last_stamp(writer)->time = writer->execution.time;
     }
     if (!writer->origin.clock)
         return;
     int64_t time = counter == writer->time.counter ? writer->time.moment.at
                                                    : trace_time_of(&writer->time, counter);
-    struct flow_time *previous = current_time_event(writer);
-    if (time <= previous->time)
+    if (time <= last_stamp(writer)->time)
         return;
-    previous->span = time - previous->time;
-    previous->instructions = writer->cursor.counts.instructions - writer->instructions_before_time;
     writer->execution.execution.last_dated = time;
-    add_time_event(writer, time);
+    add_stamp(writer, time, (uint32_t)word_count(writer));
+}
+
+static bool is_plain_timestamp(const struct flow_writer *writer, uint64_t counter)
+{
+    int64_t time = trace_time_of(&writer->time, counter);
+    return time >= writer->time.moment.at &&
+           time < MIN(writer->attribution.changes, writer->addresses.changes);
+}
+
+size_t flow_writer_count_plain_timestamps(const struct flow_writer *writer,
+                                          const uint64_t *counters, size_t count)
+{
+    if (count == 0 || counters[0] == 0 || !writer->in_execution || writer->execution_is_undated)
+        return 0;
+    if (!writer->origin.clock)
+        return count;
+    if (!is_plain_timestamp(writer, counters[0]))
+        return 0;
+    size_t plain = is_plain_timestamp(writer, counters[count - 1]) ? count : 1;
+    while (plain < count) {
+        size_t middle = (plain + count) / 2;
+        if (is_plain_timestamp(writer, counters[middle]))
+            plain = middle + 1;
+        else
+            count = middle;
+    }
+    return plain;
+}
+
+struct flow_stamp *flow_writer_reserve_stamps(struct flow_writer *writer, size_t count)
+{
+    struct flow *flow = writer->flow;
+    if (writer->stamp_capacity - flow->stamp_count < count) {
+        /* Timestamps that come this thickly are likely to go on for the rest of the chunk. */
+        writer->stamp_capacity = MAX(2 * flow->stamp_count + count, MIN(16 * count, writer->bytes));
+        flow->stamps = g_renew(struct flow_stamp, flow->stamps, writer->stamp_capacity);
+    }
+    return flow->stamps + flow->stamp_count;
+}
+
+void flow_writer_add_plain_timestamps(struct flow_writer *writer, const uint64_t *counters,
+                                      size_t count)
+{
+    trace_time_move_to(&writer->time, counters[count - 1], POSITION_NEVER);
+    if (!writer->origin.clock)
+        return;
+    struct trace_clock clock = *writer->origin.clock;
+    int64_t horizon = writer->origin.buffer.horizon;
+    const struct flow_stamp *placed = last_stamp(writer) + 1;
+    struct flow_stamp *out = last_stamp(writer) + 1;
+    int64_t latest = last_stamp(writer)->time;
+    /* A third of them repeat the time, at random, so those are dropped without a branch. */
+    for (size_t i = 0; i < count; i++) {
+        int64_t time = trace_clock_time(&clock, counters[i]);
+        time = MIN(time, horizon);
+        *out = (struct flow_stamp){time, placed[i].instructions, placed[i].words};
+        out += time > latest;
+        latest = MAX(latest, time);
+    }
+    if (out > placed)
+        writer->execution.execution.last_dated = latest;
+    writer->flow->stamp_count += (size_t)(out - placed);
 }
 
 static struct known_range *look_up(struct flow_writer *writer, uint64_t address)
@@ -408,7 +463,7 @@ void flow_writer_add_unknown_patch(struct flow_writer *writer, uint64_t address,
 void flow_writer_add_missing(struct flow_writer *writer, uint64_t address)
 {
     const struct mapped_range *range = flow_writer_resolve(writer, address);
-    if (range->image && budget_is_spent(range->budget, RESOURCE_BLOCK_BYTES)) {
+    if (range->image && !block_cache_has_room(range->budget)) {
         writer->flow->lacked_blocks = true;
         flow_writer_add_gap(writer, GAP_OVERLOAD, 0);
         return;
@@ -467,40 +522,36 @@ void flow_writer_add(struct flow_writer *writer, const struct block *block, bool
     struct known_range *known = writer->cursor.located;
     if (!writer->in_execution || must_end_execution(writer))
         continue_execution(writer, flow_block_start(&known->code, block));
-    if (!flow_codes_equal(&known->code, &writer->cursor.code) || !known->event) {
+    if (!flow_codes_equal(&known->code, &writer->cursor.code) || !known->is_announced) {
         add_event(writer, &(struct flow_event){.type = FLOW_CODE, .code = known->code});
+        known->is_announced = true;
         known->event = writer->cursor.out[-1];
         writer->cursor.code = known->code;
     }
     address_cache_expect_kernel_entry(&writer->addresses, false);
     taken &= block->is_branch;
     flow_writer_reserve(writer, 1);
-    *writer->cursor.out++ = flow_word_of(block, taken);
+    *writer->cursor.out++ = flow_word_of_block(block, taken);
     writer->cursor.counts.instructions += block->instructions;
     writer->cursor.counts.branches += taken;
 }
 
-static flow_word *find_last_block(const struct flow_writer *writer)
+bool flow_writer_may_append(const struct flow_writer *writer)
 {
-    size_t words =
-        writer->in_execution ? word_count(writer) - writer->execution.execution.first : 0;
-    for (size_t back = 1; back <= MIN(words, MAX_TIMES_AFTER_BRANCH + 1); back++) {
-        flow_word *word = writer->cursor.out - back;
-        if (!(*word & FLOW_EVENT))
-            return word;
-        if (flow_event_of(writer->flow, *word)->type != FLOW_TIME)
-            break;
-    }
-    return NULL;
+    const struct flow_cursor *cursor = &writer->cursor;
+    return writer->in_execution && cursor->range.size > 0 && !must_end_execution(writer) &&
+           cursor->located->is_announced &&
+           flow_codes_equal(&cursor->located->code, &cursor->code) &&
+           !flow_writer_is_over_limit(writer);
 }
 
 const struct block *flow_writer_find_open_branch(struct flow_writer *writer,
                                                  const struct mapped_range **range)
 {
-    const flow_word *word = find_last_block(writer);
-    if (!word || !(*word & FLOW_TAKEN) || !flow_block(*word)->indirect)
+    flow_word word = writer->in_execution ? writer->cursor.out[-1] : 0;
+    if (flow_word_is_event(word) || !flow_ends_taken(word) || !flow_last_block(word)->indirect)
         return NULL;
-    const struct block *block = flow_block(*word);
+    const struct block *block = flow_last_block(word);
     uint64_t address = block->offset + writer->cursor.code.bias;
     *range = flow_writer_resolve(writer, address);
     bool is_still_there = (*range)->image && (*range)->dso == writer->cursor.code.dso &&
@@ -509,9 +560,16 @@ const struct block *flow_writer_find_open_branch(struct flow_writer *writer,
     return is_still_there ? block : NULL;
 }
 
-void flow_writer_replace_open_branch(struct flow_writer *writer, const struct block *block)
+void flow_writer_replace_open_branch(struct flow_writer *writer, const struct mapped_range *range,
+                                     const struct block *block)
 {
-    *find_last_block(writer) = flow_word_of(block, FLOW_TAKEN);
+    const struct run *old = flow_run(writer->cursor.out[-1]);
+    const struct block *blocks[RUN_MAX_BLOCKS];
+    for (unsigned i = 0; i < old->count; i++)
+        blocks[i] = i + 1 < old->count ? old->blocks[i] : block;
+    struct run_path path = {blocks, old->count, old->taken};
+    writer->cursor.out[-1] =
+        flow_word_of_run(block_cache_run(&range->image->blocks, path, range->budget), true);
 }
 
 void flow_writer_add_exception(struct flow_writer *writer, enum exception_kind kind,

@@ -52,6 +52,18 @@ struct privilege flow_writer_privilege(const struct flow_writer *writer);
 void flow_writer_announce_timestamp(struct flow_writer *writer, uint64_t counter);
 void flow_writer_add_timestamp(struct flow_writer *writer, uint64_t counter);
 
+/*
+ * A quicker way, for the timestamps among the next words that the cursor gets. It is only for plain
+ * ones, which change nothing but the time. The counters must not decrease. First count how many of
+ * them are plain. After adding the words, reserve a stamp for each timestamp that they have passed,
+ * and set its `instructions` and `words`. Then add the timestamps, of which there must be some.
+ */
+size_t flow_writer_count_plain_timestamps(const struct flow_writer *writer,
+                                          const uint64_t *counters, size_t count);
+struct flow_stamp *flow_writer_reserve_stamps(struct flow_writer *writer, size_t count);
+void flow_writer_add_plain_timestamps(struct flow_writer *writer, const uint64_t *counters,
+                                      size_t count);
+
 /* What the address resolves to now. Valid until the next call. */
 const struct mapped_range *flow_writer_resolve(struct flow_writer *writer, uint64_t address);
 
@@ -61,18 +73,22 @@ const struct mapped_range *flow_writer_locate(struct flow_writer *writer, uint64
 /* The block must be in the range just located. `taken` is ignored unless it ends in a branch. */
 void flow_writer_add(struct flow_writer *writer, const struct block *block, bool taken);
 
+/* Whether runs may be appended at the cursor now. */
+bool flow_writer_may_append(const struct flow_writer *writer);
+
 /* Makes room for this many words at the cursor. */
 void flow_writer_reserve(struct flow_writer *writer, size_t words);
 
 /*
- * The last block, if it ended in a taken indirect branch and only time events have come since; else
+ * The last block, if it ended in a taken indirect branch and no event has come since; else
  * NULL. Sets *range to its range, as flow_writer_resolve() would.
  */
 const struct block *flow_writer_find_open_branch(struct flow_writer *writer,
                                                  const struct mapped_range **range);
 
 /* Replaces that block with another variant of the same instructions. */
-void flow_writer_replace_open_branch(struct flow_writer *writer, const struct block *block);
+void flow_writer_replace_open_branch(struct flow_writer *writer, const struct mapped_range *range,
+                                     const struct block *block);
 
 /*
  * `call_size` is the size of the instruction that asked for the exception, or 0 if none did. In

@@ -16,22 +16,13 @@ void follower_init(struct follower *follower, struct flow_writer *writer,
         .setup = *setup,
         .writer = writer,
         .cursor = flow_writer_cursor(writer),
-        .chunk = follower->chunk,
-        .runs = follower->runs,
         .returns.size = setup->return_stack_size,
     };
-}
-
-void follower_start_chunk(struct follower *follower, const uint8_t *chunk)
-{
-    follower->chunk = chunk;
-    follower->runs = run_cache_get();
 }
 
 void follower_forget_address(struct follower *follower)
 {
     follower->where = WHERE_UNKNOWN;
-    follower->unlinked = NULL;
     follower->call_is_pending = false;
 }
 
@@ -51,12 +42,18 @@ void follower_lose_track(struct follower *follower)
     follower->returns_are_partial = true;
 }
 
+static void push_return(struct follower *follower, struct code_address address)
+{
+    if (!follower->returns_are_paused)
+        return_stack_push(&follower->returns, address);
+}
+
 static void go_to(struct follower *follower, struct code_address address)
 {
     if (follower->setup.arrive)
         follower->setup.arrive(follower, address.address);
     if (follower->call_is_pending)
-        follower_push_return(follower, follower->after_branch);
+        push_return(follower, follower->after_branch);
     follower_forget_address(follower);
     follower->where = WHERE_KNOWN;
     follower->next = address;
@@ -67,10 +64,10 @@ void follower_settle(struct follower *follower)
     if (follower->where != WHERE_AFTER_BLOCK)
         return;
     flow_word word = follower->cursor->out[-1];
-    const struct block *block = flow_block(word);
+    const struct block *block = flow_last_block(word);
     uint64_t start = block->offset + follower->cursor->range.bias;
     struct code_address after = {start + block->size, block->mode};
-    if (!(word & FLOW_TAKEN)) {
+    if (!flow_ends_taken(word)) {
         if (!block->may_fall_through) {
             reject_image(follower, after.address - block->last_size);
             return;
@@ -80,17 +77,9 @@ void follower_settle(struct follower *follower)
         follower->where = WHERE_AFTER_BRANCH;
         follower->call_is_pending = block->kind == BLOCK_CALL;
         follower->after_branch = after;
-        return;
     } else {
         go_to(follower, (struct code_address){start + (uint64_t)block->target, block->target_mode});
     }
-    /*
-     * Plain blocks get no links, as they are shared by units that report waits and units that do
-     * not.
-     */
-    follower->unlinked = block->kind == BLOCK_PLAIN ? NULL : follower_link(word);
-    follower->unlinked_image = follower->cursor->range.image;
-    follower->unlinked_bias = follower->cursor->range.bias;
 }
 
 bool follower_know_address(struct follower *follower)
@@ -120,7 +109,6 @@ const struct block *follower_find_block(struct follower *follower)
     const struct mapped_range *range = flow_writer_locate(follower->writer, follower->next.address);
     const struct block *block = NULL;
     if (range && follower->pick_block) {
-        follower->unlinked = NULL; /* links are shared, and are only for the image's own code */
         block = follower->pick_block(follower, range);
     } else if (range) {
         block = block_scanner_natural(range, follower->next.address, follower->next.mode,
@@ -137,9 +125,10 @@ void follower_add_block(struct follower *follower, const struct block *block, bo
 {
     flow_writer_add(follower->writer, block, taken);
     follower->where = WHERE_AFTER_BLOCK;
-    follower->unlinked = NULL;
-    if (taken)
-        follower_note_direct_call(follower, block);
+    if (taken && block->kind == BLOCK_CALL && !block->indirect) {
+        uint64_t end = block->offset + follower->cursor->range.bias + block->size;
+        push_return(follower, (struct code_address){end, block->mode});
+    }
 }
 
 const struct block *follower_find_branch(struct follower *follower)
@@ -150,13 +139,8 @@ const struct block *follower_find_branch(struct follower *follower)
             break;
         }
         const struct block *block = follower_find_block(follower);
-        if (block && block->kind != BLOCK_PLAIN) {
-            const struct mapped_range *range = &follower->cursor->range;
-            if (follower->unlinked && range->image == follower->unlinked_image &&
-                range->bias == follower->unlinked_bias && !*follower->unlinked)
-                atomic_store_explicit(follower->unlinked, block, memory_order_release);
+        if (block && block->kind != BLOCK_PLAIN)
             return block;
-        }
         if (block && (block->is_undefined || passed == MAX_PLAIN_BLOCKS))
             reject_image(follower, follower->next.address);
         else if (block)
@@ -240,7 +224,6 @@ void follower_set_thread(struct follower *follower, int32_t tid, struct privileg
     if (follower->where == WHERE_AFTER_EXCEPTION)
         follower_forget_address(follower);
     follower->has_thread = true;
-    follower->unlinked = NULL;
     flow_writer_set_thread(follower->writer, tid, privilege);
 }
 

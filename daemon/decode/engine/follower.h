@@ -7,19 +7,17 @@
  * the next branch was taken, and the addresses that indirect branches and exceptions led to. A unit
  * with a return stack also leaves out the addresses that this stack predicts.
  *
- * Each block keeps links to the blocks that were found to follow it. The functions here are the
- * slow way, which makes those links and copes with everything. fast_path.h only follows them.
+ * The functions here take those one at a time, and cope with everything. A front end can instead
+ * collect many in a batch (see batch.h), which is followed run by run, with the same result.
  *
- * After it adds a block, the follower puts off working out where that leads, as the fast path has
- * no need to know. follower_settle() does that work. A front end must call it before any other
- * function here except follower_take_decision(), before it uses the writer itself, and at the end
- * of a chunk.
+ * After it adds a block, the follower puts off working out where that leads. follower_settle() does
+ * that work. A front end must call it before any other function here except
+ * follower_take_decision(), before it uses the writer itself, and at the end of a chunk.
  */
 #pragma once
 
 #include "daemon/decode/engine/flow_writer.h"
 #include "daemon/decode/engine/return_stack.h"
-#include "daemon/decode/engine/run_cache.h"
 
 struct follower;
 
@@ -33,8 +31,10 @@ struct follower_setup {
      * and the front end must skip to the next sync point.
      */
     void (*lose_sync)(struct follower *follower);
-    /* Called with each address that execution goes on at, except on the fast path. May be NULL. */
+    /* Called with each address that execution goes on at, except within a batch. May be NULL. */
     void (*arrive)(struct follower *follower, uint64_t address);
+    /* Whether a target in a batch is only a marker, and no address. May be NULL. */
+    bool (*is_marker)(struct follower *follower, uint64_t address);
 };
 
 /* What is known of the next instruction. */
@@ -51,12 +51,10 @@ struct follower {
     struct follower_setup setup;
     struct flow_writer *writer;
     struct flow_cursor *cursor; /* the writer's */
-    const uint8_t *chunk;       /* where its bytes start */
-    struct run_cache *runs;     /* that of the worker that decodes the chunk */
 
     /*
      * For code that may differ from its image. While this hook is set, it supplies each block at
-     * `next`, and the front end must not use the fast path. It returns NULL after adding a gap.
+     * `next`, and the front end must not use batches. It returns NULL after adding a gap.
      */
     const struct block *(*pick_block)(struct follower *follower, const struct mapped_range *range);
 
@@ -65,14 +63,6 @@ struct follower {
     enum follower_state where;
     struct code_address next;
 
-    /*
-     * The last block's link, or NULL. It is set to the block at `next` once that is found, provided
-     * that it has the same image and bias.
-     */
-    _Atomic(const struct block *) *unlinked;
-    const struct image *unlinked_image;
-    uint64_t unlinked_bias;
-
     bool returns_are_partial;         /* the unit's stack may have entries that ours lacks */
     bool returns_are_paused;          /* no pushes, from a sync point until the next address */
     bool call_is_pending;             /* an indirect call pushes only once its target is known */
@@ -80,12 +70,9 @@ struct follower {
     struct return_stack returns;
 };
 
-/* The follower must start zeroed. Call this again after a loss of sync, even within a chunk. */
+/* Call this again after a loss of sync, even within a chunk. */
 void follower_init(struct follower *follower, struct flow_writer *writer,
                    const struct follower_setup *setup);
-
-/* Call for each chunk, on the thread that decodes it. */
-void follower_start_chunk(struct follower *follower, const uint8_t *chunk);
 
 void follower_settle(struct follower *follower);
 
@@ -138,28 +125,3 @@ void follower_add_block(struct follower *follower, const struct block *block, bo
 /* Goes on at an address that the trace did not give. `returns` replaces the stack, unless NULL. */
 void follower_go_to(struct follower *follower, struct code_address address,
                     const struct return_stack *returns);
-
-/* The rest is shared with the fast path. */
-
-/*
- * The link from the word's block to the block that follows it, given whether its branch was taken.
- */
-static inline _Atomic(const struct block *) *follower_link(flow_word word)
-{
-    struct block *block = (struct block *)flow_block(word);
-    return &block->next[block->is_branch ? word & FLOW_TAKEN : 1];
-}
-
-static inline void follower_push_return(struct follower *follower, struct code_address address)
-{
-    if (!follower->returns_are_paused)
-        return_stack_push(&follower->returns, address);
-}
-
-static inline void follower_note_direct_call(struct follower *follower, const struct block *block)
-{
-    if (block->kind == BLOCK_CALL && !block->indirect) {
-        uint64_t end = block->offset + follower->cursor->range.bias + block->size;
-        follower_push_return(follower, (struct code_address){end, block->mode});
-    }
-}

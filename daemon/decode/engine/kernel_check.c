@@ -27,10 +27,12 @@ static void take_exception(struct kernel_check *check, const struct place *resum
     call_stack_push(&check->calls, CALL_UNKNOWN);
 }
 
-static void take_block(struct kernel_check *check, const struct block *block)
+/* Only a run's last block can call or return. */
+static void take_run(struct kernel_check *check, const struct run *run)
 {
     if (check->returning)
-        arrive(check, block->offset, block->symbol, block->after_call);
+        arrive(check, run->blocks[0]->offset, run->blocks[0]->symbol, run->blocks[0]->after_call);
+    const struct block *block = run_last_block(run);
     if (block->kind == BLOCK_CALL && block->target == block->size && !block->indirect)
         return; /* it only reads the program counter */
     if (block->kind == BLOCK_CALL)
@@ -57,8 +59,8 @@ void kernel_check_words(struct kernel_check *check, const struct flow *flow, siz
         return;
     }
     for (const flow_word *word = flow->words + first; word < flow->words + end; word++) {
-        if (!(*word & FLOW_EVENT))
-            take_block(check, flow_block(*word));
+        if (!flow_word_is_event(*word))
+            take_run(check, flow_run(*word));
         else if (flow_event_of(flow, *word)->type == FLOW_EXCEPTION)
             take_exception(check, &flow_event_of(flow, *word)->exception.resume);
     }

@@ -1,82 +1,105 @@
 /*
- * Remembers runs. A run is the blocks that a few bytes of trace lead through, from a given start.
- * Following links from block to block costs a cache miss for each; finding a run costs one for all.
+ * Remembers which runs a few decisions lead through, from a given address. Following code block by
+ * block costs a cache miss for each block; a lookup here costs one for all of them.
  *
- * The bytes are up to four packets of one byte each, which hold only decisions. The protocol
- * supplies a table that gives the decisions of each such byte, and has 0 for the others, and for
- * byte 0.
- *
- * Each thread of the daemon has a cache of its own, which only it may use.
+ * Each thread of the daemon has a cache of its own, which only it may use. Its keys have offsets
+ * and not addresses, so all processes that map a file share its entries.
  */
 #pragma once
 
-#include "daemon/decode/engine/block_scanner.h"
-#include "daemon/flow/flow.h"
+#include "daemon/decode/engine/batch.h"
 
 enum {
-    RUN_MAX_BLOCKS = 11,
-    RUN_CACHE_BITS = 12,
-    RUN_CACHE_RANGES = 64,
+    RUN_CACHE_MAX_DECISIONS = 16,
+    RUN_CACHE_MAX_WORDS = 4,
+    RUN_CACHE_MAX_CALLS = 2, /* only where calls are listed */
+    RUN_CACHE_TAGS = 1024,
 };
 
-struct run_key {
-    uint64_t start; /* see run_start() */
-    uint64_t trace; /* the range's tag in the upper half; up to four packets in the lower */
+/*
+ * From its lowest bit, a key has:
+ *
+ *   31 bits  where it starts, as a batch's target less the start of its range
+ *   17 bits  the decisions, the oldest first, and a set bit to mark their end
+ *    2 bits  the batch's first mode
+ *   14 bits  the range's tag
+ */
+enum {
+    RUN_KEY_DECISIONS_SHIFT = 31,
+    RUN_KEY_MODE_SHIFT = RUN_KEY_DECISIONS_SHIFT + RUN_CACHE_MAX_DECISIONS + 1,
+    RUN_KEY_TAG_SHIFT = RUN_KEY_MODE_SHIFT + 2,
+    RUN_KEY_TAG_BITS = 64 - RUN_KEY_TAG_SHIFT,
 };
 
-static inline uint64_t run_start(uint64_t offset, uint32_t variant)
-{
-    return offset << VARIANT_NATURAL_BITS | variant;
-}
-
-/* Two cache lines. */
-struct cached_run {
-    struct run_key key;
-    const struct block *next; /* NULL if it ends in a taken indirect branch */
-    uint64_t next_start;
-    uint16_t instructions;
-    uint8_t branches;
-    uint8_t count;
-    uint8_t packets; /* how many of its key's packets it covers */
-    flow_word words[RUN_MAX_BLOCKS];
+enum run_ending {
+    ENDS_IN_CODE,
+    ENDS_IN_BRANCH, /* a taken indirect one */
+    ENDS_IN_CALL,   /* likewise */
+    ENDS_EARLY = 4, /* added to one of those if some of the key's decisions are not covered */
 };
 
+/* It fills a cache line. Its addresses are as targets of the batch, less the one where it starts.
+ */
+struct cached_runs {
+    uint64_t key;
+    uint64_t counts; /* instructions in the lower half, and taken branches in the upper */
+    int32_t next;    /* the address that follows; or else the one after the branch */
+    uint8_t word_count;
+    uint8_t decision_count; /* how many of its key's it covers */
+    uint8_t ending;
+    uint8_t call_count;
+    int32_t returns[RUN_CACHE_MAX_CALLS]; /* of its direct calls, for a unit with a return stack */
+    flow_word words[RUN_CACHE_MAX_WORDS];
+};
+
+/* All that the runs in a range depend on. */
 struct tagged_range {
-    const uint32_t *decisions;
-    const struct image *image;
+    uint64_t image; /* its serial */
     uint64_t first_offset;
     uint64_t size;
-    uint32_t epoch; /* see block_cache_epoch */
+    bool waits_are_traced;
+    bool lists_calls;
     uint32_t tag;
 };
 
 struct run_cache {
-    struct cached_run runs[1 << RUN_CACHE_BITS];
-    struct tagged_range ranges[RUN_CACHE_RANGES];
+    struct cached_runs *entries;
+    size_t mask;
     uint32_t last_tag;
+
+    /* The rest is private. */
+    uint32_t fills; /* since it last grew */
+    struct tagged_range ranges[RUN_CACHE_TAGS];
 };
 
-/* The calling thread's cache, which lasts until the thread ends. Call it once for each flow. */
+/* The calling thread's cache, which lasts until the thread ends. This may move its entries. */
 struct run_cache *run_cache_get(void);
 
-/*
- * A number, never 0, that stands for the range's code and the table in this cache's keys. No other
- * code or table gets the same one.
- */
+/* A number, never 0, that stands for the range's code in this cache's keys. */
 uint32_t run_cache_tag(struct run_cache *cache, const struct mapped_range *range,
-                       const uint32_t decisions[256]);
+                       const struct follower_setup *setup);
 
-static inline struct cached_run *run_cache_slot(struct run_cache *cache, struct run_key key)
+/* Keys have only the low bits of a tag, so the cache starts afresh whenever those come round. */
+static inline bool run_cache_knows_tag(const struct run_cache *cache, uint32_t tag)
 {
-    uint64_t mixed = (key.start << 21) + key.trace + (key.trace >> 32);
-    return &cache->runs[mixed * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RUN_CACHE_BITS)];
+    return tag != 0 && (tag ^ cache->last_tag) >> RUN_KEY_TAG_BITS == 0;
 }
 
-static inline bool run_has_key(const struct cached_run *run, struct run_key key)
+static inline size_t run_cache_index(uint64_t key, size_t mask)
 {
-    return run->key.start == key.start && run->key.trace == key.trace;
+    return key * UINT64_C(0x9e3779b97f4a7c15) >> 47 & mask;
 }
 
-/* Fails, and changes nothing, unless the first packet's blocks are all linked and in the range. */
-bool run_cache_fill(struct cached_run *slot, struct run_key key, const struct block *first,
-                    const struct mapped_range *range, const uint32_t decisions[256]);
+/* What is being followed. */
+struct run_source {
+    const struct batch *batch;
+    const struct mapped_range *range;
+    const struct follower_setup *setup;
+};
+
+/*
+ * Follows the code, and puts what it finds in the slot. Fails, and changes nothing, if the first
+ * decision needs the follower, as it does if the code is missing or does not fit.
+ */
+bool run_cache_fill(struct run_cache *cache, struct cached_runs *slot, uint64_t key,
+                    const struct run_source *source);

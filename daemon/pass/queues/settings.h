@@ -24,5 +24,6 @@ struct pass_settings {
     bool has_no_time_limit;
     uint32_t stack_depth;
     size_t exited_threads; /* how many are kept apart */
+    size_t exited_bytes;   /* and what their profiles may take */
     size_t exited_names;   /* how many names the others are merged under */
 };

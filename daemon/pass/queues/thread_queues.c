@@ -30,6 +30,7 @@ struct thread_queue {
 
     uint64_t number;
     GQueue steps;
+    bool has_exited;
     bool has_ended;    /* STEP_END was the last thing posted */
     bool is_scheduled; /* it is ready, or being replayed */
     GList ready_link;
@@ -43,6 +44,7 @@ struct thread_queues {
     struct stream_queues *streams;
     struct pass_counts *counts;
     struct machine *machine;
+    struct links *links;
     uint32_t stack_depth;
 
     GPtrArray *by_thread; /* a thread table */
@@ -51,6 +53,8 @@ struct thread_queues {
     /* Forked threads that cannot start until their parents have been replayed up to the fork. */
     GPtrArray *waiting_children;
     size_t queued_steps;
+    size_t exited_bytes;
+    GPtrArray *merging; /* the merged queues that have been given counts, and need a job for that */
     uint64_t last_number;
     unsigned owing_notice; /* how many threads */
 };
@@ -61,7 +65,7 @@ static struct thread_queue *queue_new(const struct thread_queues *threads,
     struct thread_queue *queue = g_new0(struct thread_queue, 1);
     queue->thread = thread;
     queue->replay_lock = MUTEX_OF(LOCK_THREAD);
-    queue->replayer = replayer_new(thread, machine_budget(threads->machine), threads->stack_depth);
+    queue->replayer = replayer_new(thread, threads->links, threads->stack_depth);
     queue->ready_link.data = queue;
     return queue;
 }
@@ -94,10 +98,12 @@ struct thread_queues *thread_queues_new(struct stream_queues *streams, struct pa
         .streams = streams,
         .counts = counts,
         .machine = machine,
+        .links = links_new(machine_budget(machine)),
         .stack_depth = stack_depth,
         .by_thread = g_ptr_array_new(),
         .merged = g_ptr_array_new(),
         .waiting_children = g_ptr_array_new(),
+        .merging = g_ptr_array_new(),
     };
     return threads;
 }
@@ -114,7 +120,14 @@ void thread_queues_free(struct thread_queues *threads)
     free_queues(threads, threads->by_thread);
     free_queues(threads, threads->merged);
     g_ptr_array_unref(threads->waiting_children);
+    g_ptr_array_unref(threads->merging);
+    links_free(threads->links);
     g_free(threads);
+}
+
+struct links *thread_queues_links(const struct thread_queues *threads)
+{
+    return threads->links;
 }
 
 struct thread_queue *thread_queues_find(const struct thread_queues *threads,
@@ -201,17 +214,29 @@ void thread_queues_note_sample(struct thread_queues *threads, struct unwound *sa
     queue->last_sample = g_atomic_rc_box_acquire(sample);
 }
 
-void thread_queues_end(struct thread_queues *threads, struct thread_queue *queue)
+static void end(struct thread_queues *threads, struct thread_queue *queue)
 {
     if (!queue->has_ended)
         add_step(threads, queue, &(struct step){.type = STEP_END}, NULL);
+}
+
+void thread_queues_note_exit(struct thread_queues *threads, struct thread_queue *queue)
+{
+    threads->exited_bytes += queue->has_exited ? 0 : queue->totals.frozen_size;
+    queue->has_exited = true;
+    end(threads, queue);
+}
+
+size_t thread_queues_exited_bytes(const struct thread_queues *threads)
+{
+    return threads->exited_bytes;
 }
 
 void thread_queues_end_all(struct thread_queues *threads)
 {
     for (guint i = 0; i < threads->by_thread->len; i++) {
         if (threads->by_thread->pdata[i])
-            thread_queues_end(threads, threads->by_thread->pdata[i]);
+            end(threads, threads->by_thread->pdata[i]);
     }
 }
 
@@ -238,6 +263,22 @@ void thread_queues_send_notices(struct thread_queues *threads)
 {
     send_notices_of(threads, threads->by_thread);
     send_notices_of(threads, threads->merged);
+}
+
+static void shrink_largest_of(struct thread_queues *threads, const GPtrArray *queues, uint64_t room)
+{
+    for (guint i = 0; i < queues->len; i++) {
+        struct thread_queue *queue = queues->pdata[i];
+        if (queue && queue->totals.reducible_size > room)
+            make_ready(threads, queue);
+    }
+}
+
+void thread_queues_shrink_largest(struct thread_queues *threads)
+{
+    uint64_t room = budget_room(machine_budget(threads->machine), RESOURCE_PROFILE_BYTES);
+    shrink_largest_of(threads, threads->by_thread, room);
+    shrink_largest_of(threads, threads->merged, room);
 }
 
 struct thread_queue *thread_queues_choose(const struct thread_queues *threads, bool only_own)
@@ -299,6 +340,7 @@ static void set_totals(struct thread_queues *threads, struct thread_queue *queue
     pass_counts_add_limit(counts, LIMIT_PROFILE_BYTES,
                           now.refused_contexts - before->refused_contexts);
     threads->owing_notice += now.has_unreported_drops - before->has_unreported_drops;
+    threads->exited_bytes += queue->has_exited ? now.frozen_size - before->frozen_size : 0;
     queue->totals = now;
 }
 
@@ -345,6 +387,14 @@ void thread_queues_merge(struct thread_queues *threads, struct thread_queue *que
     replayer_merge(into->replayer, queue->replayer, into->merged_names.comm);
     set_totals(threads, queue, replayer_totals(queue->replayer));
     set_totals(threads, into, replayer_totals(into->replayer));
+    g_ptr_array_add(threads->merging, into);
+}
+
+void thread_queues_finish_merges(struct thread_queues *threads)
+{
+    for (guint i = 0; i < threads->merging->len; i++)
+        make_ready(threads, threads->merging->pdata[i]);
+    g_ptr_array_set_size(threads->merging, 0);
 }
 
 void thread_queue_freeze(struct thread_queue *merged)
@@ -354,6 +404,7 @@ void thread_queue_freeze(struct thread_queue *merged)
 
 void thread_queues_remove(struct thread_queues *threads, struct thread_queue *queue)
 {
+    threads->exited_bytes -= queue->totals.frozen_size;
     queue_free(threads, thread_table_take(threads->by_thread, queue->thread));
 }
 
@@ -415,8 +466,21 @@ struct saved_stack thread_queue_copy_stack(struct thread_queue *queue, uint64_t 
 }
 
 struct thread_profile *thread_queue_copy_profile(struct thread_queue *queue, uint64_t observer,
-                                                 struct profile_parts parts)
+                                                 bool with_links)
 {
     WITH_MUTEX(&queue->replay_lock);
-    return replayer_copy_profile(queue->replayer, observer, parts);
+    return replayer_copy_profile(queue->replayer, observer, with_links);
+}
+
+struct thread_profile *thread_queue_copy_changes(struct thread_queue *queue, uint64_t bookmark,
+                                                 bool with_links)
+{
+    WITH_MUTEX(&queue->replay_lock);
+    return replayer_copy_changes(queue->replayer, bookmark, with_links);
+}
+
+void thread_queue_drop_bookmark(struct thread_queue *queue, uint64_t bookmark)
+{
+    WITH_MUTEX(&queue->replay_lock);
+    replayer_drop_bookmark(queue->replayer, bookmark);
 }

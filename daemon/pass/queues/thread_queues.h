@@ -16,6 +16,9 @@ struct thread_queues *thread_queues_new(struct stream_queues *streams, struct pa
                                         struct machine *machine, uint32_t stack_depth);
 void thread_queues_free(struct thread_queues *threads);
 
+/* What the threads' profiles refer to. */
+struct links *thread_queues_links(const struct thread_queues *threads);
+
 /* Takes what the step owns. `source` is the chunk that its flow is in, or NULL. */
 void thread_queues_post(struct thread_queues *threads, const struct thread *thread,
                         const struct step *step, struct queued_chunk *source);
@@ -24,7 +27,7 @@ void thread_queues_post(struct thread_queues *threads, const struct thread *thre
 void thread_queues_note_sample(struct thread_queues *threads, struct unwound *sample);
 
 /* These post STEP_END, unless that was the last thing posted. */
-void thread_queues_end(struct thread_queues *threads, struct thread_queue *queue);
+void thread_queues_note_exit(struct thread_queues *threads, struct thread_queue *queue);
 void thread_queues_end_all(struct thread_queues *threads);
 
 /* How many steps have yet to be replayed, and how many threads wait for a worker. */
@@ -33,6 +36,9 @@ guint thread_queues_count_ready(const struct thread_queues *threads);
 
 /* Makes ready the threads whose samples were dropped, so that they can try to say so. */
 void thread_queues_send_notices(struct thread_queues *threads);
+
+/* Makes ready the threads whose profiles are too large for the budget, so that they shrink. */
+void thread_queues_shrink_largest(struct thread_queues *threads);
 
 /*
  * The ready thread that the calling worker should replay, or NULL. It prefers one whose flow that
@@ -59,6 +65,9 @@ void thread_queues_end_job(struct thread_queues *threads, struct replay_job *job
 
 /* The next few are for threads that have exited: see exits.h. */
 
+/* What the profiles of those that have not been merged take. */
+size_t thread_queues_exited_bytes(const struct thread_queues *threads);
+
 /* NULL if nothing has been posted to the thread. */
 struct thread_queue *thread_queues_find(const struct thread_queues *threads,
                                         const struct thread *thread);
@@ -73,6 +82,9 @@ bool thread_queue_has_results(const struct thread_queue *queue);
 
 void thread_queues_merge(struct thread_queues *threads, struct thread_queue *queue,
                          struct thread_queue *into);
+
+/* Call after some merges. It leaves most of their work to jobs. */
+void thread_queues_finish_merges(struct thread_queues *threads);
 
 /* Packs a merged queue's call graph small, until more is merged into it. */
 void thread_queue_freeze(struct thread_queue *merged);
@@ -101,4 +113,7 @@ size_t thread_queues_count(const struct thread_queues *threads);
 struct saved_stack thread_queue_copy_stack(struct thread_queue *queue, uint64_t observer,
                                            bool *is_latest);
 struct thread_profile *thread_queue_copy_profile(struct thread_queue *queue, uint64_t observer,
-                                                 struct profile_parts parts);
+                                                 bool with_links);
+struct thread_profile *thread_queue_copy_changes(struct thread_queue *queue, uint64_t bookmark,
+                                                 bool with_links);
+void thread_queue_drop_bookmark(struct thread_queue *queue, uint64_t bookmark);

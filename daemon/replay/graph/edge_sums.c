@@ -1,6 +1,8 @@
 #include "daemon/replay/graph/edge_sums.h"
 
 struct edge_sums {
+    struct links *links;
+    GArray *counts; /* of uint64_t, by the number of a link */
     GHashTable *set;
 };
 
@@ -35,17 +37,21 @@ static gboolean edges_equal(const void *left, const void *right)
     return compare_edges(left, right) == 0;
 }
 
-struct edge_sums *edge_sums_new(void)
+struct edge_sums *edge_sums_new(struct links *links)
 {
     struct edge_sums *sums = g_new(struct edge_sums, 1);
+    sums->links = links;
+    sums->counts = g_array_new(false, true, sizeof(uint64_t));
     sums->set = g_hash_table_new_full(hash_edge, edges_equal, g_free, NULL);
     return sums;
 }
 
 void edge_sums_free(struct edge_sums *sums)
 {
-    if (sums)
-        g_hash_table_unref(sums->set);
+    if (!sums)
+        return;
+    g_array_unref(sums->counts);
+    g_hash_table_unref(sums->set);
     g_free(sums);
 }
 
@@ -57,11 +63,11 @@ static struct edge *find_edge(struct edge_sums *sums, struct edge like)
     return edge;
 }
 
-static struct edge *find_branch(struct edge_sums *sums, const struct counted_node *node,
+static struct edge *find_branch(struct edge_sums *sums, const struct label_key *file,
                                 const struct block *block, uint64_t target)
 {
-    return find_edge(sums, (struct edge){node->dso, block_last_offset(block), target, EDGE_BRANCH,
-                                         node->privileged, .branch_kind = block->kind});
+    return find_edge(sums, (struct edge){file->dso, block_last_offset(block), target, EDGE_BRANCH,
+                                         file->privileged, .branch_kind = block->kind});
 }
 
 static uint64_t direct_target(const struct block *block)
@@ -69,39 +75,68 @@ static uint64_t direct_target(const struct block *block)
     return block->offset + (uint64_t)(int64_t)block->target;
 }
 
-static void add_block(struct edge_sums *sums, const struct counted_node *node,
-                      const struct counted_block *counted)
+static void add_block(struct edge_sums *sums, const struct label_key *file,
+                      const struct block *block, uint64_t count, bool taken)
 {
-    const struct block *block = counted->block;
     struct edge *range =
-        find_edge(sums, (struct edge){node->dso, block->offset, block_last_offset(block),
+        find_edge(sums, (struct edge){file->dso, block->offset, block_last_offset(block),
                                       block->kind == BLOCK_PLAIN ? EDGE_CUT_RANGE : EDGE_RANGE,
-                                      node->privileged, .instructions = block->instructions});
-    range->count += counted->count;
-    range->taken += counted->taken;
+                                      file->privileged, .instructions = block->instructions});
+    range->count += count;
+    range->taken += taken ? count : 0;
     /*
-     * A direct jump within a function has no count of its own. So every direct branch gets its
-     * block's count here, and add_branch() takes away those that were counted separately.
+     * A direct jump within a run has no link. So every direct branch gets its block's count here,
+     * and add_exit() takes away those that do have one.
      */
-    if (counted->taken > 0 && !block->indirect)
-        find_branch(sums, node, block, direct_target(block))->count += counted->taken;
+    if (taken && !block->indirect)
+        find_branch(sums, file, block, direct_target(block))->count += count;
 }
 
-static void add_branch(struct edge_sums *sums, const struct counted_node *node,
-                       const struct counted_branch *counted)
+/* The label of the file, if the filter takes the block's function in it; else NULL. */
+static const struct label_key *taken_file(struct edge_sums *sums, struct label_filter *filter,
+                                          uint32_t file, const struct block *block)
 {
-    const struct block *block = counted->block;
+    const struct label_key *key = &labels_get(&sums->links->labels, file)->key;
+    struct label_key function = *key;
+    function.function = block->function;
+    return label_filter_takes(filter, labels_intern(&sums->links->labels, &function)->number)
+               ? key
+               : NULL;
+}
+
+static void add_run(struct edge_sums *sums, struct label_filter *filter, const struct link *link,
+                    uint64_t count)
+{
+    const struct run *run = flow_run(link->key.words);
+    const struct label_key *file = taken_file(sums, filter, link->key.to_file, run->blocks[0]);
+    for (unsigned i = 0; file && i < run->count; i++)
+        add_block(sums, file, run->blocks[i], count, flow_run_is_taken(link->key.words, run, i));
+}
+
+static void add_exit(struct edge_sums *sums, struct label_filter *filter, const struct link *link,
+                     uint64_t count)
+{
+    const struct block *block = flow_last_block(link->key.words);
+    const struct label_key *file = taken_file(sums, filter, link->key.from_file, block);
+    if (!file)
+        return;
+    const struct label *to =
+        link->key.to_file ? labels_get(&sums->links->labels, link->key.to_file) : NULL;
+    uint64_t target = NO_OFFSET;
+    if (to && to->key.dso == file->dso)
+        target = link_has_run(link) ? flow_run(link->key.words)->blocks[0]->offset : to->key.site;
     if (!block->indirect)
-        find_branch(sums, node, block, direct_target(block))->count -= counted->count;
-    find_branch(sums, node, block, counted->target)->count += counted->count;
+        find_branch(sums, file, block, direct_target(block))->count -= count;
+    find_branch(sums, file, block, target)->count += count;
 }
 
 void edge_sums_add(struct edge_sums *sums, const struct thread_profile *profile)
 {
-    for (uint32_t i = 0; i < profile->block_count; i++)
-        add_block(sums, &profile->nodes[profile->blocks[i].node], &profile->blocks[i]);
-    for (uint32_t i = 0; i < profile->branch_count; i++)
-        add_branch(sums, &profile->nodes[profile->branches[i].node], &profile->branches[i]);
+    g_array_set_size(sums->counts, links_end(sums->links));
+    for (size_t i = 0; i < link_log_length(&profile->links); i++) {
+        struct link_count entry = link_log_at(&profile->links, i);
+        g_array_index(sums->counts, uint64_t, entry.link) += entry.count;
+    }
 }
 
 static int compare_listed(const void *left, const void *right)
@@ -109,8 +144,16 @@ static int compare_listed(const void *left, const void *right)
     return compare_edges(*(const void *const *)left, *(const void *const *)right);
 }
 
-GPtrArray *edge_sums_list(const struct edge_sums *sums)
+GPtrArray *edge_sums_list(struct edge_sums *sums, struct label_filter *filter)
 {
+    for (guint number = 0; number < sums->counts->len; number++) {
+        uint64_t count = g_array_index(sums->counts, uint64_t, number);
+        const struct link *link = count > 0 ? links_get(sums->links, number) : NULL;
+        if (link && link_has_run(link))
+            add_run(sums, filter, link, count);
+        if (link && flow_ends_taken(link->key.words))
+            add_exit(sums, filter, link, count);
+    }
     GPtrArray *list = g_ptr_array_sized_new(g_hash_table_size(sums->set));
     GHashTableIter entries;
     g_hash_table_iter_init(&entries, sums->set);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/replay/graph/thread_profile.h"
+#include "daemon/replay/graph/label_filter.h"
 
 enum edge_kind {
     EDGE_RANGE,
@@ -27,11 +27,14 @@ struct edge {
 
 struct edge_sums;
 
-struct edge_sums *edge_sums_new(void);
+struct edge_sums *edge_sums_new(struct links *links);
 void edge_sums_free(struct edge_sums *sums);
 
-/* The profile must have been copied with its edges. */
+/* The profile must have been copied with its links. */
 void edge_sums_add(struct edge_sums *sums, const struct thread_profile *profile);
 
-/* The edges that have a count, by dso and then by offset. The caller frees the array alone. */
-GPtrArray *edge_sums_list(const struct edge_sums *sums);
+/*
+ * The edges that have a count and whose functions the filter takes, by dso and then by offset. Call
+ * it once, at the end. The caller frees the array alone.
+ */
+GPtrArray *edge_sums_list(struct edge_sums *sums, struct label_filter *filter);

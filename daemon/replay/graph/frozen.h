@@ -1,23 +1,58 @@
 /*
- * The counts of a call graph that has stopped growing, packed into about a tenth of its memory.
- * They can be copied out as they are, or added to a graph. A frozen graph points to the machine's
- * dsos and blocks, and must not outlive them. It never changes, so any thread may read it.
+ * The counts of a call graph that has stopped growing, without all that only replay needs. Its
+ * nodes keep their indexes. It never changes, so any thread may read it.
  */
 #pragma once
 
 #include "daemon/replay/graph/graph.h"
 
-struct frozen;
+struct frozen_node {
+    uint32_t parent;
+    uint32_t label;
+    uint64_t counts; /* see frozen_counts() */
+};
 
-/* It is charged to the graph's budget. */
-struct frozen *frozen_new(const struct graph *graph);
+struct frozen {
+    struct frozen_node *nodes;
+    uint32_t end;
+    struct link_log links;
+
+    /* The rest is private. */
+    GArray *large_counts;
+    struct budget *budget;
+    size_t size;
+};
+
+/* Takes the graph's counts, so graph_keep_only_tallies() must follow. It has the same budget. */
+struct frozen *frozen_new(struct graph *graph);
 void frozen_free(struct frozen *frozen);
 
-/*
- * Adds its counts to a graph. With `anywhere`, the addresses at which code was mapped are ignored,
- * so that processes of one program share nodes.
- */
-void frozen_add_to(const struct frozen *frozen, struct graph *graph, bool anywhere);
+enum {
+    FROZEN_CALL_BITS = 15,
+    FROZEN_INSTRUCTION_BITS = 23,
+    FROZEN_TIME_BITS = 25,
+};
 
-/* As graph_copy_profile() would have given. */
-struct thread_profile *frozen_copy_profile(const struct frozen *frozen, struct profile_parts parts);
+/* Nearly all nodes' counts fit in 63 bits. Else the top bit is set, and the rest is an index. */
+static inline struct node_counts frozen_counts(const struct frozen *frozen, uint32_t node)
+{
+    uint64_t packed = frozen->nodes[node].counts;
+    if (G_UNLIKELY(packed >> 63))
+        return g_array_index(frozen->large_counts, struct node_counts, (uint32_t)packed);
+    return (struct node_counts){packed & ((1 << FROZEN_CALL_BITS) - 1),
+                                packed >> FROZEN_CALL_BITS & ((1 << FROZEN_INSTRUCTION_BITS) - 1),
+                                packed >> (FROZEN_CALL_BITS + FROZEN_INSTRUCTION_BITS)};
+}
+
+/* How many bytes it holds. */
+static inline size_t frozen_size(const struct frozen *frozen)
+{
+    return frozen->size;
+}
+
+/*
+ * Adds its counts to the graph, but to none of its tallies. The addresses at which code was mapped
+ * are ignored, so that processes of one program share nodes. Returns the graph's index for each
+ * node, for the caller to free.
+ */
+uint32_t *frozen_add_to(const struct frozen *frozen, struct graph *graph);

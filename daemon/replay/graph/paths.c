@@ -2,73 +2,144 @@
 
 #include "daemon/replay/stack/places.h"
 
+#include <string.h>
+
 enum {
     /* How far up the path to look for the same function, to tell that a call is recursive. */
     RECURSION_REACH = 64,
     MAX_JUMP_CHAIN = 16,
 };
 
-/* Whether the place is in the node's function. */
-static bool is_in(const struct node *node, const struct place *place)
+typedef uint32_t four_functions __attribute__((vector_size(16)));
+
+static const struct node *node_at(const struct graph *graph, uint32_t index)
 {
-    const struct function *function = node->function;
+    return &graph->tree.nodes[index];
+}
+
+/* Whether the place is in the node's function. */
+static bool is_in(const struct graph *graph, uint32_t node, const struct place *place)
+{
     struct flow_code code = place_code(place);
-    if (!node->parent || !flow_codes_equal(node->code, &code))
+    if (node_at(graph, node)->code == NO_CODE ||
+        !flow_codes_equal(&tree_code_of(&graph->tree, node)->linked.code, &code))
         return false;
+    const struct function *function = tree_label_of(&graph->tree, node)->key.function;
     return function ? place->offset - function->offset < function->size : !place_function(place);
 }
 
-static struct node child_like(struct graph *graph, struct node *parent, const struct place *place,
-                              uint64_t site, enum entry_kind entry)
+static struct child child_at(struct graph *graph, uint32_t parent, const struct place *place,
+                             uint64_t site, enum entry_kind entry)
 {
     struct flow_code code = place_code(place);
-    return (struct node){
-        .parent = parent,
-        .code = graph_intern_code(graph, &code),
-        .function = place_function(place),
-        .site = site,
-        .entry = (uint8_t)entry,
-        .mode = place->mode,
-    };
+    return (struct child){parent, tree_intern_code(&graph->tree, &code)->index,
+                          labels_of_place(graph->tree.labels, place, site, entry)};
 }
 
-static bool is_same_function(const struct node *a, const struct node *b)
+static bool is_same_function(const struct node *node, struct child child)
 {
-    return a->code == b->code && a->function == b->function;
+    return node->function == child.label->function && node->code == child.code;
 }
 
-static bool is_recursive(const struct node *callee)
+/* For a context with no node. Past the depth limit, its function gets one under the root instead.
+ */
+static uint32_t add_node(struct graph *graph, struct child child, uint32_t last_call)
 {
-    const struct node *above = callee->parent;
-    for (unsigned i = 0; above->parent && i < RECURSION_REACH; i++, above = above->parent) {
-        if (is_same_function(above, callee))
+    if (G_LIKELY(node_at(graph, child.parent)->depth < graph->max_depth))
+        return tree_add(&graph->tree, child, last_call);
+    graph->refusals++;
+    struct label_key key = child.label->key;
+    key.site = NO_OFFSET;
+    key.entry = ENTRY_UNSEEN;
+    child = (struct child){ROOT_NODE, child.code, labels_intern(graph->tree.labels, &key)};
+    return tree_find_or_add(&graph->tree, child, NO_CONTEXT);
+}
+
+static uint32_t find_or_add_node(struct graph *graph, struct child child, uint32_t last_call)
+{
+    return tree_find(&graph->tree, child) ?: add_node(graph, child, last_call);
+}
+
+/*
+ * Makes the known path end at the node. Mostly it is nearly that already. Entry RECURSION_REACH is
+ * for depth 1, and those before it are zero, so that a search need not stop at the root.
+ */
+static void know_path_to(struct graph *graph, uint32_t index)
+{
+    struct known_path *path = &graph->path;
+    uint32_t depth = node_at(graph, index)->depth;
+    if (G_UNLIKELY(depth >= path->capacity)) {
+        path->capacity = 2 * depth + 16;
+        path->nodes = g_renew(uint32_t, path->nodes, path->capacity);
+        path->functions = g_renew(uint32_t, path->functions, RECURSION_REACH + path->capacity);
+        memset(path->functions, 0, RECURSION_REACH * sizeof *path->functions);
+    }
+    uint32_t length = depth;
+    for (; depth > 0 && (depth > path->length || path->nodes[depth - 1] != index); depth--) {
+        path->nodes[depth - 1] = index;
+        path->functions[RECURSION_REACH + depth - 1] = node_at(graph, index)->function;
+        index = node_at(graph, index)->parent;
+    }
+    path->length = length;
+}
+
+/* Every new context needs this, and following 64 parents would take longer than all the rest. */
+static bool is_recursive(struct graph *graph, struct child callee)
+{
+    know_path_to(graph, callee.parent);
+    const struct known_path *path = &graph->path;
+    const uint32_t *nearest = path->functions + path->length;
+    four_functions found = {0};
+#pragma GCC unroll 16
+    for (unsigned i = 0; i < RECURSION_REACH; i += 4) {
+        four_functions functions;
+        memcpy(&functions, nearest + i, sizeof functions);
+        found |= (four_functions)(functions == callee.label->function);
+    }
+    if (!(found[0] | found[1] | found[2] | found[3]))
+        return false;
+    /* One file may be mapped twice. */
+    for (unsigned i = RECURSION_REACH; i-- > 0;) {
+        if (nearest[i] == callee.label->function &&
+            node_at(graph, path->nodes[path->length + i - RECURSION_REACH])->code == callee.code)
             return true;
     }
     return false;
 }
 
-/*
- * The node of what runs on top of the frame. Recursive calls and interrupts are not told apart by
- * their sites, or the tree would have a node for nearly every one.
+/* Recursive calls are not told apart by their sites, or the tree would have a node for nearly each.
  */
-static struct node *node_above(struct graph *graph, const struct stack_frame *frame,
-                               const struct place *place)
+uint32_t paths_call(struct graph *graph, struct child callee)
+{
+    uint32_t node = tree_find(&graph->tree, callee);
+    if (node != NO_CONTEXT)
+        return node;
+    if (!is_recursive(graph, callee))
+        return add_node(graph, callee, NO_CONTEXT);
+    callee.label = callee.label->without_site;
+    return find_or_add_node(graph, callee, NO_CONTEXT);
+}
+
+/* The node of what runs on top of the frame. An interrupt can come anywhere, so it has no site. */
+static uint32_t node_above(struct graph *graph, const struct stack_frame *frame,
+                           const struct place *place)
 {
     bool was_seen = frame_has_place(frame) && frame->kind != FRAME_UNSEEN_EXCEPTION;
+    if (was_seen && !frame->is_async)
+        return paths_call(graph, child_at(graph, frame->context, place,
+                                          frame->resume.offset - frame->call_size, ENTRY_CALL));
     enum entry_kind unseen = frame->kind == FRAME_ROOT ? ENTRY_FIRST : ENTRY_UNSEEN;
-    struct node like =
-        child_like(graph, frame->context, place, NO_SITE, was_seen ? ENTRY_CALL : unseen);
-    if (was_seen && !frame->is_async && !is_recursive(&like))
-        like.site = frame->resume.offset - frame->call_size;
-    return graph_node(graph, &like);
+    return find_or_add_node(
+        graph, child_at(graph, frame->context, place, NO_OFFSET, was_seen ? ENTRY_CALL : unseen),
+        NO_CONTEXT);
 }
 
 /* Gives every frame a context. A frame with no place, such as a hole, has that of the one below. */
 static void fill_contexts(struct graph *graph, struct stack *stack)
 {
-    stack->frames->context = graph->root;
+    stack->frames->context = ROOT_NODE;
     struct stack_frame *frame = stack->top;
-    while (!frame->context)
+    while (frame->context == NO_CONTEXT)
         frame--;
     for (; frame < stack->top; frame++) {
         struct place site = frame_site(frame + 1);
@@ -81,61 +152,70 @@ static void fill_contexts(struct graph *graph, struct stack *stack)
  * The node for a function that is reached by a jump. As a rule it hangs from the function that
  * jumped. But an interpreter's handlers jump to each other in endless orders, and each order would
  * be a new path. So once a jump has led back to a function in the chain, or the chain is long, each
- * further target hangs straight from the function that was last called.
+ * new target hangs straight from the function that was last called.
  */
-static struct node *jump(struct graph *graph, struct node *last_call, const struct node *wanted)
+static uint32_t jump(struct graph *graph, uint32_t last_call, struct child target)
 {
-    struct node like = *wanted;
-    like.last_call = last_call;
+    uint32_t known = tree_find(&graph->tree, target);
+    if (known != NO_CONTEXT)
+        return known;
+    struct node *called = &graph->tree.nodes[last_call];
     unsigned length = 0;
-    for (struct node *node = like.parent; node->depth > last_call->depth; node = node->parent) {
-        if (is_same_function(node, &like) && node->entry == like.entry) {
-            last_call->jumps_loop = true;
-            return node;
+    for (uint32_t index = target.parent; node_at(graph, index)->depth > called->depth; length++) {
+        const struct node *node = node_at(graph, index);
+        if (is_same_function(node, target) && node->entry == target.label->key.entry) {
+            called->jumps_loop = true;
+            return index;
         }
-        length++;
+        index = node->parent;
     }
-    if (last_call->jumps_loop || length >= MAX_JUMP_CHAIN) {
-        if (is_same_function(last_call, &like))
-            return last_call;
-        like.parent = last_call;
-        like.site = NO_SITE;
-    }
-    return graph_node(graph, &like);
+    if (!called->jumps_loop && length < MAX_JUMP_CHAIN)
+        return add_node(graph, target, last_call);
+    if (is_same_function(called, target))
+        return last_call;
+    return find_or_add_node(
+        graph, (struct child){last_call, target.code, target.label->without_site}, last_call);
 }
 
 /*
- * Finds the target's function among the jumps since the last call; or NULL. A jump back into the
- * middle of such a function continues its node.
+ * Finds the target's function among the jumps since the last call; or NO_CONTEXT. A jump back into
+ * the middle of such a function continues its node.
  */
-static struct node *find_in_chain(struct node *node, const struct place *target)
+static uint32_t find_in_chain(const struct graph *graph, struct child target)
 {
-    for (const struct node *last_call = node->last_call;; node = node->parent) {
-        if (is_in(node, target))
-            return node;
-        if (node->depth <= last_call->depth)
-            return NULL;
+    const struct node *called = node_at(graph, node_at(graph, target.parent)->last_call);
+    for (uint32_t index = target.parent;; index = node_at(graph, index)->parent) {
+        if (is_same_function(node_at(graph, index), target))
+            return index;
+        if (node_at(graph, index)->depth <= called->depth)
+            return NO_CONTEXT;
     }
 }
 
-static uint64_t site_in(const struct node *node, const struct place *source)
+struct path paths_jump_out(struct graph *graph, struct child target)
 {
-    return source && is_in(node, source) ? source->offset : NO_SITE;
+    uint32_t earlier =
+        target.label->key.entry == ENTRY_MIDDLE ? find_in_chain(graph, target) : NO_CONTEXT;
+    if (earlier != NO_CONTEXT)
+        return (struct path){.node = earlier};
+    return (struct path){jump(graph, node_at(graph, target.parent)->last_call, target), true,
+                         NO_CONTEXT};
+}
+
+static uint64_t site_in(const struct graph *graph, uint32_t node, const struct place *source)
+{
+    return source && is_in(graph, node, source) ? source->offset : NO_OFFSET;
 }
 
 /* Nothing was called, so the thread is still in the node's function, or has jumped out of it. */
-static struct path go_on(struct graph *graph, struct node *node, const struct arrival *arrival)
+static struct path go_on(struct graph *graph, uint32_t node, const struct arrival *arrival)
 {
     const struct place *target = arrival->target;
-    if (is_in(node, target))
+    if (is_in(graph, node, target))
         return (struct path){.node = node};
-    bool is_start = place_starts_function(target);
-    struct node *earlier = is_start ? NULL : find_in_chain(node, target);
-    if (earlier)
-        return (struct path){.node = earlier};
-    struct node like = child_like(graph, node, target, site_in(node, arrival->source),
-                                  is_start ? ENTRY_JUMP : ENTRY_MIDDLE);
-    return (struct path){jump(graph, node->last_call, &like), true, NULL};
+    return paths_jump_out(graph,
+                          child_at(graph, node, target, site_in(graph, node, arrival->source),
+                                   place_starts_function(target) ? ENTRY_JUMP : ENTRY_MIDDLE));
 }
 
 /*
@@ -143,22 +223,22 @@ static struct path go_on(struct graph *graph, struct node *node, const struct ar
  * function. But if that function was entered in its middle, the target becomes a child of the
  * function that jumped there, and the returning function is shown as called once by the target.
  */
-static struct path follow_unmatched_return(struct graph *graph, struct node *caller,
+static struct path follow_unmatched_return(struct graph *graph, uint32_t caller,
                                            const struct arrival *arrival)
 {
-    struct node *returning = arrival->before;
+    struct node returning = *node_at(graph, arrival->before);
     /* A trampoline runs once for each of the tail calls that were hooked. That is no loop. */
-    if (returning->entry == ENTRY_RETURN && is_in(returning, arrival->target))
-        return (struct path){returning, true, NULL};
-    bool strayed = returning->entry == ENTRY_MIDDLE;
-    struct node *parent = strayed ? returning->parent : returning;
-    struct node like =
-        child_like(graph, parent, arrival->target, site_in(parent, arrival->source), ENTRY_RETURN);
-    struct path path = {jump(graph, caller->last_call, &like), true, NULL};
-    if (strayed) {
-        like = child_like(graph, path.node, arrival->source, NO_SITE, ENTRY_UNSEEN);
-        path.returned_from = graph_node(graph, &like);
-    }
+    if (returning.entry == ENTRY_RETURN && is_in(graph, arrival->before, arrival->target))
+        return (struct path){arrival->before, true, NO_CONTEXT};
+    bool strayed = returning.entry == ENTRY_MIDDLE;
+    uint32_t parent = strayed ? returning.parent : arrival->before;
+    struct child target = child_at(graph, parent, arrival->target,
+                                   site_in(graph, parent, arrival->source), ENTRY_RETURN);
+    struct path path = {jump(graph, node_at(graph, caller)->last_call, target), true, NO_CONTEXT};
+    if (strayed)
+        path.returned_from = find_or_add_node(
+            graph, child_at(graph, path.node, arrival->source, NO_OFFSET, ENTRY_UNSEEN),
+            NO_CONTEXT);
     return path;
 }
 
@@ -166,8 +246,8 @@ struct path paths_follow(struct graph *graph, struct stack *stack, const struct 
 {
     fill_contexts(graph, stack);
     struct path path = {0};
-    if (!stack->context)
-        path = (struct path){node_above(graph, stack->top, arrival->target), true, NULL};
+    if (stack->context == NO_CONTEXT)
+        path = (struct path){node_above(graph, stack->top, arrival->target), true, NO_CONTEXT};
     else if (arrival->outcome == OUTCOME_DIVERTED && arrival->before && arrival->source)
         path = follow_unmatched_return(graph, stack->context, arrival);
     else

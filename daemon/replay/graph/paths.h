@@ -5,6 +5,8 @@
  * stays in the path. Contexts are told apart by their call sites, except for recursive calls and
  * interrupts. And after a loss, or a return from the outermost known function, counting goes on
  * under a new child of the root, while earlier counts stay where they are.
+ *
+ * A step from one node always leads to the same node, so its result may be cached.
  */
 #pragma once
 
@@ -14,21 +16,28 @@
 /* The step that the stack has taken. */
 struct arrival {
     enum outcome outcome;
-    struct node *before;        /* the node that the thread was in; or NULL */
+    uint32_t before;            /* the node that the thread was in; or NO_CONTEXT */
     const struct place *source; /* the last instruction; or NULL */
     const struct place *target;
 };
 
 /* Where the step has led. */
 struct path {
-    struct node *node;
+    uint32_t node;
     bool is_entered; /* the function is entered, and does not merely continue */
     /*
-     * Usually NULL. Else it is a function that was jumped into, and whose return matched no call.
-     * It is counted as one call from `node`.
+     * Usually NO_CONTEXT. Else it is a function that was jumped into, and whose return matched no
+     * call. It is counted as one call from `node`.
      */
-    struct node *returned_from;
+    uint32_t returned_from;
 };
 
 /* Finds or makes the node. It also gives a context to each frame of the stack that lacks one. */
 struct path paths_follow(struct graph *graph, struct stack *stack, const struct arrival *arrival);
+
+/*
+ * The same for two plain cases, which need no stack. The child has the node that the thread was in
+ * as its parent, and the label of the link that it took.
+ */
+uint32_t paths_call(struct graph *graph, struct child callee);
+struct path paths_jump_out(struct graph *graph, struct child target);

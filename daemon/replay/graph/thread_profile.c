@@ -1,15 +1,78 @@
 #include "daemon/replay/graph/thread_profile.h"
 
-struct thread_profile *thread_profile_new(struct profile_parts parts, uint32_t nodes,
-                                          uint32_t blocks, uint32_t branches)
+static struct counted_node node_at(struct profile_source source, uint32_t index)
+{
+    if (source.frozen)
+        return (struct counted_node){source.frozen->nodes[index].parent,
+                                     source.frozen->nodes[index].label,
+                                     frozen_counts(source.frozen, index)};
+    const struct node *node = &source.graph->tree.nodes[index];
+    return (struct counted_node){node->parent, node->label,
+                                 counts_read(&source.graph->counts, index)};
+}
+
+static void copy_all(struct thread_profile *profile, struct profile_source source, bool with_links)
+{
+    profile->end = source.frozen ? source.frozen->end : source.graph->tree.end;
+    profile->nodes = g_new(struct counted_node, profile->end);
+    for (uint32_t index = 0; index < profile->end; index++)
+        profile->nodes[index] = node_at(source, index);
+    if (with_links)
+        link_log_add_all(&profile->links,
+                         source.frozen ? &source.frozen->links : &source.graph->counts.links, NULL);
+}
+
+static int compare_indexes(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+static uint32_t copy_of(GHashTable *copies, uint32_t index)
+{
+    return GPOINTER_TO_UINT(g_hash_table_lookup(copies, GUINT_TO_POINTER(index)));
+}
+
+/* Nothing here may take longer for a larger tree. */
+static void copy_tally(struct thread_profile *profile, struct profile_source source,
+                       const struct tally *tally, bool with_links)
+{
+    g_autoptr(GHashTable) copies = g_hash_table_new(NULL, NULL);
+    g_autoptr(GArray) needed = g_array_new(false, true, sizeof(uint32_t));
+    g_array_append_vals(needed, (uint32_t[]){NO_CONTEXT, ROOT_NODE}, 2);
+    for (guint i = 0; i < tally->counted->len; i++) {
+        for (uint32_t index = g_array_index(tally->counted, uint32_t, i);
+             index > ROOT_NODE && g_hash_table_add(copies, GUINT_TO_POINTER(index));
+             index = node_at(source, index).parent)
+            g_array_append_val(needed, index);
+    }
+    g_array_sort(needed, compare_indexes);
+    profile->end = needed->len;
+    profile->nodes = g_new0(struct counted_node, profile->end);
+    for (uint32_t copy = ROOT_NODE; copy < profile->end; copy++) {
+        uint32_t index = g_array_index(needed, uint32_t, copy);
+        struct counted_node node = node_at(source, index);
+        g_hash_table_insert(copies, GUINT_TO_POINTER(index), GUINT_TO_POINTER(copy));
+        profile->nodes[copy] = (struct counted_node){copy_of(copies, node.parent), node.label,
+                                                     counts_read(&tally->counts, index)};
+    }
+    for (size_t i = 0; with_links && i < link_log_length(&tally->counts.links); i++) {
+        struct link_count entry = link_log_at(&tally->counts.links, i);
+        /* A branch to no run can have a count in a context that has no other. */
+        entry.node = copy_of(copies, entry.node) ?: ROOT_NODE;
+        link_log_add(&profile->links, entry);
+    }
+}
+
+struct thread_profile *thread_profile_new(struct profile_source source, const struct tally *tally,
+                                          bool with_links)
 {
     struct thread_profile *profile = g_new0(struct thread_profile, 1);
-    profile->node_count = nodes;
-    profile->nodes = g_new(struct counted_node, nodes);
-    if (parts.blocks || parts.edges)
-        profile->blocks = g_new(struct counted_block, blocks);
-    if (parts.edges)
-        profile->branches = g_new(struct counted_branch, branches);
+    if (tally)
+        copy_tally(profile, source, tally, with_links);
+    else
+        copy_all(profile, source, with_links);
     return profile;
 }
 
@@ -18,47 +81,6 @@ void thread_profile_free(struct thread_profile *profile)
     if (!profile)
         return;
     g_free(profile->nodes);
-    g_free(profile->blocks);
-    g_free(profile->branches);
+    link_log_clear(&profile->links);
     g_free(profile);
-}
-
-static bool takes_node(const struct filter *filter, const struct counted_node *node)
-{
-    const struct symbol *symbol =
-        node->function ? image_symbol_at(node->dso->image, node->function->offset) : NULL;
-    return filter_takes_function(filter, node->dso, symbol, node->function);
-}
-
-static void drop_filtered_counts(struct thread_profile *profile, const struct filter *filter)
-{
-    g_autofree bool *is_taken = g_new0(bool, profile->node_count);
-    for (uint32_t i = 1; i < profile->node_count; i++) {
-        is_taken[i] = takes_node(filter, &profile->nodes[i]);
-        if (!is_taken[i])
-            profile->nodes[i].calls = profile->nodes[i].instructions = 0;
-    }
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < profile->block_count; i++) {
-        if (is_taken[profile->blocks[i].node])
-            profile->blocks[kept++] = profile->blocks[i];
-    }
-    profile->block_count = kept;
-    kept = 0;
-    for (uint32_t i = 0; i < profile->branch_count; i++) {
-        if (is_taken[profile->branches[i].node])
-            profile->branches[kept++] = profile->branches[i];
-    }
-    profile->branch_count = kept;
-}
-
-void thread_profile_select(struct thread_profile *profile, const struct filter *filter)
-{
-    if (filter_limits_code(filter))
-        drop_filtered_counts(profile, filter);
-    struct counted_node *nodes = profile->nodes;
-    for (uint32_t i = profile->node_count - 1; i > 0; i--) {
-        nodes[i].is_shown |= nodes[i].calls > 0 || nodes[i].instructions > 0;
-        nodes[nodes[i].parent].is_shown |= nodes[i].is_shown;
-    }
 }

@@ -3,19 +3,21 @@
 #include "daemon/replay/stack/places.h"
 
 struct open_call {
-    const struct node *node;
+    uint32_t node;
     struct place place;        /* where it was entered */
     struct call_record record; /* until it ends, `taken_branches` is the thread's count at entry */
 };
 
-static struct open_call *open_at(const struct call_log *log, uint32_t index)
-{
-    return &g_array_index(log->open, struct open_call, index);
-}
-
 void call_log_clear(struct call_log *log)
 {
-    g_clear_pointer(&log->open, g_array_unref);
+    g_free(log->open);
+    *log = (struct call_log){0};
+}
+
+void call_log_list_contexts(struct call_log *log, GPtrArray *contexts)
+{
+    for (uint32_t i = 0; i < log->count; i++)
+        g_ptr_array_add(contexts, &log->open[i].node);
 }
 
 static bool is_at_timestamp(const struct thread_state *state)
@@ -24,26 +26,44 @@ static bool is_at_timestamp(const struct thread_state *state)
            state->clock.instructions_before == state->instructions;
 }
 
-static struct open_call begin_call(const struct thread_state *state, const struct node *node)
+/* For a call whose entry was not seen. */
+static struct place start_of_function(const struct tree *tree, uint32_t node)
 {
-    struct place place = {.dso = node->code->dso};
-    uint64_t start = UINT64_MAX;
-    if (node->function) {
-        place = flow_place(node->code, image_symbol_at(place.dso->image, node->function->offset),
-                           node->function->offset, node->mode);
-        start = place.symbol ? start : places_link_address(place.dso->image, place.offset);
+    const struct label_key *label = &tree_label_of(tree, node)->key;
+    if (!label->function)
+        return (struct place){.dso = label->dso};
+    uint64_t offset = label->function->offset;
+    return flow_place(&tree_code_of(tree, node)->linked.code,
+                      image_symbol_at(label->dso->image, offset), offset, label->mode);
+}
+
+static struct open_call *begin_call(struct call_log *log, const struct thread_state *state,
+                                    uint32_t index, const struct place *place)
+{
+    const struct node *node = &log->tree->nodes[index];
+    if (node->depth > log->capacity) {
+        log->capacity = 2U * node->depth;
+        log->open = g_renew(struct open_call, log->open, log->capacity);
     }
-    return (struct open_call){node,
-                              place,
-                              {
-                                  .start = start,
-                                  .depth = node->depth - 1,
-                                  .entry_time = thread_state_time(state),
-                                  .entry_measured = is_at_timestamp(state),
-                                  .first_instruction = state->instructions,
-                                  .taken_branches = state->taken_branches,
-                                  .jumped = node->last_call != node,
-                              }};
+    struct open_call *call = &log->open[node->depth - 1];
+    call->node = index;
+    call->place = *place;
+    call->record = (struct call_record){
+        .start = UINT64_MAX,
+        .depth = node->depth - 1U,
+        .entry_time = thread_state_time(state),
+        .entry_measured = is_at_timestamp(state),
+        .first_instruction = state->instructions,
+        .taken_branches = state->taken_branches,
+        .jumped = node->last_call != index,
+    };
+    return call;
+}
+
+static void begin_unseen_call(struct call_log *log, const struct thread_state *state, uint32_t node)
+{
+    struct place start = start_of_function(log->tree, node);
+    begin_call(log, state, node, &start);
 }
 
 /*
@@ -54,51 +74,65 @@ static struct open_call begin_call(const struct thread_state *state, const struc
 static void end_calls(struct call_log *log, struct sampler *sampler, uint32_t kept, bool returned)
 {
     const struct thread_state *state = sampler->state;
-    uint32_t count = log->open->len;
-    uint32_t returning = count > 0 ? open_at(log, count - 1)->node->last_call->depth - 1 : 0;
+    const struct node *nodes = log->tree->nodes;
+    uint32_t count = log->count;
+    log->count = kept;
+    if (count == kept || !sampler->takes_calls_now)
+        return;
+    uint32_t returning = nodes[nodes[log->open[count - 1].node].last_call].depth - 1U;
     for (uint32_t i = count; i-- > kept;) {
-        struct call_record record = open_at(log, i)->record;
-        record.exit_measured = is_at_timestamp(state);
-        record.instructions = state->instructions - record.first_instruction;
-        record.taken_branches = state->taken_branches - record.taken_branches;
-        record.return_seen = returned && i >= returning;
-        sampler_call(sampler, &open_at(log, i)->place, &record);
+        struct open_call *call = &log->open[i];
+        struct call_record *record = &call->record;
+        const struct function *function =
+            call->place.symbol ? NULL : tree_label_of(log->tree, call->node)->key.function;
+        if (function)
+            record->start = places_link_address(call->place.dso->image, function->offset);
+        record->exit_measured = is_at_timestamp(state);
+        record->instructions = state->instructions - record->first_instruction;
+        record->taken_branches = state->taken_branches - record->taken_branches;
+        record->return_seen = returned && i >= returning;
+        sampler_call(sampler, &call->place, record);
     }
-    g_array_set_size(log->open, kept);
+}
+
+static void enter(struct call_log *log, const struct thread_state *state, uint32_t node,
+                  const struct arrival *arrival)
+{
+    struct call_record *record = &begin_call(log, state, node, arrival->target)->record;
+    enum entry_kind entry = log->tree->nodes[node].entry;
+    record->call_seen = arrival->source && entry != ENTRY_UNSEEN && entry != ENTRY_FIRST &&
+                        arrival->outcome != OUTCOME_RETURNED && arrival->outcome != OUTCOME_UNWOUND;
+    record->site = record->call_seen ? arrival->source->ip : 0;
 }
 
 void call_log_move(struct call_log *log, struct sampler *sampler, const struct path *path,
                    const struct arrival *arrival)
 {
-    const struct node *node = path->node;
-    const struct node *kept = node && path->is_entered ? node->parent : node;
-    while (kept && kept->parent &&
-           (kept->depth > log->open->len || open_at(log, kept->depth - 1)->node != kept))
-        kept = kept->parent;
-    uint32_t kept_count = kept ? kept->depth : 0;
-    end_calls(log, sampler, kept_count, arrival->source && arrival->outcome == OUTCOME_RETURNED);
-    if (!node || node->depth == kept_count)
+    const struct node *nodes = log->tree->nodes;
+    uint32_t continued = path->is_entered ? nodes[path->node].parent : path->node;
+    uint32_t kept = continued;
+    while (kept > ROOT_NODE &&
+           (nodes[kept].depth > log->count || log->open[nodes[kept].depth - 1].node != kept))
+        kept = nodes[kept].parent;
+    end_calls(log, sampler, nodes[kept].depth,
+              arrival->source && arrival->outcome == OUTCOME_RETURNED);
+    if (path->node == kept)
         return;
-    g_array_set_size(log->open, node->depth);
-    for (const struct node *at = node; at != kept; at = at->parent)
-        *open_at(log, at->depth - 1) = begin_call(sampler->state, at);
-    if (path->is_entered) {
-        struct call_record *record = &open_at(log, node->depth - 1)->record;
-        open_at(log, node->depth - 1)->place = *arrival->target;
-        record->call_seen = arrival->source && node->entry != ENTRY_UNSEEN &&
-                            node->entry != ENTRY_FIRST && arrival->outcome != OUTCOME_RETURNED &&
-                            arrival->outcome != OUTCOME_UNWOUND;
-        record->site = record->call_seen ? arrival->source->ip : 0;
-    }
-    if (path->returned_from && path->returned_from->parent == node) {
-        struct open_call returned_from = begin_call(sampler->state, path->returned_from);
-        g_array_append_val(log->open, returned_from);
-        end_calls(log, sampler, node->depth, true);
+    if (path->is_entered)
+        enter(log, sampler->state, path->node, arrival);
+    for (uint32_t node = continued; node != kept; node = nodes[node].parent)
+        begin_unseen_call(log, sampler->state, node);
+    log->count = nodes[path->node].depth;
+    if (nodes[path->returned_from].parent == path->node) {
+        begin_unseen_call(log, sampler->state, path->returned_from);
+        log->count++;
+        end_calls(log, sampler, nodes[path->node].depth, true);
     }
 }
 
-void call_log_start(struct call_log *log, struct sampler *sampler, struct node *node)
+void call_log_start(struct call_log *log, struct sampler *sampler, const struct tree *tree,
+                    uint32_t node)
 {
-    log->open = g_array_new(false, false, sizeof(struct open_call));
+    log->tree = tree;
     call_log_move(log, sampler, &(struct path){.node = node}, &(struct arrival){0});
 }

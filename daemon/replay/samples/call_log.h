@@ -8,18 +8,30 @@
 #include "daemon/replay/graph/paths.h"
 #include "daemon/replay/samples/sampler.h"
 
-/* Empty when zeroed. One thread at a time may use it. */
+/* Off when zeroed. One thread at a time may use it. */
 struct call_log {
-    GArray *open; /* by depth; NULL while nobody wants the records */
+    const struct tree *tree; /* NULL while nobody wants the records */
+    struct open_call *open;  /* by depth */
+    uint32_t count;
+    uint32_t capacity;
 };
+
+static inline bool call_log_is_on(const struct call_log *log)
+{
+    return log->tree != NULL;
+}
 
 void call_log_clear(struct call_log *log);
 
-/* Opens the calls on the path to the node, which may be NULL. */
-void call_log_start(struct call_log *log, struct sampler *sampler, struct node *node);
+/* Opens the calls on the path to the node, which may be NO_CONTEXT. */
+void call_log_start(struct call_log *log, struct sampler *sampler, const struct tree *tree,
+                    uint32_t node);
+
+/* Adds a pointer to each index of a node that it holds. */
+void call_log_list_contexts(struct call_log *log, GPtrArray *contexts);
 
 /*
- * The thread is now in the path's node or, if that is NULL, nowhere. Ends and opens calls to match.
+ * The thread is now in the path's node or, if it has none, nowhere. Ends and opens calls to match.
  */
 void call_log_move(struct call_log *log, struct sampler *sampler, const struct path *path,
                    const struct arrival *arrival);

@@ -109,7 +109,7 @@ static void size_last_branches(struct sampler *sampler, size_t wanted)
     size_t old_mask = sampler->last_branch_mask;
     if (sampler->last_branches && wanted <= old_mask)
         return;
-    /* One entry is spare, because the fast path also writes a branch that is not taken. */
+    /* One entry is spare, because follow.c also writes a branch that is not taken. */
     size_t size = (size_t)1 << g_bit_storage(wanted);
     struct taken_branch *ring = g_new(struct taken_branch, size);
     size_t kept = sampler->last_branches ? MIN(sampler->last_branch_count, old_mask) : 0;
@@ -143,12 +143,30 @@ static void schedule_sample(const struct sampler *sampler, struct sink_state *si
         MAX(due, MAX(sink_state->last_sample, state->clock.instructions_before) + 1);
 }
 
+/* Branches are not looked at one by one while the filters would drop them all. */
+static void choose_branches(struct sampler *sampler)
+{
+    const struct clock_span *span = &sampler->state->clock.time_span;
+    sampler->wants_each_branch = false;
+    sampler->next_time = sampler->has_time_periods ? INT64_MIN : POSITION_NEVER;
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        const struct filter *filter = &sink_state->request->filter;
+        if (!sink_state->request->itrace.branches || !sink_state->takes_origin ||
+            (filter->limits_time && span->time > filter->time_to))
+            continue;
+        if (filter->limits_time && span->time + span->span < filter->time_from)
+            sampler->next_time = MIN(sampler->next_time, filter->time_from);
+        else
+            sampler->wants_each_branch = true;
+    }
+}
+
 void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t count)
 {
     GArray *sink_states = g_array_sized_new(false, false, sizeof(struct sink_state), (guint)count);
     uint32_t last_branches = 0;
-    sampler->wants_branches = sampler->wants_each_branch = sampler->wants_calls = false;
-    sampler->must_pause = sampler->has_time_periods = false;
+    sampler->wants_branches = sampler->wants_calls = false;
+    sampler->must_pause = sampler->has_time_periods = sampler->has_time_limits = false;
     for (size_t i = 0; i < count; i++) {
         const struct sink_request *request = sinks[i]->request;
         struct sink_state sink_state = sink_state_for(sampler, request);
@@ -156,15 +174,18 @@ void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t c
         sink_state.request = request;
         schedule_sample(sampler, &sink_state);
         g_array_append_val(sink_states, sink_state);
-        sampler->wants_branches |= request->itrace.branches || request->itrace.last_branches;
-        sampler->wants_each_branch |= request->itrace.branches;
-        sampler->wants_calls |= request->calls;
         sampler->must_pause |= sinks[i]->wants_pause;
+        if (!filter_takes_ids(&request->filter, sampler->state->origin.thread))
+            continue;
+        sampler->wants_branches |= request->itrace.branches || request->itrace.last_branches;
+        sampler->wants_calls |= request->calls;
+        sampler->has_time_limits |= request->filter.limits_time;
         sampler->has_time_periods |= request->itrace.period_is_time;
         last_branches = MAX(last_branches, request->itrace.last_branches);
     }
     g_array_unref(sampler->sink_states);
     sampler->sink_states = sink_states;
+    sampler->most_last_branches = last_branches;
     size_last_branches(sampler, last_branches);
     find_next_sample(sampler);
     sampler_update_origin(sampler);
@@ -209,11 +230,14 @@ void sampler_hand_over_drops(struct sampler *sampler, struct sampler *successor)
 void sampler_update_origin(struct sampler *sampler)
 {
     const struct record_origin *origin = &sampler->state->origin;
+    sampler->takes_calls_now = false;
     FOR_EACH_SINK_STATE(sink_state, sampler) {
         const struct filter *filter = &sink_state->request->filter;
         sink_state->takes_origin = filter_takes_thread(filter, origin->thread, origin->comm) &&
                                    filter_takes_cpu(filter, origin->cpu);
+        sampler->takes_calls_now |= sink_state->takes_origin && sink_state->request->calls;
     }
+    choose_branches(sampler);
 }
 
 /* Whether the place is in the code that the filter saw last. */
@@ -331,12 +355,11 @@ void sampler_branch(struct sampler *sampler, const struct place *from, const str
     }
 }
 
-void sampler_block_branch(struct sampler *sampler, const struct flow_code *from_code,
-                          const struct block *from, const struct flow_code *to_code,
-                          const struct block *to)
+void sampler_block_branch(struct sampler *sampler, const struct flow_code *code,
+                          const struct block *from, const struct block *to)
 {
-    struct place source = flow_block_last(from_code, from);
-    struct place target = flow_place(to_code, to->symbol, to->offset, to->mode);
+    struct place source = flow_block_last(code, from);
+    struct place target = flow_place(code, to->symbol, to->offset, to->mode);
     sampler_branch(sampler, &source, &target, sampler_branch_flags(from, to->after_syscall));
 }
 
@@ -369,6 +392,8 @@ static void sample_period(struct sampler *sampler, struct sink_state *sink_state
 
 void sampler_update_time(struct sampler *sampler)
 {
+    if (sampler->has_time_limits)
+        choose_branches(sampler);
     if (!sampler->has_time_periods)
         return;
     FOR_EACH_SINK_STATE(sink_state, sampler) {

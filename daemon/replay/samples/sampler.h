@@ -14,23 +14,27 @@ struct sampler {
     bool wants_branches;
     bool wants_each_branch; /* if not, branches need only be added to `last_branches` */
     bool wants_calls;
+    bool takes_calls_now; /* some filter takes the thread's present name and CPU */
     uint64_t next_sample; /* the instruction count at which a sample is due */
+    int64_t next_time;    /* it must be told of each span of time that reaches this */
 
     bool must_pause; /* some sink wants it */
     /* How many gap records have told a sink what it missed. */
     uint64_t overload_gaps;
     uint64_t slow_subscriber_gaps;
 
-    /* A ring, which the fast path writes to itself. NULL unless someone wants it. */
+    /* A ring, which follow.c also writes to. NULL unless someone wants it. */
     struct taken_branch *last_branches;
     size_t last_branch_mask;
-    size_t last_branch_count; /* since the last gap */
+    size_t last_branch_count;  /* since the last gap */
+    size_t most_last_branches; /* that some sink wants */
 
     const struct thread_state *state;
 
     /* The rest is private. */
     GArray *sink_states;
     bool has_time_periods;
+    bool has_time_limits;
     struct place *chain; /* room for one callchain */
     uint32_t chain_capacity;
 };
@@ -71,10 +75,9 @@ static inline unsigned sampler_branch_flags(const struct block *block, bool land
            (block->indirect ? BRANCH_FLAG_INDIRECT : 0);
 }
 
-/* As sampler_branch(), for the taken branch from one block to another. */
-void sampler_block_branch(struct sampler *sampler, const struct flow_code *from_code,
-                          const struct block *from, const struct flow_code *to_code,
-                          const struct block *to);
+/* As sampler_branch(), for the taken branch from one block of a run to the next. */
+void sampler_block_branch(struct sampler *sampler, const struct flow_code *code,
+                          const struct block *from, const struct block *to);
 
 /* Call when the block, already counted, has taken the thread to `next_sample` or past it. */
 void sampler_block(struct sampler *sampler, const struct flow_code *code,

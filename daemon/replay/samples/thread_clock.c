@@ -2,7 +2,7 @@
 
 uint64_t thread_clock_reach(const struct thread_clock *clock, uint64_t run_time)
 {
-    const struct flow_time *time_span = &clock->time_span;
+    const struct clock_span *time_span = &clock->time_span;
     uint64_t wanted = run_time - MIN(run_time, clock->run_time_before);
     if (!time_span->is_measured || wanted == 0)
         return clock->instructions_before + wanted;
@@ -13,7 +13,8 @@ uint64_t thread_clock_reach(const struct thread_clock *clock, uint64_t run_time)
            (uint64_t)(((__uint128_t)wanted * time_span->instructions + span - 1) / span);
 }
 
-void thread_clock_set(struct thread_clock *clock, struct flow_time time_span, uint64_t instructions)
+void thread_clock_set(struct thread_clock *clock, struct clock_span time_span,
+                      uint64_t instructions)
 {
     int64_t now = thread_clock_read(clock, instructions);
     if (time_span.time != NO_TIME && time_span.time < now) {

@@ -6,9 +6,23 @@
 
 #include "daemon/flow/flow.h"
 
+/* The time of the next instruction. If known, `span` is how long the next `instructions` took. */
+struct clock_span {
+    int64_t time;
+    int64_t span;
+    uint64_t instructions;
+    bool is_measured; /* the time is a timestamp's; else it is the buffer's */
+};
+
+/* Whether the time comes before the span's end, or not much later. */
+static inline bool clock_span_is_near(struct clock_span span, int64_t time)
+{
+    return time <= (__int128)span.time + 2 * (__int128)span.span + 1;
+}
+
 /* The span of time that the thread is in, and its counts when that began. */
 struct thread_clock {
-    struct flow_time time_span;
+    struct clock_span time_span;
     uint64_t instructions_before;
     uint64_t run_time_before; /* see thread_clock_run_time() */
 };
@@ -16,7 +30,7 @@ struct thread_clock {
 /* The time at which the thread had executed this many instructions. */
 static inline int64_t thread_clock_read(const struct thread_clock *clock, uint64_t instructions)
 {
-    const struct flow_time *time_span = &clock->time_span;
+    const struct clock_span *time_span = &clock->time_span;
     uint64_t since = instructions - clock->instructions_before;
     if (since >= time_span->instructions)
         return time_span->time + (since > 0 ? time_span->span : 0);
@@ -43,5 +57,5 @@ static inline uint64_t thread_clock_run_time(const struct thread_clock *clock,
 uint64_t thread_clock_reach(const struct thread_clock *clock, uint64_t run_time);
 
 /* Starts a new span. Time never goes back within a thread. */
-void thread_clock_set(struct thread_clock *clock, struct flow_time time_span,
+void thread_clock_set(struct thread_clock *clock, struct clock_span time_span,
                       uint64_t instructions);

@@ -21,11 +21,15 @@ static bool takes_text(GHashTable *set, const char *text)
     return !set || (text && g_hash_table_contains(set, text));
 }
 
+bool filter_takes_ids(const struct filter *filter, const struct thread *thread)
+{
+    return takes_number(filter->pids, thread->pid) && takes_number(filter->tids, thread->tid);
+}
+
 bool filter_takes_thread(const struct filter *filter, const struct thread *thread,
                          const struct name *comm)
 {
-    return takes_number(filter->pids, thread->pid) && takes_number(filter->tids, thread->tid) &&
-           takes_text(filter->comms, comm ? comm->text : NULL);
+    return filter_takes_ids(filter, thread) && takes_text(filter->comms, comm ? comm->text : NULL);
 }
 
 bool filter_takes_cpu(const struct filter *filter, int32_t cpu)

@@ -23,6 +23,9 @@ struct filter {
 
 void filter_clear(struct filter *filter);
 
+/* Whether it takes the thread under some name. */
+bool filter_takes_ids(const struct filter *filter, const struct thread *thread);
+
 bool filter_takes_thread(const struct filter *filter, const struct thread *thread,
                          const struct name *comm);
 bool filter_takes_cpu(const struct filter *filter, int32_t cpu);

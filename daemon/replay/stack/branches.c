@@ -278,9 +278,9 @@ static enum outcome take_return(struct stack *stack, const struct transfer *tran
     } else if (frame_is_signal(top)) {
         /* The handler has returned to the trampoline, whose system call ends the signal. */
         top->kind = FRAME_SIGNAL_RETURNING;
-        stack->context = NULL;
+        stack->context = NO_CONTEXT;
     } else {
-        stack->context = NULL;
+        stack->context = NO_CONTEXT;
     }
     return OUTCOME_RETURNED;
 }

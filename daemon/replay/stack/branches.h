@@ -17,7 +17,7 @@
 enum effect {
     EFFECT_NONE,
     EFFECT_CALL,   /* see stack_push_call() */
-    EFFECT_RETURN, /* see stack_try_return() */
+    EFFECT_RETURN, /* if it leads to the call in the top frame, it only pops that */
     EFFECT_DEPENDS,
 };
 

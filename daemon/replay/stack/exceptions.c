@@ -80,7 +80,7 @@ static bool may_end_unseen_signal(const struct stack *stack, const struct stack_
 static enum outcome deliver_signal(struct stack *stack, struct stack_frame *frame,
                                    const struct place *handler)
 {
-    stack->context = NULL;
+    stack->context = NO_CONTEXT;
     if (goroutines_replace_call(frame, handler)) {
         stack->top = frame - 1;
         return OUTCOME_CALLED;
@@ -157,7 +157,7 @@ static enum outcome return_within_kernel(struct stack *stack, const struct place
         if (is_sure && frame->call_size == 0 && place_image(&frame->resume) &&
             !place_image(target)) {
             stack->top = frame;
-            stack->context = NULL;
+            stack->context = NO_CONTEXT;
             frame->kind = FRAME_SIGNAL;
             frames_push_hole(stack, true);
             return OUTCOME_CALLED;

@@ -22,7 +22,7 @@ static void drop_outer_half(struct stack *stack)
     frames_restart(stack, FRAME_HOLE);
     stack->frames[0].returned = returned;
     for (uint32_t i = 0; i < kept; i++)
-        (++stack->top)->context = NULL;
+        (++stack->top)->context = NO_CONTEXT;
     stack->overflows++;
 }
 
@@ -46,7 +46,8 @@ void frames_push(struct stack *stack, struct stack_frame frame)
 {
     if (stack->top == stack->last)
         make_room(stack);
-    frame.context = g_steal_pointer(&stack->context);
+    frame.context = stack->context;
+    stack->context = NO_CONTEXT;
     *++stack->top = frame;
 }
 
@@ -55,7 +56,7 @@ void frames_push_hole(struct stack *stack, bool privileged)
     const struct stack_frame *top = stack->top;
     if (top->kind == FRAME_HOLE && (top == stack->frames || top->resume.privileged == privileged)) {
         stack->top->returned = UINT64_MAX;
-        stack->context = NULL;
+        stack->context = NO_CONTEXT;
         return;
     }
     frames_push(stack, (struct stack_frame){
@@ -81,7 +82,7 @@ void frames_restart(struct stack *stack, enum frame_kind base)
         .kind = (uint8_t)base,
     };
     stack->unwinding = (struct unwinding){0};
-    stack->context = NULL;
+    stack->context = NO_CONTEXT;
 }
 
 struct stack_frame *frames_user_top(const struct stack *stack)
@@ -100,6 +101,6 @@ void frames_forget(struct stack *stack, bool privileged)
         return;
     }
     stack->top = boundary;
-    stack->context = NULL;
+    stack->context = NO_CONTEXT;
     frames_push_hole(stack, true);
 }

@@ -152,7 +152,7 @@ static void merge_most_alike(struct stack *stack)
     struct parked *merged = parked_new(stack, &hole, 1, first->frames + first->count - most, most);
     merge_return_filters(merged->frames + merged->count, whole(all->pdata[best[1]]), most);
     for (uint32_t i = 0; i < merged->count; i++)
-        merged->frames[i].context = NULL;
+        merged->frames[i].context = NO_CONTEXT;
     merged->copies = MANY;
     merged->is_merged = true;
     merge_away(stack, first, most);
@@ -202,7 +202,8 @@ static void park_current(struct stack *stack, const struct place *source)
         if (count < lower->count)
             parked->frames[0] = (struct stack_frame){.returned = UINT64_MAX, .kind = FRAME_HOLE};
         for (uint32_t j = count; j < parked->count; j++)
-            parked->frames[j].context = NULL; /* they were worked out without the lower frames */
+            parked->frames[j].context =
+                NO_CONTEXT; /* they were worked out without the lower frames */
         park(stack, parked);
     }
 }
@@ -235,7 +236,7 @@ static void push_frames(struct stack *stack, const struct stack_frame *frames, u
                         bool keep_contexts)
 {
     for (uint32_t i = 0; i < count; i++) {
-        stack->context = keep_contexts ? frames[i].context : NULL;
+        stack->context = keep_contexts ? frames[i].context : NO_CONTEXT;
         frames_push(stack, frames[i]);
     }
 }
@@ -274,7 +275,7 @@ static void resume_alternatives(struct stack *stack, GArray *alternatives)
     if (!is_certain)
         return;
     stack->context =
-        first.count < first.parked->count ? first.parked->frames[first.count].context : NULL;
+        first.count < first.parked->count ? first.parked->frames[first.count].context : NO_CONTEXT;
     if (alternatives->len == 1)
         unpark(stack, first.parked);
     g_clear_pointer(&stack->alternatives, g_array_unref);
@@ -410,4 +411,18 @@ void stack_lose(struct stack *stack)
     frames_restart(stack, FRAME_HOLE);
     parked_reset(stack, false);
     stack->is_new_thread = stack->just_forked = false;
+}
+
+static void list_contexts(struct parked *parked, GPtrArray *contexts)
+{
+    for (uint32_t i = 0; i < parked->count; i++)
+        g_ptr_array_add(contexts, &parked->frames[i].context);
+}
+
+void parked_list_contexts(const struct stack *stack, GPtrArray *contexts)
+{
+    for (guint i = 0; stack->parked && i < stack->parked->len; i++)
+        list_contexts(stack->parked->pdata[i], contexts);
+    for (guint i = 0; stack->alternatives && i < stack->alternatives->len; i++)
+        list_contexts(alternative_at(stack->alternatives, i)->parked, contexts);
 }

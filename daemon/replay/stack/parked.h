@@ -30,3 +30,6 @@ void parked_reset(struct stack *stack, bool were_all);
 
 /* Trace was lost, so anything may have happened. Forgets every frame, parked ones too. */
 void stack_lose(struct stack *stack);
+
+/* See stack_list_contexts(). */
+void parked_list_contexts(const struct stack *stack, GPtrArray *contexts);

@@ -25,6 +25,14 @@ void stack_clear(struct stack *stack)
     g_clear_pointer(&stack->frames, g_free);
 }
 
+void stack_list_contexts(struct stack *stack, GPtrArray *contexts)
+{
+    g_ptr_array_add(contexts, &stack->context);
+    for (struct stack_frame *frame = stack->frames; frame <= stack->top; frame++)
+        g_ptr_array_add(contexts, &frame->context);
+    parked_list_contexts(stack, contexts);
+}
+
 GArray *stack_copy_for_child(const struct stack *stack, const struct flow_exception *pending)
 {
     const struct stack_frame *user_top = frames_user_top(stack);

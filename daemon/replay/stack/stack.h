@@ -29,7 +29,7 @@ void stack_clear(struct stack *stack);
 /* The quick way to take an EFFECT_CALL. There must be room above `top`. Returns the new top. */
 static inline struct stack_frame *stack_push_call(struct stack_frame *top,
                                                   const struct flow_code *code,
-                                                  const struct block *block, struct node *context)
+                                                  const struct block *block, uint32_t context)
 {
     uint64_t offset = block->offset + block->size;
     top[1] = (struct stack_frame){
@@ -41,18 +41,8 @@ static inline struct stack_frame *stack_push_call(struct stack_frame *top,
     return top + 1;
 }
 
-/*
- * The quick way to take an EFFECT_RETURN. Returns the new top, or NULL if this is no plain return
- * to `context`, and stack_branch() must decide.
- */
-static inline struct stack_frame *stack_try_return(struct stack_frame *top, uint64_t target,
-                                                   const struct node *context)
-{
-    if (top->resume.ip != target || top->context != context || top->kind != FRAME_CALL)
-        return NULL;
-    top[-1].returned |= stack_return_bit(&top->resume);
-    return top - 1;
-}
+/* Adds a pointer to each calling context that the stack holds, parked ones too. Some may repeat. */
+void stack_list_contexts(struct stack *stack, GPtrArray *contexts);
 
 /*
  * The frames that a child forked now would start with, for the caller to free; or NULL if the

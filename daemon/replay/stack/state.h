@@ -6,8 +6,9 @@
 #include "daemon/flow/flow.h"
 #include "daemon/flow/unwound.h"
 
-/* A calling context. The stack keeps these for graph/paths.c, and never looks inside. */
-struct node;
+/* A calling context is a number. The stack keeps these for graph/paths.c, and never looks at one.
+ */
+#define NO_CONTEXT 0
 
 enum frame_kind {
     FRAME_CALL,
@@ -33,13 +34,13 @@ enum frame_kind {
 
 struct stack_frame {
     struct place resume; /* the return address */
-    /* The calling context of the function that `resume` is in; NULL until it is worked out. */
-    struct node *context;
     /*
      * The return addresses of the calls that the function above this frame has finished, as a Bloom
      * filter. A longjmp can only lead to one of those.
      */
     uint64_t returned;
+    /* The calling context of the function that `resume` is in, once that is worked out. */
+    uint32_t context;
     uint8_t kind;
     uint8_t call_size;    /* of the instruction before `resume`, if that one made the frame */
     bool is_async;        /* of an exception: an interrupt, which no instruction caused */
@@ -73,7 +74,7 @@ struct stack {
     struct stack_frame *frames; /* the first is the bottom one */
     struct stack_frame *top;
     struct stack_frame *last; /* the last that there is room for */
-    struct node *context;     /* of the running function; NULL until it is worked out */
+    uint32_t context;         /* of the running function, once that is worked out */
     uint64_t overflows;       /* how often the outer frames were dropped for a limit */
 
     struct budget *budget;
@@ -114,9 +115,20 @@ enum outcome {
     OUTCOME_UNWOUND,  /* it was left without a return */
 };
 
+/* A return address, as few bits of it as tell it from the others in its function. */
+static inline uint32_t stack_return_tag(uint64_t address, enum instruction_set mode)
+{
+    uint32_t bits = (uint32_t)(address >> arch_of(mode)->ignored_address_bits);
+    return bits ^ bits >> 6;
+}
+
 /* The bit that stands for a return address in a frame's `returned`. */
+static inline uint64_t stack_bit_of_tag(uint32_t tag)
+{
+    return UINT64_C(1) << tag % 64;
+}
+
 static inline uint64_t stack_return_bit(const struct place *return_address)
 {
-    uint64_t bits = return_address->ip >> arch_of(return_address->mode)->ignored_address_bits;
-    return UINT64_C(1) << ((bits ^ bits >> 6) & 63);
+    return stack_bit_of_tag(stack_return_tag(return_address->ip, return_address->mode));
 }

@@ -288,6 +288,7 @@ struct capture_entry *capture_list_open(struct capture_list *captures, struct pe
     setup->settings.has_no_time_limit = config->is_private;
     setup->settings.stack_depth = (uint32_t)config->stack_depth;
     setup->settings.exited_threads = config->exited_threads;
+    setup->settings.exited_bytes = config->exited_bytes;
     setup->settings.exited_names = config->exited_names;
     setup->pool = owner->pool;
     setup->on_progress = post_progress_note;
@@ -430,8 +431,12 @@ void capture_list_tick(struct capture_list *captures)
         if (entry->is_finished && has_passed(entry->finished_at, config->retention))
             g_ptr_array_remove_index(captures->entries, i);
     }
-    for (guint i = 0; i < fed->len; i++)
-        keep_headroom(captures, &((struct capture_entry *)fed->pdata[i])->owner);
+    for (guint i = 0; i < fed->len; i++) {
+        struct capture_entry *entry = fed->pdata[i];
+        keep_headroom(captures, &entry->owner);
+        if (budget_is_half_spent(entry->owner.budget, RESOURCE_PROFILE_BYTES))
+            pass_shrink_profiles(capture_pass(entry->capture));
+    }
     endings_tick(captures->endings);
 }
 

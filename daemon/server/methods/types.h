@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/names/naming.h"
-#include "daemon/replay/graph/thread_profile.h"
+#include "daemon/render/profile_writer.h"
 #include "daemon/server/methods/methods.h"
 
 #define MAX_POSITION (POSITION_NEVER - 1)

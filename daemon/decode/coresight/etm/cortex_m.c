@@ -56,7 +56,7 @@ static const struct block *recast_return(struct flow_writer *writer, enum cortex
     if (block)
         block = cortex_m_return_block(range, block, task);
     if (block)
-        flow_writer_replace_open_branch(writer, block);
+        flow_writer_replace_open_branch(writer, range, block);
     return block;
 }
 

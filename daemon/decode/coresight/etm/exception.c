@@ -5,24 +5,24 @@
 #define BIT(number) (1u << (number))
 
 /* Each version of the protocol, and each kind of core, numbers exceptions in its own way. */
-struct numbering {
+struct exception_numbers {
     uint32_t reset;
     uint32_t call;        /* SVC, which in ETMv4 shares its number with HVC and SMC */
     uint32_t synchronous; /* a set of numbers below 32 */
 };
 
-static const struct numbering *numbering_of(const struct etm_unit *unit)
+static const struct exception_numbers *numbering_of(const struct etm_unit *unit)
 {
     /* All but reset, halt, SError, the two debug events, IRQ and FIQ. */
-    static const struct numbering etm4 = {
+    static const struct exception_numbers etm4 = {
         0, 2, ~(BIT(0) | BIT(1) | BIT(4) | BIT(6) | BIT(7) | BIT(14) | BIT(15))};
     /* SMC, Hyp entry, Jazelle, undefined instruction, and the aborts. */
-    static const struct numbering etm3 = {
+    static const struct exception_numbers etm3 = {
         8, 10, BIT(2) | BIT(3) | BIT(5) | BIT(9) | BIT(11) | BIT(12) | BIT(13)};
     /* The faults, and lockup. */
-    static const struct numbering etm4_m = {1, 11,
-                                            BIT(3) | BIT(4) | BIT(5) | BIT(6) | BIT(7) | BIT(26)};
-    static const struct numbering etm3_m = {17, 11, BIT(9) | BIT(13) | BIT(19) | BIT(21)};
+    static const struct exception_numbers etm4_m = {
+        1, 11, BIT(3) | BIT(4) | BIT(5) | BIT(6) | BIT(7) | BIT(26)};
+    static const struct exception_numbers etm3_m = {17, 11, BIT(9) | BIT(13) | BIT(19) | BIT(21)};
     if (unit->core_kind == CORE_KIND_M)
         return etm_unit_is_v4(unit) ? &etm4_m : &etm3_m;
     return etm_unit_is_v4(unit) ? &etm4 : &etm3;
@@ -59,7 +59,7 @@ static void add_call(struct flow_writer *writer, const struct etm_unit *unit, ui
 void etm_add_exception(struct flow_writer *writer, const struct etm_unit *unit, uint32_t number,
                        uint64_t resume, enum instruction_set mode)
 {
-    const struct numbering *numbering = numbering_of(unit);
+    const struct exception_numbers *numbering = numbering_of(unit);
     if (number == numbering->reset)
         etm_add_unplaced_exception(writer);
     else if (number == numbering->call)

@@ -75,7 +75,7 @@ static void follow(struct etm4_decoder *decoder, const struct etm4_packet *packe
 
 static bool may_use_fast_path(const struct etm4_decoder *decoder)
 {
-    return decoder->reader.state == ETM4_IN_SYNC &&
+    return decoder->reader.state == ETM4_IN_SYNC && decoder->interpreter.follower.has_thread &&
            !etm4_interpreter_needs_plan(&decoder->interpreter);
 }
 

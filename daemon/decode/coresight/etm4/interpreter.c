@@ -35,6 +35,11 @@ static void arrive(struct follower *follower, uint64_t address)
         cortex_m_arrive(nesting, follower->writer, address);
 }
 
+static bool is_marker(struct follower *follower, uint64_t address)
+{
+    return cortex_m_is_marker(interpreter_of(follower)->unit, address);
+}
+
 void etm4_interpreter_reset(struct etm4_interpreter *etm4, const struct etm_unit *unit,
                             struct etm4_reader *reader)
 {
@@ -44,6 +49,7 @@ void etm4_interpreter_reset(struct etm4_interpreter *etm4, const struct etm_unit
         .may_omit_addresses = reader->config.uses_q,
         .lose_sync = lose_sync,
         .arrive = unit->core_kind == CORE_KIND_M ? arrive : NULL,
+        .is_marker = unit->core_kind == CORE_KIND_M ? is_marker : NULL,
     };
     follower_init(&etm4->follower, reader->writer, &setup);
     etm4->unit = unit;
@@ -96,7 +102,6 @@ static void decide_on_plans(struct etm4_interpreter *etm4)
 
 void etm4_interpreter_start_chunk(struct etm4_interpreter *etm4, bool tries_sites)
 {
-    follower_start_chunk(&etm4->follower, etm4->reader->start);
     etm4->tries_sites = tries_sites;
     etm4->plan = (struct site_plan){0};
     decide_on_plans(etm4);

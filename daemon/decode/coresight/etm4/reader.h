@@ -10,8 +10,8 @@
 
 struct etm4_reader {
     /*
-     * While in sync, a decoder may take atom and address packets itself, by moving `at` and
-     * updating the addresses in `packet_state`.
+     * While in sync, a decoder may take atoms, addresses and timestamps itself, by moving `at` and
+     * updating `packet_state`.
      */
     const uint8_t *start;
     const uint8_t *at;

@@ -1,0 +1,37 @@
+/*
+ * No run ends for a timestamp, since Linux writes one every ten instructions or so. This works out
+ * where among the words that the run loop has added a timestamp lies, and sets the `instructions`
+ * and `words` of its stamp.
+ */
+#pragma once
+
+#include "daemon/decode/engine/batch.h"
+
+enum {
+    TIMESTAMP_PLACES_MAX_WORDS = 4096
+};
+
+/* For a timestamp that has this many decisions after it. */
+void timestamp_places_find_one(const struct flow_cursor *cursor, uint32_t decisions_after,
+                               struct flow_stamp *stamp);
+
+/* Where the run loop began. */
+struct timestamp_origin {
+    const flow_word *word;
+    uint32_t instructions;
+    uint32_t decisions;
+};
+
+struct timestamp_list {
+    const uint16_t *decisions; /* how many of the batch's come before each */
+    struct flow_stamp *stamps;
+    uint32_t count;
+};
+
+/*
+ * A quicker way for many, when the loop has reached the decision `end`. Returns how many of them it
+ * has passed. It may have added at most TIMESTAMP_PLACES_MAX_WORDS.
+ */
+uint32_t timestamp_places_find_all(const struct flow_cursor *cursor,
+                                   const struct timestamp_origin *origin, uint32_t end,
+                                   struct timestamp_list list);

@@ -1,0 +1,47 @@
+/*
+ * A run is a few blocks of one function that ran one after the other. Only its last block can end
+ * in a call, a return or an indirect branch, so a whole run is in one calling context. Decoding and
+ * replay work run by run, and look at the blocks only for a sample or a query.
+ *
+ * Every block is also a run by itself. A run never changes, and lives as long as its image. Each
+ * has a number that no other run has while it lives.
+ */
+#pragma once
+
+#include "daemon/base/numbering.h"
+#include "daemon/image/block.h"
+
+enum {
+    RUN_MAX_BLOCKS = 16,
+    RUN_MAX_INSTRUCTIONS = BLOCK_MAX_INSTRUCTIONS,
+    RUN_NUMBER_BITS = 26,
+};
+
+struct run {
+    uint8_t ends[RUN_MAX_BLOCKS]; /* how many instructions have run by the end of each block */
+    uint32_t number;
+    /* Bit i is set if block i's branch was taken. The last block's may go either way. */
+    uint16_t taken;
+    uint8_t count;
+    uint8_t reported; /* how many blocks trace reports on: all but a plain one at the end */
+    uint8_t branches; /* how many bits of `taken` are set */
+    const struct block *blocks[];
+};
+
+/* The runs of all images. Only block_cache.c changes it. */
+extern struct numbering run_numbers;
+
+static inline const struct run *run_numbered(uint32_t number)
+{
+    return numbering_get(&run_numbers, number);
+}
+
+static inline const struct block *run_last_block(const struct run *run)
+{
+    return run->blocks[run->count - 1];
+}
+
+static inline uint32_t run_instructions(const struct run *run)
+{
+    return run->ends[run->count - 1];
+}

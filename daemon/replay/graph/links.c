@@ -1,0 +1,95 @@
+#include "daemon/replay/graph/links.h"
+
+#include "daemon/replay/stack/places.h"
+
+#define LINK_BYTES (sizeof(struct link) + sizeof(void *) + SHARED_SET_BYTES_PER_ITEM)
+
+enum {
+    /* The numbers above this are left for links with no exit, which are never refused. */
+    MAX_LINKS_WITH_EXITS = 1 << (LINK_NUMBER_BITS - 2)
+};
+
+struct links *links_new(struct budget *budget)
+{
+    struct links *links = g_new0(struct links, 1);
+    labels_init(&links->labels, budget);
+    shared_set_init(&links->set, links_hash);
+    links->lock = MUTEX_OF(LOCK_GRAPH_TABLES);
+    return links;
+}
+
+void links_free(struct links *links)
+{
+    budget_give(links->labels.budget, RESOURCE_PROFILE_BYTES, links->set.count * LINK_BYTES);
+    shared_set_clear(&links->set, NULL);
+    numbering_clear(&links->numbers);
+    arena_clear(&links->memory);
+    labels_clear(&links->labels);
+    g_free(links);
+}
+
+/* Works out what the step does, as far as no stack is needed for that. */
+static void describe(struct link *link, struct labels *labels, const struct linked_code *from,
+                     const struct linked_code *to)
+{
+    const struct block *exit = flow_last_block(link->key.words);
+    const struct block *first = flow_run(link->key.words)->blocks[0];
+    struct transfer transfer = {exit, flow_block_last(&from->code, exit),
+                                flow_block_start(&to->code, first)};
+    enum effect effect = flow_ends_taken(link->key.words) ? stack_classify(&transfer) : EFFECT_NONE;
+    bool is_call = effect == EFFECT_CALL;
+    link->effect = (uint8_t)effect;
+    link->return_offset = is_call ? exit->offset + exit->size : first->offset;
+    link->return_mode = is_call ? exit->mode : first->mode;
+    struct label_key key = {to->code.dso, first->function, NO_OFFSET,
+                            .privileged = to->code.privileged};
+    link->function = labels_intern(labels, &key)->number;
+    bool may_jump_out = effect == EFFECT_NONE && (from != to || exit->function != first->function);
+    if (!is_call && !may_jump_out)
+        return;
+    bool is_start = first->function && first->function->offset == first->offset;
+    key.site = transfer.from.offset;
+    key.entry = is_call ? ENTRY_CALL : is_start ? ENTRY_JUMP : ENTRY_MIDDLE;
+    key.mode = first->mode;
+    link->label = labels_intern(labels, &key);
+}
+
+const struct link *links_add(struct links *links, const struct link_key *key,
+                             const struct linked_code *from, const struct linked_code *to)
+{
+    struct budget *budget = links->labels.budget;
+    struct link like = {.key = *key, .effect = EFFECT_DEPENDS};
+    /* Indirect branches can pair blocks in far more ways than there are blocks. */
+    if (link_has_exit(&like) && budget_is_spent(budget, RESOURCE_PROFILE_BYTES))
+        return NULL;
+    if (link_has_exit(&like) && link_has_run(&like))
+        describe(&like, &links->labels, from, to);
+    WITH_MUTEX(&links->lock);
+    struct link *link = shared_set_find(&links->set, links_hash(key), links_match, key);
+    if (link || (link_has_exit(&like) && links->set.count >= MAX_LINKS_WITH_EXITS))
+        return link;
+    link = arena_take(&links->memory, sizeof *link);
+    *link = like;
+    link->number = numbering_add(&links->numbers, link);
+    shared_set_add(&links->set, link);
+    budget_charge(budget, RESOURCE_PROFILE_BYTES, LINK_BYTES);
+    return link;
+}
+
+const struct link *links_to_place(struct links *links, flow_word before,
+                                  const struct linked_code *from, const struct place *target)
+{
+    struct link_key key = {link_words(before, 0), from->file, 0};
+    if (target && target->dso == from->code.dso) {
+        struct label_key place = {.dso = target->dso, .site = target->offset};
+        key.to_file = labels_intern(&links->labels, &place)->number;
+    }
+    return shared_set_find(&links->set, links_hash(&key), links_match, &key)
+               ?: links_add(links, &key, from, NULL);
+}
+
+uint32_t links_end(struct links *links)
+{
+    WITH_MUTEX(&links->lock);
+    return links->numbers.highest + 1;
+}

@@ -1,0 +1,113 @@
+/*
+ * A link is a run together with the block that led to it. It holds all that the code alone says of
+ * that step, so the stack's rules are asked once for a whole pass, and not once for each context of
+ * each thread. A profile counts links by context, which gives the count of every block and branch.
+ *
+ * Any thread may call. A link never changes, and lives as long as its table.
+ */
+#pragma once
+
+#include "daemon/replay/graph/labels.h"
+#include "daemon/replay/stack/branches.h"
+
+enum {
+    LINK_NUMBER_BITS = 28,
+    NO_LINK = 0,
+};
+
+/* In a link's words: the run is in another mapping than the exit. */
+#define LINK_CHANGES_CODE ((flow_word)1 << FLOW_SPARE_SHIFT)
+
+/* A flow_code, with the number of the label that stands for its dso and privilege. */
+struct linked_code {
+    struct flow_code code;
+    uint32_t file;
+};
+
+struct link_key {
+    /* The run's word, with the exit of the word before it. Either part is 0 if there is none. */
+    flow_word words;
+    uint32_t from_file;
+    /* With no run, this is the label whose site the branch led to, or 0 where the trace ends. */
+    uint32_t to_file;
+};
+
+struct link {
+    struct link_key key;
+    const struct label *label; /* of the context that it would enter; NULL if it can enter none */
+    uint32_t number;
+    uint32_t function;      /* of the run, as in struct label */
+    uint64_t return_offset; /* of a call, or of where a return leads */
+    uint8_t return_mode;
+    uint8_t effect; /* an enum effect; EFFECT_DEPENDS if it lacks an exit or a run */
+};
+
+struct links {
+    struct labels labels;
+    struct shared_set set;
+    struct numbering numbers;
+    struct mutex lock; /* for adding */
+    struct arena memory;
+};
+
+/* Its memory is charged to the budget as profile bytes. */
+struct links *links_new(struct budget *budget);
+void links_free(struct links *links);
+
+static inline flow_word link_words(flow_word before, flow_word word)
+{
+    return (before & FLOW_EXIT_BITS) | (word & ~FLOW_EXIT_BITS);
+}
+
+static inline bool link_has_exit(const struct link *link)
+{
+    return link->key.words & FLOW_EXIT_BITS;
+}
+
+static inline bool link_has_run(const struct link *link)
+{
+    return flow_word_instructions(link->key.words) > 0;
+}
+
+static inline uint64_t links_hash(const void *item)
+{
+    const struct link_key *key = item;
+    return shared_set_mix(key->to_file, key->words);
+}
+
+static inline bool links_match(const void *item, const void *wanted)
+{
+    const struct link_key *a = item;
+    const struct link_key *b = wanted;
+    return a->words == b->words && a->from_file == b->from_file && a->to_file == b->to_file;
+}
+
+/* The slow path of links_between(). */
+const struct link *links_add(struct links *links, const struct link_key *key,
+                             const struct linked_code *from, const struct linked_code *to);
+
+/*
+ * Finds or adds the link for the words, whose code must be the same pointer if it is equal. `from`
+ * is NULL if the words have no exit. Otherwise the result is NULL if the budget is spent.
+ */
+static inline const struct link *links_between(struct links *links, flow_word words,
+                                               const struct linked_code *from,
+                                               const struct linked_code *to)
+{
+    struct link_key key = {words | (from != to ? LINK_CHANGES_CODE : 0), from ? from->file : 0,
+                           to->file};
+    return shared_set_find(&links->set, links_hash(&key), links_match, &key)
+               ?: links_add(links, &key, from, to);
+}
+
+/* The same, for a branch to a place where no run begins, or to NULL where the trace ends. */
+const struct link *links_to_place(struct links *links, flow_word before,
+                                  const struct linked_code *from, const struct place *target);
+
+static inline const struct link *links_get(const struct links *links, uint32_t number)
+{
+    return numbering_get(&links->numbers, number);
+}
+
+/* One more than the highest number so far. */
+uint32_t links_end(struct links *links);
