@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "daemon/replay/graph/links.h"
 #include "daemon/replay/stack/places.h"
 #include "daemon/replay/stack/stack.h"
 
@@ -33,7 +34,9 @@ enum ending {
 static struct dso program;
 static const struct flow_code program_code = {.dso = &program, .bias = LOAD_ADDRESS};
 static struct budget budget = {.limits[RESOURCE_PROFILE_BYTES] = UINT64_MAX};
-static struct block *program_blocks[FUNCTIONS][SLOTS][ENDINGS];
+static struct budget block_budget = {.limits[RESOURCE_BLOCK_BYTES] = UINT64_MAX};
+static const struct block *program_blocks[FUNCTIONS][SLOTS][ENDINGS];
+static struct links *program_links; /* until assert_budget_is_returned() */
 
 static inline void program_init(void)
 {
@@ -45,11 +48,13 @@ static inline void program_init(void)
         struct function function = {
             .offset = i * FUNCTION_SIZE, .size = FUNCTION_SIZE, .is_exact = true};
         g_array_append_val(program.image->functions, function);
+    }
+    for (unsigned i = 0; i < FUNCTIONS; i++) {
+        const struct function *function = image_function_at(program.image, i * FUNCTION_SIZE);
         for (unsigned slot = 0; slot < SLOTS; slot++) {
             for (enum ending ending = 0; ending < ENDINGS; ending++) {
-                struct block *block = program_blocks[i][slot][ending] = g_new(struct block, 1);
-                *block = (struct block){
-                    .offset = function.offset + slot * SLOT_SIZE,
+                struct block block = {
+                    .offset = function->offset + slot * SLOT_SIZE,
                     .size = SLOT_SIZE,
                     .instructions = SLOT_INSTRUCTIONS,
                     .is_branch = 1,
@@ -59,7 +64,11 @@ static inline void program_init(void)
                     .after_call = slot > 0,
                     .is_plain_return = ending == RETURNS,
                     .switches_stack = ending == LONG_JUMPS,
+                    .variant = ending,
+                    .function = function,
                 };
+                program_blocks[i][slot][ending] =
+                    block_cache_add(&program.image->blocks, &block, block.starts, &block_budget);
             }
         }
     }
@@ -113,7 +122,25 @@ static inline void start_program(struct stack *stack, uint32_t max_depth)
     stack_resume(stack, &(struct departure){0}, &entry);
 }
 
+static inline struct links *shared_links(void)
+{
+    return program_links ?: (program_links = links_new(&budget));
+}
+
+static inline const struct label_key *label_numbered(uint32_t number)
+{
+    return &labels_get(&shared_links()->labels, number)->key;
+}
+
+/* The letter of the label's function, or '*' for a [merged] context. */
+static inline char function_of_label(uint32_t number)
+{
+    const struct label_key *key = label_numbered(number);
+    return key->entry == ENTRY_MERGED ? '*' : function_at(key->function->offset);
+}
+
 static inline void assert_budget_is_returned(void)
 {
+    g_clear_pointer(&program_links, links_free);
     g_assert_cmpuint(budget.used[RESOURCE_PROFILE_BYTES], ==, 0);
 }

@@ -60,26 +60,45 @@ static inline struct trace_origin origin_with_program(void)
     return (struct trace_origin){.machine = machine, .tid = NO_ID, .buffer = {1000, 0, 1000}};
 }
 
+/* Appends the execution's stamps that come before the flow's next instruction. */
+static inline void describe_stamps(const struct flow_stamp **stamp, uint32_t words,
+                                   uint32_t instructions, GString *text)
+{
+    for (; (*stamp)->words <= words && (*stamp)->instructions <= instructions; ++*stamp)
+        g_string_append_printf(text, " @%" PRId64, (*stamp)->time);
+}
+
 static inline void describe_execution(const struct flow *flow, const struct flow_slice *slice,
                                       GString *text)
 {
+    const struct flow_execution *execution = &slice->execution;
+    const struct flow_stamp *stamp = flow->stamps + execution->stamp + !execution->is_measured;
+    uint32_t instructions = execution->instructions_before;
     struct flow_code code = {0};
     g_string_append_printf(text, "[%d", slice->view.thread->tid);
-    for (uint32_t i = slice->execution.first; i < slice->execution.end; i++) {
+    describe_stamps(&stamp, execution->first, instructions, text);
+    for (uint32_t i = execution->first; i < execution->end; i++) {
         flow_word word = flow->words[i];
-        const struct flow_event *event = word & FLOW_EVENT ? flow_event_of(flow, word) : NULL;
-        if (!event) {
-            g_string_append_printf(text, " %" PRIx64 "%s", flow_block(word)->offset + code.bias,
-                                   word & FLOW_TAKEN ? "!" : "");
-        } else if (event->type == FLOW_CODE) {
+        const struct flow_event *event =
+            flow_word_is_event(word) ? flow_event_of(flow, word) : NULL;
+        const struct run *run = event ? NULL : flow_run(word);
+        for (unsigned j = 0; run && j < run->count; j++) {
+            g_string_append_printf(text, " %" PRIx64 "%s", run->blocks[j]->offset + code.bias,
+                                   flow_run_is_taken(word, run, j) ? "!" : "");
+            instructions += run->blocks[j]->instructions;
+            describe_stamps(&stamp, i + 1, instructions, text);
+        }
+        if (event && event->type == FLOW_CODE) {
             code = event->code;
             g_string_append_printf(text, " %s%s", code.privileged ? "#" : "", code.dso->path.text);
-        } else if (event->type == FLOW_EXCEPTION) {
+        } else if (event) {
             g_string_append_printf(text, " exception:%" PRIx64, event->exception.resume.ip);
-        } else if (event->time.is_measured) {
-            g_string_append_printf(text, " @%" PRId64, event->time.time);
         }
+        describe_stamps(&stamp, i + 1, instructions, text);
     }
+    g_assert_cmpuint(stamp->words, ==, FLOW_CLOSING_STAMP);
+    g_assert_cmpuint(stamp->instructions, ==, instructions);
+    g_assert_cmpuint(execution->instructions, ==, instructions - execution->instructions_before);
     g_string_append_c(text, ']');
 }
 

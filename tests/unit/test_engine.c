@@ -9,13 +9,13 @@
  *   i     an interrupt, and then the index of the instruction that it came before
  */
 #include "daemon/decode/decoder.h"
-#include "daemon/decode/engine/fast_path.h"
+#include "daemon/decode/engine/batch_follower.h"
 #include "tests/unit/small_program.h"
 
 enum way {
     BY_FOLLOWER,
-    BY_LINKS,
-    BY_RUNS,
+    BY_SHORT_BATCHES, /* of one packet each */
+    BY_BATCHES,
     SPARING_DIRECT_BRANCHES, /* as Intel PT does, it spends no decision on them */
 };
 
@@ -32,7 +32,7 @@ struct toy {
 };
 
 static const uint32_t decisions[256] = {['n'] = 2, ['y'] = 3, ['Y'] = 7};
-static unsigned runs_taken;
+static unsigned long_runs; /* how many words have had more than one block */
 
 static struct code_address address_of(uint8_t byte)
 {
@@ -76,47 +76,59 @@ static void pass_direct_branches(struct follower *follower)
         follower_add_block(follower, block, true);
 }
 
-static void take_decisions(struct toy *toy, const uint8_t *at)
+static void take_decisions(struct toy *toy, uint8_t packet)
 {
-    struct follower *follower = &toy->follower;
-    if (toy->config.way == BY_LINKS || toy->config.way == BY_RUNS) {
-        struct fast_path path;
-        fast_path_load(&path, follower);
-        fast_path_take_decisions(&path, follower, decisions[*at], at,
-                                 toy->config.return_stack_size > 0);
-        fast_path_store(&path, follower, at);
-        return;
-    }
-    for (uint32_t rest = decisions[*at]; rest > 1; rest >>= 1) {
+    for (uint32_t rest = decisions[packet]; rest > 1; rest >>= 1) {
         if (toy->config.way == SPARING_DIRECT_BRANCHES)
-            pass_direct_branches(follower);
-        follower_take_decision(follower, rest & 1);
+            pass_direct_branches(&toy->follower);
+        follower_take_decision(&toy->follower, rest & 1);
     }
 }
 
-static const uint8_t *take_runs(struct follower *follower, const uint8_t *at, const uint8_t *end)
+static void find_decision(const struct batch *batch, struct batch_position *at, uint32_t decision)
 {
-    struct run_loop loop;
-    if (!run_loop_may_begin(follower) || !run_loop_begin(&loop, follower, decisions))
-        return at;
-    while (end - at >= 2 && run_loop_rounds_left(&loop) > 0) {
-        bool has_address = g_ascii_isdigit(*at);
-        if (has_address == (loop.next != NULL) ||
-            (has_address && !run_loop_take_address(&loop, address_of(*at))))
-            break;
-        uint32_t packets = 0;
-        for (ptrdiff_t i = 0; i < MIN(4, end - at - has_address) && decisions[at[has_address + i]];
-             i++)
-            packets |= (uint32_t)at[has_address + i] << 8 * i;
-        const struct cached_run *run = run_loop_find(&loop, packets);
-        if (!run)
-            break;
-        run_loop_append(&loop, run);
-        at += has_address + run->packets;
-        runs_taken++;
+    for (;; at->byte++) {
+        uint32_t count = g_bit_storage(decisions[batch->trace[at->byte]]) - 1;
+        if (decision < at->decisions + count)
+            return;
+        at->decisions += count;
     }
-    run_loop_end(&loop);
-    return at;
+}
+
+/* Returns how many bytes it has taken. */
+static uint32_t read_batch(struct batch *batch, size_t available)
+{
+    batch->find_decision = find_decision;
+    batch->modes[0] = batch->modes[1] = ARM_A64;
+    batch->target_mask = UINT64_MAX;
+    batch->decision_count = batch->targets.count = batch->timestamps.count = 0;
+    batch->timestamps_go_back = false;
+    memset(batch->decisions, 0, sizeof batch->decisions);
+    uint32_t size = 0;
+    for (; size < MIN(available, BATCH_MAX_BYTES) && !strchr("Si", batch->trace[size]); size++) {
+        uint8_t packet = batch->trace[size];
+        for (uint32_t rest = decisions[packet]; rest > 1; rest >>= 1, batch->decision_count++)
+            batch->decisions[batch->decision_count / 8] |= (rest & 1) << batch->decision_count % 8;
+        if (decisions[packet])
+            continue;
+        uint32_t index = batch->targets.count++;
+        batch->targets.bytes[index] = (uint16_t)size;
+        batch->targets.decisions[index] = (uint16_t)batch->decision_count;
+        batch->target_memory[BATCH_EARLIER_TARGETS + index] = address_of(packet).address;
+    }
+    return size;
+}
+
+/* Returns how many bytes it has taken. */
+static uint32_t take_batch(struct toy *toy, const uint8_t *chunk, uint32_t first, size_t available)
+{
+    struct batch *batch = batch_follower_own_batch();
+    batch->trace = chunk + first;
+    batch->first_byte = first;
+    uint32_t size = read_batch(batch, toy->config.way == BY_SHORT_BATCHES ? 1 : available);
+    if (size > 0)
+        batch_follower_follow(&toy->follower, batch);
+    return toy->is_in_sync ? size : toy->follower.cursor->byte + 1 - first;
 }
 
 /* Returns the next packet. */
@@ -124,7 +136,7 @@ static const uint8_t *take_packet(struct toy *toy, const uint8_t *at)
 {
     struct follower *follower = &toy->follower;
     if (toy->is_in_sync && decisions[*at]) {
-        take_decisions(toy, at);
+        take_decisions(toy, *at);
         return at + 1;
     }
     follower_settle(follower);
@@ -147,11 +159,12 @@ static const uint8_t *take_packet(struct toy *toy, const uint8_t *at)
 static void decode(void *state, const uint8_t *bytes, size_t size, bool goes_on G_GNUC_UNUSED)
 {
     struct toy *toy = state;
-    follower_start_chunk(&toy->follower, bytes);
+    bool uses_batches = toy->config.way == BY_SHORT_BATCHES || toy->config.way == BY_BATCHES;
     for (const uint8_t *at = bytes; at < bytes + size;) {
-        at = take_packet(toy, at);
-        if (toy->config.way == BY_RUNS)
-            at = take_runs(&toy->follower, at, bytes + size);
+        uint32_t byte = toy->follower.cursor->byte = (uint32_t)(at - bytes);
+        uint32_t taken =
+            uses_batches && toy->is_in_sync ? take_batch(toy, bytes, byte, size - byte) : 0;
+        at = taken > 0 ? at + taken : take_packet(toy, at);
     }
     follower_settle(&toy->follower);
 }
@@ -175,6 +188,8 @@ static char *decode_text(struct toy_config config, const char *trace)
         struct flow *flow = decoder_run(decoder, &input);
         g_autofree char *described = describe_flow(flow);
         g_string_append(text, described);
+        for (const flow_word *word = flow->words; word < flow->words + flow->word_count; word++)
+            long_runs += !flow_word_is_event(*word) && flow_run(*word)->count > 1;
         flow_free(flow);
     }
     decoder_free(decoder);
@@ -235,30 +250,31 @@ static void test_sparing_direct_branches(void)
 
 static void test_runs_are_as_the_follower_has_it(void)
 {
+    long_runs = 0;
     g_autoptr(GString) trace = g_string_new("S0Y");
     for (unsigned i = 0; i < 3000; i++)
         g_string_append(trace, i % 7 == 0 ? "2nY0Y" : i % 3 == 0 ? "2Yy" : "2yY");
     g_autofree char *slow = decode_text((struct toy_config){BY_FOLLOWER, 0}, trace->str);
     g_assert_null(strchr(slow, '('));
-    runs_taken = 0;
-    check(BY_RUNS, 0, trace->str, slow);
-    g_assert_cmpuint(runs_taken, >, 3000);
+    g_assert_cmpuint(long_runs, ==, 0);
+    check(BY_BATCHES, 0, trace->str, slow);
+    g_assert_cmpuint(long_runs, >, 1000);
 }
 
 int main(int argc, char **argv)
 {
-    static const char *const ways[] = {"follower", "links", "runs"};
+    static const char *const ways[] = {"follower", "short-batches", "batches"};
     g_test_init(&argc, &argv, NULL);
-    for (enum way way = BY_FOLLOWER; way <= BY_RUNS; way++) {
+    for (enum way way = BY_FOLLOWER; way <= BY_BATCHES; way++) {
         g_autofree char *basic = g_strdup_printf("/%s/decisions-and-addresses", ways[way]);
         g_autofree char *gaps = g_strdup_printf("/%s/gaps", ways[way]);
+        g_autofree char *returns = g_strdup_printf("/%s/return-stack", ways[way]);
         g_test_add_data_func(basic, GINT_TO_POINTER(way), test_decisions_and_addresses);
         g_test_add_data_func(gaps, GINT_TO_POINTER(way), test_gaps);
+        g_test_add_data_func(returns, GINT_TO_POINTER(way), test_return_stack);
     }
-    g_test_add_data_func("/follower/return-stack", GINT_TO_POINTER(BY_FOLLOWER), test_return_stack);
-    g_test_add_data_func("/links/return-stack", GINT_TO_POINTER(BY_LINKS), test_return_stack);
     g_test_add_func("/size-of-return-stack", test_size_of_return_stack);
     g_test_add_func("/sparing-direct-branches", test_sparing_direct_branches);
-    g_test_add_func("/runs/as-the-follower-has-it", test_runs_are_as_the_follower_has_it);
+    g_test_add_func("/batches/as-the-follower-has-it", test_runs_are_as_the_follower_has_it);
     return g_test_run();
 }

@@ -141,9 +141,9 @@ static void test_time(struct fixture *test, const void *user_data G_GNUC_UNUSED)
     stamp(writer, 120);  /* time does not go back, */
     stamp(writer, 5000); /* nor past the horizon */
     ASSERT_FLOW(finish(test), "[7 @100 app 1020! app 1020! @130 @1000]");
-    const struct flow_time *first = &flow_event_of(test->flow, test->flow->words[0])->time;
-    g_assert_cmpint(first->span, ==, 30);
-    g_assert_cmpuint(first->instructions, ==, 4);
+    const struct flow_stamp *stamps = test->flow->stamps;
+    g_assert_cmpint(stamps[1].time - stamps[0].time, ==, 30);
+    g_assert_cmpuint(stamps[1].instructions - stamps[0].instructions, ==, 4);
 }
 
 static void test_replaced_mapping(struct fixture *test, const void *user_data G_GNUC_UNUSED)

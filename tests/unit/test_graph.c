@@ -9,7 +9,7 @@
 struct runner {
     struct stack stack;
     struct graph graph;
-    struct node *node;
+    uint32_t node;
 };
 
 static void runner_arrive(struct runner *runner, enum outcome outcome, const struct place *source,
@@ -26,7 +26,7 @@ static void runner_init(struct runner *runner, uint32_t max_depth)
 {
     *runner = (struct runner){0};
     start_program(&runner->stack, 64);
-    graph_init(&runner->graph, &budget, max_depth);
+    graph_init(&runner->graph, shared_links(), max_depth);
     struct place entry = place_at('a', 0);
     runner_arrive(runner, OUTCOME_CALLED, NULL, &entry);
 }
@@ -38,47 +38,59 @@ static void runner_clear(struct runner *runner)
     assert_budget_is_returned();
 }
 
+static char running_function(const struct runner *runner)
+{
+    return function_of_label(runner->graph.tree.nodes[runner->node].label);
+}
+
 /* Executes a slot of the running function, and takes its branch. */
 static void run_slot(struct runner *runner, int slot, enum ending ending, struct place target)
 {
-    char function = function_at(runner->node->function->offset);
+    char function = running_function(runner);
     struct transfer transfer = transfer_of(function, slot, ending, target);
-    graph_cell(&runner->graph, runner->node, flow_word_of(transfer.block, 0))->counts[1]++;
+    struct graph *graph = &runner->graph;
+    const struct link *link =
+        links_between(graph->links, link_words(0, flow_word_of_block(transfer.block, true)), NULL,
+                      &tree_intern_code(&graph->tree, &program_code)->linked);
+    graph_count(graph, (struct link_count){runner->node, link->number, 1},
+                (struct node_counts){.instructions = SLOT_INSTRUCTIONS});
     enum outcome outcome = stack_branch(&runner->stack, &transfer, stack_classify(&transfer));
     runner_arrive(runner, outcome, &transfer.from, &target);
 }
 
 static void call_and_return(struct runner *runner, int slot, char callee)
 {
-    char caller = function_at(runner->node->function->offset);
+    char caller = running_function(runner);
     run_slot(runner, slot, CALLS, place_at(callee, 0));
     run_slot(runner, 0, RETURNS, place_at(caller, slot + 1));
 }
 
 /*
  * In "a2b", a has called b from slot 2. A dot is a site that is not kept. A path that begins with
- * "?" has unknown callers.
+ * "?" has unknown callers, and "*" is a [merged] context.
  */
 static void append_path(GString *text, const struct thread_profile *profile, uint32_t index)
 {
     const struct counted_node *node = &profile->nodes[index];
-    if (node->parent == 0) {
-        g_string_append(text, node->is_unrooted ? "?" : "");
+    const struct label_key *label = label_numbered(node->label);
+    if (node->parent == ROOT_NODE) {
+        g_string_append(text, label->entry == ENTRY_UNSEEN ? "?" : "");
     } else {
         append_path(text, profile, node->parent);
-        g_string_append_c(text, node->site == NO_OFFSET ? '.' : (char)('0' + slot_at(node->site)));
+        g_string_append_c(text,
+                          label->site == NO_OFFSET ? '.' : (char)('0' + slot_at(label->site)));
     }
-    g_string_append_c(text, function_at(node->function->offset));
+    g_string_append_c(text, function_of_label(node->label));
 }
 
 /* Each context as PATH=CALLS/INSTRUCTIONS, in the order that they were made. Frees the profile. */
 static char *describe(struct thread_profile *profile)
 {
     GString *text = g_string_new(NULL);
-    for (uint32_t i = 1; i < profile->node_count; i++) {
-        append_path(g_string_append(text, i > 1 ? " " : ""), profile, i);
-        g_string_append_printf(text, "=%d/%d", (int)profile->nodes[i].calls,
-                               (int)profile->nodes[i].instructions);
+    for (uint32_t i = ROOT_NODE + 1; i < profile->end; i++) {
+        append_path(g_string_append(text, text->len > 0 ? " " : ""), profile, i);
+        g_string_append_printf(text, "=%d/%d", (int)profile->nodes[i].counts.calls,
+                               (int)profile->nodes[i].counts.instructions);
     }
     thread_profile_free(profile);
     return g_string_free(text, false);
@@ -87,7 +99,7 @@ static char *describe(struct thread_profile *profile)
 #define assert_graph(graph, expected)                                                              \
     do {                                                                                           \
         g_autofree char *described =                                                               \
-            describe(graph_copy_profile(graph, NULL, (struct profile_parts){0}));                  \
+            describe(thread_profile_new((struct profile_source){graph, NULL}, NULL, false));       \
         g_assert_cmpstr(described, ==, expected);                                                  \
     } while (0)
 
@@ -153,17 +165,22 @@ static void test_limits_cost_contexts_but_no_counts(void)
     run_slot(&runner, 0, CALLS, place_at('b', 0));
     call_and_return(&runner, 0, 'c'); /* too deep */
     run_slot(&runner, 1, RETURNS, place_at('a', 1));
-    budget.limits[RESOURCE_PROFILE_BYTES] = 1;
+    assert_graph(&runner.graph, "a=1/2 a0b=1/4 ?c=1/2");
+    g_assert_cmpuint(runner.graph.refusals, ==, 1);
     call_and_return(&runner, 1, 'c');
-    call_and_return(&runner, 0, 'b'); /* this context is there already */
-    budget.limits[RESOURCE_PROFILE_BYTES] = UINT64_MAX;
-    assert_graph(&runner.graph, "a=1/6 a0b=2/6 ?c=2/4");
-    g_assert_cmpuint(runner.graph.refusals, ==, 2);
+    call_and_return(&runner, 0, 'b');
+
+    g_autoptr(GPtrArray) held = g_ptr_array_new();
+    g_ptr_array_add(held, &runner.node);
+    stack_list_contexts(&runner.stack, held);
+    graph_merge_cold(&runner.graph, held);
+    assert_graph(&runner.graph, "a=1/6 a.*=0/0 a.*.b=2/6 *=0/0 *.c=1/2 a.*.c=1/2");
+    g_assert_cmpuint(runner.graph.refusals, >, 1);
     runner_clear(&runner);
 }
 
 /* The node of one and the same code, with this many calls on top of the base. */
-static struct node *node_on(struct graph *graph, enum frame_kind base, unsigned calls)
+static uint32_t node_on(struct graph *graph, enum frame_kind base, unsigned calls)
 {
     static const struct place place = {.ip = 0x1000};
     struct stack stack;
@@ -171,51 +188,58 @@ static struct node *node_on(struct graph *graph, enum frame_kind base, unsigned 
     frames_restart(&stack, base);
     for (unsigned i = 0; i < calls; i++)
         frames_push(&stack, (struct stack_frame){.resume = place});
-    struct node *node = paths_follow(graph, &stack, &(struct arrival){.target = &place}).node;
+    uint32_t node = paths_follow(graph, &stack, &(struct arrival){.target = &place}).node;
     stack_clear(&stack);
     return node;
+}
+
+static bool is_unrooted(const struct graph *graph, uint32_t node)
+{
+    return graph->tree.nodes[node].parent == ROOT_NODE &&
+           tree_label_of(&graph->tree, node)->key.entry == ENTRY_UNSEEN;
 }
 
 static void test_roots_are_kept_apart(void)
 {
     struct graph graph;
-    graph_init(&graph, &budget, 2);
-    g_assert_false(node_is_unrooted(node_on(&graph, FRAME_ROOT, 0)));
-    g_assert_true(node_is_unrooted(node_on(&graph, FRAME_HOLE, 0)));
-    g_assert_true(node_is_unrooted(node_on(&graph, FRAME_CHOICE, 0)));
-    g_assert_false(node_is_unrooted(node_on(&graph, FRAME_HOLE, 1))); /* its parent is */
-    g_assert_true(node_is_unrooted(node_on(&graph, FRAME_ROOT, 2)));  /* past the limit */
+    graph_init(&graph, shared_links(), 2);
+    g_assert_false(is_unrooted(&graph, node_on(&graph, FRAME_ROOT, 0)));
+    g_assert_true(is_unrooted(&graph, node_on(&graph, FRAME_HOLE, 0)));
+    g_assert_true(is_unrooted(&graph, node_on(&graph, FRAME_CHOICE, 0)));
+    g_assert_false(is_unrooted(&graph, node_on(&graph, FRAME_HOLE, 1))); /* its parent is */
+    g_assert_true(is_unrooted(&graph, node_on(&graph, FRAME_ROOT, 2)));  /* past the limit */
     graph_clear(&graph);
 }
 
 static void test_freezing_keeps_them_apart(void)
 {
     struct graph graph;
-    graph_init(&graph, &budget, 8);
-    node_on(&graph, FRAME_ROOT, 0)->calls = 1;
-    node_on(&graph, FRAME_HOLE, 0)->calls = 2;
+    graph_init(&graph, shared_links(), 8);
+    counts_of(&graph.counts, node_on(&graph, FRAME_ROOT, 0))->calls = 1;
+    counts_of(&graph.counts, node_on(&graph, FRAME_HOLE, 0))->calls = 2;
     struct frozen *frozen = frozen_new(&graph);
-    graph_clear(&graph);
-    graph_init(&graph, &budget, 8);
-    frozen_add_to(frozen, &graph, false);
-    g_assert_cmpuint(node_on(&graph, FRAME_ROOT, 0)->calls, ==, 1);
-    g_assert_cmpuint(node_on(&graph, FRAME_HOLE, 0)->calls, ==, 2);
+    graph_keep_only_tallies(&graph);
+    g_free(frozen_add_to(frozen, &graph));
+    g_assert_cmpuint(graph.tree.end, ==, ROOT_NODE + 3);
+    for (uint32_t node = ROOT_NODE + 1; node < graph.tree.end; node++)
+        g_assert_cmpuint(counts_read(&graph.counts, node).calls, ==, 1 + is_unrooted(&graph, node));
     frozen_free(frozen);
     graph_clear(&graph);
 }
 
-static void test_cells_are_found_again_as_their_tables_grow(void)
+static void test_nodes_are_found_again_as_their_table_grows(void)
 {
     struct graph graph;
-    graph_init(&graph, &budget, 8);
-    struct node *nodes[] = {node_on(&graph, FRAME_ROOT, 0), node_on(&graph, FRAME_HOLE, 0)};
+    graph_init(&graph, shared_links(), 8);
+    uint32_t parents[] = {node_on(&graph, FRAME_ROOT, 0), node_on(&graph, FRAME_HOLE, 0)};
+    uint32_t first = graph.tree.end;
     for (uint64_t round = 0; round < 2; round++) {
-        for (size_t i = 0; i < G_N_ELEMENTS(nodes); i++) {
-            for (flow_word word = 8; word <= 8 * 2000; word += 8)
-                g_assert_cmpuint(graph_cell(&graph, nodes[i], word)->counts[0]++, ==, round);
+        for (uint32_t i = 0; i < 4000; i++) {
+            struct label_key key = {.site = i / 2};
+            struct child child = {parents[i % 2], NO_CODE, labels_intern(graph.tree.labels, &key)};
+            g_assert_cmpuint(tree_find_or_add(&graph.tree, child, NO_CONTEXT), ==, first + i);
         }
     }
-    g_assert_cmpuint(graph.cells.count, ==, 4000);
     graph_clear(&graph);
 }
 
@@ -226,7 +250,7 @@ struct model_counts {
 };
 
 /* The model keeps a context's path as text, and its counts in a list by that text. */
-static struct model_counts *counts_of(GArray *model, const GString *path)
+static struct model_counts *model_counts_of(GArray *model, const GString *path)
 {
     guint i = 0;
     while (i < model->len &&
@@ -263,9 +287,9 @@ static GArray *run_randomly(struct runner *runner, GRand *random)
     g_autoptr(GString) path = g_string_new("a");
     struct place callers[MAX_CALLS];
     size_t depth = 0;
-    counts_of(model, path)->calls = 1;
+    model_counts_of(model, path)->calls = 1;
     for (int step = 0; step < 400; step++) {
-        counts_of(model, path)->instructions += SLOT_INSTRUCTIONS;
+        model_counts_of(model, path)->instructions += SLOT_INSTRUCTIONS;
         if (depth == MAX_CALLS || (depth > 0 && g_rand_boolean(random))) {
             run_slot(runner, SLOTS - 1, RETURNS, callers[--depth]);
             g_string_truncate(path, path->len - 2);
@@ -277,21 +301,20 @@ static GArray *run_randomly(struct runner *runner, GRand *random)
         run_slot(runner, slot, CALLS, place_at(callee, 0));
         bool is_recursive = strchr(path->str, callee);
         g_string_append_printf(path, "%c%c", is_recursive ? '.' : '0' + slot, callee);
-        counts_of(model, path)->calls++;
+        model_counts_of(model, path)->calls++;
     }
     return model;
 }
 
-static void assert_same_copies(const struct graph *graph, const struct frozen *frozen)
+/* Frees both. */
+static void assert_same_copies(struct thread_profile *a, struct thread_profile *b)
 {
-    struct profile_parts parts = {.blocks = true};
-    struct thread_profile *a = graph_copy_profile(graph, NULL, parts);
-    struct thread_profile *b = frozen_copy_profile(frozen, parts);
-    g_assert_cmpuint(a->block_count, ==, b->block_count);
-    for (uint32_t i = 0; i < a->block_count; i++) {
-        g_assert_true(a->blocks[i].block == b->blocks[i].block &&
-                      a->blocks[i].node == b->blocks[i].node);
-        g_assert_cmpuint(a->blocks[i].count, ==, b->blocks[i].count);
+    g_assert_cmpuint(link_log_length(&a->links), >, 0);
+    g_assert_cmpuint(link_log_length(&a->links), ==, link_log_length(&b->links));
+    for (size_t i = 0; i < link_log_length(&a->links); i++) {
+        struct link_count left = link_log_at(&a->links, i);
+        struct link_count right = link_log_at(&b->links, i);
+        g_assert_cmpmem(&left, sizeof left, &right, sizeof right);
     }
     g_autofree char *of_graph = describe(a);
     g_autofree char *of_frozen = describe(b);
@@ -308,13 +331,17 @@ static void test_random_programs(void)
         g_autofree char *once = describe_model(model, 1);
         assert_graph(&runner.graph, once);
 
+        struct profile_source source = {&runner.graph, NULL};
+        struct thread_profile *before = thread_profile_new(source, NULL, true);
         struct frozen *frozen = frozen_new(&runner.graph);
-        assert_same_copies(&runner.graph, frozen);
+        graph_keep_only_tallies(&runner.graph);
+        source.frozen = frozen;
+        assert_same_copies(before, thread_profile_new(source, NULL, true));
         struct graph sum;
-        graph_init(&sum, &budget, 64);
-        frozen_add_to(frozen, &sum, true);
+        graph_init(&sum, shared_links(), 64);
+        g_free(frozen_add_to(frozen, &sum));
         assert_graph(&sum, once);
-        frozen_add_to(frozen, &sum, true);
+        g_free(frozen_add_to(frozen, &sum));
         g_autofree char *twice = describe_model(model, 2);
         assert_graph(&sum, twice);
 
@@ -336,7 +363,7 @@ int main(int argc, char **argv)
     g_test_add_func("/graph/limits", test_limits_cost_contexts_but_no_counts);
     g_test_add_func("/graph/roots", test_roots_are_kept_apart);
     g_test_add_func("/graph/frozen-roots", test_freezing_keeps_them_apart);
-    g_test_add_func("/graph/tables", test_cells_are_found_again_as_their_tables_grow);
+    g_test_add_func("/graph/tables", test_nodes_are_found_again_as_their_table_grows);
     g_test_add_func("/graph/random", test_random_programs);
     return g_test_run();
 }

@@ -1,6 +1,7 @@
 /* Replays flow that is made by hand, into a sink that collects the records as text. */
 #include "daemon/replay/replayer.h"
 #include "tests/unit/made_up_program.h"
+#include "tests/unit/replay_switch.h"
 
 enum {
     START_TIME = 1000
@@ -69,19 +70,22 @@ static struct collector collector_of(const struct sink_request *request, GString
 /* One execution of the blocks, all taken, in which an instruction takes a nanosecond. */
 static struct flow *flow_of(const struct block *const *blocks, size_t count)
 {
-    uint64_t instructions = count * SLOT_INSTRUCTIONS;
-    struct flow_event events[] = {
-        {FLOW_TIME, .time = {START_TIME, (int64_t)instructions, instructions, true}},
-        {FLOW_CODE, .code = program_code},
+    uint32_t instructions = (uint32_t)count * SLOT_INSTRUCTIONS;
+    struct flow_stamp stamps[] = {
+        {START_TIME, 0, 0},
+        {START_TIME + instructions, instructions, (uint32_t)count + 1},
+        {START_TIME + instructions, instructions, FLOW_CLOSING_STAMP},
     };
+    struct flow_event event = {FLOW_CODE, .code = program_code};
     struct flow *flow = flow_new();
-    flow->events = g_memdup2(events, sizeof events);
-    flow->event_count = G_N_ELEMENTS(events);
-    flow->words = g_new(flow_word, G_N_ELEMENTS(events) + count);
-    for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
-        flow->words[flow->word_count++] = i << 2 | FLOW_EVENT;
+    flow->stamps = g_memdup2(stamps, sizeof stamps);
+    flow->stamp_count = G_N_ELEMENTS(stamps);
+    flow->events = g_memdup2(&event, sizeof event);
+    flow->event_count = 1;
+    flow->words = g_new(flow_word, 1 + count);
+    flow->words[flow->word_count++] = flow_word_of_event(0);
     for (size_t i = 0; i < count; i++)
-        flow->words[flow->word_count++] = flow_word_of(blocks[i], FLOW_TAKEN);
+        flow->words[flow->word_count++] = flow_word_of_block(blocks[i], true);
     return flow;
 }
 
@@ -117,7 +121,9 @@ static struct step execution_step(const struct flow *flow)
         .begins_trace = true,
         .flow = flow,
         .slice = {.view = {&thread, &comm},
-                  .execution = {.end = (uint32_t)flow->word_count, .start = place_at('a', 0)}},
+                  .execution = {.end = (uint32_t)flow->word_count,
+                                .is_measured = true,
+                                .start = place_at('a', 0)}},
     };
 }
 
@@ -144,8 +150,10 @@ static void assert_records(const char *letters, struct sink_request request, con
         collector.pauses_after_each = pauses;
         struct sink *sink = &collector.sink;
         struct replay_consumers consumers = only(&sink);
-        struct replayer *replayer = replayer_new(&thread, &budget, 64);
-        g_assert_cmpint(take_step(replayer, &consumers, execution_step(flow)) > 0, ==, pauses);
+        struct replayer *replayer = replayer_new(&thread, shared_links(), 64);
+        bool has_paused = take_step(replayer, &consumers, execution_step(flow)) > 0;
+        /* Call records are made many at a time, so this flow is too short for a pause. */
+        g_assert_true(has_paused == pauses || (pauses && request.calls));
         take_step(replayer, &consumers, loss_step());
         g_assert_cmpstr(text->str, ==, expected);
         replayer_free(replayer);
@@ -205,9 +213,9 @@ static void test_drops_are_reported_even_after_a_merge(void)
     sink->is_dropping = true;
     sink->drop_reason = GAP_SLOW_SUBSCRIBER;
     struct flow *flow = small_flow();
-    struct replayer *merged = replayer_new(&thread, &budget, 64);
+    struct replayer *merged = replayer_new(&thread, shared_links(), 64);
     for (int i = 0; i < 2; i++) {
-        struct replayer *replayer = replayer_new(&thread, &budget, 64);
+        struct replayer *replayer = replayer_new(&thread, shared_links(), 64);
         take_step(replayer, &consumers, execution_step(flow));
         replayer_merge(merged, replayer, &comm);
         replayer_free(replayer);
@@ -224,10 +232,9 @@ static void test_drops_are_reported_even_after_a_merge(void)
     g_assert_false(totals.has_unreported_drops);
     g_assert_cmpuint(totals.slow_subscriber_gaps, ==, 1);
     g_assert_cmpuint(totals.instructions, ==, 24);
-    struct thread_profile *profile =
-        replayer_copy_profile(merged, NO_OBSERVER, (struct profile_parts){0});
-    g_assert_cmpuint(profile->node_count, ==, 5);
-    g_assert_cmpuint(profile->nodes[1].instructions, ==, 8);
+    struct thread_profile *profile = replayer_copy_profile(merged, NO_OBSERVER, false);
+    g_assert_cmpuint(profile->end, ==, ROOT_NODE + 5);
+    g_assert_cmpuint(profile->nodes[ROOT_NODE + 1].counts.instructions, ==, 8);
 
     thread_profile_free(profile);
     replayer_free(merged);
@@ -254,7 +261,7 @@ static void test_copies_outlive_their_replayer(void)
         &(struct observer_request){.id = 2, .stacks_at = NO_TIME, .filter = &span},
     };
     struct flow *flow = small_flow();
-    struct replayer *replayer = replayer_new(&thread, &budget, 64);
+    struct replayer *replayer = replayer_new(&thread, shared_links(), 64);
     take_step(replayer, &(struct replay_consumers){.observers = observers, .observer_count = 2},
               execution_step(flow));
     bool is_latest = false;
@@ -262,22 +269,19 @@ static void test_copies_outlive_their_replayer(void)
     g_assert_true(is_latest);
     struct saved_stack earlier = replayer_copy_stack(replayer, 1, &is_latest);
     g_assert_false(is_latest);
-    struct thread_profile *profile = replayer_copy_profile(replayer, 2, (struct profile_parts){0});
-    g_assert_null(replayer_copy_profile(replayer, 3, (struct profile_parts){0}));
+    struct thread_profile *profile = replayer_copy_profile(replayer, 2, false);
+    g_assert_null(replayer_copy_profile(replayer, 3, false));
     replayer_free(replayer);
     flow_free(flow);
 
     assert_stack(&latest, "c0 a2");
     assert_stack(&earlier, "c0 b1 a1");
-    thread_profile_select(profile, &(struct filter){0});
     g_autoptr(GString) text = g_string_new(NULL);
-    for (uint32_t i = 1; i < profile->node_count; i++) {
-        if (profile->nodes[i].is_shown)
-            g_string_append_printf(text, "%c=%d ", function_at(profile->nodes[i].function->offset),
-                                   (int)profile->nodes[i].instructions);
-    }
+    for (uint32_t i = ROOT_NODE + 1; i < profile->end; i++)
+        g_string_append_printf(text, "%c=%d ", function_of_label(profile->nodes[i].label),
+                               (int)profile->nodes[i].counts.instructions);
     g_assert_cmpstr(text->str, ==, "a=0 b=4 c=2 ");
-    g_assert_null(profile->blocks); /* they were not asked for */
+    g_assert_cmpuint(link_log_length(&profile->links), ==, 0); /* they were not asked for */
     thread_profile_free(profile);
 }
 
@@ -303,27 +307,26 @@ static struct flow *random_flow(GRand *random)
     return flow_of(blocks, G_N_ELEMENTS(blocks));
 }
 
-/* The records, and then the counts of each context. An observer keeps replay off the fast path. */
-static char *replay_all(const struct flow *flow, const char *letters, bool has_observer)
+/* The records, and then the counts of each context. */
+static char *replay_all(const struct flow *flow, const char *letters, bool is_fast)
 {
     GString *text = g_string_new(NULL);
     struct sink_request request = {0};
     g_assert_true(itrace_parse(letters, &request.itrace, NULL));
     struct collector collector = collector_of(&request, text);
     struct sink *sink = &collector.sink;
-    const struct observer_request *observer =
-        &(struct observer_request){.id = 1, .stacks_at = INT64_MAX};
-    struct replayer *replayer = replayer_new(&thread, &budget, 64);
-    take_step(replayer, &(struct replay_consumers){&sink, 1, &observer, has_observer},
-              execution_step(flow));
-    struct thread_profile *profile =
-        replayer_copy_profile(replayer, NO_OBSERVER, (struct profile_parts){0});
-    for (const struct counted_node *node = profile->nodes;
-         node < profile->nodes + profile->node_count; node++)
-        g_string_append_printf(text, "%u %d %d\n", node->parent, (int)node->calls,
-                               (int)node->instructions);
+    struct replayer *replayer = replayer_new(&thread, shared_links(), 64);
+    fast_path_is_on = is_fast;
+    take_step(replayer, &(struct replay_consumers){&sink, 1, NULL, 0}, execution_step(flow));
+    fast_path_is_on = true;
+    struct thread_profile *profile = replayer_copy_profile(replayer, NO_OBSERVER, false);
+    for (const struct counted_node *node = profile->nodes; node < profile->nodes + profile->end;
+         node++)
+        g_string_append_printf(text, "%u %d %d\n", node->parent, (int)node->counts.calls,
+                               (int)node->counts.instructions);
     thread_profile_free(profile);
     replayer_free(replayer);
+    assert_budget_is_returned();
     return g_string_free(text, false);
 }
 
@@ -333,11 +336,32 @@ static void test_fast_path_agrees_with_the_slow_one(void)
     for (guint32 seed = 0; seed < 30; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         struct flow *flow = random_flow(random);
-        g_autofree char *fast = replay_all(flow, letters[seed % G_N_ELEMENTS(letters)], false);
-        g_autofree char *slow = replay_all(flow, letters[seed % G_N_ELEMENTS(letters)], true);
+        g_autofree char *fast = replay_all(flow, letters[seed % G_N_ELEMENTS(letters)], true);
+        g_autofree char *slow = replay_all(flow, letters[seed % G_N_ELEMENTS(letters)], false);
         g_assert_cmpstr(fast, ==, slow);
         flow_free(flow);
     }
+    g_assert_cmpuint(fast_words_taken, >, 50000);
+}
+
+static void test_call_records_pause_in_a_long_flow(void)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    struct flow *flow = random_flow(random);
+    struct sink_request request = {.calls = true};
+    g_autoptr(GString) straight = g_string_new(NULL);
+    g_autoptr(GString) paused = g_string_new(NULL);
+    for (int pauses = 0; pauses <= 1; pauses++) {
+        struct collector collector = collector_of(&request, pauses ? paused : straight);
+        collector.pauses_after_each = pauses;
+        struct sink *sink = &collector.sink;
+        struct replay_consumers consumers = only(&sink);
+        struct replayer *replayer = replayer_new(&thread, shared_links(), 64);
+        g_assert_cmpint(take_step(replayer, &consumers, execution_step(flow)) > 0, ==, pauses);
+        replayer_free(replayer);
+    }
+    g_assert_cmpstr(paused->str, ==, straight->str);
+    flow_free(flow);
 }
 
 int main(int argc, char **argv)
@@ -347,6 +371,7 @@ int main(int argc, char **argv)
     g_test_add_func("/replayer/branches", test_branches);
     g_test_add_func("/replayer/instructions", test_instructions);
     g_test_add_func("/replayer/calls", test_calls);
+    g_test_add_func("/replayer/call-pauses", test_call_records_pause_in_a_long_flow);
     g_test_add_func("/replayer/filter", test_filter);
     g_test_add_func("/replayer/drops", test_drops_are_reported_even_after_a_merge);
     g_test_add_func("/replayer/copies", test_copies_outlive_their_replayer);

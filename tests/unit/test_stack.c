@@ -225,14 +225,15 @@ static void call_quickly(char function, int slot, char callee)
         call(function, slot, callee);
     else
         stack.top =
-            stack_push_call(stack.top, &program_code, block_at(function, slot, CALLS), NULL);
+            stack_push_call(stack.top, &program_code, block_at(function, slot, CALLS), NO_CONTEXT);
 }
 
 static void return_quickly(char function, struct place target)
 {
-    struct stack_frame *top = stack_try_return(stack.top, target.ip, NULL);
-    if (top)
-        stack.top = top;
+    const struct stack_frame *top = stack.top;
+    uint32_t tag = stack_return_tag(target.ip, target.mode);
+    if (top->kind == FRAME_CALL && stack_return_tag(top->resume.ip, top->resume.mode) == tag)
+        (--stack.top)->returned |= stack_bit_of_tag(tag);
     else
         branch(function, 0, RETURNS, target);
 }
