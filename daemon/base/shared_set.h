@@ -45,6 +45,13 @@ static inline size_t shared_set_first_slot(uint64_t hash)
     return (size_t)(hash >> 34);
 }
 
+/* Where a search for the hash begins. */
+static inline _Atomic(void *) *shared_set_slot(const struct shared_set *set, uint64_t hash)
+{
+    struct shared_slots *slots = atomic_load_explicit(&set->slots, memory_order_acquire);
+    return &slots->items[shared_set_first_slot(hash) & slots->mask];
+}
+
 /* The item that matches the key, or NULL. It is inline, so that `matches` is too. */
 static inline __attribute__((always_inline)) void *
 shared_set_find(const struct shared_set *set, uint64_t hash,

@@ -110,6 +110,15 @@ static size_t run_size(unsigned blocks)
     return sizeof(struct run) + blocks * sizeof(struct block *);
 }
 
+static enum run_exit exit_of(const struct block *last)
+{
+    if (last->kind == BLOCK_CALL)
+        return last->indirect || last->target != last->size ? RUN_CALLS : RUN_GOES_ON;
+    if (last->kind == BLOCK_RETURN)
+        return last->switches_stack ? RUN_LEAVES_STACK : RUN_RETURNS;
+    return last->kind == BLOCK_EXCEPTION_RETURN ? RUN_LEAVES_STACK : RUN_GOES_ON;
+}
+
 static void make_run(struct run *run, struct run_path path)
 {
     *run = (struct run){.taken = (uint16_t)path.taken, .count = (uint8_t)path.count};
@@ -118,6 +127,9 @@ static void make_run(struct run *run, struct run_path path)
         run->blocks[i] = path.blocks[i];
         run->ends[i] = (uint8_t)(instructions += path.blocks[i]->instructions);
     }
+    run->start = (uint32_t)path.blocks[0]->offset;
+    run->end = (uint32_t)(run_last_block(run)->offset + run_last_block(run)->size);
+    run->exit = (uint8_t)exit_of(run_last_block(run));
     run->branches = (uint8_t)__builtin_popcount(path.taken);
     run->reported = (uint8_t)(run->count - (run_last_block(run)->kind == BLOCK_PLAIN));
     WITH_MUTEX(&numbers_lock);

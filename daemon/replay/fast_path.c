@@ -48,43 +48,55 @@ static bool is_in_function(const struct tree *tree, uint32_t node, const struct 
     return tree->nodes[node].function == link->function && tree->nodes[node].code == code->index;
 }
 
-static uint32_t return_tag_of(const struct link *link, const struct tree_code *code)
-{
-    return stack_return_tag(link->return_offset + code->linked.code.bias, link->return_mode);
-}
-
-/* Completes a cell that has its first two fields. Returns false if the step is not a plain one. */
-static inline bool fill_cell(const struct loop *loop, struct cell *cell,
-                             const struct tree_code *code)
+/* Where the link leads from the node. That is NO_CONTEXT if the step is not a plain one. */
+static inline struct cell_step find_step(const struct loop *loop, uint32_t from,
+                                         const struct link *link, const struct tree_code *code,
+                                         uint32_t return_tag)
 {
     struct graph *graph = &loop->follow->graph;
-    const struct tree_code *last_code = loop->follow->last_code;
-    const struct link *link =
-        links_between(graph->links, cell->words, &last_code->linked, &code->linked);
-    if (G_UNLIKELY(!link || graph->tree.nodes[cell->from].code == NO_CODE))
-        return false;
-    struct child child = {cell->from, code->index, link->label};
-    cell->step = (struct cell_step){cell->from, link->number};
+    struct child child = {from, code->index, link->label};
     if (link->effect == EFFECT_RETURN) {
         struct quick_frame call = top_call(loop);
-        cell->return_tag = return_tag_of(link, code);
-        cell->step.to = call.context;
-        cell->step.details |= (uint32_t)-1 << CELL_DEPTH_SHIFT;
-        return call.return_tag == cell->return_tag &&
-               is_in_function(&graph->tree, call.context, link, code);
+        bool fits =
+            call.return_tag == return_tag && is_in_function(&graph->tree, call.context, link, code);
+        return (struct cell_step){fits ? call.context : NO_CONTEXT,
+                                  link->number | (uint32_t)-1 << CELL_DEPTH_SHIFT};
     }
-    if (link->effect == EFFECT_CALL && loop->top < loop->last) {
-        cell->return_tag = return_tag_of(link, last_code);
-        cell->step.to = paths_call(graph, child);
-        cell->step.details |= 1U << CELL_DEPTH_SHIFT | CELL_ENTERS;
-        return true;
-    }
-    if (link->effect == EFFECT_NONE && link->label) {
-        struct path path = paths_jump_out(graph, child);
-        cell->step.to = path.node;
-        cell->step.details |= CELL_LEAVES | (path.is_entered ? CELL_ENTERS : 0);
-    }
-    return link->effect == EFFECT_NONE;
+    if (link->effect == EFFECT_CALL && loop->top < loop->last)
+        return (struct cell_step){paths_call(graph, child),
+                                  link->number | 1U << CELL_DEPTH_SHIFT | CELL_ENTERS};
+    if (link->effect != EFFECT_NONE)
+        return (struct cell_step){NO_CONTEXT, 0};
+    if (!link->label)
+        return (struct cell_step){from, link->number};
+    struct path path = paths_jump_out(graph, child);
+    return (struct cell_step){path.node,
+                              link->number | CELL_LEAVES | (path.is_entered ? CELL_ENTERS : 0)};
+}
+
+/* Returns false, and leaves the cell as it was, if the step is not a plain one. */
+static inline bool fill_cell(const struct loop *loop, struct cell *cell, flow_word words,
+                             const struct tree_code *code)
+{
+    struct follow_state *follow = loop->follow;
+    struct graph *graph = &follow->graph;
+    const struct link *link =
+        links_between(graph->links, words, &follow->last_code->linked, &code->linked);
+    if (G_UNLIKELY(!link || graph->tree.nodes[follow->node].code == NO_CODE))
+        return false;
+    const struct tree_code *returns_to = link->effect == EFFECT_CALL ? follow->last_code : code;
+    uint32_t return_tag = stack_tag_of(link->return_offset + returns_to->linked.code.bias,
+                                       link->ignored_bits);
+    struct cell_step step = find_step(loop, follow->node, link, code, return_tag);
+    if (G_UNLIKELY(step.to == NO_CONTEXT))
+        return false;
+    graph->cache.fills++;
+    graph_empty_cell(graph, cell);
+    cell->words = words;
+    cell->from = follow->node;
+    cell->return_tag = return_tag;
+    cell->step = step;
+    return true;
 }
 
 static inline bool is_usable(const struct loop *loop, const struct cell *cell,
@@ -98,11 +110,21 @@ static inline bool is_usable(const struct loop *loop, const struct cell *cell,
     return call.return_tag == cell->return_tag && call.context == cell->step.to;
 }
 
+/* Misses come in long rows, when a thread meets new code. */
+static inline void prefetch_links(const struct loop *loop, uint32_t index)
+{
+    const flow_word *words = loop->input->words + index;
+    if (index + 4 >= loop->input->count)
+        return;
+    links_prefetch_slot(loop->follow->graph.links, link_words(words[3], words[4]));
+    links_prefetch_link(loop->follow->graph.links, link_words(words[1], words[2]));
+}
+
 /*
  * Makes a cell and the frames ready for the next run, and passes any change of code before it.
  * Returns NULL if the loop must stop instead.
  */
-static inline struct cell *prepare(struct loop *loop)
+static inline __attribute__((always_inline)) struct cell *prepare(struct loop *loop)
 {
     struct follow_state *follow = loop->follow;
     const struct fast_words *input = loop->input;
@@ -122,12 +144,9 @@ static inline struct cell *prepare(struct loop *loop)
                       (code != follow->last_code ? LINK_CHANGES_CODE : 0);
     struct cell *cell = &graph->cache.cells[cell_cache_index(from, words, graph->cache.mask)];
     if (cell->words != words || cell->from != from || !is_usable(loop, cell, code)) {
-        struct cell filled = {words, from, 0, {0}, 0};
-        if (!fill_cell(loop, &filled, code))
+        prefetch_links(loop, index);
+        if (!fill_cell(loop, cell, words, code))
             return NULL;
-        graph->cache.used += cell->from == NO_CONTEXT;
-        graph_empty_cell(graph, cell);
-        *cell = filled;
     }
     cell->counts += event_time;
     if (G_UNLIKELY(loop->top == loop->frames) && cell_depth_change(cell->step) < 0) {

@@ -11,11 +11,7 @@
 enum {
     BATCH_MAX_BYTES = 2048, /* of trace */
     BATCH_MAX_DECISIONS = 24 * BATCH_MAX_BYTES,
-};
-
-enum {
-    BATCH_SLACK = 64,          /* a front end may write this many entries past the end of a list */
-    BATCH_EARLIER_TARGETS = 4, /* it may also keep this many before the first target */
+    BATCH_SLACK = 64, /* a front end may write this many entries past the end of a list */
 };
 
 /* Where the items of one kind are in a batch. */
@@ -44,9 +40,8 @@ struct batch {
 
     /* If the two modes differ, bit 0 of a target is no part of its address, and picks its mode. */
     enum instruction_set modes[2];
-    uint64_t target_mask; /* the other bits of a target are to be ignored */
     struct batch_list targets;
-    uint64_t target_memory[BATCH_EARLIER_TARGETS + BATCH_MAX_BYTES + BATCH_SLACK];
+    uint64_t target_values[BATCH_MAX_BYTES + BATCH_SLACK];
 
     struct batch_list timestamps;
     uint64_t counters[BATCH_MAX_BYTES + BATCH_SLACK];
@@ -55,7 +50,7 @@ struct batch {
 
 static inline uint64_t batch_target(const struct batch *batch, size_t index)
 {
-    return batch->target_memory[BATCH_EARLIER_TARGETS + index] & batch->target_mask;
+    return batch->target_values[index];
 }
 
 static inline struct code_address batch_address_of(const struct batch *batch, uint64_t target)

@@ -26,7 +26,7 @@ static void scan_code(struct block_scan *scan, const struct mapped_range *range,
 {
     const struct arch *arch = arch_of(scan->mode);
     const uint8_t *code = range->segment->bytes + (scan->offset - range->segment->offset);
-    const struct function *function = image_function_at(range->image, scan->offset);
+    const struct function *function = scan->function = image_function_at(range->image, scan->offset);
     struct instruction next;
     while (scan->count < BLOCK_MAX_INSTRUCTIONS &&
            is_in(function, range, scan->offset + scan->size) &&
@@ -76,7 +76,7 @@ const struct block *block_scanner_add(const struct mapped_range *range,
     if (scan->is_patched) /* these traits came from the image's instruction, which did not run */
         block->may_be_return = block->is_plain_return = false;
     block->symbol = image_symbol_at(range->image, scan->offset);
-    block->function = image_function_at(range->image, scan->offset);
+    block->function = scan->function ?: image_function_at(range->image, scan->offset);
     return block_cache_add(&range->image->blocks, block, scan->starts, range->budget);
 }
 

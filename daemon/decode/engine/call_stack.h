@@ -13,7 +13,7 @@ enum {
 };
 
 struct call_stack {
-    uint64_t returns[CALL_STACK_SIZE];
+    uint64_t returns[CALL_STACK_SIZE + 1]; /* the last is spare */
     unsigned top;
     unsigned depth;
 };

@@ -1,22 +1,29 @@
 #include "daemon/decode/engine/kernel_check.h"
 
+#include "daemon/base/hot_loop.h"
+
 void kernel_check_image(struct kernel_check *check, const struct image *image)
 {
     check->has_met_kernel |= image->sites.list != NULL;
     check->is_in_doubt |= image->sites.is_unpatched || image->sites.lacks_expectation;
 }
 
-/*
- * Checks a return's target. It compares offsets, as a word does not say where its block is mapped.
- */
+/* A word does not say where its run is mapped, so offsets stand for addresses. This is never 0. */
+static inline uint64_t mark_of(uint64_t offset)
+{
+    return (uint32_t)offset | UINT64_C(1) << 32;
+}
+
+/* Checks a return's target. */
 static void arrive(struct kernel_check *check, uint64_t offset, const struct symbol *symbol,
                    bool after_call)
 {
-    const struct block *from = g_steal_pointer(&check->returning);
+    const struct block *from = run_last_block(g_steal_pointer(&check->returning));
     uint64_t expected = call_stack_return(&check->calls);
-    if (from->switches_stack || (expected != offset && !after_call))
+    bool is_expected = expected == mark_of(offset);
+    if (from->switches_stack || (!is_expected && !after_call))
         check->calls.depth = 0;
-    else if (expected == CALL_UNKNOWN ? symbol && symbol == from->symbol : expected != offset)
+    else if (expected == CALL_UNKNOWN ? symbol && symbol == from->symbol : !is_expected)
         check->is_in_doubt = true;
 }
 
@@ -27,20 +34,50 @@ static void take_exception(struct kernel_check *check, const struct place *resum
     call_stack_push(&check->calls, CALL_UNKNOWN);
 }
 
-/* Only a run's last block can call or return. */
 static void take_run(struct kernel_check *check, const struct run *run)
 {
     if (check->returning)
         arrive(check, run->blocks[0]->offset, run->blocks[0]->symbol, run->blocks[0]->after_call);
-    const struct block *block = run_last_block(run);
-    if (block->kind == BLOCK_CALL && block->target == block->size && !block->indirect)
-        return; /* it only reads the program counter */
-    if (block->kind == BLOCK_CALL)
-        call_stack_push(&check->calls, block->offset + block->size);
-    else if (block->kind == BLOCK_RETURN)
-        check->returning = block;
-    else if (block->kind == BLOCK_EXCEPTION_RETURN)
+    if (run->exit == RUN_CALLS)
+        call_stack_push(&check->calls, mark_of(run->end));
+    else if (run_last_block(run)->kind == BLOCK_RETURN)
+        check->returning = run;
+    else if (run->exit == RUN_LEAVES_STACK)
         call_stack_leave_exception(&check->calls);
+}
+
+/*
+ * The same for as long as calls and returns pair up. It returns the next word. It has no branch that
+ * depends on a run, since the processor would have to wait for each run to learn if it guessed right.
+ */
+static HOT_LOOP const flow_word *take_plain_runs(struct kernel_check *check, const flow_word *word,
+                                                 const flow_word *end)
+{
+    const struct run *last = check->returning;
+    if (last && last->exit != RUN_RETURNS)
+        return word;
+    uint64_t *returns = check->calls.returns;
+    unsigned top = check->calls.top;
+    unsigned depth = check->calls.depth;
+    unsigned pops = last != NULL;
+    for (; word < end && !flow_word_is_event(*word); word++) {
+        const struct run *run = flow_run(*word);
+        unsigned misfits = (returns[top % CALL_STACK_SIZE] != mark_of(run->start)) | (depth == 0);
+        if (G_UNLIKELY((misfits & pops) | (run->exit & RUN_LEAVES_STACK)))
+            break;
+        unsigned pushes = run->exit & RUN_CALLS;
+        top = top - pops + pushes;
+        depth = MIN(depth - pops + pushes, CALL_STACK_SIZE);
+        /* The slot past the stack takes what is not pushed. */
+        returns[(top % CALL_STACK_SIZE & -pushes) | (CALL_STACK_SIZE & (pushes - 1))] =
+            mark_of(run->end);
+        pops = run->exit / RUN_RETURNS;
+        last = run;
+    }
+    check->calls.top = top;
+    check->calls.depth = depth;
+    check->returning = pops ? last : NULL;
+    return word;
 }
 
 static void forget_calls(struct kernel_check *check)
@@ -58,7 +95,9 @@ void kernel_check_words(struct kernel_check *check, const struct flow *flow, siz
         forget_calls(check);
         return;
     }
-    for (const flow_word *word = flow->words + first; word < flow->words + end; word++) {
+    const flow_word *last = flow->words + end;
+    for (const flow_word *word = flow->words + first;
+         (word = take_plain_runs(check, word, last)) < last; word++) {
         if (!flow_word_is_event(*word))
             take_run(check, flow_run(*word));
         else if (flow_event_of(flow, *word)->type == FLOW_EXCEPTION)

@@ -16,7 +16,7 @@ struct kernel_check {
     /* The rest is private. */
     size_t checked_words;
     struct call_stack calls;
-    const struct block *returning; /* the last block, if it is a return with no target yet */
+    const struct run *returning; /* the last run, if it ends in a return with no target yet */
 };
 
 /* Call with each image in which privileged code is found. */

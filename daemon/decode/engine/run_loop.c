@@ -13,7 +13,7 @@ enum {
      * With a return stack, decisions go on past each return. Those are of no use to the lookup, and
      * only multiply its keys, so it is given fewer.
      */
-    MAX_DECISIONS_WITH_RETURNS = 8,
+    MAX_DECISIONS_WITH_RETURNS = 14,
     /* With a timestamp for more decisions than this, the loop pauses at each. */
     SPARSE_DECISIONS = 32,
     LOOP_RANGES = 4,

@@ -5,6 +5,7 @@ enum {
     FIRST_CELLS = 64,
     GROWTH = 4,
     MOST_CELLS = 16 * 1024,
+    STEPS_PER_CONTEXT = 3, /* on average */
     CACHE_LINE = 64,
 };
 
@@ -20,12 +21,13 @@ static void make_cells(struct cell_cache *cache, uint32_t count)
     cache->memory = memory;
     cache->cells = (struct cell *)(memory + -(uintptr_t)memory % CACHE_LINE);
     cache->mask = count - 1;
+    cache->refills = 0;
 }
 
 void cell_cache_init(struct cell_cache *cache)
 {
+    *cache = (struct cell_cache){0};
     make_cells(cache, FIRST_CELLS);
-    cache->used = 0;
 }
 
 void cell_cache_clear(struct cell_cache *cache)
@@ -33,9 +35,14 @@ void cell_cache_clear(struct cell_cache *cache)
     g_free(cache->memory);
 }
 
-bool cell_cache_is_crowded(const struct cell_cache *cache)
+/* A step that is new misses in a cache of any size. Most of a short process's steps are. */
+bool cell_cache_is_crowded(struct cell_cache *cache, uint32_t node_end)
 {
-    return cache->used > cache->mask / 2 && cache->mask + 1 < MOST_CELLS;
+    uint32_t new_steps = STEPS_PER_CONTEXT * (node_end - MIN(node_end, cache->node_end));
+    cache->refills += cache->fills - MIN(cache->fills, new_steps);
+    cache->fills = 0;
+    cache->node_end = node_end;
+    return cache->refills > cache->mask && cache->mask + 1 < MOST_CELLS && 64 * node_end > cache->mask;
 }
 
 void cell_cache_grow(struct cell_cache *cache)

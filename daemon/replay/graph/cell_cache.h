@@ -42,8 +42,12 @@ struct cell {
 struct cell_cache {
     struct cell *cells;
     uint32_t mask;
-    uint32_t used; /* how many cells are not empty */
-    void *memory;  /* private */
+    uint32_t fills; /* whoever fills a cell counts that here */
+
+    /* The rest is private. */
+    uint32_t node_end; /* as of the last look at `fills` */
+    uint32_t refills;
+    void *memory;
 };
 
 void cell_cache_init(struct cell_cache *cache);
@@ -60,8 +64,8 @@ static inline size_t cell_cache_index(uint32_t from, flow_word words, uint32_t m
     return (from + (uint32_t)(words * UINT64_C(0x9e3779b97f4a7c15) >> 48)) & mask;
 }
 
-/* Whether it is too small for the thread, and could be larger. */
-bool cell_cache_is_crowded(const struct cell_cache *cache);
+/* Whether it is too small for the thread, and could be larger. `node_end` is its tree's `end`. */
+bool cell_cache_is_crowded(struct cell_cache *cache, uint32_t node_end);
 
 /* Its cells stay. */
 void cell_cache_grow(struct cell_cache *cache);

@@ -85,7 +85,7 @@ static size_t allowed_size(const struct graph *graph)
 
 bool graph_tidy(struct graph *graph)
 {
-    if (cell_cache_is_crowded(&graph->cache) &&
+    if (cell_cache_is_crowded(&graph->cache, graph->tree.end) &&
         16 * cell_cache_size(&graph->cache) < allowed_size(graph))
         cell_cache_grow(&graph->cache);
     if (link_log_is_loose(&graph->counts.links, graph->tree.end))

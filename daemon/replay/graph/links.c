@@ -40,7 +40,7 @@ static void describe(struct link *link, struct labels *labels, const struct link
     bool is_call = effect == EFFECT_CALL;
     link->effect = (uint8_t)effect;
     link->return_offset = is_call ? exit->offset + exit->size : first->offset;
-    link->return_mode = is_call ? exit->mode : first->mode;
+    link->ignored_bits = arch_of(is_call ? exit->mode : first->mode)->ignored_address_bits;
     struct label_key key = {to->code.dso, first->function, NO_OFFSET,
                             .privileged = to->code.privileged};
     link->function = labels_intern(labels, &key)->number;

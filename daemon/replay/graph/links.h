@@ -38,7 +38,7 @@ struct link {
     uint32_t number;
     uint32_t function;      /* of the run, as in struct label */
     uint64_t return_offset; /* of a call, or of where a return leads */
-    uint8_t return_mode;
+    uint8_t ignored_bits; /* of that address: see struct arch */
     uint8_t effect; /* an enum effect; EFFECT_DEPENDS if it lacks an exit or a run */
 };
 
@@ -72,7 +72,7 @@ static inline bool link_has_run(const struct link *link)
 static inline uint64_t links_hash(const void *item)
 {
     const struct link_key *key = item;
-    return shared_set_mix(key->to_file, key->words);
+    return shared_set_mix(0, key->words & ~LINK_CHANGES_CODE);
 }
 
 static inline bool links_match(const void *item, const void *wanted)
@@ -80,6 +80,22 @@ static inline bool links_match(const void *item, const void *wanted)
     const struct link_key *a = item;
     const struct link_key *b = wanted;
     return a->words == b->words && a->from_file == b->from_file && a->to_file == b->to_file;
+}
+
+/*
+ * Each starts to load memory that links_between() will need for these words. The second needs what
+ * the first has loaded.
+ */
+static inline void links_prefetch_slot(const struct links *links, flow_word words)
+{
+    __builtin_prefetch(shared_set_slot(&links->set, links_hash(&(struct link_key){.words = words})));
+}
+
+static inline void links_prefetch_link(const struct links *links, flow_word words)
+{
+    __builtin_prefetch(atomic_load_explicit(
+        shared_set_slot(&links->set, links_hash(&(struct link_key){.words = words})),
+        memory_order_relaxed));
 }
 
 /* The slow path of links_between(). */

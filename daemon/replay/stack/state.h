@@ -116,10 +116,15 @@ enum outcome {
 };
 
 /* A return address, as few bits of it as tell it from the others in its function. */
+static inline uint32_t stack_tag_of(uint64_t address, unsigned ignored_address_bits)
+{
+    uint32_t bits = (uint32_t)(address >> ignored_address_bits);
+    return bits ^ bits >> 6;
+}
+
 static inline uint32_t stack_return_tag(uint64_t address, enum instruction_set mode)
 {
-    uint32_t bits = (uint32_t)(address >> arch_of(mode)->ignored_address_bits);
-    return bits ^ bits >> 6;
+    return stack_tag_of(address, arch_of(mode)->ignored_address_bits);
 }
 
 /* The bit that stands for a return address in a frame's `returned`. */

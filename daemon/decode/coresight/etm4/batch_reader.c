@@ -11,12 +11,10 @@ enum {
 
 /* How to make an address from a packet's payload and from earlier addresses. */
 struct address_form {
-    uint64_t from_last;  /* the bits that come from the last address */
-    uint64_t from_older; /* and from the one that is `age` before this */
+    uint64_t from_recent[3]; /* the bits that come from each of the last three addresses */
     uint64_t unmoved;    /* the bits of the payload that stay where they are */
     uint64_t moved[2];   /* and those that move up by one bit, and by two */
     uint64_t thumb;
-    ptrdiff_t age;
 } __attribute__((aligned(64)));
 
 /* By AArch64, by the header's low bits, and by bit 7 of the next byte. */
@@ -26,19 +24,20 @@ static batch_scanner *fastest_scanner;
 static struct address_form form_of(unsigned header, bool has_second_byte, bool aarch64)
 {
     unsigned size = batch_header_of(header).size;
-    if (size == 1)
-        return header == 0x90
-                   ? (struct address_form){.from_last = UINT64_MAX, .age = 3}
-                   : (struct address_form){.from_older = UINT64_MAX, .age = 1 + header % 4};
+    struct address_form form = {0};
+    if (size == 1) {
+        form.from_recent[header % 4] = UINT64_MAX;
+        return form;
+    }
     bool thumb = header == 0x96 || header == 0x9b || header == 0x9e;
-    struct address_form form = {.thumb = thumb, .age = 3};
+    form.thumb = thumb;
     uint64_t second = 0;
     if (batch_is_short_address(header)) {
-        form.from_last = UINT64_MAX << (9 - thumb + 8 * has_second_byte);
+        form.from_recent[0] = UINT64_MAX << (9 - thumb + 8 * has_second_byte);
         second = has_second_byte ? 0xff00 : 0;
     } else {
         uint64_t given = size == 5 ? UINT32_MAX : UINT64_MAX;
-        form.from_last = aarch64 ? ~given : 0;
+        form.from_recent[0] = aarch64 ? ~given : 0;
         form.unmoved = given & ~UINT64_C(0xffff);
         second = thumb ? 0xff00 : 0x7f00;
     }
@@ -57,12 +56,16 @@ static void prepare(void)
 static HOT_LOOP void read_targets(struct batch *batch, struct etm4_packet_state *packet_state)
 {
     struct etm4_address *recent = packet_state->addresses;
-    uint64_t *next = batch->target_memory + BATCH_EARLIER_TARGETS;
-    for (int age = 1; age <= 3; age++)
-        next[-age] = recent[age - 1].value | (recent[age - 1].thumb ? THUMB : 0);
+    uint64_t *next = batch->target_values;
+    uint64_t values[3];
+    for (int i = 0; i < 3; i++)
+        values[i] = recent[i].value | (recent[i].thumb ? THUMB : 0);
+    uint64_t mask = packet_state->aarch64 ? ~(uint64_t)THUMB : UINT32_MAX;
     const struct address_form(*by_header)[2] = forms[packet_state->aarch64];
     const uint8_t *trace = batch->trace;
-    uint64_t last = next[-1];
+    uint64_t last = values[0];
+    uint64_t second = values[1];
+    uint64_t third = values[2];
     const uint16_t *end = batch->targets.bytes + batch->targets.count;
     for (const uint16_t *byte = batch->targets.bytes; byte < end; byte++, next++) {
         uint64_t payload = 0;
@@ -71,10 +74,17 @@ static HOT_LOOP void read_targets(struct batch *batch, struct etm4_packet_state 
         const struct address_form *form = &by_header[trace[*byte] % 16][payload >> 7 & 1];
         uint64_t given = (payload & form->unmoved) + 2 * (payload & form->moved[0]) +
                          4 * (payload & form->moved[1]) + form->thumb;
-        *next = last = (last & form->from_last) | ((next[-form->age] & form->from_older) + given);
+        given += (second & form->from_recent[1]) + (third & form->from_recent[2]);
+        third = second;
+        second = last;
+        last = (last & form->from_recent[0]) | given;
+        *next = last & mask;
     }
-    for (int age = 1; age <= 3; age++)
-        recent[age - 1] = (struct etm4_address){next[-age] & ~(uint64_t)THUMB, next[-age] & THUMB};
+    values[0] = last;
+    values[1] = second;
+    values[2] = third;
+    for (int i = 0; i < 3; i++)
+        recent[i] = (struct etm4_address){values[i] & ~(uint64_t)THUMB, values[i] & THUMB};
 }
 
 size_t etm4_batch_packet_size(const uint8_t *packet)
@@ -103,7 +113,6 @@ void etm4_batch_set_modes(struct batch *batch, bool aarch64)
 {
     batch->modes[0] = aarch64 ? ARM_A64 : ARM_A32;
     batch->modes[1] = aarch64 ? ARM_A64 : ARM_T32;
-    batch->target_mask = aarch64 ? ~(uint64_t)THUMB : UINT32_MAX;
 }
 
 static void prepare_once(void)

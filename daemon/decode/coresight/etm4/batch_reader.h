@@ -23,5 +23,5 @@ size_t etm4_batch_read_with(batch_scanner *scan, struct batch *batch,
 /* The size of a packet that a batch has taken. */
 size_t etm4_batch_packet_size(const uint8_t *packet);
 
-/* Sets the batch's `modes` and `target_mask`. */
+/* Sets the batch's `modes`. */
 void etm4_batch_set_modes(struct batch *batch, bool aarch64);
