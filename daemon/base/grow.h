@@ -6,11 +6,18 @@
 
 #include <glib.h>
 
+/* A large array grows faster: room that is never used costs nothing, but each copy is fresh memory.
+ */
+static inline size_t grow_capacity(size_t capacity, size_t element_size)
+{
+    return (capacity * element_size < 1 << 20 ? 2 : 4) * capacity + 16;
+}
+
 /* Makes room for one more element, in an array that holds `count`. Both may start at zero. */
 #define GROW_FOR_ONE(array, count, capacity)                                                       \
     do {                                                                                           \
         if (G_UNLIKELY((count) == (capacity))) {                                                   \
-            (capacity) = 2 * (capacity) + 16;                                                      \
+            (capacity) = grow_capacity(capacity, sizeof *(array));                                 \
             (array) = g_realloc_n(array, capacity, sizeof *(array));                               \
         }                                                                                          \
     } while (0)

@@ -1,10 +1,5 @@
 #include "daemon/pass/exits.h"
 
-enum {
-    /* Other merged queues are frozen, and must be thawed for each thread that is added to them. */
-    MAX_UNFROZEN = 256,
-};
-
 struct exits {
     const struct pass_settings *settings;
     struct sequencer *sequencer;
@@ -13,7 +8,6 @@ struct exits {
 
     GQueue apart;       /* the items of exited threads that are not merged, oldest first */
     GHashTable *merged; /* from a struct thread_names to its queue */
-    GQueue unfrozen;    /* of those queues, least recently used first */
 };
 
 static guint hash_names(const void *pointer)
@@ -43,7 +37,6 @@ void exits_free(struct exits *exits)
 {
     g_queue_clear_full(&exits->apart, store_item_release);
     g_hash_table_unref(exits->merged);
-    g_queue_clear(&exits->unfrozen);
     g_free(exits);
 }
 
@@ -83,11 +76,6 @@ static struct thread_queue *merged_queue(struct exits *exits, struct thread_name
 
 static void merge(struct exits *exits, struct thread_queue *queue, struct thread_queue *into)
 {
-    GQueue *unfrozen = &exits->unfrozen;
-    g_queue_remove(unfrozen, into);
-    g_queue_push_tail(unfrozen, into);
-    if (unfrozen->length > MAX_UNFROZEN && !thread_queue_is_busy(g_queue_peek_head(unfrozen)))
-        thread_queue_freeze(g_queue_pop_head(unfrozen));
     thread_queues_merge(exits->threads, queue, into);
     pass_counts_add_limit(exits->counts, LIMIT_EXITED_THREADS, 1);
 }

@@ -1,6 +1,7 @@
 #include "daemon/replay/fast_path.h"
 
 #include "daemon/base/hot_loop.h"
+#include "daemon/replay/durations.h"
 
 enum {
     MAX_QUICK_FRAMES = 256
@@ -82,11 +83,11 @@ static inline bool fill_cell(const struct loop *loop, struct cell *cell, flow_wo
     struct graph *graph = &follow->graph;
     const struct link *link =
         links_between(graph->links, words, &follow->last_code->linked, &code->linked);
-    if (G_UNLIKELY(!link || graph->tree.nodes[follow->node].code == NO_CODE))
+    if (G_UNLIKELY(!link || tree_is_nearly_full(&graph->tree)))
         return false;
     const struct tree_code *returns_to = link->effect == EFFECT_CALL ? follow->last_code : code;
-    uint32_t return_tag = stack_tag_of(link->return_offset + returns_to->linked.code.bias,
-                                       link->ignored_bits);
+    uint32_t return_tag =
+        stack_tag_of(link->return_offset + returns_to->linked.code.bias, link->ignored_bits);
     struct cell_step step = find_step(loop, follow->node, link, code, return_tag);
     if (G_UNLIKELY(step.to == NO_CONTEXT))
         return false;
@@ -155,7 +156,6 @@ static inline __attribute__((always_inline)) struct cell *prepare(struct loop *l
         loop->frames[0].returned = (--follow->state.stack.top)->returned;
         find_room(loop);
     }
-    follow->code = follow->last_code = code;
     loop->index = index;
     return cell;
 }
@@ -170,6 +170,35 @@ static void make_frames_real(const struct loop *loop)
                                      flow_last_block(frame->call), frame->context);
         stack->top->returned = frame->returned;
     }
+}
+
+static inline bool fits(const struct loop *loop, const struct quick_frame *top,
+                        const struct cell *cell)
+{
+    return cell_depth_change(cell->step) < 0
+               ? top->return_tag == cell->return_tag && top->context == cell->step.to
+               : top + cell_depth_change(cell->step) <= loop->last;
+}
+
+/*
+ * The cell for the run after a change of code, if it is ready; else NULL. Calls between libraries
+ * are common enough to deserve this short cut through prepare().
+ */
+static inline struct cell *find_across_code(struct loop *loop, const flow_word *words,
+                                            const uint64_t *increments, flow_word before,
+                                            uint32_t from)
+{
+    struct follow_state *follow = loop->follow;
+    const struct flow_event *event = flow_event_of(loop->input->flow, words[0]);
+    flow_word key = link_words(before, words[1]) | LINK_CHANGES_CODE;
+    struct graph *graph = &follow->graph;
+    struct cell *cell = &graph->cache.cells[cell_cache_index(from, key, graph->cache.mask)];
+    if (cell->words != key || cell->from != from || event->type != FLOW_CODE ||
+        increments[0] != durations_increment(0))
+        return NULL;
+    return flow_codes_equal(&tree_code_of(&graph->tree, cell->step.to)->linked.code, &event->code)
+               ? cell
+               : NULL;
 }
 
 /*
@@ -215,9 +244,18 @@ static inline __attribute__((always_inline)) void take_cells(struct loop *loop, 
         word = words[index];
         flow_word key = before | (word & ~FLOW_EXIT_BITS);
         cell = &cells[cell_cache_index(node, key, mask)];
-        if (G_UNLIKELY(cell->words != key || cell->from != node))
+        if (G_UNLIKELY(flow_word_is_event(word))) {
+            cell = index < -1
+                       ? find_across_code(loop, words + index, increments + index, before, node)
+                       : NULL;
+            if (!cell || !fits(loop, top, cell))
+                break;
+            word = words[++index];
+        } else if (G_UNLIKELY(cell->words != key || cell->from != node)) {
             break;
+        }
     }
+    follow->code = follow->last_code = tree_code_of(&follow->graph.tree, node);
     loop->index = (uint32_t)(loop->input->count + index);
     loop->top = top;
     follow->node = node;

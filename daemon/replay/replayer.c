@@ -49,6 +49,14 @@ void replayer_free(struct replayer *replayer)
     g_free(replayer);
 }
 
+static void start_call_log(struct replayer *replayer)
+{
+    struct follow_state *follow = &replayer->follow;
+    if (follow->node != NO_CONTEXT)
+        results_thaw(&replayer->results);
+    call_log_start(&follow->call_log, &follow->sampler, &follow->graph.tree, follow->node);
+}
+
 void replayer_attach(struct replayer *replayer, const struct replay_consumers *consumers)
 {
     struct follow_state *follow = &replayer->follow;
@@ -59,7 +67,7 @@ void replayer_attach(struct replayer *replayer, const struct replay_consumers *c
     if (!follow->sampler.wants_calls)
         call_log_clear(&follow->call_log);
     else if (!call_log_is_on(&follow->call_log))
-        call_log_start(&follow->call_log, &follow->sampler, &follow->graph.tree, follow->node);
+        start_call_log(replayer);
 }
 
 void replayer_detach(struct replayer *replayer)
@@ -270,8 +278,10 @@ static void step_inherit(struct replayer *replayer, const struct fork_stack *for
 
 void replayer_freeze(struct replayer *replayer)
 {
-    results_tidy(&replayer->results);
-    results_freeze(&replayer->results);
+    const struct follow_state *follow = &replayer->follow;
+    bool has_open_calls = call_log_is_on(&follow->call_log) && follow->node != NO_CONTEXT;
+    if (follow->phase == PHASE_AWAY && !replayer->tracing && !has_open_calls)
+        results_freeze(&replayer->results);
 }
 
 static void step_end(struct replayer *replayer)
@@ -280,7 +290,7 @@ static void step_end(struct replayer *replayer)
     move_call_log(follow, NO_CONTEXT);
     pending_samples_clear(&follow->pending_samples);
     replayer->awaits_end = replayer->tracing;
-    if (replayer->results.frozen || replayer->tracing)
+    if (replayer->tracing)
         return;
     lose_stack(replayer, GAP_STOPPED);
     results_freeze(&replayer->results);
@@ -288,7 +298,6 @@ static void step_end(struct replayer *replayer)
 
 bool replayer_step(struct replayer *replayer, struct step *step)
 {
-    /* Trace can come late, after the end. */
     if (step->type == STEP_EXECUTION ||
         (step->type == STEP_GAP && gap_is_in_unread_code(step->slice.gap.reason)))
         results_thaw(&replayer->results);

@@ -60,7 +60,7 @@ bool replayer_step(struct replayer *replayer, struct step *step);
 struct replay_totals {
     uint64_t instructions;
     int64_t time;              /* of the last instruction; or NO_TIME */
-    size_t frozen_size;        /* the bytes of its counts, once it has ended; else 0 */
+    size_t frozen_size;        /* the bytes of its counts, while they are frozen; else 0 */
     size_t reducible_size;     /* the same at any time, if merging contexts could make that less */
     uint64_t stack_overflows;  /* how often frames were dropped for a limit */
     uint64_t refused_contexts; /* see `refusals` in struct graph */
@@ -80,8 +80,8 @@ struct replay_totals replayer_totals(const struct replayer *replayer);
 void replayer_merge(struct replayer *into, struct replayer *from, const struct name *comm);
 
 /*
- * Packs the counts to save memory: see graph/frozen.h. It is for a replayer that only receives
- * merges. The counts are unpacked when next needed.
+ * Packs the counts to save memory, unless the thread is in the middle of something: see
+ * graph/frozen.h. They are unpacked when next needed, and no result changes.
  */
 void replayer_freeze(struct replayer *replayer);
 

@@ -29,23 +29,14 @@ void results_clear(struct results *results)
 
 void results_freeze(struct results *results)
 {
-    if (results->frozen)
-        return;
-    struct follow_state *follow = results->follow;
-    results->frozen = frozen_new(&follow->graph);
-    graph_keep_only_tallies(&follow->graph);
-    follow->code = follow->last_code = NULL;
+    if (!results->frozen)
+        results->frozen = frozen_new(&results->follow->graph);
 }
 
 void results_thaw(struct results *results)
 {
-    if (!results->frozen)
-        return;
-    struct graph *graph = &results->follow->graph;
-    g_autofree uint32_t *map = frozen_add_to(results->frozen, graph);
-    tallies_renumber(&graph->tallies, map);
-    g_clear_pointer(&results->frozen, frozen_free);
-    graph_tidy(graph);
+    if (results->frozen)
+        frozen_thaw(g_steal_pointer(&results->frozen), &results->follow->graph);
 }
 
 void results_take(struct results *results, struct results *from)

@@ -1,6 +1,6 @@
 /*
- * What becomes of a thread's counts outside of replay: freezing them when it ends, taking in those
- * of other threads, and copying them for queries. For replayer.c.
+ * What becomes of a thread's counts outside of replay: freezing them while it is idle, taking in
+ * those of other threads, and copying them for queries. For replayer.c.
  */
 #pragma once
 
@@ -16,10 +16,8 @@ struct results {
 
 void results_clear(struct results *results);
 
-/* The thread must be in no context. */
+/* Nothing may use the graph between these two. Either may be called twice. */
 void results_freeze(struct results *results);
-
-/* Makes the graph fit for replay again. */
 void results_thaw(struct results *results);
 
 /* Takes the counts of a thread that has ended. This is quick, as adding them is left for later. */

@@ -100,7 +100,6 @@ static uint32_t read_batch(struct batch *batch, size_t available)
 {
     batch->find_decision = find_decision;
     batch->modes[0] = batch->modes[1] = ARM_A64;
-    batch->target_mask = UINT64_MAX;
     batch->decision_count = batch->targets.count = batch->timestamps.count = 0;
     batch->timestamps_go_back = false;
     memset(batch->decisions, 0, sizeof batch->decisions);
@@ -114,7 +113,7 @@ static uint32_t read_batch(struct batch *batch, size_t available)
         uint32_t index = batch->targets.count++;
         batch->targets.bytes[index] = (uint16_t)size;
         batch->targets.decisions[index] = (uint16_t)batch->decision_count;
-        batch->target_memory[BATCH_EARLIER_TARGETS + index] = address_of(packet).address;
+        batch->target_values[index] = address_of(packet).address;
     }
     return size;
 }

@@ -218,7 +218,6 @@ static void test_freezing_keeps_them_apart(void)
     counts_of(&graph.counts, node_on(&graph, FRAME_ROOT, 0))->calls = 1;
     counts_of(&graph.counts, node_on(&graph, FRAME_HOLE, 0))->calls = 2;
     struct frozen *frozen = frozen_new(&graph);
-    graph_keep_only_tallies(&graph);
     g_free(frozen_add_to(frozen, &graph));
     g_assert_cmpuint(graph.tree.end, ==, ROOT_NODE + 3);
     for (uint32_t node = ROOT_NODE + 1; node < graph.tree.end; node++)
@@ -334,7 +333,6 @@ static void test_random_programs(void)
         struct profile_source source = {&runner.graph, NULL};
         struct thread_profile *before = thread_profile_new(source, NULL, true);
         struct frozen *frozen = frozen_new(&runner.graph);
-        graph_keep_only_tallies(&runner.graph);
         source.frozen = frozen;
         assert_same_copies(before, thread_profile_new(source, NULL, true));
         struct graph sum;

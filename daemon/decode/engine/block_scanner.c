@@ -26,7 +26,8 @@ static void scan_code(struct block_scan *scan, const struct mapped_range *range,
 {
     const struct arch *arch = arch_of(scan->mode);
     const uint8_t *code = range->segment->bytes + (scan->offset - range->segment->offset);
-    const struct function *function = scan->function = image_function_at(range->image, scan->offset);
+    const struct function *function = scan->function =
+        image_function_at(range->image, scan->offset);
     struct instruction next;
     while (scan->count < BLOCK_MAX_INSTRUCTIONS &&
            is_in(function, range, scan->offset + scan->size) &&

@@ -63,8 +63,8 @@ struct block_scan {
     uint32_t size;
     uint32_t count;
     bool mixed_sizes;
-    bool is_patched;     /* `last` is not what the image has there */
-    bool switches_stack; /* forces the block's trait of this name */
+    bool is_patched;                 /* `last` is not what the image has there */
+    bool switches_stack;             /* forces the block's trait of this name */
     const struct function *function; /* NULL if it is not known, or has not been looked for */
     struct instruction last;
     uint16_t starts[BLOCK_MAX_INSTRUCTIONS];

@@ -47,8 +47,9 @@ static void take_run(struct kernel_check *check, const struct run *run)
 }
 
 /*
- * The same for as long as calls and returns pair up. It returns the next word. It has no branch that
- * depends on a run, since the processor would have to wait for each run to learn if it guessed right.
+ * The same for as long as calls and returns pair up. It returns the next word. It has no branch
+ * that depends on a run, since the processor would have to wait for each run to learn if it guessed
+ * right.
  */
 static HOT_LOOP const flow_word *take_plain_runs(struct kernel_check *check, const flow_word *word,
                                                  const flow_word *end)

@@ -6,9 +6,9 @@
 
 enum {
     /* Fresh memory is slow to touch, so the cache grows only for code that needs it. */
-    FIRST_BITS = 11,
+    FIRST_BITS = 12,
     GROWTH_BITS = 2,
-    MOST_BITS = 17,
+    MOST_BITS = 16,
     MAX_BLOCKS = RUN_CACHE_MAX_DECISIONS + RUN_CACHE_MAX_WORDS,
 };
 

@@ -10,6 +10,9 @@ enum {
     SHORT_JOB_WORDS = 1024,
     /* How many ready threads a worker looks at to find its own flow. */
     MAX_PASSED_OVER = 16,
+    /* A thread is idle once others have replayed a word for this many bytes of its call graph. */
+    BYTES_PER_IDLE_WORD = 4,
+    MAX_IDLE_DOUBLINGS = 24,
 };
 
 struct queued_step {
@@ -37,6 +40,11 @@ struct thread_queue {
     bool awaits_parent; /* it is among the waiting children */
     struct unwound *last_sample;
 
+    uint64_t active_at;      /* the pass's count of words, when it last had steps */
+    unsigned idle_doublings; /* freezing it has been in vain this often */
+    bool is_to_freeze;
+    GList unfrozen_link; /* its `data` is NULL unless it is listed */
+
     struct replay_totals totals; /* the replayer's, as of its last job or merge */
 };
 
@@ -53,6 +61,8 @@ struct thread_queues {
     /* Forked threads that cannot start until their parents have been replayed up to the fork. */
     GPtrArray *waiting_children;
     size_t queued_steps;
+    uint64_t replayed_words;
+    GQueue unfrozen; /* the threads that are large enough to be worth freezing */
     size_t exited_bytes;
     GPtrArray *merging; /* the merged queues that have been given counts, and need a job for that */
     uint64_t last_number;
@@ -85,6 +95,8 @@ static void queue_free(struct thread_queues *threads, struct thread_queue *queue
         return;
     for (GList *link = NULL; (link = g_queue_pop_head_link(&queue->steps));)
         free_step(threads, link->data);
+    if (queue->unfrozen_link.data)
+        g_queue_unlink(&threads->unfrozen, &queue->unfrozen_link);
     g_clear_pointer(&queue->last_sample, unwound_release);
     replayer_free(queue->replayer);
     g_free(queue);
@@ -300,7 +312,8 @@ struct replay_job thread_queues_begin_job(struct thread_queues *threads, struct 
 {
     struct replay_job job = {.queue = queue};
     g_queue_unlink(&threads->ready, &queue->ready_link);
-    for (size_t words = 0; words < JOB_WORDS && next_step(queue) && !next_awaits_parent(queue);) {
+    size_t words = 0;
+    while (words < JOB_WORDS && next_step(queue) && !next_awaits_parent(queue)) {
         if (words >= SHORT_JOB_WORDS && next_is_anothers(queue))
             break;
         const struct step *step = &next_step(queue)->step;
@@ -309,7 +322,9 @@ struct replay_job thread_queues_begin_job(struct thread_queues *threads, struct 
                      : 1;
         g_queue_push_tail_link(&job.steps, g_queue_pop_head_link(&queue->steps));
     }
-
+    threads->replayed_words += words;
+    job.freezes = queue->is_to_freeze && words == 0;
+    queue->is_to_freeze = false;
     return job;
 }
 
@@ -323,6 +338,8 @@ void replay_job_run(struct replay_job *job, const struct replay_consumers *consu
             break;
     }
     replayer_detach(replayer);
+    if (job->freezes)
+        replayer_freeze(replayer);
     job->totals = replayer_totals(replayer);
 }
 
@@ -344,6 +361,36 @@ static void set_totals(struct thread_queues *threads, struct thread_queue *queue
     queue->totals = now;
 }
 
+/* Looks at a few threads in turn. */
+static void freeze_idle_threads(struct thread_queues *threads)
+{
+    for (guint left = MIN(threads->unfrozen.length, 4); left > 0; left--) {
+        GList *link = g_queue_pop_head_link(&threads->unfrozen);
+        struct thread_queue *queue = link->data;
+        uint64_t idle_words = queue->totals.reducible_size / BYTES_PER_IDLE_WORD;
+        if (thread_queue_is_busy(queue) ||
+            threads->replayed_words - queue->active_at < idle_words << queue->idle_doublings) {
+            g_queue_push_tail_link(&threads->unfrozen, link);
+            continue;
+        }
+        link->data = NULL;
+        queue->idle_doublings += queue->idle_doublings < MAX_IDLE_DOUBLINGS;
+        queue->is_to_freeze = queue->totals.frozen_size == 0;
+        if (queue->is_to_freeze)
+            make_ready(threads, queue);
+    }
+}
+
+static void note_activity(struct thread_queues *threads, struct thread_queue *queue)
+{
+    queue->active_at = threads->replayed_words;
+    if (queue->unfrozen_link.data || queue->totals.frozen_size > 0 ||
+        queue->totals.reducible_size == 0)
+        return;
+    queue->unfrozen_link.data = queue;
+    g_queue_push_tail_link(&threads->unfrozen, &queue->unfrozen_link);
+}
+
 void thread_queues_end_job(struct thread_queues *threads, struct replay_job *job)
 {
     struct thread_queue *queue = job->queue;
@@ -356,6 +403,9 @@ void thread_queues_end_job(struct thread_queues *threads, struct replay_job *job
     if (queue->steps.length > 0)
         make_ready(threads, queue);
     wake_children(threads);
+    if (!job->freezes)
+        note_activity(threads, queue);
+    freeze_idle_threads(threads);
 }
 
 struct thread_queue *thread_queues_add_merged(struct thread_queues *threads,
@@ -395,11 +445,6 @@ void thread_queues_finish_merges(struct thread_queues *threads)
     for (guint i = 0; i < threads->merging->len; i++)
         make_ready(threads, threads->merging->pdata[i]);
     g_ptr_array_set_size(threads->merging, 0);
-}
-
-void thread_queue_freeze(struct thread_queue *merged)
-{
-    replayer_freeze(merged->replayer);
 }
 
 void thread_queues_remove(struct thread_queues *threads, struct thread_queue *queue)

@@ -2,6 +2,8 @@
  * The last stage of a pass. Each thread has a replayer, and a queue of the steps that the sequencer
  * has dealt to it. A thread with steps is ready, and one worker at a time replays some of them.
  *
+ * A thread that has been idle for long gets a job that freezes its call graph.
+ *
  * Hold the pass's lock, unless a call says otherwise.
  */
 #pragma once
@@ -54,6 +56,7 @@ struct replay_job {
     struct thread_queue *queue;
     GQueue steps;
     guint steps_done;
+    bool freezes;
     struct replay_totals totals; /* at its end */
 };
 
@@ -76,7 +79,7 @@ struct thread_queue *thread_queues_find(const struct thread_queues *threads,
 struct thread_queue *thread_queues_add_merged(struct thread_queues *threads,
                                               struct thread_names names);
 
-/* Whether it has steps, or a worker has it. The three calls after these two need idle queues. */
+/* Whether it has steps, or a worker has it. The merge and the removal below need idle queues. */
 bool thread_queue_is_busy(const struct thread_queue *queue);
 bool thread_queue_has_results(const struct thread_queue *queue);
 
@@ -85,9 +88,6 @@ void thread_queues_merge(struct thread_queues *threads, struct thread_queue *que
 
 /* Call after some merges. It leaves most of their work to jobs. */
 void thread_queues_finish_merges(struct thread_queues *threads);
-
-/* Packs a merged queue's call graph small, until more is merged into it. */
-void thread_queue_freeze(struct thread_queue *merged);
 
 void thread_queues_remove(struct thread_queues *threads, struct thread_queue *queue);
 

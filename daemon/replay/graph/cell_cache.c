@@ -42,7 +42,8 @@ bool cell_cache_is_crowded(struct cell_cache *cache, uint32_t node_end)
     cache->refills += cache->fills - MIN(cache->fills, new_steps);
     cache->fills = 0;
     cache->node_end = node_end;
-    return cache->refills > cache->mask && cache->mask + 1 < MOST_CELLS && 64 * node_end > cache->mask;
+    return cache->refills > cache->mask && cache->mask + 1 < MOST_CELLS &&
+           64 * node_end > cache->mask;
 }
 
 void cell_cache_grow(struct cell_cache *cache)

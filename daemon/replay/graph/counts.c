@@ -1,5 +1,7 @@
 #include "daemon/replay/graph/counts.h"
 
+#include "daemon/base/grow.h"
+
 #include <string.h>
 
 enum {
@@ -23,7 +25,8 @@ void counts_extend(struct counts *counts, uint32_t end)
 {
     end += -end % EXTENSION;
     if (end > counts->capacity) {
-        counts->capacity = MAX(2 * counts->capacity, end);
+        counts->capacity =
+            (uint32_t)MAX(grow_capacity(counts->capacity, sizeof *counts->nodes), end);
         counts->nodes = g_renew(struct node_counts, counts->nodes, counts->capacity);
     }
     memset(counts->nodes + counts->end, 0, (end - counts->end) * sizeof *counts->nodes);

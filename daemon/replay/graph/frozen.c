@@ -1,5 +1,25 @@
 #include "daemon/replay/graph/frozen.h"
 
+enum {
+    LAST_USUAL_CODE = (1 << (32 - TREE_NODE_BITS)) - 1
+};
+
+/* A node that its frozen form does not say all of. */
+struct unusual_node {
+    uint32_t index;
+    uint32_t code;
+    uint32_t last_call;
+    bool jumps_loop;
+};
+
+static uint32_t usual_last_call(const struct tree *tree, uint32_t index)
+{
+    const struct node *node = &tree->nodes[index];
+    bool was_jumped_to =
+        node->entry == ENTRY_JUMP || node->entry == ENTRY_MIDDLE || node->entry == ENTRY_RETURN;
+    return was_jumped_to && node->code != NO_CODE ? tree->nodes[node->parent].last_call : index;
+}
+
 static uint64_t pack(struct frozen *frozen, struct node_counts counts)
 {
     if (G_LIKELY((counts.calls >> FROZEN_CALL_BITS |
@@ -21,15 +41,26 @@ struct frozen *frozen_new(struct graph *graph)
         .end = tree->end,
         .links = graph->counts.links,
         .large_counts = g_array_new(false, false, sizeof(struct node_counts)),
+        .unusual_nodes = g_array_new(false, false, sizeof(struct unusual_node)),
         .budget = tree->labels->budget,
     };
     graph->counts.links = (struct link_log){0};
     link_log_trim(&frozen->links);
-    for (uint32_t i = 0; i < tree->end; i++)
-        frozen->nodes[i] = (struct frozen_node){tree->nodes[i].parent, tree->nodes[i].label,
+    for (uint32_t i = 0; i < tree->end; i++) {
+        const struct node *node = &tree->nodes[i];
+        frozen->nodes[i] = (struct frozen_node){node->parent & ((1 << TREE_NODE_BITS) - 1),
+                                                node->code & LAST_USUAL_CODE, node->label,
                                                 pack(frozen, counts_read(&graph->counts, i))};
+        if (G_UNLIKELY(node->code > LAST_USUAL_CODE || node->jumps_loop ||
+                       node->last_call != usual_last_call(tree, i)))
+            g_array_append_vals(
+                frozen->unusual_nodes,
+                &(struct unusual_node){i, node->code, node->last_call, node->jumps_loop}, 1);
+    }
+    graph_empty(graph);
     frozen->size = frozen->end * sizeof *frozen->nodes + link_log_size(&frozen->links) +
-                   frozen->large_counts->len * sizeof(struct node_counts);
+                   frozen->large_counts->len * sizeof(struct node_counts) +
+                   frozen->unusual_nodes->len * sizeof(struct unusual_node);
     budget_charge(frozen->budget, RESOURCE_PROFILE_BYTES, frozen->size);
     return frozen;
 }
@@ -42,7 +73,32 @@ void frozen_free(struct frozen *frozen)
     g_free(frozen->nodes);
     link_log_clear(&frozen->links);
     g_array_unref(frozen->large_counts);
+    g_array_unref(frozen->unusual_nodes);
     g_free(frozen);
+}
+
+void frozen_thaw(struct frozen *frozen, struct graph *graph)
+{
+    struct tree *tree = &graph->tree;
+    const struct unusual_node *unusual = (const void *)frozen->unusual_nodes->data;
+    guint taken = 0;
+    for (uint32_t i = ROOT_NODE; i < frozen->end; i++) {
+        const struct frozen_node *node = &frozen->nodes[i];
+        bool is_usual = taken == frozen->unusual_nodes->len || unusual[taken].index != i;
+        if (i > ROOT_NODE)
+            tree_add(tree,
+                     (struct child){node->parent, is_usual ? node->code : unusual[taken].code,
+                                    labels_get(tree->labels, node->label)},
+                     NO_CONTEXT);
+        tree->nodes[i].last_call = is_usual ? usual_last_call(tree, i) : unusual[taken].last_call;
+        tree->nodes[i].jumps_loop = !is_usual && unusual[taken].jumps_loop;
+        taken += !is_usual;
+        *counts_of(&graph->counts, i) = frozen_counts(frozen, i);
+    }
+    graph->counts.links = frozen->links;
+    frozen->links = (struct link_log){0};
+    frozen_free(frozen);
+    graph_tidy(graph);
 }
 
 uint32_t *frozen_add_to(const struct frozen *frozen, struct graph *graph)

@@ -1,13 +1,14 @@
 /*
- * The counts of a call graph that has stopped growing, without all that only replay needs. Its
- * nodes keep their indexes. It never changes, so any thread may read it.
+ * A call graph that is not in use, packed into less than half of its memory. Its nodes keep their
+ * indexes. It never changes, so any thread may read it.
  */
 #pragma once
 
 #include "daemon/replay/graph/graph.h"
 
 struct frozen_node {
-    uint32_t parent;
+    uint32_t parent : TREE_NODE_BITS;
+    uint32_t code : 32 - TREE_NODE_BITS; /* private */
     uint32_t label;
     uint64_t counts; /* see frozen_counts() */
 };
@@ -19,13 +20,17 @@ struct frozen {
 
     /* The rest is private. */
     GArray *large_counts;
+    GArray *unusual_nodes;
     struct budget *budget;
     size_t size;
 };
 
-/* Takes the graph's counts, so graph_keep_only_tallies() must follow. It has the same budget. */
+/* Takes the graph's nodes and counts, and leaves it as graph_empty() does. */
 struct frozen *frozen_new(struct graph *graph);
 void frozen_free(struct frozen *frozen);
+
+/* Puts them back just as they were, and frees it. */
+void frozen_thaw(struct frozen *frozen, struct graph *graph);
 
 enum {
     FROZEN_CALL_BITS = 15,
@@ -51,8 +56,8 @@ static inline size_t frozen_size(const struct frozen *frozen)
 }
 
 /*
- * Adds its counts to the graph, but to none of its tallies. The addresses at which code was mapped
- * are ignored, so that processes of one program share nodes. Returns the graph's index for each
- * node, for the caller to free.
+ * Adds its counts to another graph, but to none of its tallies. The addresses at which code was
+ * mapped are ignored, so that processes of one program share nodes. Returns the graph's index for
+ * each node, for the caller to free.
  */
 uint32_t *frozen_add_to(const struct frozen *frozen, struct graph *graph);

@@ -49,10 +49,12 @@ void graph_clear(struct graph *graph)
     g_free(graph->path.functions);
 }
 
-void graph_keep_only_tallies(struct graph *graph)
+void graph_empty(struct graph *graph)
 {
     struct graph old = *graph;
     graph_init(graph, old.links, old.max_depth);
+    tree_clear(&graph->tree);
+    tree_init_with_codes(&graph->tree, &old.tree);
     graph->refusals = old.refusals;
     graph->merged_size = old.merged_size;
     graph->tallies = old.tallies;

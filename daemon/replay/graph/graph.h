@@ -38,8 +38,8 @@ struct graph {
 void graph_init(struct graph *graph, struct links *links, uint32_t max_depth);
 void graph_clear(struct graph *graph);
 
-/* Empties the rest. */
-void graph_keep_only_tallies(struct graph *graph);
+/* Empties it, but for its tallies and its codes. */
+void graph_empty(struct graph *graph);
 
 /* The entry's link may be NO_LINK. */
 static inline void graph_count(struct graph *graph, struct link_count entry,

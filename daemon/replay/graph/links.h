@@ -38,8 +38,8 @@ struct link {
     uint32_t number;
     uint32_t function;      /* of the run, as in struct label */
     uint64_t return_offset; /* of a call, or of where a return leads */
-    uint8_t ignored_bits; /* of that address: see struct arch */
-    uint8_t effect; /* an enum effect; EFFECT_DEPENDS if it lacks an exit or a run */
+    uint8_t ignored_bits;   /* of that address: see struct arch */
+    uint8_t effect;         /* an enum effect; EFFECT_DEPENDS if it lacks an exit or a run */
 };
 
 struct links {
@@ -88,7 +88,8 @@ static inline bool links_match(const void *item, const void *wanted)
  */
 static inline void links_prefetch_slot(const struct links *links, flow_word words)
 {
-    __builtin_prefetch(shared_set_slot(&links->set, links_hash(&(struct link_key){.words = words})));
+    __builtin_prefetch(
+        shared_set_slot(&links->set, links_hash(&(struct link_key){.words = words})));
 }
 
 static inline void links_prefetch_link(const struct links *links, flow_word words)

@@ -1,5 +1,7 @@
 #include "daemon/replay/graph/tree.h"
 
+#include "daemon/base/grow.h"
+
 enum {
     FIRST_CAPACITY = 16,
     LAST_NODE = (1 << TREE_NODE_BITS) - 1,
@@ -74,25 +76,48 @@ const struct tree_code *tree_intern_new_code(struct tree *tree, const struct flo
     return tree->recent_codes[tree_code_slot(code)] = interned;
 }
 
-static inline void list_child(struct tree *tree, uint32_t index)
+static inline uint32_t hash_of(const struct node *node)
 {
-    const struct node *node = &tree->nodes[index];
-    uint32_t hash = tree_hash(node->parent, node->label, node->code);
+    return tree_hash(node->parent, node->label, node->code);
+}
+
+static inline void put_in_table(struct tree *tree, uint32_t index)
+{
+    uint32_t hash = hash_of(&tree->nodes[index]);
     uint32_t slot = hash >> 7;
     while (tree->children[slot & tree->children_mask] != 0)
         slot++;
     tree->children[slot & tree->children_mask] = hash << TREE_NODE_BITS | index;
 }
 
-static void grow(struct tree *tree)
+static void grow_table(struct tree *tree)
 {
-    tree->capacity *= 2;
-    tree->nodes = g_renew(struct node, tree->nodes, tree->capacity);
-    g_free(tree->children);
-    tree->children = g_new0(uint32_t, 2 * (size_t)tree->capacity);
-    tree->children_mask = 2 * tree->capacity - 1;
-    for (uint32_t index = ROOT_NODE + 1; index < tree->end; index++)
-        list_child(tree, index);
+    uint32_t *old = tree->children;
+    size_t count = 0;
+    for (size_t slot = 0; slot <= tree->children_mask; slot++) {
+        old[count] = old[slot] & LAST_NODE;
+        count += old[count] != 0;
+    }
+    tree->children_mask = 4 * tree->children_mask + 3;
+    tree->children = g_new0(uint32_t, tree->children_mask + (size_t)1);
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(&tree->nodes[old[MIN(i + 16, count - 1)]]);
+        put_in_table(tree, old[i]);
+    }
+    g_free(old);
+}
+
+static inline void list_child(struct tree *tree, uint32_t index)
+{
+    const struct node *node = &tree->nodes[index];
+    uint32_t *first = tree->nodes[node->parent].first_children;
+    if (first[1] == 0) {
+        first[first[0] != 0] = hash_of(node) << TREE_NODE_BITS | index;
+        return;
+    }
+    if (G_UNLIKELY(++tree->child_count > tree->children_mask / 2))
+        grow_table(tree);
+    put_in_table(tree, index);
 }
 
 uint32_t tree_add(struct tree *tree, struct child child, uint32_t last_call)
@@ -103,8 +128,7 @@ uint32_t tree_add(struct tree *tree, struct child child, uint32_t last_call)
         child = (struct child){ROOT_NODE, NO_CODE, labels_merged(tree->labels)};
         last_call = NO_CONTEXT;
     }
-    if (G_UNLIKELY(tree->end == tree->capacity))
-        grow(tree);
+    GROW_FOR_ONE(tree->nodes, tree->end, tree->capacity);
     uint32_t index = tree->end++;
     tree->nodes[index] = (struct node){
         .parent = child.parent,

@@ -26,6 +26,8 @@ struct node {
     uint32_t jumps_loop : 1; /* a chain of jumps from this call has looped: see paths.c */
     uint32_t depth : TREE_NODE_BITS;
     uint32_t last_call; /* itself if it was called; else the node that began the jumps */
+    /* Private. Most nodes have no more children than these, and the table is slow to reach. */
+    uint32_t first_children[2];
 };
 
 /* A mapping that the thread has run code in. Equal ones have one pointer. */
@@ -41,8 +43,10 @@ struct tree {
     GPtrArray *codes;
 
     /* The rest is private. */
-    uint32_t capacity;
-    uint32_t *children; /* a hash table of indexes, each with some bits of its hash above it */
+    size_t capacity;
+    uint32_t *
+        children; /* a hash table of the others. An entry has some bits of a hash above an index. */
+    uint32_t child_count;
     uint32_t children_mask;
     GHashTable *code_set;
     const struct tree_code *recent_codes[8];
@@ -98,20 +102,33 @@ static inline uint32_t tree_hash(uint32_t parent, uint32_t label, uint32_t code)
                       32);
 }
 
+/* The entry's index if it is the child's, and else NO_CONTEXT. */
+static inline uint32_t tree_match(const struct tree *tree, uint32_t entry, uint32_t hash,
+                                  struct child child)
+{
+    uint32_t index = entry ^ hash << TREE_NODE_BITS;
+    bool matches = index < 1 << TREE_NODE_BITS && tree->nodes[index].parent == child.parent &&
+                   tree->nodes[index].label == child.label->number &&
+                   tree->nodes[index].code == child.code;
+    return matches ? index : NO_CONTEXT;
+}
+
 /* NO_CONTEXT if it has none. */
 static inline uint32_t tree_find(const struct tree *tree, struct child child)
 {
     uint32_t hash = tree_hash(child.parent, child.label->number, child.code);
-    for (uint32_t slot = hash >> 7;; slot++) {
+    const uint32_t *first = tree->nodes[child.parent].first_children;
+    uint32_t index =
+        tree_match(tree, first[0], hash, child) ?: tree_match(tree, first[1], hash, child);
+    if (first[1] == 0)
+        return index;
+    for (uint32_t slot = hash >> 7; index == NO_CONTEXT; slot++) {
         uint32_t entry = tree->children[slot & tree->children_mask];
-        uint32_t index = entry ^ hash << TREE_NODE_BITS;
         if (entry == 0)
-            return NO_CONTEXT;
-        if (index < 1 << TREE_NODE_BITS && tree->nodes[index].parent == child.parent &&
-            tree->nodes[index].label == child.label->number &&
-            tree->nodes[index].code == child.code)
-            return index;
+            break;
+        index = tree_match(tree, entry, hash, child);
     }
+    return index;
 }
 
 /*
@@ -119,6 +136,11 @@ static inline uint32_t tree_find(const struct tree *tree, struct child child)
  * indexes gives one [merged] node for all further contexts.
  */
 uint32_t tree_add(struct tree *tree, struct child child, uint32_t last_call);
+
+static inline bool tree_is_nearly_full(const struct tree *tree)
+{
+    return tree->end >= (1 << TREE_NODE_BITS) - 2;
+}
 
 static inline uint32_t tree_find_or_add(struct tree *tree, struct child child, uint32_t last_call)
 {

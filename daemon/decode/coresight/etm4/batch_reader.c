@@ -12,8 +12,8 @@ enum {
 /* How to make an address from a packet's payload and from earlier addresses. */
 struct address_form {
     uint64_t from_recent[3]; /* the bits that come from each of the last three addresses */
-    uint64_t unmoved;    /* the bits of the payload that stay where they are */
-    uint64_t moved[2];   /* and those that move up by one bit, and by two */
+    uint64_t unmoved;        /* the bits of the payload that stay where they are */
+    uint64_t moved[2];       /* and those that move up by one bit, and by two */
     uint64_t thumb;
 } __attribute__((aligned(64)));
 
