@@ -126,9 +126,10 @@ struct flow_event {
  *
  *    8 bits  the run's number of instructions
  *    1 bit   whether its last branch was taken
- *   26 bits  its number
+ *   25 bits  its number
  *    2 bits  zeros, which replay uses in its keys
- *   27 bits  its exit: the same bit again, and the number of its last block
+ *   28 bits  its exit: the same bit again, the number of its last block, and that block's effect
+ *            if its branch was taken
  *
  * An event's word has the event's index in place of the exit, and zeros below.
  */
@@ -139,6 +140,7 @@ enum {
     FLOW_RUN_SHIFT = FLOW_TAKEN_SHIFT + 1,
     FLOW_SPARE_SHIFT = FLOW_RUN_SHIFT + RUN_NUMBER_BITS,
     FLOW_EXIT_SHIFT = FLOW_SPARE_SHIFT + 2,
+    FLOW_EFFECT_SHIFT = FLOW_EXIT_SHIFT + 1 + RUN_NUMBER_BITS,
 };
 
 #define FLOW_EXIT_BITS (~(flow_word)0 << FLOW_EXIT_SHIFT)
@@ -147,7 +149,8 @@ static inline flow_word flow_word_from(uint32_t number, uint32_t instructions,
                                        const struct block *last, bool taken)
 {
     return instructions | ((flow_word)number << 1 | taken) << FLOW_TAKEN_SHIFT |
-           ((flow_word)last->number << 1 | taken) << FLOW_EXIT_SHIFT;
+           ((flow_word)last->number << 1 | taken) << FLOW_EXIT_SHIFT |
+           (flow_word)(taken ? last->effect : BLOCK_STAYS) << FLOW_EFFECT_SHIFT;
 }
 
 static inline flow_word flow_word_of_run(const struct run *run, bool taken)
@@ -187,15 +190,20 @@ static inline bool flow_run_is_taken(flow_word word, const struct run *run, unsi
     return (run->taken | (word >> FLOW_TAKEN_SHIFT & 1) << (run->count - 1)) >> index & 1;
 }
 
-/* These two read only the word's exit. */
+/* These three read only the word's exit. */
 static inline const struct block *flow_last_block(flow_word word)
 {
-    return run_numbered((uint32_t)(word >> (FLOW_EXIT_SHIFT + 1)))->blocks[0];
+    return run_numbered(word >> (FLOW_EXIT_SHIFT + 1) & ((1 << RUN_NUMBER_BITS) - 1))->blocks[0];
 }
 
 static inline bool flow_ends_taken(flow_word word)
 {
     return word >> FLOW_EXIT_SHIFT & 1;
+}
+
+static inline enum block_effect flow_effect(flow_word word)
+{
+    return word >> FLOW_EFFECT_SHIFT;
 }
 
 struct flow_counts {

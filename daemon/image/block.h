@@ -19,6 +19,14 @@ struct symbol;
 
 #define BLOCK_MAX_INSTRUCTIONS 255
 
+/* What a block's branch does to the stack, as a rule. */
+enum block_effect {
+    BLOCK_STAYS,
+    BLOCK_PUSHES, /* it is a call, and not one that only reads the program counter */
+    BLOCK_POPS,
+    BLOCK_LEAVES_STACK, /* it returns from an exception, or to another stack */
+};
+
 struct block {
     /*
      * The blocks that follow: [0] if its branch is not taken, and [1] if it is. Each is NULL until
@@ -51,6 +59,7 @@ struct block {
     const struct symbol *symbol;     /* or NULL */
     const struct function *function; /* NULL if its bounds are not known */
     uint32_t number;                 /* of the run that is this block alone: see run.h */
+    uint8_t effect;                  /* an enum block_effect */
     _Atomic uint16_t long_runs;      /* how many begin with it: see block_cache.c */
     uint16_t starts[];
 };

@@ -16,6 +16,7 @@ struct charge {
 };
 
 struct numbering run_numbers;
+_Atomic uint64_t run_numbers_freed;
 static struct mutex numbers_lock = {PTHREAD_MUTEX_INITIALIZER, LOCK_RUN_NUMBERS};
 static atomic_uint run_count;
 
@@ -60,6 +61,7 @@ void block_cache_init(struct block_cache *cache)
 static void free_number(uint32_t number)
 {
     WITH_MUTEX(&numbers_lock);
+    run_numbers_freed++;
     numbering_remove(&run_numbers, number);
     run_count--;
 }
@@ -110,13 +112,13 @@ static size_t run_size(unsigned blocks)
     return sizeof(struct run) + blocks * sizeof(struct block *);
 }
 
-static enum run_exit exit_of(const struct block *last)
+static enum block_effect effect_of(const struct block *block)
 {
-    if (last->kind == BLOCK_CALL)
-        return last->indirect || last->target != last->size ? RUN_CALLS : RUN_GOES_ON;
-    if (last->kind == BLOCK_RETURN)
-        return last->switches_stack ? RUN_LEAVES_STACK : RUN_RETURNS;
-    return last->kind == BLOCK_EXCEPTION_RETURN ? RUN_LEAVES_STACK : RUN_GOES_ON;
+    if (block->kind == BLOCK_CALL)
+        return block->indirect || block->target != block->size ? BLOCK_PUSHES : BLOCK_STAYS;
+    if (block->kind == BLOCK_RETURN)
+        return block->switches_stack ? BLOCK_LEAVES_STACK : BLOCK_POPS;
+    return block->kind == BLOCK_EXCEPTION_RETURN ? BLOCK_LEAVES_STACK : BLOCK_STAYS;
 }
 
 static void make_run(struct run *run, struct run_path path)
@@ -127,9 +129,6 @@ static void make_run(struct run *run, struct run_path path)
         run->blocks[i] = path.blocks[i];
         run->ends[i] = (uint8_t)(instructions += path.blocks[i]->instructions);
     }
-    run->start = (uint32_t)path.blocks[0]->offset;
-    run->end = (uint32_t)(run_last_block(run)->offset + run_last_block(run)->size);
-    run->exit = (uint8_t)exit_of(run_last_block(run));
     run->branches = (uint8_t)__builtin_popcount(path.taken);
     run->reported = (uint8_t)(run->count - (run_last_block(run)->kind == BLOCK_PLAIN));
     WITH_MUTEX(&numbers_lock);
@@ -151,6 +150,7 @@ const struct block *block_cache_add(struct block_cache *cache, const struct bloc
     memcpy(added, block, sizeof *block);
     memcpy(added->starts, starts, starts_size);
     make_run(alone, (struct run_path){&(const struct block *){added}, 1, 0});
+    added->effect = (uint8_t)effect_of(added);
     added->number = alone->number;
     shared_set_add(&cache->blocks, added);
     return added;

@@ -14,34 +14,25 @@
 enum {
     RUN_MAX_BLOCKS = 16,
     RUN_MAX_INSTRUCTIONS = BLOCK_MAX_INSTRUCTIONS,
-    RUN_NUMBER_BITS = 26,
-};
-
-/* What a run's last instruction is. */
-enum run_exit {
-    RUN_GOES_ON,
-    RUN_CALLS, /* but not only to read the program counter */
-    RUN_RETURNS,
-    RUN_LEAVES_STACK = 4, /* it returns from an exception, or to another stack */
+    RUN_NUMBER_BITS = 25,
 };
 
 struct run {
     uint8_t ends[RUN_MAX_BLOCKS]; /* how many instructions have run by the end of each block */
     uint32_t number;
-    /* The low bits of its first offset and of the one after it, so that no block need be read. */
-    uint32_t start;
-    uint32_t end;
     /* Bit i is set if block i's branch was taken. The last block's may go either way. */
     uint16_t taken;
     uint8_t count;
     uint8_t reported; /* how many blocks trace reports on: all but a plain one at the end */
     uint8_t branches; /* how many bits of `taken` are set */
-    uint8_t exit;     /* an enum run_exit */
     const struct block *blocks[];
 };
 
 /* The runs of all images. Only block_cache.c changes it. */
 extern struct numbering run_numbers;
+
+/* This grows before any number is used again, so that a cache of numbers can tell it is stale. */
+extern _Atomic uint64_t run_numbers_freed;
 
 static inline const struct run *run_numbered(uint32_t number)
 {

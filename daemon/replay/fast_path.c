@@ -221,13 +221,16 @@ static inline __attribute__((always_inline)) void take_cells(struct loop *loop, 
     flow_word before = follow->last_word;
     flow_word word = words[index];
     for (;;) {
-        if (cell_depth_change(cell->step) < 0) {
+        /* The word mostly tells what the cell will, and it is at hand much sooner. */
+        if (flow_effect(before) >= BLOCK_POPS ||
+            (flow_effect(before) == BLOCK_STAYS && G_UNLIKELY(cell_depth_change(cell->step) < 0))) {
             if (G_UNLIKELY(top->return_tag != cell->return_tag || top->context != cell->step.to))
                 break;
             node = *(volatile uint32_t *)&top->context;
             top--;
             top->returned |= stack_bit_of_tag(cell->return_tag);
-        } else if (cell_depth_change(cell->step) > 0) {
+        } else if (flow_effect(before) == BLOCK_PUSHES ||
+                   G_UNLIKELY(cell_depth_change(cell->step) > 0)) {
             if (G_UNLIKELY(top == loop->last))
                 break;
             *++top = (struct quick_frame){cell->from, cell->return_tag, 0, before};

@@ -8,23 +8,58 @@ void kernel_check_image(struct kernel_check *check, const struct image *image)
     check->is_in_doubt |= image->sites.is_unpatched || image->sites.lacks_expectation;
 }
 
-/* A word does not say where its run is mapped, so offsets stand for addresses. This is never 0. */
-static inline uint64_t mark_of(uint64_t offset)
+enum {
+    PAIR_BITS = 12
+};
+
+/*
+ * The exits of calls, each with the word of a run that is known to begin just after it. Reading the
+ * blocks for each return would cost more than decoding does. Each thread has its own.
+ */
+struct known_pairs {
+    uint64_t numbers_freed;
+    flow_word pairs[1 << PAIR_BITS];
+};
+
+static struct known_pairs *own_pairs(void)
 {
-    return (uint32_t)offset | UINT64_C(1) << 32;
+    static GPrivate own = G_PRIVATE_INIT(g_free);
+    if (!g_private_get(&own))
+        g_private_set(&own, g_new0(struct known_pairs, 1));
+    struct known_pairs *known = g_private_get(&own);
+    uint64_t freed = run_numbers_freed;
+    if (known->numbers_freed != freed)
+        *known = (struct known_pairs){.numbers_freed = freed};
+    return known;
 }
 
-/* Checks a return's target. */
-static void arrive(struct kernel_check *check, uint64_t offset, const struct symbol *symbol,
+static inline flow_word pair_of(flow_word call, flow_word word)
+{
+    return call | (word & ~FLOW_EXIT_BITS);
+}
+
+static inline flow_word *slot_of(struct known_pairs *known, flow_word pair)
+{
+    return &known->pairs[pair * UINT64_C(0x9e3779b97f4a7c15) >> (64 - PAIR_BITS)];
+}
+
+/*
+ * Checks a return's target, and says whether it is just after the call. It compares offsets, as a
+ * word does not say where its run is mapped.
+ */
+static bool arrive(struct kernel_check *check, uint64_t offset, const struct symbol *symbol,
                    bool after_call)
 {
-    const struct block *from = run_last_block(g_steal_pointer(&check->returning));
-    uint64_t expected = call_stack_return(&check->calls);
-    bool is_expected = expected == mark_of(offset);
+    const struct block *from = flow_last_block(check->returning);
+    check->returning = 0;
+    flow_word exit = call_stack_return(&check->calls);
+    const struct block *call = exit == CALL_UNKNOWN ? NULL : flow_last_block(exit);
+    bool is_expected = call && call->offset + call->size == offset;
     if (from->switches_stack || (!is_expected && !after_call))
         check->calls.depth = 0;
-    else if (expected == CALL_UNKNOWN ? symbol && symbol == from->symbol : !is_expected)
+    else if (call ? !is_expected : symbol && symbol == from->symbol)
         check->is_in_doubt = true;
+    return is_expected;
 }
 
 static void take_exception(struct kernel_check *check, const struct place *resume)
@@ -34,57 +69,59 @@ static void take_exception(struct kernel_check *check, const struct place *resum
     call_stack_push(&check->calls, CALL_UNKNOWN);
 }
 
-static void take_run(struct kernel_check *check, const struct run *run)
+static void take_run(struct kernel_check *check, struct known_pairs *known, flow_word word)
 {
-    if (check->returning)
-        arrive(check, run->blocks[0]->offset, run->blocks[0]->symbol, run->blocks[0]->after_call);
-    if (run->exit == RUN_CALLS)
-        call_stack_push(&check->calls, mark_of(run->end));
-    else if (run_last_block(run)->kind == BLOCK_RETURN)
-        check->returning = run;
-    else if (run->exit == RUN_LEAVES_STACK)
+    const struct block *first = flow_run(word)->blocks[0];
+    flow_word pair = pair_of(call_stack_peek(&check->calls, 0), word);
+    if (check->returning && arrive(check, first->offset, first->symbol, first->after_call))
+        *slot_of(known, pair) = pair;
+    if (flow_effect(word) == BLOCK_PUSHES)
+        call_stack_push(&check->calls, word & FLOW_EXIT_BITS);
+    else if (flow_effect(word) != BLOCK_STAYS && flow_last_block(word)->kind == BLOCK_RETURN)
+        check->returning = word;
+    else if (flow_effect(word) == BLOCK_LEAVES_STACK)
         call_stack_leave_exception(&check->calls);
 }
 
 /*
- * The same for as long as calls and returns pair up. It returns the next word. It has no branch
- * that depends on a run, since the processor would have to wait for each run to learn if it guessed
- * right.
+ * The same for as long as calls and returns pair up as they have before. It returns the next word.
+ * Calls and returns come in no order that a processor could guess, so it has no branch for them.
  */
-static HOT_LOOP const flow_word *take_plain_runs(struct kernel_check *check, const flow_word *word,
+static HOT_LOOP const flow_word *take_plain_runs(struct kernel_check *check,
+                                                 struct known_pairs *known, const flow_word *first,
                                                  const flow_word *end)
 {
-    const struct run *last = check->returning;
-    if (last && last->exit != RUN_RETURNS)
-        return word;
-    uint64_t *returns = check->calls.returns;
+    if (flow_effect(check->returning) == BLOCK_LEAVES_STACK)
+        return first;
+    uint64_t *calls = check->calls.returns;
     unsigned top = check->calls.top;
     unsigned depth = check->calls.depth;
-    unsigned pops = last != NULL;
+    unsigned pops = check->returning != 0;
+    const flow_word *word = first;
     for (; word < end && !flow_word_is_event(*word); word++) {
-        const struct run *run = flow_run(*word);
-        unsigned misfits = (returns[top % CALL_STACK_SIZE] != mark_of(run->start)) | (depth == 0);
-        if (G_UNLIKELY((misfits & pops) | (run->exit & RUN_LEAVES_STACK)))
+        flow_word pair = pair_of(calls[top % CALL_STACK_SIZE], *word);
+        unsigned misfits = (*slot_of(known, pair) != pair) | (depth == 0);
+        if (G_UNLIKELY(misfits & pops || flow_effect(*word) == BLOCK_LEAVES_STACK))
             break;
-        unsigned pushes = run->exit & RUN_CALLS;
+        unsigned pushes = flow_effect(*word) == BLOCK_PUSHES;
         top = top - pops + pushes;
         depth = MIN(depth - pops + pushes, CALL_STACK_SIZE);
-        /* The slot past the stack takes what is not pushed. */
-        returns[(top % CALL_STACK_SIZE & -pushes) | (CALL_STACK_SIZE & (pushes - 1))] =
-            mark_of(run->end);
-        pops = run->exit / RUN_RETURNS;
-        last = run;
+        /* The spare slot takes what is not pushed. */
+        calls[(top % CALL_STACK_SIZE & -pushes) | (CALL_STACK_SIZE & (pushes - 1))] =
+            *word & FLOW_EXIT_BITS;
+        pops = flow_effect(*word) == BLOCK_POPS;
     }
     check->calls.top = top;
     check->calls.depth = depth;
-    check->returning = pops ? last : NULL;
+    if (word > first)
+        check->returning = pops ? word[-1] : 0;
     return word;
 }
 
 static void forget_calls(struct kernel_check *check)
 {
     check->calls.depth = 0;
-    check->returning = NULL;
+    check->returning = 0;
 }
 
 void kernel_check_words(struct kernel_check *check, const struct flow *flow, size_t end,
@@ -96,11 +133,12 @@ void kernel_check_words(struct kernel_check *check, const struct flow *flow, siz
         forget_calls(check);
         return;
     }
+    struct known_pairs *known = own_pairs();
     const flow_word *last = flow->words + end;
     for (const flow_word *word = flow->words + first;
-         (word = take_plain_runs(check, word, last)) < last; word++) {
+         (word = take_plain_runs(check, known, word, last)) < last; word++) {
         if (!flow_word_is_event(*word))
-            take_run(check, flow_run(*word));
+            take_run(check, known, *word);
         else if (flow_event_of(flow, *word)->type == FLOW_EXCEPTION)
             take_exception(check, &flow_event_of(flow, *word)->exception.resume);
     }

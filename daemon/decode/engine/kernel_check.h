@@ -15,8 +15,8 @@ struct kernel_check {
 
     /* The rest is private. */
     size_t checked_words;
-    struct call_stack calls;
-    const struct run *returning; /* the last run, if it ends in a return with no target yet */
+    struct call_stack calls; /* it has the exits of their words in place of addresses */
+    flow_word returning;     /* the last word, if it ends in a return with no target yet; else 0 */
 };
 
 /* Call with each image in which privileged code is found. */

@@ -25,7 +25,7 @@ static void make_entries(struct run_cache *cache, size_t count)
 {
     cache->mask = count - 1;
     cache->entries = g_aligned_alloc0(size_of(cache), sizeof *cache->entries, 64);
-    cache->fills = 0;
+    cache->evictions = 0;
 }
 
 static void grow(struct run_cache *cache)
@@ -53,7 +53,7 @@ struct run_cache *run_cache_get(void)
         make_entries(cache, 1 << FIRST_BITS);
         g_private_set(&own, cache);
     }
-    if (G_UNLIKELY(cache->fills > size_of(cache) && size_of(cache) < 1 << MOST_BITS))
+    if (G_UNLIKELY(cache->evictions > size_of(cache) && size_of(cache) < 1 << MOST_BITS))
         grow(cache);
     return cache;
 }
@@ -208,6 +208,7 @@ bool run_cache_fill(struct run_cache *cache, struct cached_runs *slot, uint64_t 
     struct trail trail;
     find_trail(&trail, batch_address_of(source->batch, start), decisions, source);
     struct cached_runs entry = {.key = key};
+    bool was_used = slot->key != 0;
     bool is_filled = false;
     for (unsigned done = 0; done < trail.count && entry.word_count < RUN_CACHE_MAX_WORDS;) {
         const struct run *run = block_cache_longest_run(&range->image->blocks,
@@ -222,6 +223,6 @@ bool run_cache_fill(struct run_cache *cache, struct cached_runs *slot, uint64_t 
             is_filled = true;
         }
     }
-    cache->fills += is_filled;
+    cache->evictions += is_filled && was_used;
     return is_filled;
 }

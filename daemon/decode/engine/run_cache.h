@@ -68,7 +68,7 @@ struct run_cache {
     uint32_t last_tag;
 
     /* The rest is private. */
-    uint32_t fills; /* since it last grew */
+    uint32_t evictions; /* since it last grew */
     struct tagged_range ranges[RUN_CACHE_TAGS];
 };
 

@@ -334,8 +334,12 @@ static void take_all(struct loop *loop, uint32_t plain_end)
     const uint16_t *places = batch->timestamps.decisions + first;
     uint32_t count = 0;
     if ((plain_end - first) * SPARSE_DECISIONS < loop->end - loop->done.decisions) {
+        struct timestamp_pause pauses[BATCH_MAX_DECISIONS / SPARSE_DECISIONS];
         for (; first + count < plain_end && take_rounds_until(loop, places[count]); count++)
-            timestamp_places_find_one(cursor, loop->done.decisions - places[count], &stamps[count]);
+            pauses[count] = (struct timestamp_pause){(uint32_t)(cursor->out - cursor->first),
+                                                     (uint32_t)cursor->counts.instructions,
+                                                     loop->done.decisions - places[count]};
+        timestamp_places_find_paused(cursor, pauses, stamps, count);
         if (first + count == plain_end)
             take_rounds_until(loop, loop->end);
     } else {

@@ -64,22 +64,38 @@ uint32_t timestamp_places_find_all(const struct flow_cursor *cursor,
     return count;
 }
 
-void timestamp_places_find_one(const struct flow_cursor *cursor, uint32_t decisions_after,
-                               struct flow_stamp *stamp)
+/* A timestamp lies straight after a decision, so what comes between two decisions is after it. */
+static void find_paused(const flow_word *words, struct timestamp_pause pause,
+                        struct flow_stamp *stamp)
 {
-    const flow_word *end = cursor->out;
-    uint32_t instructions = (uint32_t)cursor->counts.instructions;
-    /* It lies straight after a decision, so what comes between two decisions is after it. */
-    for (bool is_found = decisions_after == 0; !is_found;) {
-        flow_word word = end[-1];
+    for (bool is_found = pause.decisions_after == 0; !is_found;) {
+        flow_word word = words[pause.words - 1];
         const struct run *run = flow_word_is_event(word) ? NULL : flow_run(word);
-        is_found = run && run->reported > decisions_after;
-        instructions -= flow_word_instructions(word);
-        if (is_found)
-            instructions += run->ends[run->reported - decisions_after - 1];
-        else
-            end--, decisions_after -= run ? run->reported : 0;
+        is_found = run && run->reported > pause.decisions_after;
+        pause.instructions -= flow_word_instructions(word);
+        if (is_found) {
+            pause.instructions += run->ends[run->reported - pause.decisions_after - 1];
+        } else {
+            pause.words--;
+            pause.decisions_after -= run ? run->reported : 0;
+        }
     }
-    stamp->instructions = instructions;
-    stamp->words = (uint32_t)(end - cursor->first);
+    stamp->instructions = pause.instructions;
+    stamp->words = pause.words;
+}
+
+void timestamp_places_find_paused(const struct flow_cursor *cursor,
+                                  const struct timestamp_pause *pauses, struct flow_stamp *stamps,
+                                  uint32_t count)
+{
+    /* Nothing else reads these runs, so each is a cache miss. */
+    for (uint32_t i = 0; i < count; i++) {
+        for (uint32_t back = 1; back <= MIN(2, pauses[i].words); back++) {
+            flow_word word = cursor->first[pauses[i].words - back];
+            if (!flow_word_is_event(word))
+                __builtin_prefetch(flow_run(word));
+        }
+    }
+    for (uint32_t i = 0; i < count; i++)
+        find_paused(cursor->first, pauses[i], &stamps[i]);
 }

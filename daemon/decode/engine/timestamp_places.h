@@ -11,9 +11,16 @@ enum {
     TIMESTAMP_PLACES_MAX_WORDS = 4096
 };
 
-/* For a timestamp that has this many decisions after it. */
-void timestamp_places_find_one(const struct flow_cursor *cursor, uint32_t decisions_after,
-                               struct flow_stamp *stamp);
+/* Where the run loop paused, just after it had passed a timestamp. */
+struct timestamp_pause {
+    uint32_t words; /* these two are as in a stamp */
+    uint32_t instructions;
+    uint32_t decisions_after; /* the timestamp */
+};
+
+void timestamp_places_find_paused(const struct flow_cursor *cursor,
+                                  const struct timestamp_pause *pauses, struct flow_stamp *stamps,
+                                  uint32_t count);
 
 /* Where the run loop began. */
 struct timestamp_origin {
