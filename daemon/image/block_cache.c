@@ -107,9 +107,10 @@ static void *take_memory(struct block_cache *cache, size_t size, struct budget *
     return arena_take(&cache->memory, size);
 }
 
-static size_t run_size(unsigned blocks)
+static size_t run_size(unsigned blocks, unsigned taken)
 {
-    return sizeof(struct run) + blocks * sizeof(struct block *);
+    return sizeof(struct run) + blocks * sizeof(struct block *) +
+           (size_t)__builtin_popcount(taken) * sizeof(struct run_branch);
 }
 
 static enum block_effect effect_of(const struct block *block)
@@ -129,7 +130,14 @@ static void make_run(struct run *run, struct run_path path)
         run->blocks[i] = path.blocks[i];
         run->ends[i] = (uint8_t)(instructions += path.blocks[i]->instructions);
     }
-    run->branches = (uint8_t)__builtin_popcount(path.taken);
+    run->offset = path.blocks[0]->offset;
+    run->last = (int32_t)(block_last_offset(run_last_block(run)) - run->offset);
+    for (unsigned rest = path.taken; rest != 0; rest &= rest - 1) {
+        const struct block *const *pair = path.blocks + __builtin_ctz(rest);
+        ((struct run_branch *)run_branches(run))[run->branches++] =
+            (struct run_branch){(int32_t)(block_last_offset(pair[0]) - run->offset),
+                                (int32_t)(pair[1]->offset - run->offset)};
+    }
     run->reported = (uint8_t)(run->count - (run_last_block(run)->kind == BLOCK_PLAIN));
     WITH_MUTEX(&numbers_lock);
     run->number = numbering_add(&run_numbers, run);
@@ -145,7 +153,7 @@ const struct block *block_cache_add(struct block_cache *cache, const struct bloc
         return earlier;
     /* The block follows its own run, which is how flow refers to it. */
     size_t starts_size = block->mixed_sizes ? block->instructions * sizeof *starts : 0;
-    struct run *alone = take_memory(cache, run_size(1) + sizeof *block + starts_size, budget);
+    struct run *alone = take_memory(cache, run_size(1, 0) + sizeof *block + starts_size, budget);
     struct block *added = (struct block *)&alone->blocks[1];
     memcpy(added, block, sizeof *block);
     memcpy(added->starts, starts, starts_size);
@@ -169,7 +177,7 @@ static const struct run *add_run(struct block_cache *cache, struct run_path path
     const struct run *earlier = find_run(cache, &path);
     if (earlier)
         return earlier;
-    struct run *run = take_memory(cache, run_size(path.count), budget);
+    struct run *run = take_memory(cache, run_size(path.count, path.taken), budget);
     make_run(run, path);
     shared_set_add(&cache->runs, run);
     if (path.count > SHORT_RUN_BLOCKS)

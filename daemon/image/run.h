@@ -19,14 +19,28 @@ enum {
 
 struct run {
     uint8_t ends[RUN_MAX_BLOCKS]; /* how many instructions have run by the end of each block */
+    uint64_t offset;              /* of its first block */
+    int32_t last;                 /* where its last instruction is, from there */
     uint32_t number;
     /* Bit i is set if block i's branch was taken. The last block's may go either way. */
     uint16_t taken;
     uint8_t count;
     uint8_t reported; /* how many blocks trace reports on: all but a plain one at the end */
     uint8_t branches; /* how many bits of `taken` are set */
-    const struct block *blocks[];
+    const struct block *blocks[]; /* and after them, see run_branches() */
 };
+
+/* A taken branch within a run. Both ends are relative to the run's offset. */
+struct run_branch {
+    int32_t from;
+    int32_t to;
+};
+
+/* The same as the blocks say. Samples want so many of these that reading the blocks is too slow. */
+static inline const struct run_branch *run_branches(const struct run *run)
+{
+    return (const struct run_branch *)(run->blocks + run->count);
+}
 
 /* The runs of all images. Only block_cache.c changes it. */
 extern struct numbering run_numbers;

@@ -215,6 +215,7 @@ static inline __attribute__((always_inline)) void take_cells(struct loop *loop, 
     /* The index counts up to 0, which spares a register. */
     const flow_word *words = loop->input->words + loop->input->count;
     const uint64_t *increments = loop->input->increments + loop->input->count;
+    struct cell_step *steps = keeps_steps ? loop->input->steps + loop->input->count : NULL;
     ptrdiff_t index = (ptrdiff_t)loop->index - loop->input->count;
     struct quick_frame *top = loop->top;
     uint32_t node = follow->node;
@@ -240,7 +241,7 @@ static inline __attribute__((always_inline)) void take_cells(struct loop *loop, 
         }
         cell->counts += increments[index];
         if (keeps_steps)
-            loop->input->steps[loop->input->count + index] = cell->step;
+            steps[index] = cell->step;
         before = word & FLOW_EXIT_BITS;
         if (++index == 0)
             break;

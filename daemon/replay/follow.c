@@ -1,33 +1,20 @@
 #include "daemon/replay/follow.h"
 
-#include "daemon/replay/durations.h"
 #include "daemon/replay/fast_path.h"
 #include "daemon/replay/follow_branch.h"
-#include "daemon/replay/follow_time.h"
+#include "daemon/replay/step_records.h"
 
-/* The next few words of an execution. */
-struct window {
-    const struct flow *flow;
-    struct time_cursor time;
-    uint32_t first; /* in the flow */
-    uint32_t count;
-    const flow_word *words;
-    struct duration_sums sums; /* if its time is too long for a cell, it has only one word */
-    uint64_t increments[DURATIONS_MAX_WORDS];
-    struct cell_step steps[DURATIONS_MAX_WORDS];
-};
-
-static bool is_brief(const struct window *window)
+static bool is_brief(const struct word_window *window)
 {
     return window->sums.nanoseconds <= INT32_MAX;
 }
 
-static uint64_t duration_of(const struct window *window, uint32_t index)
+static uint64_t duration_of(const struct word_window *window, uint32_t index)
 {
     return is_brief(window) ? window->increments[index] >> 32 : window->sums.nanoseconds;
 }
 
-static uint32_t count_instructions(const struct window *window, uint32_t index, uint32_t end)
+static uint32_t count_instructions(const struct word_window *window, uint32_t index, uint32_t end)
 {
     if (end - index == window->count)
         return window->sums.instructions;
@@ -35,94 +22,6 @@ static uint32_t count_instructions(const struct window *window, uint32_t index, 
     for (; index < end; index++)
         instructions += flow_word_instructions(window->words[index]);
     return instructions;
-}
-
-/* Where the thread was before a run. */
-struct origin {
-    flow_word word;
-    const struct tree_code *code;
-    uint32_t node;
-};
-
-static struct origin origin_of(const struct follow_state *follow)
-{
-    return (struct origin){follow->last_word, follow->last_code, follow->node};
-}
-
-static unsigned taken_branches(flow_word word)
-{
-    return flow_run(word)->branches + flow_ends_taken(word);
-}
-
-/* Tells the call log of a step that the fast path has taken. */
-static void log_step(struct follow_state *follow, const struct origin *from, flow_word word,
-                     struct cell_step step)
-{
-    static const enum outcome outcomes[] = {OUTCOME_RETURNED, OUTCOME_JUMPED, OUTCOME_CALLED};
-    struct path path = {step.to, step.details & CELL_ENTERS, NO_CONTEXT};
-    struct place source = flow_block_last(&from->code->linked.code, flow_last_block(from->word));
-    struct place target = flow_block_start(&tree_code_of(&follow->graph.tree, step.to)->linked.code,
-                                           flow_run(word)->blocks[0]);
-    call_log_move(
-        &follow->call_log, &follow->sampler, &path,
-        &(struct arrival){outcomes[1 + cell_depth_change(step)], from->node, &source, &target});
-}
-
-static bool changes_calls(const struct origin *from, struct cell_step step)
-{
-    return step.to != from->node || step.details & CELL_ENTERS;
-}
-
-/* Makes the call records of the words from `index` to `end`, and counts their instructions. */
-static void log_calls(struct follow_state *follow, struct window *window, struct origin from,
-                      uint32_t index, uint32_t end)
-{
-    for (; index < end; index++) {
-        flow_word word = window->words[index];
-        struct cell_step step = window->steps[index];
-        if (flow_word_is_event(word))
-            continue;
-        if (changes_calls(&from, step)) {
-            follow_time_catch_up(follow, &window->time, window->first + index);
-            log_step(follow, &from, word, step);
-        }
-        follow->state.instructions += flow_word_instructions(word);
-        follow->state.taken_branches += taken_branches(word);
-        from = (struct origin){word, tree_code_of(&follow->graph.tree, step.to), step.to};
-    }
-}
-
-/* Puts the branches of the same words into the sampler's ring, but for those that it would lose. */
-static void note_last_branches(struct follow_state *follow, const struct window *window,
-                               struct origin from, uint32_t first, uint32_t end)
-{
-    struct sampler *sampler = &follow->sampler;
-    uint32_t index = end;
-    for (size_t branches = 0; index > first && branches <= sampler->most_last_branches;) {
-        flow_word word = window->words[--index];
-        branches += flow_word_is_event(word) ? 0 : taken_branches(word);
-    }
-    bool is_pending = index == first && flow_ends_taken(from.word);
-    uint64_t source = block_last_offset(flow_last_block(from.word)) + from.code->linked.code.bias;
-    size_t count = sampler->last_branch_count;
-    for (; index < end; index++) {
-        flow_word word = window->words[index];
-        if (flow_word_is_event(word))
-            continue;
-        const struct run *run = flow_run(word);
-        uint64_t bias =
-            tree_code_of(&follow->graph.tree, window->steps[index].to)->linked.code.bias;
-        /* To spare a test, a branch is written either way, and is kept only if it was taken. */
-        unsigned taken = (unsigned)run->taken << 1 | is_pending;
-        for (unsigned i = 0; i < run->count; i++, taken >>= 1) {
-            sampler->last_branches[count & sampler->last_branch_mask] =
-                (struct taken_branch){source, run->blocks[i]->offset + bias};
-            count += taken & 1;
-            source = block_last_offset(run->blocks[i]) + bias;
-        }
-        is_pending = flow_ends_taken(word);
-    }
-    sampler->last_branch_count = count;
 }
 
 /* Whether each block must be taken by itself, since a stack or a tally may be due at any. */
@@ -134,7 +33,7 @@ static bool is_near_awaited_time(const struct follow_state *follow)
 }
 
 /* The first word from `index` on that has an instruction sample; at most `end`. */
-static uint32_t find_sample(const struct follow_state *follow, const struct window *window,
+static uint32_t find_sample(const struct follow_state *follow, const struct word_window *window,
                             uint32_t index, uint32_t end)
 {
     for (uint64_t instructions = follow->state.instructions; index < end; index++) {
@@ -146,7 +45,7 @@ static uint32_t find_sample(const struct follow_state *follow, const struct wind
 }
 
 /* Takes as many words from `index` on as need no closer look. Returns the index of the next. */
-static uint32_t take_many(struct follow_state *follow, struct window *window, uint32_t index)
+static uint32_t take_many(struct follow_state *follow, struct word_window *window, uint32_t index)
 {
     struct sampler *sampler = &follow->sampler;
     if (sampler->wants_each_branch || !is_brief(window) || !fast_path_may_begin(follow) ||
@@ -156,16 +55,16 @@ static uint32_t take_many(struct follow_state *follow, struct window *window, ui
                    window->first;
     if (sampler->next_sample <= follow->state.instructions + window->sums.instructions)
         end = find_sample(follow, window, index, end);
-    struct origin from = origin_of(follow);
+    struct step_origin from = {follow->last_word, follow->node};
     bool needs_steps = sampler->last_branches || call_log_is_on(&follow->call_log);
     end = index + fast_path_follow(
                       follow, &(struct fast_words){
                                   window->flow, window->words + index, window->increments + index,
                                   needs_steps ? window->steps + index : NULL, end - index});
     if (sampler->last_branches)
-        note_last_branches(follow, window, from, index, end);
+        step_records_note_branches(follow, window, (struct taken_words){from, index, end});
     if (call_log_is_on(&follow->call_log))
-        log_calls(follow, window, from, index, end);
+        step_records_log_calls(follow, window, (struct taken_words){from, index, end});
     else
         follow->state.instructions += count_instructions(window, index, end);
     return end;
@@ -201,7 +100,7 @@ static void observe_in_block(struct follow_state *follow, const struct block *bl
 }
 
 /* Brings the stack and the graph to the start of the run, and counts it there. */
-static void arrive(struct follow_state *follow, const struct window *window, flow_word word,
+static void arrive(struct follow_state *follow, const struct word_window *window, flow_word word,
                    uint64_t duration)
 {
     if (follow->sampler.wants_branches) {
@@ -209,19 +108,19 @@ static void arrive(struct follow_state *follow, const struct window *window, flo
             flow_block_start(&follow->code->linked.code, flow_run(word)->blocks[0]);
         follow_sample_pending(follow, &start);
     }
-    struct origin from = origin_of(follow);
+    struct step_origin from = {follow->last_word, follow->node};
     struct cell_step step;
     struct fast_words input = {window->flow, &word, &(uint64_t){durations_increment(duration)},
                                &step, 1};
     if (!is_brief(window) || !fast_path_may_begin(follow) || follow->pending_samples.is_near ||
         fast_path_follow(follow, &input) == 0)
         follow_arrive_at_run(follow, word, duration);
-    else if (call_log_is_on(&follow->call_log) && changes_calls(&from, step))
-        log_step(follow, &from, word, step);
+    else if (call_log_is_on(&follow->call_log))
+        step_records_log_call(follow, from, word, step);
 }
 
 /* Takes a run, which is the flow's word `index` or a part of it, and makes its samples. */
-static void take_run(struct follow_state *follow, struct window *window, uint32_t index,
+static void take_run(struct follow_state *follow, struct word_window *window, uint32_t index,
                      flow_word word, uint64_t duration)
 {
     arrive(follow, window, word, duration);
@@ -241,7 +140,7 @@ static void take_run(struct follow_state *follow, struct window *window, uint32_
     }
 }
 
-static void take_blocks(struct follow_state *follow, struct window *window, uint32_t index)
+static void take_blocks(struct follow_state *follow, struct word_window *window, uint32_t index)
 {
     flow_word word = window->words[index];
     const struct run *run = flow_run(word);
@@ -274,7 +173,7 @@ static void take_event(struct follow_state *follow, const struct flow_event *eve
                     (struct node_counts){.nanoseconds = duration});
 }
 
-static void take_one(struct follow_state *follow, struct window *window, uint32_t index)
+static void take_one(struct follow_state *follow, struct word_window *window, uint32_t index)
 {
     flow_word word = window->words[index];
     uint32_t in_flow = window->first + index;
@@ -291,7 +190,7 @@ static void take_one(struct follow_state *follow, struct window *window, uint32_
 }
 
 /* Returns how many words it has taken. */
-static uint32_t take_window(struct follow_state *follow, struct window *window)
+static uint32_t take_window(struct follow_state *follow, struct word_window *window)
 {
     uint32_t index = 0;
     while (index < window->count && !follow->sampler.must_pause) {
@@ -305,7 +204,7 @@ static uint32_t take_window(struct follow_state *follow, struct window *window)
     return index;
 }
 
-static void open_window(struct follow_state *follow, struct window *window, uint32_t count)
+static void open_window(struct follow_state *follow, struct word_window *window, uint32_t count)
 {
     struct duration_cursor start = {window->time.stamp, window->first,
                                     (uint32_t)(follow->state.instructions - window->time.base)};
@@ -336,7 +235,7 @@ bool follow_execution(struct follow_state *follow, const struct flow *flow,
                       struct flow_execution *execution)
 {
     struct thread_state *state = &follow->state;
-    struct window window;
+    struct word_window window;
     window.flow = flow;
     window.time = (struct time_cursor){flow->stamps + execution->stamp,
                                        state->instructions - execution->instructions_before};

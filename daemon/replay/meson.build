@@ -40,4 +40,5 @@ daemon_sources += files(
   'stack/sampled_callers.c',
   'stack/stack.c',
   'step.c',
+  'step_records.c',
 )

@@ -11,6 +11,7 @@ struct open_call {
 void call_log_clear(struct call_log *log)
 {
     g_free(log->open);
+    g_free(log->verdicts);
     *log = (struct call_log){0};
 }
 
@@ -35,6 +36,15 @@ static struct place start_of_function(const struct tree *tree, uint32_t node)
     uint64_t offset = label->function->offset;
     return flow_place(&tree_code_of(tree, node)->linked.code,
                       image_symbol_at(label->dso->image, offset), offset, label->mode);
+}
+
+void call_log_judge(struct call_log *log, struct sampler *sampler, uint32_t node,
+                    struct call_verdict *verdict)
+{
+    struct place start = start_of_function(log->tree, node);
+    *verdict =
+        (struct call_verdict){sampler->filter_changes, log->tree->nodes[node].function & INT32_MAX,
+                              sampler_takes_calls_of(sampler, &start)};
 }
 
 static struct open_call *begin_call(struct call_log *log, const struct thread_state *state,
@@ -134,5 +144,6 @@ void call_log_start(struct call_log *log, struct sampler *sampler, const struct 
                     uint32_t node)
 {
     log->tree = tree;
+    log->verdicts = g_new0(struct call_verdict, CALL_LOG_VERDICTS);
     call_log_move(log, sampler, &(struct path){.node = node}, &(struct arrival){0});
 }

@@ -14,6 +14,18 @@ struct call_log {
     struct open_call *open;  /* by depth */
     uint32_t count;
     uint32_t capacity;
+    /* Whether calls of some functions are wanted, as of the sampler's `filter_changes`. */
+    struct call_verdict *verdicts;
+};
+
+enum {
+    CALL_LOG_VERDICTS = 512
+};
+
+struct call_verdict {
+    uint32_t filter_changes;
+    uint32_t function : 31;
+    uint32_t is_wanted : 1;
 };
 
 static inline bool call_log_is_on(const struct call_log *log)
@@ -26,6 +38,22 @@ void call_log_clear(struct call_log *log);
 /* Opens the calls on the path to the node, which may be NO_CONTEXT. */
 void call_log_start(struct call_log *log, struct sampler *sampler, const struct tree *tree,
                     uint32_t node);
+
+/* The slow path of call_log_wants(). */
+void call_log_judge(struct call_log *log, struct sampler *sampler, uint32_t node,
+                    struct call_verdict *verdict);
+
+/* Whether a call of the node's function would get a record, if it began and ended in this span. */
+static inline bool call_log_wants(struct call_log *log, struct sampler *sampler, uint32_t node)
+{
+    if (!sampler->wants_new_calls)
+        return false;
+    uint32_t function = log->tree->nodes[node].function;
+    struct call_verdict *verdict = &log->verdicts[function % CALL_LOG_VERDICTS];
+    if (verdict->function != function || verdict->filter_changes != sampler->filter_changes)
+        call_log_judge(log, sampler, node, verdict);
+    return verdict->is_wanted;
+}
 
 /* Adds a pointer to each index of a node that it holds. */
 void call_log_list_contexts(struct call_log *log, GPtrArray *contexts);

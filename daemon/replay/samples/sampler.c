@@ -109,7 +109,7 @@ static void size_last_branches(struct sampler *sampler, size_t wanted)
     size_t old_mask = sampler->last_branch_mask;
     if (sampler->last_branches && wanted <= old_mask)
         return;
-    /* One entry is spare, because follow.c also writes a branch that is not taken. */
+    /* One entry is spare, because step_records.c also writes a branch that is not taken. */
     size_t size = (size_t)1 << g_bit_storage(wanted);
     struct taken_branch *ring = g_new(struct taken_branch, size);
     size_t kept = sampler->last_branches ? MIN(sampler->last_branch_count, old_mask) : 0;
@@ -143,21 +143,24 @@ static void schedule_sample(const struct sampler *sampler, struct sink_state *si
         MAX(due, MAX(sink_state->last_sample, state->clock.instructions_before) + 1);
 }
 
-/* Branches are not looked at one by one while the filters would drop them all. */
-static void choose_branches(struct sampler *sampler)
+/* Branches and calls are not looked at one by one while the filters would drop them all. */
+static void choose_records(struct sampler *sampler)
 {
     const struct clock_span *span = &sampler->state->clock.time_span;
-    sampler->wants_each_branch = false;
+    sampler->wants_each_branch = sampler->wants_new_calls = false;
     sampler->next_time = sampler->has_time_periods ? INT64_MIN : POSITION_NEVER;
     FOR_EACH_SINK_STATE(sink_state, sampler) {
-        const struct filter *filter = &sink_state->request->filter;
-        if (!sink_state->request->itrace.branches || !sink_state->takes_origin ||
+        const struct sink_request *request = sink_state->request;
+        const struct filter *filter = &request->filter;
+        if (!(request->itrace.branches || request->calls) || !sink_state->takes_origin ||
             (filter->limits_time && span->time > filter->time_to))
             continue;
-        if (filter->limits_time && span->time + span->span < filter->time_from)
+        if (filter->limits_time && span->time + span->span < filter->time_from) {
             sampler->next_time = MIN(sampler->next_time, filter->time_from);
-        else
-            sampler->wants_each_branch = true;
+            continue;
+        }
+        sampler->wants_each_branch |= request->itrace.branches;
+        sampler->wants_new_calls |= request->calls;
     }
 }
 
@@ -231,13 +234,14 @@ void sampler_update_origin(struct sampler *sampler)
 {
     const struct record_origin *origin = &sampler->state->origin;
     sampler->takes_calls_now = false;
+    sampler->filter_changes++;
     FOR_EACH_SINK_STATE(sink_state, sampler) {
         const struct filter *filter = &sink_state->request->filter;
         sink_state->takes_origin = filter_takes_thread(filter, origin->thread, origin->comm) &&
                                    filter_takes_cpu(filter, origin->cpu);
         sampler->takes_calls_now |= sink_state->takes_origin && sink_state->request->calls;
     }
-    choose_branches(sampler);
+    choose_records(sampler);
 }
 
 /* Whether the place is in the code that the filter saw last. */
@@ -393,7 +397,7 @@ static void sample_period(struct sampler *sampler, struct sink_state *sink_state
 void sampler_update_time(struct sampler *sampler)
 {
     if (sampler->has_time_limits)
-        choose_branches(sampler);
+        choose_records(sampler);
     if (!sampler->has_time_periods)
         return;
     FOR_EACH_SINK_STATE(sink_state, sampler) {
@@ -425,6 +429,15 @@ void sampler_flush_period(struct sampler *sampler, const struct place *last)
             sample_period(sampler, sink_state, last, now);
     }
     find_next_sample(sampler);
+}
+
+bool sampler_takes_calls_of(struct sampler *sampler, const struct place *place)
+{
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        if (sink_state->request->calls && sink_state->takes_origin && takes_code(sink_state, place))
+            return true;
+    }
+    return false;
 }
 
 void sampler_call(struct sampler *sampler, const struct place *place,

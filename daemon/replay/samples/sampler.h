@@ -14,16 +14,18 @@ struct sampler {
     bool wants_branches;
     bool wants_each_branch; /* if not, branches need only be added to `last_branches` */
     bool wants_calls;
-    bool takes_calls_now; /* some filter takes the thread's present name and CPU */
-    uint64_t next_sample; /* the instruction count at which a sample is due */
-    int64_t next_time;    /* it must be told of each span of time that reaches this */
+    bool takes_calls_now;    /* some filter takes the thread's present name and CPU */
+    bool wants_new_calls;    /* and the present span of time */
+    uint32_t filter_changes; /* this grows when the filters, the name or the CPU may have changed */
+    uint64_t next_sample;    /* the instruction count at which a sample is due */
+    int64_t next_time;       /* it must be told of each span of time that reaches this */
 
     bool must_pause; /* some sink wants it */
     /* How many gap records have told a sink what it missed. */
     uint64_t overload_gaps;
     uint64_t slow_subscriber_gaps;
 
-    /* A ring, which follow.c also writes to. NULL unless someone wants it. */
+    /* A ring, which step_records.c also writes to. NULL unless someone wants it. */
     struct taken_branch *last_branches;
     size_t last_branch_mask;
     size_t last_branch_count;  /* since the last gap */
@@ -88,6 +90,9 @@ void sampler_block(struct sampler *sampler, const struct flow_code *code,
  * so that the branches since their last sample are not lost.
  */
 void sampler_flush_period(struct sampler *sampler, const struct place *last);
+
+/* Whether some filter takes calls of the function there, leaving its times aside. */
+bool sampler_takes_calls_of(struct sampler *sampler, const struct place *place);
 
 /* Makes the record of a call that ends now. `place` is where its function was entered. */
 void sampler_call(struct sampler *sampler, const struct place *place,
