@@ -104,3 +104,12 @@ struct duration_sums durations_find(struct duration_cursor cursor, const flow_wo
     return (struct duration_sums){(uint64_t)(end.time - start.time),
                                   end.instructions - start.instructions};
 }
+
+uint64_t durations_of_part(struct duration_cursor cursor, uint32_t instructions)
+{
+    const struct flow_stamp *last = cursor.stamp;
+    uint32_t end = cursor.instructions + instructions;
+    while (last[1].words <= cursor.word + 1 && last[1].instructions <= end)
+        last++;
+    return (uint64_t)(time_at(last, end) - time_at(cursor.stamp, cursor.instructions));
+}

@@ -32,6 +32,9 @@ struct duration_sums {
 struct duration_sums durations_find(struct duration_cursor cursor, const flow_word *words,
                                     uint32_t count, uint64_t *increments);
 
+/* The nanoseconds of the first few instructions of the word at the cursor. */
+uint64_t durations_of_part(struct duration_cursor cursor, uint32_t instructions);
+
 static inline uint64_t durations_increment(uint64_t nanoseconds)
 {
     return nanoseconds << 32 | 1;

@@ -14,6 +14,14 @@ static uint64_t duration_of(const struct word_window *window, uint32_t index)
     return is_brief(window) ? window->increments[index] >> 32 : window->sums.nanoseconds;
 }
 
+/* The thread and its clock must be just before the word. */
+static struct duration_cursor duration_cursor_at(const struct follow_state *follow,
+                                                 const struct word_window *window, uint32_t index)
+{
+    return (struct duration_cursor){window->time.stamp, window->first + index,
+                                    (uint32_t)(follow->state.instructions - window->time.base)};
+}
+
 static uint32_t count_instructions(const struct word_window *window, uint32_t index, uint32_t end)
 {
     if (end - index == window->count)
@@ -144,12 +152,12 @@ static void take_blocks(struct follow_state *follow, struct word_window *window,
 {
     flow_word word = window->words[index];
     const struct run *run = flow_run(word);
+    struct duration_cursor start = duration_cursor_at(follow, window, index);
     uint64_t shared_out = 0;
     for (unsigned i = 0; i < run->count; i++) {
         if (i > 0)
             follow_time_catch_up(follow, &window->time, window->first + index + 1);
-        uint64_t by_end = (uint64_t)((__uint128_t)duration_of(window, index) * run->ends[i] /
-                                     run_instructions(run));
+        uint64_t by_end = durations_of_part(start, run->ends[i]);
         observe_before_block(follow);
         take_run(follow, window, index,
                  flow_word_of_block(run->blocks[i], flow_run_is_taken(word, run, i)),
@@ -206,8 +214,7 @@ static uint32_t take_window(struct follow_state *follow, struct word_window *win
 
 static void open_window(struct follow_state *follow, struct word_window *window, uint32_t count)
 {
-    struct duration_cursor start = {window->time.stamp, window->first,
-                                    (uint32_t)(follow->state.instructions - window->time.base)};
+    struct duration_cursor start = duration_cursor_at(follow, window, 0);
     window->words = window->flow->words + window->first;
     do {
         window->count = count;

@@ -163,6 +163,6 @@ void results_drop_bookmark(struct results *results, uint64_t bookmark)
     struct tally *tally = tallies_find(&graph->tallies, bookmark | BOOKMARK);
     if (tally) {
         tallies_remove(&graph->tallies, tally);
-        graph_tidy(graph);
+        graph_charge(graph);
     }
 }

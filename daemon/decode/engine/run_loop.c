@@ -362,6 +362,8 @@ static bool may_begin(struct follower *follower)
         if (!flow_ends_taken(last) && !flow_last_block(last)->may_fall_through)
             return false;
         follower_settle(follower);
+    } else if (follower->setup.arrive) {
+        return false; /* some packet has come since the last block, and the hook may be waiting */
     }
     if (!flow_writer_may_append(follower->writer) ||
         (follower->returns.size > 0 && follower->returns_are_paused))

@@ -16,7 +16,7 @@ static struct budget *budget_of(const struct graph *graph)
     return graph->links->labels.budget;
 }
 
-static void charge(struct graph *graph)
+void graph_charge(struct graph *graph)
 {
     size_t size = tree_size(&graph->tree) + counts_size(&graph->counts) +
                   cell_cache_size(&graph->cache) + tallies_size(&graph->tallies);
@@ -35,7 +35,7 @@ void graph_init(struct graph *graph, struct links *links, uint32_t max_depth)
     *graph = (struct graph){.links = links, .max_depth = max_depth};
     tree_init(&graph->tree, &links->labels);
     cell_cache_init(&graph->cache);
-    charge(graph);
+    graph_charge(graph);
 }
 
 void graph_clear(struct graph *graph)
@@ -60,7 +60,7 @@ void graph_empty(struct graph *graph)
     graph->tallies = old.tallies;
     old.tallies = (struct tallies){0};
     graph_clear(&old);
-    charge(graph);
+    graph_charge(graph);
 }
 
 void graph_flush(struct graph *graph)
@@ -95,7 +95,7 @@ bool graph_tidy(struct graph *graph)
     if (graph->tallies.count > 0)
         tallies_tidy(&graph->tallies, graph->tree.end);
     size_t before = graph->charged;
-    charge(graph);
+    graph_charge(graph);
     return graph->charged != before &&
            (graph->charged > allowed_size(graph) || graph->tree.end >= MOST_NODES);
 }
@@ -120,7 +120,7 @@ static void keep_hottest(struct graph *graph, const GPtrArray *held, uint32_t co
     link_log_trim(&graph->counts.links);
     tallies_renumber(&graph->tallies, map);
     tallies_tidy(&graph->tallies, graph->tree.end);
-    charge(graph);
+    graph_charge(graph);
 }
 
 void graph_merge_cold(struct graph *graph, const GPtrArray *held)
@@ -133,7 +133,7 @@ void graph_merge_cold(struct graph *graph, const GPtrArray *held)
     /* What was only repeated in the log may be enough. */
     link_log_compact(&graph->counts.links, graph->tree.end);
     link_log_trim(&graph->counts.links);
-    charge(graph);
+    graph_charge(graph);
     for (uint32_t count = graph->tree.end;
          count > 0 && (graph->charged > goal || graph->tree.end >= MOST_NODES);) {
         count /= KEPT_SHARE;

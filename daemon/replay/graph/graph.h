@@ -73,6 +73,9 @@ static inline void graph_empty_cell(struct graph *graph, struct cell *cell)
 /* Does that for all cells. It must be done before any has been taken 2^32 times. */
 void graph_flush(struct graph *graph);
 
+/* Brings the budget up to date with its size. */
+void graph_charge(struct graph *graph);
+
 /*
  * Call now and then while the graph grows. It adjusts the cache, the logs and the budget. Returns
  * true if the graph is too large, and graph_merge_cold() should be called.

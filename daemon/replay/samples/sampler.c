@@ -98,7 +98,7 @@ static struct sink_state sink_state_for(const struct sampler *sampler,
     };
 }
 
-/* Makes the ring hold at least this many, and keeps the branches that are in it. */
+/* Makes the ring hold at least this many, and keeps the branches that have been wanted so far. */
 static void size_last_branches(struct sampler *sampler, size_t wanted)
 {
     if (wanted == 0) {
@@ -107,12 +107,13 @@ static void size_last_branches(struct sampler *sampler, size_t wanted)
         return;
     }
     size_t old_mask = sampler->last_branch_mask;
-    if (sampler->last_branches && wanted <= old_mask)
+    size_t old_most = sampler->most_last_branches;
+    if (sampler->last_branches && wanted <= old_most)
         return;
     /* One entry is spare, because step_records.c also writes a branch that is not taken. */
     size_t size = (size_t)1 << g_bit_storage(wanted);
     struct taken_branch *ring = g_new(struct taken_branch, size);
-    size_t kept = sampler->last_branches ? MIN(sampler->last_branch_count, old_mask) : 0;
+    size_t kept = sampler->last_branches ? MIN(sampler->last_branch_count, old_most) : 0;
     for (size_t i = 0; i < kept; i++)
         ring[i] = sampler->last_branches[(sampler->last_branch_count - kept + i) & old_mask];
     g_free(sampler->last_branches);
@@ -188,8 +189,8 @@ void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t c
     }
     g_array_unref(sampler->sink_states);
     sampler->sink_states = sink_states;
-    sampler->most_last_branches = last_branches;
     size_last_branches(sampler, last_branches);
+    sampler->most_last_branches = last_branches;
     find_next_sample(sampler);
     sampler_update_origin(sampler);
     FOR_EACH_SINK_STATE(sink_state, sampler) {

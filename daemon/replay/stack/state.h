@@ -118,7 +118,8 @@ enum outcome {
 /* A return address, as few bits of it as tell it from the others in its function. */
 static inline uint32_t stack_tag_of(uint64_t address, unsigned ignored_address_bits)
 {
-    uint32_t bits = (uint32_t)(address >> ignored_address_bits);
+    uint32_t low = (uint32_t)address;
+    uint32_t bits = low >> ignored_address_bits | low << (-ignored_address_bits & 31);
     return bits ^ bits >> 6;
 }
 
