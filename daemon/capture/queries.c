@@ -59,29 +59,65 @@ void capture_write_stacks(struct capture *capture, const struct question *questi
                     json);
 }
 
-static void add_to_profile(const struct listed_thread *listed, const struct question *question,
-                           struct profile_writer *writer)
+static struct thread_profile *copy_counts(struct thread_queue *queue,
+                                          const struct question *question)
 {
-    if (!filter_takes_thread(question->filter, listed->thread, listed->names.comm))
-        return;
-    struct profile_parts parts = question->options.parts;
-    struct thread_profile *profile =
-        thread_queue_copy_profile(listed->queue, question->observer, parts.blocks || parts.edges);
-    if (!profile)
-        return;
-    profile_writer_add(writer, listed->thread, listed->names, profile);
-    thread_profile_free(profile);
+    bool with_links = profile_parts_need_links(question->options.parts);
+    return question->bookmark ? thread_queue_copy_changes(queue, question->bookmark, with_links)
+                              : thread_queue_copy_profile(queue, question->observer, with_links);
+}
+
+static void add_threads(struct profile_writer *writer, const struct pass_report *report,
+                        const struct question *question, const struct json_writer *json)
+{
+    for (guint i = 0; i < report->threads->len && json->size <= question->options.max_size; i++) {
+        const struct listed_thread *listed =
+            &g_array_index(report->threads, struct listed_thread, i);
+        if (!filter_takes_thread(question->filter, listed->thread, listed->names.comm))
+            continue;
+        struct thread_profile *profile = copy_counts(listed->queue, question);
+        if (profile)
+            profile_writer_add(writer, listed->thread, listed->names, profile);
+        thread_profile_free(profile);
+    }
+}
+
+static void free_report(void *report)
+{
+    pass_report_free(report);
+}
+
+/* There is at least one capture. Only the last one's Profile has trees. */
+static void write_sum(struct capture *const *captures, guint count, const struct question *question,
+                      struct json_writer *json, const char *key)
+{
+    g_autoptr(GPtrArray) reports = g_ptr_array_new_with_free_func(free_report);
+    struct profile_writer *writer = NULL;
+    for (guint i = 0; i < count; i++) {
+        const struct capture_setup *setup = capture_settings(captures[i]);
+        struct profile_head head = {setup->name, setup->id, setup->labels};
+        struct pass_report *report = pass_report_new(capture_pass(captures[i]));
+        g_ptr_array_add(reports, report);
+        if (writer)
+            profile_writer_go_on(writer, &head, report->links);
+        else
+            writer = profile_writer_new(json, key, &head, &question->options, report->links,
+                                        question->filter);
+        add_threads(writer, report, question, json);
+    }
+    profile_writer_finish(writer);
 }
 
 void capture_write_profile(struct capture *capture, const struct question *question,
                            struct json_writer *json, const char *key)
 {
-    struct profile_head head = {capture_settings(capture)->name, capture_settings(capture)->id,
-                                capture_settings(capture)->labels};
-    g_autoptr(PassReport) report = pass_report_new(capture_pass(capture));
-    struct profile_writer *writer =
-        profile_writer_new(json, key, &head, &question->options, report->links, question->filter);
-    for (guint i = 0; i < report->threads->len && json->size <= question->options.max_size; i++)
-        add_to_profile(&g_array_index(report->threads, struct listed_thread, i), question, writer);
-    profile_writer_finish(writer);
+    write_sum(&capture, 1, question, json, key);
+}
+
+void captures_write_profiles(const GPtrArray *captures, const struct question *question,
+                             struct json_writer *json)
+{
+    guint step = question->options.sum.captures ? captures->len : 1;
+    for (guint i = 0; i < captures->len; i += step)
+        write_sum((struct capture *const *)captures->pdata + i, step, question, json, NULL);
 }

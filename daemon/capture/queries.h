@@ -8,7 +8,8 @@ struct question {
     const struct filter *filter;
     struct profile_options options; /* stacks go by its naming and its size */
     uint64_t observer;              /* whose stacks or counts to use; or NO_OBSERVER */
-    int64_t at;                     /* the time of the stacks that it observed */
+    uint64_t bookmark; /* if not 0, a profile has only what this bookmark has not yet read */
+    int64_t at;        /* the time of the stacks that it observed */
 };
 
 /*
@@ -22,3 +23,7 @@ void capture_write_stacks(struct capture *capture, const struct question *questi
                           struct json_writer *json);
 void capture_write_profile(struct capture *capture, const struct question *question,
                            struct json_writer *json, const char *key);
+
+/* Adds a Profile for each capture to an open array. This also sums over them, if that is asked. */
+void captures_write_profiles(const GPtrArray *captures, const struct question *question,
+                             struct json_writer *json);

@@ -112,6 +112,30 @@ static inline char *json_put_number(char *at, uint64_t value)
     return at + (digits + 20 - first);
 }
 
+#define JSON_MAX_ELEMENT_SIZE sizeof "-9223372036854775808,"
+
+/*
+ * A number and a comma, for the long arrays of a profile. Their lengths vary at random, so up to
+ * eight digits are worked out side by side, with no branch.
+ */
+static inline char *json_put_element(char *at, int64_t value)
+{
+    *at = '-';
+    at += value < 0;
+    uint64_t digits = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    if (G_UNLIKELY(digits >= 100000000))
+        return JSON_PUT(json_put_number(at, digits), ",");
+    digits = digits / 10000 | digits % 10000 << 32;
+    uint64_t upper = (digits * 10486 >> 20) & UINT64_C(0x7f0000007f); /* each divided by 100 */
+    digits = upper | (digits - 100 * upper) << 16;
+    upper = (digits * 103 >> 10) & UINT64_C(0xf000f000f000f); /* each divided by 10 */
+    digits = upper | (digits - 10 * upper) << 8;
+    unsigned leading_zeros = (unsigned)__builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
+    digits = GUINT64_TO_LE((digits | UINT64_C(0x3030303030303030)) >> 8 * leading_zeros);
+    memcpy(at, &digits, sizeof digits);
+    return JSON_PUT(at + sizeof digits - leading_zeros, ",");
+}
+
 static inline char *json_put_id(char *at, int64_t value)
 {
     return value < 0 ? JSON_PUT(at, "null") : json_put_number(at, (uint64_t)value);

@@ -73,12 +73,16 @@ static struct division *divide(struct line_groups *groups, const struct dso *dso
     return division;
 }
 
+bool line_groups_divide(const struct line_groups *groups, const struct dso *dso)
+{
+    const struct image *image = dso ? dso->image : NULL;
+    return groups->wants_lines && image && image->debug_info;
+}
+
 const struct line_group *line_groups_of(struct line_groups *groups, const struct dso *dso,
                                         const struct block *block, bool privileged)
 {
-
-    const struct image *image = dso ? dso->image : NULL;
-    if (!groups->wants_lines || !image || !image->debug_info) {
+    if (!line_groups_divide(groups, dso)) {
         groups->whole[0] = group_at(groups, dso, block, privileged, 0, block->instructions);
         return groups->whole;
     }

@@ -8,7 +8,7 @@
 
 /* The instructions of a block that have one line, in the same inlined functions. */
 struct line_group {
-    int64_t location; /* of the first of them */
+    uint32_t place; /* of the first of them */
     uint32_t instructions;
 };
 
@@ -17,6 +17,9 @@ struct line_groups;
 /* Borrows both. If the naming asks for no lines, each block is one group. */
 struct line_groups *line_groups_new(struct locations *locations, const struct naming *naming);
 void line_groups_free(struct line_groups *groups);
+
+/* Whether its blocks can have more than one group. The dso may be NULL. */
+bool line_groups_divide(const struct line_groups *groups, const struct dso *dso);
 
 /*
  * The groups end with one that has no instructions, and are valid until the next call. The dso may

@@ -1,19 +1,34 @@
 #include "daemon/render/locations.h"
 
 #include "daemon/names/aliases.h"
+#include "daemon/names/resolvers.h"
 #include "daemon/render/code_writer.h"
-#include "daemon/replay/graph/thread_profile.h"
+#include "daemon/replay/graph/labels.h"
 #include "daemon/replay/stack/places.h"
 
 enum {
     NO_NAMES = -1
 };
 
+struct numbered_place {
+    const struct dso *dso; /* NULL if nothing was mapped, or if its name is made up */
+    struct image *image;
+    uint64_t offset; /* NO_OFFSET if there is no image */
+    const char *made_up_name;
+    uint8_t mode;
+    bool privileged;
+    uint32_t number;
+};
+
 struct locations {
     const struct naming *naming;
     size_t max_size;
+    struct arena memory;
+    GHashTable *place_set;
+    GPtrArray *numbered;
+    GArray *place_indexes; /* of int32_t, by number */
+    int32_t place_count;   /* that have indexes */
     GHashTable *image_indexes;
-    GHashTable *place_indexes;
     GHashTable *inlined_indexes; /* into the names, by mangled name */
     /* Each holds an open array. */
     struct json_writer images;
@@ -23,35 +38,74 @@ struct locations {
     struct code_writer code; /* for `places` */
 };
 
-struct place_key {
-    const struct dso *dso;
-    uint64_t offset;
-};
-
 static guint hash_place(const void *pointer)
 {
-    const struct place_key *key = pointer;
-    return (guint)(((uintptr_t)key->dso + key->offset) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+    const struct numbered_place *place = pointer;
+    return (guint)(((uintptr_t)place->dso + place->offset) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
 static gboolean places_equal(const void *left, const void *right)
 {
-    const struct place_key *a = left;
-    const struct place_key *b = right;
-    return a->dso == b->dso && a->offset == b->offset;
+    const struct numbered_place *a = left;
+    const struct numbered_place *b = right;
+    return a->dso == b->dso && a->offset == b->offset &&
+           g_strcmp0(a->made_up_name, b->made_up_name) == 0;
 }
 
-struct locations *locations_new(const struct naming *naming, size_t max_size)
+static const char *build_id_of(const struct dso *dso, const struct image *image)
+{
+    return image && image->build_id ? image->build_id : dso->build_id;
+}
+
+static uint64_t address_of(const struct numbered_place *place)
+{
+    return place->offset == NO_OFFSET ? NO_OFFSET
+                                      : places_link_address(place->image, place->offset);
+}
+
+static const struct symbol *symbol_of(const struct numbered_place *place)
+{
+    return place->offset == NO_OFFSET ? NULL : image_symbol_at(place->image, place->offset);
+}
+
+static guint hash_appearance(const void *pointer)
+{
+    const struct numbered_place *place = pointer;
+    return (place->dso ? g_str_hash(place->dso->base_name) : 0) +
+           (guint)(address_of(place) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+}
+
+static gboolean places_are_alike(const void *left, const void *right)
+{
+    const struct numbered_place *a = left;
+    const struct numbered_place *b = right;
+    if (a->dso == b->dso || !a->dso || !b->dso)
+        return places_equal(a, b);
+    if (address_of(a) != address_of(b) || !g_str_equal(a->dso->path.text, b->dso->path.text) ||
+        g_strcmp0(build_id_of(a->dso, a->image), build_id_of(b->dso, b->image)) != 0)
+        return false;
+    const struct symbol *one = symbol_of(a);
+    const struct symbol *other = symbol_of(b);
+    return one == other || (one && other && one->address == other->address &&
+                            g_str_equal(one->name.text, other->name.text));
+}
+
+struct locations *locations_new(const struct naming *naming, size_t max_size, bool merges_alike)
 {
     struct locations *locations = g_new(struct locations, 1);
     *locations = (struct locations){
         .naming = naming,
         .max_size = max_size,
+        .place_set = merges_alike ? g_hash_table_new(hash_appearance, places_are_alike)
+                                  : g_hash_table_new(hash_place, places_equal),
+        .numbered = g_ptr_array_new(),
+        .place_indexes = g_array_new(false, false, sizeof(int32_t)),
         .image_indexes = g_hash_table_new(NULL, NULL),
-        .place_indexes = g_hash_table_new_full(hash_place, places_equal, g_free, NULL),
         .inlined_indexes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .code = {&locations->places, naming},
     };
+    g_ptr_array_add(locations->numbered, NULL); /* for NO_PLACE */
+    g_array_append_vals(locations->place_indexes, &(int32_t){NO_INDEX}, 1);
     json_writer_begin_array(&locations->images, NULL);
     json_writer_begin_array(&locations->places, NULL);
     json_writer_begin_array(&locations->names, NULL);
@@ -60,8 +114,11 @@ struct locations *locations_new(const struct naming *naming, size_t max_size)
 
 void locations_free(struct locations *locations)
 {
+    g_hash_table_unref(locations->place_set);
+    g_ptr_array_unref(locations->numbered);
+    g_array_unref(locations->place_indexes);
+    arena_clear(&locations->memory);
     g_hash_table_unref(locations->image_indexes);
-    g_hash_table_unref(locations->place_indexes);
     g_hash_table_unref(locations->inlined_indexes);
     json_writer_clear(&locations->images);
     json_writer_clear(&locations->places);
@@ -70,12 +127,44 @@ void locations_free(struct locations *locations)
     g_free(locations);
 }
 
+static uint32_t number_of(struct locations *locations, struct numbered_place wanted)
+{
+    struct numbered_place *place = g_hash_table_lookup(locations->place_set, &wanted);
+    if (place)
+        return place->number;
+    place = arena_take(&locations->memory, sizeof *place);
+    *place = wanted;
+    place->number = locations->numbered->len;
+    g_ptr_array_add(locations->numbered, place);
+    g_array_append_vals(locations->place_indexes, &(int32_t){NO_INDEX}, 1);
+    g_hash_table_add(locations->place_set, place);
+    return place->number;
+}
+
+uint32_t locations_place(struct locations *locations, const struct dso *dso, uint64_t offset,
+                         uint8_t mode, bool privileged)
+{
+    struct image *image = dso ? dso->image : NULL;
+    return number_of(locations, (struct numbered_place){dso, image, image ? offset : NO_OFFSET,
+                                                        .mode = mode, .privileged = privileged});
+}
+
+uint32_t locations_made_up(struct locations *locations, const char *name)
+{
+    return number_of(locations, (struct numbered_place){.offset = NO_OFFSET, .made_up_name = name});
+}
+
+uint32_t locations_end(const struct locations *locations)
+{
+    return locations->numbered->len;
+}
+
 static void write_image(struct json_writer *json, const struct dso *dso, bool privileged)
 {
     const struct image *image = dso->image;
     json_writer_begin_object(json, NULL);
     json_writer_name(json, "path", &dso->path);
-    json_writer_text(json, "build_id", image && image->build_id ? image->build_id : dso->build_id);
+    json_writer_text(json, "build_id", build_id_of(dso, image));
     json_writer_bool(json, "kernel", privileged);
     json_writer_begin_array(json, "segments");
     for (guint i = 0; image && i < image->segments->len; i++) {
@@ -183,27 +272,60 @@ static void write_code(struct locations *locations, struct image *image, uint64_
     write_lines(locations, &(struct code_point){image, offset, address, mode, CODE_FRAME, false});
 }
 
-int64_t locations_place(struct locations *locations, const struct dso *dso, uint64_t offset,
-                        uint8_t mode, bool privileged)
+static G_GNUC_NO_INLINE void write_place(struct locations *locations,
+                                         const struct numbered_place *place)
 {
-    struct image *image = dso ? dso->image : NULL;
-    struct place_key key = {dso, image ? offset : NO_OFFSET};
-    void *index = NULL;
-    if (g_hash_table_lookup_extended(locations->place_indexes, &key, NULL, &index))
-        return GPOINTER_TO_INT(index);
-    guint count = g_hash_table_size(locations->place_indexes);
-    g_hash_table_insert(locations->place_indexes, g_memdup2(&key, sizeof key),
-                        GUINT_TO_POINTER(count));
-    if (locations->places.size + locations->names.size > locations->max_size)
-        return count;
-    json_writer_begin_object(&locations->places, NULL);
-    if (dso)
-        json_writer_number(&locations->places, "image",
-                           locations_image(locations, dso, privileged));
-    if (image && offset != NO_OFFSET)
-        write_code(locations, image, offset, mode);
-    json_writer_end_object(&locations->places);
-    return count;
+    struct json_writer *json = &locations->places;
+    if (json->size + locations->names.size > locations->max_size)
+        return;
+    json_writer_begin_object(json, NULL);
+    if (place->made_up_name)
+        json_writer_text(json, "sym", place->made_up_name);
+    if (place->dso)
+        json_writer_number(json, "image",
+                           locations_image(locations, place->dso, place->privileged));
+    if (place->offset != NO_OFFSET)
+        write_code(locations, place->image, place->offset, place->mode);
+    json_writer_end_object(json);
+}
+
+int32_t locations_index(struct locations *locations, uint32_t place)
+{
+    int32_t *index = &g_array_index(locations->place_indexes, int32_t, place);
+    if (G_UNLIKELY((*index == NO_INDEX) & (place != NO_PLACE))) {
+        *index = locations->place_count++;
+        write_place(locations, locations->numbered->pdata[place]);
+    }
+    return *index;
+}
+
+/* Code with no symbol may go by the name of an indirect function that it implements. */
+static bool may_have_name(const struct locations *locations, const struct numbered_place *place,
+                          GHashTable *names)
+{
+    const struct symbol *symbol = symbol_of(place);
+    if (symbol)
+        return g_hash_table_contains(names, naming_symbol(locations->naming, symbol)->text);
+    g_autoptr(GPtrArray) resolvers = g_ptr_array_new();
+    if (place->offset != NO_OFFSET)
+        resolvers_of(place->image, place->offset, resolvers);
+    return resolvers->len > 0;
+}
+
+void locations_add_namesakes(struct locations *locations, const bool *has_run)
+{
+    const int32_t *indexes = (const void *)locations->place_indexes->data;
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    for (uint32_t place = NO_PLACE + 1; place < locations_end(locations); place++) {
+        const struct symbol *symbol =
+            indexes[place] == NO_INDEX ? NULL : symbol_of(locations->numbered->pdata[place]);
+        if (symbol)
+            g_hash_table_add(names, (void *)naming_symbol(locations->naming, symbol)->text);
+    }
+    for (uint32_t place = NO_PLACE + 1; place < locations_end(locations); place++) {
+        if (has_run[place] && may_have_name(locations, locations->numbered->pdata[place], names))
+            locations_index(locations, place);
+    }
 }
 
 void locations_write(struct locations *locations, struct json_writer *json)

@@ -71,7 +71,7 @@ static void call_and_return(struct runner *runner, int slot, char callee)
  */
 static void append_path(GString *text, const struct thread_profile *profile, uint32_t index)
 {
-    const struct counted_node *node = &profile->nodes[index];
+    const struct frozen_node *node = &profile->nodes[index];
     const struct label_key *label = label_numbered(node->label);
     if (node->parent == ROOT_NODE) {
         g_string_append(text, label->entry == ENTRY_UNSEEN ? "?" : "");
@@ -89,8 +89,8 @@ static char *describe(struct thread_profile *profile)
     GString *text = g_string_new(NULL);
     for (uint32_t i = ROOT_NODE + 1; i < profile->end; i++) {
         append_path(g_string_append(text, text->len > 0 ? " " : ""), profile, i);
-        g_string_append_printf(text, "=%d/%d", (int)profile->nodes[i].counts.calls,
-                               (int)profile->nodes[i].counts.instructions);
+        g_string_append_printf(text, "=%d/%d", (int)thread_profile_counts(profile, i).calls,
+                               (int)thread_profile_counts(profile, i).instructions);
     }
     thread_profile_free(profile);
     return g_string_free(text, false);

@@ -234,7 +234,7 @@ static void test_drops_are_reported_even_after_a_merge(void)
     g_assert_cmpuint(totals.instructions, ==, 24);
     struct thread_profile *profile = replayer_copy_profile(merged, NO_OBSERVER, false);
     g_assert_cmpuint(profile->end, ==, ROOT_NODE + 5);
-    g_assert_cmpuint(profile->nodes[ROOT_NODE + 1].counts.instructions, ==, 8);
+    g_assert_cmpuint(thread_profile_counts(profile, ROOT_NODE + 1).instructions, ==, 8);
 
     thread_profile_free(profile);
     replayer_free(merged);
@@ -279,7 +279,7 @@ static void test_copies_outlive_their_replayer(void)
     g_autoptr(GString) text = g_string_new(NULL);
     for (uint32_t i = ROOT_NODE + 1; i < profile->end; i++)
         g_string_append_printf(text, "%c=%d ", function_of_label(profile->nodes[i].label),
-                               (int)profile->nodes[i].counts.instructions);
+                               (int)thread_profile_counts(profile, i).instructions);
     g_assert_cmpstr(text->str, ==, "a=0 b=4 c=2 ");
     g_assert_cmpuint(link_log_length(&profile->links), ==, 0); /* they were not asked for */
     thread_profile_free(profile);
@@ -320,10 +320,10 @@ static char *replay_all(const struct flow *flow, const char *letters, bool is_fa
     take_step(replayer, &(struct replay_consumers){&sink, 1, NULL, 0}, execution_step(flow));
     fast_path_is_on = true;
     struct thread_profile *profile = replayer_copy_profile(replayer, NO_OBSERVER, false);
-    for (const struct counted_node *node = profile->nodes; node < profile->nodes + profile->end;
-         node++)
-        g_string_append_printf(text, "%u %d %d\n", node->parent, (int)node->counts.calls,
-                               (int)node->counts.instructions);
+    for (uint32_t i = 0; i < profile->end; i++)
+        g_string_append_printf(text, "%d %d %d\n", profile->nodes[i].parent,
+                               (int)thread_profile_counts(profile, i).calls,
+                               (int)thread_profile_counts(profile, i).instructions);
     thread_profile_free(profile);
     replayer_free(replayer);
     assert_budget_is_returned();

@@ -46,6 +46,6 @@ void label_filter_apply(struct label_filter *filter, struct thread_profile *prof
         return;
     for (uint32_t index = ROOT_NODE + 1; index < profile->end; index++) {
         if (!label_filter_takes(filter, profile->nodes[index].label))
-            profile->nodes[index].counts = (struct node_counts){0};
+            thread_profile_zero(profile, index);
     }
 }

@@ -1,25 +1,73 @@
 #include "daemon/replay/graph/thread_profile.h"
 
-static struct counted_node node_at(struct profile_source source, uint32_t index)
+#define NODE_MASK ((1 << TREE_NODE_BITS) - 1)
+
+enum {
+    /* Picking out a node of a tally costs about as much as copying this many. */
+    NODES_COPIED_PER_PICK = 16,
+    FEW_PICKS = 1024,
+};
+
+static uint32_t end_of(struct profile_source source)
 {
-    if (source.frozen)
-        return (struct counted_node){source.frozen->nodes[index].parent,
-                                     source.frozen->nodes[index].label,
-                                     frozen_counts(source.frozen, index)};
-    const struct node *node = &source.graph->tree.nodes[index];
-    return (struct counted_node){node->parent, node->label,
-                                 counts_read(&source.graph->counts, index)};
+    return source.frozen ? source.frozen->end : source.graph->tree.end;
 }
 
-static void copy_all(struct thread_profile *profile, struct profile_source source, bool with_links)
+static uint32_t parent_of(struct profile_source source, uint32_t index)
 {
-    profile->end = source.frozen ? source.frozen->end : source.graph->tree.end;
-    profile->nodes = g_new(struct counted_node, profile->end);
+    return source.frozen ? source.frozen->nodes[index].parent
+                         : source.graph->tree.nodes[index].parent;
+}
+
+static uint32_t label_of(struct profile_source source, uint32_t index)
+{
+    return source.frozen ? source.frozen->nodes[index].label
+                         : source.graph->tree.nodes[index].label;
+}
+
+/* The reverse of frozen_counts(). */
+static uint64_t pack(struct thread_profile *profile, struct node_counts counts)
+{
+    if (G_LIKELY((counts.calls >> FROZEN_CALL_BITS |
+                  counts.instructions >> FROZEN_INSTRUCTION_BITS |
+                  counts.nanoseconds >> FROZEN_TIME_BITS) == 0))
+        return counts.calls | counts.instructions << FROZEN_CALL_BITS |
+               counts.nanoseconds << (FROZEN_CALL_BITS + FROZEN_INSTRUCTION_BITS);
+    g_array_append_val(profile->large_counts, counts);
+    return UINT64_C(1) << 63 | (profile->large_counts->len - 1);
+}
+
+static void copy_frozen(struct thread_profile *profile, const struct frozen *frozen)
+{
+    profile->end = frozen->end;
+    profile->nodes = g_memdup2(frozen->nodes, frozen->end * sizeof *frozen->nodes);
+    g_array_append_vals(profile->large_counts, frozen->large_counts->data,
+                        frozen->large_counts->len);
+}
+
+static void copy_all(struct thread_profile *profile, struct profile_source source,
+                     const struct counts *counts)
+{
+    profile->end = end_of(source);
+    profile->nodes = g_new(struct frozen_node, profile->end);
     for (uint32_t index = 0; index < profile->end; index++)
-        profile->nodes[index] = node_at(source, index);
-    if (with_links)
-        link_log_add_all(&profile->links,
-                         source.frozen ? &source.frozen->links : &source.graph->counts.links, NULL);
+        profile->nodes[index] = (struct frozen_node){
+            .parent = parent_of(source, index) & NODE_MASK,
+            .label = label_of(source, index),
+            .counts = pack(profile, counts_read(counts, index)),
+        };
+}
+
+static void copy_links(struct link_log *copy, const struct link_log *log)
+{
+    *copy = (struct link_log){
+        .small = g_memdup2(log->small, log->small_count * sizeof *log->small),
+        .small_count = log->small_count,
+        .small_capacity = log->small_count,
+        .large = g_memdup2(log->large, log->large_count * sizeof *log->large),
+        .large_count = log->large_count,
+        .large_capacity = log->large_count,
+    };
 }
 
 static int compare_indexes(const void *left, const void *right)
@@ -35,8 +83,8 @@ static uint32_t copy_of(GHashTable *copies, uint32_t index)
 }
 
 /* Nothing here may take longer for a larger tree. */
-static void copy_tally(struct thread_profile *profile, struct profile_source source,
-                       const struct tally *tally, bool with_links)
+static void copy_counted(struct thread_profile *profile, struct profile_source source,
+                         const struct tally *tally, bool with_links)
 {
     g_autoptr(GHashTable) copies = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) needed = g_array_new(false, true, sizeof(uint32_t));
@@ -44,18 +92,20 @@ static void copy_tally(struct thread_profile *profile, struct profile_source sou
     for (guint i = 0; i < tally->counted->len; i++) {
         for (uint32_t index = g_array_index(tally->counted, uint32_t, i);
              index > ROOT_NODE && g_hash_table_add(copies, GUINT_TO_POINTER(index));
-             index = node_at(source, index).parent)
+             index = parent_of(source, index))
             g_array_append_val(needed, index);
     }
     g_array_sort(needed, compare_indexes);
     profile->end = needed->len;
-    profile->nodes = g_new0(struct counted_node, profile->end);
+    profile->nodes = g_new0(struct frozen_node, profile->end);
     for (uint32_t copy = ROOT_NODE; copy < profile->end; copy++) {
         uint32_t index = g_array_index(needed, uint32_t, copy);
-        struct counted_node node = node_at(source, index);
         g_hash_table_insert(copies, GUINT_TO_POINTER(index), GUINT_TO_POINTER(copy));
-        profile->nodes[copy] = (struct counted_node){copy_of(copies, node.parent), node.label,
-                                                     counts_read(&tally->counts, index)};
+        profile->nodes[copy] = (struct frozen_node){
+            .parent = copy_of(copies, parent_of(source, index)) & NODE_MASK,
+            .label = label_of(source, index),
+            .counts = pack(profile, counts_read(&tally->counts, index)),
+        };
     }
     for (size_t i = 0; with_links && i < link_log_length(&tally->counts.links); i++) {
         struct link_count entry = link_log_at(&tally->counts.links, i);
@@ -69,10 +119,20 @@ struct thread_profile *thread_profile_new(struct profile_source source, const st
                                           bool with_links)
 {
     struct thread_profile *profile = g_new0(struct thread_profile, 1);
-    if (tally)
-        copy_tally(profile, source, tally, with_links);
+    profile->large_counts = g_array_new(false, false, sizeof(struct node_counts));
+    profile->time_mask = UINT64_MAX;
+    if (tally && tally->counted->len <= MAX(end_of(source) / NODES_COPIED_PER_PICK, FEW_PICKS)) {
+        copy_counted(profile, source, tally, with_links);
+        return profile;
+    }
+    const struct counts *counts = tally ? &tally->counts : &source.graph->counts;
+    bool is_frozen = source.frozen && !tally;
+    if (is_frozen)
+        copy_frozen(profile, source.frozen);
     else
-        copy_all(profile, source, with_links);
+        copy_all(profile, source, counts);
+    if (with_links)
+        copy_links(&profile->links, is_frozen ? &source.frozen->links : &counts->links);
     return profile;
 }
 
@@ -81,6 +141,7 @@ void thread_profile_free(struct thread_profile *profile)
     if (!profile)
         return;
     g_free(profile->nodes);
+    g_array_unref(profile->large_counts);
     link_log_clear(&profile->links);
     g_free(profile);
 }

@@ -77,8 +77,7 @@ bool method_observe(struct capture_list *captures, struct call *call, struct fie
                                                      stacks_at >= 0 ? stacks_at : NO_TIME, filter};
     observer->question =
         (struct question){.filter = filter, .observer = subscriber->observer.id, .at = stacks_at};
-    observer->question.options.parts = read_profile_parts(fields);
-    observer->question.options.naming = read_naming(fields);
+    observer->question.options = read_profile_options(fields);
     observer->call = call;
     observer->attachment = (struct attachment){
         .subscriber = subscriber,

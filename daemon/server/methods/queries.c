@@ -77,33 +77,32 @@ static bool list_profiles(struct call *call, GError **error)
                     "filter.cpus: a profile does not keep which CPU ran what");
     struct json_writer reply = call_begin_written_reply();
     json_writer_begin_array(&reply, "profiles");
-    for (guint i = 0; i < query->captures->len; i++)
-        capture_write_profile(query->captures->pdata[i], &query->question, &reply, NULL);
+    captures_write_profiles(query->captures, &query->question, &reply);
     json_writer_end_array(&reply);
     return call_prepare_written_reply(call, &reply, query->question.options.max_size, error);
 }
 
 static bool ask(struct capture_list *captures, struct call *call, struct fields *fields,
-                struct profile_parts parts, bool (*answer)(struct call *, GError **))
+                struct profile_options options, bool (*answer)(struct call *, GError **))
 {
-    struct naming naming = read_naming(fields);
     struct query *query = call->user_data = read_query(captures, call, fields);
     if (!query)
         return false;
-    query->question = (struct question){.filter = &query->filter,
-                                        .options = {naming, parts, call_reply_room(call)}};
+    options.max_size = call_reply_room(call);
+    query->question = (struct question){.filter = &query->filter, .options = options};
     call_on_worker(call, answer, conclude);
     return true;
 }
 
 bool method_get_stacks(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return ask(captures, call, fields, (struct profile_parts){0}, list_stacks);
+    return ask(captures, call, fields, (struct profile_options){.naming = read_naming(fields)},
+               list_stacks);
 }
 
 bool method_get_profile(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return ask(captures, call, fields, read_profile_parts(fields), list_profiles);
+    return ask(captures, call, fields, read_profile_options(fields), list_profiles);
 }
 
 static bool list_statuses(struct call *call, GError **error G_GNUC_UNUSED)

@@ -178,11 +178,57 @@ struct naming read_naming(struct fields *fields)
     return naming;
 }
 
-struct profile_parts read_profile_parts(struct fields *fields)
+static struct profile_parts read_profile_parts(struct fields *fields)
 {
     struct fields object = fields_object(fields, "parts", OPTIONAL);
     struct profile_parts parts = {.blocks = fields_bool(&object, "blocks", false)};
     parts.edges = fields_bool(&object, "edges", false);
+    parts.lines = fields_bool(&object, "lines", false);
+    parts.time = fields_bool(&object, "time", false);
     fields_finish(&object);
     return parts;
+}
+
+static void check_profile_sum(const struct fields *object, const struct profile_sum *sum,
+                              struct profile_parts parts)
+{
+    const char *summary = sum->flat ? "flat" : "min_ppm";
+    if (sum->captures && sum->threads == THREADS_APART)
+        fields_refuse(object, "captures", "needs threads to be summed too");
+    if (sum->captures && parts.edges)
+        fields_refuse(object, "captures", "cannot be given together with edges");
+    if (sum->flat && sum->min_ppm > 0)
+        fields_refuse(object, "min_ppm", "cannot be given together with flat");
+    if (profile_sum_is_summary(sum) && sum->sites)
+        fields_refuse(object, summary, "cannot be given together with sites");
+    if (profile_sum_is_summary(sum) && profile_parts_count_places(parts))
+        fields_refuse(object, summary, "cannot be given together with blocks or lines");
+    if (sum->weight == WEIGHT_TIME && !parts.time)
+        fields_refuse(object, "weight", "needs time among the parts");
+}
+
+static struct profile_sum read_profile_sum(struct fields *fields, struct profile_parts parts)
+{
+    static const char *const groupings[] = {"apart", "by_service", "by_comm", "together", NULL};
+    static const char *const weights[] = {"instructions", "time", NULL};
+    struct fields object = fields_object(fields, "sum", OPTIONAL);
+    struct profile_sum sum = {.is_wanted = object.json != NULL};
+    sum.threads = fields_choice(&object, "threads", OPTIONAL, groupings);
+    sum.captures = fields_bool(&object, "captures", false);
+    sum.flat = fields_bool(&object, "flat", false);
+    int64_t min_ppm = fields_number(&object, "min_ppm", OPTIONAL, PROFILE_WHOLE_PPM);
+    sum.min_ppm = (uint32_t)MAX(min_ppm, 0);
+    sum.weight = fields_choice(&object, "weight", OPTIONAL, weights);
+    sum.sites = fields_bool(&object, "sites", !profile_sum_is_summary(&sum));
+    check_profile_sum(&object, &sum, parts);
+    fields_finish(&object);
+    return sum;
+}
+
+struct profile_options read_profile_options(struct fields *fields)
+{
+    struct profile_options options = {.parts = read_profile_parts(fields)};
+    options.sum = read_profile_sum(fields, options.parts);
+    options.naming = read_naming(fields);
+    return options;
 }

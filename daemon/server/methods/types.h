@@ -46,5 +46,5 @@ struct filter read_filter(struct fields *fields);
 
 struct naming read_naming(struct fields *fields);
 
-/* Sets only those. */
-struct profile_parts read_profile_parts(struct fields *fields);
+/* Reads "parts", "sum" and "naming". The caller sets `max_size`. */
+struct profile_options read_profile_options(struct fields *fields);
