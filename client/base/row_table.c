@@ -1,26 +1,9 @@
 #include "client/base/row_table.h"
 
-#include <string.h>
-
 enum {
-    FIRST_SLOT_COUNT = 16
+    FIRST_ROOM = 8,
+    FEW_SIBLINGS = 32, /* up to this many are sorted by insertion */
 };
-
-static size_t first_slot(const struct row_table *table, const char *key)
-{
-    uint64_t hash = 0;
-    for (size_t at = 0; at < table->key_size; at += sizeof(uint32_t)) {
-        uint32_t word = 0;
-        memcpy(&word, key + at, sizeof word);
-        hash = (hash ^ hash >> 32 ^ word) * 0x9e3779b97f4a7c15;
-    }
-    return (hash >> 32) & (table->slot_count - 1);
-}
-
-static size_t next_slot(const struct row_table *table, size_t slot)
-{
-    return (slot + 1) & (table->slot_count - 1);
-}
 
 struct row_table row_table_empty(size_t row_size, size_t key_size)
 {
@@ -38,31 +21,28 @@ void row_table_clear(struct row_table *table)
     g_clear_pointer(&table->slots, g_free);
 }
 
-static void grow(struct row_table *table)
+void row_table_reserve(struct row_table *table, size_t count)
 {
+    guint used = table->rows->len;
+    if (used + count <= table->room)
+        return;
+    size_t least = MAX(used + count, MAX(2 * table->room, FIRST_ROOM));
+    table->slot_count = (size_t)2 << g_bit_storage(least - 1);
+    table->room = table->slot_count / 2;
+    g_array_set_size(g_array_set_size(table->rows, (guint)table->room), used);
     g_free(table->slots);
-    table->slot_count = MAX(4 * table->slot_count, FIRST_SLOT_COUNT);
     table->slots = g_new0(int32_t, table->slot_count);
-    for (int32_t i = 0; i < row_table_count(table); i++) {
-        size_t slot = first_slot(table, row_table_at(table, i));
-        while (table->slots[slot] != 0)
-            slot = next_slot(table, slot);
-        table->slots[slot] = i + 1;
+    for (int32_t i = 0; i < (int32_t)used; i++) {
+        size_t at = row_table_hash(row_table_at(table, i), table->key_size);
+        while (table->slots[at & (table->slot_count - 1)] != 0)
+            at++;
+        table->slots[at & (table->slot_count - 1)] = i + 1;
     }
 }
 
 int32_t row_table_intern(struct row_table *table, const void *row)
 {
-    if (2 * (size_t)row_table_count(table) >= table->slot_count)
-        grow(table);
-    size_t slot = first_slot(table, row);
-    for (; table->slots[slot] != 0; slot = next_slot(table, slot)) {
-        if (memcmp(row_table_at(table, table->slots[slot] - 1), row, table->key_size) == 0)
-            return table->slots[slot] - 1;
-    }
-    g_array_append_vals(table->rows, row, 1);
-    table->slots[slot] = row_table_count(table);
-    return row_table_count(table) - 1;
+    return row_table_intern_sized(table, row, table->row_size, table->key_size);
 }
 
 struct ordering {
@@ -110,58 +90,66 @@ static int32_t parent_of(const struct row_table *table, int32_t index)
     return *(const int32_t *)row_table_at(table, index);
 }
 
-/*
- * Returns the rows' indices, with siblings together and in order. Most rows have few siblings, so
- * grouping by parent first leaves little to sort.
- */
-static int32_t *order_siblings(struct ordering *ordering)
+static inline int compare_siblings(const void *one, const void *other, void *user_data)
 {
-    const struct row_table *table = ordering->table;
+    const struct sibling_order *order = user_data;
+    int32_t a = *(const int32_t *)one;
+    int32_t b = *(const int32_t *)other;
+    RETURN_IF_UNEQUAL(order->keys[a], order->keys[b]);
+    return order->ties ? order->ties[a] - order->ties[b] : 0;
+}
+
+static void sort_siblings(int32_t *siblings, int32_t count, struct sibling_order order)
+{
+    if (count > FEW_SIBLINGS) {
+        qsort_r(siblings, count, sizeof *siblings, compare_siblings, &order);
+        return;
+    }
+    for (int32_t i = 1; i < count; i++) {
+        int32_t row = siblings[i];
+        int32_t at = i;
+        for (; at > 0 && compare_siblings(&siblings[at - 1], &row, &order) > 0; at--)
+            siblings[at] = siblings[at - 1];
+        siblings[at] = row;
+    }
+}
+
+/* Returns how many rows are kept in each row's subtree. Element 0 is for the whole forest. */
+static int32_t *count_subtrees(const struct row_table *table, const bool *wanted)
+{
+    int32_t *sizes = g_new0(int32_t, row_table_count(table) + 1);
+    for (int32_t i = row_table_count(table) - 1; i >= 0; i--) {
+        sizes[i + 1] += (sizes[i + 1] > 0) | wanted[i];
+        sizes[parent_of(table, i) + 1] += sizes[i + 1];
+    }
+    return sizes;
+}
+
+/* Most rows have few siblings, so grouping them by parent first leaves little to sort. */
+int32_t *row_table_tree_ranks(const struct row_table *table, const bool *wanted,
+                              struct sibling_order order, int32_t *kept)
+{
     int32_t count = row_table_count(table);
     g_autofree int32_t *bounds = g_new0(int32_t, count + 3);
     for (int32_t i = 0; i < count; i++)
         bounds[parent_of(table, i) + 3]++;
     for (int32_t i = 1; i < count + 3; i++)
         bounds[i] += bounds[i - 1];
-    int32_t *order = g_new0(int32_t, count + 1);
+    g_autofree int32_t *children = g_new0(int32_t, count + 1);
     for (int32_t i = 0; i < count; i++)
-        order[bounds[parent_of(table, i) + 2]++] = i;
-    for (int32_t i = 0; i < count; i++) {
-        if (bounds[i + 1] - bounds[i] > 1)
-            qsort_r(order + bounds[i], bounds[i + 1] - bounds[i], sizeof *order, compare_indices,
-                    ordering);
-    }
-    return order;
-}
+        children[bounds[parent_of(table, i) + 2]++] = i;
 
-int32_t *row_table_tree_ranks(const struct row_table *table, const bool *wanted,
-                              GCompareDataFunc compare_siblings, void *user_data, int32_t *kept)
-{
-    int32_t count = row_table_count(table);
-    g_autofree int32_t *sizes = g_new0(int32_t, count + 1);
-    for (int32_t i = count - 1; i >= 0; i--) {
-        if (sizes[i] > 0 || wanted[i])
-            sizes[i]++;
-        if (parent_of(table, i) >= 0)
-            sizes[parent_of(table, i)] += sizes[i];
-    }
-
-    /* First find each node's offset from its parent, which depends only on its earlier siblings. */
+    g_autofree int32_t *sizes = count_subtrees(table, wanted);
     int32_t *ranks = g_new0(int32_t, count + 1);
-    g_autofree int32_t *order =
-        order_siblings(&(struct ordering){table, compare_siblings, user_data});
-    g_autofree int32_t *filled = g_new0(int32_t, count + 1);
-    for (int32_t i = 0; i < count; i++) {
-        int32_t *below_parent = &filled[parent_of(table, order[i]) + 1];
-        ranks[order[i]] = *below_parent;
-        *below_parent += sizes[order[i]];
+    for (int32_t parent = -1; parent < count; parent++) {
+        int32_t *first = children + bounds[parent + 1];
+        int32_t *end = children + bounds[parent + 2];
+        sort_siblings(first, (int32_t)(end - first), order);
+        for (int32_t next = parent < 0 ? 0 : ranks[parent] + 1; first < end; first++) {
+            ranks[*first] = sizes[*first + 1] > 0 ? next : -1;
+            next += sizes[*first + 1];
+        }
     }
-    for (int32_t i = 0; i < count; i++) {
-        if (sizes[i] == 0)
-            ranks[i] = -1;
-        else if (parent_of(table, i) >= 0)
-            ranks[i] += ranks[parent_of(table, i)] + 1;
-    }
-    *kept = filled[0];
+    *kept = sizes[0];
     return ranks;
 }

@@ -36,6 +36,17 @@ bool scanner_is_done(struct scanner *scanner)
            scanner_skip_space(scanner->at, scanner->end) == scanner->end;
 }
 
+struct json_span scanner_take_integers(struct scanner *scanner)
+{
+    const char *at = scanner_skip_space(scanner->at, scanner->end);
+    const char *last = at < scanner->end && *at == '[' ? memchr(at, ']', scanner->end - at) : NULL;
+    if (!last)
+        return scanner_take(scanner);
+    scanner->is_at_value = false;
+    scanner->at = last + 1;
+    return (struct json_span){at, scanner->at - at};
+}
+
 void scanner_take_members(struct scanner *scanner, const struct json_span *keys, size_t key_count,
                           struct json_span *values)
 {
@@ -162,6 +173,30 @@ uint64_t json_span_hex(struct json_span string, uint64_t fallback)
     return is_hex ? value : fallback;
 }
 
+/*
+ * Reads a number of up to seven digits and the comma after it, or returns NULL. There must be nine
+ * bytes to read. A profile's numbers vary in length at random, so this has no branch on that.
+ */
+static inline const char *read_short_element(const char *at, int64_t *value)
+{
+    int64_t is_negative = *at == '-';
+    at += is_negative;
+    uint64_t digits = 0;
+    memcpy(&digits, at, sizeof digits);
+    digits = GUINT64_FROM_LE(digits) ^ UINT64_C(0x3030303030303030);
+    uint64_t others =
+        (digits | (digits + UINT64_C(0x7676767676767676))) & UINT64_C(0x8080808080808080);
+    unsigned count = (unsigned)__builtin_ctzll(others | UINT64_C(1) << 63) / 8;
+    if (G_UNLIKELY(count == 0 || at[count] != ','))
+        return NULL;
+    digits <<= 64 - 8 * count;
+    digits = (digits * 10 + (digits >> 8)) & UINT64_C(0xff00ff00ff00ff);
+    digits = (digits * 100 + (digits >> 16)) & UINT64_C(0xffff0000ffff);
+    digits = (uint32_t)(digits * 10000 + (digits >> 32));
+    *value = ((int64_t)digits ^ -is_negative) + is_negative;
+    return at + count + 1;
+}
+
 int64_t *json_span_integers(struct json_span list, size_t *count)
 {
     *count = 0;
@@ -171,17 +206,18 @@ int64_t *json_span_integers(struct json_span list, size_t *count)
     const char *at = scanner_skip_space(list.at + 1, end);
     if (at == end)
         return g_new0(int64_t, 1);
-    size_t most = 1;
-    for (const char *character = at; character < end; character++)
-        most += *character == ',';
-    int64_t *values = g_new(int64_t, most);
-    for (size_t i = 0; (at = read_integer(scanner_skip_space(at, end), end, &values[i])); i++) {
-        at = scanner_skip_space(at, end);
-        if (at == end) {
-            *count = i + 1;
-            return values;
+    int64_t *values = g_new(int64_t, list.length / 2 + 1);
+    for (size_t i = 0;; i++) {
+        const char *next = end - at > 8 ? read_short_element(at, &values[i]) : NULL;
+        if (G_LIKELY(next)) {
+            at = next;
+            continue;
         }
-        if (*at++ != ',')
+        at = read_integer(scanner_skip_space(at, end), end, &values[i]);
+        at = at ? scanner_skip_space(at, end) : NULL;
+        if (at == end)
+            return g_renew(int64_t, values, *count = i + 1);
+        if (!at || *at++ != ',')
             break;
     }
     g_free(values);

@@ -63,6 +63,9 @@ SCANNER_STEP bool scanner_is_at(const struct scanner *scanner, const char *strin
 /* Consumes the value at which the scanner stands. */
 SCANNER_STEP struct json_span scanner_take(struct scanner *scanner);
 
+/* The same, but quicker for a long array. It is for a value that json_span_integers() will read. */
+struct json_span scanner_take_integers(struct scanner *scanner);
+
 /*
  * These two step into an array or an object, and then from one item to the next. They are false at
  * its end. A value of another type, such as null, is consumed as if it were empty.

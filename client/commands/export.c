@@ -11,11 +11,11 @@ static const struct export_format {
     bool (*write)(struct session *session, struct output *output, GError **error);
     bool is_binary;
     bool needs_history;
-    bool can_inline;
+    bool is_of_stacks;
 } formats[] = {
-    {"folded", export_folded, .can_inline = true},
-    {"pprof", export_pprof, .is_binary = true, .can_inline = true},
-    {"flamegraph", export_flamegraph, .can_inline = true},
+    {"folded", export_folded, .is_of_stacks = true},
+    {"pprof", export_pprof, .is_binary = true, .is_of_stacks = true},
+    {"flamegraph", export_flamegraph, .is_of_stacks = true},
     {"llvm", .write = export_llvm},
     {"autofdo", .write = export_autofdo},
     {"bolt", .write = export_bolt},
@@ -72,8 +72,10 @@ static bool check(struct options *options, GError **error)
         return OPTIONS_REFUSE(error, "-o: %s is the input", own->path);
     if (!own->path && own->format->is_binary && isatty(STDOUT_FILENO))
         return OPTIONS_REFUSE(error, "%s is not text: give -o FILE", own->format->name);
-    if (options->inlined && !own->format->can_inline)
+    if (options->inlined && !own->format->is_of_stacks)
         return OPTIONS_REFUSE(error, "--inline is for --format folded, pprof and flamegraph");
+    if (options->weight && !own->format->is_of_stacks)
+        return OPTIONS_REFUSE(error, "--weight is for --format folded, pprof and flamegraph");
     options->wants_lines = own->format->write == export_pprof;
     g_autofree char *what = g_strconcat("--format ", own->format->name, NULL);
     return own->format->needs_history ? query_check_history(options, what, error)
@@ -97,7 +99,7 @@ const struct command export_command = {
     .arguments = "--format FORMAT [-o FILE] [OPTION]...",
     .summary = "write a profile, a timeline or compiler feedback",
     .description = "Writes what was decoded for another tool. A failure leaves FILE as it was.\n\n"
-                   "  folded      stacks and their instructions, as text\n"
+                   "  folded      stacks and their instructions or time, as text\n"
                    "  pprof       the same with calls, lines and labels, for go tool pprof\n"
                    "  flamegraph  an SVG with zoom and search\n"
                    "  llvm        one binary's ranges and branches, for llvm-profgen\n"
@@ -108,7 +110,7 @@ const struct command export_command = {
                    "The last two need -i, or a --capture that has not closed yet.",
     .examples = "  auxtrace export --format pprof --capture boot -o boot.pb.gz\n"
                 "  auxtrace export --format llvm -i perf.data --dsos server -o server.txt\n",
-    .option_groups = OPTIONS_OF_QUERIES & ~OPTIONS_JSON,
+    .option_groups = (OPTIONS_OF_QUERIES & ~OPTIONS_JSON) | OPTIONS_WEIGHT,
     .own = {specs, G_N_ELEMENTS(specs), sizeof(struct export_options), check},
     .run_alone = run,
 };

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
 #include "client/base/terminal.h"
-#include "client/profile/function_tree.h"
+#include "client/profile/report_layout.h"
 #include "client/session/command.h"
 #include "client/session/query.h"
 #include "proto/wire.h"
@@ -62,14 +62,7 @@ struct report {
     bool json;
     struct output *output;
     const struct function_tree *tree;
-    int64_t hidden_as_small;
-    int64_t hidden_as_deep;
 };
-
-static double percent(const struct report *report, int64_t instructions)
-{
-    return report->tree->total > 0 ? 100.0 * (double)instructions / (double)report->tree->total : 0;
-}
 
 static void add_thread(json_t *object, const struct profile_thread *thread)
 {
@@ -106,13 +99,14 @@ static void write_line(struct report *report, struct tree_row row, int32_t depth
 {
     const struct tree_function *function = &report->tree->functions[row.function];
     struct output *output = report->output;
-    output_printf(output, "%7.2f%% ", percent(report, row.total));
+    output_printf(output, "%7.2f%% ", function_tree_percent(report->tree, row.total));
     if (function->kind == TREE_THREAD && !report->own->callers)
         output_printf(output, "%20s", "");
     else if (function->kind == TREE_INLINED && !report->own->callers)
-        output_printf(output, "%7.2f%% %11s", percent(report, row.self), "");
+        output_printf(output, "%7.2f%% %11s", function_tree_percent(report->tree, row.self), "");
     else
-        output_printf(output, "%7.2f%% %11" PRId64, percent(report, row.self), row.calls);
+        output_printf(output, "%7.2f%% %11" PRId64, function_tree_percent(report->tree, row.self),
+                      row.calls);
     output_printf(output, "  %*s", 2 * depth, "");
     output_name(output, function->name);
     if (function->kind == TREE_INLINED) {
@@ -127,101 +121,45 @@ static void write_line(struct report *report, struct tree_row row, int32_t depth
     output_text(output, "\n");
 }
 
-static void write_tree_json(struct report *report, int32_t index, struct tree_row row,
-                            const struct profile_thread *thread)
+static void write_json_line(struct report *report, const struct report_line *line)
 {
     const struct function_tree *tree = report->tree;
-    const struct tree_node *node = &tree->nodes[index];
-    int32_t depth = thread ? node->depth - 1 : node->depth;
-    json_t *object = json_object();
-    if (thread)
-        add_thread(object, thread);
-    json_object_set_new(object, "id", json_integer(index));
-    json_object_set_new(object, "parent", wire_id(depth == 0 ? -1 : node->parent));
-    json_object_set_new(object, "depth", json_integer(depth));
-    write_json(report, object, row);
-}
-
-static void write_tree(struct report *report)
-{
-    const struct function_tree *tree = report->tree;
-    const struct profile_thread *thread = NULL;
-    int32_t root_depth = report->own->callers ? 0 : 1;
-    int64_t whole = tree->total;
-    for (int32_t i = 0; i < tree->node_count && !report->output->failure;) {
-        const struct tree_node *node = &tree->nodes[i];
-        /*
-         * The limit is a percentage of the function's own total. Otherwise every caller of a cold
-         * function would be hidden.
-         */
-        if (report->own->callers && node->depth == 0)
-            whole = node->total;
-        bool is_small = 100 * (double)node->total < report->own->percent_limit * (double)whole;
-        if (is_small || node->depth - root_depth > (int32_t)report->own->max_depth) {
-            *(is_small ? &report->hidden_as_small : &report->hidden_as_deep) += node->end - i;
-            i = node->end;
-            continue;
-        }
-        struct tree_row row = {node->function, node->calls, node->self, node->total};
-        if (!report->json)
-            write_line(report, row, node->depth);
-        else if (tree->functions[node->function].kind == TREE_THREAD)
-            thread = tree->functions[node->function].thread;
-        else
-            write_tree_json(report, i, row, thread);
-        i++;
-    }
-}
-
-static void write_rows(struct report *report, int32_t first, int32_t end,
-                       const struct profile_thread *thread)
-{
-    g_autoptr(GArray) rows = function_tree_flatten(report->tree, first, end);
-    for (unsigned i = 0; i < rows->len; i++) {
-        struct tree_row row = g_array_index(rows, struct tree_row, i);
-        if (percent(report, row.self) < report->own->percent_limit) {
-            report->hidden_as_small++;
-        } else if (report->json && thread) {
-            json_t *object = json_object();
-            add_thread(object, thread);
-            write_json(report, object, row);
-        } else {
-            write_line(report, row, thread ? 1 : 0);
-        }
-    }
-}
-
-static void write_flat(struct report *report)
-{
-    const struct function_tree *tree = report->tree;
-    if (!report->json && !report->own->per_thread) {
-        write_rows(report, 0, tree->node_count, NULL);
+    if (tree->functions[line->row.function].kind == TREE_THREAD)
         return;
+    json_t *object = json_object();
+    if (line->thread)
+        add_thread(object, line->thread);
+    if (line->node >= 0) {
+        int32_t depth = line->thread ? line->depth - 1 : line->depth;
+        json_object_set_new(object, "id", json_integer(line->node));
+        json_object_set_new(object, "parent",
+                            wire_id(depth == 0 ? -1 : tree->nodes[line->node].parent));
+        json_object_set_new(object, "depth", json_integer(depth));
     }
-    for (int32_t i = 0; i < tree->node_count; i = tree->nodes[i].end) {
-        const struct tree_node *root = &tree->nodes[i];
-        if (!report->json && percent(report, root->total) >= report->own->percent_limit)
-            write_line(report, (struct tree_row){.function = root->function, .total = root->total},
-                       0);
-        write_rows(report, i, root->end, tree->functions[root->function].thread);
-    }
+    write_json(report, object, line->row);
 }
 
-static void write_report(struct report *report)
+static void write_report(struct report *report, const struct report_layout *layout)
 {
     const struct report_options *own = report->own;
     if (!report->json)
-        output_printf(report->output, "# %" PRId64 " instructions\n%8s %8s %11s  %s\n",
-                      report->tree->total, "Children", "Self", "Calls",
+        output_printf(report->output, "# %" PRId64 " %s\n%8s %8s %11s  %s\n", report->tree->total,
+                      report->tree->unit, "Children", "Self", "Calls",
                       own->callers ? "Function, then its callers" : "Function");
-    (own->flat ? write_flat : write_tree)(report);
+    for (guint i = 0; i < layout->lines->len && !report->output->failure; i++) {
+        const struct report_line *line = &g_array_index(layout->lines, struct report_line, i);
+        if (report->json)
+            write_json_line(report, line);
+        else
+            write_line(report, line->row, line->depth);
+    }
     if (report->json)
         return;
-    if (report->hidden_as_small > 0)
+    if (layout->hidden_as_small > 0)
         output_printf(report->output, "# %" PRId64 " more under %g%%%s: see --percent-limit\n",
-                      report->hidden_as_small, own->percent_limit,
+                      layout->hidden_as_small, own->percent_limit,
                       own->callers ? " of the function" : "");
-    if (report->hidden_as_deep > 0)
+    if (layout->is_cut_at_depth)
         output_printf(report->output, "# more below depth %u: see --max-depth\n", own->max_depth);
 }
 
@@ -233,40 +171,93 @@ static unsigned roots_of(const struct options *options)
     return own->per_thread || options->json ? TREE_BY_THREAD : TREE_BY_COMM;
 }
 
-static bool run(struct session *session, struct output *output, GError **error)
+static struct report_layout lay_out(const struct options *options, const struct function_tree *tree)
 {
-    const struct options *options = session->options;
     const struct report_options *own = options->own;
-    unsigned parts = roots_of(options) == TREE_BY_THREAD ? QUERY_THREADS : 0;
-    g_autoptr(Profile) profile = query_merged_profile(session, parts, NULL, error);
-    if (!profile)
-        return false;
+    if (own->flat)
+        return report_layout_flat(tree, own->percent_limit, roots_of(options) == TREE_BY_THREAD);
+    return report_layout_tree(tree, own->percent_limit, (int32_t)own->max_depth,
+                              own->callers != NULL);
+}
+
+/*
+ * `sum` is what the daemon was asked for, or NULL. Returns false, having printed nothing, if that
+ * does not tell the order of the lines.
+ */
+static bool print(const struct options *options, const struct profile *profile,
+                  const struct query_sum *sum, struct output *output)
+{
+    const struct report_options *own = options->own;
     g_autoptr(FunctionTree) tree =
-        function_tree_new(profile, roots_of(options) | TREE_HOTTEST_FIRST);
+        function_tree_new(profile, roots_of(options) | TREE_HOTTEST_FIRST |
+                                       (options->weighs_time ? TREE_BY_TIME : 0) |
+                                       (sum && sum->flat ? TREE_OF_FLAT_SUM : 0));
     /* Ask for one level more than is shown, to learn whether any are hidden. */
     g_autoptr(FunctionTree) callers =
         own->callers
             ? function_tree_callers(tree, own->callers, (int32_t)MIN(own->max_depth + 1, INT32_MAX))
             : NULL;
-    struct report report = {own, options->json, output, callers ?: tree, 0, 0};
+    struct report report = {own, options->json, output, callers ?: tree};
+    g_auto(ReportLayout) layout = lay_out(options, report.tree);
+    if (sum && layout.has_ties)
+        return false;
     if (tree->node_count == 0)
         terminal_say("%s", query_why_empty(options));
     else if (report.tree->node_count == 0)
         terminal_say("no function named '%s' ran; --flat lists those that did", own->callers);
     else
-        write_report(&report);
+        write_report(&report, &layout);
     return true;
+}
+
+/*
+ * Lines that tie need the whole profile, so a sum is of use only where those are rare, and where a
+ * second question can be asked. The IDs in a JSON tree also count what is hidden.
+ */
+static bool can_use_sum(const struct options *options)
+{
+    const struct report_options *own = options->own;
+    return own->percent_limit > 0 && !query_filter_of_history(options) &&
+           (own->flat || own->callers || !options->json);
+}
+
+static struct query_sum sum_for(const struct options *options)
+{
+    const struct report_options *own = options->own;
+    struct query_sum sum = {.threads = own->flat || own->callers ? SUM_ALL_THREADS : SUM_BY_COMM};
+    if (roots_of(options) == TREE_BY_THREAD)
+        sum.threads = SUM_EACH_THREAD;
+    sum.flat = own->flat && !options->inlined;
+    if (!own->flat && !own->callers && !options->inlined)
+        sum.least_percent = own->percent_limit;
+    return sum;
+}
+
+static bool run(struct session *session, struct output *output, GError **error)
+{
+    const struct options *options = session->options;
+    struct query_sum wanted = sum_for(options);
+    const struct query_sum *sum = can_use_sum(options) ? &wanted : NULL;
+    unsigned parts = roots_of(options) == TREE_BY_THREAD ? QUERY_THREADS : 0;
+    g_autoptr(Profile) profile = query_merged_profile(session, parts, sum, error);
+    if (!profile || print(options, profile, sum, output))
+        return profile != NULL;
+    g_autoptr(Profile) whole = query_whole_profile(session, error);
+    return whole && print(options, whole, NULL, output);
 }
 
 const struct command report_command = {
     .name = "report",
     .arguments = "[OPTION]...",
     .summary = "print the call graph",
-    .description = "Prints the call graph, with exact counts. Children is the share of all\n"
-                   "instructions that ran in a function and its callees; Self is in it alone.",
+    .description =
+        "Prints the call graph, with exact counts. Children is the share of all\n"
+        "instructions, or of all time, in a function and its callees. Self is the share\n"
+        "in the function alone.",
     .examples = "  auxtrace report --capture boot --comms nginx\n"
-                "  auxtrace report -i perf.data --callers memcpy\n",
-    .option_groups = OPTIONS_OF_QUERIES,
+                "  auxtrace report -i perf.data --callers memcpy\n"
+                "  auxtrace report -i perf.data --flat --weight time\n",
+    .option_groups = OPTIONS_OF_QUERIES | OPTIONS_WEIGHT,
     .own = {specs, G_N_ELEMENTS(specs), sizeof(struct report_options), check},
     .run = run,
 };

@@ -50,17 +50,17 @@ static void write_fill(struct output *output, const struct tree_function *functi
 
 /* An inner svg element clips its text, so labels fit without a script. */
 static void write_frame(struct output *output, const struct tree_function *function, int32_t row,
-                        int64_t left, int64_t instructions, int64_t calls, int64_t whole)
+                        int64_t left, int64_t count, int64_t calls,
+                        const struct function_tree *tree)
 {
     g_autofree char *name = xml_text(function->name);
-    double scale = 100 / (double)MAX(whole, 1);
+    double scale = 100 / (double)MAX(tree->total, 1);
     output_printf(output,
                   "<svg class=\"frame\" x=\"%.4f%%\" y=\"%d\" width=\"%.4f%%\" height=\"%d\" "
                   "data-left=\"%" PRId64 "\" data-count=\"%" PRId64 "\"><title>%s: %" PRId64
-                  " instructions (%.2f%%)",
-                  (double)left * scale, HEADER_HEIGHT + row * ROW_HEIGHT,
-                  (double)instructions * scale, ROW_HEIGHT, left, instructions, name, instructions,
-                  (double)instructions * scale);
+                  " %s (%.2f%%)",
+                  (double)left * scale, HEADER_HEIGHT + row * ROW_HEIGHT, (double)count * scale,
+                  ROW_HEIGHT, left, count, name, count, tree->unit, (double)count * scale);
     if (calls > 0)
         output_printf(output, ", %" PRId64 " call%s", calls, calls == 1 ? "" : "s");
     output_text(output, "</title><rect width=\"100%\" height=\"100%\" fill=\"");
@@ -76,7 +76,7 @@ static bool is_drawn(const struct function_tree *tree, const struct tree_node *n
 static void write_frames(const struct function_tree *tree, struct output *output)
 {
     struct tree_function all = {.name = "all", .kind = TREE_THREAD};
-    write_frame(output, &all, 0, 0, tree->total, 0, tree->total);
+    write_frame(output, &all, 0, 0, tree->total, 0, tree);
     g_autofree int64_t *next_left = g_new0(int64_t, tree->max_depth + 2);
     for (int32_t i = 0; i < tree->node_count && !output->failure; i++) {
         const struct tree_node *node = &tree->nodes[i];
@@ -85,8 +85,18 @@ static void write_frames(const struct function_tree *tree, struct output *output
         next_left[node->depth + 1] = left;
         if (is_drawn(tree, node))
             write_frame(output, &tree->functions[node->function], node->depth + 1, left,
-                        node->total, node->calls, tree->total);
+                        node->total, node->calls, tree);
     }
+}
+
+bool flamegraph_has_mixed_frames(const struct function_tree *tree)
+{
+    for (int32_t i = 0; i < tree->node_count; i++) {
+        if (is_drawn(tree, &tree->nodes[i]) &&
+            tree->functions[tree->nodes[i].function].has_other_kind)
+            return true;
+    }
+    return false;
 }
 
 void flamegraph_write(const struct function_tree *tree, const char *title, struct output *output)
@@ -102,14 +112,16 @@ void flamegraph_write(const struct function_tree *tree, const char *title, struc
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%d\">\n"
         "<title>%s</title><style>%s</style><rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
-        "<text id=\"title\" x=\"8\" y=\"24\">%s: %" PRId64 " instructions</text>\n"
+        "<text id=\"title\" x=\"8\" y=\"24\">%s: %" PRId64 " %s</text>\n"
         "<text id=\"status\" x=\"8\" y=\"48\">Click a frame to zoom, and press Escape to go "
         "back.</text>\n"
         "<foreignObject x=\"70%%\" y=\"6\" width=\"29%%\" height=\"28\">"
         "<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" type=\"search\" "
         "aria-label=\"Search\" placeholder=\"Search, by text or regular "
         "expression\"/></foreignObject>\n",
-        HEADER_HEIGHT + (rows + 1) * ROW_HEIGHT, heading, style, heading, tree->total);
+        HEADER_HEIGHT + (rows + 1) * ROW_HEIGHT, heading, style, heading, tree->total, tree->unit);
     write_frames(tree, output);
-    output_text(output, "<script><![CDATA[\n" FLAMEGRAPH_JS "]]></script></svg>\n");
+    g_autoptr(GString) script = g_string_new(FLAMEGRAPH_JS);
+    g_string_replace(script, "instructions", tree->unit, 0);
+    output_printf(output, "<script><![CDATA[\n%s]]></script></svg>\n", script->str);
 }

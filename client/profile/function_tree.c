@@ -16,8 +16,16 @@ struct draft_tree {
 
 static int32_t descend(struct draft_tree *draft, int32_t parent, int32_t function)
 {
-    return row_table_intern(&draft->nodes,
-                            &(struct tree_node){.parent = parent, .function = function});
+    struct tree_node node = {.parent = parent, .function = function};
+    return ROW_TABLE_INTERN(&draft->nodes, &node, depth);
+}
+
+static int32_t add_function(struct draft_tree *draft, const struct tree_function *function)
+{
+    int32_t index = row_table_intern(&draft->functions, function);
+    struct tree_function *first = row_table_at(&draft->functions, index);
+    first->has_other_kind |= first->kind != function->kind;
+    return index;
 }
 
 static int32_t root_of(struct draft_tree *draft, int32_t index)
@@ -60,7 +68,7 @@ static int32_t function_at(struct draft_tree *draft, int32_t index)
         function.id = (intptr_t)function.dso;
     if (!(draft->flags & TREE_BY_NAME) && !location->sym && location->names.alias_count > 0)
         function.name = location->names.aliases[0];
-    return row_table_intern(&draft->functions, &function);
+    return add_function(draft, &function);
 }
 
 /*
@@ -83,7 +91,7 @@ static int32_t descend_inlined(struct draft_tree *draft, int32_t node, int32_t p
             .dso = location->image < 0 ? NULL : draft->profile->images[location->image].path,
             .start = PROFILE_NO_ADDRESS,
         };
-        node = descend(draft, node, row_table_intern(&draft->functions, &function));
+        node = descend(draft, node, add_function(draft, &function));
     }
     return node;
 }
@@ -94,7 +102,7 @@ static struct tree_node *node_at(struct draft_tree *draft, int32_t index)
 }
 
 /* Sets merged[i] to the row that the profile's node i is added to. */
-static void grow(struct draft_tree *draft, int32_t *merged)
+static void add_nodes(struct draft_tree *draft, int32_t *merged)
 {
     const struct profile *profile = draft->profile;
     /* By location: a row's index plus one, or 0. */
@@ -108,53 +116,101 @@ static void grow(struct draft_tree *draft, int32_t *merged)
             functions[node->function] = function_at(draft, node->function) + 1;
         merged[i] = descend(draft, parent, functions[node->function] - 1);
         node_at(draft, merged[i])->calls += node->calls;
-        node_at(draft, merged[i])->self += node->instructions;
-    }
-    for (int32_t i = 0; i < profile->block_count; i++) {
-        const struct profile_block *block = &profile->blocks[i];
-        int32_t innermost = descend_inlined(draft, merged[block->node], block->location);
-        node_at(draft, merged[block->node])->self -= block->instructions;
-        node_at(draft, innermost)->self += block->instructions;
-    }
-    for (int32_t i = row_table_count(&draft->nodes) - 1; i >= 0; i--) {
-        struct tree_node *node = node_at(draft, i);
-        node->total += node->self;
-        if (node->parent >= 0)
-            node_at(draft, node->parent)->total += node->total;
+        node_at(draft, merged[i])->self +=
+            draft->flags & TREE_BY_TIME ? node->nanoseconds : node->instructions;
     }
 }
 
-static int compare_siblings(const void *one, const void *other, void *user_data)
+/* Moves the counts of inlined code to its own rows. */
+static void add_blocks(struct draft_tree *draft, const int32_t *merged)
 {
-    const struct draft_tree *draft = user_data;
-    const struct tree_node *a = one;
-    const struct tree_node *b = other;
-    if (draft->flags & TREE_HOTTEST_FIRST)
-        RETURN_IF_UNEQUAL(b->total, a->total);
-    const struct tree_function *first = row_table_at(&draft->functions, a->function);
-    const struct tree_function *second = row_table_at(&draft->functions, b->function);
-    RETURN_IF_TEXTS_DIFFER(first->name, second->name);
-    return a->function - b->function;
+    const struct profile *profile = draft->profile;
+    int64_t instructions = 0; /* these two are of the node's blocks so far */
+    int64_t nanoseconds = 0;
+    for (int32_t i = 0; i < profile->block_count; i++) {
+        const struct profile_block *block = &profile->blocks[i];
+        if (i > 0 && block->node != block[-1].node)
+            instructions = nanoseconds = 0;
+        int64_t share = block->instructions;
+        if (draft->flags & TREE_BY_TIME) {
+            instructions += share;
+            share = profile_time_until(&profile->nodes[block->node], instructions) - nanoseconds;
+            nanoseconds += share;
+        }
+        int32_t innermost = descend_inlined(draft, merged[block->node], block->location);
+        node_at(draft, merged[block->node])->self -= share;
+        node_at(draft, innermost)->self += share;
+    }
+}
+
+static int64_t weight_of_hidden(const struct draft_tree *draft, const struct profile_hidden *hidden)
+{
+    return draft->flags & TREE_BY_TIME ? hidden->nanoseconds : hidden->instructions;
+}
+
+/* Adds to the totals of the rows that have hidden callees, and sets hiding[i] to the ith. */
+static void add_hidden(struct draft_tree *draft, const int32_t *merged, int32_t *hiding)
+{
+    for (int32_t i = 0; i < draft->profile->hidden_count; i++) {
+        const struct profile_hidden *hidden = &draft->profile->hidden[i];
+        hiding[i] = hidden->node < 0 ? root_of(draft, hidden->thread) : merged[hidden->node];
+        if (hiding[i] >= 0)
+            node_at(draft, hiding[i])->total += weight_of_hidden(draft, hidden);
+    }
+}
+
+/* Returns the whole. */
+static int64_t add_up(struct draft_tree *draft)
+{
+    int64_t whole = 0;
+    for (int32_t i = row_table_count(&draft->nodes) - 1; i >= 0; i--) {
+        struct tree_node *node = node_at(draft, i);
+        node->total += node->self;
+        *(node->parent < 0 ? &whole : &node_at(draft, node->parent)->total) += node->total;
+    }
+    return whole;
+}
+
+static int compare_names(const void *one, const void *other, void *user_data G_GNUC_UNUSED)
+{
+    const struct tree_function *a = one;
+    const struct tree_function *b = other;
+    RETURN_IF_TEXTS_DIFFER(a->name, b->name);
+    RETURN_IF_UNEQUAL(a, b);
+    return 0;
+}
+
+/* Returns each row's index in the tree, or -1. */
+static int32_t *rank_nodes(struct draft_tree *draft, int32_t *kept)
+{
+    int32_t count = row_table_count(&draft->nodes);
+    g_autofree int32_t *name_ranks = row_table_ranks(&draft->functions, compare_names, NULL);
+    g_autofree bool *wanted = g_new(bool, count + 1);
+    g_autofree uint64_t *keys = g_new(uint64_t, count + 1);
+    g_autofree int32_t *ties = g_new(int32_t, count + 1);
+    /* All that is in a profile has run, even if it took no time or has only hidden callees. */
+    bool keeps_all =
+        draft->flags & TREE_BY_TIME || (draft->profile && draft->profile->hidden_count > 0);
+    for (int32_t i = 0; i < count; i++) {
+        const struct tree_node *node = node_at(draft, i);
+        wanted[i] = keeps_all || (node->self | node->total | node->calls) != 0;
+        keys[i] = draft->flags & TREE_HOTTEST_FIRST ? INT64_MAX - (uint64_t)node->total : 0;
+        ties[i] = name_ranks[node->function];
+    }
+    return row_table_tree_ranks(&draft->nodes, wanted, (struct sibling_order){keys, ties}, kept);
 }
 
 /* Also turns `places` from rows of the draft into nodes of the tree. */
 static void arrange(struct draft_tree *draft, struct function_tree *tree, int32_t *places,
                     int32_t place_count)
 {
-    g_autofree bool *counts = g_new(bool, row_table_count(&draft->nodes) + 1);
-    for (int32_t i = 0; i < row_table_count(&draft->nodes); i++) {
-        const struct tree_node *node = node_at(draft, i);
-        counts[i] = node->self != 0 || node->total != 0 || node->calls != 0;
-    }
-    g_autofree int32_t *ranks =
-        row_table_tree_ranks(&draft->nodes, counts, compare_siblings, draft, &tree->node_count);
+    g_autofree int32_t *ranks = rank_nodes(draft, &tree->node_count);
     tree->nodes = row_table_arrange(&draft->nodes, ranks);
     for (int32_t i = 0; i < place_count; i++)
-        places[i] = ranks[places[i]];
+        places[i] = places[i] < 0 ? -1 : ranks[places[i]];
     for (int32_t i = 0; i < tree->node_count; i++) {
         struct tree_node *node = &tree->nodes[i];
         node->end = i + 1;
-        tree->total += node->self;
         if (node->parent < 0)
             continue;
         node->parent = ranks[node->parent];
@@ -183,6 +239,7 @@ static struct function_tree *finish(struct draft_tree *draft, int32_t *places, i
 {
     struct function_tree *tree = g_new0(struct function_tree, 1);
     tree->strings = draft->strings;
+    tree->unit = draft->flags & TREE_BY_TIME ? "nanoseconds" : "instructions";
     arrange(draft, tree, places, place_count);
     tree->function_count = row_table_count(&draft->functions);
     tree->functions = g_array_steal(draft->functions.rows, NULL);
@@ -235,23 +292,82 @@ static void mark_namesakes(struct tree_function *first, struct tree_function *en
         function->has_namesake = namesakes_of(&all, function, function->dso)->differ;
 }
 
+static void tell_names_apart(struct draft_tree *draft)
+{
+    const struct profile *profile = draft->profile;
+    /* With nodes left out, the profile has locations for the namesakes among their functions. */
+    for (int32_t i = 0; profile->hidden_count > 0 && i < profile->location_count; i++)
+        function_at(draft, i);
+    if (row_table_count(&draft->functions) == 0)
+        return;
+    struct tree_function *first = row_table_at(&draft->functions, 0);
+    name_overloads(first, first + row_table_count(&draft->functions));
+    mark_namesakes(first, first + row_table_count(&draft->functions));
+}
+
+static void count_hidden(struct function_tree *tree, const struct profile *profile,
+                         const int32_t *hiding)
+{
+    tree->hidden = g_new0(int64_t, tree->node_count + 1);
+    for (int32_t i = 0; i < profile->hidden_count; i++) {
+        if (hiding[i] >= 0)
+            tree->hidden[hiding[i]] += profile->hidden[i].nodes;
+    }
+}
+
+/* `places` has an element for each of the profile's nodes, and then for each hidden entry. */
+static struct function_tree *build(const struct profile *profile, unsigned flags, int32_t *places)
+{
+    struct draft_tree draft = start(profile, flags);
+    int32_t *hiding = places + profile->node_count;
+    row_table_reserve(&draft.nodes, profile->node_count + profile->thread_count);
+    add_nodes(&draft, places);
+    add_blocks(&draft, places);
+    if (!(flags & TREE_OF_FLAT_SUM))
+        add_hidden(&draft, places, hiding);
+    int64_t whole = add_up(&draft);
+    if (flags & TREE_OF_FLAT_SUM)
+        add_hidden(&draft, places, hiding);
+    if (!(flags & TREE_BY_NAME))
+        tell_names_apart(&draft);
+    struct function_tree *tree =
+        finish(&draft, places, profile->node_count + profile->hidden_count);
+    tree->total = whole;
+    if (profile->hidden_count > 0)
+        count_hidden(tree, profile, hiding);
+    return tree;
+}
+
 struct function_tree *function_tree_new_with_places(const struct profile *profile, unsigned flags,
                                                     int32_t *places)
 {
-    struct draft_tree draft = start(profile, flags);
-    grow(&draft, places);
-    if (!(flags & TREE_BY_NAME) && row_table_count(&draft.functions) > 0) {
-        struct tree_function *first = row_table_at(&draft.functions, 0);
-        name_overloads(first, first + row_table_count(&draft.functions));
-        mark_namesakes(first, first + row_table_count(&draft.functions));
-    }
-    return finish(&draft, places, profile->node_count);
+    g_autofree int32_t *all = g_new0(int32_t, profile->node_count + profile->hidden_count + 1);
+    struct function_tree *tree = build(profile, flags, all);
+    for (int32_t i = 0; places && i < profile->node_count; i++)
+        places[i] = all[i];
+    return tree;
 }
 
 struct function_tree *function_tree_new(const struct profile *profile, unsigned flags)
 {
-    g_autofree int32_t *places = g_new0(int32_t, profile->node_count + 1);
-    return function_tree_new_with_places(profile, flags, places);
+    return function_tree_new_with_places(profile, flags, NULL);
+}
+
+int64_t function_tree_count_subtree(const struct function_tree *tree, int32_t node)
+{
+    int64_t count = tree->nodes[node].end - node;
+    for (int32_t i = node; tree->hidden && i < tree->nodes[node].end; i++)
+        count += tree->hidden[i];
+    return count;
+}
+
+bool function_tree_ties_with_next(const struct function_tree *tree, int32_t node)
+{
+    const struct tree_node *one = &tree->nodes[node];
+    const struct tree_node *next = &tree->nodes[one->end];
+    return one->end < tree->node_count && next->parent == one->parent &&
+           next->total == one->total &&
+           g_str_equal(tree->functions[one->function].name, tree->functions[next->function].name);
 }
 
 static bool is_named(const struct tree_function *function, const struct spellings *spellings)
@@ -320,6 +436,7 @@ struct function_tree *function_tree_callers(const struct function_tree *tree, co
     }
     struct function_tree *callers = finish(&draft, NULL, 0);
     callers->total = tree->total;
+    callers->unit = tree->unit;
     return callers;
 }
 
@@ -329,6 +446,7 @@ void function_tree_free(struct function_tree *tree)
         return;
     g_free(tree->functions);
     g_free(tree->nodes);
+    g_free(tree->hidden);
     g_string_chunk_free(tree->strings);
     g_free(tree);
 }

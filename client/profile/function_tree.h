@@ -15,6 +15,8 @@ enum tree_flag {
     TREE_BY_NAME = 1 << 2,       /* merge functions of the same name, even in different files */
     TREE_FILES_APART = 1 << 3,   /* with TREE_BY_NAME: merge them only within a file */
     TREE_HOTTEST_FIRST = 1 << 4, /* else siblings are in the order of their names */
+    TREE_BY_TIME = 1 << 5,       /* count nanoseconds, not instructions */
+    TREE_OF_FLAT_SUM = 1 << 6,   /* what the profile hides is also in its other nodes */
 };
 
 enum tree_kind {
@@ -33,7 +35,8 @@ struct tree_function {
     int64_t id; /* these two separate functions of the same name */
     const char *overload;
     enum tree_kind kind;
-    bool has_namesake; /* another function in its file has this name */
+    bool has_namesake;   /* another function in its file has this name */
+    bool has_other_kind; /* under TREE_BY_NAME: it is the first of several, of different kinds */
     struct profile_names names;
     const char *sym; /* these three may be NULL */
     const char *dso;
@@ -47,7 +50,7 @@ struct tree_node {
     int32_t depth; /* 0 for a root */
     int32_t end;   /* the index after its last descendant: its next sibling, if it has one */
     int64_t calls;
-    int64_t self; /* instructions */
+    int64_t self; /* these two are in the tree's unit */
     int64_t total;
 };
 
@@ -58,6 +61,8 @@ struct function_tree {
     int32_t node_count;
     int32_t max_depth;
     int64_t total;
+    const char *unit; /* "instructions" or "nanoseconds" */
+    int64_t *hidden;  /* by node: how many the daemon left out below it; or NULL */
     GStringChunk *strings;
 };
 
@@ -72,6 +77,20 @@ struct function_tree *function_tree_new_with_places(const struct profile *profil
 void function_tree_free(struct function_tree *tree);
 typedef struct function_tree FunctionTree;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FunctionTree, function_tree_free)
+
+static inline double function_tree_percent(const struct function_tree *tree, int64_t count)
+{
+    return tree->total > 0 ? 100.0 * (double)count / (double)tree->total : 0;
+}
+
+/* How many nodes there are from this one down, with those that the daemon left out. */
+int64_t function_tree_count_subtree(const struct function_tree *tree, int32_t node);
+
+/*
+ * Whether its next sibling has the same name and total. Their order is then that in which their
+ * functions first come in the profile, which a sum over threads or sites does not tell.
+ */
+bool function_tree_ties_with_next(const struct function_tree *tree, int32_t node);
 
 /*
  * The tree turned upside down: a root for each function of this name, with its callers below it, to

@@ -28,3 +28,18 @@ struct profile *profile_merger_finish(struct profile_merger *merger);
 
 /* The sum of an array of struct raw_profile. */
 struct profile *profile_merge_all(const GPtrArray *raw_profiles, GError **error);
+
+/*
+ * The same sum, for a reader that needs only one thread's tree at a time. That takes far less
+ * memory, which makes it quicker too. A walk borrows the raw profiles.
+ */
+struct thread_walk;
+
+struct thread_walk *thread_walk_new(const GPtrArray *raw_profiles, GError **error);
+void thread_walk_free(struct thread_walk *walk);
+typedef struct thread_walk ThreadWalk;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ThreadWalk, thread_walk_free)
+
+/* It has all images, locations and threads, but only the counts of the thread last loaded. */
+const struct profile *thread_walk_profile(const struct thread_walk *walk);
+bool thread_walk_load(struct thread_walk *walk, int32_t thread, GError **error);

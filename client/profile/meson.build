@@ -5,7 +5,10 @@ client_sources += files(
   'pprof/pprof.c',
   'pprof/pprof_stream.c',
   'profile.c',
+  'profile_tables.c',
   'raw_profile.c',
   'rebalance.c',
+  'report_layout.c',
+  'tree_merger.c',
 )
 client_dependencies += [dependency('zlib')]

@@ -12,9 +12,19 @@ void profile_free(struct profile *profile)
     g_free(profile->threads);
     g_free(profile->nodes);
     g_free(profile->blocks);
+    g_free(profile->hidden);
     g_string_chunk_free(profile->strings);
     g_ptr_array_unref(profile->allocations);
     g_free(profile);
+}
+
+int64_t profile_time_until(const struct profile_node *node, int64_t instructions)
+{
+    if (instructions >= node->instructions)
+        return node->nanoseconds;
+    return instructions <= 0
+               ? 0
+               : (int64_t)((__int128)node->nanoseconds * instructions / node->instructions);
 }
 
 const char *profile_base_name(const char *path)

@@ -1,7 +1,7 @@
 /*
- * A profile: exact counts of instructions and calls by call path, for any number of threads and
- * captures. merger.h makes one from what the daemon sends, and all reports and exports of counts
- * start from it.
+ * A profile: exact counts of instructions, calls and time by call path, for any number of threads
+ * and captures. merger.h makes one from what the daemon sends, and all reports and exports of
+ * counts start from it.
  *
  * It is a few flat arrays whose elements refer to each other by index. An index or an ID is -1, and
  * a string is NULL, for what is not known. The order of everything depends on the content alone, so
@@ -14,10 +14,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "proto/frame_names.h"
+
 #define PROFILE_NO_ADDRESS UINT64_MAX
 
 /* The sym of the made-up root function of stacks whose outer frames are not known. */
-#define PROFILE_UNKNOWN_CALLERS "[unknown callers]"
+#define PROFILE_UNKNOWN_CALLERS FRAME_NAME_UNKNOWN_CALLERS
 
 struct profile_segment {
     uint64_t offset;
@@ -83,6 +85,7 @@ struct profile_node {
     int32_t site;     /* a location */
     int64_t calls;
     int64_t instructions;
+    int64_t nanoseconds; /* only if the daemon was asked for time */
 };
 
 /* The share of a node's instructions that ran at one location. */
@@ -92,18 +95,30 @@ struct profile_block {
     int64_t instructions;
 };
 
+/* What ran below a node, in nodes that the daemon was asked to leave out. */
+struct profile_hidden {
+    int32_t node; /* -1 for the top of the thread's tree */
+    int32_t thread;
+    int64_t nodes;
+    int64_t instructions;
+    int64_t nanoseconds;
+};
+
 struct profile {
     struct profile_image *images;
     struct profile_location *locations;
     struct profile_thread *threads;
     struct profile_node *nodes;   /* by thread, in preorder; without subtrees that count nothing */
     struct profile_block *blocks; /* by node; only if the daemon was asked for them */
+    struct profile_hidden *hidden;
     int32_t image_count;
     int32_t location_count;
     int32_t thread_count;
     int32_t node_count;
     int32_t block_count;
-    int64_t instructions;
+    int32_t hidden_count;
+    int64_t instructions; /* these two are the nodes' sums */
+    int64_t nanoseconds;
     GStringChunk *strings; /* equal strings have equal addresses */
     GPtrArray *allocations;
 };
@@ -111,6 +126,12 @@ struct profile {
 void profile_free(struct profile *profile);
 typedef struct profile Profile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
+
+/*
+ * Time is not kept by block, so a node's is spread evenly over its instructions. This is the time
+ * of the first so many, which makes differences of it add up exactly.
+ */
+int64_t profile_time_until(const struct profile_node *node, int64_t instructions);
 
 /* The part of a path after its last slash. */
 const char *profile_base_name(const char *path);

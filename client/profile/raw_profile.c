@@ -3,6 +3,7 @@
 struct raw_reader {
     struct raw_profile *profile;
     GString *scratch;
+    bool leaves_columns;
     bool has_failed;
 };
 
@@ -161,6 +162,23 @@ static void read_location(struct raw_reader *reader, struct scanner *scanner, vo
                                 &location->inlined_count);
 }
 
+static int64_t *integers_of(struct json_span text, size_t *count)
+{
+    return text.at[0] == '[' || text.at[0] == '"' ? json_span_integers(text, count) : NULL;
+}
+
+static struct raw_column column_of(struct raw_reader *reader, struct json_span text)
+{
+    if (text.length == 0 || json_span_equals(text, "null"))
+        return (struct raw_column){0};
+    if (reader->leaves_columns)
+        return (struct raw_column){.unread = text};
+    struct raw_column column = {0};
+    column.values = keep(reader, integers_of(text, &column.count));
+    reader->has_failed |= !column.values;
+    return column;
+}
+
 static void read_tree(struct raw_reader *reader, struct scanner *scanner, void *item)
 {
     enum {
@@ -181,14 +199,21 @@ static void read_tree(struct raw_reader *reader, struct scanner *scanner, void *
         [COLUMN_BLOCK_NODES] = JSON_KEY("block_nodes"),
         [COLUMN_BLOCK_LOCATIONS] = JSON_KEY("block_locations"),
         [COLUMN_BLOCK_INSTRUCTIONS] = JSON_KEY("block_instructions"),
+        [COLUMN_NANOSECONDS] = JSON_KEY("nanoseconds"),
+        [COLUMN_HIDDEN_PARENTS] = JSON_KEY("hidden_parents"),
+        [COLUMN_HIDDEN_NODES] = JSON_KEY("hidden_nodes"),
+        [COLUMN_HIDDEN_INSTRUCTIONS] = JSON_KEY("hidden_instructions"),
+        [COLUMN_HIDDEN_NANOSECONDS] = JSON_KEY("hidden_nanoseconds"),
         [PID] = JSON_KEY("pid"),
         [TID] = JSON_KEY("tid"),
         [COMM] = JSON_KEY("comm"),
         [SERVICE] = JSON_KEY("service"),
         [CPU] = JSON_KEY("cpu"),
     };
-    struct json_span values[COUNT];
-    scanner_take_members(scanner, keys, COUNT, values);
+    struct json_span values[COUNT + 1] = {0};
+    for (struct json_member member = {0}; scanner_next_member(scanner, keys, COUNT, &member);)
+        values[member.index] =
+            member.index < COLUMN_COUNT ? scanner_take_integers(scanner) : scanner_take(scanner);
     struct raw_tree *tree = item;
     *tree = (struct raw_tree){
         .pid = json_span_integer(values[PID], -1),
@@ -197,14 +222,29 @@ static void read_tree(struct raw_reader *reader, struct scanner *scanner, void *
         .comm = text_of(reader, values[COMM]),
         .service = text_of(reader, values[SERVICE]),
     };
+    for (size_t i = 0; i < COLUMN_COUNT; i++)
+        tree->columns[i] = column_of(reader, values[i]);
+}
+
+bool raw_columns_read(struct raw_columns *columns, const struct raw_tree *tree)
+{
+    *columns = (struct raw_columns){0};
     for (size_t i = 0; i < COLUMN_COUNT; i++) {
-        if (values[i].length == 0)
+        struct raw_column *column = &columns->list[i];
+        *column = tree->columns[i];
+        if (column->unread.length == 0)
             continue;
-        struct raw_column *column = &tree->columns[i];
-        if (values[i].at[0] == '[' || values[i].at[0] == '"')
-            column->values = keep(reader, json_span_integers(values[i], &column->count));
-        reader->has_failed |= !column->values;
+        column->values = columns->owned[i] = integers_of(column->unread, &column->count);
+        if (!column->values)
+            return false;
     }
+    return true;
+}
+
+void raw_columns_clear(struct raw_columns *columns)
+{
+    for (size_t i = 0; i < COLUMN_COUNT; i++)
+        g_free(columns->owned[i]);
 }
 
 static void read_range(struct raw_reader *reader G_GNUC_UNUSED, struct scanner *scanner, void *item)
@@ -299,11 +339,13 @@ static void take_members(struct raw_reader *reader, struct scanner *scanner)
         NAMES,
         THREADS,
         EDGES,
+        TIMED,
         COUNT
     };
     static const struct json_span keys[] = {
-        JSON_KEY("capture"),   JSON_KEY("id"),    JSON_KEY("labels"),  JSON_KEY("images"),
-        JSON_KEY("locations"), JSON_KEY("names"), JSON_KEY("threads"), JSON_KEY("edges")};
+        JSON_KEY("capture"), JSON_KEY("id"),        JSON_KEY("labels"),
+        JSON_KEY("images"),  JSON_KEY("locations"), JSON_KEY("names"),
+        JSON_KEY("threads"), JSON_KEY("edges"),     JSON_KEY("timed")};
     struct raw_profile *profile = reader->profile;
     for (struct json_member member = {0}; scanner_next_member(scanner, keys, COUNT, &member);) {
         switch (member.index) {
@@ -336,6 +378,10 @@ static void take_members(struct raw_reader *reader, struct scanner *scanner)
             profile->edges = take_list(reader, scanner, read_edges, sizeof *profile->edges,
                                        &profile->edges_count);
             break;
+        case TIMED:
+            profile->is_timed = scanner_is_at(scanner, "true");
+            profile->is_untimed = json_span_equals(scanner_take(scanner), "false");
+            break;
         default:
             scanner_take(scanner);
         }
@@ -343,7 +389,8 @@ static void take_members(struct raw_reader *reader, struct scanner *scanner)
 }
 
 /* Consumes the Profile at which the scanner stands. If that is malformed, the scanner fails. */
-static struct raw_profile *take_profile(struct scanner *scanner, bool keeps_text)
+static struct raw_profile *take_profile(struct scanner *scanner, bool keeps_text,
+                                        bool leaves_columns)
 {
     struct raw_profile *profile = g_new(struct raw_profile, 1);
     *profile = (struct raw_profile){
@@ -352,7 +399,7 @@ static struct raw_profile *take_profile(struct scanner *scanner, bool keeps_text
         .allocations = g_ptr_array_new_with_free_func(g_free),
     };
     g_autoptr(GString) scratch = g_string_new(NULL);
-    struct raw_reader reader = {profile, scratch, false};
+    struct raw_reader reader = {profile, scratch, leaves_columns, false};
     const char *start = scanner->at;
     take_members(&reader, scanner);
     if (reader.has_failed)
@@ -365,7 +412,7 @@ static struct raw_profile *take_profile(struct scanner *scanner, bool keeps_text
 struct raw_profile *raw_profile_new(struct json_span text, bool keeps_text)
 {
     struct scanner scanner = scanner_of(text);
-    g_autoptr(RawProfile) profile = take_profile(&scanner, keeps_text);
+    g_autoptr(RawProfile) profile = take_profile(&scanner, keeps_text, false);
     return scanner_is_done(&scanner) ? g_steal_pointer(&profile) : NULL;
 }
 
@@ -387,6 +434,7 @@ void raw_profile_drop_column(struct raw_profile *profile, enum raw_column_name n
 
 struct profile_reply {
     bool keeps_text;
+    bool leaves_columns;
     GPtrArray *profiles;
     struct json_span status;
 };
@@ -405,9 +453,11 @@ static void read_reply(struct scanner *scanner, void *user_data)
     for (struct json_member member = {0}; scanner_next_member(scanner, keys, COUNT, &member);) {
         if (member.index == PROFILES) {
             while (scanner_next_element(scanner))
-                g_ptr_array_add(reply->profiles, take_profile(scanner, reply->keeps_text));
+                g_ptr_array_add(reply->profiles,
+                                take_profile(scanner, reply->keeps_text, reply->leaves_columns));
         } else if (member.index == PROFILE) {
-            g_ptr_array_add(reply->profiles, take_profile(scanner, reply->keeps_text));
+            g_ptr_array_add(reply->profiles,
+                            take_profile(scanner, reply->keeps_text, reply->leaves_columns));
         } else if (member.index == STATUS) {
             reply->status = scanner_take(scanner);
         } else {
@@ -421,14 +471,24 @@ static void free_element(void *profile)
     raw_profile_free(profile);
 }
 
-GPtrArray *raw_profiles_from_reply(const struct reply *reply, bool keeps_text, json_t **status,
-                                   GError **error)
+static GPtrArray *read_profiles(const struct reply *reply, struct profile_reply found,
+                                json_t **status, GError **error)
 {
-    g_autoptr(GPtrArray) profiles = g_ptr_array_new_with_free_func(free_element);
-    struct profile_reply found = {.keeps_text = keeps_text, .profiles = profiles};
+    g_autoptr(GPtrArray) profiles = found.profiles = g_ptr_array_new_with_free_func(free_element);
     if (!reply_scan(reply, read_reply, &found, error))
         return NULL;
     if (status)
         *status = json_loadb(found.status.at, found.status.length, 0, NULL);
     return g_steal_pointer(&profiles);
+}
+
+GPtrArray *raw_profiles_from_reply(const struct reply *reply, bool keeps_text, json_t **status,
+                                   GError **error)
+{
+    return read_profiles(reply, (struct profile_reply){.keeps_text = keeps_text}, status, error);
+}
+
+GPtrArray *raw_profiles_within_reply(const struct reply *reply, json_t **status, GError **error)
+{
+    return read_profiles(reply, (struct profile_reply){.leaves_columns = true}, status, error);
 }

@@ -23,12 +23,18 @@ enum raw_column_name {
     COLUMN_BLOCK_NODES,
     COLUMN_BLOCK_LOCATIONS,
     COLUMN_BLOCK_INSTRUCTIONS,
+    COLUMN_NANOSECONDS,
+    COLUMN_HIDDEN_PARENTS,
+    COLUMN_HIDDEN_NODES,
+    COLUMN_HIDDEN_INSTRUCTIONS,
+    COLUMN_HIDDEN_NANOSECONDS,
     COLUMN_COUNT,
 };
 
 struct raw_column {
-    const int64_t *values; /* NULL if the column is absent */
+    const int64_t *values; /* NULL if the column is absent, or has not been read */
     size_t count;
+    struct json_span unread; /* see raw_profiles_within_reply() */
 };
 
 struct raw_tree {
@@ -107,6 +113,9 @@ struct raw_profile {
     size_t names_count;
     size_t tree_count;
     size_t edges_count;
+    /* Both are false unless time was asked for, and something ran. */
+    bool is_timed;
+    bool is_untimed;
 
     char *text; /* the JSON that it was read from, if that was to be kept */
     GStringChunk *strings;
@@ -137,3 +146,21 @@ static inline int64_t raw_column_at(struct raw_column column, size_t index, int6
  */
 GPtrArray *raw_profiles_from_reply(const struct reply *reply, bool keeps_text, json_t **status,
                                    GError **error);
+
+/*
+ * The same, but the columns stay in the reply's text, which must outlive the profiles. They are
+ * most of a large reply, and merger.h then reads them one tree at a time.
+ */
+GPtrArray *raw_profiles_within_reply(const struct reply *reply, json_t **status, GError **error);
+
+/* A tree's columns, all read. It borrows those that the tree had read already. */
+struct raw_columns {
+    struct raw_column list[COLUMN_COUNT];
+    int64_t *owned[COLUMN_COUNT];
+};
+
+/* False if a column is malformed. The caller clears them in either case. */
+bool raw_columns_read(struct raw_columns *columns, const struct raw_tree *tree);
+void raw_columns_clear(struct raw_columns *columns);
+typedef struct raw_columns RawColumns;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(RawColumns, raw_columns_clear)

@@ -254,6 +254,17 @@ const char *connection_take(struct connection *connection, size_t *length)
     return message;
 }
 
+void *connection_keep_taken(struct connection *connection)
+{
+    char *taken = connection->buffer;
+    connection->end -= connection->start;
+    connection->capacity = connection->end + 2 * (size_t)READ_BYTES;
+    connection->buffer =
+        memcpy(g_malloc(connection->capacity), taken + connection->start, connection->end);
+    connection->start = 0;
+    return taken;
+}
+
 static enum connection_error refusal_code(const char *name, const char *field)
 {
     if (g_str_equal(name, WIRE_INTERFACE ".BadInput"))

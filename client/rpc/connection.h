@@ -81,6 +81,9 @@ bool connection_read(struct connection *connection, GError **error);
  */
 const char *connection_take(struct connection *connection, size_t *length);
 
+/* Makes the messages that have been taken valid until the caller frees the memory returned. */
+void *connection_keep_taken(struct connection *connection);
+
 /* The blocking calls. Each borrows the parameters. */
 
 /* Calls one of the daemon's methods, and returns the reply's parameters for the caller to release.

@@ -14,6 +14,9 @@ enum {
 #define LIST(member) OPTION_LIST(struct options, member)
 
 static const struct option_spec specs[] = {
+    {OPTIONS_WEIGHT, 0, "weight", TEXT(weight), "WHAT",
+     "instructions (default), or time: nanoseconds on\na CPU, from the trace's timestamps"},
+
     {OPTIONS_SAMPLES, 0, "itrace", TEXT(itrace), "SPEC",
      "b branches (default), c calls, r returns,\n"
      "iN every Nth instruction, gN with a callchain,\n"
@@ -218,7 +221,7 @@ bool options_pairs(const char *name, char *const *pairs, GError **error)
     return true;
 }
 
-static bool check_values(const struct options *options, GError **error)
+static bool check_values(struct options *options, GError **error)
 {
     if (g_strv_contains((const char *const *)options->captures, ""))
         return OPTIONS_REFUSE(error, "--capture: the name is empty");
@@ -231,6 +234,9 @@ static bool check_values(const struct options *options, GError **error)
     if (options->decoder && !g_str_equal(options->decoder, "auto") &&
         !g_str_equal(options->decoder, "opencsd"))
         return OPTIONS_REFUSE(error, "--decoder: '%s' is not auto or opencsd", options->decoder);
+    options->weighs_time = g_strcmp0(options->weight, "time") == 0;
+    if (options->weight && !options->weighs_time && !g_str_equal(options->weight, "instructions"))
+        return OPTIONS_REFUSE(error, "--weight: '%s' is not instructions or time", options->weight);
     const char *format = options->board.format;
     if (format && !g_strv_contains((const char *[]){"raw", "framed", "dstream", NULL}, format))
         return OPTIONS_REFUSE(error, "--trace-format: '%s' is not raw, framed or dstream", format);
@@ -327,6 +333,7 @@ static const char *heading_of(enum option_group group)
 {
     switch (group) {
     case OPTIONS_OWN:
+    case OPTIONS_WEIGHT:
         return "Options";
     case OPTIONS_SAMPLES:
         return "Samples";

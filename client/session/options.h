@@ -24,6 +24,7 @@ enum option_group {
      * command line.
      */
     OPTIONS_RECORD = 1 << 8,
+    OPTIONS_WEIGHT = 1 << 9,
 
     OPTIONS_OF_ANY_INPUT = OPTIONS_INPUT | OPTIONS_RECORD,
     OPTIONS_GENERAL = OPTIONS_BASIC | OPTIONS_JSON,
@@ -103,6 +104,9 @@ struct options {
     gboolean no_demangle;
     gboolean inlined;
     bool wants_lines; /* set by a command whose profiles have them, so that DWARF is sent */
+
+    char *weight;
+    bool weighs_time;
 
     char *itrace;
     struct itrace letters; /* itrace, parsed; all zero if it was not given */

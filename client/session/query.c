@@ -7,6 +7,10 @@
 #include "client/rpc/summary.h"
 #include "proto/wire.h"
 
+enum {
+    PPM_PER_PERCENT = 10000
+};
+
 bool query_check_history(const struct options *options, const char *what, GError **error)
 {
     return options->input || capture_choice_is_one_name(options->captures) ||
@@ -23,13 +27,11 @@ static bool receive(struct session *session, struct reply *reply, GError **error
     return reply->message != NULL;
 }
 
-static GPtrArray *get_profiles(struct session *session, json_t *parameters, GError **error)
+static bool call_get_profile(struct session *session, json_t *parameters, struct reply *reply,
+                             GError **error)
 {
-    struct reply reply;
-    if (!connection_send_call(session->queries, "GetProfile", parameters, false, error) ||
-        !receive(session, &reply, error))
-        return NULL;
-    return raw_profiles_from_reply(&reply, false, NULL, error);
+    return connection_send_call(session->queries, "GetProfile", parameters, false, error) &&
+           receive(session, reply, error);
 }
 
 static json_t *select_unfiltered(const struct session *session)
@@ -50,7 +52,10 @@ json_t *query_statuses(struct session *session, GError **error)
 GPtrArray *query_unfiltered_profiles(struct session *session, GError **error)
 {
     g_autoptr(json_t) parameters = select_unfiltered(session);
-    return get_profiles(session, parameters, error);
+    struct reply reply;
+    return call_get_profile(session, parameters, &reply, error)
+               ? raw_profiles_from_reply(&reply, false, NULL, error)
+               : NULL;
 }
 
 bool query_has_ended(struct session *session, char *typed)
@@ -215,23 +220,52 @@ void query_ask_for(json_t *parameters, unsigned parts)
         switch_on(parameters, "naming", "inline");
     }
     /*
-     * Only blocks separate an inlined function's instructions from those of the function around it.
+     * Only lines separate an inlined function's instructions from those of the function around it.
      */
     if (json_object_get(json_object_get(parameters, "naming"), "inline"))
-        switch_on(parameters, "parts", "blocks");
+        switch_on(parameters, "parts", "lines");
     if (parts & QUERY_EDGES)
         switch_on(parameters, "parts", "edges");
+    if (parts & QUERY_TIME)
+        switch_on(parameters, "parts", "time");
+}
+
+bool query_check_time(const GPtrArray *profiles, GError **error)
+{
+    g_autoptr(GString) untimed = g_string_new(NULL);
+    bool has_time = false;
+    for (guint i = 0; i < profiles->len; i++) {
+        const struct raw_profile *profile = profiles->pdata[i];
+        has_time |= profile->is_timed;
+        if (profile->is_untimed)
+            g_string_append_printf(untimed, "%s'%s'", untimed->len > 0 ? ", " : "",
+                                   profile->capture ?: "");
+    }
+    if (untimed->len == 0)
+        return true;
+    if (has_time)
+        terminal_say("what ran in %s has no timestamps, so it counts as no time", untimed->str);
+    else
+        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
+                    "--weight time needs timestamps, and what ran in %s has none", untimed->str);
+    return has_time;
+}
+
+static bool read_profiles(struct session *session, const struct reply *reply,
+                          struct profile_answer *answer, json_t **status, GError **error)
+{
+    answer->text = connection_keep_taken(session->queries);
+    answer->profiles = raw_profiles_within_reply(reply, status, error);
+    return answer->profiles != NULL;
 }
 
 static bool observe_profile(struct session *session, json_t *parameters,
                             struct profile_answer *answer, GError **error)
 {
     struct reply reply;
-    if (!observe(session, query_filter_of_history(session->options), parameters, &reply, error))
-        return false;
     g_autoptr(json_t) status = NULL;
-    answer->profiles = raw_profiles_from_reply(&reply, false, &status, error);
-    if (!answer->profiles)
+    if (!observe(session, query_filter_of_history(session->options), parameters, &reply, error) ||
+        !read_profiles(session, &reply, answer, &status, error))
         return false;
     say_observed_losses(session, status);
     answer->statuses = json_pack("[O*]", status);
@@ -241,10 +275,10 @@ static bool observe_profile(struct session *session, json_t *parameters,
 static bool get_current_profiles(struct session *session, json_t *parameters, unsigned parts,
                                  struct profile_answer *answer, GError **error)
 {
-    if (!query_push_input(session, error))
-        return false;
-    answer->profiles = get_profiles(session, parameters, error);
-    if (!answer->profiles)
+    struct reply reply;
+    if (!query_push_input(session, error) ||
+        !call_get_profile(session, parameters, &reply, error) ||
+        !read_profiles(session, &reply, answer, NULL, error))
         return false;
     answer->statuses = query_statuses(session, NULL);
     const struct filter_options *filter = &session->options->filter_options;
@@ -254,30 +288,67 @@ static bool get_current_profiles(struct session *session, json_t *parameters, un
     return true;
 }
 
+static json_t *describe_sum(const struct options *options, const struct query_sum *sum)
+{
+    static const char *const threads[] = {
+        [SUM_EACH_THREAD] = "apart", [SUM_BY_COMM] = "by_comm", [SUM_ALL_THREADS] = "together"};
+    /* This is just below the limit, so that rounding cannot hide what is on it. */
+    int min_ppm = MAX((int)(sum->least_percent * PPM_PER_PERCENT) - 1, 0);
+    return json_pack("{ss sb sb sb si ss}", "threads", threads[sum->threads], "captures",
+                     sum->threads != SUM_EACH_THREAD, "sites", options->inlined, "flat", sum->flat,
+                     "min_ppm", min_ppm, "weight", options->weighs_time ? "time" : "instructions");
+}
+
+static json_t *select_profiles(const struct session *session, unsigned parts)
+{
+    json_t *parameters = session_selection(session);
+    query_ask_for(parameters, parts | (session->options->weighs_time ? QUERY_TIME : 0));
+    return parameters;
+}
+
+static bool ask_for_profiles(struct session *session, unsigned parts, const struct query_sum *sum,
+                             struct profile_answer *answer, GError **error)
+{
+    const struct options *options = session->options;
+    g_autoptr(json_t) parameters = select_profiles(session, parts);
+    if (sum)
+        json_object_set_new(parameters, "sum", describe_sum(options, sum));
+    bool is_answered = query_filter_of_history(options)
+                           ? observe_profile(session, parameters, answer, error)
+                           : get_current_profiles(session, parameters, parts, answer, error);
+    return is_answered && summary_check_decoded(answer->statuses, error) &&
+           (!options->weighs_time || query_check_time(answer->profiles, error));
+}
+
 bool query_profiles(struct session *session, unsigned parts, struct profile_answer *answer,
                     GError **error)
 {
-    g_autoptr(json_t) parameters = session_selection(session);
-    query_ask_for(parameters, parts);
-    bool is_answered = query_filter_of_history(session->options)
-                           ? observe_profile(session, parameters, answer, error)
-                           : get_current_profiles(session, parameters, parts, answer, error);
-    return is_answered && summary_check_decoded(answer->statuses, error);
+    return ask_for_profiles(session, parts, NULL, answer, error);
 }
 
 void profile_answer_clear(struct profile_answer *answer)
 {
     g_clear_pointer(&answer->profiles, g_ptr_array_unref);
     json_decref(g_steal_pointer(&answer->statuses));
+    g_clear_pointer(&answer->text, g_free);
 }
 
-struct profile *query_merged_profile(struct session *session, unsigned parts, json_t **statuses,
-                                     GError **error)
+struct profile *query_merged_profile(struct session *session, unsigned parts,
+                                     const struct query_sum *sum, GError **error)
 {
     g_auto(ProfileAnswer) answer = {0};
-    if (!query_profiles(session, parts, &answer, error))
-        return NULL;
-    if (statuses)
-        *statuses = json_incref(answer.statuses);
-    return profile_merge_all(answer.profiles, error);
+    return ask_for_profiles(session, parts, sum, &answer, error)
+               ? profile_merge_all(answer.profiles, error)
+               : NULL;
+}
+
+struct profile *query_whole_profile(struct session *session, GError **error)
+{
+    g_autoptr(json_t) parameters = select_profiles(session, 0);
+    g_auto(ProfileAnswer) answer = {0};
+    struct reply reply;
+    return call_get_profile(session, parameters, &reply, error) &&
+                   read_profiles(session, &reply, &answer, NULL, error)
+               ? profile_merge_all(answer.profiles, error)
+               : NULL;
 }

@@ -55,17 +55,37 @@ enum query_part {
     QUERY_LINES = 1 << 0, /* with inlined functions */
     QUERY_EDGES = 1 << 1,
     QUERY_THREADS = 1 << 2, /* the answer shows thread IDs, so losing those is worth a warning */
+    QUERY_TIME = 1 << 3,
 };
 
 /*
- * Changes the parameters to ask for these parts, and for the blocks that their "inline" naming
+ * Changes the parameters to ask for these parts, and for the lines that their "inline" naming
  * needs. It copies the members that it changes, so the parameters may be a shallow copy.
  */
 void query_ask_for(json_t *parameters, unsigned parts);
 
+/*
+ * For --weight time, with an array of struct raw_profile. Fails if code ran and none of it has
+ * time. Otherwise it warns of the captures that have none.
+ */
+bool query_check_time(const GPtrArray *profiles, GError **error);
+
+/* What the daemon is to add up or leave out, because the answer would not show it. */
+struct query_sum {
+    enum {
+        SUM_EACH_THREAD,
+        SUM_BY_COMM,
+        SUM_ALL_THREADS,
+    } threads;
+    /* These two do not go with --inline. */
+    bool flat;
+    double least_percent;
+};
+
 struct profile_answer {
-    GPtrArray *profiles; /* of struct raw_profile */
+    GPtrArray *profiles; /* of struct raw_profile, whose columns are still in `text` */
     json_t *statuses;    /* taken after the profiles; NULL if the daemon no longer had them */
+    void *text;
 };
 
 void profile_answer_clear(struct profile_answer *answer);
@@ -73,12 +93,19 @@ typedef struct profile_answer ProfileAnswer;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ProfileAnswer, profile_answer_clear)
 
 /*
- * Pushes the input, and gets the profiles. It fails as query_check_decoded() does. The caller
- * zeroes the answer first, and clears it afterwards even if this failed.
+ * Pushes the input, and gets the profiles, with time if --weight asks for it. It fails as
+ * query_check_decoded() and query_check_time() do. The caller zeroes the answer first, and clears
+ * it afterwards even if this failed.
  */
 bool query_profiles(struct session *session, unsigned parts, struct profile_answer *answer,
                     GError **error);
 
-/* The same, with the profiles added up. If `statuses` is given, it gets those of the answer. */
-struct profile *query_merged_profile(struct session *session, unsigned parts, json_t **statuses,
-                                     GError **error);
+/* The same, with the profiles added up. `sum` may be NULL. */
+struct profile *query_merged_profile(struct session *session, unsigned parts,
+                                     const struct query_sum *sum, GError **error);
+
+/*
+ * After that has given a sum, this gets the whole profile, and says nothing again. It cannot be
+ * used with a filter that needs history.
+ */
+struct profile *query_whole_profile(struct session *session, GError **error);

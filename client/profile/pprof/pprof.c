@@ -17,34 +17,42 @@ enum {
     LABEL_TEXT,
 };
 
-struct writer {
+struct pprof_writer {
     const struct profile *profile;
     const struct pprof_options *options;
     struct pprof_stream *stream;
     struct pprof_locations *locations;
+    int32_t *representatives;
+    int64_t *shares;
 };
 
-static void write_count_type(struct writer *writer, unsigned field, const char *name)
+static void write_value_type(struct pprof_writer *writer, unsigned field, const char *name,
+                             const char *unit)
 {
     protobuf_number(writer->stream->message, VALUE_TYPE, pprof_stream_string(writer->stream, name));
-    protobuf_number(writer->stream->message, VALUE_UNIT,
-                    pprof_stream_string(writer->stream, "count"));
+    protobuf_number(writer->stream->message, VALUE_UNIT, pprof_stream_string(writer->stream, unit));
     pprof_stream_end_message(writer->stream, field);
 }
 
-static void write_header(struct writer *writer)
+static void write_header(struct pprof_writer *writer)
 {
-    write_count_type(writer, PROFILE_SAMPLE_TYPE, "calls");
-    write_count_type(writer, PROFILE_SAMPLE_TYPE, "instructions");
-    write_count_type(writer, PROFILE_PERIOD_TYPE, "instructions");
+    write_value_type(writer, PROFILE_SAMPLE_TYPE, "calls", "count");
+    write_value_type(writer, PROFILE_SAMPLE_TYPE, "instructions", "count");
+    if (writer->options->with_time)
+        write_value_type(writer, PROFILE_SAMPLE_TYPE, "cpu", "nanoseconds");
+    write_value_type(writer, PROFILE_PERIOD_TYPE, "instructions", "count");
     protobuf_number(writer->stream->top, PROFILE_PERIOD, 1);
     protobuf_number(writer->stream->top, PROFILE_DEFAULT_SAMPLE_TYPE,
-                    pprof_stream_string(writer->stream, "instructions"));
+                    pprof_stream_string(writer->stream, writer->options->with_time &&
+                                                                writer->options->time_is_default
+                                                            ? "cpu"
+                                                            : "instructions"));
     protobuf_number(writer->stream->top, PROFILE_TIME, writer->options->time_nanos);
     protobuf_number(writer->stream->top, PROFILE_DURATION, writer->options->duration_nanos);
 }
 
-static void add_label(struct writer *writer, GString *labels, const char *key, const char *text)
+static void add_label(struct pprof_writer *writer, GString *labels, const char *key,
+                      const char *text)
 {
     if (!text || !*text)
         return;
@@ -54,21 +62,22 @@ static void add_label(struct writer *writer, GString *labels, const char *key, c
 }
 
 /* An ID is written as text, because pprof takes a number for a quantity and drops a zero. */
-static void add_id_label(struct writer *writer, GString *labels, const char *key, int64_t id)
+static void add_id_label(struct pprof_writer *writer, GString *labels, const char *key, int64_t id)
 {
     g_autofree char *text = id < 0 ? NULL : g_strdup_printf("%" PRId64, id);
     add_label(writer, labels, key, text);
 }
 
 /* A capture's label gets a prefix if its name clashes with a built-in one. */
-static void add_own_label(struct writer *writer, GString *labels, const char *key, const char *text)
+static void add_own_label(struct pprof_writer *writer, GString *labels, const char *key,
+                          const char *text)
 {
     static const char *const ours[] = {"capture", "comm", "pid", "tid", NULL};
     g_autofree char *name = g_strconcat(g_strv_contains(ours, key) ? "label_" : "", key, NULL);
     add_label(writer, labels, name, text);
 }
 
-static void encode_labels(struct writer *writer, const struct profile_thread *thread,
+static void encode_labels(struct pprof_writer *writer, const struct profile_thread *thread,
                           GString *labels)
 {
     g_string_truncate(labels, 0);
@@ -119,7 +128,7 @@ struct callers {
     size_t *starts;  /* by depth: offsets in `bytes`, for the current node */
 };
 
-static void push_caller(struct writer *writer, struct callers *callers, int32_t index)
+static void push_caller(struct pprof_writer *writer, struct callers *callers, int32_t index)
 {
     const struct profile *profile = writer->profile;
     const struct profile_node *node = &profile->nodes[index];
@@ -135,17 +144,18 @@ static void push_caller(struct writer *writer, struct callers *callers, int32_t 
 }
 
 /* The callers at the depths from `outer` up to `inner`, which is not included. */
-static void add_callers(struct writer *writer, const struct callers *callers, int32_t outer,
+static void add_callers(struct pprof_writer *writer, const struct callers *callers, int32_t outer,
                         int32_t inner)
 {
     g_string_append_len(writer->stream->inner, callers->bytes + callers->starts[inner],
                         (gssize)(callers->starts[outer] - callers->starts[inner]));
 }
 
-static void write_sample(struct writer *writer, const struct callers *callers,
-                         const GString *labels, struct profile_block leaf, int64_t calls)
+static void write_sample(struct pprof_writer *writer, const struct callers *callers,
+                         const GString *labels, struct profile_block leaf, int64_t calls,
+                         int64_t nanoseconds)
 {
-    if (calls == 0 && leaf.instructions == 0)
+    if (calls == 0 && leaf.instructions == 0 && nanoseconds == 0)
         return;
     protobuf_varint(writer->stream->inner, pprof_locations_id(writer->locations, leaf.location));
     int32_t depth = callers->depths[leaf.node];
@@ -161,6 +171,8 @@ static void write_sample(struct writer *writer, const struct callers *callers,
     protobuf_embed(writer->stream->message, SAMPLE_LOCATIONS, writer->stream->inner);
     protobuf_varint(writer->stream->inner, calls);
     protobuf_varint(writer->stream->inner, leaf.instructions);
+    if (writer->options->with_time)
+        protobuf_varint(writer->stream->inner, nanoseconds);
     protobuf_embed(writer->stream->message, SAMPLE_VALUES, writer->stream->inner);
     g_string_append_len(writer->stream->message, labels->str, (gssize)labels->len);
     pprof_stream_end_message(writer->stream, PROFILE_SAMPLE);
@@ -208,7 +220,7 @@ static int32_t *choose_representatives(const struct profile *profile)
     return chosen;
 }
 
-static void write_samples(struct writer *writer)
+void pprof_writer_add(struct pprof_writer *writer)
 {
     const struct profile *profile = writer->profile;
     size_t size = ((size_t)profile->node_count + 1) * PROTOBUF_MAX_VARINT;
@@ -216,8 +228,8 @@ static void write_samples(struct writer *writer)
     g_autofree size_t *starts = g_new0(size_t, profile->node_count + 1);
     g_autofree int32_t *depths = g_new0(int32_t, profile->node_count + 1);
     struct callers callers = {bytes, size, depths, starts};
-    g_autofree int32_t *representatives = choose_representatives(profile);
-    g_autofree int64_t *shares = g_new0(int64_t, pprof_cut_place(profile) + 1);
+    const int32_t *representatives = writer->representatives;
+    int64_t *shares = writer->shares;
     g_autoptr(GString) labels = g_string_new(NULL);
     for (int32_t i = 0, first = 0, end = 0; i < profile->node_count; i++, first = end) {
         const struct profile_node *node = &profile->nodes[i];
@@ -231,29 +243,60 @@ static void write_samples(struct writer *writer)
             shares[representatives[place_in(profile, node, profile->blocks[end].location)]] +=
                 profile->blocks[end].instructions;
         }
+        pprof_locations_count(writer->locations, node->function, node->instructions);
+        int64_t done = shares[entry];
+        int64_t time = profile_time_until(node, done);
         write_sample(writer, &callers, labels, (struct profile_block){i, entry, shares[entry]},
-                     node->calls);
+                     node->calls, time);
         shares[entry] = 0;
         for (int32_t block = first; block < end; block++) {
             int32_t place =
                 representatives[place_in(profile, node, profile->blocks[block].location)];
+            int64_t before = time;
+            time = profile_time_until(node, done += shares[place]);
             write_sample(writer, &callers, labels, (struct profile_block){i, place, shares[place]},
-                         0);
+                         0, time - before);
             shares[place] = 0;
         }
     }
 }
 
+struct pprof_writer *pprof_writer_new(const struct profile *profile,
+                                      const struct pprof_options *options)
+{
+    struct pprof_writer *writer = g_new(struct pprof_writer, 1);
+    *writer = (struct pprof_writer){
+        profile,
+        options,
+        g_new(struct pprof_stream, 1),
+        .representatives = choose_representatives(profile),
+        .shares = g_new0(int64_t, pprof_cut_place(profile) + 1),
+    };
+    pprof_stream_begin(writer->stream);
+    writer->locations = pprof_locations_new(profile, writer->stream);
+    write_header(writer);
+    return writer;
+}
+
+GBytes *pprof_writer_finish(struct pprof_writer *writer)
+{
+    pprof_locations_write(writer->locations);
+    pprof_locations_free(writer->locations);
+    GBytes *bytes = pprof_stream_finish(writer->stream);
+    g_free(writer->stream);
+    g_free(writer->representatives);
+    g_free(writer->shares);
+    g_free(writer);
+    return bytes;
+}
+
 GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *options)
 {
-    struct pprof_stream stream;
-    pprof_stream_begin(&stream);
-    g_autoptr(PprofLocations) locations = pprof_locations_new(profile, &stream);
-    struct writer writer = {profile, options, &stream, locations};
-    write_header(&writer);
-    write_samples(&writer);
-    pprof_locations_write(locations);
-    return pprof_stream_finish(&stream);
+    struct pprof_options own = *options;
+    own.with_time &= profile->nanoseconds != 0;
+    struct pprof_writer *writer = pprof_writer_new(profile, &own);
+    pprof_writer_add(writer);
+    return pprof_writer_finish(writer);
 }
 
 bool pprof_set_times(struct pprof_options *options, const json_t *statuses)

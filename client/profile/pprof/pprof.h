@@ -19,13 +19,25 @@ struct pprof_options {
      * or else at least 4.
      */
     int32_t max_depth;
+    bool with_time; /* adds the sample type "cpu", in nanoseconds */
+    bool time_is_default;
 };
 
 /*
  * Gzipped, with the sample types "calls" and "instructions", the default. It has lines and inlined
- * functions if the daemon was asked for blocks, srcline and inline.
+ * functions if the daemon was asked for lines, srcline and inline. A profile with no time gets no
+ * sample type for it.
  */
 GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *options);
+
+/*
+ * The same in steps, for the profile of a thread_walk. Each pprof_writer_add() writes the nodes
+ * that it has at that moment. The writer borrows both arguments, and is freed when it is finished.
+ */
+struct pprof_writer *pprof_writer_new(const struct profile *profile,
+                                      const struct pprof_options *options);
+void pprof_writer_add(struct pprof_writer *writer);
+GBytes *pprof_writer_finish(struct pprof_writer *writer);
 
 /*
  * Sets the time and duration to cover the trace of these CaptureStatuses. False if none has a date.

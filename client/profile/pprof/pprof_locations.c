@@ -51,6 +51,7 @@ struct pprof_locations {
     struct row_table functions;
     int32_t *ids; /* by place; 0 for one that no sample has */
     GArray *used_places;
+    int64_t *instructions; /* by location */
     int32_t *mapping_ranks;
 };
 
@@ -175,11 +176,12 @@ static void write_mappings(struct pprof_locations *locations)
         mapping->has_functions |= location->sym != NULL;
         mapping->has_lines |= location->srcline != NULL;
     }
-    for (int32_t i = 0; i < profile->node_count; i++) {
-        int32_t index = mapping_of(locations, &profile->locations[profile->nodes[i].function]);
+    for (int32_t i = 0; i < profile->location_count; i++) {
+        int32_t index =
+            locations->instructions[i] ? mapping_of(locations, &profile->locations[i]) : -1;
         if (index >= 0)
             ((struct pprof_mapping *)row_table_at(&locations->mappings, index))->instructions +=
-                profile->nodes[i].instructions;
+                locations->instructions[i];
     }
     int32_t count = row_table_count(&locations->mappings);
     locations->mapping_ranks = row_table_ranks(&locations->mappings, compare_mappings, NULL);
@@ -235,6 +237,7 @@ struct pprof_locations *pprof_locations_new(const struct profile *profile,
         .mappings = ROW_TABLE_OF(struct pprof_mapping, instructions),
         .functions = ROW_TABLE_OF_KEYS(struct pprof_function),
         .ids = g_new0(int32_t, pprof_cut_place(profile) + 1),
+        .instructions = g_new0(int64_t, profile->location_count + 1),
         .used_places = g_array_new(false, false, sizeof(int32_t)),
     };
     return locations;
@@ -245,6 +248,7 @@ void pprof_locations_free(struct pprof_locations *locations)
     g_free(locations->mapping_ranks);
     g_array_unref(locations->used_places);
     g_free(locations->ids);
+    g_free(locations->instructions);
     row_table_clear(&locations->functions);
     row_table_clear(&locations->mappings);
     g_hash_table_unref(locations->names);
@@ -256,6 +260,12 @@ int32_t pprof_locations_id(struct pprof_locations *locations, int32_t place)
     if (locations->ids[place] == 0)
         locations->ids[place] = (int32_t)g_array_append_val(locations->used_places, place)->len;
     return locations->ids[place];
+}
+
+void pprof_locations_count(struct pprof_locations *locations, int32_t function,
+                           int64_t instructions)
+{
+    locations->instructions[function] += instructions;
 }
 
 void pprof_locations_write(struct pprof_locations *locations)

@@ -28,5 +28,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(PprofLocations, pprof_locations_free)
 /* The ID by which a sample refers to the place. */
 int32_t pprof_locations_id(struct pprof_locations *locations, int32_t place);
 
+/* Notes that instructions ran in a function, so that the busiest program comes first. */
+void pprof_locations_count(struct pprof_locations *locations, int32_t function,
+                           int64_t instructions);
+
 /* Call it once, after the last sample. */
 void pprof_locations_write(struct pprof_locations *locations);
