@@ -111,6 +111,13 @@ def _packets() -> Iterator[bytes]:
         yield trace_case(config.protocol, registers, {image.address: image.code}, trace, "m")
 
 
+def _batches() -> Iterator[bytes]:
+    """As tests/fuzz/fuzz_batches.c reads them: a byte of choices, and then packets."""
+    for choices, (_, walker) in enumerate(_executions()):
+        yield bytes((choices,)) + raw_trace(walker, 0)
+    yield b"\x03\xd4\x02" + b"\x81" * 9 + b"\x9e" + bytes(range(8)) + b"\x0c\x02\x96\x80\x02\x91"
+
+
 def _frames() -> Iterator[bytes]:
     for config, walker in _executions(["etm4"]):
         frames = sink_bytes(config, chunks_of(walker))
@@ -322,6 +329,7 @@ def _answers() -> Iterator[bytes]:
 
 
 _MAKERS: dict[str, Callable[[Path], Iterator[bytes]]] = {
+    "batches": lambda _: _batches(),
     "frames": lambda _: _frames(),
     "image": lambda _: _images(),
     "kcore": lambda _: _running_kernels(),

@@ -6,6 +6,7 @@ fuzz_support = static_library(
   dependencies: [daemon, client],
 )
 foreach name : [
+  'batches',
   'frames',
   'image',
   'kcore',
@@ -21,9 +22,10 @@ foreach name : [
   'spelling',
   'unwind',
 ]
+  folder = name == 'batches' ? 'coresight/' : ''
   executable(
     'fuzz_' + name,
-    ['fuzz_' + name + '.c'] + (fuzzing and name in ['opencsd', 'replay'] ? ['mutator.c'] : []),
+    [folder + 'fuzz_' + name + '.c'] + (fuzzing and name in ['opencsd', 'replay'] ? ['mutator.c'] : []),
     link_with: fuzz_support,
     link_args: fuzzing ? ['-fsanitize=fuzzer'] : [],
     dependencies: [daemon, client],
