@@ -190,6 +190,22 @@ def test_an_exception_that_arrives_while_another_is_entered(labels_run):
     assert seen == ["work", "leaf struck", "systick struck", "ticked struck", "struck", "done"]
 
 
+def test_a_return_to_another_handler_in_the_middle_of_a_long_trace(labels_run):
+    """No core state comes with its address. The padding lets the decoder read a whole batch."""
+    inner = 15, "leaf", "systick", RETURNED, "leaf", TAKEN
+    outer = 16, "struck", "irq0", TAKEN, *inner, "served", RETURNED, "struck", TAKEN
+    assert labels_run("work", *outer, b"\x70" * 100) == [
+        "work",
+        "irq0 struck",
+        "systick leaf served struck",
+        "ticked leaf served struck",
+        "leaf served struck",
+        "served struck",
+        "struck",
+        "done",
+    ]
+
+
 @pytest.mark.parametrize("marker", [EXC_RETURN, FNC_RETURN])
 def test_a_special_value_is_no_place_that_code_ran(labels_run, marker):
     seen = labels_run("work", 15, "struck", "leaf", TAKEN, marker, b"\x07", "struck", TAKEN)
