@@ -28,6 +28,9 @@ enum ending {
     JUMPS,
     LONG_JUMPS, /* through a register, after loading the stack pointer */
     RETURNS_FROM_EXCEPTION,
+    /* Only these two have no indirect branch. */
+    MAY_JUMP, /* to the slot that jump_target() gives */
+    GOES_ON,
     ENDINGS,
 };
 
@@ -38,10 +41,36 @@ static struct budget block_budget = {.limits[RESOURCE_BLOCK_BYTES] = UINT64_MAX}
 static const struct block *program_blocks[FUNCTIONS][SLOTS][ENDINGS];
 static struct links *program_links; /* until assert_budget_is_returned() */
 
+static inline int jump_target(int slot)
+{
+    return (3 * slot + 2) % SLOTS;
+}
+
+static inline const struct block *make_block(const struct function *function, int slot,
+                                             enum ending ending)
+{
+    static const enum block_kind kinds[] = {BLOCK_CALL, BLOCK_RETURN,           BLOCK_JUMP,
+                                            BLOCK_JUMP, BLOCK_EXCEPTION_RETURN, BLOCK_JUMP,
+                                            BLOCK_PLAIN};
+    struct block block = {
+        .offset = function->offset + slot * SLOT_SIZE,
+        .size = SLOT_SIZE,
+        .instructions = SLOT_INSTRUCTIONS,
+        .is_branch = ending != GOES_ON,
+        .kind = (uint8_t)kinds[ending],
+        .last_size = INSTRUCTION_SIZE,
+        .indirect = ending<MAY_JUMP, .conditional = ending == MAY_JUMP, .after_call = slot> 0,
+        .is_plain_return = ending == RETURNS,
+        .switches_stack = ending == LONG_JUMPS,
+        .variant = ending,
+        .target = (jump_target(slot) - slot) * SLOT_SIZE,
+        .function = function,
+    };
+    return block_cache_add(&program.image->blocks, &block, block.starts, &block_budget);
+}
+
 static inline void program_init(void)
 {
-    static const enum block_kind kinds[] = {BLOCK_CALL, BLOCK_RETURN, BLOCK_JUMP, BLOCK_JUMP,
-                                            BLOCK_EXCEPTION_RETURN};
     program.path = (struct name){"/program", "/program", sizeof "/program" - 1};
     program.image = image_new();
     for (unsigned i = 0; i < FUNCTIONS; i++) {
@@ -51,25 +80,9 @@ static inline void program_init(void)
     }
     for (unsigned i = 0; i < FUNCTIONS; i++) {
         const struct function *function = image_function_at(program.image, i * FUNCTION_SIZE);
-        for (unsigned slot = 0; slot < SLOTS; slot++) {
-            for (enum ending ending = 0; ending < ENDINGS; ending++) {
-                struct block block = {
-                    .offset = function->offset + slot * SLOT_SIZE,
-                    .size = SLOT_SIZE,
-                    .instructions = SLOT_INSTRUCTIONS,
-                    .is_branch = 1,
-                    .kind = (uint8_t)kinds[ending],
-                    .last_size = INSTRUCTION_SIZE,
-                    .indirect = true,
-                    .after_call = slot > 0,
-                    .is_plain_return = ending == RETURNS,
-                    .switches_stack = ending == LONG_JUMPS,
-                    .variant = ending,
-                    .function = function,
-                };
-                program_blocks[i][slot][ending] =
-                    block_cache_add(&program.image->blocks, &block, block.starts, &block_budget);
-            }
+        for (int slot = 0; slot < SLOTS; slot++) {
+            for (enum ending ending = 0; ending < ENDINGS; ending++)
+                program_blocks[i][slot][ending] = make_block(function, slot, ending);
         }
     }
 }
