@@ -190,19 +190,19 @@ def test_an_exception_that_arrives_while_another_is_entered(labels_run):
     assert seen == ["work", "leaf struck", "systick struck", "ticked struck", "struck", "done"]
 
 
-def test_a_return_to_another_handler_in_the_middle_of_a_long_trace(labels_run):
-    """No core state comes with its address. The padding lets the decoder read a whole batch."""
+@pytest.mark.parametrize("decoder", ["auto", "opencsd"])
+def test_a_return_to_another_handler_is_followed_by_that_handlers_own(decode, decoder):
+    """No core state comes with either address. The padding lets the decoder read whole batches."""
+    image = firmware(BOARD)
     inner = 15, "leaf", "systick", RETURNED, "leaf", TAKEN
     outer = 16, "struck", "irq0", TAKEN, *inner, "served", RETURNED, "struck", TAKEN
-    assert labels_run("work", *outer, b"\x70" * 100) == [
-        "work",
-        "irq0 struck",
-        "systick leaf served struck",
-        "ticked leaf served struck",
-        "leaf served struck",
-        "served struck",
-        "struck",
-        "done",
+    seen = decode(image, decoder, spelt(image, "work", *outer, b"\x70" * 100))
+    names = {address: name for name, address in image.labels.items()}
+    returns = [(names[edge.source], edge.flags) for edge in seen.edges if "return" in edge.flags]
+    assert returns == [
+        ("ticked", {"return", "interrupt"}),
+        ("leaf", {"return"}),
+        ("served", {"return", "interrupt"}),
     ]
 
 

@@ -70,6 +70,10 @@ struct historian {
     struct spot callers[HISTORY_MAX_DEPTH + 1];
     int depth;
     bool is_returning;
+    struct spot setjmp; /* where some call has returned to, while its caller still runs */
+    int setjmp_depth;   /* -1 if there is none */
+    struct spot fiber[HISTORY_MAX_DEPTH + 1]; /* the callers on the thread's other stack */
+    int fiber_depth;
     uint8_t habits[FUNCTIONS][SLOTS]; /* so that the same paths come again */
 };
 
@@ -102,7 +106,7 @@ static inline struct spot spot_after(struct spot spot)
 static inline struct spot callee_for(const struct historian *historian, int habit)
 {
     int code = historian->at.code == KERNEL_CODE ? KERNEL_CODE
-               : habit % 5 == 0                  ? habit % KERNEL_CODE
+               : habit % 3 == 0                  ? pick(historian, KERNEL_CODE)
                                                  : historian->at.code;
     return (struct spot){code, (char)('a' + habit / 8 % FUNCTIONS), 0, false};
 }
@@ -143,9 +147,42 @@ static inline void run_block(struct historian *historian)
         historian->at = callee_for(historian, habit);
     else
         historian->at = historian->callers[--historian->depth];
+    if (historian->depth < historian->setjmp_depth)
+        historian->setjmp_depth = -1;
+    if (ending == RETURNS && historian->setjmp_depth < 0) {
+        historian->setjmp = historian->at;
+        historian->setjmp_depth = historian->depth;
+    }
 }
 
-/* A longjmp, a return that skips frames, or a branch to anywhere. */
+static inline void long_jump(struct historian *historian)
+{
+    note(historian, RAN_BLOCK, LONG_JUMPS)->taken = true;
+    historian->at = historian->setjmp;
+    historian->depth = MIN(historian->depth, historian->setjmp_depth);
+    historian->setjmp_depth = -1;
+}
+
+/* It calls g, which returns to its caller on the other stack. */
+static inline void switch_fibers(struct historian *historian)
+{
+    note(historian, RAN_BLOCK, CALLS)->taken = true;
+    historian->callers[historian->depth++] = spot_after(historian->at);
+    historian->at = (struct spot){historian->at.code, 'g', 0, false};
+    note(historian, RAN_BLOCK, LONG_JUMPS)->taken = true;
+    int depth = historian->fiber_depth;
+    for (int i = 0; i < MAX(depth, historian->depth); i++) {
+        struct spot spot = historian->callers[i];
+        historian->callers[i] = historian->fiber[i];
+        historian->fiber[i] = spot;
+    }
+    historian->fiber_depth = historian->depth;
+    historian->depth = MAX(depth - 1, 0);
+    historian->at = depth > 0 ? historian->callers[depth - 1] : (struct spot){0, 'c', 0, false};
+    historian->setjmp_depth = -1;
+}
+
+/* A branch that skips frames, or that leads anywhere. */
 static inline void stray(struct historian *historian)
 {
     static const enum ending endings[] = {CALLS, RETURNS, JUMPS, LONG_JUMPS};
@@ -191,21 +228,26 @@ static inline void read_clock(struct historian *historian)
 
 static inline void upset(struct historian *historian)
 {
-    int choice = pick(historian, 12);
-    if (choice < 2 && historian->depth < HISTORY_MAX_DEPTH) {
+    int choice = pick(historian, 16);
+    bool has_room = historian->depth < HISTORY_MAX_DEPTH;
+    if (choice < 2 && has_room) {
         note(historian, TOOK_EXCEPTION, JUMPS);
         read_clock(historian);
         historian->callers[historian->depth] = historian->at;
         historian->callers[historian->depth++].is_interrupted = true;
         historian->at = (struct spot){KERNEL_CODE, 'b', 0, false};
-    } else if (choice < 5) {
+    } else if (choice < 5 && historian->setjmp_depth >= 0) {
+        long_jump(historian);
+    } else if (choice < 7 && has_room && historian->at.slot < SLOTS - 1) {
+        switch_fibers(historian);
+    } else if (choice < 9) {
         stray(historian);
-    } else if (choice < 7) {
+    } else if (choice < 11) {
         sample_stack(historian);
     } else {
         /* Another CPU's clock may be a little behind. */
         historian->time += pick(historian, 1000) - 100;
-        note(historian, ENDED_CHUNK + choice - 7, JUMPS);
+        note(historian, ENDED_CHUNK + choice - 11, JUMPS);
     }
 }
 
@@ -219,9 +261,12 @@ static inline GArray *random_history(guint32 seed, struct history_shape shape)
 {
     library.image = program.image;
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-    struct historian historian = {shape, random,
+    struct historian historian = {shape,
+                                  random,
                                   g_array_new(false, false, sizeof(struct happening)),
-                                  HISTORY_START, .at.function = 'a'};
+                                  HISTORY_START,
+                                  .at.function = 'a',
+                                  .setjmp_depth = -1};
     g_array_set_clear_func(historian.history, clear_happening);
     for (int i = 0; i < FUNCTIONS * SLOTS; i++)
         historian.habits[i / SLOTS][i % SLOTS] = (uint8_t)pick(&historian, 256);

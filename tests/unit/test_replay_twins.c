@@ -127,7 +127,7 @@ static void trial_init(struct trial *trial, guint32 seed, struct wishes wishes)
 {
     static const int stamp_odds[] = {2, 10, 200, 3, 0};
     static const int upset_odds[] = {30, 300, 2000};
-    static const int depths[] = {4, 12, 40, 600};
+    static const int depths[] = {2, 5, 30, 600};
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
     struct history_shape shape = {
         .blocks = 3000,
@@ -139,7 +139,7 @@ static void trial_init(struct trial *trial, guint32 seed, struct wishes wishes)
     if (wishes.limits_memory)
         shape = (struct history_shape){8000, shape.stamp_odds, .upset_odds = 40, .depth = 30};
     *trial = (struct trial){seed, wishes, random_history(seed, shape),
-                            g_rand_int_range(random, 0, 4) > 0 ? 1024 : 32,
+                            g_rand_int_range(random, 0, 3) > 0 ? 1024 : 8 << seed % 3,
                             .request = {.id = 1, .calls = wishes.calls}};
     g_assert_true(!wishes.itrace || itrace_parse(wishes.itrace, &trial->request.itrace, NULL));
     if (wishes.limits_time)
@@ -269,25 +269,46 @@ static void test_twins(const void *wishes)
     g_assert_cmpuint(fast_words_taken, >, 30000);
 }
 
-/* In Thumb code, a return can miss its address by only two bytes. */
-static void test_a_return_that_just_misses(void)
+/* All the blocks are taken, and each takes this long. */
+static void check_blocks(const struct block *const *blocks, size_t count, int64_t nanoseconds)
 {
-    struct block near = *block_at('a', 1, JUMPS);
-    near.offset += 2;
-    const struct block *blocks[] = {
-        block_at('a', 0, CALLS), block_at('b', 0, RETURNS),
-        block_cache_add(&program.image->blocks, &near, near.starts, &block_budget)};
     g_autoptr(GArray) history = g_array_new(false, false, sizeof(struct happening));
-    for (size_t i = 0; i <= G_N_ELEMENTS(blocks); i++) {
-        struct happening happening = {i < G_N_ELEMENTS(blocks) ? RAN_BLOCK : PAUSED, HISTORY_START,
-                                      history_codes, blocks[i % G_N_ELEMENTS(blocks)],
-                                      .taken = true};
+    struct happening happening = {.time = HISTORY_START, history_codes, .taken = true};
+    for (size_t i = 0; i < count; i++) {
+        happening.type = RAN_BLOCK;
+        happening.block = blocks[i];
+        g_array_append_val(history, happening);
+        happening.type = READ_CLOCK;
+        happening.time += nanoseconds;
         g_array_append_val(history, happening);
     }
+    happening.type = PAUSED;
+    g_array_append_val(history, happening);
     struct trial trial = {.history = history, .max_depth = 64};
     g_autofree char *expected = replay(&trial, (struct manner){0});
     g_autofree char *actual = replay(&trial, (struct manner){.is_fast = true});
     assert_same_lines(actual, expected, 0);
+}
+
+/* In Thumb code, a return can miss its address by only two bytes. */
+static void test_a_return_that_just_misses(void)
+{
+    struct block near = *block_at('b', 1, JUMPS);
+    near.offset += 2;
+    near.after_call = false;
+    const struct block *blocks[] = {
+        block_at('a', 0, CALLS), block_at('b', 0, CALLS), block_at('c', 0, RETURNS),
+        block_cache_add(&program.image->blocks, &near, near.starts, &block_budget)};
+    check_blocks(blocks, G_N_ELEMENTS(blocks), 1);
+}
+
+static void test_a_loop_that_takes_longer_than_a_cell_can_count(void)
+{
+    const struct block *blocks[2000];
+    for (size_t i = 0; i < G_N_ELEMENTS(blocks); i++)
+        blocks[i] = block_at('a', 0, JUMPS);
+    check_blocks(blocks, G_N_ELEMENTS(blocks), 4000000);
+    check_blocks(blocks, 20, INT32_MAX);
 }
 
 /* The first sink wants few last branches, and the second, which comes later, wants more. */
@@ -309,17 +330,19 @@ static char *replay_with_a_late_sink(const struct recording *recording, guint jo
 
 static void test_a_late_sink_gets_no_stale_branches(void)
 {
-    g_autoptr(GArray) history =
-        random_history(1, (struct history_shape){2000, .upset_odds = 40, .depth = 8});
-    struct recording recording = recording_of(history, NULL);
-    for (guint step = 0; step < recording.steps->len; step++) {
-        fast_path_is_on = false;
-        g_autofree char *expected = replay_with_a_late_sink(&recording, step);
-        fast_path_is_on = true;
-        g_autofree char *actual = replay_with_a_late_sink(&recording, step);
-        assert_same_lines(actual, expected, step);
+    for (guint32 seed = 0; seed < seed_count(10); seed++) {
+        g_autoptr(GArray) history =
+            random_history(seed, (struct history_shape){1500, .upset_odds = 40, .depth = 8});
+        struct recording recording = recording_of(history, NULL);
+        for (guint step = 0; step < recording.steps->len; step++) {
+            fast_path_is_on = false;
+            g_autofree char *expected = replay_with_a_late_sink(&recording, step);
+            fast_path_is_on = true;
+            g_autofree char *actual = replay_with_a_late_sink(&recording, step);
+            assert_same_lines(actual, expected, seed);
+        }
+        recording_clear(&recording);
     }
-    recording_clear(&recording);
 }
 
 /* What two observers should get, going by a sample of each instruction. */
@@ -421,6 +444,7 @@ int main(int argc, char **argv)
         g_test_add_data_func(cases[i].name, &cases[i].wishes, test_twins);
     g_test_add_func("/observers-and-samples", test_observers_agree_with_samples);
     g_test_add_func("/near-return", test_a_return_that_just_misses);
+    g_test_add_func("/long-loop", test_a_loop_that_takes_longer_than_a_cell_can_count);
     g_test_add_func("/late-sink", test_a_late_sink_gets_no_stale_branches);
     return g_test_run();
 }

@@ -326,7 +326,8 @@ static void describe_words(const struct flow *flow, const struct flow_execution 
 {
     const struct flow_stamp *stamp = flow->stamps + execution->stamp;
     uint32_t instructions = execution->instructions_before;
-    struct flow_code code = {0};
+    const char *path = "";
+    uint64_t bias = 0;
     describe_stamps(&stamp, execution->first, instructions, text);
     for (uint32_t i = execution->first; i < execution->end; i++) {
         flow_word word = flow->words[i];
@@ -338,14 +339,17 @@ static void describe_words(const struct flow *flow, const struct flow_execution 
             g_assert_true(block->function == run->blocks[0]->function);
             g_assert_true(j + 1 == run->count || !taken ||
                           (block->kind == BLOCK_JUMP && !block->indirect));
-            g_string_append_printf(text, "\n%s %" PRIx64 " %x%s", code.dso->path.text,
-                                   block->offset + code.bias, block->variant, taken ? "!" : "");
+            g_string_append_printf(text, "\n%s %" PRIx64 " %x%s", path, block->offset + bias,
+                                   block->variant, taken ? "!" : "");
             describe_stamps(&stamp, i + 1, instructions += block->instructions, text);
         }
-        if (!run && flow_event_of(flow, word)->type == FLOW_CODE)
-            code = flow_event_of(flow, word)->code;
-        else if (!run)
+        const struct flow_event *event = run ? NULL : flow_event_of(flow, word);
+        if (event && event->type == FLOW_CODE) {
+            path = event->code.dso->path.text;
+            bias = event->code.bias;
+        } else if (event) {
             g_string_append(text, "\nexception");
+        }
         describe_stamps(&stamp, i + 1, instructions, text);
     }
     g_assert_cmpuint(stamp->words, ==, FLOW_CLOSING_STAMP);
