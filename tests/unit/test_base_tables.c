@@ -118,7 +118,7 @@ static void *search_while_it_grows(void *argument)
 
 static void test_searches_need_no_lock(void)
 {
-    struct growing growing = {0};
+    struct growing growing = {.added = 0};
     shared_set_init(&growing.set, hash_item);
     GThread *reader = NULL;
     for (uint32_t i = 0; i < ITEMS; i++) {

@@ -118,8 +118,9 @@ static void take_item(struct decoding *decoding, const struct item *item)
         follower_forget_address(follower);
         break;
     case INTERRUPT:
-        flow_writer_add_exception(decoding->writer, EXCEPTION_ASYNCHRONOUS, 0,
-                                  &(struct place){.ip = address.address, .mode = address.mode});
+        flow_writer_add_exception(
+            decoding->writer, EXCEPTION_ASYNCHRONOUS, 0,
+            &(struct place){.ip = address.address, .mode = (uint8_t)address.mode});
         follower_enter_handler(follower, address);
         break;
     }
