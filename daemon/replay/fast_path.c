@@ -1,7 +1,6 @@
 #include "daemon/replay/fast_path.h"
 
 #include "daemon/base/hot_loop.h"
-#include "daemon/replay/durations.h"
 
 enum {
     MAX_QUICK_FRAMES = 256
@@ -133,13 +132,11 @@ static inline __attribute__((always_inline)) struct cell *prepare(struct loop *l
     const struct tree_code *code = follow->code;
     uint32_t index = loop->index;
     uint32_t from = follow->node;
-    uint64_t event_time = 0;
     if (flow_word_is_event(input->words[index])) {
         const struct flow_event *event = flow_event_of(input->flow, input->words[index]);
         if (event->type != FLOW_CODE || ++index == input->count)
             return NULL;
         code = tree_intern_code(&graph->tree, &event->code);
-        event_time = input->increments[index - 1] - 1;
     }
     flow_word words = link_words(follow->last_word, input->words[index]) |
                       (code != follow->last_code ? LINK_CHANGES_CODE : 0);
@@ -149,7 +146,6 @@ static inline __attribute__((always_inline)) struct cell *prepare(struct loop *l
         if (!fill_cell(loop, cell, words, code))
             return NULL;
     }
-    cell->counts += event_time;
     if (G_UNLIKELY(loop->top == loop->frames) && cell_depth_change(cell->step) < 0) {
         loop->frames[1] = top_call(loop);
         loop->top++;
@@ -185,16 +181,14 @@ static inline bool fits(const struct loop *loop, const struct quick_frame *top,
  * are common enough to deserve this short cut through prepare().
  */
 static inline struct cell *find_across_code(struct loop *loop, const flow_word *words,
-                                            const uint64_t *increments, flow_word before,
-                                            uint32_t from)
+                                            flow_word before, uint32_t from)
 {
     struct follow_state *follow = loop->follow;
     const struct flow_event *event = flow_event_of(loop->input->flow, words[0]);
     flow_word key = link_words(before, words[1]) | LINK_CHANGES_CODE;
     struct graph *graph = &follow->graph;
     struct cell *cell = &graph->cache.cells[cell_cache_index(from, key, graph->cache.mask)];
-    if (cell->words != key || cell->from != from || event->type != FLOW_CODE ||
-        increments[0] != durations_increment(0))
+    if (cell->words != key || cell->from != from || event->type != FLOW_CODE)
         return NULL;
     return flow_codes_equal(&tree_code_of(&graph->tree, cell->step.to)->linked.code, &event->code)
                ? cell
@@ -249,9 +243,7 @@ static inline __attribute__((always_inline)) void take_cells(struct loop *loop, 
         flow_word key = before | (word & ~FLOW_EXIT_BITS);
         cell = &cells[cell_cache_index(node, key, mask)];
         if (G_UNLIKELY(flow_word_is_event(word))) {
-            cell = index < -1
-                       ? find_across_code(loop, words + index, increments + index, before, node)
-                       : NULL;
+            cell = index < -1 ? find_across_code(loop, words + index, before, node) : NULL;
             if (!cell || !fits(loop, top, cell))
                 break;
             word = words[++index];

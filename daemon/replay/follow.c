@@ -59,10 +59,10 @@ static uint32_t take_many(struct follow_state *follow, struct word_window *windo
     if (sampler->wants_each_branch || !is_brief(window) || !fast_path_may_begin(follow) ||
         is_near_awaited_time(follow))
         return index;
-    uint32_t end = follow_time_find_awaited(follow, &window->time, window->first + window->count) -
-                   window->first;
+    uint32_t end = window->count;
     if (sampler->next_sample <= follow->state.instructions + window->sums.instructions)
         end = find_sample(follow, window, index, end);
+    end = follow_time_find_awaited(follow, &window->time, window->first + end) - window->first;
     struct step_origin from = {follow->last_word, follow->node};
     bool needs_steps = sampler->last_branches || call_log_is_on(&follow->call_log);
     end = index + fast_path_follow(

@@ -62,14 +62,20 @@ uint32_t run_cache_tag(struct run_cache *cache, const struct mapped_range *range
                        const struct follower_setup *setup)
 {
     struct tagged_range wanted = {
-        range->image->serial,    range->start - range->bias,   range->size,
-        setup->waits_are_traced, setup->return_stack_size > 0, 0};
+        .image = range->image->serial,
+        .first_offset = range->start - range->bias,
+        .size = range->size,
+        .is_odd = range->start & 1,
+        .waits_are_traced = setup->waits_are_traced,
+        .lists_calls = setup->return_stack_size > 0,
+    };
     size_t first = shared_set_first_slot(shared_set_mix(wanted.image, wanted.first_offset));
     struct tagged_range *oldest = NULL;
     for (size_t slot = first; slot < first + 4; slot++) {
         struct tagged_range *known = &cache->ranges[slot % RUN_CACHE_TAGS];
         if (known->image == wanted.image && known->first_offset == wanted.first_offset &&
-            known->size == wanted.size && known->waits_are_traced == wanted.waits_are_traced &&
+            known->size == wanted.size && known->is_odd == wanted.is_odd &&
+            known->waits_are_traced == wanted.waits_are_traced &&
             known->lists_calls == wanted.lists_calls)
             return known->tag;
         oldest = !oldest || known->tag < oldest->tag ? known : oldest;

@@ -57,6 +57,7 @@ struct tagged_range {
     uint64_t image; /* its serial */
     uint64_t first_offset;
     uint64_t size;
+    bool is_odd; /* its start is, which changes what bit 0 of a key means */
     bool waits_are_traced;
     bool lists_calls;
     uint32_t tag;

@@ -30,7 +30,7 @@ struct sink {
     void (*put)(struct sink *sink, const struct record *record);
 
     /* Back-pressure. The sink sets these before it is attached, or within put(). */
-    bool wants_pause; /* replayer_step() is to stop at the end of the block */
+    bool wants_pause; /* replayer_step() is to stop soon: after at most 512 more runs */
     /*
      * While this is set, records are only counted, and not made. When the same consumer is next
      * attached and is not dropping, its first record is a gap that says how many it missed.
