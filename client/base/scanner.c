@@ -173,28 +173,31 @@ uint64_t json_span_hex(struct json_span string, uint64_t fallback)
     return is_hex ? value : fallback;
 }
 
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
 /*
- * Reads a number of up to seven digits and the comma after it, or returns NULL. There must be nine
- * bytes to read. A profile's numbers vary in length at random, so this has no branch on that.
+ * Reads a number and the comma after it, if both are within the eight bytes. Otherwise it returns
+ * NULL. A profile's numbers vary in length at random, so this has no branch on that.
  */
 static inline const char *read_short_element(const char *at, int64_t *value)
 {
-    int64_t is_negative = *at == '-';
-    at += is_negative;
-    uint64_t digits = 0;
-    memcpy(&digits, at, sizeof digits);
-    digits = GUINT64_FROM_LE(digits) ^ UINT64_C(0x3030303030303030);
-    uint64_t others =
-        (digits | (digits + UINT64_C(0x7676767676767676))) & UINT64_C(0x8080808080808080);
-    unsigned count = (unsigned)__builtin_ctzll(others | UINT64_C(1) << 63) / 8;
-    if (G_UNLIKELY(count == 0 || at[count] != ','))
+    uint64_t bytes = 0;
+    memcpy(&bytes, at, sizeof bytes);
+    bytes = GUINT64_FROM_LE(bytes);
+    /* Unlike a digit or a sign, a comma is below '-'. */
+    uint64_t ends = (bytes - EACH_BYTE('-')) & EACH_BYTE(0x80);
+    unsigned length = (unsigned)__builtin_ctzll(ends | UINT64_C(1) << 63) / 8;
+    unsigned is_negative = *at == '-';
+    if (G_UNLIKELY(length <= is_negative || at[length] != ','))
         return NULL;
-    digits <<= 64 - 8 * count;
+    uint64_t digits = (bytes ^ EACH_BYTE('0') ^ is_negative * ('-' ^ '0')) << (64 - 8 * length);
+    if (G_UNLIKELY((digits | (digits + EACH_BYTE(0x80 - 10))) & EACH_BYTE(0x80)))
+        return NULL;
     digits = (digits * 10 + (digits >> 8)) & UINT64_C(0xff00ff00ff00ff);
     digits = (digits * 100 + (digits >> 16)) & UINT64_C(0xffff0000ffff);
     digits = (uint32_t)(digits * 10000 + (digits >> 32));
-    *value = ((int64_t)digits ^ -is_negative) + is_negative;
-    return at + count + 1;
+    *value = ((int64_t)digits ^ -(int64_t)is_negative) + is_negative;
+    return at + length + 1;
 }
 
 int64_t *json_span_integers(struct json_span list, size_t *count)
@@ -208,7 +211,7 @@ int64_t *json_span_integers(struct json_span list, size_t *count)
         return g_new0(int64_t, 1);
     int64_t *values = g_new(int64_t, list.length / 2 + 1);
     for (size_t i = 0;; i++) {
-        const char *next = end - at > 8 ? read_short_element(at, &values[i]) : NULL;
+        const char *next = end - at >= 8 ? read_short_element(at, &values[i]) : NULL;
         if (G_LIKELY(next)) {
             at = next;
             continue;

@@ -89,16 +89,6 @@ static void write_frames(const struct function_tree *tree, struct output *output
     }
 }
 
-bool flamegraph_has_mixed_frames(const struct function_tree *tree)
-{
-    for (int32_t i = 0; i < tree->node_count; i++) {
-        if (is_drawn(tree, &tree->nodes[i]) &&
-            tree->functions[tree->nodes[i].function].has_other_kind)
-            return true;
-    }
-    return false;
-}
-
 void flamegraph_write(const struct function_tree *tree, const char *title, struct output *output)
 {
     int32_t rows = 1;
@@ -121,6 +111,7 @@ void flamegraph_write(const struct function_tree *tree, const char *title, struc
         "expression\"/></foreignObject>\n",
         HEADER_HEIGHT + (rows + 1) * ROW_HEIGHT, heading, style, heading, tree->total, tree->unit);
     write_frames(tree, output);
+    /* The script names the unit once, in its summary of a search. */
     g_autoptr(GString) script = g_string_new(FLAMEGRAPH_JS);
     g_string_replace(script, "instructions", tree->unit, 0);
     output_printf(output, "<script><![CDATA[\n%s]]></script></svg>\n", script->str);

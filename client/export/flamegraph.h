@@ -5,9 +5,3 @@
 #include "client/profile/function_tree.h"
 
 void flamegraph_write(const struct function_tree *tree, const char *title, struct output *output);
-
-/*
- * Whether a frame's name is that of several kinds of code. Its colour is then that of the one which
- * comes first in the profile.
- */
-bool flamegraph_has_mixed_frames(const struct function_tree *tree);

@@ -20,10 +20,9 @@ static bool check_not_empty(struct session *session, bool has_instructions, bool
     return false;
 }
 
-static struct profile *ask(struct session *session, bool is_summed, GError **error)
+static struct profile *ask(struct session *session, const struct query_sum *sum, GError **error)
 {
-    g_autoptr(Profile) profile = query_merged_profile(
-        session, 0, is_summed ? &(struct query_sum){.threads = SUM_BY_COMM} : NULL, error);
+    g_autoptr(Profile) profile = query_merged_profile(session, 0, sum, error);
     if (profile &&
         !check_not_empty(session, profile->instructions != 0, profile->nanoseconds != 0, error))
         return NULL;
@@ -70,7 +69,7 @@ static void write_folded(const struct function_tree *tree, struct output *output
 
 bool export_folded(struct session *session, struct output *output, GError **error)
 {
-    g_autoptr(Profile) profile = ask(session, true, error);
+    g_autoptr(Profile) profile = ask(session, &(struct query_sum){.threads = SUM_BY_COMM}, error);
     if (!profile)
         return false;
     g_autoptr(FunctionTree) tree = tree_of(session, profile);
@@ -80,20 +79,14 @@ bool export_folded(struct session *session, struct output *output, GError **erro
 
 bool export_flamegraph(struct session *session, struct output *output, GError **error)
 {
-    bool is_summed = !query_filter_of_history(session->options);
-    g_autoptr(Profile) profile = ask(session, is_summed, error);
+    /*
+     * A name that is both the kernel's and a library's, such as strlen, has the colour of the one
+     * that comes first in the profile. A sum does not tell which that is.
+     */
+    g_autoptr(Profile) profile = ask(session, NULL, error);
     if (!profile)
         return false;
     g_autoptr(FunctionTree) tree = tree_of(session, profile);
-    /* A sum does not tell which kind comes first. */
-    if (is_summed && flamegraph_has_mixed_frames(tree)) {
-        g_clear_pointer(&tree, function_tree_free);
-        profile_free(profile);
-        profile = query_whole_profile(session, error);
-        if (!profile)
-            return false;
-        tree = tree_of(session, profile);
-    }
     g_autofree char *title = session_describe_captures(session);
     flamegraph_write(tree, title, output);
     return true;
@@ -130,6 +123,8 @@ bool export_pprof(struct session *session, struct output *output, GError **error
         pprof_writer_add(writer);
         has_instructions |= profile->instructions != 0;
         has_time |= profile->nanoseconds != 0;
+        if (options.time_is_default ? has_time : has_instructions)
+            pprof_writer_drain(writer, output);
     }
     g_autoptr(GBytes) bytes = pprof_writer_finish(writer);
     if (!is_valid || !check_not_empty(session, has_instructions, has_time, error))

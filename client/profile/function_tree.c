@@ -20,14 +20,6 @@ static int32_t descend(struct draft_tree *draft, int32_t parent, int32_t functio
     return ROW_TABLE_INTERN(&draft->nodes, &node, depth);
 }
 
-static int32_t add_function(struct draft_tree *draft, const struct tree_function *function)
-{
-    int32_t index = row_table_intern(&draft->functions, function);
-    struct tree_function *first = row_table_at(&draft->functions, index);
-    first->has_other_kind |= first->kind != function->kind;
-    return index;
-}
-
 static int32_t root_of(struct draft_tree *draft, int32_t index)
 {
     if (!(draft->flags & (TREE_BY_COMM | TREE_BY_THREAD)))
@@ -68,7 +60,7 @@ static int32_t function_at(struct draft_tree *draft, int32_t index)
         function.id = (intptr_t)function.dso;
     if (!(draft->flags & TREE_BY_NAME) && !location->sym && location->names.alias_count > 0)
         function.name = location->names.aliases[0];
-    return add_function(draft, &function);
+    return row_table_intern(&draft->functions, &function);
 }
 
 /*
@@ -91,7 +83,7 @@ static int32_t descend_inlined(struct draft_tree *draft, int32_t node, int32_t p
             .dso = location->image < 0 ? NULL : draft->profile->images[location->image].path,
             .start = PROFILE_NO_ADDRESS,
         };
-        node = descend(draft, node, add_function(draft, &function));
+        node = descend(draft, node, row_table_intern(&draft->functions, &function));
     }
     return node;
 }
@@ -320,7 +312,7 @@ static struct function_tree *build(const struct profile *profile, unsigned flags
 {
     struct draft_tree draft = start(profile, flags);
     int32_t *hiding = places + profile->node_count;
-    row_table_reserve(&draft.nodes, profile->node_count + profile->thread_count);
+    row_table_reserve(&draft.nodes, profile->node_count / MAX(profile->thread_count, 1));
     add_nodes(&draft, places);
     add_blocks(&draft, places);
     if (!(flags & TREE_OF_FLAT_SUM))

@@ -35,8 +35,7 @@ struct tree_function {
     int64_t id; /* these two separate functions of the same name */
     const char *overload;
     enum tree_kind kind;
-    bool has_namesake;   /* another function in its file has this name */
-    bool has_other_kind; /* under TREE_BY_NAME: it is the first of several, of different kinds */
+    bool has_namesake; /* another function in its file has this name */
     struct profile_names names;
     const char *sym; /* these three may be NULL */
     const char *dso;

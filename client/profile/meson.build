@@ -3,6 +3,7 @@ client_sources += files(
   'merger.c',
   'pprof/pprof_locations.c',
   'pprof/pprof.c',
+  'pprof/pprof_samples.c',
   'pprof/pprof_stream.c',
   'profile.c',
   'profile_tables.c',
@@ -11,4 +12,4 @@ client_sources += files(
   'report_layout.c',
   'tree_merger.c',
 )
-client_dependencies += [dependency('zlib')]
+client_dependencies += [dependency('libisal')]

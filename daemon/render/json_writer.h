@@ -114,22 +114,31 @@ static inline char *json_put_number(char *at, uint64_t value)
 
 #define JSON_MAX_ELEMENT_SIZE sizeof "-9223372036854775808,"
 
+/* A byte for each of the four digits, the first lowest. The value must be below 10,000. */
+static inline uint32_t json_four_digits(uint32_t value)
+{
+    uint32_t pairs = value / 100 | value % 100 << 16;
+    uint32_t tens = (pairs * 103 >> 10) & 0xf000f; /* each divided by 10 */
+    return tens | (pairs - 10 * tens) << 8;
+}
+
 /*
- * A number and a comma, for the long arrays of a profile. Their lengths vary at random, so up to
- * eight digits are worked out side by side, with no branch.
+ * A number and a comma, for the long arrays of a profile. Their lengths vary at random, so the
+ * digits are worked out side by side, with few branches.
  */
-static inline char *json_put_element(char *at, int64_t value)
+static inline __attribute__((always_inline)) char *json_put_element(char *at, int64_t value)
 {
     *at = '-';
     at += value < 0;
-    uint64_t digits = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    if (G_UNLIKELY(digits >= 100000000))
-        return JSON_PUT(json_put_number(at, digits), ",");
-    digits = digits / 10000 | digits % 10000 << 32;
-    uint64_t upper = (digits * 10486 >> 20) & UINT64_C(0x7f0000007f); /* each divided by 100 */
-    digits = upper | (digits - 100 * upper) << 16;
-    upper = (digits * 103 >> 10) & UINT64_C(0xf000f000f000f); /* each divided by 10 */
-    digits = upper | (digits - 10 * upper) << 8;
+    uint64_t size = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    if (G_UNLIKELY(size >= 100000000))
+        return JSON_PUT(json_put_number(at, size), ",");
+    uint64_t digits = 0;
+    if (G_LIKELY(size < 10000))
+        digits = (uint64_t)json_four_digits((uint32_t)size) << 32;
+    else
+        digits = json_four_digits((uint32_t)size / 10000) |
+                 (uint64_t)json_four_digits((uint32_t)size % 10000) << 32;
     unsigned leading_zeros = (unsigned)__builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
     digits = GUINT64_TO_LE((digits | UINT64_C(0x3030303030303030)) >> 8 * leading_zeros);
     memcpy(at, &digits, sizeof digits);

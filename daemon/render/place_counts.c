@@ -2,6 +2,12 @@
 
 #include "daemon/render/line_groups.h"
 
+enum verdict {
+    NOT_ASKED,
+    COUNTED,
+    LEFT_OUT,
+};
+
 struct place_counter {
     struct links *links;
     struct locations *locations;
@@ -9,6 +15,7 @@ struct place_counter {
     bool counts_all_code;
     GPtrArray *known; /* by the number of a link: the groups of all its blocks, or NULL */
     struct arena memory;
+    GArray *verdicts; /* of uint8_t, by the number of a label: an enum verdict */
 
     /* These are for the node in hand. */
     GArray *entries;      /* of struct link_count */
@@ -33,6 +40,7 @@ struct place_counter *place_counter_new(struct links *links, struct locations *l
         .line_groups = line_groups_new(locations, naming),
         .counts_all_code = counts_all_code,
         .known = g_ptr_array_new(),
+        .verdicts = g_array_new(false, true, sizeof(uint8_t)),
         .entries = g_array_new(false, false, sizeof(struct link_count)),
         .blocks = g_array_new(false, false, sizeof(struct mapped_block)),
         .groups = g_array_new(true, false, sizeof(struct line_group)),
@@ -49,6 +57,7 @@ void place_counter_free(struct place_counter *counter)
     line_groups_free(counter->line_groups);
     g_ptr_array_unref(counter->known);
     arena_clear(&counter->memory);
+    g_array_unref(counter->verdicts);
     g_array_unref(counter->entries);
     g_array_unref(counter->blocks);
     g_array_unref(counter->groups);
@@ -152,9 +161,14 @@ static void count_entries(struct place_counter *counter, uint32_t context, struc
 
 static bool is_counted(const struct place_counter *counter, uint32_t label)
 {
-    const struct label_key *key = &labels_get(&counter->links->labels, label)->key;
-    return counter->counts_all_code ||
-           (key->dso && (!key->function || line_groups_divide(counter->line_groups, key->dso)));
+    uint8_t *verdict = &g_array_index(counter->verdicts, uint8_t, label);
+    if (G_UNLIKELY(*verdict == NOT_ASKED)) {
+        const struct label_key *key = &labels_get(&counter->links->labels, label)->key;
+        bool has_places =
+            key->dso && (!key->function || line_groups_divide(counter->line_groups, key->dso));
+        *verdict = counter->counts_all_code || has_places ? COUNTED : LEFT_OUT;
+    }
+    return *verdict == COUNTED;
 }
 
 /* The entries of the nodes that are counted, by node. */
@@ -163,6 +177,7 @@ static struct link_log select_links(const struct place_counter *counter,
 {
     g_autofree uint32_t *selection = g_new0(uint32_t, profile->end);
     bool has_any = false;
+    g_array_set_size(counter->verdicts, labels_end(&counter->links->labels));
     for (uint32_t node = ROOT_NODE + 1; node < profile->end; node++) {
         if (is_counted(counter, profile->nodes[node].label) &&
             thread_profile_counts(profile, node).instructions > 0) {

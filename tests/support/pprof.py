@@ -55,6 +55,8 @@ class Pprof:
         strings = [text.decode() for text in profile[6]]
         assert strings[0] == ""
         types = [strings[read_message(entry)[1][0]] for entry in profile[1]]
+        self.units = dict(zip(types, (strings[read_message(entry)[2][0]] for entry in profile[1])))
+        self.default_type: str = strings[sum(profile[14])]
         mappings = _read_numbered(profile[3], "mappings")
         locations = _read_numbered(profile[4], "locations")
         functions = _read_numbered(profile[5], "functions")

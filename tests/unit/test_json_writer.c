@@ -116,10 +116,35 @@ static void test_text_for_a_terminal_has_no_controls(void)
     g_assert_cmpstr(written, ==, "\"a\\u000a\\u007f\\u009b\\u0022\"");
 }
 
+static void assert_element(int64_t value)
+{
+    char text[JSON_FIXED_ROOM];
+    *json_put_element(text, value) = '\0';
+    g_autofree char *expected = g_strdup_printf("%" G_GINT64_FORMAT ",", value);
+    g_assert_cmpstr(text, ==, expected);
+}
+
+static void test_elements_against_printf(void)
+{
+    for (int64_t value = -10; value < 20000; value++)
+        assert_element(value);
+    for (int64_t power = 10000; power < INT64_MAX / 10; power *= 10) {
+        for (int64_t step = -1; step <= 1; step++) {
+            assert_element(power + step);
+            assert_element(-power + step);
+        }
+    }
+    for (int i = 0; i < 20000; i++)
+        assert_element(g_test_rand_int() >> i % 16);
+    assert_element(INT64_MIN);
+    assert_element(INT64_MAX);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/json-writer/against-jansson", test_against_jansson);
     g_test_add_func("/json-writer/terminal", test_text_for_a_terminal_has_no_controls);
+    g_test_add_func("/json-writer/elements", test_elements_against_printf);
     return g_test_run();
 }

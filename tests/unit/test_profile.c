@@ -70,6 +70,7 @@ static void test_bad_indices(void)
         "[{'parents': [-1], 'functions': [1]}]",
         "[{'parents': [-1], 'functions': [0], 'sites': [1]}]",
         "[{'parents': [-1], 'functions': [0], 'block_nodes': [-1], 'block_locations': [0]}]",
+        "[{'parents': [-1], 'functions': [0], 'hidden_parents': [1]}]",
     };
     for (size_t i = 0; i < G_N_ELEMENTS(trees); i++) {
         g_autoptr(RawProfile) profile = profile_of("a", trees[i]);
@@ -133,6 +134,16 @@ static void test_refusals(void)
     }
 }
 
+static void test_time_is_shared_exactly(void)
+{
+    struct profile_node node = {.instructions = 3, .nanoseconds = 10};
+    static const int64_t expected[] = {0, 3, 6, 10, 10};
+    for (size_t i = 0; i < G_N_ELEMENTS(expected); i++)
+        g_assert_cmpint(profile_time_until(&node, (int64_t)i), ==, expected[i]);
+    node = (struct profile_node){.instructions = INT64_C(1) << 50, .nanoseconds = INT64_C(1) << 52};
+    g_assert_cmpint(profile_time_until(&node, INT64_C(1) << 49), ==, INT64_C(1) << 51);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -142,5 +153,6 @@ int main(int argc, char **argv)
     g_test_add_func("/profile/columns", test_columns);
     g_test_add_func("/profile/malformed", test_malformed);
     g_test_add_func("/profile/refusals", test_refusals);
+    g_test_add_func("/profile/time", test_time_is_shared_exactly);
     return g_test_run();
 }

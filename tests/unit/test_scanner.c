@@ -117,6 +117,25 @@ static void test_faults(void)
         g_assert_null(json_span_integers(span_of(lists[i]), &(size_t){0}));
 }
 
+/* Far from its end, a list is read eight bytes at a time. */
+static void test_long_lists(void)
+{
+    g_autoptr(GString) text = g_string_new("[");
+    for (int i = 0; i < 5000; i++)
+        g_string_append_printf(text, i % 50 ? "%d," : " %d ,", g_test_rand_int() >> i % 32);
+    g_string_append(text, "0]");
+    g_autoptr(json_t) expected = json_loads(text->str, 0, NULL);
+    g_assert_cmpuint(json_array_size(expected), ==, 5001);
+    assert_same_integers(span_of(text->str), expected);
+
+    static const char *const faults[] = {"",    "-",  "--1", "1-", "1.5",
+                                         "1 2", "1/", "1:",  "+1", "\xb1"};
+    for (size_t i = 0; i < G_N_ELEMENTS(faults); i++) {
+        g_string_printf(text, "[1,%s,1,2,3,4,5,6]", faults[i]);
+        g_assert_null(json_span_integers(span_of(text->str), &(size_t){0}));
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -124,5 +143,6 @@ int main(int argc, char **argv)
     g_test_add_func("/scanner/random-values", test_random_values);
     g_test_add_func("/scanner/members", test_members);
     g_test_add_func("/scanner/faults", test_faults);
+    g_test_add_func("/scanner/long-lists", test_long_lists);
     return g_test_run();
 }

@@ -2,17 +2,14 @@
 
 #include <inttypes.h>
 
-#include "client/base/row_table.h"
-#include "client/profile/pprof/pprof_locations.h"
+#include "client/profile/pprof/pprof_samples.h"
 #include "client/profile/pprof/protobuf.h"
 
 /* Field numbers of profile.proto. */
 enum {
     VALUE_TYPE = 1,
     VALUE_UNIT,
-    SAMPLE_LOCATIONS = 1,
-    SAMPLE_VALUES,
-    SAMPLE_LABEL,
+    SAMPLE_LABEL = 3,
     LABEL_KEY = 1,
     LABEL_TEXT,
 };
@@ -20,18 +17,17 @@ enum {
 struct pprof_writer {
     const struct profile *profile;
     const struct pprof_options *options;
-    struct pprof_stream *stream;
+    struct pprof_stream stream;
     struct pprof_locations *locations;
-    int32_t *representatives;
-    int64_t *shares;
+    struct pprof_samples *samples;
 };
 
 static void write_value_type(struct pprof_writer *writer, unsigned field, const char *name,
                              const char *unit)
 {
-    protobuf_number(writer->stream->message, VALUE_TYPE, pprof_stream_string(writer->stream, name));
-    protobuf_number(writer->stream->message, VALUE_UNIT, pprof_stream_string(writer->stream, unit));
-    pprof_stream_end_message(writer->stream, field);
+    protobuf_number(writer->stream.message, VALUE_TYPE, pprof_stream_string(&writer->stream, name));
+    protobuf_number(writer->stream.message, VALUE_UNIT, pprof_stream_string(&writer->stream, unit));
+    pprof_stream_end_message(&writer->stream, field);
 }
 
 static void write_header(struct pprof_writer *writer)
@@ -41,14 +37,14 @@ static void write_header(struct pprof_writer *writer)
     if (writer->options->with_time)
         write_value_type(writer, PROFILE_SAMPLE_TYPE, "cpu", "nanoseconds");
     write_value_type(writer, PROFILE_PERIOD_TYPE, "instructions", "count");
-    protobuf_number(writer->stream->top, PROFILE_PERIOD, 1);
-    protobuf_number(writer->stream->top, PROFILE_DEFAULT_SAMPLE_TYPE,
-                    pprof_stream_string(writer->stream, writer->options->with_time &&
-                                                                writer->options->time_is_default
-                                                            ? "cpu"
-                                                            : "instructions"));
-    protobuf_number(writer->stream->top, PROFILE_TIME, writer->options->time_nanos);
-    protobuf_number(writer->stream->top, PROFILE_DURATION, writer->options->duration_nanos);
+    protobuf_number(writer->stream.top, PROFILE_PERIOD, 1);
+    protobuf_number(writer->stream.top, PROFILE_DEFAULT_SAMPLE_TYPE,
+                    pprof_stream_string(&writer->stream, writer->options->with_time &&
+                                                                 writer->options->time_is_default
+                                                             ? "cpu"
+                                                             : "instructions"));
+    protobuf_number(writer->stream.top, PROFILE_TIME, writer->options->time_nanos);
+    protobuf_number(writer->stream.top, PROFILE_DURATION, writer->options->duration_nanos);
 }
 
 static void add_label(struct pprof_writer *writer, GString *labels, const char *key,
@@ -56,9 +52,9 @@ static void add_label(struct pprof_writer *writer, GString *labels, const char *
 {
     if (!text || !*text)
         return;
-    protobuf_number(writer->stream->inner, LABEL_KEY, pprof_stream_string(writer->stream, key));
-    protobuf_number(writer->stream->inner, LABEL_TEXT, pprof_stream_string(writer->stream, text));
-    protobuf_embed(labels, SAMPLE_LABEL, writer->stream->inner);
+    protobuf_number(writer->stream.inner, LABEL_KEY, pprof_stream_string(&writer->stream, key));
+    protobuf_number(writer->stream.inner, LABEL_TEXT, pprof_stream_string(&writer->stream, text));
+    protobuf_embed(labels, SAMPLE_LABEL, writer->stream.inner);
 }
 
 /* An ID is written as text, because pprof takes a number for a quantity and drops a zero. */
@@ -99,193 +95,43 @@ static void encode_labels(struct pprof_writer *writer, const struct profile_thre
     }
 }
 
-/*
- * The place (see pprof_locations.h) for a function itself, without whatever was inlined at its
- * first instruction.
- */
-static int32_t without_inlined(const struct profile *profile, int32_t location)
+struct pprof_writer *pprof_writer_new(const struct profile *profile,
+                                      const struct pprof_options *options)
 {
-    return location + (profile->locations[location].inlined_count ? profile->location_count : 0);
-}
-
-/*
- * pprof names a frame by its location. So if the place is in a function with another name, use the
- * node's own function instead.
- */
-static int32_t place_in(const struct profile *profile, const struct profile_node *node,
-                        int32_t place)
-{
-    bool fits =
-        place >= 0 && profile->locations[place].name == profile->locations[node->function].name;
-    return fits ? place : without_inlined(profile, node->function);
-}
-
-/* The callers' location IDs, innermost first: a stack that grows down from the end of `bytes`. */
-struct callers {
-    char *bytes;
-    size_t size;
-    int32_t *depths; /* by node: how many callers it has */
-    size_t *starts;  /* by depth: offsets in `bytes`, for the current node */
-};
-
-static void push_caller(struct pprof_writer *writer, struct callers *callers, int32_t index)
-{
-    const struct profile *profile = writer->profile;
-    const struct profile_node *node = &profile->nodes[index];
-    callers->starts[0] = callers->size;
-    if (node->parent < 0)
-        return;
-    int32_t depth = callers->depths[index] = callers->depths[node->parent] + 1;
-    int32_t place = place_in(profile, &profile->nodes[node->parent], node->site);
-    char id[PROTOBUF_MAX_VARINT];
-    size_t length = protobuf_encode_varint(id, pprof_locations_id(writer->locations, place));
-    callers->starts[depth] = callers->starts[depth - 1] - length;
-    memcpy(callers->bytes + callers->starts[depth], id, length);
-}
-
-/* The callers at the depths from `outer` up to `inner`, which is not included. */
-static void add_callers(struct pprof_writer *writer, const struct callers *callers, int32_t outer,
-                        int32_t inner)
-{
-    g_string_append_len(writer->stream->inner, callers->bytes + callers->starts[inner],
-                        (gssize)(callers->starts[outer] - callers->starts[inner]));
-}
-
-static void write_sample(struct pprof_writer *writer, const struct callers *callers,
-                         const GString *labels, struct profile_block leaf, int64_t calls,
-                         int64_t nanoseconds)
-{
-    if (calls == 0 && leaf.instructions == 0 && nanoseconds == 0)
-        return;
-    protobuf_varint(writer->stream->inner, pprof_locations_id(writer->locations, leaf.location));
-    int32_t depth = callers->depths[leaf.node];
-    int32_t most = writer->options->max_depth;
-    if (most > 0 && depth >= most) {
-        int32_t each_end = (most - 2) / 2;
-        add_callers(writer, callers, depth - each_end, depth);
-        protobuf_varint(writer->stream->inner,
-                        pprof_locations_id(writer->locations, pprof_cut_place(writer->profile)));
-        depth = each_end;
-    }
-    add_callers(writer, callers, 0, depth);
-    protobuf_embed(writer->stream->message, SAMPLE_LOCATIONS, writer->stream->inner);
-    protobuf_varint(writer->stream->inner, calls);
-    protobuf_varint(writer->stream->inner, leaf.instructions);
-    if (writer->options->with_time)
-        protobuf_varint(writer->stream->inner, nanoseconds);
-    protobuf_embed(writer->stream->message, SAMPLE_VALUES, writer->stream->inner);
-    g_string_append_len(writer->stream->message, labels->str, (gssize)labels->len);
-    pprof_stream_end_message(writer->stream, PROFILE_SAMPLE);
-}
-
-/*
- * Maps each location to a representative of all those that pprof would show identically: the
- * locations of one source line or, with no line, of one function. Code of unknown bounds keeps its
- * addresses, so that pprof can name it from its file.
- */
-static int32_t *choose_representatives(const struct profile *profile)
-{
-    struct line {
-        int64_t image;
-        uint64_t start;
-        const char *sym;
-        const char *srcline;
-        int64_t within; /* for inlined code, the line that it was inlined at */
-        int32_t location;
-    };
-    g_auto(RowTable) lines = ROW_TABLE_OF(struct line, location);
-    int32_t *chosen = g_new0(int32_t, pprof_cut_place(profile) + 1);
-    for (int32_t i = 0; i < profile->location_count; i++) {
-        const struct profile_location *at = &profile->locations[i];
-        struct line line = {at->image, at->start != PROFILE_NO_ADDRESS ? at->start : at->address,
-                            at->sym,   at->srcline,
-                            -1,        i};
-        int32_t index = row_table_intern(&lines, &line);
-        for (size_t depth = at->inlined_count; depth-- > 0;) {
-            line = (struct line){.sym = at->inlined[depth].sym,
-                                 .srcline = at->inlined[depth].srcline,
-                                 .within = index,
-                                 .location = i};
-            index = row_table_intern(&lines, &line);
-        }
-        /*
-         * The rows so far may have been added for a more deeply inlined location, so end with a row
-         * of our own.
-         */
-        line = (struct line){.image = -2, .within = index, .location = i};
-        chosen[i] =
-            ((struct line *)row_table_at(&lines, row_table_intern(&lines, &line)))->location;
-        chosen[profile->location_count + i] = profile->location_count + i;
-    }
-    return chosen;
+    struct pprof_writer *writer = g_new(struct pprof_writer, 1);
+    writer->profile = profile;
+    writer->options = options;
+    pprof_stream_begin(&writer->stream);
+    writer->locations = pprof_locations_new(profile, &writer->stream);
+    writer->samples =
+        pprof_samples_new(profile, &writer->stream, writer->locations,
+                          (struct sample_shape){options->max_depth, options->with_time});
+    write_header(writer);
+    return writer;
 }
 
 void pprof_writer_add(struct pprof_writer *writer)
 {
     const struct profile *profile = writer->profile;
-    size_t size = ((size_t)profile->node_count + 1) * PROTOBUF_MAX_VARINT;
-    g_autofree char *bytes = g_malloc(size);
-    g_autofree size_t *starts = g_new0(size_t, profile->node_count + 1);
-    g_autofree int32_t *depths = g_new0(int32_t, profile->node_count + 1);
-    struct callers callers = {bytes, size, depths, starts};
-    const int32_t *representatives = writer->representatives;
-    int64_t *shares = writer->shares;
     g_autoptr(GString) labels = g_string_new(NULL);
-    for (int32_t i = 0, first = 0, end = 0; i < profile->node_count; i++, first = end) {
-        const struct profile_node *node = &profile->nodes[i];
-        if (i == 0 || node->thread != node[-1].thread)
-            encode_labels(writer, &profile->threads[node->thread], labels);
-        push_caller(writer, &callers, i);
-        int32_t entry = representatives[without_inlined(profile, node->function)];
-        shares[entry] = node->instructions;
-        for (; end < profile->block_count && profile->blocks[end].node == i; end++) {
-            shares[entry] -= profile->blocks[end].instructions;
-            shares[representatives[place_in(profile, node, profile->blocks[end].location)]] +=
-                profile->blocks[end].instructions;
-        }
-        pprof_locations_count(writer->locations, node->function, node->instructions);
-        int64_t done = shares[entry];
-        int64_t time = profile_time_until(node, done);
-        write_sample(writer, &callers, labels, (struct profile_block){i, entry, shares[entry]},
-                     node->calls, time);
-        shares[entry] = 0;
-        for (int32_t block = first; block < end; block++) {
-            int32_t place =
-                representatives[place_in(profile, node, profile->blocks[block].location)];
-            int64_t before = time;
-            time = profile_time_until(node, done += shares[place]);
-            write_sample(writer, &callers, labels, (struct profile_block){i, place, shares[place]},
-                         0, time - before);
-            shares[place] = 0;
-        }
+    for (struct sample_cursor next = {0}; next.node < profile->node_count;) {
+        encode_labels(writer, &profile->threads[profile->nodes[next.node].thread], labels);
+        pprof_samples_write_thread(writer->samples, labels, &next);
     }
 }
 
-struct pprof_writer *pprof_writer_new(const struct profile *profile,
-                                      const struct pprof_options *options)
+void pprof_writer_drain(struct pprof_writer *writer, struct output *output)
 {
-    struct pprof_writer *writer = g_new(struct pprof_writer, 1);
-    *writer = (struct pprof_writer){
-        profile,
-        options,
-        g_new(struct pprof_stream, 1),
-        .representatives = choose_representatives(profile),
-        .shares = g_new0(int64_t, pprof_cut_place(profile) + 1),
-    };
-    pprof_stream_begin(writer->stream);
-    writer->locations = pprof_locations_new(profile, writer->stream);
-    write_header(writer);
-    return writer;
+    output_bytes(output, writer->stream.compressed->str, writer->stream.compressed->len);
+    g_string_truncate(writer->stream.compressed, 0);
 }
 
 GBytes *pprof_writer_finish(struct pprof_writer *writer)
 {
+    pprof_samples_free(writer->samples);
     pprof_locations_write(writer->locations);
     pprof_locations_free(writer->locations);
-    GBytes *bytes = pprof_stream_finish(writer->stream);
-    g_free(writer->stream);
-    g_free(writer->representatives);
-    g_free(writer->shares);
+    GBytes *bytes = pprof_stream_finish(&writer->stream);
     g_free(writer);
     return bytes;
 }

@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 
+#include "client/base/output.h"
 #include "client/profile/profile.h"
 
 struct pprof_options {
@@ -37,6 +38,10 @@ GBytes *pprof_encode(const struct profile *profile, const struct pprof_options *
 struct pprof_writer *pprof_writer_new(const struct profile *profile,
                                       const struct pprof_options *options);
 void pprof_writer_add(struct pprof_writer *writer);
+
+/* Writes out the part of the file that is ready. pprof_writer_finish() returns only the rest. */
+void pprof_writer_drain(struct pprof_writer *writer, struct output *output);
+
 GBytes *pprof_writer_finish(struct pprof_writer *writer);
 
 /*

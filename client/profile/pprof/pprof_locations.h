@@ -22,8 +22,6 @@ static inline int32_t pprof_cut_place(const struct profile *profile)
 struct pprof_locations *pprof_locations_new(const struct profile *profile,
                                             struct pprof_stream *stream);
 void pprof_locations_free(struct pprof_locations *locations);
-typedef struct pprof_locations PprofLocations;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(PprofLocations, pprof_locations_free)
 
 /* The ID by which a sample refers to the place. */
 int32_t pprof_locations_id(struct pprof_locations *locations, int32_t place);

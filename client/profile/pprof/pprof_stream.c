@@ -1,51 +1,68 @@
 #include "client/profile/pprof/pprof_stream.h"
 
+#include <isa-l/igzip_lib.h>
 #include <stdbool.h>
 
 #include "client/profile/pprof/protobuf.h"
 
 enum {
-    CHUNK_BYTES = 64 << 10,
-    GZIP_WINDOW_BITS = 15 + 16,
-    ZLIB_MEMORY_LEVEL = 8,
+    OUTPUT_STEP_BYTES = 64 << 10
+};
+
+/* ISA-L's level 1 packs as well as zlib's, in a tenth of the time. */
+struct deflater {
+    struct isal_zstream state;
+    uint8_t memory[ISAL_DEF_LVL1_DEFAULT];
 };
 
 void pprof_stream_begin(struct pprof_stream *stream)
 {
     *stream = (struct pprof_stream){
-        .top = g_string_new(NULL),
+        .top = g_string_sized_new(PPROF_STREAM_CHUNK_BYTES),
         .message = g_string_new(NULL),
         .inner = g_string_new(NULL),
+        .deflater = g_new0(struct deflater, 1),
         .compressed = g_string_new(NULL),
         .strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
-    if (deflateInit2(&stream->deflater, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS,
-                     ZLIB_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        g_error("out of memory");
+    struct isal_zstream *state = &stream->deflater->state;
+    isal_deflate_init(state);
+    state->gzip_flag = IGZIP_GZIP;
+    state->level = 1;
+    state->level_buf = stream->deflater->memory;
+    state->level_buf_size = sizeof stream->deflater->memory;
     pprof_stream_string(stream, ""); /* pprof requires string 0 to be empty */
 }
 
-static void compress_top(struct pprof_stream *stream, int flush)
+static void compress_top(struct pprof_stream *stream, bool is_last)
 {
-    z_stream *deflater = &stream->deflater;
-    deflater->next_in = (Bytef *)stream->top->str;
-    deflater->avail_in = (uInt)stream->top->len;
+    struct isal_zstream *state = &stream->deflater->state;
+    state->next_in = (uint8_t *)stream->top->str;
+    state->avail_in = (uint32_t)stream->top->len;
+    state->end_of_stream = is_last;
     do {
         size_t done = stream->compressed->len;
-        g_string_set_size(stream->compressed, done + CHUNK_BYTES);
-        deflater->next_out = (Bytef *)stream->compressed->str + done;
-        deflater->avail_out = CHUNK_BYTES;
-        deflate(deflater, flush);
-        g_string_truncate(stream->compressed, done + CHUNK_BYTES - deflater->avail_out);
-    } while (deflater->avail_out == 0);
+        g_string_set_size(stream->compressed, done + OUTPUT_STEP_BYTES);
+        state->next_out = (uint8_t *)stream->compressed->str + done;
+        state->avail_out = OUTPUT_STEP_BYTES;
+        if (isal_deflate(state) != COMP_OK)
+            g_error("cannot compress");
+        g_string_truncate(stream->compressed, done + OUTPUT_STEP_BYTES - state->avail_out);
+    } while (state->avail_in > 0 || (is_last && state->internal_state.state != ZSTATE_END));
     g_string_truncate(stream->top, 0);
+}
+
+void pprof_stream_make_room(struct pprof_stream *stream, size_t room)
+{
+    compress_top(stream, false);
+    g_string_truncate(g_string_set_size(stream->top, room), 0);
 }
 
 void pprof_stream_end_message(struct pprof_stream *stream, unsigned field)
 {
     protobuf_embed(stream->top, field, stream->message);
-    if (stream->top->len >= CHUNK_BYTES)
-        compress_top(stream, Z_NO_FLUSH);
+    if (stream->top->len >= PPROF_STREAM_CHUNK_BYTES)
+        compress_top(stream, false);
 }
 
 /*
@@ -65,8 +82,8 @@ uint32_t pprof_stream_string(struct pprof_stream *stream, const char *text)
 
 GBytes *pprof_stream_finish(struct pprof_stream *stream)
 {
-    compress_top(stream, Z_FINISH);
-    deflateEnd(&stream->deflater);
+    compress_top(stream, true);
+    g_free(stream->deflater);
     g_hash_table_unref(stream->strings);
     g_string_free(stream->inner, true);
     g_string_free(stream->message, true);

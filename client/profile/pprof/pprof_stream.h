@@ -3,7 +3,6 @@
 
 #include <glib.h>
 #include <stdint.h>
-#include <zlib.h>
 
 /* Field numbers of profile.proto. */
 enum {
@@ -21,17 +20,16 @@ enum {
 };
 
 struct pprof_stream {
-    GString *top;     /* fields of Profile that are not yet compressed */
-    GString *message; /* the field that is being written */
-    GString *inner;   /* a message nested in that field */
+    GString *top;        /* fields of Profile that are not yet compressed */
+    GString *message;    /* the field that is being written */
+    GString *inner;      /* a message nested in that field */
+    GString *compressed; /* the file so far; the owner may take bytes from its start */
 
     /* The rest is private. */
-    z_stream deflater;
-    GString *compressed;
+    struct deflater *deflater;
     GHashTable *strings;
 };
 
-/* The stream must not move until it is finished. */
 void pprof_stream_begin(struct pprof_stream *stream);
 
 /* The text's index in the table of strings. */
@@ -40,5 +38,25 @@ uint32_t pprof_stream_string(struct pprof_stream *stream, const char *text);
 /* Makes `message` a field of Profile, and empties it. */
 void pprof_stream_end_message(struct pprof_stream *stream, unsigned field);
 
-/* Returns the whole file, and frees the rest. */
+enum {
+    PPROF_STREAM_CHUNK_BYTES = 128 << 10
+};
+
+/* The slow path of pprof_stream_reserve(). */
+void pprof_stream_make_room(struct pprof_stream *stream, size_t room);
+
+/* For a hot loop: returns a cursor for writing a field of Profile. End with the second. */
+static inline char *pprof_stream_reserve(struct pprof_stream *stream, size_t room)
+{
+    if (G_UNLIKELY(stream->top->len + room > PPROF_STREAM_CHUNK_BYTES))
+        pprof_stream_make_room(stream, room);
+    return stream->top->str + stream->top->len;
+}
+
+static inline void pprof_stream_advance(struct pprof_stream *stream, const char *at)
+{
+    stream->top->len = (size_t)(at - stream->top->str);
+}
+
+/* Returns `compressed` with the end of the file, and frees the rest. */
 GBytes *pprof_stream_finish(struct pprof_stream *stream);

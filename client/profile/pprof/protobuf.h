@@ -5,17 +5,36 @@
 #include <stdint.h>
 
 enum {
-    PROTOBUF_MAX_VARINT = 10
+    PROTOBUF_MAX_VARINT = 10,
+    PROTOBUF_SHORT_LIMIT = 1 << 14, /* a number below this takes one or two bytes */
 };
 
-/* Returns its length. */
+/* Returns its length. There must be room for the longest. */
 static inline size_t protobuf_encode_varint(char *bytes, uint64_t value)
 {
+    /* Most have one byte or two, at random, so there is no branch on which. */
+    if (G_LIKELY(value < PROTOBUF_SHORT_LIMIT)) {
+        size_t is_long = value >= 0x80;
+        bytes[0] = (char)(value | is_long << 7);
+        bytes[1] = (char)(value >> 7);
+        return 1 + is_long;
+    }
     size_t length = 0;
     for (; value >= 0x80; value >>= 7)
         bytes[length++] = (char)(value | 0x80);
     bytes[length++] = (char)value;
     return length;
+}
+
+static inline size_t protobuf_varint_length(uint64_t value)
+{
+    return (g_bit_storage(value) + 6) / 7;
+}
+
+/* The first byte of a field that has a length. Its number must be below 16. */
+static inline char protobuf_bytes_key(unsigned field)
+{
+    return (char)(field << 3 | 2);
 }
 
 static inline void protobuf_varint(GString *message, uint64_t value)
