@@ -6,8 +6,10 @@ const char *limit_effect(const char *key)
 {
     static const char *const effects[][2] = {
         {"stack_depth", "the deepest stacks have lost their outer frames"},
-        {"profile_bytes", "new calling contexts have lost their callers"},
-        {"exited_threads", "older threads that exited are merged by name, and have no IDs"},
+        {"profile_bytes", "the coldest call paths are under [merged], and if that did not free "
+                          "enough, some branches have no counts"},
+        {"exited_threads", "older threads that exited are merged by name, and have no IDs (it is "
+                           "also reached when they outgrow exited_bytes or profile_bytes)"},
         {"exited_names", "some threads that exited are named [merged]"},
         {"queue_limit", "trace was dropped, or was not waited for"},
         {"block_bytes", "new code was not decoded"},

@@ -140,7 +140,9 @@ static bool affects(const char *limit, enum summary_scope scope)
 {
     if (g_str_equal(limit, "exited_threads"))
         return scope == SUMMARY_OF_THREADS;
-    return scope != SUMMARY_OF_SAMPLES || !g_str_equal(limit, "exited_names");
+    if (g_str_equal(limit, "exited_names") || g_str_equal(limit, "profile_bytes"))
+        return scope != SUMMARY_OF_SAMPLES;
+    return true;
 }
 
 char *summary_of_limit(const char *limit, json_int_t times)

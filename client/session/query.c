@@ -244,10 +244,14 @@ bool query_check_time(const GPtrArray *profiles, GError **error)
     if (untimed->len == 0)
         return true;
     if (has_time)
-        terminal_say("what ran in %s has no timestamps, so it counts as no time", untimed->str);
+        terminal_say("what ran in %s has no usable timestamps, so it counts as no time",
+                     untimed->str);
     else
-        g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
-                    "--weight time needs timestamps, and what ran in %s has none", untimed->str);
+        g_set_error(
+            error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
+            "--weight time needs usable timestamps, and what ran in %s has none: record with "
+            "them, or give the input --itrace=T if they are on the kernel's clock",
+            untimed->str);
     return has_time;
 }
 
