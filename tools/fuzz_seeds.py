@@ -254,6 +254,8 @@ def _requests() -> Iterator[bytes]:
         ("ListDropped", {"after": 0}),
         ("GetStacks", chosen | {"naming": {"demangle": False, "srcline": True}}),
         ("GetProfile", chosen | {"parts": {"blocks": True, "edges": True}}),
+        ("GetProfile", chosen | {"parts": {"time": True}, "sum": {"min_ppm": 9, "weight": "time"}}),
+        ("GetProfile", {"sum": {"threads": "by_comm", "captures": True, "flat": True}}),
         ("Subscribe", chosen | {"itrace": "crg4l4i10", "lossless": True}),
         ("Observe", {"capture": "a", "stacks_at": 5, "filter": {"time_from": 1, "time_to": 9}}),
         ("org.varlink.service.GetInterfaceDescription", {"interface": "org.auxtrace"}),
@@ -312,6 +314,7 @@ def _answers() -> Iterator[bytes]:
     frame = place | {"inlined": [{"sym": "b", "srcline": "b.c:1"}]}
     sample = {"type": "branch", "time": 10**10, **place, "flags": ["call"], "callchain": [frame]}
     tree = {"tid": 1, "parents": [-1, 0], "functions": [0, 0], "calls": "0,1", "unrooted": [0]}
+    tree |= {"nanoseconds": [3, 1234567], "hidden_parents": [-1, 1], "hidden_nodes": [1, 2]}
     profile = {
         "labels": {"a": "b"},
         "images": [{"path": "/a", "segments": [{"offset": "0x0", "size": "0x8"}]}],

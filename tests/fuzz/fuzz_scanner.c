@@ -31,6 +31,14 @@ static void read_profile(struct json_span text)
         profile_free(profile_merger_finish(g_steal_pointer(&merger)));
 }
 
+static void walk_threads(const struct reply *reply)
+{
+    g_autoptr(GPtrArray) profiles = raw_profiles_within_reply(reply, NULL, NULL);
+    g_autoptr(ThreadWalk) walk = profiles ? thread_walk_new(profiles, NULL) : NULL;
+    for (int32_t i = 0; walk && i < thread_walk_profile(walk)->thread_count; i++)
+        thread_walk_load(walk, i, NULL);
+}
+
 /* The text is both what the socket brings, and the shared memory that it may refer to. */
 static void receive_samples(struct json_span text, struct output *output)
 {
@@ -60,5 +68,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     subscription_read(message, reply.length, print_sample, &nowhere, &last_status, NULL);
     g_autoptr(json_t) status = NULL;
     g_autoptr(GPtrArray) profiles = raw_profiles_from_reply(&reply, false, &status, NULL);
+    walk_threads(&reply);
     return 0;
 }

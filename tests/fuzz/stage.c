@@ -167,6 +167,11 @@ static void query(struct stage *stage)
     json_decref(stage_ask(stage, "GetProfile",
                           json_pack("{so s{sb sb}}", "naming", every_name(), "parts", "blocks",
                                     true, "edges", true)));
+    json_decref(
+        stage_ask(stage, "GetProfile",
+                  json_pack("{s{sb} s{ss}}", "parts", "lines", true, "sum", "threads", "by_comm")));
+    json_decref(stage_ask(stage, "GetProfile", json_pack("{s{si}}", "sum", "min_ppm", 50000)));
+    json_decref(stage_ask(stage, "GetProfile", json_pack("{s{sb}}", "sum", "flat", true)));
 }
 
 json_t *stage_close(struct stage *stage)
