@@ -61,6 +61,12 @@ static void write_totals(struct output *output, const json_t *status)
         output_name(output, limit);
         output_text(output, "\n");
     }
+    json_int_t released = member_number(status, "released_images");
+    if (released > 0)
+        output_printf(output,
+                      "  Released: %lld unmapped %s, to make room: counts and names stay, but not "
+                      "lines or edges\n",
+                      released, released == 1 ? "image" : "images");
 }
 
 static void write_stream(struct output *output, const json_t *stream)

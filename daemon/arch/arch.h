@@ -85,8 +85,8 @@ struct arch {
     bool (*is_veneer)(const char *name);
     enum relocation_kind (*classify_relocation)(uint16_t elf_machine, uint64_t type);
     /* Appends each uint64_t address that an indirect function's resolver may return. */
-    void (*scan_resolver)(const struct symbol *resolver, enum instruction_set mode,
-                          GArray *addresses);
+    void (*scan_resolver)(const struct image *image, const struct symbol *resolver,
+                          enum instruction_set mode, GArray *addresses);
 
     /* Procedure linkage tables. An entry is looked for at each multiple of the alignment. */
     const char *plt_sections[3];

@@ -60,6 +60,13 @@ void budget_give(struct budget *budget, enum resource resource, uint64_t amount)
         budget->used[resource] -= amount;
 }
 
+uint64_t budget_needed(const struct budget *budget, enum resource resource)
+{
+    uint64_t used = budget->used[resource];
+    uint64_t cached = resource == RESOURCE_IMAGE_BYTES ? budget->cached_image_bytes : 0;
+    return used - MIN(used, cached);
+}
+
 static uint64_t own_room(const struct budget *budget, enum resource resource)
 {
     uint64_t limit = budget->limits[resource];

@@ -34,6 +34,8 @@ struct budget {
     struct budget *overall; /* NULL for the overall one */
     _Atomic uint64_t used[RESOURCE_COUNT];
     _Atomic uint64_t limits[RESOURCE_COUNT];
+    /* Of a user's image bytes, those that are only cached, and go whenever room is needed. */
+    _Atomic uint64_t cached_image_bytes;
 };
 
 /*
@@ -46,6 +48,9 @@ bool budget_take(struct budget *budget, enum resource resource, uint64_t amount,
 void budget_charge(struct budget *budget, enum resource resource, uint64_t amount);
 
 void budget_give(struct budget *budget, enum resource resource, uint64_t amount);
+
+/* How much of this budget alone is in use, without what is only cached. */
+uint64_t budget_needed(const struct budget *budget, enum resource resource);
 
 /* How much more could be taken now. */
 uint64_t budget_room(const struct budget *budget, enum resource resource);

@@ -169,6 +169,8 @@ json_t *capture_status(struct capture *capture, const struct filter *filter)
     json_object_set_new(status, "streams", streams);
     json_object_set_new(status, "threads", describe_threads(report, filter));
     json_object_set_new(status, "missing_images", describe_missing_images(report));
+    set_count(status, "released_images",
+              machine_image_pressure(capture_machine(capture)).released_images);
     return status;
 }
 

@@ -88,6 +88,16 @@ void block_cache_clear(struct block_cache *cache)
     arena_clear(&cache->memory);
 }
 
+size_t block_cache_charge(struct block_cache *cache, const struct budget *budget)
+{
+    WITH_MUTEX(&cache->lock);
+    for (guint i = 0; i < cache->charges->len; i++) {
+        if (g_array_index(cache->charges, struct charge, i).budget == budget)
+            return g_array_index(cache->charges, struct charge, i).bytes;
+    }
+    return 0;
+}
+
 bool block_cache_has_room(const struct budget *budget)
 {
     return !budget_is_spent(budget, RESOURCE_BLOCK_BYTES) && run_count < MAX_RUNS;

@@ -21,6 +21,9 @@ struct block_cache {
 void block_cache_init(struct block_cache *cache);
 void block_cache_clear(struct block_cache *cache);
 
+/* How many bytes the budget has been charged for it. */
+size_t block_cache_charge(struct block_cache *cache, const struct budget *budget);
+
 /* Whether another block may be added. */
 bool block_cache_has_room(const struct budget *budget);
 

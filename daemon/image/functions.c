@@ -5,7 +5,17 @@
 
 const struct function *image_function_at(const struct image *image, uint64_t offset)
 {
-    return ranges_find(image->functions, sizeof(struct function), offset);
+    if (image->is_outline)
+        return range_list_find(image->outlined_functions, offset);
+    image = image->original ?: image;
+    const struct function *entry = ranges_find(image->functions, sizeof *entry, offset);
+    if (!entry || !image->found_functions)
+        return entry;
+    size_t index = (size_t)(entry - (const struct function *)image->functions->data);
+    const struct function *found = image->found_functions[index];
+    if (!found)
+        image->found_functions[index] = found = kept_names_function(image->kept, entry);
+    return found;
 }
 
 bool image_landing_pad(const struct image *image, uint64_t call_offset, uint64_t *pad_offset)
@@ -144,4 +154,5 @@ void functions_settle(struct image *image, GArray *unwound)
     settle_call_sites(image);
     settle_catch_ranges(image);
     go_roles_settle(image);
+    image_finish_names(image);
 }

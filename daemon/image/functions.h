@@ -10,7 +10,7 @@
 
 #include "daemon/image/image.h"
 
-/* NULL if unknown. A function has one pointer, which lives as long as the image. */
+/* NULL if unknown. A function has one pointer, which lives as long as the kept names. */
 const struct function *image_function_at(const struct image *image, uint64_t offset);
 
 /* The landing pad of the call instruction at the offset; false if it has none. */

@@ -1,7 +1,6 @@
 #include "daemon/image/image.h"
 
 #include "daemon/image/debug_info.h"
-#include "daemon/image/ranges.h"
 
 #include <string.h>
 
@@ -22,8 +21,7 @@ struct image *image_new(void)
     image->entry = UINT64_MAX;
     image->strings = g_string_chunk_new(4096);
     image->serial = ++serials;
-    image->names.lock = MUTEX_OF(LOCK_IMAGE_NAMES);
-    image->names.blocks = g_ptr_array_new_with_free_func(g_free);
+    image->kept = kept_names_new(image->serial);
     block_cache_init(&image->blocks);
     return image;
 }
@@ -42,7 +40,11 @@ void image_free(struct image *image)
     g_free(image->build_id);
     patch_sites_clear(&image->sites);
     debug_info_free(image->debug_info);
-    g_ptr_array_unref(image->names.blocks);
+    g_free((void *)image->found_symbols);
+    g_free((void *)image->found_functions);
+    g_free(image->outlined_symbols.items);
+    g_free(image->outlined_functions.items);
+    kept_names_release(image->kept);
     block_cache_clear(&image->blocks);
     g_free(image);
 }
@@ -67,18 +69,28 @@ struct image *image_new_patch(const struct image *original, uint64_t offset, con
     uint64_t address = around ? around->address + (offset - around->offset) : offset;
     struct segment patch = {offset, size, address, g_memdup2(bytes, size)};
     g_array_append_val(image->segments, patch);
-    g_array_unref(image->symbols);
-    image->symbols = g_array_ref(original->symbols);
-    g_array_unref(image->functions);
-    image->functions = g_array_ref(original->functions);
+    image->original = original;
     return image;
+}
+
+void image_finish_names(struct image *image)
+{
+    image->found_symbols = g_malloc0_n(image->symbols->len, sizeof *image->found_symbols);
+    image->found_functions = g_malloc0_n(image->functions->len, sizeof *image->found_functions);
+    image->kept->mangled_size = image->string_bytes;
+}
+
+void image_share_kept_names(struct image *image, const struct image *other)
+{
+    kept_names_release(image->kept);
+    image->kept = kept_names_retain(other->kept);
 }
 
 uint64_t image_size(const struct image *image)
 {
     uint64_t size = EMPTY_IMAGE_BYTES + image->string_bytes + patch_sites_size(&image->sites) +
-                    image->symbols->len * sizeof(struct symbol) +
-                    image->functions->len * sizeof(struct function) +
+                    image->symbols->len * (sizeof(struct symbol) + sizeof(void *)) +
+                    image->functions->len * (sizeof(struct function) + sizeof(void *)) +
                     image->catch_ranges->len * sizeof(struct catch_range) +
                     image->call_sites->len * (sizeof(struct call_site) + sizeof(uint64_t));
     for (guint i = 0; i < image->segments->len; i++)
@@ -86,7 +98,7 @@ uint64_t image_size(const struct image *image)
     return size + (image->debug_info ? image->debug_info->kept_bytes : 0);
 }
 
-static bool same_segment(const void *left, const void *right)
+static gboolean same_segment(const void *left, const void *right)
 {
     const struct segment *a = left;
     const struct segment *b = right;
@@ -94,57 +106,17 @@ static bool same_segment(const void *left, const void *right)
            memcmp(a->bytes, b->bytes, a->size) == 0;
 }
 
-bool symbol_next_alias(const struct symbol *symbol, struct alias *alias)
-{
-    const char *next = alias->name ? alias->name + strlen(alias->name) + 1 : symbol->aliases;
-    if (!next || *next == ALIASES_END)
-        return false;
-    bool is_resolver = *next >= ALIAS_RESOLVER;
-    *alias =
-        (struct alias){next + 1, is_resolver, (uint8_t)(is_resolver ? *next - ALIAS_RESOLVER : 0)};
-    return true;
-}
-
-static bool same_aliases(const struct symbol *a, const struct symbol *b)
-{
-    struct alias left = {0};
-    struct alias right = {0};
-    while (symbol_next_alias(a, &left)) {
-        if (!symbol_next_alias(b, &right) || left.is_resolver != right.is_resolver ||
-            left.mode != right.mode || strcmp(left.name, right.name) != 0)
-            return false;
-    }
-    return !symbol_next_alias(b, &right);
-}
-
-static bool same_symbol(const void *left, const void *right)
-{
-    const struct symbol *a = left;
-    const struct symbol *b = right;
-    return a->offset == b->offset && a->size == b->size && a->address == b->address &&
-           a->is_exact == b->is_exact && a->is_stub == b->is_stub &&
-           strcmp(a->name.text, b->name.text) == 0 && same_aliases(a, b);
-}
-
-static bool same_function(const void *left, const void *right)
-{
-    const struct function *a = left;
-    const struct function *b = right;
-    return a->offset == b->offset && a->size == b->size && a->is_exact == b->is_exact &&
-           a->is_stub == b->is_stub;
-}
-
-static bool same_call_site(const void *left, const void *right)
+static gboolean same_call_site(const void *left, const void *right)
 {
     return memcmp(left, right, sizeof(struct call_site)) == 0;
 }
 
-static bool same_catch_range(const void *left, const void *right)
+static gboolean same_catch_range(const void *left, const void *right)
 {
     return memcmp(left, right, sizeof(struct catch_range)) == 0;
 }
 
-static bool same_array(GArray *a, GArray *b, bool (*same)(const void *, const void *))
+static bool same_array(GArray *a, GArray *b, GEqualFunc same)
 {
     size_t size = g_array_get_element_size(a);
     for (size_t i = 0; a->len == b->len && i < a->len; i++) {
@@ -165,8 +137,8 @@ bool image_equal(const struct image *a, const struct image *b)
     return g_strcmp0(a->build_id, b->build_id) == 0 && a->entry == b->entry &&
            memcmp(a->anchors, b->anchors, sizeof a->anchors) == 0 &&
            same_array(a->segments, b->segments, same_segment) &&
-           same_array(a->symbols, b->symbols, same_symbol) &&
-           same_array(a->functions, b->functions, same_function) &&
+           same_array(a->symbols, b->symbols, symbols_are_equal) &&
+           same_array(a->functions, b->functions, functions_are_equal) &&
            same_array(a->call_sites, b->call_sites, same_call_site) &&
            same_array(a->catch_ranges, b->catch_ranges, same_catch_range) &&
            patch_sites_equal(&a->sites, &b->sites) &&
@@ -200,7 +172,17 @@ const struct segment *image_segment_at_address(const struct image *image, uint64
 
 const struct symbol *image_symbol_at(const struct image *image, uint64_t offset)
 {
-    return ranges_find(image->symbols, sizeof(struct symbol), offset);
+    if (image->is_outline)
+        return range_list_find(image->outlined_symbols, offset);
+    image = image->original ?: image;
+    const struct symbol *entry = ranges_find(image->symbols, sizeof *entry, offset);
+    if (!entry || !image->found_symbols)
+        return entry;
+    size_t index = (size_t)(entry - (const struct symbol *)image->symbols->data);
+    const struct symbol *found = image->found_symbols[index];
+    if (!found)
+        image->found_symbols[index] = found = kept_names_symbol(image->kept, entry);
+    return found;
 }
 
 enum anchor image_anchor_named(const char *name)

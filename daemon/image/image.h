@@ -7,10 +7,10 @@
  */
 #pragma once
 
-#include "daemon/base/lock.h"
-#include "daemon/base/name.h"
 #include "daemon/image/block_cache.h"
+#include "daemon/image/kept_names.h"
 #include "daemon/image/patch_sites.h"
+#include "daemon/image/ranges.h"
 
 #define IMAGE_MAX_CODE (UINT64_C(2) << 30) /* in one segment */
 
@@ -19,52 +19,6 @@ struct segment {
     uint64_t size;
     uint64_t address; /* as linked */
     uint8_t *bytes;
-};
-
-struct symbol {
-    uint64_t offset;
-    uint64_t size;
-    uint64_t address; /* as linked */
-    struct name name;
-    const char *aliases;                    /* see symbol_next_alias(); or NULL */
-    _Atomic(const struct name *) demangled; /* NULL until daemon/names has been asked */
-    struct image *image;
-    bool is_exact; /* its stated size shows that it is one whole function */
-    bool is_stub;
-    uint8_t go_role;
-};
-
-/*
- * A symbol's aliases are packed one after another. Each is one of these bytes, and then a string.
- */
-enum {
-    ALIASES_END,
-    ALIAS_PLAIN,
-    ALIAS_RESOLVER, /* plus its mode */
-};
-
-struct alias {
-    const char *name;
-    bool is_resolver; /* the code picks the implementation of an indirect function */
-    uint8_t mode;     /* of a resolver */
-};
-
-/*
- * Iterates over a symbol's other names. Start with a zeroed alias. If the symbol is an indirect
- * function's resolver, its own name is included.
- */
-bool symbol_next_alias(const struct symbol *symbol, struct alias *alias);
-
-/*
- * Functions do not overlap. Every symbol starts one, and none spans two symbols. One that is not
- * exact may be several functions, or part of one.
- */
-struct function {
-    uint64_t offset;
-    uint64_t size;
-    bool is_exact;
-    bool is_stub;        /* a PLT entry, the PLT's header, or a linker's veneer */
-    bool is_personality; /* it is the personality routine of some catch range */
 };
 
 /* An exception that passes through a call in this range goes on at `pad`. */
@@ -100,15 +54,6 @@ struct trampoline {
     bool has_code; /* if not, `alias` and `size` only give a range that contains it */
 };
 
-/* What daemon/names has made of an image. */
-struct image_names {
-    struct mutex lock;
-    GPtrArray *blocks; /* allocations, to be freed with the image */
-    size_t bytes;
-    atomic_uint demangling_failures;
-    atomic_uint line_failures;
-};
-
 struct image {
     GArray *segments;  /* the executable ones; none if there are only names */
     bool is_linear;    /* segments are in order and apart, and addresses are offsets */
@@ -127,8 +72,19 @@ struct image {
     uint64_t serial;                /* unique, and never used again */
     struct patch_sites sites;
     struct trampoline trampoline;
-    struct image_names names;
     struct block_cache blocks;
+    bool is_outline;              /* see outline.h; its segments have no bytes */
+    const struct image *original; /* of a patch; else NULL */
+    atomic_uint line_failures;    /* for daemon/names */
+
+    /* For each symbol and function, its copy among the kept names; or NULL until it is looked up.
+     */
+    struct kept_names *kept;
+    _Atomic(const struct symbol *) *found_symbols;
+    _Atomic(const struct function *) *found_functions;
+    /* An outline has no tables, but only these lists of such copies. */
+    struct range_list outlined_symbols;
+    struct range_list outlined_functions;
 };
 
 struct image *image_new(void);
@@ -144,13 +100,28 @@ struct image *image_new_raw(uint8_t *bytes, size_t size);
 struct image *image_new_patch(const struct image *original, uint64_t offset, const uint8_t *bytes,
                               size_t size);
 
+/* Call when its symbols and functions are complete, and before any is looked up. */
+void image_finish_names(struct image *image);
+
+/*
+ * Makes lookups in a new image give the same pointers as in `other`, wherever the two are equal.
+ * Nothing may have been looked up in it yet.
+ */
+void image_share_kept_names(struct image *image, const struct image *other);
+
+/* An image may have names alone. */
+static inline bool image_has_code(const struct image *image)
+{
+    return image && image->segments->len > 0 && !image->is_outline;
+}
+
 /* Roughly how much memory it holds, without its caches. */
 uint64_t image_size(const struct image *image);
 
 /* Whether the two would give a client the same answers. It reads all of both. */
 bool image_equal(const struct image *a, const struct image *b);
 
-/* These return NULL if nothing is there. */
+/* These return NULL if nothing is there. A symbol lives as long as the image's kept names. */
 const struct segment *image_segment_at(const struct image *image, uint64_t offset);
 const struct segment *image_segment_at_address(const struct image *image, uint64_t address);
 const struct symbol *image_symbol_at(const struct image *image, uint64_t offset);

@@ -1,6 +1,7 @@
 /* A radix sort. With g_array_sort(), sorting was the largest cost of loading an image's names. */
 #include "daemon/image/ranges.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -77,4 +78,19 @@ void ranges_sort(GArray *ranges, GCompareFunc compare_ties)
                element_size);
     if (compare_ties)
         sort_ties(ranges, element_size, compare_ties);
+}
+
+static int compare_to_item(const void *wanted, const void *item)
+{
+    uint64_t offset = *(const uint64_t *)wanted;
+    const uint64_t *range = *(const void *const *)item;
+    return offset < range[0] ? -1 : offset - range[0] >= range[1];
+}
+
+const void *range_list_find(struct range_list list, uint64_t offset)
+{
+    const void *const *found = list.count > 0 ? bsearch(&offset, list.items, list.count,
+                                                        sizeof *list.items, compare_to_item)
+                                              : NULL;
+    return found ? *found : NULL;
 }

@@ -34,3 +34,12 @@ static inline const void *ranges_find(const GArray *ranges, size_t element_size,
     }
     return NULL;
 }
+
+/* Pointers to such structs, in the same order. */
+struct range_list {
+    const void **items;
+    guint count;
+};
+
+/* The item that holds the offset, or NULL. */
+const void *range_list_find(struct range_list list, uint64_t offset);

@@ -15,15 +15,23 @@ struct shared {
     uint64_t size;
     guint hash;
     unsigned references;
-    GHashTable *holders; /* each user's number of references, by budget */
+    GHashTable *holders; /* of struct holder, by budget */
     GList link;          /* in the queue of images with its hash */
+};
+
+/* One user's references to an image. */
+struct holder {
+    unsigned references;
+    GQueue keys;    /* each has one of those */
+    bool is_cached; /* there are no others */
 };
 
 struct key {
     struct budget *user;
     char *text;
     struct image *image;
-    GList link; /* in `recent` */
+    GList link;        /* in `recent` */
+    GList holder_link; /* among its holder's */
 };
 
 static struct mutex lock = MUTEX_OF(LOCK_IMAGE_REGISTRY);
@@ -61,16 +69,36 @@ static guint hash_image(const struct image *image, uint64_t size)
     return hash;
 }
 
-static guint count_held(const struct shared *shared, struct budget *user)
+/* NULL if the user has no reference. */
+static struct holder *holder_of(const struct image *image, const struct budget *user)
 {
-    return GPOINTER_TO_UINT(g_hash_table_lookup(shared->holders, user));
+    const struct shared *shared = g_hash_table_lookup(by_image, image);
+    return g_hash_table_lookup(shared->holders, user);
 }
 
-/* The image must have been charged to a user before their first reference. */
-static void hold(struct shared *shared, struct budget *user)
+static void count_if_cached(const struct shared *shared, struct holder *holder, struct budget *user)
 {
+    bool is_cached = holder->references > 0 && holder->references == holder->keys.length;
+    if (is_cached != holder->is_cached)
+        user->cached_image_bytes += is_cached ? shared->size : -shared->size;
+    holder->is_cached = is_cached;
+}
+
+/*
+ * The image must have been charged to a user before their first reference. `key` is the one that
+ * the reference is for, or NULL.
+ */
+static void hold(struct image *image, struct budget *user, struct key *key)
+{
+    struct shared *shared = g_hash_table_lookup(by_image, image);
+    struct holder *holder = holder_of(image, user);
+    if (!holder)
+        g_hash_table_insert(shared->holders, user, holder = g_new0(struct holder, 1));
     shared->references++;
-    g_hash_table_insert(shared->holders, user, GUINT_TO_POINTER(count_held(shared, user) + 1));
+    holder->references++;
+    if (key)
+        g_queue_push_tail_link(&holder->keys, &key->holder_link);
+    count_if_cached(shared, holder, user);
 }
 
 /* Freeing an image is slow, so it goes into `unused`, to be freed once the lock is released. */
@@ -93,13 +121,18 @@ static GPtrArray *new_unused(void)
     return g_ptr_array_new_with_free_func((GDestroyNotify)image_free);
 }
 
-static void let_go(struct image *image, struct budget *user, GPtrArray *unused)
+static void let_go(struct image *image, struct budget *user, struct key *key, GPtrArray *unused)
 {
     struct shared *shared = g_hash_table_lookup(by_image, image);
-    guint left = count_held(shared, user) - 1;
-    g_hash_table_insert(shared->holders, user, GUINT_TO_POINTER(left));
-    if (left == 0)
+    struct holder *holder = holder_of(image, user);
+    holder->references--;
+    if (key)
+        g_queue_unlink(&holder->keys, &key->holder_link);
+    count_if_cached(shared, holder, user);
+    if (holder->references == 0) {
+        g_hash_table_remove(shared->holders, user);
         budget_give(user, RESOURCE_IMAGE_BYTES, shared->size);
+    }
     unreference(shared, unused);
 }
 
@@ -108,7 +141,7 @@ static void drop_key(struct key *key, GPtrArray *unused)
     g_hash_table_remove(keys, key);
     g_queue_unlink(&recent, &key->link);
     budget_give(key->user, RESOURCE_IMAGE_BYTES, KEY_BYTES + strlen(key->text));
-    let_go(key->image, key->user, unused);
+    let_go(key->image, key->user, key, unused);
     g_free(key->text);
     g_free(key);
 }
@@ -163,7 +196,8 @@ static size_t list_alike(guint hash, struct shared **alike)
 static struct shared *enter(struct image *image, uint64_t size, guint hash)
 {
     struct shared *shared = g_new(struct shared, 1);
-    *shared = (struct shared){image, size, hash, 1, g_hash_table_new(NULL, NULL), {.data = shared}};
+    *shared = (struct shared){
+        image, size, hash, 1, g_hash_table_new_full(NULL, NULL, NULL, g_free), {.data = shared}};
     GQueue *alike = g_hash_table_lookup(by_hash, GUINT_TO_POINTER(hash));
     if (!alike)
         g_hash_table_insert(by_hash, GUINT_TO_POINTER(hash), alike = g_queue_new());
@@ -189,9 +223,10 @@ struct image *registry_share(struct image *image, struct budget *user, GError **
     else
         g_ptr_array_add(unused, image);
     struct shared *shared = alike[match];
-    bool is_charged = count_held(shared, user) > 0 || take_bytes(user, shared->size, unused, error);
+    bool is_charged =
+        holder_of(shared->image, user) || take_bytes(user, shared->size, unused, error);
     if (is_charged)
-        hold(shared, user);
+        hold(shared->image, user, NULL);
     image = is_charged ? shared->image : NULL;
     for (size_t i = 0; i < count; i++)
         unreference(alike[i], unused);
@@ -201,7 +236,7 @@ struct image *registry_share(struct image *image, struct budget *user, GError **
 struct image *registry_retain(struct image *image, struct budget *user)
 {
     WITH_MUTEX(&lock);
-    hold(g_hash_table_lookup(by_image, image), user);
+    hold(image, user, NULL);
     return image;
 }
 
@@ -209,7 +244,26 @@ void registry_release(struct image *image, struct budget *user)
 {
     g_autoptr(GPtrArray) unused = new_unused();
     WITH_MUTEX(&lock);
-    let_go(image, user, unused);
+    let_go(image, user, NULL, unused);
+}
+
+void registry_discard(struct image *image, struct budget *user)
+{
+    g_autoptr(GPtrArray) unused = new_unused();
+    WITH_MUTEX(&lock);
+    struct holder *holder = holder_of(image, user);
+    while (holder->references == holder->keys.length + 1 && holder->keys.head)
+        drop_key(holder->keys.head->data, unused);
+    let_go(image, user, NULL, unused);
+}
+
+struct image_cost registry_cost(struct image *image, struct budget *user)
+{
+    WITH_MUTEX(&lock);
+    const struct shared *shared = g_hash_table_lookup(by_image, image);
+    const struct holder *holder = holder_of(image, user);
+    return (struct image_cost){shared->size, block_cache_charge(&image->blocks, user),
+                               holder->references - holder->keys.length};
 }
 
 static struct key *find_key(struct budget *user, const char *text)
@@ -227,8 +281,8 @@ void registry_remember(struct image *image, struct budget *user, const char *key
     if (!take_bytes(user, KEY_BYTES + strlen(key), unused, NULL))
         return;
     entry = g_new(struct key, 1);
-    *entry = (struct key){user, g_strdup(key), image, {.data = entry}};
-    hold(g_hash_table_lookup(by_image, image), user);
+    *entry = (struct key){user, g_strdup(key), image, {.data = entry}, {.data = entry}};
+    hold(image, user, entry);
     g_hash_table_add(keys, entry);
     g_queue_push_tail_link(&recent, &entry->link);
 }
@@ -241,8 +295,34 @@ struct image *registry_recall(struct budget *user, const char *key)
         return NULL;
     g_queue_unlink(&recent, &entry->link);
     g_queue_push_tail_link(&recent, &entry->link);
-    hold(g_hash_table_lookup(by_image, entry->image), user);
+    hold(entry->image, user, NULL);
     return entry->image;
+}
+
+static bool cache_crowds_blocks(const struct budget *user)
+{
+    return user->cached_image_bytes > 0 && budget_is_half_spent(user, RESOURCE_BLOCK_BYTES);
+}
+
+static struct key *oldest_cached(const struct budget *user)
+{
+    for (GList *link = recent.head; link; link = link->next) {
+        struct key *key = link->data;
+        if (key->user == user && holder_of(key->image, user)->is_cached)
+            return key;
+    }
+    return NULL;
+}
+
+void registry_make_room_for_blocks(struct budget *user)
+{
+    while (cache_crowds_blocks(user)) {
+        g_autoptr(GPtrArray) unused = new_unused();
+        WITH_MUTEX(&lock);
+        struct key *key = oldest_cached(user);
+        if (key)
+            drop_key(key, unused);
+    }
 }
 
 void registry_forget_keys(void)

@@ -113,7 +113,6 @@ void symbols_settle(struct image *image, struct candidates *candidates)
             .address = candidate->address,
             .name = name_make(image->strings, candidate->name),
             .aliases = keep_aliases(image, candidate, candidate + (list->len - i), packed),
-            .image = image,
             .is_exact = candidate->size && candidate->size <= candidate->room,
             .is_stub = candidate->is_stub || is_veneer(candidate->name),
         };

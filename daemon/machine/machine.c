@@ -3,7 +3,9 @@
 #include "daemon/base/lock.h"
 #include "daemon/image/registry.h"
 #include "daemon/machine/cpus.h"
+#include "daemon/machine/dso_images.h"
 #include "daemon/machine/pokes.h"
+#include "daemon/machine/releases.h"
 #include "daemon/machine/sideband_queue.h"
 
 enum {
@@ -21,6 +23,7 @@ struct machine {
     struct pokes pokes;
     struct sideband_queue queue;
     int64_t watermark;
+    _Atomic uint64_t released_images;
 };
 
 struct machine *machine_new(struct budget *budget)
@@ -198,10 +201,58 @@ bool machine_add_image(struct machine *machine, const char *path, const char *bu
     bool is_added = false;
     {
         WITH_WRITE_LOCK(&machine->lock);
-        is_added = name_table_add_image(&machine->names, path, build_id, image, error);
+        is_added = dso_images_add(&machine->names, path, build_id, image, error);
     }
     registry_release(image, machine->usage.budget);
     return is_added;
+}
+
+void machine_continue_names(struct machine *machine, const char *path, const char *build_id,
+                            struct image *image)
+{
+    WITH_READ_LOCK(&machine->lock);
+    dso_images_continue_names(&machine->names, path, build_id, image);
+}
+
+bool machine_renew_image(struct machine *machine, const char *path, const char *build_id)
+{
+    WITH_WRITE_LOCK(&machine->lock);
+    return dso_images_renew(&machine->names, path, build_id);
+}
+
+void machine_end_round(struct machine *machine)
+{
+    machine->names.idle.round++;
+}
+
+struct image_pressure machine_image_pressure(const struct machine *machine)
+{
+    const struct idle_dsos *idle = &machine->names.idle;
+    return (struct image_pressure){
+        .has_idle_images = idle->costs[RESOURCE_IMAGE_BYTES] > 0,
+        .is_due = releases_are_due(idle),
+        .changes = idle->arrivals + idle->round,
+        .released_images = machine->released_images,
+    };
+}
+
+GPtrArray *machine_choose_releases(struct machine *machine, GHashTable *needed, bool for_image)
+{
+    WITH_READ_LOCK(&machine->lock);
+    return releases_choose(&machine->names.idle, needed, for_image);
+}
+
+bool machine_release_image(struct machine *machine, struct dso *dso,
+                           struct released_image *released)
+{
+    WITH_WRITE_LOCK(&machine->lock);
+    if (!releases_allow(dso))
+        return false;
+    pokes_forget(&machine->pokes, dso);
+    released->dso = dso_was_reached(dso) ? dso : NULL;
+    released->image = dso_images_release(&machine->names, dso);
+    machine->released_images++;
+    return true;
 }
 
 GPtrArray *machine_list_missed(struct machine *machine)

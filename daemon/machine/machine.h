@@ -6,11 +6,11 @@
  * will come. Records wait until the watermark passes them, so that they apply in order.
  *
  * The machine is a lock around parts that each keep their own state: tasks.h, cpus.h,
- * kernel_spaces.h, name_table.h, pokes.h and sideband_queue.h. Only this folder uses those. Any
- * thread may call here.
+ * kernel_spaces.h, name_table.h, dso_images.h, pokes.h and sideband_queue.h. Only this folder uses
+ * those. Any thread may call here.
  *
  * The dsos and names that it gives out live as long as the machine, and so do threads, unless
- * machine_free_thread() is called.
+ * machine_free_thread() is called. A dso's code and blocks last until machine_release_image().
  */
 #pragma once
 
@@ -62,6 +62,51 @@ void machine_free_thread(struct machine *machine, const struct thread *thread);
 /* Takes over the caller's reference from the registry, even if it fails. `build_id` may be NULL. */
 bool machine_add_image(struct machine *machine, const char *path, const char *build_id,
                        struct image *image, GError **error);
+
+/*
+ * Call for a new image, before it is shared. If it is one that was released, its functions will be
+ * the same pointers as before, so that a profile does not get them twice.
+ */
+void machine_continue_names(struct machine *machine, const char *path, const char *build_id,
+                            struct image *image);
+
+/* As RenewImage. Returns whether the machine has the image. */
+bool machine_renew_image(struct machine *machine, const char *path, const char *build_id);
+
+/*
+ * The agent has raised its sideband watermark, so it has sent the mappings of the images that it
+ * has added or renewed. It takes no lock.
+ */
+void machine_end_round(struct machine *machine);
+
+struct image_pressure {
+    bool has_idle_images;
+    bool is_due;      /* some should be released */
+    uint64_t changes; /* it grows whenever another may have become free to go */
+    uint64_t released_images;
+};
+
+/* It takes no lock. */
+struct image_pressure machine_image_pressure(const struct machine *machine);
+
+/*
+ * The dsos whose images should be released: see releases.h. The machine has forgotten all their
+ * mappings, so no decoder can find their code. But trace that is already decoded may still need it,
+ * and those dsos must be in the set `needed`. The caller frees the array.
+ */
+GPtrArray *machine_choose_releases(struct machine *machine, GHashTable *needed, bool for_image);
+
+struct released_image {
+    const struct dso *dso; /* NULL if trace never reached it */
+    struct image *image;   /* the caller's reference, from the registry */
+};
+
+/*
+ * Takes a chosen dso's image away, unless the agent has just named it again. Nobody may be using
+ * that image, and afterwards nobody may use its blocks or runs through this dso.
+ */
+bool machine_release_image(struct machine *machine, struct dso *dso,
+                           struct released_image *released);
 
 /* The dsos that trace reached and found no code in, sorted by path. The caller frees the array. */
 GPtrArray *machine_list_missed(struct machine *machine);

@@ -22,9 +22,9 @@ static bool is_plain_memory(const struct dso *dso)
 void moved_text_set_program(struct process_space *process, const struct mapping *program)
 {
     if (program && program->dso)
-        program->dso->interned.uses++;
+        dso_add_use(program->dso);
     if (process->program.dso)
-        process->program.dso->interned.uses--;
+        dso_drop_use(process->program.dso);
     process->program = program ? *program : (struct mapping){0};
 }
 

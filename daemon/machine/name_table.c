@@ -1,13 +1,11 @@
 #include "daemon/machine/name_table.h"
 
-#include "daemon/base/fault.h"
 #include "daemon/image/registry.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    NAME_COST = 3,
     LETTERS_PER_UNIT = 32, /* a name is kept in up to four forms */
     FEW_NAMES = 256,
 };
@@ -33,6 +31,7 @@ void name_table_init(struct name_table *names, struct usage *usage)
         .usage = usage,
         .comms = g_hash_table_new(hash_text, g_str_equal),
         .dsos = g_hash_table_new(hash_text, g_str_equal),
+        .idle = {usage->budget, .round = 1},
     };
 }
 
@@ -44,9 +43,30 @@ static void start_interned(struct name_table *names, struct interned *interned, 
     usage_count(names->usage, RESOURCE_MAPPINGS, (int64_t)interned->cost);
 }
 
+static char *key_of_dso(const char *path, const char *build_id)
+{
+    return g_strconcat(build_id ? build_id : "", ":", path, NULL);
+}
+
+struct dso *name_table_find_dso(const struct name_table *names, const char *path,
+                                const char *build_id)
+{
+    g_autofree char *key = key_of_dso(path, build_id);
+    return g_hash_table_lookup(names->dsos, key);
+}
+
+void name_table_hide_dso(struct name_table *names, const char *path, const char *build_id)
+{
+    g_autofree char *key = key_of_dso(path, build_id);
+    struct dso *dso = g_hash_table_lookup(names->dsos, key);
+    g_hash_table_remove(names->dsos, key);
+    g_autofree char *hidden = g_strdup_printf("%p", (void *)dso); /* it has no colon */
+    g_hash_table_insert(names->dsos, g_string_chunk_insert(dso->interned.strings, hidden), dso);
+}
+
 struct dso *name_table_intern_dso(struct name_table *names, const char *path, const char *build_id)
 {
-    g_autofree char *key = g_strconcat(build_id ? build_id : "", ":", path, NULL);
+    g_autofree char *key = key_of_dso(path, build_id);
     struct dso *dso = g_hash_table_lookup(names->dsos, key);
     if (dso)
         return dso;
@@ -55,6 +75,7 @@ struct dso *name_table_intern_dso(struct name_table *names, const char *path, co
     GStringChunk *strings = dso->interned.strings;
     dso->path = name_make(strings, path);
     const char *slash = strrchr(dso->path.text, '/');
+    dso->idle_dsos = &names->idle;
     dso->is_trampoline = g_str_equal(path, TRAMPOLINE_PATH);
     dso->base_name = slash ? slash + 1 : dso->path.text;
     dso->build_id = build_id ? g_string_chunk_insert(strings, build_id) : NULL;
@@ -75,10 +96,18 @@ struct comm *name_table_intern_comm(struct name_table *names, const char *comm)
     return entry;
 }
 
+static void free_outline(void *pointer)
+{
+    g_autofree struct kept_outline *outline = pointer;
+    image_free(outline->image);
+}
+
 static void clear_dso(struct name_table *names, struct dso *dso)
 {
-    if (dso->image)
+    if (dso_holds_image(dso))
         registry_release(dso->image, names->usage->budget);
+    g_slist_free_full(dso->outlines, free_outline);
+    g_free(dso->idle);
     if (dso->poked)
         g_hash_table_unref(dso->poked);
 }
@@ -89,7 +118,8 @@ static void sweep(struct name_table *names, GHashTable *table, bool all)
     g_hash_table_iter_init(&iterator, table);
     for (void *value = NULL; g_hash_table_iter_next(&iterator, NULL, &value);) {
         struct interned *interned = value;
-        if (!all && (interned->uses > 0 || interned->is_pinned))
+        bool has_image = table == names->dsos && ((const struct dso *)value)->image;
+        if (!all && (interned->uses > 0 || interned->is_pinned || has_image))
             continue;
         g_hash_table_iter_remove(&iterator);
         if (table == names->dsos)
@@ -120,42 +150,6 @@ void name_table_clear(struct name_table *names)
     sweep(names, names->comms, true);
     g_hash_table_unref(names->dsos);
     g_hash_table_unref(names->comms);
-}
-
-/* perf pads build IDs to 20 bytes with zeros. */
-static bool same_build_id(const char *a, const char *b)
-{
-    size_t common = MIN(strlen(a), strlen(b));
-    return strncmp(a, b, common) == 0 && a[common + strspn(a + common, "0")] == '\0' &&
-           b[common + strspn(b + common, "0")] == '\0';
-}
-
-static bool attach_image(struct name_table *names, struct dso *dso, struct image *image)
-{
-    if (!dso->image)
-        dso->image = registry_retain(image, names->usage->budget);
-    dso->interned.is_pinned = true;
-    if (dso->image == image && image->trampoline.size > 0 && !image->trampoline.has_code) {
-        dso->trampoline = name_table_intern_dso(names, TRAMPOLINE_PATH, NULL);
-        dso->trampoline->interned.is_pinned = true;
-    }
-    return dso->image == image;
-}
-
-bool name_table_add_image(struct name_table *names, const char *path, const char *build_id,
-                          struct image *image, GError **error)
-{
-    if (build_id && image->build_id && !same_build_id(build_id, image->build_id))
-        return FAIL(error, FAULT_BAD_INPUT, "its build ID is %s, but %s was traced",
-                    image->build_id, build_id);
-    if (!usage_has_room(names->usage, RESOURCE_MAPPINGS, NAME_COST,
-                        error)) /* counted if it is new */
-        return false;
-    if (!attach_image(names, name_table_intern_dso(names, path, build_id), image))
-        return FAIL(error, FAULT_BAD_INPUT, "the capture has other code by that name");
-    if (!build_id && image->build_id)
-        attach_image(names, name_table_intern_dso(names, path, image->build_id), image);
-    return true;
 }
 
 static int compare_dsos(const void *left, const void *right)

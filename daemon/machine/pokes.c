@@ -10,38 +10,57 @@ enum {
 void pokes_init(struct pokes *pokes, struct usage *usage)
 {
     pokes->usage = usage;
-    pokes->patches = g_hash_table_new_full(
-        g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, (GDestroyNotify)image_free);
+    pokes->by_dso = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
 }
 
 void pokes_clear(struct pokes *pokes)
 {
-    g_hash_table_unref(pokes->patches);
+    g_hash_table_unref(pokes->by_dso);
+}
+
+void pokes_forget(struct pokes *pokes, struct dso *dso)
+{
+    usage_count(pokes->usage, RESOURCE_IMAGE_BYTES, -(int64_t)dso->patch_bytes);
+    dso->patch_bytes = 0;
+    g_hash_table_remove(pokes->by_dso, dso);
+}
+
+static GHashTable *patches_of(struct pokes *pokes, struct dso *dso)
+{
+    GHashTable *patches = g_hash_table_lookup(pokes->by_dso, dso);
+    if (patches)
+        return patches;
+    patches = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
+                                    (GDestroyNotify)image_free);
+    g_hash_table_insert(pokes->by_dso, dso, patches);
+    return patches;
 }
 
 /*
- * Flow points at a patch's blocks, so a patch is kept as long as the machine. It is reused when the
- * same bytes come back.
+ * Flow points at a patch's blocks, so a patch is kept as long as its dso's image. It is reused when
+ * the same bytes come back.
  */
 static struct image *patch_for(struct pokes *pokes, struct dso *dso, uint64_t offset,
                                const uint8_t *bytes, size_t size)
 {
+    if (!dso_holds_image(dso))
+        return NULL;
     GByteArray *array = g_byte_array_new();
-    g_byte_array_append(array, (const void *)&dso, sizeof dso);
     g_byte_array_append(array, (const void *)&offset, sizeof offset);
     g_autoptr(GBytes) key =
         g_byte_array_free_to_bytes(g_byte_array_append(array, bytes, (guint)size));
-    struct image *patch = g_hash_table_lookup(pokes->patches, key);
-    uint64_t cost = PATCH_BYTES + BYTES_PER_BYTE * size;
-    if (patch || !dso->image)
+    struct image *patch = g_hash_table_lookup(patches_of(pokes, dso), key);
+    if (patch)
         return patch;
+    uint64_t cost = PATCH_BYTES + BYTES_PER_BYTE * size;
     if (!registry_take_bytes(pokes->usage->budget, cost, NULL)) {
         pokes->usage->shortages[RESOURCE_IMAGE_BYTES]++;
         return NULL;
     }
     pokes->usage->taken[RESOURCE_IMAGE_BYTES] += cost;
+    dso->patch_bytes += cost;
     patch = image_new_patch(dso->image, offset, bytes, size);
-    g_hash_table_insert(pokes->patches, g_steal_pointer(&key), patch);
+    g_hash_table_insert(patches_of(pokes, dso), g_steal_pointer(&key), patch);
     dso_mark_poked(dso, offset, size);
     return patch;
 }

@@ -10,10 +10,13 @@
 
 struct pokes {
     struct usage *usage;
-    GHashTable *patches; /* the images of pokes, by dso, offset and bytes */
+    GHashTable *by_dso; /* to a table of the images of its pokes, by offset and bytes */
 };
 
 void pokes_init(struct pokes *pokes, struct usage *usage);
 void pokes_clear(struct pokes *pokes);
+
+/* For a dso that is not mapped, and whose image is about to go. */
+void pokes_forget(struct pokes *pokes, struct dso *dso);
 
 void pokes_apply(struct pokes *pokes, struct kernel_spaces *spaces, const struct sideband *record);

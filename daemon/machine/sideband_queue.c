@@ -2,13 +2,9 @@
 
 #include <string.h>
 
-enum {
-    BYTES_PER_UNIT = 128
-};
-
 static int64_t cost_of_waiting(const struct sideband *record)
 {
-    return 2 + (int64_t)(record->data_size / BYTES_PER_UNIT);
+    return 2 + (int64_t)(record->data_size / BYTES_PER_MAPPING);
 }
 
 static void withdraw(struct sideband_queue *queue, int32_t tid)
@@ -33,7 +29,7 @@ struct queued_record *sideband_queue_pop(struct sideband_queue *queue, int64_t p
 void queued_record_free(struct queued_record *queued)
 {
     if (queued->dso)
-        queued->dso->interned.uses--;
+        dso_drop_use(queued->dso);
     if (queued->comm)
         queued->comm->interned.uses--;
     g_free(queued);
@@ -54,7 +50,7 @@ void sideband_queue_add(struct sideband_queue *queue, const struct sideband *rec
     *queued = (struct queued_record){.record = *record, .serial = queue->serials++};
     if (record->type == SIDEBAND_MMAP) {
         queued->dso = name_table_intern_dso(queue->names, record->path, record->build_id);
-        queued->dso->interned.uses++;
+        dso_add_use(queued->dso);
     } else if (record->type == SIDEBAND_COMM || record->type == SIDEBAND_SERVICE) {
         queued->comm = name_table_intern_comm(queue->names, record->comm);
         queued->comm->interned.uses++;

@@ -26,14 +26,14 @@ static void add(struct space *space, struct mapping mapping, uint64_t start, uin
     mapping.until = POSITION_NEVER;
     struct mapping_node *node = g_new(struct mapping_node, 1);
     *node = (struct mapping_node){.mapping = mapping};
-    mapping.dso->interned.uses++;
+    dso_add_use(mapping.dso);
     mapping_tree_insert(&space->mappings, node);
     space->count++;
 }
 
 static void free_node(struct mapping_node *node)
 {
-    node->mapping.dso->interned.uses--;
+    dso_drop_use(node->mapping.dso);
     g_free(node);
 }
 
@@ -177,7 +177,7 @@ void space_find_code(struct mapped_range *range, const struct mapping *mapping, 
     struct image *image = mapping->is_poke ? mapping->patch : mapping->dso->image;
     if (mapping->anchor == ANCHOR_NONE)
         range->bias = mapping->base;
-    if (!image || image->segments->len == 0)
+    if (!image_has_code(image))
         return;
     const struct segment *segment = NULL;
     if (mapping->anchor == ANCHOR_NONE) {

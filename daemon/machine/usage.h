@@ -10,6 +10,10 @@
 #include "daemon/machine/space.h"
 #include "daemon/machine/spans.h"
 
+enum {
+    BYTES_PER_MAPPING = 128
+};
+
 /* It starts zeroed, but for its budget. */
 struct usage {
     struct budget *budget;

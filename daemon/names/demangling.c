@@ -38,9 +38,9 @@ static void remember(const char *request, const char *reply)
     g_hash_table_insert(recent, g_strdup(request), g_strdup(reply));
 }
 
-static char *demangle(struct image *image, const char *name, enum demangle_form form)
+static char *demangle(struct kept_names *kept, const char *name, enum demangle_form form)
 {
-    if (!looks_mangled(name) || image->names.demangling_failures >= MAX_FAILURES)
+    if (!looks_mangled(name) || kept->demangling_failures >= MAX_FAILURES)
         return NULL;
     g_autofree char *request = g_strdup_printf("%c%s", form, name);
     WITH_MUTEX(&lock);
@@ -52,7 +52,7 @@ static char *demangle(struct image *image, const char *name, enum demangle_form 
     g_autoptr(GString) reply = g_string_new(NULL);
     enum helper_result result = helper_ask(&helper, NULL, NULL, request, strlen(request), reply);
     if (result == HELPER_FAILED)
-        image->names.demangling_failures++;
+        kept->demangling_failures++;
     if (result != HELPER_UNAVAILABLE)
         remember(request, result == HELPER_ANSWERED ? reply->str : "");
     return result == HELPER_ANSWERED && reply->len > 0 ? g_strdup(reply->str) : NULL;
@@ -60,31 +60,25 @@ static char *demangle(struct image *image, const char *name, enum demangle_form 
 
 char *demangling_of_text(struct image *image, const char *name)
 {
-    return demangle(image, name, DEMANGLE_AS_PERF);
+    return demangle(image->kept, name, DEMANGLE_AS_PERF);
 }
 
 char *demangling_with_parameters(struct image *image, const char *name)
 {
-    return demangle(image, name, DEMANGLE_WITH_PARAMETERS);
+    return demangle(image->kept, name, DEMANGLE_WITH_PARAMETERS);
 }
 
-/* Makes a name in one allocation, which the image owns. NULL if its names take too much memory. */
-static const struct name *keep(struct image *image, const char *text)
+/* NULL if the image's demangled names take too much memory. */
+static const struct name *keep(struct kept_names *kept, const char *text)
 {
     g_autoptr(GStringChunk) scratch = g_string_chunk_new(64);
     struct name made = name_make(scratch, text);
     size_t text_size = made.text == made.json ? 0 : strlen(made.text) + 1;
     size_t size = sizeof made + made.json_length + 1 + text_size;
-    if (image->names.bytes + size > SPARE_BYTES + BYTES_PER_BYTE * image->string_bytes)
+    if (kept->demangled_size + size > SPARE_BYTES + BYTES_PER_BYTE * kept->mangled_size)
         return NULL;
-    image->names.bytes += size;
-    struct name *name = g_malloc(size);
-    char *json = memcpy(name + 1, made.json, made.json_length + 1);
-    *name = (struct name){json, json, made.json_length};
-    if (text_size > 0)
-        name->text = memcpy(json + made.json_length + 1, made.text, text_size);
-    g_ptr_array_add(image->names.blocks, name);
-    return name;
+    kept->demangled_size += size;
+    return kept_names_add_name(kept, made);
 }
 
 const struct name *demangling_of_symbol(const struct symbol *symbol)
@@ -93,10 +87,10 @@ const struct name *demangling_of_symbol(const struct symbol *symbol)
         ((struct symbol *)symbol)->demangled = &symbol->name;
         return &symbol->name;
     }
-    g_autofree char *text = demangling_of_text(symbol->image, symbol->name.text);
-    WITH_MUTEX(&symbol->image->names.lock);
+    g_autofree char *text = demangle(symbol->keeper, symbol->name.text, DEMANGLE_AS_PERF);
+    WITH_MUTEX(&symbol->keeper->lock);
     if (!symbol->demangled) {
-        const struct name *name = text ? keep(symbol->image, text) : NULL;
+        const struct name *name = text ? keep(symbol->keeper, text) : NULL;
         ((struct symbol *)symbol)->demangled = name ? name : &symbol->name;
     }
     return atomic_load(&((struct symbol *)symbol)->demangled);

@@ -9,8 +9,9 @@
 
 size_t disassembly_read_bytes(const struct code_point *point, uint8_t bytes[INSTRUCTION_MAX_BYTES])
 {
-    const struct segment *segment =
-        point->image && !point->is_poked ? image_segment_at(point->image, point->offset) : NULL;
+    const struct segment *segment = image_has_code(point->image) && !point->is_poked
+                                        ? image_segment_at(point->image, point->offset)
+                                        : NULL;
     if (!segment)
         return 0;
     uint64_t within = point->offset - segment->offset;

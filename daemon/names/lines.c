@@ -69,11 +69,11 @@ static bool set_up(int fd, const void *user_data)
 /* Returns false if no helper could start. */
 static bool ask(struct image *image, const uint64_t *addresses, size_t count, GString *reply)
 {
-    if (image->names.line_failures >= MAX_FAILURES)
+    if (image->line_failures >= MAX_FAILURES)
         return true;
     struct helper_slot *slot = slot_for(image);
     WITH_MUTEX(&slot->lock);
-    if (image->names.line_failures >= MAX_FAILURES)
+    if (image->line_failures >= MAX_FAILURES)
         return true;
     if (slot->loaded_image != image->serial)
         helper_stop(&slot->helper);
@@ -82,7 +82,7 @@ static bool ask(struct image *image, const uint64_t *addresses, size_t count, GS
                                            count * sizeof *addresses, reply);
     if (result != HELPER_ANSWERED)
         g_string_truncate(reply, 0);
-    if (result == HELPER_FAILED && ++image->names.line_failures == MAX_FAILURES)
+    if (result == HELPER_FAILED && ++image->line_failures == MAX_FAILURES)
         log_line(LOG_WARNING,
                  "no more source lines for the image with build ID %s: its DWARF is damaged, or "
                  "takes too much time or memory",

@@ -8,3 +8,6 @@
 
 /* Adds the symbols of the resolvers that take the address of the function at this offset. */
 void resolvers_of(const struct image *image, uint64_t offset, GPtrArray *symbols);
+
+/* Call before making the image's outline, which will have no code to find them in. */
+void resolvers_keep(const struct image *image);

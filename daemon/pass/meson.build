@@ -1,5 +1,6 @@
 daemon_sources += files(
   'exits.c',
+  'image_release.c',
   'pass.c',
   'queues/counts.c',
   'queues/stream_queues.c',

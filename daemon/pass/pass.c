@@ -1,7 +1,10 @@
 #include "daemon/pass/pass.h"
 
 #include "daemon/base/lock.h"
+#include "daemon/base/log.h"
+#include "daemon/image/registry.h"
 #include "daemon/pass/exits.h"
+#include "daemon/pass/image_release.h"
 #include "daemon/pass/retention.h"
 #include "daemon/pass/scheduler.h"
 
@@ -12,6 +15,16 @@ struct published {
     struct mutex lock;
     struct pass_summary summary;
     bool is_watched;
+};
+
+/* Images are released while the pass stands still, with no job in hand and no report. */
+struct standstill {
+    bool is_on; /* no job or report may begin */
+    unsigned jobs;
+    pthread_cond_t changed;
+    bool is_overdue;       /* a report was in the way */
+    bool is_for_image;     /* an image has found no room, and nothing has been released since */
+    uint64_t seen_changes; /* as in struct image_pressure, at the last try */
 };
 
 struct pass {
@@ -41,6 +54,7 @@ struct pass {
     int64_t released_before; /* it has let the store forget up to here */
     bool has_all_input;
     bool has_ended_threads;
+    struct standstill standstill;
 };
 
 static void post_step(void *threads, const struct thread *thread, const struct step *step,
@@ -88,6 +102,7 @@ struct pass *pass_new(struct store_reader *reader, const struct pass_setup *setu
     pass->sample_account = sample_account_new();
     pass->lock = MUTEX_OF(LOCK_PASS);
     pass->published.lock = MUTEX_OF(LOCK_PASS_SUMMARY);
+    pthread_cond_init(&pass->standstill.changed, NULL);
     make_stages(pass);
     pass->published.summary = (struct pass_summary){.has_room = true, .span = pass->counts.span};
     return pass;
@@ -113,6 +128,7 @@ void pass_release(struct pass *pass)
     sample_account_release(pass->sample_account);
     subscribers_free(pass->subscribers);
     store_reader_free(pass->reader);
+    pthread_cond_destroy(&pass->standstill.changed);
     g_free(pass);
 }
 
@@ -244,10 +260,72 @@ static void advance(struct pass *pass)
     if (is_drained(pass))
         thread_queues_send_notices(pass->threads);
     release_past(pass);
+    struct image_pressure pressure = machine_image_pressure(store_machine(pass->store));
+    if (pressure.is_due && pressure.changes != pass->standstill.seen_changes)
+        pass_wake(pass);
     pass_counts_update_limits(&pass->counts, store_machine(pass->store));
     for (unsigned count = scheduler_add_workers(pass->scheduler); count > 0; count--)
         pool_run(pass->setup.pool, do_job, pass_retain(pass));
     publish(pass);
+}
+
+static void wait_for_standstill_to_end(struct pass *pass)
+{
+    while (pass->standstill.is_on)
+        pthread_cond_wait(&pass->standstill.changed, &pass->lock.mutex);
+}
+
+/*
+ * Releases images, if that is called for and can be done now. It lets go of the lock while it waits
+ * for the jobs in hand, and while it frees the images. Returns whether any went.
+ */
+static bool release_images(struct pass *pass)
+{
+    struct standstill *standstill = &pass->standstill;
+    struct machine *machine = store_machine(pass->store);
+    wait_for_standstill_to_end(pass);
+    struct image_pressure pressure = machine_image_pressure(machine);
+    standstill->seen_changes = pressure.changes;
+    standstill->is_for_image &= pressure.has_idle_images;
+    bool is_wanted = (pressure.is_due || standstill->is_for_image) && !is_drained(pass) &&
+                     !pass->is_abandoned && store_reader_is_alone(pass->reader);
+    standstill->is_overdue = is_wanted && pass->reports > 0;
+    if (!is_wanted || standstill->is_overdue)
+        return false;
+
+    standstill->is_on = true;
+    while (standstill->jobs > 0)
+        pthread_cond_wait(&standstill->changed, &pass->lock.mutex);
+    GPtrArray *images = image_release_run(
+        &(struct release_setup){machine, &pass->streams, pass->threads, standstill->is_for_image});
+    bool has_released = images != NULL;
+    if (has_released && pressure.released_images == 0 && pass->setup.log_name)
+        log_line(
+            LOG_NOTICE,
+            "%s is releasing binaries that are no longer mapped, to make room: they keep their "
+            "counts and names, but lose their source lines and edges",
+            pass->setup.log_name);
+    mutex_unlock(&pass->lock);
+    image_release_finish(images, machine_budget(machine));
+    mutex_lock(&pass->lock);
+    standstill->is_on = standstill->is_for_image = false;
+    pthread_cond_broadcast(&standstill->changed);
+    return has_released;
+}
+
+enum image_room pass_make_image_room(struct pass *pass, bool holds_agent)
+{
+    WITH_MUTEX(&pass->lock);
+    wait_for_standstill_to_end(pass);
+    /* A live agent cannot wait for a subscriber, which may be all that the steps wait for. */
+    bool may_catch_up =
+        scheduler_has_workers(pass->scheduler) ||
+        (!pass->setup.settings.live && thread_queues_count_steps(pass->threads) > 0);
+    pass->standstill.is_for_image = true;
+    if (release_images(pass))
+        return IMAGE_ROOM_MADE;
+    return pass->standstill.is_overdue || (holds_agent && may_catch_up) ? IMAGE_ROOM_LATER
+                                                                        : IMAGE_ROOM_NONE;
 }
 
 /* These three let go of the lock while they work. */
@@ -303,8 +381,11 @@ static void replay(struct pass *pass, struct thread_queue *thread)
 static void do_job(void *argument)
 {
     struct pass *pass = argument;
+    registry_make_room_for_blocks(machine_budget(store_machine(pass->store)));
     {
         WITH_MUTEX(&pass->lock);
+        wait_for_standstill_to_end(pass);
+        pass->standstill.jobs++;
         struct job job = scheduler_begin_job(pass->scheduler);
         if (job.type == JOB_REPLAY)
             replay(pass, job.thread);
@@ -313,6 +394,8 @@ static void do_job(void *argument)
         else if (job.type == JOB_DECODE)
             decode(pass, &job);
         scheduler_end_job(pass->scheduler);
+        if (--pass->standstill.jobs == 0 && pass->standstill.is_on)
+            pthread_cond_broadcast(&pass->standstill.changed);
         advance(pass);
     }
     pass->cpu_time += pool_task_cpu_time();
@@ -358,6 +441,7 @@ static void wake(void *argument)
     pass->wake_is_posted = false;
     {
         WITH_MUTEX(&pass->lock);
+        release_images(pass);
         thread_queues_send_notices(pass->threads);
         if (atomic_exchange(&pass->must_shrink, false))
             thread_queues_shrink_largest(pass->threads);
@@ -453,6 +537,10 @@ struct pass_report *pass_report_new(struct pass *pass)
 {
     struct pass_report *report = g_new(struct pass_report, 1);
     WITH_MUTEX(&pass->lock);
+    /* Queries that follow each other closely must not put a release off for ever. */
+    if (pass->standstill.is_overdue)
+        release_images(pass);
+    wait_for_standstill_to_end(pass);
     const struct stream_queues *streams = &pass->streams;
     pass->reports++;
     *report = (struct pass_report){

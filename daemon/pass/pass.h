@@ -55,7 +55,7 @@ void pass_abandon(struct pass *pass);
 void pass_subscribe(struct pass *pass, struct subscriber *subscriber);
 void pass_unsubscribe(struct pass *pass, struct subscriber *subscriber);
 
-/* Call when a subscriber is no longer behind. */
+/* Call when a subscriber is no longer behind, or when images are due to be released. */
 void pass_wake(struct pass *pass);
 
 /* Call when profile bytes are short. A thread that runs sees to that itself, but an idle one
@@ -88,6 +88,19 @@ void pass_update(struct pass *pass);
 /* Whether as much trace is queued as may be. */
 bool pass_is_full(struct pass *pass);
 
+/* From worst to best. */
+enum image_room {
+    IMAGE_ROOM_NONE,
+    IMAGE_ROOM_LATER, /* some may be made once a query has ended, or the pass has caught up */
+    IMAGE_ROOM_MADE,
+};
+
+/*
+ * For an image that has found no room: releases some idle ones. `holds_agent` says that no input
+ * will come meanwhile. The caller must have no report.
+ */
+enum image_room pass_make_image_room(struct pass *pass, bool holds_agent);
+
 struct reported_stream {
     const struct stream *stream;
     struct flow_counts counts;
@@ -98,7 +111,10 @@ struct reported_file {
     struct missing_cost cost;
 };
 
-/* How a pass stands at one moment. No thread that it lists is merged or freed until it is. */
+/*
+ * How a pass stands at one moment. Until it is freed, no thread that it lists is merged or freed,
+ * and no image is released.
+ */
 struct pass_report {
     bool is_finished;
     struct {

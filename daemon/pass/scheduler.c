@@ -126,6 +126,11 @@ void scheduler_end_job(struct scheduler *scheduler)
     scheduler->workers--;
 }
 
+bool scheduler_has_workers(const struct scheduler *scheduler)
+{
+    return scheduler->workers > 0;
+}
+
 bool scheduler_is_idle(const struct scheduler *scheduler)
 {
     return scheduler->busy_workers == 0 && !scheduler->is_ending_wait &&

@@ -61,6 +61,9 @@ void scheduler_end_job(struct scheduler *scheduler);
 bool scheduler_must_stop_waiting(struct scheduler *scheduler);
 void scheduler_note_stopped_waiting(struct scheduler *scheduler);
 
+/* Whether some job is in hand, or a worker is on its way to one. */
+bool scheduler_has_workers(const struct scheduler *scheduler);
+
 /* Whether nothing can move until the agent says more. */
 bool scheduler_is_idle(const struct scheduler *scheduler);
 

@@ -352,6 +352,22 @@ void replayer_merge(struct replayer *into, struct replayer *from, const struct n
     sampler_hand_over_drops(&from->follow.sampler, &into->follow.sampler);
 }
 
+const struct dso *replayer_needed_dso(const struct replayer *replayer)
+{
+    const struct follow_state *follow = &replayer->follow;
+    if (follow->phase == PHASE_AWAY)
+        return replayer->departure.branch.block ? replayer->departure.branch.from.dso : NULL;
+    return follow->last_code ? follow->last_code->linked.code.dso : NULL;
+}
+
+void replayer_forget_code(struct replayer *replayer, GHashTable *dsos, const uint32_t *link_map)
+{
+    struct follow_state *follow = &replayer->follow;
+    if (follow->last_code && g_hash_table_contains(dsos, follow->last_code->linked.code.dso))
+        follow->last_code = NULL;
+    results_renumber_links(&replayer->results, link_map);
+}
+
 struct saved_stack replayer_copy_stack(const struct replayer *replayer, uint64_t observer,
                                        bool *is_latest)
 {

@@ -85,6 +85,15 @@ void replayer_merge(struct replayer *into, struct replayer *from, const struct n
  */
 void replayer_freeze(struct replayer *replayer);
 
+/* The dso of the block that the thread has stopped in, if its next step may read that; or NULL. */
+const struct dso *replayer_needed_dso(const struct replayer *replayer);
+
+/*
+ * Forgets the blocks and runs of the set's dsos, none of which may be its needed one. `link_map` is
+ * from links_forget(). It must not be attached.
+ */
+void replayer_forget_code(struct replayer *replayer, GHashTable *dsos, const uint32_t *link_map);
+
 /*
  * The thread's stack at the time that the observer asked for. If the thread has not run past that,
  * or with NO_OBSERVER, it is the stack at its last traced instruction, and `is_latest` is set.

@@ -102,6 +102,18 @@ static void add_arrivals(struct results *results)
     }
 }
 
+void results_renumber_links(struct results *results, const uint32_t *map)
+{
+    graph_renumber_links(&results->follow->graph, map);
+    if (results->frozen)
+        frozen_renumber_links(results->frozen, map);
+    for (const GList *link = results->arrivals.head; link; link = link->next) {
+        struct arrived *arrived = link->data;
+        frozen_renumber_links(arrived->frozen, map);
+        tallies_renumber_links(&arrived->tallies, map);
+    }
+}
+
 size_t results_reducible_size(const struct results *results)
 {
     const struct graph *graph = &results->follow->graph;

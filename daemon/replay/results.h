@@ -26,6 +26,9 @@ void results_take(struct results *results, struct results *from);
 /* Adds what has been taken, and merges cold contexts if the budget needs that. */
 void results_tidy(struct results *results);
 
+/* Call after links_forget(), with its result. */
+void results_renumber_links(struct results *results, const uint32_t *map);
+
 /* How many bytes they hold, if merging contexts could make that less; else 0. */
 size_t results_reducible_size(const struct results *results);
 

@@ -1,6 +1,7 @@
 daemon_sources += files(
   'captures/capture_list.c',
   'captures/endings.c',
+  'captures/image_room.c',
   'captures/attachments.c',
   'methods/choices.c',
   'methods/dispatch.c',

@@ -151,6 +151,7 @@ static void apply_sideband(struct store *store, int64_t watermark)
             return;
     }
     machine_advance(store->machine, watermark);
+    machine_end_round(store->machine);
 }
 
 static void raise_watermark(struct stream_input *stream, int64_t position)
@@ -414,6 +415,12 @@ void store_reader_free(struct store_reader *reader)
     g_clear_pointer(&reader->exits, g_ptr_array_unref);
     g_free(reader);
     store_release(store);
+}
+
+bool store_reader_is_alone(const struct store_reader *reader)
+{
+    WITH_MUTEX(&reader->store->lock);
+    return reader->store->readers->len == 1;
 }
 
 struct store_news store_read(struct store_reader *reader)

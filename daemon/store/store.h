@@ -67,6 +67,9 @@ void store_reader_free(struct store_reader *reader);
  */
 void store_reader_finish(struct store_reader *reader);
 
+/* Whether the store has no other reader. */
+bool store_reader_is_alone(const struct store_reader *reader);
+
 /* The items that a reader had not yet taken, and how the input stood after the last of them. */
 typedef struct store_news {
     GPtrArray *items;

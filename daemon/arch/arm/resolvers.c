@@ -121,9 +121,10 @@ static void scan_t32(struct scan *scan)
     }
 }
 
-void arm_scan_resolver(const struct symbol *resolver, enum instruction_set mode, GArray *addresses)
+void arm_scan_resolver(const struct image *image, const struct symbol *resolver,
+                       enum instruction_set mode, GArray *addresses)
 {
-    struct scan scan = {resolver->image, resolver,
+    struct scan scan = {image, resolver,
                         resolver->address + MIN(resolver->size, MAX_RESOLVER_BYTES),
                         .addresses = addresses};
     if (scan.end > UINT64_MAX - A64_SIZE)

@@ -3,4 +3,5 @@
 
 #include "daemon/image/image.h"
 
-void arm_scan_resolver(const struct symbol *resolver, enum instruction_set mode, GArray *addresses);
+void arm_scan_resolver(const struct image *image, const struct symbol *resolver,
+                       enum instruction_set mode, GArray *addresses);

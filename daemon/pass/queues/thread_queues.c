@@ -453,6 +453,41 @@ void thread_queues_remove(struct thread_queues *threads, struct thread_queue *qu
     queue_free(threads, thread_table_take(threads->by_thread, queue->thread));
 }
 
+void thread_queues_list_needs(const struct thread_queues *threads, GHashTable *flows,
+                              GHashTable *dsos)
+{
+    for (guint i = 0; i < threads->by_thread->len; i++) {
+        const struct thread_queue *queue = threads->by_thread->pdata[i];
+        if (!queue)
+            continue;
+        g_hash_table_add(dsos, (void *)replayer_needed_dso(queue->replayer));
+        for (const GList *link = queue->steps.head; link; link = link->next) {
+            const struct flow *flow = ((const struct queued_step *)link->data)->step.flow;
+            if (flow)
+                g_hash_table_add(flows, (void *)flow);
+        }
+    }
+}
+
+static void forget_code_in(struct thread_queues *threads, const GPtrArray *queues, GHashTable *dsos,
+                           const uint32_t *link_map)
+{
+    for (guint i = 0; i < queues->len; i++) {
+        struct thread_queue *queue = queues->pdata[i];
+        if (!queue)
+            continue;
+        replayer_forget_code(queue->replayer, dsos, link_map);
+        set_totals(threads, queue, replayer_totals(queue->replayer));
+    }
+}
+
+void thread_queues_forget_code(struct thread_queues *threads, GHashTable *dsos)
+{
+    g_autofree uint32_t *link_map = links_forget(threads->links, dsos);
+    forget_code_in(threads, threads->by_thread, dsos, link_map);
+    forget_code_in(threads, threads->merged, dsos, link_map);
+}
+
 static int compare_listed(const void *left, const void *right)
 {
     const struct thread *a = ((const struct listed_thread *)left)->thread;

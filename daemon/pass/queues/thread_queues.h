@@ -91,6 +91,15 @@ void thread_queues_finish_merges(struct thread_queues *threads);
 
 void thread_queues_remove(struct thread_queues *threads, struct thread_queue *queue);
 
+/* These two are for image_release.h, and need what it needs. */
+
+/* Adds to one set the flows that have yet to be replayed, and to the other each needed dso. */
+void thread_queues_list_needs(const struct thread_queues *threads, GHashTable *flows,
+                              GHashTable *dsos);
+
+/* Forgets the blocks and runs of the set's dsos. */
+void thread_queues_forget_code(struct thread_queues *threads, GHashTable *dsos);
+
 /* A thread as a query finds it. */
 struct listed_thread {
     const struct thread *thread;

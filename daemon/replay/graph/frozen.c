@@ -77,6 +77,15 @@ void frozen_free(struct frozen *frozen)
     g_free(frozen);
 }
 
+void frozen_renumber_links(struct frozen *frozen, const uint32_t *map)
+{
+    size_t before = link_log_size(&frozen->links);
+    link_log_renumber(&frozen->links, map);
+    size_t saved = before - link_log_size(&frozen->links);
+    frozen->size -= saved;
+    budget_give(frozen->budget, RESOURCE_PROFILE_BYTES, saved);
+}
+
 void frozen_thaw(struct frozen *frozen, struct graph *graph)
 {
     struct tree *tree = &graph->tree;

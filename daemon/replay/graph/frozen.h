@@ -29,6 +29,9 @@ struct frozen {
 struct frozen *frozen_new(struct graph *graph);
 void frozen_free(struct frozen *frozen);
 
+/* See link_log_renumber(). This is the one change that it can have. */
+void frozen_renumber_links(struct frozen *frozen, const uint32_t *map);
+
 /* Puts them back just as they were, and frees it. */
 void frozen_thaw(struct frozen *frozen, struct graph *graph);
 

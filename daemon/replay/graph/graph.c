@@ -142,3 +142,13 @@ void graph_merge_cold(struct graph *graph, const GPtrArray *held)
     }
     graph->merged_size = graph->charged > goal ? graph->charged : 0;
 }
+
+void graph_renumber_links(struct graph *graph, const uint32_t *map)
+{
+    graph_flush(graph);
+    cell_cache_clear(&graph->cache);
+    cell_cache_init(&graph->cache);
+    link_log_renumber(&graph->counts.links, map);
+    tallies_renumber_links(&graph->tallies, map);
+    graph_charge(graph);
+}

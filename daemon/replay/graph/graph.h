@@ -88,6 +88,9 @@ bool graph_tidy(struct graph *graph);
  */
 void graph_merge_cold(struct graph *graph, const GPtrArray *held);
 
+/* Call after links_forget(), with its result. */
+void graph_renumber_links(struct graph *graph, const uint32_t *map);
+
 /* Up to this many bytes, merging is not worth trying, whatever the budget. */
 size_t graph_assured_size(const struct graph *graph);
 

@@ -38,6 +38,23 @@ void link_log_add_all(struct link_log *log, const struct link_log *from, const u
     }
 }
 
+void link_log_renumber(struct link_log *log, const uint32_t *map)
+{
+    struct link_log old = *log;
+    log->small_count = log->large_count = 0;
+    for (size_t i = 0; i < link_log_length(&old); i++) {
+        struct link_count entry = link_log_at(&old, i);
+        entry.link = map[entry.link];
+        if (entry.link != NO_LINK && i < old.small_count)
+            log->small[log->small_count++] = link_log_pack(entry);
+        else if (entry.link != NO_LINK)
+            log->large[log->large_count++] = entry;
+    }
+    log->compacted_length = MIN(log->compacted_length, link_log_length(log));
+    if (link_log_length(log) < link_log_length(&old))
+        link_log_trim(log);
+}
+
 /* Returns where each node's small entries end. */
 static size_t *sort_by_node(struct link_log *log, uint32_t node_end)
 {

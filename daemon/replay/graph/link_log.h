@@ -74,6 +74,9 @@ static inline size_t link_log_size(const struct link_log *log)
  */
 void link_log_add_all(struct link_log *log, const struct link_log *from, const uint32_t *map);
 
+/* Changes each entry's link to `map[link]`, and drops it if that is NO_LINK. */
+void link_log_renumber(struct link_log *log, const uint32_t *map);
+
 /* Sorts the small entries and the large ones by node, and leaves a pair at most once in each. */
 void link_log_compact(struct link_log *log, uint32_t node_end);
 

@@ -18,12 +18,17 @@ struct links *links_new(struct budget *budget)
     return links;
 }
 
-void links_free(struct links *links)
+static void clear_table(struct links *links)
 {
     budget_give(links->labels.budget, RESOURCE_PROFILE_BYTES, links->set.count * LINK_BYTES);
     shared_set_clear(&links->set, NULL);
     numbering_clear(&links->numbers);
     arena_clear(&links->memory);
+}
+
+void links_free(struct links *links)
+{
+    clear_table(links);
     labels_clear(&links->labels);
     g_free(links);
 }
@@ -54,6 +59,16 @@ static void describe(struct link *link, struct labels *labels, const struct link
     link->label = labels_intern(labels, &key);
 }
 
+static const struct link *add_copy(struct links *links, const struct link *like)
+{
+    struct link *link = arena_take(&links->memory, sizeof *link);
+    *link = *like;
+    link->number = numbering_add(&links->numbers, link);
+    shared_set_add(&links->set, link);
+    budget_charge(links->labels.budget, RESOURCE_PROFILE_BYTES, LINK_BYTES);
+    return link;
+}
+
 const struct link *links_add(struct links *links, const struct link_key *key,
                              const struct linked_code *from, const struct linked_code *to)
 {
@@ -62,18 +77,13 @@ const struct link *links_add(struct links *links, const struct link_key *key,
     /* Indirect branches can pair blocks in far more ways than there are blocks. */
     if (link_has_exit(&like) && budget_is_spent(budget, RESOURCE_PROFILE_BYTES))
         return NULL;
-    if (link_has_exit(&like) && link_has_run(&like))
+    if (link_has_exit(&like) && to)
         describe(&like, &links->labels, from, to);
     WITH_MUTEX(&links->lock);
     struct link *link = shared_set_find(&links->set, links_hash(key), links_match, key);
     if (link || (link_has_exit(&like) && links->set.count >= MAX_LINKS_WITH_EXITS))
         return link;
-    link = arena_take(&links->memory, sizeof *link);
-    *link = like;
-    link->number = numbering_add(&links->numbers, link);
-    shared_set_add(&links->set, link);
-    budget_charge(budget, RESOURCE_PROFILE_BYTES, LINK_BYTES);
-    return link;
+    return add_copy(links, &like);
 }
 
 const struct link *links_to_place(struct links *links, flow_word before,
@@ -86,6 +96,50 @@ const struct link *links_to_place(struct links *links, flow_word before,
     }
     return shared_set_find(&links->set, links_hash(&key), links_match, &key)
                ?: links_add(links, &key, from, NULL);
+}
+
+static bool is_among(const struct links *links, uint32_t file, GHashTable *dsos)
+{
+    return file != 0 && g_hash_table_contains(dsos, labels_get(&links->labels, file)->key.dso);
+}
+
+/* What stays of the link without those dsos. Its words are 0 if nothing does. */
+static struct link remainder_of(const struct links *links, const struct link *link,
+                                GHashTable *dsos)
+{
+    struct link_key key = link->key;
+    bool loses_exit = is_among(links, key.from_file, dsos);
+    bool loses_run = is_among(links, key.to_file, dsos);
+    if (!loses_exit && !loses_run)
+        return *link;
+    struct link rest = {.effect = EFFECT_DEPENDS};
+    if (!loses_run && link_has_run(link))
+        rest.key = (struct link_key){link_words(0, key.words), 0, key.to_file};
+    else if (!loses_exit && flow_ends_taken(key.words))
+        rest.key = (struct link_key){link_words(key.words, 0), key.from_file, 0};
+    return rest;
+}
+
+uint32_t *links_forget(struct links *links, GHashTable *dsos)
+{
+    struct links old = {.labels.budget = links->labels.budget,
+                        .set = links->set,
+                        .numbers = links->numbers,
+                        .memory = links->memory};
+    shared_set_init(&links->set, links_hash);
+    links->numbers = (struct numbering){0};
+    links->memory = (struct arena){0};
+    uint32_t *map = g_new0(uint32_t, old.numbers.highest + 1);
+    for (uint32_t number = 1; number <= old.numbers.highest; number++) {
+        struct link rest = remainder_of(links, links_get(&old, number), dsos);
+        if (rest.key.words == 0)
+            continue;
+        const struct link *link =
+            shared_set_find(&links->set, links_hash(&rest.key), links_match, &rest.key);
+        map[number] = (link ?: add_copy(links, &rest))->number;
+    }
+    clear_table(&old);
+    return map;
 }
 
 uint32_t links_end(struct links *links)

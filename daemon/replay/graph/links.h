@@ -3,7 +3,7 @@
  * that step, so the stack's rules are asked once for a whole pass, and not once for each context of
  * each thread. A profile counts links by context, which gives the count of every block and branch.
  *
- * Any thread may call. A link never changes, and lives as long as its table.
+ * Any thread may call. A link never changes, and lives until links_forget() or its table's end.
  */
 #pragma once
 
@@ -125,6 +125,13 @@ static inline const struct link *links_get(const struct links *links, uint32_t n
 {
     return numbering_get(&links->numbers, number);
 }
+
+/*
+ * Drops all that names a run of the set's dsos, and numbers the other links afresh. A link between
+ * such a dso and another keeps the other's half. Returns each old number's new one or NO_LINK, for
+ * the caller to free. No other thread may be using the table, and no pointer to a link stays valid.
+ */
+uint32_t *links_forget(struct links *links, GHashTable *dsos);
 
 /* One more than the highest number so far. */
 uint32_t links_end(struct links *links);

@@ -86,6 +86,12 @@ void tallies_renumber(struct tallies *tallies, const uint32_t *map)
     }
 }
 
+void tallies_renumber_links(struct tallies *tallies, const uint32_t *map)
+{
+    for (unsigned i = 0; i < tallies->count; i++)
+        link_log_renumber(&tallies->list[i].counts.links, map);
+}
+
 void tallies_tidy(struct tallies *tallies, uint32_t node_end)
 {
     for (unsigned i = 0; i < tallies->count; i++) {

@@ -36,6 +36,9 @@ void tallies_count(struct tallies *tallies, struct link_count entry, struct node
 /* Moves all counts from each node to `map[node]`. */
 void tallies_renumber(struct tallies *tallies, const uint32_t *map);
 
+/* See link_log_renumber(). */
+void tallies_renumber_links(struct tallies *tallies, const uint32_t *map);
+
 /* Compacts the logs that need it. */
 void tallies_tidy(struct tallies *tallies, uint32_t node_end);
 

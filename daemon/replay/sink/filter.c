@@ -59,7 +59,7 @@ bool filter_takes_function(const struct filter *filter, const struct dso *dso,
         return true;
     struct symbol_filter *symbols = compile((struct filter *)filter);
     if (symbol)
-        return symbol_filter_takes_named(symbols, symbol);
+        return symbol_filter_takes_named(symbols, dso->image, symbol);
     return dso && function && symbol_filter_takes_unnamed(symbols, dso->image, function);
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/replay/sink/symbol_filter.h"
 
+#include "daemon/image/ranges.h"
 #include "daemon/names/aliases.h"
 #include "daemon/names/naming.h"
 #include "proto/spelling.h"
@@ -48,13 +49,16 @@ static bool matches_any_name(const struct spellings *spellings, struct image *im
     return matches;
 }
 
-/* `number` tells apart the image's symbols and functions. */
-static bool cached_verdict(struct symbol_filter *filter, struct image *image, uint64_t number,
+/* Keys have serials, because another image may later get this one's address. */
+static uint64_t key_of(uint64_t serial, size_t number, bool is_symbol)
+{
+    return serial << NUMBER_BITS | number << 1 | is_symbol;
+}
+
+static bool cached_verdict(struct symbol_filter *filter, struct image *image, uint64_t key,
                            const struct symbol *symbol, uint64_t offset)
 {
-    /* The key has the image's serial, because another image may later get its address. */
-    uint64_t key = image->serial << NUMBER_BITS | number;
-    _Atomic uint64_t *slot = &filter->verdicts[(number + image->serial * 0x9e37) % VERDICTS];
+    _Atomic uint64_t *slot = &filter->verdicts[(key + (key >> NUMBER_BITS) * 0x9e37) % VERDICTS];
     uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
     if (known >> 1 == key)
         return known & 1;
@@ -63,16 +67,20 @@ static bool cached_verdict(struct symbol_filter *filter, struct image *image, ui
     return is_taken;
 }
 
-bool symbol_filter_takes_named(struct symbol_filter *filter, const struct symbol *symbol)
+bool symbol_filter_takes_named(struct symbol_filter *filter, struct image *image,
+                               const struct symbol *symbol)
 {
-    const struct symbol *first = (const void *)symbol->image->symbols->data;
-    return cached_verdict(filter, symbol->image, symbol - first, symbol, symbol->offset);
+    return cached_verdict(filter, image, key_of(symbol->keeper->serial, symbol->number, true),
+                          symbol, symbol->offset);
 }
 
 bool symbol_filter_takes_unnamed(struct symbol_filter *filter, struct image *image,
                                  const struct function *function)
 {
     const struct function *first = (const void *)image->functions->data;
-    return cached_verdict(filter, image, image->symbols->len + (function - first), NULL,
-                          function->offset);
+    const struct function *entry = ranges_find(image->functions, sizeof *entry, function->offset);
+    if (!entry) /* an outline has no table to give it a number */
+        return matches_any_name(filter->spellings, image, NULL, function->offset);
+    return cached_verdict(filter, image, key_of(image->serial, (size_t)(entry - first), false),
+                          NULL, entry->offset);
 }

@@ -3,6 +3,7 @@
 #include "daemon/base/fault.h"
 #include "daemon/base/log.h"
 #include "daemon/capture/status.h"
+#include "daemon/server/captures/image_room.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -145,9 +146,34 @@ static void keep_headroom(struct capture_list *captures, const struct identity *
     const struct budget *budget = owner->budget;
     bool is_short = false;
     for (enum resource held = RESOURCE_FIRST_HELD; held < RESOURCE_COUNT; held++)
-        is_short |= budget->used[held] > budget->limits[held] - budget->limits[held] / 4;
+        is_short |= budget_needed(budget, held) > budget->limits[held] - budget->limits[held] / 4;
     if (is_short && !is_dropping(captures, owner))
         drop_oldest(captures, owner);
+}
+
+static void end_image_room_search(void *user_data, uint64_t id, enum image_room room)
+{
+    struct capture_list *captures = user_data;
+    struct capture_entry *entry = capture_list_find(captures, id);
+    if (!entry)
+        return;
+    entry->may_find_image_room = room != IMAGE_ROOM_NONE;
+    if (room == IMAGE_ROOM_LATER)
+        entry->postponed = entry->agent->call;
+    else
+        captures->host->on_call(entry->agent->call);
+}
+
+static void seek_image_room(struct capture_list *captures, const struct capture_entry *own)
+{
+    GPtrArray *open = g_ptr_array_new();
+    g_ptr_array_add(open, capture_retain(own->capture));
+    for (guint i = 0; i < captures->entries->len; i++) {
+        const struct capture_entry *entry = entry_at(captures, i);
+        if (entry != own && !entry->is_finished && entry->owner.uid == own->owner.uid)
+            g_ptr_array_add(open, capture_retain(entry->capture));
+    }
+    image_room_seek(open, captures->host->mailbox, end_image_room_search, captures);
 }
 
 bool capture_list_make_room(struct capture_list *captures, struct call *call)
@@ -159,6 +185,8 @@ bool capture_list_make_room(struct capture_list *captures, struct call *call)
         captures->host->on_call(call);
     else if (is_dropping(captures, &entry->owner) || drop_oldest(captures, &entry->owner))
         entry->refused = call;
+    else if (entry->may_find_image_room)
+        seek_image_room(captures, entry);
     else
         return false;
     return true;
@@ -318,6 +346,8 @@ struct capture_entry *capture_list_find_fed(const struct capture_list *captures,
 {
     struct capture_entry *entry = capture_list_find(captures, (uint64_t)id);
     if (entry && entry->agent == agent) {
+        if (agent->call->fed_id == 0) /* it is not being made again */
+            entry->may_find_image_room = g_str_has_suffix(agent->call->method, ".AddImage");
         agent->call->feeds = true;
         agent->call->fed_id = entry->id;
         entry->has_new_room = false;
@@ -433,6 +463,10 @@ void capture_list_tick(struct capture_list *captures)
     }
     for (guint i = 0; i < fed->len; i++) {
         struct capture_entry *entry = fed->pdata[i];
+        if (entry->postponed)
+            captures->host->on_call(g_steal_pointer(&entry->postponed));
+        if (machine_image_pressure(capture_machine(entry->capture)).is_due)
+            pass_wake(capture_pass(entry->capture));
         keep_headroom(captures, &entry->owner);
         if (budget_is_half_spent(entry->owner.budget, RESOURCE_PROFILE_BYTES))
             pass_shrink_profiles(capture_pass(entry->capture));

@@ -21,9 +21,11 @@ struct capture_entry {
 
     /* The rest is private. */
     struct capture_list *captures;
-    struct call *waiting; /* for room or, once the input is complete, for the end */
-    struct call *refused; /* waits for a dropped capture to be freed */
-    bool has_new_room;    /* a capture of its user was freed during its agent's call */
+    struct call *waiting;     /* for room or, once the input is complete, for the end */
+    struct call *refused;     /* waits for a dropped capture to be freed */
+    bool has_new_room;        /* a capture of its user was freed during its agent's call */
+    struct call *postponed;   /* waits for the next tick, when there may be room for its image */
+    bool may_find_image_room; /* its agent's call has an image, and no search has been in vain */
     int64_t finished_at;
     int64_t heard_at; /* when its agent was last busy with it; 0 once it is taken for silent */
 };
@@ -82,8 +84,8 @@ GPtrArray *capture_list_select(const struct capture_list *captures, const struct
 void capture_list_await_room(struct capture_entry *entry, struct call *call);
 
 /*
- * For a call that has found no room in a budget. If a closed capture of its user can give way,
- * takes the call, and has it made again when that capture has been freed.
+ * For a call that has found no room in a budget. If a closed capture of its user can give way, or
+ * else idle images may, takes the call, and has it made again when they have been freed.
  */
 bool capture_list_make_room(struct capture_list *captures, struct call *call);
 

@@ -69,6 +69,7 @@ static const struct {
     {WIRE_INTERFACE ".OpenCapture", method_open_capture, false},
     {WIRE_INTERFACE ".AddUnits", method_add_units, false},
     {WIRE_INTERFACE ".AddImage", method_add_image, false},
+    {WIRE_INTERFACE ".RenewImage", method_renew_image, false},
     {WIRE_INTERFACE ".CloseCapture", method_close_capture, false},
     {WIRE_INTERFACE ".Subscribe", method_subscribe, true},
     {WIRE_INTERFACE ".GetStacks", method_get_stacks, false},

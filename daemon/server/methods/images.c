@@ -1,4 +1,4 @@
-/* AddImage. All of it but finding the capture is a worker's. */
+/* AddImage and RenewImage. All of them but finding the capture is a worker's. */
 #include "daemon/base/fault.h"
 #include "daemon/image/elf_file.h"
 #include "daemon/image/functions.h"
@@ -8,6 +8,8 @@
 
 /* What the call says that the image is made of. */
 struct upload {
+    const char *path;
+    const char *build_id; /* or NULL */
     bool is_raw;
     bool has_bytes;
     bool has_debug;
@@ -94,7 +96,7 @@ static struct image *load_raw(const struct upload *upload, struct reservation *r
 }
 
 /* Returns a reference from the registry. */
-static struct image *obtain(const struct upload *upload, const char *key,
+static struct image *obtain(struct machine *machine, const struct upload *upload, const char *key,
                             struct reservation *reservation, GError **error)
 {
     if (!upload->has_bytes) {
@@ -107,7 +109,10 @@ static struct image *obtain(const struct upload *upload, const char *key,
     struct image *image = upload->is_raw ? load_raw(upload, reservation, error)
                                          : elf_file_load(&upload->bytes, debug, reservation, error);
     reservation_clear(reservation);
-    image = image ? registry_share(image, reservation->budget, error) : NULL;
+    if (!image)
+        return NULL;
+    machine_continue_names(machine, upload->path, upload->build_id, image);
+    image = registry_share(image, reservation->budget, error);
     if (image && key)
         registry_remember(image, reservation->budget, key);
     return image;
@@ -123,7 +128,7 @@ static bool add_image(struct call *call, GError **error)
     const char *path = fields_string(&fields, "path", REQUIRED, MAX_PATH_SIZE);
     const char *key = fields_string(&fields, "key", OPTIONAL, MAX_PATH_SIZE);
     g_autofree char *build_id = read_build_id(&fields);
-    struct upload upload = {.symbols = &symbols};
+    struct upload upload = {path, build_id, .symbols = &symbols};
     upload.is_raw = fields_choice(&fields, "format", OPTIONAL, formats);
     upload.has_bytes = read_bytes(call, &fields, "bytes", key ? OPTIONAL : REQUIRED, &upload.bytes);
     upload.has_debug = read_bytes(call, &fields, "debug", OPTIONAL, &upload.debug);
@@ -136,11 +141,33 @@ static bool add_image(struct call *call, GError **error)
     read_symbols(&fields, &symbols);
     if (!fields_finish(&fields))
         return false;
-    struct image *image = obtain(&upload, key, &reservation, error);
+    struct image *image = obtain(machine, &upload, key, &reservation, error);
     return image && machine_add_image(machine, path, build_id, image, error);
 }
 
 bool method_add_image(struct capture_list *captures, struct call *call, struct fields *fields)
 {
     return feed_on_worker(captures, call, fields, add_image);
+}
+
+static bool renew_image(struct call *call, GError **error)
+{
+    struct fields fields = fields_of_feed(call, error);
+    const char *path = fields_string(&fields, "path", REQUIRED, MAX_PATH_SIZE);
+    g_autofree char *build_id = read_build_id(&fields);
+    if (!fields_finish(&fields))
+        return false;
+    return machine_renew_image(capture_machine(call->user_data), path, build_id) ||
+           FAIL(error, FAULT_NO_SUCH_IMAGE, "the capture has no image by that name");
+}
+
+bool method_renew_image(struct capture_list *captures, struct call *call, struct fields *fields)
+{
+    /* An agent asks often, and must not wait behind decoding. */
+    const struct capture_entry *entry = read_fed_capture(captures, call, fields);
+    if (!entry)
+        return false;
+    call->user_data = entry->capture;
+    call_on_short_worker(call, renew_image, call_conclude);
+    return true;
 }

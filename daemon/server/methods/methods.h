@@ -16,6 +16,7 @@ method method_open_capture;
 method method_add_units;
 method method_add_sideband;
 method method_add_image;
+method method_renew_image;
 method method_add_stack_samples;
 method method_add_aux;
 method method_add_aux_batch;
