@@ -12,6 +12,7 @@ client_sources += files(
   'code/saved_code.c',
   'code/services.c',
   'code/this_machine.c',
+  'code/used_names.c',
   'code/vdso.c',
   'code/wait_limit.c',
   'common/cursor.c',

@@ -185,6 +185,16 @@ void agent_allow_gathering(struct auxtrace_agent *agent)
     agent->gather.is_allowed = true;
 }
 
+bool agent_has_gathered(const struct auxtrace_agent *agent)
+{
+    return agent->gather.buffers != NULL;
+}
+
+enum auxtrace_result agent_flush(struct auxtrace_agent *agent)
+{
+    return result_of(agent, flush(agent));
+}
+
 /* Takes ownership of the item. */
 static bool add_to_batch(struct auxtrace_agent *agent, struct pending_call *batch, json_t *item,
                          size_t payload_bytes)
@@ -270,6 +280,13 @@ enum auxtrace_result auxtrace_add_image(struct auxtrace_agent *agent,
                                         const struct auxtrace_image *image)
 {
     return result_of(agent, add_image(agent, image));
+}
+
+enum auxtrace_result auxtrace_renew_image(struct auxtrace_agent *agent, const char *path,
+                                          const char *build_id)
+{
+    g_autoptr(json_t) parameters = encode_image_name(path, build_id);
+    return result_of(agent, call_with_bytes(agent, "RenewImage", parameters, NULL, 0));
 }
 
 enum auxtrace_result auxtrace_add_aux(struct auxtrace_agent *agent, const struct auxtrace_aux *aux)

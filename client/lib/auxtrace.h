@@ -230,6 +230,15 @@ struct auxtrace_image {
 enum auxtrace_result auxtrace_add_image(struct auxtrace_agent *agent,
                                         const struct auxtrace_image *image);
 
+/*
+ * Call before an mmap record, with its path and build_id. AUXTRACE_NO_SUCH_IMAGE says that the
+ * capture does not have that image, so add it. Once is enough until the sideband watermark next
+ * rises. The daemon releases images that are no longer mapped when it is short of room. If the
+ * agent has never called this, it does so only when new code would otherwise be lost.
+ */
+enum auxtrace_result auxtrace_renew_image(struct auxtrace_agent *agent, const char *path,
+                                          const char *build_id);
+
 /* How far the input is complete. Watermarks never move back, so 0 leaves one unchanged. */
 struct auxtrace_watermarks {
     int64_t sideband; /* all sideband and images up to here have been added */

@@ -202,11 +202,17 @@ json_t *encode_watermarks(struct auxtrace_watermarks watermarks,
     return object;
 }
 
-json_t *encode_image(const struct auxtrace_image *image)
+json_t *encode_image_name(const char *path, const char *build_id)
 {
     json_t *object = json_object();
-    set_text(object, "path", image->path);
-    set_text(object, "build_id", image->build_id);
+    set_text(object, "path", path);
+    set_text(object, "build_id", build_id);
+    return object;
+}
+
+json_t *encode_image(const struct auxtrace_image *image)
+{
+    json_t *object = encode_image_name(image->path, image->build_id);
     set_text(object, "format", image->raw ? "raw" : "elf");
     set_text(object, "key", image->key);
     return object;

@@ -13,6 +13,7 @@ json_t *encode_capture(const struct auxtrace_capture *capture);
 json_t *encode_unit(const struct auxtrace_unit *unit);
 json_t *encode_sideband(const struct auxtrace_sideband *record);
 json_t *encode_stack_sample(const struct auxtrace_stack_sample *sample);
+json_t *encode_image_name(const char *path, const char *build_id);
 json_t *encode_symbols(const struct auxtrace_symbol *symbols, size_t count);
 json_t *encode_watermarks(struct auxtrace_watermarks watermarks,
                           const struct auxtrace_cpu_watermark *cpus, size_t cpu_count);

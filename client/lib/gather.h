@@ -24,6 +24,10 @@ struct gather {
 /* Turns gathering on. Buffers are then sent later, so the file that holds them must not change. */
 void agent_allow_gathering(struct auxtrace_agent *agent);
 
+/* Whether some buffers have yet to be sent; and sends those, after what must come before them. */
+bool agent_has_gathered(const struct auxtrace_agent *agent);
+enum auxtrace_result agent_flush(struct auxtrace_agent *agent);
+
 /*
  * Adds the parameters of an AddAux. If it returns false, the caller must send what has been
  * gathered, and then this buffer by itself.

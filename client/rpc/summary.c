@@ -46,7 +46,6 @@ const char *summary_advice(const json_t *image)
     } kinds[] = {
         {"[guest.*", "--guestvmlinux"},
         {"[kernel.trampoline]", "--vmlinux"},
-        {"[kernel.unsent]", "a new capture"},
         {"[kernel.*", "--vmlinux or --kcore"},
         {"[vdso*", "--buildid-dir or --symfs"},
         {"[vectors]", "--symfs"},

@@ -56,8 +56,8 @@ def test_the_library_exports_its_header_and_nothing_else(root):
     declared = set(re.findall(r"\b(auxtrace_\w+)\(", installed(root, "auxtrace.h").read_text()))
     listing = output_of("nm", "--dynamic", "--defined-only", installed(root, "libauxtrace.so.0"))
     exported = {line.split()[2] for line in listing.splitlines() if line.split()[1] != "A"}
-    later = "all_watermarks", "traced_time", "wall_clock"
-    versions = {f"auxtrace_set_{name}": "0.2" for name in later}
+    later = "renew_image", "set_all_watermarks", "set_traced_time", "set_wall_clock"
+    versions = {f"auxtrace_{name}": "0.2" for name in later}
     assert exported == {f"{name}@@AUXTRACE_{versions.get(name, '0.1')}" for name in declared}
 
 

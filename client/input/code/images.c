@@ -6,23 +6,33 @@
 #include "client/input/code/downloads.h"
 #include "client/input/code/elf_probe.h"
 #include "client/input/code/saved_code.h"
+#include "client/input/code/used_names.h"
 #include "client/input/code/vdso.h"
 #include "client/input/code/wait_limit.h"
 #include "client/input/common/unpack.h"
 
 /* The result of searching for one image. */
 struct search_outcome {
-    char *name;     /* its path, with the inode added if another file has that path */
-    char *build_id; /* as recorded, else the file's own, else NULL */
-    bool is_sent;
+    char *name;      /* its path, with the inode added if another file has that path */
+    char *build_id;  /* as recorded, else the file's own, else NULL */
+    bool is_sent;    /* as of `renewed_round` */
     bool is_refused; /* by the daemon, which would refuse another process's copy too */
     bool is_held;    /* found, and waiting for its debug file */
     unsigned searches;
+    unsigned open_searches; /* that point to it */
+    uint64_t renewed_round;
+    unsigned shortages;   /* how often the daemon has had no room for it */
+    uint64_t retry_round; /* after a shortage, when to try again; else 0 */
+    char *key;
+    GList link; /* in `recent` */
 };
 
 enum {
     /* A process can be gone before we look in its root, so we try again with others that map it. */
     MAX_SEARCHES = 8,
+    /* An outcome that is forgotten costs only a call, or another search. */
+    MAX_OUTCOMES = 4096,
+    MAX_RETRY_DOUBLINGS = 16,
     MAX_HELD_IMAGES = 128, /* each has an open file */
     /* While a program is held back, a pipe's trace of it is lost, so the wait is limited. */
     MAX_HOLD_MICROSECONDS = 10000000,
@@ -37,8 +47,10 @@ struct images {
     GPtrArray *downloading; /* struct image_search */
     struct wait_limit wait_limit;
     unsigned held_count;
-    GHashTable *outcomes; /* by "BUILD_ID INODE PATH" */
-    GHashTable *paths;    /* of those searched for without a build ID */
+    GHashTable *outcomes;     /* by "BUILD_ID INODE PATH" */
+    GQueue recent;            /* the same, least recently mapped first */
+    struct used_names *paths; /* of those without a build ID, claimed by inode */
+    uint64_t round;           /* from 1 */
 };
 
 /* A file that may be the image, or its debug file. */
@@ -79,6 +91,7 @@ static struct image_search *search_new(struct images *images, struct wanted_imag
     search->wanted.path = search->path = g_strdup(wanted.path);
     search->wanted.build_id = search->build_id = g_strdup(wanted.build_id);
     search->outcome = outcome;
+    outcome->open_searches++;
     search->tried = g_array_new(false, false, sizeof(struct stat));
     return search;
 }
@@ -86,6 +99,7 @@ static struct image_search *search_new(struct images *images, struct wanted_imag
 static void search_free(void *data)
 {
     struct image_search *search = data;
+    search->outcome->open_searches--;
     candidate_clear(&search->held);
     g_array_unref(search->tried);
     g_free(search->build_id);
@@ -96,6 +110,7 @@ static void search_free(void *data)
 static void free_outcome(void *data)
 {
     struct search_outcome *outcome = data;
+    g_free(outcome->key);
     g_free(outcome->name);
     g_free(outcome->build_id);
     g_free(outcome);
@@ -109,8 +124,9 @@ struct images *images_new(struct feed *feed, const struct traced_machine *machin
     images->machine = machine;
     images->downloads = downloads_new(feed->options);
     images->downloading = g_ptr_array_new_with_free_func(search_free);
-    images->outcomes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_outcome);
-    images->paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    images->outcomes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_outcome);
+    images->paths = used_names_new();
+    images->round = 1;
     return images;
 }
 
@@ -118,10 +134,10 @@ void images_free(struct images *images)
 {
     if (!images)
         return;
-    g_hash_table_unref(images->paths);
-    g_hash_table_unref(images->outcomes);
     downloads_free(images->downloads);
     g_ptr_array_unref(images->downloading);
+    used_names_free(images->paths);
+    g_hash_table_unref(images->outcomes);
     g_free(images);
 }
 
@@ -233,6 +249,19 @@ static bool save_image(const struct image_search *search, const struct elf_probe
            saved_code_add(directory, &search->wanted, code, debug, error);
 }
 
+/* Room can come at any time. The waits grow, as each try costs a warning. */
+static void note_answer(const struct images *images, struct search_outcome *outcome,
+                        enum auxtrace_result answer)
+{
+    outcome->is_sent = answer == AUXTRACE_OK;
+    outcome->is_refused = !outcome->is_sent;
+    outcome->renewed_round = images->round;
+    if (answer != AUXTRACE_LIMIT)
+        return;
+    outcome->retry_round = images->round + (UINT64_C(1) << outcome->shortages);
+    outcome->shortages += outcome->shortages < MAX_RETRY_DOUBLINGS;
+}
+
 static bool send_image(struct image_search *search, const struct candidate_file *found,
                        const struct candidate_file *debug, GError **error)
 {
@@ -253,15 +282,16 @@ static bool send_image(struct image_search *search, const struct candidate_file 
     }
     image.path = image.build_id ? image.path : outcome->name;
     image.key = search->images->options->daemon_is_private ? NULL : key->str;
-    if (!feed_image(search->images->feed, &image, elf->file->path, &outcome->is_sent, error))
+    enum auxtrace_result answer = AUXTRACE_OK;
+    if (!feed_image(search->images->feed, &image, elf->file->path, &answer, error))
         return false;
-    if (!outcome->is_sent && debug->elf) { /* the code matters more than its names */
+    if (answer != AUXTRACE_OK && debug->elf) { /* the code matters more than its names */
         image.debug = (struct auxtrace_bytes){0};
         image.key = NULL;
-        if (!feed_image(search->images->feed, &image, elf->file->path, &outcome->is_sent, error))
+        if (!feed_image(search->images->feed, &image, elf->file->path, &answer, error))
             return false;
     }
-    outcome->is_refused = !outcome->is_sent;
+    note_answer(search->images, outcome, answer);
     if (outcome->is_sent && !outcome->build_id)
         outcome->build_id = g_strdup(image.build_id);
     return true;
@@ -488,21 +518,72 @@ static uint64_t deciding_inode(const struct images *images, const struct auxtrac
     return images->machine->is_live && !images->options->symfs ? inode : 0;
 }
 
+static void forget_oldest_outcomes(struct images *images)
+{
+    for (GList *link = images->recent.head; link && images->recent.length >= MAX_OUTCOMES;) {
+        struct search_outcome *outcome = link->data;
+        link = link->next;
+        if (outcome->open_searches > 0)
+            continue;
+        g_queue_unlink(&images->recent, &outcome->link);
+        g_hash_table_remove(images->outcomes, outcome->key);
+    }
+}
+
 static struct search_outcome *outcome_of(struct images *images, const struct wanted_image *wanted)
 {
     g_autofree char *key = g_strdup_printf(
         "%s %" PRIu64 " %s", wanted->build_id ? wanted->build_id : "", wanted->inode, wanted->path);
     struct search_outcome *outcome = g_hash_table_lookup(images->outcomes, key);
-    if (outcome)
+    if (outcome) {
+        g_queue_unlink(&images->recent, &outcome->link);
+        g_queue_push_tail_link(&images->recent, &outcome->link);
         return outcome;
-    outcome = g_new0(struct search_outcome, 1);
+    }
+    forget_oldest_outcomes(images);
+    outcome = g_new(struct search_outcome, 1);
+    *outcome = (struct search_outcome){.key = g_steal_pointer(&key), .link.data = outcome};
     outcome->build_id = g_strdup(wanted->build_id);
-    if (wanted->build_id || g_hash_table_add(images->paths, g_strdup(wanted->path)))
+    if (wanted->build_id || used_names_claim(images->paths, wanted->path, wanted->inode))
         outcome->name = g_strdup(wanted->path);
     else
         outcome->name = g_strdup_printf("%s#%" PRIu64, wanted->path, wanted->inode);
-    g_hash_table_insert(images->outcomes, g_steal_pointer(&key), outcome);
+    g_hash_table_insert(images->outcomes, outcome->key, outcome);
+    g_queue_push_tail_link(&images->recent, &outcome->link);
     return outcome;
+}
+
+/* The file may have changed since, so what it said of itself is forgotten too. */
+static void start_afresh(struct search_outcome *outcome, const struct wanted_image *wanted)
+{
+    outcome->is_refused = false;
+    outcome->searches = 0;
+    outcome->retry_round = 0;
+    g_free(outcome->build_id);
+    outcome->build_id = g_strdup(wanted->build_id);
+}
+
+/* Finds out whether the daemon has the image, if it may have or may have released it. */
+static bool renew(struct images *images, const struct wanted_image *wanted,
+                  struct search_outcome *outcome, GError **error)
+{
+    if (outcome->retry_round != 0 && outcome->retry_round <= images->round)
+        start_afresh(outcome, wanted);
+    bool was_sent = outcome->is_sent;
+    if (outcome->renewed_round == images->round || (!was_sent && outcome->renewed_round != 0))
+        return true;
+    outcome->renewed_round = images->round;
+    if (!feed_renew_image(images->feed, outcome->build_id ? wanted->path : outcome->name,
+                          outcome->build_id, &outcome->is_sent, error))
+        return false;
+    if (was_sent && !outcome->is_sent)
+        start_afresh(outcome, wanted);
+    return true;
+}
+
+void images_begin_round(struct images *images)
+{
+    images->round++;
 }
 
 static bool look_for(struct images *images, struct wanted_image wanted,
@@ -536,6 +617,8 @@ bool images_map(struct images *images, enum image_kind kind, struct auxtrace_sid
                                   mmap->length,
                                   deciding_inode(images, mmap, inode)};
     struct search_outcome *outcome = outcome_of(images, &wanted);
+    if (!renew(images, &wanted, outcome, error))
+        return false;
     bool asks_processes = images->machine->is_live || !images->options->symfs;
     if (!is_found(outcome) && !outcome->is_refused &&
         outcome->searches < (asks_processes ? MAX_SEARCHES : 1) &&

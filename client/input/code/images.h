@@ -1,5 +1,6 @@
 /*
- * Finds the ELF file for each mapping, and sends each file once, with its debug file if it has one.
+ * Finds the ELF file for each mapping, and sends it, with its debug file if it has one. A file is
+ * sent again only if the daemon has released it.
  *
  * It tries the places of places.h in order, and takes the first file with the right build ID.
  * Failing that, it starts a download and goes on, whether or not trace will reach the file. A
@@ -16,6 +17,9 @@ struct images;
 /* Borrows both arguments. */
 struct images *images_new(struct feed *feed, const struct traced_machine *machine);
 void images_free(struct images *images);
+
+/* Call before mapping anything, whenever the sideband watermark may have risen. */
+void images_begin_round(struct images *images);
 
 /*
  * Sends an mmap record. Its image is sent first, unless that needs a download. A missing image is

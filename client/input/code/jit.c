@@ -5,8 +5,13 @@
 #include "client/input/code/jit_files.h"
 #include "client/input/code/places.h"
 #include "client/input/code/process.h"
+#include "client/input/code/used_names.h"
 
 #define UNORDERED_PATH "[anon:rewritten]"
+
+enum {
+    FEW_CODES = 1024
+};
 
 struct jit_range {
     uint64_t start;
@@ -16,8 +21,10 @@ struct jit_range {
 /* Where a function's bytes are. */
 struct jit_code {
     uint64_t index;
-    const char *path;
+    char *path; /* a GRefString */
     uint64_t offset;
+    struct jit_range range; /* where it runs */
+    uint64_t turn;          /* it was put there after those with a lower one */
 };
 
 struct jit_process {
@@ -28,25 +35,34 @@ struct jit_process {
     /* Without a jitdump: its map, and its memory if it is running here. */
     struct perf_map map;
     struct file *memory;
-    GPtrArray *images; /* the names under which its code was sent */
-    GHashTable *codes; /* struct jit_code, by index */
-    GTree *used;       /* struct jit_range: the addresses that have had code */
+    char *newest_image; /* the name under which code was last sent, as a GRefString; or NULL */
+    GHashTable *codes;  /* struct jit_code, by index */
+    uint64_t turns;
+    guint codes_after_pruning;
+    GTree *used; /* struct jit_range: the addresses that have had code */
 };
 
 struct jit {
     struct feed *feed;
     const struct traced_machine *machine;
-    GHashTable *processes; /* by pid */
-    GHashTable *paths;     /* those that have been used as the name of an image */
-    unsigned image_count;
+    GHashTable *processes;    /* by pid */
+    struct used_names *paths; /* claimed by an image's number */
+    uint64_t image_count;
 };
+
+static void free_code(void *data)
+{
+    struct jit_code *code = data;
+    g_ref_string_release(code->path);
+    g_free(code);
+}
 
 static void free_process(void *data)
 {
     struct jit_process *process = data;
     g_tree_unref(process->used);
     g_hash_table_unref(process->codes);
-    g_ptr_array_unref(process->images);
+    g_clear_pointer(&process->newest_image, g_ref_string_release);
     file_free(process->memory);
     file_free(process->map.file);
     file_free(process->dump.file);
@@ -60,7 +76,7 @@ struct jit *jit_new(struct feed *feed, const struct traced_machine *machine)
     jit->feed = feed;
     jit->machine = machine;
     jit->processes = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, free_process);
-    jit->paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    jit->paths = used_names_new();
     return jit;
 }
 
@@ -68,7 +84,7 @@ void jit_free(struct jit *jit)
 {
     if (!jit)
         return;
-    g_hash_table_unref(jit->paths);
+    used_names_free(jit->paths);
     g_hash_table_unref(jit->processes);
     g_free(jit);
 }
@@ -112,8 +128,7 @@ static struct jit_process *new_process(struct jit *jit, const struct auxtrace_si
     struct jit_process *process = g_new0(struct jit_process, 1);
     process->pid = record->pid;
     process->since = record->position;
-    process->images = g_ptr_array_new_with_free_func(g_free);
-    process->codes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+    process->codes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_code);
     process->used = g_tree_new_full(compare_ranges, NULL, g_free, NULL);
     g_hash_table_replace(jit->processes, &process->pid, process);
     return process;
@@ -137,10 +152,11 @@ static bool send_image(struct jit *jit, struct jit_process *process, GArray *fun
                        struct auxtrace_bytes bytes, GError **error)
 {
     jit->image_count++;
-    char *name = g_hash_table_add(jit->paths, g_strdup(process->path))
-                     ? g_strdup(process->path)
-                     : g_strdup_printf("%s#%u", process->path, jit->image_count);
-    g_ptr_array_add(process->images, name);
+    g_autofree char *name = used_names_claim(jit->paths, process->path, jit->image_count)
+                                ? g_strdup(process->path)
+                                : g_strdup_printf("%s#%" PRIu64, process->path, jit->image_count);
+    g_clear_pointer(&process->newest_image, g_ref_string_release);
+    process->newest_image = g_ref_string_new(name);
     g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(struct auxtrace_symbol));
     for (guint i = 0; i < functions->len; i++) {
         struct jit_function *function = &g_array_index(functions, struct jit_function, i);
@@ -157,11 +173,6 @@ static bool send_image(struct jit *jit, struct jit_process *process, GArray *fun
         .symbol_count = symbols->len,
     };
     return feed_image(jit->feed, &image, process->path, NULL, error);
-}
-
-static const char *newest_image(const struct jit_process *process)
-{
-    return process->images->pdata[process->images->len - 1];
 }
 
 /*
@@ -215,6 +226,33 @@ static bool map_function(struct jit *jit, struct jit_process *process,
     return feed_sideband(jit->feed, &record, error);
 }
 
+static int compare_latest_first(const void *left, const void *right)
+{
+    uint64_t a = (*(const struct jit_code *const *)left)->turn;
+    uint64_t b = (*(const struct jit_code *const *)right)->turn;
+    return (a < b) - (a > b);
+}
+
+/* A function that others have overwritten cannot move any more. */
+static void forget_overwritten_codes(struct jit_process *process)
+{
+    if (g_hash_table_size(process->codes) < 2 * process->codes_after_pruning + FEW_CODES)
+        return;
+    g_autoptr(GPtrArray) codes = g_ptr_array_new();
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, process->codes);
+    for (void *code = NULL; g_hash_table_iter_next(&iterator, NULL, &code);)
+        g_ptr_array_add(codes, code);
+    g_ptr_array_sort(codes, compare_latest_first);
+    g_autoptr(GTree) later = g_tree_new_full(compare_ranges, NULL, g_free, NULL);
+    for (guint i = 0; i < codes->len; i++) {
+        const struct jit_code *code = codes->pdata[i];
+        if (use_range(later, code->range))
+            g_hash_table_remove(process->codes, &code->index);
+    }
+    process->codes_after_pruning = g_hash_table_size(process->codes);
+}
+
 static bool poll_dump(struct jit *jit, struct jit_process *process, GError **error)
 {
     g_autoptr(GArray) functions = jit_functions_new();
@@ -229,14 +267,20 @@ static bool poll_dump(struct jit *jit, struct jit_process *process, GError **err
         if (function->name) {
             struct jit_code *loaded = g_new(struct jit_code, 1);
             *loaded =
-                (struct jit_code){function->index, newest_image(process), function->code_offset};
+                (struct jit_code){function->index, g_ref_string_acquire(process->newest_image),
+                                  .offset = function->code_offset};
             g_hash_table_replace(process->codes, &loaded->index, loaded);
         }
-        const struct jit_code *code = g_hash_table_lookup(process->codes, &function->index);
+        struct jit_code *code = g_hash_table_lookup(process->codes, &function->index);
+        if (code) {
+            code->range = (struct jit_range){function->address, function->address + function->size};
+            code->turn = ++process->turns;
+        }
         if (!map_function(jit, process, function, code ? *code : (struct jit_code){0},
                           position_in_dump(jit, process, function->timestamp), error))
             return false;
     }
+    forget_overwritten_codes(process);
     return true;
 }
 
@@ -262,7 +306,7 @@ static bool poll_map(struct jit *jit, struct jit_process *process, int64_t now, 
         return false;
     for (guint i = 0; i < functions->len; i++) {
         const struct jit_function *function = &g_array_index(functions, struct jit_function, i);
-        struct jit_code code = {.path = newest_image(process), .offset = function->code_offset};
+        struct jit_code code = {.path = process->newest_image, .offset = function->code_offset};
         if (function->name && !map_function(jit, process, function, code, now, error))
             return false;
     }
@@ -312,8 +356,8 @@ static bool map_memory(struct jit *jit, struct auxtrace_sideband record, GError 
         return true;
     if (process->memory)
         process->since = record.position;
-    if (!process->memory && process->images->len > 0) {
-        record.mmap.path = newest_image(process);
+    if (!process->memory && process->newest_image) {
+        record.mmap.path = process->newest_image;
         record.mmap.offset = record.mmap.address;
     }
     return feed_sideband(jit->feed, &record, error);

@@ -1,5 +1,6 @@
 #include "client/input/common/feed.h"
 
+#include "client/lib/gather.h"
 #include "client/rpc/connection.h"
 
 enum {
@@ -24,15 +25,31 @@ bool feed_sideband(struct feed *feed, const struct auxtrace_sideband *record, GE
 }
 
 bool feed_image(struct feed *feed, const struct auxtrace_image *image, const char *source,
-                bool *accepted, GError **error)
+                enum auxtrace_result *outcome, GError **error)
 {
     enum auxtrace_result result = auxtrace_add_image(feed->agent, image);
-    if (accepted)
-        *accepted = result == AUXTRACE_OK;
+    /* The trace that is held here may be all that keeps the daemon from releasing other images. */
+    if (result == AUXTRACE_LIMIT && agent_has_gathered(feed->agent)) {
+        if (!feed_check(feed, agent_flush(feed->agent), error))
+            return false;
+        result = auxtrace_add_image(feed->agent, image);
+    }
+    if (outcome)
+        *outcome = result;
     if (result != AUXTRACE_BAD_INPUT && result != AUXTRACE_LIMIT)
         return feed_check(feed, result, error);
     input_warn(feed->options, "not using %s: %s", source, auxtrace_message(feed->agent));
     return true;
+}
+
+bool feed_renew_image(struct feed *feed, const char *path, const char *build_id, bool *has_image,
+                      GError **error)
+{
+    if (feed->options->daemon_is_private)
+        return true;
+    enum auxtrace_result result = auxtrace_renew_image(feed->agent, path, build_id);
+    *has_image = result == AUXTRACE_OK;
+    return result == AUXTRACE_NO_SUCH_IMAGE || feed_check(feed, result, error);
 }
 
 bool feed_trace(struct feed *feed, const struct auxtrace_aux *aux,

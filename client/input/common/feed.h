@@ -23,11 +23,18 @@ bool feed_units(struct feed *feed, const struct auxtrace_unit *units, size_t cou
 bool feed_sideband(struct feed *feed, const struct auxtrace_sideband *record, GError **error);
 
 /*
- * If the daemon refuses just this image, that is only a warning, which names `source`, and
- * *accepted is set to false. `accepted` may be NULL.
+ * If the daemon refuses just this image, that is only a warning, which names `source`.
+ * *outcome, unless that is NULL, is set to the daemon's answer.
  */
 bool feed_image(struct feed *feed, const struct auxtrace_image *image, const char *source,
-                bool *accepted, GError **error);
+                enum auxtrace_result *outcome, GError **error);
+
+/*
+ * Asks whether the daemon has the image, and to keep it until the next sideband watermark. Set
+ * *has_image to whether it was sent, as a private daemon releases nothing and is not asked.
+ */
+bool feed_renew_image(struct feed *feed, const char *path, const char *build_id, bool *has_image,
+                      GError **error);
 
 /*
  * Sends one uninterrupted period of trace, whose bytes are the concatenated spans. It is sent in

@@ -1,18 +1,21 @@
 #include "client/input/kernel/kernel_images.h"
 
+#include <inttypes.h>
+
 #include "client/input/code/elf_probe.h"
+#include "client/input/code/used_names.h"
 #include "client/input/common/unpack.h"
 
 enum {
-    /* An eighth of the daemon's default limit on a user's images. */
-    MAX_LIVE_BYTES = 512 << 20,
-    IMAGE_BYTES = 4096, /* what the daemon counts for any image, or poke */
-    SYMBOL_BYTES = 128,
+    /* The daemon counts 4 KiB for each, so this is an eighth of its default limit on images. */
+    MAX_LIVE_POKES = 128 << 10,
+    /* When this many are remembered, all are forgotten. That code is then sent under a new name. */
+    MAX_REMEMBERED_IMAGES = 4096,
 };
 
 /* What was sent under one name. */
 struct sent_image {
-    const char *name;
+    char *name;
     bool has_code;
     bool is_anchored;
 };
@@ -21,12 +24,20 @@ struct kernel_images {
     struct feed *feed;
     const struct traced_machine *machine;
     GStringChunk *strings;
-    GHashTable *uses;       /* by name: how many images have had it */
+    struct used_names *names; /* with how many images have had each */
+    uint64_t image_count;
+    char *last_name;
     GHashTable *by_content; /* struct sent_image, by checksum and name */
     GHashTable *pokes;
-    uint64_t spent_bytes;
     bool has_warned;
 };
+
+static void free_sent_image(void *pointer)
+{
+    struct sent_image *sent = pointer;
+    g_free(sent->name);
+    g_free(sent);
+}
 
 struct kernel_images *kernel_images_new(struct feed *feed, const struct traced_machine *machine)
 {
@@ -34,8 +45,8 @@ struct kernel_images *kernel_images_new(struct feed *feed, const struct traced_m
     images->feed = feed;
     images->machine = machine;
     images->strings = g_string_chunk_new(4096);
-    images->uses = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    images->by_content = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    images->names = used_names_new();
+    images->by_content = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_sent_image);
     images->pokes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return images;
 }
@@ -46,24 +57,10 @@ void kernel_images_free(struct kernel_images *images)
         return;
     g_hash_table_unref(images->pokes);
     g_hash_table_unref(images->by_content);
-    g_hash_table_unref(images->uses);
+    g_free(images->last_name);
+    used_names_free(images->names);
     g_string_chunk_free(images->strings);
     g_free(images);
-}
-
-static bool spend(struct kernel_images *images, uint64_t bytes)
-{
-    if (!images->machine->is_live || images->spent_bytes + bytes <= MAX_LIVE_BYTES) {
-        images->spent_bytes += bytes;
-        return true;
-    }
-    if (!images->has_warned)
-        input_warn(images->feed->options,
-                   "the kernel has made %d MiB of new code, so any more is reported as gaps: "
-                   "start a new capture",
-                   MAX_LIVE_BYTES >> 20);
-    images->has_warned = true;
-    return false;
 }
 
 bool kernel_images_admit_poke(struct kernel_images *images, uint64_t address, uint32_t opcode)
@@ -71,16 +68,24 @@ bool kernel_images_admit_poke(struct kernel_images *images, uint64_t address, ui
     g_autofree char *key = g_strdup_printf("%" G_GINT64_MODIFIER "x %x", address, opcode);
     if (g_hash_table_contains(images->pokes, key))
         return true;
-    return spend(images, IMAGE_BYTES) && g_hash_table_add(images->pokes, g_steal_pointer(&key));
+    if (g_hash_table_size(images->pokes) < MAX_LIVE_POKES)
+        return g_hash_table_add(images->pokes, g_steal_pointer(&key));
+    if (!images->has_warned)
+        input_warn(images->feed->options,
+                   "the kernel has patched its code in %d ways, so any more are reported as gaps: "
+                   "start a new capture",
+                   MAX_LIVE_POKES);
+    images->has_warned = true;
+    return false;
 }
 
 /* The daemon identifies a raw image by its name alone, and the kernel reuses names. */
-static const char *unique_name(struct kernel_images *images, const char *name)
+static char *unique_name(struct kernel_images *images, const char *name)
 {
-    guint uses = GPOINTER_TO_UINT(g_hash_table_lookup(images->uses, name)) + 1;
-    g_hash_table_insert(images->uses, g_strdup(name), GUINT_TO_POINTER(uses));
-    g_autofree char *unique = uses == 1 ? g_strdup(name) : g_strdup_printf("%s#%u", name, uses);
-    return g_string_chunk_insert(images->strings, unique);
+    images->image_count++;
+    uint64_t *uses = used_names_find(images->names, name, 0);
+    uint64_t number = uses ? ++*uses : images->image_count;
+    return number == 1 ? g_strdup(name) : g_strdup_printf("%s#%" PRIu64, name, number);
 }
 
 /* Finds the ELF file, for its names. The memory has the code, so this is not worth a download. */
@@ -123,15 +128,19 @@ static bool send_code(struct kernel_images *images, const struct kernel_code *co
         .symbols = code->symbols,
         .symbol_count = code->symbol_count,
     };
+    enum auxtrace_result answer = AUXTRACE_BAD_INPUT;
     g_autoptr(ElfProbe) elf = find_file(images, code);
     if (elf) {
         struct auxtrace_image both = image;
         both.debug = file_part(elf->file, 0, elf->file->size);
-        if (!feed_image(images->feed, &both, elf->file->path, &sent->has_code, error))
+        if (!feed_image(images->feed, &both, elf->file->path, &answer, error))
             return false;
-        sent->is_anchored = sent->has_code && code->anchored;
+        sent->is_anchored = answer == AUXTRACE_OK && code->anchored;
     }
-    return sent->has_code || feed_image(images->feed, &image, sent->name, &sent->has_code, error);
+    if (answer != AUXTRACE_OK && !feed_image(images->feed, &image, sent->name, &answer, error))
+        return false;
+    sent->has_code = answer == AUXTRACE_OK;
+    return true;
 }
 
 /*
@@ -147,21 +156,42 @@ static char *content_key(const struct kernel_code *code)
     return g_strconcat(checksum, code->record.mmap.path, NULL);
 }
 
+/* Takes the key, and a copy of the name. */
+static void remember(struct kernel_images *images, char *key, struct sent_image sent)
+{
+    if (g_hash_table_size(images->by_content) == MAX_REMEMBERED_IMAGES)
+        g_hash_table_remove_all(images->by_content);
+    sent.name = g_strdup(sent.name);
+    g_hash_table_insert(images->by_content, key, g_memdup2(&sent, sizeof sent));
+}
+
+/* Sends the code, unless the daemon still has it. The name is left in `last_name`. */
+static bool supply(struct kernel_images *images, const struct kernel_code *code,
+                   struct sent_image *sent, GError **error)
+{
+    const struct auxtrace_mmap *mmap = &code->record.mmap;
+    g_autofree char *key = content_key(code);
+    const struct sent_image *earlier = key ? g_hash_table_lookup(images->by_content, key) : NULL;
+    char *name = earlier ? g_strdup(earlier->name) : unique_name(images, mmap->path);
+    g_free(images->last_name);
+    *sent = earlier ? *earlier : (struct sent_image){0};
+    sent->name = images->last_name = name;
+    if (sent->has_code &&
+        !feed_renew_image(images->feed, name, mmap->build_id, &sent->has_code, error))
+        return false;
+    if (!sent->has_code && code->bytes.size > 0 && !send_code(images, code, sent, error))
+        return false;
+    if (key)
+        remember(images, g_steal_pointer(&key), *sent);
+    return true;
+}
+
 bool kernel_images_map(struct kernel_images *images, struct kernel_code *code, GError **error)
 {
     struct auxtrace_mmap *mmap = &code->record.mmap;
-    g_autofree char *key = content_key(code);
-    const struct sent_image *earlier = key ? g_hash_table_lookup(images->by_content, key) : NULL;
-    struct sent_image sent = earlier ? *earlier : (struct sent_image){.name = "[kernel.unsent]"};
-    if (!earlier &&
-        spend(images, IMAGE_BYTES + code->bytes.size + SYMBOL_BYTES * code->symbol_count)) {
-        sent.name = unique_name(images, mmap->path);
-        if (code->bytes.size > 0 && !send_code(images, code, &sent, error))
-            return false;
-        if (key)
-            g_hash_table_insert(images->by_content, g_steal_pointer(&key),
-                                g_memdup2(&sent, sizeof sent));
-    }
+    struct sent_image sent;
+    if (!supply(images, code, &sent, error))
+        return false;
     if (sent.is_anchored) {
         *mmap = *code->anchored;
         mmap->anchor = g_string_chunk_insert_const(images->strings, mmap->anchor);

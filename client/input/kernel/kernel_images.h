@@ -1,7 +1,6 @@
 /*
- * Sends parts of the kernel's memory as images. The daemon keeps each image for as long as the
- * capture lasts. So the same bytes are sent only once, and a live capture has a limit on the total,
- * after which new code is reported as gaps. Not thread-safe.
+ * Sends parts of the kernel's memory as images. The same bytes are sent again only if the daemon
+ * has released them. Not thread-safe.
  */
 #pragma once
 
@@ -26,10 +25,13 @@ struct kernel_code {
 
 /*
  * Sends the code, with its vmlinux or .ko file if that is on this machine, and then its mapping.
- * Afterwards `record` is as it was sent, with strings that last as long as `images`, and `bytes` is
- * empty if the daemon did not get them.
+ * Afterwards `record` is as it was sent, and `bytes` is empty if the daemon did not get them. The
+ * record's path lasts until the next call, and its other strings as long as `images`.
  */
 bool kernel_images_map(struct kernel_images *images, struct kernel_code *code, GError **error);
 
-/* Counts a poke against the limit, unless it was sent before. Returns whether it may be sent. */
+/*
+ * The daemon keeps a poke for as long as the code that it changes, so there is a limit on different
+ * ones. Returns whether this one may be sent.
+ */
 bool kernel_images_admit_poke(struct kernel_images *images, uint64_t address, uint32_t opcode);

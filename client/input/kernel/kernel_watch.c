@@ -16,6 +16,7 @@ struct watched_region {
     struct pipe_moment read; /* when its bytes were read */
     int64_t last_position;   /* of the records about it, which must stay in order */
     int64_t *checked;        /* for each piece, the position at which it was last compared */
+    char *path;              /* its record's */
 };
 
 /* An instruction that differs from what was first sent, or has only just changed back. */
@@ -53,6 +54,7 @@ static void free_region(void *pointer)
 {
     struct watched_region *region = pointer;
     g_bytes_unref(region->code.bytes);
+    g_free(region->path);
     g_free(region->checked);
     g_free(region);
 }
@@ -90,8 +92,13 @@ void kernel_watch_add(struct kernel_watch *watch, const struct watched_code *cod
     if (size == 0 || code->address % INSTRUCTION_BYTES)
         return;
     struct watched_region *region = g_new(struct watched_region, 1);
-    *region = (struct watched_region){*code, code->address + size, now, code->record.position,
-                                      g_new(int64_t, size / PIECE_BYTES + 1)};
+    *region = (struct watched_region){*code,
+                                      code->address + size,
+                                      now,
+                                      code->record.position,
+                                      g_new(int64_t, size / PIECE_BYTES + 1),
+                                      g_strdup(code->record.mmap.path)};
+    region->code.record.mmap.path = region->path;
     g_bytes_ref(code->bytes);
     for (size_t i = 0; i <= size / PIECE_BYTES; i++)
         region->checked[i] = now.position;

@@ -24,7 +24,7 @@ struct kernel_watch *kernel_watch_new(struct feed *feed, const struct traced_arc
 void kernel_watch_free(struct kernel_watch *watch);
 
 struct watched_code {
-    struct auxtrace_sideband record; /* the mmap record, whose strings must outlive the watch */
+    struct auxtrace_sideband record; /* the mmap record, whose strings but the path must stay */
     uint64_t address;
     GBytes *bytes;    /* as sent */
     bool is_function; /* one function, which the kernel may free or replace without notice */

@@ -135,6 +135,7 @@ static bool send_sample(struct perf_sender *sender, const struct perf_sample *sa
 bool perf_sender_send_sideband(struct perf_sender *sender, int64_t until, GError **error)
 {
     struct perf_sideband_queue *queue = sender->sideband;
+    images_begin_round(sender->images);
     if (perf_sideband_queue_has_guest(queue))
         kernel_expect_guest(sender->kernel);
     for (const struct perf_sideband *next = NULL;
