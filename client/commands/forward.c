@@ -4,6 +4,7 @@
 #include "client/forward/canonical.h"
 #include "client/forward/credentials.h"
 #include "client/forward/forwarder.h"
+#include "client/forward/migration.h"
 #include "client/forward/pyroscope.h"
 #include "client/session/command.h"
 #include "client/session/query.h"
@@ -164,6 +165,7 @@ static bool forward_queue(struct live *live, struct queue *queue, const char *ur
         json_object_set_new(tags, "filter", json_string(filter_text));
     struct baselines baselines;
     baselines_init(&baselines, queue->state);
+    state_commit(queue->state);
     struct intake intake = {&baselines, queue, tags, own->lines || live->options->inlined,
                             filter->pids || filter->tids};
     struct forwarder_settings settings = {own->interval, own->drain, own->once, own->skip_existing};
@@ -183,6 +185,7 @@ static bool forward(struct live *live, struct output *output, GError **error)
     g_autoptr(State) state = open_state(live, url, error);
     if (!state)
         return false;
+    migration_upgrade(state);
     struct queue queue;
     queue_init(&queue, state, (size_t)own->queue_kib << 10);
     bool forwarded = forward_queue(live, &queue, url, error);

@@ -11,40 +11,20 @@ static json_t *parse(struct json_span value)
     return json_loadb(value.at, value.length, JSON_DECODE_ANY, NULL);
 }
 
-static bool is_object(struct json_span value)
+/* From the JSON that is stored for it, and that of its profile. NULL if either is damaged. */
+static struct baseline *read_baseline(const char *text, const char *profile_text)
 {
-    return value.length > 0 && value.at[0] == '{';
-}
-
-/* From the JSON that is stored for it. NULL if that is damaged. */
-static struct baseline *read_baseline(const char *text)
-{
-    enum {
-        STATUS,
-        PROFILE,
-        NAMING,
-        INSTRUCTIONS,
-        TAKEN,
-        COUNT
-    };
-    static const struct json_span keys[] = {JSON_KEY("status"), JSON_KEY("profile"),
-                                            JSON_KEY("naming"), JSON_KEY("instructions"),
-                                            JSON_KEY("taken")};
-    struct json_span values[COUNT];
-    struct scanner scanner = scanner_of((struct json_span){text, strlen(text)});
-    scanner_take_members(&scanner, keys, COUNT, values);
-    if (!scanner_is_done(&scanner) || !is_object(values[STATUS]) || !is_object(values[PROFILE]))
+    g_autoptr(json_t) stored = json_loads(text, 0, NULL);
+    json_t *status = json_object_get(stored, "status");
+    g_autoptr(RawProfile) profile =
+        raw_profile_new((struct json_span){profile_text, strlen(profile_text)}, true);
+    if (!json_is_object(status) || !profile)
         return NULL;
-    g_autoptr(json_t) status = parse(values[STATUS]);
-    g_autoptr(RawProfile) profile = raw_profile_new(values[PROFILE], true);
-    if (!status || !profile)
-        return NULL;
-    struct polled_capture capture = {.status = g_steal_pointer(&status),
-                                     .naming = parse(values[NAMING]),
+    struct polled_capture capture = {.status = json_incref(status),
+                                     .naming = json_incref(json_object_get(stored, "naming")),
                                      .profile = g_steal_pointer(&profile)};
-    struct baseline baseline = {polled_capture_new(capture),
-                                json_span_integer(values[INSTRUCTIONS], 0),
-                                json_span_integer(values[TAKEN], 0)};
+    struct baseline baseline = {polled_capture_new(capture), member_number(stored, "instructions"),
+                                member_number(stored, "taken")};
     return g_memdup2(&baseline, sizeof baseline);
 }
 
@@ -64,11 +44,15 @@ void baselines_init(struct baselines *baselines, struct state *state)
         baselines->daemon_started = sqlite3_column_int64(daemon, 0);
         baselines->daemon_dropped = sqlite3_column_int64(daemon, 1);
     }
-    g_autoptr(sqlite3_stmt) row = state_query(state, "SELECT baseline FROM captures", "");
+    g_autoptr(sqlite3_stmt) row = state_query(
+        state, "SELECT baseline, profile FROM captures LEFT JOIN readings USING (id, opened)", "");
     while (state_next_row(state, row)) {
         g_autoptr(GBytes) bytes = state_bytes(row, 0);
         g_autofree char *text = compress_unpack(bytes);
-        struct baseline *baseline = text ? read_baseline(text) : NULL;
+        g_autoptr(GBytes) reading = state_bytes(row, 1);
+        g_autofree char *profile =
+            g_bytes_get_size(reading) > 0 ? compress_unpack(reading) : g_strdup("{}");
+        struct baseline *baseline = text && profile ? read_baseline(text, profile) : NULL;
         if (baseline)
             g_ptr_array_add(baselines->all, baseline);
         else
@@ -144,6 +128,12 @@ static json_t *brief_status(const json_t *status)
     return brief;
 }
 
+static void forget_readings(struct baselines *baselines, const json_t *status)
+{
+    state_run(baselines->state, "DELETE FROM readings WHERE id = ? AND opened = ?", "ii",
+              (int64_t)member_number(status, "id"), (int64_t)member_number(status, "opened"));
+}
+
 void baselines_advance(struct baselines *baselines, const struct polled_capture *capture,
                        bool keeps_sites, int64_t instructions, int64_t taken)
 {
@@ -152,13 +142,16 @@ void baselines_advance(struct baselines *baselines, const struct polled_capture 
     bool is_closed = polled_capture_is_closed(capture);
     json_int_t total = (old ? old->instructions : 0) + instructions;
     g_autoptr(json_t) stored =
-        json_pack("{so so sO* sI sI}", "status", brief_status(status), "profile",
-                  is_closed ? json_object() : stored_profile(capture->profile->text, keeps_sites),
-                  "naming", capture->naming, "instructions", total, "taken", (json_int_t)taken);
+        json_pack("{so sO* sI sI}", "status", brief_status(status), "naming", capture->naming,
+                  "instructions", total, "taken", (json_int_t)taken);
     g_autoptr(GString) text = g_string_new(NULL);
     wire_append(text, stored);
+    g_autoptr(json_t) profile =
+        is_closed ? json_object() : stored_profile(capture->profile->text, keeps_sites);
+    g_autoptr(GString) profile_text = g_string_new(NULL);
+    wire_append(profile_text, profile);
     /* Reading it back gives exactly the baseline that a restart would find. */
-    struct baseline *new = read_baseline(text->str);
+    struct baseline *new = read_baseline(text->str, profile_text->str);
     if (!new) {
         state_note_damage(baselines->state);
         return;
@@ -169,6 +162,12 @@ void baselines_advance(struct baselines *baselines, const struct polled_capture 
         state_run(baselines->state, "INSERT OR REPLACE INTO captures VALUES (?, ?, ?)", "iib",
                   (int64_t)member_number(status, "id"), (int64_t)member_number(status, "opened"),
                   bytes);
+        forget_readings(baselines, status);
+        g_autoptr(GBytes) reading = compress_pack(profile_text->str);
+        if (!is_closed)
+            state_run(baselines->state, "INSERT INTO readings VALUES (NULL, ?, ?, ?)", "iib",
+                      (int64_t)member_number(status, "id"),
+                      (int64_t)member_number(status, "opened"), reading);
     }
     g_ptr_array_remove(baselines->all, (void *)old);
     g_ptr_array_add(baselines->all, new);
@@ -179,6 +178,7 @@ static void forget(struct baselines *baselines, const struct baseline *baseline)
     const json_t *status = baseline->capture->status;
     state_run(baselines->state, "DELETE FROM captures WHERE id = ? AND opened = ?", "ii",
               (int64_t)member_number(status, "id"), (int64_t)member_number(status, "opened"));
+    forget_readings(baselines, status);
     g_ptr_array_remove(baselines->all, (void *)baseline);
 }
 

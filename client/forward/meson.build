@@ -5,6 +5,7 @@ forward_sources = files(
   'credentials.c',
   'forwarder.c',
   'intake.c',
+  'migration.c',
   'piece.c',
   'poster.c',
   'pyroscope.c',

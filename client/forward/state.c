@@ -6,11 +6,11 @@
 
 enum {
     APPLICATION_ID = 0x61787466, /* "axtf" */
-    FORMAT_VERSION = 1,
+    FORMAT_VERSION = 2,
     NAME_DIGITS = 16,
 };
 
-static const char schema[] =
+static const char tables_of_version_1[] =
     "CREATE TABLE daemon (started INTEGER NOT NULL, dropped INTEGER NOT NULL);"
     "CREATE TABLE captures (id INTEGER NOT NULL, opened INTEGER NOT NULL, baseline BLOB NOT NULL,"
     " PRIMARY KEY (id, opened));"
@@ -22,9 +22,15 @@ static const char schema[] =
     " used INTEGER NOT NULL, PRIMARY KEY (series, first));"
     "CREATE INDEX times_by_use ON times (used);";
 
+static const char tables_of_version_2[] =
+    "CREATE TABLE readings (number INTEGER PRIMARY KEY, id INTEGER NOT NULL,"
+    " opened INTEGER NOT NULL, profile BLOB NOT NULL);"
+    "CREATE INDEX readings_by_capture ON readings (id, opened);";
+
 struct state {
     char *path; /* or NULL */
     sqlite3 *database;
+    int64_t first_version; /* when it was opened */
     GError *failure;
 };
 
@@ -62,15 +68,24 @@ static void check_format(struct state *state)
     int64_t application = read_number(state, "PRAGMA application_id");
     int64_t version = read_number(state, "PRAGMA user_version");
     if (application == 0 && read_number(state, "SELECT count(*) FROM sqlite_master") == 0) {
-        g_autofree char *creation =
-            g_strdup_printf("%s PRAGMA application_id = %d; PRAGMA user_version = %d;", schema,
-                            APPLICATION_ID, FORMAT_VERSION);
+        g_autofree char *creation = g_strdup_printf(
+            "%s %s PRAGMA application_id = %d; PRAGMA user_version = %d;", tables_of_version_1,
+            tables_of_version_2, APPLICATION_ID, FORMAT_VERSION);
         execute(state, creation);
     } else if (application != APPLICATION_ID) {
         fail(state, "it is another program's database");
-    } else if (version != FORMAT_VERSION) {
+    } else if (version < 1 || version > FORMAT_VERSION) {
         fail(state, "it was written by a later version of auxtrace");
     }
+}
+
+static void add_missing_tables(struct state *state)
+{
+    state->first_version = read_number(state, "PRAGMA user_version");
+    if (state->first_version != 1)
+        return;
+    execute(state, tables_of_version_2);
+    execute(state, "PRAGMA user_version = 2");
 }
 
 char *state_default_path(const char *purpose, GError **error)
@@ -104,6 +119,8 @@ struct state *state_open(const char *path, GError **error)
     check_format(state);
     execute(state, "COMMIT; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                    "PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = OFF");
+    state_begin(state);
+    add_missing_tables(state);
     return state_check(state, error) ? g_steal_pointer(&state) : NULL;
 }
 
@@ -113,6 +130,11 @@ void state_free(struct state *state)
     g_clear_error(&state->failure);
     g_free(state->path);
     g_free(state);
+}
+
+int64_t state_first_version(const struct state *state)
+{
+    return state->first_version;
 }
 
 bool state_is_file(const struct state *state)

@@ -23,11 +23,18 @@ char *state_default_path(const char *purpose, GError **error);
 /*
  * Creates the file if it is absent, and locks it against other processes. With a NULL path, the
  * state is in memory.
+ *
+ * It begins a transaction, in which it adds the tables that an earlier format lacks. Upgrade the
+ * rows (migration.h) and load them, and then call state_commit(). A file that turns out to be
+ * damaged is so left as it was.
  */
 struct state *state_open(const char *path, GError **error);
 void state_free(struct state *state);
 typedef struct state State;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(State, state_free)
+
+/* The version that its format had when it was opened. */
+int64_t state_first_version(const struct state *state);
 
 /* Whether it outlasts the process. */
 bool state_is_file(const struct state *state);

@@ -4,6 +4,7 @@ import json
 import math
 import random
 import sqlite3
+import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +16,8 @@ from testbed.daemon import NO_SILENCE_TIMEOUT, wait_until
 
 VERSION_1 = Path(__file__).with_name("state-1.sql")
 """A dump of a state that holds one unsent profile of 3 rounds, and its capture. Never change it."""
+OPEN_IN_VERSION_1 = Path(__file__).with_name("baseline-1.json")
+"""What version 1 stored for an open capture that had run 3 rounds. Never change it."""
 
 
 def test_a_restart_repeats_nothing_and_misses_nothing(forward, daemon, server):
@@ -113,6 +116,32 @@ def test_version_1_opens_whole(once, server, tmp_path):
     assert json.loads(result.stdout)["sent"] == {"profiles": 1, "instructions": 3 * ROUND_TOTAL}
 
 
+def dump(path):
+    with closing(sqlite3.connect(path)) as database:
+        return [*database.execute("PRAGMA user_version"), *database.iterdump()]
+
+
+def test_version_1_goes_on_with_its_open_capture(once, daemon, server, tmp_path):
+    feed = Feed(daemon, "live")
+    feed.run(3 + 4)
+    opened = daemon.status("live")["opened"]
+    baseline = json.loads(OPEN_IN_VERSION_1.read_text())
+    baseline["status"]["opened"] = opened
+    (image,) = daemon.call("GetProfile")["profiles"][0]["images"]
+    baseline["profile"]["images"][0]["build_id"] = image["build_id"]  # it varies with the linker
+    text, state = tmp_path / "baseline", tmp_path / "state"
+    text.write_text(json.dumps(baseline))
+    packed = subprocess.check_output(["zstd", "-c", text])
+    restore(state, f"INSERT INTO captures VALUES (1, {opened}, x'{packed.hex()}');")
+    server.limits.age = server.limits.ahead = math.inf
+    once(server.url, "--state", state)
+    assert server.total(capture="live") == rounds(4) and server.total(capture="job") == rounds(3)
+    assert dump(state)[0] == (2,)
+    feed.run(1)
+    once(server.url, "--state", state)
+    assert server.total(capture="live") == rounds(5) and server.total(capture="job") == rounds(3)
+
+
 @pytest.mark.parametrize(
     "changes, message",
     [
@@ -126,7 +155,9 @@ def test_version_1_opens_whole(once, server, tmp_path):
 def test_a_state_that_cannot_be_read_is_left_alone(once, server, tmp_path, changes, message):
     state = tmp_path / "state"
     restore(state, changes)
+    before = dump(state)
     assert message in once(server.url, "--state", state, status=1).stderr
+    assert dump(state) == before
     with closing(sqlite3.connect(state)) as database:
         assert database.execute("SELECT count(*) FROM pieces").fetchone() == (1,)
 
