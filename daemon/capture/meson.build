@@ -1,1 +1,1 @@
-daemon_sources += files('capture.c', 'queries.c', 'status.c', 'wall_clock.c')
+daemon_sources += files('capture.c', 'changes.c', 'queries.c', 'status.c', 'wall_clock.c')

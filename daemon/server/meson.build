@@ -3,6 +3,8 @@ daemon_sources += files(
   'captures/endings.c',
   'captures/image_room.c',
   'captures/attachments.c',
+  'methods/bookmarks.c',
+  'methods/changes.c',
   'methods/choices.c',
   'methods/dispatch.c',
   'methods/endings.c',

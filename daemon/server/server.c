@@ -3,6 +3,7 @@
 #include "daemon/base/lock.h"
 #include "daemon/base/log.h"
 #include "daemon/image/registry.h"
+#include "daemon/server/methods/bookmarks.h"
 #include "daemon/server/methods/methods.h"
 #include "daemon/server/transport/listener.h"
 #include "daemon/server/transport/systemd.h"
@@ -58,6 +59,7 @@ static void on_gone(struct peer *peer)
 {
     struct server *server = (struct server *)peer->host;
     capture_list_forget_peer(server->captures, peer);
+    bookmarks_forget_peer(server->host.bookmarks, peer);
     budget_give(peer->identity.budget, RESOURCE_CONNECTIONS, 1);
     g_hash_table_remove(server->peers, peer);
     if (g_hash_table_size(server->peers) == 0 && (server->is_ending || server->source->is_private))
@@ -246,6 +248,7 @@ bool server_run(struct config *config, const struct config_source *source, const
         .peers = g_hash_table_new(NULL, NULL),
         .tick = event_new(loop, -1, EV_PERSIST, on_tick, &server),
     };
+    server.host.bookmarks = bookmarks_new(server.captures);
     users_set_limits(server.users, config);
     event_add(server.tick, &tick_interval);
     struct event *signals[] = {
@@ -270,6 +273,7 @@ bool server_run(struct config *config, const struct config_source *source, const
     pool_free(short_pool);
     pool_free(pool);
     mailbox_free(server.host.mailbox);
+    bookmarks_free(server.host.bookmarks);
     capture_list_free(server.captures);
     registry_forget_keys();
     users_free(server.users);

@@ -51,6 +51,8 @@ def test_a_user_sees_only_their_own_captures(daemon):
             bob.call(method, capture="a")
     with pytest.raises(VarlinkError, match="NoSuchCapture"):
         bob.call("CloseCapture", id=alices.capture.id)
+    with pytest.raises(VarlinkError, match="NoSuchCapture"):
+        bob.call("GetChanges", id=alices.capture.id)
 
     Feeder(bob, "a").feed(1).close()  # the name is free for each
     assert alices.close()["samples"]["matched"] == 0
@@ -58,6 +60,15 @@ def test_a_user_sees_only_their_own_captures(daemon):
     assert next(observed)["status"]["uid"] == BOB
     assert seen_by(bob) == [("a", BOB)]
     assert seen_by(daemon.connect()) == [("a", ALICE), ("a", BOB)]
+
+
+@needs_root
+def test_a_user_cannot_use_up_anothers_bookmarks(start_daemon):
+    daemon = start_daemon(f"[daemon]\ngroup = {WATCHERS}")
+    capture = Capture(connect_as(daemon, ALICE), "a")
+    replies = [connect_as(daemon, ALICE).call("GetChanges", id=capture.id) for _ in range(9)]
+    assert ["bookmark" in reply for reply in replies] == [True] * 8 + [False]
+    assert "bookmark" in connect_as(daemon, BOB, gid=WATCHERS).call("GetChanges", id=capture.id)
 
 
 @needs_root

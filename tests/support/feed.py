@@ -1,5 +1,6 @@
 """A small program with known counts, fed to a daemon a round at a time."""
 
+import signal
 from collections import Counter
 from functools import cache
 from typing import Any
@@ -50,19 +51,21 @@ def rounds(count: int) -> Counter[tuple[str, ...]]:
 
 
 @cache
-def _walk(events: str) -> Walker:
-    return Scenario(f"{_PROGRAM}    {events}\n").run("ete")
+def _walk(program: str, events: str) -> Walker:
+    return Scenario(f"{program}    {events}\n").run("ete")
 
 
 class Feed:
     """An open capture, whose process is 100. Keywords are OpenCapture's."""
+
+    _program = _PROGRAM
 
     def __init__(self, daemon: Daemon, name: str, /, **options: Any) -> None:
         self.daemon, self.name = daemon, name
         self.capture = Capture(daemon.connect(), name, **options)
         self.position = 0
         self.instructions = 0
-        walker = _walk("not-taken")
+        walker = _walk(self._program, "not-taken")
         self.capture.call("AddUnits", units=[unit(walker.recording.config, 0)])
         self.image = next(image for image in walker.images if image.role == "program")
         data = self.image.elf.data.replace(_PLACEHOLDER.encode(), HOSTILE.encode())
@@ -91,7 +94,8 @@ class Feed:
         self.instructions += instructions
         watermarks = {"sideband": self.position, "trace": self.position + 1}
         parameters |= {"position": self.position, "watermarks": watermarks}
-        self.capture.send("AddAux", raw_trace(_walk(events), 0), format="raw", **parameters)
+        trace = raw_trace(_walk(self._program, events), 0)
+        self.capture.send("AddAux", trace, format="raw", **parameters)
         wait_until(self._is_replayed, "the trace is replayed")
 
     def _is_replayed(self) -> bool:
@@ -110,3 +114,38 @@ class Feed:
         self.sideband("comm", 900, pid=900, comm="other")
         self.map(path, 900)
         self._send("not-taken", 0, tid=900)
+
+
+_WIDTH = 18
+_LEVELS = [[f"f{level}_{n}" for n in range(_WIDTH)] for level in range(3)]
+TREE_CONTEXTS = _WIDTH + _WIDTH**2 + _WIDTH**3
+TREE_TOTAL = 2 * TREE_CONTEXTS + 1
+
+
+def _tree_program() -> str:
+    calls = ["".join(f"    bl {name}\n" for name in level) for level in _LEVELS] + [""]
+    text = f"tree:\n{calls[0]}    b.eq tree\n"
+    for level, callees in zip(_LEVELS, calls[1:], strict=True):
+        text += "".join(f"{name}:\n{callees}    ret\n" for name in level)
+    return _PROGRAM.replace("events\n", f"{text}events\n")
+
+
+class TreeFeed(Feed):
+    """Its program also has `tree`, under which are thousands of calling contexts."""
+
+    _program = _tree_program()
+
+    def run_tree(self, tid: int) -> None:
+        self._send("start tree; not-taken", TREE_TOTAL, tid=tid)
+
+    def merge_cold_contexts(self) -> None:
+        """Lowers the daemon's budget until it has done that."""
+        config = self.daemon.config.read_text()
+        self.daemon.config.write_text(f"{config}\n[user]\nprofile_bytes = 256K\n")
+        self.daemon.process.send_signal(signal.SIGHUP)
+
+        def are_merged() -> bool:
+            (profile,) = self.daemon.call("GetProfile", capture=self.name)["profiles"]
+            return all(len(tree["parents"]) < TREE_CONTEXTS for tree in profile["threads"])
+
+        wait_until(are_merged, "they are merged")

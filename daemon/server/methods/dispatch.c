@@ -74,6 +74,7 @@ static const struct {
     {WIRE_INTERFACE ".Subscribe", method_subscribe, true},
     {WIRE_INTERFACE ".GetStacks", method_get_stacks, false},
     {WIRE_INTERFACE ".GetProfile", method_get_profile, false},
+    {WIRE_INTERFACE ".GetChanges", method_get_changes, false},
     {WIRE_INTERFACE ".Observe", method_observe, true},
     {WIRE_INTERFACE ".AddStackSamples", method_add_stack_samples, false},
     {WIRE_INTERFACE ".GetStatus", method_get_status, false},

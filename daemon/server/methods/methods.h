@@ -27,6 +27,7 @@ method method_close_capture;
 method method_subscribe;
 method method_get_stacks;
 method method_get_profile;
+method method_get_changes;
 method method_observe;
 method method_get_status;
 method method_await_closing;

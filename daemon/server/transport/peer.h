@@ -9,6 +9,7 @@
 #include "daemon/server/transport/receive_buffer.h"
 #include "daemon/server/transport/send_queue.h"
 
+struct bookmarks;
 struct call;
 struct peer;
 
@@ -25,6 +26,7 @@ struct peer_host {
     /* The peer has left, and has no call in progress. It is freed afterwards. */
     void (*on_gone)(struct peer *peer);
     struct pool_share *short_work; /* see call_on_short_worker() */
+    struct bookmarks *bookmarks;   /* for the methods */
 };
 
 struct peer {
