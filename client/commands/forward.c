@@ -151,6 +151,17 @@ static struct state *open_state(const struct live *live, const char *url, GError
     return path || own->skip_existing ? state_open(path, error) : NULL;
 }
 
+static json_t *poll_parameters(const struct live *live)
+{
+    const struct forward_options *own = live->options->own;
+    json_t *parameters = json_copy(live->selection);
+    query_ask_for(parameters, QUERY_TIME | (own->lines ? QUERY_LINES : 0));
+    /* Without lines, Pyroscope shows the calls from all sites in a function as one. */
+    if (!own->lines && !live->options->inlined)
+        json_object_set_new(parameters, "sum", json_pack("{sb}", "sites", false));
+    return parameters;
+}
+
 static bool forward_queue(struct live *live, struct queue *queue, const char *url, GError **error)
 {
     const struct forward_options *own = live->options->own;
@@ -166,8 +177,8 @@ static bool forward_queue(struct live *live, struct queue *queue, const char *ur
     struct baselines baselines;
     baselines_init(&baselines, queue->state);
     state_commit(queue->state);
-    struct intake intake = {&baselines, queue, tags, own->lines || live->options->inlined,
-                            filter->pids || filter->tids};
+    g_autoptr(json_t) parameters = poll_parameters(live);
+    struct intake intake = {&baselines, queue, tags, parameters, filter->pids || filter->tids};
     struct forwarder_settings settings = {own->interval, own->drain, own->once, own->skip_existing};
     struct poster_target target = {url, own->credentials, own->ca_file, own->timeout};
     struct uploader *uploader = uploader_new(live->base, queue, target, MIN(own->interval, 1));

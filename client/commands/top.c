@@ -49,8 +49,9 @@ static const struct command top_command = {
     .description = "Shows the hottest functions and threads, the decoding rate and the losses.\n"
                    "It waits for a daemon that is not there.",
     .examples = "  auxtrace top --recent --comms nginx\n"
+                "  auxtrace top --weight time\n"
                 "  auxtrace top --once --capture boot\n",
-    .option_groups = OPTIONS_OF_QUERIES & ~OPTIONS_JSON,
+    .option_groups = (OPTIONS_OF_QUERIES | OPTIONS_WEIGHT) & ~OPTIONS_JSON,
     .own = {specs, G_N_ELEMENTS(specs), sizeof(struct top_options), check},
     .run_alone = run,
 };

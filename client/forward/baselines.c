@@ -6,33 +6,73 @@
 #include "client/rpc/capture_choice.h"
 #include "proto/wire.h"
 
-static json_t *parse(struct json_span value)
+static int64_t id_of(const struct baseline *baseline)
 {
-    return json_loadb(value.at, value.length, JSON_DECODE_ANY, NULL);
+    return member_number(baseline->status, "id");
 }
 
-/* From the JSON that is stored for it, and that of its profile. NULL if either is damaged. */
-static struct baseline *read_baseline(const char *text, const char *profile_text)
+static int64_t opened_of(const struct baseline *baseline)
 {
-    g_autoptr(json_t) stored = json_loads(text, 0, NULL);
-    json_t *status = json_object_get(stored, "status");
-    g_autoptr(RawProfile) profile =
-        raw_profile_new((struct json_span){profile_text, strlen(profile_text)}, true);
-    if (!json_is_object(status) || !profile)
-        return NULL;
-    struct polled_capture capture = {.status = json_incref(status),
-                                     .naming = json_incref(json_object_get(stored, "naming")),
-                                     .profile = g_steal_pointer(&profile)};
-    struct baseline baseline = {polled_capture_new(capture), member_number(stored, "instructions"),
-                                member_number(stored, "taken")};
-    return g_memdup2(&baseline, sizeof baseline);
+    return member_number(baseline->status, "opened");
+}
+
+static bool is_closed(const struct baseline *baseline)
+{
+    return polled_capture_is_closed(&(struct polled_capture){.status = baseline->status});
 }
 
 static void free_baseline(void *pointer)
 {
     struct baseline *baseline = pointer;
-    polled_capture_release(baseline->capture);
+    json_decref(baseline->status);
+    json_decref(baseline->naming);
+    json_decref(baseline->parts);
     g_free(baseline);
+}
+
+static void free_bytes(void *bytes)
+{
+    g_bytes_unref(bytes);
+}
+
+GPtrArray *baselines_load_readings(const struct baselines *baselines,
+                                   const struct baseline *baseline)
+{
+    GPtrArray *readings = g_ptr_array_new_with_free_func(free_bytes);
+    g_autoptr(sqlite3_stmt) row =
+        state_query(baselines->state,
+                    "SELECT profile FROM readings WHERE id = ? AND opened = ? ORDER BY number",
+                    "ii", id_of(baseline), opened_of(baseline));
+    while (state_next_row(baselines->state, row))
+        g_ptr_array_add(readings, state_bytes(row, 0));
+    return readings;
+}
+
+static bool has_good_readings(const struct baselines *baselines, const struct baseline *baseline)
+{
+    g_autoptr(GPtrArray) readings = baselines_load_readings(baselines, baseline);
+    for (guint i = 0; i < readings->len; i++) {
+        g_autoptr(RawProfile) reading = readings_unpack(readings->pdata[i], NULL);
+        if (!reading)
+            return false;
+    }
+    return readings->len > 0 || is_closed(baseline);
+}
+
+static void load_baseline(struct baselines *baselines, GBytes *packed)
+{
+    g_autofree char *text = compress_unpack(packed);
+    g_autoptr(json_t) stored = text ? json_loads(text, 0, NULL) : NULL;
+    struct baseline baseline = {
+        .status = json_incref(json_object_get(stored, "status")),
+        .naming = json_incref(json_object_get(stored, "naming")),
+        .parts = json_incref(json_object_get(stored, "parts")),
+        .instructions = member_number(stored, "instructions"),
+        .taken = member_number(stored, "taken"),
+    };
+    g_ptr_array_add(baselines->all, g_memdup2(&baseline, sizeof baseline));
+    if (!json_is_object(baseline.status) || !has_good_readings(baselines, &baseline))
+        state_note_damage(baselines->state);
 }
 
 void baselines_init(struct baselines *baselines, struct state *state)
@@ -44,19 +84,10 @@ void baselines_init(struct baselines *baselines, struct state *state)
         baselines->daemon_started = sqlite3_column_int64(daemon, 0);
         baselines->daemon_dropped = sqlite3_column_int64(daemon, 1);
     }
-    g_autoptr(sqlite3_stmt) row = state_query(
-        state, "SELECT baseline, profile FROM captures LEFT JOIN readings USING (id, opened)", "");
+    g_autoptr(sqlite3_stmt) row = state_query(state, "SELECT baseline FROM captures", "");
     while (state_next_row(state, row)) {
-        g_autoptr(GBytes) bytes = state_bytes(row, 0);
-        g_autofree char *text = compress_unpack(bytes);
-        g_autoptr(GBytes) reading = state_bytes(row, 1);
-        g_autofree char *profile =
-            g_bytes_get_size(reading) > 0 ? compress_unpack(reading) : g_strdup("{}");
-        struct baseline *baseline = text && profile ? read_baseline(text, profile) : NULL;
-        if (baseline)
-            g_ptr_array_add(baselines->all, baseline);
-        else
-            state_note_damage(state);
+        g_autoptr(GBytes) packed = state_bytes(row, 0);
+        load_baseline(baselines, packed);
     }
 }
 
@@ -65,57 +96,30 @@ void baselines_clear(struct baselines *baselines)
     g_ptr_array_unref(baselines->all);
 }
 
-const struct baseline *baselines_find(const struct baselines *baselines, const json_t *status)
+static struct baseline *find(const struct baselines *baselines, const json_t *status)
 {
     for (guint i = 0; i < baselines->all->len; i++) {
-        const struct baseline *baseline = baselines->all->pdata[i];
-        if (polled_capture_matches(baseline->capture, status))
+        struct baseline *baseline = baselines->all->pdata[i];
+        if (poll_is_same_capture(baseline->status, status))
             return baseline;
     }
     return NULL;
 }
 
+const struct baseline *baselines_find(const struct baselines *baselines, const json_t *status)
+{
+    return find(baselines, status);
+}
+
 struct poll_result *baselines_as_poll(const struct baselines *baselines)
 {
     struct poll_result *result = poll_result_new();
-    for (guint i = 0; i < baselines->all->len; i++)
-        poll_result_add(result, ((const struct baseline *)baselines->all->pdata[i])->capture);
+    for (guint i = 0; i < baselines->all->len; i++) {
+        const struct baseline *baseline = baselines->all->pdata[i];
+        poll_result_add(result, baseline->status,
+                        readings_are_too_large(baseline->size) ? 0 : baseline->bookmark);
+    }
     return result;
-}
-
-static void set_member(json_t *object, struct json_span key, json_t *taken_value)
-{
-    struct json_span name = json_span_unquote(key);
-    json_object_setn_new(object, name.at, name.length, taken_value);
-}
-
-/* In the state, each column that is not empty is a string of its numbers, such as "-1,0,0". */
-static json_t *stored_tree(struct scanner *scanner, bool keeps_sites)
-{
-    json_t *tree = json_object();
-    for (struct json_member member = {0}; scanner_next_member(scanner, NULL, 0, &member);) {
-        struct json_span value = scanner_take(scanner);
-        if (!keeps_sites && json_span_equals(member.key, "\"sites\""))
-            continue;
-        bool is_column = value.length > strlen("[]") && value.at[0] == '[';
-        set_member(tree, member.key,
-                   is_column ? json_stringn(value.at + 1, value.length - 2) : parse(value));
-    }
-    return tree;
-}
-
-static json_t *stored_profile(const char *text, bool keeps_sites)
-{
-    json_t *profile = json_object();
-    struct scanner scanner = scanner_of((struct json_span){text, strlen(text)});
-    for (struct json_member member = {0}; scanner_next_member(&scanner, NULL, 0, &member);) {
-        bool is_trees = json_span_equals(member.key, "\"threads\"");
-        json_t *value = is_trees ? json_array() : parse(scanner_take(&scanner));
-        while (is_trees && scanner_next_element(&scanner))
-            json_array_append_new(value, stored_tree(&scanner, keeps_sites));
-        set_member(profile, member.key, value);
-    }
-    return profile;
 }
 
 static json_t *brief_status(const json_t *status)
@@ -128,57 +132,68 @@ static json_t *brief_status(const json_t *status)
     return brief;
 }
 
-static void forget_readings(struct baselines *baselines, const json_t *status)
+static void store_baseline(struct state *state, const struct baseline *baseline)
 {
-    state_run(baselines->state, "DELETE FROM readings WHERE id = ? AND opened = ?", "ii",
-              (int64_t)member_number(status, "id"), (int64_t)member_number(status, "opened"));
-}
-
-void baselines_advance(struct baselines *baselines, const struct polled_capture *capture,
-                       bool keeps_sites, int64_t instructions, int64_t taken)
-{
-    const json_t *status = capture->status;
-    const struct baseline *old = baselines_find(baselines, status);
-    bool is_closed = polled_capture_is_closed(capture);
-    json_int_t total = (old ? old->instructions : 0) + instructions;
     g_autoptr(json_t) stored =
-        json_pack("{so sO* sI sI}", "status", brief_status(status), "naming", capture->naming,
-                  "instructions", total, "taken", (json_int_t)taken);
+        json_pack("{sO sO* sO* sI sI}", "status", baseline->status, "naming", baseline->naming,
+                  "parts", baseline->parts, "instructions", (json_int_t)baseline->instructions,
+                  "taken", (json_int_t)baseline->taken);
     g_autoptr(GString) text = g_string_new(NULL);
     wire_append(text, stored);
-    g_autoptr(json_t) profile =
-        is_closed ? json_object() : stored_profile(capture->profile->text, keeps_sites);
-    g_autoptr(GString) profile_text = g_string_new(NULL);
-    wire_append(profile_text, profile);
-    /* Reading it back gives exactly the baseline that a restart would find. */
-    struct baseline *new = read_baseline(text->str, profile_text->str);
-    if (!new) {
-        state_note_damage(baselines->state);
+    g_autoptr(GBytes) packed = compress_pack(text->str);
+    state_run(state, "INSERT OR REPLACE INTO captures VALUES (?, ?, ?)", "iib", id_of(baseline),
+              opened_of(baseline), packed);
+}
+
+static void forget_readings(struct state *state, const struct baseline *baseline)
+{
+    state_run(state, "DELETE FROM readings WHERE id = ? AND opened = ?", "ii", id_of(baseline),
+              opened_of(baseline));
+}
+
+/* A closed capture is never read again, so it needs none. */
+static void store_reading(struct state *state, struct baseline *baseline,
+                          const struct polled_capture *capture)
+{
+    if (capture->is_whole || is_closed(baseline))
+        forget_readings(state, baseline);
+    if (is_closed(baseline))
         return;
-    }
-    if (instructions > 0 || is_closed || !old ||
-        !g_str_equal(new->capture->profile->text, old->capture->profile->text)) {
-        g_autoptr(GBytes) bytes = compress_pack(text->str);
-        state_run(baselines->state, "INSERT OR REPLACE INTO captures VALUES (?, ?, ?)", "iib",
-                  (int64_t)member_number(status, "id"), (int64_t)member_number(status, "opened"),
-                  bytes);
-        forget_readings(baselines, status);
-        g_autoptr(GBytes) reading = compress_pack(profile_text->str);
-        if (!is_closed)
-            state_run(baselines->state, "INSERT INTO readings VALUES (NULL, ?, ?, ?)", "iib",
-                      (int64_t)member_number(status, "id"),
-                      (int64_t)member_number(status, "opened"), reading);
-    }
-    g_ptr_array_remove(baselines->all, (void *)old);
-    g_ptr_array_add(baselines->all, new);
+    g_autoptr(GBytes) packed = compress_pack(capture->reading);
+    readings_size_add(&baseline->size, packed, capture->is_whole);
+    state_run(state, "INSERT INTO readings VALUES (NULL, ?, ?, ?)", "iib", id_of(baseline),
+              opened_of(baseline), packed);
+}
+
+static void replace(json_t **value, json_t *new)
+{
+    json_decref(*value);
+    *value = new;
+}
+
+void baselines_advance(struct baselines *baselines, struct baseline_step step)
+{
+    const struct polled_capture *capture = step.capture;
+    struct baseline *baseline = find(baselines, capture->status);
+    if (!baseline)
+        g_ptr_array_add(baselines->all, baseline = g_new0(struct baseline, 1));
+    replace(&baseline->status, brief_status(capture->status));
+    replace(&baseline->naming, json_incref(json_object_get(step.parameters, "naming")));
+    replace(&baseline->parts, json_incref(json_object_get(step.parameters, "parts")));
+    baseline->instructions += step.instructions;
+    baseline->taken = step.taken;
+    baseline->bookmark = capture->bookmark;
+    if (step.is_empty && !capture->is_whole && !is_closed(baseline))
+        return;
+    store_baseline(baselines->state, baseline);
+    store_reading(baselines->state, baseline, capture);
 }
 
 static void forget(struct baselines *baselines, const struct baseline *baseline)
 {
-    const json_t *status = baseline->capture->status;
     state_run(baselines->state, "DELETE FROM captures WHERE id = ? AND opened = ?", "ii",
-              (int64_t)member_number(status, "id"), (int64_t)member_number(status, "opened"));
-    forget_readings(baselines, status);
+              id_of(baseline), opened_of(baseline));
+    forget_readings(baselines->state, baseline);
     g_ptr_array_remove(baselines->all, (void *)baseline);
 }
 
@@ -192,7 +207,7 @@ static void settle_dropped(struct baselines *baselines, const json_t *capture,
     const struct baseline *baseline = baselines_find(baselines, capture);
     int64_t missed = member_number(capture, "instructions");
     if (baseline && json_object_get(dropped->selection, "filter"))
-        missed -= member_number(baseline->capture->status, "instructions");
+        missed -= member_number(baseline->status, "instructions");
     else if (baseline)
         missed -= baseline->instructions;
     if (dropped->queue && missed > 0 && capture_choice_include(dropped->selection, capture)) {
@@ -238,12 +253,12 @@ void baselines_settle(struct baselines *baselines, struct dropped_captures dropp
     /* Any other capture that has disappeared belonged to an earlier daemon. */
     for (guint i = 0; i < baselines->all->len;) {
         const struct baseline *baseline = baselines->all->pdata[i];
-        const json_t *status = baseline->capture->status;
+        const json_t *status = baseline->status;
         if (poll_result_find(dropped.polled, status)) {
             i++;
             continue;
         }
-        if (dropped.queue && !polled_capture_is_closed(baseline->capture)) {
+        if (dropped.queue && !is_closed(baseline)) {
             g_autofree char *reason = g_strdup_printf(
                 "the capture %s ended with its daemon, and what it decoded last cannot be counted",
                 member_text(status, "capture", ""));

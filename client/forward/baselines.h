@@ -1,19 +1,26 @@
 /*
- * A baseline is how a capture stood when its counts were last taken from the daemon. The next poll
- * minus the baseline is what is new, so nothing is sent twice. Baselines are kept in the state
- * (state.h), and also show what was lost when the daemon drops a capture before it is fetched. Only
- * the event loop's thread may call.
+ * A baseline is how a capture stood when its counts were last taken from the daemon. As a rule the
+ * daemon gives only what is new since then. But after a restart it gives all, so the readings that
+ * have been taken are kept, to be subtracted, and nothing is sent twice. They are only in the state
+ * (state.h), and each whole reading replaces them. Baselines also show what was lost when the
+ * daemon drops a capture before it is fetched. Only the event loop's thread may call.
  */
 #pragma once
 
 #include "client/forward/queue.h"
 #include "client/live/poll_result.h"
+#include "client/live/readings.h"
 
 struct baseline {
-    /* It has only part of the status, and an empty profile once the capture has closed. */
-    struct polled_capture *capture;
+    json_t *status; /* only part of it */
+    json_t *naming; /* these two are as its readings were asked for, or NULL */
+    json_t *parts;
     int64_t instructions; /* the total that has been fetched */
     int64_t taken;        /* when they were last fetched, in nanoseconds since 1970 */
+
+    /* These are not stored. */
+    int64_t bookmark;
+    struct readings_size size;
 };
 
 struct baselines {
@@ -31,15 +38,23 @@ void baselines_clear(struct baselines *baselines);
 /* The baseline for the capture of this status, or NULL. It is valid until the baselines change. */
 const struct baseline *baselines_find(const struct baselines *baselines, const json_t *status);
 
-/* A new poll result of their captures. */
+/* A new poll result of their captures. One whose readings are too large has no bookmark. */
 struct poll_result *baselines_as_poll(const struct baselines *baselines);
 
-/*
- * Makes `capture` the new baseline. `instructions` is how many were new since the old one. Its
- * profile must have been read with `keeps_text`.
- */
-void baselines_advance(struct baselines *baselines, const struct polled_capture *capture,
-                       bool keeps_sites, int64_t instructions, int64_t taken);
+/* A new array of its packed readings, oldest first. */
+GPtrArray *baselines_load_readings(const struct baselines *baselines,
+                                   const struct baseline *baseline);
+
+/* What a poll has brought. All is borrowed. */
+struct baseline_step {
+    const struct polled_capture *capture; /* it has a reading */
+    const json_t *parameters;             /* of the poll */
+    bool is_empty;                        /* its reading has no tree */
+    int64_t instructions;                 /* how many were new */
+    int64_t taken;
+};
+
+void baselines_advance(struct baselines *baselines, struct baseline_step step);
 
 /* All is borrowed. */
 struct dropped_captures {

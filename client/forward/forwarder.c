@@ -4,7 +4,6 @@
 #include "client/base/terminal.h"
 #include "client/live/poll_result.h"
 #include "client/rpc/summary.h"
-#include "client/session/query.h"
 #include "proto/wire.h"
 
 static const double seconds_between_calls_to_absent_daemon = 1;
@@ -14,7 +13,6 @@ struct forwarder {
     const struct intake *intake;
     struct uploader *uploader;
     struct forwarder_settings settings;
-    json_t *parameters;
     GError *trouble;
     bool has_polled;
     bool has_left_capture;
@@ -102,7 +100,7 @@ static void take_poll(struct forwarder *forwarder, const json_t *dropped)
     state_begin(intake->queue->state);
     intake_take(intake, polled, skips);
     baselines_settle(intake->baselines,
-                     (struct dropped_captures){polled, dropped, forwarder->parameters,
+                     (struct dropped_captures){polled, dropped, intake->parameters,
                                                skips ? NULL : intake->queue});
     state_commit(intake->queue->state);
     uploader_wake(forwarder->uploader);
@@ -144,6 +142,7 @@ static void list_dropped(struct forwarder *forwarder, int64_t after)
 static void on_poll(struct poll_result *polled, const GError *error, void *user_data)
 {
     struct forwarder *forwarder = user_data;
+    forwarder->polled = polled;
     if (!forwarder->live->queries)
         return; /* forward is stopping */
     if (!polled) {
@@ -154,7 +153,6 @@ static void on_poll(struct poll_result *polled, const GError *error, void *user_
         end_round(forwarder);
         return;
     }
-    forwarder->polled = poll_result_retain(polled);
     /* What the daemon dropped before forward was first started does not count as lost. */
     const struct baselines *baselines = forwarder->intake->baselines;
     if (forwarder->live->socket_path)
@@ -179,11 +177,11 @@ static void start_round(struct forwarder *forwarder)
 {
     g_autoptr(PollResult) earlier = baselines_as_poll(forwarder->intake->baselines);
     struct poll_request request = {
-        .parameters = forwarder->parameters,
+        .parameters = forwarder->intake->parameters,
         .earlier = earlier,
         .only_closed = !forwarder->is_due && !forwarder->is_stopping,
         .filters_names_later = true,
-        .keeps_text = true,
+        .is_last = forwarder->is_stopping,
         .on_too_large = on_too_large,
     };
     forwarder->is_busy = true;
@@ -229,14 +227,11 @@ static void on_stop(void *user_data)
 bool forwarder_run(struct live *live, const struct intake *intake, struct uploader *uploader,
                    struct forwarder_settings settings, GError **error)
 {
-    g_autoptr(json_t) parameters = json_copy(live->selection);
-    query_ask_for(parameters, intake->keeps_lines ? QUERY_LINES : 0);
     struct forwarder forwarder = {
         .live = live,
         .intake = intake,
         .uploader = uploader,
         .settings = settings,
-        .parameters = parameters,
         .timer = evtimer_new(live->base, on_timer, &forwarder),
         .is_stopping = settings.once,
         .closed = -1,
@@ -249,7 +244,7 @@ bool forwarder_run(struct live *live, const struct intake *intake, struct upload
     live->on_stop = NULL;
     live->user_data = NULL;
     event_free(forwarder.timer);
-    poll_result_release(forwarder.polled);
+    poll_result_free(forwarder.polled);
     g_autoptr(GError) trouble = forwarder.trouble;
     if (!state_check(intake->queue->state, error))
         return false;

@@ -3,8 +3,8 @@
  * exactly once, or counts it as dropped. The work goes through these stages:
  *
  * - This file polls the daemon at intervals, and when a capture closes.
- * - intake.h subtracts each capture's baseline (baselines.h), and cuts what is new into slices
- *   (slices.h) that the server can take.
+ * - intake.h finds what is new since each capture's baseline (baselines.h), and cuts that into
+ *   slices (slices.h) that the server can take.
  * - Each slice becomes a piece (piece.h), which waits in the queue (queue.h).
  * - uploader.h sends the pieces, and tries again until each is stored or given up.
  *

@@ -18,7 +18,7 @@ struct new_counts {
 
 static json_t *status_of(const struct baseline *baseline)
 {
-    return baseline ? baseline->capture->status : NULL;
+    return baseline ? baseline->status : NULL;
 }
 
 /* When the new instructions ran or, if the capture has no date, when they were decoded. */
@@ -78,23 +78,39 @@ static void say_new_limits(const json_t *status, const struct baseline *baseline
     summary_say_limits(news, scope);
 }
 
-static void take_capture(const struct intake *intake, struct polled_capture *capture, bool skips,
-                         int64_t now)
+static bool is_as_asked(const struct intake *intake, const char *key, const json_t *earlier)
+{
+    return json_equal(earlier ?: json_null(),
+                      json_object_get(intake->parameters, key) ?: json_null());
+}
+
+/* `baseline` is given if the reading repeats what that has. */
+static struct profile *find_new(const struct intake *intake, struct raw_profile *reading,
+                                const struct baseline *baseline, GError **error)
+{
+    g_autoptr(GPtrArray) packed =
+        baseline ? baselines_load_readings(intake->baselines, baseline) : NULL;
+    struct earlier_readings earlier = {
+        .packed = packed,
+        .had_other_naming = baseline && !is_as_asked(intake, "naming", baseline->naming),
+        .had_other_parts = baseline && !is_as_asked(intake, "parts", baseline->parts),
+    };
+    g_autoptr(Interval) interval = interval_new((struct interval_settings){0});
+    if (!interval_add(interval, reading, earlier, error))
+        return NULL;
+    return interval_finish(g_steal_pointer(&interval),
+                           json_object_get(intake->parameters, "filter"));
+}
+
+static void take_capture(const struct intake *intake, const struct polled_capture *capture,
+                         bool skips, int64_t now)
 {
     const json_t *status = capture->status;
     const struct baseline *baseline = baselines_find(intake->baselines, status);
-    if (baseline && baseline->capture == capture)
-        return;
-    /* Without lines, Pyroscope shows the calls from all sites in a function as one. */
-    if (!intake->keeps_lines)
-        raw_profile_drop_column(capture->profile, COLUMN_SITES);
-    g_autoptr(PollResult) earlier = poll_result_new();
-    g_autoptr(PollResult) later = poll_result_new();
-    if (baseline)
-        poll_result_add(earlier, baseline->capture);
-    poll_result_add(later, capture);
     g_autoptr(GError) error = NULL;
-    g_autoptr(Profile) profile = interval_between(earlier, later, &error);
+    g_autoptr(RawProfile) reading = readings_parse(capture->reading, &error);
+    g_autoptr(Profile) profile =
+        reading ? find_new(intake, reading, capture->is_whole ? baseline : NULL, &error) : NULL;
     if (!profile) {
         terminal_say("cannot read a profile: %s", error->message);
         return;
@@ -104,13 +120,17 @@ static void take_capture(const struct intake *intake, struct polled_capture *cap
     if (state_is_file(intake->queue->state)) /* otherwise the push has already reported them */
         say_new_limits(status, baseline,
                        intake->picks_by_id ? SUMMARY_OF_THREADS : SUMMARY_OF_NAMES);
-    baselines_advance(intake->baselines, capture, intake->keeps_lines, profile->instructions, now);
+    baselines_advance(intake->baselines,
+                      (struct baseline_step){capture, intake->parameters, reading->tree_count == 0,
+                                             profile->instructions, now});
 }
 
 void intake_take(const struct intake *intake, const struct poll_result *polled, bool skips)
 {
     int64_t now = unix_nanoseconds_now();
-    for (size_t i = 0; i < polled->count; i++)
-        take_capture(intake, polled->captures[i], skips, now);
+    for (size_t i = 0; i < polled->count; i++) {
+        if (polled->captures[i].reading)
+            take_capture(intake, &polled->captures[i], skips, now);
+    }
     queue_trim(intake->queue);
 }

@@ -8,8 +8,8 @@ struct intake {
     struct baselines *baselines;
     struct queue *queue;
     json_t *tags;
-    bool keeps_lines;
-    bool picks_by_id; /* --pid or --tid is given, which misses merged threads */
+    json_t *parameters; /* of the polls */
+    bool picks_by_id;   /* --pid or --tid is given, which misses merged threads */
 };
 
 /* Call it within a transaction of the state. With `skips`, it only advances the baselines. */

@@ -57,6 +57,7 @@ json_t *pyroscope_series(const struct profile *profile, struct pprof_options tim
 {
     /* Pyroscope makes a series of each set of sample labels, so thread IDs would swamp it. */
     times.only_comm = true;
+    times.with_time = true;
     times.max_depth = SLICE_MOST_DEPTH;
     g_autoptr(GBytes) pprof = pprof_encode(profile, &times);
     g_autofree char *encoded =

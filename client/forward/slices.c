@@ -5,7 +5,7 @@
 /* The most that each thing takes in pprof, in bytes and without its strings. */
 enum {
     HEADER_WEIGHT = 160,
-    SAMPLE_WEIGHT = 66,
+    SAMPLE_WEIGHT = 76,
     FRAME_WEIGHT = 2, /* an ID below 16,384; a slice cannot hold more locations than that */
     LOCATION_WEIGHT = 32,
     LINE_WEIGHT = 48,
@@ -19,6 +19,7 @@ struct sample {
     int32_t block_location; /* or -1 */
     int64_t calls;
     int64_t instructions;
+    int64_t nanoseconds;
 };
 
 /* The index that a node, location or image of the whole profile has in a slice. */
@@ -160,6 +161,8 @@ static void begin_tree(struct cutter *cutter, int32_t index)
         json_pack("{si ss* ss* s[] s[] s[] s[] s[] s[] s[] s[]}", "tid", index, "comm",
                   thread->comm, "service", thread->service, "parents", "functions", "sites",
                   "calls", "instructions", "block_nodes", "block_locations", "block_instructions");
+    if (cutter->profile->nanoseconds != 0)
+        json_object_set_new(cutter->tree, "nanoseconds", json_array());
     append(cutter->written, "threads", cutter->tree);
     cutter->size.weight += weigh_text(thread->comm);
 }
@@ -172,6 +175,8 @@ static void add_node(struct cutter *cutter, int32_t index)
     append(tree, "sites", add_location(cutter, node->site));
     append(tree, "calls", json_integer(0));
     append(tree, "instructions", json_integer(0));
+    if (cutter->profile->nanoseconds != 0)
+        append(tree, "nanoseconds", json_integer(0));
     json_t *parent = json_integer(node->parent < 0 ? -1 : cutter->nodes[node->parent].index);
     cutter->nodes[index] = (struct slice_index){cutter->number, append(tree, "parents", parent)};
 }
@@ -193,6 +198,8 @@ static void add_sample(struct cutter *cutter, const struct sample *sample)
     int32_t row = cutter->nodes[sample->node].index;
     add_count(cutter->tree, "calls", row, sample->calls);
     add_count(cutter->tree, "instructions", row, sample->instructions);
+    if (cutter->profile->nanoseconds != 0)
+        add_count(cutter->tree, "nanoseconds", row, sample->nanoseconds);
     if (sample->block_location >= 0) {
         append(cutter->tree, "block_nodes", json_integer(row));
         append(cutter->tree, "block_locations", add_location(cutter, sample->block_location));
@@ -217,16 +224,20 @@ static GArray *list_samples(const struct profile *profile)
 {
     GArray *samples = g_array_new(false, false, sizeof(struct sample));
     for (int32_t node = 0, block = 0; node < profile->node_count; node++) {
-        struct sample own = {node, -1, profile->nodes[node].calls,
-                             profile->nodes[node].instructions};
+        const struct profile_node *whole = &profile->nodes[node];
+        struct sample own = {node, -1, whole->calls, whole->instructions, whole->nanoseconds};
         for (; block < profile->block_count && profile->blocks[block].node == node; block++) {
             const struct profile_block *part = &profile->blocks[block];
             own.instructions -= part->instructions;
+            int64_t time_left = whole->nanoseconds -
+                                profile_time_until(whole, whole->instructions - own.instructions);
+            struct sample sample = {node, part->location, 0, part->instructions,
+                                    own.nanoseconds - time_left};
+            own.nanoseconds = time_left;
             if (part->instructions != 0)
-                g_array_append_vals(
-                    samples, &(struct sample){node, part->location, 0, part->instructions}, 1);
+                g_array_append_val(samples, sample);
         }
-        if (own.calls != 0 || own.instructions != 0)
+        if (own.calls != 0 || own.instructions != 0 || own.nanoseconds != 0)
             g_array_append_val(samples, own);
     }
     return samples;

@@ -6,7 +6,7 @@
 #include "client/profile/profile.h"
 
 /*
- * A slice's weight is an upper bound on its size as pprof, and is at least 66 bytes for each
+ * A slice's weight is an upper bound on its size as pprof, and is at least 76 bytes for each
  * sample. So a slice of this weight is within Pyroscope's default limits of 16,000 samples and a
  * burst of 2 MiB.
  */

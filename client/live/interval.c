@@ -2,8 +2,54 @@
 
 #include <inttypes.h>
 
+#include "client/live/readings.h"
+#include "client/live/rebalance.h"
 #include "client/profile/merger.h"
-#include "client/profile/rebalance.h"
+#include "proto/wire.h"
+
+struct interval {
+    struct interval_settings settings;
+    struct profile_merger *merger;
+    GHashTable *numbers; /* of services, and of pairs of service and comm */
+};
+
+struct interval *interval_new(struct interval_settings settings)
+{
+    struct interval interval = {settings, profile_merger_new(),
+                                g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+    return g_memdup2(&interval, sizeof interval);
+}
+
+void interval_free(struct interval *interval)
+{
+    profile_merger_free(interval->merger);
+    g_hash_table_unref(interval->numbers);
+    g_free(interval);
+}
+
+static bool is_chosen(const struct raw_tree *tree, json_t *thread)
+{
+    g_autoptr(json_t) own =
+        json_pack("{so so so ss? ss?}", "pid", wire_id(tree->pid), "tid", wire_id(tree->tid), "cpu",
+                  wire_id(tree->cpu), "comm", tree->comm, "service", tree->service);
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(thread, key, value) {
+        if (!json_equal(value, json_object_get(own, key) ?: json_null()))
+            return false;
+    }
+    return true;
+}
+
+void interval_choose_threads(struct raw_profile *reading, json_t *thread)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < reading->tree_count; i++) {
+        if (!thread || is_chosen(&reading->trees[i], thread))
+            reading->trees[kept++] = reading->trees[i];
+    }
+    reading->tree_count = kept;
+}
 
 static char *names_of(const struct raw_tree *tree)
 {
@@ -22,78 +68,117 @@ static bool is_merged(const struct raw_tree *tree)
     return tree->tid < 0 && tree->cpu < 0;
 }
 
-/*
- * Relabels each earlier tree to match its thread's later one, so that the two cancel out. A renamed
- * thread gets its new comm and service. A thread that has vanished was merged with other exited
- * threads. If there is no merged tree, it no longer passes the filter, and its tree is left out.
- */
-static void follow_threads(struct raw_profile *earlier, const struct raw_profile *later)
+struct thread_fate {
+    char *comm; /* its last names */
+    char *service;
+    bool has_vanished; /* from the whole reading */
+};
+
+static void free_fate(void *pointer)
 {
-    g_autoptr(GHashTable) current = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    bool has_merged = false;
-    for (size_t i = 0; i < later->tree_count; i++) {
-        struct raw_tree *tree = &later->trees[i];
-        has_merged |= is_merged(tree);
-        g_autofree char *ids = ids_of(tree);
-        g_autofree char *names = names_of(tree);
-        g_hash_table_insert(current, g_strconcat(ids, " ", names, NULL), tree);
-        if (!g_hash_table_contains(current, ids))
-            g_hash_table_insert(current, g_steal_pointer(&ids), tree);
+    struct thread_fate *fate = pointer;
+    g_free(fate->comm);
+    g_free(fate->service);
+    g_free(fate);
+}
+
+/* What has become of threads by the time of a whole reading. */
+struct fates {
+    GHashTable *by_ids;
+    GHashTable *unchanged; /* the IDs and names of its trees */
+    bool has_merged;
+};
+
+static char *identity_of(const struct raw_tree *tree)
+{
+    g_autofree char *ids = ids_of(tree);
+    g_autofree char *names = names_of(tree);
+    return g_strconcat(ids, " ", names, NULL);
+}
+
+/* The first tree that is given for some IDs decides. */
+static const struct thread_fate *fate_of(struct fates *fates, const struct raw_tree *tree,
+                                         bool has_vanished)
+{
+    g_autofree char *ids = ids_of(tree);
+    struct thread_fate *fate = g_hash_table_lookup(fates->by_ids, ids);
+    if (fate)
+        return fate;
+    fate = g_new(struct thread_fate, 1);
+    *fate = (struct thread_fate){g_strdup(tree->comm), g_strdup(tree->service), has_vanished};
+    g_hash_table_insert(fates->by_ids, g_steal_pointer(&ids), fate);
+    return fate;
+}
+
+static struct fates fates_in(const struct raw_profile *whole)
+{
+    struct fates fates = {
+        .by_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_fate),
+        .unchanged = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+    };
+    for (size_t i = 0; i < whole->tree_count; i++) {
+        fates.has_merged |= is_merged(&whole->trees[i]);
+        g_hash_table_add(fates.unchanged, identity_of(&whole->trees[i]));
+        fate_of(&fates, &whole->trees[i], false);
     }
+    return fates;
+}
+
+/*
+ * Relabels each earlier tree to match its thread's tree in the whole reading, so that the two
+ * cancel out. A renamed thread gets its last comm and service, so give the newest reading first. A
+ * thread that has vanished was merged with other exited threads. If there is no merged tree, it no
+ * longer passes the filter, and its tree is left out.
+ */
+static void follow_threads(struct raw_profile *earlier, struct fates *fates)
+{
     size_t kept = 0;
     for (size_t i = 0; i < earlier->tree_count; i++) {
         struct raw_tree tree = earlier->trees[i];
-        g_autofree char *ids = ids_of(&tree);
-        g_autofree char *names = names_of(&tree);
-        g_autofree char *both = g_strconcat(ids, " ", names, NULL);
-        const struct raw_tree *renamed = g_hash_table_lookup(current, ids);
-        bool has_changed = tree.tid > 0 && !g_hash_table_contains(current, both);
-        if (has_changed && renamed) {
-            tree.comm = renamed->comm;
-            tree.service = renamed->service;
-        } else if (has_changed && has_merged) {
-            tree.tid = -1;
-        } else if (has_changed) {
-            continue;
+        g_autofree char *identity = identity_of(&tree);
+        if (tree.tid > 0 && !g_hash_table_contains(fates->unchanged, identity)) {
+            const struct thread_fate *fate = fate_of(fates, &tree, true);
+            if (fate->has_vanished && !fates->has_merged)
+                continue;
+            tree.comm = fate->comm;
+            tree.service = fate->service;
+            tree.tid = fate->has_vanished ? -1 : tree.tid;
         }
         earlier->trees[kept++] = tree;
     }
     earlier->tree_count = kept;
 }
 
-static int compare_names(const void *one, const void *other, void *user_data G_GNUC_UNUSED)
+/* Takes the text. */
+static int64_t number_of(struct interval *interval, char *text)
 {
-    return strcmp(one, other);
+    guint number = GPOINTER_TO_UINT(g_hash_table_lookup(interval->numbers, text))
+                       ?: g_hash_table_size(interval->numbers) + 1;
+    g_hash_table_insert(interval->numbers, text, GUINT_TO_POINTER(number));
+    return number;
 }
 
 /*
- * Gives the same IDs to trees with the same service and comm, so that they are summed. Merged trees
- * stay apart from the others.
+ * The merger knows a thread by its IDs, so this gives the same IDs to trees with the same service
+ * and comm. Merged trees stay apart from the others.
  */
-static void group_by_names(const GPtrArray *trees)
+static void group_by_names(struct interval *interval, struct raw_profile *reading)
 {
-    g_autoptr(GTree) groups = g_tree_new_full(compare_names, NULL, g_free, g_free);
-    for (guint i = 0; i < trees->len; i++)
-        g_tree_insert(groups, names_of(trees->pdata[i]), g_new(int64_t, 1));
-    int64_t number = 0;
-    for (GTreeNode *node = g_tree_node_first(groups); node; node = g_tree_node_next(node))
-        *(int64_t *)g_tree_node_value(node) = number++;
-    for (guint i = 0; i < trees->len; i++) {
-        struct raw_tree *tree = trees->pdata[i];
-        g_autofree char *names = names_of(tree);
-        tree->tid = is_merged(tree) ? REBALANCE_MERGED_TID : 0;
-        tree->pid = *(const int64_t *)g_tree_lookup(groups, names);
-        tree->cpu = -1;
+    for (struct raw_tree *tree = reading->trees; tree < reading->trees + reading->tree_count;
+         tree++) {
+        if (!interval->settings.keeps_ids) {
+            tree->tid = is_merged(tree) ? REBALANCE_MERGED_TID : 0;
+            tree->pid = number_of(interval, g_strconcat("of ", tree->service, NULL));
+        }
+        tree->cpu = number_of(interval, names_of(tree));
     }
 }
 
-static bool all_have_column(const GPtrArray *trees, enum raw_column_name name)
+static void drop_detail(struct raw_profile *reading)
 {
-    for (guint i = 0; i < trees->len; i++) {
-        if (!((const struct raw_tree *)trees->pdata[i])->columns[name].values)
-            return false;
-    }
-    return true;
+    raw_profile_drop_column(reading, COLUMN_SITES);
+    raw_profile_drop_column(reading, COLUMN_BLOCK_NODES);
+    raw_profile_drop_column(reading, COLUMN_NANOSECONDS);
 }
 
 static char *place_of(const struct raw_profile *profile, const struct raw_location *location)
@@ -130,44 +215,39 @@ static struct raw_location *adopt_names(struct raw_profile *earlier,
     return renamed;
 }
 
-/* Replaces the trees of a borrowed profile with copies, which the caller may change and must free.
- */
-static struct raw_tree *copy_trees(struct raw_profile *profile)
+static bool subtract(struct interval *interval, const struct raw_profile *whole,
+                     struct earlier_readings earlier, GError **error)
 {
-    return profile->trees = g_memdup2(profile->trees, profile->tree_count * sizeof *profile->trees);
+    struct fates fates = fates_in(whole);
+    bool is_good = true;
+    for (guint i = earlier.packed->len; is_good && i-- > 0;) {
+        g_autoptr(RawProfile) reading = readings_unpack(earlier.packed->pdata[i], error);
+        if (!(is_good = reading != NULL))
+            break;
+        interval_choose_threads(reading, interval->settings.thread);
+        follow_threads(reading, &fates);
+        group_by_names(interval, reading);
+        if (earlier.had_other_parts)
+            drop_detail(reading);
+        g_autofree struct raw_location *renamed =
+            earlier.had_other_naming ? adopt_names(reading, whole) : NULL;
+        is_good = profile_merger_subtract(interval->merger, reading, error);
+    }
+    g_hash_table_unref(fates.by_ids);
+    g_hash_table_unref(fates.unchanged);
+    return is_good;
 }
 
-/* `earlier` may be NULL. */
-static bool add_difference(struct profile_merger *merger, const struct polled_capture *earlier,
-                           const struct polled_capture *later, GError **error)
+bool interval_add(struct interval *interval, struct raw_profile *reading,
+                  struct earlier_readings earlier, GError **error)
 {
-    struct raw_profile before = earlier ? *earlier->profile : (struct raw_profile){0};
-    struct raw_profile after = *later->profile;
-    g_autofree struct raw_tree *trees_before = copy_trees(&before);
-    g_autofree struct raw_tree *trees_after = copy_trees(&after);
-    follow_threads(&before, &after);
-
-    g_autoptr(GPtrArray) trees = g_ptr_array_new();
-    for (size_t i = 0; i < before.tree_count; i++)
-        g_ptr_array_add(trees, &trees_before[i]);
-    for (size_t i = 0; i < after.tree_count; i++)
-        g_ptr_array_add(trees, &trees_after[i]);
-    group_by_names(trees);
-
-    /* Detail that one of the profiles lacks cannot be subtracted. */
-    static const enum raw_column_name optional[] = {COLUMN_SITES, COLUMN_BLOCK_NODES};
-    for (size_t i = 0; i < G_N_ELEMENTS(optional); i++) {
-        if (all_have_column(trees, optional[i]))
-            continue;
-        raw_profile_drop_column(&before, optional[i]);
-        raw_profile_drop_column(&after, optional[i]);
-    }
-
-    g_autofree struct raw_location *renamed = NULL;
-    if (earlier && !json_equal(earlier->naming ?: json_null(), later->naming ?: json_null()))
-        renamed = adopt_names(&before, &after);
-    return profile_merger_add(merger, &after, error) &&
-           profile_merger_subtract(merger, &before, error);
+    interval_choose_threads(reading, interval->settings.thread);
+    if (earlier.packed && !subtract(interval, reading, earlier, error))
+        return false;
+    if (earlier.had_other_parts)
+        drop_detail(reading);
+    group_by_names(interval, reading);
+    return profile_merger_add(interval->merger, reading, error);
 }
 
 static bool is_listed(const json_t *names, const char *name)
@@ -184,7 +264,7 @@ static void keep_threads_named(struct profile *profile, const json_t *names)
     g_autofree int32_t *places = g_new0(int32_t, profile->node_count + 1);
     int32_t nodes = 0;
     bool is_kept = false;
-    profile->instructions = 0;
+    profile->instructions = profile->nanoseconds = 0;
     for (int32_t i = 0, thread = -1; i < profile->node_count; i++) {
         struct profile_node node = profile->nodes[i];
         if (node.thread != thread)
@@ -196,6 +276,7 @@ static void keep_threads_named(struct profile *profile, const json_t *names)
         node.parent = node.parent < 0 ? -1 : places[node.parent];
         profile->nodes[places[i]] = node;
         profile->instructions += node.instructions;
+        profile->nanoseconds += node.nanoseconds;
     }
     profile->node_count = nodes;
     int32_t blocks = 0;
@@ -208,20 +289,12 @@ static void keep_threads_named(struct profile *profile, const json_t *names)
     profile->block_count = blocks;
 }
 
-struct profile *interval_between(const struct poll_result *earlier, const struct poll_result *later,
-                                 GError **error)
+struct profile *interval_finish(struct interval *interval, const json_t *filter)
 {
-    g_autoptr(ProfileMerger) merger = profile_merger_new();
-    for (size_t i = 0; i < later->count; i++) {
-        const struct polled_capture *after = later->captures[i];
-        const struct polled_capture *before = poll_result_find(earlier, after->status);
-        if (before != after && !add_difference(merger, before, after, error))
-            return NULL;
-    }
-    struct profile *profile = profile_merger_finish(g_steal_pointer(&merger));
+    struct profile *profile = profile_merger_finish(g_steal_pointer(&interval->merger));
+    interval_free(interval);
     rebalance(profile);
-    const json_t *names = later->count > 0 ? later->captures[0]->comms : NULL;
-    if (names)
-        keep_threads_named(profile, names);
+    if (json_object_get(filter, "comms"))
+        keep_threads_named(profile, json_object_get(filter, "comms"));
     return profile;
 }

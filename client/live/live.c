@@ -84,10 +84,32 @@ static bool connect_queues(struct live *live, GError **error)
     return (live->options->input ? connect_to_input : connect_to_daemon)(live, error);
 }
 
+/* Without a running daemon, every capture is closed, and so has no bookmarks. */
+struct query_queue *live_borrow_queue(struct live *live)
+{
+    if (!live->socket_path)
+        return live->slow_queries;
+    struct query_queue *queries =
+        g_queue_pop_head(&live->spare_queues) ?: query_queue_new(live->base, live->socket_path);
+    g_queue_push_tail(&live->lent_queues, queries);
+    return queries;
+}
+
+void live_return_queue(struct live *live, struct query_queue *queries)
+{
+    if (!g_queue_remove(&live->lent_queues, queries))
+        return;
+    query_queue_hang_up(queries);
+    g_queue_push_tail(&live->spare_queues, queries);
+}
+
 void live_hang_up(struct live *live)
 {
     query_queue_free(g_steal_pointer(&live->queries));
     query_queue_free(g_steal_pointer(&live->slow_queries));
+    while (live->lent_queues.length + live->spare_queues.length > 0)
+        query_queue_free(g_queue_pop_head(&live->lent_queues)
+                             ?: g_queue_pop_head(&live->spare_queues));
 }
 
 /* Fails if a private daemon did not end well. */

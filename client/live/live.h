@@ -24,6 +24,8 @@ struct live {
     struct session *session;
     struct observed_capture *observed;
     struct event *signals[3];
+    GQueue lent_queues;
+    GQueue spare_queues;
 };
 
 /*
@@ -35,7 +37,14 @@ bool live_run(const struct options *options,
               struct output *output, GError **error);
 
 /*
- * Closes both queues, and fails the queries that wait in them. Call it before their user data is
+ * A queue for a series of polls, which has its own bookmarks in the daemon. Giving it back removes
+ * those. No query may be waiting then, but a handler may do it.
+ */
+struct query_queue *live_borrow_queue(struct live *live);
+void live_return_queue(struct live *live, struct query_queue *queries);
+
+/*
+ * Closes all queues, and fails the queries that wait in them. Call it before their user data is
  * freed.
  */
 void live_hang_up(struct live *live);

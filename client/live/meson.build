@@ -11,6 +11,8 @@ live = declare_dependency(
       'observed_capture.c',
       'poll_result.c',
       'query_queue.c',
+      'readings.c',
+      'rebalance.c',
     ),
     dependencies: [proto, libevent_core],
     include_directories: top,

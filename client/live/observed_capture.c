@@ -38,7 +38,7 @@ struct observed_capture *observed_capture_take(struct session *session, GError *
 {
     const struct options *options = session->options;
     g_autoptr(json_t) parameters = session_selection(session);
-    query_ask_for(parameters, options->wants_lines ? QUERY_LINES : 0);
+    query_ask_for(parameters, QUERY_TIME | (options->wants_lines ? QUERY_LINES : 0));
     g_autoptr(json_t) answer =
         query_observe(session, query_filter_of_history(options), parameters, error);
     if (!answer)

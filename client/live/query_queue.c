@@ -12,7 +12,9 @@ struct query_queue {
     struct channel *channel;
     GQueue waiting; /* of struct waiter */
     struct event *deadline;
-    GError *failure; /* why connecting failed, until the waiters have been told */
+    bool is_answering;
+    struct channel *retired; /* it is freed when the handler returns */
+    GError *failure;         /* why connecting failed, until the waiters have been told */
 };
 
 struct waiter {
@@ -62,9 +64,14 @@ static bool on_message(const char *message, size_t length, void *user_data)
     struct waiter *waiter = g_queue_pop_head(&queries->waiting);
     restart_deadline(queries);
     /* A daemon that refuses a connection sends a message that may have no waiter. */
+    queries->is_answering = true;
     if (waiter)
         answer(waiter, (struct reply){.message = message, .length = length});
-    return true;
+    queries->is_answering = false;
+    if (!queries->retired)
+        return true;
+    channel_free(g_steal_pointer(&queries->retired));
+    return false;
 }
 
 static struct channel_handlers handlers_of(struct query_queue *queries)
@@ -98,6 +105,13 @@ void query_queue_free(struct query_queue *queries)
     event_free(queries->deadline);
     g_clear_error(&queries->failure);
     g_free(queries);
+}
+
+void query_queue_hang_up(struct query_queue *queries)
+{
+    if (queries->is_answering && !queries->retired)
+        queries->retired = g_steal_pointer(&queries->channel);
+    channel_free(g_steal_pointer(&queries->channel));
 }
 
 static void reconnect(struct query_queue *queries)

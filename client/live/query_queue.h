@@ -20,6 +20,9 @@ struct query_queue *query_queue_adopt(struct event_base *base, int socket_fd);
 /* Fails the queries that wait. Their handlers must not start others. */
 void query_queue_free(struct query_queue *queries);
 
+/* Closes the connection until the next query. None may be waiting. A handler may call this. */
+void query_queue_hang_up(struct query_queue *queries);
+
 /* Borrows the parameters. The handler is called once, from the loop, in the order of the calls. */
 void query_queue_call(struct query_queue *queries, const char *method, json_t *parameters,
                       reply_handler handler, void *user_data);

@@ -8,7 +8,6 @@ client_sources += files(
   'profile.c',
   'profile_tables.c',
   'raw_profile.c',
-  'rebalance.c',
   'report_layout.c',
   'tree_merger.c',
 )

@@ -2,6 +2,7 @@
 
 #include "client/base/member.h"
 #include "client/base/terminal.h"
+#include "client/profile/profile.h"
 #include "client/rpc/summary.h"
 #include "client/top/top_threads.h"
 #include "proto/wire.h"
@@ -30,6 +31,26 @@ static struct figure brief(double value, const char *unit)
                unit);
     g_strchomp(figure.text);
     return figure;
+}
+
+static struct figure brief_weight(const struct view *view, int64_t weight)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    double value = (double)weight;
+    if (!view->weighs_time)
+        return brief(value, "");
+    size_t power = 0;
+    for (; value >= 999.5 && power + 1 < G_N_ELEMENTS(units); power++)
+        value /= 1000;
+    struct figure figure;
+    g_snprintf(figure.text, sizeof figure.text, "%.*f %s",
+               power == 0 ? 0 : (value < 99.95) + (value < 9.995), value, units[power]);
+    return figure;
+}
+
+static const char *weight_heading(const struct view *view)
+{
+    return view->weighs_time ? "TIME" : "INSNS";
 }
 
 static double percent(int64_t part, int64_t whole)
@@ -79,7 +100,7 @@ static void add_blank(GArray *page)
 
 static const json_t *status_at(const struct view *view, size_t index)
 {
-    return view->polled->captures[index]->status;
+    return view->polled->captures[index].status;
 }
 
 static double count_of(const json_t *status, const char *key, const char *inner)
@@ -175,7 +196,7 @@ static void add_totals(GArray *page, const struct view *view)
     add_limits(page, view);
 }
 
-static int64_t sort_key(const struct tree_row *row, enum sort_key order)
+static int64_t sort_key(const struct top_function *row, enum sort_key order)
 {
     return order == SORT_TOTAL ? row->total : order == SORT_CALLS ? row->calls : row->self;
 }
@@ -187,45 +208,54 @@ static int compare_functions(const void *one, const void *other, void *view)
            (sort_key(one, order) > sort_key(other, order));
 }
 
-static void add_functions(GArray *page, const struct view *view, int file_columns, int rows)
+static int64_t weight_of(const GArray *functions)
 {
-    const struct function_tree *tree = view->tree;
-    g_autoptr(GArray) functions = function_tree_flatten(tree, 0, tree->node_count);
+    int64_t whole = 0;
+    for (guint i = 0; i < functions->len; i++)
+        whole += g_array_index(functions, struct top_function, i).self;
+    return whole;
+}
+
+static void add_functions(GArray *page, const struct view *view, GArray *functions,
+                          int file_columns, int rows)
+{
+    int64_t whole = weight_of(functions);
     g_array_sort_with_data(functions, compare_functions, (void *)view);
     g_autofree char *heading = cell("FILE", file_columns);
     add(page, STYLE_HEADING, "%6s %6s %8s %8s  %sFUNCTION",
         view->order == SORT_SELF ? ">SELF" : "SELF", view->order == SORT_TOTAL ? ">TOTAL" : "TOTAL",
-        "INSNS", view->order == SORT_CALLS ? ">CALLS" : "CALLS", heading);
+        weight_heading(view), view->order == SORT_CALLS ? ">CALLS" : "CALLS", heading);
     for (int i = 0; i < MIN(rows, (int)functions->len); i++) {
-        const struct tree_row *row = &g_array_index(functions, struct tree_row, i);
-        const struct tree_function *function = &tree->functions[row->function];
-        g_autofree char *file = cell(profile_base_name(function->dso ?: ""), file_columns);
-        add(page, STYLE_PLAIN, "%5.1f%% %5.1f%% %8s %8s  %s%s", percent(row->self, tree->total),
-            percent(row->total, tree->total), brief((double)row->self, "").text,
-            brief((double)row->calls, "").text, file, function->name);
+        const struct top_function *row = &g_array_index(functions, struct top_function, i);
+        g_autofree char *file = cell(profile_base_name(row->dso ?: ""), file_columns);
+        add(page, STYLE_PLAIN, "%5.1f%% %5.1f%% %8s %8s  %s%s", percent(row->self, whole),
+            percent(row->total, whole), brief_weight(view, row->self).text,
+            brief((double)row->calls, "").text, file, row->name);
     }
 }
 
-static void add_threads(GArray *page, const GArray *threads, int capture_columns, int rows)
+static void add_threads(GArray *page, const struct view *view, const GArray *threads,
+                        int capture_columns, int rows)
 {
     int64_t whole = 0;
     for (guint i = 0; i < threads->len; i++)
-        whole += g_array_index(threads, struct top_thread, i).instructions;
+        whole += g_array_index(threads, struct top_thread, i).weight;
     g_autofree char *heading = cell("CAPTURE", capture_columns);
-    add(page, STYLE_HEADING, "%6s %8s %7s %7s  %-*s  %sNOW IN", "SHARE", "INSNS", "PID", "TID",
-        COMM_COLUMNS, "THREAD", heading);
+    add(page, STYLE_HEADING, "%6s %8s %7s %7s  %-*s  %sNOW IN", "SHARE", weight_heading(view),
+        "PID", "TID", COMM_COLUMNS, "THREAD", heading);
     for (int i = 0; i < rows; i++) {
         const struct top_thread *row = &g_array_index(threads, struct top_thread, i);
         g_autofree char *comm = cell(member_text(row->thread, "comm", "-"), COMM_COLUMNS);
         g_autofree char *capture = cell(row->capture, capture_columns);
-        add(page, STYLE_PLAIN, "%5.1f%% %8s %7s %7s  %s%s%s", percent(row->instructions, whole),
-            brief((double)row->instructions, "").text, id_of(row->thread, "pid").text,
+        add(page, STYLE_PLAIN, "%5.1f%% %8s %7s %7s  %s%s%s", percent(row->weight, whole),
+            brief_weight(view, row->weight).text, id_of(row->thread, "pid").text,
             id_of(row->thread, "tid").text, comm, capture, row->place);
     }
 }
 
 /* Threads take up to a third of the rows, and functions the rest. */
-static void add_tables(GArray *page, const struct view *view, int columns, int rows)
+static void add_tables(GArray *page, const struct view *view, GArray *functions, int columns,
+                       int rows)
 {
     enum {
         ROWS_AROUND_TABLES = 3
@@ -235,10 +265,10 @@ static void add_tables(GArray *page, const struct view *view, int columns, int r
     int thread_rows = MIN((int)threads->len, room / 3);
     int file_columns = columns >= WIDE_COLUMNS ? FILE_COLUMNS : 0;
     if (thread_rows > 0) {
-        add_threads(page, threads, file_columns, thread_rows);
+        add_threads(page, view, threads, file_columns, thread_rows);
         add_blank(page);
     }
-    add_functions(page, view, file_columns, rows - (int)page->len - 1);
+    add_functions(page, view, functions, file_columns, rows - (int)page->len - 1);
 }
 
 static void clear_line(void *line)
@@ -255,8 +285,11 @@ GArray *page_compose(const struct view *view, int columns, int rows)
     if (view->polled->count > 0)
         add_totals(page, view);
     add_blank(page);
-    if (view->tree && view->tree->total > 0)
-        add_tables(page, view, columns, rows);
+    g_autoptr(GArray) functions = top_sums_functions(view->sums, view->polled, view->recent);
+    if (weight_of(functions) > 0)
+        add_tables(page, view, functions, columns, rows);
+    else if (top_sums_lack_time(view->sums, view->polled))
+        add(page, STYLE_WARNING, PAGE_LACKS_TIME);
     else if (view->polled->count > 0)
         add(page, STYLE_PLAIN, "Nothing was decoded%s.",
             view->recent ? " in the last interval" : "");

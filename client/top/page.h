@@ -3,6 +3,8 @@
 
 #include "client/top/view.h"
 
+#define PAGE_LACKS_TIME "--weight time needs timestamps, and the trace has none"
+
 enum style {
     STYLE_PLAIN,
     STYLE_TITLE,

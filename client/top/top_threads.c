@@ -32,9 +32,8 @@ static void count(GHashTable *rows, const json_t *status, int sign)
             g_hash_table_insert(rows, g_steal_pointer(&key), row);
         }
         if (sign > 0)
-            *row = (struct top_thread){thread, member_text(status, "capture", ""), "",
-                                       row->instructions};
-        row->instructions += sign * member_number(thread, "instructions");
+            *row = (struct top_thread){thread, member_text(status, "capture", ""), "", row->weight};
+        row->weight += sign * member_number(thread, "instructions");
     }
 }
 
@@ -57,8 +56,11 @@ static void add_capture(GArray *list, const struct view *view, const json_t *sta
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, rows);
     for (void *row = NULL; g_hash_table_iter_next(&iterator, NULL, &row);) {
-        if (((struct top_thread *)row)->instructions > 0)
-            g_array_append_vals(list, row, 1);
+        struct top_thread thread = *(struct top_thread *)row;
+        if (thread.thread && view->weighs_time)
+            thread.weight = top_sums_thread_time(view->sums, status, thread.thread, view->recent);
+        if (thread.weight > 0)
+            g_array_append_val(list, thread);
     }
 }
 
@@ -66,7 +68,7 @@ static int compare_rows(const void *one, const void *other)
 {
     const struct top_thread *a = one;
     const struct top_thread *b = other;
-    RETURN_IF_UNEQUAL(b->instructions, a->instructions);
+    RETURN_IF_UNEQUAL(b->weight, a->weight);
     RETURN_IF_UNEQUAL(member_number(a->thread, "tid"), member_number(b->thread, "tid"));
     RETURN_IF_UNEQUAL(member_number(a->thread, "cpu"), member_number(b->thread, "cpu"));
     return strcmp(a->capture, b->capture);
@@ -76,7 +78,7 @@ GArray *top_threads_list(const struct view *view)
 {
     GArray *list = g_array_new(false, false, sizeof(struct top_thread));
     for (size_t i = 0; i < view->polled->count; i++)
-        add_capture(list, view, view->polled->captures[i]->status);
+        add_capture(list, view, view->polled->captures[i].status);
     g_array_sort(list, compare_rows);
     return list;
 }

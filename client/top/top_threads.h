@@ -8,7 +8,7 @@ struct top_thread {
     const json_t *thread; /* the protocol's ThreadStatus */
     const char *capture;
     const char *place; /* the function that it is in */
-    int64_t instructions;
+    int64_t weight;    /* instructions, or nanoseconds */
 };
 
 /* A new array of struct top_thread, without those that ran nothing. */

@@ -5,8 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "client/live/poll_result.h"
-#include "client/profile/function_tree.h"
+#include "client/top/top_sums.h"
 
 enum sort_key {
     SORT_SELF,
@@ -21,10 +20,11 @@ struct view {
     const struct poll_result *earlier; /* the poll before it, or at first the same one */
     double seconds;                    /* between the two */
     const json_t *stacks;
-    const struct function_tree *tree;
+    const struct top_sums *sums;
     const char *trouble; /* why the figures are old, or NULL */
-    bool recent;         /* the tree is of the last interval alone */
+    bool recent;         /* only the last interval counts */
     bool is_overdue;     /* the daemon is taking long to answer */
+    bool weighs_time;
     bool is_filtered;
     bool paused;
     bool has_keys;

@@ -15,7 +15,8 @@ struct timed_profile {
     struct held_request held; /* held until the time is up; the last poll then answers it */
     GQueue *queue;
     struct evhttp_request *http;
-    struct query_queue *queries;
+    struct live *live;
+    struct query_queue *queries; /* borrowed from that */
     struct encoder *encoder;
     json_t *parameters;
     struct poll_result *start;
@@ -38,7 +39,7 @@ static void on_statuses(json_t *statuses, const GError *failure G_GNUC_UNUSED, v
     g_autoptr(GError) error = NULL;
     if (!pprof_set_times(&job->options, statuses))
         job->options.time_nanos = unix_nanoseconds_now();
-    if (job->reply && summary_check_decoded(statuses, &error)) {
+    if ((job->reply || job->span) && summary_check_decoded(statuses, &error)) {
         encoder_add(download->encoder, *job);
         return;
     }
@@ -61,7 +62,8 @@ static void on_whole_profile(const struct reply *reply, void *user_data)
 static void start_download(const struct web_request *request, json_t *parameters, json_t *thread)
 {
     struct download *download = g_new(struct download, 1);
-    *download = (struct download){{request->http, .thread = thread}, request->encoder};
+    *download =
+        (struct download){{request->http, {.with_time = true}, .thread = thread}, request->encoder};
     query_queue_call(request->live->slow_queries, "GetProfile", parameters, on_whole_profile,
                      download);
     web_request_statuses(request->live->slow_queries, parameters, on_statuses, download);
@@ -71,24 +73,51 @@ static void free_span(struct timed_profile *span)
 {
     event_free(span->timer);
     json_decref(span->parameters);
-    poll_result_release(span->start);
+    poll_result_free(span->start);
+    live_return_queue(span->live, span->queries);
     g_free(span);
 }
 
-static void on_span_end(struct poll_result *polled, const GError *failure, void *user_data)
+static void encode_span(const struct timed_profile *span, struct poll_result *polled)
+{
+    struct encoder_job job = {
+        .http = span->http,
+        .options = {.time_nanos = span->start_micros * NANOSECONDS_PER_MICROSECOND,
+                    .duration_nanos = (int64_t)(span->seconds * 1e9),
+                    .no_thread_ids = true,
+                    .with_time = true},
+        .changes = encoder_changes_new(),
+        .filter = json_deep_copy(json_object_get(span->parameters, "filter")),
+    };
+    for (size_t i = 0; i < polled->count; i++)
+        encoder_changes_take(job.changes, &polled->captures[i],
+                             poll_result_find(span->start, polled->captures[i].status));
+    encoder_add(span->encoder, job);
+}
+
+/* A capture that had a bookmark has no reading to subtract, if that was lost with its connection.
+ */
+static bool has_lost_start(const struct timed_profile *span, const struct poll_result *polled)
+{
+    for (size_t i = 0; i < polled->count; i++) {
+        const struct polled_capture *start =
+            poll_result_find(span->start, polled->captures[i].status);
+        if (polled->captures[i].is_whole && start && start->bookmark)
+            return true;
+    }
+    return false;
+}
+
+static void on_span_end(struct poll_result *result, const GError *failure, void *user_data)
 {
     struct timed_profile *span = user_data;
-    struct pprof_options options = {
-        .time_nanos = span->start_micros * NANOSECONDS_PER_MICROSECOND,
-        .duration_nanos = (int64_t)(span->seconds * 1e9),
-        .no_thread_ids = true,
-    };
-    if (polled)
-        encoder_add(span->encoder, (struct encoder_job){span->http, options,
-                                                        .earlier = poll_result_retain(span->start),
-                                                        .later = poll_result_retain(polled)});
-    else
+    g_autoptr(PollResult) polled = result;
+    if (!polled)
         response_error(span->http, failure);
+    else if (has_lost_start(span, polled))
+        response_text(span->http, HTTP_SERVUNAVAIL, "the daemon hung up meanwhile");
+    else
+        encode_span(span, polled);
     free_span(span);
 }
 
@@ -99,6 +128,7 @@ static void on_span_timer(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void
     poll_result_fetch(span->queries,
                       (struct poll_request){.parameters = span->parameters,
                                             .earlier = span->start,
+                                            .is_last = true,
                                             .filters_names_later = true},
                       on_span_end, span);
 }
@@ -111,7 +141,7 @@ static void on_span_start(struct poll_result *polled, const GError *failure, voi
         on_span_end(NULL, failure, span);
         return;
     }
-    span->start = poll_result_retain(polled);
+    span->start = polled;
     double spent = (double)(g_get_real_time() - span->start_micros) / G_USEC_PER_SEC;
     live_set_timer(span->timer, span->seconds - MAX(spent, 0));
 }
@@ -130,7 +160,8 @@ static void start_span(const struct web_request *request, json_t *parameters, do
     *span = (struct timed_profile){
         .queue = request->held,
         .http = request->http,
-        .queries = request->live->slow_queries,
+        .live = request->live,
+        .queries = live_borrow_queue(request->live),
         .encoder = request->encoder,
         .parameters = json_incref(parameters),
         .start_micros = g_get_real_time(),
@@ -138,10 +169,11 @@ static void start_span(const struct web_request *request, json_t *parameters, do
         .timer = evtimer_new(request->live->base, on_span_timer, span),
     };
     if (web_request_hold(request, &span->held, abandon_span))
-        poll_result_fetch(
-            span->queries,
-            (struct poll_request){.parameters = parameters, .filters_names_later = true},
-            on_span_start, span);
+        poll_result_fetch(span->queries,
+                          (struct poll_request){.parameters = parameters,
+                                                .from_now = true,
+                                                .filters_names_later = true},
+                          on_span_start, span);
     else
         free_span(span);
 }
@@ -156,7 +188,7 @@ void route_pprof(const struct web_request *request)
         response_error(request->http, error);
         return;
     }
-    query_ask_for(parameters, QUERY_LINES);
+    query_ask_for(parameters, QUERY_LINES | QUERY_TIME);
     if (seconds > 0)
         start_span(request, parameters, seconds);
     else
@@ -164,22 +196,23 @@ void route_pprof(const struct web_request *request)
 }
 
 /*
- * Takes ownership of the JSON `thread`. `since` and `until` are numbers in the reply cache, and
+ * Takes ownership of the JSON `thread`. `since` and `until` are numbers of a page's polls, and
  * `since` is 0 for the start.
  */
-static void download_cached(const struct web_request *request, const json_t *parameters,
-                            json_t *thread, unsigned since, unsigned until)
+static void download_shown(const struct web_request *request, const json_t *parameters,
+                           json_t *thread, unsigned since, unsigned until)
 {
     struct encoder_job job = {
         .http = request->http,
-        .options = {.time_nanos = unix_nanoseconds_now(), .no_thread_ids = since != 0},
-        .reply = reply_cache_find(request->cache, until),
-        .earlier_reply = reply_cache_find(request->cache, since),
+        .options = {.time_nanos = unix_nanoseconds_now(),
+                    .no_thread_ids = since != 0,
+                    .with_time = true},
+        .span = pages_select(request->pages, parameters, since, until),
         .thread = thread,
     };
-    if (job.reply && job.earlier_reply) {
+    if (job.span && since != 0) {
         encoder_add(request->encoder, job);
-    } else if (job.reply && since == 0) {
+    } else if (job.span) {
         struct download download = {job, request->encoder};
         web_request_statuses(request->live->queries, parameters, on_statuses,
                              g_memdup2(&download, sizeof download));
@@ -206,9 +239,9 @@ void route_download(const struct web_request *request)
         response_error(request->http, error);
         json_decref(thread);
     } else if (until > 0) {
-        download_cached(request, parameters, thread, since, until);
+        download_shown(request, parameters, thread, since, until);
     } else {
-        query_ask_for(parameters, QUERY_LINES);
+        query_ask_for(parameters, QUERY_LINES | QUERY_TIME);
         start_download(request, parameters, thread);
     }
 }

@@ -4,7 +4,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "client/base/compress.h"
 #include "client/live/interval.h"
+#include "client/live/readings.h"
 #include "client/profile/merger.h"
 #include "client/web/page_tree.h"
 #include "client/web/response.h"
@@ -26,65 +28,64 @@ struct encoder {
     struct event *done;
 };
 
-static bool is_chosen(const struct raw_tree *tree, json_t *thread)
+struct change {
+    char *reading;
+    bool is_whole;
+    GBytes *repeated; /* a packed reading, or NULL */
+};
+
+static void clear_change(void *pointer)
 {
-    g_autoptr(json_t) own =
-        json_pack("{so so so ss? ss?}", "pid", wire_id(tree->pid), "tid", wire_id(tree->tid), "cpu",
-                  wire_id(tree->cpu), "comm", tree->comm, "service", tree->service);
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(thread, key, value) {
-        if (!json_equal(value, json_object_get(own, key) ?: json_null()))
-            return false;
-    }
-    return true;
+    struct change *change = pointer;
+    g_free(change->reading);
+    g_clear_pointer(&change->repeated, g_bytes_unref);
 }
 
-static GPtrArray *read_profiles(const char *text, json_t *thread, GError **error)
+GArray *encoder_changes_new(void)
 {
-    struct reply reply = {.message = text, .length = strlen(text)};
-    GPtrArray *profiles = raw_profiles_from_reply(&reply, false, NULL, error);
-    for (guint i = 0; profiles && thread && i < profiles->len; i++) {
-        struct raw_profile *profile = profiles->pdata[i];
-        size_t kept = 0;
-        for (size_t j = 0; j < profile->tree_count; j++) {
-            if (is_chosen(&profile->trees[j], thread))
-                profile->trees[kept++] = profile->trees[j];
-        }
-        profile->tree_count = kept;
-    }
-    return profiles;
+    GArray *changes = g_array_new(false, false, sizeof(struct change));
+    g_array_set_clear_func(changes, clear_change);
+    return changes;
 }
 
-/* A reply has no statuses, but a profile's name and ID are enough to match two replies up. */
-static struct poll_result *read_as_poll(const char *text, json_t *thread, GError **error)
+void encoder_changes_take(GArray *changes, struct polled_capture *capture,
+                          const struct polled_capture *earlier)
 {
-    g_autoptr(GPtrArray) profiles = read_profiles(text, thread, error);
-    struct poll_result *result = profiles ? poll_result_new() : NULL;
-    while (profiles && profiles->len > 0) {
-        struct raw_profile *profile = g_ptr_array_steal_index(profiles, 0);
-        json_t *status =
-            json_pack("{sI ss?}", "id", (json_int_t)profile->id, "capture", profile->capture);
-        struct polled_capture *capture =
-            polled_capture_new((struct polled_capture){.status = status, .profile = profile});
-        poll_result_add(result, capture);
-        polled_capture_release(capture);
+    if (!capture->reading)
+        return;
+    bool repeats = capture->is_whole && earlier && earlier->reading;
+    struct change change = {g_steal_pointer(&capture->reading), capture->is_whole,
+                            repeats ? compress_pack(earlier->reading) : NULL};
+    g_array_append_val(changes, change);
+}
+
+static struct profile *add_up_changes(const struct encoder_job *job, GError **error)
+{
+    g_autoptr(Interval) interval = interval_new((struct interval_settings){0});
+    for (guint i = 0; i < job->changes->len; i++) {
+        const struct change *change = &g_array_index(job->changes, struct change, i);
+        g_autoptr(RawProfile) reading = readings_parse(change->reading, error);
+        g_autoptr(GPtrArray) repeated = g_ptr_array_new();
+        if (change->repeated)
+            g_ptr_array_add(repeated, change->repeated);
+        if (!reading ||
+            !interval_add(interval, reading, (struct earlier_readings){.packed = repeated}, error))
+            return NULL;
     }
-    return result;
+    return interval_finish(g_steal_pointer(&interval), job->filter);
 }
 
 static struct profile *profile_of(const struct encoder_job *job, GError **error)
 {
-    if (!job->reply)
-        return interval_between(job->earlier, job->later, error);
-    if (!job->earlier_reply) {
-        g_autoptr(GPtrArray) profiles = read_profiles(job->reply, job->thread, error);
-        return profiles ? profile_merge_all(profiles, error) : NULL;
-    }
-    g_autoptr(PollResult) later = read_as_poll(job->reply, job->thread, error);
-    g_autoptr(PollResult) earlier =
-        later ? read_as_poll(job->earlier_reply, job->thread, error) : NULL;
-    return earlier ? interval_between(earlier, later, error) : NULL;
+    if (job->span)
+        return page_span_add_up(job->span, job->thread, error);
+    if (job->changes)
+        return add_up_changes(job, error);
+    struct reply reply = {.message = job->reply, .length = strlen(job->reply)};
+    g_autoptr(GPtrArray) profiles = raw_profiles_from_reply(&reply, false, NULL, error);
+    for (guint i = 0; profiles && i < profiles->len; i++)
+        interval_choose_threads(profiles->pdata[i], job->thread);
+    return profiles ? profile_merge_all(profiles, error) : NULL;
 }
 
 static GBytes *encode_pprof(const struct encoder_job *job, GError **error)
@@ -93,10 +94,25 @@ static GBytes *encode_pprof(const struct encoder_job *job, GError **error)
     return profile ? pprof_encode(profile, &job->options) : NULL;
 }
 
+static void free_reading(void *reading)
+{
+    raw_profile_free(reading);
+}
+
 static GBytes *encode_page_tree(const struct encoder_job *job, GError **error)
 {
-    g_autoptr(GPtrArray) profiles = read_profiles(job->reply, NULL, error);
-    return profiles ? page_tree_encode(profiles, job->page_number, error) : NULL;
+    g_autoptr(GPtrArray) readings = g_ptr_array_new_with_free_func(free_reading);
+    g_autoptr(json_t) whole_ids = json_array();
+    for (guint i = 0; i < job->changes->len; i++) {
+        const struct change *change = &g_array_index(job->changes, struct change, i);
+        struct raw_profile *reading = readings_parse(change->reading, error);
+        if (!reading)
+            return NULL;
+        g_ptr_array_add(readings, reading);
+        if (change->is_whole)
+            json_array_append_new(whole_ids, json_integer(reading->id));
+    }
+    return page_tree_encode(readings, job->page_number, whole_ids, error);
 }
 
 static void *encode(void *user_data)
@@ -112,10 +128,10 @@ static void *encode(void *user_data)
 void encoder_job_clear(struct encoder_job *job)
 {
     g_free(job->reply);
-    g_free(job->earlier_reply);
+    g_clear_pointer(&job->span, page_span_free);
+    g_clear_pointer(&job->changes, g_array_unref);
     json_decref(job->thread);
-    poll_result_release(job->earlier);
-    poll_result_release(job->later);
+    json_decref(job->filter);
 }
 
 /* Frees the job. `refusal` is for one that was never started. */

@@ -9,8 +9,8 @@
 #include <event2/http.h>
 #include <jansson.h>
 
-#include "client/live/poll_result.h"
 #include "client/profile/pprof/pprof.h"
+#include "client/web/page_history.h"
 
 struct encoder;
 
@@ -20,22 +20,29 @@ struct encoder *encoder_new(struct event_base *base, const char *thread_name, un
 /* Waits for the running job, and refuses the waiting ones. */
 void encoder_free(struct encoder *encoder);
 
+/* A new, empty array for a job's `changes`. */
+GArray *encoder_changes_new(void);
+
+/*
+ * Steals the capture's reading, if it has one. If that is whole, what `earlier` read is subtracted
+ * from it. `earlier` may be NULL.
+ */
+void encoder_changes_take(GArray *changes, struct polled_capture *capture,
+                          const struct polled_capture *earlier);
+
 /* What is to be encoded. Nothing that it points to may change. */
 struct encoder_job {
     struct evhttp_request *http;
     struct pprof_options options;
-    /*
-     * The source is either the text of a GetProfile reply, minus `earlier_reply` if that is given,
-     */
-    char *reply;
-    char *earlier_reply;
+
+    /* The source is one of these three. */
+    char *reply; /* of GetProfile */
+    struct page_span *span;
+    GArray *changes;
+
     json_t *thread; /* if given, only trees that match all its members count */
-    /* or what was decoded between two polls. */
-    struct poll_result *earlier;
-    struct poll_result *later;
-    /*
-     * If this is not 0, it is the number of `reply` in the reply cache, and the job makes the
-     * page's tree.
+    json_t *filter; /* if given, its comms are applied to the changes */
+    /* If this is not 0, it is the number of the changes' poll, and the job makes the page's tree.
      */
     unsigned page_number;
 };

@@ -4,9 +4,7 @@
 
 struct profile_query {
     struct evhttp_request *http;
-    struct reply_cache *cache;
     struct encoder *encoder;
-    char *question;
 };
 
 /* Takes ownership of the value. */
@@ -40,19 +38,18 @@ static void pass_on_statuses(json_t *statuses, const GError *error, void *http)
         response_error(http, error);
 }
 
-static void on_profile(const struct reply *reply, void *user_data)
+static void on_poll(struct poll_result *polled, unsigned number, const GError *error,
+                    void *user_data)
 {
     g_autofree struct profile_query *query = user_data;
-    g_autoptr(GError) error = NULL;
-    if (reply_succeeded(reply, &error)) {
-        unsigned number = reply_cache_add(query->cache, query->question, reply->message);
-        encoder_add(query->encoder,
-                    (struct encoder_job){query->http, .reply = g_strdup(reply->message),
-                                         .page_number = number});
-    } else {
+    if (!polled) {
         response_error(query->http, error);
+        return;
     }
-    free(query->question);
+    struct encoder_job job = {query->http, .changes = encoder_changes_new(), .page_number = number};
+    for (size_t i = 0; i < polled->count; i++)
+        encoder_changes_take(job.changes, &polled->captures[i], NULL);
+    encoder_add(query->encoder, job);
 }
 
 /* NULL if the request has been refused. */
@@ -77,10 +74,18 @@ void route_profile(const struct web_request *request)
     g_autoptr(json_t) selection = read_selection(request);
     if (!selection)
         return;
-    struct profile_query query = {request->http, request->cache, request->page_encoder,
-                                  json_dumps(selection, JSON_COMPACT)};
-    query_queue_call(request->live->slow_queries, "GetProfile", selection, on_profile,
-                     g_memdup2(&query, sizeof query));
+    g_autoptr(GError) error = NULL;
+    struct page_request asked = {selection, .wants_whole = web_request_value(request, "whole")};
+    if (!options_number("after", web_request_value(request, "after"), 0, UINT32_MAX, &asked.after,
+                        &error)) {
+        response_error(request->http, error);
+        return;
+    }
+    /* The page shows neither call sites nor inlined functions. Its downloads have time. */
+    json_object_update_new(
+        selection, json_pack("{s{sb} s{sb}}", "sum", "sites", false, "parts", "time", true));
+    struct profile_query query = {request->http, request->page_encoder};
+    pages_poll(request->pages, asked, on_poll, g_memdup2(&query, sizeof query));
 }
 
 void route_stacks(const struct web_request *request)

@@ -109,7 +109,8 @@ static void write_thread(GString *text, const struct profile *profile, const int
     g_string_append_c(text, '}');
 }
 
-GBytes *page_tree_encode(const GPtrArray *raw_profiles, unsigned number, GError **error)
+GBytes *page_tree_encode(const GPtrArray *raw_profiles, unsigned number, json_t *whole_ids,
+                         GError **error)
 {
     /*
      * These two columns would add call sites and inlined functions, which the page does not show.
@@ -127,6 +128,7 @@ GBytes *page_tree_encode(const GPtrArray *raw_profiles, unsigned number, GError 
 
     GString *text = g_string_new("{");
     write_member(text, "number", json_integer(number));
+    write_member(text, "whole", json_incref(whole_ids));
     write_paths(text, tree);
     begin_list(text, "threads");
     for (int32_t first = 0, end = 0; first < profile->node_count; first = end) {

@@ -3,7 +3,7 @@
 
 #include "client/live/live.h"
 #include "client/web/encoder.h"
-#include "client/web/reply_cache.h"
+#include "client/web/pages.h"
 #include "client/web/response.h"
 
 /* It is valid during the route's handler. `http` stays valid until it is answered. */
@@ -13,7 +13,7 @@ struct web_request {
     struct live *live;
     struct encoder *encoder; /* for downloads */
     struct encoder *page_encoder;
-    struct reply_cache *cache;
+    struct pages *pages;
     GQueue *held; /* of struct held_request */
 };
 

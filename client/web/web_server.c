@@ -22,7 +22,7 @@ struct web_server {
     struct evhttp *http;
     struct encoder *encoder;
     struct encoder *page_encoder; /* separate, so that a long download does not hold the page up */
-    struct reply_cache *cache;
+    struct pages *pages;
     GQueue held;
 };
 
@@ -60,7 +60,7 @@ static const struct web_route {
     {"/", route_page, ""},
     {"/api/settings", route_settings, ""},
     {"/api/status", route_status, SELECTION},
-    {"/api/profile", route_profile, SELECTION},
+    {"/api/profile", route_profile, SELECTION " after whole"},
     {"/api/stacks", route_stacks, SELECTION},
     {"/api/pprof", route_download, SELECTION " thread since until"},
     {"/events", route_events, SELECTION " itrace pauses rate"},
@@ -134,7 +134,7 @@ static void on_request(struct evhttp_request *http, void *user_data)
         g_uri_parse_params(evhttp_uri_get_query(uri) ?: "", -1, "&", G_URI_PARAMS_WWW_FORM, NULL);
     struct web_request request = {
         http,          query,        server->live, server->encoder, server->page_encoder,
-        server->cache, &server->held};
+        server->pages, &server->held};
     add_safeguards(http);
 
     if (!server->live->queries) {
@@ -171,7 +171,7 @@ struct web_server *web_server_new(struct live *live, const char *token, GError *
     struct web_server *server = g_new0(struct web_server, 1);
     server->encoder = encoder;
     server->page_encoder = page_encoder;
-    server->cache = reply_cache_new();
+    server->pages = pages_new(live);
     server->live = live;
     server->token = token;
     server->http = evhttp_new(live->base);
@@ -193,7 +193,7 @@ void web_server_free(struct web_server *server)
     event_base_loopexit(server->live->base, NULL);
     event_base_loop(server->live->base, EVLOOP_NONBLOCK);
     evhttp_free(server->http);
-    reply_cache_free(server->cache);
+    pages_free(server->pages);
     g_free(server);
 }
 

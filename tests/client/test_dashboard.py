@@ -131,6 +131,29 @@ def test_a_thread_is_opened_and_captures_are_chosen(page, web, daemon):
 
 
 @pytest.mark.slow
+def test_merged_threads_have_what_the_page_saw_them_run(page, web, daemon):
+    daemon.config.write_text(NO_SILENCE_TIMEOUT + "[limits]\nexited_threads = 1\n")
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "reloaded" in daemon.log, "it has reloaded")
+    feed = Feed(daemon, "live")
+    for tid, count in (101, 4), (102, 2):
+        feed.sideband("fork", tid, parent_pid=100, parent_tid=100)
+        feed.sideband("comm", tid, comm=f"worker{tid}")
+        feed.run(count, tid=tid)
+        page.await_text(".frame", f"all: {feed.instructions} instructions")
+        feed.end_thread(tid)
+    feed.run()
+    wait_until(lambda: daemon.status("live")["limits"], "a thread is merged", meanwhile=feed.run)
+    page.await_text(".frame", f"all: {feed.instructions} instructions")
+    wait_until(lambda: "worker101 101" not in "".join(page.each("#thread-list tr")), "it is listed")
+    page.click("#thread-list tr", "worker101")
+    page.await_text(".frame", "all: 52 instructions")
+    assert downloaded(page, web) == 52
+    page.click("#thread-chip")
+    page.await_text(".frame", f"all: {feed.instructions} instructions")
+
+
+@pytest.mark.slow
 def test_namesakes_are_told_apart(page, web, daemon):
     older = Feed(daemon, "boot")
     older.sideband("comm", 100, comm="older")

@@ -137,6 +137,54 @@ def test_an_input_and_a_filter(auxtrace, tmp_path):
     assert "[filtered]" in page
 
 
+def test_time_is_weighed_as_in_a_report(auxtrace, tmp_path):
+    source = ["-i", *written(TREE, tmp_path), "--weight", "time"]
+    rows = auxtrace.json("report", "--flat", *source)
+    whole = sum(row["self"] for row in rows)
+    page = auxtrace.run("top", *source).stdout
+    shown = re.findall(r"^ *([\d.]+)% +([\d.]+)% +[\d.]+ [nu]s .* (\w+)$", page, re.M)
+    assert {name: shares for *shares, name in shown} == {
+        row["sym"]: [f"{100 * row[key] / whole:.1f}" for key in ("self", "total")] for row in rows
+    }
+    threads = re.search(r"SHARE +TIME .*\n100\.0% +([\d.]+) ([nu])s +100 ", page)
+    assert float(threads[1]) * {"n": 1, "u": 1000}[threads[2]] == pytest.approx(whole, rel=0.005)
+
+
+def test_time_needs_timestamps(auxtrace, daemon):
+    Feed(daemon, "live").run()
+    options = ["--socket", daemon.socket, "--interval", 0.01, "--weight", "time"]
+    assert "timestamps" in auxtrace.run("top", *options, status=1).stderr
+
+
+def test_readings_add_up_with_or_without_a_bookmark(top, daemon):
+    feed = Feed(daemon, "first")
+    for count in 1, 2, 3:
+        feed.run()
+        top.expect(rf"^ *23\.1% +61\.5% +{3 * count} +{count}  app +work$")
+    top.tmux("send-keys", "p")
+    top.expect(r"\[paused\]")
+    other = Feed(daemon, "second")
+    while "bookmark" in daemon.connect().call("GetChanges", id=other.capture.id):
+        pass
+    top.tmux("send-keys", "p")
+    for count in 4, 5, 6:
+        other.run()
+        top.expect(rf"^ *23\.1% +61\.5% +{3 * count} +{count}  app +work$")
+
+
+def test_of_many_threads_the_busiest_are_placed(auxtrace, daemon):
+    feed = Feed(daemon, "live")
+    for tid in range(101, 240):
+        feed.sideband("comm", tid, comm="idler")
+        feed.run(tid=tid)
+    feed.run(2)
+    feed.stop_in_leaf()
+    page = auxtrace.run("top", "--socket", daemon.socket, "--interval", 0.01).stdout
+    assert re.search(
+        r"NOW IN\n.* 32 +100 +100  app +live +leaf\n.* 101  idler +live +main$", page, re.M
+    )
+
+
 def test_a_span_is_shown_when_the_capture_closes(auxtrace, daemon, tmp_path):
     source, span = written(TREE, tmp_path), ["--time", "0.0000025,"]
     rows = auxtrace.json("report", "--flat", "-i", *source, *span)

@@ -208,6 +208,22 @@ def test_pprof_with_seconds_has_only_what_ran_meanwhile(web, daemon):
     assert pprof.duration == 10**9
 
 
+def test_pprof_with_seconds_needs_no_bookmark(web, daemon):
+    feed = Feed(daemon, "x")
+    feed.run(7)
+    while "bookmark" in daemon.connect().call("GetChanges", id=feed.capture.id):
+        pass
+    assert Pprof(web.open("/pprof", seconds=0.01).read()).total == 0
+
+
+def test_pprof_with_seconds_leaves_no_bookmark(web, daemon):
+    feed = Feed(daemon, "x")
+    feed.run(7)
+    for _ in range(9):
+        assert Pprof(web.open("/pprof", seconds=0.01).read()).total == 0
+    assert "bookmark" in daemon.call("GetChanges", id=feed.capture.id)
+
+
 def test_an_input_needs_no_daemon(auxtrace, tmp_path):
     random_execution(1, Config()).write(tmp_path)
     (status,) = auxtrace.json("status", "-i", *recording(tmp_path))
@@ -249,6 +265,68 @@ def folded_from_page_tree(tree):
         for path, count in zip(thread["paths"], thread["instructions"]):
             folded[";".join([thread["comm"], *stacks[path]])] += count
     return dict(+folded)
+
+
+class Page:
+    """Asks for the call tree as the dashboard does."""
+
+    def __init__(self, web):
+        self.web, self.numbers = web, []
+
+    def refresh(self, **query):
+        """The captures that came whole, and the instructions."""
+        after = {"after": self.numbers[-1]} if self.numbers else {}
+        tree = json.load(self.web.open("/api/profile", **after, **query))
+        self.numbers.append(tree["number"])
+        return tree["whole"], sum(folded_from_page_tree(tree).values())
+
+    def download(self, **query):
+        return Pprof(self.web.open("/api/pprof", **query).read())
+
+
+def test_each_page_gets_what_is_new_to_it(web, daemon):
+    first, second, feed = Page(web), Page(web), Feed(daemon, "x")
+    feed.run(3)
+    assert first.refresh() == ([1], 3 * ROUND_TOTAL)
+    feed.run(1)
+    assert second.refresh() == ([1], 4 * ROUND_TOTAL)
+    Feed(daemon, "y").run(2)
+    assert first.refresh() == ([2], 3 * ROUND_TOTAL)
+    assert first.refresh() == ([], 0)
+    first.numbers.pop()  # as if that answer was lost
+    assert first.refresh() == ([1, 2], 6 * ROUND_TOTAL)
+    feed.run(1)
+    feed.capture.close()
+    assert second.refresh() == ([2], 3 * ROUND_TOTAL)
+    assert second.refresh(whole=1, ids="#2") == ([2], 2 * ROUND_TOTAL)
+
+
+def test_pages_that_have_gone_leave_bookmarks_for_others(web, daemon):
+    feed = Feed(daemon, "x")
+    feed.run()
+    pages = [Page(web) for _ in range(10)]
+    for page in pages:
+        page.refresh()
+    wait_until(lambda: "bookmark" in daemon.call("GetChanges", id=1), "there is one to spare")
+    assert pages[0].refresh() == ([1], ROUND_TOTAL)
+
+
+def test_a_download_is_of_what_the_page_was_given(web, daemon):
+    page, feed = Page(web), Feed(daemon, "x")
+    feed.sideband("comm", 101, comm="helper")
+    for count, query in (1, {}), (2, {}), (4, {"whole": 1}), (8, {}):
+        feed.run(count, tid=101 if count == 2 else 100)
+        page.refresh(**query)
+    feed.run(16)
+    totals = dict(zip(page.numbers, [1, 3, 7, 15], strict=True))
+    for until, total in totals.items():
+        assert page.download(until=until).counts["instructions"] == rounds(total)
+        for since in page.numbers[: page.numbers.index(until)]:
+            counts = page.download(since=since, until=until).counts["instructions"]
+            assert counts == rounds(total - totals[since])
+    helper = page.download(until=page.numbers[1], thread='{"pid": 100, "tid": 101}')
+    assert helper.by_label["comm"] == {"helper": 2 * ROUND_TOTAL}
+    web.open("/api/pprof", 410, until=page.numbers[-1] + 1)
 
 
 def test_a_span_of_an_input(auxtrace, tmp_path):

@@ -75,6 +75,24 @@ def test_random_executions_add_up_to_the_whole_profile(forward, auxtrace, daemon
         assert server.total(kind) == +whole.counts[kind]
 
 
+@pytest.mark.parametrize("options", [[], ["--lines"]])
+def test_time_is_sent_where_there_are_timestamps(
+    forward, auxtrace, daemon, server, tmp_path, options
+):
+    server.limits.samples = 20  # so that profiles are cut
+    running = forward("--interval", 0.01, *options)
+    Feed(daemon, "untimed").run()
+    random_execution(1, Config(), steps=500).write(tmp_path)
+    auxtrace.run("push", *recording(tmp_path), "--socket", daemon.socket, "--capture", "timed")
+    running.stop()
+    with Web(auxtrace.program, "--socket", daemon.socket) as web:
+        whole = Pprof(web.open("/pprof", capture="timed").read())
+    for push in server.kept:
+        assert [*push.pprof.counts][:2] == ["calls", "instructions"]
+        assert push.labels["capture"] == "timed" or "cpu" not in push.pprof.counts
+    assert server.total("cpu", capture="timed") == +whole.counts["cpu"] != {}
+
+
 def test_threads_that_are_renamed_or_merged_are_not_sent_again(forward, daemon, server):
     feed = Feed(daemon, "live")
     forward()

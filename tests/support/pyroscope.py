@@ -89,7 +89,7 @@ class Pyroscope(ThreadingHTTPServer):
         counts: Stacks = Counter()
         for push in list(self.kept):
             if labels.items() <= push.labels.items():
-                counts.update(push.pprof.counts[kind])
+                counts.update(push.pprof.counts.get(kind, {}))
         return +counts
 
     def _is_within_rate(self, push: Push) -> bool:

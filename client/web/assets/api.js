@@ -38,11 +38,11 @@ export const byIds = (captures) => ({
 
 /**
  * @param {string} path
- * @param {CaptureStatus[]} captures
+ * @param {Record<string, string | undefined>} query
  */
-async function get(path, captures = []) {
+async function get(path, query = {}) {
   try {
-    const response = await fetch(address(path, byIds(captures)));
+    const response = await fetch(address(path, query));
     if (!response.ok) throw new RequestError(response.status, (await response.text()).trim());
     return await response.json();
   } catch (error) {
@@ -56,8 +56,15 @@ export const getSettings = () => get("api/settings");
 /** @returns {Promise<CaptureStatus[]>} */
 export const getCaptures = async () => (await get("api/status")).parameters.captures;
 
-/** @type {(captures: CaptureStatus[]) => Promise<PageTree>} */
-export const getTree = (captures) => get("api/profile", captures);
+/**
+ * @param {CaptureStatus[]} captures
+ * @param {number | undefined} after the number of the last answer
+ * @param {boolean} whole whether to have it all again
+ * @returns {Promise<PageTree>}
+ */
+export const getChanges = (captures, after, whole) =>
+  get("api/profile", { ...byIds(captures), after: after?.toString(), whole: whole ? "1" : "" });
 
-/** @type {(captures: CaptureStatus[]) => Promise<Stack[]>} */
-export const getStacks = async (captures) => (await get("api/stacks", captures)).parameters.stacks;
+/** @type {(captures: CaptureStatus[], tids?: number[]) => Promise<Stack[]>} */
+export const getStacks = async (captures, tids) =>
+  (await get("api/stacks", { ...byIds(captures), tid: tids?.join(",") })).parameters.stacks;

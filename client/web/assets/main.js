@@ -1,7 +1,7 @@
 // Ties the controls to the model, and the model to the panels.
 //
-// The page asks for the status twice a second, and for the call tree whenever a capture that it
-// shows has grown. A page that is paused or hidden asks for nothing.
+// The page asks for the status twice a second, and for what is new in the call tree whenever a
+// capture that it shows has grown. A page that is paused or hidden asks for nothing.
 
 import { address, byIds } from "./api.js";
 import { showCaptures, showTotals } from "./captures.js";
@@ -14,7 +14,7 @@ import { Model } from "./model.js";
 import { explainEmptyGraph, showNotices } from "./notices.js";
 import { captureKey } from "./rates.js";
 import { Samples } from "./samples.js";
-import { listThreads, showThreads } from "./threads.js";
+import { listThreads, showThreads, shownTids } from "./threads.js";
 
 /** @import { Thread } from "./threads.js" */
 
@@ -164,7 +164,11 @@ async function refreshDetails() {
   const start = performance.now();
   if (model.isLoading) render();
   isFetchingDetails = true;
-  await model.refreshDetails(tab === "threads");
+  await model.refreshDetails({
+    withStacks: tab === "threads",
+    tids: shownTids(listThreads(model.shown, model.stacks), thread),
+    showsMerged: thread?.name.tid === null && (thread.name.cpu ?? null) === null,
+  });
   isFetchingDetails = false;
   render();
   const end = performance.now();

@@ -1,6 +1,6 @@
 // What the page knows of the daemon, and how it is kept fresh.
 
-import { RequestError, getCaptures, getSettings, getStacks, getTree } from "./api.js";
+import { RequestError, getCaptures, getChanges, getSettings, getStacks } from "./api.js";
 import { sum } from "./format.js";
 import { RecentProfiles } from "./profile.js";
 import { Rates, captureKey } from "./rates.js";
@@ -38,6 +38,10 @@ export class Model {
   #chosenKey = "";
   /** @type {Map<string, string>} each shown capture's counts, as of its last profile */
   #profiled = new Map();
+  /** @type {number | undefined} of the server's last answer about the profile */
+  #answer;
+  /** How many threads the daemon had merged when the page last had the whole profile. */
+  #merged = 0;
   #stacked = "";
   /** @type {RequestError | undefined} */
   #statusFailure;
@@ -90,12 +94,12 @@ export class Model {
     clearTimeout(overdue);
   }
 
-  /** @param {boolean} withStacks */
-  async refreshDetails(withStacks) {
+  /** @param {{withStacks: boolean, tids?: number[], showsMerged: boolean}} needs */
+  async refreshDetails({ withStacks, tids, showsMerged }) {
     if (this.#statusFailure) return;
     this.#detailsFailure = await failureOf(async () => {
-      await this.#refreshProfile();
-      if (withStacks) await this.#refreshStacks();
+      await this.#refreshProfile(showsMerged);
+      if (withStacks) await this.#refreshStacks(tids);
     });
   }
 
@@ -109,25 +113,38 @@ export class Model {
     );
   }
 
-  async #refreshProfile() {
+  /**
+   * The page keeps counts under the thread that ran them. So to show the threads that the daemon has
+   * merged as one, it needs the whole profile again.
+   * @param {boolean} showsMerged
+   */
+  async #refreshProfile(showsMerged) {
     const progress = this.#progress();
     if ([...this.#profiled.keys()].some((key) => !progress.has(key))) this.#forgetProfile();
     // All of a capture that starts later is then known to be recent.
-    if (progress.size === 0) this.profiles.add(null, this.time);
-    if ([...progress].every(([key, counts]) => this.#profiled.get(key) === counts)) return;
+    if (progress.size === 0) {
+      this.profiles.add(null, this.time);
+      return;
+    }
     const { profiles, shown, time } = this;
-    const served = await getTree(shown);
+    const merged = sum(shown, ({ limits }) => limits.exited_threads ?? 0);
+    const whole = this.#profiled.size === 0 || (showsMerged && merged !== this.#merged);
+    if (!whole && [...progress].every(([key, counts]) => this.#profiled.get(key) === counts))
+      return;
+    const served = await getChanges(shown, this.#answer, whole);
+    this.#answer = served.number;
     if (profiles !== this.profiles) return; // the user has chosen another capture meanwhile
-    const ids = new Set(shown.map(({ id }) => id));
-    profiles.add({ ...served, threads: served.threads.filter(({ id }) => ids.has(id)) }, time);
+    profiles.add(served, time);
+    if (whole) this.#merged = merged;
     this.#profiled = progress;
     this.isLoading = false;
   }
 
-  async #refreshStacks() {
-    const progress = JSON.stringify([...this.#progress()]);
+  /** @param {number[]} [tids] */
+  async #refreshStacks(tids) {
+    const progress = JSON.stringify([...this.#progress(), tids]);
     if (progress === this.#stacked) return;
-    const stacks = this.shown.length > 0 ? await getStacks(this.shown) : [];
+    const stacks = this.shown.length > 0 ? await getStacks(this.shown, tids) : [];
     this.stacks = Map.groupBy(stacks, (stack) => stack.id);
     this.#stacked = progress;
   }

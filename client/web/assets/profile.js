@@ -1,11 +1,12 @@
-// Keeps the call trees of the last minute, and adds up the counts of the threads and the time that
-// the page shows. The server has merged the call paths and named the functions. Stacks can be
-// thousands of frames deep, so trees are arrays, parents first, and nothing here recurses.
+// Keeps the call tree and its changes of the last minute, and adds up the counts of the threads and
+// the time that the page shows. The server has merged the call paths and named the functions. Stacks
+// can be thousands of frames deep, so trees are arrays, parents first, and nothing here recurses.
 
 import { threadKey, threadLabel } from "./format.js";
 
 /**
- * @typedef {{instructions: Float64Array, calls: Float64Array}} Counts
+ * @typedef {{instructions: number[], calls: number[]}} Counts
+ * @typedef {Counts & {time: number, number?: number, slots: number[]}} Change
  * @typedef {{tree: Tree, self: Float64Array, total: Float64Array, calls: Float64Array}} Graph
  */
 
@@ -47,13 +48,15 @@ export class RecentProfiles {
   #labels = new Map();
   /**
    * Counts are kept in a slot for each path of each thread. A slot has a node in both views.
-   * @type {{thread: Label, apart: number, together: number}[]}
+   * @type {{capture: number, thread: Label, apart: number, together: number}[]}
    */
   #slots = [];
   /** @type {Map<number, number>} by the node under the thread */
   #slotOf = new Map();
-  /** @type {(Counts & {time: number, number?: number})[]} */
-  #profiles = [];
+  /** @type {Counts} since the start, by slot */
+  #totals = { instructions: [], calls: [] };
+  /** @type {Change[]} what each answer added */
+  #changes = [];
 
   /**
    * @param {string} key
@@ -90,7 +93,10 @@ export class RecentProfiles {
         const node = (inThread[path] = tree.child(parent, known[functions[path]]));
         let slot = this.#slotOf.get(node);
         if (slot === undefined) {
-          slot = this.#slots.push({ thread: label, apart: node, together: together[path] }) - 1;
+          const place = { apart: node, together: together[path] };
+          slot = this.#slots.push({ capture: thread.id, thread: label, ...place }) - 1;
+          this.#totals.instructions.push(0);
+          this.#totals.calls.push(0);
           this.#slotOf.set(node, slot);
         }
         return slot;
@@ -104,29 +110,47 @@ export class RecentProfiles {
    * @param {number} time in seconds
    */
   add(served, time) {
+    const totals = this.#totals;
+    /** @type {Change} */
+    const change = { time, number: served?.number, slots: [], instructions: [], calls: [] };
+    /** @type {(slot: number, instructions: number, calls: number) => void} */
+    const note = (slot, instructions, calls) => {
+      if (instructions === 0 && calls === 0) return;
+      change.slots.push(slot);
+      change.instructions.push(instructions);
+      change.calls.push(calls);
+    };
     const found = served ? this.#findSlots(served) : [];
-    const instructions = new Float64Array(this.#slots.length);
-    const calls = new Float64Array(instructions.length);
+    const whole = new Set(served?.whole);
+    // A whole capture's counts replace its earlier ones, and only the difference is kept.
+    const before = whole.size > 0 ? structuredClone(totals) : undefined;
+    before?.calls.forEach((_, slot) => {
+      if (whole.has(this.#slots[slot].capture)) totals.instructions[slot] = totals.calls[slot] = 0;
+    });
     for (const { thread, slots } of found) {
       slots.forEach((slot, i) => {
-        instructions[slot] += thread.instructions[i];
-        calls[slot] += thread.calls[i];
+        totals.instructions[slot] += thread.instructions[i];
+        totals.calls[slot] += thread.calls[i];
+        if (!before) note(slot, thread.instructions[i], thread.calls[i]);
       });
     }
-    this.#profiles.push({ time, number: served?.number, instructions, calls });
-    while (this.#profiles[1]?.time < time - LONGEST_SPAN_SECONDS) this.#profiles.shift();
+    before?.calls.forEach((calls, slot) =>
+      note(slot, totals.instructions[slot] - before.instructions[slot], totals.calls[slot] - calls),
+    );
+    this.#changes.push(change);
+    while (this.#changes[1]?.time < time - LONGEST_SPAN_SECONDS) this.#changes.shift();
   }
 
   /**
-   * What ran since a time is the latest profile less the base, if there is one.
+   * What ran since a time is in the changes after the base, if there is one.
    * @param {number | null} since
    */
   span(since) {
     const base =
       since === null
         ? undefined
-        : (this.#profiles.findLast(({ time }) => time <= since) ?? this.#profiles[0]);
-    return { base, latest: this.#profiles.at(-1) };
+        : (this.#changes.findLast(({ time }) => time <= since) ?? this.#changes[0]);
+    return { base, latest: this.#changes.at(-1) };
   }
 
   /**
@@ -134,19 +158,25 @@ export class RecentProfiles {
    * @returns {Graph}
    */
   graph({ since, thread, byThread }) {
-    const { base, latest } = this.span(since);
+    const { base } = this.span(since);
+    const changes = base && this.#changes.slice(this.#changes.indexOf(base) + 1);
     const tree = this.#tree;
     const only = thread === null ? null : this.#labels.get(thread);
 
     /** @param {keyof Counts} column */
     const gather = (column) => {
       const gathered = new Float64Array(tree.parents.length);
-      latest?.[column].forEach((count, index) => {
+      /** @type {(count: number, index: number) => void} */
+      const add = (count, index) => {
         const slot = this.#slots[index];
-        if (only !== null && slot.thread !== only) return;
-        gathered[byThread ? slot.apart : slot.together] += count - (base?.[column][index] ?? 0);
-      });
-      // A thread's own counts fall only when the daemon merges it into others.
+        if (only === null || slot.thread === only)
+          gathered[byThread ? slot.apart : slot.together] += count;
+      };
+      if (!changes) this.#totals[column].forEach(add);
+      for (const change of changes ?? []) {
+        change[column].forEach((count, i) => add(count, change.slots[i]));
+      }
+      // Counts fall only where the daemon has merged threads or contexts into others.
       return gathered.map((count) => Math.max(0, count));
     };
     const self = gather("instructions");

@@ -51,10 +51,12 @@ interface ThreadCounts extends ThreadName {
   calls: number[];
 }
 
-/** The call paths of all threads. Each has an entry in `parents` and in `functions`. */
+/** What has changed, on the call paths of all threads. Each has an entry in `parents` and in `functions`. */
 interface PageTree {
-  /** By which the server knows the profile for a while. */
+  /** By which the server knows this answer for a while. */
   number: number;
+  /** The IDs of the captures whose counts are all that they have, and replace the earlier ones. */
+  whole: number[];
   labels: Label[];
   /** An earlier path, or -1. */
   parents: number[];

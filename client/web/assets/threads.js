@@ -31,6 +31,24 @@ export function listThreads(captures, stacks) {
   return [...threads.values()].sort((a, b) => b.instructions - a.instructions);
 }
 
+/**
+ * The threads whose stacks are shown, or undefined to ask for all. A filter cannot name a thread that
+ * has only a CPU.
+ * @param {Thread[]} threads
+ * @param {Thread | undefined} chosen
+ */
+export function shownTids(threads, chosen) {
+  const names = [...threads.slice(0, MAX_ROWS), ...(chosen ? [chosen] : [])].map(
+    ({ name }) => name,
+  );
+  if (
+    threads.length <= MAX_ROWS ||
+    names.some(({ tid, cpu = null }) => tid === null && cpu !== null)
+  )
+    return undefined;
+  return names.flatMap(({ tid }) => tid ?? []);
+}
+
 /** @param {Thread | undefined} thread */
 function describeStack(thread) {
   if (!thread) return [element("p", "empty", "Choose a thread to follow its stack.")];

@@ -1,7 +1,7 @@
 /*
  * Removes the negative counts from a difference between two profiles. They arise when the daemon
- * moves counts that it has already reported, as when it merges a thread that was renamed. Any
- * thread may call.
+ * moves counts that it has already reported, as when it merges a thread that was renamed, or
+ * cold contexts. Any thread may call.
  */
 #pragma once
 
