@@ -133,7 +133,7 @@ struct profile *piece_read_profile(const struct piece *piece)
 {
     g_autofree char *text = compress_unpack(piece->profile);
     g_autoptr(RawProfile) raw =
-        text ? raw_profile_new((struct json_span){text, strlen(text)}, false) : NULL;
+        text ? raw_profile_new((struct json_span){text, strlen(text)}) : NULL;
     g_autoptr(ProfileMerger) merger = profile_merger_new();
     return raw && profile_merger_add(merger, raw, NULL)
                ? profile_merger_finish(g_steal_pointer(&merger))

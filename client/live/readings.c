@@ -9,8 +9,7 @@ enum {
 
 struct raw_profile *readings_parse(const char *reading, GError **error)
 {
-    struct raw_profile *profile =
-        raw_profile_new((struct json_span){reading, strlen(reading)}, false);
+    struct raw_profile *profile = raw_profile_new((struct json_span){reading, strlen(reading)});
     if (!profile)
         g_set_error(error, CONNECTION_ERROR, CONNECTION_ERROR_PROTOCOL,
                     "the daemon's profile is malformed");

@@ -389,8 +389,7 @@ static void take_members(struct raw_reader *reader, struct scanner *scanner)
 }
 
 /* Consumes the Profile at which the scanner stands. If that is malformed, the scanner fails. */
-static struct raw_profile *take_profile(struct scanner *scanner, bool keeps_text,
-                                        bool leaves_columns)
+static struct raw_profile *take_profile(struct scanner *scanner, bool leaves_columns)
 {
     struct raw_profile *profile = g_new(struct raw_profile, 1);
     *profile = (struct raw_profile){
@@ -400,19 +399,16 @@ static struct raw_profile *take_profile(struct scanner *scanner, bool keeps_text
     };
     g_autoptr(GString) scratch = g_string_new(NULL);
     struct raw_reader reader = {profile, scratch, leaves_columns, false};
-    const char *start = scanner->at;
     take_members(&reader, scanner);
     if (reader.has_failed)
         scanner_fail(scanner);
-    if (keeps_text)
-        profile->text = g_strndup(start, scanner->at - start);
     return profile;
 }
 
-struct raw_profile *raw_profile_new(struct json_span text, bool keeps_text)
+struct raw_profile *raw_profile_new(struct json_span text)
 {
     struct scanner scanner = scanner_of(text);
-    g_autoptr(RawProfile) profile = take_profile(&scanner, keeps_text, false);
+    g_autoptr(RawProfile) profile = take_profile(&scanner, false);
     return scanner_is_done(&scanner) ? g_steal_pointer(&profile) : NULL;
 }
 
@@ -420,7 +416,6 @@ void raw_profile_free(struct raw_profile *profile)
 {
     if (!profile)
         return;
-    g_free(profile->text);
     g_string_chunk_free(profile->strings);
     g_ptr_array_unref(profile->allocations);
     g_free(profile);
@@ -433,7 +428,6 @@ void raw_profile_drop_column(struct raw_profile *profile, enum raw_column_name n
 }
 
 struct profile_reply {
-    bool keeps_text;
     bool leaves_columns;
     GPtrArray *profiles;
     struct json_span status;
@@ -453,11 +447,9 @@ static void read_reply(struct scanner *scanner, void *user_data)
     for (struct json_member member = {0}; scanner_next_member(scanner, keys, COUNT, &member);) {
         if (member.index == PROFILES) {
             while (scanner_next_element(scanner))
-                g_ptr_array_add(reply->profiles,
-                                take_profile(scanner, reply->keeps_text, reply->leaves_columns));
+                g_ptr_array_add(reply->profiles, take_profile(scanner, reply->leaves_columns));
         } else if (member.index == PROFILE) {
-            g_ptr_array_add(reply->profiles,
-                            take_profile(scanner, reply->keeps_text, reply->leaves_columns));
+            g_ptr_array_add(reply->profiles, take_profile(scanner, reply->leaves_columns));
         } else if (member.index == STATUS) {
             reply->status = scanner_take(scanner);
         } else {
@@ -482,10 +474,9 @@ static GPtrArray *read_profiles(const struct reply *reply, struct profile_reply 
     return g_steal_pointer(&profiles);
 }
 
-GPtrArray *raw_profiles_from_reply(const struct reply *reply, bool keeps_text, json_t **status,
-                                   GError **error)
+GPtrArray *raw_profiles_from_reply(const struct reply *reply, json_t **status, GError **error)
 {
-    return read_profiles(reply, (struct profile_reply){.keeps_text = keeps_text}, status, error);
+    return read_profiles(reply, (struct profile_reply){0}, status, error);
 }
 
 GPtrArray *raw_profiles_within_reply(const struct reply *reply, json_t **status, GError **error)

@@ -117,7 +117,6 @@ struct raw_profile {
     bool is_timed;
     bool is_untimed;
 
-    char *text; /* the JSON that it was read from, if that was to be kept */
     GStringChunk *strings;
     GPtrArray *allocations;
 };
@@ -126,7 +125,7 @@ struct raw_profile {
  * Reads a text that holds only a Profile, or returns NULL if that is malformed. A column may also
  * be a string of its numbers, as it is in the forwarder's state.
  */
-struct raw_profile *raw_profile_new(struct json_span text, bool keeps_text);
+struct raw_profile *raw_profile_new(struct json_span text);
 
 void raw_profile_free(struct raw_profile *profile);
 typedef struct raw_profile RawProfile;
@@ -144,8 +143,7 @@ static inline int64_t raw_column_at(struct raw_column column, size_t index, int6
  * A new array of struct raw_profile, which owns them, from a reply to GetProfile or Observe. If
  * `status` is given, it gets the status that Observe sends along, for the caller to release.
  */
-GPtrArray *raw_profiles_from_reply(const struct reply *reply, bool keeps_text, json_t **status,
-                                   GError **error);
+GPtrArray *raw_profiles_from_reply(const struct reply *reply, json_t **status, GError **error);
 
 /*
  * The same, but the columns stay in the reply's text, which must outlive the profiles. They are

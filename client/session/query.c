@@ -54,7 +54,7 @@ GPtrArray *query_unfiltered_profiles(struct session *session, GError **error)
     g_autoptr(json_t) parameters = select_unfiltered(session);
     struct reply reply;
     return call_get_profile(session, parameters, &reply, error)
-               ? raw_profiles_from_reply(&reply, false, NULL, error)
+               ? raw_profiles_from_reply(&reply, NULL, error)
                : NULL;
 }
 

@@ -25,7 +25,7 @@ static void print_sample(struct json_span sample, void *user_data)
 
 static void read_profile(struct json_span text)
 {
-    g_autoptr(RawProfile) raw = raw_profile_new(text, true);
+    g_autoptr(RawProfile) raw = raw_profile_new(text);
     g_autoptr(ProfileMerger) merger = profile_merger_new();
     if (raw && profile_merger_add(merger, raw, NULL))
         profile_free(profile_merger_finish(g_steal_pointer(&merger)));
@@ -67,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(json_t) last_status = NULL;
     subscription_read(message, reply.length, print_sample, &nowhere, &last_status, NULL);
     g_autoptr(json_t) status = NULL;
-    g_autoptr(GPtrArray) profiles = raw_profiles_from_reply(&reply, false, &status, NULL);
+    g_autoptr(GPtrArray) profiles = raw_profiles_from_reply(&reply, &status, NULL);
     walk_threads(&reply);
     return 0;
 }

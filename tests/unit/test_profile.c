@@ -17,7 +17,7 @@ static struct raw_profile *profile_of(const char *names, const char *threads)
     g_assert_nonnull(profile);
     g_autoptr(GString) json = g_string_new(NULL);
     wire_append(json, profile);
-    struct raw_profile *raw = raw_profile_new((struct json_span){json->str, json->len}, false);
+    struct raw_profile *raw = raw_profile_new((struct json_span){json->str, json->len});
     g_assert_nonnull(raw);
     return raw;
 }
@@ -109,7 +109,7 @@ static void test_malformed(void)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         g_autofree char *text = g_strdelimit(g_strdup(texts[i]), "'", '"');
-        g_assert_null(raw_profile_new((struct json_span){text, strlen(text)}, false));
+        g_assert_null(raw_profile_new((struct json_span){text, strlen(text)}));
     }
 }
 
@@ -129,7 +129,7 @@ static void test_refusals(void)
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         struct reply reply = {.message = cases[i].message, .length = strlen(cases[i].message)};
         g_autoptr(GError) error = NULL;
-        g_assert_null(raw_profiles_from_reply(&reply, false, NULL, &error));
+        g_assert_null(raw_profiles_from_reply(&reply, NULL, &error));
         g_assert_error(error, CONNECTION_ERROR, (int)cases[i].code);
     }
 }
