@@ -25,7 +25,6 @@ static void free_baseline(void *pointer)
 {
     struct baseline *baseline = pointer;
     json_decref(baseline->status);
-    json_decref(baseline->naming);
     json_decref(baseline->parts);
     g_free(baseline);
 }
@@ -65,7 +64,6 @@ static void load_baseline(struct baselines *baselines, GBytes *packed)
     g_autoptr(json_t) stored = text ? json_loads(text, 0, NULL) : NULL;
     struct baseline baseline = {
         .status = json_incref(json_object_get(stored, "status")),
-        .naming = json_incref(json_object_get(stored, "naming")),
         .parts = json_incref(json_object_get(stored, "parts")),
         .instructions = member_number(stored, "instructions"),
         .taken = member_number(stored, "taken"),
@@ -134,10 +132,9 @@ static json_t *brief_status(const json_t *status)
 
 static void store_baseline(struct state *state, const struct baseline *baseline)
 {
-    g_autoptr(json_t) stored =
-        json_pack("{sO sO* sO* sI sI}", "status", baseline->status, "naming", baseline->naming,
-                  "parts", baseline->parts, "instructions", (json_int_t)baseline->instructions,
-                  "taken", (json_int_t)baseline->taken);
+    g_autoptr(json_t) stored = json_pack(
+        "{sO sO* sI sI}", "status", baseline->status, "parts", baseline->parts, "instructions",
+        (json_int_t)baseline->instructions, "taken", (json_int_t)baseline->taken);
     g_autoptr(GString) text = g_string_new(NULL);
     wire_append(text, stored);
     g_autoptr(GBytes) packed = compress_pack(text->str);
@@ -178,7 +175,6 @@ void baselines_advance(struct baselines *baselines, struct baseline_step step)
     if (!baseline)
         g_ptr_array_add(baselines->all, baseline = g_new0(struct baseline, 1));
     replace(&baseline->status, brief_status(capture->status));
-    replace(&baseline->naming, json_incref(json_object_get(step.parameters, "naming")));
     replace(&baseline->parts, json_incref(json_object_get(step.parameters, "parts")));
     baseline->instructions += step.instructions;
     baseline->taken = step.taken;

@@ -12,9 +12,8 @@
 #include "client/live/readings.h"
 
 struct baseline {
-    json_t *status; /* only part of it */
-    json_t *naming; /* these two are as its readings were asked for, or NULL */
-    json_t *parts;
+    json_t *status;       /* only part of it */
+    json_t *parts;        /* that its readings were asked for with; or NULL */
     int64_t instructions; /* the total that has been fetched */
     int64_t taken;        /* when they were last fetched, in nanoseconds since 1970 */
 

@@ -78,12 +78,6 @@ static void say_new_limits(const json_t *status, const struct baseline *baseline
     summary_say_limits(news, scope);
 }
 
-static bool is_as_asked(const struct intake *intake, const char *key, const json_t *earlier)
-{
-    return json_equal(earlier ?: json_null(),
-                      json_object_get(intake->parameters, key) ?: json_null());
-}
-
 /* `baseline` is given if the reading repeats what that has. */
 static struct profile *find_new(const struct intake *intake, struct raw_profile *reading,
                                 const struct baseline *baseline, GError **error)
@@ -92,8 +86,8 @@ static struct profile *find_new(const struct intake *intake, struct raw_profile 
         baseline ? baselines_load_readings(intake->baselines, baseline) : NULL;
     struct earlier_readings earlier = {
         .packed = packed,
-        .had_other_naming = baseline && !is_as_asked(intake, "naming", baseline->naming),
-        .had_other_parts = baseline && !is_as_asked(intake, "parts", baseline->parts),
+        .had_other_parts =
+            baseline && !json_equal(baseline->parts, json_object_get(intake->parameters, "parts")),
     };
     g_autoptr(Interval) interval = interval_new((struct interval_settings){0});
     if (!interval_add(interval, reading, earlier, error))

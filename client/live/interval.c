@@ -190,23 +190,47 @@ static char *place_of(const struct raw_profile *profile, const struct raw_locati
                            image.build_id ?: "", image.path ?: "");
 }
 
+static char *named_place_of(const struct raw_profile *profile, const struct raw_location *location)
+{
+    g_autofree char *place = place_of(profile, location);
+    return g_strjoin("\n", place, location->sym ?: "", location->srcline ?: "", NULL);
+}
+
+/* Finds its locations by their places, both with and without their names. */
+static GHashTable *index_places(const struct raw_profile *whole)
+{
+    GHashTable *places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (size_t i = 0; i < whole->location_count; i++) {
+        void *location = (void *)&whole->locations[i];
+        g_hash_table_insert(places, place_of(whole, location), location);
+        g_hash_table_insert(places, named_place_of(whole, location), location);
+    }
+    return places;
+}
+
+static struct raw_location find_again(GHashTable *places, const struct raw_profile *earlier,
+                                      const struct raw_location *location)
+{
+    if (location->image < 0)
+        return *location;
+    g_autofree char *named = named_place_of(earlier, location);
+    g_autofree char *place = place_of(earlier, location);
+    const struct raw_location *same =
+        g_hash_table_lookup(places, named) ?: g_hash_table_lookup(places, place);
+    return same ? *same : RAW_LOCATION_UNKNOWN;
+}
+
 /*
- * For two profiles that were fetched with different naming. It gives the earlier one the locations
- * of the later, which has all that matter. Returns the new array, for the caller to free.
+ * Gives an earlier reading the locations of the whole one, which has all that matter. Their names
+ * differ if the options have changed, or if the daemon has released an image with its lines.
+ * Returns the new array, for the caller to free.
  */
 static struct raw_location *adopt_names(struct raw_profile *earlier,
-                                        const struct raw_profile *later)
+                                        const struct raw_profile *later, GHashTable *places)
 {
-    g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (size_t i = 0; i < later->location_count; i++)
-        g_hash_table_insert(places, place_of(later, &later->locations[i]),
-                            (void *)&later->locations[i]);
     struct raw_location *renamed = g_new(struct raw_location, earlier->location_count + 1);
-    for (size_t i = 0; i < earlier->location_count; i++) {
-        g_autofree char *place = place_of(earlier, &earlier->locations[i]);
-        const struct raw_location *same = g_hash_table_lookup(places, place);
-        renamed[i] = same ? *same : RAW_LOCATION_UNKNOWN;
-    }
+    for (size_t i = 0; i < earlier->location_count; i++)
+        renamed[i] = find_again(places, earlier, &earlier->locations[i]);
     earlier->locations = renamed;
     earlier->images = later->images;
     earlier->image_count = later->image_count;
@@ -219,6 +243,7 @@ static bool subtract(struct interval *interval, const struct raw_profile *whole,
                      struct earlier_readings earlier, GError **error)
 {
     struct fates fates = fates_in(whole);
+    g_autoptr(GHashTable) places = index_places(whole);
     bool is_good = true;
     for (guint i = earlier.packed->len; is_good && i-- > 0;) {
         g_autoptr(RawProfile) reading = readings_unpack(earlier.packed->pdata[i], error);
@@ -229,8 +254,7 @@ static bool subtract(struct interval *interval, const struct raw_profile *whole,
         group_by_names(interval, reading);
         if (earlier.had_other_parts)
             drop_detail(reading);
-        g_autofree struct raw_location *renamed =
-            earlier.had_other_naming ? adopt_names(reading, whole) : NULL;
+        g_autofree struct raw_location *renamed = adopt_names(reading, whole, places);
         is_good = profile_merger_subtract(interval->merger, reading, error);
     }
     g_hash_table_unref(fates.by_ids);
@@ -242,7 +266,7 @@ bool interval_add(struct interval *interval, struct raw_profile *reading,
                   struct earlier_readings earlier, GError **error)
 {
     interval_choose_threads(reading, interval->settings.thread);
-    if (earlier.packed && !subtract(interval, reading, earlier, error))
+    if (earlier.packed && earlier.packed->len > 0 && !subtract(interval, reading, earlier, error))
         return false;
     if (earlier.had_other_parts)
         drop_detail(reading);

@@ -9,6 +9,7 @@
  */
 enum likeness {
     MERGED_IN_SAME_SERVICE,
+    SAME_STACK_WITHOUT_PLACE, /* a block whose image the daemon has released */
     UNDER_NEAREST_MERGED_FRAME,
     UNDER_ANY_MERGED_FRAME,
     MERGED,
@@ -160,6 +161,10 @@ static struct group *group_of(struct grouping *grouping, const struct count *cou
     struct group key = {.where = count->stack, .what = count->what};
     if (likeness < MERGED)
         key.service = count->thread->service;
+    if (likeness == SAME_STACK_WITHOUT_PLACE) {
+        key.comm = count->thread->comm;
+        key.what = *count->value > 0 || count->what >= 0;
+    }
     if (likeness == UNDER_NEAREST_MERGED_FRAME || likeness == UNDER_ANY_MERGED_FRAME) {
         key.comm = count->thread->comm;
         key.where = count->function;
@@ -176,6 +181,8 @@ static bool may_give(const struct count *count, enum likeness likeness)
 {
     if (likeness == MERGED_IN_SAME_SERVICE || likeness == MERGED)
         return count->thread->tid == REBALANCE_MERGED_TID;
+    if (likeness == SAME_STACK_WITHOUT_PLACE)
+        return count->what == OF_OTHER_INSTRUCTIONS;
     return likeness > MERGED || count->is_under_merged_frame;
 }
 

@@ -1,6 +1,8 @@
 """As a rule the forwarder reads only what is new. A whole reading must repeat none of that."""
 
+import json
 import sqlite3
+import subprocess
 from collections import Counter
 from contextlib import closing
 
@@ -111,6 +113,39 @@ def test_other_options_repeat_nothing(once, daemon, server):
         feed.run()
         once(server.url, *options)
     assert server.total() == rounds(4)
+
+
+def give_lines_to_the_stored_reading(state):
+    """As if the program had had DWARF, and the daemon had released it since."""
+    with closing(sqlite3.connect(state)) as database, database:
+        ((packed,),) = database.execute("SELECT profile FROM readings")
+        reading = json.loads(subprocess.check_output(["zstd", "-dc"], input=packed))
+        locations = reading["locations"]
+        for location in locations:
+            location["srcline"] = "app.c:1"
+        locations.append({"image": 0, "address": "0x400001", "srcline": "app.c:2"})
+        for tree in reading["threads"]:
+            nodes = range(len(tree["parents"]))
+            tree["block_nodes"] = [*nodes]
+            tree["block_locations"] = [len(locations) - 1 for _ in nodes]
+            tree["block_instructions"] = tree["instructions"]
+        text = state.with_name("reading")
+        text.write_text(json.dumps(reading))
+        packed = subprocess.check_output(["zstd", "-c", text])
+        database.execute("UPDATE readings SET profile = ?", [packed])
+
+
+def test_code_that_has_lost_its_lines_is_not_sent_again(once, daemon, server, tmp_path):
+    feed, options = Feed(daemon, "live"), ["--lines", "--state", tmp_path / "state"]
+    start_process(feed, 200, "old")
+    feed.run(5, tid=200)
+    once(server.url, *options)
+    give_lines_to_the_stored_reading(tmp_path / "state")
+    feed.run(2)
+    feed.run(1, tid=200)
+    once(server.url, *options)
+    assert server.total(service_name="old") == rounds(6)
+    assert server.total(service_name="app") == rounds(2)
 
 
 def test_it_needs_no_bookmark(forward, daemon, server):
