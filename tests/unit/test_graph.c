@@ -242,6 +242,41 @@ static void test_nodes_are_found_again_as_their_table_grows(void)
     graph_clear(&graph);
 }
 
+/* An exception that strikes at the target of an indirect branch makes such a link. */
+static const struct link *link_to_offset(struct graph *graph, uint64_t offset)
+{
+    return links_to_place(graph->links, flow_word_of_block(block_at('a', 0, JUMPS), true),
+                          &tree_intern_code(&graph->tree, &program_code)->linked,
+                          &(struct place){.dso = &program, .offset = offset});
+}
+
+static void test_links_from_one_branch_spread_over_their_table(void)
+{
+    struct graph graph;
+    graph_init(&graph, shared_links(), 8);
+    g_autoptr(GHashTable) slots = g_hash_table_new(NULL, NULL);
+    for (uint64_t offset = 0; offset < 1000; offset++) {
+        uint64_t hash = links_hash(link_to_offset(&graph, offset));
+        g_hash_table_add(slots, GSIZE_TO_POINTER(shared_set_first_slot(hash)));
+    }
+    g_assert_cmpuint(g_hash_table_size(slots), >, 900);
+    graph_clear(&graph);
+    assert_budget_is_returned();
+}
+
+static void test_refused_links_take_no_memory(void)
+{
+    struct graph graph;
+    graph_init(&graph, shared_links(), 8);
+    link_to_offset(&graph, 0);
+    uint64_t used = budget.limits[RESOURCE_PROFILE_BYTES] = budget.used[RESOURCE_PROFILE_BYTES];
+    for (uint64_t offset = 1; offset < 1000; offset++)
+        g_assert_null(link_to_offset(&graph, offset));
+    g_assert_cmpuint(budget.used[RESOURCE_PROFILE_BYTES], ==, used);
+    budget.limits[RESOURCE_PROFILE_BYTES] = UINT64_MAX;
+    graph_clear(&graph);
+}
+
 struct model_counts {
     char *path;
     int calls;
@@ -362,6 +397,8 @@ int main(int argc, char **argv)
     g_test_add_func("/graph/roots", test_roots_are_kept_apart);
     g_test_add_func("/graph/frozen-roots", test_freezing_keeps_them_apart);
     g_test_add_func("/graph/tables", test_nodes_are_found_again_as_their_table_grows);
+    g_test_add_func("/graph/link-slots", test_links_from_one_branch_spread_over_their_table);
+    g_test_add_func("/graph/refused-links", test_refused_links_take_no_memory);
     g_test_add_func("/graph/random", test_random_programs);
     return g_test_run();
 }

@@ -216,7 +216,9 @@ static void write_target_if_needed(struct author *author)
     }
     bool is_predicted =
         where == WHERE_AFTER_BRANCH && follower->returns.depth > 0 && !by_chance(author, 4);
-    if (where == WHERE_UNKNOWN || (where != WHERE_KNOWN && !is_predicted && !is_upset(author)))
+    if (where == WHERE_UNKNOWN && by_chance(author, 3))
+        return;
+    if (where != WHERE_KNOWN && !is_predicted && !is_upset(author))
         write_target(author, random_target(author));
 }
 
