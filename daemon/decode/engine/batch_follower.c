@@ -60,10 +60,12 @@ static bool take_one(struct follower *follower, const struct batch *batch,
     struct batch_position timestamp = position_of(&batch->timestamps, done->timestamps);
     uint32_t decisions_end = MIN(MIN(target.decisions, timestamp.decisions), batch->decision_count);
     if (done->decisions < decisions_end) {
-        if (follower->where == WHERE_UNKNOWN && !flow_writer_is_flowing(follower->writer))
+        if (follower->where == WHERE_UNKNOWN && !flow_writer_is_flowing(follower->writer)) {
+            follower_lose_track(follower);
             done->decisions = decisions_end; /* only an address can say where the code is */
-        else
+        } else {
             take_decision(follower, batch, done, known);
+        }
     } else if (target.byte < timestamp.byte) {
         take_target(follower, batch, done->targets++);
     } else if (timestamp.byte < target.byte) {

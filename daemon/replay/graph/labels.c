@@ -53,9 +53,14 @@ static const struct label *find_or_add(struct labels *labels, const struct label
     return label;
 }
 
+const struct label *labels_find(const struct labels *labels, const struct label_key *key)
+{
+    return shared_set_find(&labels->set, hash_key(key), has_key, key);
+}
+
 const struct label *labels_intern(struct labels *labels, const struct label_key *key)
 {
-    const struct label *label = shared_set_find(&labels->set, hash_key(key), has_key, key);
+    const struct label *label = labels_find(labels, key);
     if (label)
         return label;
     WITH_MUTEX(&labels->lock);

@@ -55,6 +55,9 @@ struct labels {
 void labels_init(struct labels *labels, struct budget *budget);
 void labels_clear(struct labels *labels);
 
+/* NULL if there is no such label yet. */
+const struct label *labels_find(const struct labels *labels, const struct label_key *key);
+
 /* Finds or adds the label. */
 const struct label *labels_intern(struct labels *labels, const struct label_key *key);
 

@@ -92,7 +92,12 @@ const struct link *links_to_place(struct links *links, flow_word before,
     struct link_key key = {link_words(before, 0), from->file, 0};
     if (target && target->dso == from->code.dso) {
         struct label_key place = {.dso = target->dso, .site = target->offset};
-        key.to_file = labels_intern(&links->labels, &place)->number;
+        const struct label *label = budget_is_spent(links->labels.budget, RESOURCE_PROFILE_BYTES)
+                                        ? labels_find(&links->labels, &place)
+                                        : labels_intern(&links->labels, &place);
+        if (!label)
+            return NULL;
+        key.to_file = label->number;
     }
     return shared_set_find(&links->set, links_hash(&key), links_match, &key)
                ?: links_add(links, &key, from, NULL);

@@ -72,7 +72,9 @@ static inline bool link_has_run(const struct link *link)
 static inline uint64_t links_hash(const void *item)
 {
     const struct link_key *key = item;
-    return shared_set_mix(0, key->words & ~LINK_CHANGES_CODE);
+    /* A run names its file. Without one, only `to_file` tells the targets of a branch apart. */
+    return shared_set_mix(flow_word_instructions(key->words) > 0 ? 0 : key->to_file,
+                          key->words & ~LINK_CHANGES_CODE);
 }
 
 static inline bool links_match(const void *item, const void *wanted)
