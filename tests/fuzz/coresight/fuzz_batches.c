@@ -15,6 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t at = 0; at < length; at += input.size)
         memcpy(trace + at, input.at, MIN(input.size, length - at));
     check_batch_reader(batch_scan_plain, aarch64, trace, trace + length);
+    if (batch_scan_by_avx2())
+        check_batch_reader(batch_scan_by_avx2(), aarch64, trace, trace + length);
     check_batch_reader(NULL, aarch64, trace, trace + length);
     return 0;
 }

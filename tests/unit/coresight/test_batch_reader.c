@@ -193,22 +193,25 @@ static void test_any_bytes(GRand *random)
     }
 }
 
+struct named_scanner {
+    const char *name;
+    batch_scanner *scan;
+    bool is_chosen; /* by the reader itself */
+};
+
 struct test_case {
-    const char *scanner;
+    struct named_scanner scanner;
     void (*test)(GRand *random);
 };
 
 static void run_case(const void *user_data)
 {
     const struct test_case *test_case = user_data;
-    bool wants_vectors = g_str_equal(test_case->scanner, "vectors");
-    if (wants_vectors && !batch_scan_by_vectors()) {
-        g_test_skip("this processor has no scanner with vectors");
+    scanner = test_case->scanner.scan;
+    if (!scanner && !test_case->scanner.is_chosen) {
+        g_test_skip("this processor cannot run that scanner");
         return;
     }
-    scanner = wants_vectors                              ? batch_scan_by_vectors()
-              : g_str_equal(test_case->scanner, "plain") ? batch_scan_plain
-                                                         : NULL;
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     test_case->test(random);
 }
@@ -224,7 +227,12 @@ static void make_unreadable_page(void)
 
 int main(int argc, char **argv)
 {
-    static const char *const scanners[] = {"plain", "vectors", "chosen"};
+    const struct named_scanner scanners[] = {
+        {"plain", batch_scan_plain, false},
+        {"avx2", batch_scan_by_avx2(), false},
+        {"avx512", batch_scan_by_avx512(), false},
+        {"chosen", NULL, true},
+    };
     static const struct {
         const char *name;
         void (*test)(GRand *random);
@@ -241,7 +249,7 @@ int main(int argc, char **argv)
     make_unreadable_page();
     for (size_t i = 0; i < G_N_ELEMENTS(scanners); i++) {
         for (size_t j = 0; j < G_N_ELEMENTS(tests); j++) {
-            g_autofree char *path = g_strdup_printf("/%s/%s", scanners[i], tests[j].name);
+            g_autofree char *path = g_strdup_printf("/%s/%s", scanners[i].name, tests[j].name);
             struct test_case test_case = {scanners[i], tests[j].test};
             g_test_add_data_func_full(path, g_memdup2(&test_case, sizeof test_case), run_case,
                                       g_free);

@@ -50,7 +50,7 @@ static void prepare(void)
 {
     for (unsigned i = 0; i < 64; i++)
         forms[i / 32][i / 2 % 16][i % 2] = form_of(0x90 + i / 2 % 16, i % 2, i / 32);
-    fastest_scanner = batch_scan_by_vectors() ?: batch_scan_plain;
+    fastest_scanner = batch_scan_by_avx512() ?: batch_scan_by_avx2() ?: batch_scan_plain;
 }
 
 static HOT_LOOP void read_targets(struct batch *batch, struct etm4_packet_state *packet_state)

@@ -1,6 +1,6 @@
 /*
  * The first half of reading a batch: finding its packets, and taking their atoms and timestamps.
- * There is one scanner for any processor, and one that is several times as fast for some. Only
+ * There is one scanner for any processor, and two that are several times as fast for some. Only
  * batch_reader.c and tests use them.
  */
 #pragma once
@@ -9,7 +9,9 @@
 
 enum {
     /* A scanner may read this far past the start of its last packet. */
-    BATCH_SCAN_LOOKAHEAD = 16
+    BATCH_SCAN_LOOKAHEAD = 16,
+    BATCH_GROUP = 8, /* packets whose atoms are joined in one word */
+    BATCH_GROUP_MAX_ATOMS = 56,
 };
 
 enum batch_packet {
@@ -69,13 +71,16 @@ static inline uint64_t batch_read_timestamp(const uint8_t *header, uint64_t coun
     return bits | (uint64_t)header[9] << 56;
 }
 
+/* Sets the counters of these listed timestamps, one by one. Returns whether any goes back. */
+bool batch_read_timestamps(struct batch *batch, size_t first, size_t end, uint64_t *counter);
+
 /* Appends decisions to a batch. It starts zeroed. */
 struct decision_writer {
     uint64_t pending; /* those from the start of the last byte */
     uint32_t count;
 };
 
-/* Adds up to 56. */
+/* Adds up to BATCH_GROUP_MAX_ATOMS. */
 static inline void decision_writer_add(struct decision_writer *writer, struct batch *batch,
                                        uint64_t bits, uint32_t count)
 {
@@ -84,6 +89,20 @@ static inline void decision_writer_add(struct decision_writer *writer, struct ba
     __builtin_memcpy(batch->decisions + writer->count / 8, &stored, sizeof stored);
     writer->pending >>= (writer->count % 8 + count) & ~7U;
     writer->count += count;
+}
+
+/* The slow path of decision_writer_add_group(). */
+struct decision_writer decision_writer_add_packets(struct decision_writer writer,
+                                                   struct batch *batch, const uint8_t *headers);
+
+/* Adds the `count` atoms of a group's packets. `bits` has them, unless they are too many. */
+static inline void decision_writer_add_group(struct decision_writer *writer, struct batch *batch,
+                                             const uint8_t *headers, uint64_t bits, uint64_t count)
+{
+    if (G_UNLIKELY(count > BATCH_GROUP_MAX_ATOMS))
+        *writer = decision_writer_add_packets(*writer, batch, headers);
+    else
+        decision_writer_add(writer, batch, bits, (uint32_t)count);
 }
 
 /*
@@ -95,5 +114,6 @@ typedef size_t batch_scanner(struct batch *batch, size_t available, uint64_t cou
 
 size_t batch_scan_plain(struct batch *batch, size_t available, uint64_t counter);
 
-/* NULL if this processor has no faster one. */
-batch_scanner *batch_scan_by_vectors(void);
+/* Each is NULL if this processor cannot run it. */
+batch_scanner *batch_scan_by_avx2(void);
+batch_scanner *batch_scan_by_avx512(void);

@@ -20,8 +20,6 @@ enum {
     WINDOW = 64,
     READ_AHEAD = WINDOW + 1 + 16,
     NOWHERE = 127, /* where a packet that ends the batch leads */
-    GROUP = 8,     /* packets whose atoms are joined in one word */
-    MAX_GROUP_ATOMS = 56,
 };
 
 static struct {
@@ -114,8 +112,7 @@ struct packets {
     size_t size; /* in bytes */
     uint8_t headers[BATCH_MAX_BYTES + 2 * WINDOW];
     uint16_t starts[BATCH_MAX_BYTES + 2 * WINDOW];
-    uint32_t
-        payloads[BATCH_MAX_BYTES / 2 + WINDOW]; /* the four bytes after each timestamp header */
+    uint32_t payloads[BATCH_MAX_BYTES / 2 + WINDOW]; /* four bytes after each timestamp header */
 };
 
 /* Half of the bytes, in 16 bits each. */
@@ -182,22 +179,11 @@ VECTOR_STEP __m512i join_not_taken(__m512i not_taken, __m512i shifts)
     __m512i turns = _mm512_sub_epi8(shifts, load(tables.lane_offsets));
     __m512i joined = _mm512_setzero_si512();
 #pragma GCC unroll 8
-    for (unsigned i = 0; i < GROUP; i++) {
+    for (unsigned i = 0; i < BATCH_GROUP; i++) {
         __m512i bits = not_taken & _mm512_set1_epi64((long long)(UINT64_C(0xff) << 8 * i));
         joined |= _mm512_rolv_epi64(bits, _mm512_srli_epi64(turns, 8 * i));
     }
     return joined;
-}
-
-static __attribute__((noinline)) struct decision_writer
-add_long_group(struct decision_writer writer, struct batch *batch, const uint8_t *headers)
-{
-    for (unsigned i = 0; i < GROUP; i++) {
-        uint32_t atoms = etm4_atoms[headers[i]] | (headers[i] < 0xc0);
-        unsigned count = 31 - (unsigned)__builtin_clz(atoms);
-        decision_writer_add(&writer, batch, atoms ^ 1U << count, count);
-    }
-    return writer;
 }
 
 /* Takes 64 packets, and says how many of the batch's decisions come before each, in two halves. */
@@ -232,15 +218,11 @@ VECTOR_STEP void take_atoms(const uint8_t *bytes, struct batch *batch,
     uint64_t lengths[8];
     _mm512_storeu_si512(taken, ~(not_taken | _mm512_sllv_epi64(~zero, totals)));
     _mm512_storeu_si512(lengths, totals);
-    __asm__(""
-            : "+m"(taken), "+m"(lengths)); /* loading them back is cheaper than extracting them */
+    /* Loading them back is cheaper than extracting them. */
+    __asm__("" : "+m"(taken), "+m"(lengths));
 #pragma GCC unroll 8
-    for (unsigned i = 0; i < 8; i++) {
-        if (G_UNLIKELY(lengths[i] > MAX_GROUP_ATOMS))
-            *writer = add_long_group(*writer, batch, bytes + GROUP * i);
-        else
-            decision_writer_add(writer, batch, taken[i], (uint32_t)lengths[i]);
-    }
+    for (unsigned i = 0; i < 8; i++)
+        decision_writer_add_group(writer, batch, bytes + BATCH_GROUP * i, taken[i], lengths[i]);
 }
 
 /* Appends the chosen ones of 64 packets to the list. */
@@ -305,11 +287,7 @@ static VECTORS void read_timestamps(struct batch *batch, const uint32_t *payload
         __m512i bytes = _mm512_maskz_loadu_epi32(is_there, payloads + first);
         __m512i last_bytes = ~bytes & all_bytes(0x80);
         if (G_UNLIKELY(_mm512_testn_epi32_mask(last_bytes, last_bytes))) {
-            for (uint32_t i = 0; i < count; counter = counters[i++]) {
-                counters[i] = batch_read_timestamp(
-                    batch->trace + batch->timestamps.bytes[first + i], counter);
-                goes_back |= counters[i] < counter;
-            }
+            goes_back |= batch_read_timestamps(batch, first, first + count, &counter);
             continue;
         }
         __m512i used = _mm512_maskz_xor_epi32(is_there, last_bytes,
@@ -343,7 +321,7 @@ static size_t scan(struct batch *batch, size_t available, uint64_t counter)
     return packets.size;
 }
 
-batch_scanner *batch_scan_by_vectors(void)
+batch_scanner *batch_scan_by_avx512(void)
 {
     if (!__builtin_cpu_supports("avx512vbmi2") || !__builtin_cpu_supports("avx512vbmi") ||
         !__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("bmi2"))
@@ -353,7 +331,7 @@ batch_scanner *batch_scan_by_vectors(void)
     return scan;
 }
 #else
-batch_scanner *batch_scan_by_vectors(void)
+batch_scanner *batch_scan_by_avx512(void)
 {
     return NULL;
 }
