@@ -12,3 +12,6 @@
 #else
 #define HOT_LOOP __attribute__((noinline))
 #endif
+
+/* A part of such a function, which must be compiled with it. */
+#define ALWAYS_INLINE static inline __attribute__((always_inline))

@@ -51,14 +51,17 @@ static struct progress find_by_span(struct duration_cursor cursor, const flow_wo
             continue;
         uint64_t pace = pace_of(span, stamp[1].instructions - stamp->instructions);
         uint64_t since = at.instructions - stamp->instructions;
-        uint64_t last = pace * since | UINT32_MAX;
-        for (size_t end = MIN(count, stamp[1].words - cursor.word - 1); i < end; i++) {
-            since += flow_word_instructions(words[i]);
-            uint64_t next = pace * since | UINT32_MAX;
-            increments[i] = next - last + 1;
-            last = next;
+        uint64_t fraction = (uint32_t)(pace * since);
+        size_t end = MIN(count, stamp[1].words - cursor.word - 1);
+#pragma GCC unroll 2
+        for (; i < end; i++) {
+            uint64_t instructions = flow_word_instructions(words[i]);
+            uint64_t duration = fraction + pace * instructions;
+            since += instructions;
+            fraction = (uint32_t)duration;
+            increments[i] = duration - fraction + 1;
         }
-        at = (struct progress){stamp->time + (int64_t)(last >> PACE_BITS),
+        at = (struct progress){stamp->time + (int64_t)(pace * since >> PACE_BITS),
                                stamp->instructions + (uint32_t)since};
     }
     return at;

@@ -124,7 +124,7 @@ static inline void prefetch_links(const struct loop *loop, uint32_t index)
  * Makes a cell and the frames ready for the next run, and passes any change of code before it.
  * Returns NULL if the loop must stop instead.
  */
-static inline __attribute__((always_inline)) struct cell *prepare(struct loop *loop)
+ALWAYS_INLINE struct cell *prepare(struct loop *loop)
 {
     struct follow_state *follow = loop->follow;
     const struct fast_words *input = loop->input;
@@ -141,7 +141,7 @@ static inline __attribute__((always_inline)) struct cell *prepare(struct loop *l
     flow_word words = link_words(follow->last_word, input->words[index]) |
                       (code != follow->last_code ? LINK_CHANGES_CODE : 0);
     struct cell *cell = &graph->cache.cells[cell_cache_index(from, words, graph->cache.mask)];
-    if (cell->words != words || cell->from != from || !is_usable(loop, cell, code)) {
+    if (!cell_is_for(cell, from, words) || !is_usable(loop, cell, code)) {
         prefetch_links(loop, index);
         if (!fill_cell(loop, cell, words, code))
             return NULL;
@@ -188,20 +188,68 @@ static inline struct cell *find_across_code(struct loop *loop, const flow_word *
     flow_word key = link_words(before, words[1]) | LINK_CHANGES_CODE;
     struct graph *graph = &follow->graph;
     struct cell *cell = &graph->cache.cells[cell_cache_index(from, key, graph->cache.mask)];
-    if (cell->words != key || cell->from != from || event->type != FLOW_CODE)
+    if (!cell_is_for(cell, from, key) || event->type != FLOW_CODE)
         return NULL;
     return flow_codes_equal(&tree_code_of(&graph->tree, cell->step.to)->linked.code, &event->code)
                ? cell
                : NULL;
 }
 
+/* Where the thread is, between two runs. */
+struct position {
+    struct quick_frame *top;
+    uint32_t node;
+    flow_word before; /* the exit of the last run */
+};
+
 /*
- * Takes words for as long as their cells are ready. `cell` is that of the first. A cell is slow to
- * load, and the next lookup needs the context. So that is taken from the cell only where nothing
- * else has it, and `volatile` keeps the compiler from merging those cases.
+ * Moves to the cell's context, unless its frame does not fit. A cell is slow to load, and the next
+ * lookup needs the context. So that is taken from the cell only where nothing else has it, and
+ * `volatile` keeps the compiler from merging those cases.
  */
-static inline __attribute__((always_inline)) void take_cells(struct loop *loop, struct cell *cell,
-                                                             bool keeps_steps)
+ALWAYS_INLINE bool enter(const struct loop *loop, struct position *at, const struct cell *cell)
+{
+    /* The word mostly tells what the cell will, and it is at hand much sooner. */
+    enum block_effect effect = flow_effect(at->before);
+    bool pops = effect >= BLOCK_POPS;
+    if (effect == BLOCK_STAYS) {
+        if (G_LIKELY(cell->step.details < CELL_LEAVES))
+            return true;
+        pops = cell_depth_change(cell->step) < 0;
+        if (cell_depth_change(cell->step) == 0) {
+            at->node = *(const volatile uint32_t *)&cell->step.to;
+            return true;
+        }
+    }
+    if (pops) {
+        if (G_UNLIKELY(at->top->return_tag != cell->return_tag || at->top->context != cell->step.to))
+            return false;
+        at->node = *(volatile uint32_t *)&at->top->context;
+        (--at->top)->returned |= stack_bit_of_tag(cell->return_tag);
+    } else {
+        if (G_UNLIKELY(at->top == loop->last))
+            return false;
+        *++at->top = (struct quick_frame){at->node, cell->return_tag, 0, at->before};
+        at->node = cell->step.to;
+    }
+    return true;
+}
+
+ALWAYS_INLINE struct position position_of(const struct loop *loop)
+{
+    return (struct position){loop->top, loop->follow->node,
+                             loop->follow->last_word & FLOW_EXIT_BITS};
+}
+
+ALWAYS_INLINE void move_to(struct loop *loop, struct position at)
+{
+    loop->top = at.top;
+    loop->follow->node = at.node;
+    loop->follow->last_word = at.before;
+}
+
+/* Takes words for as long as their cells are ready. `cell` is that of the first. */
+ALWAYS_INLINE void take_cells(struct loop *loop, struct cell *cell, bool keeps_steps)
 {
     struct follow_state *follow = loop->follow;
     struct cell *cells = follow->graph.cache.cells;
@@ -211,51 +259,52 @@ static inline __attribute__((always_inline)) void take_cells(struct loop *loop, 
     const uint64_t *increments = loop->input->increments + loop->input->count;
     struct cell_step *steps = keeps_steps ? loop->input->steps + loop->input->count : NULL;
     ptrdiff_t index = (ptrdiff_t)loop->index - loop->input->count;
-    struct quick_frame *top = loop->top;
-    uint32_t node = follow->node;
-    flow_word before = follow->last_word;
-    flow_word word = words[index];
-    for (;;) {
-        /* The word mostly tells what the cell will, and it is at hand much sooner. */
-        if (flow_effect(before) >= BLOCK_POPS ||
-            (flow_effect(before) == BLOCK_STAYS && G_UNLIKELY(cell_depth_change(cell->step) < 0))) {
-            if (G_UNLIKELY(top->return_tag != cell->return_tag || top->context != cell->step.to))
-                break;
-            node = *(volatile uint32_t *)&top->context;
-            top--;
-            top->returned |= stack_bit_of_tag(cell->return_tag);
-        } else if (flow_effect(before) == BLOCK_PUSHES ||
-                   G_UNLIKELY(cell_depth_change(cell->step) > 0)) {
-            if (G_UNLIKELY(top == loop->last))
-                break;
-            *++top = (struct quick_frame){cell->from, cell->return_tag, 0, before};
-            node = cell->step.to;
-        } else if (G_UNLIKELY(cell->step.details & CELL_LEAVES)) {
-            node = *(volatile uint32_t *)&cell->step.to;
-        }
+    struct position at = position_of(loop);
+    while (enter(loop, &at, cell)) {
         cell->counts += increments[index];
         if (keeps_steps)
             steps[index] = cell->step;
-        before = word & FLOW_EXIT_BITS;
+        at.before = words[index] & FLOW_EXIT_BITS;
         if (++index == 0)
             break;
-        word = words[index];
-        flow_word key = before | (word & ~FLOW_EXIT_BITS);
-        cell = &cells[cell_cache_index(node, key, mask)];
-        if (G_UNLIKELY(flow_word_is_event(word))) {
-            cell = index < -1 ? find_across_code(loop, words + index, before, node) : NULL;
-            if (!cell || !fits(loop, top, cell))
+        flow_word key = at.before | (words[index] & ~FLOW_EXIT_BITS);
+        if (__builtin_expect_with_probability(flow_word_is_event(key), 0, 0.999)) {
+            cell = index < -1 ? find_across_code(loop, words + index, at.before, at.node) : NULL;
+            if (!cell || !fits(loop, at.top, cell))
                 break;
-            word = words[++index];
-        } else if (G_UNLIKELY(cell->words != key || cell->from != node)) {
-            break;
+            index++;
+            continue;
         }
+        cell = &cells[cell_cache_index(at.node, key, mask)];
+        if (G_UNLIKELY(!cell_is_for(cell, at.node, key)))
+            break;
     }
-    follow->code = follow->last_code = tree_code_of(&follow->graph.tree, node);
     loop->index = (uint32_t)(loop->input->count + index);
-    loop->top = top;
-    follow->node = node;
-    follow->last_word = before;
+    move_to(loop, at);
+}
+
+/* Each is a function of its own, or the compiler would run out of registers in the loop. */
+static HOT_LOOP void take_cells_and_steps(struct loop *loop, struct cell *cell)
+{
+    take_cells(loop, cell, true);
+}
+
+static HOT_LOOP void take_cells_only(struct loop *loop, struct cell *cell)
+{
+    take_cells(loop, cell, false);
+}
+
+/* Takes one word, whose cell prepare() has given. */
+ALWAYS_INLINE void take_cell(struct loop *loop, struct cell *cell)
+{
+    const struct fast_words *input = loop->input;
+    struct position at = position_of(loop);
+    enter(loop, &at, cell);
+    cell->counts += input->increments[loop->index];
+    if (input->steps)
+        input->steps[loop->index] = cell->step;
+    at.before = input->words[loop->index++] & FLOW_EXIT_BITS;
+    move_to(loop, at);
 }
 
 HOT_LOOP uint32_t fast_path_follow(struct follow_state *follow, const struct fast_words *input)
@@ -268,10 +317,14 @@ HOT_LOOP uint32_t fast_path_follow(struct follow_state *follow, const struct fas
     loop.frames[0] = (struct quick_frame){.returned = follow->state.stack.top->returned};
     find_room(&loop);
     for (struct cell *cell = NULL; loop.index < input->count && (cell = prepare(&loop));) {
-        if (input->steps)
-            take_cells(&loop, cell, true);
+        /* New cells come in long rows, when a thread meets new code. */
+        if (cell->counts == 0)
+            take_cell(&loop, cell);
+        else if (input->steps)
+            take_cells_and_steps(&loop, cell);
         else
-            take_cells(&loop, cell, false);
+            take_cells_only(&loop, cell);
+        follow->code = follow->last_code = tree_code_of(&follow->graph.tree, follow->node);
     }
     follow->graph.has_unflushed_cells = true;
     make_frames_real(&loop);

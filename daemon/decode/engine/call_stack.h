@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 enum {
     CALL_STACK_SIZE = 16,
@@ -13,21 +14,21 @@ enum {
 };
 
 struct call_stack {
-    uint64_t returns[CALL_STACK_SIZE + 1]; /* the last is spare */
-    unsigned top;
+    /* The innermost is at `depth`. The first is always CALL_UNKNOWN, and the last is spare. */
+    uint64_t returns[1 + CALL_STACK_SIZE + 1];
     unsigned depth;
 };
 
 static inline void call_stack_push(struct call_stack *stack, uint64_t address)
 {
-    stack->returns[++stack->top % CALL_STACK_SIZE] = address;
-    stack->depth += stack->depth < CALL_STACK_SIZE;
+    if (stack->depth == CALL_STACK_SIZE)
+        memmove(stack->returns + 1, stack->returns + 2, --stack->depth * sizeof address);
+    stack->returns[++stack->depth] = address;
 }
 
 static inline uint64_t call_stack_peek(const struct call_stack *stack, unsigned outwards)
 {
-    return outwards < stack->depth ? stack->returns[(stack->top - outwards) % CALL_STACK_SIZE]
-                                   : CALL_UNKNOWN;
+    return outwards < stack->depth ? stack->returns[stack->depth - outwards] : CALL_UNKNOWN;
 }
 
 /*
@@ -37,7 +38,6 @@ static inline uint64_t call_stack_peek(const struct call_stack *stack, unsigned 
 static inline uint64_t call_stack_return(struct call_stack *stack)
 {
     uint64_t address = call_stack_peek(stack, 0);
-    stack->top -= address != CALL_UNKNOWN;
     stack->depth -= address != CALL_UNKNOWN;
     return address;
 }
@@ -46,7 +46,6 @@ static inline void call_stack_leave_exception(struct call_stack *stack)
 {
     while (call_stack_return(stack) != CALL_UNKNOWN)
         continue;
-    stack->top -= stack->depth > 0;
     stack->depth -= stack->depth > 0;
 }
 

@@ -94,25 +94,23 @@ static HOT_LOOP const flow_word *take_plain_runs(struct kernel_check *check,
     if (flow_effect(check->returning) == BLOCK_LEAVES_STACK)
         return first;
     uint64_t *calls = check->calls.returns;
-    unsigned top = check->calls.top;
-    unsigned depth = check->calls.depth;
-    unsigned pops = check->returning != 0;
+    size_t depth = check->calls.depth;
+    uint64_t pops = -(uint64_t)(check->returning != 0); /* all ones or none */
     const flow_word *word = first;
-    for (; word < end && !flow_word_is_event(*word); word++) {
-        flow_word pair = pair_of(calls[top % CALL_STACK_SIZE], *word);
-        unsigned misfits = (*slot_of(known, pair) != pair) | (depth == 0);
-        if (G_UNLIKELY(misfits & pops || flow_effect(*word) == BLOCK_LEAVES_STACK))
+    for (; word < end; word++) {
+        flow_word run = *word;
+        flow_word pair = pair_of(calls[depth], run);
+        if (G_UNLIKELY(flow_word_is_event(run) || flow_effect(run) == BLOCK_LEAVES_STACK) ||
+            G_UNLIKELY((*slot_of(known, pair) ^ pair) & pops))
             break;
-        unsigned pushes = flow_effect(*word) == BLOCK_PUSHES;
-        top = top - pops + pushes;
-        depth = MIN(depth - pops + pushes, CALL_STACK_SIZE);
-        /* The spare slot takes what is not pushed. */
-        calls[(top % CALL_STACK_SIZE & -pushes) | (CALL_STACK_SIZE & (pushes - 1))] =
-            *word & FLOW_EXIT_BITS;
-        pops = flow_effect(*word) == BLOCK_POPS;
+        size_t next_depth = depth + pops + (flow_effect(run) & BLOCK_PUSHES);
+        if (G_UNLIKELY(next_depth > CALL_STACK_SIZE))
+            break;
+        calls[depth + pops + 1] = run & FLOW_EXIT_BITS; /* above the top, unless it is pushed */
+        depth = next_depth;
+        pops = -(uint64_t)(flow_effect(run) >= BLOCK_POPS);
     }
-    check->calls.top = top;
-    check->calls.depth = depth;
+    check->calls.depth = (unsigned)depth;
     if (word > first)
         check->returning = pops ? word[-1] : 0;
     return word;

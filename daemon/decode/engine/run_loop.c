@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-
 enum {
     /*
      * With a return stack, decisions go on past each return. Those are of no use to the lookup, and
