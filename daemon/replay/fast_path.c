@@ -3,7 +3,8 @@
 #include "daemon/base/hot_loop.h"
 
 enum {
-    MAX_QUICK_FRAMES = 256
+    MAX_QUICK_FRAMES = 256,
+    MAX_EVICTED = 64,
 };
 
 /*
@@ -24,7 +25,21 @@ struct loop {
     struct quick_frame *last; /* that the real stack has room for */
     uint32_t index;           /* of the next word */
     struct quick_frame frames[MAX_QUICK_FRAMES + 2];
+
+    /* Cells that were pushed out. Their contexts' counts are slow to load, unless many at once. */
+    size_t evicted_count;
+    struct cell evicted[MAX_EVICTED];
 };
+
+static void count_evicted(struct loop *loop)
+{
+    struct graph *graph = &loop->follow->graph;
+    for (size_t i = 0; i < loop->evicted_count; i++)
+        __builtin_prefetch(graph->counts.nodes + loop->evicted[i].step.to, 1);
+    for (size_t i = 0; i < loop->evicted_count; i++)
+        graph_empty_cell(graph, &loop->evicted[i]);
+    loop->evicted_count = 0;
+}
 
 static void find_room(struct loop *loop)
 {
@@ -75,7 +90,7 @@ static inline struct cell_step find_step(const struct loop *loop, uint32_t from,
 }
 
 /* Returns false, and leaves the cell as it was, if the step is not a plain one. */
-static inline bool fill_cell(const struct loop *loop, struct cell *cell, flow_word words,
+ALWAYS_INLINE bool fill_cell(struct loop *loop, struct cell *cell, flow_word words,
                              const struct tree_code *code)
 {
     struct follow_state *follow = loop->follow;
@@ -91,11 +106,11 @@ static inline bool fill_cell(const struct loop *loop, struct cell *cell, flow_wo
     if (G_UNLIKELY(step.to == NO_CONTEXT))
         return false;
     graph->cache.fills++;
-    graph_empty_cell(graph, cell);
-    cell->words = words;
-    cell->from = follow->node;
-    cell->return_tag = return_tag;
-    cell->step = step;
+    loop->evicted[loop->evicted_count] = *cell;
+    loop->evicted_count += cell->counts != 0;
+    if (G_UNLIKELY(loop->evicted_count == MAX_EVICTED))
+        count_evicted(loop);
+    *cell = (struct cell){words, follow->node, return_tag, step, 0};
     return true;
 }
 
@@ -110,14 +125,22 @@ static inline bool is_usable(const struct loop *loop, const struct cell *cell,
     return call.return_tag == cell->return_tag && call.context == cell->step.to;
 }
 
-/* Misses come in long rows, when a thread meets new code. */
-static inline void prefetch_links(const struct loop *loop, uint32_t index)
+/*
+ * Misses come in long rows, when a thread meets new code. The context of a later word is not known
+ * yet, but it is likely to be near the present one or the newest, and so is its cell.
+ */
+ALWAYS_INLINE void prefetch_ahead(const struct loop *loop, uint32_t index)
 {
     const flow_word *words = loop->input->words + index;
     if (index + 4 >= loop->input->count)
         return;
-    links_prefetch_slot(loop->follow->graph.links, link_words(words[3], words[4]));
-    links_prefetch_link(loop->follow->graph.links, link_words(words[1], words[2]));
+    const struct graph *graph = &loop->follow->graph;
+    links_prefetch_slot(graph->links, link_words(words[3], words[4]));
+    flow_word key = link_words(words[1], words[2]);
+    links_prefetch_link(graph->links, key);
+    const struct cell_cache *cache = &graph->cache;
+    __builtin_prefetch(&cache->cells[cell_cache_index(loop->follow->node, key, cache->mask)]);
+    __builtin_prefetch(&cache->cells[cell_cache_index(graph->tree.end, key, cache->mask)]);
 }
 
 /*
@@ -142,7 +165,7 @@ ALWAYS_INLINE struct cell *prepare(struct loop *loop)
                       (code != follow->last_code ? LINK_CHANGES_CODE : 0);
     struct cell *cell = &graph->cache.cells[cell_cache_index(from, words, graph->cache.mask)];
     if (!cell_is_for(cell, from, words) || !is_usable(loop, cell, code)) {
-        prefetch_links(loop, index);
+        prefetch_ahead(loop, index);
         if (!fill_cell(loop, cell, words, code))
             return NULL;
     }
@@ -153,6 +176,7 @@ ALWAYS_INLINE struct cell *prepare(struct loop *loop)
         find_room(loop);
     }
     loop->index = index;
+    follow->code = follow->last_code = code;
     return cell;
 }
 
@@ -313,19 +337,23 @@ HOT_LOOP uint32_t fast_path_follow(struct follow_state *follow, const struct fas
     loop.follow = follow;
     loop.input = input;
     loop.index = 0;
+    loop.evicted_count = 0;
     loop.top = loop.frames;
     loop.frames[0] = (struct quick_frame){.returned = follow->state.stack.top->returned};
     find_room(&loop);
     for (struct cell *cell = NULL; loop.index < input->count && (cell = prepare(&loop));) {
         /* New cells come in long rows, when a thread meets new code. */
-        if (cell->counts == 0)
+        if (cell->counts == 0) {
             take_cell(&loop, cell);
-        else if (input->steps)
+            continue;
+        }
+        if (input->steps)
             take_cells_and_steps(&loop, cell);
         else
             take_cells_only(&loop, cell);
         follow->code = follow->last_code = tree_code_of(&follow->graph.tree, follow->node);
     }
+    count_evicted(&loop);
     follow->graph.has_unflushed_cells = true;
     make_frames_real(&loop);
     follow->state.stack.context = follow->node;

@@ -9,7 +9,7 @@ void kernel_check_image(struct kernel_check *check, const struct image *image)
 }
 
 enum {
-    PAIR_BITS = 12
+    PAIR_BITS = 14
 };
 
 /*
