@@ -15,3 +15,17 @@
 
 /* A part of such a function, which must be compiled with it. */
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/*
+ * The same value, of which the compiler then knows nothing. It must keep it as it is, and cannot
+ * work it out again in each round of a loop.
+ */
+#define OPAQUE(value)                                                                              \
+    ({                                                                                             \
+        __auto_type opaque_ = (value);                                                             \
+        __asm__("" : "+r"(opaque_));                                                               \
+        opaque_;                                                                                   \
+    })
+
+/* Stronger than G_UNLIKELY(): the rest of the loop should give up no register for this case. */
+#define SELDOM(condition) __builtin_expect_with_probability(condition, 0, 0.999)

@@ -253,7 +253,7 @@ ALWAYS_INLINE bool enter(const struct loop *loop, struct position *at, const str
     } else {
         if (G_UNLIKELY(at->top == loop->last))
             return false;
-        *++at->top = (struct quick_frame){at->node, cell->return_tag, 0, at->before};
+        *++at->top = (struct quick_frame){cell->from, cell->return_tag, 0, at->before};
         at->node = cell->step.to;
     }
     return true;
@@ -279,28 +279,32 @@ ALWAYS_INLINE void take_cells(struct loop *loop, struct cell *cell, bool keeps_s
     struct cell *cells = follow->graph.cache.cells;
     uint32_t mask = follow->graph.cache.mask;
     /* The index counts up to 0, which spares a register. */
-    const flow_word *words = loop->input->words + loop->input->count;
-    const uint64_t *increments = loop->input->increments + loop->input->count;
+    const flow_word *words = OPAQUE(loop->input->words + loop->input->count);
+    const uint64_t *increments = OPAQUE(loop->input->increments + loop->input->count);
     struct cell_step *steps = keeps_steps ? loop->input->steps + loop->input->count : NULL;
     ptrdiff_t index = (ptrdiff_t)loop->index - loop->input->count;
     struct position at = position_of(loop);
+    flow_word exit_bits = OPAQUE(FLOW_EXIT_BITS);
+    flow_word word = words[index];
     while (enter(loop, &at, cell)) {
         cell->counts += increments[index];
         if (keeps_steps)
             steps[index] = cell->step;
-        at.before = words[index] & FLOW_EXIT_BITS;
+        at.before = word & exit_bits;
         if (++index == 0)
             break;
-        flow_word key = at.before | (words[index] & ~FLOW_EXIT_BITS);
-        if (__builtin_expect_with_probability(flow_word_is_event(key), 0, 0.999)) {
+        index = OPAQUE(index);
+        word = words[index];
+        if (SELDOM(flow_word_is_event(word))) {
             cell = index < -1 ? find_across_code(loop, words + index, at.before, at.node) : NULL;
             if (!cell || !fits(loop, at.top, cell))
                 break;
-            index++;
+            word = words[++index];
             continue;
         }
+        flow_word key = at.before | (word & ~exit_bits);
         cell = &cells[cell_cache_index(at.node, key, mask)];
-        if (G_UNLIKELY(!cell_is_for(cell, at.node, key)))
+        if (G_UNLIKELY(cell->words != key || cell->from != OPAQUE(at.node)))
             break;
     }
     loop->index = (uint32_t)(loop->input->count + index);

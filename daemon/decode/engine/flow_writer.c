@@ -334,39 +334,30 @@ size_t flow_writer_count_plain_timestamps(const struct flow_writer *writer,
     return plain;
 }
 
-struct flow_stamp *flow_writer_reserve_stamps(struct flow_writer *writer, size_t count)
+static void reserve_stamps(struct flow_writer *writer, size_t count)
 {
     struct flow *flow = writer->flow;
-    if (writer->stamp_capacity - flow->stamp_count < count) {
-        /* Timestamps that come this thickly are likely to go on for the rest of the chunk. */
-        writer->stamp_capacity = MAX(2 * flow->stamp_count + count, MIN(16 * count, writer->bytes));
-        flow->stamps = g_renew(struct flow_stamp, flow->stamps, writer->stamp_capacity);
-    }
-    return flow->stamps + flow->stamp_count;
+    if (writer->stamp_capacity - flow->stamp_count >= count)
+        return;
+    /* Timestamps are likely to come as thickly for the rest of the chunk. */
+    size_t expected = MIN(64 * count, writer->bytes / 4);
+    writer->stamp_capacity = MAX(2 * flow->stamp_count + count, expected);
+    flow->stamps = g_renew(struct flow_stamp, flow->stamps, writer->stamp_capacity);
 }
 
-void flow_writer_add_plain_timestamps(struct flow_writer *writer, const uint64_t *counters,
-                                      size_t count)
+struct new_stamps flow_writer_add_plain_timestamps(struct flow_writer *writer,
+                                                   const uint64_t *counters, size_t count)
 {
     trace_time_move_to(&writer->time, counters[count - 1], POSITION_NEVER);
     if (!writer->origin.clock)
-        return;
-    struct trace_clock clock = *writer->origin.clock;
-    int64_t horizon = writer->origin.buffer.horizon;
-    const struct flow_stamp *placed = last_stamp(writer) + 1;
-    struct flow_stamp *out = last_stamp(writer) + 1;
-    int64_t latest = last_stamp(writer)->time;
-    /* A third of them repeat the time, at random, so those are dropped without a branch. */
-    for (size_t i = 0; i < count; i++) {
-        int64_t time = trace_clock_time(&clock, counters[i]);
-        time = MIN(time, horizon);
-        *out = (struct flow_stamp){time, placed[i].instructions, placed[i].words};
-        out += time > latest;
-        latest = MAX(latest, time);
-    }
-    if (out > placed)
-        writer->execution.execution.last_dated = latest;
-    writer->flow->stamp_count += (size_t)(out - placed);
+        return (struct new_stamps){0};
+    reserve_stamps(writer, count);
+    struct flow_stamp *last = last_stamp(writer);
+    size_t added = trace_time_write_stamps(&writer->time, counters, count, last);
+    if (added > 0)
+        writer->execution.execution.last_dated = last[added].time;
+    writer->flow->stamp_count += added;
+    return (struct new_stamps){last + 1, added};
 }
 
 static struct known_range *look_up(struct flow_writer *writer, uint64_t address)

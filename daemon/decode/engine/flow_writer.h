@@ -52,17 +52,22 @@ struct privilege flow_writer_privilege(const struct flow_writer *writer);
 void flow_writer_announce_timestamp(struct flow_writer *writer, uint64_t counter);
 void flow_writer_add_timestamp(struct flow_writer *writer, uint64_t counter);
 
+/* Stamps that have only their times. Each has the index of its counter in place of `words`. */
+struct new_stamps {
+    struct flow_stamp *first;
+    size_t count;
+};
+
 /*
  * A quicker way, for the timestamps among the next words that the cursor gets. It is only for plain
  * ones, which change nothing but the time. The counters must not decrease. First count how many of
- * them are plain. After adding the words, reserve a stamp for each timestamp that they have passed,
- * and set its `instructions` and `words`. Then add the timestamps, of which there must be some.
+ * them are plain. After adding the words, add the timestamps that those have passed, of which there
+ * must be some. Then place the new stamps: see timestamp_places.h.
  */
 size_t flow_writer_count_plain_timestamps(const struct flow_writer *writer,
                                           const uint64_t *counters, size_t count);
-struct flow_stamp *flow_writer_reserve_stamps(struct flow_writer *writer, size_t count);
-void flow_writer_add_plain_timestamps(struct flow_writer *writer, const uint64_t *counters,
-                                      size_t count);
+struct new_stamps flow_writer_add_plain_timestamps(struct flow_writer *writer,
+                                                   const uint64_t *counters, size_t count);
 
 /* What the address resolves to now. Valid until the next call. */
 const struct mapped_range *flow_writer_resolve(struct flow_writer *writer, uint64_t address);

@@ -18,12 +18,12 @@ G_STATIC_ASSERT(sizeof(struct cached_runs) == 64);
 
 static size_t size_of(const struct run_cache *cache)
 {
-    return cache->mask + 1;
+    return cache->mask / sizeof *cache->entries + 1;
 }
 
 static void make_entries(struct run_cache *cache, size_t count)
 {
-    cache->mask = count - 1;
+    cache->mask = (count - 1) * sizeof *cache->entries;
     cache->entries = g_aligned_alloc0(size_of(cache), sizeof *cache->entries, 64);
     cache->evictions = 0;
 }
@@ -34,7 +34,7 @@ static void grow(struct run_cache *cache)
     size_t old_size = size_of(cache);
     make_entries(cache, old_size << GROWTH_BITS);
     for (size_t i = 0; i < old_size; i++)
-        cache->entries[run_cache_index(old[i].key, cache->mask)] = old[i];
+        *run_cache_slot(cache->entries, cache->mask, old[i].key) = old[i];
     g_aligned_free(old);
 }
 

@@ -65,7 +65,7 @@ struct tagged_range {
 
 struct run_cache {
     struct cached_runs *entries;
-    size_t mask;
+    size_t mask; /* of offsets in bytes, which spares a lookup one shift */
     uint32_t last_tag;
 
     /* The rest is private. */
@@ -86,9 +86,10 @@ static inline bool run_cache_knows_tag(const struct run_cache *cache, uint32_t t
     return tag != 0 && (tag ^ cache->last_tag) >> RUN_KEY_TAG_BITS == 0;
 }
 
-static inline size_t run_cache_index(uint64_t key, size_t mask)
+static inline struct cached_runs *run_cache_slot(struct cached_runs *entries, size_t mask,
+                                                 uint64_t key)
 {
-    return key * UINT64_C(0x9e3779b97f4a7c15) >> 47 & mask;
+    return (struct cached_runs *)((char *)entries + (key * UINT64_C(0x9e3779b97f4a7c15) >> 41 & mask));
 }
 
 /* What is being followed. */

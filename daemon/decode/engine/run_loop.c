@@ -19,6 +19,9 @@ enum {
     ROUND_WORDS = RUN_CACHE_MAX_WORDS + 1,
 };
 
+/* One move, where memcpy() would make two. */
+typedef flow_word entry_words __attribute__((vector_size(8 * RUN_CACHE_MAX_WORDS), aligned(8), may_alias));
+
 /* As much of a range as a round needs. */
 struct loop_range {
     uint64_t start;
@@ -40,10 +43,16 @@ struct loop {
     const struct loop_range *range;
     unsigned oldest_range;
 
-    /* These are up to date whenever the loop pauses. */
+    /* These are up to date whenever the loop stops. */
     struct batch_progress done;
     enum run_ending ending; /* of the last run */
     uint64_t next;          /* as in struct cached_runs, but not relative */
+
+    /* The timestamps at which it pauses, by their decisions. */
+    const uint16_t *places;
+    uint32_t place_count;
+    uint32_t pause_count;
+    struct timestamp_pause pauses[BATCH_MAX_DECISIONS / SPARSE_DECISIONS];
 
     /* The return stack, with its addresses as targets of the batch. */
     size_t top;
@@ -54,7 +63,7 @@ struct loop {
 /* What the rounds that are being taken have done. */
 struct rounds {
     const struct batch *batch;
-    const struct cached_runs *entries;
+    struct cached_runs *entries;
     size_t mask;
     const struct loop_range *range;
     flow_word *out;
@@ -86,6 +95,29 @@ ALWAYS_INLINE void end_rounds(struct loop *loop, const struct rounds *rounds)
     loop->done.targets = (uint32_t)rounds->target;
 }
 
+/* Notes each timestamp that the rounds have reached. Returns the next one's decision, or `end`. */
+ALWAYS_INLINE size_t note_pauses(struct loop *loop, const struct rounds *rounds, size_t end)
+{
+    const struct flow_cursor *cursor = loop->follower->cursor;
+    for (; loop->pause_count < loop->place_count; loop->pause_count++) {
+        size_t place = loop->places[loop->pause_count];
+        if (place > rounds->at)
+            return MIN(place, end);
+        loop->pauses[loop->pause_count] = (struct timestamp_pause){
+            (uint32_t)(rounds->out - cursor->first),
+            (uint32_t)(cursor->counts.instructions + rounds->counts),
+            (uint32_t)(rounds->at - place)};
+    }
+    return end;
+}
+
+/* Whether the rounds are still before `end`. Until `pause`, that needs no closer look. */
+ALWAYS_INLINE bool goes_on(struct loop *loop, const struct rounds *rounds, size_t *pause,
+                           size_t end)
+{
+    return !SELDOM(rounds->at >= *pause) || rounds->at < (*pause = note_pauses(loop, rounds, end));
+}
+
 static struct loop_range *add_range(struct loop *loop, struct known_range *known)
 {
     if (!run_cache_knows_tag(loop->cache, known->tag))
@@ -106,16 +138,20 @@ static struct loop_range *add_range(struct loop *loop, struct known_range *known
 }
 
 /* NULL if the loop has no range with the address. */
-ALWAYS_INLINE const struct loop_range *find_range(const struct loop *loop,
-                                                  const struct rounds *rounds, uint64_t start)
+ALWAYS_INLINE const struct loop_range *search_ranges(const struct loop *loop, uint64_t start)
 {
-    if (G_LIKELY(start - rounds->range->start < rounds->range->size))
-        return rounds->range;
     const struct loop_range *found = NULL;
 #pragma GCC unroll 4
     for (const struct loop_range *range = loop->ranges; range < loop->ranges + LOOP_RANGES; range++)
         found = start - range->start < range->size ? range : found;
     return found;
+}
+
+ALWAYS_INLINE const struct loop_range *find_range(const struct loop *loop,
+                                                  const struct rounds *rounds, uint64_t start)
+{
+    return G_LIKELY(start - rounds->range->start < rounds->range->size) ? rounds->range
+                                                                        : search_ranges(loop, start);
 }
 
 /* The key for the next `count` decisions. */
@@ -124,14 +160,21 @@ ALWAYS_INLINE uint64_t key_of(const struct rounds *rounds, const struct loop_ran
 {
     uint32_t bits = 0;
     memcpy(&bits, rounds->batch->decisions + rounds->at / 8, sizeof bits);
-    uint32_t end = 1U << count;
-    uint64_t decisions = (GUINT32_FROM_LE(bits) >> rounds->at % 8 & (end - 1)) | end;
+    uint32_t wanted = GUINT32_FROM_LE(bits) >> rounds->at % 8 & ((1U << count) - 1);
+    uint64_t decisions = wanted | 1U << OPAQUE(count);
     return (range->key + (start - range->start)) | decisions << RUN_KEY_DECISIONS_SHIFT;
 }
 
-ALWAYS_INLINE const struct cached_runs *slot_of(const struct rounds *rounds, uint64_t key)
+ALWAYS_INLINE struct cached_runs *slot_of(const struct rounds *rounds, uint64_t key)
 {
-    return &rounds->entries[run_cache_index(key, rounds->mask)];
+    return run_cache_slot(rounds->entries, rounds->mask, key);
+}
+
+ALWAYS_INLINE void add_words(struct rounds *rounds, const struct cached_runs *found)
+{
+    *(entry_words *)rounds->out = *(const entry_words *)found->words;
+    rounds->out += found->word_count;
+    rounds->counts += found->counts;
 }
 
 ALWAYS_INLINE void append(struct rounds *rounds, const struct loop_range *range,
@@ -141,9 +184,7 @@ ALWAYS_INLINE void append(struct rounds *rounds, const struct loop_range *range,
         *rounds->out++ = range->known->event;
         rounds->range = range;
     }
-    memcpy(rounds->out, found->words, sizeof found->words);
-    rounds->out += found->word_count;
-    rounds->counts += found->counts;
+    add_words(rounds, found);
 }
 
 /* They are written whether or not they are kept, to spare a branch. */
@@ -178,7 +219,7 @@ static bool take_round(struct loop *loop)
     size_t most = follower->returns.size > 0 ? MAX_DECISIONS_WITH_RETURNS : RUN_CACHE_MAX_DECISIONS;
     uint64_t key = key_of(&rounds, range, start,
                           MIN(MIN(targets->decisions[rounds.target], loop->end) - rounds.at, most));
-    struct cached_runs *found = (struct cached_runs *)slot_of(&rounds, key);
+    struct cached_runs *found = slot_of(&rounds, key);
     if (found->key != key &&
         !run_cache_fill(loop->cache, found, key,
                         &(struct run_source){loop->batch, &range->known->range, &follower->setup}))
@@ -186,6 +227,7 @@ static bool take_round(struct loop *loop)
 
     append(&rounds, range, found);
     rounds.at += found->decision_count;
+    note_pauses(loop, &rounds, 0);
     end_rounds(loop, &rounds);
     /* The unit pops a target that it has left out before it pushes an indirect call. */
     size_t top = loop->top - pops;
@@ -202,53 +244,70 @@ static bool take_round(struct loop *loop)
 
 /*
  * The next two take the usual rounds, as take_round() would, until they have reached or passed the
- * decision `pause`. They stop at a miss in the cache. Whole keys must fit before the loop's end.
+ * decision `end`. They stop at a miss in the cache. Whole keys must fit before the loop's end.
  */
 
 /*
  * Without a return stack, the decisions between two targets usually end just at an indirect branch.
  * So where a round will end is known in advance, and the next need not wait for its lookup.
  */
-static HOT_LOOP void take_rounds_by_targets(struct loop *loop, size_t pause)
+static HOT_LOOP void take_rounds_by_targets(struct loop *loop, size_t end)
 {
     struct rounds rounds = begin_rounds(loop);
+    size_t pause = note_pauses(loop, &rounds, end);
     const uint16_t *targets = rounds.batch->targets.decisions;
     bool is_open = loop->ending != ENDS_IN_CODE;
     if (is_open != (targets[rounds.target] == rounds.at))
         return;
     uint64_t start = is_open ? batch_target(rounds.batch, rounds.target++) : loop->next;
+    const struct loop_range *range = rounds.range;
+    const flow_word *changed = NULL;
     do {
-        const struct loop_range *range = find_range(loop, &rounds, start);
-        if (G_UNLIKELY(!range))
-            break;
+        if (SELDOM(start - range->start >= range->size)) {
+            const struct loop_range *other = search_ranges(loop, start);
+            if (!other)
+                break;
+            loop->range = range;
+            range = other;
+            *rounds.out++ = range->known->event;
+            changed = rounds.out;
+        }
         size_t count = targets[rounds.target] - rounds.at;
+        const struct cached_runs *found = NULL;
         if (G_UNLIKELY(count > RUN_CACHE_MAX_DECISIONS)) {
             uint64_t key = key_of(&rounds, range, start, RUN_CACHE_MAX_DECISIONS);
-            const struct cached_runs *found = slot_of(&rounds, key);
+            found = slot_of(&rounds, key);
             if (G_UNLIKELY(found->key != key || found->ending != ENDS_IN_CODE))
                 break;
-            append(&rounds, range, found);
             rounds.at += RUN_CACHE_MAX_DECISIONS;
-            loop->ending = ENDS_IN_CODE;
-            loop->next = start += found->next;
+            start += found->next;
         } else {
             uint64_t key = key_of(&rounds, range, start, count);
-            const struct cached_runs *found = slot_of(&rounds, key);
+            found = slot_of(&rounds, key);
             if (G_UNLIKELY(found->key != key || found->ending - 1U >= ENDS_IN_CALL))
                 break;
-            append(&rounds, range, found);
             rounds.at += count;
-            loop->ending = ENDS_IN_BRANCH; /* only a return stack cares whether it is a call */
             start = batch_target(rounds.batch, rounds.target++);
         }
-    } while (rounds.at < pause);
-    rounds.target -= loop->ending != ENDS_IN_CODE;
+        add_words(&rounds, found);
+    } while (goes_on(loop, &rounds, &pause, end));
+    /* A change of range stands only with the runs after it. */
+    loop->range = rounds.range = rounds.out == changed ? loop->range : range;
+    if (rounds.at == loop->done.decisions)
+        return;
+    rounds.out -= rounds.out == changed;
+    is_open = rounds.target > 0 && targets[rounds.target - 1] == rounds.at;
+    /* Only a return stack cares whether the branch is a call. */
+    loop->ending = is_open ? ENDS_IN_BRANCH : ENDS_IN_CODE;
+    loop->next = start;
+    rounds.target -= is_open;
     end_rounds(loop, &rounds);
 }
 
-static HOT_LOOP void take_rounds_with_returns(struct loop *loop, size_t pause)
+static HOT_LOOP void take_rounds_with_returns(struct loop *loop, size_t end)
 {
     struct rounds rounds = begin_rounds(loop);
+    size_t pause = note_pauses(loop, &rounds, end);
     const uint16_t *targets = rounds.batch->targets.decisions;
     size_t most_depth = loop->follower->returns.size;
     size_t top = loop->top;
@@ -291,7 +350,7 @@ static HOT_LOOP void take_rounds_with_returns(struct loop *loop, size_t pause)
         depth = MIN(depth + found->call_count, most_depth);
         ending = found->ending & ~ENDS_EARLY;
         next = start + found->next;
-    } while (rounds.at < pause);
+    } while (goes_on(loop, &rounds, &pause, end));
     loop->top = top;
     loop->depth = depth;
     loop->ending = ending;
@@ -299,58 +358,52 @@ static HOT_LOOP void take_rounds_with_returns(struct loop *loop, size_t pause)
     end_rounds(loop, &rounds);
 }
 
-/* Takes rounds until it has reached or passed the decision. Returns false if it could not. */
-static bool take_rounds_until(struct loop *loop, size_t pause)
+/* Takes rounds until it has reached its end, or needs the follower. */
+static void take_rounds(struct loop *loop)
 {
+    struct rounds none = begin_rounds(loop);
+    note_pauses(loop, &none, 0);
     size_t last_whole = loop->end - MIN(loop->end, RUN_CACHE_MAX_DECISIONS);
-    while (loop->done.decisions < pause) {
+    do {
         /* A round takes at least one decision. */
         size_t room = (size_t)MAX(loop->out_end - loop->follower->cursor->out, 0) / ROUND_WORDS;
-        size_t usual_end = MIN(MIN(pause, last_whole), loop->done.decisions + room);
+        size_t usual_end = MIN(last_whole, loop->done.decisions + room);
         if (loop->done.decisions < usual_end && loop->follower->returns.size > 0)
             take_rounds_with_returns(loop, usual_end);
         else if (loop->done.decisions < usual_end)
             take_rounds_by_targets(loop, usual_end);
-        if (loop->done.decisions < pause && !take_round(loop))
-            return false;
-    }
-    return true;
+    } while (loop->done.decisions < loop->end && take_round(loop));
 }
 
-/* Takes all the rounds that it can, and the plain timestamps among them. */
-static void take_all(struct loop *loop, uint32_t plain_end)
+static uint32_t count_up_to(const uint16_t *places, uint32_t count, uint32_t decision)
 {
-    const struct batch *batch = loop->batch;
+    uint32_t passed = count > 0 && places[count - 1] <= decision ? count : 0;
+    while (passed < count && places[passed] <= decision)
+        passed++;
+    return passed;
+}
+
+/* Takes all the rounds that it can, and as many of the next `count` timestamps as are among them. */
+static void take_all(struct loop *loop, uint32_t count)
+{
     struct flow_cursor *cursor = loop->follower->cursor;
-    uint32_t first = loop->done.timestamps;
-    if (first == plain_end) {
-        take_rounds_until(loop, loop->end);
+    struct timestamp_origin origin = {cursor->out, (uint32_t)cursor->counts.instructions,
+                                      loop->done.decisions};
+    bool is_sparse = count * SPARSE_DECISIONS < loop->end - loop->done.decisions;
+    loop->places = loop->batch->timestamps.decisions + loop->done.timestamps;
+    loop->place_count = is_sparse ? count : 0;
+    loop->pause_count = 0;
+    take_rounds(loop);
+    uint32_t passed = count_up_to(loop->places, count, loop->done.decisions);
+    if (passed == 0)
         return;
-    }
-    struct flow_stamp *stamps =
-        flow_writer_reserve_stamps(loop->follower->writer, plain_end - first);
-    const uint16_t *places = batch->timestamps.decisions + first;
-    uint32_t count = 0;
-    if ((plain_end - first) * SPARSE_DECISIONS < loop->end - loop->done.decisions) {
-        struct timestamp_pause pauses[BATCH_MAX_DECISIONS / SPARSE_DECISIONS];
-        for (; first + count < plain_end && take_rounds_until(loop, places[count]); count++)
-            pauses[count] = (struct timestamp_pause){(uint32_t)(cursor->out - cursor->first),
-                                                     (uint32_t)cursor->counts.instructions,
-                                                     loop->done.decisions - places[count]};
-        timestamp_places_find_paused(cursor, pauses, stamps, count);
-        if (first + count == plain_end)
-            take_rounds_until(loop, loop->end);
-    } else {
-        struct timestamp_origin origin = {cursor->out, (uint32_t)cursor->counts.instructions,
-                                          loop->done.decisions};
-        take_rounds_until(loop, loop->end);
-        count =
-            timestamp_places_find_all(cursor, &origin, loop->done.decisions,
-                                      (struct timestamp_list){places, stamps, plain_end - first});
-    }
-    if (count > 0)
-        flow_writer_add_plain_timestamps(loop->follower->writer, batch->counters + first, count);
-    loop->done.timestamps += count;
+    struct new_stamps stamps = flow_writer_add_plain_timestamps(
+        loop->follower->writer, loop->batch->counters + loop->done.timestamps, passed);
+    if (is_sparse)
+        timestamp_places_find_paused(cursor, loop->pauses, stamps);
+    else
+        timestamp_places_find_all(cursor, &origin, loop->places, stamps);
+    loop->done.timestamps += passed;
 }
 
 static bool may_begin(struct follower *follower)
@@ -425,7 +478,7 @@ void run_loop_follow(struct follower *follower, const struct batch *batch,
     loop.range = NULL;
     loop.oldest_range = 0;
     loop.range = add_range(&loop, cursor->located);
-    take_all(&loop, plain_end);
+    take_all(&loop, plain_end - done->timestamps);
     if (loop.done.decisions > done->decisions)
         store(&loop, follower);
     *done = loop.done;

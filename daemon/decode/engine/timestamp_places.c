@@ -1,10 +1,12 @@
 #include "daemon/decode/engine/timestamp_places.h"
 
+#include "daemon/base/hot_loop.h"
+
 #include <string.h>
 
-typedef uint16_t eight_indexes __attribute__((vector_size(16)));
+typedef uint16_t run_indexes __attribute__((vector_size(2 * RUN_MAX_BLOCKS), aligned(2), may_alias));
 
-/* What had run by the end of each decision. Entry 0 is for the origin itself. */
+/* What had run by the end of each of a batch's decisions, from the origin on. */
 struct places {
     uint16_t words[BATCH_MAX_DECISIONS + RUN_MAX_BLOCKS + 1]; /* how many had begun */
     uint8_t ends[BATCH_MAX_DECISIONS + RUN_MAX_BLOCKS + 1]; /* instructions in the last of those */
@@ -20,21 +22,20 @@ static struct places *own_places(void)
 }
 
 /* Each run writes as many entries as any could have, and the next one overwrites the surplus. */
-static void find_places(struct places *places, const struct timestamp_origin *origin,
-                        uint32_t decisions)
+ALWAYS_INLINE void find_places(struct places *places, const struct timestamp_origin *origin,
+                               size_t last)
 {
     uint32_t instructions = origin->instructions;
-    places->words[0] = places->ends[0] = 0;
+    places->words[origin->decisions] = places->ends[origin->decisions] = 0;
     places->instructions[0] = instructions;
-    uint16_t begun = 0;
-    for (uint32_t next = 1; next <= decisions;) {
-        flow_word word = origin->word[begun++];
+    const flow_word *words = origin->word;
+    size_t begun = 0;
+    for (size_t next = origin->decisions + 1; next <= last;) {
+        flow_word word = words[begun++];
         if (flow_word_is_event(word))
             continue;
         const struct run *run = flow_run(word);
-        eight_indexes words = (eight_indexes){0} + begun;
-        for (unsigned i = 0; i < RUN_MAX_BLOCKS; i += 8)
-            memcpy(places->words + next + i, &words, sizeof words);
+        *(run_indexes *)(places->words + next) = (run_indexes){0} + (uint16_t)begun;
         memcpy(places->ends + next, run->ends, sizeof run->ends);
         places->instructions[begun] = instructions;
         instructions += flow_word_instructions(word);
@@ -42,26 +43,23 @@ static void find_places(struct places *places, const struct timestamp_origin *or
     }
 }
 
-uint32_t timestamp_places_find_all(const struct flow_cursor *cursor,
-                                   const struct timestamp_origin *origin, uint32_t end,
-                                   struct timestamp_list list)
+HOT_LOOP void timestamp_places_find_all(const struct flow_cursor *cursor,
+                                        const struct timestamp_origin *origin,
+                                        const uint16_t *decisions, struct new_stamps stamps)
 {
-    uint32_t count = list.decisions[list.count - 1] <= end ? list.count : 0;
-    while (count < list.count && list.decisions[count] <= end)
-        count++;
-    if (count == 0)
-        return 0;
+    if (stamps.count == 0)
+        return;
     struct places *places = own_places();
-    uint32_t first_decision = origin->decisions;
-    find_places(places, origin, list.decisions[count - 1] - first_decision);
+    struct flow_stamp *end = stamps.first + stamps.count;
+    find_places(places, origin, decisions[end[-1].words]);
     uint32_t first_word = (uint32_t)(origin->word - cursor->first);
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t decision = list.decisions[i] - first_decision;
+#pragma GCC unroll 2
+    for (struct flow_stamp *stamp = stamps.first; stamp < end; stamp++) {
+        size_t decision = decisions[stamp->words];
         uint32_t begun = places->words[decision];
-        list.stamps[i].instructions = places->instructions[begun] + places->ends[decision];
-        list.stamps[i].words = first_word + begun;
+        stamp->instructions = OPAQUE(places->instructions[begun] + places->ends[decision]);
+        stamp->words = first_word + begun;
     }
-    return count;
 }
 
 /* A timestamp lies straight after a decision, so what comes between two decisions is after it. */
@@ -85,17 +83,18 @@ static void find_paused(const flow_word *words, struct timestamp_pause pause,
 }
 
 void timestamp_places_find_paused(const struct flow_cursor *cursor,
-                                  const struct timestamp_pause *pauses, struct flow_stamp *stamps,
-                                  uint32_t count)
+                                  const struct timestamp_pause *pauses, struct new_stamps stamps)
 {
+    struct flow_stamp *end = stamps.first + stamps.count;
     /* Nothing else reads these runs, so each is a cache miss. */
-    for (uint32_t i = 0; i < count; i++) {
-        for (uint32_t back = 1; back <= MIN(2, pauses[i].words); back++) {
-            flow_word word = cursor->first[pauses[i].words - back];
+    for (const struct flow_stamp *stamp = stamps.first; stamp < end; stamp++) {
+        uint32_t words = pauses[stamp->words].words;
+        for (uint32_t back = 1; back <= MIN(2, words); back++) {
+            flow_word word = cursor->first[words - back];
             if (!flow_word_is_event(word))
                 __builtin_prefetch(flow_run(word));
         }
     }
-    for (uint32_t i = 0; i < count; i++)
-        find_paused(cursor->first, pauses[i], &stamps[i]);
+    for (struct flow_stamp *stamp = stamps.first; stamp < end; stamp++)
+        find_paused(cursor->first, pauses[stamp->words], stamp);
 }

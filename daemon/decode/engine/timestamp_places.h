@@ -18,9 +18,9 @@ struct timestamp_pause {
     uint32_t decisions_after; /* the timestamp */
 };
 
+/* There is a pause for each counter. */
 void timestamp_places_find_paused(const struct flow_cursor *cursor,
-                                  const struct timestamp_pause *pauses, struct flow_stamp *stamps,
-                                  uint32_t count);
+                                  const struct timestamp_pause *pauses, struct new_stamps stamps);
 
 /* Where the run loop began. */
 struct timestamp_origin {
@@ -29,16 +29,10 @@ struct timestamp_origin {
     uint32_t decisions;
 };
 
-struct timestamp_list {
-    const uint16_t *decisions; /* how many of the batch's come before each */
-    struct flow_stamp *stamps;
-    uint32_t count;
-};
-
 /*
- * A quicker way for many, when the loop has reached the decision `end`. Returns how many of them it
- * has passed. It may have added at most TIMESTAMP_PLACES_MAX_WORDS.
+ * A quicker way for many. `decisions` says how many of the batch's come before each counter. The
+ * loop may have added at most TIMESTAMP_PLACES_MAX_WORDS.
  */
-uint32_t timestamp_places_find_all(const struct flow_cursor *cursor,
-                                   const struct timestamp_origin *origin, uint32_t end,
-                                   struct timestamp_list list);
+void timestamp_places_find_all(const struct flow_cursor *cursor,
+                               const struct timestamp_origin *origin, const uint16_t *decisions,
+                               struct new_stamps stamps);

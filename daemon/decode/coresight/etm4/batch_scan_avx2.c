@@ -21,6 +21,7 @@ enum {
     WINDOW = 2 * HALF,
     READ_AHEAD = WINDOW + BATCH_SCAN_LOOKAHEAD,
     INSIDE = 0x80 - HALF,
+    LANES = 8, /* of 32 bits */
 };
 
 static struct {
@@ -313,41 +314,51 @@ VECTOR_STEP struct updates accumulate(struct updates all)
     return after((struct updates){carry_up(all.bits), carry_up(all.given)}, all);
 }
 
+/*
+ * Reads timestamps from `first` on, eight at a time, for as long as none has more than four bytes.
+ * Returns the index of the next. `payloads` has the four bytes after each header.
+ */
+VECTOR_STEP size_t read_short_timestamps(struct batch *batch, const uint32_t *payloads, size_t first,
+                                         uint64_t counter)
+{
+    __m256i high = _mm256_set1_epi64x((long long)(counter >> 32 << 32));
+    __m256i before = _mm256_set1_epi32((int)counter);
+    __m256i goes_back = _mm256_setzero_si256();
+    for (size_t count = batch->timestamps.count; first + LANES <= count; first += LANES) {
+        __m256i bytes = load(payloads + first);
+        __m256i last_bytes = _mm256_andnot_si256(bytes, all_bytes(0x80));
+        if (G_UNLIKELY(top_bits(_mm256_cmpeq_epi32(last_bytes, _mm256_setzero_si256()))))
+            break;
+        __m256i used = last_bytes ^ _mm256_sub_epi32(last_bytes, _mm256_set1_epi32(1));
+        struct updates all = {pack_sevens(bytes & used), pack_sevens(used)};
+        __m256i low = after((struct updates){.bits = before}, accumulate(all)).bits;
+        __m256i previous = _mm256_alignr_epi8(low, _mm256_permute2x128_si256(low, before, 2), 12);
+        goes_back |= _mm256_cmpgt_epi32(previous, low);
+#pragma GCC unroll 2
+        for (int half = 0; half < 2; half++)
+            _mm256_storeu_si256((void *)(batch->counters + first + LANES / 2 * half),
+                                high | _mm256_cvtepu32_epi64(half_of(low, half)));
+        before = _mm256_permutevar8x32_epi32(low, _mm256_set1_epi32(LANES - 1));
+    }
+    batch->timestamps_go_back |= top_bits(goes_back) != 0;
+    return first;
+}
+
 static VECTORS void read_timestamps(struct batch *batch, uint64_t counter)
 {
-    enum {
-        LANES = 8
-    };
     size_t count = batch->timestamps.count;
     const uint8_t *trace = batch->trace;
-    uint32_t payloads[BATCH_MAX_BYTES / 2 + LANES];
+    uint32_t payloads[BATCH_MAX_BYTES / 2];
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i++)
         memcpy(&payloads[i], trace + batch->timestamps.bytes[i] + 1, sizeof *payloads);
-    bool goes_back = false;
+    batch->timestamps_go_back = false;
     for (size_t first = 0; first < count; first += LANES) {
-        __m256i bytes = first + LANES <= count ? load(payloads + first) : all_bytes(0x80);
-        __m256i last_bytes = _mm256_andnot_si256(bytes, all_bytes(0x80));
-        if (G_UNLIKELY(top_bits(_mm256_cmpeq_epi32(last_bytes, _mm256_setzero_si256())))) {
-            goes_back |= batch_read_timestamps(batch, first, MIN(first + LANES, count), &counter);
-            continue;
-        }
-        __m256i used = last_bytes ^ _mm256_sub_epi32(last_bytes, _mm256_set1_epi32(1));
-        __m256i before = _mm256_set1_epi32((int)counter);
-        __m256i low = after((struct updates){.bits = before},
-                            accumulate((struct updates){pack_sevens(bytes & used), pack_sevens(used)}))
-                          .bits;
-        __m256i previous =
-            _mm256_alignr_epi8(low, _mm256_permute2x128_si256(low, before, 0x02), 12);
-        goes_back |= top_bits(_mm256_cmpgt_epi32(previous, low)) != 0;
-        __m256i high = _mm256_set1_epi64x((long long)(counter >> 32 << 32));
-#pragma GCC unroll 2
-        for (int half = 0; half < 2; half++)
-            _mm256_storeu_si256((void *)(batch->counters + first + 4 * half),
-                                high | _mm256_cvtepu32_epi64(half_of(low, half)));
-        counter = batch->counters[first + LANES - 1];
+        first = read_short_timestamps(batch, payloads, first, counter);
+        counter = first > 0 ? batch->counters[first - 1] : counter;
+        batch->timestamps_go_back |=
+            batch_read_timestamps(batch, first, MIN(first + LANES, count), &counter);
     }
-    batch->timestamps_go_back = goes_back;
 }
 
 static size_t scan(struct batch *batch, size_t available, uint64_t counter)
