@@ -32,6 +32,7 @@ static inline int64_t time_at(const struct flow_stamp *stamp, uint32_t instructi
 struct progress {
     int64_t time;
     uint32_t instructions;
+    const struct flow_stamp *stamp;
 };
 
 /* Most spans are far longer than a run. */
@@ -62,7 +63,7 @@ static struct progress find_by_span(struct duration_cursor cursor, const flow_wo
             increments[i] = duration - fraction + 1;
         }
         at = (struct progress){stamp->time + (int64_t)(pace * since >> PACE_BITS),
-                               stamp->instructions + (uint32_t)since};
+                               stamp->instructions + (uint32_t)since, at.stamp};
     }
     return at;
 }
@@ -75,8 +76,8 @@ static struct progress find_by_word(struct duration_cursor cursor, const flow_wo
     uint32_t first = cursor.word + 1;
     uint32_t last_stamps[DURATIONS_MAX_WORDS];
     memset(last_stamps, 0, count * sizeof *last_stamps);
-    for (uint32_t index = 1; stamps[index].words - first < count; index++)
-        last_stamps[stamps[index].words - first] = index;
+    for (size_t index = 1; stamps[index].words - first < count; index++)
+        last_stamps[stamps[index].words - first] = (uint32_t)index;
     uint32_t index = 0;
     for (size_t i = 0; i < count; i++) {
         index = MAX(index, last_stamps[i]);
@@ -85,6 +86,7 @@ static struct progress find_by_word(struct duration_cursor cursor, const flow_wo
         increments[i] = durations_increment((uint64_t)(time - at.time));
         at.time = time;
     }
+    at.stamp = &stamps[index];
     return at;
 }
 
@@ -100,12 +102,12 @@ static bool has_many_stamps(struct duration_cursor cursor, uint32_t count)
 struct duration_sums durations_find(struct duration_cursor cursor, const flow_word *words,
                                     uint32_t count, uint64_t *increments)
 {
-    struct progress start = {time_at(cursor.stamp, cursor.instructions), cursor.instructions};
+    struct progress start = {time_at(cursor.stamp, cursor.instructions), cursor.instructions, cursor.stamp};
     struct progress end = has_many_stamps(cursor, count)
                               ? find_by_word(cursor, words, count, start, increments)
                               : find_by_span(cursor, words, count, start, increments);
     return (struct duration_sums){(uint64_t)(end.time - start.time),
-                                  end.instructions - start.instructions};
+                                  end.instructions - start.instructions, end.stamp};
 }
 
 uint64_t durations_of_part(struct duration_cursor cursor, uint32_t instructions)

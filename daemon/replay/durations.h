@@ -22,6 +22,7 @@ struct duration_cursor {
 struct duration_sums {
     uint64_t nanoseconds;
     uint32_t instructions;
+    const struct flow_stamp *stamp; /* one that is no later than their end, and often the last */
 };
 
 /*

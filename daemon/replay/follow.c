@@ -220,6 +220,7 @@ static void open_window(struct follow_state *follow, struct word_window *window,
         window->count = count;
         window->sums = durations_find(start, window->words, count, window->increments);
     } while (!is_brief(window) && (count /= 2) > 0);
+    window->time.ahead = window->sums.stamp;
     /* Neither half of a cell's counts may overflow. */
     uint64_t more = MIN(window->sums.nanoseconds, INT32_MAX) + window->sums.instructions;
     if (follow->unflushed + more > UINT32_MAX) {
@@ -244,8 +245,8 @@ bool follow_execution(struct follow_state *follow, const struct flow *flow,
     struct thread_state *state = &follow->state;
     struct word_window window;
     window.flow = flow;
-    window.time = (struct time_cursor){flow->stamps + execution->stamp,
-                                       state->instructions - execution->instructions_before};
+    window.time = (struct time_cursor){.stamp = flow->stamps + execution->stamp,
+                                       .base = state->instructions - execution->instructions_before};
     window.first = execution->first;
     while (window.first < execution->end && !follow->sampler.must_pause) {
         open_window(follow, &window, MIN(execution->end - window.first, DURATIONS_MAX_WORDS));

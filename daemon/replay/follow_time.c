@@ -42,6 +42,8 @@ void follow_time_pass_stamps(struct follow_state *follow, struct time_cursor *cu
 {
     uint32_t instructions = (uint32_t)(follow->state.instructions - cursor->base);
     const struct flow_stamp *last = cursor->stamp;
+    if (cursor->ahead->words <= words && cursor->ahead->instructions <= instructions)
+        last = MAX(last, cursor->ahead);
     while (last[1].words <= words && last[1].instructions <= instructions)
         last++;
     int64_t time = awaited_time(follow);

@@ -9,6 +9,7 @@
 struct time_cursor {
     const struct flow_stamp *stamp; /* that the clock was last set to */
     uint64_t base;                  /* the thread's instruction count, less the flow's */
+    const struct flow_stamp *ahead; /* any of the execution's: a search may leap to it */
 };
 
 /* Starts a span now. */
