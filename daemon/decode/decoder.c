@@ -40,6 +40,7 @@ static struct flow *decode(struct decoder *decoder, const struct decoder_input *
 {
     decoder->type->decode(decoder->state, input->bytes, input->size, input->goes_on);
     flow_writer_cursor(decoder->writer)->byte = (uint32_t)input->size;
+    flow_writer_end_at(decoder->writer, input->ending_timestamp);
     return flow_writer_finish(decoder->writer);
 }
 

@@ -43,8 +43,9 @@ struct decoder_input {
     struct trace_origin origin;
     const uint8_t *bytes;
     size_t size;
-    bool resumes; /* these bytes continue those of this decoder's last call */
-    bool goes_on; /* the next call's bytes will continue these */
+    bool resumes;              /* these bytes continue those of this decoder's last call */
+    bool goes_on;              /* the next call's bytes will continue these */
+    uint64_t ending_timestamp; /* the trace's next, if that says when these ended; else 0 */
 };
 
 /* It never fails: what cannot be decoded becomes gaps. The caller owns the flow. */

@@ -16,7 +16,7 @@ struct protocol;
 
 enum {
     UNIT_CONFIG_BYTES = 64,
-    /* A cut is where one chunk ends and the next begins. find_cut() may read this far past one. */
+    /* A cut is where one chunk ends and the next begins. A protocol may read this far past one. */
     PROTOCOL_CUT_LOOKAHEAD = 128,
 };
 
@@ -50,6 +50,11 @@ struct protocol {
 
     /* The first place from `at` on where a fresh decoder can take over exactly, or NULL. */
     const uint8_t *(*find_cut)(const struct unit *unit, const uint8_t *at, const uint8_t *end);
+    /*
+     * The first timestamp after a cut, which says when the trace before it ended; or 0 if none
+     * comes soon and without a pause. Only if `may_run` can more code come before it.
+     */
+    uint64_t (*timestamp_at_cut)(const struct unit *unit, const uint8_t *cut, bool may_run);
 
     /* The reference decoder is somebody else's library, which ours is tested against. */
     const struct decoder_type *(*choose_decoder)(const struct unit *unit, bool wants_reference);

@@ -102,7 +102,8 @@ static bool has_many_stamps(struct duration_cursor cursor, uint32_t count)
 struct duration_sums durations_find(struct duration_cursor cursor, const flow_word *words,
                                     uint32_t count, uint64_t *increments)
 {
-    struct progress start = {time_at(cursor.stamp, cursor.instructions), cursor.instructions, cursor.stamp};
+    struct progress start = {time_at(cursor.stamp, cursor.instructions), cursor.instructions,
+                             cursor.stamp};
     struct progress end = has_many_stamps(cursor, count)
                               ? find_by_word(cursor, words, count, start, increments)
                               : find_by_span(cursor, words, count, start, increments);

@@ -246,7 +246,8 @@ ALWAYS_INLINE bool enter(const struct loop *loop, struct position *at, const str
         }
     }
     if (pops) {
-        if (G_UNLIKELY(at->top->return_tag != cell->return_tag || at->top->context != cell->step.to))
+        if (G_UNLIKELY(at->top->return_tag != cell->return_tag ||
+                       at->top->context != cell->step.to))
             return false;
         at->node = *(volatile uint32_t *)&at->top->context;
         (--at->top)->returned |= stack_bit_of_tag(cell->return_tag);

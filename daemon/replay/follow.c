@@ -245,8 +245,9 @@ bool follow_execution(struct follow_state *follow, const struct flow *flow,
     struct thread_state *state = &follow->state;
     struct word_window window;
     window.flow = flow;
-    window.time = (struct time_cursor){.stamp = flow->stamps + execution->stamp,
-                                       .base = state->instructions - execution->instructions_before};
+    window.time =
+        (struct time_cursor){.stamp = flow->stamps + execution->stamp,
+                             .base = state->instructions - execution->instructions_before};
     window.first = execution->first;
     while (window.first < execution->end && !follow->sampler.must_pause) {
         open_window(follow, &window, MIN(execution->end - window.first, DURATIONS_MAX_WORDS));

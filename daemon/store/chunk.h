@@ -28,8 +28,9 @@ struct chunk {
     size_t size;
     size_t capacity;
     GArray *marks; /* of struct input_mark; never empty */
-    bool resumes;  /* for these two, see struct decoder_input */
+    bool resumes;  /* for these three, see struct decoder_input */
     bool goes_on;
+    uint64_t ending_timestamp;
     bool lost_before;
     bool lost_after;
     bool ends_buffer;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    /* A chunk's flow is about twelve times its size, and should stay in a core's cache. */
+    /* A chunk's flow is a few times its size, and should stay in a core's cache. */
     CHUNK_SIZE = 32 * 1024,
     /* With no place to cut by here, the next chunk goes on with the same decoder. */
     CHUNK_LIMIT = 2 * CHUNK_SIZE,
@@ -192,8 +192,11 @@ static void extend_lane(struct lane *lane, size_t size, struct split *split)
     const uint8_t *end = lane->bytes + lane->size;
     const uint8_t *cut = unit->protocol->find_cut(unit, lane->bytes + CHUNK_SIZE, end);
     if (cut && end - cut >= PROTOCOL_CUT_LOOKAHEAD) {
-        lane->held = cut_chunk(lane, (size_t)(cut - lane->bytes),
-                               lane->stream->decoder_type->one_per_stream);
+        /* A decoder that goes on gives that time to any code before the timestamp. */
+        bool goes_on = lane->stream->decoder_type->one_per_stream;
+        uint64_t timestamp = unit->protocol->timestamp_at_cut(unit, cut, !goes_on);
+        lane->held = cut_chunk(lane, (size_t)(cut - lane->bytes), goes_on);
+        lane->held->ending_timestamp = timestamp;
         release_held(lane, split);
     } else if (lane->capacity == LARGE_LANE) {
         g_ptr_array_add(split->chunks, cut_chunk(lane, CHUNK_LIMIT, true));
@@ -225,6 +228,7 @@ static struct chunk *join_chunks(struct chunk *first, struct chunk *second)
     memcpy(first->bytes + first->size, second->bytes, second->size);
     first->size += second->size;
     first->goes_on = second->goes_on;
+    first->ending_timestamp = second->ending_timestamp;
     chunk_free(second);
     return first;
 }

@@ -116,6 +116,17 @@ def test_time_off_the_cpu_counts_for_nobody(auxtrace, tmp_path):
     assert 0 < own_counts(auxtrace, "-i", *source, *TIME)["main"] < 20
 
 
+@pytest.mark.parametrize("decoder", ["auto", "opencsd"])
+def test_no_time_is_lost_between_chunks(auxtrace, tmp_path, decoder):
+    """Each instruction takes a nanosecond, and only sync points have timestamps."""
+    text = "options sparse-timestamps sync=4096\nprogram app\nmain:\n nop\n b.eq main\n b main\n"
+    events = "events\n start main\n repeat 150000: taken; not-taken; not-taken\n sync; taken"
+    source = "-i", *written(text + events, tmp_path), "--decoder", decoder
+    assert auxtrace.json("status", *source)[0]["bytes"]["received"] > 4 * 32 * 1024
+    instructions = own_counts(auxtrace, *source)["main"]
+    assert own_counts(auxtrace, *source, *TIME)["main"] == pytest.approx(instructions, abs=20)
+
+
 @pytest.mark.parametrize("command", ["report", "export --format folded", "export --format pprof"])
 def test_a_trace_with_no_times_is_an_error(auxtrace, untimed, command):
     result = auxtrace.run(*command.split(), "-i", *untimed, *TIME, status=1)

@@ -182,8 +182,8 @@ static char *decode_text(struct toy_config config, const char *trace)
     g_auto(GStrv) chunks = g_strsplit(trace, "|", 0);
     GString *text = g_string_new(NULL);
     for (char **chunk = chunks; *chunk; chunk++) {
-        struct decoder_input input = {origin, (const uint8_t *)*chunk, strlen(*chunk),
-                                      chunk > chunks, chunk[1] != NULL};
+        struct decoder_input input = {origin,         (const uint8_t *)*chunk, strlen(*chunk),
+                                      chunk > chunks, chunk[1] != NULL,        0};
         struct flow *flow = decoder_run(decoder, &input);
         g_autofree char *described = describe_flow(flow);
         g_string_append(text, described);

@@ -62,6 +62,13 @@ static const uint8_t *find_cut(const struct unit *unit, const uint8_t *at, const
     return NULL;
 }
 
+static uint64_t timestamp_at_cut(const struct unit *unit, const uint8_t *cut, bool may_run)
+{
+    struct etm_unit etm = etm_unit_of(unit);
+    struct etm4_config config = etm4_config_of(&etm);
+    return etm4_timestamp_at_sync(&config, cut, cut + PROTOCOL_CUT_LOOKAHEAD, may_run);
+}
+
 static const struct decoder_type *choose_decoder(const struct unit *unit, bool wants_reference)
 {
     struct etm_unit etm = etm_unit_of(unit);
@@ -77,6 +84,7 @@ const struct protocol coresight_protocol = {
     .has_timestamps = has_timestamps,
     .has_return_stack = has_return_stack,
     .find_cut = find_cut,
+    .timestamp_at_cut = timestamp_at_cut,
     .choose_decoder = choose_decoder,
     .deframer = &formatter_deframer_type,
 };

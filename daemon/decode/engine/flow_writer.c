@@ -222,6 +222,15 @@ static void close_execution(struct flow_writer *writer)
     g_array_append_val(writer->flow->slices, writer->execution);
 }
 
+void flow_writer_end_at(struct flow_writer *writer, uint64_t counter)
+{
+    if (counter == 0 || !writer->in_execution || writer->execution_is_undated ||
+        !writer->origin.clock)
+        return;
+    close_execution(writer);
+    last_stamp(writer)->time = MAX(last_stamp(writer)->time, trace_time_of(&writer->time, counter));
+}
+
 struct flow *flow_writer_finish(struct flow_writer *writer)
 {
     leave_missing_code(writer);

@@ -89,7 +89,8 @@ static inline bool run_cache_knows_tag(const struct run_cache *cache, uint32_t t
 static inline struct cached_runs *run_cache_slot(struct cached_runs *entries, size_t mask,
                                                  uint64_t key)
 {
-    return (struct cached_runs *)((char *)entries + (key * UINT64_C(0x9e3779b97f4a7c15) >> 41 & mask));
+    return (struct cached_runs *)((char *)entries +
+                                  (key * UINT64_C(0x9e3779b97f4a7c15) >> 41 & mask));
 }
 
 /* What is being followed. */

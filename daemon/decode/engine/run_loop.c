@@ -20,7 +20,8 @@ enum {
 };
 
 /* One move, where memcpy() would make two. */
-typedef flow_word entry_words __attribute__((vector_size(8 * RUN_CACHE_MAX_WORDS), aligned(8), may_alias));
+typedef flow_word entry_words
+    __attribute__((vector_size(8 * RUN_CACHE_MAX_WORDS), aligned(8), may_alias));
 
 /* As much of a range as a round needs. */
 struct loop_range {
@@ -103,10 +104,10 @@ ALWAYS_INLINE size_t note_pauses(struct loop *loop, const struct rounds *rounds,
         size_t place = loop->places[loop->pause_count];
         if (place > rounds->at)
             return MIN(place, end);
-        loop->pauses[loop->pause_count] = (struct timestamp_pause){
-            (uint32_t)(rounds->out - cursor->first),
-            (uint32_t)(cursor->counts.instructions + rounds->counts),
-            (uint32_t)(rounds->at - place)};
+        loop->pauses[loop->pause_count] =
+            (struct timestamp_pause){(uint32_t)(rounds->out - cursor->first),
+                                     (uint32_t)(cursor->counts.instructions + rounds->counts),
+                                     (uint32_t)(rounds->at - place)};
     }
     return end;
 }
@@ -150,8 +151,9 @@ ALWAYS_INLINE const struct loop_range *search_ranges(const struct loop *loop, ui
 ALWAYS_INLINE const struct loop_range *find_range(const struct loop *loop,
                                                   const struct rounds *rounds, uint64_t start)
 {
-    return G_LIKELY(start - rounds->range->start < rounds->range->size) ? rounds->range
-                                                                        : search_ranges(loop, start);
+    return G_LIKELY(start - rounds->range->start < rounds->range->size)
+               ? rounds->range
+               : search_ranges(loop, start);
 }
 
 /* The key for the next `count` decisions. */
@@ -383,7 +385,8 @@ static uint32_t count_up_to(const uint16_t *places, uint32_t count, uint32_t dec
     return passed;
 }
 
-/* Takes all the rounds that it can, and as many of the next `count` timestamps as are among them. */
+/* Takes all the rounds that it can, and as many of the next `count` timestamps as are among them.
+ */
 static void take_all(struct loop *loop, uint32_t count)
 {
     struct flow_cursor *cursor = loop->follower->cursor;

@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-typedef uint16_t run_indexes __attribute__((vector_size(2 * RUN_MAX_BLOCKS), aligned(2), may_alias));
+typedef uint16_t run_indexes
+    __attribute__((vector_size(2 * RUN_MAX_BLOCKS), aligned(2), may_alias));
 
 /* What had run by the end of each of a batch's decisions, from the origin on. */
 struct places {

@@ -60,8 +60,8 @@ static inline void trace_time_set_outdated(struct trace_time *time, bool is_outd
 }
 
 /*
- * Writes a stamp after `last` for each counter that moves the time on, and returns how many. It sets
- * their `words` to the counter's index, and leaves their `instructions`. The counters must not
+ * Writes a stamp after `last` for each counter that moves the time on, and returns how many. It
+ * sets their `words` to the counter's index, and leaves their `instructions`. The counters must not
  * decrease, and there must be room for all. The origin must have a clock.
  */
 size_t trace_time_write_stamps(const struct trace_time *time, const uint64_t *counters,

@@ -194,6 +194,7 @@ void queued_chunk_decode(struct queued_chunk *queued)
                                                     .size = chunk->size,
                                                     .resumes = resumes,
                                                     .goes_on = chunk->goes_on,
+                                                    .ending_timestamp = chunk->ending_timestamp,
                                                 });
     if (!chunk->goes_on && !stream->decoder_type->one_per_stream)
         g_clear_pointer(&queued->decoder, decoder_free);

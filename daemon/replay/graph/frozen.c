@@ -20,17 +20,6 @@ static uint32_t usual_last_call(const struct tree *tree, uint32_t index)
     return was_jumped_to && node->code != NO_CODE ? tree->nodes[node->parent].last_call : index;
 }
 
-static uint64_t pack(struct frozen *frozen, struct node_counts counts)
-{
-    if (G_LIKELY((counts.calls >> FROZEN_CALL_BITS |
-                  counts.instructions >> FROZEN_INSTRUCTION_BITS |
-                  counts.nanoseconds >> FROZEN_TIME_BITS) == 0))
-        return counts.calls | counts.instructions << FROZEN_CALL_BITS |
-               counts.nanoseconds << (FROZEN_CALL_BITS + FROZEN_INSTRUCTION_BITS);
-    g_array_append_val(frozen->large_counts, counts);
-    return UINT64_C(1) << 63 | (frozen->large_counts->len - 1);
-}
-
 struct frozen *frozen_new(struct graph *graph)
 {
     graph_flush(graph);
@@ -48,9 +37,9 @@ struct frozen *frozen_new(struct graph *graph)
     link_log_trim(&frozen->links);
     for (uint32_t i = 0; i < tree->end; i++) {
         const struct node *node = &tree->nodes[i];
-        frozen->nodes[i] = (struct frozen_node){node->parent & ((1 << TREE_NODE_BITS) - 1),
-                                                node->code & LAST_USUAL_CODE, node->label,
-                                                pack(frozen, counts_read(&graph->counts, i))};
+        frozen->nodes[i] = (struct frozen_node){
+            node->parent & ((1 << TREE_NODE_BITS) - 1), node->code & LAST_USUAL_CODE, node->label,
+            frozen_pack(frozen->large_counts, counts_read(&graph->counts, i))};
         if (G_UNLIKELY(node->code > LAST_USUAL_CODE || node->jumps_loop ||
                        node->last_call != usual_last_call(tree, i)))
             g_array_append_vals(

@@ -42,6 +42,17 @@ enum {
 };
 
 /* Nearly all nodes' counts fit in 63 bits. Else the top bit is set, and the rest is an index. */
+static inline uint64_t frozen_pack(GArray *large_counts, struct node_counts counts)
+{
+    if (G_LIKELY((counts.calls >> FROZEN_CALL_BITS |
+                  counts.instructions >> FROZEN_INSTRUCTION_BITS |
+                  counts.nanoseconds >> FROZEN_TIME_BITS) == 0))
+        return counts.calls | counts.instructions << FROZEN_CALL_BITS |
+               counts.nanoseconds << (FROZEN_CALL_BITS + FROZEN_INSTRUCTION_BITS);
+    g_array_append_val(large_counts, counts);
+    return UINT64_C(1) << 63 | (large_counts->len - 1);
+}
+
 static inline struct node_counts frozen_counts(const struct frozen *frozen, uint32_t node)
 {
     uint64_t packed = frozen->nodes[node].counts;

@@ -25,18 +25,6 @@ static uint32_t label_of(struct profile_source source, uint32_t index)
                          : source.graph->tree.nodes[index].label;
 }
 
-/* The reverse of frozen_counts(). */
-static uint64_t pack(struct thread_profile *profile, struct node_counts counts)
-{
-    if (G_LIKELY((counts.calls >> FROZEN_CALL_BITS |
-                  counts.instructions >> FROZEN_INSTRUCTION_BITS |
-                  counts.nanoseconds >> FROZEN_TIME_BITS) == 0))
-        return counts.calls | counts.instructions << FROZEN_CALL_BITS |
-               counts.nanoseconds << (FROZEN_CALL_BITS + FROZEN_INSTRUCTION_BITS);
-    g_array_append_val(profile->large_counts, counts);
-    return UINT64_C(1) << 63 | (profile->large_counts->len - 1);
-}
-
 static void copy_frozen(struct thread_profile *profile, const struct frozen *frozen)
 {
     profile->end = frozen->end;
@@ -54,7 +42,7 @@ static void copy_all(struct thread_profile *profile, struct profile_source sourc
         profile->nodes[index] = (struct frozen_node){
             .parent = parent_of(source, index) & NODE_MASK,
             .label = label_of(source, index),
-            .counts = pack(profile, counts_read(counts, index)),
+            .counts = frozen_pack(profile->large_counts, counts_read(counts, index)),
         };
 }
 
@@ -104,7 +92,7 @@ static void copy_counted(struct thread_profile *profile, struct profile_source s
         profile->nodes[copy] = (struct frozen_node){
             .parent = copy_of(copies, parent_of(source, index)) & NODE_MASK,
             .label = label_of(source, index),
-            .counts = pack(profile, counts_read(&tally->counts, index)),
+            .counts = frozen_pack(profile->large_counts, counts_read(&tally->counts, index)),
         };
     }
     for (size_t i = 0; with_links && i < link_log_length(&tally->counts.links); i++) {

@@ -119,7 +119,8 @@ VECTOR_STEP __m256i find_steps(const uint8_t *window)
     __m256i sizes = address_sizes | look_up_row(tables.payload_sizes, 0x00, bytes);
     __m256i second_goes_on = has_top_bit(window + 1);
     __m256i goes_on = _mm256_cmpeq_epi8(bytes, all_bytes(0x02)) & second_goes_on;
-    sizes = _mm256_sub_epi8(sizes, goes_on | (_mm256_cmpeq_epi8(address_sizes, one) & second_goes_on));
+    sizes =
+        _mm256_sub_epi8(sizes, goes_on | (_mm256_cmpeq_epi8(address_sizes, one) & second_goes_on));
 #pragma GCC unroll 8
     for (unsigned i = 2; i <= 8; i++) {
         goes_on &= has_top_bit(window + i);
@@ -207,8 +208,8 @@ static VECTORS void list_packets(struct packets *packets, const uint8_t *trace, 
 
 /* The atoms of a window of packets, by group. */
 struct groups {
-    uint8_t before[WINDOW];                /* how many of its group's come before each packet */
-    uint64_t taken[WINDOW / BATCH_GROUP];  /* valid for a group that is not too long */
+    uint8_t before[WINDOW];               /* how many of its group's come before each packet */
+    uint64_t taken[WINDOW / BATCH_GROUP]; /* valid for a group that is not too long */
     uint64_t counts[WINDOW / BATCH_GROUP];
 };
 
@@ -229,8 +230,8 @@ VECTOR_STEP void join_atoms(struct groups *groups, __m256i headers)
 #pragma GCC unroll 8
     for (unsigned i = 0; i < BATCH_GROUP; i++) {
         __m256i nth = load_twice(tables.nth_bytes[i]);
-        joined |= _mm256_sllv_epi64(_mm256_shuffle_epi8(not_taken, nth),
-                                    _mm256_shuffle_epi8(sums, nth));
+        joined |=
+            _mm256_sllv_epi64(_mm256_shuffle_epi8(not_taken, nth), _mm256_shuffle_epi8(sums, nth));
     }
     __m256i totals = _mm256_srli_epi64(sums, 56);
     __m256i surplus = _mm256_sllv_epi64(all_bytes(0xff), totals);
@@ -260,13 +261,14 @@ static VECTORS void sort_packets(struct batch *batch, const struct packets *pack
     const struct groups *groups = all_groups;
     for (size_t first = 0; first < count; first += WINDOW, groups++) {
         __m256i headers = load(packets->headers + first);
-        uint32_t is_target = top_bits(_mm256_cmpeq_epi8(headers & all_bytes(0xf0), all_bytes(0x90)));
+        uint32_t is_target =
+            top_bits(_mm256_cmpeq_epi8(headers & all_bytes(0xf0), all_bytes(0x90)));
         uint32_t is_timestamp = top_bits(_mm256_cmpeq_epi8(headers, all_bytes(0x02)));
 #pragma GCC unroll 4
         for (unsigned i = 0; i < WINDOW; i += BATCH_GROUP) {
-            __m128i decisions =
-                _mm_add_epi16(_mm_cvtepu8_epi16(_mm_loadl_epi64((const void *)(groups->before + i))),
-                              _mm_set1_epi16((short)writer.count));
+            __m128i decisions = _mm_add_epi16(
+                _mm_cvtepu8_epi16(_mm_loadl_epi64((const void *)(groups->before + i))),
+                _mm_set1_epi16((short)writer.count));
             __m256i places = _mm256_set_m128i(
                 decisions, _mm_loadu_si128((const void *)(packets->starts + first + i)));
             add_to_list(&batch->targets, &targets, (uint8_t)(is_target >> i), places);
@@ -309,8 +311,10 @@ VECTOR_STEP __m256i carry_up(__m256i lanes)
 /* Makes each stand for itself and all before it. */
 VECTOR_STEP struct updates accumulate(struct updates all)
 {
-    all = after((struct updates){_mm256_slli_si256(all.bits, 4), _mm256_slli_si256(all.given, 4)}, all);
-    all = after((struct updates){_mm256_slli_si256(all.bits, 8), _mm256_slli_si256(all.given, 8)}, all);
+    all = after((struct updates){_mm256_slli_si256(all.bits, 4), _mm256_slli_si256(all.given, 4)},
+                all);
+    all = after((struct updates){_mm256_slli_si256(all.bits, 8), _mm256_slli_si256(all.given, 8)},
+                all);
     return after((struct updates){carry_up(all.bits), carry_up(all.given)}, all);
 }
 
@@ -318,8 +322,8 @@ VECTOR_STEP struct updates accumulate(struct updates all)
  * Reads timestamps from `first` on, eight at a time, for as long as none has more than four bytes.
  * Returns the index of the next. `payloads` has the four bytes after each header.
  */
-VECTOR_STEP size_t read_short_timestamps(struct batch *batch, const uint32_t *payloads, size_t first,
-                                         uint64_t counter)
+VECTOR_STEP size_t read_short_timestamps(struct batch *batch, const uint32_t *payloads,
+                                         size_t first, uint64_t counter)
 {
     __m256i high = _mm256_set1_epi64x((long long)(counter >> 32 << 32));
     __m256i before = _mm256_set1_epi32((int)counter);

@@ -421,3 +421,24 @@ bool etm4_is_clean_sync(const struct etm4_config *config, const uint8_t *at, con
     return size > 0 && packet.type == ETM4_TARGET && packet.has_address && packet.has_core_state &&
            !(config->is_cortex_m && packet.core_state.exception_level > 0);
 }
+
+uint64_t etm4_timestamp_at_sync(const struct etm4_config *config, const uint8_t *at,
+                                const uint8_t *end, bool may_run)
+{
+    struct etm4_packet_state packet_state = {0};
+    struct etm4_packet packet;
+    unsigned core_states = 0;
+    at += ETM4_SYNC_SIZE;
+    for (int size = 0; (size = etm4_parse(config, &packet_state, at, end, &packet)) > 0;
+         at += size) {
+        if (packet.type == ETM4_TIMESTAMP)
+            return packet.timestamp;
+        core_states += packet.has_core_state;
+        bool is_plain = packet.type == ETM4_NOTHING || packet.type == ETM4_TRACE_INFO ||
+                        packet.type == ETM4_TARGET || packet.type == ETM4_COMMIT ||
+                        (packet.type == ETM4_ATOMS && may_run);
+        if (!is_plain || core_states > 1)
+            break;
+    }
+    return 0;
+}

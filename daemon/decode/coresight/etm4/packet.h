@@ -114,3 +114,10 @@ const uint8_t *etm4_find_sync(const uint8_t *at, const uint8_t *end);
  * running: a handler that is chained to it returns to an address given before the sync.
  */
 bool etm4_is_clean_sync(const struct etm4_config *config, const uint8_t *at, const uint8_t *end);
+
+/*
+ * The first timestamp after a clean A-Sync, or 0 if the trace pauses or its core state changes
+ * before that. Only if `may_run` can atoms come before it.
+ */
+uint64_t etm4_timestamp_at_sync(const struct etm4_config *config, const uint8_t *at,
+                                const uint8_t *end, bool may_run);
