@@ -20,7 +20,8 @@ struct output {
     int failure; /* an errno, or 0 */
     bool is_terminal;
     bool has_had_bulk;
-    /* Optional. It is called whenever the reader takes some output, even in the middle of a write.
+    /*
+     * Optional. It is called whenever the reader takes some output, even in the middle of a write.
      */
     void (*on_progress)(void *user_data);
     void *user_data;

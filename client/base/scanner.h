@@ -77,7 +77,8 @@ SCANNER_STEP bool scanner_next_element(struct scanner *scanner);
 SCANNER_STEP bool scanner_next_member(struct scanner *scanner, const struct json_span *keys,
                                       size_t key_count, struct json_member *member);
 
-/* Consumes an object. values[i] becomes the value of keys[i], or empty if that is absent or null.
+/*
+ * Consumes an object. values[i] becomes the value of keys[i], or empty if that is absent or null.
  */
 void scanner_take_members(struct scanner *scanner, const struct json_span *keys, size_t key_count,
                           struct json_span *values);

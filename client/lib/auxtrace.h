@@ -99,8 +99,10 @@ struct auxtrace_register {
     uint64_t value;
 };
 
-/* ETM3 and PTM need ETMCR, ETMIDR and ETMCCER; ETM4 TRCCONFIGR and TRCIDR0 to TRCIDR2; and ETE
- * those and TRCDEVARCH. */
+/*
+ * ETM3 and PTM need ETMCR, ETMIDR and ETMCCER; ETM4 TRCCONFIGR and TRCIDR0 to TRCIDR2; and ETE
+ * those and TRCDEVARCH.
+ */
 struct auxtrace_unit {
     enum auxtrace_protocol protocol;
     const char *profile; /* "a", the default, "r" or "m" */

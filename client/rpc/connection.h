@@ -86,7 +86,8 @@ void *connection_keep_taken(struct connection *connection);
 
 /* The blocking calls. Each borrows the parameters. */
 
-/* Calls one of the daemon's methods, and returns the reply's parameters for the caller to release.
+/*
+ * Calls one of the daemon's methods, and returns the reply's parameters for the caller to release.
  */
 json_t *connection_call(struct connection *connection, const char *method, json_t *parameters,
                         GError **error);

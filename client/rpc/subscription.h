@@ -41,7 +41,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Subscription, subscription_clear)
 bool subscription_receive(const struct subscription *subscription,
                           const struct sample_handlers *handlers, json_t **status, GError **error);
 
-/* Tells the daemon that the subscriber is still passing samples on, though it has read none lately.
+/*
+ * Tells the daemon that the subscriber is still passing samples on, though it has read none lately.
  */
 void subscription_keep_alive(struct connection *connection);
 

@@ -95,7 +95,8 @@ static void encode_span(const struct timed_profile *span, struct poll_result *po
     encoder_add(span->encoder, job);
 }
 
-/* A capture that had a bookmark has no reading to subtract, if that was lost with its connection.
+/*
+ * A capture that had a bookmark has no reading to subtract, if that was lost with its connection.
  */
 static bool has_lost_start(const struct timed_profile *span, const struct poll_result *polled)
 {

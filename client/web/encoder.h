@@ -42,7 +42,8 @@ struct encoder_job {
 
     json_t *thread; /* if given, only trees that match all its members count */
     json_t *filter; /* if given, its comms are applied to the changes */
-    /* If this is not 0, it is the number of the changes' poll, and the job makes the page's tree.
+    /*
+     * If this is not 0, it is the number of the changes' poll, and the job makes the page's tree.
      */
     unsigned page_number;
 };

@@ -32,7 +32,8 @@ struct pages {
     unsigned next_range;
 };
 
-/* A page may outlive the server, so ranges start at random to keep it from matching a new server's.
+/*
+ * A page may outlive the server, so ranges start at random to keep it from matching a new server's.
  */
 struct pages *pages_new(struct live *live)
 {

@@ -6,7 +6,8 @@
 
 #include <glib.h>
 
-/* A large array grows faster: room that is never used costs nothing, but each copy is fresh memory.
+/*
+ * A large array grows faster: room that is never used costs nothing, but each copy is fresh memory.
  */
 static inline size_t grow_capacity(size_t capacity, size_t element_size)
 {

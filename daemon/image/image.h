@@ -77,7 +77,8 @@ struct image {
     const struct image *original; /* of a patch; else NULL */
     atomic_uint line_failures;    /* for daemon/names */
 
-    /* For each symbol and function, its copy among the kept names; or NULL until it is looked up.
+    /*
+     * For each symbol and function, its copy among the kept names; or NULL until it is looked up.
      */
     struct kept_names *kept;
     _Atomic(const struct symbol *) *found_symbols;

@@ -15,7 +15,8 @@ struct exits *exits_new(const struct pass_settings *settings, struct sequencer *
                         struct thread_queues *threads, struct pass_counts *counts);
 void exits_free(struct exits *exits);
 
-/* Retains the item, and with it the thread, for as long as the pass has results of its own for it.
+/*
+ * Retains the item, and with it the thread, for as long as the pass has results of its own for it.
  */
 void exits_add(struct exits *exits, struct store_item *exited);
 

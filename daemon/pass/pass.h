@@ -58,8 +58,10 @@ void pass_unsubscribe(struct pass *pass, struct subscriber *subscriber);
 /* Call when a subscriber is no longer behind, or when images are due to be released. */
 void pass_wake(struct pass *pass);
 
-/* Call when profile bytes are short. A thread that runs sees to that itself, but an idle one
- * cannot. */
+/*
+ * Call when profile bytes are short. A thread that runs sees to that itself, but an idle one
+ * cannot.
+ */
 void pass_shrink_profiles(struct pass *pass);
 
 /*

@@ -133,7 +133,8 @@ static char *put_detailed_place(struct sample_writer *writer, char *at, const st
 
 static char *put_flags(char *at, unsigned flags)
 {
-    /* In the order of enum branch_record_flag. The texts have one size, which makes copying quick.
+    /*
+     * In the order of enum branch_record_flag. The texts have one size, which makes copying quick.
      */
     static const struct {
         char text[16];

@@ -164,7 +164,7 @@ ALWAYS_INLINE struct cell *prepare(struct loop *loop)
     flow_word words = link_words(follow->last_word, input->words[index]) |
                       (code != follow->last_code ? LINK_CHANGES_CODE : 0);
     struct cell *cell = &graph->cache.cells[cell_cache_index(from, words, graph->cache.mask)];
-    if (!cell_is_for(cell, from, words) || !is_usable(loop, cell, code)) {
+    if (cell->words != words || cell->from != from || !is_usable(loop, cell, code)) {
         prefetch_ahead(loop, index);
         if (!fill_cell(loop, cell, words, code))
             return NULL;
@@ -212,7 +212,7 @@ static inline struct cell *find_across_code(struct loop *loop, const flow_word *
     flow_word key = link_words(before, words[1]) | LINK_CHANGES_CODE;
     struct graph *graph = &follow->graph;
     struct cell *cell = &graph->cache.cells[cell_cache_index(from, key, graph->cache.mask)];
-    if (!cell_is_for(cell, from, key) || event->type != FLOW_CODE)
+    if (cell->words != key || cell->from != from || event->type != FLOW_CODE)
         return NULL;
     return flow_codes_equal(&tree_code_of(&graph->tree, cell->step.to)->linked.code, &event->code)
                ? cell
@@ -305,6 +305,7 @@ ALWAYS_INLINE void take_cells(struct loop *loop, struct cell *cell, bool keeps_s
         }
         flow_word key = at.before | (word & ~exit_bits);
         cell = &cells[cell_cache_index(at.node, key, mask)];
+        /* The compiler would otherwise go on with the cell's copy of the node, and wait for it. */
         if (G_UNLIKELY(cell->words != key || cell->from != OPAQUE(at.node)))
             break;
     }

@@ -10,8 +10,8 @@
 struct fast_words {
     const struct flow *flow;
     const flow_word *words;
-    const uint64_t
-        *increments;         /* for each word: see durations.h. A change of code takes no time. */
+    /* For each word: see durations.h. A change of code takes no time. */
+    const uint64_t *increments;
     struct cell_step *steps; /* unless NULL, this gets an entry for each run that is taken */
     uint32_t count;
 };

@@ -15,7 +15,8 @@ struct saved_stack follow_last_stack(const struct follow_state *follow);
 /* Makes the record of the pending branch or exception (see follow_state.h), if there is one. */
 void follow_sample_pending(struct follow_state *follow, const struct place *target);
 
-/* Completes that at the start of the word's run, and counts the run, but not in the thread's state.
+/*
+ * Completes that at the start of the word's run, and counts the run, but not in the thread's state.
  */
 void follow_arrive_at_run(struct follow_state *follow, flow_word word, uint64_t duration);
 

@@ -336,7 +336,7 @@ struct replay_totals replayer_totals(const struct replayer *replayer)
         .time = thread_state_time(&follow->state),
         .frozen_size = replayer->results.frozen ? frozen_size(replayer->results.frozen) : 0,
         .reducible_size = results_reducible_size(&replayer->results),
-        .stack_overflows = follow->state.stack.overflows,
+        .stack_overflows = follow->state.stack.overflows + follow->graph.overflows,
         .refused_contexts = follow->graph.refusals,
         .overload_gaps = follow->sampler.overload_gaps,
         .slow_subscriber_gaps = follow->sampler.slow_subscriber_gaps,

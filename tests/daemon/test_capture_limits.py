@@ -76,6 +76,7 @@ def test_stack_depth(start_daemon):
     (stack,) = daemon.call("GetStacks")["stacks"]
     assert 8 <= len(stack["callchain"]) <= 65 and not stack["rooted"]
     assert status["limits"]["stack_depth"] > 0 and status["instructions"] == 3999
+    assert list(status["limits"]) == ["stack_depth"]
 
 
 @scopes

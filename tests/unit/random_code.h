@@ -99,7 +99,8 @@ static inline struct image *random_image(GRand *random, const struct code_shape 
 
 static inline void map_code(struct machine *machine, int64_t position, int mapping, int image)
 {
-    /* Some mappings leave out both ends of their image, so blocks and branches cross their edges.
+    /*
+     * Some mappings leave out both ends of their image, so blocks and branches cross their edges.
      */
     uint64_t margin = mapping % 4 == 3 ? CODE_SIZE / 8 + 4 * (uint64_t)mapping : 0;
     add_record(machine, (struct sideband){.type = SIDEBAND_MMAP,

@@ -171,7 +171,8 @@ static void decode(void *state, const uint8_t *bytes, size_t size, bool goes_on 
 static const struct decoder_type toy_type = {"toy", .create = create, .destroy = g_free,
                                              .reset = reset, .decode = decode};
 
-/* Decodes the trace, as one chunk for each of its parts between bars. Returns their flows as text.
+/*
+ * Decodes the trace, as one chunk for each of its parts between bars. Returns their flows as text.
  */
 static char *decode_text(struct toy_config config, const char *trace)
 {

@@ -18,7 +18,8 @@ static struct dso dsos[NAMES];
 static struct symbol symbols[NAMES];
 static struct thread threads[2];
 
-/* In some rounds the samples repeat themselves, or nearly do, so that the writer's caches matter.
+/*
+ * In some rounds the samples repeat themselves, or nearly do, so that the writer's caches matter.
  */
 static bool repeats;
 static struct place usual_places[USUAL_PLACES];

@@ -38,7 +38,8 @@ enum run_ending {
     ENDS_EARLY = 4, /* added to one of those if some of the key's decisions are not covered */
 };
 
-/* It fills a cache line. Its addresses are as targets of the batch, less the one where it starts.
+/*
+ * It fills a cache line. Its addresses are as targets of the batch, less the one where it starts.
  */
 struct cached_runs {
     uint64_t key;

@@ -197,7 +197,8 @@ ALWAYS_INLINE void push_calls(struct loop *loop, size_t top, const struct cached
         loop->returns[(top + 1 + i) % RETURN_SLOTS] = start + found->returns[i];
 }
 
-/* Takes one round of any kind, and fills the cache for it. Returns false if the follower is needed.
+/*
+ * Takes one round of any kind, and fills the cache for it. Returns false if the follower is needed.
  */
 static bool take_round(struct loop *loop)
 {
@@ -385,7 +386,8 @@ static uint32_t count_up_to(const uint16_t *places, uint32_t count, uint32_t dec
     return passed;
 }
 
-/* Takes all the rounds that it can, and as many of the next `count` timestamps as are among them.
+/*
+ * Takes all the rounds that it can, and as many of the next `count` timestamps as are among them.
  */
 static void take_all(struct loop *loop, uint32_t count)
 {

@@ -64,13 +64,6 @@ static inline size_t cell_cache_index(uint32_t from, flow_word words, uint32_t m
     return (from + (uint32_t)(words * UINT64_C(0x9e3779b97f4a7c15) >> 48)) & mask;
 }
 
-/* With plain comparisons, the compiler would go on with the cell's copy of `from`, and wait for it.
- */
-static inline bool cell_is_for(const struct cell *cell, uint32_t from, flow_word words)
-{
-    return ((cell->words ^ words) | (cell->from ^ from)) == 0;
-}
-
 /* Whether it is too small for the thread, and could be larger. `node_end` is its tree's `end`. */
 bool cell_cache_is_crowded(struct cell_cache *cache, uint32_t node_end);
 

@@ -56,6 +56,7 @@ void graph_empty(struct graph *graph)
     tree_clear(&graph->tree);
     tree_init_with_codes(&graph->tree, &old.tree);
     graph->refusals = old.refusals;
+    graph->overflows = old.overflows;
     graph->merged_size = old.merged_size;
     graph->tallies = old.tallies;
     old.tallies = (struct tallies){0};

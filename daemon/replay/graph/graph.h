@@ -27,7 +27,8 @@ struct graph {
     bool has_unflushed_cells; /* whoever counts in cells sets this */
     struct known_path path;
     uint32_t max_depth;
-    uint64_t refusals; /* how often a limit has cost a context its callers, or a branch its count */
+    uint64_t refusals;  /* how often the budget has cost contexts or a branch's count */
+    uint64_t overflows; /* how often `max_depth` has cost a context its callers */
 
     /* The rest is private. */
     size_t charged;

@@ -70,7 +70,8 @@ static inline size_t link_log_size(const struct link_log *log)
     return log->small_count * sizeof *log->small + log->large_count * sizeof *log->large;
 }
 
-/* Adds the entries of `from`, each under `map[node]` unless `map` is NULL. Node 0 drops an entry.
+/*
+ * Adds the entries of `from`, each under `map[node]` unless `map` is NULL. Node 0 drops an entry.
  */
 void link_log_add_all(struct link_log *log, const struct link_log *from, const uint32_t *map);
 

@@ -41,13 +41,14 @@ static bool is_same_function(const struct node *node, struct child child)
     return node->function == child.label->function && node->code == child.code;
 }
 
-/* For a context with no node. Past the depth limit, its function gets one under the root instead.
+/*
+ * For a context with no node. Past the depth limit, its function gets one under the root instead.
  */
 static uint32_t add_node(struct graph *graph, struct child child, uint32_t last_call)
 {
     if (G_LIKELY(node_at(graph, child.parent)->depth < graph->max_depth))
         return tree_add(&graph->tree, child, last_call);
-    graph->refusals++;
+    graph->overflows++;
     struct label_key key = child.label->key;
     key.site = NO_OFFSET;
     key.entry = ENTRY_UNSEEN;
@@ -107,7 +108,8 @@ static bool is_recursive(struct graph *graph, struct child callee)
     return false;
 }
 
-/* Recursive calls are not told apart by their sites, or the tree would have a node for nearly each.
+/*
+ * Recursive calls are not told apart by their sites, or the tree would have a node for nearly each.
  */
 uint32_t paths_call(struct graph *graph, struct child callee)
 {

@@ -19,14 +19,16 @@ struct thread_profile {
     uint64_t time_mask;
 };
 
-/* Where a thread's contexts are. The graph must be flushed, and has only tallies if it is frozen.
+/*
+ * Where a thread's contexts are. The graph must be flushed, and has only tallies if it is frozen.
  */
 struct profile_source {
     const struct graph *graph;
     const struct frozen *frozen;
 };
 
-/* With a tally, the copy has its counts. If those are few, it has only the nodes that lead to them.
+/*
+ * With a tally, the copy has its counts. If those are few, it has only the nodes that lead to them.
  */
 struct thread_profile *thread_profile_new(struct profile_source source, const struct tally *tally,
                                           bool with_links);

@@ -44,8 +44,8 @@ struct tree {
 
     /* The rest is private. */
     size_t capacity;
-    uint32_t *
-        children; /* a hash table of the others. An entry has some bits of a hash above an index. */
+    /* A hash table of the other children. An entry has some bits of a hash above an index. */
+    uint32_t *children;
     uint32_t child_count;
     uint32_t children_mask;
     GHashTable *code_set;

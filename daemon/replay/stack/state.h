@@ -6,7 +6,8 @@
 #include "daemon/flow/flow.h"
 #include "daemon/flow/unwound.h"
 
-/* A calling context is a number. The stack keeps these for graph/paths.c, and never looks at one.
+/*
+ * A calling context is a number. The stack keeps these for graph/paths.c, and never looks at one.
  */
 #define NO_CONTEXT 0
 

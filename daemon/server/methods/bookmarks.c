@@ -64,7 +64,8 @@ struct bookmark *bookmarks_add(struct bookmarks *bookmarks, const struct peer *p
 {
     GArray *list = list_of(bookmarks, capture_id);
     if (!list) {
-        /* A dropped capture takes its bookmarks with it, so this is only to keep the table small.
+        /*
+         * A dropped capture takes its bookmarks with it, so this is only to keep the table small.
          */
         g_hash_table_foreach_remove(bookmarks->by_capture, is_stale, bookmarks);
         list = g_array_new(false, false, sizeof(struct bookmark));

@@ -33,7 +33,8 @@ bool feed_on_worker(struct capture_list *captures, struct call *call, struct fie
 /* For that work: the call's fields, of which "id" has been read. */
 struct fields fields_of_feed(const struct call *call, GError **error);
 
-/* Returns whether it is there. The blob borrows from the call. For a worker: it looks at the file.
+/*
+ * Returns whether it is there. The blob borrows from the call. For a worker: it looks at the file.
  */
 bool read_bytes(const struct call *call, struct fields *fields, const char *name, enum need need,
                 struct blob *blob);

@@ -20,7 +20,8 @@ struct peer_host {
     struct config *config;
     /* Must end the call, now or later. */
     void (*on_call)(struct call *call);
-    /* The call is failing with FAULT_NO_ROOM. Returns true to take it, and end it some other way.
+    /*
+     * The call is failing with FAULT_NO_ROOM. Returns true to take it, and end it some other way.
      */
     bool (*on_no_room)(struct call *call);
     /* The peer has left, and has no call in progress. It is freed afterwards. */

@@ -24,8 +24,8 @@ enum batch_packet {
 
 struct batch_header {
     enum batch_packet kind;
-    unsigned
-        size; /* the least. A timestamp or a short address has more if bit 7 of a byte says so. */
+    /* The least. A timestamp or a short address has more if bit 7 of a byte says so. */
+    unsigned size;
 };
 
 static inline struct batch_header batch_header_of(unsigned byte)
