@@ -175,7 +175,7 @@ static void test_limits_cost_contexts_but_no_counts(void)
     stack_list_contexts(&runner.stack, held);
     graph_merge_cold(&runner.graph, held);
     assert_graph(&runner.graph, "a=1/6 a.*=0/0 a.*.b=2/6 *=0/0 *.c=1/2 a.*.c=1/2");
-    g_assert_cmpuint(runner.graph.overflows, >, 1);
+    g_assert_cmpuint(runner.graph.refusals, >, 0);
     runner_clear(&runner);
 }
 
