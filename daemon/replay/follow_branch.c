@@ -167,7 +167,7 @@ void follow_take_exception(struct follow_state *follow, const struct flow_except
 
 void follow_end_trace(struct follow_state *follow)
 {
-    if (follow->last_code) {
+    if (follow->phase == PHASE_IN_CODE || follow->last_code) {
         struct place last = end_of_last_run(follow);
         sampler_flush_period(&follow->sampler, &last);
     }

@@ -269,7 +269,8 @@ static void test_refused_links_take_no_memory(void)
     struct graph graph;
     graph_init(&graph, shared_links(), 8);
     link_to_offset(&graph, 0);
-    uint64_t used = budget.limits[RESOURCE_PROFILE_BYTES] = budget.used[RESOURCE_PROFILE_BYTES];
+    uint64_t used = budget.used[RESOURCE_PROFILE_BYTES];
+    budget.limits[RESOURCE_PROFILE_BYTES] = used;
     for (uint64_t offset = 1; offset < 1000; offset++)
         g_assert_null(link_to_offset(&graph, offset));
     g_assert_cmpuint(budget.used[RESOURCE_PROFILE_BYTES], ==, used);

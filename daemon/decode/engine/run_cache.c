@@ -70,7 +70,7 @@ uint32_t run_cache_tag(struct run_cache *cache, const struct mapped_range *range
         .lists_calls = setup->return_stack_size > 0,
     };
     size_t first = shared_set_first_slot(shared_set_mix(wanted.image, wanted.first_offset));
-    struct tagged_range *oldest = NULL;
+    struct tagged_range *oldest = &cache->ranges[first % RUN_CACHE_TAGS];
     for (size_t slot = first; slot < first + 4; slot++) {
         struct tagged_range *known = &cache->ranges[slot % RUN_CACHE_TAGS];
         if (known->image == wanted.image && known->first_offset == wanted.first_offset &&
@@ -78,7 +78,7 @@ uint32_t run_cache_tag(struct run_cache *cache, const struct mapped_range *range
             known->waits_are_traced == wanted.waits_are_traced &&
             known->lists_calls == wanted.lists_calls)
             return known->tag;
-        oldest = !oldest || known->tag < oldest->tag ? known : oldest;
+        oldest = known->tag < oldest->tag ? known : oldest;
     }
     if (++cache->last_tag % (1 << RUN_KEY_TAG_BITS) == 0) {
         memset(cache->entries, 0, size_of(cache) * sizeof *cache->entries);
@@ -147,7 +147,7 @@ static void find_trail(struct trail *trail, struct code_address start, uint32_t 
         bool taken = decisions & block->is_branch;
         if (!(taken || block->may_fall_through))
             return;
-        trail->taken |= (unsigned)taken << trail->count;
+        trail->taken |= taken ? 1U << trail->count : 0;
         trail->blocks[trail->count++] = block;
         decisions >>= block->kind != BLOCK_PLAIN;
         calls += taken && block->kind == BLOCK_CALL;

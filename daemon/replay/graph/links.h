@@ -113,8 +113,8 @@ static inline const struct link *links_between(struct links *links, flow_word wo
                                                const struct linked_code *from,
                                                const struct linked_code *to)
 {
-    struct link_key key = {words | (from != to ? LINK_CHANGES_CODE : 0), from ? from->file : 0,
-                           to->file};
+    struct link_key key = {words | (from != to ? LINK_CHANGES_CODE : 0), 0, to->file};
+    key.from_file = from ? from->file : 0;
     return shared_set_find(&links->set, links_hash(&key), links_match, &key)
                ?: links_add(links, &key, from, to);
 }

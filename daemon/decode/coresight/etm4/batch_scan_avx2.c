@@ -325,7 +325,7 @@ VECTOR_STEP struct updates accumulate(struct updates all)
 VECTOR_STEP size_t read_short_timestamps(struct batch *batch, const uint32_t *payloads,
                                          size_t first, uint64_t counter)
 {
-    __m256i high = _mm256_set1_epi64x((long long)(counter >> 32 << 32));
+    __m256i high = _mm256_set1_epi64x((long long)(counter & ~(uint64_t)UINT32_MAX));
     __m256i before = _mm256_set1_epi32((int)counter);
     __m256i goes_back = _mm256_setzero_si256();
     for (size_t count = batch->timestamps.count; first + LANES <= count; first += LANES) {

@@ -301,7 +301,7 @@ static VECTORS void read_timestamps(struct batch *batch, const uint32_t *payload
         __m512i before = _mm512_set1_epi32((int)counter);
         bits |= before & ~given;
         goes_back |= _mm512_cmplt_epu32_mask(bits, _mm512_alignr_epi32(bits, before, 15)) != 0;
-        __m512i high = _mm512_set1_epi64((long long)(counter >> 32 << 32));
+        __m512i high = _mm512_set1_epi64((long long)(counter & ~(uint64_t)UINT32_MAX));
         _mm512_storeu_si512(counters, high | _mm512_cvtepu32_epi64(_mm512_castsi512_si256(bits)));
         _mm512_storeu_si512(counters + 8,
                             high | _mm512_cvtepu32_epi64(_mm512_extracti64x4_epi64(bits, 1)));
