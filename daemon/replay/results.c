@@ -93,13 +93,19 @@ static void add_arrived(struct graph *graph, const struct arrived *arrived)
 
 static void add_arrivals(struct results *results)
 {
+    if (g_queue_is_empty(&results->arrivals))
+        return;
+    struct graph *graph = &results->follow->graph;
+    results_thaw(results);
     for (struct arrived *arrived = NULL; (arrived = g_queue_pop_head(&results->arrivals));) {
-        results_thaw(results);
-        add_arrived(&results->follow->graph, arrived);
+        add_arrived(graph, arrived);
         free_arrived(arrived);
-        if (graph_tidy(&results->follow->graph))
+        if (graph_tidy(graph))
             follow_merge_cold(results->follow);
     }
+    /* The pass freezes only large graphs. A small one thaws quickly, and there is one per name. */
+    if (graph_size(graph) <= GRAPH_ASSURED_BYTES)
+        results_freeze(results);
 }
 
 void results_renumber_links(struct results *results, const uint32_t *map)

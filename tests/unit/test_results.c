@@ -193,6 +193,28 @@ static void test_dropping_one_bookmark_of_a_frozen_thread(void)
     assert_budget_is_returned();
 }
 
+/* A capture can have tens of thousands of names that only one small thread ever had. */
+static void test_merging_a_small_thread_takes_no_more_room(void)
+{
+    g_autoptr(GArray) history = random_history(1, (struct history_shape){1500, .depth = 40});
+    struct recording recording = recording_of(history, NULL);
+    struct replayer *replayer = replayer_new(&history_thread, shared_links(), 64);
+    for (guint step = 0; step < recording.steps->len; step++)
+        take_step(replayer, recorded_step(&recording, step));
+    take_step(replayer, (struct step){.type = STEP_END});
+    uint64_t used_while_apart = budget.used[RESOURCE_PROFILE_BYTES];
+
+    struct replayer *merged = replayer_new(&history_thread, shared_links(), 64);
+    replayer_merge(merged, replayer, &history_comm);
+    replayer_free(replayer);
+    replayer_attach(merged, &(struct replay_consumers){0});
+    replayer_detach(merged);
+    g_assert_cmpuint(budget.used[RESOURCE_PROFILE_BYTES], <=, used_while_apart);
+    replayer_free(merged);
+    recording_clear(&recording);
+    assert_budget_is_returned();
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -201,5 +223,6 @@ int main(int argc, char **argv)
     g_test_add_data_func("/bookmarks-and-cold-contexts", GINT_TO_POINTER(BY_FUNCTION),
                          test_bookmarks);
     g_test_add_func("/drop-while-frozen", test_dropping_one_bookmark_of_a_frozen_thread);
+    g_test_add_func("/small-merged-thread", test_merging_a_small_thread_takes_no_more_room);
     return g_test_run();
 }

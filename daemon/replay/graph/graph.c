@@ -3,8 +3,6 @@
 #include "daemon/replay/graph/cold_contexts.h"
 
 enum {
-    /* A graph may hold this much even when the budget is spent. */
-    ASSURED_BYTES = 64 << 10,
     /* So that there is room for another graph of this size to be added to it. */
     MOST_NODES = 1 << (TREE_NODE_BITS - 1),
     /* Merging first keeps one node in this many, and goes on by the same factor if it must. */
@@ -73,7 +71,7 @@ void graph_flush(struct graph *graph)
 
 size_t graph_assured_size(const struct graph *graph)
 {
-    return MAX(ASSURED_BYTES, graph->merged_size + graph->merged_size / 2);
+    return MAX(GRAPH_ASSURED_BYTES, graph->merged_size + graph->merged_size / 2);
 }
 
 /*

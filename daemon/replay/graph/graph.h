@@ -10,6 +10,11 @@
 #include "daemon/replay/graph/cell_cache.h"
 #include "daemon/replay/graph/tallies.h"
 
+enum {
+    /* A graph may hold this much even when the budget is spent. */
+    GRAPH_ASSURED_BYTES = 64 << 10
+};
+
 /* The functions on the path to some node, by depth. Only paths.c uses it. */
 struct known_path {
     uint32_t *nodes;
