@@ -68,24 +68,19 @@ static bool is_merged(const struct raw_tree *tree)
     return tree->tid < 0 && tree->cpu < 0;
 }
 
+/* What has become of the thread with some IDs. */
 struct thread_fate {
-    char *comm; /* its last names */
-    char *service;
-    bool has_vanished; /* from the whole reading */
+    const char *comm; /* its last names */
+    const char *service;
+    bool has_vanished;     /* from the whole reading */
+    uint64_t instructions; /* those in the whole reading that no earlier one has accounted for */
 };
-
-static void free_fate(void *pointer)
-{
-    struct thread_fate *fate = pointer;
-    g_free(fate->comm);
-    g_free(fate->service);
-    g_free(fate);
-}
 
 /* What has become of threads by the time of a whole reading. */
 struct fates {
     GHashTable *by_ids;
     GHashTable *unchanged; /* the IDs and names of its trees */
+    GStringChunk *names;
     bool has_merged;
 };
 
@@ -96,16 +91,36 @@ static char *identity_of(const struct raw_tree *tree)
     return g_strconcat(ids, " ", names, NULL);
 }
 
+static uint64_t instructions_of(const struct raw_tree *tree)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < tree->columns[COLUMN_INSTRUCTIONS].count; i++)
+        sum += (uint64_t)tree->columns[COLUMN_INSTRUCTIONS].values[i];
+    return sum;
+}
+
+static const char *keep_name(struct fates *fates, const char *name)
+{
+    return name ? g_string_chunk_insert_const(fates->names, name) : NULL;
+}
+
+static struct thread_fate new_fate(struct fates *fates, const struct raw_tree *tree,
+                                   bool has_vanished)
+{
+    return (struct thread_fate){keep_name(fates, tree->comm), keep_name(fates, tree->service),
+                                .has_vanished = has_vanished};
+}
+
 /* The first tree that is given for some IDs decides. */
-static const struct thread_fate *fate_of(struct fates *fates, const struct raw_tree *tree,
-                                         bool has_vanished)
+static struct thread_fate *fate_of(struct fates *fates, const struct raw_tree *tree,
+                                   bool has_vanished)
 {
     g_autofree char *ids = ids_of(tree);
     struct thread_fate *fate = g_hash_table_lookup(fates->by_ids, ids);
     if (fate)
         return fate;
     fate = g_new(struct thread_fate, 1);
-    *fate = (struct thread_fate){g_strdup(tree->comm), g_strdup(tree->service), has_vanished};
+    *fate = new_fate(fates, tree, has_vanished);
     g_hash_table_insert(fates->by_ids, g_steal_pointer(&ids), fate);
     return fate;
 }
@@ -113,40 +128,64 @@ static const struct thread_fate *fate_of(struct fates *fates, const struct raw_t
 static struct fates fates_in(const struct raw_profile *whole)
 {
     struct fates fates = {
-        .by_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_fate),
+        .by_ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .unchanged = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .names = g_string_chunk_new(1 << 10),
     };
     for (size_t i = 0; i < whole->tree_count; i++) {
-        fates.has_merged |= is_merged(&whole->trees[i]);
-        g_hash_table_add(fates.unchanged, identity_of(&whole->trees[i]));
-        fate_of(&fates, &whole->trees[i], false);
+        const struct raw_tree *tree = &whole->trees[i];
+        fates.has_merged |= is_merged(tree);
+        g_hash_table_add(fates.unchanged, identity_of(tree));
+        fate_of(&fates, tree, false)->instructions += instructions_of(tree);
     }
     return fates;
 }
 
+static void fates_clear(struct fates *fates)
+{
+    g_hash_table_unref(fates->by_ids);
+    g_hash_table_unref(fates->unchanged);
+    g_string_chunk_free(fates->names);
+}
+
 /*
- * Relabels each earlier tree to match its thread's tree in the whole reading, so that the two
- * cancel out. A renamed thread gets its last comm and service, so give the newest reading first. A
- * thread that has vanished was merged with other exited threads. If there is no merged tree, it no
- * longer passes the filter, and its tree is left out.
+ * Relabels an earlier tree to match its thread's tree in the whole reading, so that the two cancel
+ * out. A renamed thread gets its last comm and service, so give the newest tree first. A thread
+ * that has vanished was merged with other exited threads. If there is no merged tree, it no longer
+ * passes the filter, and this returns false.
+ *
+ * A thread's counts never fall. So a tree that the whole reading has too few for is of a thread
+ * that has vanished, and whose IDs have been reused.
  */
+static bool follow_thread(struct raw_tree *tree, struct fates *fates)
+{
+    struct thread_fate *fate = fate_of(fates, tree, true);
+    if (!fate->has_vanished &&
+        __builtin_sub_overflow(fate->instructions, instructions_of(tree), &fate->instructions))
+        *fate = new_fate(fates, tree, true);
+    g_autofree char *identity = identity_of(tree);
+    if (fate->has_vanished || !g_hash_table_contains(fates->unchanged, identity)) {
+        tree->comm = fate->comm;
+        tree->service = fate->service;
+    }
+    if (fate->has_vanished)
+        tree->pid = tree->tid = -1;
+    return !fate->has_vanished || fates->has_merged;
+}
+
+/* Of trees with the same IDs, the newest is last. */
 static void follow_threads(struct raw_profile *earlier, struct fates *fates)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < earlier->tree_count; i++) {
+    size_t first = earlier->tree_count;
+    for (size_t i = earlier->tree_count; i-- > 0;) {
         struct raw_tree tree = earlier->trees[i];
-        g_autofree char *identity = identity_of(&tree);
-        if (tree.tid > 0 && !g_hash_table_contains(fates->unchanged, identity)) {
-            const struct thread_fate *fate = fate_of(fates, &tree, true);
-            if (fate->has_vanished && !fates->has_merged)
-                continue;
-            tree.comm = fate->comm;
-            tree.service = fate->service;
-            tree.tid = fate->has_vanished ? -1 : tree.tid;
-        }
-        earlier->trees[kept++] = tree;
+        if (tree.tid <= 0 || follow_thread(&tree, fates))
+            earlier->trees[--first] = tree;
     }
-    earlier->tree_count = kept;
+    earlier->tree_count -= first;
+    if (first > 0)
+        memmove(earlier->trees, earlier->trees + first,
+                earlier->tree_count * sizeof *earlier->trees);
 }
 
 /* Takes the text. */
@@ -257,8 +296,7 @@ static bool subtract(struct interval *interval, const struct raw_profile *whole,
         g_autofree struct raw_location *renamed = adopt_names(reading, whole, places);
         is_good = profile_merger_subtract(interval->merger, reading, error);
     }
-    g_hash_table_unref(fates.by_ids);
-    g_hash_table_unref(fates.unchanged);
+    fates_clear(&fates);
     return is_good;
 }
 

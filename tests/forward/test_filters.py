@@ -1,7 +1,7 @@
 """Intervals stay exact while the daemon renames and merges the threads that they are of."""
 
 from support.feed import ROUND_TOTAL, Feed, rounds
-from testbed.daemon import NO_SILENCE_TIMEOUT
+from testbed.daemon import NO_SILENCE_TIMEOUT, wait_until
 
 
 def start_process(feed, pid, name):
@@ -71,3 +71,20 @@ def test_a_capture_that_is_too_large_to_fetch_blocks_no_other(
     Feed(daemon, "small").run()
     assert "cannot fetch the capture large" in once(server.url, daemon=daemon, status=1).stderr
     assert server.total() == rounds(1)
+
+
+def test_a_merged_thread_is_not_subtracted_from_one_with_its_id(forward, once, daemon, server):
+    feed = Feed(daemon, "live")
+    running = forward("--pid", 100)
+    for tid, count in (101, 9), (102, 1), (103, 1):
+        feed.sideband("fork", tid, parent_pid=100, parent_tid=100)
+        feed.run(count, tid=tid)
+        wait_until(lambda: server.total().total() == feed.instructions, "it is pushed")
+        feed.end_thread(tid)
+    running.stop()
+    feed.run(4)
+    assert 101 not in [thread["tid"] for thread in daemon.status("live")["threads"]]
+    feed.sideband("fork", 101, parent_pid=100, parent_tid=100)
+    feed.run(2, tid=101)
+    once(server.url, "--pid", 100)
+    assert server.total() == rounds(17)
