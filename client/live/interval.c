@@ -288,8 +288,8 @@ static bool subtract(struct interval *interval, const struct raw_profile *whole,
         g_autoptr(RawProfile) reading = readings_unpack(earlier.packed->pdata[i], error);
         if (!(is_good = reading != NULL))
             break;
-        interval_choose_threads(reading, interval->settings.thread);
         follow_threads(reading, &fates);
+        interval_choose_threads(reading, interval->settings.thread);
         group_by_names(interval, reading);
         if (earlier.had_other_parts)
             drop_detail(reading);
@@ -303,9 +303,9 @@ static bool subtract(struct interval *interval, const struct raw_profile *whole,
 bool interval_add(struct interval *interval, struct raw_profile *reading,
                   struct earlier_readings earlier, GError **error)
 {
-    interval_choose_threads(reading, interval->settings.thread);
     if (earlier.packed && earlier.packed->len > 0 && !subtract(interval, reading, earlier, error))
         return false;
+    interval_choose_threads(reading, interval->settings.thread);
     if (earlier.had_other_parts)
         drop_detail(reading);
     group_by_names(interval, reading);

@@ -329,6 +329,25 @@ def test_a_download_is_of_what_the_page_was_given(web, daemon):
     web.open("/api/pprof", 410, until=page.numbers[-1] + 1)
 
 
+def test_a_span_of_merged_threads_lacks_what_they_ran_before(auxtrace, start_daemon):
+    daemon = start_daemon(NO_SILENCE_TIMEOUT + "[limits]\nexited_threads = 1\n")
+    with Web(auxtrace.program, "--socket", daemon.socket) as web:
+        page, feed = Page(web), Feed(daemon, "x")
+        for tid in 101, 102:
+            feed.sideband("fork", tid, parent_pid=100, parent_tid=100)
+            feed.run(4, tid=tid)
+        page.refresh()
+        feed.run(1, tid=101)
+        feed.end_thread(101)
+        feed.end_thread(102)
+        feed.run(2)
+        wait_until(lambda: daemon.status("x")["limits"], "one is merged", meanwhile=feed.run)
+        page.refresh(whole=1)
+        merged = json.dumps({"pid": None, "tid": None, "cpu": None, "comm": "app"})
+        pprof = page.download(since=page.numbers[0], until=page.numbers[1], thread=merged)
+    assert pprof.counts["instructions"] == rounds(1)
+
+
 def test_a_span_of_an_input(auxtrace, tmp_path):
     source = ["-i", *written(TREE, tmp_path), "--time", ",0.0000025"]
     folded = read_folded(auxtrace.run("export", "--format", "folded", *source).stdout)
