@@ -88,6 +88,7 @@ static struct profile *find_new(const struct intake *intake, struct raw_profile 
         .packed = packed,
         .had_other_parts =
             baseline && !json_equal(baseline->parts, json_object_get(intake->parameters, "parts")),
+        .lacked_time = baseline && !json_is_true(json_object_get(baseline->parts, "time")),
     };
     g_autoptr(Interval) interval = interval_new((struct interval_settings){0});
     if (!interval_add(interval, reading, earlier, error))

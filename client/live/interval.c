@@ -213,11 +213,15 @@ static void group_by_names(struct interval *interval, struct raw_profile *readin
     }
 }
 
-static void drop_detail(struct raw_profile *reading)
+/* Detail that only one side has cannot be subtracted. */
+static void drop_unshared_detail(struct raw_profile *reading, struct earlier_readings earlier)
 {
-    raw_profile_drop_column(reading, COLUMN_SITES);
-    raw_profile_drop_column(reading, COLUMN_BLOCK_NODES);
-    raw_profile_drop_column(reading, COLUMN_NANOSECONDS);
+    if (earlier.had_other_parts) {
+        raw_profile_drop_column(reading, COLUMN_SITES);
+        raw_profile_drop_column(reading, COLUMN_BLOCK_NODES);
+    }
+    if (earlier.lacked_time)
+        raw_profile_drop_column(reading, COLUMN_NANOSECONDS);
 }
 
 static char *place_of(const struct raw_profile *profile, const struct raw_location *location)
@@ -291,8 +295,7 @@ static bool subtract(struct interval *interval, const struct raw_profile *whole,
         follow_threads(reading, &fates);
         interval_choose_threads(reading, interval->settings.thread);
         group_by_names(interval, reading);
-        if (earlier.had_other_parts)
-            drop_detail(reading);
+        drop_unshared_detail(reading, earlier);
         g_autofree struct raw_location *renamed = adopt_names(reading, whole, places);
         is_good = profile_merger_subtract(interval->merger, reading, error);
     }
@@ -306,8 +309,7 @@ bool interval_add(struct interval *interval, struct raw_profile *reading,
     if (earlier.packed && earlier.packed->len > 0 && !subtract(interval, reading, earlier, error))
         return false;
     interval_choose_threads(reading, interval->settings.thread);
-    if (earlier.had_other_parts)
-        drop_detail(reading);
+    drop_unshared_detail(reading, earlier);
     group_by_names(interval, reading);
     return profile_merger_add(interval->merger, reading, error);
 }

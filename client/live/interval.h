@@ -26,7 +26,8 @@ void interval_choose_threads(struct raw_profile *reading, json_t *thread);
 /* What a whole reading repeats. It is zeroed if that is nothing. */
 struct earlier_readings {
     const GPtrArray *packed; /* of GBytes, oldest first: see readings.h */
-    bool had_other_parts;    /* so only calls and instructions by function can be subtracted */
+    bool had_other_parts;    /* so the result has no call sites or lines */
+    bool lacked_time;        /* so the result has none */
 };
 
 /* Adds the reading, less the earlier ones. It changes the reading's trees. */

@@ -115,6 +115,21 @@ def test_other_options_repeat_nothing(once, daemon, server):
     assert server.total() == rounds(4)
 
 
+class TimedFeed(Feed):
+    _program = Feed._program.replace("no-timestamps ", "")
+
+
+def test_other_options_lose_no_time(once, auxtrace, daemon, server):
+    feed = TimedFeed(daemon, "live", clock={"shift": "0x0", "mult": "0x1", "zero": "0x0"})
+    once(server.url)
+    feed.position += 10**9
+    feed.run(100)
+    for options in ["--lines"], []:
+        once(server.url, *options)
+    rows = auxtrace.json("report", "--socket", daemon.socket, "--flat", "--weight", "time")
+    assert server.total("cpu").total() == sum(row["self"] for row in rows) > 0
+
+
 def give_lines_to_the_stored_reading(state):
     """As if the program had had DWARF, and the daemon had released it since."""
     with closing(sqlite3.connect(state)) as database, database:
