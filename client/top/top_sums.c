@@ -13,7 +13,7 @@ struct count {
     int64_t recent; /* it is negative if a whole reading had less than the sum before it */
 };
 
-/* Its strings are interned. */
+/* Its strings are interned. A capture's row holds a reference to each. */
 struct function_sum {
     const char *name;
     const char *signature;
@@ -45,13 +45,28 @@ struct top_sums {
     bool weighs_time;
     bool has_polled;
     GPtrArray *captures;
-    GStringChunk *strings;
 };
+
+static const char *intern(const char *text)
+{
+    return text ? g_ref_string_new_intern(text) : NULL;
+}
+
+static void release_names(const struct function_sum *sum)
+{
+    const char *names[] = {sum->name, sum->signature, sum->dso};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        if (names[i])
+            g_ref_string_release((char *)names[i]);
+    }
+}
 
 static void free_capture(void *pointer)
 {
     struct capture_sums *capture = pointer;
     json_decref(capture->status);
+    for (int32_t i = 0; i < row_table_count(&capture->functions); i++)
+        release_names(row_table_at(&capture->functions, i));
     row_table_clear(&capture->functions);
     row_table_clear(&capture->threads);
     g_free(capture);
@@ -59,15 +74,13 @@ static void free_capture(void *pointer)
 
 struct top_sums *top_sums_new(bool weighs_time)
 {
-    struct top_sums sums = {weighs_time, false, g_ptr_array_new_with_free_func(free_capture),
-                            g_string_chunk_new(1 << 12)};
+    struct top_sums sums = {weighs_time, false, g_ptr_array_new_with_free_func(free_capture)};
     return g_memdup2(&sums, sizeof sums);
 }
 
 void top_sums_free(struct top_sums *sums)
 {
     g_ptr_array_unref(sums->captures);
-    g_string_chunk_free(sums->strings);
     g_free(sums);
 }
 
@@ -128,17 +141,25 @@ static void for_each_count(struct capture_sums *capture, void (*action)(struct c
         action(&((struct thread_sum *)row_table_at(&capture->threads, i))->time);
 }
 
-static const char *intern(struct top_sums *sums, const char *text)
-{
-    return text ? g_string_chunk_insert_const(sums->strings, text) : NULL;
-}
-
 static void *row_of(struct row_table *table, const void *key)
 {
     return row_table_at(table, row_table_intern(table, key));
 }
 
-static void add_functions(struct top_sums *sums, struct capture_sums *capture,
+static struct function_sum *function_of(struct capture_sums *capture,
+                                        const struct tree_function *function)
+{
+    struct function_sum key = {intern(function->sym ?: function->name),
+                               intern(function->names.signature), intern(function->dso),
+                               .start = function->start};
+    int32_t known = row_table_count(&capture->functions);
+    int32_t index = row_table_intern(&capture->functions, &key);
+    if (index < known)
+        release_names(&key);
+    return row_table_at(&capture->functions, index);
+}
+
+static void add_functions(const struct top_sums *sums, struct capture_sums *capture,
                           const struct profile *profile)
 {
     g_autoptr(FunctionTree) tree =
@@ -146,11 +167,7 @@ static void add_functions(struct top_sums *sums, struct capture_sums *capture,
     g_autoptr(GArray) rows = function_tree_flatten(tree, 0, tree->node_count);
     for (guint i = 0; i < rows->len; i++) {
         const struct tree_row *row = &g_array_index(rows, struct tree_row, i);
-        const struct tree_function *function = &tree->functions[row->function];
-        struct function_sum key = {intern(sums, function->sym ?: function->name),
-                                   intern(sums, function->names.signature),
-                                   intern(sums, function->dso), .start = function->start};
-        struct function_sum *sum = row_of(&capture->functions, &key);
+        struct function_sum *sum = function_of(capture, &tree->functions[row->function]);
         add(&sum->calls, row->calls);
         add(&sum->self, row->self);
         add(&sum->total, row->total);

@@ -4,9 +4,11 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +17,7 @@ from support.feed import HOSTILE, Feed
 from support.running import Running
 from testbed.client import recording
 from testbed.daemon import NO_SILENCE_TIMEOUT, wait_until
+from testbed.process import resident_bytes
 from tracegen.config import Config
 from tracegen.random_execution import random_execution
 
@@ -170,6 +173,38 @@ def test_readings_add_up_with_or_without_a_bookmark(top, daemon):
     for count in 4, 5, 6:
         other.run()
         top.expect(rf"^ *23\.1% +61\.5% +{3 * count} +{count}  app +work$")
+
+
+def run_long_names(daemon, capture):
+    """Runs a program with a megabyte of names that no other has, in a capture that then closes."""
+    names = [f"{capture}_{n}_{'x' * 16_000}" for n in range(64)]
+    calls = "".join(f"    bl {name}\n" for name in names)
+    functions = "".join(f"{name}:\n    ret\n" for name in names)
+
+    class LongFeed(Feed):
+        _program = Feed._program.replace(
+            "events\n", f"long:\n{calls}    b.eq long\n{functions}events\n"
+        )
+
+    feed = LongFeed(daemon, capture)
+    feed._send("start long; not-taken", 2 * len(names) + 1, tid=100)
+    feed.capture.close()
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized
+def test_the_names_of_dropped_captures_are_not_kept(top, daemon):
+    daemon.config.write_text(NO_SILENCE_TIMEOUT + "[user]\ncaptures = 1\n")
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "reloaded" in daemon.log, "it has reloaded")
+    shell = int(top.tmux("display-message", "-p", "#{pane_pid}"))
+    pid = int(Path(f"/proc/{shell}/task/{shell}/children").read_text())
+    sizes = []
+    for count in range(16):
+        run_long_names(daemon, f"job{count}")
+        top.expect(f"job{count}_0_x")
+        sizes.append(resident_bytes(pid))
+    assert sizes[-1] - sizes[3] < 6 << 20
 
 
 def test_of_many_threads_the_busiest_are_placed(auxtrace, daemon):
