@@ -8,7 +8,7 @@ import pytest
 
 from support.browser import Browser
 from support.exports import TREE, written
-from support.feed import HOSTILE, Feed
+from support.feed import HOSTILE, TREE_TOTAL, Feed, TreeFeed
 from support.pprof import Pprof
 from support.running import Web
 from testbed.client import recording
@@ -40,6 +40,9 @@ def page(browser, web, tmp_path):
     browser.screenshot(tmp_path / "page.png")
     browser.visit("about:blank")
     assert browser.complaints == []
+
+
+WHOLE_FETCHES = "performance.getEntries().filter(({name}) => name.includes('whole=1')).length"
 
 
 def widths(page):
@@ -151,6 +154,43 @@ def test_merged_threads_have_what_the_page_saw_them_run(page, web, daemon):
     assert downloaded(page, web) == 52
     page.click("#thread-chip")
     page.await_text(".frame", f"all: {feed.instructions} instructions")
+
+
+@pytest.mark.slow
+def test_counts_that_the_daemon_has_only_moved_are_not_recent(page, web, daemon):
+    daemon.config.write_text(NO_SILENCE_TIMEOUT + "[limits]\nexited_threads = 1\n")
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "reloaded" in daemon.log, "it has reloaded")
+    feed = TreeFeed(daemon, "live")
+    feed.run_tree(100)
+    for tid in 101, 102:
+        feed.sideband("fork", tid, parent_pid=100, parent_tid=100)
+        feed.sideband("comm", tid, comm=f"worker{tid}")
+        feed.run(4, tid=tid)
+    page.await_text("#thread-list tr", "worker101 101")
+    page.await_text(".frame", f"all: {TREE_TOTAL + 104:,} instructions")
+    page.select("#window", "60")
+    page.evaluate(
+        "{const now = performance.now.bind(performance); performance.now = () => now() + 7e4}"
+    )
+    page.await_text("#flame-empty", "last")
+    feed.run(1, tid=101)
+    feed.end_thread(101)
+    feed.end_thread(102)
+    feed.run(2)
+    feed.merge_cold_contexts()
+    wait_until(lambda: "worker101 101" not in "".join(page.each("#thread-list tr")), "it is merged")
+    page.await_text(".frame", "all: 39 instructions")
+
+    page.click("#thread-list tr", "worker101")  # which fetches the whole profile
+    page.await_text("#thread-chip", "worker101")
+    feed.run(1)
+    wait_until(lambda: page.evaluate(WHOLE_FETCHES) > 1, "it has the whole profile again")
+    page.click("#thread-chip")
+    page.await_text(".frame", "all: 52 instructions")
+    page.click("#by-thread")
+    page.await_text(".frame", "all: 52 instructions")
+    assert downloaded(page, web) == 52
 
 
 @pytest.mark.slow

@@ -6,11 +6,13 @@ import { threadKey, threadLabel } from "./format.js";
 
 /**
  * @typedef {{instructions: number[], calls: number[]}} Counts
+ * @typedef {{capture: number, thread: Label, isMerged: boolean, apart: number, together: number}} Slot
  * @typedef {Counts & {time: number, number?: number, slots: number[]}} Change
  * @typedef {{tree: Tree, self: Float64Array, total: Float64Array, calls: Float64Array}} Graph
  */
 
 const LONGEST_SPAN_SECONDS = 60;
+const MERGED_FRAME = "[merged]";
 
 /**
  * Numbers the frames that the page has seen. The server numbers its paths anew each time, but a
@@ -48,7 +50,7 @@ export class RecentProfiles {
   #labels = new Map();
   /**
    * Counts are kept in a slot for each path of each thread. A slot has a node in both views.
-   * @type {{capture: number, thread: Label, apart: number, together: number}[]}
+   * @type {Slot[]}
    */
   #slots = [];
   /** @type {Map<number, number>} by the node under the thread */
@@ -93,7 +95,8 @@ export class RecentProfiles {
         const node = (inThread[path] = tree.child(parent, known[functions[path]]));
         let slot = this.#slotOf.get(node);
         if (slot === undefined) {
-          const place = { apart: node, together: together[path] };
+          const isMerged = thread.tid === null && (thread.cpu ?? null) === null;
+          const place = { isMerged, apart: node, together: together[path] };
           slot = this.#slots.push({ capture: thread.id, thread: label, ...place }) - 1;
           this.#totals.instructions.push(0);
           this.#totals.calls.push(0);
@@ -103,6 +106,45 @@ export class RecentProfiles {
       });
       return { thread, slots };
     });
+  }
+
+  /**
+   * What has run since the totals were `before`. A count falls if the daemon has moved it to a merged
+   * thread, or under a merged frame. It is not new there, so the two cancel.
+   * @param {keyof Counts} column
+   * @param {Counts} before
+   */
+  #gains(column, before) {
+    const { labels, parents } = this.#tree;
+    const gains = this.#totals[column].map((count, slot) => count - before[column][slot]);
+    /** @type {(slot: Slot) => boolean} */
+    const isCold = ({ apart }) => labels[parents[apart]].name === MERGED_FRAME;
+    /** @type {(slot: Slot) => string} */
+    const functionOf = ({ capture, apart }) =>
+      `${capture}\0${labels[apart].file}\0${labels[apart].name}`;
+    /** @type {[mayGive: (slot: Slot) => boolean, likeness: (slot: Slot) => string][]} */
+    const rounds = [
+      [({ isMerged }) => isMerged, ({ capture, together }) => `${capture} ${together}`],
+      [isCold, (slot) => `${slot.thread.name}\0${functionOf(slot)}`],
+      [isCold, functionOf],
+    ];
+    for (const [mayGive, likeness] of rounds) {
+      const fallen = Map.groupBy(
+        [...gains.keys()].filter((slot) => gains[slot] < 0),
+        (slot) => likeness(this.#slots[slot]),
+      );
+      this.#slots.forEach((giver, slot) => {
+        const alike = gains[slot] > 0 && mayGive(giver) ? fallen.get(likeness(giver)) : undefined;
+        while (alike?.length && gains[slot] > 0) {
+          const last = alike[alike.length - 1];
+          const moved = Math.min(gains[slot], -gains[last]);
+          gains[slot] -= moved;
+          gains[last] += moved;
+          if (gains[last] === 0) alike.pop();
+        }
+      });
+    }
+    return gains.map((gain) => Math.max(0, gain));
   }
 
   /**
@@ -134,9 +176,10 @@ export class RecentProfiles {
         if (!before) note(slot, thread.instructions[i], thread.calls[i]);
       });
     }
-    before?.calls.forEach((calls, slot) =>
-      note(slot, totals.instructions[slot] - before.instructions[slot], totals.calls[slot] - calls),
-    );
+    if (before) {
+      const calls = this.#gains("calls", before);
+      this.#gains("instructions", before).forEach((gain, slot) => note(slot, gain, calls[slot]));
+    }
     this.#changes.push(change);
     while (this.#changes[1]?.time < time - LONGEST_SPAN_SECONDS) this.#changes.shift();
   }
@@ -176,8 +219,7 @@ export class RecentProfiles {
       for (const change of changes ?? []) {
         change[column].forEach((count, i) => add(count, change.slots[i]));
       }
-      // Counts fall only where the daemon has merged threads or contexts into others.
-      return gathered.map((count) => Math.max(0, count));
+      return gathered;
     };
     const self = gather("instructions");
     const total = self.slice();
