@@ -4,8 +4,7 @@
  * turns raw profiles into a struct profile.
  *
  * A member that was absent or null is -1, NULL or PROFILE_NO_ADDRESS. A raw profile owns all that
- * it points to. To pick or relabel threads cheaply, copy the struct and its array of trees. That
- * copy borrows the rest from the original. Any thread may read one.
+ * it points to. Any thread may read one.
  */
 #pragma once
 

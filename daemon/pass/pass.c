@@ -227,6 +227,8 @@ static struct pass_summary summarize(const struct pass *pass)
     };
     for (guint i = 0; i < stream_queues_count(streams); i++)
         summary.instructions += stream_queues_at(streams, i)->counts.instructions;
+    if (summary.is_finished)
+        summary.profile_bytes = thread_queues_profile_bytes(pass->threads);
     return summary;
 }
 

@@ -39,6 +39,7 @@ struct pass_summary {
     struct decoded_span span;
     uint64_t instructions; /* decoded */
     size_t rows;           /* about how many streams, threads and files its report lists */
+    size_t profile_bytes;  /* about how many it holds; 0 until it is finished */
     int64_t latest_horizon;
     bool has_watermarks;
 };

@@ -334,6 +334,7 @@ struct replay_totals replayer_totals(const struct replayer *replayer)
     return (struct replay_totals){
         .instructions = follow->state.instructions,
         .time = thread_state_time(&follow->state),
+        .size = results_size(&replayer->results),
         .frozen_size = replayer->results.frozen ? frozen_size(replayer->results.frozen) : 0,
         .reducible_size = results_reducible_size(&replayer->results),
         .stack_overflows = follow->state.stack.overflows + follow->graph.overflows,

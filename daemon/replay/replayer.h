@@ -60,8 +60,9 @@ bool replayer_step(struct replayer *replayer, struct step *step);
 struct replay_totals {
     uint64_t instructions;
     int64_t time;              /* of the last instruction; or NO_TIME */
-    size_t frozen_size;        /* the bytes of its counts, while they are frozen; else 0 */
-    size_t reducible_size;     /* the same at any time, if merging contexts could make that less */
+    size_t size;               /* the bytes of its counts */
+    size_t frozen_size;        /* the same, while they are frozen; else 0 */
+    size_t reducible_size;     /* the same, if merging contexts could make that less; else 0 */
     uint64_t stack_overflows;  /* how often frames were dropped for a limit */
     uint64_t refused_contexts; /* see `refusals` in struct graph */
     uint64_t overload_gaps;    /* these two count the gap records that reported dropped records */

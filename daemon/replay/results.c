@@ -120,11 +120,16 @@ void results_renumber_links(struct results *results, const uint32_t *map)
     }
 }
 
+size_t results_size(const struct results *results)
+{
+    return graph_size(&results->follow->graph) +
+           (results->frozen ? frozen_size(results->frozen) : 0);
+}
+
 size_t results_reducible_size(const struct results *results)
 {
-    const struct graph *graph = &results->follow->graph;
-    size_t size = graph_size(graph) + (results->frozen ? frozen_size(results->frozen) : 0);
-    return size > graph_assured_size(graph) ? size : 0;
+    size_t size = results_size(results);
+    return size > graph_assured_size(&results->follow->graph) ? size : 0;
 }
 
 void results_tidy(struct results *results)

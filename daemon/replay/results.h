@@ -29,7 +29,10 @@ void results_tidy(struct results *results);
 /* Call after links_forget(), with its result. */
 void results_renumber_links(struct results *results, const uint32_t *map);
 
-/* How many bytes they hold, if merging contexts could make that less; else 0. */
+/* How many bytes they hold. */
+size_t results_size(const struct results *results);
+
+/* The same, if merging contexts could make that less; else 0. */
 size_t results_reducible_size(const struct results *results);
 
 /* See the functions of replayer.h that have these names. */

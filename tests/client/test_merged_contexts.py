@@ -137,3 +137,18 @@ def test_exited_bytes_is_named_with_exited_threads(auxtrace, start_daemon):
     wait_until(lambda: daemon.status("live")["limits"], "a thread is merged")
     said = auxtrace.run("report", "--per-thread", "--socket", daemon.socket).stderr
     assert "limit exited_threads" in said and "exited_bytes" in said
+
+
+def test_only_large_closed_captures_make_room(auxtrace, start_daemon, tmp_path):
+    daemon = start_daemon(NO_SILENCE_TIMEOUT + "[user]\nprofile_bytes = 512K")
+    small = written(TREE, tmp_path)
+    auxtrace.run("push", *small, "--socket", daemon.socket, "--capture", "small")
+    feed = Feed(daemon, "crowded", live=True)
+    for tid in range(101, 400):
+        feed.sideband("fork", tid, parent_pid=100, parent_tid=100)
+        feed.run(tid=tid)
+    auxtrace.run("push", *small, "--socket", daemon.socket, "--capture", "second")
+    assert "dropped to make room" not in daemon.log
+    feed.capture.close()
+    auxtrace.run("push", *small, "--socket", daemon.socket, "--capture", "third")
+    assert "dropped to make room" in daemon.log

@@ -293,6 +293,22 @@ void thread_queues_shrink_largest(struct thread_queues *threads)
     shrink_largest_of(threads, threads->merged, room);
 }
 
+static size_t profile_bytes_of(const GPtrArray *queues)
+{
+    size_t bytes = 0;
+    for (guint i = 0; i < queues->len; i++) {
+        const struct thread_queue *queue = queues->pdata[i];
+        bytes += queue ? queue->totals.size : 0;
+    }
+    return bytes;
+}
+
+size_t thread_queues_profile_bytes(const struct thread_queues *threads)
+{
+    return profile_bytes_of(threads->by_thread) + profile_bytes_of(threads->merged) +
+           links_size(threads->links);
+}
+
 struct thread_queue *thread_queues_choose(const struct thread_queues *threads, bool only_own)
 {
     const GList *link = threads->ready.head;

@@ -66,6 +66,9 @@ struct replay_job thread_queues_begin_job(struct thread_queues *threads,
 void replay_job_run(struct replay_job *job, const struct replay_consumers *consumers);
 void thread_queues_end_job(struct thread_queues *threads, struct replay_job *job);
 
+/* About how much of the budget's profile bytes they hold. It looks at every thread. */
+size_t thread_queues_profile_bytes(const struct thread_queues *threads);
+
 /* The next few are for threads that have exited: see exits.h. */
 
 /* What the profiles of those that have not been merged take. */

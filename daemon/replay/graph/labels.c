@@ -85,3 +85,8 @@ uint32_t labels_end(struct labels *labels)
     WITH_MUTEX(&labels->lock);
     return labels->numbers.highest + 1;
 }
+
+size_t labels_size(struct labels *labels)
+{
+    return (labels_end(labels) - 1) * LABEL_BYTES;
+}

@@ -75,3 +75,6 @@ static inline const struct label *labels_get(const struct labels *labels, uint32
 
 /* One more than the highest number so far. */
 uint32_t labels_end(struct labels *labels);
+
+/* How many bytes they hold. */
+size_t labels_size(struct labels *labels);

@@ -152,3 +152,8 @@ uint32_t links_end(struct links *links)
     WITH_MUTEX(&links->lock);
     return links->numbers.highest + 1;
 }
+
+size_t links_size(struct links *links)
+{
+    return (links_end(links) - 1) * LINK_BYTES + labels_size(&links->labels);
+}

@@ -137,3 +137,6 @@ uint32_t *links_forget(struct links *links, GHashTable *dsos);
 
 /* One more than the highest number so far. */
 uint32_t links_end(struct links *links);
+
+/* How many bytes they and their labels hold. */
+size_t links_size(struct links *links);

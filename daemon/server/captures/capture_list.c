@@ -140,13 +140,27 @@ static bool is_dropping(const struct capture_list *captures, const struct identi
     return g_hash_table_find(captures->dropped, is_owner, owner->budget) != NULL;
 }
 
+/* A profile makes room by merging its own contexts, so small closed captures need not go for it. */
+static bool closed_profiles_are_small(const struct capture_list *captures,
+                                      const struct identity *owner)
+{
+    uint64_t bytes = 0;
+    for (guint i = 0; i < captures->entries->len; i++) {
+        const struct capture_entry *entry = entry_at(captures, i);
+        if (entry->is_finished && entry->owner.uid == owner->uid)
+            bytes += pass_summarize(capture_pass(entry->capture)).profile_bytes;
+    }
+    return bytes <= owner->budget->limits[RESOURCE_PROFILE_BYTES] / 4;
+}
+
 /* Decoding and replay cannot wait for room, so closed captures give way before it runs out. */
 static void keep_headroom(struct capture_list *captures, const struct identity *owner)
 {
     const struct budget *budget = owner->budget;
     bool is_short = false;
     for (enum resource held = RESOURCE_FIRST_HELD; held < RESOURCE_COUNT; held++)
-        is_short |= budget_needed(budget, held) > budget->limits[held] - budget->limits[held] / 4;
+        is_short |= budget_needed(budget, held) > budget->limits[held] - budget->limits[held] / 4 &&
+                    !(held == RESOURCE_PROFILE_BYTES && closed_profiles_are_small(captures, owner));
     if (is_short && !is_dropping(captures, owner))
         drop_oldest(captures, owner);
 }

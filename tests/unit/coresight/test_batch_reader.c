@@ -245,14 +245,14 @@ int main(int argc, char **argv)
         {"cuts", test_every_cut},
         {"any-bytes", test_any_bytes},
     };
+    struct test_case cases[G_N_ELEMENTS(scanners)][G_N_ELEMENTS(tests)];
     g_test_init(&argc, &argv, NULL);
     make_unreadable_page();
     for (size_t i = 0; i < G_N_ELEMENTS(scanners); i++) {
         for (size_t j = 0; j < G_N_ELEMENTS(tests); j++) {
             g_autofree char *path = g_strdup_printf("/%s/%s", scanners[i].name, tests[j].name);
-            struct test_case test_case = {scanners[i], tests[j].test};
-            g_test_add_data_func_full(path, g_memdup2(&test_case, sizeof test_case), run_case,
-                                      g_free);
+            cases[i][j] = (struct test_case){scanners[i], tests[j].test};
+            g_test_add_data_func(path, &cases[i][j], run_case);
         }
     }
     return g_test_run();

@@ -222,9 +222,9 @@ VECTOR_STEP __m256i look_up_atoms(const uint8_t table[256], __m256i headers)
 VECTOR_STEP void join_atoms(struct groups *groups, __m256i headers)
 {
     __m256i counts = look_up_atoms(tables.atom_counts, headers);
-    __m256i sums = counts + _mm256_slli_epi64(counts, 8);
-    sums += _mm256_slli_epi64(sums, 16);
-    sums += _mm256_slli_epi64(sums, 32);
+    __m256i sums = _mm256_add_epi8(counts, _mm256_slli_epi64(counts, 8));
+    sums = _mm256_add_epi8(sums, _mm256_slli_epi64(sums, 16));
+    sums = _mm256_add_epi8(sums, _mm256_slli_epi64(sums, 32));
     __m256i not_taken = look_up_atoms(tables.not_taken, headers);
     __m256i joined = _mm256_setzero_si256();
 #pragma GCC unroll 8
@@ -235,7 +235,7 @@ VECTOR_STEP void join_atoms(struct groups *groups, __m256i headers)
     }
     __m256i totals = _mm256_srli_epi64(sums, 56);
     __m256i surplus = _mm256_sllv_epi64(all_bytes(0xff), totals);
-    _mm256_storeu_si256((void *)groups->before, sums - counts);
+    _mm256_storeu_si256((void *)groups->before, _mm256_sub_epi8(sums, counts));
     _mm256_storeu_si256((void *)groups->taken, ~(_mm256_srli_epi64(joined, 8) | surplus));
     _mm256_storeu_si256((void *)groups->counts, totals);
 }
