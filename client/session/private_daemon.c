@@ -58,7 +58,10 @@ static int spawn(pid_t *pid, const char *program, const int *sockets, const char
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    int cause = posix_spawn(pid, program, &actions, &attributes, arguments, environ);
+    /* Only this makes glibc use huge pages for the blocks that are too large for its heaps. */
+    g_auto(GStrv) environment =
+        g_environ_setenv(g_get_environ(), "GLIBC_TUNABLES", "glibc.malloc.hugetlb=1", false);
+    int cause = posix_spawn(pid, program, &actions, &attributes, arguments, environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return cause;

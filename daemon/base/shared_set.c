@@ -56,6 +56,7 @@ void shared_set_add(struct shared_set *set, void *item)
         struct shared_slots *old = slots;
         slots = slots_new(2 * (old->mask + 1), old);
         for (size_t slot = 0; slot <= old->mask; slot++) {
+            __builtin_prefetch(item_at(old, slot + 32));
             if (item_at(old, slot))
                 insert(slots, item_at(old, slot), set->hash_of(item_at(old, slot)));
         }
