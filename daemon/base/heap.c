@@ -16,6 +16,8 @@ enum {
     ADVISED_BLOCK_BYTES = 30 << 20,
 };
 
+static const int64_t second = 1000000;
+
 static bool uses_huge_pages;
 
 void heap_configure(bool use_huge_pages)
@@ -63,4 +65,18 @@ void heap_prepare_thread(void)
         free(blocks[i]);
     }
     skip_small_pages();
+}
+
+/* A busy daemon would only fault the same pages in again, so it trims far less often. */
+bool heap_trim_is_due(struct heap_trims *trims, int64_t now, int64_t cpu_time)
+{
+    if (now - trims->last_look < second)
+        return false;
+    bool is_busy = cpu_time - trims->cpu_time > (now - trims->last_look) / 2;
+    trims->last_look = now;
+    trims->cpu_time = cpu_time;
+    if (now - trims->last < (is_busy ? 300 : 5) * second)
+        return false;
+    trims->last = now;
+    return true;
 }

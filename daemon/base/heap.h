@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /*
  * Call this before there are threads. Huge pages cost far less to fault in than small ones, but
@@ -12,3 +13,15 @@ bool heap_uses_huge_pages(void);
 
 /* A thread that will allocate much calls this first. */
 void heap_prepare_thread(void);
+
+/* When free memory was last given back to the system. All times are in microseconds. */
+struct heap_trims {
+    int64_t last;
+
+    /* The rest is private, and starts zeroed. */
+    int64_t last_look;
+    int64_t cpu_time; /* as of then */
+};
+
+/* Call often, with the process's CPU time. If it says yes, it takes the trim for done. */
+bool heap_trim_is_due(struct heap_trims *trims, int64_t now, int64_t cpu_time);

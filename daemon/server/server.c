@@ -1,5 +1,6 @@
 #include "daemon/server/server.h"
 
+#include "daemon/base/heap.h"
 #include "daemon/base/lock.h"
 #include "daemon/base/log.h"
 #include "daemon/image/registry.h"
@@ -14,6 +15,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 static const struct timeval tick_interval = {.tv_usec = 100000};
@@ -22,8 +24,6 @@ static const struct timeval draining_tick_interval = {.tv_usec = 5000};
 static const int64_t last_patience = G_USEC_PER_SEC;
 /* In microseconds: after this, a task no longer counts as one of the workers. */
 static const int64_t task_patience = 100000;
-/* In microseconds: how often free memory is given back to the system. */
-static const int64_t trim_interval = 5 * G_TIME_SPAN_SECOND;
 /* In seconds: how long work that cannot be interrupted is waited for, once the drain is over. */
 static const unsigned exit_patience = 5;
 
@@ -33,7 +33,7 @@ struct server {
     struct pool *pool;
     struct pool *short_pool; /* of one worker */
     struct pool_share *upkeep;
-    int64_t last_trim;
+    struct heap_trims trims;
     struct users *users;
     struct capture_list *captures;
     struct listener *listener; /* NULL if private, or draining */
@@ -129,10 +129,8 @@ static void do_upkeep(struct server *server, int64_t now)
 {
     pool_replace_late_workers(server->pool, task_patience);
     pool_replace_late_workers(server->short_pool, task_patience);
-    if (now - server->last_trim >= trim_interval) {
-        server->last_trim = now;
+    if (heap_trim_is_due(&server->trims, now, clock()))
         pool_run(server->upkeep, trim_heap, NULL);
-    }
 }
 
 static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *user_data)
@@ -242,7 +240,7 @@ bool server_run(struct config *config, const struct config_source *source, const
         .pool = pool,
         .short_pool = short_pool,
         .upkeep = pool_add_share(pool),
-        .last_trim = g_get_monotonic_time(),
+        .trims.last = g_get_monotonic_time(),
         .users = users_new(pool),
         .captures = capture_list_new(&server.host),
         .peers = g_hash_table_new(NULL, NULL),
