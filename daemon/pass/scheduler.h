@@ -3,8 +3,8 @@
  *
  * Replay comes before decoding, which runs only a bounded way ahead. So work waits in its smallest
  * form, as raw trace. A worker is given the stream that it decoded last and the flow that it wrote,
- * if it can be: flow is a few times the size of its trace, and fetching it from another core's cache
- * can cost as much as replaying it. These choices never change a result.
+ * if it can be: flow is a few times the size of its trace, and fetching it from another core's
+ * cache can cost as much as replaying it. These choices never change a result.
  *
  * Hold the pass's lock.
  */
