@@ -139,21 +139,16 @@ static struct loop_range *add_range(struct loop *loop, struct known_range *known
 }
 
 /* NULL if the loop has no range with the address. */
-ALWAYS_INLINE const struct loop_range *search_ranges(const struct loop *loop, uint64_t start)
+ALWAYS_INLINE const struct loop_range *find_range(const struct loop *loop,
+                                                  const struct rounds *rounds, uint64_t start)
 {
+    if (G_LIKELY(start - rounds->range->start < rounds->range->size))
+        return rounds->range;
     const struct loop_range *found = NULL;
 #pragma GCC unroll 4
     for (const struct loop_range *range = loop->ranges; range < loop->ranges + LOOP_RANGES; range++)
         found = start - range->start < range->size ? range : found;
     return found;
-}
-
-ALWAYS_INLINE const struct loop_range *find_range(const struct loop *loop,
-                                                  const struct rounds *rounds, uint64_t start)
-{
-    return G_LIKELY(start - rounds->range->start < rounds->range->size)
-               ? rounds->range
-               : search_ranges(loop, start);
 }
 
 /* The key for the next `count` decisions. */
@@ -172,13 +167,6 @@ ALWAYS_INLINE struct cached_runs *slot_of(const struct rounds *rounds, uint64_t 
     return run_cache_slot(rounds->entries, rounds->mask, key);
 }
 
-ALWAYS_INLINE void add_words(struct rounds *rounds, const struct cached_runs *found)
-{
-    *(entry_words *)rounds->out = *(const entry_words *)found->words;
-    rounds->out += found->word_count;
-    rounds->counts += found->counts;
-}
-
 ALWAYS_INLINE void append(struct rounds *rounds, const struct loop_range *range,
                           const struct cached_runs *found)
 {
@@ -186,7 +174,9 @@ ALWAYS_INLINE void append(struct rounds *rounds, const struct loop_range *range,
         *rounds->out++ = range->known->event;
         rounds->range = range;
     }
-    add_words(rounds, found);
+    *(entry_words *)rounds->out = *(const entry_words *)found->words;
+    rounds->out += found->word_count;
+    rounds->counts += found->counts;
 }
 
 /* They are written whether or not they are kept, to spare a branch. */
@@ -263,18 +253,10 @@ static HOT_LOOP void take_rounds_by_targets(struct loop *loop, size_t end)
     if (is_open != (targets[rounds.target] == rounds.at))
         return;
     uint64_t start = is_open ? batch_target(rounds.batch, rounds.target++) : loop->next;
-    const struct loop_range *range = rounds.range;
-    const flow_word *changed = NULL;
     do {
-        if (SELDOM(start - range->start >= range->size)) {
-            const struct loop_range *other = search_ranges(loop, start);
-            if (!other)
-                break;
-            loop->range = range;
-            range = other;
-            *rounds.out++ = range->known->event;
-            changed = rounds.out;
-        }
+        const struct loop_range *range = find_range(loop, &rounds, start);
+        if (G_UNLIKELY(!range))
+            break;
         size_t count = targets[rounds.target] - rounds.at;
         const struct cached_runs *found = NULL;
         if (G_UNLIKELY(count > RUN_CACHE_MAX_DECISIONS)) {
@@ -292,13 +274,10 @@ static HOT_LOOP void take_rounds_by_targets(struct loop *loop, size_t end)
             rounds.at += count;
             start = batch_target(rounds.batch, rounds.target++);
         }
-        add_words(&rounds, found);
+        append(&rounds, range, found);
     } while (goes_on(loop, &rounds, &pause, end));
-    /* A change of range stands only with the runs after it. */
-    loop->range = rounds.range = rounds.out == changed ? loop->range : range;
     if (rounds.at == loop->done.decisions)
         return;
-    rounds.out -= rounds.out == changed;
     is_open = rounds.target > 0 && targets[rounds.target - 1] == rounds.at;
     /* Only a return stack cares whether the branch is a call. */
     loop->ending = is_open ? ENDS_IN_BRANCH : ENDS_IN_CODE;
