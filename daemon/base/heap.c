@@ -1,5 +1,6 @@
 #include "daemon/base/heap.h"
 
+#include <glib.h>
 #include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -15,8 +16,6 @@ enum {
     ADVISED_BLOCKS = 2,
     ADVISED_BLOCK_BYTES = 30 << 20,
 };
-
-static const int64_t second = 1000000;
 
 static bool uses_huge_pages;
 
@@ -70,12 +69,12 @@ void heap_prepare_thread(void)
 /* A busy daemon would only fault the same pages in again, so it trims far less often. */
 bool heap_trim_is_due(struct heap_trims *trims, int64_t now, int64_t cpu_time)
 {
-    if (now - trims->last_look < second)
+    if (now - trims->last_look < G_TIME_SPAN_SECOND)
         return false;
     bool is_busy = cpu_time - trims->cpu_time > (now - trims->last_look) / 2;
     trims->last_look = now;
     trims->cpu_time = cpu_time;
-    if (now - trims->last < (is_busy ? 300 : 5) * second)
+    if (now - trims->last < (is_busy ? 300 : 5) * G_TIME_SPAN_SECOND)
         return false;
     trims->last = now;
     return true;

@@ -133,11 +133,15 @@ def test_a_thread_is_opened_and_captures_are_chosen(page, web, daemon):
     assert "all: 45 instructions" in page.each(".frame")
 
 
-@pytest.mark.slow
-def test_merged_threads_have_what_the_page_saw_them_run(page, web, daemon):
+def keep_one_exited_thread(daemon):
     daemon.config.write_text(NO_SILENCE_TIMEOUT + "[limits]\nexited_threads = 1\n")
     daemon.process.send_signal(signal.SIGHUP)
     wait_until(lambda: "reloaded" in daemon.log, "it has reloaded")
+
+
+@pytest.mark.slow
+def test_merged_threads_have_what_the_page_saw_them_run(page, web, daemon):
+    keep_one_exited_thread(daemon)
     feed = Feed(daemon, "live")
     for tid, count in (101, 4), (102, 2):
         feed.sideband("fork", tid, parent_pid=100, parent_tid=100)
@@ -158,9 +162,7 @@ def test_merged_threads_have_what_the_page_saw_them_run(page, web, daemon):
 
 @pytest.mark.slow
 def test_counts_that_the_daemon_has_only_moved_are_not_recent(page, web, daemon):
-    daemon.config.write_text(NO_SILENCE_TIMEOUT + "[limits]\nexited_threads = 1\n")
-    daemon.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: "reloaded" in daemon.log, "it has reloaded")
+    keep_one_exited_thread(daemon)
     feed = TreeFeed(daemon, "live")
     feed.run_tree(100)
     for tid in 101, 102:

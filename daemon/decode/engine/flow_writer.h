@@ -29,13 +29,13 @@ void flow_writer_skip_ambiguous(struct flow_writer *writer);
 
 /* Each chunk gets a flow of its own, which the caller of flow_writer_finish() owns. */
 void flow_writer_start(struct flow_writer *writer, const struct trace_origin *origin, size_t bytes);
+struct flow *flow_writer_finish(struct flow_writer *writer);
+
 /*
  * Call just before finishing, with the timestamp that follows the chunk, or 0. Without it, the code
  * after the chunk's last timestamp takes no time.
  */
 void flow_writer_end_at(struct flow_writer *writer, uint64_t counter);
-
-struct flow *flow_writer_finish(struct flow_writer *writer);
 
 /*
  * For reading a chunk more than once. Make the checkpoint before the chunk's first block, and free
