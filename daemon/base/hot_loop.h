@@ -1,6 +1,10 @@
 /* For the few functions that run for every few bytes of trace. */
 #pragma once
 
+enum {
+    CACHE_LINE = 64
+};
+
 /*
  * On x86-64 such a function is compiled twice, and the loader picks the version for the processor.
  * The newer shifts and masks save about a fifth of its instructions. A sanitizer is not ready when

@@ -44,7 +44,7 @@ static void insert(struct shared_slots *slots, void *item, uint64_t hash)
 {
     size_t slot = shared_set_first_slot(hash);
     while (item_at(slots, slot))
-        slot++;
+        slot += shared_set_stride(hash);
     atomic_store_explicit(&slots->items[slot & slots->mask], item, memory_order_release);
 }
 

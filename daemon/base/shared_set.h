@@ -45,6 +45,21 @@ static inline size_t shared_set_first_slot(uint64_t hash)
     return (size_t)(hash >> 34);
 }
 
+/*
+ * Makes a search begin at `place`, and only go on by the hash. Items that are wanted at about the
+ * same time then share cache lines and pages. Few items should have the same place.
+ */
+static inline uint64_t shared_set_near(uint64_t place, uint64_t hash)
+{
+    return place << 34 | hash >> 30;
+}
+
+/* How far a search moves from a slot that has another item. */
+static inline size_t shared_set_stride(uint64_t hash)
+{
+    return (size_t)(hash >> 12 | 1);
+}
+
 /* Where a search for the hash begins. */
 static inline _Atomic(void *) *shared_set_slot(const struct shared_set *set, uint64_t hash)
 {
@@ -58,7 +73,7 @@ shared_set_find(const struct shared_set *set, uint64_t hash,
                 bool (*matches)(const void *item, const void *key), const void *key)
 {
     struct shared_slots *slots = atomic_load_explicit(&set->slots, memory_order_acquire);
-    for (size_t slot = shared_set_first_slot(hash);; slot++) {
+    for (size_t slot = shared_set_first_slot(hash);; slot += shared_set_stride(hash)) {
         void *item = atomic_load_explicit(&slots->items[slot & slots->mask], memory_order_acquire);
         if (!item || matches(item, key))
             return item;

@@ -193,7 +193,8 @@ static inline bool flow_run_is_taken(flow_word word, const struct run *run, unsi
 /* These three read only the word's exit. */
 static inline const struct block *flow_last_block(flow_word word)
 {
-    return run_numbered(word >> (FLOW_EXIT_SHIFT + 1) & ((1 << RUN_NUMBER_BITS) - 1))->blocks[0];
+    return run_only_block(
+        run_numbered(word >> (FLOW_EXIT_SHIFT + 1) & ((1 << RUN_NUMBER_BITS) - 1)));
 }
 
 static inline bool flow_ends_taken(flow_word word)

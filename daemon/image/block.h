@@ -15,6 +15,7 @@
 #include <stdint.h>
 
 struct function;
+struct run;
 struct symbol;
 
 #define BLOCK_MAX_INSTRUCTIONS 255
@@ -33,7 +34,8 @@ struct block {
      * a decoder has found it.
      */
     _Atomic(const struct block *) next[2];
-    uint64_t offset; /* in the image's file */
+    _Atomic(const struct run *) first_run; /* that was made of it and more: see block_cache.c */
+    uint64_t offset;                       /* in the image's file */
     uint16_t size;
     uint16_t instructions;
     uint8_t is_branch; /* 0 or 1, to be used as a mask */

@@ -66,14 +66,17 @@ static void free_number(uint32_t number)
     run_count--;
 }
 
-static void free_number_of_block(const void *block)
-{
-    free_number(((const struct block *)block)->number);
-}
-
 static void free_number_of_run(const void *run)
 {
     free_number(((const struct run *)run)->number);
+}
+
+static void free_numbers_of_block(const void *item)
+{
+    const struct block *block = item;
+    free_number(block->number);
+    if (block->first_run)
+        free_number_of_run(block->first_run);
 }
 
 void block_cache_clear(struct block_cache *cache)
@@ -83,7 +86,7 @@ void block_cache_clear(struct block_cache *cache)
         budget_give(charge.budget, RESOURCE_BLOCK_BYTES, charge.bytes);
     }
     g_array_unref(cache->charges);
-    shared_set_clear(&cache->blocks, free_number_of_block);
+    shared_set_clear(&cache->blocks, free_numbers_of_block);
     shared_set_clear(&cache->runs, free_number_of_run);
     arena_clear(&cache->memory);
 }
@@ -164,20 +167,26 @@ const struct block *block_cache_add(struct block_cache *cache, const struct bloc
     /* The block follows its own run, which is how flow refers to it. */
     size_t starts_size = block->mixed_sizes ? block->instructions * sizeof *starts : 0;
     struct run *alone = take_memory(cache, run_size(1, 0) + sizeof *block + starts_size, budget);
-    struct block *added = (struct block *)&alone->blocks[1];
+    struct block *added = (struct block *)run_only_block(alone);
     memcpy(added, block, sizeof *block);
     memcpy(added->starts, starts, starts_size);
     make_run(alone, (struct run_path){&(const struct block *){added}, 1, 0});
+    added->first_run = NULL;
     added->effect = (uint8_t)effect_of(added);
     added->number = alone->number;
     shared_set_add(&cache->blocks, added);
     return added;
 }
 
+/* Most blocks begin only one longer run. They keep it themselves, which spares a cache miss. */
 static const struct run *find_run(const struct block_cache *cache, const struct run_path *path)
 {
-    return path->count == 1 ? run_numbered(path->blocks[0]->number)
-                            : shared_set_find(&cache->runs, hash_path(path), run_has_path, path);
+    if (path->count == 1)
+        return run_of_block(path->blocks[0]);
+    const struct run *first = path->blocks[0]->first_run;
+    return !first || run_has_path(first, path)
+               ? first
+               : shared_set_find(&cache->runs, hash_path(path), run_has_path, path);
 }
 
 static const struct run *add_run(struct block_cache *cache, struct run_path path,
@@ -189,9 +198,13 @@ static const struct run *add_run(struct block_cache *cache, struct run_path path
         return earlier;
     struct run *run = take_memory(cache, run_size(path.count, path.taken), budget);
     make_run(run, path);
-    shared_set_add(&cache->runs, run);
+    struct block *first = (struct block *)path.blocks[0];
+    if (first->first_run)
+        shared_set_add(&cache->runs, run);
+    else
+        atomic_store_explicit(&first->first_run, run, memory_order_release);
     if (path.count > SHORT_RUN_BLOCKS)
-        ((struct block *)path.blocks[0])->long_runs++;
+        first->long_runs++;
     return run;
 }
 

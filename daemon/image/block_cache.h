@@ -12,7 +12,7 @@
 
 struct block_cache {
     struct shared_set blocks;
-    struct shared_set runs; /* of more than one block */
+    struct shared_set runs; /* of more than one block, but for each block's `first_run` */
     struct mutex lock;      /* for adding, and for the rest */
     struct arena memory;
     GArray *charges; /* what each budget has been charged */
@@ -57,9 +57,10 @@ struct block_key {
     uint32_t variant;
 };
 
+/* Code that runs together lies together. */
 static inline uint64_t block_cache_hash(struct block_key key)
 {
-    return shared_set_mix(key.variant, key.offset);
+    return shared_set_near(key.offset / 8, shared_set_mix(key.variant, key.offset));
 }
 
 static inline bool block_cache_matches(const void *item, const void *wanted)

@@ -11,6 +11,8 @@
 #include "daemon/base/numbering.h"
 #include "daemon/image/block.h"
 
+#include <stddef.h>
+
 enum {
     RUN_MAX_BLOCKS = 16,
     RUN_MAX_INSTRUCTIONS = BLOCK_MAX_INSTRUCTIONS,
@@ -51,6 +53,17 @@ extern _Atomic uint64_t run_numbers_freed;
 static inline const struct run *run_numbered(uint32_t number)
 {
     return numbering_get(&run_numbers, number);
+}
+
+/* A block lies just after the run that is that block alone, so neither of these reads memory. */
+static inline const struct run *run_of_block(const struct block *block)
+{
+    return (const struct run *)((const char *)block - offsetof(struct run, blocks[1]));
+}
+
+static inline const struct block *run_only_block(const struct run *run)
+{
+    return (const struct block *)&run->blocks[1];
 }
 
 static inline const struct block *run_last_block(const struct run *run)

@@ -60,10 +60,11 @@ static void test_numbers_are_unique_and_are_used_again(void)
     numbering_clear(&numbering);
 }
 
-/* Four items share each hash. */
+/* Four items share each hash, and every other four want the same place. */
 static uint64_t hash_item(const void *item)
 {
-    return shared_set_mix(0, *(const uint32_t *)item / 4);
+    uint32_t group = *(const uint32_t *)item / 4;
+    return group % 2 ? shared_set_near(7, shared_set_mix(0, group)) : shared_set_mix(0, group);
 }
 
 static bool matches(const void *item, const void *key)

@@ -1,5 +1,6 @@
 #include "daemon/decode/engine/run_cache.h"
 
+#include "daemon/base/hot_loop.h"
 #include "daemon/decode/engine/block_scanner.h"
 
 #include <string.h>
@@ -10,11 +11,12 @@ enum {
     GROWTH_BITS = 2,
     MOST_BITS = 16,
     MAX_BLOCKS = RUN_CACHE_MAX_DECISIONS + RUN_CACHE_MAX_WORDS,
+    PREFETCHED_LINES = 6,
 };
 
 G_STATIC_ASSERT(INSTRUCTION_SET_COUNT <= 1 << (RUN_KEY_TAG_SHIFT - RUN_KEY_MODE_SHIFT));
 G_STATIC_ASSERT(IMAGE_MAX_CODE <= UINT64_C(1) << RUN_KEY_DECISIONS_SHIFT);
-G_STATIC_ASSERT(sizeof(struct cached_runs) == 64);
+G_STATIC_ASSERT(sizeof(struct cached_runs) == CACHE_LINE);
 
 static size_t size_of(const struct run_cache *cache)
 {
@@ -24,7 +26,7 @@ static size_t size_of(const struct run_cache *cache)
 static void make_entries(struct run_cache *cache, size_t count)
 {
     cache->mask = (count - 1) * sizeof *cache->entries;
-    cache->entries = g_aligned_alloc0(size_of(cache), sizeof *cache->entries, 64);
+    cache->entries = g_aligned_alloc0(size_of(cache), sizeof *cache->entries, CACHE_LINE);
     cache->evictions = 0;
 }
 
@@ -142,6 +144,9 @@ static void find_trail(struct trail *trail, struct code_address start, uint32_t 
                                                          start.mode, setup->waits_are_traced)
                                               : NULL;
     unsigned calls = 0;
+    /* Blocks lie in the order in which they first ran, so these are likely to be the next few. */
+    for (size_t line = 1; block && line <= PREFETCHED_LINES; line++)
+        __builtin_prefetch((const char *)block + CACHE_LINE * line);
     trail->count = trail->taken = 0;
     while (block && !block->is_undefined && trail->count < MAX_BLOCKS) {
         bool taken = decisions & block->is_branch;

@@ -6,7 +6,6 @@ enum {
     GROWTH = 4,
     MOST_CELLS = 16 * 1024,
     STEPS_PER_CONTEXT = 3, /* on average */
-    CACHE_LINE = 64,
 };
 
 G_STATIC_ASSERT(2 * sizeof(struct cell) == CACHE_LINE);
