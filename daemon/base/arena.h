@@ -10,7 +10,7 @@ struct arena {
     size_t unused_size;
 };
 
-/* The item is not zeroed. It is aligned for a pointer. */
+/* The item is not zeroed. It is aligned for a pointer, and each slab for a cache line. */
 void *arena_take(struct arena *arena, size_t size);
 
 void arena_clear(struct arena *arena);

@@ -5,6 +5,8 @@
 enum {
     MAX_QUICK_FRAMES = 256,
     MAX_EVICTED = 64,
+    PREFETCHED_WORDS = 5,
+    NEW_CONTEXT_INSTRUCTIONS = 256,
 };
 
 /*
@@ -60,11 +62,18 @@ static inline struct quick_frame top_call(const struct loop *loop)
 static bool is_in_function(const struct tree *tree, uint32_t node, const struct link *link,
                            const struct tree_code *code)
 {
-    return tree->nodes[node].function == link->function && tree->nodes[node].code == code->index;
+    return tree->nodes[node].function == link->label.function &&
+           tree->nodes[node].code == code->index;
+}
+
+/* `code` is where the link's return address is. */
+static inline uint32_t return_tag_of(const struct link *link, const struct tree_code *code)
+{
+    return stack_tag_of(link->return_offset + code->linked.code.bias, link->ignored_bits);
 }
 
 /* Where the link leads from the node. That is NO_CONTEXT if the step is not a plain one. */
-static inline struct cell_step find_step(const struct loop *loop, uint32_t from,
+ALWAYS_INLINE struct cell_step find_step(const struct loop *loop, uint32_t from,
                                          const struct link *link, const struct tree_code *code,
                                          uint32_t return_tag)
 {
@@ -82,7 +91,7 @@ static inline struct cell_step find_step(const struct loop *loop, uint32_t from,
                                   link->number | 1U << CELL_DEPTH_SHIFT | CELL_ENTERS};
     if (link->effect != EFFECT_NONE)
         return (struct cell_step){NO_CONTEXT, 0};
-    if (!link->label)
+    if (link->label.number == 0)
         return (struct cell_step){from, link->number};
     struct path path = paths_jump_out(graph, child);
     return (struct cell_step){path.node,
@@ -99,9 +108,8 @@ ALWAYS_INLINE bool fill_cell(struct loop *loop, struct cell *cell, flow_word wor
         links_between(graph->links, words, &follow->last_code->linked, &code->linked);
     if (G_UNLIKELY(!link || tree_is_nearly_full(&graph->tree)))
         return false;
-    const struct tree_code *returns_to = link->effect == EFFECT_CALL ? follow->last_code : code;
     uint32_t return_tag =
-        stack_tag_of(link->return_offset + returns_to->linked.code.bias, link->ignored_bits);
+        return_tag_of(link, link->effect == EFFECT_CALL ? follow->last_code : code);
     struct cell_step step = find_step(loop, follow->node, link, code, return_tag);
     if (G_UNLIKELY(step.to == NO_CONTEXT))
         return false;
@@ -125,6 +133,12 @@ static inline bool is_usable(const struct loop *loop, const struct cell *cell,
     return call.return_tag == cell->return_tag && call.context == cell->step.to;
 }
 
+ALWAYS_INLINE void prefetch_links(const struct links *links, const flow_word *words)
+{
+    links_prefetch_slot(links, link_words(words[PREFETCHED_WORDS - 1], words[PREFETCHED_WORDS]));
+    links_prefetch_link(links, link_words(words[1], words[2]));
+}
+
 /*
  * Misses come in long rows, when a thread meets new code. The context of a later word is not known
  * yet, but it is likely to be near the present one or the newest, and so is its cell.
@@ -132,12 +146,11 @@ static inline bool is_usable(const struct loop *loop, const struct cell *cell,
 ALWAYS_INLINE void prefetch_ahead(const struct loop *loop, uint32_t index)
 {
     const flow_word *words = loop->input->words + index;
-    if (index + 4 >= loop->input->count)
+    if (index + PREFETCHED_WORDS >= loop->input->count)
         return;
     const struct graph *graph = &loop->follow->graph;
-    links_prefetch_slot(graph->links, link_words(words[3], words[4]));
+    prefetch_links(graph->links, words);
     flow_word key = link_words(words[1], words[2]);
-    links_prefetch_link(graph->links, key);
     const struct cell_cache *cache = &graph->cache;
     __builtin_prefetch(&cache->cells[cell_cache_index(loop->follow->node, key, cache->mask)]);
     __builtin_prefetch(&cache->cells[cell_cache_index(graph->tree.end, key, cache->mask)]);
@@ -337,6 +350,52 @@ ALWAYS_INLINE void take_cell(struct loop *loop, struct cell *cell)
     move_to(loop, at);
 }
 
+/* Most contexts of a real program run once, and briefly. A cell for one would never be found. */
+static inline bool is_new(const struct graph *graph, uint32_t node)
+{
+    struct node_counts counts = counts_read(&graph->counts, node);
+    return counts.calls <= 1 && counts.instructions < NEW_CONTEXT_INSTRUCTIONS;
+}
+
+/* Takes plain steps from new contexts within one mapping, and counts them without cells. */
+static HOT_LOOP void take_new_contexts(struct loop *loop)
+{
+    struct graph *graph = &loop->follow->graph;
+    const struct fast_words input = *loop->input;
+    const struct tree_code *code = loop->follow->code;
+    struct position at = position_of(loop);
+    size_t index = loop->index;
+    for (; index < input.count && is_new(graph, at.node); index++) {
+        flow_word word = input.words[index];
+        if (flow_word_is_event(word))
+            break;
+        if (index + PREFETCHED_WORDS < input.count)
+            prefetch_links(graph->links, input.words + index);
+        const struct link *link =
+            links_between(graph->links, link_words(at.before, word), &code->linked, &code->linked);
+        if (G_UNLIKELY(!link || tree_is_nearly_full(&graph->tree)) ||
+            (link->effect == EFFECT_RETURN && loop->top == loop->frames))
+            break;
+        uint32_t return_tag = return_tag_of(link, code);
+        struct cell_step step = find_step(loop, at.node, link, code, return_tag);
+        if (G_UNLIKELY(step.to == NO_CONTEXT))
+            break;
+        if (link->effect == EFFECT_RETURN)
+            (--loop->top)->returned |= stack_bit_of_tag(return_tag);
+        else if (link->effect == EFFECT_CALL)
+            *++loop->top = (struct quick_frame){at.node, return_tag, 0, at.before};
+        graph_count(graph, (struct link_count){step.to, link->number, 1},
+                    (struct node_counts){(step.details & CELL_ENTERS) != 0,
+                                         flow_word_instructions(word),
+                                         input.increments[index] >> 32});
+        if (input.steps)
+            input.steps[index] = step;
+        at = (struct position){loop->top, step.to, word & FLOW_EXIT_BITS};
+    }
+    loop->index = (uint32_t)index;
+    move_to(loop, at);
+}
+
 HOT_LOOP uint32_t fast_path_follow(struct follow_state *follow, const struct fast_words *input)
 {
     struct loop loop;
@@ -351,6 +410,8 @@ HOT_LOOP uint32_t fast_path_follow(struct follow_state *follow, const struct fas
         /* New cells come in long rows, when a thread meets new code. */
         if (cell->counts == 0) {
             take_cell(&loop, cell);
+            if (is_new(&follow->graph, follow->node))
+                take_new_contexts(&loop);
             continue;
         }
         if (input->steps)

@@ -107,7 +107,8 @@ static void grow_randomly(struct graph *graph, GRand *random, int most_bits)
         struct place place = place_at((char)g_rand_int_range(random, 'a', 'a' + FUNCTIONS), 0);
         const struct label *label =
             labels_of_place(tree->labels, &place, g_rand_int(random) % SLOTS, ENTRY_CALL);
-        uint32_t node = tree_find_or_add(tree, (struct child){parent, code, label}, NO_CONTEXT);
+        uint32_t node = tree_find_or_add(tree, (struct child){parent, code, label_summarize(label)},
+                                         NO_CONTEXT);
         struct node_counts more = {random_count(random, most_bits), random_count(random, most_bits),
                                    random_count(random, most_bits)};
         graph_count(graph, (struct link_count){node, label->function, more.calls}, more);
@@ -295,9 +296,10 @@ static void vary_nodes(struct tree *tree, GRand *random)
         uint32_t parent = (uint32_t)g_rand_int_range(random, ROOT_NODE, (int)tree->end);
         struct flow_code code = {&program, LOAD_ADDRESS * (uint64_t)i, false};
         struct place place = place_at('a', 0);
-        struct child child = {parent, tree_intern_code(tree, &code)->index,
-                              labels_of_place(tree->labels, &place, (uint64_t)i + SLOTS,
-                                              g_rand_int_range(random, 0, ENTRY_MERGED))};
+        struct child child = {
+            parent, tree_intern_code(tree, &code)->index,
+            label_summarize(labels_of_place(tree->labels, &place, (uint64_t)i + SLOTS,
+                                            g_rand_int_range(random, 0, ENTRY_MERGED)))};
         const uint32_t last_calls[] = {NO_CONTEXT, parent, tree->nodes[parent].last_call};
         uint32_t node = tree_add(tree, child, last_calls[i % 3]);
         tree->nodes[node].jumps_loop = i % 7 == 0;
@@ -306,7 +308,8 @@ static void vary_nodes(struct tree *tree, GRand *random)
 
 static void assert_node_is_back(const struct tree *tree, uint32_t index, const struct node *old)
 {
-    struct child child = {old->parent, old->code, labels_get(tree->labels, old->label)};
+    struct child child = {old->parent, old->code,
+                          label_summarize(labels_get(tree->labels, old->label))};
     g_assert_cmpuint(tree_find(tree, child), ==, index);
     const struct node *node = &tree->nodes[index];
     g_assert_true(node->last_call == old->last_call && node->jumps_loop == old->jumps_loop);

@@ -235,7 +235,8 @@ static void test_nodes_are_found_again_as_their_table_grows(void)
     for (uint64_t round = 0; round < 2; round++) {
         for (uint32_t i = 0; i < 4000; i++) {
             struct label_key key = {.site = i / 2};
-            struct child child = {parents[i % 2], NO_CODE, labels_intern(graph.tree.labels, &key)};
+            struct child child = {parents[i % 2], NO_CODE,
+                                  label_summarize(labels_intern(graph.tree.labels, &key))};
             g_assert_cmpuint(tree_find_or_add(&graph.tree, child, NO_CONTEXT), ==, first + i);
         }
     }

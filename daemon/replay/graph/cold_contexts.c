@@ -63,15 +63,18 @@ uint32_t *cold_contexts_merge(struct tree *merged, const struct cold_contexts *c
         const struct label *label = tree_label_of(tree, index);
         groups[index] = groups[node->parent];
         if (groups[index] == NO_CONTEXT && label != merged_label && heats[index] >= least_heat) {
-            map[index] = tree_add(merged, (struct child){map[node->parent], node->code, label},
-                                  groups[node->last_call] ? NO_CONTEXT : map[node->last_call]);
+            map[index] = tree_add(
+                merged, (struct child){map[node->parent], node->code, label_summarize(label)},
+                groups[node->last_call] ? NO_CONTEXT : map[node->last_call]);
             merged->nodes[map[index]].jumps_loop = node->jumps_loop;
             continue;
         }
         if (groups[index] == NO_CONTEXT)
             groups[index] = tree_find_or_add(
-                merged, (struct child){map[node->parent], NO_CODE, merged_label}, NO_CONTEXT);
-        struct child child = {groups[index], NO_CODE, label_without_callers(tree->labels, label)};
+                merged, (struct child){map[node->parent], NO_CODE, label_summarize(merged_label)},
+                NO_CONTEXT);
+        struct child child = {groups[index], NO_CODE,
+                              label_summarize(label_without_callers(tree->labels, label))};
         map[index] =
             label == merged_label ? groups[index] : tree_find_or_add(merged, child, NO_CONTEXT);
     }

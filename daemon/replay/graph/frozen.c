@@ -86,7 +86,7 @@ void frozen_thaw(struct frozen *frozen, struct graph *graph)
         if (i > ROOT_NODE)
             tree_add(tree,
                      (struct child){node->parent, is_usual ? node->code : unusual[taken].code,
-                                    labels_get(tree->labels, node->label)},
+                                    label_summarize(labels_get(tree->labels, node->label))},
                      NO_CONTEXT);
         tree->nodes[i].last_call = is_usual ? usual_last_call(tree, i) : unusual[taken].last_call;
         tree->nodes[i].jumps_loop = !is_usual && unusual[taken].jumps_loop;
@@ -106,7 +106,7 @@ uint32_t *frozen_add_to(const struct frozen *frozen, struct graph *graph)
     for (uint32_t i = ROOT_NODE + 1; i < frozen->end; i++) {
         const struct frozen_node *node = &frozen->nodes[i];
         struct child child = {map[node->parent], NO_CODE,
-                              labels_get(graph->tree.labels, node->label)};
+                              label_summarize(labels_get(graph->tree.labels, node->label))};
         map[i] = tree_find_or_add(&graph->tree, child, NO_CONTEXT);
         node_counts_add(counts_of(&graph->counts, map[i]), frozen_counts(frozen, i));
     }

@@ -15,6 +15,10 @@
 
 #define NO_OFFSET UINT64_MAX
 
+enum {
+    LABEL_NUMBER_BITS = 29 /* so many labels would take over 60 GB */
+};
+
 /* How a function was entered. */
 enum entry_kind {
     ENTRY_UNSEEN, /* the trace does not show how */
@@ -42,6 +46,19 @@ struct label {
     uint32_t function;
     const struct label *without_site;
 };
+
+/* All that a tree needs of a label. A link has a copy, since reading the label is a cache miss. */
+struct label_summary {
+    uint32_t number : LABEL_NUMBER_BITS;
+    uint32_t entry : 32 - LABEL_NUMBER_BITS;
+    uint32_t function;
+};
+
+static inline struct label_summary label_summarize(const struct label *label)
+{
+    return (struct label_summary){label->number & ((1 << LABEL_NUMBER_BITS) - 1),
+                                  label->key.entry & 7U, label->function};
+}
 
 struct labels {
     struct shared_set set;

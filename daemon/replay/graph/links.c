@@ -9,6 +9,8 @@ enum {
     MAX_LINKS_WITH_EXITS = 1 << (LINK_NUMBER_BITS - 2)
 };
 
+G_STATIC_ASSERT(2 * sizeof(struct link) == CACHE_LINE);
+
 struct links *links_new(struct budget *budget)
 {
     struct links *links = g_new0(struct links, 1);
@@ -43,27 +45,28 @@ static void describe(struct link *link, struct labels *labels, const struct link
                                 flow_block_start(&to->code, first)};
     enum effect effect = flow_ends_taken(link->key.words) ? stack_classify(&transfer) : EFFECT_NONE;
     bool is_call = effect == EFFECT_CALL;
-    link->effect = (uint8_t)effect;
-    link->return_offset = is_call ? exit->offset + exit->size : first->offset;
-    link->ignored_bits = arch_of(is_call ? exit->mode : first->mode)->ignored_address_bits;
+    link->effect = effect & 3U;
+    link->return_offset = (uint32_t)(is_call ? exit->offset + exit->size : first->offset);
+    link->ignored_bits = arch_of(is_call ? exit->mode : first->mode)->ignored_address_bits & 3U;
     struct label_key key = {to->code.dso, first->function, NO_OFFSET,
                             .privileged = to->code.privileged};
-    link->function = labels_intern(labels, &key)->number;
     bool may_jump_out = effect == EFFECT_NONE && (from != to || exit->function != first->function);
-    if (!is_call && !may_jump_out)
+    if (!is_call && !may_jump_out) {
+        link->label.function = labels_intern(labels, &key)->number;
         return;
+    }
     bool is_start = first->function && first->function->offset == first->offset;
     key.site = transfer.from.offset;
     key.entry = is_call ? ENTRY_CALL : is_start ? ENTRY_JUMP : ENTRY_MIDDLE;
     key.mode = first->mode;
-    link->label = labels_intern(labels, &key);
+    link->label = label_summarize(labels_intern(labels, &key));
 }
 
 static const struct link *add_copy(struct links *links, const struct link *like)
 {
     struct link *link = arena_take(&links->memory, sizeof *link);
     *link = *like;
-    link->number = numbering_add(&links->numbers, link);
+    link->number = numbering_add(&links->numbers, link) & ((1 << LINK_NUMBER_BITS) - 1);
     shared_set_add(&links->set, link);
     budget_charge(links->labels.budget, RESOURCE_PROFILE_BYTES, LINK_BYTES);
     return link;

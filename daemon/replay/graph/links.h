@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "daemon/base/hot_loop.h"
 #include "daemon/replay/graph/labels.h"
 #include "daemon/replay/stack/branches.h"
 
@@ -32,14 +33,15 @@ struct link_key {
     uint32_t to_file;
 };
 
+/* Two fill a cache line. */
 struct link {
     struct link_key key;
-    const struct label *label; /* of the context that it would enter; NULL if it can enter none */
-    uint32_t number;
-    uint32_t function;      /* of the run, as in struct label */
-    uint64_t return_offset; /* of a call, or of where a return leads */
-    uint8_t ignored_bits;   /* of that address: see struct arch */
-    uint8_t effect;         /* an enum effect; EFFECT_DEPENDS if it lacks an exit or a run */
+    /* Of the context that it would enter. If it can enter none, only the function is set. */
+    struct label_summary label;
+    uint32_t return_offset; /* of a call, or of where a return leads; a tag needs no more bits */
+    uint32_t number : LINK_NUMBER_BITS;
+    uint32_t ignored_bits : 2; /* of that address: see struct arch */
+    uint32_t effect : 2;       /* an enum effect; EFFECT_DEPENDS if it lacks an exit or a run */
 };
 
 struct links {
@@ -81,7 +83,8 @@ static inline bool links_match(const void *item, const void *wanted)
 {
     const struct link_key *a = item;
     const struct link_key *b = wanted;
-    return a->words == b->words && a->from_file == b->from_file && a->to_file == b->to_file;
+    /* The compiler would store the wanted files one by one, and stall to load them as a pair. */
+    return a->words == b->words && OPAQUE(a->from_file) == b->from_file && a->to_file == b->to_file;
 }
 
 /*

@@ -33,12 +33,17 @@ static struct child child_at(struct graph *graph, uint32_t parent, const struct 
 {
     struct flow_code code = place_code(place);
     return (struct child){parent, tree_intern_code(&graph->tree, &code)->index,
-                          labels_of_place(graph->tree.labels, place, site, entry)};
+                          label_summarize(labels_of_place(graph->tree.labels, place, site, entry))};
+}
+
+static struct label_summary without_site(const struct graph *graph, struct label_summary label)
+{
+    return label_summarize(labels_get(graph->tree.labels, label.number)->without_site);
 }
 
 static bool is_same_function(const struct node *node, struct child child)
 {
-    return node->function == child.label->function && node->code == child.code;
+    return node->function == child.label.function && node->code == child.code;
 }
 
 /*
@@ -49,10 +54,11 @@ static uint32_t add_node(struct graph *graph, struct child child, uint32_t last_
     if (G_LIKELY(node_at(graph, child.parent)->depth < graph->max_depth))
         return tree_add(&graph->tree, child, last_call);
     graph->overflows++;
-    struct label_key key = child.label->key;
+    struct label_key key = labels_get(graph->tree.labels, child.label.number)->key;
     key.site = NO_OFFSET;
     key.entry = ENTRY_UNSEEN;
-    child = (struct child){ROOT_NODE, child.code, labels_intern(graph->tree.labels, &key)};
+    child = (struct child){ROOT_NODE, child.code,
+                           label_summarize(labels_intern(graph->tree.labels, &key))};
     return tree_find_or_add(&graph->tree, child, NO_CONTEXT);
 }
 
@@ -95,13 +101,13 @@ static bool is_recursive(struct graph *graph, struct child callee)
     for (unsigned i = 0; i < RECURSION_REACH; i += 4) {
         four_functions functions;
         memcpy(&functions, nearest + i, sizeof functions);
-        found |= (four_functions)(functions == callee.label->function);
+        found |= (four_functions)(functions == callee.label.function);
     }
     if (!(found[0] | found[1] | found[2] | found[3]))
         return false;
     /* One file may be mapped twice. */
     for (unsigned i = RECURSION_REACH; i-- > 0;) {
-        if (nearest[i] == callee.label->function &&
+        if (nearest[i] == callee.label.function &&
             node_at(graph, path->nodes[path->length + i - RECURSION_REACH])->code == callee.code)
             return true;
     }
@@ -118,7 +124,7 @@ uint32_t paths_call(struct graph *graph, struct child callee)
         return node;
     if (!is_recursive(graph, callee))
         return add_node(graph, callee, NO_CONTEXT);
-    callee.label = callee.label->without_site;
+    callee.label = without_site(graph, callee.label);
     return find_or_add_node(graph, callee, NO_CONTEXT);
 }
 
@@ -165,7 +171,7 @@ static uint32_t jump(struct graph *graph, uint32_t last_call, struct child targe
     unsigned length = 0;
     for (uint32_t index = target.parent; node_at(graph, index)->depth > called->depth; length++) {
         const struct node *node = node_at(graph, index);
-        if (is_same_function(node, target) && node->entry == target.label->key.entry) {
+        if (is_same_function(node, target) && node->entry == target.label.entry) {
             called->jumps_loop = true;
             return index;
         }
@@ -176,7 +182,8 @@ static uint32_t jump(struct graph *graph, uint32_t last_call, struct child targe
     if (is_same_function(called, target))
         return last_call;
     return find_or_add_node(
-        graph, (struct child){last_call, target.code, target.label->without_site}, last_call);
+        graph, (struct child){last_call, target.code, without_site(graph, target.label)},
+        last_call);
 }
 
 /*
@@ -197,7 +204,7 @@ static uint32_t find_in_chain(const struct graph *graph, struct child target)
 struct path paths_jump_out(struct graph *graph, struct child target)
 {
     uint32_t earlier =
-        target.label->key.entry == ENTRY_MIDDLE ? find_in_chain(graph, target) : NO_CONTEXT;
+        target.label.entry == ENTRY_MIDDLE ? find_in_chain(graph, target) : NO_CONTEXT;
     if (earlier != NO_CONTEXT)
         return (struct path){.node = earlier};
     return (struct path){jump(graph, node_at(graph, target.parent)->last_call, target), true,

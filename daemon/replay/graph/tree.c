@@ -125,17 +125,17 @@ uint32_t tree_add(struct tree *tree, struct child child, uint32_t last_call)
     if (G_UNLIKELY(tree->end >= LAST_NODE)) {
         if (tree->end > LAST_NODE)
             return LAST_NODE;
-        child = (struct child){ROOT_NODE, NO_CODE, labels_merged(tree->labels)};
+        child = (struct child){ROOT_NODE, NO_CODE, label_summarize(labels_merged(tree->labels))};
         last_call = NO_CONTEXT;
     }
     GROW_FOR_ONE(tree->nodes, tree->end, tree->capacity);
     uint32_t index = tree->end++;
     tree->nodes[index] = (struct node){
         .parent = child.parent,
-        .label = child.label->number,
+        .label = child.label.number,
         .code = child.code,
-        .function = child.label->function,
-        .entry = child.label->key.entry & 7U,
+        .function = child.label.function,
+        .entry = child.label.entry,
         .depth = (tree->nodes[child.parent].depth + 1U) & LAST_NODE,
         .last_call = last_call ?: index,
     };

@@ -88,11 +88,11 @@ static inline const struct label *tree_label_of(const struct tree *tree, uint32_
     return labels_get(tree->labels, tree->nodes[node].label);
 }
 
-/* A context that may or may not have a node yet. */
+/* A context that may or may not have a node yet. Its fields are as in a node. */
 struct child {
     uint32_t parent;
     uint32_t code;
-    const struct label *label;
+    struct label_summary label;
 };
 
 static inline uint32_t tree_hash(uint32_t parent, uint32_t label, uint32_t code)
@@ -108,7 +108,7 @@ static inline uint32_t tree_match(const struct tree *tree, uint32_t entry, uint3
 {
     uint32_t index = entry ^ hash << TREE_NODE_BITS;
     bool matches = index < 1 << TREE_NODE_BITS && tree->nodes[index].parent == child.parent &&
-                   tree->nodes[index].label == child.label->number &&
+                   tree->nodes[index].label == child.label.number &&
                    tree->nodes[index].code == child.code;
     return matches ? index : NO_CONTEXT;
 }
@@ -116,7 +116,7 @@ static inline uint32_t tree_match(const struct tree *tree, uint32_t entry, uint3
 /* NO_CONTEXT if it has none. */
 static inline uint32_t tree_find(const struct tree *tree, struct child child)
 {
-    uint32_t hash = tree_hash(child.parent, child.label->number, child.code);
+    uint32_t hash = tree_hash(child.parent, child.label.number, child.code);
     const uint32_t *first = tree->nodes[child.parent].first_children;
     uint32_t index =
         tree_match(tree, first[0], hash, child) ?: tree_match(tree, first[1], hash, child);
