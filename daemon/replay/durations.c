@@ -1,17 +1,22 @@
 #include "daemon/replay/durations.h"
 
+#include "daemon/base/hot_loop.h"
+
 #include <string.h>
 
-/* A pace is nanoseconds for each instruction, with this many bits after the point. */
 enum {
-    PACE_BITS = 32
+    /* A pace is nanoseconds for each instruction, with this many bits after the point. */
+    PACE_BITS = 32,
+    /* In a span with no more instructions, a pace gives the same times as exact division. */
+    EXACT_INSTRUCTIONS = 1 << PACE_BITS / 2,
+    GROUP = 8, /* words that fill a vector */
 };
 
 /* From a span's start, whose length fits in 31 bits, times are exact to a nanosecond like this. */
 static inline uint64_t pace_of(uint64_t span, uint32_t instructions)
 {
-    return (uint64_t)(int64_t)((double)(int64_t)(span << PACE_BITS) /
-                               (instructions + (instructions == 0)));
+    instructions += instructions == 0;
+    return ((span << PACE_BITS) + instructions - 1) / instructions;
 }
 
 static inline bool is_long(uint64_t span)
@@ -68,26 +73,60 @@ static struct progress find_by_span(struct duration_cursor cursor, const flow_wo
     return at;
 }
 
-/* The same for a few stamps in each run, with no branch that depends on how many there are. */
-static struct progress find_by_word(struct duration_cursor cursor, const flow_word *words,
-                                    uint32_t count, struct progress at, uint64_t *increments)
+/* The span in which each word ends. A time has only its low bits. */
+struct word_spans {
+    uint32_t start_times[DURATIONS_MAX_WORDS];
+    uint32_t end_times[DURATIONS_MAX_WORDS];
+    uint32_t starts[DURATIONS_MAX_WORDS]; /* these three count instructions */
+    uint32_t ends[DURATIONS_MAX_WORDS];
+    uint32_t word_ends[DURATIONS_MAX_WORDS];
+};
+
+/* The same as time_at(), in a form that the compiler can vectorize. */
+ALWAYS_INLINE uint32_t time_after(const struct word_spans *spans, size_t index)
 {
-    const struct flow_stamp *stamps = cursor.stamp;
-    uint32_t first = cursor.word + 1;
-    uint32_t last_stamps[DURATIONS_MAX_WORDS];
-    memset(last_stamps, 0, count * sizeof *last_stamps);
-    for (size_t index = 1; stamps[index].words - first < count; index++)
-        last_stamps[stamps[index].words - first] = (uint32_t)index;
-    uint32_t index = 0;
+    double span = (int32_t)(spans->end_times[index] - spans->start_times[index]);
+    int32_t all = (int32_t)(spans->ends[index] - spans->starts[index]);
+    double since = (int32_t)(spans->word_ends[index] - spans->starts[index]);
+    return spans->start_times[index] + (uint32_t)(int32_t)(span * since / (all + (all == 0)));
+}
+
+/*
+ * The same for a few stamps in each run, with no branch that depends on how many there are. It
+ * takes whole groups of words, or none if their spans are long. Returns how many it has taken.
+ */
+static HOT_LOOP size_t find_by_word(struct duration_cursor cursor, const flow_word *words,
+                                    size_t groups, struct progress *at, uint64_t *increments)
+{
+    size_t count = groups * GROUP;
+    const struct flow_stamp *stamp = cursor.stamp;
+    const struct flow_stamp *last = stamp;
+    const struct flow_stamp *last_stamps[DURATIONS_MAX_WORDS];
+    memset(last_stamps, 0, count * sizeof(void *));
+    for (uint32_t index = 0; (index = last[1].words - (cursor.word + 1)) < count;)
+        last_stamps[index] = ++last;
+    if (is_long((uint64_t)(last[1].time - stamp->time)) ||
+        last[1].instructions - stamp->instructions > EXACT_INSTRUCTIONS)
+        return 0;
+    struct word_spans spans;
+    uint32_t instructions = at->instructions;
+#pragma GCC unroll 2
     for (size_t i = 0; i < count; i++) {
-        index = MAX(index, last_stamps[i]);
-        at.instructions += flow_word_instructions(words[i]);
-        int64_t time = time_at(&stamps[index], at.instructions);
-        increments[i] = durations_increment((uint64_t)(time - at.time));
-        at.time = time;
+        stamp = (uintptr_t)last_stamps[i] > (uintptr_t)stamp ? last_stamps[i] : stamp;
+        spans.word_ends[i] = instructions += flow_word_instructions(words[i]);
+        spans.start_times[i] = (uint32_t)stamp->time;
+        spans.end_times[i] = (uint32_t)stamp[1].time;
+        spans.starts[i] = stamp->instructions;
+        spans.ends[i] = stamp[1].instructions;
     }
-    at.stamp = &stamps[index];
-    return at;
+    uint32_t times[1 + DURATIONS_MAX_WORDS];
+    times[0] = (uint32_t)at->time;
+    for (size_t i = 0; i < count; i++)
+        times[i + 1] = time_after(&spans, i);
+    for (size_t i = 0; i < count; i++)
+        increments[i] = durations_increment(times[i + 1] - times[i]);
+    *at = (struct progress){at->time + (times[count] - times[0]), instructions, last};
+    return count;
 }
 
 static bool has_many_stamps(struct duration_cursor cursor, uint32_t count)
@@ -104,9 +143,12 @@ struct duration_sums durations_find(struct duration_cursor cursor, const flow_wo
 {
     struct progress start = {time_at(cursor.stamp, cursor.instructions), cursor.instructions,
                              cursor.stamp};
-    struct progress end = has_many_stamps(cursor, count)
-                              ? find_by_word(cursor, words, count, start, increments)
-                              : find_by_span(cursor, words, count, start, increments);
+    struct progress end = start;
+    uint32_t done = has_many_stamps(cursor, count)
+                        ? (uint32_t)find_by_word(cursor, words, count / GROUP, &end, increments)
+                        : 0;
+    struct duration_cursor rest = {end.stamp, cursor.word + done, end.instructions};
+    end = find_by_span(rest, words + done, count - done, end, increments + done);
     return (struct duration_sums){(uint64_t)(end.time - start.time),
                                   end.instructions - start.instructions, end.stamp};
 }

@@ -3,7 +3,6 @@
 #include "daemon/base/grow.h"
 #include "daemon/decode/engine/attribution.h"
 #include "daemon/decode/engine/kernel_check.h"
-#include "daemon/decode/engine/trace_time.h"
 
 struct flow_writer {
     struct flow_cursor cursor;
@@ -354,19 +353,17 @@ static void reserve_stamps(struct flow_writer *writer, size_t count)
     flow->stamps = g_renew(struct flow_stamp, flow->stamps, writer->stamp_capacity);
 }
 
-struct new_stamps flow_writer_add_plain_timestamps(struct flow_writer *writer,
-                                                   const uint64_t *counters, size_t count)
+void flow_writer_add_plain_timestamps(struct flow_writer *writer,
+                                      const struct placed_timestamps *timestamps)
 {
-    trace_time_move_to(&writer->time, counters[count - 1], POSITION_NEVER);
+    trace_time_move_to(&writer->time, timestamps->counters[timestamps->count - 1], POSITION_NEVER);
     if (!writer->origin.clock)
-        return (struct new_stamps){0};
-    reserve_stamps(writer, count);
-    struct flow_stamp *last = last_stamp(writer);
-    size_t added = trace_time_write_stamps(&writer->time, counters, count, last);
-    if (added > 0)
-        writer->execution.execution.last_dated = last[added].time;
+        return;
+    reserve_stamps(writer, timestamps->count);
+    size_t added = trace_time_write_stamps(&writer->time, timestamps, last_stamp(writer));
     writer->flow->stamp_count += added;
-    return (struct new_stamps){last + 1, added};
+    if (added > 0)
+        writer->execution.execution.last_dated = last_stamp(writer)->time;
 }
 
 static struct known_range *look_up(struct flow_writer *writer, uint64_t address)

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "daemon/decode/engine/flow_cursor.h"
+#include "daemon/decode/engine/trace_time.h"
 
 struct flow_writer;
 
@@ -58,22 +59,16 @@ struct privilege flow_writer_privilege(const struct flow_writer *writer);
 void flow_writer_announce_timestamp(struct flow_writer *writer, uint64_t counter);
 void flow_writer_add_timestamp(struct flow_writer *writer, uint64_t counter);
 
-/* Stamps that have only their times. Each has the index of its counter in place of `words`. */
-struct new_stamps {
-    struct flow_stamp *first;
-    size_t count;
-};
-
 /*
  * A quicker way, for the timestamps among the next words that the cursor gets. It is only for plain
  * ones, which change nothing but the time. The counters must not decrease. First count how many of
  * them are plain. After adding the words, add the timestamps that those have passed, of which there
- * must be some. Then place the new stamps: see timestamp_places.h.
+ * must be some. timestamp_places.h finds their places.
  */
 size_t flow_writer_count_plain_timestamps(const struct flow_writer *writer,
                                           const uint64_t *counters, size_t count);
-struct new_stamps flow_writer_add_plain_timestamps(struct flow_writer *writer,
-                                                   const uint64_t *counters, size_t count);
+void flow_writer_add_plain_timestamps(struct flow_writer *writer,
+                                      const struct placed_timestamps *timestamps);
 
 /* What the address resolves to now. Valid until the next call. */
 const struct mapped_range *flow_writer_resolve(struct flow_writer *writer, uint64_t address);

@@ -17,6 +17,7 @@ enum {
     LOOP_RANGES = 4,
     RETURN_SLOTS = 2 * RETURN_STACK_MAX_SIZE,
     ROUND_WORDS = RUN_CACHE_MAX_WORDS + 1,
+    RESERVED_WORDS = 4096,
 };
 
 /* One move, where memcpy() would make two. */
@@ -105,8 +106,8 @@ ALWAYS_INLINE size_t note_pauses(struct loop *loop, const struct rounds *rounds,
         if (place > rounds->at)
             return MIN(place, end);
         loop->pauses[loop->pause_count] =
-            (struct timestamp_pause){(uint32_t)(rounds->out - cursor->first),
-                                     (uint32_t)(cursor->counts.instructions + rounds->counts),
+            (struct timestamp_pause){{(uint32_t)(cursor->counts.instructions + rounds->counts),
+                                      (uint32_t)(rounds->out - cursor->first)},
                                      (uint32_t)(rounds->at - place)};
     }
     return end;
@@ -371,8 +372,9 @@ static uint32_t count_up_to(const uint16_t *places, uint32_t count, uint32_t dec
 static void take_all(struct loop *loop, uint32_t count)
 {
     struct flow_cursor *cursor = loop->follower->cursor;
-    struct timestamp_origin origin = {cursor->out, (uint32_t)cursor->counts.instructions,
-                                      loop->done.decisions};
+    struct timestamp_origin origin = {
+        {(uint32_t)cursor->counts.instructions, (uint32_t)(cursor->out - cursor->first)},
+        loop->done.decisions};
     bool is_sparse = count * SPARSE_DECISIONS < loop->end - loop->done.decisions;
     loop->places = loop->batch->timestamps.decisions + loop->done.timestamps;
     loop->place_count = is_sparse ? count : 0;
@@ -381,12 +383,11 @@ static void take_all(struct loop *loop, uint32_t count)
     uint32_t passed = count_up_to(loop->places, count, loop->done.decisions);
     if (passed == 0)
         return;
-    struct new_stamps stamps = flow_writer_add_plain_timestamps(
-        loop->follower->writer, loop->batch->counters + loop->done.timestamps, passed);
-    if (is_sparse)
-        timestamp_places_find_paused(cursor, loop->pauses, stamps);
-    else
-        timestamp_places_find_all(cursor, &origin, loop->places, stamps);
+    struct placed_timestamps timestamps = {
+        passed, loop->batch->counters + loop->done.timestamps, loop->places,
+        is_sparse ? timestamp_places_find_paused(cursor, loop->pauses, loop->places, passed)
+                  : timestamp_places_find_all(cursor, origin, loop->places[passed - 1])};
+    flow_writer_add_plain_timestamps(loop->follower->writer, &timestamps);
     loop->done.timestamps += passed;
 }
 
@@ -451,10 +452,9 @@ void run_loop_follow(struct follower *follower, const struct batch *batch,
         plain_end += (uint32_t)flow_writer_count_plain_timestamps(
             follower->writer, batch->counters + plain_end, batch->timestamps.count - plain_end);
     loop.end = MIN(batch->timestamps.decisions[plain_end], batch->decision_count);
-    flow_writer_reserve(follower->writer, TIMESTAMP_PLACES_MAX_WORDS);
+    flow_writer_reserve(follower->writer, RESERVED_WORDS);
     struct flow_cursor *cursor = follower->cursor;
-    loop.out_end =
-        cursor->out + MIN(cursor->limit - cursor->out, TIMESTAMP_PLACES_MAX_WORDS) - ROUND_WORDS;
+    loop.out_end = cursor->out + RESERVED_WORDS - ROUND_WORDS;
     loop.follower = follower;
     loop.cache = run_cache_get();
     loop.done = *done;

@@ -35,30 +35,35 @@ static bool make_short_clock(const struct trace_time *time, uint64_t first, uint
            short_clock_time(*made, last) == trace_time_of(time, last);
 }
 
-/* A third of them repeat the time, at random, so those are dropped without a branch. */
-ALWAYS_INLINE struct flow_stamp *write_stamp(struct flow_stamp *out, int64_t *latest, int64_t time,
-                                             size_t index)
+ALWAYS_INLINE void write_stamp(struct flow_stamp *stamp, int64_t time, struct stamp_place place)
 {
-    out->time = time;
-    out->words = (uint32_t)index;
-    out += time > *latest;
-    *latest = MAX(*latest, time);
-    return out;
+    *stamp = (struct flow_stamp){time, place.instructions, place.words};
 }
 
-HOT_LOOP size_t trace_time_write_stamps(const struct trace_time *time, const uint64_t *counters,
-                                        size_t count, struct flow_stamp *last)
+HOT_LOOP size_t trace_time_write_stamps(const struct trace_time *time,
+                                        const struct placed_timestamps *timestamps,
+                                        struct flow_stamp *last)
 {
+    const struct placed_timestamps all = *timestamps;
     struct flow_stamp *out = last + 1;
     int64_t latest = last->time;
     struct short_clock clock;
-    if (G_LIKELY(make_short_clock(time, counters[0], counters[count - 1], &clock))) {
-#pragma GCC unroll 2
-        for (size_t i = 0; i < count; i++)
-            out = write_stamp(out, &latest, short_clock_time(clock, counters[i]), i);
+    if (G_LIKELY(make_short_clock(time, all.counters[0], all.counters[all.count - 1], &clock) &&
+                 clock.start >= latest)) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < all.count; i++) {
+            int64_t next = short_clock_time(clock, all.counters[i]);
+            write_stamp(out, next, all.places[all.indexes[i]]);
+            /* A third of them repeat the time, at random, so those are dropped without a branch. */
+            out = (struct flow_stamp *)((char *)out + ((latest - next) >> 63 & sizeof *out));
+            latest = next;
+        }
     } else {
-        for (size_t i = 0; i < count; i++)
-            out = write_stamp(out, &latest, trace_time_of(time, counters[i]), i);
+        for (size_t i = 0; i < all.count; i++) {
+            int64_t next = trace_time_of(time, all.counters[i]);
+            if (next > out[-1].time)
+                write_stamp(out++, next, all.places[all.indexes[i]]);
+        }
     }
     return (size_t)(out - last - 1);
 }

@@ -59,13 +59,26 @@ static inline void trace_time_set_outdated(struct trace_time *time, bool is_outd
     time->is_outdated = is_outdated;
 }
 
+/* Where a timestamp lies in a flow. Both are as in a stamp. */
+struct stamp_place {
+    uint32_t instructions;
+    uint32_t words;
+};
+
+/* Some timestamps, of which none goes back. */
+struct placed_timestamps {
+    size_t count;
+    const uint64_t *counters;
+    const uint16_t *indexes; /* for each, into `places` */
+    const struct stamp_place *places;
+};
+
 /*
- * Writes a stamp after `last` for each counter that moves the time on, and returns how many. It
- * sets their `words` to the counter's index, and leaves their `instructions`. The counters must not
- * decrease, and there must be room for all. The origin must have a clock.
+ * Writes a stamp after `last` for each timestamp that moves the time on, and returns how many.
+ * There must be room for all. The origin must have a clock.
  */
-size_t trace_time_write_stamps(const struct trace_time *time, const uint64_t *counters,
-                               size_t count, struct flow_stamp *last);
+size_t trace_time_write_stamps(const struct trace_time *time,
+                               const struct placed_timestamps *timestamps, struct flow_stamp *last);
 
 /* Says that the slice begins now. */
 void trace_time_date_slice(const struct trace_time *time, struct flow_slice *slice);
