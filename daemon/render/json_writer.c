@@ -35,8 +35,12 @@ char *json_writer_take(struct json_writer *writer, size_t *size)
     g_assert(!writer->is_borrowed);
     *json_writer_reserve(writer, 0) = '\0';
     *size = writer->size + 1;
-    /* The text may wait a long time for its reader, so the spare room is given back. */
-    char *text = g_realloc(g_steal_pointer(&writer->data), *size);
+    /*
+     * The text may wait a long time for its reader, so the spare room is given back. A small one is
+     * copied: shrunk in place, it would leave a hole just too small for the next writer.
+     */
+    char *text = *size < SMALL_SIZE ? g_memdup2(writer->data, *size)
+                                    : g_realloc(g_steal_pointer(&writer->data), *size);
     json_writer_clear(writer);
     return text;
 }

@@ -116,6 +116,26 @@ static void test_text_for_a_terminal_has_no_controls(void)
     g_assert_cmpstr(written, ==, "\"a\\u000a\\u007f\\u009b\\u0022\"");
 }
 
+/* Each job writes to several subscribers at once, and a slow one's batches then wait. */
+static void test_waiting_texts_share_pages(void)
+{
+    enum {
+        COUNT = 1000
+    };
+    g_autoptr(GPtrArray) waiting = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) pages = g_hash_table_new(NULL, NULL);
+    for (int i = 0; i < COUNT; i += 2) {
+        struct json_writer writers[2] = {0};
+        for (int j = 0; j < 2; j++)
+            json_writer_text(&writers[j], NULL, "short");
+        for (int j = 0; j < 2; j++)
+            g_ptr_array_add(waiting, json_writer_take(&writers[j], &(size_t){0}));
+    }
+    for (guint i = 0; i < COUNT; i++)
+        g_hash_table_add(pages, GSIZE_TO_POINTER((uintptr_t)waiting->pdata[i] / 4096));
+    g_assert_cmpuint(g_hash_table_size(pages), <, COUNT / 10);
+}
+
 static void assert_element(int64_t value)
 {
     char text[JSON_FIXED_ROOM];
@@ -143,6 +163,7 @@ static void test_elements_against_printf(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/json-writer/waiting-texts", test_waiting_texts_share_pages);
     g_test_add_func("/json-writer/against-jansson", test_against_jansson);
     g_test_add_func("/json-writer/terminal", test_text_for_a_terminal_has_no_controls);
     g_test_add_func("/json-writer/elements", test_elements_against_printf);
