@@ -67,7 +67,7 @@ struct arch {
     uint8_t min_instruction_size;
     uint8_t max_instruction_size;
     uint16_t instruction_sizes;   /* bit N is set if one can have N bytes */
-    uint8_t ignored_address_bits; /* low bits to drop when hashing a return address */
+    uint8_t ignored_address_bits; /* low bits to drop when hashing a return address: 0 to 3 */
     /* Returns false if the instruction does not fit in the `available` bytes. */
     bool (*classify)(const uint8_t *code, size_t available, uint64_t address,
                      enum instruction_set mode, struct instruction *instruction);

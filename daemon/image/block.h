@@ -34,7 +34,7 @@ struct block {
      * a decoder has found it.
      */
     _Atomic(const struct block *) next[2];
-    _Atomic(const struct run *) first_run; /* that was made of it and more: see block_cache.c */
+    _Atomic(const struct run *) first_run; /* the first longer run that begins with it */
     uint64_t offset;                       /* in the image's file */
     uint16_t size;
     uint16_t instructions;

@@ -12,7 +12,7 @@
 
 struct block_cache {
     struct shared_set blocks;
-    struct shared_set runs; /* of more than one block, but for each block's `first_run` */
+    struct shared_set runs; /* of several blocks, other than those in a `first_run` */
     struct mutex lock;      /* for adding, and for the rest */
     struct arena memory;
     GArray *charges; /* what each budget has been charged */
@@ -41,7 +41,7 @@ struct run_path {
     unsigned taken;
 };
 
-/* Finds or adds the run. */
+/* Finds or adds the run, whose blocks must be the cache's own. */
 const struct run *block_cache_run(struct block_cache *cache, struct run_path path,
                                   struct budget *budget);
 

@@ -45,6 +45,7 @@ static const struct label *find_or_add(struct labels *labels, const struct label
     label = arena_take(&labels->memory, sizeof *label);
     label->key = *key;
     label->number = numbering_add(&labels->numbers, label);
+    g_assert(label->number < 1 << LABEL_NUMBER_BITS);
     label->without_site = has_key(key, &siteless) ? label : find_or_add(labels, &siteless);
     label->function =
         has_key(key, &function) ? label->number : find_or_add(labels, &function)->number;

@@ -88,7 +88,7 @@ static inline const struct label *tree_label_of(const struct tree *tree, uint32_
     return labels_get(tree->labels, tree->nodes[node].label);
 }
 
-/* A context that may or may not have a node yet. Its fields are as in a node. */
+/* A context that may or may not have a node yet. */
 struct child {
     uint32_t parent;
     uint32_t code;
