@@ -181,8 +181,6 @@ const struct block *block_cache_add(struct block_cache *cache, const struct bloc
 /* Most blocks begin only one longer run. They keep it themselves, which spares a cache miss. */
 static const struct run *find_run(const struct block_cache *cache, const struct run_path *path)
 {
-    if (path->count == 1)
-        return run_of_block(path->blocks[0]);
     const struct run *first = path->blocks[0]->first_run;
     return !first || run_has_path(first, path)
                ? first
@@ -211,6 +209,8 @@ static const struct run *add_run(struct block_cache *cache, struct run_path path
 const struct run *block_cache_run(struct block_cache *cache, struct run_path path,
                                   struct budget *budget)
 {
+    if (path.count == 1)
+        return run_of_block(path.blocks[0]);
     return find_run(cache, &path) ?: add_run(cache, path, budget);
 }
 
@@ -224,11 +224,12 @@ static bool may_add_run(const struct run_path *path, const struct budget *budget
 const struct run *block_cache_longest_run(struct block_cache *cache, struct run_path path,
                                           struct budget *budget)
 {
-    for (;;) {
+    while (path.count > 1) {
         const struct run *run = find_run(cache, &path);
         if (run || may_add_run(&path, budget))
             return run ?: add_run(cache, path, budget);
         path.count = path.count > SHORT_RUN_BLOCKS ? SHORT_RUN_BLOCKS : 1;
         path.taken &= (1U << (path.count - 1)) - 1;
     }
+    return run_of_block(path.blocks[0]);
 }

@@ -551,9 +551,11 @@ const struct block *flow_writer_find_open_branch(struct flow_writer *writer,
     const struct block *block = flow_last_block(word);
     uint64_t address = block->offset + writer->cursor.code.bias;
     *range = flow_writer_resolve(writer, address);
-    bool is_still_there = (*range)->image && (*range)->dso == writer->cursor.code.dso &&
-                          (*range)->bias == writer->cursor.code.bias &&
-                          mapped_range_holds(*range, address + block->size - 1);
+    bool is_still_there =
+        (*range)->image && (*range)->dso == writer->cursor.code.dso &&
+        (*range)->bias == writer->cursor.code.bias &&
+        mapped_range_holds(*range, address + block->size - 1) &&
+        block_cache_find(&(*range)->image->blocks, block->offset, block->variant) == block;
     return is_still_there ? block : NULL;
 }
 
