@@ -18,6 +18,7 @@ enum {
 };
 
 static bool uses_huge_pages;
+static bool maps_large_arrays;
 
 void heap_configure(bool use_huge_pages)
 {
@@ -26,11 +27,17 @@ void heap_configure(bool use_huge_pages)
     /* This fails if malloc is not glibc's, as under a sanitizer. */
     bool is_set = mallopt(M_MMAP_THRESHOLD, use_huge_pages ? LARGEST_HEAP_BLOCK : 8 << 20) == 1;
     uses_huge_pages = use_huge_pages && is_set;
+    maps_large_arrays = !use_huge_pages && is_set;
 }
 
 bool heap_uses_huge_pages(void)
 {
     return uses_huge_pages;
+}
+
+bool heap_maps_large_arrays(void)
+{
+    return maps_large_arrays;
 }
 
 /*

@@ -11,6 +11,9 @@
 void heap_configure(bool use_huge_pages);
 bool heap_uses_huge_pages(void);
 
+/* See large_array.h. */
+bool heap_maps_large_arrays(void);
+
 /* A thread that will allocate much calls this first. */
 void heap_prepare_thread(void);
 

@@ -4,6 +4,7 @@ daemon_sources += files(
   'budget.c',
   'fault.c',
   'heap.c',
+  'large_array.c',
   'library.c',
   'lock.c',
   'log.c',

@@ -1,6 +1,7 @@
 #include "daemon/replay/graph/counts.h"
 
 #include "daemon/base/grow.h"
+#include "daemon/base/large_array.h"
 
 #include <string.h>
 
@@ -11,7 +12,7 @@ enum {
 
 void counts_clear(struct counts *counts)
 {
-    g_free(counts->nodes);
+    large_array_free(counts->nodes);
     link_log_clear(&counts->links);
     *counts = (struct counts){0};
 }
@@ -27,7 +28,7 @@ void counts_extend(struct counts *counts, uint32_t end)
     if (end > counts->capacity) {
         counts->capacity =
             (uint32_t)MAX(grow_capacity(counts->capacity, sizeof *counts->nodes), end);
-        counts->nodes = g_renew(struct node_counts, counts->nodes, counts->capacity);
+        LARGE_ARRAY_RESIZE(counts->nodes, counts->capacity);
     }
     memset(counts->nodes + counts->end, 0, (end - counts->end) * sizeof *counts->nodes);
     counts->end = end;

@@ -1,5 +1,7 @@
 #include "daemon/replay/graph/frozen.h"
 
+#include "daemon/base/large_array.h"
+
 enum {
     LAST_USUAL_CODE = (1 << (32 - TREE_NODE_BITS)) - 1
 };
@@ -26,7 +28,7 @@ struct frozen *frozen_new(struct graph *graph)
     const struct tree *tree = &graph->tree;
     struct frozen *frozen = g_new(struct frozen, 1);
     *frozen = (struct frozen){
-        .nodes = g_new(struct frozen_node, tree->end),
+        .nodes = large_array_finish(NULL, tree->end, sizeof(struct frozen_node)),
         .end = tree->end,
         .links = graph->counts.links,
         .large_counts = g_array_new(false, false, sizeof(struct node_counts)),
@@ -59,7 +61,7 @@ void frozen_free(struct frozen *frozen)
     if (!frozen)
         return;
     budget_give(frozen->budget, RESOURCE_PROFILE_BYTES, frozen->size);
-    g_free(frozen->nodes);
+    large_array_free(frozen->nodes);
     link_log_clear(&frozen->links);
     g_array_unref(frozen->large_counts);
     g_array_unref(frozen->unusual_nodes);

@@ -1,16 +1,38 @@
 #include "daemon/replay/graph/link_log.h"
 
 #include "daemon/base/grow.h"
+#include "daemon/base/large_array.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define COUNT_MASK ((UINT64_C(1) << LINK_LOG_COUNT_BITS) - 1)
 
 void link_log_clear(struct link_log *log)
 {
-    g_free(log->small);
+    large_array_free(log->small);
     g_free(log->large);
     *log = (struct link_log){0};
+}
+
+static void resize_small(struct link_log *log, size_t capacity)
+{
+    log->small_capacity = capacity;
+    LARGE_ARRAY_RESIZE(log->small, capacity);
+}
+
+struct link_log link_log_copy(const struct link_log *log)
+{
+    struct link_log copy = {
+        .small_count = log->small_count,
+        .large = g_memdup2(log->large, log->large_count * sizeof *log->large),
+        .large_count = log->large_count,
+        .large_capacity = log->large_count,
+    };
+    resize_small(&copy, log->small_count);
+    if (log->small_count > 0)
+        memcpy(copy.small, log->small, log->small_count * sizeof *log->small);
+    return copy;
 }
 
 void link_log_add_slowly(struct link_log *log, struct link_count entry)
@@ -19,17 +41,16 @@ void link_log_add_slowly(struct link_log *log, struct link_count entry)
         GROW_FOR_ONE(log->large, log->large_count, log->large_capacity);
         log->large[log->large_count++] = entry;
     } else {
-        GROW_FOR_ONE(log->small, log->small_count, log->small_capacity);
+        if (log->small_count == log->small_capacity)
+            resize_small(log, grow_capacity(log->small_capacity, sizeof *log->small));
         log->small[log->small_count++] = link_log_pack(entry);
     }
 }
 
 void link_log_add_all(struct link_log *log, const struct link_log *from, const uint32_t *map)
 {
-    if (log->small_capacity - log->small_count < from->small_count) {
-        log->small_capacity = 2 * log->small_count + from->small_count;
-        log->small = g_renew(uint64_t, log->small, log->small_capacity);
-    }
+    if (log->small_capacity - log->small_count < from->small_count)
+        resize_small(log, 2 * log->small_count + from->small_count);
     for (size_t i = 0; i < link_log_length(from); i++) {
         struct link_count entry = link_log_at(from, i);
         entry.node = map ? map[entry.node] : entry.node;
@@ -63,10 +84,10 @@ static size_t *sort_by_node(struct link_log *log, uint32_t node_end)
         next[link_log_unpack(log->small[i]).node + 1]++;
     for (uint32_t node = 1; node < node_end; node++)
         next[node] += next[node - 1];
-    uint64_t *sorted = g_new(uint64_t, log->small_capacity);
+    uint64_t *sorted = large_array_resize(NULL, log->small_capacity, sizeof *sorted);
     for (size_t i = 0; i < log->small_count; i++)
         sorted[next[link_log_unpack(log->small[i]).node]++] = log->small[i];
-    g_free(log->small);
+    large_array_free(log->small);
     log->small = sorted;
     return next;
 }
@@ -145,6 +166,7 @@ void link_log_compact(struct link_log *log, uint32_t node_end)
 
 void link_log_trim(struct link_log *log)
 {
-    log->small = g_renew(uint64_t, log->small, log->small_capacity = log->small_count);
+    log->small_capacity = log->small_count;
+    log->small = large_array_finish(log->small, log->small_count, sizeof *log->small);
     log->large = g_renew(struct link_count, log->large, log->large_capacity = log->large_count);
 }

@@ -46,18 +46,6 @@ static void copy_all(struct thread_profile *profile, struct profile_source sourc
         };
 }
 
-static void copy_links(struct link_log *copy, const struct link_log *log)
-{
-    *copy = (struct link_log){
-        .small = g_memdup2(log->small, log->small_count * sizeof *log->small),
-        .small_count = log->small_count,
-        .small_capacity = log->small_count,
-        .large = g_memdup2(log->large, log->large_count * sizeof *log->large),
-        .large_count = log->large_count,
-        .large_capacity = log->large_count,
-    };
-}
-
 static int compare_indexes(const void *left, const void *right)
 {
     uint32_t a = *(const uint32_t *)left;
@@ -120,7 +108,7 @@ struct thread_profile *thread_profile_new(struct profile_source source, const st
     else
         copy_all(profile, source, counts);
     if (with_links)
-        copy_links(&profile->links, is_frozen ? &source.frozen->links : &counts->links);
+        profile->links = link_log_copy(is_frozen ? &source.frozen->links : &counts->links);
     return profile;
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/replay/graph/tree.h"
 
 #include "daemon/base/grow.h"
+#include "daemon/base/large_array.h"
 
 enum {
     FIRST_CAPACITY = 16,
@@ -22,11 +23,11 @@ static gboolean codes_equal(const void *left, const void *right)
 static void init_nodes(struct tree *tree, struct labels *labels)
 {
     *tree = (struct tree){
-        .nodes = g_new(struct node, FIRST_CAPACITY),
+        .nodes = large_array_resize(NULL, FIRST_CAPACITY, sizeof(struct node)),
         .end = ROOT_NODE + 1,
         .labels = labels,
         .capacity = FIRST_CAPACITY,
-        .children = g_new0(uint32_t, 2 * FIRST_CAPACITY),
+        .children = large_array_new_zeroed(2 * FIRST_CAPACITY, sizeof(uint32_t)),
         .children_mask = 2 * FIRST_CAPACITY - 1,
     };
     tree->nodes[NO_CONTEXT] = (struct node){0};
@@ -50,8 +51,8 @@ void tree_init_with_codes(struct tree *tree, struct tree *other)
 
 void tree_clear(struct tree *tree)
 {
-    g_free(tree->nodes);
-    g_free(tree->children);
+    large_array_free(tree->nodes);
+    large_array_free(tree->children);
     g_hash_table_unref(tree->code_set);
     g_ptr_array_unref(tree->codes);
 }
@@ -99,12 +100,12 @@ static void grow_table(struct tree *tree)
         count += old[count] != 0;
     }
     tree->children_mask = 4 * tree->children_mask + 3;
-    tree->children = g_new0(uint32_t, tree->children_mask + (size_t)1);
+    tree->children = large_array_new_zeroed(tree->children_mask + (size_t)1, sizeof *old);
     for (size_t i = 0; i < count; i++) {
         __builtin_prefetch(&tree->nodes[old[MIN(i + 16, count - 1)]]);
         put_in_table(tree, old[i]);
     }
-    g_free(old);
+    large_array_free(old);
 }
 
 static inline void list_child(struct tree *tree, uint32_t index)
@@ -128,7 +129,10 @@ uint32_t tree_add(struct tree *tree, struct child child, uint32_t last_call)
         child = (struct child){ROOT_NODE, NO_CODE, label_summarize(labels_merged(tree->labels))};
         last_call = NO_CONTEXT;
     }
-    GROW_FOR_ONE(tree->nodes, tree->end, tree->capacity);
+    if (G_UNLIKELY(tree->end == tree->capacity)) {
+        tree->capacity = grow_capacity(tree->capacity, sizeof *tree->nodes);
+        LARGE_ARRAY_RESIZE(tree->nodes, tree->capacity);
+    }
     uint32_t index = tree->end++;
     tree->nodes[index] = (struct node){
         .parent = child.parent,
