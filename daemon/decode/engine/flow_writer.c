@@ -605,6 +605,11 @@ bool flow_writer_has_timestamp(const struct flow_writer *writer)
     return writer->time.counter != 0;
 }
 
+bool flow_writer_has_clock(const struct flow_writer *writer)
+{
+    return writer->origin.clock != NULL;
+}
+
 uint32_t flow_writer_gap_count(const struct flow_writer *writer)
 {
     return writer->gaps;

@@ -63,7 +63,7 @@ void flow_writer_add_timestamp(struct flow_writer *writer, uint64_t counter);
  * A quicker way, for the timestamps among the next words that the cursor gets. It is only for plain
  * ones, which change nothing but the time. The counters must not decrease. First count how many of
  * them are plain. After adding the words, add the timestamps that those have passed, of which there
- * must be some. timestamp_places.h finds their places.
+ * must be some. timestamp_places.h finds their places, which only a trace with a clock needs.
  */
 size_t flow_writer_count_plain_timestamps(const struct flow_writer *writer,
                                           const uint64_t *counters, size_t count);
@@ -125,6 +125,7 @@ uint64_t flow_writer_next_ip(struct flow_writer *writer);
 /* Whether something has been executed since the last gap. */
 bool flow_writer_is_flowing(const struct flow_writer *writer);
 bool flow_writer_has_timestamp(const struct flow_writer *writer);
+bool flow_writer_has_clock(const struct flow_writer *writer);
 
 /* The first grows with each gap, and the second whenever addresses may resolve differently. */
 uint32_t flow_writer_gap_count(const struct flow_writer *writer);

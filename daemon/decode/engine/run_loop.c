@@ -383,10 +383,12 @@ static void take_all(struct loop *loop, uint32_t count)
     uint32_t passed = count_up_to(loop->places, count, loop->done.decisions);
     if (passed == 0)
         return;
-    struct placed_timestamps timestamps = {
-        passed, loop->batch->counters + loop->done.timestamps, loop->places,
-        is_sparse ? timestamp_places_find_paused(cursor, loop->pauses, loop->places, passed)
-                  : timestamp_places_find_all(cursor, origin, loop->places[passed - 1])};
+    struct placed_timestamps timestamps = {passed, loop->batch->counters + loop->done.timestamps,
+                                           loop->places, NULL};
+    if (flow_writer_has_clock(loop->follower->writer))
+        timestamps.places =
+            is_sparse ? timestamp_places_find_paused(cursor, loop->pauses, loop->places, passed)
+                      : timestamp_places_find_all(cursor, origin, loop->places[passed - 1]);
     flow_writer_add_plain_timestamps(loop->follower->writer, &timestamps);
     loop->done.timestamps += passed;
 }
