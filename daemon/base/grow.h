@@ -15,10 +15,13 @@ static inline size_t grow_capacity(size_t capacity, size_t element_size)
 }
 
 /* Makes room for one more element, in an array that holds `count`. Both may start at zero. */
-#define GROW_FOR_ONE(array, count, capacity)                                                       \
+#define GROW_FOR_ONE(array, count, capacity) GROW_FOR_ONE_WITH(g_realloc_n, array, count, capacity)
+
+/* The same, with another function of the form of g_realloc_n(). */
+#define GROW_FOR_ONE_WITH(resize, array, count, capacity)                                          \
     do {                                                                                           \
         if (G_UNLIKELY((count) == (capacity))) {                                                   \
             (capacity) = grow_capacity(capacity, sizeof *(array));                                 \
-            (array) = g_realloc_n(array, capacity, sizeof *(array));                               \
+            (array) = resize(array, capacity, sizeof *(array));                                    \
         }                                                                                          \
     } while (0)

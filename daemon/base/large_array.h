@@ -18,7 +18,3 @@ void *large_array_new_zeroed(size_t count, size_t element_size);
 
 /* It may be NULL. */
 void large_array_free(void *array);
-
-/* Changes the variable. */
-#define LARGE_ARRAY_RESIZE(array, count)                                                           \
-    ((array) = large_array_resize(array, count, sizeof *(array)))

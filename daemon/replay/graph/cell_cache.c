@@ -1,6 +1,6 @@
 #include "daemon/replay/graph/cell_cache.h"
 
-#include "daemon/base/large_array.h"
+#include "daemon/base/hot_loop.h"
 
 enum {
     /* Most threads are small, and the largest size still fits in a core's own cache. */
@@ -18,7 +18,7 @@ G_STATIC_ASSERT(2 * sizeof(struct cell) == CACHE_LINE);
  */
 static void make_cells(struct cell_cache *cache, uint32_t count)
 {
-    char *memory = large_array_new_zeroed(count * sizeof(struct cell) + CACHE_LINE, 1);
+    char *memory = g_malloc0(count * sizeof(struct cell) + CACHE_LINE);
     cache->memory = memory;
     cache->cells = (struct cell *)(memory + -(uintptr_t)memory % CACHE_LINE);
     cache->mask = count - 1;
@@ -33,7 +33,7 @@ void cell_cache_init(struct cell_cache *cache)
 
 void cell_cache_clear(struct cell_cache *cache)
 {
-    large_array_free(cache->memory);
+    g_free(cache->memory);
 }
 
 /* A step that is new misses in a cache of any size. Most of a short process's steps are. */

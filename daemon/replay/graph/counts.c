@@ -28,7 +28,7 @@ void counts_extend(struct counts *counts, uint32_t end)
     if (end > counts->capacity) {
         counts->capacity =
             (uint32_t)MAX(grow_capacity(counts->capacity, sizeof *counts->nodes), end);
-        LARGE_ARRAY_RESIZE(counts->nodes, counts->capacity);
+        counts->nodes = large_array_resize(counts->nodes, counts->capacity, sizeof *counts->nodes);
     }
     memset(counts->nodes + counts->end, 0, (end - counts->end) * sizeof *counts->nodes);
     counts->end = end;

@@ -4,7 +4,6 @@
 #include "daemon/base/large_array.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define COUNT_MASK ((UINT64_C(1) << LINK_LOG_COUNT_BITS) - 1)
 
@@ -15,42 +14,23 @@ void link_log_clear(struct link_log *log)
     *log = (struct link_log){0};
 }
 
-static void resize_small(struct link_log *log, size_t capacity)
-{
-    log->small_capacity = capacity;
-    LARGE_ARRAY_RESIZE(log->small, capacity);
-}
-
-struct link_log link_log_copy(const struct link_log *log)
-{
-    struct link_log copy = {
-        .small_count = log->small_count,
-        .large = g_memdup2(log->large, log->large_count * sizeof *log->large),
-        .large_count = log->large_count,
-        .large_capacity = log->large_count,
-    };
-    resize_small(&copy, log->small_count);
-    if (log->small_count > 0)
-        memcpy(copy.small, log->small, log->small_count * sizeof *log->small);
-    return copy;
-}
-
 void link_log_add_slowly(struct link_log *log, struct link_count entry)
 {
     if (entry.count > COUNT_MASK) {
         GROW_FOR_ONE(log->large, log->large_count, log->large_capacity);
         log->large[log->large_count++] = entry;
     } else {
-        if (log->small_count == log->small_capacity)
-            resize_small(log, grow_capacity(log->small_capacity, sizeof *log->small));
+        GROW_FOR_ONE_WITH(large_array_resize, log->small, log->small_count, log->small_capacity);
         log->small[log->small_count++] = link_log_pack(entry);
     }
 }
 
 void link_log_add_all(struct link_log *log, const struct link_log *from, const uint32_t *map)
 {
-    if (log->small_capacity - log->small_count < from->small_count)
-        resize_small(log, 2 * log->small_count + from->small_count);
+    if (log->small_capacity - log->small_count < from->small_count) {
+        log->small_capacity = 2 * log->small_count + from->small_count;
+        log->small = large_array_resize(log->small, log->small_capacity, sizeof *log->small);
+    }
     for (size_t i = 0; i < link_log_length(from); i++) {
         struct link_count entry = link_log_at(from, i);
         entry.node = map ? map[entry.node] : entry.node;

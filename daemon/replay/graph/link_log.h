@@ -28,7 +28,6 @@ struct link_log {
 };
 
 void link_log_clear(struct link_log *log);
-struct link_log link_log_copy(const struct link_log *log);
 
 /* The slow path of link_log_add(). */
 void link_log_add_slowly(struct link_log *log, struct link_count entry);

@@ -108,7 +108,7 @@ struct thread_profile *thread_profile_new(struct profile_source source, const st
     else
         copy_all(profile, source, counts);
     if (with_links)
-        profile->links = link_log_copy(is_frozen ? &source.frozen->links : &counts->links);
+        link_log_add_all(&profile->links, is_frozen ? &source.frozen->links : &counts->links, NULL);
     return profile;
 }
 

@@ -129,10 +129,7 @@ uint32_t tree_add(struct tree *tree, struct child child, uint32_t last_call)
         child = (struct child){ROOT_NODE, NO_CODE, label_summarize(labels_merged(tree->labels))};
         last_call = NO_CONTEXT;
     }
-    if (G_UNLIKELY(tree->end == tree->capacity)) {
-        tree->capacity = grow_capacity(tree->capacity, sizeof *tree->nodes);
-        LARGE_ARRAY_RESIZE(tree->nodes, tree->capacity);
-    }
+    GROW_FOR_ONE_WITH(large_array_resize, tree->nodes, tree->end, tree->capacity);
     uint32_t index = tree->end++;
     tree->nodes[index] = (struct node){
         .parent = child.parent,
