@@ -21,6 +21,7 @@ struct flags {
     gboolean show_config;
     gboolean version;
     gboolean is_private;
+    gboolean keeps_history;
     char **connections;
 };
 
@@ -42,6 +43,8 @@ static bool parse_flags(struct flags *flags, int argc, char **argv, GError **err
         {"version", 0, 0, G_OPTION_ARG_NONE, &flags->version, "show the version", NULL},
         /* How auxtrace starts the daemon for -i. */
         {"private", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &flags->is_private, NULL, NULL},
+        {"keep-history", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &flags->keeps_history, NULL,
+         NULL},
         {"connection", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME_ARRAY, &flags->connections,
          NULL, NULL},
         {0},
@@ -55,6 +58,7 @@ static bool parse_flags(struct flags *flags, int argc, char **argv, GError **err
     if (!g_option_context_parse(context, &argc, &argv, error))
         return false;
     flags->source.is_private = flags->is_private;
+    flags->source.keeps_history = flags->keeps_history;
 #ifndef __SANITIZE_ADDRESS__
     /* Its client is waiting, and freeing a large capture piece by piece takes a while. */
     flags->source.exits_at_once = flags->is_private;

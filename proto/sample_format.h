@@ -20,15 +20,17 @@
 #define SHARED_BATCH_KEY_SIZE "size"
 #define SHARED_BATCH_KEY_DROPPED "dropped"
 
-/* What a subscriber may send while its call lasts. Both are white space, which JSON ignores. */
+/* What a client may send while its call lasts. All are white space, which JSON ignores. */
 #define SUBSCRIBER_HEARTBEAT ' '
 #define SUBSCRIBER_RECEIPT '\n'
+#define SUBSCRIBER_HURRY '\t' /* it wants the answer so far */
 
 /* The values of a sample's type. */
 #define SAMPLE_TYPE_BRANCH "branch"
 #define SAMPLE_TYPE_INSTRUCTION "instruction"
 #define SAMPLE_TYPE_CALL "call"
 #define SAMPLE_TYPE_GAP "gap"
+#define SAMPLE_TYPE_WAIT "wait"
 
 /* The values in a branch's list of flags. */
 #define SAMPLE_FLAG_CALL "call"
@@ -85,6 +87,7 @@
 #define SAMPLE_KEY_JUMPED "jumped"
 #define SAMPLE_KEY_ENTRY_MEASURED "entry_measured"
 #define SAMPLE_KEY_EXIT_MEASURED "exit_measured"
+#define SAMPLE_KEY_OFF_CPU "off_cpu"
 #define SAMPLE_KEY_REASON "reason"
 #define SAMPLE_KEY_LOST "lost"
 #define SAMPLE_KEY_BYTES "bytes"

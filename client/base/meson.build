@@ -1,5 +1,6 @@
 client_sources += files(
   'compress.c',
+  'duration.c',
   'output.c',
   'output_file.c',
   'row_table.c',

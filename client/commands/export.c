@@ -1,26 +1,22 @@
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "client/base/output_file.h"
 #include "client/export/formats.h"
 #include "client/session/command.h"
-#include "client/session/query.h"
 
 static const struct export_format {
     const char *name;
     bool (*write)(struct session *session, struct output *output, GError **error);
     bool is_binary;
-    bool needs_history;
+    bool has_edges;
     bool is_of_stacks;
 } formats[] = {
     {"folded", export_folded, .is_of_stacks = true},
     {"pprof", export_pprof, .is_binary = true, .is_of_stacks = true},
     {"flamegraph", export_flamegraph, .is_of_stacks = true},
-    {"llvm", .write = export_llvm},
-    {"autofdo", .write = export_autofdo},
-    {"bolt", .write = export_bolt},
-    {"timeline", export_timeline, .needs_history = true},
-    {"sqlite", export_sqlite, .is_binary = true, .needs_history = true},
+    {"llvm", export_llvm, .has_edges = true},
+    {"autofdo", export_autofdo, .has_edges = true},
+    {"bolt", export_bolt, .has_edges = true},
+    {"timeline", .write = export_timeline},
+    {"sqlite", export_sqlite, .is_binary = true},
 };
 
 static const struct option_spec specs[] = {
@@ -47,14 +43,6 @@ static bool find_format(struct export_options *own, GError **error)
     return OPTIONS_REFUSE(error, "--format: '%s' is not one of %s", own->format_name, names->str);
 }
 
-static bool is_same_file(const char *one, const char *other)
-{
-    struct stat a;
-    struct stat b;
-    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static bool check(struct options *options, GError **error)
 {
     struct export_options *own = options->own;
@@ -64,34 +52,24 @@ static bool check(struct options *options, GError **error)
         return OPTIONS_REFUSE(error, "--clock is for --format timeline");
     if (own->clock && !g_str_equal(own->clock, "time") && !g_str_equal(own->clock, "instructions"))
         return OPTIONS_REFUSE(error, "--clock: '%s' is not time or instructions", own->clock);
-    if (g_strcmp0(own->path, "-") == 0)
-        g_clear_pointer(&own->path, g_free);
-    if (own->path && !*own->path)
-        return OPTIONS_REFUSE(error, "-o: the name is empty");
-    if (own->path && options->input && is_same_file(own->path, options->input))
-        return OPTIONS_REFUSE(error, "-o: %s is the input", own->path);
-    if (!own->path && own->format->is_binary && isatty(STDOUT_FILENO))
-        return OPTIONS_REFUSE(error, "%s is not text: give -o FILE", own->format->name);
+    if (!command_check_output(options, &own->path,
+                              own->format->is_binary ? own->format->name : NULL, error))
+        return false;
     if (options->inlined && !own->format->is_of_stacks)
         return OPTIONS_REFUSE(error, "--inline is for --format folded, pprof and flamegraph");
     if (options->weight && !own->format->is_of_stacks)
         return OPTIONS_REFUSE(error, "--weight is for --format folded, pprof and flamegraph");
     options->wants_lines = own->format->write == export_pprof;
-    g_autofree char *what = g_strconcat("--format ", own->format->name, NULL);
-    return own->format->needs_history ? query_check_history(options, what, error)
-                                      : query_check_profiles(options, error);
+    return !options->filter_options.inside || !own->format->has_edges ||
+           OPTIONS_REFUSE(error,
+                          "--format %s counts branches wherever they ran: leave out --inside",
+                          own->format->name);
 }
 
-/* The session ends before the commit, as a private daemon's failure may show only then. */
-static bool run(const struct options *options, struct output *standard_output, GError **error)
+static bool run(const struct options *options, struct output *output, GError **error)
 {
     const struct export_options *own = options->own;
-    if (!own->path)
-        return command_with_session(own->format->write, options, standard_output, error);
-    g_autoptr(OutputFile) file = output_file_open(own->path, error);
-    return file &&
-           command_with_session(own->format->write, options, output_file_output(file), error) &&
-           output_file_commit(file, error);
+    return command_write_file(own->format->write, options, own->path, output, error);
 }
 
 const struct command export_command = {
@@ -107,7 +85,7 @@ const struct command export_command = {
                    "  bolt        the same for perf2bolt --pa\n"
                    "  timeline    every call of every thread, for Perfetto and speedscope\n"
                    "  sqlite      every branch and call, for perf's exported-sql-viewer.py\n\n"
-                   "The last two need -i, or a --capture that has not closed yet.",
+                   "The last two are made from one capture's history, or with -i.",
     .examples = "  auxtrace export --format pprof --capture boot -o boot.pb.gz\n"
                 "  auxtrace export --format llvm -i perf.data --dsos server -o server.txt\n",
     .option_groups = (OPTIONS_OF_QUERIES & ~OPTIONS_JSON) | OPTIONS_WEIGHT,

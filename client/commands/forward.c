@@ -7,6 +7,7 @@
 #include "client/forward/migration.h"
 #include "client/forward/pyroscope.h"
 #include "client/session/command.h"
+#include "client/session/history.h"
 #include "client/session/query.h"
 #include "proto/wire.h"
 
@@ -67,17 +68,17 @@ static bool check(struct options *options, GError **error)
     own->timeout = 10;
     own->drain = 20;
     own->queue_kib = 64 << 10;
-    own->once |= options->input || query_filter_of_history(options);
+    own->once |= options->input || history_option(options);
     options->wants_lines = own->lines;
     if (!own->url)
         return OPTIONS_REFUSE(error, "give Pyroscope's address, as in --url http://localhost:4040");
     if (own->once && own->skip_existing)
         return OPTIONS_REFUSE(error, "for a single push, --skip-existing leaves nothing");
-    if (own->state && (options->input || query_filter_of_history(options)))
+    if (own->state && (options->input || history_option(options)))
         return OPTIONS_REFUSE(error, "--state is for a running daemon's whole captures");
     g_autofree char *url = poster_make_url(own->url, PYROSCOPE_PUSH_PATH, error);
     return url && options_pairs("--tag", own->tags, error) &&
-           query_check_profiles(options, error) &&
+
            live_parse_seconds("--interval", own->interval_text, MAX_SECONDS, &own->interval,
                               error) &&
            live_parse_seconds("--timeout", own->timeout_text, MAX_SECONDS, &own->timeout, error) &&

@@ -1,6 +1,18 @@
 # Commands that are built into auxtrace, in the order of its help. NAME.c defines
 # `const struct command NAME_command`.
-client_commands = ['push', 'samples', 'stacks', 'report', 'status', 'record', 'export']
+client_commands = [
+  'push',
+  'samples',
+  'stacks',
+  'report',
+  'status',
+  'record',
+  'watch',
+  'clip',
+  'save',
+  'drop',
+  'export',
+]
 foreach name : client_commands
   client_sources += files(name + '.c')
 endforeach

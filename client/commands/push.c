@@ -14,10 +14,10 @@ const struct command push_command = {
     .arguments = "INPUT [OPTION]...",
     .summary = "send a recording to the daemon",
     .description =
-        "Sends a perf.data file, an Arm snapshot directory, a bare dump of trace or, for\n"
-        "-, the output of perf record -o - to the daemon, with the programs that it ran,\n"
-        "and returns when all of it is decoded. The capture is named after the input\n"
-        "unless --capture names it.",
+        "Sends a perf.data file, a saved capture, an Arm snapshot directory, a bare dump\n"
+        "of trace or, for -, the output of perf record -o - to the daemon, with the\n"
+        "programs that it ran, and returns when all of it is decoded. The capture is\n"
+        "named after the input unless --capture names it.",
     .examples = "  auxtrace push perf.data --symfs /srv/rootfs --capture boot --label host=n1\n",
     .option_groups = OPTIONS_INPUT | OPTIONS_GENERAL,
     .run = run,

@@ -53,8 +53,7 @@ static bool check(struct options *options, GError **error)
     own->max_depth = options->json ? INT32_MAX : DEFAULT_TREE_DEPTH;
     if (own->callers)
         own->max_depth = DEFAULT_CALLERS_DEPTH;
-    return options_number("--max-depth", own->depth_text, 0, INT32_MAX, &own->max_depth, error) &&
-           query_check_profiles(options, error);
+    return options_number("--max-depth", own->depth_text, 0, INT32_MAX, &own->max_depth, error);
 }
 
 struct report {
@@ -211,14 +210,13 @@ static bool print(const struct options *options, const struct profile *profile,
 }
 
 /*
- * Lines that tie need the whole profile, so a sum is of use only where those are rare, and where a
- * second question can be asked. The IDs in a JSON tree also count what is hidden.
+ * Lines that tie need the whole profile, so a sum is of use only where those are rare. The IDs in a
+ * JSON tree also count what is hidden.
  */
 static bool can_use_sum(const struct options *options)
 {
     const struct report_options *own = options->own;
-    return own->percent_limit > 0 && !query_filter_of_history(options) &&
-           (own->flat || own->callers || !options->json);
+    return own->percent_limit > 0 && (own->flat || own->callers || !options->json);
 }
 
 static struct query_sum sum_for(const struct options *options)

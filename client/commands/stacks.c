@@ -1,3 +1,4 @@
+#include "client/base/member.h"
 #include "client/base/terminal.h"
 #include "client/samples/sample_fields.h"
 #include "client/samples/sample_text.h"
@@ -20,24 +21,44 @@ static bool check(struct options *options, GError **error)
     struct stacks_options *own = options->own;
     if (own->at && (!*own->at || !filter_parse_seconds(own->at, &own->nanoseconds)))
         return OPTIONS_REFUSE(error, "--at: '%s' is not a time in seconds, such as 12.5", own->at);
-    if (own->at && options->filter_options.time)
-        return OPTIONS_REFUSE(error, "--at gives the time: leave out --time");
-    if (options->filter_options.time) {
-        const json_t *stop = json_object_get(options->filter, "time_to");
-        own->nanoseconds = stop ? json_integer_value(stop) : INT64_MAX;
-        return query_check_history(options, "--time", error);
+    const struct filter_options *filter = &options->filter_options;
+    if (own->at && (filter->time || filter->last))
+        return OPTIONS_REFUSE(error, "--at gives the time: leave out %s",
+                              filter->time ? "--time" : "--last");
+    return true;
+}
+
+/* A view has the stacks of all threads as its span ends, and a span picks those that ran in it. */
+static void drop_earlier(struct session *session, json_t *stacks)
+{
+    g_autoptr(json_t) statuses = session_statuses(session, NULL);
+    g_autoptr(json_t) kept = json_array();
+    for (size_t i = 0; i < json_array_size(statuses); i++) {
+        const json_t *status = json_array_get(statuses, i);
+        for (size_t j = 0; j < json_array_size(stacks); j++) {
+            json_t *stack = json_array_get(stacks, j);
+            if (member_number(stack, "id") == member_number(status, "id") &&
+                member_number(stack, "time") >=
+                    member_number(json_object_get(status, "span"), "from"))
+                json_array_append(kept, stack);
+        }
     }
-    return !own->at || query_check_history(options, "--at", error);
+    json_array_clear(stacks);
+    json_array_extend(stacks, kept);
 }
 
 static json_t *ask(struct session *session, GError **error)
 {
-    const struct stacks_options *own = session->options->own;
-    if (!own->at && !session->options->filter_options.time)
-        return query_now(session, "GetStacks", error);
-    g_autoptr(json_t) parameters = session_selection(session);
-    json_object_set_new(parameters, "stacks_at", json_integer((json_int_t)own->nanoseconds));
-    return query_observe(session, own->at ? "--at" : "--time", parameters, error);
+    const struct options *options = session->options;
+    const struct stacks_options *own = options->own;
+    json_int_t at = (json_int_t)own->nanoseconds;
+    if (own->at)
+        json_object_update_new(session->filter,
+                               json_pack("{sI sI}", "time_from", at, "time_to", at));
+    json_t *reply = query_stacks(session, error);
+    if (reply && (options->filter_options.time || options->filter_options.last))
+        drop_earlier(session, json_object_get(reply, "stacks"));
+    return reply;
 }
 
 static void write_stack(struct output *output, const json_t *stack, unsigned fields)

@@ -1,8 +1,9 @@
+#include "client/base/duration.h"
 #include "client/base/member.h"
 #include "client/base/terminal.h"
 #include "client/rpc/summary.h"
 #include "client/session/command.h"
-#include "client/session/query.h"
+#include "client/session/history.h"
 #include "proto/wire.h"
 
 static void write_id(struct output *output, const json_t *object, const char *key, int width)
@@ -18,6 +19,35 @@ static void write_column(struct output *output, const json_t *object, const char
     const char *text = member_text(object, key, "-");
     g_autofree char *escaped = terminal_escape(text, strlen(text));
     output_printf(output, "  %-*s", width, escaped);
+}
+
+static void write_times(struct output *output, const json_t *span)
+{
+    const json_t *from = json_object_get(span, "from");
+    const json_t *to = json_object_get(span, "to");
+    output_printf(
+        output, "from %s to %s\n",
+        json_is_integer(from) ? duration_format_time(json_integer_value(from)).text : "the start",
+        json_is_integer(to) ? duration_format_time(json_integer_value(to)).text : "the end");
+}
+
+static void write_history(struct output *output, const json_t *status)
+{
+    if (json_object_get(status, "clip_of")) {
+        output_text(output, "  Clip of:  ");
+        output_name(output, member_text(status, "clip_of", ""));
+        output_text(output, "\n");
+    }
+    if (json_object_get(status, "span")) {
+        output_text(output, "  Span:     ");
+        write_times(output, json_object_get(status, "span"));
+    }
+    const json_t *history = json_object_get(status, "history");
+    if (json_is_object(history)) {
+        output_printf(output, "  History:  %lld bytes%s, ", member_number(history, "bytes"),
+                      json_object_get(status, "keep_only") ? " kept and not decoded" : "");
+        write_times(output, history);
+    }
 }
 
 static void write_totals(struct output *output, const json_t *status)
@@ -45,6 +75,7 @@ static void write_totals(struct output *output, const json_t *status)
     output_printf(output, "  Bytes:    %lld received: %lld decoded, %lld skipped, %lld queued\n",
                   member_number(bytes, "received"), member_number(bytes, "decoded"),
                   member_number(bytes, "skipped"), member_number(bytes, "queued"));
+    write_history(output, status);
     const json_t *share = json_object_get(status, "traced_share");
     if (json_is_number(share))
         output_printf(output, "  Traced:   %.3g%% of the time\n", 100 * json_number_value(share));
@@ -125,9 +156,21 @@ static void write_status(struct output *output, const json_t *status)
     }
 }
 
+static json_t *ask(struct session *session, GError **error)
+{
+    const struct filter_options *filter = &session->options->filter_options;
+    bool has_span = filter->time || filter->last;
+    if (!(has_span ? history_open_views(session, false, error) : session_push_once(session, error)))
+        return NULL;
+    g_autoptr(json_t) parameters = session_selection(session);
+    if (!has_span && !session->captures[0])
+        json_object_set_new(parameters, "clips", json_true());
+    return connection_call(session->queries, "GetStatus", parameters, error);
+}
+
 static bool run(struct session *session, struct output *output, GError **error)
 {
-    g_autoptr(json_t) reply = query_now(session, "GetStatus", error);
+    g_autoptr(json_t) reply = ask(session, error);
     if (!reply)
         return false;
     json_t *captures = json_object_get(reply, "captures");

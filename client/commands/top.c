@@ -1,6 +1,5 @@
 #include "client/top/top.h"
 #include "client/session/command.h"
-#include "client/session/query.h"
 
 enum {
     MAX_INTERVAL_SECONDS = 3600
@@ -30,8 +29,7 @@ static bool check(struct options *options, GError **error)
     struct top_options *own = options->own;
     own->interval = 1;
     return live_parse_seconds("--interval", own->interval_text, MAX_INTERVAL_SECONDS,
-                              &own->interval, error) &&
-           query_check_profiles(options, error);
+                              &own->interval, error);
 }
 
 static const struct option_spec specs[] = {

@@ -1,6 +1,5 @@
 #include "client/base/terminal.h"
 #include "client/session/command.h"
-#include "client/session/query.h"
 #include "client/web/access.h"
 #include "client/web/web_server.h"
 
@@ -23,8 +22,7 @@ static bool check(struct options *options, GError **error)
 {
     struct web_options *own = options->own;
     options->wants_lines = true;
-    return options_number("--port", own->port_text, 0, UINT16_MAX, &own->port, error) &&
-           query_check_profiles(options, error);
+    return options_number("--port", own->port_text, 0, UINT16_MAX, &own->port, error);
 }
 
 static bool serve(struct live *live, struct output *output, GError **error)

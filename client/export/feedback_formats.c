@@ -19,7 +19,7 @@ static bool say_coverage(struct session *session, json_t *statuses,
                          const struct feedback_edges *edges, GError **error)
 {
     /* If the statuses are missing, asking again gives the error. */
-    g_autoptr(json_t) captures = json_incref(statuses) ?: query_statuses(session, error);
+    g_autoptr(json_t) captures = json_incref(statuses) ?: session_statuses(session, error);
     if (!captures)
         return false;
     json_int_t decoded = 0;

@@ -2,6 +2,7 @@
 
 #include "client/samples/sample_members.h"
 #include "client/session/follow_samples.h"
+#include "client/session/history.h"
 #include "client/session/query.h"
 #include "proto/wire.h"
 
@@ -120,10 +121,9 @@ static bool read_record(struct sample_log *log, const struct json_span *values,
         return false;
     }
     int64_t start = record->kind == LOGGED_CALL ? record->call.entry_time : record->time;
-    if (record->time < log->time_from || start > log->time_to)
-        return false;
+
     if (start >= 0)
-        log->earliest = MIN(log->earliest, MAX(start, log->time_from));
+        log->earliest = MIN(log->earliest, start);
     return true;
 }
 
@@ -153,24 +153,13 @@ static void add_sample(struct json_span sample, void *user_data)
     }
 }
 
-/*
- * The log applies --time itself. The daemon would drop a call that ends after the span, though it
- * was running during it.
- */
-static void take_over_time_filter(struct sample_log *log, json_t *parameters)
+static void set_span(struct sample_log *log, const json_t *span)
 {
-    json_t *filter = json_copy(json_object_get(parameters, "filter"));
-    if (!filter)
-        return;
-    const json_t *from = json_object_get(filter, "time_from");
-    const json_t *to = json_object_get(filter, "time_to");
-    if (from || to)
-        log->time_from = json_integer_value(from);
-    if (to)
-        log->time_to = json_integer_value(to);
-    json_object_del(filter, "time_from");
-    json_object_del(filter, "time_to");
-    json_object_set_new(parameters, "filter", filter);
+    const json_t *from = json_object_get(span, "from");
+    const json_t *to = json_object_get(span, "to");
+    log->time_from = json_is_integer(from) ? json_integer_value(from) : -1;
+    log->time_to = json_is_integer(to) ? json_integer_value(to) : INT64_MAX;
+    log->earliest = MAX(log->earliest, log->time_from);
 }
 
 static int compare_threads(const void *one, const void *other)
@@ -191,24 +180,23 @@ struct sample_log *sample_log_collect(struct session *session, const char *what,
     *log = (struct sample_log){
         .threads = ROW_TABLE_OF(struct logged_thread, comm),
         .functions = ROW_TABLE_OF_KEYS(struct logged_function),
-        .time_from = -1,
-        .time_to = INT64_MAX,
+
         .earliest = INT64_MAX,
         .strings = g_hash_table_new_full(hash_span, spans_are_equal, g_free, g_free),
         .file = SPOOL_FILE_INIT,
     };
-    g_autoptr(json_t) parameters = session_selection(session);
-    json_object_update_new(parameters, json_pack("{s:s, s:b, s:b}", "itrace", itrace, "calls", true,
-                                                 "lossless", true));
-    take_over_time_filter(log, parameters);
-    json_object_set_new(parameters, "needs_from", json_integer(MAX(log->time_from, 0)));
-    if (!query_require_future(session, what, error) ||
-        !follow_samples(
-            session,
-            &(struct follow_request){parameters, {add_sample, .user_data = log}, output, what},
-            error) ||
-        !spool_file_check(&log->file, error))
+    if (!history_choose_one(session, what, error))
         return NULL;
+    g_autoptr(json_t) parameters = session_selection(session);
+    json_object_update_new(parameters,
+                           json_pack("{ss sb sb sb sb}", "itrace", itrace, "calls", true,
+                                     "lossless", true, "history", true, "shared_memory", true));
+    g_autoptr(json_t) status = NULL;
+    struct follow_request request = {
+        "Subscribe", parameters, {add_sample, .user_data = log}, output, &status};
+    if (!follow_samples(session, &request, error) || !spool_file_check(&log->file, error))
+        return NULL;
+    set_span(log, json_object_get(status, "span"));
     g_array_sort(log->threads.rows, compare_threads);
     bool is_empty = log->calls == 0 && (log->branches == 0 || !g_str_equal(itrace, "b"));
     if (!output->failure && !(is_empty ? query_refuse_empty : query_check_decoded)(session, error))

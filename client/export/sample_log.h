@@ -1,7 +1,7 @@
 /*
  * All the calls, branches and gaps of a capture, for the exports that show the order of events. The
  * daemon fixes the order of samples only within a thread, so the log keeps each thread's apart, and
- * an export starts when the capture has closed. The samples can outgrow memory, so they are kept in
+ * an export starts when it has them all. The samples can outgrow memory, so they are kept in
  * spools: see spool.h.
  *
  * A number is -1, and a string is NULL, for what is not known. Only the main thread may call.
@@ -80,7 +80,7 @@ struct sample_log {
     struct row_table
         threads; /* sorted by their IDs at the end, after which keys cannot be looked up */
     struct row_table functions;
-    int64_t time_from; /* of --time; a call that overlaps the span is kept whole */
+    int64_t time_from; /* of the span; a call that began before it has its true entry */
     int64_t time_to;
     int64_t earliest; /* INT64_MAX if no record has a time */
     int64_t branches;
@@ -92,8 +92,9 @@ struct sample_log {
 };
 
 /*
- * Follows the capture until it closes. `itrace` picks the branches, and `what` names the format in
- * errors. It fails if the log has no call, unless `itrace` is "b" and the log has a branch.
+ * Reads the capture's history, or the span of the filter. `itrace` picks the branches, and `what`
+ * names the format in errors. It fails if the log has no call, unless `itrace` is "b" and the log
+ * has a branch.
  */
 struct sample_log *sample_log_collect(struct session *session, const char *what, const char *itrace,
                                       struct output *output, GError **error);

@@ -9,7 +9,9 @@
 #include "client/input/perf/from_file.h"
 #include "client/input/perf/from_pipe.h"
 #include "client/input/perf/header.h"
+#include "client/input/saved/saved_input.h"
 #include "client/lib/gather.h"
+#include "client/lib/saved.h"
 
 #define STANDARD_INPUT "standard input"
 
@@ -37,6 +39,9 @@ static struct input *open_file(struct file *file, const struct input_options *op
     g_autoptr(File) plain = file ? unpack_if_compressed(file, options, error) : NULL;
     if (!plain)
         return NULL;
+    if (saved_input_recognises(file_read(plain, 0, MAGIC_BYTES)))
+        return saved_input_open(g_steal_pointer(&plain), options, error);
+
     g_autoptr(GError) not_perf = NULL;
     perf_header_check_magic(plain->path, file_read(plain, 0, MAGIC_BYTES), &not_perf);
     if (not_perf && is_for_a_board(options))
@@ -92,7 +97,7 @@ static struct input *open_pipe(int fd, const char *name, const struct input_opti
     }
     if (perf_header_is_pipe(start))
         return perf_from_pipe(g_steal_pointer(&reader), options, error);
-    if (!is_for_a_board(options) && !unpack_recognises(start) &&
+    if (!is_for_a_board(options) && !unpack_recognises(start) && !saved_input_recognises(start) &&
         !perf_header_check_magic(name, start, error))
         return NULL;
     g_autoptr(File) copy = file_new_scratch(name, false, error);
@@ -154,6 +159,23 @@ char *input_default_name(const char *path)
     return g_steal_pointer(&name);
 }
 
+static enum auxtrace_result open_capture(const struct input *input, struct auxtrace_agent *agent,
+                                         struct auxtrace_capture capture)
+{
+    /* Of two labels with one key, the later counts. */
+    g_autoptr(GStrvBuilder) pairs = g_strv_builder_new();
+    if (input->labels)
+        g_strv_builder_addv(pairs, (const char **)input->labels);
+    if (capture.labels)
+        g_strv_builder_addv(pairs, (const char **)capture.labels);
+    g_auto(GStrv) labels = g_strv_builder_end(pairs);
+    capture.labels = *labels ? (const char *const *)labels : NULL;
+
+    if (input->saved_version > 0)
+        return agent_open_saved(agent, &capture, input->saved_version);
+    return (input->options->keeps_only ? auxtrace_open_keep_only : auxtrace_open)(agent, &capture);
+}
+
 char *input_push(struct input *input, int socket_fd, struct auxtrace_capture capture,
                  GError **error)
 {
@@ -170,7 +192,7 @@ char *input_push(struct input *input, int socket_fd, struct auxtrace_capture cap
     if (!input->is_pipe)
         agent_allow_gathering(feed.agent);
     bool pushed = feed_check(&feed, auxtrace_use_socket(feed.agent, socket_fd), error) &&
-                  feed_check(&feed, auxtrace_open(feed.agent, &capture), error) &&
+                  feed_check(&feed, open_capture(input, feed.agent, capture), error) &&
                   input->push(input, &feed, error) &&
                   feed_check(&feed, auxtrace_close(feed.agent), error);
     char *status = pushed ? g_strdup(auxtrace_status(feed.agent)) : NULL;

@@ -1,8 +1,8 @@
 /*
- * An input is a recording that is to be sent to the daemon: a perf.data file, a pipe from perf, or
- * what a debugger saved from a board. This file tells which it is, and has the reader for that
- * format open it. The daemon opens no paths, so the readers also find the code that ran, and send
- * that too.
+ * An input is a recording that is to be sent to the daemon: a perf.data file, a pipe from perf, a
+ * saved capture, or what a debugger saved from a board. This file tells which it is, and has the
+ * reader for that format open it. The daemon opens no paths, so the readers also find the code that
+ * ran, and send that too.
  *
  * The folders are listed here in the order in which they may include one another:
  *
@@ -12,6 +12,7 @@
  * - kernel/ finds the kernel's code, and follows it as it changes.
  * - perf/ reads perf's files and pipes.
  * - snapshot/ reads Arm's snapshots and bare dumps.
+ * - saved/ reads and writes saved captures.
  *
  * One thread at a time may use an input.
  */

@@ -58,6 +58,8 @@ client_sources += files(
   'perf/trace_watermark.c',
   'perf/units.c',
   'perf/user_stack.c',
+  'saved/saved_file.c',
+  'saved/saved_input.c',
   'snapshot/bare_dump.c',
   'snapshot/bare_unit.c',
   'snapshot/board_reader.c',

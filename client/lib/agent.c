@@ -10,6 +10,7 @@
 
 #include "client/lib/encode.h"
 #include "client/lib/gather.h"
+#include "client/lib/saved.h"
 #include "client/lib/transfer.h"
 #include "proto/wire.h"
 
@@ -207,13 +208,17 @@ static bool add_to_batch(struct auxtrace_agent *agent, struct pending_call *batc
     return batch->bytes < BATCH_BYTES || flush_batch(agent, batch);
 }
 
-static bool open_capture(struct auxtrace_agent *agent, const struct auxtrace_capture *capture)
+/* Takes ownership of the further parameters, which may be NULL. */
+static bool open_capture(struct auxtrace_agent *agent, const struct auxtrace_capture *capture,
+                         json_t *further)
 {
+    g_autoptr(json_t) taken = further;
     if (!agent->connection)
         return refuse(agent, "the agent is not connected");
     if (agent->is_open)
         return refuse(agent, "the agent has an open capture already");
     g_autoptr(json_t) parameters = encode_capture(capture);
+    json_object_update(parameters, taken);
     g_autoptr(json_t) reply =
         connection_call(agent->connection, "OpenCapture", parameters, new_error(agent));
     agent->id = json_integer_value(json_object_get(reply, "id"));
@@ -225,7 +230,28 @@ static bool open_capture(struct auxtrace_agent *agent, const struct auxtrace_cap
 enum auxtrace_result auxtrace_open(struct auxtrace_agent *agent,
                                    const struct auxtrace_capture *capture)
 {
-    return result_of(agent, open_capture(agent, capture));
+    return result_of(agent, open_capture(agent, capture, NULL));
+}
+
+enum auxtrace_result auxtrace_open_keep_only(struct auxtrace_agent *agent,
+                                             const struct auxtrace_capture *capture)
+{
+    return result_of(agent, open_capture(agent, capture, json_pack("{sb}", "keep_only", true)));
+}
+
+enum auxtrace_result agent_open_saved(struct auxtrace_agent *agent,
+                                      const struct auxtrace_capture *capture, uint32_t version)
+{
+    return result_of(agent, open_capture(agent, capture,
+                                         json_pack("{sI}", "saved_version", (json_int_t)version)));
+}
+
+enum auxtrace_result agent_add_saved(struct auxtrace_agent *agent, json_t *part,
+                                     struct auxtrace_bytes data)
+{
+    g_autoptr(json_t) parameters = json_pack("{sO* sb}", "part", part, "last", part == NULL);
+    const struct transfer_field field = {"data", data};
+    return result_of(agent, call_with_bytes(agent, "AddSaved", parameters, &field, part != NULL));
 }
 
 enum auxtrace_result auxtrace_add_units(struct auxtrace_agent *agent,

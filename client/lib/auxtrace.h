@@ -87,6 +87,11 @@ struct auxtrace_capture {
 enum auxtrace_result auxtrace_open(struct auxtrace_agent *agent,
                                    const struct auxtrace_capture *capture);
 
+/* In place of that: the daemon keeps the newest trace, and decodes it only when it is asked about.
+ */
+enum auxtrace_result auxtrace_open_keep_only(struct auxtrace_agent *agent,
+                                             const struct auxtrace_capture *capture);
+
 enum auxtrace_protocol {
     AUXTRACE_ETM3,
     AUXTRACE_PTM,

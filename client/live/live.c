@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
-#include "client/session/query.h"
+#include "client/session/history.h"
 #include "proto/wire.h"
 
 static const double least_seconds = 0.01;
@@ -47,25 +47,25 @@ static int copy_socket(const struct connection *connection)
     return fcntl(connection_socket(connection), F_DUPFD_CLOEXEC, 0);
 }
 
-static bool connect_to_input(struct live *live, GError **error)
+/* Views last only as long as the session's connection, so these queues do not reconnect. */
+static bool connect_to_session(struct live *live, GError **error)
 {
-    live->session = session_open(live->options, error);
-    return live->session && query_push_input(live->session, error) &&
-           adopt(live, &live->queries, copy_socket(live->session->queries), error) &&
-           adopt(live, &live->slow_queries, copy_socket(live->session->pushes), error);
-}
-
-static bool connect_to_observed(struct live *live, GError **error)
-{
-    struct session *session = session_open(live->options, error);
-    if (!session)
+    const struct options *options = live->options;
+    struct session *session = live->session = session_open(options, error);
+    if (!session || !history_open_views(session, true, error))
         return false;
-    live->observed = observed_capture_take(session, error);
-    return session_close(session, live->observed ? error : NULL) && live->observed &&
-           adopt(live, &live->queries, observed_capture_connect(live->observed, live->base),
-                 error) &&
-           adopt(live, &live->slow_queries, observed_capture_connect(live->observed, live->base),
-                 error);
+    json_decref(live->selection);
+    live->selection = session_selection(session);
+
+    struct connection *second =
+        options->input ? session->pushes
+                       : connection_open(options->socket ?: connection_default_path(), error);
+    bool is_connected = second &&
+                        adopt(live, &live->queries, copy_socket(session->queries), error) &&
+                        adopt(live, &live->slow_queries, copy_socket(second), error);
+    if (!options->input)
+        connection_free(second);
+    return is_connected;
 }
 
 static bool connect_to_daemon(struct live *live, GError **error)
@@ -75,13 +75,6 @@ static bool connect_to_daemon(struct live *live, GError **error)
     live->queries = query_queue_new(live->base, live->socket_path);
     live->slow_queries = query_queue_new(live->base, live->socket_path);
     return wire_socket_address(live->socket_path, &address, error);
-}
-
-static bool connect_queues(struct live *live, GError **error)
-{
-    if (query_filter_of_history(live->options))
-        return connect_to_observed(live, error);
-    return (live->options->input ? connect_to_input : connect_to_daemon)(live, error);
 }
 
 /* Without a running daemon, every capture is closed, and so has no bookmarks. */
@@ -116,7 +109,7 @@ void live_hang_up(struct live *live)
 static bool clear(struct live *live, GError **error)
 {
     live_hang_up(live);
-    observed_capture_free(live->observed);
+
     for (size_t i = 0; i < G_N_ELEMENTS(live->signals); i++)
         g_clear_pointer(&live->signals[i], event_free);
     event_base_free(live->base);
@@ -133,9 +126,10 @@ bool live_run(const struct options *options,
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_FAILED, "cannot make an event loop");
         return false;
     }
-    live.selection =
-        session_selection(&(struct session){.options = options, .captures = options->captures});
-    bool succeeded = connect_queues(&live, error);
+    live.selection = session_selection(&(struct session){
+        .options = options, .captures = options->captures, .filter = options->filter});
+    bool succeeded = (options->input || history_option(options) ? connect_to_session
+                                                                : connect_to_daemon)(&live, error);
     if (succeeded) {
         catch_signals(&live);
         succeeded = body(&live, output, error);

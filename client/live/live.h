@@ -1,11 +1,10 @@
 /*
  * What top, web and forward have in common: a libevent loop, and two queues of queries. The queries
- * go to the running daemon, to a private one, or to a stand-in (observed_capture.h). Only the event
+ * go to the running daemon, or to a private one. Only the event
  * loop's thread may call.
  */
 #pragma once
 
-#include "client/live/observed_capture.h"
 #include "client/live/query_queue.h"
 #include "client/session/session.h"
 
@@ -14,7 +13,7 @@ struct live {
     struct event_base *base;
     struct query_queue *queries;
     struct query_queue *slow_queries; /* for queries that the others should not wait behind */
-    const char *socket_path;          /* NULL unless a running daemon answers */
+    const char *socket_path;          /* NULL unless a running daemon answers about the present */
     json_t *selection;                /* the capture, filter and naming of the command line */
 
     /* Optional. It handles SIGINT, SIGTERM and SIGHUP, which otherwise end the loop. */
@@ -22,7 +21,7 @@ struct live {
     void *user_data;
 
     struct session *session;
-    struct observed_capture *observed;
+
     struct event *signals[3];
     GQueue lent_queues;
     GQueue spare_queues;

@@ -8,7 +8,7 @@ live = declare_dependency(
       'interval.c',
       'labels.c',
       'live.c',
-      'observed_capture.c',
+      
       'poll_result.c',
       'query_queue.c',
       'readings.c',

@@ -430,7 +430,6 @@ void raw_profile_drop_column(struct raw_profile *profile, enum raw_column_name n
 struct profile_reply {
     bool leaves_columns;
     GPtrArray *profiles;
-    struct json_span status;
 };
 
 static void read_reply(struct scanner *scanner, void *user_data)
@@ -438,11 +437,9 @@ static void read_reply(struct scanner *scanner, void *user_data)
     enum {
         PROFILES,
         PROFILE,
-        STATUS,
         COUNT
     };
-    static const struct json_span keys[] = {JSON_KEY("profiles"), JSON_KEY("profile"),
-                                            JSON_KEY("status")};
+    static const struct json_span keys[] = {JSON_KEY("profiles"), JSON_KEY("profile")};
     struct profile_reply *reply = user_data;
     for (struct json_member member = {0}; scanner_next_member(scanner, keys, COUNT, &member);) {
         if (member.index == PROFILES) {
@@ -450,8 +447,7 @@ static void read_reply(struct scanner *scanner, void *user_data)
                 g_ptr_array_add(reply->profiles, take_profile(scanner, reply->leaves_columns));
         } else if (member.index == PROFILE) {
             g_ptr_array_add(reply->profiles, take_profile(scanner, reply->leaves_columns));
-        } else if (member.index == STATUS) {
-            reply->status = scanner_take(scanner);
+
         } else {
             scanner_take(scanner);
         }
@@ -464,22 +460,21 @@ static void free_element(void *profile)
 }
 
 static GPtrArray *read_profiles(const struct reply *reply, struct profile_reply found,
-                                json_t **status, GError **error)
+                                GError **error)
 {
     g_autoptr(GPtrArray) profiles = found.profiles = g_ptr_array_new_with_free_func(free_element);
     if (!reply_scan(reply, read_reply, &found, error))
         return NULL;
-    if (status)
-        *status = json_loadb(found.status.at, found.status.length, 0, NULL);
+
     return g_steal_pointer(&profiles);
 }
 
-GPtrArray *raw_profiles_from_reply(const struct reply *reply, json_t **status, GError **error)
+GPtrArray *raw_profiles_from_reply(const struct reply *reply, GError **error)
 {
-    return read_profiles(reply, (struct profile_reply){0}, status, error);
+    return read_profiles(reply, (struct profile_reply){0}, error);
 }
 
-GPtrArray *raw_profiles_within_reply(const struct reply *reply, json_t **status, GError **error)
+GPtrArray *raw_profiles_within_reply(const struct reply *reply, GError **error)
 {
-    return read_profiles(reply, (struct profile_reply){.leaves_columns = true}, status, error);
+    return read_profiles(reply, (struct profile_reply){.leaves_columns = true}, error);
 }

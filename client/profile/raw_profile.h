@@ -138,17 +138,14 @@ static inline int64_t raw_column_at(struct raw_column column, size_t index, int6
     return index < column.count ? column.values[index] : fallback;
 }
 
-/*
- * A new array of struct raw_profile, which owns them, from a reply to GetProfile or Observe. If
- * `status` is given, it gets the status that Observe sends along, for the caller to release.
- */
-GPtrArray *raw_profiles_from_reply(const struct reply *reply, json_t **status, GError **error);
+/* A new array of struct raw_profile, which owns them, from a reply to GetProfile or GetChanges. */
+GPtrArray *raw_profiles_from_reply(const struct reply *reply, GError **error);
 
 /*
  * The same, but the columns stay in the reply's text, which must outlive the profiles. They are
  * most of a large reply, and merger.h then reads them one tree at a time.
  */
-GPtrArray *raw_profiles_within_reply(const struct reply *reply, json_t **status, GError **error);
+GPtrArray *raw_profiles_within_reply(const struct reply *reply, GError **error);
 
 /* A tree's columns, all read. It borrows those that the tree had read already. */
 struct raw_columns {

@@ -4,6 +4,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "client/base/duration.h"
 #include "proto/wire.h"
 
 enum {
@@ -156,6 +157,33 @@ static bool add_time(json_t *filter, const char *range, GError **error)
     return true;
 }
 
+static bool add_last(json_t *filter, const struct filter_options *options, GError **error)
+{
+    int64_t last = INT64_MAX;
+    if (options->time) {
+        g_set_error(error, G_OPTION_ERROR, G_OPTION_ERROR_BAD_VALUE,
+                    "give --last or --time, not both");
+        return false;
+    }
+    if (!g_str_equal(options->last, "all") &&
+        !duration_parse("--last", options->last, &last, error))
+        return false;
+    json_object_set_new(filter, "last", json_integer(last));
+    return last > 0 || refuse("--last", options->last, "a duration above 0", error);
+}
+
+void filter_move_span(json_t *from, json_t *to, bool with_cpus)
+{
+    static const char *const keys[] = {"time_from", "time_to", "last", "cpus"};
+    for (size_t i = 0; i < G_N_ELEMENTS(keys) - !with_cpus; i++) {
+        json_t *value = json_object_get(from, keys[i]);
+        if (value) {
+            json_object_set(to, keys[i], value);
+            json_object_del(from, keys[i]);
+        }
+    }
+}
+
 json_t *filter_build(const struct filter_options *options, GError **error)
 {
     const struct list_option lists[] = {
@@ -165,13 +193,15 @@ json_t *filter_build(const struct filter_options *options, GError **error)
         {"--comms", "comms", options->comms, add_name, "a name"},
         {"--dsos", "dsos", options->dsos, add_name, "a name"},
         {"--symbols", "symbols", options->symbols, add_name, "a name"},
+        {"--inside", "inside", options->inside, add_name, "a name"},
     };
     g_autoptr(json_t) filter = json_object();
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
         if (!add_list(filter, &lists[i], error))
             return NULL;
     }
-    if (options->time && !add_time(filter, options->time, error))
+    if ((options->time && !add_time(filter, options->time, error)) ||
+        (options->last && !add_last(filter, options, error)))
         return NULL;
     return g_steal_pointer(&filter);
 }

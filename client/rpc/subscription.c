@@ -32,37 +32,26 @@ static void accept_memory(struct subscription *subscription, int fd)
     send_receipt(subscription);
 }
 
-static bool subscribe(struct subscription *subscription, json_t *parameters, GError **error)
+bool subscription_start(struct subscription *subscription, struct connection *connection,
+                        const char *method, json_t *parameters, GError **error)
 {
-    if (!connection_send_call(subscription->connection, "Subscribe", parameters, true, error))
+    subscription_clear(subscription);
+    subscription->connection = connection;
+    if (!connection_send_call(connection, method, parameters, true, error))
         return false;
     size_t length = 0;
     int fd = -1;
-    const char *message = connection_receive_passed(subscription->connection, &length, &fd, error);
+    const char *message = connection_receive_passed(connection, &length, &fd, error);
     bool continues = false;
     g_autoptr(json_t) reply = message ? connection_parse_reply(message, &continues, error) : NULL;
     if (reply && fd >= 0)
         accept_memory(subscription, fd);
     if (fd >= 0)
         close(fd);
+    const json_t *waiting = json_object_get(reply, "waiting");
+    subscription->is_of_history = waiting != NULL;
+    subscription->is_waiting = !json_is_false(waiting);
     return reply != NULL;
-}
-
-bool subscription_start(struct subscription *subscription, struct connection *connection,
-                        json_t *parameters, GError **error)
-{
-    subscription_clear(subscription);
-    subscription->connection = connection;
-    g_autoptr(json_t) sharing = json_copy(parameters);
-    json_object_set_new(sharing, "shared_memory", json_true());
-    g_autoptr(GError) failure = NULL;
-    if (subscribe(subscription, sharing, &failure))
-        return true;
-    /* An older daemon refuses the field. */
-    if (g_error_matches(failure, CONNECTION_ERROR, CONNECTION_ERROR_REFUSED))
-        return subscribe(subscription, parameters, error);
-    g_propagate_error(error, g_steal_pointer(&failure));
-    return false;
 }
 
 void subscription_clear(struct subscription *subscription)
@@ -139,7 +128,7 @@ static bool hand_over_shared(const struct subscription *subscription, const json
 }
 
 static bool read_reply(const struct subscription *subscription, struct json_span message,
-                       const struct sample_handlers *handlers, json_t **status, GError **error)
+                       const struct sample_handlers *handlers, json_t **ending, GError **error)
 {
     if (is_batch_of_lines(message.at, message.length)) {
         hand_over_lines(message.at, message.length, handlers->sample, handlers->user_data);
@@ -154,19 +143,19 @@ static bool read_reply(const struct subscription *subscription, struct json_span
     const json_t *shared = json_object_get(reply, SHARED_BATCH_KEY);
     if (json_is_object(shared) && !hand_over_shared(subscription, shared, handlers, error))
         return false;
-    if (!continues) {
-        json_t *final = json_object_get(reply, "status");
-        *status = json_is_object(final) ? json_incref(final) : json_object();
-    }
+    if (handlers->reply)
+        handlers->reply(reply, handlers->user_data);
+    if (!continues)
+        *ending = g_steal_pointer(&reply);
     return true;
 }
 
 bool subscription_receive(const struct subscription *subscription,
-                          const struct sample_handlers *handlers, json_t **status, GError **error)
+                          const struct sample_handlers *handlers, json_t **ending, GError **error)
 {
     struct json_span message = {0};
     message.at = connection_receive(subscription->connection, &message.length, error);
-    return message.at && read_reply(subscription, message, handlers, status, error);
+    return message.at && read_reply(subscription, message, handlers, ending, error);
 }
 
 void subscription_keep_alive(struct connection *connection)
@@ -176,8 +165,8 @@ void subscription_keep_alive(struct connection *connection)
 }
 
 bool subscription_read(const char *message, size_t length, subscription_handler handler,
-                       void *user_data, json_t **status, GError **error)
+                       void *user_data, json_t **ending, GError **error)
 {
     return read_reply(&(struct subscription){0}, (struct json_span){message, length},
-                      &(struct sample_handlers){handler, .user_data = user_data}, status, error);
+                      &(struct sample_handlers){handler, .user_data = user_data}, ending, error);
 }

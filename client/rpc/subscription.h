@@ -1,6 +1,7 @@
 /*
- * The client's side of Subscribe. The daemon puts each sample on a line of its own, so samples are
- * handed over as text without being parsed. Only the thread that uses the connection may call.
+ * The client's side of Subscribe and Watch. The daemon puts each sample on a line of its own, so
+ * samples are handed over as text without being parsed. Only the thread that uses the connection
+ * may call.
  */
 #pragma once
 
@@ -17,6 +18,8 @@ typedef void (*subscription_lines_handler)(struct json_span lines, uint64_t drop
 struct sample_handlers {
     subscription_handler sample;
     subscription_lines_handler lines; /* optional; it takes large batches in place of `sample` */
+    /* Optional. It is given the parameters of each reply that is not a batch of samples. */
+    void (*reply)(json_t *parameters, void *user_data);
     void *user_data;
 };
 
@@ -24,22 +27,24 @@ struct sample_handlers {
 struct subscription {
     struct connection *connection; /* borrowed */
     struct json_span memory;
+    bool is_of_history;
+    bool is_waiting; /* for trace that is yet to be decoded */
 };
 
-/* Borrows Subscribe's parameters. Returns once the subscription is in force. It can start again. */
-bool subscription_start(struct subscription *subscription, struct connection *connection,
-                        json_t *parameters, GError **error);
+/* Borrows the parameters. Returns once the subscription is in force. It can start again. */ bool
+subscription_start(struct subscription *subscription, struct connection *connection,
+                   const char *method, json_t *parameters, GError **error);
 void subscription_clear(struct subscription *subscription);
 
 typedef struct subscription Subscription;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Subscription, subscription_clear)
 
 /*
- * Waits for the next batch, and hands over its samples. After the last batch, *status is the
- * capture's status, for the caller to release; until then it is left alone.
+ * Waits for the next batch, and hands over its samples. After the last batch, *ending is the
+ * last reply's parameters, for the caller to release; until then it is left alone.
  */
 bool subscription_receive(const struct subscription *subscription,
-                          const struct sample_handlers *handlers, json_t **status, GError **error);
+                          const struct sample_handlers *handlers, json_t **ending, GError **error);
 
 /*
  * Tells the daemon that the subscriber is still passing samples on, though it has read none lately.
@@ -51,4 +56,4 @@ void subscription_keep_alive(struct connection *connection);
  * and has received a NUL-terminated message.
  */
 bool subscription_read(const char *message, size_t length, subscription_handler handler,
-                       void *user_data, json_t **status, GError **error);
+                       void *user_data, json_t **ending, GError **error);

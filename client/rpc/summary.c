@@ -1,5 +1,6 @@
 #include "client/rpc/summary.h"
 
+#include "client/base/duration.h"
 #include "client/base/member.h"
 #include "client/base/terminal.h"
 #include "proto/limit_effects.h"
@@ -170,11 +171,31 @@ bool summary_check_decoded(const json_t *statuses, GError **error)
         const json_t *bytes = json_object_get(status, "bytes");
         if (member_number(status, "instructions") > 0)
             return true;
+        /* A span may be empty, though the trace around it had to be decoded. */
         had_trace |= summary_has_losses(status) ||
-                     member_number(bytes, "received") > member_number(bytes, "queued");
+                     (!json_object_get(status, "span") &&
+                      member_number(bytes, "received") > member_number(bytes, "queued"));
     }
     if (had_trace)
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
                     "trace came, but no instruction was decoded: auxtrace status says why");
     return !had_trace;
+}
+
+void summary_say_span(const char *capture, const json_t *span, bool was_interrupted)
+{
+    json_int_t from = member_number(span, "from");
+    json_int_t behind = member_number(span, "streams_behind");
+    if (json_is_true(json_object_get(span, "cut")) && from > 0)
+        terminal_say(
+            "the history of %s does not reach back far enough, so the span is cut: it begins at %s",
+            capture, duration_format_time(from).text);
+    else if (json_is_true(json_object_get(span, "cut")))
+        terminal_say("the span is cut to the trace that %s holds", capture);
+    if (behind > 0)
+        terminal_say("%lld of the CPUs of %s may yet send trace for the end of the span", behind,
+                     capture);
+    if (was_interrupted)
+        terminal_say("interrupted: this is the answer so far, from what has been decoded of %s",
+                     capture);
 }

@@ -39,3 +39,6 @@ void summary_say_limits(const json_t *status, enum summary_scope scope);
 
 /* Fails if these captures received trace, but no instruction was decoded from it. */
 bool summary_check_decoded(const json_t *statuses, GError **error);
+
+/* Says on standard error where a Span of the capture is less than was asked for. It may be NULL. */
+void summary_say_span(const char *capture, const json_t *span, bool was_interrupted);

@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "build_config.h"
+#include "client/base/output_file.h"
 #include "client/base/terminal.h"
 
 int command_show_version(struct output *output)
@@ -43,6 +45,38 @@ bool command_with_session(command_body body, const struct options *options, stru
         return true;
     g_propagate_error(error, g_steal_pointer(last));
     return false;
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+    struct stat a;
+    struct stat b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+bool command_check_output(const struct options *options, char **path, const char *binary,
+                          GError **error)
+{
+    if (g_strcmp0(*path, "-") == 0)
+        g_clear_pointer(path, g_free);
+    if (*path && !**path)
+        return OPTIONS_REFUSE(error, "-o: the name is empty");
+    if (*path && options->input && is_same_file(*path, options->input))
+        return OPTIONS_REFUSE(error, "-o: %s is the input", *path);
+    return *path || !binary || !isatty(STDOUT_FILENO) ||
+           OPTIONS_REFUSE(error, "%s is not text: give -o FILE", binary);
+}
+
+/* The session ends before the commit, as a private daemon's failure may show only then. */
+bool command_write_file(command_body body, const struct options *options, const char *path,
+                        struct output *standard_output, GError **error)
+{
+    if (!path)
+        return command_with_session(body, options, standard_output, error);
+    g_autoptr(OutputFile) file = output_file_open(path, error);
+    return file && command_with_session(body, options, output_file_output(file), error) &&
+           output_file_commit(file, error);
 }
 
 static int run(const struct command *command, const struct options *options, struct output *output)

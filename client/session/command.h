@@ -30,7 +30,8 @@ struct command {
 };
 
 #define OPTIONS_OF_QUERIES                                                                         \
-    (OPTIONS_NAMING | OPTIONS_FILTER | OPTIONS_PRIVATE | OPTIONS_INPUT | OPTIONS_GENERAL)
+    (OPTIONS_NAMING | OPTIONS_FILTER | OPTIONS_SPAN | OPTIONS_PRIVATE | OPTIONS_INPUT |            \
+     OPTIONS_GENERAL)
 
 /* The whole of main() for a command that is a program of its own. Returns the exit status. */
 int command_main(const struct command *command, char **arguments);
@@ -46,5 +47,16 @@ int command_finish(struct output *output, int status);
 /* Opens a session, runs the body and closes the session. */
 bool command_with_session(command_body body, const struct options *options, struct output *output,
                           GError **error);
+
+/*
+ * Checks the value of -o, which may be NULL, and sets it to that for "-". `binary` names what is
+ * written if that is not text, and is otherwise NULL.
+ */
+bool command_check_output(const struct options *options, char **path, const char *binary,
+                          GError **error);
+
+/* As command_with_session(), but the output goes to the file if there is a path. */
+bool command_write_file(command_body body, const struct options *options, const char *path,
+                        struct output *standard_output, GError **error);
 
 int command_show_version(struct output *output);

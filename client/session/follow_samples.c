@@ -4,10 +4,12 @@
 #include <poll.h>
 #include <pthread.h>
 
+#include "client/base/member.h"
 #include "client/base/terminal.h"
 #include "client/rpc/capture_choice.h"
 #include "client/rpc/summary.h"
-#include "client/session/query.h"
+#include "client/session/history.h"
+#include "client/session/hurry.h"
 #include "proto/sample_format.h"
 #include "proto/wire.h"
 
@@ -73,7 +75,7 @@ static bool subscribe_anew(const struct follower *follower, GError **error)
     session->queries = session->pushes = fresh->queries;
     fresh->queries = fresh->pushes = lost;
     session_close(fresh, NULL);
-    return subscription_start(follower->subscription, session->queries,
+    return subscription_start(follower->subscription, session->queries, follower->request->method,
                               follower->request->parameters, error);
 }
 
@@ -123,15 +125,15 @@ static bool recover(const struct follower *follower, GError **error)
     return !output_flush(follower->request->output) || reconnect(follower, error);
 }
 
-/* Receives until *status is set to the capture's status, or until the output fails. */
-static bool receive(const struct follower *follower, json_t **status, GError **error)
+/* Receives until *ending is set to the last reply, or until the output fails. */
+static bool receive(const struct follower *follower, json_t **ending, GError **error)
 {
     const struct follow_request *request = follower->request;
     struct output *output = request->output;
-    while (output_flush(output) && !*status) {
+    while (output_flush(output) && !*ending) {
         if (!connection_wait(follower->session->queries, output->fd))
             output->failure = EPIPE;
-        else if (!subscription_receive(follower->subscription, &request->handlers, status, error) &&
+        else if (!subscription_receive(follower->subscription, &request->handlers, ending, error) &&
                  !recover(follower, error))
             return false;
     }
@@ -148,7 +150,7 @@ static void *push(void *user_data)
     return NULL;
 }
 
-static bool push_and_receive(const struct follower *follower, json_t **status, GError **error)
+static bool push_and_receive(const struct follower *follower, json_t **ending, GError **error)
 {
     struct session *session = follower->session;
     struct pusher pusher = {.session = session,
@@ -161,8 +163,8 @@ static bool push_and_receive(const struct follower *follower, json_t **status, G
         return false;
     }
     g_autoptr(GError) receive_error = NULL;
-    receive(follower, status, &receive_error);
-    if (!*status)
+    receive(follower, ending, &receive_error);
+    if (!json_object_get(*ending, "status")) /* it has ended before its capture */
         connection_interrupt(session->pushes);
     pthread_join(thread, NULL);
 
@@ -176,28 +178,53 @@ static bool push_and_receive(const struct follower *follower, json_t **status, G
     return false;
 }
 
-static bool receive_from_daemon(const struct follower *follower, json_t **status, GError **error)
+static bool receive_from_daemon(const struct follower *follower, json_t **ending, GError **error)
 {
     struct output *output = follower->request->output;
     struct heartbeat heartbeat = {follower->session, g_get_monotonic_time()};
     output->on_progress = beat;
     output->user_data = &heartbeat;
-    bool received = receive(follower, status, error);
+    bool received = receive(follower, ending, error);
     output->on_progress = NULL;
     output->user_data = NULL;
     return received;
 }
 
-/* The daemon ends a subscription with the status of the capture that closed last. */
-static void say_losses(struct session *session, json_t *last)
+/* A live subscription ends with only the status of the capture that closed last. */
+static json_t *list_statuses(struct session *session, const json_t *ending)
 {
-    g_autoptr(json_t) captures =
-        g_strv_length(session->captures) > 1 ? query_statuses(session, NULL) : NULL;
-    captures = captures ?: json_pack("[O]", last);
-    for (size_t i = 0; i < json_array_size(captures); i++) {
-        summary_say_losses(json_array_get(captures, i));
-        summary_say_limits(json_array_get(captures, i), SUMMARY_OF_SAMPLES);
+    json_t *last = json_object_get(ending, "status");
+    json_t *all = json_incref(json_object_get(ending, "statuses"));
+    if (!all && last && g_strv_length(session->captures) > 1)
+        all = session_statuses(session, NULL);
+    return all ?: json_pack("[O*]", last);
+}
+
+static void say_losses(struct session *session, const json_t *ending, bool is_of_history,
+                       bool was_interrupted)
+{
+    g_autoptr(json_t) statuses = list_statuses(session, ending);
+    for (size_t i = 0; i < json_array_size(statuses); i++) {
+        const json_t *status = json_array_get(statuses, i);
+        if (is_of_history)
+            summary_say_span(member_text(status, "capture", ""), json_object_get(status, "span"),
+                             was_interrupted);
+        summary_say_losses(status);
+        summary_say_limits(status, SUMMARY_OF_SAMPLES);
     }
+}
+
+/* A clip has not, as the daemon gives its samples from history. */
+static bool has_ended(struct session *session, char *typed)
+{
+    g_autoptr(json_t) parameters = json_object();
+    capture_choice_set(parameters, (char *[]){typed, NULL});
+    /* A capture that does not exist yet has not ended. Any other error will recur in the next call.
+     */
+    g_autoptr(json_t) reply = connection_call(session->queries, "GetStatus", parameters, NULL);
+    const json_t *status = json_array_get(json_object_get(reply, "captures"), 0);
+    return !g_str_equal(member_text(status, "state", "open"), "open") &&
+           !json_object_get(status, "clip_of");
 }
 
 /*
@@ -207,7 +234,7 @@ static void say_losses(struct session *session, json_t *last)
 static bool find_ended(struct session *session, const char **ended, GError **error)
 {
     for (char **typed = session->captures; !session->input && *typed; typed++) {
-        if (!query_has_ended(session, *typed))
+        if (!has_ended(session, *typed))
             continue;
         if (!capture_choice_is_one_name((char *[]){*typed, NULL})) {
             g_set_error(error, CONNECTION_ERROR, CONNECTION_ERROR_REFUSED,
@@ -219,30 +246,45 @@ static bool find_ended(struct session *session, const char **ended, GError **err
     return true;
 }
 
+static void say_started(const struct session *session, const char *method, const char *ended)
+{
+    const char *verb = g_str_equal(method, "Watch") ? "watching" : "subscribed to";
+    g_autofree char *names = session_describe_captures(session);
+    if (ended && !session->captures[1])
+        terminal_say("%s %s, which has closed: waiting for the next of that name", verb, names);
+    else if (ended)
+        terminal_say("%s %s; %s has closed: waiting for the next of that name", verb, names, ended);
+    else
+        terminal_say("%s %s", verb, names);
+}
+
 bool follow_samples(struct session *session, const struct follow_request *request, GError **error)
 {
     const char *ended = NULL;
-    if (!find_ended(session, &ended, error))
+    if (!history_push_early(session, error) ||
+        (!json_object_get(request->parameters, "history") && !find_ended(session, &ended, error)))
         return false;
     g_auto(Subscription) subscription = {0};
-    if (!subscription_start(&subscription, session->queries, request->parameters, error)) {
-        query_explain_refusal(request->needs_history, error);
+    if (!subscription_start(&subscription, session->queries, request->method, request->parameters,
+                            error)) {
+        history_explain_refusal(error);
         return false;
     }
-    g_autofree char *names = session_describe_captures(session);
-    if (ended && !session->captures[1])
-        terminal_say("subscribed to %s, which has closed: waiting for the next of that name",
-                     names);
-    else if (ended)
-        terminal_say("subscribed to %s; %s has closed: waiting for the next of that name", names,
-                     ended);
-    else if (!session->input)
-        terminal_say("subscribed to %s", names);
-    g_autoptr(json_t) status = NULL;
+    if (!session->input && subscription.is_waiting) {
+        if (subscription.is_of_history)
+            hurry_on_interrupt(session->queries);
+        say_started(session, request->method, ended);
+    }
+
+    g_autoptr(json_t) ending = NULL;
     struct follower follower = {session, request, &subscription};
-    if (!(session->input ? push_and_receive : receive_from_daemon)(&follower, &status, error))
-        return false;
-    if (status && !request->output->failure)
-        say_losses(session, status);
-    return true;
+    bool must_push = session->input && !session->has_pushed;
+    bool is_received =
+        (must_push ? push_and_receive : receive_from_daemon)(&follower, &ending, error);
+    bool was_interrupted = hurry_end();
+    if (is_received && ending && !request->output->failure)
+        say_losses(session, ending, subscription.is_of_history, was_interrupted);
+    if (request->status)
+        *request->status = json_incref(json_object_get(ending, "status"));
+    return is_received;
 }

@@ -1,6 +1,6 @@
 /*
- * Subscribes to a session's samples, and hands them over until the capture closes. If there is an
- * input, a second thread pushes it meanwhile. Only the main thread may call.
+ * Subscribes to a session's samples or firings, and hands them over until the capture closes. If
+ * there is an input, a second thread pushes it meanwhile. Only the main thread may call.
  */
 #pragma once
 
@@ -9,12 +9,13 @@
 
 /* What to subscribe to, and where the samples go. Everything here is borrowed. */
 struct follow_request {
-    json_t *parameters; /* of Subscribe */
+    const char *method; /* Subscribe or Watch */
+    json_t *parameters;
     struct sample_handlers handlers;
     struct output
-        *output; /* flushed after each batch; if it fails, following ends without an error */
-    const char *needs_history; /* the option to name in the error if the trace is already decoded */
+        *output;     /* flushed after each batch; if it fails, following ends without an error */
+    json_t **status; /* optional; it gets the last capture's, for the caller to release */
 };
 
-/* Returns when the capture closes, after saying on standard error what it lost. */
+/* Returns when the capture closes or the span ends, after saying on standard error what it lost. */
 bool follow_samples(struct session *session, const struct follow_request *request, GError **error);

@@ -1,6 +1,8 @@
 client_sources += files(
   'command.c',
   'follow_samples.c',
+  'history.c',
+  'hurry.c',
   'options.c',
   'private_daemon.c',
   'progress_line.c',

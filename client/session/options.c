@@ -46,11 +46,16 @@ static const struct option_spec specs[] = {
      "only code in these files, by path or base name"},
     {OPTIONS_FILTER, 'S', "symbols", LIST(filter_options.symbols), "LIST",
      "only code in these functions"},
-    {OPTIONS_FILTER, 0, "time", SOLE_TEXT(filter_options.time), "START,STOP",
+    {OPTIONS_FILTER, 0, "inside", LIST(filter_options.inside), "LIST",
+     "only what ran during calls of these functions"},
+    {OPTIONS_SPAN, 0, "time", SOLE_TEXT(filter_options.time), "START,STOP",
      "only this span, in seconds; either may be empty"},
+    {OPTIONS_SPAN, 0, "last", SOLE_TEXT(filter_options.last), "DURATION",
+     "only the newest trace, such as 50ms; or all"},
 
     {OPTIONS_PRIVATE, 'i', "input", SOLE_TEXT(input), "INPUT",
-     "decode this perf.data, snapshot directory, bare\ndump of trace, or - for standard input"},
+     "decode this perf.data, saved capture, snapshot\ndirectory, bare dump, or - for standard "
+     "input"},
     {OPTIONS_PRIVATE, 0, "workers", TEXT(workers), "N", "decode on N threads"},
     {OPTIONS_PRIVATE, 0, "decoder", TEXT(decoder), "NAME", "auto (default) or opencsd"},
 
@@ -82,6 +87,8 @@ static const struct option_spec specs[] = {
      "Z ignore timestamps, T take them for kernel time"},
     {OPTIONS_INPUT, 0, "shed", FLAG(shed), NULL,
      "drop trace, and report it, rather than wait for\nthe daemon"},
+    {OPTIONS_OF_ANY_INPUT, 0, "keep-only", FLAG(keep_only), NULL,
+     "keep the newest trace, and decode it only when\nit is asked about"},
     {OPTIONS_OF_ANY_INPUT, 0, "label", LIST(labels), "KEY=VALUE",
      "label the capture; may be repeated"},
     {OPTIONS_OF_ANY_INPUT, 0, "base64", FLAG(base64), NULL,
@@ -177,6 +184,8 @@ static bool check_query(struct options *options, char **rest, GError **error)
     options->private_daemon = options->input != NULL;
     if (options->private_daemon && options->shed)
         return OPTIONS_REFUSE(error, "-i loses nothing: leave out --shed");
+    if (options->private_daemon && options->keep_only)
+        return OPTIONS_REFUSE(error, "-i decodes its input at once: leave out --keep-only");
     if (options->private_daemon && options->reconnect)
         return OPTIONS_REFUSE(error, "-i starts its own daemon: leave out --reconnect");
     if (options->private_daemon)
@@ -286,8 +295,10 @@ static bool check_arguments(struct options *options, char **rest, GError **error
 static bool check(struct options *options, const struct own_options *own, char **rest,
                   GError **error)
 {
-    if (!check_arguments(options, rest, error) || !check_values(options, error) ||
-        !check_samples(options, error))
+    if (own->takes_words)
+        options->command = g_strdupv(rest);
+    if (!check_arguments(options, own->takes_words ? NULL : rest, error) ||
+        !check_values(options, error) || !check_samples(options, error))
         return false;
     options->filter = filter_build(&options->filter_options, error);
     return options->filter && (!own->check || own->check(options, error));
@@ -340,6 +351,7 @@ static const char *heading_of(enum option_group group)
     case OPTIONS_NAMING:
         return "Names";
     case OPTIONS_FILTER:
+    case OPTIONS_SPAN:
         return "Filters (lists are separated by commas)";
     case OPTIONS_PRIVATE:
         return "Without a running daemon";

@@ -25,6 +25,7 @@ enum option_group {
      */
     OPTIONS_RECORD = 1 << 8,
     OPTIONS_WEIGHT = 1 << 9,
+    OPTIONS_SPAN = 1 << 10,
 
     OPTIONS_OF_ANY_INPUT = OPTIONS_INPUT | OPTIONS_RECORD,
     OPTIONS_GENERAL = OPTIONS_BASIC | OPTIONS_JSON,
@@ -65,6 +66,7 @@ struct own_options {
     size_t size; /* of the command's struct, which options->own points to */
     /* Optional. Runs after the shared checks, and may fill in the rest of that structure. */
     bool (*check)(struct options *options, GError **error);
+    bool takes_words; /* a query's other arguments go in options->command, and are no error */
 };
 
 /* Sets an error of wrong usage, and evaluates to false. */
@@ -95,9 +97,11 @@ struct options {
     char *save_code;
     struct board_options board;
     gboolean shed;
+    gboolean keep_only;
     gboolean base64;
 
     bool private_daemon;
+    bool needs_history; /* set by a command for which even that daemon must keep it */
     char *workers;
     char *decoder;
 

@@ -34,10 +34,12 @@ static char *find_program(GError **error)
 
 /* Returns an errno, or 0. */
 static int spawn(pid_t *pid, const char *program, const int *sockets, const char *workers,
-                 const char *decoder)
+                 const char *decoder, bool keeps_history)
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     g_strv_builder_add_many(words, program, "--private", NULL);
+    if (keeps_history)
+        g_strv_builder_add(words, "--keep-history");
     if (workers)
         g_strv_builder_add_many(words, "--workers", workers, NULL);
     if (decoder)
@@ -74,7 +76,7 @@ static void close_connections(struct private_daemon *daemon)
 }
 
 bool private_daemon_start(struct private_daemon *daemon, const char *workers, const char *decoder,
-                          GError **error)
+                          bool keeps_history, GError **error)
 {
     *daemon = (struct private_daemon){0};
     g_autofree char *program = find_program(error);
@@ -89,8 +91,9 @@ bool private_daemon_start(struct private_daemon *daemon, const char *workers, co
         daemon->connections[made] = connection_new(pair[0]);
         far_ends[made] = pair[1];
     }
-    int cause =
-        made < CONNECTION_COUNT ? errno : spawn(&daemon->pid, program, far_ends, workers, decoder);
+    int cause = made < CONNECTION_COUNT
+                    ? errno
+                    : spawn(&daemon->pid, program, far_ends, workers, decoder, keeps_history);
     for (int i = 0; i < made; i++)
         close(far_ends[i]);
     if (cause == 0)

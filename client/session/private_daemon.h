@@ -15,7 +15,7 @@ struct private_daemon {
 
 /* workers and decoder are passed on as options, unless they are NULL. */
 bool private_daemon_start(struct private_daemon *daemon, const char *workers, const char *decoder,
-                          GError **error);
+                          bool keeps_history, GError **error);
 
 /* Frees the connections and waits for the daemon. Fails if it did not end well. */
 bool private_daemon_stop(struct private_daemon *daemon, GError **error);

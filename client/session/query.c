@@ -3,22 +3,13 @@
 #include "client/base/member.h"
 #include "client/base/terminal.h"
 #include "client/profile/merger.h"
-#include "client/rpc/capture_choice.h"
 #include "client/rpc/summary.h"
+#include "client/session/history.h"
 #include "proto/wire.h"
 
 enum {
     PPM_PER_PERCENT = 10000
 };
-
-bool query_check_history(const struct options *options, const char *what, GError **error)
-{
-    return options->input || capture_choice_is_one_name(options->captures) ||
-           OPTIONS_REFUSE(error,
-                          "%s needs history: give -i INPUT, or the name of one --capture to watch "
-                          "until it closes",
-                          what);
-}
 
 static bool receive(struct session *session, struct reply *reply, GError **error)
 {
@@ -41,71 +32,13 @@ static json_t *select_unfiltered(const struct session *session)
     return parameters;
 }
 
-json_t *query_statuses(struct session *session, GError **error)
-{
-    g_autoptr(json_t) parameters = select_unfiltered(session);
-    json_object_del(parameters, "naming");
-    g_autoptr(json_t) reply = connection_call(session->queries, "GetStatus", parameters, error);
-    return reply ? json_incref(json_object_get(reply, "captures")) ?: json_array() : NULL;
-}
-
 GPtrArray *query_unfiltered_profiles(struct session *session, GError **error)
 {
     g_autoptr(json_t) parameters = select_unfiltered(session);
     struct reply reply;
     return call_get_profile(session, parameters, &reply, error)
-               ? raw_profiles_from_reply(&reply, NULL, error)
+               ? raw_profiles_from_reply(&reply, error)
                : NULL;
-}
-
-bool query_has_ended(struct session *session, char *typed)
-{
-    g_autoptr(json_t) parameters = json_object();
-    capture_choice_set(parameters, (char *[]){typed, NULL});
-    /*
-     * A capture that does not exist yet has not ended. Any other error will recur in the next call.
-     */
-    g_autoptr(json_t) reply = connection_call(session->queries, "GetStatus", parameters, NULL);
-    const json_t *status = json_array_get(json_object_get(reply, "captures"), 0);
-    return !g_str_equal(member_text(status, "state", "open"), "open");
-}
-
-bool query_require_future(struct session *session, const char *what, GError **error)
-{
-    for (char **typed = session->captures; !session->input && *typed; typed++) {
-        if (!query_has_ended(session, *typed))
-            continue;
-        g_set_error(
-            error, CONNECTION_ERROR, CONNECTION_ERROR_REFUSED,
-            "%s needs history, and the capture '%s' is closed: ask before a capture ends, or "
-            "decode its recording with -i",
-            what, *typed);
-        return false;
-    }
-    return true;
-}
-
-void query_explain_refusal(const char *what, GError **error)
-{
-    if (!error || !g_error_matches(*error, CONNECTION_ERROR, CONNECTION_ERROR_NEEDS_HISTORY))
-        return;
-    g_autoptr(GError) refusal = g_steal_pointer(error);
-    g_set_error(
-        error, refusal->domain, refusal->code,
-        "%s cannot be answered: %s. Ask about a later time, or decode the recording with -i", what,
-        refusal->message);
-}
-
-bool query_push_input(struct session *session, GError **error)
-{
-    if (!session->input)
-        return true;
-    g_autoptr(json_t) status = session_push(session, true, error);
-    if (status) {
-        summary_say_losses(status);
-        summary_say_limits(status, SUMMARY_OF_THREADS);
-    }
-    return status != NULL;
 }
 
 /*
@@ -122,14 +55,14 @@ static void say_earlier_losses(const struct session *session, const json_t *stat
     }
 }
 
-json_t *query_now(struct session *session, const char *method, GError **error)
+json_t *query_stacks(struct session *session, GError **error)
 {
-    if (!query_push_input(session, error))
+    if (!history_open_views(session, false, error))
         return NULL;
     g_autoptr(json_t) parameters = session_selection(session);
-    json_t *reply = connection_call(session->queries, method, parameters, error);
-    if (reply && !session->input && !g_str_equal(method, "GetStatus")) {
-        g_autoptr(json_t) statuses = query_statuses(session, NULL);
+    json_t *reply = connection_call(session->queries, "GetStacks", parameters, error);
+    if (reply && !session->input) {
+        g_autoptr(json_t) statuses = session_statuses(session, NULL);
         say_earlier_losses(session, statuses, SUMMARY_OF_THREADS);
     }
     return reply;
@@ -137,7 +70,7 @@ json_t *query_now(struct session *session, const char *method, GError **error)
 
 bool query_check_decoded(struct session *session, GError **error)
 {
-    g_autoptr(json_t) statuses = query_statuses(session, NULL);
+    g_autoptr(json_t) statuses = session_statuses(session, NULL);
     return summary_check_decoded(statuses, error);
 }
 
@@ -154,56 +87,6 @@ const char *query_why_empty(const struct options *options)
     return json_object_size(options->filter) > 0
                ? "no decoded code passes the filters; auxtrace report --flat lists what ran"
                : "no instruction was decoded";
-}
-
-/* Calls Observe, pushes the input, and waits for the second reply, which is the answer. */
-static bool observe(struct session *session, const char *what, json_t *parameters,
-                    struct reply *answer, GError **error)
-{
-    struct reply in_force;
-    if (!query_require_future(session, what, error) ||
-        !connection_send_call(session->queries, "Observe", parameters, true, error))
-        return false;
-    bool is_watching = receive(session, &in_force, error) && reply_succeeded(&in_force, error);
-    query_explain_refusal(what, error);
-    if (!is_watching || !query_push_input(session, error))
-        return false;
-    if (!session->input)
-        terminal_say("watching %s until it closes", session->captures[0]);
-    bool has_answer = receive(session, answer, error) && reply_succeeded(answer, error);
-    query_explain_refusal(what, error);
-    return has_answer;
-}
-
-static void say_observed_losses(const struct session *session, const json_t *status)
-{
-    if (session->input)
-        return;
-    summary_say_losses(status);
-    summary_say_limits(status, SUMMARY_OF_THREADS);
-}
-
-json_t *query_observe(struct session *session, const char *what, json_t *parameters, GError **error)
-{
-    struct reply reply;
-    json_t *answer =
-        observe(session, what, parameters, &reply, error) ? reply_parse(&reply, error) : NULL;
-    if (answer)
-        say_observed_losses(session, json_object_get(answer, "status"));
-    return answer;
-}
-
-const char *query_filter_of_history(const struct options *options)
-{
-    if (options->filter_options.time)
-        return "--time";
-    return options->filter_options.cpus ? "--cpu" : NULL;
-}
-
-bool query_check_profiles(const struct options *options, GError **error)
-{
-    const char *what = query_filter_of_history(options);
-    return !what || query_check_history(options, what, error);
 }
 
 static void switch_on(json_t *parameters, const char *group, const char *key)
@@ -256,35 +139,21 @@ bool query_check_time(const GPtrArray *profiles, GError **error)
 }
 
 static bool read_profiles(struct session *session, const struct reply *reply,
-                          struct profile_answer *answer, json_t **status, GError **error)
+                          struct profile_answer *answer, GError **error)
 {
     answer->text = connection_keep_taken(session->queries);
-    answer->profiles = raw_profiles_within_reply(reply, status, error);
+    answer->profiles = raw_profiles_within_reply(reply, error);
     return answer->profiles != NULL;
 }
 
-static bool observe_profile(struct session *session, json_t *parameters,
-                            struct profile_answer *answer, GError **error)
+static bool get_profiles(struct session *session, json_t *parameters, unsigned parts,
+                         struct profile_answer *answer, GError **error)
 {
     struct reply reply;
-    g_autoptr(json_t) status = NULL;
-    if (!observe(session, query_filter_of_history(session->options), parameters, &reply, error) ||
-        !read_profiles(session, &reply, answer, &status, error))
+    if (!call_get_profile(session, parameters, &reply, error) ||
+        !read_profiles(session, &reply, answer, error))
         return false;
-    say_observed_losses(session, status);
-    answer->statuses = json_pack("[O*]", status);
-    return true;
-}
-
-static bool get_current_profiles(struct session *session, json_t *parameters, unsigned parts,
-                                 struct profile_answer *answer, GError **error)
-{
-    struct reply reply;
-    if (!query_push_input(session, error) ||
-        !call_get_profile(session, parameters, &reply, error) ||
-        !read_profiles(session, &reply, answer, NULL, error))
-        return false;
-    answer->statuses = query_statuses(session, NULL);
+    answer->statuses = session_statuses(session, NULL);
     const struct filter_options *filter = &session->options->filter_options;
     bool is_by_thread = parts & QUERY_THREADS || filter->pids || filter->tids;
     say_earlier_losses(session, answer->statuses,
@@ -314,13 +183,13 @@ static bool ask_for_profiles(struct session *session, unsigned parts, const stru
                              struct profile_answer *answer, GError **error)
 {
     const struct options *options = session->options;
+    if (!history_open_views(session, true, error))
+        return false;
     g_autoptr(json_t) parameters = select_profiles(session, parts);
     if (sum)
         json_object_set_new(parameters, "sum", describe_sum(options, sum));
-    bool is_answered = query_filter_of_history(options)
-                           ? observe_profile(session, parameters, answer, error)
-                           : get_current_profiles(session, parameters, parts, answer, error);
-    return is_answered && summary_check_decoded(answer->statuses, error) &&
+    return get_profiles(session, parameters, parts, answer, error) &&
+           summary_check_decoded(answer->statuses, error) &&
            (!options->weighs_time || query_check_time(answer->profiles, error));
 }
 
@@ -352,7 +221,7 @@ struct profile *query_whole_profile(struct session *session, GError **error)
     g_auto(ProfileAnswer) answer = {0};
     struct reply reply;
     return call_get_profile(session, parameters, &reply, error) &&
-                   read_profiles(session, &reply, &answer, NULL, error)
+                   read_profiles(session, &reply, &answer, error)
                ? profile_merge_all(answer.profiles, error)
                : NULL;
 }

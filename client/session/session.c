@@ -85,6 +85,7 @@ static bool read_input_options(struct session *session, GError **error)
         .kallsyms = options->kallsyms,
         .ignore_timestamps = options->letters.ignore_timestamps,
         .trust_timestamps = options->letters.trust_timestamps,
+        .keeps_only = options->keep_only,
         .wants_dwarf = options->wants_lines || options->inlined || options->fields & FIELD_SRCLINE,
         .daemon_is_private = options->private_daemon,
         .interrupted = &interrupted,
@@ -132,7 +133,11 @@ static bool connect_to_daemon(struct session *session, GError **error)
 static bool start_daemon(struct session *session, GError **error)
 {
     const struct options *options = session->options;
-    if (!private_daemon_start(&session->daemon, options->workers, options->decoder, error))
+    /* Any other span is known before the trace comes, so it is decoded as that does. */
+    bool keeps_history =
+        options->needs_history || options->filter_options.last || session->input->saved_version > 0;
+    if (!private_daemon_start(&session->daemon, options->workers, options->decoder, keeps_history,
+                              error))
         return false;
     session->queries = session->daemon.connections[0];
     session->pushes = session->daemon.connections[1];
@@ -144,6 +149,7 @@ struct session *session_open(const struct options *options, GError **error)
     struct session *session = g_new0(struct session, 1);
     session->options = options;
     session->captures = g_strdupv(options->captures);
+    session->filter = json_copy(options->filter);
     if (open_input(session, error) &&
         (options->private_daemon ? start_daemon : connect_to_daemon)(session, error))
         return session;
@@ -160,6 +166,8 @@ bool session_close(struct session *session, GError **error)
         connection_free(session->queries);
     input_free(session->input);
     g_free(session->buildid_dir);
+    json_decref(session->filter);
+    json_decref(session->views);
     g_strfreev(session->captures);
     g_free(session);
     return ended_well;
@@ -173,6 +181,7 @@ json_t *session_push(struct session *session, bool show_progress, GError **error
         .shed = session->options->shed || session->options->groups & OPTIONS_RECORD,
         .base64 = session->options->base64,
     };
+    session->has_pushed = true;
     session->progress = progress_line_start(show_progress);
     /*
      * Ctrl-C also reaches perf, which then writes its last trace, so only a second Ctrl-C kills us.
@@ -191,6 +200,18 @@ json_t *session_push(struct session *session, bool show_progress, GError **error
     return status ? json_loads(status, 0, NULL) : NULL;
 }
 
+bool session_push_once(struct session *session, GError **error)
+{
+    if (!session->input || session->has_pushed)
+        return true;
+    g_autoptr(json_t) status = session_push(session, true, error);
+    if (status) {
+        summary_say_losses(status);
+        summary_say_limits(status, SUMMARY_OF_THREADS);
+    }
+    return status != NULL;
+}
+
 void session_report_push(const struct session *session, json_t *status, struct output *output)
 {
     summary_say_losses(status);
@@ -200,9 +221,14 @@ void session_report_push(const struct session *session, json_t *status, struct o
         return;
     }
     output_name(output, session->captures[0]);
-    output_printf(output, ": decoded %lld instructions from %lld bytes of trace\n",
-                  member_number(status, "instructions"),
-                  member_number(json_object_get(status, "bytes"), "received"));
+    if (session->options->keep_only)
+        output_printf(output, ": kept the last %lld of %lld bytes of trace\n",
+                      member_number(json_object_get(status, "history"), "bytes"),
+                      member_number(json_object_get(status, "bytes"), "received"));
+    else
+        output_printf(output, ": decoded %lld instructions from %lld bytes of trace\n",
+                      member_number(status, "instructions"),
+                      member_number(json_object_get(status, "bytes"), "received"));
 }
 
 void session_name_capture(struct session *session, char *name)
@@ -219,15 +245,30 @@ char *session_describe_captures(const struct session *session)
     return session->captures[0] ? g_strjoinv(", ", session->captures) : g_strdup("all captures");
 }
 
-json_t *session_selection(const struct session *session)
+json_t *session_choice(const struct session *session)
 {
     json_t *parameters = json_object();
-    if (session->options->input && session->captures[0])
+    if (session->views)
+        json_object_set(parameters, "captures", session->views);
+    else if (session->options->input && session->captures[0])
         json_object_set_new(parameters, "capture", wire_text(session->captures[0]));
     else
         capture_choice_set(parameters, session->captures);
-    if (json_object_size(session->options->filter) > 0)
-        json_object_set(parameters, "filter", session->options->filter);
+    return parameters;
+}
+
+json_t *session_statuses(struct session *session, GError **error)
+{
+    g_autoptr(json_t) parameters = session_choice(session);
+    g_autoptr(json_t) reply = connection_call(session->queries, "GetStatus", parameters, error);
+    return reply ? json_incref(json_object_get(reply, "captures")) ?: json_array() : NULL;
+}
+
+json_t *session_selection(const struct session *session)
+{
+    json_t *parameters = session_choice(session);
+    if (json_object_size(session->filter) > 0)
+        json_object_set(parameters, "filter", session->filter);
     g_autoptr(json_t) naming = naming_of(session->options);
     if (json_object_size(naming) > 0)
         json_object_set(parameters, "naming", naming);

@@ -82,7 +82,7 @@ static struct profile *profile_of(const struct encoder_job *job, GError **error)
     if (job->changes)
         return add_up_changes(job, error);
     struct reply reply = {.message = job->reply, .length = strlen(job->reply)};
-    g_autoptr(GPtrArray) profiles = raw_profiles_from_reply(&reply, NULL, error);
+    g_autoptr(GPtrArray) profiles = raw_profiles_from_reply(&reply, error);
     for (guint i = 0; profiles && i < profiles->len; i++)
         interval_choose_threads(profiles->pdata[i], job->thread);
     return profiles ? profile_merge_all(profiles, error) : NULL;

@@ -171,16 +171,16 @@ static bool on_message(const char *message, size_t length, void *user_data)
     if (!stream->has_started)
         return on_first_message(stream, (struct reply){.message = message, .length = length});
     g_autoptr(GError) error = NULL;
-    json_t *status = NULL;
-    if (!subscription_read(message, length, add_sample, stream, &status, &error)) {
+    g_autoptr(json_t) ending = NULL;
+    if (!subscription_read(message, length, add_sample, stream, &ending, &error)) {
         on_lost(error, stream);
         return false;
     }
-    if (status)
-        finish(stream, "closed", status);
+    if (ending)
+        finish(stream, "closed", json_incref(json_object_get(ending, "status")) ?: json_object());
     else
         flush(stream);
-    return !status;
+    return !ending;
 }
 
 static void on_tick(int fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *user_data)

@@ -7,12 +7,22 @@
 const char *resource_name(enum resource resource)
 {
     static const char *const names[RESOURCE_COUNT] = {
-        [RESOURCE_CONNECTIONS] = "connections",   [RESOURCE_DESCRIPTORS] = "descriptors",
-        [RESOURCE_CAPTURES] = "captures",         [RESOURCE_MESSAGE_BYTES] = "message_bytes",
-        [RESOURCE_QUEUED_BYTES] = "queued_bytes", [RESOURCE_BACKLOG_BYTES] = "backlog_bytes",
-        [RESOURCE_IMAGE_BYTES] = "image_bytes",   [RESOURCE_BLOCK_BYTES] = "block_bytes",
-        [RESOURCE_STREAMS] = "streams",           [RESOURCE_THREADS] = "threads",
-        [RESOURCE_MAPPINGS] = "mappings",         [RESOURCE_PROFILE_BYTES] = "profile_bytes",
+        [RESOURCE_CONNECTIONS] = "connections",
+        [RESOURCE_DESCRIPTORS] = "descriptors",
+        [RESOURCE_CAPTURES] = "captures",
+        [RESOURCE_MESSAGE_BYTES] = "message_bytes",
+        [RESOURCE_QUEUED_BYTES] = "queued_bytes",
+        [RESOURCE_BACKLOG_BYTES] = "backlog_bytes",
+        [RESOURCE_IMAGE_BYTES] = "image_bytes",
+        [RESOURCE_BLOCK_BYTES] = "block_bytes",
+        [RESOURCE_STREAMS] = "streams",
+        [RESOURCE_THREADS] = "threads",
+        [RESOURCE_MAPPINGS] = "mappings",
+        [RESOURCE_PROFILE_BYTES] = "profile_bytes",
+        [RESOURCE_HISTORY_BYTES] = "history_bytes",
+        [RESOURCE_QUERIES] = "queries",
+        [RESOURCE_CLIPS] = "clips",
+        [RESOURCE_CLIP_BYTES] = "clip_bytes",
     };
     return names[resource];
 }
@@ -82,6 +92,13 @@ uint64_t budget_room(const struct budget *budget, enum resource resource)
         room = MIN(room, own);
     }
     return room;
+}
+
+uint64_t budget_limit(const struct budget *budget, enum resource resource)
+{
+    uint64_t own = budget->limits[resource];
+    uint64_t overall = budget->overall ? budget->overall->limits[resource] : own;
+    return MIN(own, overall);
 }
 
 bool budget_refuse(const struct budget *budget, enum resource resource, GError **error)

@@ -16,6 +16,10 @@ enum resource {
     RESOURCE_MESSAGE_BYTES,
     RESOURCE_QUEUED_BYTES,
     RESOURCE_BACKLOG_BYTES,
+    RESOURCE_HISTORY_BYTES,
+    RESOURCE_QUERIES,
+    RESOURCE_CLIPS,
+    RESOURCE_CLIP_BYTES,
     /* A closed capture still holds the resources below, so dropping one can make room in them. */
     RESOURCE_IMAGE_BYTES,
     RESOURCE_FIRST_HELD = RESOURCE_IMAGE_BYTES,
@@ -54,6 +58,9 @@ uint64_t budget_needed(const struct budget *budget, enum resource resource);
 
 /* How much more could be taken now. */
 uint64_t budget_room(const struct budget *budget, enum resource resource);
+
+/* The lower of its own limit and the overall one. */
+uint64_t budget_limit(const struct budget *budget, enum resource resource);
 
 /* Sets the error that budget_take() would, for the limit with the least room. Returns false. */
 bool budget_refuse(const struct budget *budget, enum resource resource, GError **error);

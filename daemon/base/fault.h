@@ -19,5 +19,8 @@ enum fault {
 
 GQuark fault_quark(void);
 
+/* The message, without any field's path. */
+const char *fault_reason(const GError *error);
+
 /* Sets the error and is false, for `return FAIL(...)`. */
 #define FAIL(error, code, ...) (g_set_error(error, FAULT, code, __VA_ARGS__), false)

@@ -42,6 +42,7 @@ enum lock_rank {
     /* These are held for a moment. */
     LOCK_CAPTURE,
     LOCK_PASS_SUMMARY,
+    LOCK_HISTORY_HOLDERS,
     LOCK_SUBSCRIBER_LIST,
     LOCK_DELIVERY, /* for sending to one subscriber */
     LOCK_SHARED_SLOTS,

@@ -27,6 +27,7 @@ struct pool {
     unsigned size;
     struct mutex lock;
     pthread_cond_t changed;
+    pthread_cond_t has_become_idle;
     GPtrArray *shares;
     GQueue waiting;
     GQueue running; /* the tasks that are not late, oldest first */
@@ -69,6 +70,11 @@ static struct pool_task *begin_task(struct pool *pool, struct pool_share *share)
     return task;
 }
 
+static bool is_idle(const struct pool *pool)
+{
+    return pool->running.length + pool->late + pool->waiting.length == 0;
+}
+
 static void end_task(struct pool *pool, struct pool_task *task)
 {
     task->share->running--;
@@ -79,6 +85,8 @@ static void end_task(struct pool *pool, struct pool_task *task)
         g_queue_unlink(&pool->running, &task->link);
     }
     g_free(task);
+    if (is_idle(pool))
+        pthread_cond_broadcast(&pool->has_become_idle);
 }
 
 static void *work(void *argument)
@@ -118,6 +126,7 @@ struct pool *pool_new(unsigned workers)
     pool->size = workers;
     pool->lock = MUTEX_OF(LOCK_POOL);
     pthread_cond_init(&pool->changed, NULL);
+    pthread_cond_init(&pool->has_become_idle, NULL);
     pool->shares = g_ptr_array_new_with_free_func(g_free);
     pool->threads = g_array_new(false, false, sizeof(pthread_t));
     for (unsigned i = 0; i < workers; i++) {
@@ -140,6 +149,13 @@ void pool_free(struct pool *pool)
     g_array_unref(pool->threads);
     g_ptr_array_unref(pool->shares);
     g_free(pool);
+}
+
+void pool_wait_until_idle(struct pool *pool)
+{
+    WITH_MUTEX(&pool->lock);
+    while (!is_idle(pool))
+        pthread_cond_wait(&pool->has_become_idle, &pool->lock.mutex);
 }
 
 struct pool_share *pool_add_share(struct pool *pool)

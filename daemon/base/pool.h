@@ -18,6 +18,9 @@ struct pool *pool_new(unsigned workers);
 /* Runs what is queued, and whatever that queues, then stops the workers. */
 void pool_free(struct pool *pool);
 
+/* Returns when no task is queued or running. It is for the daemon's end. */
+void pool_wait_until_idle(struct pool *pool);
+
 /* It lasts as long as the pool. */
 struct pool_share *pool_add_share(struct pool *pool);
 

@@ -2,6 +2,9 @@
 
 #include "daemon/base/fault.h"
 #include "daemon/base/lock.h"
+#include "daemon/base/references.h"
+#include "daemon/capture/followers.h"
+#include "daemon/saved/install.h"
 #include "proto/time_units.h"
 
 #include <inttypes.h>
@@ -13,17 +16,16 @@ struct capture {
     struct name name;
     struct store *store;
     struct pass *pass;
+    struct capture *source; /* of a view, which retains it; else NULL */
 
     atomic_uint references;
+    _Atomic uint64_t clip_number;
+    struct followers followers;
+    struct loader *loader; /* NULL once a saved capture has had its last part, or a bad one */
+
     struct mutex lock;
     struct capture_state state;
 };
-
-static void on_progress(void *user_data)
-{
-    const struct capture *capture = user_data;
-    capture->setup.on_progress(capture->setup.user_data, capture->setup.id);
-}
 
 /* The store goes last, since the pass's jobs keep it alive, and they use the capture's name. */
 static void on_store_freed(void *user_data)
@@ -31,25 +33,34 @@ static void on_store_freed(void *user_data)
     struct capture *capture = user_data;
     json_decref(capture->setup.labels);
     g_string_chunk_free(capture->strings);
-    capture->setup.on_freed(capture->setup.user_data, capture->setup.id);
+    if (capture->setup.on_freed)
+        capture->setup.on_freed(capture->setup.user_data, capture->setup.id);
     g_free(capture);
+}
+
+static struct capture *allocate(const struct capture_setup *setup)
+{
+    struct capture *capture = g_new0(struct capture, 1);
+    capture->references = 1;
+    capture->lock = MUTEX_OF(LOCK_CAPTURE);
+    capture->setup = *setup;
+    followers_init(&capture->followers);
+    return capture;
 }
 
 struct capture *capture_new(const struct capture_setup *setup)
 {
-    struct capture *capture = g_new0(struct capture, 1);
-    capture->references = 1;
+    struct capture *capture = allocate(setup);
     capture->strings = g_string_chunk_new(64);
     capture->name = name_make(capture->strings, setup->name);
-    capture->lock = MUTEX_OF(LOCK_CAPTURE);
     capture->state.opened = unix_nanoseconds_now();
     capture->state.label_bytes = json_dumpb(setup->labels, NULL, 0, JSON_COMPACT);
+    capture->loader = setup->is_saved ? loader_new(setup->store.budget) : NULL;
 
     struct capture_setup *own = &capture->setup;
-    *own = *setup;
     own->name = capture->name.text;
+    own->clip_of = setup->clip_of ? g_string_chunk_insert(capture->strings, setup->clip_of) : NULL;
     own->labels = json_deep_copy(setup->labels);
-    own->settings.range = (struct buffer_range){0, POSITION_NEVER};
     own->store.on_freed = on_store_freed;
     own->store.user_data = capture;
     capture->store = store_new(&own->store);
@@ -60,12 +71,71 @@ struct capture *capture_new(const struct capture_setup *setup)
         .settings = own->settings,
         .pool = own->pool,
         .capture = &capture->name,
-        .log_name = g_string_chunk_insert(capture->strings, log_name),
-        .on_progress = on_progress,
-        .user_data = capture,
+        .log_name = own->clip_of ? NULL : g_string_chunk_insert(capture->strings, log_name),
+        .owner = capture,
+        .on_progress = own->on_progress,
+        .user_data = own->progress_data,
+        .id = own->id,
     };
     capture->pass = pass_new(store_first_reader_new(capture->store), &pass);
     return capture;
+}
+
+/* Takes the reader. */
+static struct capture *new_view(struct capture *source, struct store_reader *reader,
+                                const struct view_setup *setup)
+{
+    struct capture *view = allocate(&source->setup);
+    view->source = capture_retain(source);
+    view->store = source->store;
+    view->state = capture_state(source);
+    view->setup.id = setup->id;
+    view->setup.pool = setup->pool;
+
+    struct pass_settings *settings = &view->setup.settings;
+    settings->is_query = true;
+    settings->keeps_only = false;
+    settings->is_clip = setup->keeps_history;
+    settings->history = setup->keeps_history ? ENDLESS_HISTORY : 0;
+    view->pass = pass_new(reader, &(struct pass_setup){
+                                      .settings = *settings,
+                                      .pool = setup->pool,
+                                      .capture = &(source->source ?: source)->name,
+                                      .on_progress = setup->on_progress,
+                                      .user_data = setup->user_data,
+                                      .id = source->setup.id,
+                                  });
+    return view;
+}
+
+struct capture *capture_new_view(struct capture *source, struct pass_start *start,
+                                 const struct view_setup *setup)
+{
+    struct capture *view = new_view(source, g_steal_pointer(&start->reader), setup);
+    view->state.was_cut = start->was_cut;
+    view->state.streams_behind = start->streams_behind;
+    pass_start_at(view->pass, start, setup->cpus);
+    return view;
+}
+
+struct capture *capture_new_early_view(struct capture *source, struct time_range range,
+                                       const struct view_setup *setup)
+{
+    struct capture *view = new_view(source, store_first_reader_new(source->store), setup);
+    pass_set_scope(view->pass, range, setup->cpus);
+    return view;
+}
+
+static void update_on_worker(void *argument)
+{
+    pass_update(capture_pass(argument));
+    capture_release(argument);
+}
+
+void capture_run_view(struct capture *view)
+{
+    followers_add(&view->source->followers, view->pass);
+    pool_run(view->setup.pool, update_on_worker, capture_retain(view));
 }
 
 struct capture *capture_retain(struct capture *capture)
@@ -74,11 +144,25 @@ struct capture *capture_retain(struct capture *capture)
     return capture;
 }
 
+bool capture_try_to_retain(struct capture *capture)
+{
+    return references_try_to_add(&capture->references);
+}
+
 static void free_on_worker(void *argument)
 {
     struct capture *capture = argument;
+    if (capture->source)
+        followers_remove(&capture->source->followers, capture->pass);
+    followers_clear(&capture->followers);
+    g_clear_pointer(&capture->loader, loader_free);
     pass_release(capture->pass);
-    store_release(capture->store);
+    if (!capture->source) {
+        store_release(capture->store);
+        return;
+    }
+    capture_release(capture->source);
+    g_free(capture);
 }
 
 void capture_release(struct capture *capture)
@@ -102,23 +186,30 @@ struct pass *capture_pass(const struct capture *capture)
     return capture->pass;
 }
 
+static void update_passes(struct capture *capture)
+{
+    pass_update(capture->pass);
+    followers_update(&capture->followers);
+}
+
 bool capture_add_units(struct capture *capture, const struct named_unit *units, size_t count,
                        GError **error)
 {
     bool is_added = store_add_units(capture->store, units, count, error);
-    pass_update(capture->pass);
+    update_passes(capture);
     return is_added;
 }
 
 bool capture_add_aux(struct capture *capture, const struct aux_buffer *part, GError **error)
 {
-    bool sheds = capture->setup.settings.shed && pass_is_full(capture->pass);
+    bool sheds = capture->setup.settings.shed &&
+                 (pass_is_full(capture->pass) || followers_are_full(&capture->followers));
     bool is_added = store_add_aux(capture->store, part, sheds, error);
     if (is_added && capture->setup.settings.live) {
         WITH_MUTEX(&capture->lock);
         wall_clock_note_arrival(&capture->state.wall_clock, part->position);
     }
-    pass_update(capture->pass);
+    update_passes(capture);
     return is_added;
 }
 
@@ -126,21 +217,59 @@ bool capture_add_stack_samples(struct capture *capture, struct stack_sample *con
                                size_t count, GError **error)
 {
     bool is_added = store_add_stack_samples(capture->store, samples, count, error);
-    pass_update(capture->pass);
+    update_passes(capture);
     return is_added;
 }
 
 void capture_set_watermarks(struct capture *capture, const struct watermarks *watermarks)
 {
     store_set_watermarks(capture->store, watermarks);
+    update_passes(capture);
+}
+
+bool capture_install(struct capture *capture, const struct excerpt *excerpt, GPtrArray *dsos,
+                     GError **error)
+{
+    struct pass_start *start = excerpt_has_room(excerpt, error)
+                                   ? excerpt_install(excerpt, capture->store, dsos, error)
+                                   : NULL;
+    if (!start)
+        return false;
+    pass_start_at(capture->pass, start, NULL);
     pass_update(capture->pass);
+    return true;
+}
+
+bool capture_add_saved(struct capture *capture, const struct saved_part *part, bool is_last,
+                       GError **error)
+{
+    if (!capture->loader)
+        return FAIL(error, FAULT_INVALID_FIELD,
+                    "id: the capture takes no more parts of a saved one");
+    bool is_good = !part || loader_add(capture->loader, part, error);
+    if (is_good && !is_last)
+        return true;
+    const struct excerpt *excerpt = is_good ? loader_finish(capture->loader, error) : NULL;
+    is_good = excerpt && capture_install(capture, excerpt, NULL, error);
+    g_clear_pointer(&capture->loader, loader_free);
+    /* The call cannot be made again when there is more room, as its parts are gone. */
+    if (g_error_matches(*error, FAULT, FAULT_NO_ROOM))
+        (*error)->code = FAULT_LIMIT_EXCEEDED;
+    return is_good;
+}
+
+bool capture_watch_room(struct capture *capture)
+{
+    bool has_room = pass_watch(capture->pass).has_room;
+    return followers_watch_room(&capture->followers) && has_room;
 }
 
 static void close_on_worker(void *argument)
 {
     struct capture *capture = argument;
+    g_clear_pointer(&capture->loader, loader_free);
     store_close(capture->store);
-    pass_update(capture->pass);
+    update_passes(capture);
     capture_release(capture);
 }
 
@@ -154,8 +283,10 @@ void capture_close(struct capture *capture)
 void capture_note_silence(struct capture *capture)
 {
     struct pass_summary summary = pass_summarize(capture->pass);
-    if (capture->setup.settings.live || !summary.has_watermarks)
-        pass_stop_waiting(capture->pass, summary.latest_horizon);
+    if (capture->setup.is_saved || (!capture->setup.settings.live && summary.has_watermarks))
+        return;
+    pass_stop_waiting(capture->pass, summary.latest_horizon);
+    followers_stop_waiting(&capture->followers, summary.latest_horizon);
 }
 
 void capture_set_traced_time(struct capture *capture, struct traced_time time)
@@ -176,21 +307,17 @@ struct capture_state capture_state(struct capture *capture)
     return capture->state;
 }
 
-bool capture_check_future(struct capture *capture, int64_t time, GError **error)
+void capture_set_state(struct capture *capture, struct capture_state state)
 {
-    struct pass_summary summary = pass_summarize(capture->pass);
-    const struct decoded_span *span = &summary.span;
-    int64_t last = summary.is_replaying ? MAX(span->last, span->dealt_until) : span->last;
-    if (last >= time)
-        return FAIL(error, FAULT_NEEDS_HISTORY,
-                    "filter.time_from: the capture '%s' has been decoded up to %" PRId64
-                    ".%09" PRId64 ", and the daemon keeps no history",
-                    capture->name.text, last / NANOSECONDS_PER_SECOND,
-                    last % NANOSECONDS_PER_SECOND);
-    if (time == 0 && span->has_dealt)
-        return FAIL(error, FAULT_NEEDS_HISTORY,
-                    "filter.time_from: the capture '%s' has been decoded in part, and the daemon "
-                    "keeps no history",
-                    capture->name.text);
-    return true;
+    capture->state = state;
+}
+
+void capture_set_clip_number(struct capture *capture, uint64_t number)
+{
+    capture->clip_number = number;
+}
+
+uint64_t capture_next_clip_number(struct capture *capture)
+{
+    return ++capture->clip_number;
 }

@@ -1,1 +1,9 @@
-daemon_sources += files('capture.c', 'changes.c', 'queries.c', 'status.c', 'wall_clock.c')
+daemon_sources += files(
+  'capture.c',
+  'changes.c',
+  'clip.c',
+  'followers.c',
+  'queries.c',
+  'status.c',
+  'wall_clock.c',
+)

@@ -1,5 +1,6 @@
 #include "daemon/capture/queries.h"
 
+#include "daemon/base/arrays.h"
 #include "daemon/render/stack_writer.h"
 
 static struct saved_stack saved_stack_of_sample(const struct capture *capture,
@@ -18,32 +19,42 @@ static struct saved_stack saved_stack_of_sample(const struct capture *capture,
     return saved;
 }
 
-static bool is_asked_for(const struct question *question, const struct thread *thread,
-                         const struct saved_stack *stack)
+static bool is_inside(const struct saved_stack *stack, const struct filter *function)
+{
+    ARRAY_FOR_EACH(const struct place, place, stack->chain) {
+        if (filter_takes_place(function, place))
+            return true;
+    }
+    return false;
+}
+
+static bool is_asked_for(const struct question *question, struct time_range range,
+                         const struct thread *thread, const struct saved_stack *stack)
 {
     const struct filter *filter = question->filter;
-    if (question->observer != NO_OBSERVER && (stack->time == NO_TIME || stack->time > question->at))
+    int64_t earliest = question->needs_run_in_span ? range.from : 0;
+    if (range.is_limited && (stack->time < earliest || stack->time > range.to))
         return false;
     return filter_takes_thread(filter, thread, stack->comm) &&
            filter_takes_cpu(filter, stack->cpu) &&
-           filter_takes_place(filter, &g_array_index(stack->chain, struct place, 0));
+           filter_takes_place(filter, &g_array_index(stack->chain, struct place, 0)) &&
+           (!filter->inside || is_inside(stack, filter->inside));
 }
 
-static void write_stack(struct capture *capture, const struct listed_thread *listed,
-                        const struct question *question, struct json_writer *json)
+static void write_stack(struct capture *capture, struct time_range range,
+                        const struct listed_thread *listed, const struct question *question,
+                        struct json_writer *json)
 {
-    bool is_latest = false;
-    struct saved_stack saved =
-        thread_queue_copy_stack(listed->queue, question->observer, &is_latest);
-    if (is_latest && !saved.chain && listed->last_sample)
+    struct saved_stack saved = thread_queue_copy_stack(listed->queue);
+    if (!saved.chain && listed->last_sample)
         saved = saved_stack_of_sample(capture, listed->last_sample);
-    if (saved.chain && is_asked_for(question, listed->thread, &saved)) {
+    if (saved.chain && is_asked_for(question, range, listed->thread, &saved)) {
         struct thread_stack stack = {
             .capture = capture_settings(capture)->name,
             .capture_id = capture_settings(capture)->id,
             .thread = listed->thread,
             .saved = &saved,
-            .has_exited = is_latest && machine_has_exited(capture_machine(capture), listed->thread),
+            .has_exited = machine_has_exited(capture_machine(capture), listed->thread, range.to),
         };
         stack_writer_add(json, &question->options.naming, &stack, question->options.max_size);
     }
@@ -55,8 +66,8 @@ void capture_write_stacks(struct capture *capture, const struct question *questi
 {
     g_autoptr(PassReport) report = pass_report_new(capture_pass(capture));
     for (guint i = 0; i < report->threads->len && json->size <= question->options.max_size; i++)
-        write_stack(capture, &g_array_index(report->threads, struct listed_thread, i), question,
-                    json);
+        write_stack(capture, report->range,
+                    &g_array_index(report->threads, struct listed_thread, i), question, json);
 }
 
 static struct thread_profile *copy_counts(struct thread_queue *queue,
@@ -64,7 +75,7 @@ static struct thread_profile *copy_counts(struct thread_queue *queue,
 {
     bool with_links = profile_parts_need_links(question->options.parts);
     return question->bookmark ? thread_queue_copy_changes(queue, question->bookmark, with_links)
-                              : thread_queue_copy_profile(queue, question->observer, with_links);
+                              : thread_queue_copy_profile(queue, with_links);
 }
 
 static void add_threads(struct profile_writer *writer, const struct pass_report *report,

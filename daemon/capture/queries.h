@@ -7,9 +7,11 @@
 struct question {
     const struct filter *filter;
     struct profile_options options; /* stacks go by its naming and its size */
-    uint64_t observer;              /* whose stacks or counts to use; or NO_OBSERVER */
+
     uint64_t bookmark; /* if not 0, a profile has only what this bookmark has not yet read */
-    int64_t at;        /* the time of the stacks that it observed */
+    /* A view gives the stacks at the end of its span. This leaves out threads that did not run in
+     * it. */
+    bool needs_run_in_span;
 };
 
 /*

@@ -1,5 +1,6 @@
 #include "daemon/capture/status.h"
 
+#include "daemon/base/arrays.h"
 #include "proto/wire.h"
 
 enum {
@@ -30,13 +31,12 @@ static void set_flow_counts(json_t *object, const struct flow_counts *counts)
     set_count(object, "exceptions", counts->exceptions);
 }
 
-static json_t *describe_threads(const struct pass_report *report, const struct filter *filter)
+static json_t *describe_threads(const struct pass_report *report)
 {
     json_t *threads = json_array();
-    for (guint i = 0; i < report->threads->len; i++) {
+    for (guint i = 0; i < array_length(report->threads); i++) {
         const struct listed_thread *row = &g_array_index(report->threads, struct listed_thread, i);
-        if (row->instructions == 0 ||
-            (filter && !filter_takes_thread(filter, row->thread, row->names.comm)))
+        if (row->instructions == 0)
             continue;
         json_t *described = describe_thread(row->thread, row->names);
         set_count(described, "instructions", row->instructions);
@@ -45,19 +45,17 @@ static json_t *describe_threads(const struct pass_report *report, const struct f
     return threads;
 }
 
-static json_t *describe_streams(const struct pass_report *report, const struct filter *filter,
-                                struct flow_counts *total)
+static json_t *describe_streams(const struct pass_report *report, struct flow_counts *total)
 {
     json_t *streams = json_array();
-    for (guint i = 0; i < report->streams->len; i++) {
+    for (guint i = 0; i < array_length(report->streams); i++) {
         const struct reported_stream *row =
             &g_array_index(report->streams, struct reported_stream, i);
         const struct stream *stream = row->stream;
         total->instructions += row->counts.instructions;
         total->branches += row->counts.branches;
         total->exceptions += row->counts.exceptions;
-        if (filter && !filter_takes_cpu(filter, stream->unit.cpu))
-            continue;
+
         json_t *described = json_pack("{ss si so ss ss}", "sink", stream->sink, "trace_id",
                                       stream->trace_id, "cpu", wire_id(stream->unit.cpu),
                                       "protocol", stream->unit.protocol->format_of(&stream->unit),
@@ -112,7 +110,7 @@ static json_t *describe_gaps(const struct pass_report *report)
 static json_t *describe_missing_images(const struct pass_report *report)
 {
     json_t *images = json_array();
-    for (guint i = 0; i < report->missing_files->len; i++) {
+    for (guint i = 0; i < array_length(report->missing_files); i++) {
         const struct reported_file *file =
             &g_array_index(report->missing_files, struct reported_file, i);
         json_array_append_new(images,
@@ -146,32 +144,103 @@ static json_t *describe_share(struct traced_time time)
     return time.elapsed > 0 ? json_real((double)time.traced / (double)time.elapsed) : json_null();
 }
 
-json_t *capture_status(struct capture *capture, const struct filter *filter)
+static json_t *describe_history(struct held_history held)
 {
-    const struct capture_setup *setup = capture_settings(capture);
-    g_autoptr(PassReport) report = pass_report_new(capture_pass(capture));
-    struct capture_state state = capture_state(capture);
-    const char *phase = report->is_finished ? "closed" : state.is_closing ? "closing" : "open";
+    return held.is_held ? json_pack("{so so sI}", "from", wire_id(held.from), "to",
+                                    wire_id(held.to), "bytes", (json_int_t)held.bytes)
+                        : json_null();
+}
+
+json_t *capture_describe_span(struct time_range range, const struct capture_state *state)
+{
+    return json_pack("{so so sb si}", "from", wire_id(range.from > 0 ? range.from : NO_TIME), "to",
+                     wire_id(range.to < POSITION_NEVER ? range.to : NO_TIME), "cut", state->was_cut,
+                     "streams_behind", (int)state->streams_behind);
+}
+
+static json_t *describe(const struct capture_setup *setup, const struct capture_state *state,
+                        const struct pass_report *report, uint64_t released_images)
+{
+    const char *phase = report->is_finished ? "closed" : state->is_closing ? "closing" : "open";
     json_t *status =
         json_pack("{ss sI ss sb so}", "capture", setup->name, "id", (json_int_t)setup->id, "state",
                   phase, "live", setup->settings.live, "labels", json_deep_copy(setup->labels));
     set_count(status, "uid", setup->uid);
-    json_object_set_new(status, "opened", json_integer(state.opened));
+    json_object_set_new(status, "opened", json_integer(state->opened));
+    if (setup->clip_of)
+        json_object_set_new(status, "clip_of", json_string(setup->clip_of));
+    if (setup->settings.keeps_only)
+        json_object_set_new(status, "keep_only", json_true());
+    if (report->has_scope)
+        json_object_set_new(status, "span", capture_describe_span(report->range, state));
+
     struct flow_counts total = {0};
-    json_t *streams = describe_streams(report, filter, &total);
+    json_t *streams = describe_streams(report, &total);
     set_flow_counts(status, &total);
     json_object_set_new(status, "bytes", describe_bytes(report));
     json_object_set_new(status, "samples", describe_samples(&report->samples));
-    json_object_set_new(status, "traced_share", describe_share(state.traced_time));
+    json_object_set_new(status, "traced_share", describe_share(state->traced_time));
     json_object_set_new(status, "limits", describe_limits(report));
-    set_times(status, &report->span, &state.wall_clock, setup->store.timed);
+    set_times(status, &report->span, &state->wall_clock, setup->store.timed);
+    json_object_set_new(status, "history", describe_history(report->history));
     json_object_set_new(status, "gaps", describe_gaps(report));
     json_object_set_new(status, "streams", streams);
-    json_object_set_new(status, "threads", describe_threads(report, filter));
+    json_object_set_new(status, "threads", describe_threads(report));
     json_object_set_new(status, "missing_images", describe_missing_images(report));
-    set_count(status, "released_images",
-              machine_image_pressure(capture_machine(capture)).released_images);
+    set_count(status, "released_images", released_images);
     return status;
+}
+
+json_t *capture_status(struct capture *capture)
+{
+    g_autoptr(PassReport) report = pass_report_new(capture_pass(capture));
+    struct capture_state state = capture_state(capture);
+    return describe(capture_settings(capture), &state, report,
+                    machine_image_pressure(capture_machine(capture)).released_images);
+}
+
+json_t *capture_status_of_nothing(const struct capture_setup *setup, struct capture_state state)
+{
+    return describe(setup, &state,
+                    &(struct pass_report){.span = {.first = NO_TIME, .last = NO_TIME}}, 0);
+}
+
+static int32_t id_of(const json_t *row, const char *key)
+{
+    const json_t *id = json_object_get(row, key);
+    return json_is_integer(id) ? (int32_t)json_integer_value(id) : NO_ID;
+}
+
+static bool takes_stream(const struct filter *filter, const json_t *stream)
+{
+    return filter_takes_cpu(filter, id_of(stream, "cpu"));
+}
+
+static bool takes_thread(const struct filter *filter, const json_t *row)
+{
+    struct name comm = {.text = json_string_value(json_object_get(row, "comm"))};
+    return filter_takes_thread(
+        filter, &(struct thread){.pid = id_of(row, "pid"), .tid = id_of(row, "tid")}, &comm);
+}
+
+static void narrow_rows(json_t *status, const char *key, const struct filter *filter,
+                        bool (*takes)(const struct filter *filter, const json_t *row))
+{
+    const json_t *rows = json_object_get(status, key);
+    json_t *taken = json_array();
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        if (takes(filter, json_array_get(rows, i)))
+            json_array_append(taken, json_array_get(rows, i));
+    }
+    json_object_set_new(status, key, taken);
+}
+
+json_t *capture_status_narrow(const json_t *status, const struct filter *filter)
+{
+    json_t *copy = json_copy((json_t *)status);
+    narrow_rows(copy, "streams", filter, takes_stream);
+    narrow_rows(copy, "threads", filter, takes_thread);
+    return copy;
 }
 
 size_t capture_status_rows(struct capture *capture)

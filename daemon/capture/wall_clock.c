@@ -30,3 +30,10 @@ bool wall_clock_date(const struct wall_clock *clock, const struct decoded_span *
     *to = has_span ? time_at(clock, span->last) : clock->time;
     return clock->time > 0 && span->has_dealt;
 }
+
+bool wall_clock_read(const struct wall_clock *clock, int64_t *position, int64_t *time)
+{
+    *position = clock->position;
+    *time = clock->time;
+    return clock->time > 0;
+}

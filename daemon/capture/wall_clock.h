@@ -20,3 +20,7 @@ void wall_clock_note_arrival(struct wall_clock *clock, int64_t position);
 /* When the decoded trace ran, if that is known. `is_timed` says that positions are times. */
 bool wall_clock_date(const struct wall_clock *clock, const struct decoded_span *span, bool is_timed,
                      int64_t *from, int64_t *to);
+
+/* A position and its time, from which wall_clock_set() makes the same clock. False if none is
+ * known. */
+bool wall_clock_read(const struct wall_clock *clock, int64_t *position, int64_t *time);

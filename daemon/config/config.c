@@ -62,6 +62,7 @@ static const struct number_key {
     {KEY("limits", queue_mark), &amount, 8 * MIB, KIB, HUGE_NUMBER},
     {KEY("limits", queue_limit), &amount, GIB, KIB, HUGE_NUMBER},
     {KEY("limits", backlog), &amount, 32 * MIB, KIB, HUGE_NUMBER},
+    {KEY("limits", history), &amount, 256 * MIB, 0, HUGE_NUMBER},
     {KEY("limits", stack_depth), &amount, 16 * KIB, 8, MIB},
     {KEY("limits", exited_threads), &amount, 4 * KIB, 0, HUGE_NUMBER},
     {KEY("limits", exited_bytes), &amount, 80 * MIB, 0, HUGE_NUMBER},
@@ -75,12 +76,22 @@ enum {
 };
 
 static const uint64_t user_limits[RESOURCE_COUNT] = {
-    [RESOURCE_CONNECTIONS] = 512,      [RESOURCE_DESCRIPTORS] = 512,
-    [RESOURCE_CAPTURES] = 128,         [RESOURCE_MESSAGE_BYTES] = 512 * MIB,
-    [RESOURCE_QUEUED_BYTES] = 2 * GIB, [RESOURCE_BACKLOG_BYTES] = 128 * MIB,
-    [RESOURCE_IMAGE_BYTES] = 4 * GIB,  [RESOURCE_BLOCK_BYTES] = GIB,
-    [RESOURCE_STREAMS] = 32 * KIB,     [RESOURCE_THREADS] = 512 * KIB,
-    [RESOURCE_MAPPINGS] = 8 * MIB,     [RESOURCE_PROFILE_BYTES] = GIB,
+    [RESOURCE_CONNECTIONS] = 512,
+    [RESOURCE_DESCRIPTORS] = 512,
+    [RESOURCE_CAPTURES] = 128,
+    [RESOURCE_MESSAGE_BYTES] = 512 * MIB,
+    [RESOURCE_QUEUED_BYTES] = 2 * GIB,
+    [RESOURCE_BACKLOG_BYTES] = 128 * MIB,
+    [RESOURCE_IMAGE_BYTES] = 4 * GIB,
+    [RESOURCE_BLOCK_BYTES] = GIB,
+    [RESOURCE_STREAMS] = 32 * KIB,
+    [RESOURCE_THREADS] = 512 * KIB,
+    [RESOURCE_MAPPINGS] = 8 * MIB,
+    [RESOURCE_PROFILE_BYTES] = GIB,
+    [RESOURCE_HISTORY_BYTES] = GIB,
+    [RESOURCE_QUERIES] = 64,
+    [RESOURCE_CLIPS] = KIB,
+    [RESOURCE_CLIP_BYTES] = GIB,
 };
 
 static uint64_t *number_of(const struct config *config, const struct number_key *key)
@@ -258,6 +269,8 @@ static struct config *config_new(bool is_private)
 struct config *config_load(const struct config_source *source, GError **error)
 {
     struct config *config = config_new(source->is_private);
+    if (source->is_private)
+        config->history = source->keeps_history ? HUGE_NUMBER : 0;
     const char *path = source->path;
     if (!path && !source->is_private && g_file_test(AUXTRACE_DEFAULT_CONFIG, G_FILE_TEST_EXISTS))
         path = AUXTRACE_DEFAULT_CONFIG;

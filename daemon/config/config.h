@@ -33,6 +33,7 @@ struct config {
     uint64_t queue_mark;
     uint64_t queue_limit;
     uint64_t backlog;
+    uint64_t history;
     uint64_t stack_depth;
     uint64_t exited_threads;
     uint64_t exited_bytes;
@@ -48,6 +49,7 @@ struct config_source {
     char *workers;
     char *decoder;
     bool is_private;    /* no default file, and most limits and timers are off */
+    bool keeps_history; /* a private daemon then keeps all of it, and otherwise none */
     bool exits_at_once; /* the process ends with the last connection, and frees nothing */
 };
 

@@ -44,6 +44,9 @@ struct protocol {
     /* Fills in the unit's `config`. */
     void (*configure)(struct unit *unit, const struct unit_description *description);
     const char *(*format_of)(const struct unit *unit);
+    /* The opposite of configure(). It sets `format` and `core_kind`, and lists the registers. */
+    void (*describe)(const struct unit *unit, struct unit_description *description,
+                     void (*add_register)(void *user_data, const char *name, uint64_t value));
     bool (*has_timestamps)(const struct unit *unit);
     /* Whether it leaves out the addresses of returns that it can predict. */
     bool (*has_return_stack)(const struct unit *unit);

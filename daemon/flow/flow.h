@@ -213,6 +213,19 @@ struct flow_counts {
     uint64_t exceptions;
 };
 
+static inline void flow_counts_add(struct flow_counts *sum, struct flow_counts more)
+{
+    sum->instructions += more.instructions;
+    sum->branches += more.branches;
+    sum->exceptions += more.exceptions;
+}
+
+static inline struct flow_counts flow_counts_since(struct flow_counts now, struct flow_counts then)
+{
+    return (struct flow_counts){now.instructions - then.instructions, now.branches - then.branches,
+                                now.exceptions - then.exceptions};
+}
+
 struct flow_execution {
     /* Its words are [first, end). A code event comes before the first run. */
     uint32_t first;

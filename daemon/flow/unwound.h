@@ -1,6 +1,7 @@
 /* A thread's user-mode stack, as unwound from a stack sample. It never changes. */
 #pragma once
 
+#include "daemon/base/arrays.h"
 #include "daemon/flow/flow.h"
 
 struct unwound_frame {
@@ -21,10 +22,30 @@ struct unwound {
 
 static inline void unwound_clear(void *unwound)
 {
-    g_array_unref(((struct unwound *)unwound)->frames);
+    g_clear_pointer(&((struct unwound *)unwound)->frames, g_array_unref);
 }
 
 static inline void unwound_release(struct unwound *unwound)
 {
     g_atomic_rc_box_release_full(unwound, unwound_clear);
+}
+
+/* These are for an array of references, which is NULL while it is empty. */
+
+static inline void unwound_list_add(GArray **list, struct unwound *unwound)
+{
+    array_add_all(list, &(void *){g_atomic_rc_box_acquire(unwound)}, 1, sizeof(void *));
+}
+
+static inline void unwound_list_add_queue(GArray **list, const GQueue *queue)
+{
+    for (const GList *link = queue->head; link; link = link->next)
+        unwound_list_add(list, link->data);
+}
+
+static inline void unwound_list_clear(GArray **list)
+{
+    ARRAY_FOR_EACH(struct unwound *, unwound, *list)
+        unwound_release(*unwound);
+    g_clear_pointer(list, g_array_unref);
 }

@@ -178,6 +178,27 @@ const struct block *block_cache_add(struct block_cache *cache, const struct bloc
     return added;
 }
 
+static bool are_alike(const struct block *a, const struct block *b)
+{
+    return a->size == b->size && a->kind == b->kind && a->indirect == b->indirect &&
+           a->conditional == b->conditional && a->may_be_return == b->may_be_return &&
+           a->is_plain_return == b->is_plain_return && a->switches_stack == b->switches_stack &&
+           a->mode == b->mode && a->target_mode == b->target_mode && a->target == b->target &&
+           a->symbol == b->symbol && a->function == b->function;
+}
+
+const struct block *block_cache_add_alike(struct block_cache *cache, const struct block *block,
+                                          struct budget *budget)
+{
+    struct block wanted = *block;
+    wanted.variant = (uint32_t)shared_set_mix((uint64_t)block->target, (uintptr_t)block->function);
+    for (;; wanted.variant++) {
+        const struct block *found = block_cache_add(cache, &wanted, &(uint16_t){0}, budget);
+        if (are_alike(found, block))
+            return found;
+    }
+}
+
 /* Most blocks begin only one longer run. They keep it themselves, which spares a cache miss. */
 static const struct run *find_run(const struct block_cache *cache, const struct run_path *path)
 {

@@ -34,6 +34,13 @@ bool block_cache_has_room(const struct budget *budget);
 const struct block *block_cache_add(struct block_cache *cache, const struct block *block,
                                     const uint16_t *starts, struct budget *budget);
 
+/*
+ * The same, for a cache of single instructions that belongs to no image. It finds a block by all
+ * its fields, so `variant` must be 0.
+ */
+const struct block *block_cache_add_alike(struct block_cache *cache, const struct block *block,
+                                          struct budget *budget);
+
 /* The blocks of a run, as in struct run. */
 struct run_path {
     const struct block *const *blocks;

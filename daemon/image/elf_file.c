@@ -13,7 +13,7 @@
 #include <lzma.h>
 
 enum {
-    MAX_CODE_SEGMENTS = 64,
+
     MAX_XZ_MEMORY = 128 << 20,
     MAX_MINI_DEBUG_BYTES = 256 << 20,
 };
@@ -26,9 +26,9 @@ static bool add_segment(const struct elf_reader *file, const GElf_Phdr *header, 
                     "the file is cut short: it has %" PRIu64 " bytes, but %" PRIu64
                     " bytes of code at offset %" PRIu64,
                     file->source.size, header->p_filesz, header->p_offset);
-    if (header->p_filesz > IMAGE_MAX_CODE || image->segments->len == MAX_CODE_SEGMENTS)
+    if (header->p_filesz > IMAGE_MAX_CODE || image->segments->len == IMAGE_MAX_SEGMENTS)
         return FAIL(error, FAULT_LIMIT_EXCEEDED, "it has more than 2 GiB, or %d segments, of code",
-                    MAX_CODE_SEGMENTS);
+                    IMAGE_MAX_SEGMENTS);
     reservation_add(file->reservation, header->p_filesz);
     if (!reservation_check(file->reservation, error))
         return false;

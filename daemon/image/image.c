@@ -135,7 +135,7 @@ static bool same_trampoline(const struct trampoline *a, const struct trampoline 
 bool image_equal(const struct image *a, const struct image *b)
 {
     return g_strcmp0(a->build_id, b->build_id) == 0 && a->entry == b->entry &&
-           memcmp(a->anchors, b->anchors, sizeof a->anchors) == 0 &&
+           a->is_linear == b->is_linear && memcmp(a->anchors, b->anchors, sizeof a->anchors) == 0 &&
            same_array(a->segments, b->segments, same_segment) &&
            same_array(a->symbols, b->symbols, symbols_are_equal) &&
            same_array(a->functions, b->functions, functions_are_equal) &&

@@ -13,6 +13,7 @@
 #include "daemon/image/ranges.h"
 
 #define IMAGE_MAX_CODE (UINT64_C(2) << 30) /* in one segment */
+#define IMAGE_MAX_SEGMENTS 64 /* unless it is linear, since they are searched one by one */
 
 struct segment {
     uint64_t offset;

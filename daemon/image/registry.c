@@ -240,6 +240,17 @@ struct image *registry_retain(struct image *image, struct budget *user)
     return image;
 }
 
+struct image *registry_retain_for(struct image *image, struct budget *user, GError **error)
+{
+    g_autoptr(GPtrArray) unused = new_unused();
+    WITH_MUTEX(&lock);
+    const struct shared *shared = g_hash_table_lookup(by_image, image);
+    if (!holder_of(image, user) && !take_bytes(user, shared->size, unused, error))
+        return NULL;
+    hold(image, user, NULL);
+    return image;
+}
+
 void registry_release(struct image *image, struct budget *user)
 {
     g_autoptr(GPtrArray) unused = new_unused();

@@ -16,6 +16,10 @@ struct image *registry_share(struct image *image, struct budget *user, GError **
 
 /* The user must hold a reference already. */
 struct image *registry_retain(struct image *image, struct budget *user);
+
+/* The same for any user, while someone else holds a reference. NULL if the user has no room. */
+struct image *registry_retain_for(struct image *image, struct budget *user, GError **error);
+
 void registry_release(struct image *image, struct budget *user);
 
 /* The same, but if only the user's keys would then hold the image, those go too. */

@@ -39,12 +39,13 @@ static const struct cpu *find_cpu(const struct cpus *cpus, int32_t number)
                : &unmentioned;
 }
 
-void cpus_apply_switch(struct cpus *cpus, const struct sideband *record)
+void cpus_apply_switch(struct cpus *cpus, const struct sideband *record, uint64_t off_cpu)
 {
     struct schedule *schedule = &intern_cpu(cpus, record->cpu)->schedule;
     guint before = dated_array_length(schedule->turns);
-    schedule_add(schedule, record->position,
-                 record->type == SIDEBAND_SWITCH_IN ? record->tid : NO_ID);
+    schedule_add(schedule,
+                 (struct turn){record->position,
+                               record->type == SIDEBAND_SWITCH_IN ? record->tid : NO_ID, off_cpu});
     guint added = dated_array_length(schedule->turns) - before;
     cpus->turns += added;
     usage_count(cpus->usage, RESOURCE_MAPPINGS, added);
@@ -83,4 +84,26 @@ void cpus_complete_itinerary(const struct cpus *cpus, int32_t tid, int32_t numbe
     itinerary->was_untraced |= tid == 0 && spans_find(cpu->idle_untraced, from, until, NULL);
     itinerary->may_have_left = spans_find(cpus->anyone_untraced, from, until, NULL) &&
                                !schedule_kept_cpu(&cpu->schedule, tid, from, until);
+}
+
+void cpus_copy(const struct cpus *cpus, struct copied_span span, struct machine_copy *copy)
+{
+    copy->anyone_untraced = dated_array_copy(cpus->anyone_untraced, span, 1);
+    ARRAY_FOR_EACH(const struct cpu, cpu, cpus->by_number) {
+        /* The turn that is going on may be a switch-out, which names no thread. */
+        struct cpu_copy own = {dated_array_copy(cpu->schedule.turns, span, 2),
+                               dated_array_copy(cpu->idle_untraced, span, 1)};
+        ARRAY_ADD(&copy->cpus, &own);
+    }
+}
+
+void cpus_restore(struct cpus *cpus, const struct machine_copy *copy)
+{
+    cpus->anyone_untraced = usage_share_array(cpus->usage, copy->anyone_untraced);
+    ARRAY_FOR_EACH(const struct cpu_copy, own, copy->cpus) {
+        struct cpu cpu = {{usage_share_array(cpus->usage, own->turns)},
+                          usage_share_array(cpus->usage, own->idle_untraced)};
+        cpus->turns += array_length(own->turns);
+        g_array_append_val(cpus->by_number, cpu);
+    }
 }

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "daemon/machine/copy.h"
 #include "daemon/machine/sideband.h"
 #include "daemon/machine/thread.h"
 #include "daemon/machine/usage.h"
@@ -17,7 +18,8 @@ struct cpus {
 void cpus_init(struct cpus *cpus, struct usage *usage);
 void cpus_clear(struct cpus *cpus);
 
-void cpus_apply_switch(struct cpus *cpus, const struct sideband *record);
+/* `off_cpu` is as in struct turn. */
+void cpus_apply_switch(struct cpus *cpus, const struct sideband *record, uint64_t off_cpu);
 
 /* Takes an untraced record for an idle task, or one that names no thread. Others are ignored. */
 void cpus_apply_untraced(struct cpus *cpus, const struct sideband *record);
@@ -30,3 +32,7 @@ const struct schedule *cpus_schedule(const struct cpus *cpus, int32_t number);
 /* Adds what the CPUs know to a thread's itinerary. The thread is on CPU `number` at `until`. */
 void cpus_complete_itinerary(const struct cpus *cpus, int32_t tid, int32_t number, int64_t from,
                              int64_t until, struct itinerary *itinerary);
+
+/* These two do the CPUs' part of a machine's copy. */
+void cpus_copy(const struct cpus *cpus, struct copied_span span, struct machine_copy *copy);
+void cpus_restore(struct cpus *cpus, const struct machine_copy *copy);

@@ -74,6 +74,12 @@ static inline bool dso_was_reached(const struct dso *dso)
     return dso->interned.is_pinned;
 }
 
+static inline void dso_note_reached(const struct dso *dso)
+{
+    if (!dso->interned.is_pinned)
+        ((struct dso *)dso)->interned.is_pinned = true;
+}
+
 /* Whether the instruction at the offset may have been other than its image says. */
 bool dso_is_poked(const struct dso *dso, uint64_t offset);
 

@@ -7,6 +7,7 @@
 #include "daemon/machine/pokes.h"
 #include "daemon/machine/releases.h"
 #include "daemon/machine/sideband_queue.h"
+#include "daemon/machine/task_copies.h"
 
 enum {
     MANY_TURNS = 1 << 20,
@@ -24,6 +25,7 @@ struct machine {
     struct sideband_queue queue;
     int64_t watermark;
     _Atomic uint64_t released_images;
+    _Atomic uint64_t applied_records;
 };
 
 struct machine *machine_new(struct budget *budget)
@@ -105,8 +107,7 @@ static void apply(struct machine *machine, const struct queued_record *queued)
         break;
     case SIDEBAND_SWITCH_IN:
     case SIDEBAND_SWITCH_OUT:
-        tasks_apply_switch(machine->tasks, record);
-        cpus_apply_switch(&machine->cpus, record);
+        cpus_apply_switch(&machine->cpus, record, tasks_apply_switch(machine->tasks, record));
         break;
     case SIDEBAND_UNTRACED:
         if (!tasks_apply_untraced(machine->tasks, record, record->position <= machine->watermark))
@@ -126,6 +127,8 @@ static bool apply_some(struct machine *machine, int64_t position)
         if (!queued)
             return true;
         apply(machine, queued);
+        atomic_store_explicit(&machine->applied_records, machine->applied_records + 1,
+                              memory_order_relaxed);
         queued_record_free(queued);
     }
     return false;
@@ -183,10 +186,56 @@ bool machine_is_crowded(struct machine *machine)
            usage->taken[RESOURCE_THREADS] > budget_room(usage->budget, RESOURCE_THREADS);
 }
 
+static bool has_less_room_than(const struct budget *budget, enum resource resource, unsigned share)
+{
+    return budget_room(budget, resource) < budget_limit(budget, resource) / share;
+}
+
+bool machine_is_short_of_room(struct machine *machine)
+{
+    const struct budget *budget = machine->usage.budget;
+    return machine_is_crowded(machine) || has_less_room_than(budget, RESOURCE_MAPPINGS, 4) ||
+           has_less_room_than(budget, RESOURCE_THREADS, 4) ||
+           (has_less_room_than(budget, RESOURCE_BLOCK_BYTES, 8) &&
+            !releases_are_due(&machine->names.idle));
+}
+
+uint64_t machine_applied_records(const struct machine *machine)
+{
+    return machine->applied_records;
+}
+
+void machine_list_exited(struct machine *machine, int64_t after, int64_t until, GPtrArray *threads)
+{
+    WITH_READ_LOCK(&machine->lock);
+    tasks_list_exited(machine->tasks, after, until, threads);
+}
+
 void machine_take_exited(struct machine *machine, int64_t position, GPtrArray *threads)
 {
     WITH_WRITE_LOCK(&machine->lock);
     tasks_take_exited(machine->tasks, position, threads);
+}
+
+void machine_take_forgotten(struct machine *machine, int64_t position, GPtrArray *threads)
+{
+    WITH_WRITE_LOCK(&machine->lock);
+    tasks_take_forgotten(machine->tasks, position, threads);
+}
+
+const struct thread *machine_retain_thread(const struct thread *thread)
+{
+    if (thread)
+        tasks_retain_thread(thread);
+    return thread;
+}
+
+void machine_release_thread(struct machine *machine, const struct thread *thread)
+{
+    if (!thread || !tasks_release_thread(thread))
+        return;
+    WITH_WRITE_LOCK(&machine->lock);
+    tasks_free_unused(machine->tasks, thread);
 }
 
 void machine_free_thread(struct machine *machine, const struct thread *thread)
@@ -282,10 +331,10 @@ struct thread_names machine_last_names(struct machine *machine, const struct thr
     return tasks_last_names(thread);
 }
 
-bool machine_has_exited(struct machine *machine, const struct thread *thread)
+bool machine_has_exited(struct machine *machine, const struct thread *thread, int64_t position)
 {
     WITH_READ_LOCK(&machine->lock);
-    return tasks_has_exited(thread);
+    return tasks_has_exited(thread, position);
 }
 
 struct mapped_range machine_resolve(struct machine *machine, const struct thread *thread,
@@ -314,6 +363,16 @@ bool machine_list_turns(struct machine *machine, int32_t cpu, int64_t from, int6
     return schedule_list_turns(cpus_schedule(&machine->cpus, cpu), from, until, turns);
 }
 
+bool machine_find_turn(struct machine *machine, int32_t cpu, int32_t tid, int64_t position,
+                       struct turn *turn)
+{
+    WITH_READ_LOCK(&machine->lock);
+    const struct turn *found = schedule_turn_of(cpus_schedule(&machine->cpus, cpu), tid, position);
+    if (found)
+        *turn = *found;
+    return found != NULL;
+}
+
 struct itinerary machine_find_itinerary(struct machine *machine, const struct thread *thread,
                                         int32_t cpu, int64_t from, int64_t until, GArray *visits)
 {
@@ -321,4 +380,43 @@ struct itinerary machine_find_itinerary(struct machine *machine, const struct th
     struct itinerary itinerary = tasks_find_itinerary(thread, from, until, visits);
     cpus_complete_itinerary(&machine->cpus, thread->tid, cpu, from, until, &itinerary);
     return itinerary;
+}
+
+struct machine_copy machine_copy_span(struct machine *machine, struct copied_span span,
+                                      GHashTable *wanted)
+{
+    struct machine_copy copy = {0};
+    WITH_READ_LOCK(&machine->lock);
+    task_copies_make(machine->tasks, span, wanted, &copy);
+    cpus_copy(&machine->cpus, span, &copy);
+    kernel_spaces_copy(&machine->spaces, span, &copy);
+    return copy;
+}
+
+struct dso *machine_restore_dso(struct machine *machine, const char *path, const char *build_id,
+                                struct image *image)
+{
+    WITH_WRITE_LOCK(&machine->lock);
+    if (name_table_find_dso(&machine->names, path, build_id))
+        name_table_hide_dso(&machine->names, path, build_id);
+    struct dso *dso = name_table_intern_dso(&machine->names, path, build_id);
+    dso->image = image ? registry_retain(image, machine->usage.budget) : NULL;
+    dso_add_use(dso); /* so that it is never idle */
+    return dso;
+}
+
+const struct name *machine_restore_name(struct machine *machine, const char *text)
+{
+    WITH_WRITE_LOCK(&machine->lock);
+    struct comm *comm = name_table_intern_comm(&machine->names, text);
+    comm->interned.is_pinned = true;
+    return &comm->name;
+}
+
+void machine_restore(struct machine *machine, struct machine_copy *copy)
+{
+    WITH_WRITE_LOCK(&machine->lock);
+    task_copies_restore(machine->tasks, copy, &machine->pokes);
+    cpus_restore(&machine->cpus, copy);
+    kernel_spaces_restore(&machine->spaces, copy, &machine->pokes);
 }

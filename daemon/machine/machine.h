@@ -15,6 +15,7 @@
 #pragma once
 
 #include "daemon/base/budget.h"
+#include "daemon/machine/copy.h"
 #include "daemon/machine/schedule.h"
 #include "daemon/machine/sideband.h"
 #include "daemon/machine/space.h"
@@ -47,17 +48,36 @@ uint64_t machine_shortages(const struct machine *machine, enum resource resource
 /* Whether it holds so much that the past should be forgotten, even if trace may yet need it. */
 bool machine_is_crowded(struct machine *machine);
 
-/*
- * Appends the threads that exited before the position, each once, and stops finding them by tid. A
- * thread is left for a later call if trace at or after the position may still be its own.
+/* Whether new sideband or code will soon be lost, unless some of the past is forgotten. */
+bool machine_is_short_of_room(struct machine *machine);
+
+/* How many records it has applied, which is a measure of what it cannot forget yet. It takes no
+ * lock. */
+uint64_t machine_applied_records(const struct machine *machine);
+
+/* Appends the threads that exited after one position and by the other, unless they have been taken.
  */
-void machine_take_exited(struct machine *machine, int64_t position, GPtrArray *threads);
+void machine_list_exited(struct machine *machine, int64_t after, int64_t until, GPtrArray *threads);
 
 /*
- * Frees a thread that machine_take_exited() gave. It stays readable, and keeps its index, until its
- * children have been freed too; but its own `parent` becomes NULL.
+ * An exited thread goes in two stages. Each appends the threads that exited before the position,
+ * once. A thread is left for a later call if trace at or after the position may still be its own.
+ *
+ * After the first, only trace from before the position finds the thread by its tid. The second is
+ * for when the past is forgotten, and after it nothing finds the thread.
+ */
+void machine_take_exited(struct machine *machine, int64_t position, GPtrArray *threads);
+void machine_take_forgotten(struct machine *machine, int64_t position, GPtrArray *threads);
+
+/*
+ * Frees a thread that machine_take_forgotten() gave. It stays readable, and keeps its index, while
+ * it is retained or has children; but its own `parent` becomes NULL.
  */
 void machine_free_thread(struct machine *machine, const struct thread *thread);
+
+/* The first takes no lock, and the second only for the last reference. Both accept NULL. */
+const struct thread *machine_retain_thread(const struct thread *thread);
+void machine_release_thread(struct machine *machine, const struct thread *thread);
 
 /* Takes over the caller's reference from the registry, even if it fails. `build_id` may be NULL. */
 bool machine_add_image(struct machine *machine, const char *path, const char *build_id,
@@ -118,9 +138,9 @@ GPtrArray *machine_list_missed(struct machine *machine);
 struct thread_view machine_view_thread(struct machine *machine, int32_t tid, int32_t cpu,
                                        uint32_t stream, const struct moment *moment);
 
-/* The thread's newest names; and whether it has exited. */
+/* The thread's newest names; and whether it had exited by the position. */
 struct thread_names machine_last_names(struct machine *machine, const struct thread *thread);
-bool machine_has_exited(struct machine *machine, const struct thread *thread);
+bool machine_has_exited(struct machine *machine, const struct thread *thread, int64_t position);
 
 /* See space_resolve(). With NO_DOMAIN, code sees the kernel of the highest domain. */
 struct mapped_range machine_resolve(struct machine *machine, const struct thread *thread,
@@ -132,6 +152,8 @@ int32_t machine_scheduled_tid(struct machine *machine, int32_t cpu, const struct
                               int64_t *changes);
 bool machine_list_turns(struct machine *machine, int32_t cpu, int64_t from, int64_t until,
                         GArray *turns);
+bool machine_find_turn(struct machine *machine, int32_t cpu, int32_t tid, int64_t position,
+                       struct turn *turn);
 
 /*
  * What happened to a thread that is on `cpu` at `until`. Appends its visits, which are its stays on
@@ -139,3 +161,17 @@ bool machine_list_turns(struct machine *machine, int32_t cpu, int64_t from, int6
  */
 struct itinerary machine_find_itinerary(struct machine *machine, const struct thread *thread,
                                         int32_t cpu, int64_t from, int64_t until, GArray *visits);
+
+/* See copy.h. It has the threads of the set `wanted`, whenever they ran. The caller clears it. */
+struct machine_copy machine_copy_span(struct machine *machine, struct copied_span span,
+                                      GHashTable *wanted);
+
+/*
+ * These make a new machine from a copy, in place of sideband and images. The first two give what
+ * the copy is to point to. Each dso is a new one, and gets its own reference to the image, which
+ * the machine's user must hold. The last needs a valid copy, and sets its threads.
+ */
+struct dso *machine_restore_dso(struct machine *machine, const char *path, const char *build_id,
+                                struct image *image);
+const struct name *machine_restore_name(struct machine *machine, const char *text);
+void machine_restore(struct machine *machine, struct machine_copy *copy);

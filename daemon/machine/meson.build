@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'copy.c',
   'cpus.c',
   'dso.c',
   'dso_images.c',
@@ -13,6 +14,7 @@ daemon_sources += files(
   'sideband_queue.c',
   'space.c',
   'spans.c',
+  'task_copies.c',
   'tasks.c',
   'usage.c',
   'whereabouts.c',

@@ -40,8 +40,8 @@ static GHashTable *patches_of(struct pokes *pokes, struct dso *dso)
  * Flow points at a patch's blocks, so a patch is kept as long as its dso's image. It is reused when
  * the same bytes come back.
  */
-static struct image *patch_for(struct pokes *pokes, struct dso *dso, uint64_t offset,
-                               const uint8_t *bytes, size_t size)
+struct image *pokes_patch_for(struct pokes *pokes, struct dso *dso, uint64_t offset,
+                              const uint8_t *bytes, size_t size)
 {
     if (!dso_holds_image(dso))
         return NULL;
@@ -76,8 +76,8 @@ void pokes_apply(struct pokes *pokes, struct kernel_spaces *spaces, const struct
 
     struct image *patch = record->data_size == 0
                               ? NULL
-                              : patch_for(pokes, range.dso, record->address - range.bias,
-                                          record->data, record->data_size);
+                              : pokes_patch_for(pokes, range.dso, record->address - range.bias,
+                                                record->data, record->data_size);
     kernel_spaces_map(
         spaces, NO_ID, domain,
         &(struct mapping){

@@ -20,3 +20,7 @@ void pokes_clear(struct pokes *pokes);
 void pokes_forget(struct pokes *pokes, struct dso *dso);
 
 void pokes_apply(struct pokes *pokes, struct kernel_spaces *spaces, const struct sideband *record);
+
+/* The image of these bytes of the dso. NULL if the dso has no code, or there is no room. */
+struct image *pokes_patch_for(struct pokes *pokes, struct dso *dso, uint64_t offset,
+                              const uint8_t *bytes, size_t size);

@@ -8,13 +8,6 @@ static uint64_t less(uint64_t amount, uint64_t by)
     return amount - MIN(amount, by);
 }
 
-static uint64_t limit_of(const struct budget *budget, enum resource resource)
-{
-    uint64_t own = budget->limits[resource];
-    uint64_t overall = budget->overall ? budget->overall->limits[resource] : own;
-    return MIN(own, overall);
-}
-
 /*
  * Only the user's own spending counts, so nobody else can cause this. The newest idle images may
  * keep a sixteenth of the budget whatever else takes the rest, or a program that runs often would
@@ -23,7 +16,7 @@ static uint64_t limit_of(const struct budget *budget, enum resource resource)
  */
 static uint64_t excess_under_pressure(const struct idle_dsos *idle, enum resource resource)
 {
-    uint64_t limit = limit_of(idle->budget, resource);
+    uint64_t limit = budget_limit(idle->budget, resource);
     uint64_t used = budget_needed(idle->budget, resource);
     uint64_t cost = idle->costs[resource];
     if (!idle->agent_renews || used < limit / 2 || cost < limit / 8)
@@ -36,7 +29,7 @@ static uint64_t excess_near_limit(const struct idle_dsos *idle, enum resource re
 {
     if (resource != RESOURCE_BLOCK_BYTES && resource != RESOURCE_MAPPINGS)
         return 0;
-    uint64_t limit = limit_of(idle->budget, resource);
+    uint64_t limit = budget_limit(idle->budget, resource);
     uint64_t room = budget_room(idle->budget, resource);
     return room < limit / 8 && idle->costs[resource] > room ? limit / 4 - room : 0;
 }
@@ -100,7 +93,7 @@ GPtrArray *releases_choose(const struct idle_dsos *idle, GHashTable *needed, boo
     for (size_t i = 0; i < G_N_ELEMENTS(resources); i++) {
         excess[i] = excess_of(idle, resources[i]);
         if (for_image && resources[i] == RESOURCE_IMAGE_BYTES)
-            excess[i] = limit_of(idle->budget, RESOURCE_IMAGE_BYTES) / 8;
+            excess[i] = budget_limit(idle->budget, RESOURCE_IMAGE_BYTES) / 8;
     }
     g_autoptr(GArray) ranked = rank(idle, needed, excess);
     GPtrArray *chosen = g_ptr_array_new();

@@ -12,15 +12,13 @@ void schedule_clear(struct schedule *schedule)
     g_clear_pointer(&schedule->turns, g_array_unref);
 }
 
-void schedule_add(struct schedule *schedule, int64_t position, int32_t tid)
+void schedule_add(struct schedule *schedule, struct turn turn)
 {
     if (!schedule->turns)
         schedule->turns = g_array_new(false, false, sizeof(struct turn));
-    guint index = dated_array_count_to(schedule->turns, position);
-    if (index > 0 && turn_at(schedule, index - 1)->tid == tid)
-        return;
-    struct turn turn = {position, tid};
-    g_array_insert_val(schedule->turns, index, turn);
+    guint index = dated_array_count_to(schedule->turns, turn.from);
+    if (index == 0 || turn_at(schedule, index - 1)->tid != turn.tid)
+        g_array_insert_val(schedule->turns, index, turn);
 }
 
 guint schedule_forget(struct schedule *schedule, int64_t position)
@@ -37,6 +35,15 @@ int32_t schedule_thread_at(const struct schedule *schedule, int64_t position, in
     while (begun > 0 && turn_at(schedule, begun - 1)->tid == NO_ID)
         begun--;
     return begun > 0 ? turn_at(schedule, begun - 1)->tid : NO_ID;
+}
+
+const struct turn *schedule_turn_of(const struct schedule *schedule, int32_t tid, int64_t position)
+{
+    guint begun = dated_array_count_to(schedule->turns, position);
+    if (begun > 0 && turn_at(schedule, begun - 1)->tid == NO_ID)
+        begun--;
+    return begun > 0 && turn_at(schedule, begun - 1)->tid == tid ? turn_at(schedule, begun - 1)
+                                                                 : NULL;
 }
 
 int32_t schedule_sole_thread(const struct schedule *schedule, int64_t from, int64_t until)

@@ -12,7 +12,8 @@
 
 struct turn {
     int64_t from;
-    int32_t tid; /* NO_ID between threads, or while an untraced one runs */
+    int32_t tid;      /* NO_ID between threads, or while an untraced one runs */
+    uint64_t off_cpu; /* for how long its thread has had no CPU so far, in all */
 };
 
 struct schedule {
@@ -20,7 +21,7 @@ struct schedule {
 };
 
 void schedule_clear(struct schedule *schedule);
-void schedule_add(struct schedule *schedule, int64_t position, int32_t tid);
+void schedule_add(struct schedule *schedule, struct turn turn);
 
 /* May drop turns that ended before the position. Returns how many. */
 guint schedule_forget(struct schedule *schedule, int64_t position);
@@ -30,6 +31,9 @@ guint schedule_forget(struct schedule *schedule, int64_t position);
  * switch-out record, and is still that thread's. Lowers *changes to when the answer changes.
  */
 int32_t schedule_thread_at(const struct schedule *schedule, int64_t position, int64_t *changes);
+
+/* The thread's turn that is going on at the position, or has only just ended; or NULL. */
+const struct turn *schedule_turn_of(const struct schedule *schedule, int32_t tid, int64_t position);
 
 /* The only thread to have the CPU between two positions; NO_ID if there were several. */
 int32_t schedule_sole_thread(const struct schedule *schedule, int64_t from, int64_t until);

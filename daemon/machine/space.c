@@ -1,5 +1,6 @@
 #include "daemon/machine/space.h"
 
+#include "daemon/image/ranges.h"
 #include "daemon/machine/dated_array.h"
 
 enum {
@@ -15,6 +16,15 @@ static void note_change(struct space *space, int64_t position)
         g_array_insert_val(space->changes, index, position);
 }
 
+static void insert(struct space *space, struct mapping mapping)
+{
+    struct mapping_node *node = g_new(struct mapping_node, 1);
+    *node = (struct mapping_node){.mapping = mapping};
+    dso_add_use(mapping.dso);
+    mapping_tree_insert(&space->mappings, node);
+    space->count++;
+}
+
 static void add(struct space *space, struct mapping mapping, uint64_t start, uint64_t end,
                 int64_t from)
 {
@@ -24,11 +34,7 @@ static void add(struct space *space, struct mapping mapping, uint64_t start, uin
     mapping.end = end;
     mapping.from = from;
     mapping.until = POSITION_NEVER;
-    struct mapping_node *node = g_new(struct mapping_node, 1);
-    *node = (struct mapping_node){.mapping = mapping};
-    dso_add_use(mapping.dso);
-    mapping_tree_insert(&space->mappings, node);
-    space->count++;
+    insert(space, mapping);
 }
 
 static void free_node(struct mapping_node *node)
@@ -131,6 +137,20 @@ void space_inherit(struct space *space, const struct space *parent, int64_t posi
         add(space, *mapping, mapping->start, mapping->end, position);
     }
     note_change(space, position);
+}
+
+void space_fill(struct space *space, const struct mapping *mappings, size_t count)
+{
+    g_autoptr(GArray) changes = g_array_new(false, false, sizeof(int64_t));
+    for (size_t i = 0; i < count; i++) {
+        insert(space, mappings[i]);
+        g_array_append_val(changes, mappings[i].from);
+        if (mappings[i].until < POSITION_NEVER)
+            g_array_append_val(changes, mappings[i].until);
+    }
+    g_array_sort(changes, ranges_compare);
+    for (guint i = 0; i < changes->len; i++)
+        note_change(space, g_array_index(changes, int64_t, i));
 }
 
 bool space_forget(struct space *space, int64_t position)

@@ -77,6 +77,9 @@ void space_unmap_all(struct space *space, int64_t position);
 /* Gives an empty space the mappings that `parent` has now. */
 void space_inherit(struct space *space, const struct space *parent, int64_t position);
 
+/* Gives an empty space these mappings, each with its own end. They are never forgotten. */
+void space_fill(struct space *space, const struct mapping *mappings, size_t count);
+
 /* Drops mappings that ended before the position. Returns whether ended ones remain. */
 bool space_forget(struct space *space, int64_t position);
 

@@ -1,55 +1,7 @@
 #include "daemon/machine/tasks.h"
 
 #include "daemon/machine/dated_array.h"
-#include "daemon/machine/whereabouts.h"
-
-struct process {
-    struct process_space code;
-    int32_t pid;
-    struct comm *name; /* its main thread's newest; this and `service` may be NULL */
-    struct comm *service;
-    unsigned references; /* from tasks and expiries, and one more until `is_gone` */
-    GQueue running;      /* its tasks that have not exited */
-    int64_t last_exit;
-    bool is_gone; /* it has exited, and no trace can need it any more */
-};
-
-/*
- * From this position on, a thread has this name. A fork adds an entry with the same name, so that
- * thread views change at the fork.
- */
-struct name_change {
-    int64_t position;
-    struct comm *comm;
-    uint32_t execs;
-};
-
-struct task {
-    struct thread thread;    /* first, so that a thread's pointer is its task's */
-    unsigned references;     /* from children and expiries, and one until tasks_free_thread() */
-    struct process *process; /* NULL if the sideband never named one */
-    struct task *older;      /* `older` and `newer` link the tasks that have had this tid */
-    struct task *newer;
-    GArray *name_changes;
-    struct whereabouts whereabouts;
-    GList link; /* among its process's running tasks, or else the machine's exited ones */
-    bool exited;
-    int64_t exit_position;
-    _Atomic int64_t needed_until; /* trace up to here may be its own */
-};
-
-struct tasks {
-    struct usage *usage;
-    struct name_table *names;
-    GPtrArray *by_index; /* with holes */
-    GArray *spare_indexes;
-    GHashTable *by_tid;     /* to the newest task */
-    GHashTable *trace_only; /* tasks that only trace mentions */
-    GQueue exited;
-    GHashTable *processes; /* all of them */
-    GHashTable *by_pid;    /* to the newest process */
-    GQueue expiries;       /* oldest first */
-};
+#include "daemon/machine/task.h"
 
 /* A reminder that a task, a process or both have something to forget after this position. */
 struct expiry {
@@ -88,7 +40,7 @@ static void release_process(struct tasks *tasks, struct process *process)
     g_free(process);
 }
 
-static struct process *new_process(struct tasks *tasks, int32_t pid)
+struct process *tasks_new_process(struct tasks *tasks, int32_t pid)
 {
     struct process *process = g_new(struct process, 1);
     *process = (struct process){.pid = pid, .references = 1, .last_exit = POSITION_NEVER};
@@ -101,10 +53,10 @@ static struct process *new_process(struct tasks *tasks, int32_t pid)
 static struct process *intern_process(struct tasks *tasks, int32_t pid)
 {
     struct process *process = g_hash_table_lookup(tasks->by_pid, GINT_TO_POINTER(pid));
-    return process ? process : new_process(tasks, pid);
+    return process ? process : tasks_new_process(tasks, pid);
 }
 
-static struct task *new_task(struct tasks *tasks, struct thread thread)
+struct task *tasks_new_task(struct tasks *tasks, struct thread thread)
 {
     struct task *task = g_new0(struct task, 1);
     task->thread = thread;
@@ -197,27 +149,33 @@ static void end_other_tasks(struct tasks *tasks, struct process *process,
     }
 }
 
-static struct task *find_task(const struct tasks *tasks, int32_t tid)
+static struct task *find_newest_task(const struct tasks *tasks, int32_t tid)
 {
     return g_hash_table_lookup(tasks->by_tid, GINT_TO_POINTER(tid));
+}
+
+static struct task *find_task(const struct tasks *tasks, int32_t tid)
+{
+    struct task *task = find_newest_task(tasks, tid);
+    return task && task->gone_from == 0 ? task : NULL;
 }
 
 static struct task *start_task(struct tasks *tasks, int32_t pid, int32_t tid, struct task *parent,
                                int64_t position)
 {
-    struct task *task = new_task(tasks, (struct thread){
-                                            .pid = pid,
-                                            .tid = tid,
-                                            .cpu = NO_ID,
-                                            .parent = parent ? &parent->thread : NULL,
-                                            .born = position,
-                                        });
+    struct task *task = tasks_new_task(tasks, (struct thread){
+                                                  .pid = pid,
+                                                  .tid = tid,
+                                                  .cpu = NO_ID,
+                                                  .parent = parent ? &parent->thread : NULL,
+                                                  .born = position,
+                                              });
     if (parent)
         parent->references++;
     task->process = intern_process(tasks, pid);
     task->process->references++;
     g_queue_push_tail_link(&task->process->running, &task->link);
-    task->older = find_task(tasks, tid);
+    task->older = find_newest_task(tasks, tid);
     if (task->older) {
         task->older->newer = task;
         end_task(tasks, task->older, position); /* its exit record may have been lost */
@@ -261,7 +219,7 @@ static void add_name_change(struct tasks *tasks, struct task *task, int64_t posi
 static struct task *new_trace_only_task(struct tasks *tasks, int32_t tid, int32_t cpu)
 {
     struct thread thread = {.pid = tid == 0 ? 0 : NO_ID, .tid = tid, .cpu = tid > 0 ? NO_ID : cpu};
-    struct task *task = new_task(tasks, thread);
+    struct task *task = tasks_new_task(tasks, thread);
     if (tid == 0)
         add_name_change(tasks, task, 0, name_table_intern_comm(tasks->names, "swapper"), false);
     return task;
@@ -299,7 +257,7 @@ static void start_process(struct tasks *tasks, const struct sideband *record,
     struct process *previous = g_hash_table_lookup(tasks->by_pid, GINT_TO_POINTER(record->pid));
     if (previous)
         end_other_tasks(tasks, previous, NULL, record->position);
-    struct process *process = new_process(tasks, record->pid);
+    struct process *process = tasks_new_process(tasks, record->pid);
     if (!parent)
         return;
     set_name(&process->name, last_name_change(parent).comm);
@@ -344,6 +302,12 @@ void tasks_apply_exit(struct tasks *tasks, const struct sideband *record)
         end_task(tasks, task, record->position);
 }
 
+static void unlink_pid(struct tasks *tasks, const struct process *process)
+{
+    if (g_hash_table_lookup(tasks->by_pid, GINT_TO_POINTER(process->pid)) == process)
+        g_hash_table_remove(tasks->by_pid, GINT_TO_POINTER(process->pid));
+}
+
 static void forget_in_process(struct tasks *tasks, struct process *process, int64_t position)
 {
     usage_forget_in_space(tasks->usage, &process->code.space, position);
@@ -352,8 +316,7 @@ static void forget_in_process(struct tasks *tasks, struct process *process, int6
     process->is_gone = true;
     process->references--; /* the expiry still has one */
     empty_process(tasks, process);
-    if (g_hash_table_lookup(tasks->by_pid, GINT_TO_POINTER(process->pid)) == process)
-        g_hash_table_remove(tasks->by_pid, GINT_TO_POINTER(process->pid));
+    unlink_pid(tasks, process);
 }
 
 static void forget_in_task(struct tasks *tasks, struct task *task, int64_t position,
@@ -393,6 +356,17 @@ static void unlink_tid(struct tasks *tasks, struct task *task)
         g_hash_table_remove(tasks->by_tid, GINT_TO_POINTER(task->thread.tid));
 }
 
+void tasks_list_exited(const struct tasks *tasks, int64_t after, int64_t until, GPtrArray *threads)
+{
+    for (const GList *link = tasks->exited.tail; link; link = link->prev) {
+        struct task *task = link->data;
+        if (task->exit_position <= after)
+            break;
+        if (task->exit_position <= until)
+            g_ptr_array_add(threads, &task->thread);
+    }
+}
+
 void tasks_take_exited(struct tasks *tasks, int64_t position, GPtrArray *threads)
 {
     for (GList *link = tasks->exited.head; link;) {
@@ -402,16 +376,49 @@ void tasks_take_exited(struct tasks *tasks, int64_t position, GPtrArray *threads
             break;
         if (task->needed_until >= position)
             continue;
+        task->gone_from = position;
         g_queue_unlink(&tasks->exited, &task->link);
+        g_queue_push_tail_link(&tasks->gone, &task->link);
+        g_ptr_array_add(threads, &task->thread);
+        if (g_queue_is_empty(&task->process->running) && task->process->last_exit < position)
+            unlink_pid(tasks, task->process);
+    }
+}
+
+void tasks_take_forgotten(struct tasks *tasks, int64_t position, GPtrArray *threads)
+{
+    for (GList *link = tasks->gone.head; link;) {
+        struct task *task = link->data;
+        link = link->next;
+        if (task->exit_position >= position)
+            break;
+        if (task->needed_until >= position)
+            continue;
+        g_queue_unlink(&tasks->gone, &task->link);
         unlink_tid(tasks, task);
         g_ptr_array_add(threads, &task->thread);
     }
 }
 
+void tasks_retain_thread(const struct thread *thread)
+{
+    ((struct task *)thread)->references++;
+}
+
+bool tasks_release_thread(const struct thread *thread)
+{
+    return --((struct task *)thread)->references == 0;
+}
+
+void tasks_free_unused(struct tasks *tasks, const struct thread *thread)
+{
+    free_task(tasks, (struct task *)thread);
+}
+
 void tasks_free_thread(struct tasks *tasks, const struct thread *thread)
 {
     struct task *task = (struct task *)thread;
-    release_task(tasks, (struct task *)g_steal_pointer(&task->thread.parent));
+    release_task(tasks, (struct task *)atomic_exchange(&task->thread.parent, NULL));
     release_task(tasks, task);
 }
 
@@ -425,12 +432,13 @@ void tasks_apply_mmap(struct tasks *tasks, const struct sideband *record,
         usage_map(tasks->usage, &process->code.space, mapping);
 }
 
-void tasks_apply_switch(struct tasks *tasks, const struct sideband *record)
+uint64_t tasks_apply_switch(struct tasks *tasks, const struct sideband *record)
 {
     struct task *task = mention(tasks, record->pid, record->tid, record->position);
     int64_t ended = 0;
     if (task && whereabouts_apply_switch(&task->whereabouts, tasks->usage, record, &ended))
         add_expiry(tasks, ended, task, NULL);
+    return task ? task->whereabouts.off_cpu : 0;
 }
 
 bool tasks_apply_untraced(struct tasks *tasks, const struct sideband *record, bool is_late)
@@ -449,16 +457,21 @@ bool tasks_know_tid(const struct tasks *tasks, int32_t tid)
     return find_task(tasks, tid) != NULL;
 }
 
+static bool is_gone(const struct task *task, const struct moment *moment)
+{
+    return task->gone_from != 0 && moment->since >= task->gone_from;
+}
+
 /* The owner of the tid at the moment or, if it had none yet, its first owner. */
 static struct task *find_owner(const struct tasks *tasks, int32_t tid, const struct moment *moment,
                                int64_t *changes)
 {
-    struct task *task = find_task(tasks, tid);
-    while (task && task->thread.born > moment->at && task->older) {
+    struct task *task = find_newest_task(tasks, tid);
+    while (task && task->thread.born > moment->at && task->older && !is_gone(task->older, moment)) {
         *changes = task->thread.born;
         task = task->older;
     }
-    return task && task->thread.born <= moment->horizon ? task : NULL;
+    return task && task->thread.born <= moment->horizon && !is_gone(task, moment) ? task : NULL;
 }
 
 static const struct name *pin_name(struct comm *comm)
@@ -485,13 +498,6 @@ static void view_task(struct task *task, const struct moment *moment, struct thr
     }
 }
 
-/* Every CPU's idle task has tid 0, so those are told apart by CPU, and placeholders by stream. */
-static gint64 trace_only_key(int32_t tid, int32_t cpu, uint32_t stream)
-{
-    uint32_t which = tid == 0 ? (uint32_t)cpu : tid == NO_ID ? stream : 0;
-    return (gint64)((uint64_t)which << 32 | (uint32_t)tid);
-}
-
 /*
  * Damaged trace can name any number of threads. Past the limit, they get the stream's placeholder.
  */
@@ -507,6 +513,7 @@ static struct task *intern_trace_only_task(struct tasks *tasks, int32_t tid, int
         return intern_trace_only_task(tasks, NO_ID, cpu, stream);
     }
     task = new_trace_only_task(tasks, tid, cpu);
+    task->stream = stream;
     g_hash_table_insert(tasks->trace_only, g_memdup2(&key, sizeof key), task);
     return task;
 }
@@ -543,9 +550,10 @@ struct thread_names tasks_last_names(const struct thread *thread)
     return (struct thread_names){pin_name(comm), pin_name(service ?: comm)};
 }
 
-bool tasks_has_exited(const struct thread *thread)
+bool tasks_has_exited(const struct thread *thread, int64_t position)
 {
-    return ((const struct task *)thread)->exited;
+    const struct task *task = (const struct task *)thread;
+    return task->exited && task->exit_position <= position;
 }
 
 struct itinerary tasks_find_itinerary(const struct thread *thread, int64_t from, int64_t until,

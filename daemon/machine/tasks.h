@@ -28,7 +28,9 @@ void tasks_apply_comm(struct tasks *tasks, const struct sideband *record, struct
 void tasks_apply_fork(struct tasks *tasks, const struct sideband *record);
 void tasks_apply_service(struct tasks *tasks, const struct sideband *record, struct comm *name);
 void tasks_apply_exit(struct tasks *tasks, const struct sideband *record);
-void tasks_apply_switch(struct tasks *tasks, const struct sideband *record);
+
+/* Returns `off_cpu`, as in struct turn. */
+uint64_t tasks_apply_switch(struct tasks *tasks, const struct sideband *record);
 
 /*
  * Returns false if the record names no thread that is kept here. A late record creates no thread,
@@ -50,9 +52,16 @@ const struct process_space *tasks_space_of(const struct thread *thread);
 
 /* The rest are as their namesakes in machine.h. The itinerary has only what the thread knows. */
 struct thread_names tasks_last_names(const struct thread *thread);
-bool tasks_has_exited(const struct thread *thread);
+bool tasks_has_exited(const struct thread *thread, int64_t position);
 struct itinerary tasks_find_itinerary(const struct thread *thread, int64_t from, int64_t until,
                                       GArray *visits);
 void tasks_forget(struct tasks *tasks, int64_t position, const struct visit_check *check);
+void tasks_list_exited(const struct tasks *tasks, int64_t after, int64_t until, GPtrArray *threads);
 void tasks_take_exited(struct tasks *tasks, int64_t position, GPtrArray *threads);
+void tasks_take_forgotten(struct tasks *tasks, int64_t position, GPtrArray *threads);
 void tasks_free_thread(struct tasks *tasks, const struct thread *thread);
+
+/* These two need no lock. If the second returns true, tasks_free_unused() must follow. */
+void tasks_retain_thread(const struct thread *thread);
+bool tasks_release_thread(const struct thread *thread);
+void tasks_free_unused(struct tasks *tasks, const struct thread *thread);

@@ -9,9 +9,10 @@ struct thread {
     uint32_t index; /* small; a freed thread's may be used again */
     int32_t pid;
     int32_t tid;
-    int32_t cpu;                 /* for an idle task, or trace with no thread; else NO_ID */
-    const struct thread *parent; /* NULL if older than the trace; see machine_free_thread() */
-    int64_t born;                /* when it was forked, or first mentioned */
+    int32_t cpu; /* for an idle task, or trace with no thread; else NO_ID */
+    /* NULL if older than the trace; see machine_free_thread(). */
+    _Atomic(const struct thread *) parent;
+    int64_t born; /* when it was forked, or first mentioned */
 };
 
 /* What a thread was at some moment. */

@@ -51,3 +51,9 @@ void usage_forget_spans(struct usage *usage, GArray *spans, int64_t position)
 {
     usage_count(usage, RESOURCE_MAPPINGS, -(int64_t)spans_forget(spans, position));
 }
+
+GArray *usage_share_array(struct usage *usage, GArray *array)
+{
+    usage_count(usage, RESOURCE_MAPPINGS, array ? array->len : 0);
+    return array ? g_array_ref(array) : NULL;
+}

@@ -38,3 +38,6 @@ void usage_map(struct usage *usage, struct space *space, const struct mapping *m
 void usage_forget_in_space(struct usage *usage, struct space *space, int64_t position);
 void usage_add_span(struct usage *usage, GArray **spans, struct time_span span);
 void usage_forget_spans(struct usage *usage, GArray *spans, int64_t position);
+
+/* Counts each entry of the array, which may be NULL, and returns a reference to it. */
+GArray *usage_share_array(struct usage *usage, GArray *array);

@@ -20,6 +20,8 @@ bool whereabouts_apply_switch(struct whereabouts *where, struct usage *usage,
     struct time_span *last = spans_last(where->visits);
     bool arrives = record->type == SIDEBAND_SWITCH_IN;
     int64_t position = MAX(record->position, last ? last->from : 0);
+    if (arrives && last && last->until < position)
+        where->off_cpu += (uint64_t)(position - last->until);
     if (last && last->cpu == record->cpu) {
         last->until = arrives ? POSITION_NEVER : position;
         return false;
@@ -43,17 +45,26 @@ void whereabouts_apply_untraced(struct whereabouts *where, struct usage *usage,
                    (struct time_span){record->position, record->until, NO_ID});
 }
 
+int64_t whereabouts_untraced_until(const struct whereabouts *where, int64_t position,
+                                   const struct visit_check *check)
+{
+    for (guint end = dated_array_count_to(where->visits, position);
+         check && end > where->checked_visits + 1; end--) {
+        const struct time_span *visit = &g_array_index(where->visits, struct time_span, end - 2);
+        if (!check->was_traced(check->user_data, visit))
+            return visit->until;
+    }
+    return where->untraced_until;
+}
+
 void whereabouts_forget(struct whereabouts *where, struct usage *usage, int64_t position,
                         const struct visit_check *check)
 {
     /* An untraced visit must still be known when the thread next runs, however late that is. */
+    where->untraced_until = whereabouts_untraced_until(where, position, check);
     guint begun = dated_array_count_to(where->visits, position);
-    for (; check && where->checked_visits + 1 < begun; where->checked_visits++) {
-        const struct time_span *visit =
-            &g_array_index(where->visits, struct time_span, where->checked_visits);
-        if (!check->was_traced(check->user_data, visit))
-            where->untraced_until = visit->until;
-    }
+    if (check && begun > where->checked_visits)
+        where->checked_visits = begun - 1;
     guint visits = dated_array_length(where->visits);
     usage_forget_spans(usage, where->visits, position);
     where->checked_visits -= MIN(where->checked_visits, visits - dated_array_length(where->visits));

@@ -5,20 +5,28 @@
  */
 #pragma once
 
+#include "daemon/pass/history/history.h"
 #include "daemon/pass/queues/settings.h"
 #include "daemon/pass/queues/thread_queues.h"
 #include "daemon/pass/sequencer/sequencer.h"
 
 struct exits;
 
-struct exits *exits_new(const struct pass_settings *settings, struct sequencer *sequencer,
-                        struct thread_queues *threads, struct pass_counts *counts);
+/* Its pointers must outlive the exits. */
+struct exits_setup {
+    const struct pass_settings *settings;
+    struct machine *machine;
+    struct sequencer *sequencer;
+    struct thread_queues *threads;
+    struct history *history;
+    struct pass_counts *counts;
+};
+
+struct exits *exits_new(const struct exits_setup *setup);
 void exits_free(struct exits *exits);
 
-/*
- * Retains the item, and with it the thread, for as long as the pass has results of its own for it.
- */
-void exits_add(struct exits *exits, struct store_item *exited);
+/* No more trace of the thread is expected. It may be told so more than once. */
+void exits_add(struct exits *exits, const struct thread *thread);
 
 bool exits_are_too_many(const struct exits *exits);
 

@@ -1,14 +1,20 @@
 #include "daemon/pass/pass.h"
 
 #include "daemon/base/lock.h"
-#include "daemon/base/log.h"
+#include "daemon/base/references.h"
 #include "daemon/image/registry.h"
-#include "daemon/pass/exits.h"
-#include "daemon/pass/image_release.h"
+#include "daemon/pass/history/room.h"
+#include "daemon/pass/intake.h"
 #include "daemon/pass/retention.h"
 #include "daemon/pass/scheduler.h"
+#include "daemon/pass/standstill.h"
 
 #include <string.h>
+
+enum {
+    /* When the machine is short of room, this share of the history goes at a time. */
+    SHORTAGE_SHARE = 8,
+};
 
 /* What the event loop reads, under a lock of its own. */
 struct published {
@@ -17,21 +23,10 @@ struct published {
     bool is_watched;
 };
 
-/* Images are released while the pass stands still, with no job in hand and no report. */
-struct standstill {
-    bool is_on; /* no job or report may begin */
-    unsigned jobs;
-    pthread_cond_t changed;
-    bool is_overdue;       /* a report was in the way */
-    bool is_for_image;     /* an image has found no room, and nothing has been released since */
-    uint64_t seen_changes; /* as in struct image_pressure, at the last try */
-};
-
 struct pass {
     /* These never change. */
     struct pass_setup setup;
     struct store *store;
-    struct store_reader *reader;
     struct subscribers *subscribers;
     struct sample_account *sample_account;
 
@@ -39,9 +34,11 @@ struct pass {
     atomic_bool is_abandoned;
     atomic_bool wake_is_posted;
     atomic_bool must_shrink;
+    atomic_bool must_hurry;
     atomic_uint reports; /* that are being read */
     _Atomic int64_t cpu_time;
     struct published published;
+    struct history_holder holder; /* its `pass` is NULL unless it is listed */
 
     struct mutex lock;
     struct pass_counts counts;
@@ -49,10 +46,13 @@ struct pass {
     struct unwinder unwinder;
     struct sequencer *sequencer;
     struct thread_queues *threads;
-    struct exits *exits;
+    struct history *history;
+    struct intake intake;
     struct scheduler *scheduler;
-    int64_t released_before; /* it has let the store forget up to here */
-    bool has_all_input;
+    /* If it has had a start, these keep alive the threads that the sequencer began with. */
+    struct checkpoint *first_checkpoint;
+    GPtrArray *first_threads;
+    int64_t released_before; /* it needs nothing from before here, unless for its history */
     bool has_ended_threads;
     struct standstill standstill;
 };
@@ -63,14 +63,14 @@ static void post_step(void *threads, const struct thread *thread, const struct s
     thread_queues_post(threads, thread, step, source);
 }
 
-static void make_stages(struct pass *pass)
+static void make_stages(struct pass *pass, struct store_reader *reader)
 {
     const struct pass_settings *settings = &pass->setup.settings;
     struct machine *machine = store_machine(pass->store);
     pass_counts_init(&pass->counts, pass->setup.log_name);
     stream_queues_init(&pass->streams, &pass->counts);
-    pass->threads =
-        thread_queues_new(&pass->streams, &pass->counts, machine, settings->stack_depth);
+    pass->streams.keeps_history = settings->history > 0;
+    pass->threads = thread_queues_new(&pass->streams, &pass->counts, pass->store, settings);
     pass->sequencer = sequencer_new(&(struct sequencer_setup){
         .settings = settings,
         .streams = &pass->streams,
@@ -78,7 +78,28 @@ static void make_stages(struct pass *pass)
         .counts = &pass->counts,
         .output = {post_step, pass->threads},
     });
-    pass->exits = exits_new(settings, pass->sequencer, pass->threads, &pass->counts);
+    pass->history = history_new(&(struct history_setup){
+        .settings = settings,
+        .capture = pass->setup.capture->text,
+        .reader = reader,
+        .pool = pass->setup.pool,
+        .streams = &pass->streams,
+        .sequencer = pass->sequencer,
+        .threads = pass->threads,
+        .unwinder = &pass->unwinder,
+        .counts = &pass->counts,
+    });
+    pass->intake = (struct intake){
+        .settings = settings,
+        .reader = reader,
+        .streams = &pass->streams,
+        .unwinder = &pass->unwinder,
+        .sequencer = pass->sequencer,
+        .threads = pass->threads,
+        .history = pass->history,
+        .exits = exits_new(&(struct exits_setup){settings, machine, pass->sequencer, pass->threads,
+                                                 pass->history, &pass->counts}),
+    };
     pass->scheduler = scheduler_new(&(struct scheduler_setup){
         .settings = settings,
         .streams = &pass->streams,
@@ -91,24 +112,75 @@ static void make_stages(struct pass *pass)
     });
 }
 
+static bool try_to_retain(void *pass)
+{
+    return references_try_to_add(&((struct pass *)pass)->references);
+}
+
+static void advance(struct pass *pass);
+
+static void give_way(void *pointer)
+{
+    struct pass *pass = pointer;
+    {
+        WITH_MUTEX(&pass->lock);
+        history_give_way(pass->history, UINT_MAX);
+        advance(pass);
+    }
+    pass_release(pass);
+}
+
 struct pass *pass_new(struct store_reader *reader, const struct pass_setup *setup)
 {
     struct pass *pass = g_new0(struct pass, 1);
     pass->references = 1;
     pass->setup = *setup;
     pass->store = store_of_reader(reader);
-    pass->reader = reader;
     pass->subscribers = subscribers_new();
     pass->sample_account = sample_account_new();
     pass->lock = MUTEX_OF(LOCK_PASS);
     pass->published.lock = MUTEX_OF(LOCK_PASS_SUMMARY);
-    pthread_cond_init(&pass->standstill.changed, NULL);
-    make_stages(pass);
-    pass->published.summary = (struct pass_summary){.has_room = true, .span = pass->counts.span};
+    standstill_init(&pass->standstill, &pass->lock);
+    make_stages(pass, reader);
+    pass->published.summary = (struct pass_summary){
+        .has_room = true, .span = pass->counts.span, .history = {.from = NO_TIME, .to = NO_TIME}};
+    pass->holder = (struct history_holder){store_settings(pass->store)->budget,
+                                           .try_to_retain = try_to_retain, .give_way = give_way};
+    if (setup->settings.history > 0 && !setup->settings.is_clip) {
+        pass->holder.pass = pass;
+        history_room_add(&pass->holder);
+    }
     return pass;
 }
 
-static struct pass *pass_retain(struct pass *pass)
+void pass_set_scope(struct pass *pass, struct time_range range, GHashTable *cpus)
+{
+    struct pass_settings *settings = &pass->setup.settings;
+    settings->has_scope = true;
+    settings->scope = (struct filter){.cpus = cpus ? g_hash_table_ref(cpus) : NULL,
+                                      .limits_time = range.is_limited,
+                                      .time_from = range.from,
+                                      .time_to = range.to};
+    pass->counts.scope = &settings->scope;
+}
+
+void pass_start_at(struct pass *pass, struct pass_start *start, GHashTable *cpus)
+{
+    {
+        WITH_MUTEX(&pass->lock);
+        pass_set_scope(pass, start->range, cpus);
+        history_start_at(pass->history, start);
+        intake_start(&pass->intake, start);
+        pass->first_threads = g_ptr_array_ref(start->threads);
+        pass->first_checkpoint = g_atomic_rc_box_acquire(start->checkpoint);
+        /* The queue's limits are for what has yet to come. */
+        pass->setup.settings.queue_mark += pass->streams.held_bytes;
+        pass->setup.settings.queue_limit += pass->streams.held_bytes;
+    }
+    pass_start_free(start);
+}
+
+struct pass *pass_retain(struct pass *pass)
 {
     pass->references++;
     return pass;
@@ -118,55 +190,34 @@ void pass_release(struct pass *pass)
 {
     if (--pass->references > 0)
         return;
+    if (pass->holder.pass)
+        history_room_remove(&pass->holder);
+    history_free(pass->history);
     scheduler_free(pass->scheduler);
     sequencer_free(pass->sequencer);
     thread_queues_free(pass->threads);
-    exits_free(pass->exits);
+    exits_free(pass->intake.exits);
     unwinder_clear(&pass->unwinder);
     stream_queues_clear(&pass->streams);
+    g_clear_pointer(&pass->first_threads, g_ptr_array_unref);
+    g_clear_pointer(&pass->first_checkpoint, checkpoint_release);
+    filter_clear(&pass->setup.settings.scope);
     pass_counts_clear(&pass->counts);
     sample_account_release(pass->sample_account);
     subscribers_free(pass->subscribers);
-    store_reader_free(pass->reader);
-    pthread_cond_destroy(&pass->standstill.changed);
+    store_reader_free(pass->intake.reader);
+    standstill_clear(&pass->standstill);
     g_free(pass);
 }
 
-/* Whether all the buffers of its range have come. One may still come at the watermark itself. */
-static bool range_is_complete(const struct pass *pass)
+/* The earliest position that it needs the machine from, leaving its history aside. */
+static int64_t needed_from(const struct pass *pass)
 {
-    const struct stream_queues *streams = &pass->streams;
-    bool have_all_passed = stream_queues_count(streams) > 0;
-    for (guint i = 0; have_all_passed && i < stream_queues_count(streams); i++) {
-        const struct stream_input *input = &stream_queues_at(streams, i)->input;
-        have_all_passed =
-            input->watermark > pass->setup.settings.range.until && !input->is_receiving;
-    }
-    return streams->input.is_closed || have_all_passed;
-}
-
-static bool wants(const struct pass *pass, int64_t position)
-{
-    struct buffer_range range = pass->setup.settings.range;
-    return !pass->has_all_input && position >= range.from && position <= range.until;
-}
-
-static void read_store(struct pass *pass)
-{
-    g_auto(StoreNews) news = store_read(pass->reader);
-    stream_queues_set_input(&pass->streams, &news);
-    for (guint i = 0; i < news.items->len; i++) {
-        struct store_item *item = news.items->pdata[i];
-        if (item->type == STORE_EXITED_THREAD)
-            exits_add(pass->exits, item);
-        else if (item->type == STORE_STACK_SAMPLE && wants(pass, item->sample->position))
-            unwinder_add(&pass->unwinder, item);
-        else if (item->type == STORE_CHUNK && wants(pass, item->chunk->origin.buffer.at))
-            stream_queues_add(&pass->streams, item, sequencer_dealt_through(pass->sequencer));
-    }
-    unwinder_sort(&pass->unwinder);
-    sequencer_note_input(pass->sequencer, g_get_monotonic_time());
-    pass->has_all_input |= range_is_complete(pass);
+    int64_t for_trace = retention_needed_from(
+        &(struct retention_inputs){pass->store, &pass->streams, pass->sequencer,
+                                   &pass->setup.settings, pass->released_before});
+    int64_t for_samples = unwinder_needed_from(&pass->unwinder);
+    return MAX(pass->released_before, MIN(for_trace, for_samples));
 }
 
 static void sequence(struct pass *pass)
@@ -174,8 +225,14 @@ static void sequence(struct pass *pass)
     /* A stack sample must reach its thread before the execution that it was taken in. */
     if (unwinder_is_behind(&pass->unwinder, stream_queues_sideband_through(&pass->streams)))
         return;
-    sequencer_advance(pass->sequencer);
-    if (pass->has_all_input && !pass->has_ended_threads &&
+    while (sequencer_advance(pass->sequencer, history_next_checkpoint(pass->history)))
+        history_take_checkpoint(pass->history, needed_from(pass));
+    if (!pass->has_ended_threads && subscribers_want_crashes(pass->subscribers))
+        sequencer_deal_exits(pass->sequencer);
+    intake_check(&pass->intake);
+    if (pass->must_hurry)
+        intake_hurry(&pass->intake, scheduler_is_idle(pass->scheduler));
+    if (pass->intake.is_complete && !pass->has_ended_threads &&
         stream_queues_are_empty(&pass->streams)) {
         pass->has_ended_threads = true;
         thread_queues_end_all(pass->threads);
@@ -196,27 +253,44 @@ static bool is_finished(const struct pass *pass)
 /* Lets go of the machine's past, and of threads that have exited. */
 static void release_past(struct pass *pass)
 {
-    int64_t for_trace = retention_needed_from(
-        &(struct retention_inputs){pass->store, &pass->streams, pass->sequencer,
-                                   &pass->setup.settings, pass->released_before});
-    int64_t needed_from = MIN(for_trace, unwinder_needed_from(&pass->unwinder));
-    if (needed_from > pass->released_before) {
-        pass->released_before = needed_from;
-        if (store_allow_forgetting(pass->reader, needed_from))
-            read_store(pass);
+    struct intake *intake = &pass->intake;
+    const struct pass_settings *settings = &pass->setup.settings;
+    /* A query that reads no more would not hear of the threads that are forgotten. */
+    int64_t needed = is_drained(pass)                                ? POSITION_NEVER
+                     : settings->is_query && !intake_goes_on(intake) ? pass->released_before
+                                                                     : needed_from(pass);
+    if (needed > pass->released_before && !settings->is_query) {
+        g_autoptr(GPtrArray) exited = g_ptr_array_new();
+        store_take_exited(pass->store, needed, exited);
+        for (guint i = 0; i < exited->len; i++)
+            exits_add(intake->exits, exited->pdata[i]);
     }
-    if (exits_are_too_many(pass->exits) && !pass->has_all_input && pass->reports == 0 &&
-        !subscribers_have_observer(pass->subscribers))
-        exits_merge_oldest(pass->exits);
-    if (is_drained(pass))
-        store_reader_finish(pass->reader);
+    pass->released_before = needed;
+    if (intake->is_complete)
+        store_reader_stop(intake->reader);
+    if (store_allow_forgetting(intake->reader, MIN(needed, history_needed_from(pass->history))))
+        intake_read(intake);
+    if (exits_are_too_many(intake->exits) && !intake->is_complete && pass->reports == 0)
+        exits_merge_oldest(intake->exits);
+}
+
+static void update_history(struct pass *pass)
+{
+    enum history_phase phase = pass->has_ended_threads ? HISTORY_IS_WHOLE : HISTORY_GROWS;
+    history_advance(pass->history, pass->is_abandoned ? HISTORY_IS_ABANDONED : phase,
+                    !pass->standstill.is_on);
+    if (!pass->intake.is_complete && history_oldest(pass->history) != 0 &&
+        machine_is_short_of_room(store_machine(pass->store)))
+        history_give_way(pass->history, SHORTAGE_SHARE);
+    pass->holder.oldest = history_oldest(pass->history);
+    pass->holder.is_closed = pass->has_ended_threads;
 }
 
 static struct pass_summary summarize(const struct pass *pass)
 {
     const struct stream_queues *streams = &pass->streams;
     struct pass_summary summary = {
-        .has_room = scheduler_has_room(pass->scheduler),
+        .has_room = !intake_goes_on(&pass->intake) || scheduler_has_room(pass->scheduler),
         .is_finished = is_finished(pass),
         .is_replaying = thread_queues_count_steps(pass->threads) > 0,
         .span = pass->counts.span,
@@ -224,6 +298,7 @@ static struct pass_summary summarize(const struct pass *pass)
                 g_hash_table_size(pass->counts.missing),
         .latest_horizon = streams->input.latest_horizon,
         .has_watermarks = streams->input.has_watermarks,
+        .history = history_held(pass->history),
     };
     for (guint i = 0; i < stream_queues_count(streams); i++)
         summary.instructions += stream_queues_at(streams, i)->counts.instructions;
@@ -242,7 +317,7 @@ static void publish(struct pass *pass)
     published->summary = now;
     if (published->is_watched && has_progressed) {
         published->is_watched = false;
-        pass->setup.on_progress(pass->setup.user_data);
+        pass->setup.on_progress(pass->setup.user_data, pass->setup.id);
     }
 }
 
@@ -252,8 +327,10 @@ static void post_end_of_wait(struct pass *pass, int64_t position, bool is_for_ro
 /* Call after any change that may let work go on, before giving up the lock. */
 static void advance(struct pass *pass)
 {
-    if (pass->is_abandoned)
+    if (pass->is_abandoned) {
+        update_history(pass);
         return;
+    }
     sequence(pass);
     if (scheduler_must_stop_waiting(pass->scheduler)) {
         pass_counts_add_limit(&pass->counts, LIMIT_QUEUE, 1);
@@ -261,9 +338,10 @@ static void advance(struct pass *pass)
     }
     if (is_drained(pass))
         thread_queues_send_notices(pass->threads);
+    update_history(pass);
     release_past(pass);
-    struct image_pressure pressure = machine_image_pressure(store_machine(pass->store));
-    if (pressure.is_due && pressure.changes != pass->standstill.seen_changes)
+    if (!pass->setup.settings.is_query &&
+        standstill_is_worth_trying(&pass->standstill, store_machine(pass->store)))
         pass_wake(pass);
     pass_counts_update_limits(&pass->counts, store_machine(pass->store));
     for (unsigned count = scheduler_add_workers(pass->scheduler); count > 0; count--)
@@ -271,60 +349,44 @@ static void advance(struct pass *pass)
     publish(pass);
 }
 
-static void wait_for_standstill_to_end(struct pass *pass)
+/* It may let go of the lock for a while. Returns whether any image went. */
+static bool release_images(struct pass *pass, bool for_image)
 {
-    while (pass->standstill.is_on)
-        pthread_cond_wait(&pass->standstill.changed, &pass->lock.mutex);
+    standstill_wait_for_end(&pass->standstill);
+    return standstill_release_images(
+        &pass->standstill,
+        (struct release_chance){
+            .setup = {store_machine(pass->store), &pass->streams, pass->threads, for_image},
+            .is_allowed = !is_drained(pass) && !pass->is_abandoned &&
+                          store_reader_is_alone(pass->intake.reader),
+            .has_reports = pass->reports > 0,
+            .log_name = pass->setup.log_name,
+        });
 }
 
-/*
- * Releases images, if that is called for and can be done now. It lets go of the lock while it waits
- * for the jobs in hand, and while it frees the images. Returns whether any went.
- */
-static bool release_images(struct pass *pass)
+/* History keeps the images that its trace ran in, and new code matters more than old trace. */
+static bool release_images_of_history(struct pass *pass)
 {
-    struct standstill *standstill = &pass->standstill;
-    struct machine *machine = store_machine(pass->store);
-    wait_for_standstill_to_end(pass);
-    struct image_pressure pressure = machine_image_pressure(machine);
-    standstill->seen_changes = pressure.changes;
-    standstill->is_for_image &= pressure.has_idle_images;
-    bool is_wanted = (pressure.is_due || standstill->is_for_image) && !is_drained(pass) &&
-                     !pass->is_abandoned && store_reader_is_alone(pass->reader);
-    standstill->is_overdue = is_wanted && pass->reports > 0;
-    if (!is_wanted || standstill->is_overdue)
-        return false;
-
-    standstill->is_on = true;
-    while (standstill->jobs > 0)
-        pthread_cond_wait(&standstill->changed, &pass->lock.mutex);
-    GPtrArray *images = image_release_run(
-        &(struct release_setup){machine, &pass->streams, pass->threads, standstill->is_for_image});
-    bool has_released = images != NULL;
-    if (has_released && pressure.released_images == 0 && pass->setup.log_name)
-        log_line(
-            LOG_NOTICE,
-            "%s is releasing binaries that are no longer mapped, to make room: they keep their "
-            "counts and names, but lose their source lines and edges",
-            pass->setup.log_name);
-    mutex_unlock(&pass->lock);
-    image_release_finish(images, machine_budget(machine));
-    mutex_lock(&pass->lock);
-    standstill->is_on = standstill->is_for_image = false;
-    pthread_cond_broadcast(&standstill->changed);
-    return has_released;
+    while (!pass->intake.is_complete && store_reader_is_alone(pass->intake.reader) &&
+           !pass->standstill.is_overdue && history_give_way(pass->history, SHORTAGE_SHARE)) {
+        release_past(pass);
+        if (release_images(pass, true))
+            return true;
+    }
+    return false;
 }
 
 enum image_room pass_make_image_room(struct pass *pass, bool holds_agent)
 {
     WITH_MUTEX(&pass->lock);
-    wait_for_standstill_to_end(pass);
+    standstill_wait_for_end(&pass->standstill);
     /* A live agent cannot wait for a subscriber, which may be all that the steps wait for. */
     bool may_catch_up =
         scheduler_has_workers(pass->scheduler) ||
         (!pass->setup.settings.live && thread_queues_count_steps(pass->threads) > 0);
-    pass->standstill.is_for_image = true;
-    if (release_images(pass))
+    bool is_made = release_images(pass, true) || release_images_of_history(pass);
+    advance(pass);
+    if (is_made)
         return IMAGE_ROOM_MADE;
     return pass->standstill.is_overdue || (holds_agent && may_catch_up) ? IMAGE_ROOM_LATER
                                                                         : IMAGE_ROOM_NONE;
@@ -350,10 +412,8 @@ static void unwind(struct pass *pass)
     unwind_job_run(&job);
     mutex_lock(&pass->lock);
     unwinder_end_job(&pass->unwinder);
-    for (size_t i = 0; i < job.count; i++) {
-        thread_queues_note_sample(pass->threads, job.results[i]);
-        sequencer_add_sample(pass->sequencer, job.results[i]);
-    }
+    for (size_t i = 0; i < job.count; i++)
+        intake_add_sample(&pass->intake, job.results[i]);
 }
 
 static void replay(struct pass *pass, struct thread_queue *thread)
@@ -361,15 +421,17 @@ static void replay(struct pass *pass, struct thread_queue *thread)
     GPtrArray *subscribers = subscribers_copy(pass->subscribers);
     struct sink_setup setup = {
         .capture = pass->setup.capture,
+        .owner = pass->setup.owner,
         .account = pass->sample_account,
         .track = thread_queue_number(thread),
-        .live = pass->setup.settings.live,
+        .live = scheduler_is_pressed(pass->scheduler),
         .overloaded = scheduler_is_overloaded(pass->scheduler),
         .final = is_drained(pass),
     };
     struct replay_job job = thread_queues_begin_job(pass->threads, thread);
     mutex_unlock(&pass->lock);
     struct replay_consumers consumers = subscribers_open_sinks(subscribers, &setup);
+    consumers.keeps_calls = pass->setup.settings.history > 0 || pass->setup.settings.has_scope;
     replay_job_run(&job, &consumers);
     subscribers_close_sinks(subscribers, &consumers);
     g_ptr_array_unref(subscribers);
@@ -386,8 +448,7 @@ static void do_job(void *argument)
     registry_make_room_for_blocks(machine_budget(store_machine(pass->store)));
     {
         WITH_MUTEX(&pass->lock);
-        wait_for_standstill_to_end(pass);
-        pass->standstill.jobs++;
+        standstill_begin_job(&pass->standstill);
         struct job job = scheduler_begin_job(pass->scheduler);
         if (job.type == JOB_REPLAY)
             replay(pass, job.thread);
@@ -396,10 +457,10 @@ static void do_job(void *argument)
         else if (job.type == JOB_DECODE)
             decode(pass, &job);
         scheduler_end_job(pass->scheduler);
-        if (--pass->standstill.jobs == 0 && pass->standstill.is_on)
-            pthread_cond_broadcast(&pass->standstill.changed);
+        standstill_end_job(&pass->standstill);
         advance(pass);
     }
+    history_room_make(pass->holder.budget);
     pass->cpu_time += pool_task_cpu_time();
     pass_release(pass);
 }
@@ -443,7 +504,7 @@ static void wake(void *argument)
     pass->wake_is_posted = false;
     {
         WITH_MUTEX(&pass->lock);
-        release_images(pass);
+        release_images(pass, false);
         thread_queues_send_notices(pass->threads);
         if (atomic_exchange(&pass->must_shrink, false))
             thread_queues_shrink_largest(pass->threads);
@@ -464,9 +525,16 @@ void pass_shrink_profiles(struct pass *pass)
     pass_wake(pass);
 }
 
+void pass_hurry(struct pass *pass)
+{
+    pass->must_hurry = true;
+    pass_wake(pass);
+}
+
 void pass_abandon(struct pass *pass)
 {
     pass->is_abandoned = true;
+    pass_wake(pass);
 }
 
 void pass_subscribe(struct pass *pass, struct subscriber *subscriber)
@@ -493,6 +561,14 @@ struct pass_summary pass_watch(struct pass *pass)
     return pass->published.summary;
 }
 
+bool pass_stop_watching(struct pass *pass)
+{
+    WITH_MUTEX(&pass->published.lock);
+    bool was_watched = pass->published.is_watched;
+    pass->published.is_watched = false;
+    return was_watched;
+}
+
 int64_t pass_cpu_time(const struct pass *pass)
 {
     return pass->cpu_time;
@@ -500,15 +576,25 @@ int64_t pass_cpu_time(const struct pass *pass)
 
 void pass_update(struct pass *pass)
 {
+    {
+        WITH_MUTEX(&pass->lock);
+        intake_read(&pass->intake);
+        advance(pass);
+    }
+    history_room_make(pass->holder.budget);
+}
+
+void pass_request_history(struct pass *pass, struct history_request *request)
+{
     WITH_MUTEX(&pass->lock);
-    read_store(pass);
+    history_add_request(pass->history, request);
     advance(pass);
 }
 
 bool pass_is_full(struct pass *pass)
 {
     WITH_MUTEX(&pass->lock);
-    return scheduler_is_full(pass->scheduler);
+    return intake_goes_on(&pass->intake) && scheduler_is_full(pass->scheduler);
 }
 
 static GArray *report_streams(const struct stream_queues *streams)
@@ -540,9 +626,11 @@ struct pass_report *pass_report_new(struct pass *pass)
     struct pass_report *report = g_new(struct pass_report, 1);
     WITH_MUTEX(&pass->lock);
     /* Queries that follow each other closely must not put a release off for ever. */
-    if (pass->standstill.is_overdue)
-        release_images(pass);
-    wait_for_standstill_to_end(pass);
+    if (pass->standstill.is_overdue) {
+        release_images(pass, false);
+        advance(pass);
+    }
+    standstill_wait_for_end(&pass->standstill);
     const struct stream_queues *streams = &pass->streams;
     pass->reports++;
     *report = (struct pass_report){
@@ -552,12 +640,21 @@ struct pass_report *pass_report_new(struct pass *pass)
                   streams->input.skipped_bytes + streams->skipped_bytes},
         .samples = sample_account_read(pass->sample_account),
         .span = pass->counts.span,
+        .history = history_held(pass->history),
+        .has_scope = pass->setup.settings.has_scope,
+        .range = {pass->setup.settings.scope.limits_time, pass->setup.settings.scope.time_from,
+                  pass_settings_end(&pass->setup.settings)},
         .streams = report_streams(streams),
         .missing_files = report_missing_files(pass),
         .threads = thread_queues_list(pass->threads),
         .links = thread_queues_links(pass->threads),
         .pass = pass,
     };
+    if (pass->first_checkpoint) {
+        report->bytes.received = streams->added_bytes;
+        report->bytes.decoded = streams->decoded_bytes;
+        report->bytes.skipped = streams->skipped_bytes;
+    }
     memcpy(report->gaps, pass->counts.gaps, sizeof report->gaps);
     memcpy(report->limits, pass->counts.limits, sizeof report->limits);
     return report;

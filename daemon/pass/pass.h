@@ -1,5 +1,5 @@
 /*
- * A pass is one decoding of a range of a store's trace. It has three stages:
+ * A pass is one decoding of a store's trace, or of a span of it. It has three stages:
  *
  *     store -> stream_queues -> sequencer -> thread_queues -> subscribers
  *              chunks are       flow is      each thread
@@ -8,6 +8,7 @@
  * Decoding, unwinding and replaying are jobs, which workers of the pool do side by side, without
  * the pass's lock. Between jobs, a worker takes the lock, runs the sequencer, and asks the
  * scheduler what comes next. A pass keeps all its results to itself, so several can read one store.
+ * A capture's first pass keeps history, from which the others start.
  *
  * The event loop must never wait for that lock. So a pass publishes a small summary after each
  * change, and the calls that the loop makes only read that summary or post a task to the pool.
@@ -15,6 +16,7 @@
 #pragma once
 
 #include "daemon/base/pool.h"
+#include "daemon/pass/history/request.h"
 #include "daemon/pass/queues/settings.h"
 #include "daemon/pass/queues/subscriber.h"
 #include "daemon/pass/queues/thread_queues.h"
@@ -27,14 +29,17 @@ struct pass_setup {
     struct pool_share *pool;
     const struct name *capture; /* for its samples */
     const char *log_name;       /* NULL if it is not to log the limits that it reaches */
+    void *owner;                /* for its subscribers' sinks */
+
     /* Called on a worker, once after each pass_watch(). It must not call the pass. */
-    void (*on_progress)(void *user_data);
+    void (*on_progress)(void *user_data, uint64_t id);
     void *user_data;
+    uint64_t id;
 };
 
 struct pass_summary {
     bool has_room;     /* for another AUX buffer */
-    bool is_finished;  /* its range is complete, and every sample has been delivered */
+    bool is_finished;  /* its input is complete, and every sample has been delivered */
     bool is_replaying; /* some steps have been dealt and not yet replayed */
     struct decoded_span span;
     uint64_t instructions; /* decoded */
@@ -42,12 +47,21 @@ struct pass_summary {
     size_t profile_bytes;  /* about how many it holds; 0 until it is finished */
     int64_t latest_horizon;
     bool has_watermarks;
+    struct held_history history;
 };
 
 /* The calls from here to pass_cpu_time() never wait for a worker, so any thread may make them. */
 
 /* Takes the reader. It does nothing until pass_update(). */
 struct pass *pass_new(struct store_reader *reader, const struct pass_setup *setup);
+
+/* For a pass that has had no input. See `scope` in its settings; it shares the set of CPUs. */
+void pass_set_scope(struct pass *pass, struct time_range range, GHashTable *cpus);
+
+struct pass *pass_retain(struct pass *pass);
+
+/* For a query: it takes no more input, and finishes when it has decoded what it can. */
+void pass_hurry(struct pass *pass);
 
 /* Starts no more jobs, so that it can be freed soon. */
 void pass_abandon(struct pass *pass);
@@ -56,7 +70,8 @@ void pass_abandon(struct pass *pass);
 void pass_subscribe(struct pass *pass, struct subscriber *subscriber);
 void pass_unsubscribe(struct pass *pass, struct subscriber *subscriber);
 
-/* Call when a subscriber is no longer behind, or when images are due to be released. */
+/* Call when a subscriber is no longer behind, when images are due to be released, or when a
+ * request must hurry. */
 void pass_wake(struct pass *pass);
 
 /*
@@ -68,7 +83,7 @@ void pass_shrink_profiles(struct pass *pass);
 /*
  * Goes on with the trace up to the position, as if the watermarks had passed it. A pass also does
  * this when its queue is full. It applies the sideband so far to the machine, which affects any
- * other pass of the store, so only a capture's first pass should have queue limits.
+ * other pass of the store.
  */
 void pass_stop_waiting(struct pass *pass, int64_t position);
 
@@ -77,10 +92,22 @@ struct pass_summary pass_summarize(struct pass *pass);
 /* The same, and asks for `on_progress` when `has_room` or `is_finished` changes. */
 struct pass_summary pass_watch(struct pass *pass);
 
+/* Returns false if `on_progress` has been called since the last pass_watch(). */
+bool pass_stop_watching(struct pass *pass);
+
 /* What its jobs have cost, in nanoseconds. */
 int64_t pass_cpu_time(const struct pass *pass);
 
 /* The rest is for workers. */
+
+/*
+ * For a pass that has had no input: has it start at a checkpoint, with the start's range as its
+ * scope. It takes the start, which must be of the same store. It may share `cpus`.
+ */
+void pass_start_at(struct pass *pass, struct pass_start *start, GHashTable *cpus);
+
+/* See history/request.h. A sink may call this, from within a replay job. */
+void pass_request_history(struct pass *pass, struct history_request *request);
 
 /* It is freed when its jobs have ended too. */
 void pass_release(struct pass *pass);
@@ -129,9 +156,12 @@ struct pass_report {
     uint64_t gaps[GAP_REASON_COUNT];
     uint64_t limits[LIMIT_COUNT];
     struct decoded_span span;
-    GArray *streams;       /* of struct reported_stream */
-    GArray *missing_files; /* of struct reported_file */
-    GArray *threads;       /* of struct listed_thread */
+    struct held_history history;
+    bool has_scope;
+    struct time_range range; /* of that */
+    GArray *streams;         /* of struct reported_stream */
+    GArray *missing_files;   /* of struct reported_file */
+    GArray *threads;         /* of struct listed_thread */
     struct links *links;
     struct pass *pass;
 };

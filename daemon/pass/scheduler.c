@@ -44,8 +44,9 @@ static guint count_replayable(const struct scheduler *scheduler)
 {
     const struct scheduler_setup *pass = &scheduler->pass;
     guint ready = thread_queues_count_ready(pass->threads);
-    return ready > 0 && subscribers_hold_replay(pass->subscribers, pass->settings->live) ? 0
-                                                                                         : ready;
+    return ready > 0 && subscribers_hold_replay(pass->subscribers, scheduler_is_pressed(scheduler))
+               ? 0
+               : ready;
 }
 
 static guint lead_of(const struct stream_queue *queue)
@@ -206,4 +207,11 @@ bool scheduler_is_overloaded(const struct scheduler *scheduler)
     uint64_t allowed = scheduler->blocked_bytes + pass->settings->queue_mark;
     return pass->settings->live && queued > allowed &&
            queued > allowed + simultaneous_bytes(pass->streams);
+}
+
+/* A query falls behind its capture at no cost to that, for as long as its queue has room. */
+bool scheduler_is_pressed(const struct scheduler *scheduler)
+{
+    const struct pass_settings *settings = scheduler->pass.settings;
+    return settings->is_query ? scheduler_is_overloaded(scheduler) : settings->live;
 }

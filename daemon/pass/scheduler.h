@@ -75,3 +75,6 @@ bool scheduler_has_room(const struct scheduler *scheduler);
 
 /* Whether live trace has been coming faster than the workers get through it. */
 bool scheduler_is_overloaded(const struct scheduler *scheduler);
+
+/* Whether waiting for a subscriber would hold up an agent that cannot wait. */
+bool scheduler_is_pressed(const struct scheduler *scheduler);

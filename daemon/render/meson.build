@@ -10,10 +10,12 @@ daemon_sources += files(
   'profile_writer.c',
   'sample_sink.c',
   'sample_writer.c',
+  'saved_writer.c',
   'shared_slots.c',
   'stack_writer.c',
   'summaries.c',
   'text_cache.c',
   'tree_groups.c',
   'tree_writer.c',
+  'trigger_sink.c',
 )

@@ -155,7 +155,7 @@ static char *put_flags(char *at, unsigned flags)
     return JSON_PUT(at, "]");
 }
 
-/* Each of these four leaves its sample open, and returns the cursor. */
+/* Each of these leaves its sample open, and returns the cursor. */
 
 static __attribute__((noinline)) char *
 write_new_branch(struct sample_writer *writer, const struct record *record, struct text_key key)
@@ -209,11 +209,20 @@ static char *write_call(struct sample_writer *writer, const struct record *recor
     at = json_put_number(MEMBER(at, FIRST_INSTRUCTION), call->first_instruction);
     at = json_put_number(MEMBER(at, INSTRUCTIONS), call->instructions);
     at = json_put_number(MEMBER(at, TAKEN_BRANCHES), call->taken_branches);
+    if (call->off_cpu > 0)
+        at = json_put_number(MEMBER(at, OFF_CPU), call->off_cpu);
     at = json_put_bool(MEMBER(at, CALL_SEEN), call->call_seen);
     at = json_put_bool(MEMBER(at, RETURN_SEEN), call->return_seen);
     at = json_put_bool(MEMBER(at, JUMPED), call->jumped);
     at = json_put_bool(MEMBER(at, ENTRY_MEASURED), call->entry_measured);
     return json_put_bool(MEMBER(at, EXIT_MEASURED), call->exit_measured);
+}
+
+static char *write_wait(struct sample_writer *writer, const struct record *record)
+{
+    char *at = begin_sample(writer, SAMPLE_TYPE_WAIT, record, 0);
+    at = json_put_id(MEMBER(at, ENTRY_TIME), record->time - (int64_t)record->off_cpu);
+    return json_put_number(MEMBER(at, OFF_CPU), record->off_cpu);
 }
 
 static char *write_gap(struct sample_writer *writer, const struct record *record)
@@ -272,6 +281,9 @@ void sample_writer_add(struct sample_writer *writer, const struct record *record
         break;
     case RECORD_CALL:
         at = write_call(writer, record);
+        break;
+    case RECORD_WAIT:
+        at = write_wait(writer, record);
         break;
     default:
         at = write_gap(writer, record);

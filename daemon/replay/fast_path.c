@@ -1,6 +1,7 @@
 #include "daemon/replay/fast_path.h"
 
 #include "daemon/base/hot_loop.h"
+#include "daemon/replay/follow_branch.h"
 
 enum {
     MAX_QUICK_FRAMES = 256,
@@ -17,7 +18,7 @@ struct quick_frame {
     uint32_t context;
     uint32_t return_tag;
     uint64_t returned; /* see struct stack_frame */
-    flow_word call;    /* its exit is the block that made the call */
+    flow_word call;    /* its exit is the block that made the call; see call_of() */
 };
 
 struct loop {
@@ -31,7 +32,30 @@ struct loop {
     /* Cells that were pushed out. Their contexts' counts are slow to load, unless many at once. */
     size_t evicted_count;
     struct cell evicted[MAX_EVICTED];
+
+    /* Every jump out of a function, and every return from a real frame. */
+    struct lasting_step *next_exit;
+    struct lasting_step exits[DURATIONS_MAX_WORDS];
 };
+
+/* A word's offset is its index less the number of words, since that is what the loop counts. */
+ALWAYS_INLINE flow_word call_of(flow_word exit, ptrdiff_t offset)
+{
+    return exit | (uint16_t)offset;
+}
+
+static inline ptrdiff_t offset_of(const struct loop *loop, size_t index)
+{
+    return (ptrdiff_t)index - loop->input->count;
+}
+
+/* Until list_lasting_steps(), its `index` is the offset. */
+ALWAYS_INLINE void note_exit(struct loop *loop, struct lasting_step exit,
+                             const struct quick_frame *top)
+{
+    exit.depth = (uint16_t)((const char *)top - (const char *)loop->frames);
+    *loop->next_exit++ = exit;
+}
 
 static void count_evicted(struct loop *loop)
 {
@@ -86,6 +110,9 @@ ALWAYS_INLINE struct cell_step find_step(const struct loop *loop, uint32_t from,
         return (struct cell_step){fits ? call.context : NO_CONTEXT,
                                   link->number | (uint32_t)-1 << CELL_DEPTH_SHIFT};
     }
+    /* No cell is made for the way into a watched function, so all other code costs nothing. */
+    if (link->label.number != 0 && follow_watches_entries(loop->follow, link->label.function))
+        return (struct cell_step){NO_CONTEXT, 0};
     if (link->effect == EFFECT_CALL && loop->top < loop->last)
         return (struct cell_step){paths_call(graph, child),
                                   link->number | 1U << CELL_DEPTH_SHIFT | CELL_ENTERS};
@@ -183,6 +210,10 @@ ALWAYS_INLINE struct cell *prepare(struct loop *loop)
             return NULL;
     }
     if (G_UNLIKELY(loop->top == loop->frames) && cell_depth_change(cell->step) < 0) {
+        note_exit(loop,
+                  (struct lasting_step){follow->last_word, from, (uint16_t)offset_of(loop, index),
+                                        .step = cell->step},
+                  loop->top);
         loop->frames[1] = top_call(loop);
         loop->top++;
         loop->frames[0].returned = (--follow->state.stack.top)->returned;
@@ -244,7 +275,8 @@ struct position {
  * lookup needs the context. So that is taken from the cell only where nothing else has it, and
  * `volatile` keeps the compiler from merging those cases.
  */
-ALWAYS_INLINE bool enter(const struct loop *loop, struct position *at, const struct cell *cell)
+ALWAYS_INLINE bool enter(struct loop *loop, struct position *at, const struct cell *cell,
+                         ptrdiff_t offset)
 {
     /* The word mostly tells what the cell will, and it is at hand much sooner. */
     enum block_effect effect = flow_effect(at->before);
@@ -254,6 +286,10 @@ ALWAYS_INLINE bool enter(const struct loop *loop, struct position *at, const str
             return true;
         pops = cell_depth_change(cell->step) < 0;
         if (cell_depth_change(cell->step) == 0) {
+            note_exit(
+                loop,
+                (struct lasting_step){at->before, cell->from, (uint16_t)offset, .step = cell->step},
+                at->top);
             at->node = *(const volatile uint32_t *)&cell->step.to;
             return true;
         }
@@ -267,7 +303,8 @@ ALWAYS_INLINE bool enter(const struct loop *loop, struct position *at, const str
     } else {
         if (G_UNLIKELY(at->top == loop->last))
             return false;
-        *++at->top = (struct quick_frame){cell->from, cell->return_tag, 0, at->before};
+        *++at->top =
+            (struct quick_frame){cell->from, cell->return_tag, 0, call_of(at->before, offset)};
         at->node = cell->step.to;
     }
     return true;
@@ -300,7 +337,7 @@ ALWAYS_INLINE void take_cells(struct loop *loop, struct cell *cell, bool keeps_s
     struct position at = position_of(loop);
     flow_word exit_bits = OPAQUE(FLOW_EXIT_BITS);
     flow_word word = words[index];
-    while (enter(loop, &at, cell)) {
+    while (enter(loop, &at, cell, index)) {
         cell->counts += increments[index];
         if (keeps_steps)
             steps[index] = cell->step;
@@ -342,7 +379,7 @@ ALWAYS_INLINE void take_cell(struct loop *loop, struct cell *cell)
 {
     const struct fast_words *input = loop->input;
     struct position at = position_of(loop);
-    enter(loop, &at, cell);
+    enter(loop, &at, cell, offset_of(loop, loop->index));
     cell->counts += input->increments[loop->index];
     if (input->steps)
         input->steps[loop->index] = cell->step;
@@ -354,7 +391,7 @@ ALWAYS_INLINE void take_cell(struct loop *loop, struct cell *cell)
 static inline bool is_new(const struct graph *graph, uint32_t node)
 {
     struct node_counts counts = counts_read(&graph->counts, node);
-    return counts.calls <= 1 && counts.instructions < NEW_CONTEXT_INSTRUCTIONS;
+    return counts.calls <= 1 && counts.instructions < NEW_CONTEXT_INSTRUCTIONS && !graph->is_paused;
 }
 
 /* Takes plain steps from new contexts within one mapping, and counts them without cells. */
@@ -383,7 +420,13 @@ static HOT_LOOP void take_new_contexts(struct loop *loop)
         if (link->effect == EFFECT_RETURN)
             (--loop->top)->returned |= stack_bit_of_tag(return_tag);
         else if (link->effect == EFFECT_CALL)
-            *++loop->top = (struct quick_frame){at.node, return_tag, 0, at.before};
+            *++loop->top = (struct quick_frame){at.node, return_tag, 0,
+                                                call_of(at.before, offset_of(loop, index))};
+        else if (step.details & CELL_LEAVES)
+            note_exit(loop,
+                      (struct lasting_step){at.before, at.node, (uint16_t)offset_of(loop, index),
+                                            .step = step},
+                      loop->top);
         graph_count(graph, (struct link_count){step.to, link->number, 1},
                     (struct node_counts){(step.details & CELL_ENTERS) != 0,
                                          flow_word_instructions(word),
@@ -396,6 +439,30 @@ static HOT_LOOP void take_new_contexts(struct loop *loop)
     move_to(loop, at);
 }
 
+/* Goes back from the last word, through the frames that are left and the exits within them. */
+static void list_lasting_steps(const struct loop *loop, struct lasting_steps *lasting)
+{
+    struct lasting_step *out = lasting->list + G_N_ELEMENTS(lasting->list);
+    const struct quick_frame *frame = loop->top;
+    const struct lasting_step *exit = loop->next_exit;
+    uint32_t node = loop->follow->node;
+    while (frame > loop->frames || exit > loop->exits) {
+        if (exit == loop->exits ||
+            (frame > loop->frames && (uint16_t)frame->call > exit[-1].index)) {
+            *--out = (struct lasting_step){frame->call, frame->context, (uint16_t)frame->call,
+                                           .step = {node, 1U << CELL_DEPTH_SHIFT | CELL_ENTERS}};
+            frame--;
+        } else if ((--exit)->depth == (const char *)frame - (const char *)loop->frames) {
+            *--out = *exit;
+        } else {
+            continue;
+        }
+        out->index = (uint16_t)(out->index + loop->input->count);
+        node = out->from;
+    }
+    lasting->first = (uint32_t)(out - lasting->list);
+}
+
 HOT_LOOP uint32_t fast_path_follow(struct follow_state *follow, const struct fast_words *input)
 {
     struct loop loop;
@@ -403,6 +470,7 @@ HOT_LOOP uint32_t fast_path_follow(struct follow_state *follow, const struct fas
     loop.input = input;
     loop.index = 0;
     loop.evicted_count = 0;
+    loop.next_exit = loop.exits;
     loop.top = loop.frames;
     loop.frames[0] = (struct quick_frame){.returned = follow->state.stack.top->returned};
     find_room(&loop);
@@ -422,6 +490,8 @@ HOT_LOOP uint32_t fast_path_follow(struct follow_state *follow, const struct fas
     }
     count_evicted(&loop);
     follow->graph.has_unflushed_cells = true;
+    if (input->lasting)
+        list_lasting_steps(&loop, input->lasting);
     make_frames_real(&loop);
     follow->state.stack.context = follow->node;
     return loop.index;

@@ -5,7 +5,26 @@
  */
 #pragma once
 
+#include "daemon/replay/durations.h"
 #include "daemon/replay/follow_state.h"
+
+/* A step into or out of a function. */
+struct lasting_step {
+    flow_word before; /* its exit is that of the run before the step */
+    uint32_t from;    /* the node before the step */
+    uint16_t index;   /* of the word that it leads to */
+    uint16_t depth;   /* private */
+    struct cell_step step;
+};
+
+/*
+ * The steps that are left without those of the calls that both began and ended among some words.
+ * They are few. They go from `first` to the end of the list, in order.
+ */
+struct lasting_steps {
+    uint32_t first;
+    struct lasting_step list[DURATIONS_MAX_WORDS];
+};
 
 struct fast_words {
     const struct flow *flow;
@@ -14,6 +33,7 @@ struct fast_words {
     const uint64_t *increments;
     struct cell_step *steps; /* unless NULL, this gets an entry for each run that is taken */
     uint32_t count;
+    struct lasting_steps *lasting; /* filled in, unless it is NULL */
 };
 
 /* Whether the thread is in a state that the loop can start from. */

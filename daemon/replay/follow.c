@@ -2,6 +2,7 @@
 
 #include "daemon/replay/fast_path.h"
 #include "daemon/replay/follow_branch.h"
+#include "daemon/replay/follow_scope.h"
 #include "daemon/replay/step_records.h"
 
 static bool is_brief(const struct word_window *window)
@@ -32,12 +33,11 @@ static uint32_t count_instructions(const struct word_window *window, uint32_t in
     return instructions;
 }
 
-/* Whether each block must be taken by itself, since a stack or a tally may be due at any. */
+/* Whether each block must be taken by itself, since a stack or the scope's edge may be at any. */
 static bool is_near_awaited_time(const struct follow_state *follow)
 {
     const struct clock_span *span = &follow->state.clock.time_span;
-    return follow->pending_samples.is_near ||
-           follow->observers.next_time <= span->time + span->span;
+    return follow->pending_samples.is_near || follow->scope.next_time <= span->time + span->span;
 }
 
 /* The first word from `index` on that has an instruction sample; at most `end`. */
@@ -52,6 +52,21 @@ static uint32_t find_sample(const struct follow_state *follow, const struct word
     return index;
 }
 
+/*
+ * Whether the call log must see calls that both begin and end within the window. Past the limit on
+ * depth, a return can lead to any node, so it must see those too.
+ */
+static bool wants_brief_calls(const struct follow_state *follow, const struct word_window *window)
+{
+    const struct graph *graph = &follow->graph;
+    if (graph->overflows > 0 ||
+        graph->tree.nodes[follow->node].depth + window->count >= graph->max_depth)
+        return true;
+    /* Each end of a call may be rounded by a nanosecond. */
+    return follow->sampler.wants_new_calls &&
+           (int64_t)window->sums.nanoseconds + 2 >= follow->sampler.shortest_call;
+}
+
 /* Takes as many words from `index` on as need no closer look. Returns the index of the next. */
 static uint32_t take_many(struct follow_state *follow, struct word_window *window, uint32_t index)
 {
@@ -64,47 +79,29 @@ static uint32_t take_many(struct follow_state *follow, struct word_window *windo
         end = find_sample(follow, window, index, end);
     end = follow_time_find_awaited(follow, &window->time, window->first + end) - window->first;
     struct step_origin from = {follow->last_word, follow->node};
-    bool needs_steps = sampler->last_branches || call_log_is_on(&follow->call_log);
-    end = index + fast_path_follow(
-                      follow, &(struct fast_words){
-                                  window->flow, window->words + index, window->increments + index,
-                                  needs_steps ? window->steps + index : NULL, end - index});
-    if (sampler->last_branches)
-        step_records_note_branches(follow, window, (struct taken_words){from, index, end});
-    if (call_log_is_on(&follow->call_log))
-        step_records_log_calls(follow, window, (struct taken_words){from, index, end});
+    bool logs_calls = call_log_is_on(&follow->call_log);
+    bool logs_brief_calls = logs_calls && wants_brief_calls(follow, window);
+    bool notes_branches = sampler->last_branches && !sampler->is_before_scope;
+    struct fast_words words = {
+        .flow = window->flow,
+        .words = window->words + index,
+        .increments = window->increments + index,
+        .steps = notes_branches || logs_brief_calls ? window->steps + index : NULL,
+        .count = end - index,
+        .lasting = logs_calls && !logs_brief_calls ? &window->lasting : NULL,
+    };
+    end = index + fast_path_follow(follow, &words);
+
+    struct taken_words taken = {from, index, end};
+    if (notes_branches)
+        step_records_note_branches(follow, window, taken);
+    if (logs_brief_calls)
+        step_records_log_calls(follow, window, taken);
+    else if (logs_calls)
+        step_records_log_lasting_calls(follow, window, taken);
     else
         follow->state.instructions += count_instructions(window, index, end);
     return end;
-}
-
-/* Gives the last stack to each observer whose time comes before the next instruction. */
-static void observe_before_block(struct follow_state *follow)
-{
-    const struct thread_state *state = &follow->state;
-    int64_t time = thread_clock_read(&state->clock, state->instructions + 1);
-    for (struct observation *due = NULL; (due = observers_find_due(&follow->observers, time));) {
-        due->has_passed = true;
-        due->stack = follow_last_stack(follow);
-    }
-    observers_choose_tallies(&follow->observers, &follow->graph, state);
-}
-
-/* Gives a stack to each observer whose time falls within the block that was just counted. */
-static void observe_in_block(struct follow_state *follow, const struct block *block)
-{
-    const struct thread_state *state = &follow->state;
-    uint64_t first = state->instructions - block->instructions + 1;
-    for (struct observation *due = NULL;
-         (due = observers_find_due(&follow->observers, thread_state_time(state)));) {
-        uint32_t index = 0;
-        while (thread_clock_read(&state->clock, first + index + 1) <= due->request->stacks_at)
-            index++;
-        struct place place = flow_block_instruction(&follow->code->linked.code, block, index);
-        due->has_passed = true;
-        due->stack = thread_state_save_stack(state, &place);
-        due->stack.time = thread_clock_read(&state->clock, first + index);
-    }
 }
 
 /* Brings the stack and the graph to the start of the run, and counts it there. */
@@ -119,7 +116,7 @@ static void arrive(struct follow_state *follow, const struct word_window *window
     struct step_origin from = {follow->last_word, follow->node};
     struct cell_step step;
     struct fast_words input = {window->flow, &word, &(uint64_t){durations_increment(duration)},
-                               &step, 1};
+                               &step, .count = 1};
     if (!is_brief(window) || !fast_path_may_begin(follow) || follow->pending_samples.is_near ||
         fast_path_follow(follow, &input) == 0)
         follow_arrive_at_run(follow, word, duration);
@@ -158,11 +155,17 @@ static void take_blocks(struct follow_state *follow, struct word_window *window,
         if (i > 0)
             follow_time_catch_up(follow, &window->time, window->first + index + 1);
         uint64_t by_end = durations_of_part(start, run->ends[i]);
-        observe_before_block(follow);
+        if (follow->scope.filter)
+            follow_scope_before(follow, run->blocks[i]->instructions);
+        if (follow->scope.has_ended)
+            return;
         take_run(follow, window, index,
                  flow_word_of_block(run->blocks[i], flow_run_is_taken(word, run, i)),
                  by_end - shared_out);
-        observe_in_block(follow, run->blocks[i]);
+        if (follow->scope.filter)
+            follow_scope_after(follow, run->blocks[i]);
+        if (follow->scope.has_ended)
+            return;
         shared_out = by_end;
     }
 }
@@ -173,7 +176,10 @@ static void take_event(struct follow_state *follow, const struct flow_event *eve
     if (event->type == FLOW_CODE) {
         follow->code = tree_intern_code(&follow->graph.tree, &event->code);
     } else {
-        observe_before_block(follow);
+        if (follow->scope.filter)
+            follow_scope_before(follow, 0);
+        if (follow->scope.has_ended)
+            return;
         follow_take_exception(follow, &event->exception);
     }
     if (duration > 0)
@@ -185,7 +191,7 @@ static void take_one(struct follow_state *follow, struct word_window *window, ui
 {
     flow_word word = window->words[index];
     uint32_t in_flow = window->first + index;
-    bool is_watched = follow->observers.observations ||
+    bool is_watched = follow->scope.filter ||
                       pending_samples_next_time(&follow->pending_samples) != POSITION_NEVER;
     if (flow_word_is_event(word))
         take_event(follow, flow_event_of(window->flow, word), duration_of(window, index));
@@ -206,6 +212,8 @@ static uint32_t take_window(struct follow_state *follow, struct word_window *win
         follow_time_catch_up(follow, &window->time, window->first + index);
         if (index < window->count) {
             take_one(follow, window, index++);
+            if (follow->scope.has_ended)
+                break;
             follow_time_catch_up(follow, &window->time, window->first + index);
         }
     }
@@ -232,11 +240,9 @@ static void open_window(struct follow_state *follow, struct word_window *window,
 
 void follow_merge_cold(struct follow_state *follow)
 {
-    g_autoptr(GPtrArray) held = g_ptr_array_new();
-    g_ptr_array_add(held, &follow->node);
-    stack_list_contexts(&follow->state.stack, held);
-    call_log_list_contexts(&follow->call_log, held);
+    g_autoptr(GPtrArray) held = follow_list_contexts(follow);
     graph_merge_cold(&follow->graph, held);
+    sampler_forget_contexts(&follow->sampler);
 }
 
 bool follow_execution(struct follow_state *follow, const struct flow *flow,
@@ -252,6 +258,8 @@ bool follow_execution(struct follow_state *follow, const struct flow *flow,
     while (window.first < execution->end && !follow->sampler.must_pause) {
         open_window(follow, &window, MIN(execution->end - window.first, DURATIONS_MAX_WORDS));
         window.first += take_window(follow, &window);
+        if (follow->scope.has_ended)
+            return true;
         if (graph_tidy(&follow->graph))
             follow_merge_cold(follow);
     }

@@ -1,5 +1,7 @@
 #include "daemon/replay/follow_branch.h"
 
+#include "daemon/replay/stack/places.h"
+
 static const struct place untraced;
 
 static struct place end_of_last_run(const struct follow_state *follow)
@@ -60,7 +62,27 @@ struct path follow_find_node(struct follow_state *follow, enum outcome outcome,
     follow->node = path.node;
     if (call_log_is_on(&follow->call_log))
         call_log_move(&follow->call_log, &follow->sampler, &path, &arrival);
+    if (path.is_entered && outcome != OUTCOME_RETURNED &&
+        follow_watches_entries(follow, follow->graph.tree.nodes[path.node].function) &&
+        place_starts_function(target))
+        sampler_entry(&follow->sampler, target, outcome == OUTCOME_JUMPED ? source : NULL);
     return path;
+}
+
+void follow_leave_calls(struct follow_state *follow)
+{
+    follow->node = NO_CONTEXT;
+    if (call_log_is_on(&follow->call_log))
+        call_log_move(&follow->call_log, &follow->sampler, &(struct path){0}, &(struct arrival){0});
+}
+
+GPtrArray *follow_list_contexts(struct follow_state *follow)
+{
+    GPtrArray *held = g_ptr_array_new();
+    g_ptr_array_add(held, &follow->node);
+    stack_list_contexts(&follow->state.stack, held);
+    call_log_list_contexts(&follow->call_log, held);
+    return held;
 }
 
 /* Takes the pending branch or exception, or goes straight on, in the stack and the graph. */
@@ -163,6 +185,12 @@ void follow_take_exception(struct follow_state *follow, const struct flow_except
     follow->exception = *exception;
     follow->phase = PHASE_IN_EXCEPTION;
     follow->has_run = true;
+    follow->state.exceptions++;
+    if (source.privileged)
+        return;
+    follow->has_faulted = exception->kind == EXCEPTION_SYNCHRONOUS;
+    follow->fault = source;
+    follow->fault_time = thread_state_time(&follow->state);
 }
 
 void follow_end_trace(struct follow_state *follow)
@@ -171,6 +199,7 @@ void follow_end_trace(struct follow_state *follow)
         struct place last = end_of_last_run(follow);
         sampler_flush_period(&follow->sampler, &last);
     }
+    follow->state.instructions_at_trace_end = follow->state.instructions;
     sample_pending_branch(follow, &untraced, BRANCH_FLAG_TRACE_END);
     count_branch_to(follow, NULL);
 }

@@ -35,3 +35,17 @@ void follow_end_trace(struct follow_state *follow);
 /* Finds the thread's node, now that its stack has changed. `source` may be NULL. */
 struct path follow_find_node(struct follow_state *follow, enum outcome outcome,
                              const struct place *source, const struct place *target);
+
+/* The thread is in no node any more, which ends its open calls. */
+void follow_leave_calls(struct follow_state *follow);
+
+/* A new array of pointers to each index of a node that the thread holds. */
+GPtrArray *follow_list_contexts(struct follow_state *follow);
+
+/* Whether someone wants to hear when the function with this number is entered. */
+static inline bool follow_watches_entries(const struct follow_state *follow, uint32_t function)
+{
+    return G_UNLIKELY(follow->sampler.wants_entries) &&
+           sampler_watches_entries(&follow->sampler,
+                                   labels_get(follow->graph.tree.labels, function));
+}

@@ -3,17 +3,16 @@
 
 #include "daemon/replay/follow.h"
 #include "daemon/replay/follow_branch.h"
+#include "daemon/replay/follow_save.h"
+#include "daemon/replay/follow_scope.h"
 #include "daemon/replay/follow_time.h"
 #include "daemon/replay/results.h"
 
 struct replayer {
     struct follow_state follow;
     struct results results;
-    struct departure departure; /* while the thread is away: how it left */
-    bool tracing;               /* no gap or switch has come since it last executed something */
-    bool is_followed;           /* it has run since its stack was last lost */
-    bool awaits_end;            /* STEP_END came while it was tracing */
-    uint32_t execs;
+    bool awaits_end;         /* STEP_END came while it was tracing */
+    uint64_t entry_watchers; /* those that the cells were made for: see struct sampler */
 };
 
 static const struct place untraced;
@@ -31,7 +30,9 @@ struct replayer *replayer_new(const struct thread *thread, struct links *links, 
     stack->is_one_thread = thread->tid != NO_ID;
     stack->is_new_thread = thread->parent && thread->pid != thread->tid;
     graph_init(&follow->graph, links, 2 * max_depth);
-    sampler_init(&follow->sampler, &follow->state);
+    sampler_init(&follow->sampler, &follow->state, &follow->graph.tree, &follow->node);
+    follow->scope.next_time = POSITION_NEVER;
+    follow->latest_gap = NO_TIME;
     return replayer;
 }
 
@@ -41,12 +42,17 @@ void replayer_free(struct replayer *replayer)
     pending_samples_clear(&follow->pending_samples);
     saved_stack_clear(&follow->last_seen);
     call_log_clear(&follow->call_log);
-    observers_clear(&follow->observers);
+    saved_stack_clear(&follow->scope.last_stack);
     sampler_clear(&follow->sampler);
     graph_clear(&follow->graph);
     results_clear(&replayer->results);
     stack_clear(&follow->state.stack);
     g_free(replayer);
+}
+
+void replayer_set_scope(struct replayer *replayer, const struct filter *scope)
+{
+    follow_scope_set(&replayer->follow, scope);
 }
 
 static void start_call_log(struct replayer *replayer)
@@ -62,9 +68,10 @@ void replayer_attach(struct replayer *replayer, const struct replay_consumers *c
     struct follow_state *follow = &replayer->follow;
     results_tidy(&replayer->results);
     sampler_attach(&follow->sampler, consumers->sinks, consumers->sink_count);
-    observers_attach(&follow->observers, &follow->graph, consumers->observers,
-                     consumers->observer_count);
-    if (!follow->sampler.wants_calls)
+    if (follow->sampler.wants_entries && replayer->entry_watchers != follow->sampler.entry_watchers)
+        graph_drop_cells(&follow->graph);
+    replayer->entry_watchers = follow->sampler.entry_watchers;
+    if (!follow->sampler.wants_calls && !consumers->keeps_calls)
         call_log_clear(&follow->call_log);
     else if (!call_log_is_on(&follow->call_log))
         start_call_log(replayer);
@@ -91,7 +98,7 @@ static void leave_trace(struct replayer *replayer, struct departure departure)
     struct follow_state *follow = &replayer->follow;
     follow->last = follow_last_place(follow);
     follow->phase = PHASE_AWAY;
-    replayer->departure = departure;
+    follow->departure = departure;
 }
 
 /* The thread leaves the trace. Its pending branch or exception is applied when it comes back. */
@@ -121,7 +128,7 @@ static void come_back(struct replayer *replayer, const struct place *target)
 {
     struct follow_state *follow = &replayer->follow;
     struct stack *stack = &follow->state.stack;
-    struct departure *departure = &replayer->departure;
+    struct departure *departure = &follow->departure;
     if (departure->how == LEFT_BY_EXCEPTION)
         stack_take_exception(stack, &follow->exception);
     bool goes_on = departure->how != LEFT_BY_EXCEPTION && departure->next.ip == target->ip;
@@ -141,6 +148,36 @@ static void set_origin(struct follow_state *follow, int32_t cpu, const struct na
     sampler_update_origin(&follow->sampler);
 }
 
+/* The thread is about to come back at `now`. The trace shows a switch best, if it shows one at all.
+ */
+static void note_time_off(struct follow_state *follow, struct time_off time_off, int64_t now)
+{
+    if (follow->departure.was_switched_out)
+        time_off = (struct time_off){UINT64_MAX, now};
+    int64_t left = thread_state_time(&follow->state);
+    if (!follow->state.clock.time_span.is_measured || time_off.until <= left)
+        return;
+    uint64_t nanoseconds = MIN(time_off.nanoseconds, (uint64_t)(time_off.until - left));
+    follow->state.off_cpu += nanoseconds;
+    if (nanoseconds > 0)
+        sampler_wait(&follow->sampler, time_off.until, nanoseconds);
+}
+
+/* Returns false if the thread comes back only after its scope. */
+static bool resume(struct replayer *replayer, const struct step *step, struct clock_span first)
+{
+    struct follow_state *follow = &replayer->follow;
+    if (first.is_measured && follow->is_followed)
+        note_time_off(follow, step->time_off, first.time);
+    follow_time_set(follow, (struct clock_span){first.time, .is_measured = first.is_measured});
+    if (follow->scope.filter)
+        follow_scope_before(follow, 0);
+    if (follow->scope.has_ended)
+        return false;
+    come_back(replayer, &step->slice.execution.start);
+    return true;
+}
+
 static void begin_execution(struct replayer *replayer, const struct step *step)
 {
     struct follow_state *follow = &replayer->follow;
@@ -154,28 +191,30 @@ static void begin_execution(struct replayer *replayer, const struct step *step)
      */
     if (!first.is_measured)
         pending_samples_drop_through(&follow->pending_samples, slice->execution.last_dated - 1);
-    else if (!replayer->is_followed)
+    else if (!follow->is_followed)
         pending_samples_drop_through(&follow->pending_samples, first.time - 1);
-    replayer->is_followed = true;
+
     if (follow->phase != PHASE_AWAY && step->begins_trace)
         depart(replayer);
-    if (follow->phase == PHASE_AWAY && follow->observers.observations)
+    const struct filter *scope = follow->scope.filter;
+    if (follow->phase == PHASE_AWAY && scope)
         remember_stack(follow);
-    set_origin(follow, step->cpu, slice->view.comm);
-    follow->state.stack.just_execed |= slice->view.execs != replayer->execs;
-    replayer->execs = slice->view.execs;
-    if (follow->phase == PHASE_AWAY) {
-        follow_time_set(follow, (struct clock_span){first.time, .is_measured = first.is_measured});
-        if (follow->observers.observations)
-            observers_choose_tallies(&follow->observers, &follow->graph, &follow->state);
-        come_back(replayer, &slice->execution.start);
+    if (follow->phase == PHASE_AWAY && scope && scope->limits_time && first.time > scope->time_to) {
+        follow_scope_end(follow);
+        return;
     }
+    set_origin(follow, step->cpu, slice->view.comm);
+    follow->state.stack.just_execed |= slice->view.execs != follow->execs;
+    follow->execs = slice->view.execs;
+    if (follow->phase == PHASE_AWAY && !resume(replayer, step, first))
+        return;
     if (step->begins_trace)
         sampler_branch(&follow->sampler, &untraced, &slice->execution.start,
                        BRANCH_FLAG_TRACE_BEGIN);
-    replayer->tracing = true;
+    follow->is_tracing = follow->is_followed = true;
     follow_time_set(follow, first);
-    observers_look_again(&follow->observers);
+    if (scope)
+        follow_scope_look_again(follow);
 }
 
 static bool step_execution(struct replayer *replayer, struct step *step)
@@ -183,7 +222,8 @@ static bool step_execution(struct replayer *replayer, struct step *step)
     if (!step->has_begun)
         begin_execution(replayer, step);
     step->has_begun = true;
-    return follow_execution(&replayer->follow, step->flow, &step->slice.execution);
+    return replayer->follow.scope.has_ended ||
+           follow_execution(&replayer->follow, step->flow, &step->slice.execution);
 }
 
 static void step_switch_out(struct replayer *replayer, const struct place *next)
@@ -194,15 +234,15 @@ static void step_switch_out(struct replayer *replayer, const struct place *next)
         follow_arrive(follow, next);
         leave_trace(replayer, (struct departure){.next = *next, .was_switched_out = true});
     }
-    replayer->tracing = false;
+    follow->is_tracing = false;
 }
 
-static void move_call_log(struct follow_state *follow, uint32_t node)
+static void leave_calls(struct replayer *replayer)
 {
-    follow->node = node;
-    if (call_log_is_on(&follow->call_log))
-        call_log_move(&follow->call_log, &follow->sampler, &(struct path){.node = node},
-                      &(struct arrival){0});
+    struct follow_state *follow = &replayer->follow;
+    if (follow->call_log.count > 0 && follow->sampler.takes_calls_now)
+        results_thaw(&replayer->results);
+    follow_leave_calls(follow);
 }
 
 static void enter_missing_code(struct replayer *replayer, const struct flow_gap *gap)
@@ -228,8 +268,8 @@ static void lose_stack(struct replayer *replayer, enum gap_reason reason)
     struct follow_state *follow = &replayer->follow;
     remember_stack(follow);
     stack_lose(&follow->state.stack);
-    replayer->is_followed = false;
-    move_call_log(follow, NO_CONTEXT);
+    follow->is_followed = follow->has_faulted = false;
+    leave_calls(replayer);
     leave_trace(replayer, (struct departure){0});
     if (reason == GAP_LATE) /* what follows may well be earlier */
         follow->state.clock.time_span = (struct clock_span){.time = NO_TIME};
@@ -241,11 +281,12 @@ static void step_gap(struct replayer *replayer, const struct step *step)
     const struct flow_slice *slice = &step->slice;
     const struct flow_gap *gap = &slice->gap;
     int64_t time = thread_state_time(&follow->state);
-    if (replayer->tracing)
+    if (follow->is_tracing)
         follow_end_trace(follow);
     else
         time = MAX(time, slice->time);
-    replayer->tracing = false;
+    follow->is_tracing = false;
+    follow->latest_gap = MAX(follow->latest_gap, time);
     if (step->cpu != follow->state.origin.cpu || slice->view.comm != follow->state.origin.comm)
         remember_stack(follow);
     set_origin(follow, step->cpu, slice->view.comm);
@@ -258,13 +299,17 @@ static void step_gap(struct replayer *replayer, const struct step *step)
     sampler_gap(&follow->sampler, gap, time);
 }
 
+static bool has_pending_exception(const struct follow_state *follow)
+{
+    return follow->phase == PHASE_IN_EXCEPTION ||
+           (follow->phase == PHASE_AWAY && follow->departure.how == LEFT_BY_EXCEPTION);
+}
+
 static void step_fork(struct replayer *replayer, struct fork_stack *fork_stack)
 {
     struct follow_state *follow = &replayer->follow;
-    bool is_pending = follow->phase == PHASE_IN_EXCEPTION ||
-                      (follow->phase == PHASE_AWAY && replayer->departure.how == LEFT_BY_EXCEPTION);
-    fork_stack->frames =
-        stack_copy_for_child(&follow->state.stack, is_pending ? &follow->exception : NULL);
+    fork_stack->frames = stack_copy_for_child(
+        &follow->state.stack, has_pending_exception(follow) ? &follow->exception : NULL);
     fork_stack->is_ready = true;
 }
 
@@ -273,31 +318,50 @@ static void step_inherit(struct replayer *replayer, const struct fork_stack *for
     if (!fork_stack->frames)
         return;
     stack_inherit(&replayer->follow.state.stack, fork_stack->frames);
-    replayer->departure = (struct departure){.next.privileged = true};
+    replayer->follow.departure = (struct departure){.next.privileged = true};
+}
+
+static void step_save(struct replayer *replayer, struct saved_replay *saved)
+{
+    if (replayer->follow.node != NO_CONTEXT)
+        results_thaw(&replayer->results);
+    follow_save(&replayer->follow, saved);
+}
+
+static void step_exit(struct follow_state *follow)
+{
+    if (follow->has_faulted &&
+        (has_pending_exception(follow) || follow_last_place(follow).privileged))
+        sampler_crash(&follow->sampler, &follow->fault, follow->fault_time);
+    follow->has_faulted = false;
 }
 
 void replayer_freeze(struct replayer *replayer)
 {
     const struct follow_state *follow = &replayer->follow;
-    bool has_open_calls = call_log_is_on(&follow->call_log) && follow->node != NO_CONTEXT;
-    if (follow->phase == PHASE_AWAY && !replayer->tracing && !has_open_calls)
+    if (follow->scope.has_ended || (follow->phase == PHASE_AWAY && !follow->is_tracing))
         results_freeze(&replayer->results);
 }
 
 static void step_end(struct replayer *replayer)
 {
     struct follow_state *follow = &replayer->follow;
-    move_call_log(follow, NO_CONTEXT);
+    leave_calls(replayer);
     pending_samples_clear(&follow->pending_samples);
-    replayer->awaits_end = replayer->tracing;
-    if (replayer->tracing)
+    replayer->awaits_end = follow->is_tracing;
+    if (follow->is_tracing)
         return;
     lose_stack(replayer, GAP_STOPPED);
+    call_log_clear(&follow->call_log);
     results_freeze(&replayer->results);
 }
 
 bool replayer_step(struct replayer *replayer, struct step *step)
 {
+    struct follow_state *follow = &replayer->follow;
+    /* Others wait for these two. */
+    if (follow->scope.has_ended && step->type != STEP_FORK && step->type != STEP_SAVE)
+        return true;
     if (step->type == STEP_EXECUTION ||
         (step->type == STEP_GAP && gap_is_in_unread_code(step->slice.gap.reason)))
         results_thaw(&replayer->results);
@@ -319,11 +383,17 @@ bool replayer_step(struct replayer *replayer, struct step *step)
     case STEP_STACK_SAMPLE:
         pending_samples_add(&replayer->follow.pending_samples, g_steal_pointer(&step->sample));
         break;
+    case STEP_SAVE:
+        step_save(replayer, step->saved);
+        break;
+    case STEP_EXIT:
+        step_exit(follow);
+        break;
     case STEP_END:
         step_end(replayer);
         break;
     }
-    if (replayer->awaits_end && !replayer->tracing)
+    if (replayer->awaits_end && !follow->is_tracing)
         step_end(replayer);
     return true;
 }
@@ -332,7 +402,10 @@ struct replay_totals replayer_totals(const struct replayer *replayer)
 {
     const struct follow_state *follow = &replayer->follow;
     return (struct replay_totals){
-        .instructions = follow->state.instructions,
+        .instructions = follow->scope.filter ? follow_scope_counts(follow).instructions
+                                             : follow->state.instructions,
+        .has_stack = follow->has_run,
+        .scope_comm = follow->scope.comm,
         .time = thread_state_time(&follow->state),
         .size = results_size(&replayer->results),
         .frozen_size = replayer->results.frozen ? frozen_size(replayer->results.frozen) : 0,
@@ -345,10 +418,27 @@ struct replay_totals replayer_totals(const struct replayer *replayer)
     };
 }
 
+struct flow_counts replayer_scope_counts(const struct replayer *replayer)
+{
+    return follow_scope_counts(&replayer->follow);
+}
+
+void replayer_restore(struct replayer *replayer, const struct saved_replay *saved,
+                      struct block_cache *blocks)
+{
+    struct follow_state *follow = &replayer->follow;
+    follow_restore(follow, saved, blocks);
+    /* It had been told to end while it was still running. */
+    if (follow->phase != PHASE_AWAY && follow->node == NO_CONTEXT) {
+        follow->is_tracing = false;
+        lose_stack(replayer, GAP_STOPPED);
+    }
+}
+
 void replayer_merge(struct replayer *into, struct replayer *from, const struct name *comm)
 {
     results_take(&into->results, &from->results);
-    into->follow.state.instructions += from->follow.state.instructions;
+    into->follow.state.instructions += replayer_totals(from).instructions;
     into->follow.state.origin.comm = comm;
     sampler_hand_over_drops(&from->follow.sampler, &into->follow.sampler);
 }
@@ -357,7 +447,7 @@ const struct dso *replayer_needed_dso(const struct replayer *replayer)
 {
     const struct follow_state *follow = &replayer->follow;
     if (follow->phase == PHASE_AWAY)
-        return replayer->departure.branch.block ? replayer->departure.branch.from.dso : NULL;
+        return follow->departure.branch.block ? follow->departure.branch.from.dso : NULL;
     return follow->last_code ? follow->last_code->linked.code.dso : NULL;
 }
 
@@ -369,19 +459,16 @@ void replayer_forget_code(struct replayer *replayer, GHashTable *dsos, const uin
     results_renumber_links(&replayer->results, link_map);
 }
 
-struct saved_stack replayer_copy_stack(const struct replayer *replayer, uint64_t observer,
-                                       bool *is_latest)
+struct saved_stack replayer_copy_stack(const struct replayer *replayer)
 {
-    const struct observation *observation = observers_find(&replayer->follow.observers, observer);
-    *is_latest = !observation || !observation->has_passed;
-    return *is_latest ? follow_last_stack(&replayer->follow)
-                      : saved_stack_copy(&observation->stack);
+    const struct follow_state *follow = &replayer->follow;
+    return follow->scope.is_ending ? saved_stack_copy(&follow->scope.last_stack)
+                                   : follow_last_stack(follow);
 }
 
-struct thread_profile *replayer_copy_profile(struct replayer *replayer, uint64_t observer,
-                                             bool with_links)
+struct thread_profile *replayer_copy_profile(struct replayer *replayer, bool with_links)
 {
-    return results_copy_profile(&replayer->results, observer, with_links);
+    return results_copy_profile(&replayer->results, with_links);
 }
 
 struct thread_profile *replayer_copy_changes(struct replayer *replayer, uint64_t bookmark,

@@ -19,7 +19,6 @@
 #pragma once
 
 #include "daemon/replay/graph/thread_profile.h"
-#include "daemon/replay/sink/observer_request.h"
 #include "daemon/replay/sink/sink.h"
 #include "daemon/replay/stack/saved_stack.h"
 #include "daemon/replay/step.h"
@@ -33,16 +32,27 @@ struct replayer;
 struct replayer *replayer_new(const struct thread *thread, struct links *links, uint32_t max_depth);
 void replayer_free(struct replayer *replayer);
 
+/* These two are for a replayer that has taken no step. */
+
+/* It counts and samples only within the filter's times, and counts only its CPUs. It borrows it. */
+void replayer_set_scope(struct replayer *replayer, const struct filter *scope);
+
+/*
+ * It goes on from where another replayer was. The thread's last instruction gets a block in
+ * `blocks`, which must outlive the links.
+ */
+void replayer_restore(struct replayer *replayer, const struct saved_replay *saved,
+                      struct block_cache *blocks);
+
 /* Who wants something from the steps that follow. */
 struct replay_consumers {
     struct sink *const *sinks;
     size_t sink_count;
-    const struct observer_request *const *observers;
-    size_t observer_count;
+    bool keeps_calls; /* even if no sink wants them, so that a checkpoint has when they began */
 };
 
 /*
- * Steps can be taken only between these two, and the sinks and requests are borrowed for that long.
+ * Steps can be taken only between these two, and the sinks are borrowed for that long.
  * What the replayer has kept for a consumer that is not attached again is dropped. Attaching also
  * finishes any merge, and merges cold contexts if `reducible_size` is more than the budget has
  * left.
@@ -58,19 +68,25 @@ bool replayer_step(struct replayer *replayer, struct step *step);
 
 /* The counts are since the replayer was made. */
 struct replay_totals {
-    uint64_t instructions;
-    int64_t time;              /* of the last instruction; or NO_TIME */
-    size_t size;               /* the bytes of its counts */
-    size_t frozen_size;        /* the same, while they are frozen; else 0 */
-    size_t reducible_size;     /* the same, if merging contexts could make that less; else 0 */
-    uint64_t stack_overflows;  /* how often frames were dropped for a limit */
-    uint64_t refused_contexts; /* see `refusals` in struct graph */
-    uint64_t overload_gaps;    /* these two count the gap records that reported dropped records */
+    uint64_t instructions; /* within its scope */
+    bool has_stack;
+    const struct name *scope_comm; /* its last name within its scope; or NULL */
+    int64_t time;                  /* of the last instruction; or NO_TIME */
+    size_t size;                   /* the bytes of its counts */
+    size_t frozen_size;            /* the same, while they are frozen; else 0 */
+    size_t reducible_size;         /* the same, if merging contexts could make that less; else 0 */
+    uint64_t stack_overflows;      /* how often frames were dropped for a limit */
+    uint64_t refused_contexts;     /* see `refusals` in struct graph */
+    uint64_t overload_gaps; /* these two count the gap records that reported dropped records */
     uint64_t slow_subscriber_gaps;
     bool has_unreported_drops; /* some sink has yet to get such a record */
 };
 
 struct replay_totals replayer_totals(const struct replayer *replayer);
+
+/* For a replayer with a scope, what has run within that. It needs `keeps_calls` for the branches.
+ */
+struct flow_counts replayer_scope_counts(const struct replayer *replayer);
 
 /*
  * Adds the counts of `from`, whose thread has ended, to `into`. The same code counts as one even if
@@ -95,23 +111,15 @@ const struct dso *replayer_needed_dso(const struct replayer *replayer);
  */
 void replayer_forget_code(struct replayer *replayer, GHashTable *dsos, const uint32_t *link_map);
 
-/*
- * The thread's stack at the time that the observer asked for. If the thread has not run past that,
- * or with NO_OBSERVER, it is the stack at its last traced instruction, and `is_latest` is set.
- * The caller clears it.
+/* The thread's stack at its last traced instruction within its scope's times. The caller clears it.
  */
-struct saved_stack replayer_copy_stack(const struct replayer *replayer, uint64_t observer,
-                                       bool *is_latest);
+struct saved_stack replayer_copy_stack(const struct replayer *replayer);
+
+/* All its counts. The caller frees it. */
+struct thread_profile *replayer_copy_profile(struct replayer *replayer, bool with_links);
 
 /*
- * The counts that the observer asked for or, with NO_OBSERVER, all. NULL if the thread has not been
- * replayed since the observer came. The caller frees it.
- */
-struct thread_profile *replayer_copy_profile(struct replayer *replayer, uint64_t observer,
-                                             bool with_links);
-
-/*
- * The counts that have come since the last call with this bookmark, which is any number below 2^63;
+ * The counts that have come since the last call with this bookmark, which is any number,
  * or all of them the first time. NULL if there are none. It costs what it returns. Merging threads
  * loses or repeats no count.
  */

@@ -2,22 +2,16 @@
 
 #include "daemon/replay/follow.h"
 
-/*
- * A bookmark's tally has what has run since the bookmark last read the thread. If there is no such
- * tally, it has never read the thread. This bit tells the IDs of those tallies from observers'.
- */
-#define BOOKMARK (UINT64_C(1) << 63)
-
 struct arrived {
     struct frozen *frozen;
-    struct tallies tallies;
+    struct unread_list unread;
 };
 
 static void free_arrived(void *pointer)
 {
     struct arrived *arrived = pointer;
     frozen_free(arrived->frozen);
-    tallies_clear(&arrived->tallies);
+    unread_list_clear(&arrived->unread);
     g_free(arrived);
 }
 
@@ -42,53 +36,44 @@ void results_thaw(struct results *results)
 void results_take(struct results *results, struct results *from)
 {
     results_freeze(from);
-    struct tallies *tallies = &from->follow->graph.tallies;
-    struct arrived arrived = {g_steal_pointer(&from->frozen), *tallies};
-    *tallies = (struct tallies){0};
+    struct unread_list *unread = &from->follow->graph.unread;
+    struct arrived arrived = {g_steal_pointer(&from->frozen), *unread};
+    *unread = (struct unread_list){0};
     g_queue_push_tail(&results->arrivals, g_memdup2(&arrived, sizeof arrived));
-}
-
-static struct tally *add_bookmark(struct graph *graph, uint64_t id)
-{
-    struct tally *tally = tallies_add(&graph->tallies, id);
-    tallies_set_counting(&graph->tallies, tally, true);
-    return tally;
 }
 
 /* For a bookmark that has read a thread that is arriving, and has never read this one. */
 static void add_unread_bookmark(struct graph *graph, uint64_t id)
 {
-    struct tally *tally = add_bookmark(graph, id);
+    struct unread *since = unread_list_add(&graph->unread, id);
     for (uint32_t node = ROOT_NODE; node < graph->tree.end; node++)
-        tally_add(tally, node, counts_read(&graph->counts, node));
-    link_log_add_all(&tally->counts.links, &graph->counts.links, NULL);
+        unread_add(since, node, counts_read(&graph->counts, node));
+    link_log_add_all(&since->counts.links, &graph->counts.links, NULL);
 }
 
-static void add_unread_counts(struct tally *tally, const struct arrived *arrived,
+static void add_unread_counts(struct unread *since, const struct arrived *arrived,
                               const uint32_t *map)
 {
-    const struct tally *unread = tallies_find(&arrived->tallies, tally->id);
+    const struct unread *unread = unread_list_find(&arrived->unread, since->bookmark);
     if (unread) {
-        tally_add_all(tally, unread, map);
+        unread_add_all(since, unread, map);
         return;
     }
     for (uint32_t node = ROOT_NODE; node < arrived->frozen->end; node++)
-        tally_add(tally, map[node], frozen_counts(arrived->frozen, node));
-    link_log_add_all(&tally->counts.links, &arrived->frozen->links, map);
+        unread_add(since, map[node], frozen_counts(arrived->frozen, node));
+    link_log_add_all(&since->counts.links, &arrived->frozen->links, map);
 }
 
 static void add_arrived(struct graph *graph, const struct arrived *arrived)
 {
-    for (unsigned i = 0; i < arrived->tallies.count; i++) {
-        uint64_t id = arrived->tallies.list[i].id;
-        if (id & BOOKMARK && !tallies_find(&graph->tallies, id))
+    for (unsigned i = 0; i < arrived->unread.count; i++) {
+        uint64_t id = arrived->unread.items[i].bookmark;
+        if (!unread_list_find(&graph->unread, id))
             add_unread_bookmark(graph, id);
     }
     g_autofree uint32_t *map = frozen_add_to(arrived->frozen, graph);
-    for (unsigned i = 0; i < graph->tallies.count; i++) {
-        if (graph->tallies.list[i].id & BOOKMARK)
-            add_unread_counts(&graph->tallies.list[i], arrived, map);
-    }
+    for (unsigned i = 0; i < graph->unread.count; i++)
+        add_unread_counts(&graph->unread.items[i], arrived, map);
 }
 
 static void add_arrivals(struct results *results)
@@ -116,7 +101,7 @@ void results_renumber_links(struct results *results, const uint32_t *map)
     for (const GList *link = results->arrivals.head; link; link = link->next) {
         struct arrived *arrived = link->data;
         frozen_renumber_links(arrived->frozen, map);
-        tallies_renumber_links(&arrived->tallies, map);
+        unread_list_renumber_links(&arrived->unread, map);
     }
 }
 
@@ -154,12 +139,9 @@ static struct profile_source source_of(struct results *results)
     return (struct profile_source){graph, results->frozen};
 }
 
-struct thread_profile *results_copy_profile(struct results *results, uint64_t observer,
-                                            bool with_links)
+struct thread_profile *results_copy_profile(struct results *results, bool with_links)
 {
-    struct profile_source source = source_of(results);
-    const struct tally *tally = tallies_find(&source.graph->tallies, observer);
-    return tally || observer == NO_OBSERVER ? thread_profile_new(source, tally, with_links) : NULL;
+    return thread_profile_new(source_of(results), NULL, with_links);
 }
 
 struct thread_profile *results_copy_changes(struct results *results, uint64_t bookmark,
@@ -167,15 +149,15 @@ struct thread_profile *results_copy_changes(struct results *results, uint64_t bo
 {
     struct profile_source source = source_of(results);
     struct graph *graph = &results->follow->graph;
-    struct tally *tally = tallies_find(&graph->tallies, bookmark | BOOKMARK);
-    if (!tally) {
-        add_bookmark(graph, bookmark | BOOKMARK);
+    struct unread *since = unread_list_find(&graph->unread, bookmark);
+    if (!since) {
+        unread_list_add(&graph->unread, bookmark);
         return thread_profile_new(source, NULL, with_links);
     }
-    if (tally->counted->len == 0)
+    if (since->counted->len == 0)
         return NULL;
-    struct thread_profile *profile = thread_profile_new(source, tally, with_links);
-    tally_reset(tally, !results->frozen);
+    struct thread_profile *profile = thread_profile_new(source, since, with_links);
+    unread_reset(since, !results->frozen);
     return profile;
 }
 
@@ -183,9 +165,9 @@ void results_drop_bookmark(struct results *results, uint64_t bookmark)
 {
     add_arrivals(results);
     struct graph *graph = &results->follow->graph;
-    struct tally *tally = tallies_find(&graph->tallies, bookmark | BOOKMARK);
-    if (tally) {
-        tallies_remove(&graph->tallies, tally);
+    struct unread *since = unread_list_find(&graph->unread, bookmark);
+    if (since) {
+        unread_list_remove(&graph->unread, since);
         graph_charge(graph);
     }
 }

@@ -10,7 +10,7 @@
 /* It starts zeroed, but for `follow`. */
 struct results {
     struct follow_state *follow;
-    struct frozen *frozen; /* if set, this has the counts, and the graph has only tallies */
+    struct frozen *frozen; /* if set, this has the counts, and the graph has only the unread ones */
     GQueue arrivals;       /* the counts of other threads, which have yet to be added */
 };
 
@@ -36,8 +36,7 @@ size_t results_size(const struct results *results);
 size_t results_reducible_size(const struct results *results);
 
 /* See the functions of replayer.h that have these names. */
-struct thread_profile *results_copy_profile(struct results *results, uint64_t observer,
-                                            bool with_links);
+struct thread_profile *results_copy_profile(struct results *results, bool with_links);
 struct thread_profile *results_copy_changes(struct results *results, uint64_t bookmark,
                                             bool with_links);
 void results_drop_bookmark(struct results *results, uint64_t bookmark);

@@ -19,4 +19,5 @@ void step_clear(struct step *step)
 {
     g_clear_pointer(&step->fork_stack, fork_stack_release);
     g_clear_pointer(&step->sample, unwound_release);
+    g_clear_pointer(&step->saved, saved_replay_release);
 }

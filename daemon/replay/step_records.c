@@ -91,6 +91,35 @@ void step_records_log_calls(struct follow_state *follow, struct word_window *win
     follow->state.taken_branches = now.taken_branches;
 }
 
+static void count_words(struct thread_state *state, const flow_word *words, uint32_t count)
+{
+    uint64_t instructions = 0;
+    uint64_t branches = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        instructions += flow_word_instructions(words[i]);
+        branches += flow_word_is_event(words[i]) ? 0 : taken_branches(words[i]);
+    }
+    state->instructions += instructions;
+    state->taken_branches += branches;
+}
+
+void step_records_log_lasting_calls(struct follow_state *follow, struct word_window *window,
+                                    struct taken_words taken)
+{
+    const struct lasting_steps *lasting = &window->lasting;
+    uint32_t counted = taken.first;
+    for (uint32_t i = lasting->first; i < G_N_ELEMENTS(lasting->list); i++) {
+        const struct lasting_step *step = &lasting->list[i];
+        uint32_t index = taken.first + step->index;
+        count_words(&follow->state, window->words + counted, index - counted);
+        counted = index;
+        follow_time_catch_up(follow, &window->time, window->first + index);
+        step_records_log_call(follow, (struct step_origin){step->before, step->from},
+                              window->words[index], step->step);
+    }
+    count_words(&follow->state, window->words + counted, taken.end - counted);
+}
+
 void step_records_note_branches(struct follow_state *follow, const struct word_window *window,
                                 struct taken_words taken)
 {

@@ -27,6 +27,10 @@ void step_records_log_call(struct follow_state *follow, struct step_origin from,
 void step_records_log_calls(struct follow_state *follow, struct word_window *window,
                             struct taken_words taken);
 
+/* The same, but only for the window's lasting steps, so that it needs no others. */
+void step_records_log_lasting_calls(struct follow_state *follow, struct word_window *window,
+                                    struct taken_words taken);
+
 /* Puts their branches into the sampler's ring. */
 void step_records_note_branches(struct follow_state *follow, const struct word_window *window,
                                 struct taken_words taken);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/replay/durations.h"
+#include "daemon/replay/fast_path.h"
 #include "daemon/replay/follow_time.h"
 
 struct word_window {
@@ -12,5 +13,6 @@ struct word_window {
     const flow_word *words;
     struct duration_sums sums; /* if its time is too long for a cell, it has only one word */
     uint64_t increments[DURATIONS_MAX_WORDS];
-    struct cell_step steps[DURATIONS_MAX_WORDS]; /* only if some records need them */
+    struct cell_step steps[DURATIONS_MAX_WORDS]; /* these two only if some records need them */
+    struct lasting_steps lasting;
 };

@@ -4,6 +4,7 @@
 #include "daemon/base/lock.h"
 #include "daemon/base/log.h"
 #include "daemon/image/registry.h"
+#include "daemon/server/captures/clips.h"
 #include "daemon/server/methods/bookmarks.h"
 #include "daemon/server/methods/methods.h"
 #include "daemon/server/transport/listener.h"
@@ -91,8 +92,6 @@ static void for_each_peer(struct server *server, void (*action)(struct server *,
 static void check_peer(struct server *server G_GNUC_UNUSED, struct peer *peer)
 {
     peer_check(peer);
-    if (peer->call)
-        subscription_check(peer->call);
 }
 
 /* Agents go first, which closes their captures. The rest go when all is decoded and sent. */
@@ -138,6 +137,7 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
     struct server *server = user_data;
     for_each_peer(server, check_peer);
     capture_list_tick(server->captures);
+    clips_tick(server->host.clips);
     if (server->drain_began)
         drain(server);
     int64_t now = g_get_monotonic_time();
@@ -227,6 +227,16 @@ static void serve(struct server *server)
     lock_rank_leave(LOCK_EVENT_LOOP);
 }
 
+/* Workers and the loop's letters hand work to each other, and some of it adds clips. */
+static void finish_work(struct server *server)
+{
+    do {
+        capture_list_abandon(server->captures);
+        pool_wait_until_idle(server->short_pool);
+        pool_wait_until_idle(server->pool);
+    } while (mailbox_empty_out(server->host.mailbox));
+}
+
 bool server_run(struct config *config, const struct config_source *source, const int *sockets,
                 size_t socket_count, GError **error)
 {
@@ -247,6 +257,7 @@ bool server_run(struct config *config, const struct config_source *source, const
         .tick = event_new(loop, -1, EV_PERSIST, on_tick, &server),
     };
     server.host.bookmarks = bookmarks_new(server.captures);
+    server.host.clips = clips_new(&server.host, server.captures);
     users_set_limits(server.users, config);
     event_add(server.tick, &tick_interval);
     struct event *signals[] = {
@@ -267,11 +278,12 @@ bool server_run(struct config *config, const struct config_source *source, const
     if (source->exits_at_once)
         _exit(EXIT_SUCCESS);
 
-    capture_list_abandon(server.captures);
+    finish_work(&server);
     pool_free(short_pool);
     pool_free(pool);
     mailbox_free(server.host.mailbox);
     bookmarks_free(server.host.bookmarks);
+    clips_free(server.host.clips);
     capture_list_free(server.captures);
     registry_forget_keys();
     users_free(server.users);

@@ -4,9 +4,42 @@
 
 void chunk_free(struct chunk *chunk)
 {
+    if (chunk->shares-- > 0)
+        return;
     g_array_unref(chunk->marks);
-    chunk_memory_free(chunk->bytes, chunk->capacity);
+    if (chunk->owner)
+        g_bytes_unref(chunk->owner);
+    else
+        chunk_memory_free(chunk->bytes, chunk->capacity);
     g_free(chunk);
+}
+
+static void release_share(void *chunk)
+{
+    chunk_free(chunk);
+}
+
+GBytes *chunk_share_bytes(const struct chunk *chunk)
+{
+    struct chunk *shared = (struct chunk *)chunk;
+    shared->shares++;
+    return g_bytes_new_with_free_func(chunk->bytes, chunk->size, release_share, shared);
+}
+
+int64_t chunk_first_time(const struct chunk *chunk)
+{
+    const struct unit *unit = &chunk->stream->unit;
+    if (!chunk->origin.clock)
+        return chunk->latest;
+    if (chunk->size <= PROTOCOL_CUT_LOOKAHEAD)
+        return chunk->earliest;
+    const uint8_t *end = chunk->bytes + chunk->size;
+    const uint8_t *cut = unit->protocol->find_cut(unit, chunk->bytes, end);
+    uint64_t counter = cut && end - cut >= PROTOCOL_CUT_LOOKAHEAD
+                           ? unit->protocol->timestamp_at_cut(unit, cut, true)
+                           : 0;
+    return counter ? MIN(trace_clock_time(chunk->origin.clock, counter), chunk->latest)
+                   : chunk->earliest;
 }
 
 void chunk_shed(struct chunk *chunk)

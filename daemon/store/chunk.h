@@ -24,7 +24,13 @@ struct input_mark {
 struct chunk {
     const struct stream *stream;
     struct trace_origin origin;
-    uint8_t *bytes; /* from chunk_memory_new() */
+    uint64_t number;       /* in its stream, from 0 */
+    uint64_t first_number; /* of the chunk that a decoder must start at, to get this one right */
+    int64_t earliest;      /* the positions between which its trace ran, as far as is known */
+    int64_t latest;
+
+    uint8_t *bytes; /* from chunk_memory_new(), unless they are those of `owner` */
+    GBytes *owner;
     size_t size;
     size_t capacity;
     GArray *marks; /* of struct input_mark; never empty */
@@ -41,9 +47,17 @@ struct chunk {
     /* A chunk that found no room is kept without its bytes, so that the loss can be reported. */
     bool is_shed;
     size_t shed_bytes;
+
+    atomic_uint shares; /* private */
 };
 
 void chunk_free(struct chunk *chunk);
+
+/* Its bytes, without a copy. They may outlive the chunk's store. */
+GBytes *chunk_share_bytes(const struct chunk *chunk);
+
+/* The time of its first timestamp, if that can be read without decoding it; else its `earliest`. */
+int64_t chunk_first_time(const struct chunk *chunk);
 
 /* Drops its bytes. Only for a chunk that is not yet in the store. */
 void chunk_shed(struct chunk *chunk);

@@ -12,8 +12,8 @@ struct store_item {
     enum {
         STORE_CHUNK,
         STORE_STACK_SAMPLE,
-        /* No more trace of this thread will come. The machine frees the thread with the item. */
-        STORE_EXITED_THREAD,
+        /* No reader needs this thread's past any more. The machine frees it with the item. */
+        STORE_FORGOTTEN_THREAD,
     } type;
     union {
         struct chunk *chunk;
@@ -22,6 +22,7 @@ struct store_item {
     };
     struct machine *machine;
     atomic_uint references;
+    atomic_bool is_queued; /* see store_item_set_queued() */
 };
 
 /* Takes the chunk, and charges its bytes to the machine's budget. */
@@ -31,8 +32,11 @@ struct store_item *store_item_of_chunk(struct machine *machine, struct chunk *ch
 struct store_item *store_item_of_sample(struct machine *machine, struct stack_sample *sample);
 size_t store_item_sample_size(const struct stack_sample *sample);
 
-/* For a thread that machine_take_exited() gave. */
+/* For a thread that machine_take_forgotten() gave. */
 struct store_item *store_item_of_exit(struct machine *machine, const struct thread *thread);
+
+/* Says whether a chunk counts as queued bytes. It does, except while history accounts for it. */
+void store_item_set_queued(struct store_item *item, bool is_queued);
 
 struct store_item *store_item_retain(struct store_item *item);
 

@@ -14,6 +14,7 @@ struct store {
     struct store_setup setup;
     struct trace_clock clock;
     struct machine *machine;
+    struct block_cache saved_blocks;
 
     atomic_uint references;
     struct open_buffer *buffer; /* NULL between buffers; only the calls that add input use it */
@@ -32,6 +33,9 @@ struct store {
 struct newest_chunk {
     int64_t position;
     bool ends_buffer;
+    uint64_t count; /* of the stream's chunks */
+    uint64_t first_number;
+    int64_t next_earliest;
 };
 
 /* Guarded by its store's lock. */
@@ -39,7 +43,7 @@ struct store_reader {
     struct store *store;
     uint64_t taken_items;
     int64_t needed_from;
-    GPtrArray *exits; /* NULL until it has finished; then the items of threads that exit */
+    bool has_stopped;
 };
 
 static struct stream_input *stream_at(const struct store *store, guint index)
@@ -57,6 +61,7 @@ struct store *store_new(const struct store_setup *setup)
         store->setup.clock = &store->clock;
     }
     store->machine = machine_new(setup->budget);
+    block_cache_init(&store->saved_blocks);
     store->lock = MUTEX_OF(LOCK_STORE);
     store->streams = g_array_new(false, true, sizeof(struct stream_input));
     store->newest_chunks = g_array_new(false, true, sizeof(struct newest_chunk));
@@ -88,6 +93,7 @@ void store_release(struct store *store)
     }
     g_array_unref(store->streams);
     g_array_unref(store->newest_chunks);
+    block_cache_clear(&store->saved_blocks);
     machine_free(store->machine);
     if (store->setup.on_freed)
         store->setup.on_freed(store->setup.user_data);
@@ -102,6 +108,11 @@ const struct store_setup *store_settings(const struct store *store)
 struct machine *store_machine(const struct store *store)
 {
     return store->machine;
+}
+
+struct block_cache *store_saved_blocks(struct store *store)
+{
+    return &store->saved_blocks;
 }
 
 static bool add_once(GHashTable *taken, const char *sink, int32_t trace_id)
@@ -220,6 +231,23 @@ static bool begin_buffer(struct store *store, const struct aux_buffer *first, GE
     return store->buffer != NULL;
 }
 
+/* Says where the chunk stands in its stream and in time, and makes it the newest. */
+static void place_chunk(struct chunk *chunk, struct newest_chunk *newest)
+{
+    const struct trace_origin *origin = &chunk->origin;
+    bool goes_on = newest->count > 0 && !newest->ends_buffer;
+    bool has_end = origin->clock && chunk->ending_timestamp != 0;
+    chunk->number = newest->count;
+    chunk->first_number = chunk->resumes ? newest->first_number : chunk->number;
+    chunk->earliest = goes_on ? newest->next_earliest : origin->buffer.since;
+    chunk->latest = origin->buffer.at;
+    if (has_end)
+        chunk->latest =
+            MIN(trace_clock_time(origin->clock, chunk->ending_timestamp), chunk->latest);
+    *newest = (struct newest_chunk){origin->buffer.at, chunk->ends_buffer, chunk->number + 1,
+                                    chunk->first_number, has_end ? chunk->latest : chunk->earliest};
+}
+
 /* Completes the chunk's origin, and logs it. */
 static void add_chunk(struct store *store, struct chunk *chunk)
 {
@@ -241,7 +269,7 @@ static void add_chunk(struct store *store, struct chunk *chunk)
 
     struct newest_chunk *newest = &g_array_index(store->newest_chunks, struct newest_chunk, index);
     stream->buffer_bytes = (newest->ends_buffer ? 0 : stream->buffer_bytes) + chunk->size;
-    *newest = (struct newest_chunk){buffer->position, chunk->ends_buffer};
+    place_chunk(chunk, newest);
     g_ptr_array_add(store->log, store_item_of_chunk(store->machine, chunk));
 }
 
@@ -348,15 +376,19 @@ struct store_reader *store_first_reader_new(struct store *store)
 {
     struct store_reader *reader = g_new(struct store_reader, 1);
     *reader = (struct store_reader){store_retain(store), store->dropped_items,
-                                    store->forgotten_before, NULL};
+                                    store->forgotten_before, false};
     g_ptr_array_add(store->readers, reader);
     return reader;
 }
 
-struct store_reader *store_reader_new(struct store *store)
+struct store_reader *store_reader_new(const struct store_reader *other, int64_t needed_from)
 {
-    WITH_MUTEX(&store->lock);
-    return store_first_reader_new(store);
+    WITH_MUTEX(&other->store->lock);
+    struct store_reader *reader = store_first_reader_new(other->store);
+    reader->taken_items = other->taken_items;
+    reader->needed_from = needed_from;
+    reader->has_stopped = other->has_stopped;
+    return reader;
 }
 
 struct store *store_of_reader(const struct store_reader *reader)
@@ -364,20 +396,12 @@ struct store *store_of_reader(const struct store_reader *reader)
     return reader->store;
 }
 
-/*
- * Adds the reader's unread items to `items`. A reader that has finished does not use that array,
- * and keeps only the items that keep its threads alive.
- */
 static void take_items(struct store_reader *reader, GPtrArray *items)
 {
     const struct store *store = reader->store;
-    for (; reader->taken_items < store->dropped_items + store->log->len; reader->taken_items++) {
-        struct store_item *item = store->log->pdata[reader->taken_items - store->dropped_items];
-        if (!reader->exits)
-            g_ptr_array_add(items, store_item_retain(item));
-        else if (item->type == STORE_EXITED_THREAD)
-            g_ptr_array_add(reader->exits, store_item_retain(item));
-    }
+    for (; reader->taken_items < store->dropped_items + store->log->len; reader->taken_items++)
+        g_ptr_array_add(items, store_item_retain(
+                                   store->log->pdata[reader->taken_items - store->dropped_items]));
 }
 
 static void drop_taken_items(struct store *store)
@@ -385,22 +409,18 @@ static void drop_taken_items(struct store *store)
     uint64_t taken = store->dropped_items + store->log->len;
     for (guint i = 0; i < store->readers->len; i++) {
         struct store_reader *reader = store->readers->pdata[i];
-        if (reader->exits)
-            take_items(reader, NULL);
-        taken = MIN(taken, reader->taken_items);
+        if (!reader->has_stopped)
+            taken = MIN(taken, reader->taken_items);
     }
     if (taken > store->dropped_items)
         g_ptr_array_remove_range(store->log, 0, (guint)(taken - store->dropped_items));
     store->dropped_items = taken;
 }
 
-void store_reader_finish(struct store_reader *reader)
+void store_reader_stop(struct store_reader *reader)
 {
     WITH_MUTEX(&reader->store->lock);
-    if (reader->exits)
-        return;
-    reader->exits = g_ptr_array_new_with_free_func(store_item_release);
-    reader->needed_from = POSITION_NEVER;
+    reader->has_stopped = true;
     drop_taken_items(reader->store);
 }
 
@@ -412,7 +432,7 @@ void store_reader_free(struct store_reader *reader)
         g_ptr_array_remove(store->readers, reader);
         drop_taken_items(store);
     }
-    g_clear_pointer(&reader->exits, g_ptr_array_unref);
+
     g_free(reader);
     store_release(store);
 }
@@ -429,7 +449,8 @@ struct store_news store_read(struct store_reader *reader)
     WITH_MUTEX(&store->lock);
     struct store_news news = {g_ptr_array_new_with_free_func(store_item_release),
                               g_array_copy(store->streams), store->input};
-    take_items(reader, news.items);
+    if (!reader->has_stopped)
+        take_items(reader, news.items);
     drop_taken_items(store);
     return news;
 }
@@ -453,10 +474,15 @@ static bool was_traced(const void *user_data, const struct time_span *visit)
     return false;
 }
 
-static bool log_exited_threads(struct store *store, int64_t before)
+static int64_t less_exit_grace(const struct store *store, int64_t position)
+{
+    return position - (store->setup.timed ? EXIT_GRACE_NS : 0);
+}
+
+static bool log_forgotten_threads(struct store *store, int64_t before)
 {
     g_autoptr(GPtrArray) threads = g_ptr_array_new();
-    machine_take_exited(store->machine, before - (store->setup.timed ? EXIT_GRACE_NS : 0), threads);
+    machine_take_forgotten(store->machine, less_exit_grace(store, before), threads);
     for (guint i = 0; i < threads->len; i++)
         g_ptr_array_add(store->log, store_item_of_exit(store->machine, threads->pdata[i]));
     return threads->len > 0;
@@ -473,6 +499,36 @@ bool store_allow_forgetting(struct store_reader *reader, int64_t position)
         return false;
     store->forgotten_before = oldest;
     machine_forget(store->machine, oldest, &(struct visit_check){was_traced, store});
+    return !store->input.is_closed && log_forgotten_threads(store, oldest);
+}
+
+void store_take_exited(struct store *store, int64_t position, GPtrArray *threads)
+{
+    WITH_MUTEX(&store->lock);
     /* Closing puts every position in the past, but a closed store's threads must stay apart. */
-    return !store->input.is_closed && log_exited_threads(store, oldest);
+    if (!store->input.is_closed)
+        machine_take_exited(store->machine, less_exit_grace(store, position), threads);
+}
+
+struct machine_copy store_copy_machine(struct store *store, int64_t from, int64_t until,
+                                       GHashTable *wanted)
+{
+    WITH_MUTEX(&store->lock);
+    return machine_copy_span(
+        store->machine, (struct copied_span){from, until, &(struct visit_check){was_traced, store}},
+        wanted);
+}
+
+const struct trace_clock *store_restore(struct store *store, const struct trace_clock *clock)
+{
+    store_close(store);
+    if (clock)
+        store->clock = *clock;
+    return clock ? &store->clock : NULL;
+}
+
+const struct stream *store_stream(struct store *store, guint index)
+{
+    WITH_MUTEX(&store->lock);
+    return stream_at(store, index)->stream;
 }

@@ -28,11 +28,12 @@ struct store_setup {
     void *user_data;
 };
 
-/* Any thread may call these four. */
+/* Any thread may call these five. */
 struct store *store_new(const struct store_setup *setup);
 void store_release(struct store *store);
 const struct store_setup *store_settings(const struct store *store);
 struct machine *store_machine(const struct store *store);
+struct block_cache *store_saved_blocks(struct store *store); /* for replayer_restore() */
 
 /* Adds a stream for each unit, or for none. A sink can have each trace ID only once. */
 bool store_add_units(struct store *store, const struct named_unit *units, size_t count,
@@ -50,22 +51,32 @@ void store_set_watermarks(struct store *store, const struct watermarks *watermar
 /* Says that all input is complete. */
 void store_close(struct store *store);
 
+/* As machine_copy_span(). A reader must be keeping the span's past. */
+struct machine_copy store_copy_machine(struct store *store, int64_t from, int64_t until,
+                                       GHashTable *wanted);
+
+/*
+ * For a store that gets no input, because a saved capture is put in its place. Add its units first.
+ * This closes it, and returns its copy of the clock, which may be NULL.
+ */
+const struct trace_clock *store_restore(struct store *store, const struct trace_clock *clock);
+const struct stream *store_stream(struct store *store, guint index);
+
 struct store_reader;
 
-/* It starts at the oldest item that the log still has, and keeps the store alive. */
-struct store_reader *store_reader_new(struct store *store);
-
-/* The same, for a new store that no other thread can see yet. Any thread may call these two. */
+/*
+ * A reader keeps its store alive. The first is made while no other thread can see the store. Any
+ * thread may call these two.
+ */
 struct store_reader *store_first_reader_new(struct store *store);
 struct store *store_of_reader(const struct store_reader *reader);
 
+/* A reader that goes on from where another is, and needs the machine's past from the position. */
+struct store_reader *store_reader_new(const struct store_reader *other, int64_t needed_from);
 void store_reader_free(struct store_reader *reader);
 
-/*
- * The reader will take no more items, and no longer holds any trace or sideband back. The threads
- * that it has seen still last until it is freed.
- */
-void store_reader_finish(struct store_reader *reader);
+/* The reader will take no more items, so it holds none back. */
+void store_reader_stop(struct store_reader *reader);
 
 /* Whether the store has no other reader. */
 bool store_reader_is_alone(const struct store_reader *reader);
@@ -83,6 +94,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(StoreNews, store_news_clear)
 
 /*
  * Says that the reader needs nothing of the machine from before the position. Returns whether the
- * log has gained items, which it does for threads that had exited by then.
+ * log has gained items, which it does for the threads that are forgotten.
  */
 bool store_allow_forgetting(struct store_reader *reader, int64_t position);
+
+/* Appends the threads that had exited, and run to their end, before the position: see machine.h. */
+void store_take_exited(struct store *store, int64_t position, GPtrArray *threads);

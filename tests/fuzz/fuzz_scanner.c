@@ -33,7 +33,7 @@ static void read_profile(struct json_span text)
 
 static void walk_threads(const struct reply *reply)
 {
-    g_autoptr(GPtrArray) profiles = raw_profiles_within_reply(reply, NULL, NULL);
+    g_autoptr(GPtrArray) profiles = raw_profiles_within_reply(reply, NULL);
     g_autoptr(ThreadWalk) walk = profiles ? thread_walk_new(profiles, NULL) : NULL;
     for (int32_t i = 0; walk && i < thread_walk_profile(walk)->thread_count; i++)
         thread_walk_load(walk, i, NULL);
@@ -46,7 +46,7 @@ static void receive_samples(struct json_span text, struct output *output)
     g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     send(ends[1], text.at, text.length, MSG_DONTWAIT);
     close(ends[1]);
-    struct subscription subscription = {connection_new(ends[0]), text};
+    struct subscription subscription = {connection_new(ends[0]), .memory = text};
     struct sample_handlers handlers = {print_sample, .user_data = output};
     g_autoptr(json_t) status = NULL;
     subscription_receive(&subscription, &handlers, &status, NULL);
@@ -66,8 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct reply reply = {.message = message, .length = strlen(message)};
     g_autoptr(json_t) last_status = NULL;
     subscription_read(message, reply.length, print_sample, &nowhere, &last_status, NULL);
-    g_autoptr(json_t) status = NULL;
-    g_autoptr(GPtrArray) profiles = raw_profiles_from_reply(&reply, &status, NULL);
+    g_autoptr(GPtrArray) profiles = raw_profiles_from_reply(&reply, NULL);
     walk_threads(&reply);
     return 0;
 }

@@ -129,7 +129,7 @@ static void test_refusals(void)
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         struct reply reply = {.message = cases[i].message, .length = strlen(cases[i].message)};
         g_autoptr(GError) error = NULL;
-        g_assert_null(raw_profiles_from_reply(&reply, NULL, &error));
+        g_assert_null(raw_profiles_from_reply(&reply, &error));
         g_assert_error(error, CONNECTION_ERROR, (int)cases[i].code);
     }
 }

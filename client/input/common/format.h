@@ -12,6 +12,8 @@ struct input {
     bool timed;                         /* its positions are times */
     const struct auxtrace_clock *clock; /* turns the trace's timestamps into positions; or NULL */
     uint64_t trace_bytes;               /* 0 if not known */
+    uint32_t saved_version;             /* 0 unless it is a saved capture */
+    char **labels;                      /* its own, as KEY=VALUE; or NULL */
     /* Sends everything, and leaves the capture open. */
     bool (*push)(struct input *input, struct feed *feed, GError **error);
     void (*destroy)(struct input *input);

@@ -31,6 +31,7 @@ struct input_options {
     struct board_options board;
     bool ignore_timestamps;
     bool trust_timestamps;
+    bool keeps_only;
     bool wants_dwarf;       /* so a debug file is worth a download */
     bool daemon_is_private; /* the daemon was started by -i, so results must not depend on timing */
     bool is_from_this_machine; /* we ran perf, so the recording need not prove it */

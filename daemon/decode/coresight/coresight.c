@@ -32,6 +32,24 @@ static void configure(struct unit *unit, const struct unit_description *descript
     etm_unit_store(&etm, unit);
 }
 
+static void describe(const struct unit *unit, struct unit_description *description,
+                     void (*add_register)(void *user_data, const char *name, uint64_t value))
+{
+    struct etm_unit etm = etm_unit_of(unit);
+    const struct {
+        const char *name;
+        uint32_t value;
+    } registers[] = {
+        {"ETMCR", etm.etmcr},           {"ETMIDR", etm.etmidr},   {"ETMCCER", etm.etmccer},
+        {"TRCCONFIGR", etm.trcconfigr}, {"TRCIDR0", etm.trcidr0}, {"TRCIDR1", etm.trcidr1},
+        {"TRCIDR2", etm.trcidr2},       {"TRCIDR8", etm.trcidr8}, {"TRCDEVARCH", etm.trcdevarch},
+    };
+    description->format = etm.version;
+    description->core_kind = etm.core_kind;
+    for (size_t i = 0; i < G_N_ELEMENTS(registers); i++)
+        add_register(description->user_data, registers[i].name, registers[i].value);
+}
+
 static const char *format_of(const struct unit *unit)
 {
     return etm_version_names[etm_unit_of(unit).version];
@@ -81,6 +99,7 @@ const struct protocol coresight_protocol = {
     .core_kinds = core_kind_names,
     .configure = configure,
     .format_of = format_of,
+    .describe = describe,
     .has_timestamps = has_timestamps,
     .has_return_stack = has_return_stack,
     .find_cut = find_cut,

@@ -69,6 +69,8 @@ void pass_counts_note_dealt(struct pass_counts *counts, int64_t time, int64_t po
     span->has_dealt = true;
     if (time < 0)
         return;
+    if (counts->scope)
+        time = MAX(time, counts->scope->time_from);
     span->first = span->first < 0 ? time : MIN(span->first, time);
     span->dealt_until = MAX(span->dealt_until, MAX(time, position));
 }

@@ -3,6 +3,7 @@
 
 #include "daemon/flow/gap.h"
 #include "daemon/machine/machine.h"
+#include "daemon/replay/sink/filter.h"
 
 enum limit {
     LIMIT_STACK_DEPTH,
@@ -40,7 +41,8 @@ struct missing_cost {
 };
 
 struct pass_counts {
-    const char *log_name; /* borrowed; NULL if limits are not to be logged */
+    const char *log_name;       /* borrowed; NULL if limits are not to be logged */
+    const struct filter *scope; /* borrowed, or NULL; gaps at other times do not count */
     uint64_t gaps[GAP_REASON_COUNT];
     uint64_t limits[LIMIT_COUNT]; /* how often each has cut what the pass holds */
     struct decoded_span span;
@@ -49,6 +51,11 @@ struct pass_counts {
 
 void pass_counts_init(struct pass_counts *counts, const char *log_name);
 void pass_counts_clear(struct pass_counts *counts);
+
+static inline bool pass_counts_take_time(const struct pass_counts *counts, int64_t time)
+{
+    return !counts->scope || filter_takes_time(counts->scope, time);
+}
 
 /* The first time that a limit is reached, it is also logged. */
 void pass_counts_add_limit(struct pass_counts *counts, enum limit limit, uint64_t times);

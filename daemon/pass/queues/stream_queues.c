@@ -33,17 +33,15 @@ void stream_queues_clear(struct stream_queues *streams)
     g_ptr_array_unref(streams->queues);
 }
 
-void stream_queues_set_input(struct stream_queues *streams, const struct store_news *news)
+struct stream_queue *stream_queues_set_stream(struct stream_queues *streams, guint index,
+                                              const struct stream_input *input)
 {
-    streams->input = news->input;
-    for (guint i = 0; i < news->streams->len; i++) {
-        const struct stream_input *input = &g_array_index(news->streams, struct stream_input, i);
-        if (i == streams->queues->len) {
-            struct stream_queue queue = {.stream = input->stream, .assumed_watermark = -1};
-            g_ptr_array_add(streams->queues, g_memdup2(&queue, sizeof queue));
-        }
-        stream_queues_at(streams, i)->input = *input;
+    if (index == streams->queues->len) {
+        struct stream_queue queue = {.stream = input->stream, .assumed_watermark = -1};
+        g_ptr_array_add(streams->queues, g_memdup2(&queue, sizeof queue));
     }
+    stream_queues_at(streams, index)->input = *input;
+    return stream_queues_at(streams, index);
 }
 
 static bool needs_handed_decoder(const struct chunk *chunk)
@@ -61,21 +59,44 @@ static bool join_shed_chunk(struct stream_queue *queue, const struct chunk *chun
     return true;
 }
 
-void stream_queues_add(struct stream_queues *streams, struct store_item *item,
-                       int64_t dealt_through)
+int64_t stream_queues_late_before(const struct stream_queues *streams, const struct chunk *chunk,
+                                  int64_t dealt_through)
+{
+    const struct stream_queue *queue = stream_queues_at(streams, chunk->stream->index);
+    /* Trace with no times has its buffer's position, however long before that it ran. */
+    bool was_given_up = stream_queues_assumed_for(streams, queue) > chunk->watermark;
+    return was_given_up ? POSITION_NEVER : MIN(dealt_through, chunk->watermark);
+}
+
+static struct stream_queue *note_chunk(struct stream_queues *streams, const struct chunk *chunk)
+{
+    struct stream_queue *queue = stream_queues_at(streams, chunk->stream->index);
+    queue->next_number = chunk->number + 1;
+    queue->next_first_number = chunk->goes_on ? chunk->first_number : queue->next_number;
+    streams->added_bytes += chunk->size;
+    return queue;
+}
+
+void stream_queues_skip(struct stream_queues *streams, const struct chunk *chunk)
+{
+    note_chunk(streams, chunk);
+    streams->dealt_bytes += chunk->size;
+    streams->skipped_bytes += chunk->size;
+}
+
+void stream_queues_add(struct stream_queues *streams, struct store_item *item, int64_t late_before)
 {
     const struct chunk *chunk = item->chunk;
-    struct stream_queue *queue = stream_queues_at(streams, chunk->stream->index);
+    struct stream_queue *queue = note_chunk(streams, chunk);
     if (chunk->is_shed && join_shed_chunk(queue, chunk))
         return;
     pass_counts_add_limit(streams->counts, LIMIT_QUEUE, chunk->shed_bytes > 0);
-    bool was_given_up = stream_queues_assumed_for(streams, queue) > chunk->watermark;
+
     struct queued_chunk *queued = g_new(struct queued_chunk, 1);
     *queued = (struct queued_chunk){
         .chunk = chunk,
         .queue = queue,
-        /* Trace with no times has its buffer's position, however long before that it ran. */
-        .late_before = was_given_up ? POSITION_NEVER : MIN(dealt_through, chunk->watermark),
+        .late_before = late_before,
         .item = store_item_retain(item),
         .shed_bytes = chunk->shed_bytes,
         .holders = 1,
@@ -206,9 +227,8 @@ void stream_queues_end_decode(struct stream_queues *streams, struct queued_chunk
     struct stream_queue *queue = queued->queue;
     const struct flow *flow = queued->flow;
     queued->state = CHUNK_DECODED;
-    queue->counts.instructions += flow->counts.instructions;
-    queue->counts.branches += flow->counts.branches;
-    queue->counts.exceptions += flow->counts.exceptions;
+    if (!streams->counts->scope) /* or else replay knows what counts */
+        flow_counts_add(&queue->counts, flow->counts);
     streams->flow_bytes += flow_size(flow);
     pass_counts_add_limit(streams->counts, LIMIT_BLOCK_BYTES, flow->lacked_blocks);
     if (!queued->decoder)
@@ -219,8 +239,18 @@ void stream_queues_end_decode(struct stream_queues *streams, struct queued_chunk
 
 void stream_queues_pop(struct stream_queues *streams, struct stream_queue *queue)
 {
-    queue->chunks_ahead--;
-    stream_queues_release(streams, g_queue_pop_head_link(&queue->chunks)->data);
+    struct queued_chunk *head = g_queue_pop_head_link(&queue->chunks)->data;
+    queue->chunks_ahead -= head->state != CHUNK_RAW;
+    streams->dealt_bytes += head->chunk->size;
+    stream_queues_release(streams, head);
+}
+
+void stream_queues_end(struct stream_queues *streams, struct stream_queue *queue)
+{
+    queue->has_all_chunks = queue->has_ended = true;
+    queue->first_raw = NULL;
+    while (stream_queue_head(queue) && stream_queue_head(queue)->state != CHUNK_DECODING)
+        stream_queues_pop(streams, queue);
 }
 
 void queued_chunk_hold(struct queued_chunk *queued)
@@ -234,10 +264,12 @@ void stream_queues_release(struct stream_queues *streams, struct queued_chunk *q
         return;
     size_t size = queued->chunk->size;
     /* A packet that spans two chunks can be skipped with the second, which may be the smaller. */
-    uint64_t skipped = MIN(queued->flow->skipped_bytes, size);
+    uint64_t skipped = queued->flow ? MIN(queued->flow->skipped_bytes, size) : size;
     streams->skipped_bytes += skipped;
     streams->decoded_bytes += size - skipped;
     streams->held_bytes -= size;
-    streams->flow_bytes -= flow_size(queued->flow);
+    if (streams->keeps_history)
+        store_item_set_queued(queued->item, false);
+    streams->flow_bytes -= queued->flow ? flow_size(queued->flow) : 0;
     free_chunk(queued);
 }

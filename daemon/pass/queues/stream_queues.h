@@ -44,6 +44,12 @@ struct stream_queue {
     guint chunks_ahead;      /* how many come before that one */
     struct decoder *decoder; /* for the next chunk to be queued, if the last handed one on */
     pthread_t last_worker;   /* to decode a chunk of it */
+
+    /* The `number` and `first_number` of the chunk after the last that came. */
+    uint64_t next_number;
+    uint64_t next_first_number;
+    bool has_all_chunks; /* that the pass needs; the pass sets this */
+    bool has_ended;      /* even those that it has are not needed any more */
 };
 
 struct stream_queues {
@@ -53,22 +59,37 @@ struct stream_queues {
     int64_t assumed_watermark;
     int64_t latest_assumed_watermark; /* of that one, and of any stream's own */
 
-    uint64_t held_bytes; /* of the chunks that have yet to be released */
-    size_t flow_bytes;   /* of the same chunks */
+    uint64_t held_bytes;  /* of the chunks that have yet to be released */
+    size_t flow_bytes;    /* of the same chunks */
+    uint64_t added_bytes; /* of all the chunks that have been queued */
+    uint64_t dealt_bytes; /* of those that have left their queues */
     uint64_t decoded_bytes;
     uint64_t skipped_bytes;
     struct pass_counts *counts;
+    bool keeps_history; /* so that accounts for a chunk once it is released; the pass sets this */
 };
 
 void stream_queues_init(struct stream_queues *streams, struct pass_counts *counts);
 void stream_queues_clear(struct stream_queues *streams);
 
-/* Takes over how far the input has got. Call it before adding the news's chunks. */
-void stream_queues_set_input(struct stream_queues *streams, const struct store_news *news);
+/* Takes over how far a stream's input has got, and adds a queue if the stream is the next new one.
+ */
+struct stream_queue *stream_queues_set_stream(struct stream_queues *streams, guint index,
+                                              const struct stream_input *input);
 
-/* Retains the item. `dealt_through` is the latest position that the sequencer has dealt. */
-void stream_queues_add(struct stream_queues *streams, struct store_item *item,
-                       int64_t dealt_through);
+/* A new chunk's `late_before`. `dealt_through` is the latest position that the sequencer has dealt.
+ */
+int64_t stream_queues_late_before(const struct stream_queues *streams, const struct chunk *chunk,
+                                  int64_t dealt_through);
+
+/* Retains the item. */
+void stream_queues_add(struct stream_queues *streams, struct store_item *item, int64_t late_before);
+
+/* For a chunk that is not to be decoded. */
+void stream_queues_skip(struct stream_queues *streams, const struct chunk *chunk);
+
+/* Ends the stream, and drops its chunks. Call it again while one of them is being decoded. */
+void stream_queues_end(struct stream_queues *streams, struct stream_queue *queue);
 
 /* Stops waiting for everything up to the position, or only for one stream's trace. */
 void stream_queues_assume_watermarks(struct stream_queues *streams, int64_t position);

@@ -52,8 +52,9 @@ void subscriber_end(struct subscriber *subscriber)
 
 bool subscriber_is_waited_for(const struct subscriber *subscriber, bool capture_is_live)
 {
-    return subscriber->lossless ||
-           (subscriber->sets_pace && !capture_is_live && !subscriber->has_stopped);
+    bool may_hold_up =
+        subscriber->reads_history || (subscriber->sets_pace && !subscriber->has_stopped);
+    return subscriber->lossless || (may_hold_up && !capture_is_live);
 }
 
 /* Whether it has no room for more. */

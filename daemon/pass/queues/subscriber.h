@@ -1,7 +1,7 @@
 /*
- * A subscriber is someone outside who wants a pass's samples, or an observer that wants its
- * replayers to keep something. This file has the back-pressure between replay and a subscriber, and
- * the accounts of what became of each sample. It does not know how samples are written or sent.
+ * A subscriber is someone outside who wants a pass's records. This file has the back-pressure
+ * between replay and a subscriber, and the accounts of what became of each sample. It does not know
+ * how samples are written or sent.
  *
  * For each replay job the subscriber opens a sink. The sink sends it batches, which count as its
  * backlog until they are settled. When the backlog grows, replay either waits for the subscriber
@@ -12,7 +12,6 @@
 
 #include "daemon/base/budget.h"
 #include "daemon/base/lock.h"
-#include "daemon/replay/sink/observer_request.h"
 #include "daemon/replay/sink/sink.h"
 
 struct sample_counts {
@@ -32,6 +31,7 @@ struct sample_counts sample_account_read(struct sample_account *account);
 /* What the sinks of one replay job share. It is that worker's alone. */
 struct sink_setup {
     const struct name *capture;
+    void *owner; /* the capture: see struct pass_setup */
     struct sample_account *account;
     uint64_t track; /* the thread's number in the capture */
     bool live;
@@ -58,7 +58,7 @@ struct sample_batch {
     uint64_t samples;
 };
 
-/* All but destroy() are called on workers, and are NULL for an observer. */
+/* All but destroy() are called on workers. */
 struct subscriber_methods {
     struct sink *(*open_sink)(struct subscriber *subscriber, struct sink_setup *setup);
     void (*close_sink)(struct sink *sink);
@@ -70,10 +70,11 @@ struct subscriber_methods {
 struct subscriber {
     /* These are set before it is shared, and never change. */
     const struct subscriber_methods *methods;
-    struct sink_request request;      /* subscriber_init() sets its ID */
-    struct observer_request observer; /* its ID is NO_OBSERVER unless this is an observer */
+    struct sink_request request; /* subscriber_init() sets its ID */
+
     bool lossless;
-    bool sets_pace; /* it is waited for in captures that are not live, unless it has stopped */
+    bool sets_pace;     /* it is waited for in captures that are not live, unless it has stopped */
+    bool reads_history; /* the same, even if it has stopped: see scheduler_is_pressed() */
     size_t backlog_limit;
 
     atomic_bool has_stopped; /* it has not been reading for some time */
@@ -92,11 +93,6 @@ void subscriber_init(struct subscriber *subscriber, struct budget *budget,
                      const struct subscriber_methods *methods);
 struct subscriber *subscriber_retain(struct subscriber *subscriber);
 void subscriber_release(struct subscriber *subscriber);
-
-static inline bool subscriber_is_observer(const struct subscriber *subscriber)
-{
-    return subscriber->observer.id != NO_OBSERVER;
-}
 
 /* Nothing is delivered after this returns. */
 void subscriber_end(struct subscriber *subscriber);

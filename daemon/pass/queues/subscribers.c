@@ -52,28 +52,18 @@ GPtrArray *subscribers_copy(struct subscribers *subscribers)
 struct replay_consumers subscribers_open_sinks(const GPtrArray *copy, struct sink_setup *setup)
 {
     struct sink **sinks = g_new(struct sink *, copy->len);
-    const struct observer_request **observers = g_new(const struct observer_request *, copy->len);
-    struct replay_consumers consumers = {.sinks = sinks, .observers = observers};
     for (guint i = 0; i < copy->len; i++) {
         struct subscriber *subscriber = copy->pdata[i];
-        if (subscriber_is_observer(subscriber))
-            observers[consumers.observer_count++] = &subscriber->observer;
-        else
-            sinks[consumers.sink_count++] = subscriber->methods->open_sink(subscriber, setup);
+        sinks[i] = subscriber->methods->open_sink(subscriber, setup);
     }
-    return consumers;
+    return (struct replay_consumers){sinks, .sink_count = copy->len};
 }
 
 void subscribers_close_sinks(const GPtrArray *copy, const struct replay_consumers *consumers)
 {
-    struct sink *const *next = consumers->sinks;
-    for (guint i = 0; i < copy->len; i++) {
-        const struct subscriber *subscriber = copy->pdata[i];
-        if (!subscriber_is_observer(subscriber))
-            subscriber->methods->close_sink(*next++);
-    }
+    for (guint i = 0; i < copy->len; i++)
+        ((const struct subscriber *)copy->pdata[i])->methods->close_sink(consumers->sinks[i]);
     g_free((void *)consumers->sinks);
-    g_free((void *)consumers->observers);
 }
 
 bool subscribers_hold_replay(struct subscribers *subscribers, bool is_live)
@@ -87,11 +77,11 @@ bool subscribers_hold_replay(struct subscribers *subscribers, bool is_live)
     return false;
 }
 
-bool subscribers_have_observer(struct subscribers *subscribers)
+bool subscribers_want_crashes(struct subscribers *subscribers)
 {
     WITH_MUTEX(&subscribers->lock);
     for (guint i = 0; i < subscribers->list->len; i++) {
-        if (subscriber_is_observer(subscribers->list->pdata[i]))
+        if (((const struct subscriber *)subscribers->list->pdata[i])->request.crashes)
             return true;
     }
     return false;

@@ -20,8 +20,8 @@ void subscribers_remove(struct subscribers *subscribers, struct subscriber *subs
 GPtrArray *subscribers_copy(struct subscribers *subscribers);
 
 /*
- * For a replay job, with such a copy. The first opens a sink for each subscriber that is no
- * observer. The second closes them, which sends their last batches. The setup must last until then.
+ * For a replay job, with such a copy. The first opens a sink for each subscriber.
+ * The second closes them, which sends their last batches. The setup must last until then.
  */
 struct replay_consumers subscribers_open_sinks(const GPtrArray *copy, struct sink_setup *setup);
 void subscribers_close_sinks(const GPtrArray *copy, const struct replay_consumers *consumers);
@@ -29,5 +29,4 @@ void subscribers_close_sinks(const GPtrArray *copy, const struct replay_consumer
 /* Whether replay must wait for one of them to read what it has been sent. */
 bool subscribers_hold_replay(struct subscribers *subscribers, bool is_live);
 
-/* Whether one of them is an observer, whose answer needs every thread kept apart. */
-bool subscribers_have_observer(struct subscribers *subscribers);
+bool subscribers_want_crashes(struct subscribers *subscribers);

@@ -18,6 +18,7 @@ enum {
 struct queued_step {
     struct step step;
     struct queued_chunk *source; /* which it holds; or NULL */
+    struct flow_counts counts;   /* of what it has run within the pass's scope, if that has one */
     GList link;
 };
 
@@ -29,7 +30,8 @@ struct thread_queue {
 
     /* A job or a query holds the lock while it uses the replayer. */
     struct mutex replay_lock;
-    struct replayer *replayer;
+    struct replayer *replayer;  /* NULL until a job needs it, if it has a `start` */
+    struct saved_replay *start; /* never changes; or NULL */
 
     uint64_t number;
     GQueue steps;
@@ -53,7 +55,8 @@ struct thread_queues {
     struct pass_counts *counts;
     struct machine *machine;
     struct links *links;
-    uint32_t stack_depth;
+    struct block_cache *saved_blocks;
+    const struct pass_settings *settings;
 
     GPtrArray *by_thread; /* a thread table */
     GPtrArray *merged;
@@ -69,21 +72,31 @@ struct thread_queues {
     unsigned owing_notice; /* how many threads */
 };
 
-static struct thread_queue *queue_new(const struct thread_queues *threads,
-                                      const struct thread *thread)
+static void make_replayer(const struct thread_queues *threads, struct thread_queue *queue)
+{
+    const struct pass_settings *settings = threads->settings;
+    queue->replayer = replayer_new(queue->thread, threads->links, settings->stack_depth);
+    if (queue->start)
+        replayer_restore(queue->replayer, queue->start, threads->saved_blocks);
+    if (settings->has_scope && !queue->is_merged)
+        replayer_set_scope(queue->replayer, &settings->scope);
+}
+
+static struct thread_queue *queue_new(const struct thread *thread)
 {
     struct thread_queue *queue = g_new0(struct thread_queue, 1);
     queue->thread = thread;
     queue->replay_lock = MUTEX_OF(LOCK_THREAD);
-    queue->replayer = replayer_new(thread, threads->links, threads->stack_depth);
     queue->ready_link.data = queue;
     return queue;
 }
 
 static void free_step(struct thread_queues *threads, struct queued_step *queued)
 {
-    if (queued->source)
+    if (queued->source) {
+        flow_counts_add(&queued->source->queue->counts, queued->counts);
         stream_queues_release(threads->streams, queued->source);
+    }
     step_clear(&queued->step);
     g_free(queued);
     threads->queued_steps--;
@@ -98,20 +111,25 @@ static void queue_free(struct thread_queues *threads, struct thread_queue *queue
     if (queue->unfrozen_link.data)
         g_queue_unlink(&threads->unfrozen, &queue->unfrozen_link);
     g_clear_pointer(&queue->last_sample, unwound_release);
-    replayer_free(queue->replayer);
+    g_clear_pointer(&queue->replayer, replayer_free);
+    g_clear_pointer(&queue->start, saved_replay_release);
+    if (!queue->is_merged)
+        machine_release_thread(threads->machine, queue->thread);
     g_free(queue);
 }
 
 struct thread_queues *thread_queues_new(struct stream_queues *streams, struct pass_counts *counts,
-                                        struct machine *machine, uint32_t stack_depth)
+                                        struct store *store, const struct pass_settings *settings)
 {
+    struct machine *machine = store_machine(store);
     struct thread_queues *threads = g_new(struct thread_queues, 1);
     *threads = (struct thread_queues){
         .streams = streams,
         .counts = counts,
         .machine = machine,
         .links = links_new(machine_budget(machine)),
-        .stack_depth = stack_depth,
+        .saved_blocks = store_saved_blocks(store),
+        .settings = settings,
         .by_thread = g_ptr_array_new(),
         .merged = g_ptr_array_new(),
         .waiting_children = g_ptr_array_new(),
@@ -148,10 +166,37 @@ struct thread_queue *thread_queues_find(const struct thread_queues *threads,
     return thread_table_find(threads->by_thread, thread);
 }
 
+static struct thread_queue *add_queue(struct thread_queues *threads, const struct thread *thread)
+{
+    return thread_table_add(threads->by_thread, thread, queue_new(machine_retain_thread(thread)));
+}
+
 static struct thread_queue *find_or_add(struct thread_queues *threads, const struct thread *thread)
 {
-    return thread_queues_find(threads, thread)
-               ?: thread_table_add(threads->by_thread, thread, queue_new(threads, thread));
+    struct thread_queue *queue = thread_queues_find(threads, thread);
+    if (!queue)
+        make_replayer(threads, queue = add_queue(threads, thread));
+    return queue;
+}
+
+void thread_queues_resume(struct thread_queues *threads, const struct thread *thread,
+                          struct saved_replay *saved, uint64_t number)
+{
+    struct thread_queue *queue = add_queue(threads, thread);
+    queue->start = g_atomic_rc_box_acquire(saved);
+    queue->number = number;
+    queue->has_ended = true; /* it has nothing to end */
+    queue->totals.has_stack = saved->last_stack.chain != NULL;
+}
+
+uint64_t thread_queues_last_number(const struct thread_queues *threads)
+{
+    return threads->last_number;
+}
+
+void thread_queues_number_after(struct thread_queues *threads, uint64_t last_number)
+{
+    threads->last_number = last_number;
 }
 
 static const struct queued_step *next_step(const struct thread_queue *queue)
@@ -201,12 +246,13 @@ static void add_step(struct thread_queues *threads, struct thread_queue *queue,
                      const struct step *step, struct queued_chunk *source)
 {
     struct queued_step *queued = g_new(struct queued_step, 1);
-    *queued = (struct queued_step){*step, source, {.data = queued}};
+    *queued = (struct queued_step){*step, source, .link.data = queued};
     if (source)
         queued_chunk_hold(source);
     g_queue_push_tail_link(&queue->steps, &queued->link);
     threads->queued_steps++;
-    queue->has_ended = step->type == STEP_END;
+    if (step->type != STEP_SAVE)
+        queue->has_ended = step->type == STEP_END;
     make_ready(threads, queue);
 }
 
@@ -214,13 +260,15 @@ void thread_queues_post(struct thread_queues *threads, const struct thread *thre
                         const struct step *step, struct queued_chunk *source)
 {
     struct thread_queue *queue = find_or_add(threads, thread);
-    if (queue->number == 0)
+    if (queue->number == 0 && step->type != STEP_SAVE)
         queue->number = ++threads->last_number;
     add_step(threads, queue, step, source);
 }
 
 void thread_queues_note_sample(struct thread_queues *threads, struct unwound *sample)
 {
+    if (sample->position > pass_settings_end(threads->settings))
+        return;
     struct thread_queue *queue = find_or_add(threads, sample->view.thread);
     g_clear_pointer(&queue->last_sample, unwound_release);
     queue->last_sample = g_atomic_rc_box_acquire(sample);
@@ -232,11 +280,13 @@ static void end(struct thread_queues *threads, struct thread_queue *queue)
         add_step(threads, queue, &(struct step){.type = STEP_END}, NULL);
 }
 
-void thread_queues_note_exit(struct thread_queues *threads, struct thread_queue *queue)
+bool thread_queues_note_exit(struct thread_queues *threads, struct thread_queue *queue)
 {
-    threads->exited_bytes += queue->has_exited ? 0 : queue->totals.frozen_size;
+    bool is_news = !queue->has_exited;
+    threads->exited_bytes += is_news ? queue->totals.frozen_size : 0;
     queue->has_exited = true;
     end(threads, queue);
+    return is_news;
 }
 
 size_t thread_queues_exited_bytes(const struct thread_queues *threads)
@@ -326,7 +376,7 @@ uint64_t thread_queue_number(const struct thread_queue *queue)
 
 struct replay_job thread_queues_begin_job(struct thread_queues *threads, struct thread_queue *queue)
 {
-    struct replay_job job = {.queue = queue};
+    struct replay_job job = {threads, .queue = queue};
     g_queue_unlink(&threads->ready, &queue->ready_link);
     size_t words = 0;
     while (words < JOB_WORDS && next_step(queue) && !next_awaits_parent(queue)) {
@@ -344,13 +394,25 @@ struct replay_job thread_queues_begin_job(struct thread_queues *threads, struct 
     return job;
 }
 
+static bool take_step(struct replayer *replayer, struct queued_step *queued, bool has_scope)
+{
+    if (!has_scope)
+        return replayer_step(replayer, &queued->step);
+    struct flow_counts before = replayer_scope_counts(replayer);
+    bool is_done = replayer_step(replayer, &queued->step);
+    flow_counts_add(&queued->counts, flow_counts_since(replayer_scope_counts(replayer), before));
+    return is_done;
+}
+
 void replay_job_run(struct replay_job *job, const struct replay_consumers *consumers)
 {
     WITH_MUTEX(&job->queue->replay_lock);
+    if (!job->queue->replayer)
+        make_replayer(job->threads, job->queue);
     struct replayer *replayer = job->queue->replayer;
     replayer_attach(replayer, consumers);
     for (const GList *link = job->steps.head; link; link = link->next, job->steps_done++) {
-        if (!replayer_step(replayer, &((struct queued_step *)link->data)->step))
+        if (!take_step(replayer, link->data, job->threads->settings->has_scope))
             break;
     }
     replayer_detach(replayer);
@@ -368,7 +430,8 @@ static void set_totals(struct thread_queues *threads, struct thread_queue *queue
     counts->gaps[GAP_OVERLOAD] += now.overload_gaps - before->overload_gaps;
     counts->gaps[GAP_SLOW_SUBSCRIBER] += now.slow_subscriber_gaps - before->slow_subscriber_gaps;
     if (now.instructions > before->instructions)
-        counts->span.last = MAX(counts->span.last, now.time);
+        counts->span.last =
+            MAX(counts->span.last, MIN(now.time, pass_settings_end(threads->settings)));
     pass_counts_add_limit(counts, LIMIT_STACK_DEPTH, now.stack_overflows - before->stack_overflows);
     pass_counts_add_limit(counts, LIMIT_PROFILE_BYTES,
                           now.refused_contexts - before->refused_contexts);
@@ -428,8 +491,9 @@ struct thread_queue *thread_queues_add_merged(struct thread_queues *threads,
                                               struct thread_names names)
 {
     static const struct thread nobody = {.pid = NO_ID, .tid = NO_ID, .cpu = NO_ID};
-    struct thread_queue *queue = queue_new(threads, &nobody);
+    struct thread_queue *queue = queue_new(&nobody);
     queue->is_merged = true;
+    make_replayer(threads, queue);
     queue->merged_names = names;
 
     g_ptr_array_add(threads->merged, queue);
@@ -474,7 +538,7 @@ void thread_queues_list_needs(const struct thread_queues *threads, GHashTable *f
 {
     for (guint i = 0; i < threads->by_thread->len; i++) {
         const struct thread_queue *queue = threads->by_thread->pdata[i];
-        if (!queue)
+        if (!queue || !queue->replayer)
             continue;
         g_hash_table_add(dsos, (void *)replayer_needed_dso(queue->replayer));
         for (const GList *link = queue->steps.head; link; link = link->next) {
@@ -490,7 +554,7 @@ static void forget_code_in(struct thread_queues *threads, const GPtrArray *queue
 {
     for (guint i = 0; i < queues->len; i++) {
         struct thread_queue *queue = queues->pdata[i];
-        if (!queue)
+        if (!queue || !queue->replayer)
             continue;
         replayer_forget_code(queue->replayer, dsos, link_map);
         set_totals(threads, queue, replayer_totals(queue->replayer));
@@ -531,6 +595,7 @@ static void list_queue(const struct thread_queues *threads, struct thread_queue 
         .last_sample = queue->last_sample ? g_atomic_rc_box_acquire(queue->last_sample) : NULL,
         .queue = queue,
     };
+    listed.names.comm = queue->totals.scope_comm ?: listed.names.comm;
     g_array_append_val(list, listed);
 }
 
@@ -540,7 +605,8 @@ GArray *thread_queues_list(const struct thread_queues *threads)
     g_array_set_clear_func(list, clear_listed);
     for (guint i = 0; i < threads->by_thread->len; i++) {
         struct thread_queue *queue = threads->by_thread->pdata[i];
-        if (queue && (queue->totals.instructions > 0 || queue->last_sample))
+        if (queue && (queue->totals.instructions > 0 || queue->last_sample ||
+                      (threads->settings->has_scope && queue->totals.has_stack)))
             list_queue(threads, queue, list);
     }
     g_array_sort(list, compare_listed);
@@ -554,29 +620,29 @@ size_t thread_queues_count(const struct thread_queues *threads)
     return threads->by_thread->len + threads->merged->len;
 }
 
-struct saved_stack thread_queue_copy_stack(struct thread_queue *queue, uint64_t observer,
-                                           bool *is_latest)
+struct saved_stack thread_queue_copy_stack(struct thread_queue *queue)
 {
     WITH_MUTEX(&queue->replay_lock);
-    return replayer_copy_stack(queue->replayer, observer, is_latest);
+    return queue->replayer ? replayer_copy_stack(queue->replayer)
+                           : saved_stack_copy(&queue->start->last_stack);
 }
 
-struct thread_profile *thread_queue_copy_profile(struct thread_queue *queue, uint64_t observer,
-                                                 bool with_links)
+struct thread_profile *thread_queue_copy_profile(struct thread_queue *queue, bool with_links)
 {
     WITH_MUTEX(&queue->replay_lock);
-    return replayer_copy_profile(queue->replayer, observer, with_links);
+    return queue->replayer ? replayer_copy_profile(queue->replayer, with_links) : NULL;
 }
 
 struct thread_profile *thread_queue_copy_changes(struct thread_queue *queue, uint64_t bookmark,
                                                  bool with_links)
 {
     WITH_MUTEX(&queue->replay_lock);
-    return replayer_copy_changes(queue->replayer, bookmark, with_links);
+    return queue->replayer ? replayer_copy_changes(queue->replayer, bookmark, with_links) : NULL;
 }
 
 void thread_queue_drop_bookmark(struct thread_queue *queue, uint64_t bookmark)
 {
     WITH_MUTEX(&queue->replay_lock);
-    replayer_drop_bookmark(queue->replayer, bookmark);
+    if (queue->replayer)
+        replayer_drop_bookmark(queue->replayer, bookmark);
 }

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "daemon/pass/queues/settings.h"
 #include "daemon/pass/queues/stream_queues.h"
 #include "daemon/replay/replayer.h"
 
@@ -15,7 +16,7 @@ struct thread_queue;
 struct thread_queues;
 
 struct thread_queues *thread_queues_new(struct stream_queues *streams, struct pass_counts *counts,
-                                        struct machine *machine, uint32_t stack_depth);
+                                        struct store *store, const struct pass_settings *settings);
 void thread_queues_free(struct thread_queues *threads);
 
 /* What the threads' profiles refer to. */
@@ -25,11 +26,23 @@ struct links *thread_queues_links(const struct thread_queues *threads);
 void thread_queues_post(struct thread_queues *threads, const struct thread *thread,
                         const struct step *step, struct queued_chunk *source);
 
+/*
+ * For a pass that starts at a checkpoint. The thread goes on from `saved`, which this retains, and
+ * keeps its number. It costs little until it has a step.
+ */
+void thread_queues_resume(struct thread_queues *threads, const struct thread *thread,
+                          struct saved_replay *saved, uint64_t number);
+
+/* The highest number that a thread has had, which a checkpoint keeps. */
+uint64_t thread_queues_last_number(const struct thread_queues *threads);
+void thread_queues_number_after(struct thread_queues *threads, uint64_t last_number);
+
 /* Retains the thread's newest stack sample, to show if no trace gives it a stack. */
 void thread_queues_note_sample(struct thread_queues *threads, struct unwound *sample);
 
-/* These post STEP_END, unless that was the last thing posted. */
-void thread_queues_note_exit(struct thread_queues *threads, struct thread_queue *queue);
+/* These post STEP_END, unless that was the last thing posted. The first is false if it was told
+ * before. */
+bool thread_queues_note_exit(struct thread_queues *threads, struct thread_queue *queue);
 void thread_queues_end_all(struct thread_queues *threads);
 
 /* How many steps have yet to be replayed, and how many threads wait for a worker. */
@@ -53,6 +66,7 @@ uint64_t thread_queue_number(const struct thread_queue *queue);
 
 /* Its fields are private. */
 struct replay_job {
+    const struct thread_queues *threads; /* of which it reads only what never changes */
     struct thread_queue *queue;
     GQueue steps;
     guint steps_done;
@@ -106,7 +120,7 @@ void thread_queues_forget_code(struct thread_queues *threads, GHashTable *dsos);
 /* A thread as a query finds it. */
 struct listed_thread {
     const struct thread *thread;
-    struct thread_names names; /* its newest */
+    struct thread_names names; /* its newest, or its last within the pass's scope */
     uint64_t instructions;
     struct unwound *last_sample; /* or NULL */
     struct thread_queue *queue;
@@ -122,10 +136,8 @@ size_t thread_queues_count(const struct thread_queues *threads);
  * For a query, which must not have the pass's lock. These wait for any job on the thread, and hold
  * its lock only to copy. See replayer.h for what they give.
  */
-struct saved_stack thread_queue_copy_stack(struct thread_queue *queue, uint64_t observer,
-                                           bool *is_latest);
-struct thread_profile *thread_queue_copy_profile(struct thread_queue *queue, uint64_t observer,
-                                                 bool with_links);
+struct saved_stack thread_queue_copy_stack(struct thread_queue *queue);
+struct thread_profile *thread_queue_copy_profile(struct thread_queue *queue, bool with_links);
 struct thread_profile *thread_queue_copy_changes(struct thread_queue *queue, uint64_t bookmark,
                                                  bool with_links);
 void thread_queue_drop_bookmark(struct thread_queue *queue, uint64_t bookmark);

@@ -29,6 +29,14 @@ void unwinder_sort(struct unwinder *unwinder)
     unwinder->is_unsorted = false;
 }
 
+void unwinder_list(const struct unwinder *unwinder, GPtrArray *items)
+{
+    for (const GList *link = unwinder->in_hand.head; link; link = link->next)
+        g_ptr_array_add(items, store_item_retain(link->data));
+    for (const GList *link = unwinder->waiting.head; link; link = link->next)
+        g_ptr_array_add(items, store_item_retain(link->data));
+}
+
 static bool next_is_due(const struct unwinder *unwinder, int64_t sideband_watermark)
 {
     const GList *next = unwinder->waiting.head;
@@ -37,17 +45,17 @@ static bool next_is_due(const struct unwinder *unwinder, int64_t sideband_waterm
 
 bool unwinder_is_behind(const struct unwinder *unwinder, int64_t sideband_watermark)
 {
-    return unwinder->is_busy || next_is_due(unwinder, sideband_watermark);
+    return unwinder->in_hand.length > 0 || next_is_due(unwinder, sideband_watermark);
 }
 
 bool unwinder_has_job(const struct unwinder *unwinder, int64_t sideband_watermark)
 {
-    return !unwinder->is_busy && next_is_due(unwinder, sideband_watermark);
+    return unwinder->in_hand.length == 0 && next_is_due(unwinder, sideband_watermark);
 }
 
 int64_t unwinder_needed_from(const struct unwinder *unwinder)
 {
-    if (unwinder->is_busy)
+    if (unwinder->in_hand.length > 0)
         return 0;
     return unwinder->waiting.head ? position_of(unwinder->waiting.head->data) : POSITION_NEVER;
 }
@@ -57,8 +65,8 @@ void unwinder_begin_job(struct unwinder *unwinder, int64_t sideband_watermark,
 {
     job->count = 0;
     while (job->count < UNWIND_JOB_SAMPLES && next_is_due(unwinder, sideband_watermark))
-        job->samples[job->count++] = g_queue_pop_head(&unwinder->waiting);
-    unwinder->is_busy = true;
+        g_queue_push_tail(&unwinder->in_hand,
+                          job->samples[job->count++] = g_queue_pop_head(&unwinder->waiting));
 }
 
 void unwind_job_run(struct unwind_job *job)
@@ -66,11 +74,10 @@ void unwind_job_run(struct unwind_job *job)
     for (size_t i = 0; i < job->count; i++) {
         job->results[i] = arch_of(job->samples[i]->sample->mode)
                               ->unwind(job->samples[i]->machine, job->samples[i]->sample);
-        store_item_release(job->samples[i]);
     }
 }
 
 void unwinder_end_job(struct unwinder *unwinder)
 {
-    unwinder->is_busy = false;
+    g_queue_clear_full(&unwinder->in_hand, store_item_release);
 }

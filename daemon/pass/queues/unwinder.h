@@ -13,8 +13,8 @@ enum {
 /* It starts zeroed, and its fields are private. */
 struct unwinder {
     GQueue waiting; /* of store items */
+    GQueue in_hand; /* those of the job */
     bool is_unsorted;
-    bool is_busy;
 };
 
 struct unwind_job {
@@ -28,6 +28,9 @@ void unwinder_clear(struct unwinder *unwinder);
 /* Retains the item. After adding some, sort them. */
 void unwinder_add(struct unwinder *unwinder, struct store_item *sample);
 void unwinder_sort(struct unwinder *unwinder);
+
+/* Adds a reference to each item that has yet to be unwound. */
+void unwinder_list(const struct unwinder *unwinder, GPtrArray *items);
 
 /* Whether some samples up to the sideband's watermark have yet to be unwound. */
 bool unwinder_is_behind(const struct unwinder *unwinder, int64_t sideband_watermark);

@@ -8,39 +8,51 @@ enum {
     MAX_FORK_POINTS = 256
 };
 
-/* A thread's stack at a position where it may have forked. */
-struct fork_point {
-    int64_t position;
-    struct fork_stack *fork_stack;
-};
-
-struct thread_forks {
-    int64_t last_change; /* the latest `since` of its struct thread_view that is dealt with */
-    GArray *points;      /* that no child has taken yet; or NULL */
-};
-
 struct forks {
-    const struct progress *progress;
+    struct progress *progress;
     struct losses *losses;
     struct step_output output;
     GPtrArray *by_thread; /* a thread table */
 };
 
-static void clear_fork_point(void *fork_point)
+static void remove_point(struct thread_forks *own, guint index)
 {
-    fork_stack_release(((struct fork_point *)fork_point)->fork_stack);
+    fork_stack_release(g_array_index(own->points, struct fork_point, index).fork_stack);
+    g_array_remove_index(own->points, index);
 }
 
-static void free_thread_forks(void *pointer)
+static void thread_forks_add_point(struct thread_forks *own, int64_t position,
+                                   struct fork_stack *stack)
 {
-    struct thread_forks *own = pointer;
-    if (own && own->points)
-        g_array_unref(own->points);
+    if (array_length(own->points) >= MAX_FORK_POINTS)
+        remove_point(own, 0);
+    struct fork_point point = {position, stack};
+    ARRAY_ADD(&own->points, &point);
+}
+
+struct thread_forks thread_forks_copy(const struct thread_forks *own)
+{
+    struct thread_forks copy = {own->last_change, NULL};
+    ARRAY_FOR_EACH(const struct fork_point, point, own->points)
+        thread_forks_add_point(&copy, point->position, g_atomic_rc_box_acquire(point->fork_stack));
+    return copy;
+}
+
+void thread_forks_clear(struct thread_forks *own)
+{
+    ARRAY_FOR_EACH(struct fork_point, point, own->points)
+        g_clear_pointer(&point->fork_stack, fork_stack_release);
+    g_clear_pointer(&own->points, g_array_unref);
+}
+
+static void free_thread_forks(void *own)
+{
+    if (own)
+        thread_forks_clear(own);
     g_free(own);
 }
 
-struct forks *forks_new(const struct progress *progress, struct losses *losses,
-                        struct step_output output)
+struct forks *forks_new(struct progress *progress, struct losses *losses, struct step_output output)
 {
     struct forks *forks = g_new(struct forks, 1);
     *forks =
@@ -59,8 +71,9 @@ void forks_forget_thread(struct forks *forks, const struct thread *thread)
     free_thread_forks(thread_table_take(forks->by_thread, thread));
 }
 
-static struct thread_forks *of_thread(struct forks *forks, const struct thread *thread)
+struct thread_forks *forks_of_thread(struct forks *forks, const struct thread *thread)
 {
+    progress_edit_thread(forks->progress, thread);
     return thread_table_find(forks->by_thread, thread)
                ?: thread_table_add(forks->by_thread, thread, g_new0(struct thread_forks, 1));
 }
@@ -68,19 +81,13 @@ static struct thread_forks *of_thread(struct forks *forks, const struct thread *
 /* Has the thread copy its stack now, for the child that it may have forked at the position. */
 static void post_fork(struct forks *forks, const struct thread *thread, int64_t position)
 {
-    struct thread_forks *own = of_thread(forks, thread);
-    if (!own->points) {
-        own->points = g_array_new(false, false, sizeof(struct fork_point));
-        g_array_set_clear_func(own->points, clear_fork_point);
-    }
-    if (own->points->len == MAX_FORK_POINTS)
-        g_array_remove_index(own->points, 0);
-    struct fork_point point = {position, fork_stack_new()};
-    g_array_append_val(own->points, point);
+    struct thread_forks *own = forks_of_thread(forks, thread);
+    struct fork_stack *stack = fork_stack_new();
+    thread_forks_add_point(own, position, stack);
     own->last_change = position;
     step_output_post(
         &forks->output, thread,
-        (struct step){.type = STEP_FORK, .fork_stack = g_atomic_rc_box_acquire(point.fork_stack)});
+        (struct step){.type = STEP_FORK, .fork_stack = g_atomic_rc_box_acquire(stack)});
 }
 
 /* If the trace may not show the fork itself, the parent's stack is that of some earlier time. */
@@ -98,7 +105,7 @@ static void inherit(struct forks *forks, const struct thread *child, const struc
 {
     if (!progress_of_thread(forks->progress, child->parent).has_run)
         return;
-    struct thread_forks *parent = of_thread(forks, child->parent);
+    struct thread_forks *parent = forks_of_thread(forks, child->parent);
     if (parent->last_change < child->born && !is_stale(forks, child->parent, chunk, child->born))
         post_fork(forks, child->parent, child->born);
     for (guint i = 0; parent->points && i < parent->points->len; i++) {
@@ -108,7 +115,7 @@ static void inherit(struct forks *forks, const struct thread *child, const struc
         step_output_post(&forks->output, child,
                          (struct step){.type = STEP_INHERIT,
                                        .fork_stack = g_atomic_rc_box_acquire(point->fork_stack)});
-        g_array_remove_index(parent->points, i);
+        remove_point(parent, i);
         return;
     }
 }
@@ -125,7 +132,7 @@ void forks_precede_execution(struct forks *forks, const struct chunk *chunk,
     if (!chunk->origin.clock)
         return;
     struct thread_view view = execution->view;
-    struct thread_forks *own = of_thread(forks, view.thread);
+    struct thread_forks *own = forks_of_thread(forks, view.thread);
     if (progress_of_thread(forks->progress, view.thread).has_run && view.since > own->last_change)
         post_fork(forks, view.thread, view.since);
     own->last_change = MAX(own->last_change, view.since);

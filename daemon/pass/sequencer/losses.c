@@ -5,43 +5,18 @@
 
 #include <string.h>
 
-struct stream_losses {
-    bool is_losing;
-    enum gap_reason reason;
-    int32_t only_tid;     /* the one thread that the loss can have hit, or NO_ID */
-    bool hit_whole_sink;  /* the start of a buffer was lost, with any other stream's trace in it */
-    int64_t accounted_to; /* the threads that ran up to here have been hit already */
-    uint64_t began;       /* these two are counts of the pass's executions */
-    uint64_t last_execution;
-    uint64_t general_losses; /* its share of them */
-    uint32_t sink_group;     /* the same for streams that have been seen to share a sink */
-};
-
-struct thread_losses {
-    uint64_t general_losses; /* how many it has been told of */
-    bool is_hit;             /* by a loss that is not general, since its last execution */
-    enum gap_reason reason;
-    int64_t hit_at;
-    uint64_t furthest_stamp; /* among the orders of all its executions */
-    bool was_late;           /* its last execution came after one that ran later */
-};
-
 struct losses {
-    const struct progress *progress;
+    struct progress *progress;
     struct pass_counts *counts;
     bool live;
 
     GArray *by_stream;
     GPtrArray *by_thread; /* a thread table */
     unsigned losing_streams;
-    uint64_t executions;
-    uint64_t general_losses;
-    int64_t general_position; /* of the latest of them */
-    enum gap_reason general_reason;
+    struct loss_totals totals;
 };
 
-struct losses *losses_new(const struct progress *progress, struct pass_counts *counts, bool live,
-                          int64_t start)
+struct losses *losses_new(struct progress *progress, struct pass_counts *counts, bool live)
 {
     struct losses *losses = g_new(struct losses, 1);
     *losses = (struct losses){
@@ -50,9 +25,6 @@ struct losses *losses_new(const struct progress *progress, struct pass_counts *c
         .live = live,
         .by_stream = g_array_new(false, false, sizeof(struct stream_losses)),
         .by_thread = g_ptr_array_new_with_free_func(g_free),
-        .general_losses = start > 0,
-        .general_position = start,
-        .general_reason = GAP_UNTRACED,
     };
     return losses;
 }
@@ -84,13 +56,14 @@ static struct stream_losses *of_stream(const struct losses *losses, const struct
 
 static struct thread_losses *of_thread(struct losses *losses, const struct thread *thread)
 {
+    progress_edit_thread(losses->progress, thread);
     struct thread_losses *own = thread_table_find(losses->by_thread, thread);
     if (own)
         return own;
     own = thread_table_add(losses->by_thread, thread, g_new0(struct thread_losses, 1));
     /* A loss cannot have hit a thread that was forked after it. */
-    if (thread->parent && thread->born > losses->general_position)
-        own->general_losses = losses->general_losses;
+    if (thread->parent && thread->born > losses->totals.general_position)
+        own->general_losses = losses->totals.general_losses;
     return own;
 }
 
@@ -108,6 +81,7 @@ void losses_begin(struct losses *losses, const struct chunk *chunk, enum gap_rea
 {
     const struct stream_progress *progress = progress_of_stream(losses->progress, chunk->stream);
     struct stream_losses *own = of_stream(losses, chunk->stream);
+    own->ends_at = 0;
     if (own->is_losing)
         return;
     losses->losing_streams++;
@@ -119,7 +93,7 @@ void losses_begin(struct losses *losses, const struct chunk *chunk, enum gap_rea
     /* The agent had said that the stream was complete up to where this buffer begins. */
     if (!progress->is_flowing && chunk->origin.clock)
         own->accounted_to = MAX(own->accounted_to, chunk->origin.buffer.since);
-    own->began = losses->executions;
+    own->began = losses->totals.executions;
 }
 
 static void hit_thread(struct losses *losses, const struct stream *stream, int32_t tid,
@@ -200,9 +174,9 @@ static void hit_threads(struct losses *losses, const struct stream *stream, int6
     if (hit_scheduled(losses, stream, from, until, own->reason))
         return;
     own->general_losses++;
-    losses->general_losses++;
-    losses->general_position = MAX(losses->general_position, until);
-    losses->general_reason = own->reason;
+    losses->totals.general_losses++;
+    losses->totals.general_position = MAX(losses->totals.general_position, until);
+    losses->totals.general_reason = own->reason;
 }
 
 static void stop_losing(struct losses *losses, const struct stream *stream)
@@ -226,7 +200,11 @@ static void hit_on_all_streams(struct losses *losses, int64_t position)
             continue;
         /* A live pass can be ahead of the stream, and does not know how long the loss lasts. */
         int64_t until = losses->live ? MIN(position, stream_queue_shown_through(queue)) : position;
-        hit_threads(losses, queue->stream, until);
+        int64_t ends_at = of_stream(losses, queue->stream)->ends_at;
+        if (ends_at != 0 && until >= ends_at)
+            losses_end(losses, queue->stream, ends_at);
+        else
+            hit_threads(losses, queue->stream, until);
     }
 }
 
@@ -251,9 +229,9 @@ static bool take_hit(struct losses *losses, const struct stream *stream,
     /* An idle task is never on another CPU. */
     uint64_t general_losses = execution->view.thread->tid == 0
                                   ? of_stream(losses, stream)->general_losses
-                                  : losses->general_losses;
+                                  : losses->totals.general_losses;
     bool is_hit = thread->is_hit || thread->general_losses != general_losses;
-    *reason = thread->is_hit ? thread->reason : losses->general_reason;
+    *reason = thread->is_hit ? thread->reason : losses->totals.general_reason;
     thread->general_losses = general_losses;
     /* In a live pass, the loss can lie ahead of this execution, and then hits a later one too. */
     thread->is_hit &= losses->live && losses->progress->streams->input.has_own_times &&
@@ -271,7 +249,7 @@ bool losses_precede_execution(struct losses *losses, const struct queued_chunk *
     bool goes_straight_on = progress->is_flowing && !progress->has_switched;
     struct thread_losses *own = of_thread(losses, thread);
     learn_sink(losses, chunk);
-    of_stream(losses, chunk->stream)->last_execution = ++losses->executions;
+    of_stream(losses, chunk->stream)->last_execution = ++losses->totals.executions;
     hit_on_all_streams(losses, execution->position);
     stop_losing(losses, chunk->stream);
 
@@ -288,14 +266,14 @@ bool losses_precede_execution(struct losses *losses, const struct queued_chunk *
         if (!absence_hides_calls(&absence, chunk->origin.buffer.at, reason))
             return false;
     }
-    losses->counts->gaps[*reason]++;
+    losses->counts->gaps[*reason] += pass_counts_take_time(losses->counts, execution->time);
     return true;
 }
 
 bool losses_have_hit(struct losses *losses, const struct thread *thread)
 {
     const struct thread_losses *own = of_thread(losses, thread);
-    return own->is_hit || own->general_losses != losses->general_losses;
+    return own->is_hit || own->general_losses != losses->totals.general_losses;
 }
 
 int64_t losses_needed_from(const struct losses *losses, const struct stream *stream)
@@ -305,4 +283,26 @@ int64_t losses_needed_from(const struct losses *losses, const struct stream *str
     if (!own->is_losing && !progress->is_flowing)
         return POSITION_NEVER;
     return MAX(own->accounted_to, progress->last_dated);
+}
+
+struct loss_totals *losses_totals(struct losses *losses)
+{
+    return &losses->totals;
+}
+
+struct stream_losses losses_of_stream(const struct losses *losses, const struct stream *stream)
+{
+    return *of_stream(losses, stream);
+}
+
+void losses_restore_stream(struct losses *losses, const struct stream *stream,
+                           const struct stream_losses *saved)
+{
+    *of_stream(losses, stream) = *saved;
+    losses->losing_streams += saved->is_losing;
+}
+
+struct thread_losses *losses_of_thread(struct losses *losses, const struct thread *thread)
+{
+    return of_thread(losses, thread);
 }

@@ -9,9 +9,38 @@
 
 struct losses;
 
-/* If the pass starts at a position above 0, the trace before that counts as a general loss. */
-struct losses *losses_new(const struct progress *progress, struct pass_counts *counts, bool live,
-                          int64_t start);
+/* These three are here only so that a checkpoint can hold them. */
+
+struct stream_losses {
+    bool is_losing;
+    enum gap_reason reason;
+    int32_t only_tid;     /* the one thread that the loss can have hit, or NO_ID */
+    bool hit_whole_sink;  /* the start of a buffer was lost, with any other stream's trace in it */
+    int64_t accounted_to; /* the threads that ran up to here have been hit already */
+    int64_t ends_at;      /* if not 0, the loss is known to last no longer */
+    uint64_t began;       /* these two are counts of the pass's executions */
+    uint64_t last_execution;
+    uint64_t general_losses; /* its share of them */
+    uint32_t sink_group;     /* the same for streams that have been seen to share a sink */
+};
+
+struct thread_losses {
+    uint64_t general_losses; /* how many it has been told of */
+    bool is_hit;             /* by a loss that is not general, since its last execution */
+    enum gap_reason reason;
+    int64_t hit_at;
+    uint64_t furthest_stamp; /* among the orders of all its executions */
+    bool was_late;           /* its last execution came after one that ran later */
+};
+
+struct loss_totals {
+    uint64_t executions;
+    uint64_t general_losses;
+    int64_t general_position; /* of the latest of them */
+    enum gap_reason general_reason;
+};
+
+struct losses *losses_new(struct progress *progress, struct pass_counts *counts, bool live);
 void losses_free(struct losses *losses);
 
 /* Call when streams have been added. */
@@ -40,3 +69,10 @@ bool losses_have_hit(struct losses *losses, const struct thread *thread);
 
 /* The earliest position from which it may yet ask who ran on the stream's CPU. */
 int64_t losses_needed_from(const struct losses *losses, const struct stream *stream);
+
+/* These are for checkpoints.  */
+struct loss_totals *losses_totals(struct losses *losses);
+struct stream_losses losses_of_stream(const struct losses *losses, const struct stream *stream);
+void losses_restore_stream(struct losses *losses, const struct stream *stream,
+                           const struct stream_losses *saved);
+struct thread_losses *losses_of_thread(struct losses *losses, const struct thread *thread);

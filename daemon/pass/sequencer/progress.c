@@ -19,6 +19,7 @@ void progress_init(struct progress *progress, const struct stream_queues *stream
         .machine = machine,
         .by_stream = g_array_new(false, false, sizeof(struct stream_progress)),
         .by_thread = g_ptr_array_new_with_free_func(free_thread_progress),
+        .changed = g_hash_table_new(NULL, NULL),
     };
 }
 
@@ -26,6 +27,7 @@ void progress_clear(struct progress *progress)
 {
     g_array_unref(progress->by_stream);
     g_ptr_array_unref(progress->by_thread);
+    g_hash_table_unref(progress->changed);
 }
 
 void progress_add_streams(struct progress *progress)
@@ -50,6 +52,9 @@ struct thread_progress *progress_edit_thread(struct progress *progress, const st
         found = thread_table_add(progress->by_thread, thread, g_new0(struct thread_progress, 1));
         found->thread = thread;
     }
+    if (!found->has_changed)
+        g_hash_table_add(progress->changed, (void *)thread);
+    found->has_changed = true;
     return found;
 }
 
@@ -63,5 +68,6 @@ void progress_forget_thread(struct progress *progress, const struct thread *thre
         if (stream->gap.view.thread == thread)
             stream->has_gap = false;
     }
+    g_hash_table_remove(progress->changed, thread);
     free_thread_progress(thread_table_take(progress->by_thread, thread));
 }

@@ -1,6 +1,6 @@
 /*
  * What the sequencer has dealt so far, by stream and by thread. The sequencer keeps it up to date,
- * and the other files of this folder only read it. Hold the pass's lock.
+ * and the other files of this folder only add threads to it. Hold the pass's lock.
  */
 #pragma once
 
@@ -40,7 +40,12 @@ struct thread_progress {
     int64_t last_dated;  /* as in its last struct flow_execution */
     int64_t last_buffer; /* the position of the buffer which that was in */
     bool knows_of_loss;  /* it has been dealt a gap that loses its stack, and has not run since */
-    GQueue samples;      /* unwound stack samples that wait for their execution */
+    bool has_steps;      /* it has been dealt any at all */
+    bool has_turn;       /* the sideband showed its last execution's turn, and this `off_cpu` */
+    uint64_t off_cpu;
+
+    GQueue samples; /* unwound stack samples that wait for their execution */
+    bool has_changed;
 };
 
 struct progress {
@@ -48,6 +53,7 @@ struct progress {
     struct machine *machine;
     GArray *by_stream;
     GPtrArray *by_thread; /* a thread table */
+    GHashTable *changed;  /* the threads whose entries, here or beside it, have been edited */
 };
 
 void progress_init(struct progress *progress, const struct stream_queues *streams,
@@ -67,7 +73,7 @@ static inline struct stream_progress *progress_of_stream(const struct progress *
 struct thread_progress progress_of_thread(const struct progress *progress,
                                           const struct thread *thread);
 
-/* The thread's own entry, which this makes if there is none. */
+/* The thread's own entry, which this makes if there is none. The thread counts as changed. */
 struct thread_progress *progress_edit_thread(struct progress *progress,
                                              const struct thread *thread);
 

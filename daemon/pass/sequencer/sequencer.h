@@ -10,13 +10,15 @@
  * been on.
  *
  * The sequencer also checks that each chunk follows on from the last, and turns repeated gaps into
- * one. It adds the steps for losses (losses.h), forks (forks.h) and stack samples.
+ * one. It adds the steps for losses (losses.h), forks (forks.h), stack samples and checkpoints.
+ * In a pass with a scope, it ends each stream at its first slice that begins after that.
  *
  * Hold the pass's lock.
  */
 #pragma once
 
 #include "daemon/pass/queues/settings.h"
+#include "daemon/pass/sequencer/checkpoint.h"
 #include "daemon/pass/sequencer/output.h"
 #include "daemon/pass/sequencer/progress.h"
 
@@ -40,8 +42,34 @@ void sequencer_note_input(struct sequencer *sequencer, int64_t now);
 /* Takes the sample. It goes to its thread just before the execution that it may be from. */
 void sequencer_add_sample(struct sequencer *sequencer, struct unwound *sample);
 
-/* Deals all the decoded slices whose turn has come. */
-void sequencer_advance(struct sequencer *sequencer);
+/*
+ * Deals the decoded slices whose turn has come. It stops early, and returns true, when the streams'
+ * `dealt_bytes` have reached the limit and a checkpoint can be taken.
+ */
+bool sequencer_advance(struct sequencer *sequencer, uint64_t limit);
+
+/* Has a new sequencer start at a checkpoint. Its first chunks must have been queued. */
+void sequencer_resume(struct sequencer *sequencer, const struct checkpoint *checkpoint,
+                      const GPtrArray *threads);
+
+/* False until it has got past its own start. */
+bool sequencer_can_take_checkpoint(const struct sequencer *sequencer);
+
+/* See resumption_take_checkpoint(). The caller sets `needed_from` and the tracks. */
+struct checkpoint *sequencer_take_checkpoint(struct sequencer *sequencer, GPtrArray *threads);
+
+/* See `least_duration` in overruns.h. */
+void sequencer_expect_checkpoints(struct sequencer *sequencer, int64_t least_overrun);
+
+/* Tells the threads that have exited, and whose trace up to then has all been dealt. */
+void sequencer_deal_exits(struct sequencer *sequencer);
+
+/* All trace up to this position has been dealt, apart from any that the pass has given up on. */
+int64_t sequencer_complete_through(const struct sequencer *sequencer);
+
+/* The same for the input of one stream, however much of that is still queued. */
+int64_t sequencer_received_through(const struct sequencer *sequencer,
+                                   const struct stream_queue *queue);
 
 /* The latest position of an execution that it has dealt. */
 int64_t sequencer_dealt_through(const struct sequencer *sequencer);

@@ -66,7 +66,7 @@ uint32_t *cold_contexts_merge(struct tree *merged, const struct cold_contexts *c
             map[index] = tree_add(
                 merged, (struct child){map[node->parent], node->code, label_summarize(label)},
                 groups[node->last_call] ? NO_CONTEXT : map[node->last_call]);
-            merged->nodes[map[index]].jumps_loop = node->jumps_loop;
+
             continue;
         }
         if (groups[index] == NO_CONTEXT)

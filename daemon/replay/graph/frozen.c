@@ -11,7 +11,6 @@ struct unusual_node {
     uint32_t index;
     uint32_t code;
     uint32_t last_call;
-    bool jumps_loop;
 };
 
 static uint32_t usual_last_call(const struct tree *tree, uint32_t index)
@@ -42,11 +41,9 @@ struct frozen *frozen_new(struct graph *graph)
         frozen->nodes[i] = (struct frozen_node){
             node->parent & ((1 << TREE_NODE_BITS) - 1), node->code & LAST_USUAL_CODE, node->label,
             frozen_pack(frozen->large_counts, counts_read(&graph->counts, i))};
-        if (G_UNLIKELY(node->code > LAST_USUAL_CODE || node->jumps_loop ||
-                       node->last_call != usual_last_call(tree, i)))
-            g_array_append_vals(
-                frozen->unusual_nodes,
-                &(struct unusual_node){i, node->code, node->last_call, node->jumps_loop}, 1);
+        if (G_UNLIKELY(node->code > LAST_USUAL_CODE || node->last_call != usual_last_call(tree, i)))
+            g_array_append_vals(frozen->unusual_nodes,
+                                &(struct unusual_node){i, node->code, node->last_call}, 1);
     }
     graph_empty(graph);
     frozen->size = frozen->end * sizeof *frozen->nodes + link_log_size(&frozen->links) +
@@ -91,7 +88,7 @@ void frozen_thaw(struct frozen *frozen, struct graph *graph)
                                     label_summarize(labels_get(tree->labels, node->label))},
                      NO_CONTEXT);
         tree->nodes[i].last_call = is_usual ? usual_last_call(tree, i) : unusual[taken].last_call;
-        tree->nodes[i].jumps_loop = !is_usual && unusual[taken].jumps_loop;
+
         taken += !is_usual;
         *counts_of(&graph->counts, i) = frozen_counts(frozen, i);
     }

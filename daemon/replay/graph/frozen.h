@@ -70,7 +70,7 @@ static inline size_t frozen_size(const struct frozen *frozen)
 }
 
 /*
- * Adds its counts to another graph, but to none of its tallies. The addresses at which code was
+ * Adds its counts to another graph, but not to its unread ones. The addresses at which code was
  * mapped are ignored, so that processes of one program share nodes. Returns the graph's index for
  * each node, for the caller to free.
  */

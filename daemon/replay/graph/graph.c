@@ -17,7 +17,7 @@ static struct budget *budget_of(const struct graph *graph)
 void graph_charge(struct graph *graph)
 {
     size_t size = tree_size(&graph->tree) + counts_size(&graph->counts) +
-                  cell_cache_size(&graph->cache) + tallies_size(&graph->tallies);
+                  cell_cache_size(&graph->cache) + unread_list_size(&graph->unread);
     /* All workers share the budget's counters, so those are left alone for small changes. */
     if (size > graph->charged + graph->charged / 64)
         budget_charge(budget_of(graph), RESOURCE_PROFILE_BYTES, size - graph->charged);
@@ -42,9 +42,10 @@ void graph_clear(struct graph *graph)
     tree_clear(&graph->tree);
     counts_clear(&graph->counts);
     cell_cache_clear(&graph->cache);
-    tallies_clear(&graph->tallies);
+    unread_list_clear(&graph->unread);
     g_free(graph->path.nodes);
     g_free(graph->path.functions);
+    g_clear_pointer(&graph->looped, g_hash_table_unref);
 }
 
 void graph_empty(struct graph *graph)
@@ -56,8 +57,10 @@ void graph_empty(struct graph *graph)
     graph->refusals = old.refusals;
     graph->overflows = old.overflows;
     graph->merged_size = old.merged_size;
-    graph->tallies = old.tallies;
-    old.tallies = (struct tallies){0};
+    graph->is_paused = old.is_paused;
+    graph->looped = g_steal_pointer(&old.looped);
+    graph->unread = old.unread;
+    old.unread = (struct unread_list){0};
     graph_clear(&old);
     graph_charge(graph);
 }
@@ -67,6 +70,12 @@ void graph_flush(struct graph *graph)
     graph->has_unflushed_cells = false;
     for (uint32_t i = 0; i <= graph->cache.mask; i++)
         graph_empty_cell(graph, &graph->cache.cells[i]);
+}
+
+void graph_drop_cells(struct graph *graph)
+{
+    graph_flush(graph);
+    memset(graph->cache.cells, 0, cell_cache_size(&graph->cache));
 }
 
 size_t graph_assured_size(const struct graph *graph)
@@ -91,8 +100,8 @@ bool graph_tidy(struct graph *graph)
         cell_cache_grow(&graph->cache);
     if (link_log_is_loose(&graph->counts.links, graph->tree.end))
         link_log_compact(&graph->counts.links, graph->tree.end);
-    if (graph->tallies.count > 0)
-        tallies_tidy(&graph->tallies, graph->tree.end);
+    if (graph->unread.count > 0)
+        unread_list_tidy(&graph->unread, graph->tree.end);
     size_t before = graph->charged;
     graph_charge(graph);
     return graph->charged != before &&
@@ -117,8 +126,8 @@ static void keep_hottest(struct graph *graph, const GPtrArray *held, uint32_t co
     counts_clear(&old_counts);
     link_log_compact(&graph->counts.links, graph->tree.end);
     link_log_trim(&graph->counts.links);
-    tallies_renumber(&graph->tallies, map);
-    tallies_tidy(&graph->tallies, graph->tree.end);
+    unread_list_renumber(&graph->unread, map);
+    unread_list_tidy(&graph->unread, graph->tree.end);
     graph_charge(graph);
 }
 
@@ -144,10 +153,8 @@ void graph_merge_cold(struct graph *graph, const GPtrArray *held)
 
 void graph_renumber_links(struct graph *graph, const uint32_t *map)
 {
-    graph_flush(graph);
-    cell_cache_clear(&graph->cache);
-    cell_cache_init(&graph->cache);
+    graph_drop_cells(graph);
     link_log_renumber(&graph->counts.links, map);
-    tallies_renumber_links(&graph->tallies, map);
+    unread_list_renumber_links(&graph->unread, map);
     graph_charge(graph);
 }

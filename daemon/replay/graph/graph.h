@@ -8,7 +8,7 @@
 #pragma once
 
 #include "daemon/replay/graph/cell_cache.h"
-#include "daemon/replay/graph/tallies.h"
+#include "daemon/replay/graph/unread.h"
 
 enum {
     /* A graph may hold this much even when the budget is spent. */
@@ -28,9 +28,12 @@ struct graph {
     struct tree tree;
     struct counts counts;
     struct cell_cache cache;
-    struct tallies tallies;   /* flush the cache before changing which of them count */
-    bool has_unflushed_cells; /* whoever counts in cells sets this */
+    struct unread_list unread; /* flush the cache before adding to this list */
+    bool has_unflushed_cells;  /* whoever counts in cells sets this */
     struct known_path path;
+    /* The numbers of the labels under whose calls jumps have looped, or NULL: see paths.c. */
+    GHashTable *looped;
+    bool is_paused; /* nothing is counted; flush the cache before changing this */
     uint32_t max_depth;
     uint64_t refusals;  /* how often the budget has cost contexts or a branch's count */
     uint64_t overflows; /* how often `max_depth` has cost a context its callers */
@@ -44,18 +47,20 @@ struct graph {
 void graph_init(struct graph *graph, struct links *links, uint32_t max_depth);
 void graph_clear(struct graph *graph);
 
-/* Empties it, but for its tallies and its codes. */
+/* Empties it, but for its unread counts, its loops and its codes. */
 void graph_empty(struct graph *graph);
 
 /* The entry's link may be NO_LINK. */
 static inline void graph_count(struct graph *graph, struct link_count entry,
                                struct node_counts more)
 {
+    if (G_UNLIKELY(graph->is_paused))
+        return;
     node_counts_add(counts_of(&graph->counts, entry.node), more);
     if (entry.link != NO_LINK)
         link_log_add(&graph->counts.links, entry);
-    if (G_UNLIKELY(graph->tallies.counting > 0))
-        tallies_count(&graph->tallies, entry, more);
+    if (G_UNLIKELY(graph->unread.count > 0))
+        unread_list_count(&graph->unread, entry, more);
 }
 
 static inline void graph_count_call(struct graph *graph, uint32_t node)
@@ -78,6 +83,9 @@ static inline void graph_empty_cell(struct graph *graph, struct cell *cell)
 
 /* Does that for all cells. It must be done before any has been taken 2^32 times. */
 void graph_flush(struct graph *graph);
+
+/* Flushes the cells and forgets them, for when a step may lead elsewhere than it did. */
+void graph_drop_cells(struct graph *graph);
 
 /* Brings the budget up to date with its size. */
 void graph_charge(struct graph *graph);

@@ -43,7 +43,7 @@ static const struct label *find_or_add(struct labels *labels, const struct label
     siteless.site = NO_OFFSET;
     struct label_key function = {key->dso, key->function, NO_OFFSET, .privileged = key->privileged};
     label = arena_take(&labels->memory, sizeof *label);
-    label->key = *key;
+    *label = (struct label){.key = *key};
     label->number = numbering_add(&labels->numbers, label);
     g_assert(label->number < 1 << LABEL_NUMBER_BITS);
     label->without_site = has_key(key, &siteless) ? label : find_or_add(labels, &siteless);

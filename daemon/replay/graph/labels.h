@@ -3,7 +3,7 @@
  * All threads of a pass share their labels, so a context needs only a label's number, and the
  * contexts of different threads can be compared by number.
  *
- * Any thread may call. A label never changes, and lives as long as its table.
+ * Any thread may call. A label's key never changes, and lives as long as its table.
  */
 #pragma once
 
@@ -45,6 +45,7 @@ struct label {
     /* The number of a label that stands for the function, wherever and however it was entered. */
     uint32_t function;
     const struct label *without_site;
+    _Atomic uint64_t entry_verdict; /* the sampler's cache of whether entries are watched */
 };
 
 /* All that a tree needs of a label. A link has a copy, since reading the label is a cache miss. */

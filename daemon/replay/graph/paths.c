@@ -156,28 +156,44 @@ static void fill_contexts(struct graph *graph, struct stack *stack)
     }
 }
 
+static bool has_looped(const struct graph *graph, const struct node *called)
+{
+    return graph->looped && g_hash_table_contains(graph->looped, GUINT_TO_POINTER(called->label));
+}
+
+void paths_note_loop(struct graph *graph, uint32_t label)
+{
+    graph->looped = graph->looped ?: g_hash_table_new(NULL, NULL);
+    if (g_hash_table_add(graph->looped, GUINT_TO_POINTER(label)))
+        graph_drop_cells(graph);
+}
+
 /*
  * The node for a function that is reached by a jump. As a rule it hangs from the function that
  * jumped. But an interpreter's handlers jump to each other in endless orders, and each order would
  * be a new path. So once a jump has led back to a function in the chain, or the chain is long, each
- * new target hangs straight from the function that was last called.
+ * target hangs straight from the function that was last called.
+ *
+ * The result must not depend on which nodes exist, since a checkpoint keeps only the loops.
  */
 static uint32_t jump(struct graph *graph, uint32_t last_call, struct child target)
 {
-    uint32_t known = tree_find(&graph->tree, target);
+    const struct node *called = node_at(graph, last_call);
+    bool is_loop = has_looped(graph, called);
+    uint32_t known = is_loop ? NO_CONTEXT : tree_find(&graph->tree, target);
     if (known != NO_CONTEXT)
         return known;
-    struct node *called = &graph->tree.nodes[last_call];
+
     unsigned length = 0;
     for (uint32_t index = target.parent; node_at(graph, index)->depth > called->depth; length++) {
         const struct node *node = node_at(graph, index);
         if (is_same_function(node, target) && node->entry == target.label.entry) {
-            called->jumps_loop = true;
+            paths_note_loop(graph, called->label);
             return index;
         }
         index = node->parent;
     }
-    if (!called->jumps_loop && length < MAX_JUMP_CHAIN)
+    if (!is_loop && length < MAX_JUMP_CHAIN)
         return add_node(graph, target, last_call);
     if (is_same_function(called, target))
         return last_call;

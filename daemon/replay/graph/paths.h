@@ -6,7 +6,7 @@
  * interrupts. And after a loss, or a return from the outermost known function, counting goes on
  * under a new child of the root, while earlier counts stay where they are.
  *
- * A step from one node always leads to the same node, so its result may be cached.
+ * Until a new loop is noted, a step from one node always leads to the same node, so cells keep it.
  */
 #pragma once
 
@@ -41,3 +41,6 @@ struct path paths_follow(struct graph *graph, struct stack *stack, const struct 
  */
 uint32_t paths_call(struct graph *graph, struct child callee);
 struct path paths_jump_out(struct graph *graph, struct child target);
+
+/* Says that the jumps under a call with this label have come round in a loop. */
+void paths_note_loop(struct graph *graph, uint32_t label);

@@ -3,7 +3,7 @@
 #define NODE_MASK ((1 << TREE_NODE_BITS) - 1)
 
 enum {
-    /* Picking out a node of a tally costs about as much as copying this many. */
+    /* Picking out a node with unread counts costs about as much as copying this many. */
     NODES_COPIED_PER_PICK = 16,
     FEW_PICKS = 1024,
 };
@@ -60,13 +60,13 @@ static uint32_t copy_of(GHashTable *copies, uint32_t index)
 
 /* Nothing here may take longer for a larger tree. */
 static void copy_counted(struct thread_profile *profile, struct profile_source source,
-                         const struct tally *tally, bool with_links)
+                         const struct unread *unread, bool with_links)
 {
     g_autoptr(GHashTable) copies = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) needed = g_array_new(false, true, sizeof(uint32_t));
     g_array_append_vals(needed, (uint32_t[]){NO_CONTEXT, ROOT_NODE}, 2);
-    for (guint i = 0; i < tally->counted->len; i++) {
-        for (uint32_t index = g_array_index(tally->counted, uint32_t, i);
+    for (guint i = 0; i < unread->counted->len; i++) {
+        for (uint32_t index = g_array_index(unread->counted, uint32_t, i);
              index > ROOT_NODE && g_hash_table_add(copies, GUINT_TO_POINTER(index));
              index = parent_of(source, index))
             g_array_append_val(needed, index);
@@ -80,29 +80,29 @@ static void copy_counted(struct thread_profile *profile, struct profile_source s
         profile->nodes[copy] = (struct frozen_node){
             .parent = copy_of(copies, parent_of(source, index)) & NODE_MASK,
             .label = label_of(source, index),
-            .counts = frozen_pack(profile->large_counts, counts_read(&tally->counts, index)),
+            .counts = frozen_pack(profile->large_counts, counts_read(&unread->counts, index)),
         };
     }
-    for (size_t i = 0; with_links && i < link_log_length(&tally->counts.links); i++) {
-        struct link_count entry = link_log_at(&tally->counts.links, i);
+    for (size_t i = 0; with_links && i < link_log_length(&unread->counts.links); i++) {
+        struct link_count entry = link_log_at(&unread->counts.links, i);
         /* A branch to no run can have a count in a context that has no other. */
         entry.node = copy_of(copies, entry.node) ?: ROOT_NODE;
         link_log_add(&profile->links, entry);
     }
 }
 
-struct thread_profile *thread_profile_new(struct profile_source source, const struct tally *tally,
+struct thread_profile *thread_profile_new(struct profile_source source, const struct unread *unread,
                                           bool with_links)
 {
     struct thread_profile *profile = g_new0(struct thread_profile, 1);
     profile->large_counts = g_array_new(false, false, sizeof(struct node_counts));
     profile->time_mask = UINT64_MAX;
-    if (tally && tally->counted->len <= MAX(end_of(source) / NODES_COPIED_PER_PICK, FEW_PICKS)) {
-        copy_counted(profile, source, tally, with_links);
+    if (unread && unread->counted->len <= MAX(end_of(source) / NODES_COPIED_PER_PICK, FEW_PICKS)) {
+        copy_counted(profile, source, unread, with_links);
         return profile;
     }
-    const struct counts *counts = tally ? &tally->counts : &source.graph->counts;
-    bool is_frozen = source.frozen && !tally;
+    const struct counts *counts = unread ? &unread->counts : &source.graph->counts;
+    bool is_frozen = source.frozen && !unread;
     if (is_frozen)
         copy_frozen(profile, source.frozen);
     else

@@ -20,7 +20,8 @@ struct thread_profile {
 };
 
 /*
- * Where a thread's contexts are. The graph must be flushed, and has only tallies if it is frozen.
+ * Where a thread's contexts are. The graph must be flushed, and has only unread counts if it is
+ * frozen.
  */
 struct profile_source {
     const struct graph *graph;
@@ -28,9 +29,10 @@ struct profile_source {
 };
 
 /*
- * With a tally, the copy has its counts. If those are few, it has only the nodes that lead to them.
+ * With `unread`, the copy has its counts. If those are few, it has only the nodes that lead to
+ * them.
  */
-struct thread_profile *thread_profile_new(struct profile_source source, const struct tally *tally,
+struct thread_profile *thread_profile_new(struct profile_source source, const struct unread *unread,
                                           bool with_links);
 void thread_profile_free(struct thread_profile *profile);
 

@@ -23,7 +23,7 @@ struct node {
 
     uint32_t function; /* these two are as in its label */
     uint32_t entry : 3;
-    uint32_t jumps_loop : 1; /* a chain of jumps from this call has looped: see paths.c */
+
     uint32_t depth : TREE_NODE_BITS;
     uint32_t last_call; /* itself if it was called; else the node that began the jumps */
     /* Private. Most nodes have no more children than these, and the table is slow to reach. */

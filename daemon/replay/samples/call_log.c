@@ -2,12 +2,6 @@
 
 #include "daemon/replay/stack/places.h"
 
-struct open_call {
-    uint32_t node;
-    struct place place;        /* where it was entered */
-    struct call_record record; /* until it ends, `taken_branches` is the thread's count at entry */
-};
-
 void call_log_clear(struct call_log *log)
 {
     g_free(log->open);
@@ -65,6 +59,7 @@ static struct open_call *begin_call(struct call_log *log, const struct thread_st
         .entry_measured = is_at_timestamp(state),
         .first_instruction = state->instructions,
         .taken_branches = state->taken_branches,
+        .off_cpu = state->off_cpu,
         .jumped = node->last_call != index,
     };
     return call;
@@ -89,10 +84,13 @@ static void end_calls(struct call_log *log, struct sampler *sampler, uint32_t ke
     log->count = kept;
     if (count == kept || !sampler->takes_calls_now)
         return;
+    int64_t now = thread_state_time(state);
     uint32_t returning = nodes[nodes[log->open[count - 1].node].last_call].depth - 1U;
     for (uint32_t i = count; i-- > kept;) {
         struct open_call *call = &log->open[i];
         struct call_record *record = &call->record;
+        if (now - record->entry_time < sampler->shortest_call)
+            continue;
         const struct function *function =
             call->place.symbol ? NULL : tree_label_of(log->tree, call->node)->key.function;
         if (function)
@@ -100,8 +98,9 @@ static void end_calls(struct call_log *log, struct sampler *sampler, uint32_t ke
         record->exit_measured = is_at_timestamp(state);
         record->instructions = state->instructions - record->first_instruction;
         record->taken_branches = state->taken_branches - record->taken_branches;
+        record->off_cpu = state->off_cpu - record->off_cpu;
         record->return_seen = returned && i >= returning;
-        sampler_call(sampler, &call->place, record);
+        sampler_call(sampler, call->node, &call->place, record);
     }
 }
 
@@ -144,6 +143,12 @@ void call_log_start(struct call_log *log, struct sampler *sampler, const struct 
                     uint32_t node)
 {
     log->tree = tree;
-    log->verdicts = g_new0(struct call_verdict, CALL_LOG_VERDICTS);
+
     call_log_move(log, sampler, &(struct path){.node = node}, &(struct arrival){0});
+}
+
+void call_log_restore(struct call_log *log, const struct tree *tree, const struct open_call *calls,
+                      uint32_t count)
+{
+    *log = (struct call_log){tree, g_memdup2(calls, count * sizeof *calls), count, count, NULL};
 }

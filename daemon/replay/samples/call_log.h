@@ -8,13 +8,20 @@
 #include "daemon/replay/graph/paths.h"
 #include "daemon/replay/samples/sampler.h"
 
+struct open_call {
+    uint32_t node;
+    struct place place; /* where it was entered */
+    /* Until it ends, `taken_branches` and `off_cpu` are the thread's counts at its entry. */
+    struct call_record record;
+};
+
 /* Off when zeroed. One thread at a time may use it. */
 struct call_log {
     const struct tree *tree; /* NULL while nobody wants the records */
     struct open_call *open;  /* by depth */
     uint32_t count;
     uint32_t capacity;
-    /* Whether calls of some functions are wanted, as of the sampler's `filter_changes`. */
+    /* Whether calls of some functions are wanted, as of the sampler's `filter_changes`; or NULL. */
     struct call_verdict *verdicts;
 };
 
@@ -39,6 +46,10 @@ void call_log_clear(struct call_log *log);
 void call_log_start(struct call_log *log, struct sampler *sampler, const struct tree *tree,
                     uint32_t node);
 
+/* Goes on from the calls of another log, whose nodes are now the tree's. */
+void call_log_restore(struct call_log *log, const struct tree *tree, const struct open_call *calls,
+                      uint32_t count);
+
 /* The slow path of call_log_wants(). */
 void call_log_judge(struct call_log *log, struct sampler *sampler, uint32_t node,
                     struct call_verdict *verdict);
@@ -48,6 +59,8 @@ static inline bool call_log_wants(struct call_log *log, struct sampler *sampler,
 {
     if (!sampler->wants_new_calls)
         return false;
+    if (G_UNLIKELY(!log->verdicts))
+        log->verdicts = g_new0(struct call_verdict, CALL_LOG_VERDICTS);
     uint32_t function = log->tree->nodes[node].function;
     struct call_verdict *verdict = &log->verdicts[function % CALL_LOG_VERDICTS];
     if (verdict->function != function || verdict->filter_changes != sampler->filter_changes)

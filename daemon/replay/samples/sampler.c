@@ -1,5 +1,6 @@
 #include "daemon/replay/samples/sampler.h"
 
+#include "daemon/replay/graph/label_filter.h"
 #include "daemon/replay/stack/places.h"
 
 /* What is kept about this thread for one consumer. */
@@ -14,6 +15,10 @@ struct sink_state {
     uint64_t last_run_time; /* when the last sample was due, if the period is a time */
     uint64_t skipped;
     bool takes_origin;
+    bool limits_time; /* these three are the filter's, cut down to the scope */
+    int64_t time_from;
+    int64_t time_to;
+    GByteArray *is_inside; /* by node, if the filter has `inside`; or NULL */
 
     /* The code that the filter saw last, and its verdict. */
     const struct dso *dso;
@@ -31,17 +36,27 @@ struct sink_state {
                                                : NULL;                                             \
          (sink_state) != end; (sink_state)++)
 
-void sampler_init(struct sampler *sampler, const struct thread_state *state)
+void sampler_init(struct sampler *sampler, const struct thread_state *state,
+                  const struct tree *tree, const uint32_t *node)
 {
     *sampler = (struct sampler){
         .state = state,
+        .tree = tree,
+        .node = node,
         .sink_states = g_array_new(false, false, sizeof(struct sink_state)),
-
     };
+}
+
+void sampler_forget_contexts(struct sampler *sampler)
+{
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        g_clear_pointer(&sink_state->is_inside, g_byte_array_unref);
+    }
 }
 
 void sampler_clear(struct sampler *sampler)
 {
+    sampler_forget_contexts(sampler);
     g_array_unref(sampler->sink_states);
 
     g_free(sampler->last_branches);
@@ -82,20 +97,50 @@ static struct sink_state *find_sink_state(const struct sampler *sampler, uint64_
     return NULL;
 }
 
-/* What was kept for the consumer, or else a new start. */
+/* Sets the period going as it would be, after these instructions, had it run from the start. */
+static void join_period(const struct sampler *sampler, struct sink_state *sink_state,
+                        const struct itrace *itrace, uint64_t instructions)
+{
+    const struct thread_state *state = sampler->state;
+    uint64_t period = MAX(itrace->period, 1);
+    uint64_t run_time = thread_clock_run_time(&state->clock, instructions);
+    uint64_t start = itrace->last_branches ? state->instructions_at_trace_end : 0;
+    sink_state->last_run_time = run_time - run_time % period;
+    sink_state->last_sample =
+        instructions - (itrace->period_is_time ? 0 : (instructions - start) % period);
+}
+
+/* Takes what was kept for the consumer, or else makes a new start. */
 static struct sink_state sink_state_for(const struct sampler *sampler,
                                         const struct sink_request *request)
 {
-    const struct sink_state *known = find_sink_state(sampler, request->id);
-    if (known)
-        return *known;
+    struct sink_state *known = find_sink_state(sampler, request->id);
+    if (known) {
+        struct sink_state kept = *known;
+        known->is_inside = NULL;
+        return kept;
+    }
+
     const struct thread_state *state = sampler->state;
-    return (struct sink_state){
+    const struct filter *filter = &request->filter;
+    struct sink_state fresh = {
         .id = request->id,
         .last_sample = state->instructions,
         .last_run_time = thread_clock_run_time(&state->clock, state->instructions),
-        .takes_code = filter_takes_function(&request->filter, NULL, NULL, NULL),
+        .limits_time = filter->limits_time,
+        .time_from = filter->limits_time ? filter->time_from : INT64_MIN,
+        .time_to = filter->limits_time ? filter->time_to : INT64_MAX,
+        .takes_code = filter_takes_function(filter, NULL, NULL, NULL),
     };
+    const struct filter *scope = sampler->scope;
+    if (scope)
+        join_period(sampler, &fresh, &request->itrace, state->instructions);
+    if (scope && scope->limits_time) {
+        fresh.limits_time = true;
+        fresh.time_from = MAX(fresh.time_from, scope->time_from);
+        fresh.time_to = MIN(fresh.time_to, scope->time_to);
+    }
+    return fresh;
 }
 
 /* Makes the ring hold at least this many, and keeps the branches that have been wanted so far. */
@@ -134,6 +179,10 @@ static void schedule_sample(const struct sampler *sampler, struct sink_state *si
 {
     const struct itrace *itrace = &sink_state->request->itrace;
     const struct thread_state *state = sampler->state;
+    if (sampler->is_before_scope) {
+        sink_state->next_sample = UINT64_MAX;
+        return;
+    }
     if (!itrace->period_is_time) {
         sink_state->next_sample =
             itrace->period ? sink_state->last_sample + itrace->period : UINT64_MAX;
@@ -148,16 +197,16 @@ static void schedule_sample(const struct sampler *sampler, struct sink_state *si
 static void choose_records(struct sampler *sampler)
 {
     const struct clock_span *span = &sampler->state->clock.time_span;
+    bool counts_time = sampler->has_time_periods && !sampler->is_before_scope;
     sampler->wants_each_branch = sampler->wants_new_calls = false;
-    sampler->next_time = sampler->has_time_periods ? INT64_MIN : POSITION_NEVER;
+    sampler->next_time = counts_time ? INT64_MIN : POSITION_NEVER;
     FOR_EACH_SINK_STATE(sink_state, sampler) {
         const struct sink_request *request = sink_state->request;
-        const struct filter *filter = &request->filter;
         if (!(request->itrace.branches || request->calls) || !sink_state->takes_origin ||
-            (filter->limits_time && span->time > filter->time_to))
+            span->time > sink_state->time_to)
             continue;
-        if (filter->limits_time && span->time + span->span < filter->time_from) {
-            sampler->next_time = MIN(sampler->next_time, filter->time_from);
+        if (span->time + span->span < sink_state->time_from) {
+            sampler->next_time = MIN(sampler->next_time, sink_state->time_from);
             continue;
         }
         sampler->wants_each_branch |= request->itrace.branches;
@@ -169,7 +218,9 @@ void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t c
 {
     GArray *sink_states = g_array_sized_new(false, false, sizeof(struct sink_state), (guint)count);
     uint32_t last_branches = 0;
-    sampler->wants_branches = sampler->wants_calls = false;
+    sampler->wants_branches = sampler->wants_calls = sampler->wants_entries = false;
+    sampler->entry_watchers = 0;
+    sampler->shortest_call = INT64_MAX;
     sampler->must_pause = sampler->has_time_periods = sampler->has_time_limits = false;
     for (size_t i = 0; i < count; i++) {
         const struct sink_request *request = sinks[i]->request;
@@ -179,14 +230,20 @@ void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t c
         schedule_sample(sampler, &sink_state);
         g_array_append_val(sink_states, sink_state);
         sampler->must_pause |= sinks[i]->wants_pause;
+        sampler->entry_watchers += request->entries ? shared_set_mix(request->id, request->id) : 0;
         if (!filter_takes_ids(&request->filter, sampler->state->origin.thread))
             continue;
         sampler->wants_branches |= request->itrace.branches || request->itrace.last_branches;
         sampler->wants_calls |= request->calls;
-        sampler->has_time_limits |= request->filter.limits_time;
+        sampler->wants_entries |= request->entries != NULL;
+        if (request->calls)
+            sampler->shortest_call =
+                MIN(sampler->shortest_call, request->shortest_call ?: INT64_MIN);
+        sampler->has_time_limits |= sink_state.limits_time;
         sampler->has_time_periods |= request->itrace.period_is_time;
         last_branches = MAX(last_branches, request->itrace.last_branches);
     }
+    sampler_forget_contexts(sampler);
     g_array_unref(sampler->sink_states);
     sampler->sink_states = sink_states;
     size_last_branches(sampler, last_branches);
@@ -231,6 +288,17 @@ void sampler_hand_over_drops(struct sampler *sampler, struct sampler *successor)
     }
 }
 
+void sampler_begin_scope(struct sampler *sampler, uint64_t instructions)
+{
+    sampler->is_before_scope = false;
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        join_period(sampler, sink_state, &sink_state->request->itrace, instructions);
+        schedule_sample(sampler, sink_state);
+    }
+    find_next_sample(sampler);
+    choose_records(sampler);
+}
+
 void sampler_update_origin(struct sampler *sampler)
 {
     const struct record_origin *origin = &sampler->state->origin;
@@ -267,6 +335,36 @@ static bool takes_code(struct sink_state *sink_state, const struct place *place)
     return sink_state->takes_code;
 }
 
+/* A parent comes before its children, so each node's answer follows from an earlier one. */
+static bool find_if_inside(const struct sampler *sampler, struct sink_state *sink_state,
+                           uint32_t node)
+{
+    if (!sink_state->is_inside)
+        sink_state->is_inside = g_byte_array_new();
+    GByteArray *known = sink_state->is_inside;
+    for (uint32_t next = known->len; next <= node; next++) {
+        uint8_t is_inside =
+            next > ROOT_NODE && (known->data[sampler->tree->nodes[next].parent] ||
+                                 label_is_taken(tree_label_of(sampler->tree, next),
+                                                sink_state->request->filter.inside));
+        g_byte_array_append(known, &is_inside, 1);
+    }
+    return known->data[node];
+}
+
+/* Whether the filter takes the thread as it now is, when it is in the node. */
+static inline bool takes_context(const struct sampler *sampler, struct sink_state *sink_state,
+                                 uint32_t node)
+{
+    return sink_state->takes_origin &&
+           (!sink_state->request->filter.inside || find_if_inside(sampler, sink_state, node));
+}
+
+static inline bool takes_time(const struct sink_state *sink_state, int64_t time)
+{
+    return time >= sink_state->time_from && time <= sink_state->time_to;
+}
+
 /*
  * Applies the filter's times, and returns whether to make the record. If the sink is dropping
  * records, it counts this one instead.
@@ -274,7 +372,7 @@ static bool takes_code(struct sink_state *sink_state, const struct place *place)
 static inline bool admit(struct sink_state *sink_state, int64_t time)
 {
     struct sink *sink = sink_state->sink;
-    if (!filter_takes_time(&sink_state->request->filter, time))
+    if (!takes_time(sink_state, time))
         return false;
     if (!sink->is_dropping)
         return true;
@@ -287,8 +385,7 @@ static inline bool admit(struct sink_state *sink_state, int64_t time)
 /* Whether this is one of the first samples, which itrace's `s` leaves out. If so, counts it. */
 static bool is_skipped(struct sink_state *sink_state, int64_t time)
 {
-    if (sink_state->skipped == sink_state->request->itrace.skip ||
-        !filter_takes_time(&sink_state->request->filter, time))
+    if (sink_state->skipped == sink_state->request->itrace.skip || !takes_time(sink_state, time))
         return false;
     sink_state->skipped++;
     return true;
@@ -344,12 +441,13 @@ static bool takes_branch(const struct itrace *itrace, unsigned flags)
 void sampler_branch(struct sampler *sampler, const struct place *from, const struct place *to,
                     unsigned flags)
 {
-    if (sampler->last_branches && !(flags & (BRANCH_FLAG_TRACE_BEGIN | BRANCH_FLAG_TRACE_END)))
+    if (sampler->last_branches && !sampler->is_before_scope &&
+        !(flags & (BRANCH_FLAG_TRACE_BEGIN | BRANCH_FLAG_TRACE_END)))
         sampler->last_branches[sampler->last_branch_count++ & sampler->last_branch_mask] =
             (struct taken_branch){from->ip, to->ip};
     FOR_EACH_SINK_STATE(sink_state, sampler) {
-        if (!takes_branch(&sink_state->request->itrace, flags) || !sink_state->takes_origin ||
-            !takes_code(sink_state, from))
+        if (!takes_branch(&sink_state->request->itrace, flags) ||
+            !takes_context(sampler, sink_state, *sampler->node) || !takes_code(sink_state, from))
             continue;
         int64_t time = thread_state_time(sampler->state);
         if (is_skipped(sink_state, time) || !admit(sink_state, time))
@@ -371,7 +469,7 @@ void sampler_block_branch(struct sampler *sampler, const struct flow_code *code,
 static void sample_instruction(struct sampler *sampler, struct sink_state *sink_state,
                                const struct place *place, uint64_t instructions, uint64_t period)
 {
-    if (!sink_state->takes_origin || !takes_code(sink_state, place))
+    if (!takes_context(sampler, sink_state, *sampler->node) || !takes_code(sink_state, place))
         return;
     int64_t time = thread_clock_read(&sampler->state->clock, instructions);
     if (is_skipped(sink_state, time) || !admit(sink_state, time))
@@ -426,7 +524,8 @@ void sampler_flush_period(struct sampler *sampler, const struct place *last)
     uint64_t now = sampler->state->instructions;
     FOR_EACH_SINK_STATE(sink_state, sampler) {
         const struct itrace *itrace = &sink_state->request->itrace;
-        if (itrace->period && itrace->last_branches && now > sink_state->last_sample)
+        if (itrace->period && itrace->last_branches && now > sink_state->last_sample &&
+            !sampler->is_before_scope)
             sample_period(sampler, sink_state, last, now);
     }
     find_next_sample(sampler);
@@ -441,15 +540,16 @@ bool sampler_takes_calls_of(struct sampler *sampler, const struct place *place)
     return false;
 }
 
-void sampler_call(struct sampler *sampler, const struct place *place,
+void sampler_call(struct sampler *sampler, uint32_t node, const struct place *place,
                   const struct call_record *call)
 {
     int64_t time = thread_state_time(sampler->state);
     FOR_EACH_SINK_STATE(sink_state, sampler) {
-        const struct filter *filter = &sink_state->request->filter;
+        const struct sink_request *request = sink_state->request;
         /* A call passes the filter's times if any part of it lies within them. */
-        int64_t nearest = CLAMP(filter->time_from, call->entry_time, time);
-        if (!sink_state->request->calls || !sink_state->takes_origin ||
+        int64_t nearest = CLAMP(sink_state->time_from, call->entry_time, time);
+        bool is_too_short = request->shortest_call > MAX(time - call->entry_time, 0);
+        if (!request->calls || is_too_short || !takes_context(sampler, sink_state, node) ||
             !takes_code(sink_state, place) || !admit(sink_state, nearest))
             continue;
         put(sampler, sink_state,
@@ -465,5 +565,57 @@ void sampler_gap(struct sampler *sampler, const struct flow_gap *gap, int64_t ti
             continue;
         put_gap(sampler, sink_state, time, &gap->place,
                 &(struct gap_record){gap->reason, gap->bytes, 0});
+    }
+}
+
+void sampler_wait(struct sampler *sampler, int64_t time, uint64_t off_cpu)
+{
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        int64_t nearest = CLAMP(sink_state->time_from, time - (int64_t)off_cpu, time);
+        if (sink_state->request->waits && takes_context(sampler, sink_state, *sampler->node) &&
+            admit(sink_state, nearest))
+            put(sampler, sink_state,
+                &(struct record){RECORD_WAIT, time, &sampler->state->origin, &(struct place){0},
+                                 .off_cpu = off_cpu});
+    }
+}
+
+bool sampler_watches_entries(const struct sampler *sampler, const struct label *function)
+{
+    _Atomic uint64_t *cached = &((struct label *)function)->entry_verdict;
+    uint64_t verdict = atomic_load_explicit(cached, memory_order_relaxed);
+    if (verdict >> 1 == sampler->entry_watchers >> 1)
+        return verdict & 1;
+
+    bool is_watched = false;
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        const struct filter *entries = sink_state->request->entries;
+        is_watched |= entries && label_is_taken(function, entries);
+    }
+    atomic_store_explicit(cached, sampler->entry_watchers >> 1 << 1 | is_watched,
+                          memory_order_relaxed);
+    return is_watched;
+}
+
+void sampler_entry(struct sampler *sampler, const struct place *place,
+                   const struct place *jumped_from)
+{
+    int64_t time = thread_state_time(sampler->state);
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        const struct filter *entries = sink_state->request->entries;
+        if (entries && takes_context(sampler, sink_state, *sampler->node) &&
+            filter_takes_place(entries, place) && admit(sink_state, time))
+            put(sampler, sink_state,
+                &(struct record){RECORD_ENTRY, time, &sampler->state->origin, place,
+                                 .jumped_from = jumped_from});
+    }
+}
+
+void sampler_crash(struct sampler *sampler, const struct place *place, int64_t time)
+{
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        if (sink_state->request->crashes && sink_state->takes_origin && admit(sink_state, time))
+            put(sampler, sink_state,
+                &(struct record){RECORD_CRASH, time, &sampler->state->origin, .place = place});
     }
 }

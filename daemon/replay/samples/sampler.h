@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "daemon/replay/graph/tree.h"
 #include "daemon/replay/samples/thread_state.h"
 #include "daemon/replay/sink/sink.h"
 
@@ -14,6 +15,9 @@ struct sampler {
     bool wants_branches;
     bool wants_each_branch; /* if not, branches need only be added to `last_branches` */
     bool wants_calls;
+    bool wants_entries;
+    uint64_t entry_watchers; /* stands for the set of sinks that want entries; 0 if it is empty */
+    int64_t shortest_call;   /* that some sink wants */
     bool takes_calls_now;    /* some filter takes the thread's present name and CPU */
     bool wants_new_calls;    /* and the present span of time */
     uint32_t filter_changes; /* this grows when the filters, the name or the CPU may have changed */
@@ -32,8 +36,16 @@ struct sampler {
     size_t most_last_branches; /* that some sink wants */
 
     const struct thread_state *state;
+    /*
+     * If only a span of the thread's time is replayed, that limits every sink. Until the span
+     * begins, no instruction is sampled and no branch is remembered.
+     */
+    const struct filter *scope;
+    bool is_before_scope;
 
     /* The rest is private. */
+    const struct tree *tree;
+    const uint32_t *node;
     GArray *sink_states;
     bool has_time_periods;
     bool has_time_limits;
@@ -41,7 +53,9 @@ struct sampler {
     uint32_t chain_capacity;
 };
 
-void sampler_init(struct sampler *sampler, const struct thread_state *state);
+/* `node` points to where the thread is in the tree. */
+void sampler_init(struct sampler *sampler, const struct thread_state *state,
+                  const struct tree *tree, const uint32_t *node);
 void sampler_clear(struct sampler *sampler);
 
 /* Records can be made only between these two. */
@@ -53,6 +67,15 @@ bool sampler_has_unreported_drops(const struct sampler *sampler);
 
 /* Makes `successor` report this sampler's dropped records. Neither may be attached. */
 void sampler_hand_over_drops(struct sampler *sampler, struct sampler *successor);
+
+/*
+ * The scope begins after this many of the thread's instructions. Samples fall where they would have
+ * if the thread had been sampled from its start.
+ */
+void sampler_begin_scope(struct sampler *sampler, uint64_t instructions);
+
+/* Call when the tree's nodes have been numbered afresh. */
+void sampler_forget_contexts(struct sampler *sampler);
 
 /* Call whenever the thread's CPU or name changes. */
 void sampler_update_origin(struct sampler *sampler);
@@ -95,7 +118,18 @@ void sampler_flush_period(struct sampler *sampler, const struct place *last);
 bool sampler_takes_calls_of(struct sampler *sampler, const struct place *place);
 
 /* Makes the record of a call that ends now. `place` is where its function was entered. */
-void sampler_call(struct sampler *sampler, const struct place *place,
+void sampler_call(struct sampler *sampler, uint32_t node, const struct place *place,
                   const struct call_record *call);
 
 void sampler_gap(struct sampler *sampler, const struct flow_gap *gap, int64_t time);
+
+/* The thread has been off its CPU for this long, until `time`. */
+void sampler_wait(struct sampler *sampler, int64_t time, uint64_t off_cpu);
+
+/* Whether some sink may want the entries of the function with this label. */
+bool sampler_watches_entries(const struct sampler *sampler, const struct label *function);
+
+/* These two are as in struct record. */
+void sampler_entry(struct sampler *sampler, const struct place *place,
+                   const struct place *jumped_from);
+void sampler_crash(struct sampler *sampler, const struct place *place, int64_t time);

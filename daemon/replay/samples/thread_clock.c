@@ -24,3 +24,13 @@ void thread_clock_set(struct thread_clock *clock, struct clock_span time_span,
     *clock =
         (struct thread_clock){time_span, instructions, thread_clock_run_time(clock, instructions)};
 }
+
+void thread_clock_run_on(struct thread_clock *clock, struct clock_span time_span,
+                         uint64_t instructions)
+{
+    struct thread_clock before = *clock;
+    thread_clock_set(clock, time_span, instructions);
+    if (before.time_span.is_measured)
+        clock->run_time_before =
+            before.run_time_before + (uint64_t)(clock->time_span.time - before.time_span.time);
+}

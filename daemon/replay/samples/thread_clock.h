@@ -59,3 +59,7 @@ uint64_t thread_clock_reach(const struct thread_clock *clock, uint64_t run_time)
 /* Starts a new span. Time never goes back within a thread. */
 void thread_clock_set(struct thread_clock *clock, struct clock_span time_span,
                       uint64_t instructions);
+
+/* The same, for a thread that has run ever since the last span began, even through other spans. */
+void thread_clock_run_on(struct thread_clock *clock, struct clock_span time_span,
+                         uint64_t instructions);

@@ -9,7 +9,10 @@
 struct thread_state {
     struct record_origin origin;
     uint64_t instructions;
-    uint64_t taken_branches; /* counted only while someone wants call records */
+    uint64_t taken_branches; /* counted only while there is a call log */
+    uint64_t exceptions;
+    uint64_t off_cpu;                   /* in nanoseconds */
+    uint64_t instructions_at_trace_end; /* when its trace last stopped */
     struct thread_clock clock;
     struct stack stack;
 };

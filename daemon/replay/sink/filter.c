@@ -9,6 +9,9 @@ void filter_clear(struct filter *filter)
     for (size_t i = 0; i < G_N_ELEMENTS(sets); i++)
         g_clear_pointer(sets[i], g_hash_table_unref);
     symbol_filter_free(atomic_exchange(&filter->compiled, NULL));
+    if (filter->inside)
+        filter_clear(filter->inside);
+    g_clear_pointer(&filter->inside, g_free);
 }
 
 static bool takes_number(GHashTable *set, int32_t number)

@@ -18,6 +18,7 @@ struct filter {
     bool limits_time;
     int64_t time_from;
     int64_t time_to;
+    struct filter *inside; /* its own; if set, only what runs within calls that this one takes */
     _Atomic(struct symbol_filter *) compiled; /* private: made from `symbols` on first use */
 };
 

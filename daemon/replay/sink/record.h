@@ -46,6 +46,7 @@ struct call_record {
     uint64_t first_instruction; /* how many the thread had executed before it */
     uint64_t instructions;      /* these two include its callees' */
     uint64_t taken_branches;
+    uint64_t off_cpu; /* how many of its nanoseconds the thread had no CPU */
     bool call_seen;
     bool return_seen;
     bool jumped;         /* it was entered by a jump */
@@ -91,6 +92,10 @@ enum record_type {
     RECORD_BRANCH,
     RECORD_CALL,
     RECORD_GAP,
+    RECORD_WAIT,  /* the thread has been off its CPU, until the record's time */
+    RECORD_ENTRY, /* it enters a function, which starts at the record's place */
+    RECORD_CRASH, /* it has ended, and its last user instruction was a fault at the record's place
+                   */
 };
 
 struct record {
@@ -103,6 +108,8 @@ struct record {
         struct branch_record branch;
         const struct call_record *call;
         const struct gap_record *gap;
+        uint64_t off_cpu;                /* of a wait: its nanoseconds */
+        const struct place *jumped_from; /* of an entry: NULL unless a jump led there */
     };
     /* Instructions and branches have these if the sink asked for them. Else they are NULL. */
     const struct callchain *callchain;

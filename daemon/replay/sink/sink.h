@@ -22,7 +22,12 @@ struct sink_request {
     uint64_t id;
     struct itrace itrace;
     bool calls;
+    int64_t shortest_call; /* in nanoseconds; no record is made of a shorter one */
+    bool waits;
+    bool crashes;
     struct filter filter;
+    /* The functions whose entries it wants, in place of those of `filter`; or NULL. */
+    const struct filter *entries;
 };
 
 struct sink {

@@ -127,7 +127,7 @@ static void merge_away(struct stack *stack, const struct parked *parked, uint32_
         stack->merged_away = g_hash_table_new(NULL, NULL);
     for (uint32_t i = 1; i + kept < parked->count; i++) {
         struct place site = frame_site(&parked->frames[i]);
-        g_hash_table_add(stack->merged_away, (void *)place_function(&site));
+        g_hash_table_insert(stack->merged_away, (void *)place_function(&site), (void *)site.dso);
     }
 }
 
@@ -425,4 +425,74 @@ void parked_list_contexts(const struct stack *stack, GPtrArray *contexts)
         list_contexts(stack->parked->pdata[i], contexts);
     for (guint i = 0; stack->alternatives && i < stack->alternatives->len; i++)
         list_contexts(alternative_at(stack->alternatives, i)->parked, contexts);
+}
+
+/* Returns its index among `copied`, to which it is added if need be. */
+static uint32_t copy_one(const struct parked *parked, bool is_parked, GPtrArray *copied,
+                         struct stack_copy *copy)
+{
+    guint index = copied->len;
+    if (g_ptr_array_find(copied, parked, &index))
+        return index;
+    g_ptr_array_add(copied, (void *)parked);
+    struct parked_copy own = {parked->count, parked->copies, parked->is_merged, is_parked};
+    ARRAY_ADD(&copy->parked, &own);
+    array_add_all(&copy->parked_frames, parked->frames, parked->count, sizeof *parked->frames);
+    return copied->len - 1;
+}
+
+void parked_copy_all(const struct stack *stack, struct stack_copy *copy)
+{
+    g_autoptr(GPtrArray) copied = g_ptr_array_new();
+    for (guint i = 0; stack->parked && i < stack->parked->len; i++)
+        copy_one(stack->parked->pdata[i], true, copied, copy);
+    for (guint i = 0; stack->frames->kind == FRAME_CHOICE && i < stack->alternatives->len; i++) {
+        const struct parked_candidate *alternative = alternative_at(stack->alternatives, i);
+        struct alternative_copy own = {copy_one(alternative->parked, false, copied, copy),
+                                       alternative->count};
+        ARRAY_ADD(&copy->alternatives, &own);
+    }
+    if (!stack->merged_away)
+        return;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, stack->merged_away);
+    for (struct merged_function own;
+         g_hash_table_iter_next(&iterator, (void **)&own.function, (void **)&own.dso);)
+        ARRAY_ADD(&copy->merged_away, &own);
+}
+
+void parked_restore(struct stack *stack, const struct stack_copy *copy)
+{
+    g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(parked_release);
+    size_t first = 0;
+    if (copy->parked)
+        stack->parked = g_ptr_array_new_with_free_func(parked_release);
+    ARRAY_FOR_EACH(const struct parked_copy, own, copy->parked) {
+        const struct stack_frame *frames =
+            &g_array_index(copy->parked_frames, struct stack_frame, first);
+        struct parked *parked = parked_new(stack, frames, own->frame_count, frames, 0);
+        parked->copies = own->copies;
+        parked->is_merged = own->is_merged;
+        g_ptr_array_add(all, parked);
+        if (own->is_parked)
+            g_ptr_array_add(stack->parked, g_rc_box_acquire(parked));
+        first += own->frame_count;
+    }
+    if (copy->alternatives)
+        stack->alternatives = alternatives_new();
+    ARRAY_FOR_EACH(const struct alternative_copy, own, copy->alternatives)
+        add_alternative(stack->alternatives, all->pdata[own->parked], own->frame_count);
+    if (copy->merged_away)
+        stack->merged_away = g_hash_table_new(NULL, NULL);
+    ARRAY_FOR_EACH(const struct merged_function, own, copy->merged_away)
+        g_hash_table_insert(stack->merged_away, (void *)own->function, (void *)own->dso);
+}
+
+bool parked_copy_fits(const struct stack_copy *copy)
+{
+    guint parked = 0;
+    ARRAY_FOR_EACH(const struct parked_copy, own, copy->parked)
+        parked += own->is_parked;
+    return parked <= MAX_PARKED && array_length(copy->alternatives) <= MAX_ALTERNATIVES &&
+           array_length(copy->parked) <= MAX_PARKED + MAX_ALTERNATIVES;
 }

@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "daemon/replay/stack/stack_copy.h"
 #include "daemon/replay/stack/state.h"
 
 /* User code has gone where the top frame does not lead: a longjmp, or a switch of stacks. */
@@ -33,3 +34,10 @@ void stack_lose(struct stack *stack);
 
 /* See stack_list_contexts(). */
 void parked_list_contexts(const struct stack *stack, GPtrArray *contexts);
+
+/* These do the parked stacks' part of stack_copy_of() and stack_restore(). */
+void parked_copy_all(const struct stack *stack, struct stack_copy *copy);
+void parked_restore(struct stack *stack, const struct stack_copy *copy);
+
+/* Whether the copy has no more parked stacks and alternatives than a stack can. */
+bool parked_copy_fits(const struct stack_copy *copy);

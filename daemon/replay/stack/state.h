@@ -91,7 +91,7 @@ struct stack {
     /* These belong to parked.c. */
     GPtrArray *parked;
     GArray *alternatives;    /* what may lie below a FRAME_CHOICE */
-    GHashTable *merged_away; /* the functions whose frames were dropped from parked stacks */
+    GHashTable *merged_away; /* from each function that parked stacks have lost, to its dso */
     bool knows_all_stacks;   /* the thread has no stack but this and the parked ones */
 };
 

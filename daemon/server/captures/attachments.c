@@ -1,5 +1,7 @@
 #include "daemon/server/captures/attachments.h"
 
+#include "daemon/base/fault.h"
+
 #include <string.h>
 
 struct target {
@@ -47,17 +49,34 @@ static struct attachment *attachment_of(struct capture_listener *listener)
     return (struct attachment *)((char *)listener - offsetof(struct attachment, listener));
 }
 
+static bool check_followable(const struct capture_entry *entry, GError **error)
+{
+    if (entry->clip)
+        return FAIL(error, FAULT_NO_SUCH_CAPTURE, "'%s' is a clip, and gets no more trace",
+                    entry->name);
+    return entry->is_finished || !capture_settings(entry->capture)->settings.keeps_only ||
+           FAIL(error, FAULT_NEEDS_HISTORY,
+                "capture: '%s' only keeps its trace, so it cannot be followed: ask about a span of "
+                "its history",
+                entry->name);
+}
+
 static void on_opened(struct capture_listener *listener, struct capture_entry *entry)
 {
-    const struct attachment *attachment = attachment_of(listener);
+    struct attachment *attachment = attachment_of(listener);
     for (guint i = 0; i < attachment->targets->len; i++) {
         struct target *target = target_at(attachment, i);
         if (target->id == 0 && strcmp(target->name, entry->name) == 0 &&
             identity_may_see(&attachment->identity, entry->owner.uid))
             target->id = entry->id;
     }
-    if (is_attached(attachment, entry))
+    if (!is_attached(attachment, entry))
+        return;
+    GError *error = NULL;
+    if (attachment->targets->len == 0 || check_followable(entry, &error))
         pass_subscribe(capture_pass(entry->capture), attachment->subscriber);
+    else
+        attachment->on_refused(attachment, error);
 }
 
 static void on_finishing(struct capture_listener *listener, struct capture_entry *entry)
@@ -82,21 +101,11 @@ static bool add_target(struct attachment *attachment, struct capture_choice choi
             : capture_list_find_chosen(attachment->captures, &attachment->identity, choice, error);
     struct target target = {choice.name, entry ? entry->id : 0, entry && entry->is_finished};
     g_array_append_val(attachment->targets, target);
-    if (target.has_ended && attachment->needs_from >= 0)
-        return capture_check_future(entry->capture, attachment->needs_from, error);
-    return entry || choice.name;
-}
-
-static bool check_future(const struct attachment *attachment, GError **error)
-{
-    const GPtrArray *entries = capture_list_entries(attachment->captures);
-    for (guint i = 0; attachment->needs_from >= 0 && i < entries->len; i++) {
-        const struct capture_entry *entry = entries->pdata[i];
-        if (is_attached(attachment, entry) &&
-            !capture_check_future(entry->capture, attachment->needs_from, error))
-            return false;
-    }
-    return true;
+    const struct capture_entry *closed =
+        entry || !choice.name ? NULL
+                              : capture_list_find_named(attachment->captures, &attachment->identity,
+                                                        choice.name, false);
+    return entry || closed ? check_followable(entry ?: closed, error) : choice.name != NULL;
 }
 
 bool attachment_start(struct attachment *attachment, struct capture_list *captures,
@@ -108,21 +117,15 @@ bool attachment_start(struct attachment *attachment, struct capture_list *captur
     bool can_start = true;
     for (guint i = 0; can_start && i < choices->len; i++)
         can_start = add_target(attachment, g_array_index(choices, struct capture_choice, i), error);
-    if (!can_start || !check_future(attachment, error)) {
-        g_array_unref(attachment->targets);
+    if (!can_start) {
+        g_clear_pointer(&attachment->targets, g_array_unref);
         json_decref(first_reply);
         return false;
     }
     call_continue(call, first_reply);
-    attachment->listener = (struct capture_listener){on_opened, on_finishing};
+    attachment->listener = (struct capture_listener){on_opened, .on_finishing = on_finishing};
     capture_list_add_listener(captures, &attachment->listener);
     for_each_attached(attachment, pass_subscribe);
-    /* Workers have gone on since the first check. */
-    if (!check_future(attachment, error)) {
-        subscriber_end(attachment->subscriber);
-        attachment_stop(attachment);
-        return false;
-    }
     if (has_seen_all_end(attachment))
         attachment->on_finished(attachment,
                                 capture_list_find(captures, target_at(attachment, 0)->id));

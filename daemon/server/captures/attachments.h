@@ -6,22 +6,23 @@
 /* Its owner keeps it until attachment_stop(). */
 struct attachment {
     struct subscriber *subscriber;
-    /* It must miss no trace from this time on; -1 if it takes whatever comes. */
-    int64_t needs_from;
+
     /* The last of the chosen captures has ended. It must call attachment_stop(). */
     void (*on_finished)(struct attachment *attachment, struct capture_entry *entry);
+    /* Likewise, if a capture that it has waited for cannot be followed. It takes the error. */
+    void (*on_refused)(struct attachment *attachment, GError *error);
 
     /* The rest is private. */
     struct capture_listener listener;
     struct capture_list *captures;
     struct identity identity;
-    GArray *targets; /* empty if it follows all */
+    GArray *targets; /* empty if it follows all; NULL unless it has been started */
 };
 
 /*
  * Sends `first_reply`, which it takes, and follows the chosen captures. A name means the open
  * capture of that name, or else the next to be opened. `on_finished` may be called before it
- * returns. If it fails, nothing is delivered to the subscriber any more.
+ * returns.
  */
 bool attachment_start(struct attachment *attachment, struct capture_list *captures,
                       const GArray *choices, struct call *call, json_t *first_reply,

@@ -3,7 +3,7 @@
 #include "daemon/base/fault.h"
 #include "daemon/base/log.h"
 #include "daemon/capture/status.h"
-#include "daemon/server/captures/image_room.h"
+#include "daemon/server/captures/room.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -12,7 +12,7 @@ struct capture_list {
     const struct peer_host *host;
     GPtrArray *entries; /* oldest first */
     GPtrArray *listeners;
-    GHashTable *dropped; /* from the id of a capture that is yet to be freed, to its budget */
+    struct room *room;
     struct endings *endings;
     uint64_t last_id;
 };
@@ -35,11 +35,7 @@ const GPtrArray *capture_list_entries(const struct capture_list *captures)
 
 struct capture_entry *capture_list_find(const struct capture_list *captures, uint64_t id)
 {
-    for (guint i = 0; i < captures->entries->len; i++) {
-        if (entry_at(captures, i)->id == id)
-            return entry_at(captures, i);
-    }
-    return NULL;
+    return capture_entries_find(captures->entries, id);
 }
 
 struct capture_entry *capture_list_find_named(const struct capture_list *captures,
@@ -50,7 +46,7 @@ struct capture_entry *capture_list_find_named(const struct capture_list *capture
     for (guint i = captures->entries->len; i-- > 0;) {
         struct capture_entry *entry = entry_at(captures, i);
         if (!identity_may_see(viewer, entry->owner.uid) || strcmp(entry->name, name) != 0 ||
-            (only_open && !entry->agent))
+            entry->viewer || (only_open && !entry->agent))
             continue;
         if (entry->owner.uid == viewer->uid)
             return entry;
@@ -77,133 +73,57 @@ struct capture_entry *capture_list_find_chosen(const struct capture_list *captur
     return NULL;
 }
 
+/* Backwards, since each listener may remove itself. */
+#define TELL_LISTENERS(entry, event)                                                               \
+    for (guint at = (entry)->captures->listeners->len; at-- > 0;) {                                \
+        struct capture_listener *listener = (entry)->captures->listeners->pdata[at];               \
+        if (listener->event)                                                                       \
+            listener->event(listener, entry);                                                      \
+    }
+
 /* For an entry that has left the list. */
 static void free_entry(void *pointer)
 {
     struct capture_entry *entry = pointer;
-    g_hash_table_insert(entry->captures->dropped, GSIZE_TO_POINTER(entry->id), entry->owner.budget);
-    endings_note_dropped(entry->captures->endings, entry->owner.uid,
-                         capture_summary(entry->capture));
-    pass_abandon(capture_pass(entry->capture));
-    capture_release(entry->capture);
-    budget_give(entry->owner.budget, RESOURCE_CAPTURES, 1);
+    struct capture_list *captures = entry->captures;
+    if (!entry->viewer) {
+        room_expect(captures->room, entry);
+        budget_give(entry->owner.budget, entry->clip ? RESOURCE_CLIPS : RESOURCE_CAPTURES, 1);
+    }
+    if (capture_entry_is_agents(entry)) {
+        endings_note_dropped(captures->endings, entry->owner.uid, capture_summary(entry->capture));
+        pass_abandon(capture_pass(entry->capture));
+    }
+    if (entry->clip) {
+        clip_tell_when_freed(entry->clip, room_post_freed, captures->room, entry->id);
+        clip_hurry(entry->clip);
+        clip_release(entry->clip);
+    }
+    g_clear_pointer(&entry->capture, capture_release);
+    json_decref(entry->clip_status);
     g_free(entry->name);
     g_free(entry);
 }
 
-static void take_freed_note(void *user_data)
+void capture_list_drop(struct capture_entry *entry)
 {
-    g_autofree struct note *note = user_data;
-    struct capture_list *captures = note->captures;
-    const struct budget *owner = g_hash_table_lookup(captures->dropped, GSIZE_TO_POINTER(note->id));
-    g_hash_table_remove(captures->dropped, GSIZE_TO_POINTER(note->id));
-    g_autoptr(GPtrArray) refused = g_ptr_array_new();
-    for (guint i = 0; i < captures->entries->len; i++) {
-        struct capture_entry *entry = entry_at(captures, i);
-        entry->has_new_room |= entry->owner.budget == owner;
-        if (entry->owner.budget == owner && entry->refused)
-            g_ptr_array_add(refused, g_steal_pointer(&entry->refused));
+    struct capture_list *captures = entry->captures;
+    /* A view comes after its source. */
+    for (guint i = captures->entries->len; entry_at(captures, --i) != entry;) {
+        if (entry_at(captures, i)->source_id == entry->id)
+            capture_list_drop(entry_at(captures, i));
     }
-    for (guint i = 0; i < refused->len; i++)
-        captures->host->on_call(refused->pdata[i]);
-}
-
-static void post_freed_note(void *user_data, uint64_t id)
-{
-    struct note note = {user_data, id};
-    mailbox_post(note.captures->host->mailbox, take_freed_note, g_memdup2(&note, sizeof note));
-}
-
-/* It is the user's own capture that goes, so that nobody can push out another's. */
-static bool drop_oldest(struct capture_list *captures, const struct identity *owner)
-{
-    for (guint i = 0; i < captures->entries->len; i++) {
-        const struct capture_entry *entry = entry_at(captures, i);
-        if (entry->is_finished && entry->owner.uid == owner->uid) {
-            log_line(LOG_NOTICE, "capture %" PRIu64 " (%s) is dropped to make room", entry->id,
-                     entry->name);
-            g_ptr_array_remove_index(captures->entries, i);
-            return true;
-        }
+    TELL_LISTENERS(entry, on_dropping);
+    if (entry->viewer) {
+        capture_list_find(captures, entry->source_id)->readers--;
+        budget_give(entry->owner.budget, RESOURCE_QUERIES, 1);
     }
-    return false;
-}
-
-static gboolean is_owner(void *id G_GNUC_UNUSED, void *budget, void *owner)
-{
-    return budget == owner;
-}
-
-/* Whether more of the user's budget is about to come back. */
-static bool is_dropping(const struct capture_list *captures, const struct identity *owner)
-{
-    return g_hash_table_find(captures->dropped, is_owner, owner->budget) != NULL;
-}
-
-/* A profile makes room by merging its own contexts, so small closed captures need not go for it. */
-static bool closed_profiles_are_small(const struct capture_list *captures,
-                                      const struct identity *owner)
-{
-    uint64_t bytes = 0;
-    for (guint i = 0; i < captures->entries->len; i++) {
-        const struct capture_entry *entry = entry_at(captures, i);
-        if (entry->is_finished && entry->owner.uid == owner->uid)
-            bytes += pass_summarize(capture_pass(entry->capture)).profile_bytes;
-    }
-    return bytes <= owner->budget->limits[RESOURCE_PROFILE_BYTES] / 4;
-}
-
-/* Decoding and replay cannot wait for room, so closed captures give way before it runs out. */
-static void keep_headroom(struct capture_list *captures, const struct identity *owner)
-{
-    const struct budget *budget = owner->budget;
-    bool is_short = false;
-    for (enum resource held = RESOURCE_FIRST_HELD; held < RESOURCE_COUNT; held++)
-        is_short |= budget_needed(budget, held) > budget->limits[held] - budget->limits[held] / 4 &&
-                    !(held == RESOURCE_PROFILE_BYTES && closed_profiles_are_small(captures, owner));
-    if (is_short && !is_dropping(captures, owner))
-        drop_oldest(captures, owner);
-}
-
-static void end_image_room_search(void *user_data, uint64_t id, enum image_room room)
-{
-    struct capture_list *captures = user_data;
-    struct capture_entry *entry = capture_list_find(captures, id);
-    if (!entry)
-        return;
-    entry->may_find_image_room = room != IMAGE_ROOM_NONE;
-    if (room == IMAGE_ROOM_LATER)
-        entry->postponed = entry->agent->call;
-    else
-        captures->host->on_call(entry->agent->call);
-}
-
-static void seek_image_room(struct capture_list *captures, const struct capture_entry *own)
-{
-    GPtrArray *open = g_ptr_array_new();
-    g_ptr_array_add(open, capture_retain(own->capture));
-    for (guint i = 0; i < captures->entries->len; i++) {
-        const struct capture_entry *entry = entry_at(captures, i);
-        if (entry != own && !entry->is_finished && entry->owner.uid == own->owner.uid)
-            g_ptr_array_add(open, capture_retain(entry->capture));
-    }
-    image_room_seek(open, captures->host->mailbox, end_image_room_search, captures);
+    g_ptr_array_remove(captures->entries, entry);
 }
 
 bool capture_list_make_room(struct capture_list *captures, struct call *call)
 {
-    struct capture_entry *entry = capture_list_find(captures, call->fed_id);
-    if (!entry)
-        return false;
-    if (entry->has_new_room)
-        captures->host->on_call(call);
-    else if (is_dropping(captures, &entry->owner) || drop_oldest(captures, &entry->owner))
-        entry->refused = call;
-    else if (entry->may_find_image_room)
-        seek_image_room(captures, entry);
-    else
-        return false;
-    return true;
+    return room_make_for_call(captures->room, call);
 }
 
 struct capture_list *capture_list_new(const struct peer_host *host)
@@ -212,7 +132,7 @@ struct capture_list *capture_list_new(const struct peer_host *host)
     captures->host = host;
     captures->entries = g_ptr_array_new_with_free_func(free_entry);
     captures->listeners = g_ptr_array_new();
-    captures->dropped = g_hash_table_new(NULL, NULL);
+    captures->room = room_new(host, captures->entries, capture_list_drop);
     captures->endings = endings_new();
     return captures;
 }
@@ -224,7 +144,7 @@ void capture_list_abandon(struct capture_list *captures)
 
 void capture_list_free(struct capture_list *captures)
 {
-    g_hash_table_unref(captures->dropped);
+    room_free(captures->room);
     g_ptr_array_unref(captures->listeners);
     g_ptr_array_unref(captures->entries);
     endings_free(captures->endings);
@@ -249,7 +169,7 @@ struct last_reply {
 static bool prepare_last_reply(struct call *call, GError **error G_GNUC_UNUSED)
 {
     g_autofree struct last_reply *reply = call->user_data;
-    json_object_set_new(reply->parameters, "status", capture_status(reply->capture, NULL));
+    json_object_set_new(reply->parameters, "status", capture_status(reply->capture));
     call_prepare_reply(call, reply->parameters);
     capture_release(reply->capture);
     return true;
@@ -265,11 +185,7 @@ void capture_list_reply_with_status(const struct capture_entry *entry, struct ca
 
 static void finish(struct capture_entry *entry)
 {
-    const GPtrArray *listeners = entry->captures->listeners;
-    for (guint i = listeners->len; i-- > 0;) { /* backwards, since each may remove itself */
-        struct capture_listener *listener = listeners->pdata[i];
-        listener->on_finishing(listener, entry);
-    }
+    TELL_LISTENERS(entry, on_finishing);
     entry->is_finished = true;
     entry->finished_at = g_get_monotonic_time();
     log_line(LOG_INFO, "capture %" PRIu64 " (%s) is closed", entry->id, entry->name);
@@ -280,10 +196,10 @@ static void finish(struct capture_entry *entry)
 
 static void check_progress(struct capture_entry *entry)
 {
-    struct pass_summary progress = pass_watch(capture_pass(entry->capture));
-    if (entry->agent && entry->waiting && progress.has_room)
+    if (entry->agent && entry->waiting && capture_watch_room(entry->capture))
         call_reply(g_steal_pointer(&entry->waiting), NULL);
-    if (progress.is_finished && !entry->is_finished)
+    if (!entry->agent && !entry->is_finished &&
+        pass_watch(capture_pass(entry->capture)).is_finished)
         finish(entry);
 }
 
@@ -291,14 +207,84 @@ static void take_progress_note(void *user_data)
 {
     g_autofree struct note *note = user_data;
     struct capture_entry *entry = capture_list_find(note->captures, note->id);
-    if (entry && (entry->waiting || !entry->agent))
-        check_progress(entry);
+    if (!entry)
+        return;
+    TELL_LISTENERS(entry, on_progress);
+    check_progress(entry);
 }
 
-static void post_progress_note(void *user_data, uint64_t id)
+void capture_list_post_progress(void *captures, uint64_t id)
 {
-    struct note note = {user_data, id};
+    struct note note = {captures, id};
     mailbox_post(note.captures->host->mailbox, take_progress_note, g_memdup2(&note, sizeof note));
+}
+
+void capture_list_configure(struct capture_list *captures, const struct identity *owner,
+                            struct capture_setup *setup)
+{
+    const struct config *config = captures->host->config;
+    setup->uid = owner->uid;
+    setup->store.budget = owner->budget;
+    setup->store.wants_reference_decoders = config->opencsd_only;
+    setup->settings.queue_mark = config->queue_mark;
+    setup->settings.queue_limit = config->queue_limit;
+    setup->settings.quiet_cpu = (int64_t)config->quiet_cpu * 1000;
+    setup->settings.has_no_time_limit = config->is_private;
+    setup->settings.stack_depth = (uint32_t)config->stack_depth;
+    setup->settings.exited_threads = config->exited_threads;
+    setup->settings.exited_bytes = config->exited_bytes;
+    setup->settings.exited_names = config->exited_names;
+    setup->pool = owner->pool;
+    setup->on_progress = capture_list_post_progress;
+    setup->progress_data = captures;
+    setup->on_freed = room_post_freed;
+    setup->user_data = captures->room;
+}
+
+uint64_t capture_list_new_id(struct capture_list *captures)
+{
+    return ++captures->last_id;
+}
+
+static struct capture_entry *add_entry(struct capture_list *captures, struct capture_entry entry)
+{
+    entry.captures = captures;
+    entry.is_finished = !entry.agent;
+    entry.finished_at = g_get_monotonic_time();
+    g_ptr_array_add(captures->entries, g_memdup2(&entry, sizeof entry));
+    return entry_at(captures, captures->entries->len - 1);
+}
+
+struct capture_entry *capture_list_add_clip(struct capture_list *captures,
+                                            const struct identity *owner, char *name,
+                                            struct clip *clip)
+{
+    return add_entry(captures, (struct capture_entry){capture_list_new_id(captures), name, *owner,
+                                                      .clip = clip});
+}
+
+void capture_list_add_view(struct capture_list *captures, const struct peer *viewer,
+                           struct capture *view, struct capture_entry *source)
+{
+    source->readers++;
+    budget_charge(viewer->identity.budget, RESOURCE_QUERIES, 1);
+    add_entry(captures, (struct capture_entry){capture_settings(view)->id, g_strdup(source->name),
+                                               viewer->identity, capture_retain(view),
+                                               .viewer = viewer, .source_id = source->id});
+}
+
+/* The clips of an earlier capture of this name must keep theirs. */
+static uint64_t last_clip_number(const struct capture_list *captures, const char *name)
+{
+    uint64_t last = 0;
+    for (guint i = 0; i < captures->entries->len; i++) {
+        const char *other = entry_at(captures, i)->name;
+        guint64 number = 0;
+        if (g_str_has_prefix(other, name) && other[strlen(name)] == '@' &&
+            g_ascii_string_to_unsigned(other + strlen(name) + 1, 10, 0, INT64_MAX, &number, NULL))
+            last = MAX(last, number);
+    }
+    return last;
 }
 
 struct capture_entry *capture_list_open(struct capture_list *captures, struct peer *agent,
@@ -312,46 +298,21 @@ struct capture_entry *capture_list_open(struct capture_list *captures, struct pe
                     setup->name);
         return NULL;
     }
-    if (budget_is_spent(owner->budget, RESOURCE_CAPTURES))
-        drop_oldest(captures, owner);
-    else
-        keep_headroom(captures, owner);
+    room_make_for_capture(captures->room, owner);
     if (!budget_take(owner->budget, RESOURCE_CAPTURES, 1, error))
         return NULL;
 
-    const struct config *config = captures->host->config;
-    setup->id = ++captures->last_id;
-    setup->uid = owner->uid;
-    setup->store.budget = owner->budget;
-    setup->store.wants_reference_decoders = config->opencsd_only;
-    setup->settings.queue_mark = config->queue_mark;
-    setup->settings.queue_limit = config->queue_limit;
-    setup->settings.quiet_cpu = (int64_t)config->quiet_cpu * 1000;
-    setup->settings.has_no_time_limit = config->is_private;
-    setup->settings.stack_depth = (uint32_t)config->stack_depth;
-    setup->settings.exited_threads = config->exited_threads;
-    setup->settings.exited_bytes = config->exited_bytes;
-    setup->settings.exited_names = config->exited_names;
-    setup->pool = owner->pool;
-    setup->on_progress = post_progress_note;
-    setup->on_freed = post_freed_note;
-    setup->user_data = captures;
-    struct capture_entry *entry = g_new(struct capture_entry, 1);
-    *entry = (struct capture_entry){
-        .id = setup->id,
-        .name = g_strdup(setup->name),
-        .owner = *owner,
-        .capture = capture_new(setup),
-        .agent = agent,
-        .captures = captures,
-    };
-    g_ptr_array_add(captures->entries, entry);
+    capture_list_configure(captures, owner, setup);
+    setup->id = capture_list_new_id(captures);
+    uint64_t history = captures->host->config->history;
+    setup->settings.history = setup->is_saved && history > 0 ? ENDLESS_HISTORY : history;
+    struct capture_entry *entry =
+        add_entry(captures, (struct capture_entry){setup->id, g_strdup(setup->name), *owner,
+                                                   capture_new(setup), .agent = agent});
+    capture_set_clip_number(entry->capture, last_clip_number(captures, entry->name));
     log_line(LOG_INFO, "capture %" PRIu64 " (%s) is opened by user %u", entry->id, entry->name,
              owner->uid);
-    for (guint i = 0; i < captures->listeners->len; i++) {
-        struct capture_listener *listener = captures->listeners->pdata[i];
-        listener->on_opened(listener, entry);
-    }
+    TELL_LISTENERS(entry, on_opened);
     return entry;
 }
 
@@ -387,8 +348,9 @@ GPtrArray *capture_list_select(const struct capture_list *captures, const struct
     GPtrArray *selected = g_ptr_array_new();
     for (guint i = 0; i < captures->entries->len; i++) {
         struct capture_entry *entry = entry_at(captures, i);
-        if (choices->len > 0 ? g_hash_table_contains(chosen, entry)
-                             : identity_may_see(viewer, entry->owner.uid))
+        if (choices->len > 0
+                ? g_hash_table_contains(chosen, entry)
+                : capture_entry_is_agents(entry) && identity_may_see(viewer, entry->owner.uid))
             g_ptr_array_add(selected, entry);
     }
     return selected;
@@ -438,6 +400,10 @@ void capture_list_forget_peer(struct capture_list *captures, const struct peer *
         if (entry_at(captures, i)->agent == peer)
             capture_list_close(entry_at(captures, i), NULL);
     }
+    for (guint i = captures->entries->len; i-- > 0;) {
+        if (entry_at(captures, i)->viewer == peer)
+            capture_list_drop(entry_at(captures, i));
+    }
     endings_forget_peer(captures->endings, peer);
 }
 
@@ -472,19 +438,12 @@ void capture_list_tick(struct capture_list *captures)
             check_silence(entry, config->silence);
         if (entry->agent)
             g_ptr_array_add(fed, entry);
-        if (entry->is_finished && has_passed(entry->finished_at, config->retention))
-            g_ptr_array_remove_index(captures->entries, i);
+        if (entry->is_finished && !entry->viewer && entry->readers == 0 &&
+            has_passed(entry->finished_at, config->retention))
+            capture_list_drop(entry);
     }
-    for (guint i = 0; i < fed->len; i++) {
-        struct capture_entry *entry = fed->pdata[i];
-        if (entry->postponed)
-            captures->host->on_call(g_steal_pointer(&entry->postponed));
-        if (machine_image_pressure(capture_machine(entry->capture)).is_due)
-            pass_wake(capture_pass(entry->capture));
-        keep_headroom(captures, &entry->owner);
-        if (budget_is_half_spent(entry->owner.budget, RESOURCE_PROFILE_BYTES))
-            pass_shrink_profiles(capture_pass(entry->capture));
-    }
+    for (guint i = 0; i < fed->len; i++)
+        room_keep(captures->room, fed->pdata[i]);
     endings_tick(captures->endings);
 }
 

@@ -1,34 +1,14 @@
 /*
  * The captures that the daemon holds, and whose they are. It makes an agent wait while its capture
- * has no room, and drops closed captures when they are old, or when their user is short of room.
+ * has no room, and drops closed captures when they are old.
  * For the event loop.
  */
 #pragma once
 
-#include "daemon/capture/capture.h"
 #include "daemon/server/captures/endings.h"
-#include "daemon/server/transport/peer.h"
+#include "daemon/server/captures/entry.h"
 
 struct capture_list;
-
-struct capture_entry {
-    uint64_t id;
-    char *name;
-    struct identity owner;
-    struct capture *capture;
-    struct peer *agent; /* NULL once the capture's input is complete */
-    bool is_finished;   /* and all of it decoded */
-
-    /* The rest is private. */
-    struct capture_list *captures;
-    struct call *waiting;     /* for room or, once the input is complete, for the end */
-    struct call *refused;     /* waits for a dropped capture to be freed */
-    bool has_new_room;        /* a capture of its user was freed during its agent's call */
-    struct call *postponed;   /* waits for the next tick, when there may be room for its image */
-    bool may_find_image_room; /* its agent's call has an image, and no search has been in vain */
-    int64_t finished_at;
-    int64_t heard_at; /* when its agent was last busy with it; 0 once it is taken for silent */
-};
 
 /* One capture that a call asks about. An empty array of these asks about all. */
 struct capture_choice {
@@ -42,12 +22,18 @@ struct capture_list *capture_list_new(const struct peer_host *host);
 void capture_list_abandon(struct capture_list *captures);
 void capture_list_free(struct capture_list *captures);
 
-/* Hears of every capture. */
+/* Hears of every capture. Each of these is optional, and may remove this listener but no other. */
 struct capture_listener {
     void (*on_opened)(struct capture_listener *listener, struct capture_entry *entry);
-    /* Called just before the entry is marked as finished. It may remove this listener. */
+    /* Some pass of it that was watched has made progress: see capture_list_post_progress(). */
+    void (*on_progress)(struct capture_listener *listener, struct capture_entry *entry);
+    /* These two are called just before the entry is marked as finished, or is dropped. */
     void (*on_finishing)(struct capture_listener *listener, struct capture_entry *entry);
+    void (*on_dropping)(struct capture_listener *listener, struct capture_entry *entry);
 };
+
+/* For a view of the capture with this id. Any thread may call. */
+void capture_list_post_progress(void *captures, uint64_t id);
 
 void capture_list_add_listener(struct capture_list *captures, struct capture_listener *listener);
 void capture_list_remove_listener(struct capture_list *captures, struct capture_listener *listener);
@@ -68,6 +54,24 @@ struct capture_entry *capture_list_find_chosen(const struct capture_list *captur
                                                const struct identity *viewer,
                                                struct capture_choice choice, GError **error);
 
+/* Fills in the settings that come from the configuration, and those that come from the owner. */
+void capture_list_configure(struct capture_list *captures, const struct identity *owner,
+                            struct capture_setup *setup);
+
+uint64_t capture_list_new_id(struct capture_list *captures);
+
+/* Adds a clip, and takes the name, the clip and one of the owner's RESOURCE_CLIPS. */
+struct capture_entry *capture_list_add_clip(struct capture_list *captures,
+                                            const struct identity *owner, char *name,
+                                            struct clip *clip);
+
+/* Adds a view that has finished, under its own id, and retains it. */
+void capture_list_add_view(struct capture_list *captures, const struct peer *viewer,
+                           struct capture *view, struct capture_entry *source);
+
+/* For one that is finished. The queries and views that are using it end too. */
+void capture_list_drop(struct capture_entry *entry);
+
 /* Completes the setup, and starts a capture that the peer feeds. */
 struct capture_entry *capture_list_open(struct capture_list *captures, struct peer *agent,
                                         struct capture_setup *setup, GError **error);
@@ -76,7 +80,10 @@ struct capture_entry *capture_list_open(struct capture_list *captures, struct pe
 struct capture_entry *capture_list_find_fed(const struct capture_list *captures, struct peer *agent,
                                             int64_t id, GError **error);
 
-/* The chosen entries, oldest first and each once. It fails as capture_list_find_chosen() does. */
+/*
+ * The chosen entries, oldest first and each once. With no choice, it leaves out clips and views. It
+ * fails as capture_list_find_chosen() does.
+ */
 GPtrArray *capture_list_select(const struct capture_list *captures, const struct identity *viewer,
                                const GArray *choices, GError **error);
 
@@ -98,7 +105,7 @@ void capture_list_close(struct capture_entry *entry, struct call *call);
 
 bool capture_list_is_feeding(const struct capture_list *captures, const struct peer *agent);
 
-/* The peer has gone. Closes the captures that it fed. */
+/* The peer has gone. Closes the captures that it fed, and drops its views. */
 void capture_list_forget_peer(struct capture_list *captures, const struct peer *peer);
 
 struct endings *capture_list_endings(const struct capture_list *captures);

@@ -80,14 +80,14 @@ static void choose_bookmark(struct reading *reading, const struct peer *peer, in
     }
 }
 
-static bool check_filter(const struct filter *filter, GError **error)
+static bool check_filter(const struct filter *filter, struct span_choice span, GError **error)
 {
-    if (filter->limits_time)
+    if (filter->limits_time || span.last)
         return FAIL(error, FAULT_NEEDS_HISTORY,
-                    "filter.time_from: the daemon keeps no history to pick a time from");
+                    "filter.time_from: changes have no times; use GetProfile");
     if (filter->cpus)
         return FAIL(error, FAULT_NEEDS_HISTORY,
-                    "filter.cpus: a profile does not keep which CPU ran what");
+                    "filter.cpus: changes do not keep which CPU ran what; use GetProfile");
     return true;
 }
 
@@ -99,12 +99,14 @@ bool method_get_changes(struct capture_list *captures, struct call *call, struct
     int64_t since = fields_number(fields, "since", OPTIONAL, INT64_MAX);
     reading->from_now = fields_bool(fields, "from_now", false);
     reading->is_last = fields_bool(fields, "last", false);
-    reading->filter = read_filter(fields);
+    struct span_choice span;
+    reading->filter = read_filter(fields, &span);
     reading->question.filter = &reading->filter;
     reading->question.options = read_profile_options(fields);
     reading->question.options.max_size = call_reply_room(call);
+    check_profile_filter(fields, &reading->question.options, &reading->filter);
     const struct capture_entry *entry =
-        fields_finish(fields) && check_filter(&reading->filter, fields->error)
+        fields_finish(fields) && check_filter(&reading->filter, span, fields->error)
             ? capture_list_find_chosen(captures, &call->peer->identity, choice, fields->error)
             : NULL;
     if (!entry) {
@@ -112,6 +114,7 @@ bool method_get_changes(struct capture_list *captures, struct call *call, struct
         return false;
     }
     reading->capture = capture_retain(entry->capture);
+    reading->is_last |= entry->clip != NULL; /* it would lose its bookmark when it next slept */
     choose_bookmark(reading, call->peer, since);
     call->user_data = reading;
     call_on_worker(call, read_changes, conclude);

@@ -32,3 +32,16 @@ GArray *read_capture_choices(struct fields *fields)
     }
     return choices;
 }
+
+struct capture_entry *read_chosen_capture(const struct capture_list *captures,
+                                          const struct call *call, struct fields *fields)
+{
+    g_autoptr(GArray) choices = read_capture_choices(fields);
+    if (choices->len != 1)
+        fields_refuse(fields, "capture", "must pick exactly one capture");
+    return fields_finish(fields)
+               ? capture_list_find_chosen(captures, &call->peer->identity,
+                                          g_array_index(choices, struct capture_choice, 0),
+                                          fields->error)
+               : NULL;
+}

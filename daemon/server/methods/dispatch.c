@@ -1,5 +1,7 @@
 /* Finds a call's method, and serves org.varlink.service. */
 #include "build_config.h"
+#include "daemon/server/captures/clips.h"
+#include "daemon/server/methods/choices.h"
 #include "daemon/server/methods/types.h"
 #include "proto/interface_text.h"
 
@@ -55,34 +57,62 @@ static bool get_description(struct capture_list *captures G_GNUC_UNUSED, struct 
     return true;
 }
 
+enum method_flag {
+    NEEDS_MORE = 1 << 0,
+    READS_CHOSEN = 1 << 1, /* any clips among the captures that it chooses must be awake */
+    READS_ID = 1 << 2,     /* likewise the one with its "id" */
+};
+
 static const struct {
     const char *name;
     method *run;
-    bool needs_more;
+    unsigned flags;
 } methods[] = {
-    {WIRE_INTERFACE ".AddAux", method_add_aux, false},
-    {WIRE_INTERFACE ".AddAuxBatch", method_add_aux_batch, false},
-    {WIRE_INTERFACE ".AddSideband", method_add_sideband, false},
-    {WIRE_INTERFACE ".SetWatermarks", method_set_watermarks, false},
-    {WIRE_INTERFACE ".SetTracedTime", method_set_traced_time, false},
-    {WIRE_INTERFACE ".SetWallClock", method_set_wall_clock, false},
-    {WIRE_INTERFACE ".OpenCapture", method_open_capture, false},
-    {WIRE_INTERFACE ".AddUnits", method_add_units, false},
-    {WIRE_INTERFACE ".AddImage", method_add_image, false},
-    {WIRE_INTERFACE ".RenewImage", method_renew_image, false},
-    {WIRE_INTERFACE ".CloseCapture", method_close_capture, false},
-    {WIRE_INTERFACE ".Subscribe", method_subscribe, true},
-    {WIRE_INTERFACE ".GetStacks", method_get_stacks, false},
-    {WIRE_INTERFACE ".GetProfile", method_get_profile, false},
-    {WIRE_INTERFACE ".GetChanges", method_get_changes, false},
-    {WIRE_INTERFACE ".Observe", method_observe, true},
-    {WIRE_INTERFACE ".AddStackSamples", method_add_stack_samples, false},
-    {WIRE_INTERFACE ".GetStatus", method_get_status, false},
-    {WIRE_INTERFACE ".AwaitClosing", method_await_closing, false},
-    {WIRE_INTERFACE ".ListDropped", method_list_dropped, false},
-    {SERVICE ".GetInfo", get_info, false},
-    {SERVICE ".GetInterfaceDescription", get_description, false},
+    {WIRE_INTERFACE ".AddAux", method_add_aux, 0},
+    {WIRE_INTERFACE ".AddAuxBatch", method_add_aux_batch, 0},
+    {WIRE_INTERFACE ".AddSideband", method_add_sideband, 0},
+    {WIRE_INTERFACE ".SetWatermarks", method_set_watermarks, 0},
+    {WIRE_INTERFACE ".SetTracedTime", method_set_traced_time, 0},
+    {WIRE_INTERFACE ".SetWallClock", method_set_wall_clock, 0},
+    {WIRE_INTERFACE ".OpenCapture", method_open_capture, 0},
+    {WIRE_INTERFACE ".AddUnits", method_add_units, 0},
+    {WIRE_INTERFACE ".AddImage", method_add_image, 0},
+    {WIRE_INTERFACE ".RenewImage", method_renew_image, 0},
+    {WIRE_INTERFACE ".AddStackSamples", method_add_stack_samples, 0},
+    {WIRE_INTERFACE ".AddSaved", method_add_saved, 0},
+    {WIRE_INTERFACE ".CloseCapture", method_close_capture, 0},
+    {WIRE_INTERFACE ".DropCapture", method_drop_capture, 0},
+    {WIRE_INTERFACE ".Subscribe", method_subscribe, NEEDS_MORE | READS_CHOSEN},
+    {WIRE_INTERFACE ".GetStacks", method_get_stacks, READS_CHOSEN},
+    {WIRE_INTERFACE ".GetProfile", method_get_profile, READS_CHOSEN},
+    {WIRE_INTERFACE ".GetChanges", method_get_changes, READS_ID},
+    {WIRE_INTERFACE ".GetStatus", method_get_status, READS_CHOSEN},
+    {WIRE_INTERFACE ".Observe", method_observe, NEEDS_MORE},
+    {WIRE_INTERFACE ".OpenView", method_open_view, NEEDS_MORE | READS_CHOSEN},
+    {WIRE_INTERFACE ".Watch", method_watch, NEEDS_MORE},
+    {WIRE_INTERFACE ".Clip", method_clip, READS_CHOSEN},
+    {WIRE_INTERFACE ".SaveCapture", method_save_capture, NEEDS_MORE | READS_CHOSEN},
+    {WIRE_INTERFACE ".AwaitClosing", method_await_closing, 0},
+    {WIRE_INTERFACE ".ListDropped", method_list_dropped, 0},
+    {SERVICE ".GetInfo", get_info, 0},
+    {SERVICE ".GetInterfaceDescription", get_description, 0},
 };
+
+/* Returns whether it has taken the call. Any fault in its fields is left for the method to find. */
+static bool wake_clips(struct call *call, unsigned flags)
+{
+    if (!(flags & (READS_CHOSEN | READS_ID)))
+        return false;
+    g_autoptr(GError) error = NULL;
+    struct fields fields = fields_of(call->parameters, &error);
+    g_autoptr(GArray) choices = read_capture_choices(&fields);
+    if (flags & READS_ID)
+        g_array_append_vals(choices,
+                            &(struct capture_choice){
+                                .id = (uint64_t)fields_number(&fields, "id", REQUIRED, INT64_MAX)},
+                            1);
+    return !error && clips_wake_chosen(call->peer->host->clips, call, choices);
+}
 
 static void refuse_method(struct call *call)
 {
@@ -105,8 +135,8 @@ void methods_dispatch(struct capture_list *captures, struct call *call)
         refuse_method(call);
     else if (call->upgrade) /* a reply would tell the caller that Varlink has ended */
         call_fail_as(call, SERVICE ".InvalidParameter", json_pack("{ss}", "parameter", "upgrade"));
-    else if (methods[i].needs_more && !call->more)
+    else if (methods[i].flags & NEEDS_MORE && !call->more)
         call_fail_as(call, SERVICE ".ExpectedMore", json_object());
-    else if (!methods[i].run(captures, call, &fields))
+    else if (!wake_clips(call, methods[i].flags) && !methods[i].run(captures, call, &fields))
         call_fail(call, error);
 }

@@ -1,5 +1,10 @@
-/* The calls that open a capture, describe it, and close it. */
+/* The calls that open a capture, describe it, close it and drop it. */
 #include "daemon/server/methods/types.h"
+
+#include "daemon/base/fault.h"
+#include "daemon/server/methods/choices.h"
+
+#include <inttypes.h>
 
 #include <string.h>
 
@@ -40,6 +45,24 @@ static bool read_clock(struct fields *fields, struct trace_clock *clock)
     return object.json != NULL;
 }
 
+static void read_kind(struct fields *fields, const struct config *config,
+                      struct capture_setup *setup)
+{
+    int64_t version = fields_number(fields, "saved_version", OPTIONAL, INT64_MAX);
+    setup->is_saved = version >= 0;
+    setup->settings.keeps_only = fields_bool(fields, "keep_only", false);
+    if (setup->is_saved && version != SAVED_VERSION)
+        fields_refuse(fields, "saved_version",
+                      "this daemon reads saved captures of version %d, and not %" PRId64,
+                      SAVED_VERSION, version);
+    if (setup->is_saved &&
+        (setup->settings.live || setup->store.clock || setup->settings.keeps_only))
+        fields_refuse(fields, "saved_version",
+                      "cannot be given together with live, clock or keep_only");
+    if (setup->settings.keeps_only && config->history == 0)
+        fields_refuse(fields, "keep_only", "the daemon keeps no trace, as [limits] history is 0");
+}
+
 bool method_open_capture(struct capture_list *captures, struct call *call, struct fields *fields)
 {
     struct capture_setup setup = {.name = fields_string(fields, "name", REQUIRED, MAX_NAME_SIZE)};
@@ -55,6 +78,7 @@ bool method_open_capture(struct capture_list *captures, struct call *call, struc
         read_clock(fields, &clock) && !setup.store.ignore_timestamps ? &clock : NULL;
     if (setup.store.clock && !setup.store.timed)
         fields_refuse(fields, "clock", "needs a capture that is timed");
+    read_kind(fields, call->peer->host->config, &setup);
     if (!fields_finish(fields))
         return false;
     const struct capture_entry *entry =
@@ -108,7 +132,7 @@ bool method_add_units(struct capture_list *captures, struct call *call, struct f
 
 bool method_set_traced_time(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct capture_entry *entry = read_fed_capture(captures, call, fields);
+    struct capture_entry *entry = read_open_capture(captures, call, fields);
     struct traced_time time = {.traced = fields_number(fields, "traced", REQUIRED, INT64_MAX)};
     time.elapsed = fields_number(fields, "elapsed", REQUIRED, INT64_MAX);
     if (time.traced > time.elapsed)
@@ -123,7 +147,7 @@ bool method_set_traced_time(struct capture_list *captures, struct call *call, st
 
 bool method_set_wall_clock(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct capture_entry *entry = read_fed_capture(captures, call, fields);
+    struct capture_entry *entry = read_open_capture(captures, call, fields);
     int64_t position = read_position(fields, REQUIRED);
     int64_t time = fields_number(fields, "time", REQUIRED, INT64_MAX);
     if (!fields_finish(fields))
@@ -135,9 +159,36 @@ bool method_set_wall_clock(struct capture_list *captures, struct call *call, str
 
 bool method_close_capture(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct capture_entry *entry = read_fed_capture(captures, call, fields);
+    struct capture_entry *entry = read_open_capture(captures, call, fields);
     if (!fields_finish(fields))
         return false;
     capture_list_close(entry, call);
+    return true;
+}
+
+bool method_drop_capture(struct capture_list *captures, struct call *call, struct fields *fields)
+{
+    g_autoptr(GArray) choices = read_capture_choices(fields);
+    if (choices->len == 0)
+        fields_refuse(fields, "capture", "is missing");
+    const struct identity *caller = &call->peer->identity;
+    g_autoptr(GPtrArray) entries =
+        fields_finish(fields) ? capture_list_select(captures, caller, choices, fields->error)
+                              : NULL;
+    for (guint i = 0; entries && i < entries->len; i++) {
+        const struct capture_entry *entry = entries->pdata[i];
+        if (!entry->is_finished)
+            return FAIL(fields->error, FAULT_CAPTURE_EXISTS,
+                        "the capture '%s' is still open: stop its agent first", entry->name);
+        if (entry->owner.uid != caller->uid && caller->uid != 0)
+            return FAIL(fields->error, FAULT_NO_SUCH_CAPTURE, "the capture '%s' is another user's",
+                        entry->name);
+    }
+    if (!entries)
+        return false;
+    /* Backwards, since a view goes with its source. */
+    for (guint i = entries->len; i-- > 0;)
+        capture_list_drop(entries->pdata[i]);
+    call_reply(call, NULL);
     return true;
 }

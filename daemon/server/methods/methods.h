@@ -24,17 +24,17 @@ method method_set_watermarks;
 method method_set_traced_time;
 method method_set_wall_clock;
 method method_close_capture;
+method method_add_saved;
+method method_drop_capture;
 method method_subscribe;
 method method_get_stacks;
 method method_get_profile;
 method method_get_changes;
 method method_observe;
+method method_open_view;
+method method_watch;
+method method_clip;
+method method_save_capture;
 method method_get_status;
 method method_await_closing;
 method method_list_dropped;
-
-/*
- * If the call is a subscription: stops waiting for it if it has stopped reading, and ends it if it
- * has stalled or lost a sample for its size.
- */
-void subscription_check(struct call *call);

@@ -1,7 +1,10 @@
-/* The calls that ask how things stand now. */
+/* The calls that ask about stacks, profiles and statuses: as they stand now, or in a span of
+ * history. */
 #include "daemon/capture/queries.h"
 #include "daemon/base/fault.h"
 #include "daemon/capture/status.h"
+#include "daemon/server/captures/clips.h"
+#include "daemon/server/captures/span_query.h"
 #include "daemon/server/methods/choices.h"
 #include "daemon/server/methods/types.h"
 
@@ -10,20 +13,20 @@ enum {
 };
 
 struct query {
-    GPtrArray *captures; /* retained, since retention may drop them meanwhile */
+    struct span_query spans; /* first, so that its pointer is the query's */
+    struct call *call;
     struct filter filter;
     struct question question;
+    /* For a worker. It adds the reply's parameters. */
+    void (*answer)(const struct query *query, struct json_writer *reply);
+    json_t *clip_statuses; /* those that GetStatus lists beside the captures; or NULL */
 };
-
-static void release_capture(void *capture)
-{
-    capture_release(capture);
-}
 
 static void free_query(struct query *query)
 {
-    g_ptr_array_unref(query->captures);
+    span_query_clear(&query->spans);
     filter_clear(&query->filter);
+    json_decref(query->clip_statuses);
     g_free(query);
 }
 
@@ -33,98 +36,210 @@ static void conclude(struct call *call, GError *error)
     call_conclude(call, error);
 }
 
-/* Reads what every query takes, and checks the whole request. */
-static struct query *read_query(const struct capture_list *captures, const struct call *call,
-                                struct fields *fields)
+static void on_hang_up(struct call *call)
+{
+    conclude(call, NULL);
+}
+
+static void write_status(struct json_writer *reply, const char *key, json_t *status,
+                         const struct filter *filter)
+{
+    g_autoptr(json_t) narrowed = capture_status_narrow(status, filter);
+    json_writer_tree(reply, key, narrowed);
+}
+
+static void write_statuses(const struct query *query, struct json_writer *reply,
+                           const struct filter *filter)
+{
+    for (guint i = 0; i < span_query_count(&query->spans); i++) {
+        g_autoptr(json_t) status = capture_status(span_query_result(&query->spans, i));
+        write_status(reply, NULL, status, filter);
+    }
+}
+
+static void answer_with_statuses(const struct query *query, struct json_writer *reply)
+{
+    json_writer_begin_array(reply, "captures");
+    write_statuses(query, reply, &query->filter);
+    for (size_t i = 0; i < json_array_size(query->clip_statuses); i++)
+        write_status(reply, NULL, json_array_get(query->clip_statuses, i), &query->filter);
+    json_writer_end_array(reply);
+}
+
+static void answer_with_stacks(const struct query *query, struct json_writer *reply)
+{
+    json_writer_begin_array(reply, "stacks");
+    for (guint i = 0; i < span_query_count(&query->spans); i++)
+        capture_write_stacks(span_query_result(&query->spans, i), &query->question, reply);
+    json_writer_end_array(reply);
+}
+
+static void answer_with_profiles(const struct query *query, struct json_writer *reply)
+{
+    g_autoptr(GPtrArray) captures = g_ptr_array_new();
+    for (guint i = 0; i < span_query_count(&query->spans); i++)
+        g_ptr_array_add(captures, span_query_result(&query->spans, i));
+    json_writer_begin_array(reply, "profiles");
+    captures_write_profiles(captures, &query->question, reply);
+    json_writer_end_array(reply);
+}
+
+static void answer_with_one_profile(const struct query *query, struct json_writer *reply)
+{
+    capture_write_profile(span_query_result(&query->spans, 0), &query->question, reply, "profile");
+}
+
+/* A view is gone once it has answered, so its status cannot be asked for later. */
+static bool write_reply(struct call *call, GError **error)
+{
+    const struct query *query = call->user_data;
+    struct json_writer reply = call_begin_written_reply();
+    query->answer(query, &reply);
+    if (query->spans.ends_at_close) {
+        g_autoptr(json_t) status = capture_status(span_query_source(&query->spans, 0));
+        json_writer_tree(&reply, "status", status);
+    } else if (span_query_needs_history(&query->spans) && query->answer != answer_with_statuses) {
+        json_writer_begin_array(&reply, "statuses");
+        write_statuses(query, &reply, &(struct filter){0});
+        json_writer_end_array(&reply);
+    }
+    return call_prepare_written_reply(call, &reply, query->question.options.max_size, error);
+}
+
+/* A short status comes however busy the workers are. */
+static bool is_short(const struct query *query)
+{
+    size_t rows = json_array_size(query->clip_statuses);
+    for (guint i = 0; i < span_query_count(&query->spans); i++)
+        rows += capture_status_rows(span_query_result(&query->spans, i));
+    return query->answer == answer_with_statuses && rows <= MAX_SHORT_STATUS_ROWS;
+}
+
+static void say_observing(struct span_query *spans, bool is_waiting G_GNUC_UNUSED)
+{
+    call_continue(((struct query *)spans)->call, json_object());
+}
+
+static void on_end(struct span_query *spans, GError *error)
+{
+    struct query *query = (struct query *)spans;
+    query->question.options.max_size = call_reply_room(query->call);
+    if (error)
+        conclude(query->call, error);
+    else
+        (is_short(query) ? call_on_short_worker : call_on_worker)(query->call, write_reply,
+                                                                  conclude);
+}
+
+static struct query *new_query(struct call *call, struct fields *fields)
 {
     struct query *query = g_new0(struct query, 1);
-    query->captures = g_ptr_array_new_with_free_func(release_capture);
-    g_autoptr(GArray) choices = read_capture_choices(fields);
-    query->filter = read_filter(fields);
-    if (fields_finish(fields) && query->filter.limits_time)
-        g_set_error(fields->error, FAULT, FAULT_NEEDS_HISTORY,
-                    "filter.time_from: the daemon keeps no history to pick a time from");
-    g_autoptr(GPtrArray) entries =
-        *fields->error
-            ? NULL
-            : capture_list_select(captures, &call->peer->identity, choices, fields->error);
-    if (!entries) {
-        free_query(query);
-        return NULL;
-    }
-    for (guint i = 0; i < entries->len; i++)
-        g_ptr_array_add(query->captures,
-                        capture_retain(((struct capture_entry *)entries->pdata[i])->capture));
+    query->call = call;
+    query->filter = read_filter(fields, &query->spans.span);
+    query->question.filter = &query->filter;
+
+    query->spans.on_end = on_end;
     return query;
 }
 
-static bool list_stacks(struct call *call, GError **error)
+static void read_stacks_time(struct query *query, struct fields *fields, const char *name)
 {
-    const struct query *query = call->user_data;
-    struct json_writer reply = call_begin_written_reply();
-    json_writer_begin_array(&reply, "stacks");
-    for (guint i = 0; i < query->captures->len; i++)
-        capture_write_stacks(query->captures->pdata[i], &query->question, &reply);
-    json_writer_end_array(&reply);
-    return call_prepare_written_reply(call, &reply, query->question.options.max_size, error);
+    int64_t at = fields_number(fields, name, OPTIONAL, INT64_MAX);
+    if (at >= 0 && (query->filter.limits_time || query->spans.span.last))
+        fields_refuse(fields, name, "cannot be given together with a filter of time");
+    if (at >= 0)
+        query->spans.span = (struct span_choice){.has_from = true, .has_to = true, at, at};
+    query->question.needs_run_in_span = query->filter.limits_time || query->spans.span.last;
 }
 
-static bool list_profiles(struct call *call, GError **error)
+static void read_profile_question(struct query *query, struct fields *fields)
 {
-    const struct query *query = call->user_data;
-    if (query->filter.cpus)
-        return FAIL(error, FAULT_NEEDS_HISTORY,
-                    "filter.cpus: a profile does not keep which CPU ran what");
-    struct json_writer reply = call_begin_written_reply();
-    json_writer_begin_array(&reply, "profiles");
-    captures_write_profiles(query->captures, &query->question, &reply);
-    json_writer_end_array(&reply);
-    return call_prepare_written_reply(call, &reply, query->question.options.max_size, error);
+    query->question.options = read_profile_options(fields);
+    check_profile_filter(fields, &query->question.options, &query->filter);
 }
 
-static bool ask(struct capture_list *captures, struct call *call, struct fields *fields,
-                struct profile_options options, bool (*answer)(struct call *, GError **))
+/* Checks the whole request. */
+static bool start(struct query *query, struct capture_list *captures, struct fields *fields,
+                  const GArray *choices)
 {
-    struct query *query = call->user_data = read_query(captures, call, fields);
-    if (!query)
+    struct call *call = query->call;
+    if (!fields_finish(fields)) {
+        free_query(query);
         return false;
-    options.max_size = call_reply_room(call);
-    query->question = (struct question){.filter = &query->filter, .options = options};
-    call_on_worker(call, answer, conclude);
+    }
+    call->user_data = query;
+    call->on_hang_up = on_hang_up;
+    span_query_start(&query->spans, captures, call->peer, choices);
     return true;
+}
+
+static bool start_for_chosen(struct query *query, struct capture_list *captures,
+                             struct fields *fields)
+{
+    g_autoptr(GArray) choices = read_capture_choices(fields);
+
+    return start(query, captures, fields, choices);
 }
 
 bool method_get_stacks(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return ask(captures, call, fields, (struct profile_options){.naming = read_naming(fields)},
-               list_stacks);
+    struct query *query = new_query(call, fields);
+    query->answer = answer_with_stacks;
+    query->question.options.naming = read_naming(fields);
+    read_stacks_time(query, fields, "at");
+    return start_for_chosen(query, captures, fields);
 }
 
 bool method_get_profile(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    return ask(captures, call, fields, read_profile_options(fields), list_profiles);
+    struct query *query = new_query(call, fields);
+    query->answer = answer_with_profiles;
+    query->spans.cpus = query->filter.cpus;
+    read_profile_question(query, fields);
+    return start_for_chosen(query, captures, fields);
 }
 
-static bool list_statuses(struct call *call, GError **error G_GNUC_UNUSED)
+static json_t *list_clip_statuses(const struct capture_list *captures,
+                                  const struct identity *viewer)
 {
-    const struct query *query = call->user_data;
-    json_t *captures = json_array();
-    for (guint i = 0; i < query->captures->len; i++)
-        json_array_append_new(captures, capture_status(query->captures->pdata[i], &query->filter));
-    call_prepare_reply(call, json_pack("{so}", "captures", captures));
-    return true;
+    const GPtrArray *entries = capture_list_entries(captures);
+    json_t *statuses = json_array();
+    for (guint i = 0; i < entries->len; i++) {
+        const struct capture_entry *entry = entries->pdata[i];
+        if (entry->clip && identity_may_see(viewer, entry->owner.uid))
+            json_array_append_new(statuses, clips_status(entry));
+    }
+    return statuses;
 }
 
-/* A short answer comes however busy the workers are. */
 bool method_get_status(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    struct query *query = call->user_data = read_query(captures, call, fields);
-    if (!query)
-        return false;
-    size_t rows = 0;
-    for (guint i = 0; i < query->captures->len; i++)
-        rows += capture_status_rows(query->captures->pdata[i]);
-    (rows > MAX_SHORT_STATUS_ROWS ? call_on_worker : call_on_short_worker)(call, list_statuses,
-                                                                           conclude);
-    return true;
+    bool lists_clips = fields_bool(fields, "clips", false);
+    if (lists_clips && (fields_has(fields, "capture") || fields_has(fields, "captures")))
+        fields_refuse(fields, "clips", "cannot be given together with a choice of captures");
+    else if (lists_clips && clips_wake_for_status(call->peer->host->clips, call))
+        return true;
+
+    struct query *query = new_query(call, fields);
+    query->answer = answer_with_statuses;
+    query->clip_statuses = lists_clips ? list_clip_statuses(captures, &call->peer->identity) : NULL;
+    return start_for_chosen(query, captures, fields);
+}
+
+bool method_observe(struct capture_list *captures, struct call *call, struct fields *fields)
+{
+    struct capture_choice choice = {.name =
+                                        fields_string(fields, "capture", REQUIRED, MAX_NAME_SIZE)};
+    g_autoptr(GArray) choices = g_array_new(false, false, sizeof choice);
+    g_array_append_val(choices, choice);
+
+    struct query *query = new_query(call, fields);
+    bool is_for_stacks = fields_has(fields, "stacks_at");
+    query->answer = is_for_stacks ? answer_with_stacks : answer_with_one_profile;
+    query->spans.cpus = is_for_stacks ? NULL : query->filter.cpus;
+    query->spans.waits = query->spans.wants_open = query->spans.ends_at_close = true;
+    query->spans.on_start = say_observing;
+    read_stacks_time(query, fields, "stacks_at");
+    read_profile_question(query, fields);
+    return start(query, captures, fields, choices);
 }

@@ -35,11 +35,20 @@ char *read_build_id(struct fields *fields)
     return g_ascii_strdown(text, -1);
 }
 
-struct capture_entry *read_fed_capture(const struct capture_list *captures, const struct call *call,
-                                       struct fields *fields)
+struct capture_entry *read_open_capture(const struct capture_list *captures,
+                                        const struct call *call, struct fields *fields)
 {
     int64_t id = fields_number(fields, "id", REQUIRED, INT64_MAX);
     return *fields->error ? NULL : capture_list_find_fed(captures, call->peer, id, fields->error);
+}
+
+struct capture_entry *read_fed_capture(const struct capture_list *captures, const struct call *call,
+                                       struct fields *fields)
+{
+    struct capture_entry *entry = read_open_capture(captures, call, fields);
+    if (entry && capture_settings(entry->capture)->is_saved)
+        fields_refuse(fields, "id", "is of a saved capture, which takes only AddSaved");
+    return *fields->error ? NULL : entry;
 }
 
 bool feed_on_worker(struct capture_list *captures, struct call *call, struct fields *fields,
@@ -144,7 +153,22 @@ static GHashTable *read_texts(struct fields *filter, const char *name)
     return set;
 }
 
-struct filter read_filter(struct fields *fields)
+struct span_choice read_span(struct fields *fields)
+{
+    int64_t from = fields_number(fields, "time_from", OPTIONAL, INT64_MAX);
+    int64_t to = fields_number(fields, "time_to", OPTIONAL, INT64_MAX);
+    int64_t last = fields_number(fields, "last", OPTIONAL, SPAN_OF_ALL);
+    if (to >= 0 && to < from)
+        fields_refuse(fields, "time_to", "is before time_from");
+    if (last == 0)
+        fields_refuse(fields, "last", "must be above 0");
+    if (last > 0 && (from >= 0 || to >= 0))
+        fields_refuse(fields, "last", "cannot be given together with times");
+    return (struct span_choice){MAX(last, 0), from >= 0, to >= 0, MAX(from, 0),
+                                to >= 0 ? to : INT64_MAX};
+}
+
+struct filter read_filter(struct fields *fields, struct span_choice *span)
 {
     struct fields object = fields_object(fields, "filter", OPTIONAL);
     struct filter filter = {0};
@@ -154,13 +178,16 @@ struct filter read_filter(struct fields *fields)
     filter.comms = read_texts(&object, "comms");
     filter.dsos = read_texts(&object, "dsos");
     filter.symbols = read_texts(&object, "symbols");
-    int64_t from = fields_number(&object, "time_from", OPTIONAL, INT64_MAX);
-    int64_t to = fields_number(&object, "time_to", OPTIONAL, INT64_MAX);
-    filter.limits_time = from >= 0 || to >= 0;
-    filter.time_from = MAX(from, 0);
-    filter.time_to = to >= 0 ? to : INT64_MAX;
-    if (filter.time_to < filter.time_from)
-        fields_refuse(&object, "time_to", "is before time_from");
+    GHashTable *inside = read_texts(&object, "inside");
+    if (inside) {
+        filter.inside = g_new0(struct filter, 1);
+        filter.inside->symbols = inside;
+    }
+
+    *span = read_span(&object);
+    filter.limits_time = span->has_from || span->has_to;
+    filter.time_from = span->from;
+    filter.time_to = span->to;
     fields_finish(&object);
     return filter;
 }
@@ -231,4 +258,12 @@ struct profile_options read_profile_options(struct fields *fields)
     options.sum = read_profile_sum(fields, options.parts);
     options.naming = read_naming(fields);
     return options;
+}
+
+/* Edges are not counted by calling context. */
+void check_profile_filter(struct fields *fields, const struct profile_options *options,
+                          const struct filter *filter)
+{
+    if (filter->inside && options->parts.edges)
+        fields_refuse(fields, "parts", "cannot have edges if the filter has inside");
 }

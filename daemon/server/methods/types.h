@@ -22,7 +22,11 @@ int64_t read_position(struct fields *fields, enum need need);
 /* Lower-case hexadecimal, for the caller to free; or NULL. */
 char *read_build_id(struct fields *fields);
 
-/* The capture that the field "id" names, which the call's peer must be feeding; or NULL. */
+/* The capture that the field "id" names, which the call's peer must have opened; or NULL. */
+struct capture_entry *read_open_capture(const struct capture_list *captures,
+                                        const struct call *call, struct fields *fields);
+
+/* The same, for input that a saved capture does not take. */
 struct capture_entry *read_fed_capture(const struct capture_list *captures, const struct call *call,
                                        struct fields *fields);
 
@@ -42,10 +46,17 @@ bool read_bytes(const struct call *call, struct fields *fields, const char *name
 /* Clear it with watermarks_clear(). */
 struct watermarks read_watermarks(struct fields *fields, enum need need);
 
-/* Clear it with filter_clear(). */
-struct filter read_filter(struct fields *fields);
+/* Clear it with filter_clear(). Its times are also put in `span`, which alone gets "last". */
+struct filter read_filter(struct fields *fields, struct span_choice *span);
+
+/* Reads "last", "time_from" and "time_to". */
+struct span_choice read_span(struct fields *fields);
 
 struct naming read_naming(struct fields *fields);
 
 /* Reads "parts", "sum" and "naming". The caller sets `max_size`. */
 struct profile_options read_profile_options(struct fields *fields);
+
+/* Refuses the parts that cannot be had under the filter. */
+void check_profile_filter(struct fields *fields, const struct profile_options *options,
+                          const struct filter *filter);

@@ -27,15 +27,21 @@ static GArray *take_letters(struct mailbox *mailbox)
     return letters;
 }
 
-static void on_bell(evutil_socket_t bell, short what G_GNUC_UNUSED, void *user_data)
+bool mailbox_empty_out(struct mailbox *mailbox)
 {
     eventfd_t rings = 0;
-    eventfd_read(bell, &rings);
-    g_autoptr(GArray) letters = take_letters(user_data);
+    eventfd_read(mailbox->bell, &rings);
+    g_autoptr(GArray) letters = take_letters(mailbox);
     for (guint i = 0; i < letters->len; i++) {
         const struct letter *letter = &g_array_index(letters, struct letter, i);
         letter->task(letter->argument);
     }
+    return letters->len > 0;
+}
+
+static void on_bell(evutil_socket_t bell G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *user_data)
+{
+    mailbox_empty_out(user_data);
 }
 
 struct mailbox *mailbox_new(struct event_base *loop)
@@ -53,8 +59,7 @@ struct mailbox *mailbox_new(struct event_base *loop)
 
 void mailbox_free(struct mailbox *mailbox)
 {
-    while (mailbox->letters->len > 0)
-        on_bell(mailbox->bell, EV_READ, mailbox);
+
     event_free(mailbox->event);
     close(mailbox->bell);
     g_array_unref(mailbox->letters);

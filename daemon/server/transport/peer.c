@@ -117,6 +117,15 @@ struct json_writer call_begin_written_reply(void)
     return reply;
 }
 
+struct json_writer call_begin_written_part(void)
+{
+    struct json_writer reply = {0};
+    json_writer_begin_object(&reply, NULL);
+    json_writer_bool(&reply, "continues", true);
+    json_writer_begin_object(&reply, "parameters");
+    return reply;
+}
+
 bool call_prepare_written_reply(struct call *call, struct json_writer *reply, size_t max_size,
                                 GError **error)
 {
@@ -141,8 +150,9 @@ void call_reply(struct call *call, json_t *parameters)
 
 void call_continue(struct call *call, json_t *parameters)
 {
-    send_text(call, encode(json_pack("{sb so}", "continues", true, "parameters", parameters)),
-              call->reply_fd);
+    if (parameters)
+        call->reply = encode(json_pack("{sb so}", "continues", true, "parameters", parameters));
+    send_text(call, g_steal_pointer(&call->reply), call->reply_fd);
     call->peer->was_passed_descriptor |= call->reply_fd >= 0;
     call->reply_fd = -1;
 }
@@ -239,7 +249,7 @@ static void post_work(struct call *call, bool is_short,
                       bool (*work)(struct call *call, GError **error),
                       void (*after)(struct call *call, GError *error))
 {
-    call->on_hang_up = NULL;
+    call->on_hang_up = call->on_hurry = call->on_all_sent = call->on_tick = NULL;
     call->on_receipts = NULL;
     call->work = work;
     call->after_work = after;
@@ -308,6 +318,8 @@ static void take_turn(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED
     struct peer *peer = user_data;
     if (peer->has_left && peer->call && peer->call->on_hang_up)
         peer->call->on_hang_up(peer->call);
+    if (peer->call && peer->call->on_all_sent && send_queue_is_empty(peer->send_queue))
+        peer->call->on_all_sent(peer->call);
     /* A client that does not read its replies gets no more of them. */
     if (!peer->call && (peer->has_left || send_queue_is_empty(peer->send_queue))) {
         struct incoming *message = receive_buffer_take(&peer->receive_buffer);
@@ -339,9 +351,11 @@ static void on_readable(evutil_socket_t fd, short what, void *user_data)
         peer->said_all = true;
         peer->has_left = has_hung_up(peer);
     }
-    size_t receipts = receive_buffer_take_receipts(&peer->receive_buffer);
-    if (receipts > 0 && peer->call && peer->call->on_receipts)
-        peer->call->on_receipts(peer->call, receipts);
+    struct client_signs signs = receive_buffer_take_signs(&peer->receive_buffer);
+    if (signs.receipts > 0 && peer->call && peer->call->on_receipts)
+        peer->call->on_receipts(peer->call, signs.receipts);
+    if (signs.is_in_hurry && peer->call && peer->call->on_hurry)
+        peer->call->on_hurry(peer->call);
     peer->cpu_time += thread_cpu_time() - began;
     take_turn(fd, what, peer);
 }
@@ -377,6 +391,8 @@ void peer_check(struct peer *peer)
         peer->has_left = true;
         give_turn(peer);
     }
+    if (peer->call && peer->call->on_tick)
+        peer->call->on_tick(peer->call);
 }
 
 void peer_expect_spaces(struct peer *peer)

@@ -11,6 +11,7 @@
 
 struct bookmarks;
 struct call;
+struct clips;
 struct peer;
 
 /* What peers need from whoever serves them. It outlives them. */
@@ -27,7 +28,8 @@ struct peer_host {
     /* The peer has left, and has no call in progress. It is freed afterwards. */
     void (*on_gone)(struct peer *peer);
     struct pool_share *short_work; /* see call_on_short_worker() */
-    struct bookmarks *bookmarks;   /* for the methods */
+    struct bookmarks *bookmarks;   /* these two are for the methods */
+    struct clips *clips;
 };
 
 struct peer {
@@ -59,8 +61,12 @@ struct call {
     uint64_t fed_id; /* of that capture; or 0 */
     /* Set by a method that waits. Called if the peer leaves; it must end the call. */
     void (*on_hang_up)(struct call *call);
-    /* Optional. The peer has sent this many receipts: see peer_expect_spaces(). */
+    /* The rest of these are optional, and any may end the call. For two, see peer_expect_spaces().
+     */
     void (*on_receipts)(struct call *call, size_t count);
+    void (*on_hurry)(struct call *call);
+    void (*on_all_sent)(struct call *call); /* its replies so far have been written */
+    void (*on_tick)(struct call *call);     /* now and then */
     void *user_data;
 
     /* The rest is private. */
@@ -82,7 +88,7 @@ struct peer *peer_new(struct peer_host *host, int fd, struct identity identity);
 /* Hangs up on it. */
 void peer_drop(struct peer *peer);
 
-/* A peer that is not being read from can leave unnoticed: call this now and then. */
+/* Call this now and then. A peer that is not being read from can leave unnoticed. */
 void peer_check(struct peer *peer);
 
 /* Each of these ends the call. They take the parameters, which may be NULL, or the error. */
@@ -90,7 +96,7 @@ void call_reply(struct call *call, json_t *parameters);
 void call_fail(struct call *call, GError *error);
 void call_fail_as(struct call *call, const char *name, json_t *parameters);
 
-/* A reply that more will follow. Takes the parameters. */
+/* A reply that more will follow. Takes the parameters, which are NULL if it has been prepared. */
 void call_continue(struct call *call, json_t *parameters);
 
 /*
@@ -126,11 +132,12 @@ size_t call_reply_room(const struct call *call);
  * gives. The second takes the writer's text, and fails if that is longer than `max_size`.
  */
 struct json_writer call_begin_written_reply(void);
+struct json_writer call_begin_written_part(void); /* for call_continue() */
 bool call_prepare_written_reply(struct call *call, struct json_writer *reply, size_t max_size,
                                 GError **error);
 
 /* For `after`: fails with the error, or else replies. */
 void call_conclude(struct call *call, GError *error);
 
-/* From now on, a subscriber's heartbeats and receipts between its messages are not kept. */
+/* From now on, white space between its messages is not kept, and may be a receipt or a hurry. */
 void peer_expect_spaces(struct peer *peer);

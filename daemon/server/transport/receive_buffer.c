@@ -81,11 +81,19 @@ struct incoming *receive_buffer_take(struct receive_buffer *buffer)
     return g_queue_pop_head(&buffer->complete);
 }
 
-size_t receive_buffer_take_receipts(struct receive_buffer *buffer)
+struct client_signs receive_buffer_take_signs(struct receive_buffer *buffer)
 {
-    size_t receipts = buffer->receipts;
-    buffer->receipts = 0;
-    return receipts;
+    struct client_signs signs = buffer->signs;
+    buffer->signs = (struct client_signs){0};
+    return signs;
+}
+
+/* Returns whether the byte is one. */
+static bool note_sign(struct client_signs *signs, char byte)
+{
+    signs->receipts += byte == SUBSCRIBER_RECEIPT;
+    signs->is_in_hurry |= byte == SUBSCRIBER_HURRY;
+    return byte == SUBSCRIBER_HEARTBEAT || byte == SUBSCRIBER_RECEIPT || byte == SUBSCRIBER_HURRY;
 }
 
 static void add_text(struct incoming *message, const char *text, size_t size, size_t size_limit)
@@ -156,8 +164,8 @@ static struct incoming *add_bytes(struct receive_buffer *buffer, const char *at,
         }
         message = buffer->partial;
         while (buffer->drops_spaces && !message->refusal && message->text->len == 0 && at < end &&
-               (*at == SUBSCRIBER_HEARTBEAT || *at == SUBSCRIBER_RECEIPT))
-            buffer->receipts += *at++ == SUBSCRIBER_RECEIPT;
+               note_sign(&buffer->signs, *at))
+            at++;
         const char *nul = memchr(at, '\0', (size_t)(end - at));
         add_text(message, at, (size_t)((nul ? nul : end) - at), size_limit);
         if (nul)

@@ -18,12 +18,18 @@ void incoming_free(struct incoming *message);
 /* For a worker, as closing a file can wait for its file system. */
 void incoming_close_descriptors(struct incoming *message);
 
+/* What a client can say in the white space between its messages. */
+struct client_signs {
+    size_t receipts;
+    bool is_in_hurry;
+};
+
 struct receive_buffer {
     const struct identity *sender;
     struct incoming *partial;
     GQueue complete;
-    bool drops_spaces; /* before a message; a subscriber may send them for ever */
-    size_t receipts;   /* among those */
+    bool drops_spaces;         /* before a message; a subscriber may send them for ever */
+    struct client_signs signs; /* what those have said */
 };
 
 void receive_buffer_clear(struct receive_buffer *buffer);
@@ -31,8 +37,8 @@ void receive_buffer_clear(struct receive_buffer *buffer);
 /* Reads once. Returns false when no more will come. */
 bool receive_buffer_read(struct receive_buffer *buffer, int fd, size_t size_limit);
 
-/* How many receipts have come since the last call. */
-size_t receive_buffer_take_receipts(struct receive_buffer *buffer);
+/* Those that have come since the last call. */
+struct client_signs receive_buffer_take_signs(struct receive_buffer *buffer);
 
 /* The oldest whole message, for the caller to free; or NULL. */
 struct incoming *receive_buffer_take(struct receive_buffer *buffer);

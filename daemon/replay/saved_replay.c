@@ -1,0 +1,65 @@
+#include "daemon/replay/saved_replay.h"
+
+#include "daemon/replay/follow_state.h"
+
+struct saved_replay *saved_replay_new(void)
+{
+    return g_atomic_rc_box_new0(struct saved_replay);
+}
+
+static void clear_saved(void *pointer)
+{
+    struct saved_replay *saved = pointer;
+    stack_copy_clear(&saved->stack);
+    saved_contexts_clear(&saved->contexts);
+    g_clear_pointer(&saved->calls, g_array_unref);
+    unwound_list_clear(&saved->samples);
+    saved_stack_clear(&saved->last_stack);
+}
+
+void saved_replay_release(struct saved_replay *saved)
+{
+    g_atomic_rc_box_release_full(saved, clear_saved);
+}
+
+size_t saved_replay_size(const struct saved_replay *saved)
+{
+    return sizeof *saved + stack_copy_size(&saved->stack) + array_bytes(saved->contexts.nodes) +
+           array_bytes(saved->contexts.looped) + array_bytes(saved->calls) +
+           array_bytes(saved->samples) + array_bytes(saved->last_stack.chain);
+}
+
+/* There is one for each node on the thread's path, or none at all. */
+static bool are_calls_valid(const struct saved_replay *saved, uint32_t depth)
+{
+    if (!saved->calls)
+        return true;
+    uint32_t node = saved->node;
+    for (guint i = saved->calls->len; saved->calls->len == depth && i-- > 0;) {
+        const struct open_call *call = &g_array_index(saved->calls, struct open_call, i);
+        const struct saved_context *context =
+            &g_array_index(saved->contexts.nodes, struct saved_context, node - FIRST_SAVED_CONTEXT);
+        if (call->node != node || call->record.depth != i ||
+            (context->label.function && call->place.dso != context->label.dso))
+            return false;
+        node = context->parent;
+    }
+    return saved->calls->len == depth;
+}
+
+bool saved_replay_is_valid(const struct saved_replay *saved)
+{
+    uint32_t depth = 0;
+    const struct thread_clock *clock = &saved->clock;
+    bool is_away = saved->phase == PHASE_AWAY;
+    bool needs_instruction =
+        is_away ? saved->departure.how == LEFT_BY_BRANCH : saved->phase == PHASE_IN_CODE;
+    if (!saved_contexts_are_valid(&saved->contexts, saved->node, &depth) ||
+        saved->node == ROOT_NODE || (needs_instruction && !saved->last_instruction.code.dso))
+        return false;
+    return clock->instructions_before <= saved->instructions &&
+           saved->instructions_at_trace_end <= saved->instructions &&
+           clock->time_span.span <= INT64_MAX - MAX(clock->time_span.time, 0) &&
+           stack_copy_is_valid(&saved->stack, saved_contexts_end(&saved->contexts)) &&
+           are_calls_valid(saved, depth);
+}
