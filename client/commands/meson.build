@@ -11,6 +11,7 @@ client_commands = [
   'clip',
   'save',
   'drop',
+  'calls',
   'export',
 ]
 foreach name : client_commands

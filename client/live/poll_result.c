@@ -260,5 +260,6 @@ void poll_result_fetch(struct query_queue *queries, struct poll_request request,
     if (!request.lists_threads)
         json_object_set_new(listed, "tids", json_array());
     g_autoptr(json_t) question = json_pack("{so}", "filter", listed);
+    capture_choice_list_also(question, request.parameters);
     query_queue_call(queries, "GetStatus", question, on_status, poller);
 }

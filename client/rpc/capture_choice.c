@@ -71,3 +71,12 @@ json_t *capture_choice_pick(const json_t *parameters, const json_t *statuses)
     }
     return picked;
 }
+
+void capture_choice_list_also(json_t *question, const json_t *parameters)
+{
+    json_t *name = json_object_get(parameters, "capture");
+    json_t *list = name ? json_pack("[{sO}]", "name", name)
+                        : json_incref(json_object_get(parameters, "captures"));
+    if (list)
+        json_object_set_new(question, "also", list);
+}

@@ -29,3 +29,9 @@ bool capture_choice_include(const json_t *parameters, const json_t *status);
 json_t *capture_choice_pick(const json_t *parameters, const json_t *statuses);
 
 bool capture_choice_is_one_name(char *const *typed);
+
+/*
+ * Has a GetStatus of all captures also list the clips and views that the parameters pick. Unlike a
+ * choice of captures, that does not fail if one is missing.
+ */
+void capture_choice_list_also(json_t *question, const json_t *parameters);

@@ -55,6 +55,7 @@ enum sample_key {
     KEY_JUMPED,
     KEY_ENTRY_MEASURED,
     KEY_EXIT_MEASURED,
+    KEY_OFF_CPU,
     KEY_TRACK,
     KEY_COUNT,
 };

@@ -301,6 +301,7 @@ static void write_call(struct output *output, const struct json_span *values)
         g_snprintf(text, sizeof text, ", %s%" G_GINT64_FORMAT " ns", is_measured ? "" : "~", span);
         output_text(output, text);
     }
+    write_amount(output, values[KEY_OFF_CPU], " ns off the CPU");
     if (json_span_equals(values[KEY_JUMPED], "true"))
         output_text(output, ", by a jump");
     if (json_span_equals(values[KEY_CALL_SEEN], "false"))

@@ -86,6 +86,8 @@ void web_request_statuses(struct query_queue *queries, const json_t *selection,
     g_autoptr(json_t) parameters =
         json_pack("{sO* sO*}", "capture", json_object_get(selection, "capture"), "filter",
                   json_object_get(selection, "filter"));
+    if (!json_object_get(selection, "capture"))
+        capture_choice_list_also(parameters, selection);
     query_queue_call(queries, "GetStatus", parameters, on_statuses,
                      g_memdup2(&query, sizeof query));
 }

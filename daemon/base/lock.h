@@ -32,6 +32,7 @@ enum lock_rank {
     LOCK_IMAGE_NAMES,  /* for adding to one image's names */
     LOCK_HELPER_SLOTS, /* the table of which image has which DWARF helper */
     LOCK_MEMO,
+    LOCK_CALL_SUMMARY, /* for adding to one query's durations or slowest calls */
 
     /*
      * The event loop's thread always counts as holding this rank, so that taking any of the slower

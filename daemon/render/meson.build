@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'call_durations.c',
   'call_tree.c',
   'code_writer.c',
   'edge_writer.c',
@@ -12,6 +13,7 @@ daemon_sources += files(
   'sample_writer.c',
   'saved_writer.c',
   'shared_slots.c',
+  'slowest_calls.c',
   'stack_writer.c',
   'summaries.c',
   'text_cache.c',

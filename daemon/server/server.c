@@ -5,6 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/image/registry.h"
 #include "daemon/server/captures/clips.h"
+#include "daemon/server/captures/snapshots.h"
 #include "daemon/server/methods/bookmarks.h"
 #include "daemon/server/methods/methods.h"
 #include "daemon/server/transport/listener.h"
@@ -138,6 +139,7 @@ static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, 
     for_each_peer(server, check_peer);
     capture_list_tick(server->captures);
     clips_tick(server->host.clips);
+    snapshots_tick(server->host.snapshots);
     if (server->drain_began)
         drain(server);
     int64_t now = g_get_monotonic_time();
@@ -258,6 +260,7 @@ bool server_run(struct config *config, const struct config_source *source, const
     };
     server.host.bookmarks = bookmarks_new(server.captures);
     server.host.clips = clips_new(&server.host, server.captures);
+    server.host.snapshots = snapshots_new(&server.host, server.captures);
     users_set_limits(server.users, config);
     event_add(server.tick, &tick_interval);
     struct event *signals[] = {
@@ -284,6 +287,7 @@ bool server_run(struct config *config, const struct config_source *source, const
     mailbox_free(server.host.mailbox);
     bookmarks_free(server.host.bookmarks);
     clips_free(server.host.clips);
+    snapshots_free(server.host.snapshots);
     capture_list_free(server.captures);
     registry_forget_keys();
     users_free(server.users);

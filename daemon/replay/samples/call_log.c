@@ -71,6 +71,40 @@ static void begin_unseen_call(struct call_log *log, const struct thread_state *s
     begin_call(log, state, node, &start);
 }
 
+/* The instruction that made the call, or else where its caller was entered. */
+static struct place site_of(const struct call_log *log, const struct open_call *call)
+{
+    const struct place *caller = &call[-1].place;
+    uint64_t offset = tree_label_of(log->tree, call->node)->key.site;
+    if (!place_image(caller) || (call->record.site == 0 && offset == NO_OFFSET))
+        return *caller;
+    struct place site =
+        place_moved(*caller, (int64_t)(call->record.site ? call->record.site - caller->ip
+                                                         : offset - caller->offset));
+    site.symbol = image_symbol_at(place_image(caller), site.offset);
+    return site;
+}
+
+/* The stack may have moved on by now, so the chain is made of the open calls. */
+static void sample_with_chain(const struct call_log *log, struct sampler *sampler, uint32_t depth)
+{
+    const struct node *nodes = log->tree->nodes;
+    const struct open_call *call = &log->open[depth];
+    g_autofree struct place *places = g_new(struct place, MIN(depth + 1, ITRACE_MAX_CALLCHAIN));
+    struct callchain chain = {places, 1, nodes[log->open[0].node].entry == ENTRY_FIRST};
+    places[0] = call->place;
+    for (const struct open_call *inner = call; inner > log->open; inner--) {
+        enum entry_kind entry = nodes[inner->node].entry;
+        bool has_room = chain.count < ITRACE_MAX_CALLCHAIN;
+        chain.rooted &=
+            has_room && entry != ENTRY_UNSEEN && entry != ENTRY_RETURN && entry != ENTRY_MERGED;
+        /* A function that has jumped to another has no frame. */
+        if (has_room && !inner->record.jumped && nodes[inner[-1].node].entry != ENTRY_MERGED)
+            places[chain.count++] = site_of(log, inner);
+    }
+    sampler_call(sampler, call->node, &call->place, &call->record, &chain);
+}
+
 /*
  * Ends all but the outermost `kept` calls. If the thread has `returned`, the last function that was
  * called and those that it jumped to are marked as having returned. The others were left without a
@@ -100,7 +134,11 @@ static void end_calls(struct call_log *log, struct sampler *sampler, uint32_t ke
         record->taken_branches = state->taken_branches - record->taken_branches;
         record->off_cpu = state->off_cpu - record->off_cpu;
         record->return_seen = returned && i >= returning;
-        sampler_call(sampler, call->node, &call->place, record);
+        if (G_UNLIKELY(sampler->wants_call_chains) &&
+            sampler_wants_call_chain(sampler, now - record->entry_time))
+            sample_with_chain(log, sampler, i);
+        else
+            sampler_call(sampler, call->node, &call->place, record, NULL);
     }
 }
 

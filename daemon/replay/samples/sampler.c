@@ -219,6 +219,7 @@ void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t c
     GArray *sink_states = g_array_sized_new(false, false, sizeof(struct sink_state), (guint)count);
     uint32_t last_branches = 0;
     sampler->wants_branches = sampler->wants_calls = sampler->wants_entries = false;
+    sampler->wants_call_chains = false;
     sampler->entry_watchers = 0;
     sampler->shortest_call = INT64_MAX;
     sampler->must_pause = sampler->has_time_periods = sampler->has_time_limits = false;
@@ -235,6 +236,7 @@ void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t c
             continue;
         sampler->wants_branches |= request->itrace.branches || request->itrace.last_branches;
         sampler->wants_calls |= request->calls;
+        sampler->wants_call_chains |= request->call_chains;
         sampler->wants_entries |= request->entries != NULL;
         if (request->calls)
             sampler->shortest_call =
@@ -540,8 +542,17 @@ bool sampler_takes_calls_of(struct sampler *sampler, const struct place *place)
     return false;
 }
 
+bool sampler_wants_call_chain(const struct sampler *sampler, int64_t duration)
+{
+    FOR_EACH_SINK_STATE(sink_state, sampler) {
+        if (sink_state->request->call_chains && duration >= sink_state->sink->shortest_with_chain)
+            return true;
+    }
+    return false;
+}
+
 void sampler_call(struct sampler *sampler, uint32_t node, const struct place *place,
-                  const struct call_record *call)
+                  const struct call_record *call, const struct callchain *chain)
 {
     int64_t time = thread_state_time(sampler->state);
     FOR_EACH_SINK_STATE(sink_state, sampler) {
@@ -553,7 +564,10 @@ void sampler_call(struct sampler *sampler, uint32_t node, const struct place *pl
             !takes_code(sink_state, place) || !admit(sink_state, nearest))
             continue;
         put(sampler, sink_state,
-            &(struct record){RECORD_CALL, time, &sampler->state->origin, place, .call = call});
+            &(struct record){RECORD_CALL, time, &sampler->state->origin, place, .call = call,
+                             .is_timed = sampler->state->clock.time_span.is_measured &&
+                                         call->entry_time != NO_TIME,
+                             .callchain = request->call_chains ? chain : NULL});
     }
 }
 

@@ -15,6 +15,7 @@ struct sampler {
     bool wants_branches;
     bool wants_each_branch; /* if not, branches need only be added to `last_branches` */
     bool wants_calls;
+    bool wants_call_chains;
     bool wants_entries;
     uint64_t entry_watchers; /* stands for the set of sinks that want entries; 0 if it is empty */
     int64_t shortest_call;   /* that some sink wants */
@@ -117,9 +118,13 @@ void sampler_flush_period(struct sampler *sampler, const struct place *last);
 /* Whether some filter takes calls of the function there, leaving its times aside. */
 bool sampler_takes_calls_of(struct sampler *sampler, const struct place *place);
 
-/* Makes the record of a call that ends now. `place` is where its function was entered. */
+/* Whether some sink wants the callchain of a call that is this long. */
+bool sampler_wants_call_chain(const struct sampler *sampler, int64_t duration);
+
+/* Makes the record of a call that ends now. `place` is where its function was entered. `chain` may
+ * be NULL. */
 void sampler_call(struct sampler *sampler, uint32_t node, const struct place *place,
-                  const struct call_record *call);
+                  const struct call_record *call, const struct callchain *chain);
 
 void sampler_gap(struct sampler *sampler, const struct flow_gap *gap, int64_t time);
 

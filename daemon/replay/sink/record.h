@@ -111,7 +111,8 @@ struct record {
         uint64_t off_cpu;                /* of a wait: its nanoseconds */
         const struct place *jumped_from; /* of an entry: NULL unless a jump led there */
     };
-    /* Instructions and branches have these if the sink asked for them. Else they are NULL. */
+    bool is_timed; /* of a call: its times come from timestamps, and not from buffers */
+                   /* These are NULL unless the sink asked for them. A call has only the first. */
     const struct callchain *callchain;
     const struct last_branches *last_branches;
 };

@@ -23,6 +23,7 @@ struct sink_request {
     struct itrace itrace;
     bool calls;
     int64_t shortest_call; /* in nanoseconds; no record is made of a shorter one */
+    bool call_chains;      /* see `shortest_with_chain` */
     bool waits;
     bool crashes;
     struct filter filter;
@@ -33,6 +34,9 @@ struct sink_request {
 struct sink {
     const struct sink_request *request;
     void (*put)(struct sink *sink, const struct record *record);
+
+    /* If the request has `call_chains`, a call that is at least this long gets its callchain. */
+    int64_t shortest_with_chain;
 
     /* Back-pressure. The sink sets these before it is attached, or within put(). */
     bool wants_pause; /* replayer_step() is to stop soon: after at most 512 more runs */

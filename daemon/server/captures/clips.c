@@ -220,15 +220,13 @@ bool clips_wake_chosen(struct clips *clips, struct call *call, const GArray *cho
     return must_wait;
 }
 
-bool clips_wake_for_status(struct clips *clips, struct call *call)
+bool clips_wake_for_status(struct clips *clips, struct call *call, const GPtrArray *entries)
 {
-    const GPtrArray *entries = capture_list_entries(clips->captures);
     g_autoptr(GPtrArray) first = g_ptr_array_new();
     for (guint i = 0; i < entries->len && first->len == 0; i++) {
         struct capture_entry *entry = entries->pdata[i];
-        if (entry->clip && !entry->clip_status &&
-            identity_may_see(&call->peer->identity, entry->owner.uid) &&
-            clip_is_settled(entry->clip) && clip_excerpt(entry->clip, NULL))
+        if (entry->clip && !entry->clip_status && clip_is_settled(entry->clip) &&
+            clip_excerpt(entry->clip, NULL))
             g_ptr_array_add(first, entry);
     }
     if (first->len > 0)

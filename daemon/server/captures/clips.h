@@ -26,8 +26,8 @@ void clips_post_cut(void *clips);
  */
 bool clips_wake_chosen(struct clips *clips, struct call *call, const GArray *choices);
 
-/* The same, until each clip that the caller can see has been awake once, if it can be now. */
-bool clips_wake_for_status(struct clips *clips, struct call *call);
+/* The same, until each clip among the entries has been awake once, if it can be now. */
+bool clips_wake_for_status(struct clips *clips, struct call *call, const GPtrArray *entries);
 
 /* A new reference to the clip's CaptureStatus. Until it has been awake, that has no counts. */
 json_t *clips_status(const struct capture_entry *entry);

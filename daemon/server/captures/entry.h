@@ -19,6 +19,13 @@ struct capture_entry {
     bool is_waking;
     int64_t used_at;
 
+    /* See snapshots.h. Its agent takes none unless it has polled. */
+    struct {
+        uint64_t wanted;
+        uint64_t taken;
+        int64_t polled_at;
+    } snapshots;
+
     /* A view is found only by its ID, and goes with its viewer or its source. */
     const struct peer *viewer;
     uint64_t source_id;

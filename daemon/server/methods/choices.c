@@ -17,19 +17,25 @@ static struct capture_choice read_choice(struct fields *list)
     return (struct capture_choice){name, name ? 0 : (uint64_t)id};
 }
 
-GArray *read_capture_choices(struct fields *fields)
+GArray *read_choice_list(struct fields *fields, const char *name)
 {
     GArray *choices = g_array_new(false, false, sizeof(struct capture_choice));
-    struct capture_choice named = {fields_string(fields, "capture", OPTIONAL, MAX_NAME_SIZE), 0};
-    if (named.name)
-        g_array_append_val(choices, named);
-    struct fields list = fields_short_array(fields, "captures", OPTIONAL, MAX_CHOICES);
+    struct fields list = fields_short_array(fields, name, OPTIONAL, MAX_CHOICES);
     if (list.json && json_array_size(list.json) == 0)
-        fields_refuse(fields, "captures", "is empty");
+        fields_refuse(fields, name, "is empty");
     while (fields_next(&list)) {
         struct capture_choice choice = read_choice(&list);
         g_array_append_val(choices, choice);
     }
+    return choices;
+}
+
+GArray *read_capture_choices(struct fields *fields)
+{
+    struct capture_choice named = {fields_string(fields, "capture", OPTIONAL, MAX_NAME_SIZE), 0};
+    GArray *choices = read_choice_list(fields, "captures");
+    if (named.name)
+        g_array_prepend_val(choices, named);
     return choices;
 }
 

@@ -1,6 +1,7 @@
 /* Finds a call's method, and serves org.varlink.service. */
 #include "build_config.h"
 #include "daemon/server/captures/clips.h"
+#include "daemon/server/captures/snapshots.h"
 #include "daemon/server/methods/choices.h"
 #include "daemon/server/methods/types.h"
 #include "proto/interface_text.h"
@@ -61,6 +62,7 @@ enum method_flag {
     NEEDS_MORE = 1 << 0,
     READS_CHOSEN = 1 << 1, /* any clips among the captures that it chooses must be awake */
     READS_ID = 1 << 2,     /* likewise the one with its "id" */
+    DECODES_KEPT = 1 << 3, /* it wants the newest trace of those that only keep theirs */
 };
 
 static const struct {
@@ -74,6 +76,7 @@ static const struct {
     {WIRE_INTERFACE ".SetWatermarks", method_set_watermarks, 0},
     {WIRE_INTERFACE ".SetTracedTime", method_set_traced_time, 0},
     {WIRE_INTERFACE ".SetWallClock", method_set_wall_clock, 0},
+    {WIRE_INTERFACE ".PollSnapshots", method_poll_snapshots, 0},
     {WIRE_INTERFACE ".OpenCapture", method_open_capture, 0},
     {WIRE_INTERFACE ".AddUnits", method_add_units, 0},
     {WIRE_INTERFACE ".AddImage", method_add_image, 0},
@@ -82,16 +85,17 @@ static const struct {
     {WIRE_INTERFACE ".AddSaved", method_add_saved, 0},
     {WIRE_INTERFACE ".CloseCapture", method_close_capture, 0},
     {WIRE_INTERFACE ".DropCapture", method_drop_capture, 0},
-    {WIRE_INTERFACE ".Subscribe", method_subscribe, NEEDS_MORE | READS_CHOSEN},
+    {WIRE_INTERFACE ".Subscribe", method_subscribe, NEEDS_MORE | READS_CHOSEN | DECODES_KEPT},
     {WIRE_INTERFACE ".GetStacks", method_get_stacks, READS_CHOSEN},
     {WIRE_INTERFACE ".GetProfile", method_get_profile, READS_CHOSEN},
     {WIRE_INTERFACE ".GetChanges", method_get_changes, READS_ID},
     {WIRE_INTERFACE ".GetStatus", method_get_status, READS_CHOSEN},
     {WIRE_INTERFACE ".Observe", method_observe, NEEDS_MORE},
-    {WIRE_INTERFACE ".OpenView", method_open_view, NEEDS_MORE | READS_CHOSEN},
+    {WIRE_INTERFACE ".OpenView", method_open_view, NEEDS_MORE | READS_CHOSEN | DECODES_KEPT},
+    {WIRE_INTERFACE ".GetCalls", method_get_calls, NEEDS_MORE | READS_CHOSEN | DECODES_KEPT},
     {WIRE_INTERFACE ".Watch", method_watch, NEEDS_MORE},
-    {WIRE_INTERFACE ".Clip", method_clip, READS_CHOSEN},
-    {WIRE_INTERFACE ".SaveCapture", method_save_capture, NEEDS_MORE | READS_CHOSEN},
+    {WIRE_INTERFACE ".Clip", method_clip, READS_CHOSEN | DECODES_KEPT},
+    {WIRE_INTERFACE ".SaveCapture", method_save_capture, NEEDS_MORE | READS_CHOSEN | DECODES_KEPT},
     {WIRE_INTERFACE ".AwaitClosing", method_await_closing, 0},
     {WIRE_INTERFACE ".ListDropped", method_list_dropped, 0},
     {SERVICE ".GetInfo", get_info, 0},
@@ -99,7 +103,7 @@ static const struct {
 };
 
 /* Returns whether it has taken the call. Any fault in its fields is left for the method to find. */
-static bool wake_clips(struct call *call, unsigned flags)
+static bool must_wait(struct call *call, unsigned flags)
 {
     if (!(flags & (READS_CHOSEN | READS_ID)))
         return false;
@@ -111,7 +115,9 @@ static bool wake_clips(struct call *call, unsigned flags)
                             &(struct capture_choice){
                                 .id = (uint64_t)fields_number(&fields, "id", REQUIRED, INT64_MAX)},
                             1);
-    return !error && clips_wake_chosen(call->peer->host->clips, call, choices);
+    const struct peer_host *host = call->peer->host;
+    return !error && (clips_wake_chosen(host->clips, call, choices) ||
+                      (flags & DECODES_KEPT && snapshots_await(host->snapshots, call, choices)));
 }
 
 static void refuse_method(struct call *call)
@@ -137,6 +143,6 @@ void methods_dispatch(struct capture_list *captures, struct call *call)
         call_fail_as(call, SERVICE ".InvalidParameter", json_pack("{ss}", "parameter", "upgrade"));
     else if (methods[i].flags & NEEDS_MORE && !call->more)
         call_fail_as(call, SERVICE ".ExpectedMore", json_object());
-    else if (!wake_clips(call, methods[i].flags) && !methods[i].run(captures, call, &fields))
+    else if (!must_wait(call, methods[i].flags) && !methods[i].run(captures, call, &fields))
         call_fail(call, error);
 }

@@ -19,7 +19,9 @@ struct query {
     struct question question;
     /* For a worker. It adds the reply's parameters. */
     void (*answer)(const struct query *query, struct json_writer *reply);
-    json_t *clip_statuses; /* those that GetStatus lists beside the captures; or NULL */
+    /* What GetStatus lists beside the captures; else NULL. */
+    json_t *clip_statuses;
+    GPtrArray *listed_views;
 };
 
 static void free_query(struct query *query)
@@ -27,6 +29,7 @@ static void free_query(struct query *query)
     span_query_clear(&query->spans);
     filter_clear(&query->filter);
     json_decref(query->clip_statuses);
+    g_clear_pointer(&query->listed_views, g_ptr_array_unref);
     g_free(query);
 }
 
@@ -41,11 +44,10 @@ static void on_hang_up(struct call *call)
     conclude(call, NULL);
 }
 
-static void write_status(struct json_writer *reply, const char *key, json_t *status,
-                         const struct filter *filter)
+static void write_status(struct json_writer *reply, json_t *status, const struct filter *filter)
 {
     g_autoptr(json_t) narrowed = capture_status_narrow(status, filter);
-    json_writer_tree(reply, key, narrowed);
+    json_writer_tree(reply, NULL, narrowed);
 }
 
 static void write_statuses(const struct query *query, struct json_writer *reply,
@@ -53,7 +55,7 @@ static void write_statuses(const struct query *query, struct json_writer *reply,
 {
     for (guint i = 0; i < span_query_count(&query->spans); i++) {
         g_autoptr(json_t) status = capture_status(span_query_result(&query->spans, i));
-        write_status(reply, NULL, status, filter);
+        write_status(reply, status, filter);
     }
 }
 
@@ -61,8 +63,12 @@ static void answer_with_statuses(const struct query *query, struct json_writer *
 {
     json_writer_begin_array(reply, "captures");
     write_statuses(query, reply, &query->filter);
+    for (guint i = 0; i < query->listed_views->len; i++) {
+        g_autoptr(json_t) status = capture_status(query->listed_views->pdata[i]);
+        write_status(reply, status, &query->filter);
+    }
     for (size_t i = 0; i < json_array_size(query->clip_statuses); i++)
-        write_status(reply, NULL, json_array_get(query->clip_statuses, i), &query->filter);
+        write_status(reply, json_array_get(query->clip_statuses, i), &query->filter);
     json_writer_end_array(reply);
 }
 
@@ -199,30 +205,55 @@ bool method_get_profile(struct capture_list *captures, struct call *call, struct
     return start_for_chosen(query, captures, fields);
 }
 
-static json_t *list_clip_statuses(const struct capture_list *captures,
-                                  const struct identity *viewer)
+/* The clips and views that GetStatus is asked to add to its list. */
+static GPtrArray *read_unlisted(const struct capture_list *captures, const struct identity *viewer,
+                                struct fields *fields)
 {
+    bool wants_clips = fields_bool(fields, "clips", false);
+    g_autoptr(GArray) choices = read_choice_list(fields, "also");
+    if ((wants_clips || choices->len > 0) &&
+        (fields_has(fields, "capture") || fields_has(fields, "captures")))
+        fields_refuse(fields, wants_clips ? "clips" : "also",
+                      "cannot be given together with a choice of captures");
+    g_autoptr(GHashTable) chosen = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; !*fields->error && i < choices->len; i++)
+        g_hash_table_add(
+            chosen, capture_list_find_chosen(
+                        captures, viewer, g_array_index(choices, struct capture_choice, i), NULL));
+
     const GPtrArray *entries = capture_list_entries(captures);
-    json_t *statuses = json_array();
-    for (guint i = 0; i < entries->len; i++) {
-        const struct capture_entry *entry = entries->pdata[i];
-        if (entry->clip && identity_may_see(viewer, entry->owner.uid))
-            json_array_append_new(statuses, clips_status(entry));
+    GPtrArray *unlisted = g_ptr_array_new();
+    for (guint i = 0; !*fields->error && i < entries->len; i++) {
+        struct capture_entry *entry = entries->pdata[i];
+        if (!capture_entry_is_agents(entry) && identity_may_see(viewer, entry->owner.uid) &&
+            ((entry->clip && wants_clips) || g_hash_table_contains(chosen, entry)))
+            g_ptr_array_add(unlisted, entry);
     }
-    return statuses;
+    return unlisted;
+}
+
+static void release_capture(void *capture)
+{
+    capture_release(capture);
 }
 
 bool method_get_status(struct capture_list *captures, struct call *call, struct fields *fields)
 {
-    bool lists_clips = fields_bool(fields, "clips", false);
-    if (lists_clips && (fields_has(fields, "capture") || fields_has(fields, "captures")))
-        fields_refuse(fields, "clips", "cannot be given together with a choice of captures");
-    else if (lists_clips && clips_wake_for_status(call->peer->host->clips, call))
+    g_autoptr(GPtrArray) unlisted = read_unlisted(captures, &call->peer->identity, fields);
+    if (clips_wake_for_status(call->peer->host->clips, call, unlisted))
         return true;
 
     struct query *query = new_query(call, fields);
     query->answer = answer_with_statuses;
-    query->clip_statuses = lists_clips ? list_clip_statuses(captures, &call->peer->identity) : NULL;
+    query->clip_statuses = json_array();
+    query->listed_views = g_ptr_array_new_with_free_func(release_capture);
+    for (guint i = 0; i < unlisted->len; i++) {
+        const struct capture_entry *entry = unlisted->pdata[i];
+        if (entry->clip)
+            json_array_append_new(query->clip_statuses, clips_status(entry));
+        else
+            g_ptr_array_add(query->listed_views, capture_retain(entry->capture));
+    }
     return start_for_chosen(query, captures, fields);
 }
 

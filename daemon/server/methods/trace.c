@@ -1,5 +1,6 @@
 /* The calls that bring trace, and say how far it is complete. */
 #include "daemon/base/fault.h"
+#include "daemon/server/captures/snapshots.h"
 #include "daemon/server/methods/types.h"
 
 enum {
@@ -126,4 +127,17 @@ static bool set_watermarks(struct call *call, GError **error)
 bool method_set_watermarks(struct capture_list *captures, struct call *call, struct fields *fields)
 {
     return feed_on_worker(captures, call, fields, set_watermarks);
+}
+
+bool method_poll_snapshots(struct capture_list *captures, struct call *call, struct fields *fields)
+{
+    struct capture_entry *entry = read_fed_capture(captures, call, fields);
+    int64_t taken = fields_number(fields, "taken", REQUIRED, INT64_MAX);
+    if (entry && !capture_settings(entry->capture)->settings.keeps_only)
+        fields_refuse(fields, "id", "is of a capture that was not opened with keep_only");
+    if (!fields_finish(fields))
+        return false;
+    uint64_t wanted = snapshots_poll(call->peer->host->snapshots, entry, (uint64_t)taken);
+    call_reply(call, json_pack("{sI}", "wanted", (json_int_t)wanted));
+    return true;
 }

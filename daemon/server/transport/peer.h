@@ -13,6 +13,7 @@ struct bookmarks;
 struct call;
 struct clips;
 struct peer;
+struct snapshots;
 
 /* What peers need from whoever serves them. It outlives them. */
 struct peer_host {
@@ -28,8 +29,9 @@ struct peer_host {
     /* The peer has left, and has no call in progress. It is freed afterwards. */
     void (*on_gone)(struct peer *peer);
     struct pool_share *short_work; /* see call_on_short_worker() */
-    struct bookmarks *bookmarks;   /* these two are for the methods */
+    struct bookmarks *bookmarks;   /* these three are for the methods */
     struct clips *clips;
+    struct snapshots *snapshots;
 };
 
 struct peer {
@@ -57,8 +59,9 @@ struct call {
     bool more;
     bool upgrade;
     struct incoming *message;
-    bool feeds;      /* it is about a capture that the peer feeds, or is not yet parsed */
-    uint64_t fed_id; /* of that capture; or 0 */
+    bool feeds;             /* it is about a capture that the peer feeds, or is not yet parsed */
+    uint64_t fed_id;        /* of that capture; or 0 */
+    bool has_had_snapshots; /* it has waited for those, and is being made again */
     /* Set by a method that waits. Called if the peer leaves; it must end the call. */
     void (*on_hang_up)(struct call *call);
     /* The rest of these are optional, and any may end the call. For two, see peer_expect_spaces().
