@@ -1,3 +1,7 @@
+/* The daemon has a function of this name too, so the client's is built here under another. */
+#define subscription_clear client_subscription_clear
+#include "client/rpc/subscription.c" // NOLINT(bugprone-suspicious-include)
+
 #include "tests/fuzz/stage.h"
 
 #include "client/input/input.h"
@@ -82,7 +86,8 @@ void stage_open(struct stage *stage, bool has_clock)
 {
     g_autoptr(json_t) wishes = json_pack("{ss ss sb so}", "capture", STAGE_CAPTURE, "itrace",
                                          "bi7g4l2", "calls", true, "naming", every_name());
-    g_assert_true(subscription_start(&stage->subscription, stage->viewer, wishes, NULL));
+    g_assert_true(
+        subscription_start(&stage->subscription, stage->viewer, "Subscribe", wishes, NULL));
     json_t *clock =
         has_clock ? json_pack("{ss ss ss}", "shift", "0x0", "mult", "0x1", "zero", "0x0") : NULL;
     g_autoptr(json_t) reply = stage_ask(
@@ -177,11 +182,12 @@ static void query(struct stage *stage)
 json_t *stage_close(struct stage *stage)
 {
     g_assert_true(stage_feed(stage, "CloseCapture", json_object()));
-    json_t *status = NULL;
+    g_autoptr(json_t) ending = NULL;
     size_t count = 0;
     struct sample_handlers handlers = {check_sample, .user_data = &count};
-    while (!status)
-        g_assert_true(subscription_receive(&stage->subscription, &handlers, &status, NULL));
+    while (!ending)
+        g_assert_true(subscription_receive(&stage->subscription, &handlers, &ending, NULL));
+    json_t *status = json_incref(json_object_get(ending, "status"));
     check_bytes(status);
     query(stage);
     return status;

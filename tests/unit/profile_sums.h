@@ -109,7 +109,7 @@ static inline void profile_sums_add_edges(struct profile_sums *sums,
 {
     struct edge_sums *edges = edge_sums_new(shared_links());
     edge_sums_add(edges, profile);
-    struct label_filter filter = {&(struct filter){0}, &shared_links()->labels, NULL};
+    struct label_filter filter = {&(struct filter){0}, .labels = &shared_links()->labels};
     g_autoptr(GPtrArray) list = edge_sums_list(edges, &filter);
     for (guint i = 0; i < list->len; i++) {
         const struct edge *edge = list->pdata[i];

@@ -16,6 +16,8 @@ uint32_t real_fast_path_follow(struct follow_state *follow, const struct fast_wo
 
 uint32_t fast_path_follow(struct follow_state *follow, const struct fast_words *input)
 {
+    if (input->lasting)
+        input->lasting->first = G_N_ELEMENTS(input->lasting->list);
     uint32_t taken = fast_path_is_on ? real_fast_path_follow(follow, input) : 0;
     fast_words_taken += taken;
     return taken;

@@ -1,6 +1,7 @@
 /* No count is lost when a log is compacted, cold contexts are merged, or a graph is frozen. */
 #include "daemon/replay/graph/cold_contexts.h"
 #include "daemon/replay/graph/frozen.h"
+#include "daemon/replay/graph/paths.h"
 #include "tests/unit/made_up_program.h"
 
 #include <string.h>
@@ -256,14 +257,13 @@ static void sum_by_function(const struct graph *graph, const struct counts *coun
         g_assert_cmpuint(by_links[i], ==, sums[i].calls);
 }
 
-static void test_a_graph_is_halved_with_its_tallies(void)
+static void test_a_graph_is_halved_with_its_unread_counts(void)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     struct graph graph;
     graph_init(&graph, shared_links(), 64);
     grow_randomly(&graph, random, 20);
-    struct tally *tally = tallies_add(&graph.tallies, 1);
-    tallies_set_counting(&graph.tallies, tally, true);
+    unread_list_add(&graph.unread, 1);
     grow_randomly(&graph, random, 20);
     uint32_t node = graph.tree.end - 1;
     struct node held_node = graph.tree.nodes[node];
@@ -279,7 +279,7 @@ static void test_a_graph_is_halved_with_its_tallies(void)
         graph_tidy(&graph);
         sizes[is_after] = graph_size(&graph);
         sum_by_function(&graph, &graph.counts, sums[is_after][0]);
-        sum_by_function(&graph, &tallies_find(&graph.tallies, 1)->counts, sums[is_after][1]);
+        sum_by_function(&graph, &unread_list_find(&graph.unread, 1)->counts, sums[is_after][1]);
     }
     g_assert_cmpmem(sums[0], sizeof sums[0], sums[1], sizeof sums[1]);
     g_assert_cmpuint(sizes[1], <=, sizes[0] / 2);
@@ -301,8 +301,7 @@ static void vary_nodes(struct tree *tree, GRand *random)
             label_summarize(labels_of_place(tree->labels, &place, (uint64_t)i + SLOTS,
                                             g_rand_int_range(random, 0, ENTRY_MERGED)))};
         const uint32_t last_calls[] = {NO_CONTEXT, parent, tree->nodes[parent].last_call};
-        uint32_t node = tree_add(tree, child, last_calls[i % 3]);
-        tree->nodes[node].jumps_loop = i % 7 == 0;
+        tree_add(tree, child, last_calls[i % 3]);
     }
 }
 
@@ -312,7 +311,7 @@ static void assert_node_is_back(const struct tree *tree, uint32_t index, const s
                           label_summarize(labels_get(tree->labels, old->label))};
     g_assert_cmpuint(tree_find(tree, child), ==, index);
     const struct node *node = &tree->nodes[index];
-    g_assert_true(node->last_call == old->last_call && node->jumps_loop == old->jumps_loop);
+    g_assert_cmpuint(node->last_call, ==, old->last_call);
     g_assert_true(node->depth == old->depth && node->entry == old->entry);
 }
 
@@ -324,6 +323,8 @@ static void test_freezing_keeps_everything(void)
         graph_init(&graph, shared_links(), 64);
         grow_randomly(&graph, random, most_bits);
         vary_nodes(&graph.tree, random);
+        uint32_t looped = graph.tree.nodes[graph.tree.end - 1].label;
+        paths_note_loop(&graph, looped);
         struct node_counts sums[3][FUNCTIONS];
         sum_by_function(&graph, &graph.counts, sums[0]);
         uint32_t end = graph.tree.end;
@@ -338,6 +339,7 @@ static void test_freezing_keeps_everything(void)
         g_autofree uint32_t *map = frozen_add_to(frozen, &other);
         frozen_thaw(frozen, &graph);
         g_assert_cmpuint(graph.tree.end, ==, end);
+        g_assert_true(g_hash_table_contains(graph.looped, GUINT_TO_POINTER(looped)));
         for (uint32_t node = ROOT_NODE + 1; node < end; node++) {
             assert_node_is_back(&graph.tree, node, &nodes[node]);
             assert_same_counts(counts_read(&graph.counts, node), counts[node]);
@@ -360,7 +362,7 @@ int main(int argc, char **argv)
     g_test_add_func("/log/compact", test_compacting_keeps_every_sum);
     g_test_add_func("/log/copy", test_a_log_is_copied_under_other_nodes);
     g_test_add_func("/cold/again", test_cold_contexts_are_merged_again_and_again);
-    g_test_add_func("/cold/graph", test_a_graph_is_halved_with_its_tallies);
+    g_test_add_func("/cold/graph", test_a_graph_is_halved_with_its_unread_counts);
     g_test_add_func("/frozen/everything", test_freezing_keeps_everything);
     return g_test_run();
 }

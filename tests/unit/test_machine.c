@@ -64,8 +64,11 @@ static const char *path_at(struct machine *machine, int32_t tid, int domain, uin
 static guint retire(struct machine *machine, int64_t position)
 {
     g_autoptr(GPtrArray) threads = g_ptr_array_new();
+    g_autoptr(GPtrArray) exited = g_ptr_array_new();
+    machine_take_exited(machine, position, exited);
     machine_forget(machine, position, NULL);
-    machine_take_exited(machine, position, threads);
+    machine_take_forgotten(machine, position, threads);
+    g_assert_cmpuint(threads->len, ==, exited->len);
     for (guint i = 0; i < threads->len; i++)
         machine_free_thread(machine, threads->pdata[i]);
     return threads->len;
@@ -145,7 +148,7 @@ static void test_threads_end_without_an_exit_record(void)
     apply(machine, record_of(SIDEBAND_EXIT, 20, 1));
     exec(machine, 21, 1, "by thread 2");
     g_assert_cmpuint(retire(machine, 30), ==, 1);
-    g_assert_false(machine_has_exited(machine, view(machine, 1, 30).thread));
+    g_assert_false(machine_has_exited(machine, view(machine, 1, 30).thread, POSITION_NEVER));
 
     start(machine, 40, 5, 5, 1);
     start(machine, 50, 5, 5, 1);

@@ -90,7 +90,7 @@ static void destroy(struct subscriber *subscriber)
     g_free(collector);
 }
 
-static struct collector *start_pass(struct fixture *fixture, struct buffer_range range)
+static struct collector *start_pass(struct fixture *fixture, struct time_range range)
 {
     static const struct name name = {"test", "test", 4};
     static const struct subscriber_methods methods = {open_sink, close_sink, .destroy = destroy};
@@ -100,19 +100,25 @@ static struct collector *start_pass(struct fixture *fixture, struct buffer_range
     for (size_t i = 0; i < G_N_ELEMENTS(collector->text); i++)
         collector->text[i] = g_string_new(NULL);
     struct pass_setup setup = {
-        .settings = {range, .queue_mark = SIZE_MAX, .queue_limit = SIZE_MAX, .stack_depth = 64,
-                     .exited_threads = 0, .exited_names = 1},
+        .settings = {.is_query = range.is_limited,
+                     .queue_mark = SIZE_MAX,
+                     .queue_limit = SIZE_MAX,
+                     .stack_depth = 64,
+                     .exited_threads = 0,
+                     .exited_names = 1},
         .pool = fixture->share,
         .capture = &name,
     };
-    collector->pass = pass_new(store_reader_new(fixture->store), &setup);
+    collector->pass = pass_new(store_first_reader_new(fixture->store), &setup);
+    if (range.is_limited)
+        pass_set_scope(collector->pass, range, NULL);
     pass_subscribe(collector->pass, &collector->subscriber);
     return collector;
 }
 
 static struct collector *start_whole_pass(struct fixture *fixture)
 {
-    return start_pass(fixture, (struct buffer_range){0, POSITION_NEVER});
+    return start_pass(fixture, (struct time_range){0});
 }
 
 /* Returns how many instructions it decoded. */
@@ -291,7 +297,7 @@ static void test_range_of_an_open_store(struct fixture *fixture,
 {
     struct collector *whole = start_whole_pass(fixture);
     struct collector *part =
-        start_pass(fixture, (struct buffer_range){position_of(4), position_of(5)});
+        start_pass(fixture, (struct time_range){true, position_of(4), position_of(5)});
     feed(fixture, whole);
     g_assert_cmpuint(finish(part), ==, instructions_of(4, 5));
     g_assert_nonnull(strstr(part->text[0]->str, " old+"));
@@ -313,7 +319,7 @@ static void test_a_finished_pass_holds_nothing_back(struct fixture *fixture,
                                                     const void *user_data G_GNUC_UNUSED)
 {
     struct collector *whole = start_whole_pass(fixture);
-    struct collector *part = start_pass(fixture, (struct buffer_range){0, position_of(1)});
+    struct collector *part = start_pass(fixture, (struct time_range){true, 0, position_of(1)});
     for (int buffer = 0; buffer < BUFFERS; buffer++) {
         add_buffer(fixture->store, buffer);
         if (buffer == 2)

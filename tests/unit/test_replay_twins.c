@@ -8,17 +8,13 @@
 #include "tests/unit/replay_switch.h"
 #include "tests/unit/twins.h"
 
-enum {
-    OBSERVERS = 6 /* every other one wants a stack */
-};
-
 /* What someone wants of a replay. */
 struct wishes {
     const char *itrace; /* or NULL */
     bool calls;
     bool limits_time; /* of those records */
     bool limits_code; /* they must be in the library, and on CPU 1 */
-    bool observes;
+    bool has_scope;
     bool limits_memory; /* on the fast path, so that its cold contexts are merged */
 };
 
@@ -88,8 +84,7 @@ struct trial {
     GArray *history;
     uint32_t max_depth;
     struct sink_request request;
-    struct filter filters[OBSERVERS];
-    struct observer_request observers[OBSERVERS];
+    struct filter scope;
 };
 
 /* Often it is just that of a timestamp. */
@@ -137,7 +132,7 @@ static void trial_init(struct trial *trial, guint32 seed, struct wishes wishes)
         .depth = depths[seed % G_N_ELEMENTS(depths)],
     };
     if (wishes.limits_memory)
-        shape = (struct history_shape){8000, shape.stamp_odds, .upset_odds = 40, .depth = 30};
+        shape = (struct history_shape){12000, shape.stamp_odds, .upset_odds = 40, .depth = 30};
     *trial = (struct trial){seed, wishes, random_history(seed, shape),
                             g_rand_int_range(random, 0, 3) > 0 ? 1024 : 8 << seed % 3,
                             .request = {.id = 1, .calls = wishes.calls}};
@@ -146,38 +141,34 @@ static void trial_init(struct trial *trial, guint32 seed, struct wishes wishes)
         limit_time(&trial->request.filter, trial->history, random);
     if (wishes.limits_code)
         limit_code(&trial->request.filter);
-    for (unsigned i = 0; i < OBSERVERS; i++) {
-        limit_time(&trial->filters[i], trial->history, random);
-        trial->observers[i] = (struct observer_request){
-            i + 1, i % 2 ? random_time(trial->history, random) : NO_TIME, &trial->filters[i]};
-    }
-    trial->filters[0].cpus = only_cpu_1();
+    if (seed % 7 != 6)
+        limit_time(&trial->scope, trial->history, random);
+    if (seed % 7 >= 5)
+        trial->scope.cpus = only_cpu_1();
 }
 
 static void trial_clear(struct trial *trial)
 {
     filter_clear(&trial->request.filter);
-    filter_clear(&trial->filters[0]);
+    filter_clear(&trial->scope);
     g_array_unref(trial->history);
 }
 
-static void describe_stack(GString *text, struct replayer *replayer, uint64_t observer)
+static void describe_stack(GString *text, struct replayer *replayer)
 {
-    bool is_latest = false;
-    struct saved_stack saved = replayer_copy_stack(replayer, observer, &is_latest);
-    g_string_append_printf(text, "\nstack %d %" PRId64, is_latest, saved.time);
+    struct saved_stack saved = replayer_copy_stack(replayer);
+    g_string_append_printf(text, "\nstack %" PRId64, saved.time);
     if (saved.chain)
         describe_places(text, (const struct place *)saved.chain->data, saved.chain->len,
                         saved.rooted);
     saved_stack_clear(&saved);
 }
 
-static void describe_profile(GString *text, const struct trial *trial, struct replayer *replayer,
-                             uint64_t observer)
+static void describe_profile(GString *text, const struct trial *trial, struct replayer *replayer)
 {
     struct profile_sums sums =
         profile_sums_new(trial->wishes.limits_memory ? BY_FUNCTION : BY_NODE);
-    struct thread_profile *profile = replayer_copy_profile(replayer, observer, true);
+    struct thread_profile *profile = replayer_copy_profile(replayer, true);
     profile_sums_add_edges(&sums, profile);
     profile_sums_add(&sums, profile);
     profile_sums_finish(&sums, text);
@@ -194,7 +185,7 @@ static void take_step(struct replayer *replayer, const struct replay_consumers *
         if (interruptions && g_rand_boolean(interruptions))
             replayer_freeze(replayer);
         if (interruptions && g_rand_int_range(interruptions, 0, 20) == 0)
-            thread_profile_free(replayer_copy_profile(replayer, NO_OBSERVER, false));
+            thread_profile_free(replayer_copy_profile(replayer, false));
     }
 }
 
@@ -208,35 +199,33 @@ static char *replay(const struct trial *trial, struct manner manner)
     GString *text = g_string_new(NULL);
     struct collector collector = {{&trial->request, .put = collect}, text, interruptions};
     struct sink *sinks[] = {&collector.sink, &(struct sink){&everything, .put = ignore}};
-    const struct observer_request *observers[OBSERVERS];
-    for (unsigned i = 0; i < OBSERVERS; i++)
-        observers[i] = &trial->observers[i];
     bool is_plainest = !manner.is_fast && !manner.has_long_runs;
-    struct replay_consumers consumers = {sinks, 1 + is_plainest, observers,
-                                         trial->wishes.observes ? OBSERVERS : 0};
+    struct replay_consumers consumers = {sinks, 1 + is_plainest, trial->wishes.has_scope};
 
     fast_path_is_on = manner.is_fast;
     struct recording recording = recording_of(trial->history, manner.has_long_runs ? random : NULL);
     struct replayer *replayer = replayer_new(&history_thread, shared_links(), trial->max_depth);
+    if (trial->wishes.has_scope)
+        replayer_set_scope(replayer, &trial->scope);
     for (guint i = 0; i < recording.steps->len; i++) {
         /* This is enough for one step's links and frames, which could not be made up for. */
         if (trial->wishes.limits_memory && manner.is_fast)
             budget.limits[RESOURCE_PROFILE_BYTES] =
                 budget.used[RESOURCE_PROFILE_BYTES] + (150 << 10);
         take_step(replayer, &consumers, recorded_step(&recording, i), interruptions);
-        describe_stack(text, replayer, NO_OBSERVER);
+        describe_stack(text, replayer);
     }
     take_step(replayer, &consumers, (struct step){.type = STEP_END}, NULL);
-    describe_profile(text, trial, replayer, NO_OBSERVER);
-    for (unsigned i = 0; i < consumers.observer_count; i++) {
-        if (observer_request_is_for_stacks(observers[i]))
-            describe_stack(text, replayer, observers[i]->id);
-        else
-            describe_profile(text, trial, replayer, observers[i]->id);
+    describe_profile(text, trial, replayer);
+    if (trial->wishes.has_scope) {
+        struct flow_counts counts = replayer_scope_counts(replayer);
+        g_string_append_printf(text, "\nscope %" PRIu64 " %" PRIu64 " %" PRIu64,
+                               counts.instructions, counts.branches, counts.exceptions);
+    } else {
+        g_assert_cmpuint(replayer_totals(replayer).instructions, ==,
+                         recording.flow->counts.instructions);
     }
-    g_assert_cmpuint(replayer_totals(replayer).instructions, ==,
-                     recording.flow->counts.instructions);
-    if (trial->wishes.limits_memory && manner.is_fast)
+    if (trial->wishes.limits_memory && manner.is_fast && !trial->wishes.has_scope)
         g_assert_cmpuint(replayer_totals(replayer).refused_contexts, >, 0);
     budget.limits[RESOURCE_PROFILE_BYTES] = UINT64_MAX;
     replayer_free(replayer);
@@ -322,7 +311,7 @@ static char *replay_with_a_late_sink(const struct recording *recording, guint jo
     struct sink *sinks[] = {&(struct sink){&few, .put = ignore}, &collector.sink};
     struct replayer *replayer = replayer_new(&history_thread, shared_links(), 64);
     for (guint i = 0; i <= joins_at; i++)
-        take_step(replayer, &(struct replay_consumers){sinks, 1 + (i == joins_at), NULL, 0},
+        take_step(replayer, &(struct replay_consumers){sinks, .sink_count = 1 + (i == joins_at)},
                   recorded_step(recording, i), NULL);
     replayer_free(replayer);
     return g_string_free(text, false);
@@ -345,10 +334,9 @@ static void test_a_late_sink_gets_no_stale_branches(void)
     }
 }
 
-/* What two observers should get, going by a sample of each instruction. */
+/* What a scope should give, going by a sample of each instruction. */
 struct instruction_log {
     struct sink sink;
-    int64_t stacks_at;
     const struct filter *filter;
     GString *stack;
     uint64_t instructions;
@@ -364,53 +352,50 @@ static void log_instruction(struct sink *sink, const struct record *record)
         filter_takes_time(log->filter, record->time) &&
         filter_takes_cpu(log->filter, record->origin->cpu))
         log->within_filter += SLOT_INSTRUCTIONS;
-    if (record->time <= log->stacks_at) {
+    if (!log->filter->limits_time || record->time <= log->filter->time_to) {
         g_string_truncate(log->stack, 0);
         describe_places(log->stack, record->callchain->places, record->callchain->count,
                         record->callchain->rooted);
     }
 }
 
-static struct replayer *replay_with(const struct trial *trial, GRand *random,
-                                    const struct replay_consumers *consumers)
+/* The scope may be NULL. */
+static struct replayer *replay_with(const struct trial *trial, GRand *random, struct sink *sink,
+                                    const struct filter *scope)
 {
+    struct replay_consumers consumers = {&sink, 1, scope != NULL};
     struct recording recording = recording_of(trial->history, random);
     struct replayer *replayer = replayer_new(&history_thread, shared_links(), trial->max_depth);
+    if (scope)
+        replayer_set_scope(replayer, scope);
     for (guint i = 0; i < recording.steps->len; i++)
-        take_step(replayer, consumers, recorded_step(&recording, i), NULL);
+        take_step(replayer, &consumers, recorded_step(&recording, i), NULL);
     recording_clear(&recording);
     return replayer;
 }
 
-/* Both twins choose by one rule which blocks to watch, so observers are also checked on samples. */
-static void test_observers_agree_with_samples(void)
+/* Both twins choose by one rule which blocks to watch, so scopes are also checked on samples. */
+static void test_scopes_agree_with_samples(void)
 {
     fast_path_is_on = true;
     for (guint32 seed = 0; seed < seed_count(40); seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         struct trial trial;
         trial_init(&trial, seed, (struct wishes){.itrace = "i1ig1024"});
-        const struct observer_request *observers[] = {&trial.observers[2 * (seed % 2)],
-                                                      &trial.observers[1]};
         g_autoptr(GString) expected = g_string_new(NULL);
-        struct instruction_log log = {{&trial.request, .put = log_instruction},
-                                      observers[1]->stacks_at,
-                                      observers[0]->filter,
-                                      expected,
-                                      0,
-                                      0};
-        struct sink *sink = &log.sink;
-        replayer_free(replay_with(&trial, NULL, &(struct replay_consumers){&sink, 1, NULL, 0}));
+        struct instruction_log log = {
+            {&trial.request, .put = log_instruction}, &trial.scope, .stack = expected};
+        replayer_free(replay_with(&trial, NULL, &log.sink, NULL));
 
-        sink = &(struct sink){&(struct sink_request){0}, .put = ignore};
-        struct replayer *replayer =
-            replay_with(&trial, random, &(struct replay_consumers){&sink, 1, observers, 2});
+        struct sink idle = {&(struct sink_request){0}, .put = ignore};
+        struct replayer *replayer = replay_with(&trial, random, &idle, &trial.scope);
         struct profile_sums sums = profile_sums_new(BY_FUNCTION);
-        profile_sums_add(&sums, replayer_copy_profile(replayer, observers[0]->id, false));
+        profile_sums_add(&sums, replayer_copy_profile(replayer, false));
         g_assert_cmpuint(sums.total.instructions, ==, log.within_filter);
+        g_assert_cmpuint(replayer_totals(replayer).instructions, ==, log.within_filter);
         g_autoptr(GString) actual = g_string_new(NULL);
         profile_sums_finish(&sums, actual);
-        describe_stack(g_string_truncate(actual, 0), replayer, observers[1]->id);
+        describe_stack(g_string_truncate(actual, 0), replayer);
         g_assert_true(g_str_has_suffix(actual->str, expected->str));
         replayer_free(replayer);
         trial_clear(&trial);
@@ -434,15 +419,17 @@ int main(int argc, char **argv)
         {"/branches-within-times", {.itrace = "bi90i", .limits_time = true}},
         {"/calls-within-times", {.itrace = "crl2", .calls = true, .limits_time = true}},
         {"/calls-of-some-code", {.calls = true, .limits_code = true}},
-        {"/observers", {.observes = true}},
-        {"/observers-and-calls", {.itrace = "i200il3", .calls = true, .observes = true}},
-        {"/cold-contexts", {.itrace = "i37ig64", .observes = true, .limits_memory = true}},
+        {"/scope", {.has_scope = true}},
+        {"/scope-and-calls", {.itrace = "i200il3", .calls = true, .has_scope = true}},
+        {"/cold-contexts", {.itrace = "i37ig64", .limits_memory = true}},
+        {"/scope-and-cold-contexts",
+         {.itrace = "i37ig64", .has_scope = true, .limits_memory = true}},
     };
     g_test_init(&argc, &argv, NULL);
     program_init();
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
         g_test_add_data_func(cases[i].name, &cases[i].wishes, test_twins);
-    g_test_add_func("/observers-and-samples", test_observers_agree_with_samples);
+    g_test_add_func("/scope-and-samples", test_scopes_agree_with_samples);
     g_test_add_func("/near-return", test_a_return_that_just_misses);
     g_test_add_func("/long-loop", test_a_loop_that_takes_longer_than_a_cell_can_count);
     g_test_add_func("/late-sink", test_a_late_sink_gets_no_stale_branches);

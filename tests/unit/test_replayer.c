@@ -21,7 +21,10 @@ static void describe_record(GString *line, const struct record *record)
     static const char *const types[] = {[RECORD_INSTRUCTION] = "instruction",
                                         [RECORD_BRANCH] = "branch",
                                         [RECORD_CALL] = "call",
-                                        [RECORD_GAP] = "gap"};
+                                        [RECORD_GAP] = "gap",
+                                        [RECORD_WAIT] = "wait",
+                                        [RECORD_ENTRY] = "entry",
+                                        [RECORD_CRASH] = "crash"};
     g_string_printf(line, "%d %s", (int)(record->time - START_TIME), types[record->type]);
     append_place(line, record->place);
     switch (record->type) {
@@ -41,6 +44,15 @@ static void describe_record(GString *line, const struct record *record)
     case RECORD_GAP:
         g_string_append_printf(line, " %s dropped %d", gap_reason_name(record->gap->reason),
                                (int)record->gap->dropped);
+        break;
+    case RECORD_WAIT:
+        g_string_append_printf(line, " for %d", (int)record->off_cpu);
+        break;
+    case RECORD_ENTRY:
+        if (record->jumped_from)
+            append_place(g_string_append(line, " from"), record->jumped_from);
+        break;
+    case RECORD_CRASH:
         break;
     }
     for (uint32_t i = 1; record->callchain && i < record->callchain->count; i++)
@@ -232,7 +244,7 @@ static void test_drops_are_reported_even_after_a_merge(void)
     g_assert_false(totals.has_unreported_drops);
     g_assert_cmpuint(totals.slow_subscriber_gaps, ==, 1);
     g_assert_cmpuint(totals.instructions, ==, 24);
-    struct thread_profile *profile = replayer_copy_profile(merged, NO_OBSERVER, false);
+    struct thread_profile *profile = replayer_copy_profile(merged, false);
     g_assert_cmpuint(profile->end, ==, ROOT_NODE + 5);
     g_assert_cmpuint(thread_profile_counts(profile, ROOT_NODE + 1).instructions, ==, 8);
 
@@ -251,28 +263,36 @@ static void assert_stack(struct saved_stack *saved, const char *expected)
     saved_stack_clear(saved);
 }
 
+/* The scope may be NULL. */
+static struct replayer *replay_small_flow(const struct filter *scope)
+{
+    struct flow *flow = small_flow();
+    struct replayer *replayer = replayer_new(&thread, shared_links(), 64);
+    if (scope)
+        replayer_set_scope(replayer, scope);
+    take_step(replayer, &(struct replay_consumers){0}, execution_step(flow));
+    flow_free(flow);
+    return replayer;
+}
+
+/* Both are since START_TIME. */
+static struct filter times(int from, int to)
+{
+    return (struct filter){
+        .limits_time = true, .time_from = START_TIME + from, .time_to = START_TIME + to};
+}
+
 /* That is what lets a query name them with no lock held. */
 static void test_copies_outlive_their_replayer(void)
 {
-    struct filter span = {
-        .limits_time = true, .time_from = START_TIME + 3, .time_to = START_TIME + 8};
-    const struct observer_request *observers[] = {
-        &(struct observer_request){.id = 1, .stacks_at = START_TIME + 5},
-        &(struct observer_request){.id = 2, .stacks_at = NO_TIME, .filter = &span},
-    };
-    struct flow *flow = small_flow();
-    struct replayer *replayer = replayer_new(&thread, shared_links(), 64);
-    take_step(replayer, &(struct replay_consumers){.observers = observers, .observer_count = 2},
-              execution_step(flow));
-    bool is_latest = false;
-    struct saved_stack latest = replayer_copy_stack(replayer, NO_OBSERVER, &is_latest);
-    g_assert_true(is_latest);
-    struct saved_stack earlier = replayer_copy_stack(replayer, 1, &is_latest);
-    g_assert_false(is_latest);
-    struct thread_profile *profile = replayer_copy_profile(replayer, 2, false);
-    g_assert_null(replayer_copy_profile(replayer, 3, false));
-    replayer_free(replayer);
-    flow_free(flow);
+    struct filter scopes[] = {times(0, 5), times(3, 8)};
+    struct replayer *replayers[] = {replay_small_flow(NULL), replay_small_flow(&scopes[0]),
+                                    replay_small_flow(&scopes[1])};
+    struct saved_stack latest = replayer_copy_stack(replayers[0]);
+    struct saved_stack earlier = replayer_copy_stack(replayers[1]);
+    struct thread_profile *profile = replayer_copy_profile(replayers[2], false);
+    for (size_t i = 0; i < G_N_ELEMENTS(replayers); i++)
+        replayer_free(replayers[i]);
 
     assert_stack(&latest, "c0 a2");
     assert_stack(&earlier, "c0 b1 a1");
@@ -317,9 +337,9 @@ static char *replay_all(const struct flow *flow, const char *letters, bool is_fa
     struct sink *sink = &collector.sink;
     struct replayer *replayer = replayer_new(&thread, shared_links(), 64);
     fast_path_is_on = is_fast;
-    take_step(replayer, &(struct replay_consumers){&sink, 1, NULL, 0}, execution_step(flow));
+    take_step(replayer, &(struct replay_consumers){&sink, .sink_count = 1}, execution_step(flow));
     fast_path_is_on = true;
-    struct thread_profile *profile = replayer_copy_profile(replayer, NO_OBSERVER, false);
+    struct thread_profile *profile = replayer_copy_profile(replayer, false);
     for (uint32_t i = 0; i < profile->end; i++)
         g_string_append_printf(text, "%d %d %d\n", profile->nodes[i].parent,
                                (int)thread_profile_counts(profile, i).calls,

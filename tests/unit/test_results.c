@@ -45,7 +45,7 @@ static char *describe_undisturbed(const struct world *world)
         struct replayer *replayer = replayer_new(&history_thread, shared_links(), 64);
         for (guint step = 0; step < world->recordings[i].steps->len; step++)
             take_step(replayer, recorded_step(&world->recordings[i], step));
-        profile_sums_add(&sums, replayer_copy_profile(replayer, NO_OBSERVER, true));
+        profile_sums_add(&sums, replayer_copy_profile(replayer, true));
         replayer_free(replayer);
     }
     return describe(&sums);
@@ -156,7 +156,7 @@ static void test_bookmarks(const void *grouping)
             shrink(world.replayers[MERGED]);
         refusals += replayer_totals(world.replayers[MERGED]).refused_contexts;
         struct profile_sums whole = profile_sums_new(world.grouping);
-        profile_sums_add(&whole, replayer_copy_profile(world.replayers[MERGED], NO_OBSERVER, true));
+        profile_sums_add(&whole, replayer_copy_profile(world.replayers[MERGED], true));
         for (int i = 0; i <= BOOKMARKS; i++) {
             if (i < BOOKMARKS)
                 read_changes(&world, MERGED, i);
@@ -183,7 +183,7 @@ static void test_dropping_one_bookmark_of_a_frozen_thread(void)
 
     struct profile_sums whole = profile_sums_new(BY_PATH);
     struct profile_sums read = profile_sums_new(BY_PATH);
-    profile_sums_add(&whole, replayer_copy_profile(replayer, NO_OBSERVER, true));
+    profile_sums_add(&whole, replayer_copy_profile(replayer, true));
     profile_sums_add(&read, replayer_copy_changes(replayer, 1, true));
     g_autofree char *expected = describe(&whole);
     g_autofree char *actual = describe(&read);

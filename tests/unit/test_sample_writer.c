@@ -172,6 +172,7 @@ static json_t *make_call(struct parts *parts)
                                        any_bits() >> 1,
                                        any_bits() >> 1,
                                        any_bits() >> 1,
+                                       below(2) ? any_bits() >> 1 : 0,
                                        below(2),
                                        below(2),
                                        below(2),
@@ -188,6 +189,8 @@ static json_t *make_call(struct parts *parts)
         "taken_branches", (json_int_t)call->taken_branches, "call_seen", call->call_seen,
         "return_seen", call->return_seen, "jumped", call->jumped, "entry_measured",
         call->entry_measured, "exit_measured", call->exit_measured);
+    if (call->off_cpu > 0)
+        json_object_set_new(sample, "off_cpu", json_integer((json_int_t)call->off_cpu));
     json_object_update_new(sample, place_json(&parts->place, false));
     return sample;
 }

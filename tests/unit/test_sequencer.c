@@ -49,7 +49,9 @@ static struct stream_input *input_of(const struct fixture *fixture, int cpu)
 static void note_input(struct fixture *fixture)
 {
     fixture->news.input.watermark_calls++;
-    stream_queues_set_input(&fixture->queues, &fixture->news);
+    fixture->queues.input = fixture->news.input;
+    for (int cpu = 0; cpu < CPUS; cpu++)
+        stream_queues_set_stream(&fixture->queues, (guint)cpu, input_of(fixture, cpu));
     sequencer_note_input(fixture->sequencer, fixture->now);
 }
 
@@ -137,7 +139,9 @@ static void arrive(struct fixture *fixture, int cpu, int64_t position)
     };
     struct store_item *item =
         store_item_of_chunk(fixture->machine, g_memdup2(&chunk, sizeof chunk));
-    stream_queues_add(&fixture->queues, item, sequencer_dealt_through(fixture->sequencer));
+    int64_t dealt = sequencer_dealt_through(fixture->sequencer);
+    stream_queues_add(&fixture->queues, item,
+                      stream_queues_late_before(&fixture->queues, item->chunk, dealt));
     store_item_release(item);
     input_of(fixture, cpu)->watermark = input_of(fixture, cpu)->last_buffer = position;
     fixture->news.input.latest_horizon = MAX(fixture->news.input.latest_horizon, position);
@@ -183,7 +187,7 @@ static void switch_in(const struct fixture *fixture, int64_t position, int cpu, 
 /* What it deals now. */
 static void expect(const struct fixture *fixture, const char *steps)
 {
-    sequencer_advance(fixture->sequencer);
+    sequencer_advance(fixture->sequencer, UINT64_MAX);
     g_assert_cmpstr(g_strchug(fixture->steps->str), ==, steps);
     g_string_truncate(fixture->steps, 0);
 }
@@ -333,7 +337,7 @@ static void test_timing_never_changes_the_order(struct fixture *fixture,
     }
     int arrived[CPUS] = {0};
     int decoded[CPUS] = {0};
-    for (int left = CHUNKS * CPUS; left > 0; sequencer_advance(fixture->sequencer)) {
+    for (int left = CHUNKS * CPUS; left > 0; sequencer_advance(fixture->sequencer, UINT64_MAX)) {
         int cpu = g_rand_int_range(random, 0, CPUS);
         if (g_rand_boolean(random) && arrived[cpu] < CHUNKS) {
             arrive(fixture, cpu, (int64_t)++arrived[cpu] * CHUNK_TIME);
