@@ -172,9 +172,10 @@ bool summary_check_decoded(const json_t *statuses, GError **error)
         if (member_number(status, "instructions") > 0)
             return true;
         /* A span may be empty, though the trace around it had to be decoded. */
-        had_trace |= summary_has_losses(status) ||
-                     (!json_object_get(status, "span") &&
-                      member_number(bytes, "received") > member_number(bytes, "queued"));
+        bool may_be_empty = json_object_get(status, "span") || json_object_get(status, "keep_only");
+        had_trace |=
+            summary_has_losses(status) ||
+            (!may_be_empty && member_number(bytes, "received") > member_number(bytes, "queued"));
     }
     if (had_trace)
         g_set_error(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,

@@ -321,11 +321,25 @@ static void step_inherit(struct replayer *replayer, const struct fork_stack *for
     replayer->follow.departure = (struct departure){.next.privileged = true};
 }
 
+static bool holds_contexts(struct follow_state *follow)
+{
+    g_autoptr(GPtrArray) held = follow_list_contexts(follow);
+    for (guint i = 0; i < held->len; i++) {
+        if (*(const uint32_t *)held->pdata[i] > ROOT_NODE)
+            return true;
+    }
+    return false;
+}
+
+/* Even a thread that has ended may have frames, such as those of a stack that it had set aside. */
 static void step_save(struct replayer *replayer, struct saved_replay *saved)
 {
-    if (replayer->follow.node != NO_CONTEXT)
+    bool must_thaw = replayer->results.frozen && holds_contexts(&replayer->follow);
+    if (must_thaw)
         results_thaw(&replayer->results);
     follow_save(&replayer->follow, saved);
+    if (must_thaw && replayer->follow.node == NO_CONTEXT)
+        results_freeze(&replayer->results);
 }
 
 static void step_exit(struct follow_state *follow)

@@ -9,13 +9,16 @@ from support.corpus import EMULATED, EXHAUSTIVE
 from support.held_push import HeldPush
 from support.running import Running
 from support.tiers import slow
+from testbed.client import by_thread
 from testbed.daemon import NO_TIMEOUTS, wait_until
 
 SERVER = "bench-dense bench-retstack go python shell untraced-cpu untraced-cpu-blind".split()
 ALL = [f"emulated/{name}" for name in EMULATED] + [f"server/{name}" for name in SERVER]
+UNTIMED = [name for name in ALL if name.endswith("-perthread")]
+TIMED = [name for name in ALL if name not in UNTIMED]
 QUICK = "emulated/threads"
-SLOW = "emulated/calls-lossy emulated/unwind-perthread emulated/compat32 server/go".split()
-RECORDINGS = [QUICK, *slow(*(name for name in (ALL if EXHAUSTIVE else SLOW) if name != QUICK))]
+SLOW = "emulated/calls-lossy emulated/unwind emulated/compat32 server/go".split()
+RECORDINGS = [QUICK, *slow(*(name for name in (TIMED if EXHAUSTIVE else SLOW) if name != QUICK))]
 ROUNDS = 3 if EXHAUSTIVE else 1
 # About how many instructions a span has, so that its samples stay few.
 SPAN_INSTRUCTIONS = (2_000, 200_000)
@@ -65,7 +68,9 @@ class Recording:
         timeline = self.auxtrace.run("export", "--format", "timeline", *picked).stdout
         return {
             "samples": samples,
-            "stacks": [without_source(row) for row in self.auxtrace.json("stacks", *source, "--at", at)],
+            "stacks": [
+                without_source(row) for row in self.auxtrace.json("stacks", *source, "--at", at)
+            ],
             "report": self.auxtrace.run("report", *picked, "--percent-limit", 0).stdout,
             "folded": self.auxtrace.run("export", "--format", "folded", *picked).stdout,
             "timeline": json.loads(timeline),
@@ -167,8 +172,33 @@ def test_the_samples_of_a_span_are_those_of_the_whole_trace(recording):
     wide = span[0], recording.pick_span({"from": span[1], "to": 1 << 62})[1]
 
     def ordered(samples):
-        return sorted(json.dumps(sample) for sample in samples if wide[0] <= sample["time"] <= wide[1])
+        return sorted(
+            json.dumps(sample) for sample in samples if wide[0] <= sample["time"] <= wide[1]
+        )
 
     found = recording.auxtrace.json(*ask, *time_option(wide))
     assert len(found) == len(ordered(found))
     assert ordered(found) == ordered(recording.auxtrace.json(*ask))
+
+
+@pytest.mark.parametrize("name", slow(*UNTIMED))
+def test_trace_with_no_times_is_asked_about_whole(name, auxtrace, traces, daemon, tmp_path):
+    given = [traces / name / "perf.data", "--symfs", traces / "emulated/symfs"]
+    source = ["--socket", daemon.socket, "--capture", "whole"]
+    auxtrace.run("push", *given, *source)
+    auxtrace.run("clip", *source, "--last", "all", "--name", "clip")
+    auxtrace.run("save", *source, "-o", tmp_path / "saved")
+
+    def answers(*picked):
+        samples = auxtrace.json("samples", *picked, "--itrace=i997g64")
+        return {
+            "samples": by_thread(map(without_source, samples)),
+            "stacks": [without_source(row) for row in auxtrace.json("stacks", *picked)],
+            "report": auxtrace.run("report", *picked, "--percent-limit", 0).stdout,
+            "timeline": auxtrace.run("export", "--format", "timeline", *picked).stdout,
+        }
+
+    expected = answers("-i", *given)
+    assert_same(answers(*source, "--last", "all"), expected, "history")
+    assert_same(answers(*source[:-1], "clip"), expected, "a clip")
+    assert_same(answers("-i", tmp_path / "saved"), expected, "a file")
