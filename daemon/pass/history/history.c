@@ -27,6 +27,8 @@ struct history {
     uint64_t sideband_records;
     int64_t dealt_through;
     uint64_t spacing;
+    /* Threads that have been merged leave no state behind to say how late they ran. */
+    int64_t forgotten_time;
 
     /* For trace that is only kept: when it ran, and by stream the latest time of any chunk. */
     int64_t first_time;
@@ -65,6 +67,7 @@ struct history *history_new(const struct history_setup *setup)
         .pass = *setup,
         .machine = machine,
         .ring = ring_new(machine),
+        .forgotten_time = NO_TIME,
         .first_time = NO_TIME,
         .last_time = NO_TIME,
         .stream_times = g_array_new(false, true, sizeof(int64_t)),
@@ -161,6 +164,9 @@ void history_add_sample(struct history *history, struct unwound *sample)
 
 void history_forget_thread(struct history *history, const struct thread *thread)
 {
+    const struct thread_queue *queue = thread_queues_find(history->pass.threads, thread);
+    if (queue)
+        history->forgotten_time = MAX(history->forgotten_time, thread_queue_time(queue));
     ring_forget_thread(history->ring, thread);
 }
 
@@ -207,9 +213,10 @@ void history_take_checkpoint(struct history *history, int64_t needed_from)
         saved->track = queue ? thread_queue_number(queue) : 0;
     }
     bool is_at_origin = !pass->counts->span.has_dealt && checkpoint->last_track == 0;
-    /* Threads that have been merged leave no state behind to say how late they ran. */
-    int64_t time = pass->counts->span.last;
-    add_checkpoint(history, (struct ring_entry){checkpoint, is_at_origin, .time = time}, threads);
+
+    add_checkpoint(history,
+                   (struct ring_entry){checkpoint, is_at_origin, .time = history->forgotten_time},
+                   threads);
 
     if (pass->settings->history > 0 && history->dealt_through > 0)
         sequencer_expect_checkpoints(

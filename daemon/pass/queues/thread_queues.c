@@ -510,6 +510,11 @@ bool thread_queue_has_results(const struct thread_queue *queue)
     return queue->totals.instructions > 0 || queue->totals.has_unreported_drops;
 }
 
+int64_t thread_queue_time(const struct thread_queue *queue)
+{
+    return queue->totals.instructions > 0 ? queue->totals.time : NO_TIME;
+}
+
 /* No job or query has either queue, so their replayers need no lock. */
 void thread_queues_merge(struct thread_queues *threads, struct thread_queue *queue,
                          struct thread_queue *into)

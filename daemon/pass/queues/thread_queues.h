@@ -99,6 +99,7 @@ struct thread_queue *thread_queues_add_merged(struct thread_queues *threads,
 /* Whether it has steps, or a worker has it. The merge and the removal below need idle queues. */
 bool thread_queue_is_busy(const struct thread_queue *queue);
 bool thread_queue_has_results(const struct thread_queue *queue);
+int64_t thread_queue_time(const struct thread_queue *queue); /* of its last instruction */
 
 void thread_queues_merge(struct thread_queues *threads, struct thread_queue *queue,
                          struct thread_queue *into);
