@@ -40,6 +40,8 @@ static void describe_record(GString *line, const struct record *record)
         g_string_append_printf(line, " depth %u instructions %d%s", record->call->depth,
                                (int)record->call->instructions,
                                record->call->return_seen ? " returned" : "");
+        if (record->call->off_cpu > 0)
+            g_string_append_printf(line, " off %d", (int)record->call->off_cpu);
         break;
     case RECORD_GAP:
         g_string_append_printf(line, " %s dropped %d", gap_reason_name(record->gap->reason),
@@ -215,6 +217,214 @@ static void test_filter(void)
                    "6 branch c0 b1 return\n");
 }
 
+/* Both are since START_TIME. */
+static struct filter times(int from, int to)
+{
+    return (struct filter){
+        .limits_time = true, .time_from = START_TIME + from, .time_to = START_TIME + to};
+}
+
+/* The scope may be NULL. */
+static void assert_steps(const struct step *steps, size_t count, const struct sink_request *request,
+                         const struct filter *scope, const char *expected)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct collector collector = collector_of(request, text);
+    struct sink *sink = &collector.sink;
+    struct replay_consumers consumers = only(&sink);
+    struct replayer *replayer = replayer_new(&thread, shared_links(), 64);
+    if (scope)
+        replayer_set_scope(replayer, scope);
+    for (size_t i = 0; i < count; i++)
+        take_step(replayer, &consumers, steps[i]);
+    g_assert_cmpstr(text->str, ==, expected);
+    replayer_free(replayer);
+    assert_budget_is_returned();
+}
+
+static void assert_scope(const char *letters, bool calls, struct filter scope, const char *expected)
+{
+    struct sink_request request = {.calls = calls};
+    g_assert_true(itrace_parse(letters, &request.itrace, NULL));
+    struct flow *flow = small_flow();
+    assert_steps((struct step[]){execution_step(flow), loss_step()}, 2, &request, &scope, expected);
+    flow_free(flow);
+}
+
+static void test_a_scope_cuts_calls_only_at_its_end(void)
+{
+    assert_scope("e", true, times(5, 7),
+                 "6 call c0 depth 2 instructions 2 returned\n"
+                 "7 call b0 depth 1 instructions 5\n"
+                 "7 call a0 depth 0 instructions 7\n");
+}
+
+/* The oldest is the branch that led to its first instruction. */
+static void test_a_scope_has_whole_stacks_but_only_its_own_branches(void)
+{
+    assert_scope("i2ig4l4", false, times(5, 10),
+                 "6 instruction c0 period 2 < b1 < a1 b>c\n"
+                 "8 instruction b1 period 2 < a1 c>b b>c\n"
+                 "10 instruction a1 period 2 b>a c>b b>c\n");
+}
+
+/* The functions have no names to filter them by, so these put each in a file of its own. */
+static struct dso files[] = {
+    {.path = {"a", "a", 1}}, {.path = {"b", "b", 1}}, {.path = {"c", "c", 1}}};
+
+static struct step step_through_files(struct flow *flow)
+{
+    size_t count = flow->word_count - 1;
+    g_autofree flow_word *runs = g_steal_pointer(&flow->words);
+    flow->words = g_new(flow_word, 2 * count);
+    flow->events = g_renew(struct flow_event, flow->events, count);
+    for (size_t i = 0; i < count; i++) {
+        struct dso *file = &files[function_at(flow_last_block(runs[1 + i])->offset) - 'a'];
+        file->image = program.image;
+        flow->events[i] = (struct flow_event){FLOW_CODE, .code = {file, LOAD_ADDRESS, false}};
+        flow->words[2 * i] = flow_word_of_event(i);
+        flow->words[2 * i + 1] = runs[1 + i];
+    }
+    flow->event_count = count;
+    flow->word_count = 2 * count;
+    flow->stamps[1].words = (uint32_t)flow->word_count;
+    struct step step = execution_step(flow);
+    step.slice.execution.start.dso = &files[0];
+    return step;
+}
+
+/* The caller clears it. */
+static struct filter only_function(char function)
+{
+    struct filter filter = {.dsos = g_hash_table_new(g_str_hash, g_str_equal)};
+    g_hash_table_add(filter.dsos, (char *)files[function - 'a'].path.text);
+    return filter;
+}
+
+static void test_inside(void)
+{
+    struct filter b = only_function('b');
+    struct flow *flow = small_flow();
+    struct step steps[] = {step_through_files(flow), loss_step()};
+    assert_steps(steps, 2, &(struct sink_request){.itrace.period = 2, .filter.inside = &b}, NULL,
+                 "4 instruction b0 period 2\n"
+                 "6 instruction c0 period 2\n"
+                 "8 instruction b1 period 2\n"
+                 "12 gap - overflow dropped 0\n");
+    assert_steps(steps, 2, &(struct sink_request){.calls = true, .filter.inside = &b}, NULL,
+                 "6 call c0 depth 2 instructions 2 returned\n"
+                 "8 call b0 depth 1 instructions 6 returned\n"
+                 "12 gap - overflow dropped 0\n");
+    filter_clear(&b);
+    flow_free(flow);
+}
+
+/* A return into a function, or a jump into its middle, does not enter it. */
+static void test_entries(void)
+{
+    const struct block *blocks[] = {
+        block_at('a', 0, CALLS),   block_at('c', 0, CALLS), block_at('b', 0, RETURNS),
+        block_at('c', 1, RETURNS), block_at('a', 1, CALLS), block_at('b', 0, JUMPS),
+        block_at('c', 0, RETURNS), block_at('a', 2, CALLS), block_at('b', 0, JUMPS),
+        block_at('c', 3, RETURNS),
+    };
+    struct flow *flow = flow_of(blocks, G_N_ELEMENTS(blocks));
+    struct step step = step_through_files(flow);
+    struct filter c = only_function('c');
+    struct filter b = only_function('b');
+    assert_steps(&step, 1, &(struct sink_request){1, .entries = &c}, NULL,
+                 "2 entry c0\n"
+                 "12 entry c0 from b0\n");
+    assert_steps(&step, 1, &(struct sink_request){1, .entries = &c, .filter.inside = &b}, NULL,
+                 "12 entry c0 from b0\n");
+    filter_clear(&b);
+    filter_clear(&c);
+    flow_free(flow);
+}
+
+/* The thread is in b from time 2, runs nothing from 4 to 104, and returns at 106. */
+static void assert_pause(struct step between, struct time_off time_off, const struct filter *scope,
+                         const char *expected)
+{
+    struct flow *before =
+        flow_of((const struct block *[]){block_at('a', 0, CALLS), block_at('b', 0, GOES_ON)}, 2);
+    before->words[2] = flow_word_of_block(block_at('b', 0, GOES_ON), false);
+    struct flow *after =
+        flow_of((const struct block *[]){block_at('b', 1, RETURNS), block_at('a', 1, JUMPS)}, 2);
+    for (size_t i = 0; i < after->stamp_count; i++)
+        after->stamps[i].time += 104;
+    struct step steps[] = {execution_step(before), between, execution_step(after)};
+    steps[2].slice.execution.start = place_at('b', 1);
+    steps[2].time_off = time_off;
+    assert_steps(steps, G_N_ELEMENTS(steps), &(struct sink_request){.calls = true, .waits = true},
+                 scope, expected);
+    flow_free(before);
+    flow_free(after);
+}
+
+static void test_waits(void)
+{
+    struct step switch_out = {STEP_SWITCH_OUT, .slice.execution.start = place_at('b', 1)};
+    struct step pause = loss_step();
+    pause.slice.gap.reason = GAP_FILTER;
+    assert_pause(switch_out, (struct time_off){0}, NULL,
+                 "104 wait - for 100\n"
+                 "106 call b0 depth 1 instructions 4 returned off 100\n");
+    /* Only the sideband can tell how much of a pause was spent in the kernel. */
+    assert_pause(pause, (struct time_off){30, START_TIME + 90}, NULL,
+                 "4 gap - filter dropped 0\n"
+                 "90 wait - for 30\n"
+                 "106 call b0 depth 1 instructions 4 returned off 30\n");
+    assert_pause(pause, (struct time_off){0}, NULL,
+                 "4 gap - filter dropped 0\n"
+                 "106 call b0 depth 1 instructions 4 returned\n");
+    struct filter scope = times(50, 200);
+    assert_pause(switch_out, (struct time_off){0}, &scope,
+                 "104 wait - for 100\n"
+                 "106 call b0 depth 1 instructions 4 returned off 100\n");
+}
+
+static void assert_exit_after(enum exception_kind kind, bool is_lost, const char *expected)
+{
+    struct flow *flow = flow_of((const struct block *[]){block_at('a', 0, CALLS)}, 1);
+    flow->events = g_renew(struct flow_event, flow->events, 2);
+    flow->events[flow->event_count++] =
+        (struct flow_event){FLOW_EXCEPTION, .exception = {kind, 0, place_at('b', 0)}};
+    flow->words = g_renew(flow_word, flow->words, 3);
+    flow->words[flow->word_count++] = flow_word_of_event(1);
+    struct step steps[] = {
+        execution_step(flow), loss_step(), {.type = STEP_EXIT}, {.type = STEP_EXIT}};
+    steps[1].slice.gap.reason = is_lost ? GAP_OVERFLOW : GAP_FILTER;
+    assert_steps(steps, G_N_ELEMENTS(steps), &(struct sink_request){.crashes = true}, NULL,
+                 expected);
+    flow_free(flow);
+}
+
+static void test_a_crash_is_an_exit_straight_after_a_fault(void)
+{
+    assert_exit_after(EXCEPTION_SYNCHRONOUS, false, "2 gap - filter dropped 0\n2 crash b0\n");
+    assert_exit_after(EXCEPTION_ASYNCHRONOUS, false, "2 gap - filter dropped 0\n");
+    assert_exit_after(EXCEPTION_SYNCHRONOUS, true, "2 gap - overflow dropped 0\n");
+}
+
+/* A thunk can return into its caller, but not after a call. A clip must take such a thread. */
+static void test_a_thread_saved_after_a_thunk_is_valid(void)
+{
+    struct block target = *block_at('a', 3, JUMPS);
+    target.offset += INSTRUCTION_SIZE;
+    target.after_call = false;
+    const struct block *blocks[] = {
+        block_at('a', 0, CALLS), block_at('b', 0, RETURNS),
+        block_cache_add(&program.image->blocks, &target, target.starts, &block_budget)};
+    struct flow *flow = flow_of(blocks, G_N_ELEMENTS(blocks));
+    struct saved_replay *saved = saved_replay_new();
+    struct step steps[] = {execution_step(flow), {STEP_SAVE, .saved = saved}};
+    assert_steps(steps, G_N_ELEMENTS(steps), &(struct sink_request){0}, NULL, "");
+    g_assert_true(saved_replay_is_valid(saved));
+    saved_replay_release(saved);
+    flow_free(flow);
+}
+
 static void test_drops_are_reported_even_after_a_merge(void)
 {
     g_autoptr(GString) text = g_string_new(NULL);
@@ -273,13 +483,6 @@ static struct replayer *replay_small_flow(const struct filter *scope)
     take_step(replayer, &(struct replay_consumers){0}, execution_step(flow));
     flow_free(flow);
     return replayer;
-}
-
-/* Both are since START_TIME. */
-static struct filter times(int from, int to)
-{
-    return (struct filter){
-        .limits_time = true, .time_from = START_TIME + from, .time_to = START_TIME + to};
 }
 
 /* That is what lets a query name them with no lock held. */
@@ -393,6 +596,14 @@ int main(int argc, char **argv)
     g_test_add_func("/replayer/calls", test_calls);
     g_test_add_func("/replayer/call-pauses", test_call_records_pause_in_a_long_flow);
     g_test_add_func("/replayer/filter", test_filter);
+    g_test_add_func("/replayer/scope-calls", test_a_scope_cuts_calls_only_at_its_end);
+    g_test_add_func("/replayer/scope-samples",
+                    test_a_scope_has_whole_stacks_but_only_its_own_branches);
+    g_test_add_func("/replayer/inside", test_inside);
+    g_test_add_func("/replayer/entries", test_entries);
+    g_test_add_func("/replayer/waits", test_waits);
+    g_test_add_func("/replayer/crash", test_a_crash_is_an_exit_straight_after_a_fault);
+    g_test_add_func("/replayer/saved-after-thunk", test_a_thread_saved_after_a_thunk_is_valid);
     g_test_add_func("/replayer/drops", test_drops_are_reported_even_after_a_merge);
     g_test_add_func("/replayer/copies", test_copies_outlive_their_replayer);
     g_test_add_func("/replayer/fast-path", test_fast_path_agrees_with_the_slow_one);

@@ -195,6 +195,17 @@ static json_t *make_call(struct parts *parts)
     return sample;
 }
 
+static json_t *make_wait(struct parts *parts)
+{
+    struct record *record = &parts->record;
+    record->type = RECORD_WAIT;
+    record->time = MAX(record->time, 1);
+    record->off_cpu = 1 + any_bits() % (uint64_t)record->time;
+    return json_pack("{ss sI sI}", "type", "wait", "entry_time",
+                     (json_int_t)record->time - (json_int_t)record->off_cpu, "off_cpu",
+                     (json_int_t)record->off_cpu);
+}
+
 static json_t *make_gap(struct parts *parts)
 {
     struct gap_record gap = parts->gap =
@@ -246,7 +257,7 @@ static json_t *make_branches(struct parts *parts)
 static json_t *write_sample(struct sample_writer *writer, const struct name *capture, int64_t track)
 {
     static json_t *(*const makers[])(struct parts *) = {make_branch, make_instruction, make_call,
-                                                        make_gap};
+                                                        make_wait, make_gap};
     /* Each part of the origin stays the same about half the time, as the writer keeps its text. */
     struct record_origin origin = {&threads[below(2)], below(2) ? &names[below(NAMES)] : NULL,
                                    below(2) ? any_id() : 0};
