@@ -31,24 +31,29 @@ static inline void add_record(struct machine *machine, struct sideband record)
     machine_advance(machine, record.position);
 }
 
+/* The record needs only its position, pid, domain, address and path. */
+static inline void map_words(struct machine *machine, const uint32_t *code, size_t size,
+                             struct sideband record)
+{
+    struct budget *budget = machine_budget(machine);
+    struct image *image = image_new_raw(g_memdup2(code, size), size);
+    g_assert_true(
+        machine_add_image(machine, record.path, NULL, registry_share(image, budget, NULL), NULL));
+    record.type = SIDEBAND_MMAP;
+    record.tid = record.pid;
+    record.cpu = NO_ID;
+    record.length = size;
+    add_record(machine, record);
+}
+
 /* Maps the code for the process or, with NO_ID, for the domain. */
 static inline void map_program(struct machine *machine, int64_t position, int32_t pid, int domain,
                                uint64_t address, const char *path)
 {
-    struct budget *budget = machine_budget(machine);
-    struct image *image =
-        image_new_raw(g_memdup2(program_code, sizeof program_code), sizeof program_code);
-    g_assert_true(
-        machine_add_image(machine, path, NULL, registry_share(image, budget, NULL), NULL));
-    add_record(machine, (struct sideband){.type = SIDEBAND_MMAP,
-                                          .position = position,
-                                          .pid = pid,
-                                          .tid = pid,
-                                          .cpu = NO_ID,
-                                          .domain = domain,
-                                          .address = address,
-                                          .length = sizeof program_code,
-                                          .path = path});
+    map_words(
+        machine, program_code, sizeof program_code,
+        (struct sideband){
+            .position = position, .pid = pid, .domain = domain, .address = address, .path = path});
 }
 
 /* The caller frees its machine. The buffer spans the positions from 0 to 1000. */

@@ -3,42 +3,14 @@
  * exits and the program is mapped again under another name, so a pass that is behind needs what a
  * pass that is ahead would let the machine forget.
  */
-#include "daemon/pass/pass.h"
-#include "tests/unit/small_program.h"
-
-#include <string.h>
+#include "tests/unit/pass_fixture.h"
 
 enum {
-    CPUS = 2,
     BUFFERS = 12,
     LAST_OF_EXITING = 3, /* the last buffer of the thread that exits */
     FIRST_REMAPPED = 6,
     LONG_BUFFER = 2, /* it is cut into several chunks */
     INSTRUCTIONS_PER_ROUND = 6,
-};
-
-/* The time limit only ends a hang. */
-#define WAIT_UNTIL(condition)                                                                      \
-    for (int64_t end = g_get_monotonic_time() + G_TIME_SPAN_MINUTE; !(condition); g_usleep(1000))  \
-    g_assert_cmpint(g_get_monotonic_time(), <, end)
-
-struct fixture {
-    struct budget budget;
-    struct pool *pool;
-    struct pool_share *share;
-    struct store *store;
-};
-
-/* A subscriber that keeps each thread's records as text. */
-struct collector {
-    struct subscriber subscriber; /* first */
-    struct pass *pass;
-    GString *text[2];
-};
-
-struct collector_sink {
-    struct sink sink; /* first */
-    struct collector *collector;
 };
 
 /* Positions are times, and a second is longer than the machine waits for a thread's last trace. */
@@ -57,63 +29,13 @@ static int rounds_of(int buffer)
     return buffer == LONG_BUFFER ? 30000 : 10 + buffer;
 }
 
-static void put(struct sink *sink, const struct record *record)
-{
-    const struct place *place = record->place;
-    GString *text =
-        ((struct collector_sink *)sink)->collector->text[record->origin->thread->tid - PROGRAM_PID];
-    g_string_append_printf(text, "%" PRId64 " cpu %d type %d %s+%" PRIx64, record->time,
-                           record->origin->cpu, record->type,
-                           place->dso ? place->dso->path.text : "", place->offset);
-    for (uint32_t i = 0; record->callchain && i < record->callchain->count; i++)
-        g_string_append_printf(text, " <%" PRIx64, record->callchain->places[i].ip);
-    g_string_append_c(text, '\n');
-}
-
-static struct sink *open_sink(struct subscriber *subscriber, struct sink_setup *setup G_GNUC_UNUSED)
-{
-    struct collector_sink sink = {{.request = &subscriber->request, .put = put},
-                                  (struct collector *)subscriber};
-    return g_memdup2(&sink, sizeof sink);
-}
-
-static void close_sink(struct sink *sink)
-{
-    g_free(sink);
-}
-
-static void destroy(struct subscriber *subscriber)
-{
-    struct collector *collector = (struct collector *)subscriber;
-    for (size_t i = 0; i < G_N_ELEMENTS(collector->text); i++)
-        g_string_free(collector->text[i], true);
-    g_free(collector);
-}
-
 static struct collector *start_pass(struct fixture *fixture, struct time_range range)
 {
-    static const struct name name = {"test", "test", 4};
-    static const struct subscriber_methods methods = {open_sink, close_sink, .destroy = destroy};
-    struct collector *collector = g_new0(struct collector, 1);
-    subscriber_init(&collector->subscriber, &fixture->budget, &methods);
-    g_assert_true(itrace_parse("bi7g", &collector->subscriber.request.itrace, NULL));
-    for (size_t i = 0; i < G_N_ELEMENTS(collector->text); i++)
-        collector->text[i] = g_string_new(NULL);
-    struct pass_setup setup = {
-        .settings = {.is_query = range.is_limited,
-                     .queue_mark = SIZE_MAX,
-                     .queue_limit = SIZE_MAX,
-                     .stack_depth = 64,
-                     .exited_threads = 0,
-                     .exited_names = 1},
-        .pool = fixture->share,
-        .capture = &name,
-    };
-    collector->pass = pass_new(store_first_reader_new(fixture->store), &setup);
+    struct pass *pass = new_pass(fixture, store_first_reader_new(fixture->store),
+                                 (struct pass_settings){.is_query = range.is_limited});
     if (range.is_limited)
-        pass_set_scope(collector->pass, range, NULL);
-    pass_subscribe(collector->pass, &collector->subscriber);
-    return collector;
+        pass_set_scope(pass, range, NULL);
+    return collect_from(fixture, pass, "bi7g", false);
 }
 
 static struct collector *start_whole_pass(struct fixture *fixture)
@@ -121,78 +43,12 @@ static struct collector *start_whole_pass(struct fixture *fixture)
     return start_pass(fixture, (struct time_range){0});
 }
 
-/* Returns how many instructions it decoded. */
-static uint64_t finish(const struct collector *collector)
-{
-    pass_update(collector->pass);
-    WAIT_UNTIL(pass_summarize(collector->pass).is_finished);
-    return pass_summarize(collector->pass).instructions;
-}
-
-static void end_pass(struct collector *collector)
-{
-    pass_release(collector->pass);
-    subscriber_release(&collector->subscriber);
-}
-
-static uint64_t read_register(void *user_data G_GNUC_UNUSED, const char *name,
-                              bool is_required G_GNUC_UNUSED)
-{
-    static const struct {
-        const char *name;
-        uint64_t value;
-    } registers[] = {{"TRCCONFIGR", 0x41},
-                     {"TRCIDR0", 0x28000ea1},
-                     {"TRCIDR1", 0x4100f400},
-                     {"TRCIDR2", 0x20001088}};
-    for (size_t i = 0; i < G_N_ELEMENTS(registers); i++) {
-        if (strcmp(name, registers[i].name) == 0)
-            return registers[i].value;
-    }
-    return 0;
-}
-
-static void add_unit(struct store *store, int cpu)
-{
-    struct unit_description description = {.read_register = read_register};
-    while (strcmp(coresight_protocol.formats[description.format], "etm4") != 0)
-        description.format++;
-    struct named_unit named = {
-        .sink = DEFAULT_SINK, .trace_id = 16 + cpu, .unit = {&coresight_protocol, cpu}};
-    coresight_protocol.configure(&named.unit, &description);
-    g_assert_true(store_add_units(store, &named, 1, NULL));
-}
-
-static void add_sideband(struct store *store, enum sideband_type type, int64_t position, int tid)
-{
-    add_record(store_machine(store), (struct sideband){.type = type,
-                                                       .position = position,
-                                                       .pid = PROGRAM_PID,
-                                                       .tid = tid,
-                                                       .cpu = NO_ID,
-                                                       .comm = "app"});
-}
-
 static void set_up(struct fixture *fixture, const void *user_data G_GNUC_UNUSED)
 {
-    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
-        fixture->budget.limits[resource] = INT64_MAX;
-    fixture->pool = pool_new(3);
-    fixture->share = pool_add_share(fixture->pool);
-    fixture->store = store_new(&(struct store_setup){.budget = &fixture->budget, .timed = true});
-    for (int cpu = 0; cpu < CPUS; cpu++)
-        add_unit(fixture->store, cpu);
+    open_store(fixture, NULL);
     add_sideband(fixture->store, SIDEBAND_COMM, 0, PROGRAM_PID);
     add_sideband(fixture->store, SIDEBAND_COMM, 0, PROGRAM_PID + 1);
     map_program(store_machine(fixture->store), 0, PROGRAM_PID, NO_DOMAIN, PROGRAM, "old");
-}
-
-static void tear_down(struct fixture *fixture, const void *user_data G_GNUC_UNUSED)
-{
-    store_release(fixture->store);
-    pool_free(fixture->pool);
-    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
-        g_assert_cmpuint(fixture->budget.used[resource], ==, 0);
 }
 
 /* ETMv4 trace of the program's loop, as base64. */
