@@ -12,8 +12,11 @@ static bool takes_more_replies(GString *received)
 {
     for (size_t size = 0; (size = strlen(received->str)) < received->len;) {
         g_autoptr(json_t) reply = json_loadb(received->str, size, JSON_REJECT_DUPLICATES, NULL);
-        g_assert_true(json_is_object(json_object_get(reply, "parameters")));
-        if (json_is_true(json_object_get(reply, "continues")))
+        const json_t *parameters = json_object_get(reply, "parameters");
+        g_assert_true(json_is_object(parameters));
+        /* Of the calls with many replies, only SaveCapture is sure to end. */
+        bool is_saving = json_object_get(parameters, "head") || json_object_get(parameters, "part");
+        if (json_is_true(json_object_get(reply, "continues")) && !is_saving)
             return false;
         g_string_erase(received, 0, (gssize)size + 1);
     }

@@ -25,6 +25,7 @@ static void *serve(void *context)
     const struct stage *stage = context;
     struct config *config = config_load(&source, NULL);
     config->backlog = 64 << 10;
+    config->history = 16 * STAGE_CHECKPOINT_SPACING;
     config->user[RESOURCE_IMAGE_BYTES] = config->user[RESOURCE_BLOCK_BYTES] = MEMORY_LIMIT;
     g_assert_true(server_run(config, &source, stage->daemon_fds, 2, NULL));
     return NULL;

@@ -13,6 +13,7 @@
 
 #define STAGE_CAPTURE "fuzz"
 #define STAGE_PID 100
+#define STAGE_CHECKPOINT_SPACING 4096 /* in bytes of trace */
 
 struct stage {
     struct connection *agent;
