@@ -12,6 +12,7 @@ client_commands = [
   'save',
   'drop',
   'calls',
+  'trace',
   'export',
 ]
 foreach name : client_commands

@@ -94,6 +94,18 @@ static bool entry_precedes(struct call_order *order, const struct logged_sample 
     return false;
 }
 
+int64_t call_order_end_of_gap(struct call_order *order)
+{
+    for (size_t i = order->next_record; i < order->records->count; i++) {
+        const struct logged_sample *record = spool_row(order->records, i);
+        if (record->kind == LOGGED_BRANCH)
+            return record->branch.flags & BRANCH_TRACE_BEGIN ? record->time : -1;
+        if (record->kind == LOGGED_GAP)
+            break;
+    }
+    return -1;
+}
+
 bool call_order_next(struct call_order *order, struct call_order_step *step)
 {
     if (order->next_record == order->records->count)

@@ -28,5 +28,11 @@ void call_order_clear(struct call_order *order);
 typedef struct call_order CallOrder;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CallOrder, call_order_clear)
 
+/*
+ * After the step of a gap, this looks ahead for the time at which trace resumes. It gives -1 if the
+ * log does not show that.
+ */
+int64_t call_order_end_of_gap(struct call_order *order);
+
 /* False at the end, and once the log's file has failed. */
 bool call_order_next(struct call_order *order, struct call_order_step *step);

@@ -1,9 +1,12 @@
 client_sources += files(
+  'call_listing.c',
   'call_order.c',
   'database.c',
   'feedback_edges.c',
   'feedback_formats.c',
   'flamegraph.c',
+  'listing_json.c',
+  'listing_text.c',
   'sample_log.c',
   'spool.c',
   'sql_ids.c',

@@ -81,6 +81,7 @@ static void read_call(const struct json_span *values, struct logged_sample *reco
     record->call.first_instruction = json_span_integer(values[KEY_FIRST_INSTRUCTION], 0);
     record->call.instructions = json_span_integer(values[KEY_INSTRUCTIONS], 0);
     record->call.taken_branches = json_span_integer(values[KEY_TAKEN_BRANCHES], 0);
+    record->call.off_cpu = json_span_integer(values[KEY_OFF_CPU], 0);
     record->call.call_seen = json_span_equals(values[KEY_CALL_SEEN], "true");
     record->call.return_seen = json_span_equals(values[KEY_RETURN_SEEN], "true");
     record->call.jumped = json_span_equals(values[KEY_JUMPED], "true");
@@ -113,6 +114,9 @@ static bool read_record(struct sample_log *log, const struct json_span *values,
         read_branch(log, values, record);
     } else if (SAMPLE_HAS_TYPE(values[KEY_TYPE], SAMPLE_TYPE_CALL)) {
         read_call(values, record);
+    } else if (SAMPLE_HAS_TYPE(values[KEY_TYPE], SAMPLE_TYPE_WAIT)) {
+        record->kind = LOGGED_WAIT;
+        record->wait.entry_time = number_of(values[KEY_ENTRY_TIME]);
     } else if (SAMPLE_HAS_TYPE(values[KEY_TYPE], SAMPLE_TYPE_GAP)) {
         record->kind = LOGGED_GAP;
         record->gap.reason = text_of(log, values[KEY_REASON]) ?: "unknown";
@@ -120,11 +124,24 @@ static bool read_record(struct sample_log *log, const struct json_span *values,
     } else {
         return false;
     }
-    int64_t start = record->kind == LOGGED_CALL ? record->call.entry_time : record->time;
-
+    int64_t start = record->kind == LOGGED_CALL   ? record->call.entry_time
+                    : record->kind == LOGGED_WAIT ? record->wait.entry_time
+                                                  : record->time;
     if (start >= 0)
         log->earliest = MIN(log->earliest, start);
     return true;
+}
+
+static void count_call(struct sample_log *log, const struct logged_thread *thread,
+                       const struct logged_sample *record)
+{
+    bool lasts = record->call.entry_time >= 0 && record->time > record->call.entry_time;
+    bool is_unbroken = record->call.entry_time > thread->broken_at;
+    log->calls++;
+    log->lasting_calls += lasts;
+    log->unbroken_calls += is_unbroken;
+    log->lasting_unbroken_calls += lasts && is_unbroken;
+    log->has_measured_time |= record->call.entry_measured || record->call.exit_measured;
 }
 
 static void add_sample(struct json_span sample, void *user_data)
@@ -146,11 +163,11 @@ static void add_sample(struct json_span sample, void *user_data)
     thread->comm = record.comm ?: thread->comm;
     spool_append(&thread->records, &record);
     log->branches += record.kind == LOGGED_BRANCH;
-    if (record.kind == LOGGED_CALL) {
-        log->calls++;
-        log->lasting_calls += record.call.entry_time >= 0 && record.time > record.call.entry_time;
-        log->has_measured_time |= record.call.entry_measured || record.call.exit_measured;
-    }
+    log->waits += record.kind == LOGGED_WAIT;
+    if (record.kind == LOGGED_CALL)
+        count_call(log, thread, &record);
+    else if (record.kind == LOGGED_GAP && !g_str_equal(record.gap.reason, "filter"))
+        thread->broken_at = record.time;
 }
 
 static void set_span(struct sample_log *log, const json_t *span)
@@ -173,7 +190,8 @@ static int compare_threads(const void *one, const void *other)
     return 0;
 }
 
-struct sample_log *sample_log_collect(struct session *session, const char *what, const char *itrace,
+struct sample_log *sample_log_collect(struct session *session,
+                                      const struct sample_log_request *request,
                                       struct output *output, GError **error)
 {
     g_autoptr(SampleLog) log = g_new(struct sample_log, 1);
@@ -185,21 +203,25 @@ struct sample_log *sample_log_collect(struct session *session, const char *what,
         .strings = g_hash_table_new_full(hash_span, spans_are_equal, g_free, g_free),
         .file = SPOOL_FILE_INIT,
     };
-    if (!history_choose_one(session, what, error))
+    if (!history_choose_one(session, request->what, error))
         return NULL;
     g_autoptr(json_t) parameters = session_selection(session);
-    json_object_update_new(parameters,
-                           json_pack("{ss sb sb sb sb}", "itrace", itrace, "calls", true,
-                                     "lossless", true, "history", true, "shared_memory", true));
+    /* Samples of calls (itrace c) are the cheapest way to learn when trace resumes. */
+    json_object_update_new(parameters, json_pack("{ss sb sb sb sb sb}", "itrace",
+                                                 request->all_branches ? "b" : "c", "calls", true,
+                                                 "waits", request->waits, "lossless", true,
+                                                 "history", true, "shared_memory", true));
     g_autoptr(json_t) status = NULL;
-    struct follow_request request = {
+    struct follow_request follow = {
         "Subscribe", parameters, {add_sample, .user_data = log}, output, &status};
-    if (!follow_samples(session, &request, error) || !spool_file_check(&log->file, error))
+    if (!follow_samples(session, &follow, error) || !spool_file_check(&log->file, error))
         return NULL;
     set_span(log, json_object_get(status, "span"));
     g_array_sort(log->threads.rows, compare_threads);
-    bool is_empty = log->calls == 0 && (log->branches == 0 || !g_str_equal(itrace, "b"));
-    if (!output->failure && !(is_empty ? query_refuse_empty : query_check_decoded)(session, error))
+    bool is_empty = log->calls == 0 && (log->branches == 0 || !request->all_branches);
+    bool is_refused = is_empty && !request->may_be_empty;
+    if (!output->failure &&
+        !(is_refused ? query_refuse_empty : query_check_decoded)(session, error))
         return NULL;
     return g_steal_pointer(&log);
 }
@@ -224,4 +246,27 @@ void sample_log_free(struct sample_log *log)
 bool sample_log_is_timed(const struct sample_log *log)
 {
     return log->has_measured_time || log->lasting_calls > MAX(log->calls / 2, FEW);
+}
+
+/* The time of a buffer does not move within it, and only timestamps can place a wait. */
+bool sample_log_has_durations(const struct sample_log *log)
+{
+    return sample_log_is_timed(log) || log->waits > 0 ||
+           log->lasting_unbroken_calls > log->unbroken_calls / 2;
+}
+
+GPtrArray *sample_log_name_functions(const struct sample_log *log)
+{
+    GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
+    for (int32_t i = 0; i < row_table_count(&log->functions); i++) {
+        const struct logged_function *function = row_table_at(&log->functions, i);
+        g_ptr_array_add(names, g_strdup(function->sym)
+                                   ?: profile_name_for_unnamed(function->dso, function->start));
+    }
+    return names;
+}
+
+char *sample_log_name_gap(const struct logged_sample *gap)
+{
+    return g_strdup_printf("[%s: %s]", gap->gap.lost ? "lost" : "not traced", gap->gap.reason);
 }

@@ -1,5 +1,5 @@
 /*
- * All the calls, branches and gaps of a capture, for the exports that show the order of events. The
+ * All the calls, branches, waits and gaps of a capture, for what shows the order of events. The
  * daemon fixes the order of samples only within a thread, so the log keeps each thread's apart, and
  * an export starts when it has them all. The samples can outgrow memory, so they are kept in
  * spools: see spool.h.
@@ -28,6 +28,7 @@ struct logged_function {
 enum logged_kind {
     LOGGED_CALL,
     LOGGED_BRANCH,
+    LOGGED_WAIT,
     LOGGED_GAP,
 };
 
@@ -36,7 +37,7 @@ struct logged_sample {
     enum logged_kind kind;
     int32_t cpu;
     const char *comm;
-    int64_t time; /* of a call, its exit */
+    int64_t time; /* of a call or a wait, its end */
     uint64_t ip;
     int32_t function;
     int32_t depth;
@@ -47,6 +48,7 @@ struct logged_sample {
             int64_t first_instruction;
             int64_t instructions;
             int64_t taken_branches;
+            int64_t off_cpu;
             bool call_seen;
             bool return_seen;
             bool jumped;
@@ -61,6 +63,9 @@ struct logged_sample {
             unsigned flags;
         } branch;
         struct {
+            int64_t entry_time;
+        } wait;
+        struct {
             const char *reason;
             bool lost;
         } gap;
@@ -72,7 +77,8 @@ struct logged_thread {
     int64_t tid;
     int64_t cpu; /* only for an idle task, or trace with no thread */
     int64_t track;
-    const char *comm; /* its last */
+    const char *comm;  /* its last */
+    int64_t broken_at; /* the time of its last gap that may lie between two buffers */
     struct spool records;
 };
 
@@ -86,17 +92,25 @@ struct sample_log {
     int64_t branches;
     int64_t calls;
     int64_t lasting_calls;
+    int64_t unbroken_calls; /* those with no such gap in them */
+    int64_t lasting_unbroken_calls;
+    int64_t waits;
     bool has_measured_time;
     GHashTable *strings;
     struct spool_file file;
 };
 
-/*
- * Reads the capture's history, or the span of the filter. `itrace` picks the branches, and `what`
- * names the format in errors. It fails if the log has no call, unless `itrace` is "b" and the log
- * has a branch.
- */
-struct sample_log *sample_log_collect(struct session *session, const char *what, const char *itrace,
+struct sample_log_request {
+    const char *what;  /* names the command or the format in errors */
+    bool all_branches; /* otherwise, only calls and the places where trace begins and ends */
+    bool waits;
+    bool
+        may_be_empty; /* otherwise it is an error to find no call, nor a branch if all are wanted */
+};
+
+/* Reads the capture's history, or the span of the filter. */
+struct sample_log *sample_log_collect(struct session *session,
+                                      const struct sample_log_request *request,
                                       struct output *output, GError **error);
 void sample_log_free(struct sample_log *log);
 typedef struct sample_log SampleLog;
@@ -104,3 +118,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SampleLog, sample_log_free)
 
 /* False if the samples have no times, or only the times of their AUX buffers. */
 bool sample_log_is_timed(const struct sample_log *log);
+
+/* The same, but it also finds the times in a log of a few calls, such as one request's. */
+bool sample_log_has_durations(const struct sample_log *log);
+
+/* The name of each function, by its index. The array owns them. */
+GPtrArray *sample_log_name_functions(const struct sample_log *log);
+
+/* Such as "[lost: overflow]". The caller frees it. */
+char *sample_log_name_gap(const struct logged_sample *gap);
+
+#define SAMPLE_LOG_WAIT_NAME "[off CPU]"

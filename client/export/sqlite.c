@@ -159,8 +159,9 @@ static void write_log(struct exporter *exporter, const struct sample_log *log)
 bool export_sqlite(struct session *session, struct output *output, GError **error)
 {
     g_autoptr(Database) database = database_new(error);
+    struct sample_log_request request = {"--format sqlite", .all_branches = true};
     g_autoptr(SampleLog) log =
-        database ? sample_log_collect(session, "--format sqlite", "b", output, error) : NULL;
+        database ? sample_log_collect(session, &request, output, error) : NULL;
     if (!log || output->failure)
         return log != NULL;
     /* If the daemon has already dropped the capture, only build IDs and addresses are missing. */

@@ -216,8 +216,8 @@ static void write_thread(struct timeline *timeline, int32_t index)
 
 bool export_timeline(struct session *session, struct output *output, GError **error)
 {
-    /* Samples of calls (itrace c) are the cheapest way to learn when trace resumes. */
-    g_autoptr(SampleLog) log = sample_log_collect(session, "--format timeline", "c", output, error);
+    struct sample_log_request request = {.what = "--format timeline"};
+    g_autoptr(SampleLog) log = sample_log_collect(session, &request, output, error);
     if (!log)
         return false;
     const struct export_options *own = session->options->own;
