@@ -8,6 +8,7 @@ static const struct export_format {
     bool is_binary;
     bool has_edges;
     bool is_of_stacks;
+    bool has_clock;
 } formats[] = {
     {"folded", export_folded, .is_of_stacks = true},
     {"pprof", export_pprof, .is_binary = true, .is_of_stacks = true},
@@ -15,7 +16,8 @@ static const struct export_format {
     {"llvm", export_llvm, .has_edges = true},
     {"autofdo", export_autofdo, .has_edges = true},
     {"bolt", export_bolt, .has_edges = true},
-    {"timeline", .write = export_timeline},
+    {"timeline", export_timeline, .has_clock = true},
+    {"perfetto", export_perfetto, .is_binary = true, .has_clock = true},
     {"sqlite", export_sqlite, .is_binary = true},
 };
 
@@ -25,7 +27,7 @@ static const struct option_spec specs[] = {
     {OPTIONS_OWN, 'o', "output", OPTION_TEXT(struct export_options, path), "FILE",
      "where to write (default: standard output)"},
     {OPTIONS_OWN, 0, "clock", OPTION_TEXT(struct export_options, clock), "CLOCK",
-     "the timeline's axis: time (the default, if the\ntrace has it) or instructions"},
+     "a timeline's axis: time (the default, if the\ntrace has it) or instructions"},
 };
 
 static bool find_format(struct export_options *own, GError **error)
@@ -48,8 +50,8 @@ static bool check(struct options *options, GError **error)
     struct export_options *own = options->own;
     if (!find_format(own, error))
         return false;
-    if (own->clock && own->format->write != export_timeline)
-        return OPTIONS_REFUSE(error, "--clock is for --format timeline");
+    if (own->clock && !own->format->has_clock)
+        return OPTIONS_REFUSE(error, "--clock is for --format timeline and perfetto");
     if (own->clock && !g_str_equal(own->clock, "time") && !g_str_equal(own->clock, "instructions"))
         return OPTIONS_REFUSE(error, "--clock: '%s' is not time or instructions", own->clock);
     if (!command_check_output(options, &own->path,
@@ -83,9 +85,10 @@ const struct command export_command = {
                    "  llvm        one binary's ranges and branches, for llvm-profgen\n"
                    "  autofdo     the same for AutoFDO's create_llvm_prof and create_gcov\n"
                    "  bolt        the same for perf2bolt --pa\n"
-                   "  timeline    every call of every thread, for Perfetto and speedscope\n"
+                   "  timeline    every call of every thread, as JSON for speedscope\n"
+                   "  perfetto    the same with waits, in Perfetto's far smaller protobuf\n"
                    "  sqlite      every branch and call, for perf's exported-sql-viewer.py\n\n"
-                   "The last two are made from one capture's history, or with -i.",
+                   "The last three are made from one capture's history, or with -i.",
     .examples = "  auxtrace export --format pprof --capture boot -o boot.pb.gz\n"
                 "  auxtrace export --format llvm -i perf.data --dsos server -o server.txt\n",
     .option_groups = (OPTIONS_OF_QUERIES & ~OPTIONS_JSON) | OPTIONS_WEIGHT,

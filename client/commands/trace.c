@@ -53,13 +53,11 @@ static bool run(struct session *session, struct output *output, GError **error)
                                    : NULL;
     if (!log || output->failure)
         return log != NULL;
-    const struct filter_options *filter = &options->filter_options;
     struct listing_request listing = {
         .log = log,
         .is_timed = sample_log_has_durations(log),
         .max_depth = own->max_depth,
         .shortest = own->shortest,
-        .is_of_some_code = filter->inside || filter->symbols || filter->dsos,
     };
     if (!check_times(&listing, error))
         return false;

@@ -74,7 +74,7 @@ static bool take_gap(struct call_listing *listing, struct listing_line *line)
     set_times(listing, line, line->record.time, call_order_end_of_gap(&listing->order));
     bool has_cut_call = listing->has_cut_call;
     bool is_elsewhere =
-        listing->hidden->len > 0 || (request->is_of_some_code && listing->depth == 0);
+        listing->hidden->len > 0 || (request->log->is_of_some_code && listing->depth == 0);
     bool is_short = line->duration >= 0 && line->duration < request->shortest;
     bool is_shown = line->record.gap.lost || has_cut_call || (!is_elsewhere && !is_short);
     listing->has_cut_call = false;

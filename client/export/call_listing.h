@@ -13,7 +13,6 @@ struct listing_request {
     bool is_timed;
     unsigned max_depth; /* how many levels of calls */
     int64_t shortest;
-    bool is_of_some_code; /* a filter has left calls out of the log */
 };
 
 struct listing_line {

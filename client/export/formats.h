@@ -26,4 +26,5 @@ bool export_autofdo(struct session *session, struct output *output, GError **err
 bool export_bolt(struct session *session, struct output *output, GError **error);
 
 bool export_timeline(struct session *session, struct output *output, GError **error);
+bool export_perfetto(struct session *session, struct output *output, GError **error);
 bool export_sqlite(struct session *session, struct output *output, GError **error);

@@ -1,11 +1,11 @@
 /* A listing as a JSON object for each line. There can be millions, so no tree is built for them. */
+#include "client/export/json_strings.h"
 #include "client/export/listing_formats.h"
-#include "proto/wire.h"
 
 struct writer {
     const struct listing_request *request;
     struct output *output;
-    GHashTable *texts; /* the JSON of each of the log's strings, by its address */
+    GHashTable *texts;
     int64_t calls;
 };
 
@@ -34,14 +34,8 @@ static void write_bool(struct output *output, const char *key, bool value)
 
 static void write_text(struct writer *writer, const char *key, const char *text)
 {
-    char *json = g_hash_table_lookup(writer->texts, text);
-    if (!json) {
-        g_autoptr(json_t) string = wire_text(text);
-        json = json_dumps(string, JSON_ENCODE_ANY);
-        g_hash_table_insert(writer->texts, (char *)text, json);
-    }
     write_key(writer->output, key);
-    output_json_text(writer->output, json, strlen(json));
+    json_strings_write(writer->texts, writer->output, text);
 }
 
 static void write_function(struct writer *writer, int32_t index)
@@ -98,7 +92,7 @@ static void write_line(struct writer *writer, const struct logged_thread *thread
 
 int64_t listing_write_json(const struct listing_request *request, struct output *output)
 {
-    g_autoptr(GHashTable) texts = g_hash_table_new_full(NULL, NULL, NULL, free);
+    g_autoptr(GHashTable) texts = json_strings_new();
     struct writer writer = {.request = request, .output = output, .texts = texts};
     for (int32_t i = 0; i < row_table_count(&request->log->threads) && !output->failure; i++) {
         struct logged_thread *thread = row_table_at(&request->log->threads, i);

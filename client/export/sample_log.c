@@ -194,12 +194,13 @@ struct sample_log *sample_log_collect(struct session *session,
                                       const struct sample_log_request *request,
                                       struct output *output, GError **error)
 {
+    const struct filter_options *filter = &session->options->filter_options;
     g_autoptr(SampleLog) log = g_new(struct sample_log, 1);
     *log = (struct sample_log){
         .threads = ROW_TABLE_OF(struct logged_thread, comm),
         .functions = ROW_TABLE_OF_KEYS(struct logged_function),
-
         .earliest = INT64_MAX,
+        .is_of_some_code = filter->inside || filter->symbols || filter->dsos,
         .strings = g_hash_table_new_full(hash_span, spans_are_equal, g_free, g_free),
         .file = SPOOL_FILE_INIT,
     };

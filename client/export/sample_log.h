@@ -88,7 +88,8 @@ struct sample_log {
     struct row_table functions;
     int64_t time_from; /* of the span; a call that began before it has its true entry */
     int64_t time_to;
-    int64_t earliest; /* INT64_MAX if no record has a time */
+    int64_t earliest;     /* INT64_MAX if no record has a time */
+    bool is_of_some_code; /* a filter has left code out, but not the gaps in it */
     int64_t branches;
     int64_t calls;
     int64_t lasting_calls;

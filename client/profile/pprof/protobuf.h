@@ -1,4 +1,4 @@
-/* The two wire types of Protocol Buffers that pprof needs, appended to a string. */
+/* The two wire types of Protocol Buffers that pprof and Perfetto need, appended to a string. */
 #pragma once
 
 #include <glib.h>
@@ -43,13 +43,18 @@ static inline void protobuf_varint(GString *message, uint64_t value)
     g_string_append_len(message, bytes, (gssize)protobuf_encode_varint(bytes, value));
 }
 
+/* For a field whose reader tells zero from absent. */
+static inline void protobuf_present_number(GString *message, unsigned field, uint64_t value)
+{
+    protobuf_varint(message, field << 3);
+    protobuf_varint(message, value);
+}
+
 /* Zero is every number's default, and is left out. */
 static inline void protobuf_number(GString *message, unsigned field, uint64_t value)
 {
-    if (value == 0)
-        return;
-    protobuf_varint(message, field << 3);
-    protobuf_varint(message, value);
+    if (value != 0)
+        protobuf_present_number(message, field, value);
 }
 
 static inline void protobuf_bytes(GString *message, unsigned field, const char *bytes,
