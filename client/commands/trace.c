@@ -32,7 +32,7 @@ static bool check(struct options *options, GError **error)
 
 static bool check_times(const struct listing_request *listing, GError **error)
 {
-    if (listing->is_timed || listing->log->calls == 0)
+    if (listing->is_timed)
         return true;
     if (listing->shortest > 0) {
         g_set_error_literal(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
@@ -55,7 +55,7 @@ static bool run(struct session *session, struct output *output, GError **error)
         return log != NULL;
     struct listing_request listing = {
         .log = log,
-        .is_timed = sample_log_has_durations(log),
+        .is_timed = log->calls == 0 || sample_log_has_durations(log),
         .max_depth = own->max_depth,
         .shortest = own->shortest,
     };

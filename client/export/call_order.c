@@ -73,6 +73,18 @@ static bool leads_to(const struct logged_sample *branch, const struct logged_sam
            (branch->ip == call->call.site || (branch->branch.flags & BRANCH_TRACE_BEGIN));
 }
 
+static int64_t end_of_gap(struct call_order *order, size_t gap)
+{
+    for (size_t i = gap + 1; i < order->records->count; i++) {
+        const struct logged_sample *record = spool_row(order->records, i);
+        if (record->kind == LOGGED_BRANCH)
+            return record->branch.flags & BRANCH_TRACE_BEGIN ? record->time : -1;
+        if (record->kind == LOGGED_GAP)
+            break;
+    }
+    return -1;
+}
+
 /* Whether the first waiting call began before this record. */
 static bool entry_precedes(struct call_order *order, const struct logged_sample *record)
 {
@@ -86,6 +98,9 @@ static bool entry_precedes(struct call_order *order, const struct logged_sample 
         return false;
     if (call->call.entry_time < record->time)
         return true;
+    if (order->looks_past_gaps && record->kind == LOGGED_GAP)
+        return call->call.entry_time == record->time &&
+               record->time < end_of_gap(order, order->next_record);
     for (size_t place = 1; place <= MAX_UNSEEN_ENTRIES && (call = waiting_call(order, place));
          place++) {
         if (leads_to(record, call))
@@ -96,31 +111,26 @@ static bool entry_precedes(struct call_order *order, const struct logged_sample 
 
 int64_t call_order_end_of_gap(struct call_order *order)
 {
-    for (size_t i = order->next_record; i < order->records->count; i++) {
-        const struct logged_sample *record = spool_row(order->records, i);
-        if (record->kind == LOGGED_BRANCH)
-            return record->branch.flags & BRANCH_TRACE_BEGIN ? record->time : -1;
-        if (record->kind == LOGGED_GAP)
-            break;
-    }
-    return -1;
+    return end_of_gap(order, order->next_record - 1);
 }
 
 bool call_order_next(struct call_order *order, struct call_order_step *step)
 {
     if (order->next_record == order->records->count)
         return false;
-    const struct logged_sample *record = spool_row(order->records, order->next_record);
+    /* A copy, since looking ahead may reuse the spool's row. */
+    struct logged_sample record =
+        *(const struct logged_sample *)spool_row(order->records, order->next_record);
     step->follows_branch = order->entry_is_due;
     order->entry_is_due = false;
-    step->enters = step->follows_branch || entry_precedes(order, record);
+    step->enters = step->follows_branch || entry_precedes(order, &record);
     if (step->enters) {
         step->record =
             ((const struct call_entry *)spool_row(&order->entries, --order->entries_left))->record;
         step->time = step->record.call.entry_time;
     } else {
-        step->record = *record;
-        step->time = record->time;
+        step->record = record;
+        step->time = record.time;
         order->next_record++;
     }
     return !order->records->file->failure;

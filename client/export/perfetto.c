@@ -58,6 +58,7 @@ enum {
 /* The values of some. */
 enum {
     STATE_CLEARED = 1,
+    NEEDS_STATE = 2,
     TYPE_SLICE_BEGIN = 1,
     TYPE_SLICE_END = 2,
     BOOT_CLOCK = 6,
@@ -95,10 +96,11 @@ static void add_text(GString *message, unsigned field, const char *text)
     protobuf_bytes(message, field, text, strlen(text));
 }
 
-static void write_packet(struct perfetto *perfetto)
+static void write_packet(struct perfetto *perfetto, unsigned flags)
 {
     GString *packet = perfetto->packet;
     protobuf_number(packet, PACKET_SEQUENCE_ID, perfetto->sequence);
+    protobuf_number(packet, PACKET_SEQUENCE_FLAGS, flags);
     char head[1 + PROTOBUF_MAX_VARINT] = {protobuf_bytes_key(TRACE_PACKET)};
     output_bytes(perfetto->output, head, 1 + protobuf_encode_varint(head + 1, packet->len));
     output_bytes(perfetto->output, packet->str, packet->len);
@@ -113,7 +115,6 @@ static void add_clock(struct perfetto *perfetto, unsigned id)
     protobuf_embed(perfetto->field, SNAPSHOT_CLOCKS, perfetto->inner);
 }
 
-/* No packet is ever lost, so the later ones do not say that they need this one. */
 static void begin_sequence(struct perfetto *perfetto)
 {
     perfetto->sequence++;
@@ -122,7 +123,6 @@ static void begin_sequence(struct perfetto *perfetto)
     memset(perfetto->category_iids, 0, sizeof perfetto->category_iids);
     perfetto->categories = 0;
 
-    protobuf_number(perfetto->packet, PACKET_SEQUENCE_FLAGS, STATE_CLEARED);
     protobuf_number(perfetto->packet, PACKET_FIRST_ON_SEQUENCE, true);
     protobuf_number(perfetto->inner, EVENT_DEFAULTS_TRACK_UUID, perfetto->sequence);
     protobuf_embed(perfetto->field, DEFAULTS_TRACK_EVENT, perfetto->inner);
@@ -132,7 +132,7 @@ static void begin_sequence(struct perfetto *perfetto)
     add_clock(perfetto, SEQUENCE_CLOCK);
     protobuf_number(perfetto->field, SNAPSHOT_PRIMARY_CLOCK, BOOT_CLOCK);
     protobuf_embed(perfetto->packet, PACKET_CLOCK_SNAPSHOT, perfetto->field);
-    write_packet(perfetto);
+    write_packet(perfetto, STATE_CLEARED);
 }
 
 /* The innermost message describes the process or the thread. */
@@ -141,7 +141,7 @@ static void write_track(struct perfetto *perfetto, uint64_t uuid, unsigned field
     protobuf_number(perfetto->field, TRACK_UUID, uuid);
     protobuf_embed(perfetto->field, field, perfetto->inner);
     protobuf_embed(perfetto->packet, PACKET_TRACK_DESCRIPTOR, perfetto->field);
-    write_packet(perfetto);
+    write_packet(perfetto, NEEDS_STATE);
 }
 
 static void write_process(struct perfetto *perfetto, int64_t pid, const char *name)
@@ -169,8 +169,11 @@ static unsigned name_iid(struct perfetto *perfetto, const char *name)
     return iid;
 }
 
+/* Most calls are whole and not measured. Those get 0, for no category, which saves two bytes. */
 static unsigned category_iid(struct perfetto *perfetto, const struct slice_edge *edge)
 {
+    if (edge->marks == 0 && (edge->kind == SLICE_INTERPOLATED || edge->kind == SLICE_COUNTED))
+        return 0;
     unsigned *iid = &perfetto->category_iids[edge->kind][edge->marks];
     if (*iid == 0) {
         *iid = ++perfetto->categories;
@@ -200,7 +203,7 @@ static void write_event(const struct slice_edge *edge, void *user_data)
     }
     protobuf_number(perfetto->field, EVENT_TYPE, edge->begins ? TYPE_SLICE_BEGIN : TYPE_SLICE_END);
     protobuf_embed(perfetto->packet, PACKET_TRACK_EVENT, perfetto->field);
-    write_packet(perfetto);
+    write_packet(perfetto, NEEDS_STATE);
 }
 
 static void write_thread(struct perfetto *perfetto, int32_t index)
@@ -230,7 +233,7 @@ bool export_perfetto(struct session *session, struct output *output, GError **er
     const struct export_options *own = session->options->own;
     g_auto(Slices) slices = {0};
     slices_init(&slices, log, own->clock, sample_log_has_durations(log));
-    slices.cuts_open_gaps = log->is_of_some_code;
+    slices.looks_past_gaps = true;
 
     g_autoptr(GString) packet = g_string_new(NULL);
     g_autoptr(GString) field = g_string_new(NULL);

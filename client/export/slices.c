@@ -151,7 +151,8 @@ static void begin_gap(struct walk *walk, const struct logged_sample *record)
     walk->gap_name = g_intern_string(name);
     walk->gap_kind = record->gap.lost ? SLICE_LOSS : SLICE_PAUSE;
     walk->gap_is_drawn = false;
-    if (walk->slices->cuts_open_gaps && call_order_end_of_gap(&walk->order) < 0)
+    if (walk->slices->looks_past_gaps && walk->slices->log->is_of_some_code &&
+        call_order_end_of_gap(&walk->order) < 0)
         advance(walk, walk->now, true);
 }
 
@@ -183,6 +184,7 @@ void slices_walk(const struct slices *slices, int32_t thread, const struct outpu
 {
     struct walk walk = {slices, draw, user_data, .now = slices->origin};
     call_order_init(&walk.order, row_table_at(&slices->log->threads, thread));
+    walk.order.looks_past_gaps = slices->looks_past_gaps;
     for (struct call_order_step step; !output->failure && call_order_next(&walk.order, &step);)
         take_step(&walk, &step);
     advance(&walk, walk.wait_end, true);

@@ -62,8 +62,11 @@ struct slices {
     GPtrArray *names;
     bool counts_instructions;
     int64_t origin; /* the last whole hour before the slices */
-    /* A gap whose end the log does not show takes no time, and does not last to the next slice. */
-    bool cuts_open_gaps;
+    /*
+     * As in call_order.h. Also, where a filter hides the end of a gap, the gap takes no time and
+     * does not last to the next slice.
+     */
+    bool looks_past_gaps;
 };
 
 /* Borrows the log. `clock` is the value of --clock, or NULL to go by `is_timed`. */

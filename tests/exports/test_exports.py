@@ -15,6 +15,7 @@ import pytest
 from support.corpus import EXHAUSTIVE
 from support.exports import (
     CALL_PATHS,
+    GAPS,
     PERFETTO_DEPTH,
     RETPOLINE,
     TREE,
@@ -29,7 +30,7 @@ from support.exports import (
 )
 from tracegen.random_execution import random_config, random_execution
 
-FORMATS = "folded pprof flamegraph llvm autofdo bolt timeline sqlite".split()
+FORMATS = "folded pprof flamegraph llvm autofdo bolt timeline perfetto sqlite".split()
 SVG = "{http://www.w3.org/2000/svg}"
 
 
@@ -107,27 +108,6 @@ def test_calls_too_deep_for_perfetto_do_not_end_their_callers_there(export, tmp_
     assert len(slices) - len(shown) >= 10
     assert read_as_perfetto(text) == [(s.start, s.end) for s in shown]
     assert [s for s in slices if "deep" not in s.categories] == shown
-
-
-GAPS = """
-options user-only
-
-program app
-main:
-    bl wait
-    b.eq main
-    bl wait
-wait:
-    svc #0
-    b.eq wait
-    ret
-
-events
-    start main
-    svc; time 5000; eret; not-taken
-    not-taken; overflow; time 9000; svc; eret; resume
-    not-taken
-"""
 
 
 def test_a_filtered_call_is_under_its_nearest_kept_caller(export, tree):
@@ -274,7 +254,7 @@ def test_a_failure_keeps_the_old_file(auxtrace, old, name):
     assert old.read_text() == "good"
 
 
-@pytest.mark.parametrize("name", ["flamegraph", "timeline", "sqlite"])
+@pytest.mark.parametrize("name", ["flamegraph", "timeline", "perfetto", "sqlite"])
 def test_a_full_disk_keeps_the_old_file(auxtrace, daemon, tree, old, name):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))

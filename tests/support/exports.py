@@ -75,6 +75,76 @@ events
     not-taken
 """
 
+GAPS = """
+options user-only
+
+program app
+main:
+    bl wait
+    b.eq main
+    bl wait
+wait:
+    svc #0
+    b.eq wait
+    ret
+
+events
+    start main
+    svc; time 5000; eret; not-taken
+    not-taken; overflow; time 9000; svc; eret; resume
+    not-taken
+"""
+
+SLOW_REQUEST = """
+options sparse-timestamps
+
+program app
+main:
+    bl handle
+    bl log
+    b.ne main
+handle:
+    bl parse
+    bl fetch
+    ret
+parse:
+    nop
+    ret
+fetch:
+    bl read
+    ret
+read:
+    svc #0
+    ret
+log:
+    ret
+
+program other later at=0x500000
+spin:
+    nop
+    b.ne spin
+
+kernel
+svc_vector:
+    bl schedule
+    eret
+irq_vector:
+    bl schedule
+    eret
+schedule:
+    isb
+    ret
+
+events
+    process 200 other
+    start main
+    svc; eret; taken
+    svc; switch 200; return svc_vector+4; eret spin
+    taken; time 5001000; taken; irq; switch 100; eret
+    not-taken
+"""
+"""Two calls of `handle`. In the second, `read` sleeps for 5 ms while thread 200 runs."""
+
 
 def recursion(depth: int) -> str:
     return f"""
