@@ -20,6 +20,11 @@ struct call_order {
     struct spool entries; /* the calls in order of where they begin, last first */
     size_t entries_left;
     bool entry_is_due;
+    /*
+     * The caller may set this. A call that a jump entered just as trace stopped then begins before
+     * the gap, and not after it.
+     */
+    bool looks_past_gaps;
 };
 
 /* Borrows the thread. */
@@ -27,6 +32,12 @@ void call_order_init(struct call_order *order, struct logged_thread *thread);
 void call_order_clear(struct call_order *order);
 typedef struct call_order CallOrder;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CallOrder, call_order_clear)
+
+/*
+ * After the step of a gap, this looks ahead for the time at which trace resumes. It gives -1 if the
+ * log does not show that.
+ */
+int64_t call_order_end_of_gap(struct call_order *order);
 
 /* False at the end, and once the log's file has failed. */
 bool call_order_next(struct call_order *order, struct call_order_step *step);
