@@ -88,6 +88,7 @@
 #define SAMPLE_KEY_ENTRY_MEASURED "entry_measured"
 #define SAMPLE_KEY_EXIT_MEASURED "exit_measured"
 #define SAMPLE_KEY_OFF_CPU "off_cpu"
+#define SAMPLE_KEY_TIMED "timed"
 #define SAMPLE_KEY_REASON "reason"
 #define SAMPLE_KEY_LOST "lost"
 #define SAMPLE_KEY_BYTES "bytes"

@@ -51,7 +51,7 @@ static bool run(struct session *session, struct output *output, GError **error)
 
 const struct command clip_command = {
     .name = "clip",
-    .arguments = "--capture NAME (--last DURATION | --time START,STOP) [OPTION]...",
+    .arguments = "--capture NAME (--last DURATION | --time START,STOP)",
     .summary = "keep a span of a capture's history as a capture of its own",
     .description =
         "Makes a clip, and prints its name. A clip is a closed capture, so every command\n"

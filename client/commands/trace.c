@@ -55,7 +55,7 @@ static bool run(struct session *session, struct output *output, GError **error)
         return log != NULL;
     struct listing_request listing = {
         .log = log,
-        .is_timed = log->calls == 0 || sample_log_has_durations(log),
+        .is_timed = log->calls == 0 || log->is_timed,
         .max_depth = own->max_depth,
         .shortest = own->shortest,
     };

@@ -9,7 +9,6 @@ void call_listing_init(struct call_listing *listing, const struct listing_reques
         .gap_end = -1,
     };
     call_order_init(&listing->order, thread);
-    listing->order.looks_past_gaps = true;
 }
 
 void call_listing_clear(struct call_listing *listing)

@@ -98,7 +98,8 @@ static bool entry_precedes(struct call_order *order, const struct logged_sample 
         return false;
     if (call->call.entry_time < record->time)
         return true;
-    if (order->looks_past_gaps && record->kind == LOGGED_GAP)
+    /* A call that a jump entered just as trace stopped began before the gap. */
+    if (record->kind == LOGGED_GAP)
         return call->call.entry_time == record->time &&
                record->time < end_of_gap(order, order->next_record);
     for (size_t place = 1; place <= MAX_UNSEEN_ENTRIES && (call = waiting_call(order, place));

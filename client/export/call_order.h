@@ -20,11 +20,6 @@ struct call_order {
     struct spool entries; /* the calls in order of where they begin, last first */
     size_t entries_left;
     bool entry_is_due;
-    /*
-     * The caller may set this. A call that a jump entered just as trace stopped then begins before
-     * the gap, and not after it.
-     */
-    bool looks_past_gaps;
 };
 
 /* Borrows the thread. */

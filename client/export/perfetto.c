@@ -232,8 +232,7 @@ bool export_perfetto(struct session *session, struct output *output, GError **er
         return false;
     const struct export_options *own = session->options->own;
     g_auto(Slices) slices = {0};
-    slices_init(&slices, log, own->clock, sample_log_has_durations(log));
-    slices.looks_past_gaps = true;
+    slices_init(&slices, log, own->clock);
 
     g_autoptr(GString) packet = g_string_new(NULL);
     g_autoptr(GString) field = g_string_new(NULL);

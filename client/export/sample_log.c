@@ -6,10 +6,6 @@
 #include "client/session/query.h"
 #include "proto/wire.h"
 
-enum {
-    FEW = 16
-};
-
 static guint hash_span(const void *key)
 {
     const struct json_span *span = key;
@@ -132,18 +128,6 @@ static bool read_record(struct sample_log *log, const struct json_span *values,
     return true;
 }
 
-static void count_call(struct sample_log *log, const struct logged_thread *thread,
-                       const struct logged_sample *record)
-{
-    bool lasts = record->call.entry_time >= 0 && record->time > record->call.entry_time;
-    bool is_unbroken = record->call.entry_time > thread->broken_at;
-    log->calls++;
-    log->lasting_calls += lasts;
-    log->unbroken_calls += is_unbroken;
-    log->lasting_unbroken_calls += lasts && is_unbroken;
-    log->has_measured_time |= record->call.entry_measured || record->call.exit_measured;
-}
-
 static void add_sample(struct json_span sample, void *user_data)
 {
     struct sample_log *log = user_data;
@@ -163,11 +147,10 @@ static void add_sample(struct json_span sample, void *user_data)
     thread->comm = record.comm ?: thread->comm;
     spool_append(&thread->records, &record);
     log->branches += record.kind == LOGGED_BRANCH;
-    log->waits += record.kind == LOGGED_WAIT;
-    if (record.kind == LOGGED_CALL)
-        count_call(log, thread, &record);
-    else if (record.kind == LOGGED_GAP && !g_str_equal(record.gap.reason, "filter"))
-        thread->broken_at = record.time;
+    log->calls += record.kind == LOGGED_CALL;
+    log->is_timed |=
+        record.kind == LOGGED_WAIT ||
+        (record.kind == LOGGED_CALL && !json_span_equals(members.values[KEY_TIMED], "false"));
 }
 
 static void set_span(struct sample_log *log, const json_t *span)
@@ -238,22 +221,6 @@ void sample_log_free(struct sample_log *log)
     g_hash_table_unref(log->strings);
     spool_file_clear(&log->file);
     g_free(log);
-}
-
-/*
- * Trace with timestamps may still have no call that begins or ends exactly at one. But if the only
- * times are those of buffers, few calls have a duration, so count those too.
- */
-bool sample_log_is_timed(const struct sample_log *log)
-{
-    return log->has_measured_time || log->lasting_calls > MAX(log->calls / 2, FEW);
-}
-
-/* The time of a buffer does not move within it, and only timestamps can place a wait. */
-bool sample_log_has_durations(const struct sample_log *log)
-{
-    return sample_log_is_timed(log) || log->waits > 0 ||
-           log->lasting_unbroken_calls > log->unbroken_calls / 2;
 }
 
 GPtrArray *sample_log_name_functions(const struct sample_log *log)

@@ -77,8 +77,8 @@ struct logged_thread {
     int64_t tid;
     int64_t cpu; /* only for an idle task, or trace with no thread */
     int64_t track;
-    const char *comm;  /* its last */
-    int64_t broken_at; /* the time of its last gap that may lie between two buffers */
+    const char *comm; /* its last */
+
     struct spool records;
 };
 
@@ -92,11 +92,7 @@ struct sample_log {
     bool is_of_some_code; /* a filter has left code out, but not the gaps in it */
     int64_t branches;
     int64_t calls;
-    int64_t lasting_calls;
-    int64_t unbroken_calls; /* those with no such gap in them */
-    int64_t lasting_unbroken_calls;
-    int64_t waits;
-    bool has_measured_time;
+    bool is_timed; /* some times come from timestamps, and not just from AUX buffers */
     GHashTable *strings;
     struct spool_file file;
 };
@@ -116,12 +112,6 @@ struct sample_log *sample_log_collect(struct session *session,
 void sample_log_free(struct sample_log *log);
 typedef struct sample_log SampleLog;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SampleLog, sample_log_free)
-
-/* False if the samples have no times, or only the times of their AUX buffers. */
-bool sample_log_is_timed(const struct sample_log *log);
-
-/* The same, but it also finds the times in a log of a few calls, such as one request's. */
-bool sample_log_has_durations(const struct sample_log *log);
 
 /* The name of each function, by its index. The array owns them. */
 GPtrArray *sample_log_name_functions(const struct sample_log *log);

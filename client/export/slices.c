@@ -45,13 +45,12 @@ const char *slice_marks_text(unsigned marks)
     return texts[marks];
 }
 
-void slices_init(struct slices *slices, const struct sample_log *log, const char *clock,
-                 bool is_timed)
+void slices_init(struct slices *slices, const struct sample_log *log, const char *clock)
 {
     *slices = (struct slices){
         .log = log,
         .names = sample_log_name_functions(log),
-        .counts_instructions = clock ? g_str_equal(clock, "instructions") : !is_timed,
+        .counts_instructions = clock ? g_str_equal(clock, "instructions") : !log->is_timed,
     };
     if (!slices->counts_instructions && log->earliest < INT64_MAX)
         slices->origin = log->earliest - log->earliest % NANOSECONDS_PER_HOUR;
@@ -151,8 +150,8 @@ static void begin_gap(struct walk *walk, const struct logged_sample *record)
     walk->gap_name = g_intern_string(name);
     walk->gap_kind = record->gap.lost ? SLICE_LOSS : SLICE_PAUSE;
     walk->gap_is_drawn = false;
-    if (walk->slices->looks_past_gaps && walk->slices->log->is_of_some_code &&
-        call_order_end_of_gap(&walk->order) < 0)
+    /* Where a filter hides the end of a gap, the gap does not last to the next slice. */
+    if (walk->slices->log->is_of_some_code && call_order_end_of_gap(&walk->order) < 0)
         advance(walk, walk->now, true);
 }
 
@@ -184,7 +183,7 @@ void slices_walk(const struct slices *slices, int32_t thread, const struct outpu
 {
     struct walk walk = {slices, draw, user_data, .now = slices->origin};
     call_order_init(&walk.order, row_table_at(&slices->log->threads, thread));
-    walk.order.looks_past_gaps = slices->looks_past_gaps;
+
     for (struct call_order_step step; !output->failure && call_order_next(&walk.order, &step);)
         take_step(&walk, &step);
     advance(&walk, walk.wait_end, true);

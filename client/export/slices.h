@@ -62,16 +62,10 @@ struct slices {
     GPtrArray *names;
     bool counts_instructions;
     int64_t origin; /* the last whole hour before the slices */
-    /*
-     * As in call_order.h. Also, where a filter hides the end of a gap, the gap takes no time and
-     * does not last to the next slice.
-     */
-    bool looks_past_gaps;
 };
 
-/* Borrows the log. `clock` is the value of --clock, or NULL to go by `is_timed`. */
-void slices_init(struct slices *slices, const struct sample_log *log, const char *clock,
-                 bool is_timed);
+/* Borrows the log. `clock` is the value of --clock, or NULL to go by the log. */
+void slices_init(struct slices *slices, const struct sample_log *log, const char *clock);
 void slices_clear(struct slices *slices);
 typedef struct slices Slices;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Slices, slices_clear)

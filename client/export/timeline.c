@@ -110,7 +110,7 @@ bool export_timeline(struct session *session, struct output *output, GError **er
         return false;
     const struct export_options *own = session->options->own;
     g_auto(Slices) slices = {0};
-    slices_init(&slices, log, own->clock, sample_log_is_timed(log));
+    slices_init(&slices, log, own->clock);
     g_autoptr(GHashTable) names = json_strings_new();
     struct timeline timeline = {.slices = &slices, .output = output, .names = names};
     output_printf(output,

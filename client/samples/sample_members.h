@@ -56,6 +56,7 @@ enum sample_key {
     KEY_ENTRY_MEASURED,
     KEY_EXIT_MEASURED,
     KEY_OFF_CPU,
+    KEY_TIMED,
     KEY_TRACK,
     KEY_COUNT,
 };

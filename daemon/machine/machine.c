@@ -194,10 +194,21 @@ static bool has_less_room_than(const struct budget *budget, enum resource resour
 bool machine_is_short_of_room(struct machine *machine)
 {
     const struct budget *budget = machine->usage.budget;
-    return machine_is_crowded(machine) || has_less_room_than(budget, RESOURCE_MAPPINGS, 4) ||
-           has_less_room_than(budget, RESOURCE_THREADS, 4) ||
-           (has_less_room_than(budget, RESOURCE_BLOCK_BYTES, 8) &&
-            !releases_are_due(&machine->names.idle));
+    if (machine_is_crowded(machine) || has_less_room_than(budget, RESOURCE_MAPPINGS, 4) ||
+        has_less_room_than(budget, RESOURCE_THREADS, 4))
+        return true;
+    WITH_READ_LOCK(&machine->lock);
+    return has_less_room_than(budget, RESOURCE_BLOCK_BYTES, 8) &&
+           !releases_are_due(&machine->names.idle);
+}
+
+uint64_t machine_scarce_image_bytes(struct machine *machine)
+{
+    WITH_READ_LOCK(&machine->lock);
+    const struct idle_dsos *idle = &machine->names.idle;
+    uint64_t needed = budget_needed(idle->budget, RESOURCE_IMAGE_BYTES);
+    bool is_scarce = needed > budget_limit(idle->budget, RESOURCE_IMAGE_BYTES) / 8 * 7;
+    return is_scarce && idle->agent_renews && !releases_are_due(idle) ? needed : 0;
 }
 
 uint64_t machine_applied_records(const struct machine *machine)

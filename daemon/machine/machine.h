@@ -51,6 +51,9 @@ bool machine_is_crowded(struct machine *machine);
 /* Whether new sideband or code will soon be lost, unless some of the past is forgotten. */
 bool machine_is_short_of_room(struct machine *machine);
 
+/* The image bytes in use, if they are near their limit and nothing can be released; else 0. */
+uint64_t machine_scarce_image_bytes(struct machine *machine);
+
 /* How many records it has applied, which is a measure of what it cannot forget yet. It takes no
  * lock. */
 uint64_t machine_applied_records(const struct machine *machine);

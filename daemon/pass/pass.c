@@ -54,6 +54,7 @@ struct pass {
     GPtrArray *first_threads;
     int64_t released_before; /* it needs nothing from before here, unless for its history */
     bool has_ended_threads;
+    uint64_t scarce_image_bytes; /* as they were last seen */
     struct standstill standstill;
 };
 
@@ -274,13 +275,22 @@ static void release_past(struct pass *pass)
         exits_merge_oldest(intake->exits);
 }
 
+/* Scarce image bytes may all be in use, so history gives way only as they grow. */
+static bool must_history_give_way(struct pass *pass)
+{
+    struct machine *machine = store_machine(pass->store);
+    uint64_t before = pass->scarce_image_bytes;
+    pass->scarce_image_bytes = machine_scarce_image_bytes(machine);
+    return pass->scarce_image_bytes > before || machine_is_short_of_room(machine);
+}
+
 static void update_history(struct pass *pass)
 {
     enum history_phase phase = pass->has_ended_threads ? HISTORY_IS_WHOLE : HISTORY_GROWS;
     history_advance(pass->history, pass->is_abandoned ? HISTORY_IS_ABANDONED : phase,
                     !pass->standstill.is_on);
     if (!pass->intake.is_complete && history_oldest(pass->history) != 0 &&
-        machine_is_short_of_room(store_machine(pass->store)))
+        must_history_give_way(pass))
         history_give_way(pass->history, SHORTAGE_SHARE);
     pass->holder.oldest = history_oldest(pass->history);
     pass->holder.is_closed = pass->has_ended_threads;

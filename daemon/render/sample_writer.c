@@ -209,6 +209,8 @@ static char *write_call(struct sample_writer *writer, const struct record *recor
     at = json_put_number(MEMBER(at, FIRST_INSTRUCTION), call->first_instruction);
     at = json_put_number(MEMBER(at, INSTRUCTIONS), call->instructions);
     at = json_put_number(MEMBER(at, TAKEN_BRANCHES), call->taken_branches);
+    if (!record->is_timed)
+        at = json_put_bool(MEMBER(at, TIMED), false);
     if (call->off_cpu > 0)
         at = json_put_number(MEMBER(at, OFF_CPU), call->off_cpu);
     at = json_put_bool(MEMBER(at, CALL_SEEN), call->call_seen);

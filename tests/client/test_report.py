@@ -181,16 +181,16 @@ def test_call_records(auxtrace, tree):
 
 
 HISTORY = [
-    ("report --json --time 0.000002501,", "--time"),
-    ("report --json --cpu 0", "--cpu"),
-    ("stacks --json --at 0.000002003", "--at"),
-    ("export --format timeline", "--format timeline"),
+    "report --json --time 0.000002501,",
+    "report --json --cpu 0",
+    "stacks --json --at 0.000002003",
+    "stacks --json --time 0.000002001,0.000002003",
+    "export --format timeline",
 ]
 
 
-@pytest.mark.parametrize("command, name", HISTORY)
-def test_history_of_a_running_daemon(auxtrace, daemon, tree, command, name):
-    assert f"{name} needs history" in auxtrace.run(*command.split(), status=2).stderr
+@pytest.mark.parametrize("command", HISTORY)
+def test_history_of_a_running_daemon(auxtrace, daemon, tree, command):
     where = ["--socket", daemon.socket, "--capture", "one"]
     words = [auxtrace.program, *command.split(), *where]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -203,15 +203,12 @@ def test_history_of_a_running_daemon(auxtrace, daemon, tree, command, name):
             watcher.kill()
     assert watcher.returncode == 0 and "main" in answer
     assert answer == auxtrace.run(*command.split(), "-i", *tree, "--capture", "one").stdout
-    refusal = auxtrace.run(*command.split(), *where, status=1).stderr
-    assert f"{name} needs history, and the capture 'one' is closed" in refusal
+    assert auxtrace.run(*command.split(), *where).stdout == answer
 
 
 def test_samples_says_that_a_capture_has_closed(auxtrace, daemon, tree):
     target = ["--socket", daemon.socket, "--capture", "x"]
     auxtrace.run("push", *tree, *target)
-    refusal = auxtrace.run("samples", *target, "--time", "1,", status=1).stderr
-    assert "--time needs history, and the capture 'x' is closed" in refusal
     with Running(auxtrace.program, "samples", *target) as samples:
         samples.await_log("subscribed to x, which has closed")
         auxtrace.run("push", *tree, *target)

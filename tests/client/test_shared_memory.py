@@ -101,16 +101,6 @@ def test_lines_are_passed_on_and_their_drops_are_counted(auxtrace, tmp_path):
         assert mock.peer.recv(100).replace(b" ", b"") == b"\n\n"
 
 
-def test_an_older_daemon_is_asked_again(auxtrace, tmp_path):
-    with mocked(auxtrace, tmp_path / "socket") as (mock, child):
-        refusal = {"field": "shared_memory", "message": "is not known"}
-        mock.send(error="org.auxtrace.InvalidField", parameters=refusal)
-        assert "shared_memory" not in mock.receive_call()["parameters"]
-        mock.send(continues=True, parameters={"samples": []})
-        mock.send(parameters={"samples": [json.loads(LINE)]})
-        assert child.communicate(timeout=TIMEOUT)[0] == LINE and child.returncode == 0
-
-
 @pytest.mark.parametrize(
     "seals, changes",
     [

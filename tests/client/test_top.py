@@ -237,7 +237,7 @@ def test_a_span_is_shown_when_the_capture_closes(auxtrace, daemon, tmp_path):
 def test_failures_are_told(auxtrace):
     assert "cannot reach the daemon" in auxtrace.run("top", "--once", status=1).stderr
     assert "--interval" in auxtrace.run("top", "--interval", "0", status=2).stderr
-    assert "history" in auxtrace.run("top", "--cpu", "0", status=2).stderr
+    assert "cannot reach the daemon" in auxtrace.run("top", "--cpu", "0", status=1).stderr
 
 
 @pytest.mark.unsanitized

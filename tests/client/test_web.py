@@ -74,7 +74,7 @@ def test_bad_requests_are_told_why(web):
     assert "itrace" in web.text("/events", 400, itrace="?")
     assert "rate" in web.text("/events", 400, rate=0)
     assert "seconds" in web.text("/pprof", 400, seconds="nan")
-    assert "history" in web.text("/pprof", 400, time="1,2")
+    assert "START,STOP" in web.text("/pprof", 400, time="1")
     assert "/metrics" in web.text("/absent", 404)
     assert web.request("/assets/../main.c").status == 404
     assert web.request(f"/?token={web.token}&%ff").status == 400
@@ -96,7 +96,7 @@ def test_the_token_is_new_each_time_unless_a_file_keeps_it(auxtrace, web, tmp_pa
 
 def test_wrong_usage_and_a_busy_port(auxtrace, web):
     assert "--port" in auxtrace.run("web", "--port", 65536, status=2).stderr
-    assert "history" in auxtrace.run("web", "--time", "1,2", status=2).stderr
+    assert "--last" in auxtrace.run("web", "--last", "1", status=2).stderr
     assert "already in use" in auxtrace.run("web", "--port", web.port, status=1).stderr
 
 
@@ -358,7 +358,8 @@ def test_a_span_of_an_input(auxtrace, tmp_path):
             assert {";".join(["app", *stack]): n for stack, n in counts.items()} == folded
         assert not Pprof(web.open("/pprof", pid=7).read()).counts["instructions"]
         assert folded_from_page_tree(json.load(web.open("/api/profile"))) == folded
-        assert "only threads" in web.text("/pprof", 400, symbols="leaf")
+        of_leaf = Pprof(web.open("/pprof", symbols="leaf").read()).total
+        assert of_leaf == sum(n for stack, n in folded.items() if stack.endswith(";leaf"))
         web.open("/pprof", 404, capture="other")
         web.open("/events", 400)
 

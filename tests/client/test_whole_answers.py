@@ -125,7 +125,8 @@ def test_queries_fail_if_trace_came_and_none_was_decoded(auxtrace, daemon):
         "export --format sqlite -o out",
     ],
 )
-def test_history_that_has_gone_by_is_refused(auxtrace, daemon, tmp_path, query):
+def test_history_that_has_gone_by_is_refused(auxtrace, start_daemon, tmp_path, query):
+    daemon = start_daemon("[limits]\nhistory = 0\n")
     Feed(daemon, "x").run()
     options = ["--socket", daemon.socket, "--capture", "x"]
     result = auxtrace.run(*query.split(), *options, status=1, cwd=tmp_path)

@@ -15,6 +15,8 @@ from testbed.varlink import VarlinkError
 
 SMALL = NO_TIMEOUTS + "[user]\nimage_bytes = 2M\n"
 """Room for 19 of the usual jobs."""
+FORGETFUL = SMALL + "[limits]\nhistory = 0\n"
+"""History keeps the images of its trace until their room is needed."""
 JOBS = [Job(number) for number in range(60)]
 agents = pytest.mark.parametrize("renews", [True, False], ids=["renews", "sends-once"])
 no_room = pytest.raises(VarlinkError, match=r"LimitExceeded.*image_bytes")
@@ -82,7 +84,7 @@ def test_an_agent_that_sends_once_is_told_what_to_send_again(start_daemon):
 
 
 def test_the_oldest_and_largest_go_first(start_daemon):
-    host = Host(start_daemon(SMALL))
+    host = Host(start_daemon(FORGETFUL))
     small, large = Job(100, padding=0), Job(101, padding=300_000)
     run_all(host, [small, JOBS[0], large, *JOBS[1:8]])
     wait_until(lambda: host.settle()["released_images"] > 0, "some are released")
@@ -203,7 +205,7 @@ def test_what_awaited_trace_may_need_stays(start_daemon):
 
 
 def test_what_waits_to_be_replayed_stays(start_daemon):
-    daemon = start_daemon(SMALL + "[limits]\nbacklog = 64K")
+    daemon = start_daemon(FORGETFUL + "backlog = 64K")
     asked = {"itrace": "i1", "lossless": True, "naming": {"insn": True}}
     samples = daemon.connect().subscribe(capture="host", **asked)
     host = Host(daemon)

@@ -305,7 +305,7 @@ def test_wrong_usage(auxtrace, server):
         ["--tag", "bare"],
         ["--interval", "-1"],
         ["--queue", "0"],
-        ["--time", "1,2"],
+        ["--time", "1,2", "--state", "directory"],
         ["--skip-existing", "--once"],
     ):
         message = auxtrace.run("forward", "--url", server.url, *options, status=2).stderr

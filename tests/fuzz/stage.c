@@ -1,7 +1,3 @@
-/* The daemon has a function of this name too, so the client's is built here under another. */
-#define subscription_clear client_subscription_clear
-#include "client/rpc/subscription.c" // NOLINT(bugprone-suspicious-include)
-
 #include "tests/fuzz/stage.h"
 
 #include "client/input/input.h"

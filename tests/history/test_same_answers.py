@@ -5,20 +5,18 @@ import random
 from collections import defaultdict
 
 import pytest
-from support.corpus import EMULATED, EXHAUSTIVE
+from support.corpus import EXHAUSTIVE, RECORDINGS
 from support.held_push import HeldPush
 from support.running import Running
 from support.tiers import slow
-from testbed.client import by_thread
+from testbed.client import by_thread, reference
 from testbed.daemon import NO_TIMEOUTS, wait_until
 
-SERVER = "bench-dense bench-retstack go python shell untraced-cpu untraced-cpu-blind".split()
-ALL = [f"emulated/{name}" for name in EMULATED] + [f"server/{name}" for name in SERVER]
-UNTIMED = [name for name in ALL if name.endswith("-perthread")]
-TIMED = [name for name in ALL if name not in UNTIMED]
+UNTIMED = [name for name in RECORDINGS if name.endswith("-perthread")]
+TIMED = [name for name in RECORDINGS if name not in UNTIMED]
 QUICK = "emulated/threads"
 SLOW = "emulated/calls-lossy emulated/unwind emulated/compat32 server/go".split()
-RECORDINGS = [QUICK, *slow(*(name for name in (TIMED if EXHAUSTIVE else SLOW) if name != QUICK))]
+NAMES = [QUICK, *slow(*(name for name in (TIMED if EXHAUSTIVE else SLOW) if name != QUICK))]
 ROUNDS = 3 if EXHAUSTIVE else 1
 # About how many instructions a span has, so that its samples stay few.
 SPAN_INSTRUCTIONS = (2_000, 200_000)
@@ -39,8 +37,7 @@ def without_source(row):
 class Recording:
     def __init__(self, auxtrace, traces, name):
         self.auxtrace, self.random = auxtrace, random.Random(name)
-        directory = traces / name
-        self.input = [directory / "perf.data", "--symfs", directory.parent / "symfs"]
+        self.input = reference(traces, name)
         (self.status,) = auxtrace.json("status", "-i", *self.input)
         self.trace_bytes = self.status["bytes"]["received"]
         period = self.status["instructions"] // 2000
@@ -114,7 +111,7 @@ def settled_history(daemon):
     return seen[-1]["history"]
 
 
-@pytest.fixture(scope="module", params=RECORDINGS)
+@pytest.fixture(scope="module", params=NAMES)
 def recording(request, auxtrace, traces):
     return Recording(auxtrace, traces, request.param)
 
@@ -183,7 +180,7 @@ def test_the_samples_of_a_span_are_those_of_the_whole_trace(recording):
 
 @pytest.mark.parametrize("name", slow(*UNTIMED))
 def test_trace_with_no_times_is_asked_about_whole(name, auxtrace, traces, daemon, tmp_path):
-    given = [traces / name / "perf.data", "--symfs", traces / "emulated/symfs"]
+    given = reference(traces, name)
     source = ["--socket", daemon.socket, "--capture", "whole"]
     auxtrace.run("push", *given, *source)
     auxtrace.run("clip", *source, "--last", "all", "--name", "clip")

@@ -37,6 +37,12 @@ def recording(directory: Path) -> list[object]:
     return [directory / "perf.data", "--symfs", directory / "symfs"]
 
 
+def reference(traces: Path, name: str) -> list[object]:
+    """The same for one of the reference traces, such as "emulated/calls"."""
+    directory = traces / name
+    return [directory / "perf.data", "--symfs", directory.parent / "symfs"]
+
+
 def by_thread(samples: Iterable[Json]) -> dict[tuple[int | None, int | None], list[Json]]:
     """Groups samples by thread, as only those are in order. Each CPU has its own idle thread."""
     threads = defaultdict(list)

@@ -203,6 +203,9 @@ void history_take_checkpoint(struct history *history, int64_t needed_from)
         return;
     }
 
+    /* A ring with no checkpoint has dropped their chunks. */
+    if (ring_length(history->ring) == 0)
+        sequencer_forget_overruns(pass->sequencer);
     g_autoptr(GPtrArray) threads = g_ptr_array_new_with_free_func(thread_checkpoint_release);
     struct checkpoint *checkpoint = sequencer_take_checkpoint(pass->sequencer, threads);
     checkpoint->needed_from = needed_from;

@@ -96,6 +96,10 @@ bool spans_choose(const struct history_request *request, const struct span_facts
 {
     const struct span_choice *span = &request->span;
     *chosen = (struct chosen_span){.end = span->has_to ? span->to : POSITION_NEVER};
+    if (request->future == SPAN_IS_CUT && (span->has_from || span->has_to) && facts->first < 0)
+        return FAIL(error, FAULT_NEEDS_HISTORY,
+                    "filter.time_from: the capture '%s' has no decoded trace with times",
+                    facts->capture);
     if (!choose_start(request, facts, chosen, error))
         return false;
     if (chosen->end < chosen->range.from) {

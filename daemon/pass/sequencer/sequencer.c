@@ -142,7 +142,9 @@ static void deal_gap(struct sequencer *sequencer, const struct chunk *chunk,
     struct stream_progress *stream = stream_of(sequencer, chunk);
     count_missing(sequencer, gap, true);
     post_gap(sequencer, chunk, owner_of_gap(sequencer, chunk, gap), *gap);
-    sequencer->counts->gaps[gap->gap.reason] += pass_counts_take_time(sequencer->counts, gap->time);
+    /* The record of a gap that ends an execution has the time of that end. */
+    int64_t time = stream->is_flowing && chunk->origin.clock ? stream->last_dated : gap->time;
+    sequencer->counts->gaps[gap->gap.reason] += pass_counts_take_time(sequencer->counts, time);
     if (gap_hides_switches(gap->gap.reason))
         losses_begin(sequencer->state.losses, chunk, gap->gap.reason);
     else if (gap->gap.reason == GAP_MISSING_IMAGE)
@@ -472,6 +474,14 @@ void sequencer_resume(struct sequencer *sequencer, const struct checkpoint *chec
                       const GPtrArray *threads)
 {
     resumption_start(&sequencer->resumption, &sequencer->state, checkpoint, threads);
+    /* These gaps are dealt again with their overruns, and not by deal_gap(). */
+    ARRAY_FOR_EACH(const struct stream_checkpoint, stream, checkpoint->streams) {
+        const struct overrun *overrun = &stream->overrun;
+        if (overrun->is_on && overrun->ending == OVERRUN_ENDS_IN_GAP &&
+            !overrun->gap.is_next_threads)
+            sequencer->counts->gaps[overrun->gap.reason] +=
+                pass_counts_take_time(sequencer->counts, stream->progress.last_dated);
+    }
 }
 
 bool sequencer_can_take_checkpoint(const struct sequencer *sequencer)
@@ -487,6 +497,11 @@ struct checkpoint *sequencer_take_checkpoint(struct sequencer *sequencer, GPtrAr
 void sequencer_expect_checkpoints(struct sequencer *sequencer, int64_t least_overrun)
 {
     sequencer->state.overruns.least_duration = least_overrun;
+}
+
+void sequencer_forget_overruns(struct sequencer *sequencer)
+{
+    overruns_forget(&sequencer->state.overruns, POSITION_NEVER, NULL);
 }
 
 void sequencer_deal_exits(struct sequencer *sequencer)

@@ -61,6 +61,9 @@ struct checkpoint *sequencer_take_checkpoint(struct sequencer *sequencer, GPtrAr
 /* See `least_duration` in overruns.h. */
 void sequencer_expect_checkpoints(struct sequencer *sequencer, int64_t least_overrun);
 
+/* The next checkpoint then needs no chunk that has been dealt. */
+void sequencer_forget_overruns(struct sequencer *sequencer);
+
 /* Tells the threads that have exited, and whose trace up to then has all been dealt. */
 void sequencer_deal_exits(struct sequencer *sequencer);
 

@@ -71,18 +71,27 @@ static void begin_unseen_call(struct call_log *log, const struct thread_state *s
     begin_call(log, state, node, &start);
 }
 
-/* The instruction that made the call, or else where its caller was entered. */
+/* The instruction that made the call or, if that is not known, where its caller was entered. */
 static struct place site_of(const struct call_log *log, const struct open_call *call)
 {
     const struct place *caller = &call[-1].place;
+    const struct function *function = tree_label_of(log->tree, call[-1].node)->key.function;
     uint64_t offset = tree_label_of(log->tree, call->node)->key.site;
-    if (!place_image(caller) || (call->record.site == 0 && offset == NO_OFFSET))
-        return *caller;
-    struct place site =
-        place_moved(*caller, (int64_t)(call->record.site ? call->record.site - caller->ip
-                                                         : offset - caller->offset));
-    site.symbol = image_symbol_at(place_image(caller), site.offset);
-    return site;
+    /* What led to a signal handler, or to a function in a loop of jumps, was not its caller. */
+    if (offset == NO_OFFSET && call->record.site != 0)
+        offset = caller->offset + (call->record.site - caller->ip);
+    bool is_known = function && offset - function->offset < function->size;
+    return is_known ? place_moved(*caller, (int64_t)(offset - caller->offset)) : *caller;
+}
+
+/* Functions that have jumped to each other have one frame, which the first of them was called with.
+ */
+static const struct open_call *first_of_frame(const struct call_log *log,
+                                              const struct open_call *call)
+{
+    const struct node *nodes = log->tree->nodes;
+    uint32_t depth = nodes[nodes[call->node].last_call].depth;
+    return MIN(call, &log->open[MAX(depth, 1) - 1]);
 }
 
 /* The stack may have moved on by now, so the chain is made of the open calls. */
@@ -93,13 +102,11 @@ static void sample_with_chain(const struct call_log *log, struct sampler *sample
     g_autofree struct place *places = g_new(struct place, MIN(depth + 1, ITRACE_MAX_CALLCHAIN));
     struct callchain chain = {places, 1, nodes[log->open[0].node].entry == ENTRY_FIRST};
     places[0] = call->place;
-    for (const struct open_call *inner = call; inner > log->open; inner--) {
-        enum entry_kind entry = nodes[inner->node].entry;
+    for (const struct open_call *inner = first_of_frame(log, call); inner > log->open;
+         inner = first_of_frame(log, inner - 1)) {
         bool has_room = chain.count < ITRACE_MAX_CALLCHAIN;
-        chain.rooted &=
-            has_room && entry != ENTRY_UNSEEN && entry != ENTRY_RETURN && entry != ENTRY_MERGED;
-        /* A function that has jumped to another has no frame. */
-        if (has_room && !inner->record.jumped && nodes[inner[-1].node].entry != ENTRY_MERGED)
+        chain.rooted &= has_room && nodes[inner->node].entry == ENTRY_CALL;
+        if (has_room && nodes[inner[-1].node].entry != ENTRY_MERGED)
             places[chain.count++] = site_of(log, inner);
     }
     sampler_call(sampler, call->node, &call->place, &call->record, &chain);

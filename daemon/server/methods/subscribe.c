@@ -19,7 +19,7 @@ static struct sink *open_sink(struct subscriber *subscriber, struct sink_setup *
 
 static void destroy(struct subscriber *subscriber)
 {
-    subscription_clear((struct subscription *)subscriber);
+    subscription_release_parts((struct subscription *)subscriber);
     g_free(subscriber);
 }
 

@@ -75,7 +75,7 @@ void subscription_deliver(struct sample_batch *batch)
                                                                 on_batch_done, .user_data = batch});
 }
 
-void subscription_clear(struct subscription *subscription)
+void subscription_release_parts(struct subscription *subscription)
 {
     shared_slots_free(subscription->slots);
     send_queue_release(subscription->send_queue);

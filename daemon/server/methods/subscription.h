@@ -32,7 +32,7 @@ void subscription_init(struct subscription *subscription, struct call *call, str
 
 /* For the subscriber's methods. Any thread may call. */
 void subscription_deliver(struct sample_batch *batch);
-void subscription_clear(struct subscription *subscription);
+void subscription_release_parts(struct subscription *subscription);
 
 /* Settles and frees a batch that is not to be delivered. Any thread may call. */
 void subscription_discard(struct sample_batch *batch);

@@ -141,7 +141,7 @@ static struct sink *open_sink(struct subscriber *subscriber, struct sink_setup *
 static void destroy(struct subscriber *subscriber)
 {
     struct watch *watch = (struct watch *)subscriber;
-    subscription_clear(&watch->subscription);
+    subscription_release_parts(&watch->subscription);
     triggers_clear(&watch->triggers);
     g_free(watch);
 }
