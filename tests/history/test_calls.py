@@ -58,7 +58,7 @@ def test_the_slowest_calls_come_first(auxtrace, given, records):
 @pytest.mark.parametrize("name", ["emulated/calls", "emulated/unwind"])
 def test_a_slow_call_has_the_callers_that_its_stack_had(auxtrace, traces, name):
     given = ["-i", *reference(traces, name), "-S", "checkpoint"]
-    samples = auxtrace.json("samples", "--itrace=i1g1024", *given)
+    samples = auxtrace.json("samples", "--itrace=i1g4096", *given)
     entries = [sample for sample in samples if sample.get("symoff") == 0]
     calls = auxtrace.json("calls", "--slowest", 1000, *given)
 
