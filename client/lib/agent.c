@@ -365,6 +365,20 @@ enum auxtrace_result auxtrace_set_traced_time(struct auxtrace_agent *agent, int6
     return result_of(agent, reply);
 }
 
+enum auxtrace_result auxtrace_poll_snapshots(struct auxtrace_agent *agent, int64_t taken,
+                                             int64_t *wanted)
+{
+    if (!check_open(agent) || !flush(agent))
+        return result_of(agent, false);
+    g_autoptr(json_t) parameters =
+        json_pack("{s:I, s:I}", "id", agent->id, "taken", (json_int_t)taken);
+    g_autoptr(json_t) reply =
+        connection_call(agent->connection, "PollSnapshots", parameters, new_error(agent));
+    if (reply)
+        *wanted = json_integer_value(json_object_get(reply, "wanted"));
+    return result_of(agent, reply);
+}
+
 static bool close_capture(struct auxtrace_agent *agent)
 {
     if (!check_open(agent) || !flush(agent))

@@ -296,6 +296,15 @@ enum auxtrace_result auxtrace_set_all_watermarks(struct auxtrace_agent *agent,
 enum auxtrace_result auxtrace_set_traced_time(struct auxtrace_agent *agent, int64_t traced,
                                               int64_t elapsed, int64_t *cpu_time);
 
+/*
+ * For the agent of a keep-only capture, if it sends trace only on demand. Call it several times a
+ * second, with `taken` 0 at first. When *wanted is above `taken`, add the newest trace, set
+ * watermarks that let all of it be decoded, and call again with `taken` set to that *wanted.
+ * Queries and clips wait up to 10 seconds for this.
+ */
+enum auxtrace_result auxtrace_poll_snapshots(struct auxtrace_agent *agent, int64_t taken,
+                                             int64_t *wanted);
+
 /* Gives the time of day at a position, in nanoseconds since 1970. Profiles are dated from it. */
 enum auxtrace_result auxtrace_set_wall_clock(struct auxtrace_agent *agent, int64_t position,
                                              int64_t time);

@@ -12,6 +12,7 @@ import pytest
 
 from common import INSTRUCTIONS, PROGRAM
 from support.programs import output_of
+from testbed.daemon import wait_until
 from testbed.paths import BUILD, ROOT
 from testbed.varlink import TIMEOUT
 from tracegen.scenario import Scenario
@@ -57,6 +58,7 @@ def test_the_library_exports_its_header_and_nothing_else(root):
     listing = output_of("nm", "--dynamic", "--defined-only", installed(root, "libauxtrace.so.0"))
     exported = {line.split()[2] for line in listing.splitlines() if line.split()[1] != "A"}
     later = "renew_image", "set_all_watermarks", "set_traced_time", "set_wall_clock"
+    later += "open_keep_only", "poll_snapshots"
     versions = {f"auxtrace_{name}": "0.2" for name in later}
     assert exported == {f"{name}@@AUXTRACE_{versions.get(name, '0.1')}" for name in declared}
 
@@ -112,6 +114,29 @@ def test_a_new_connection_starts_with_an_empty_batch(call, daemon):
     daemon.process.wait()
     assert fill_most_of_a_batch() == {OK}
     assert (LOST, "the daemon closed the connection") in fill_most_of_a_batch()
+
+
+@pytest.mark.unsanitized
+def test_a_query_waits_for_the_snapshot_that_it_has_asked_for(call, daemon, auxtrace_path):
+    wanted = ctypes.c_int64(-1)
+
+    def poll(taken):
+        return call("poll_snapshots", ctypes.c_int64(taken), ctypes.byref(wanted))
+
+    assert call("connect", bytes(daemon.socket)) == OK
+    assert poll(0) == (REFUSED, "the agent has no open capture")
+    assert call("open", (ctypes.c_char_p * 4)(b"decoded")) == OK
+    assert poll(0)[0] == REFUSED and wanted.value == -1
+    assert call("close") == OK
+    assert call("open_keep_only", (ctypes.c_char_p * 4)(b"kept")) == OK
+    assert poll(0) == OK and wanted.value == 0
+    command = [auxtrace_path, "clip", "--socket", daemon.socket, "--capture", "kept"]
+    with subprocess.Popen([*command, "--last", "all"]) as clip:
+        wait_until(lambda: poll(0) == OK and wanted.value == 1, "a snapshot is wanted")
+        assert len(daemon.call("GetStatus")["captures"]) == 2
+        assert poll(1) == OK and wanted.value == 1
+        assert clip.wait(TIMEOUT) == 0
+    assert len(daemon.call("GetStatus")["captures"]) == 3
 
 
 def test_the_python_subscriber_counts_calls(run, daemon, recording, monkeypatch):
