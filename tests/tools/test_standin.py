@@ -228,6 +228,44 @@ def test_a_full_etr_keeps_the_newest_trace(auxtrace, start, size, rate):
     assert decoded(auxtrace, session) == machine.truth().instructions
 
 
+@pytest.mark.parametrize("sink", ["etr", "trbe"])
+def test_a_snapshot_has_only_new_trace_and_turns_tracing_on(auxtrace, start, sink):
+    machine, session = start(f"{TRACE} -a -S -D -1", sink=sink, cpus=1)
+    trace_for(session, 0.05, "")
+    session.ask("ping")
+    assert session.records(kinds.AUX) and not session.records(kinds.AUXTRACE)
+    session.ask("snapshot", "ping", "ping")
+    assert len(session.records(kinds.ITRACE_START)) == 2
+    time.sleep(0.05)
+    session.ask("snapshot")
+    session.stop()
+    ends = [aux.word(0) for aux in session.records(kinds.AUX)]
+    assert all(aux.word(2) & kinds.OVERWRITE for aux in session.records(kinds.AUX))
+    assert [copy.word(1) for copy in session.records(kinds.AUXTRACE)] == [0, ends[0]]
+    assert decoded(auxtrace, session) == machine.truth().instructions
+
+
+def test_a_snapshot_misses_whole_turns_of_the_ring(auxtrace, start):
+    size = 32 << 10
+    machine, session = start(f"{TRACE} -a -Se -m ,{size}B", sink="trbe", cpus=1, rate=500_000)
+    wait_until(lambda: session.ask("ping") or session.records(kinds.AUX), "the ring is full")
+    session.stop()
+    first, (copy,) = session.records(kinds.AUX)[0], session.records(kinds.AUXTRACE)
+    assert (first.word(0), first.word(1)) == (size, size)
+    assert first.word(2) == kinds.RAW | kinds.COLLISION | kinds.OVERWRITE
+    assert copy.word(1) % size == 0 and copy.word(1) >= size
+    assert decoded(auxtrace, session) == machine.truth().instructions
+
+
+def test_an_etr_that_wraps_is_not_truncated_in_snapshot_mode(auxtrace, start):
+    machine, session = start(f"{TRACE} -a -Se -m ,1M -- sleep 0.1", rate=4_000_000)
+    assert session.wait() == 0
+    aux, (trace,) = session.records(kinds.AUX)[0], session.records(kinds.AUXTRACE)
+    assert (aux.word(1), aux.word(2)) == (1 << 20, kinds.OVERWRITE)
+    assert trace.payload.startswith(BARRIER) and not machine.truth().truncations
+    assert decoded(auxtrace, session) == machine.truth().instructions
+
+
 def test_a_trbe_is_drained_at_its_watermark(start):
     _, session = start(f"{TRACE} -a -m ,32K", sink="trbe", cpus=2, idle=[1])
     session.wait_for(kinds.AUXTRACE)

@@ -55,6 +55,7 @@ class Machine:
         self._tasks = Tasks(self.settings, self._clock)
 
         write_sysfs(self.sysfs, self.settings)
+        (directory / "commands").touch()
         (directory / "bin").mkdir()
         for program in PROGRAMS:
             write_executable(directory / "bin" / program)
@@ -66,6 +67,14 @@ class Machine:
     def truth(self) -> Truth:
         """Of the last `perf record` to have ended. One that was sent SIGKILL leaves none."""
         return Truth.load(self.directory / "truth.json")
+
+    def commands(self) -> list[str]:
+        """The control commands that the last `perf record` has carried out, even while it runs."""
+        return (self.directory / "commands").read_text().splitlines()
+
+    def now(self) -> int:
+        """The time that a sample would have."""
+        return self._clock.perf_time_now()
 
     def age(self, sample: dict[str, Any]) -> float:
         """The seconds that have passed since the sample's time."""

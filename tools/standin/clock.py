@@ -36,7 +36,10 @@ class Clock:
         return LAP_BITS, self._lap_nanoseconds, _TIME_ZERO, self.tick_at(_UPTIME), (1 << 56) - 1
 
     def now(self) -> int:
-        return self.tick_at(time.monotonic_ns() + self._offset)
+        return self.tick_at(self.perf_time_now())
+
+    def perf_time_now(self) -> int:
+        return time.monotonic_ns() + self._offset
 
     def tick_at(self, perf_time: int) -> int:
         return (perf_time - _TIME_ZERO << LAP_BITS) // self._lap_nanoseconds
@@ -54,7 +57,7 @@ class Clock:
         return ticks * self._lap_nanoseconds / (1 << LAP_BITS) / 1e9
 
     def age(self, perf_time: int) -> float:
-        return (time.monotonic_ns() + self._offset - perf_time) / 1e9
+        return (self.perf_time_now() - perf_time) / 1e9
 
     def sleep_until(self, tick: int) -> None:
         time.sleep(max(0, self.seconds(tick - self.now())))

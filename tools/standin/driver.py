@@ -6,7 +6,7 @@ from collections.abc import Callable
 from . import records
 from .clock import BLOCK_LAPS, LAP_BYTES, NEVER
 from .plan import Plan
-from .ring import Ring
+from .ring import Ring, decodable
 from .sinks import TRBE_LEAST_ROOM, Drained, EtrPort, Trbe
 from .sysfs import sink_id
 from .truth import Truth
@@ -78,14 +78,16 @@ class TraceDriver:
         return True
 
     def _publish(self, drained: Drained) -> bool:
-        trace, flags, instructions = drained
+        trace, flags, stretches = drained
         # Linux also writes a TRBE's empty records. The agent must not depend on those.
         if trace or flags & ~records.RAW:
-            body = struct.pack("<QQQ", self._ring.aux_head, len(trace), flags)
-            if not self._emit((records.AUX, body, 0)):
-                self._truth.lost_instructions += instructions.total()
-                instructions.clear()
-            self._ring.write_trace(trace, +instructions)
+            offset = self._ring.aux_head
+            if self._ring.overwrites:  # the record then gives the end of its trace
+                offset, flags = offset + len(trace), flags | records.OVERWRITE
+            if not self._emit((records.AUX, struct.pack("<QQQ", offset, len(trace), flags), 0)):
+                self._truth.lost_instructions += decodable(stretches).total()
+                stretches = []
+            self._ring.write_trace(trace, stretches)
         return self._disable() if flags & records.TRUNCATED else True
 
     def _disable(self) -> bool:

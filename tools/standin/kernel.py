@@ -8,7 +8,7 @@ from .cpu import Cpu
 from .driver import TraceDriver
 from .events import Event
 from .plan import Plan
-from .ring import Ring
+from .ring import Ring, SnapshotRing
 from .sinks import Etr, EtrPort, Trbe
 from .truth import Truth
 from .workload import Workload
@@ -31,7 +31,8 @@ class Kernel:
             if cpu.number not in plan.ring_cpus:
                 continue
             aux_size = plan.options.aux_size
-            cpu.ring = ring = Ring(plan.options.data_size, aux_size, truth, self._wake_perf)
+            kind = SnapshotRing if plan.options.takes_snapshots else Ring
+            cpu.ring = ring = kind(plan.options.data_size, aux_size, truth, self._wake_perf)
             if cpu.number in plan.trace_ids:
                 sink: Trbe | EtrPort = Trbe(ring)
                 if settings.sink == "etr":

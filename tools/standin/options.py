@@ -49,6 +49,8 @@ class Options:
     period: int | None = None
     data_size: int = 512 << 10
     aux_size: int = 4 << 20
+    takes_snapshots: bool = False
+    snapshots_at_exit: bool = False
 
     def has(self, switch: str, default: bool = False) -> bool:
         return self.switches.get(switch, default)
@@ -155,6 +157,8 @@ def _apply(options: Options, name: str, value: str | bool) -> None:
             if not re.fullmatch(r"fd:\d+(,\d+)?|fifo:[^,].*", text):
                 raise usage_error("")
             options.control = text
+        case "snapshot", "" | "e":
+            options.takes_snapshots, options.snapshots_at_exit = True, value == "e"
         case "delay", "-1" | "0":
             options.starts_disabled = value == "-1"
         case "cpu", str(text) if re.fullmatch(r"\d+(-\d+)?(,\d+(-\d+)?)*", text):

@@ -14,7 +14,7 @@ from . import records
 from .clock import Clock
 from .control import Control
 from .cpu import Cpu
-from .errors import Refusal, not_modelled
+from .errors import Refusal
 from .events import Event
 from .kernel import Kernel
 from .plan import Plan
@@ -34,6 +34,7 @@ class PerfRecord:
         self._plan, self._clock, self._truth = plan, clock, truth
         options = plan.options
         self._control = Control(options.control) if options.control else None
+        self._command_log = (plan.directory / "commands").open("w")
         self._child = Child(options.command) if options.command else None
         pid = self._child.pid if self._child else options.pid
         self._process = None if pid is None else watch_process(pid)
@@ -48,7 +49,7 @@ class PerfRecord:
         for descriptor in self._process, self._control.descriptor if self._control else None:
             if descriptor is not None:
                 self._poller.register(descriptor, select.POLLIN)
-        self._is_done = False
+        self._is_done = self._owes_snapshot = False
         self._signal = self._wakeups = 0
 
     def run(self) -> int:
@@ -58,6 +59,9 @@ class PerfRecord:
         try:
             self._start()
             self._loop()
+            if self._plan.options.snapshots_at_exit:
+                self._begin_snapshot()
+                self._finish_snapshot()
             self._say(f"[ perf record: Woken up {self._wakeups} times to write data ]")
             if not self._plan.is_old_perf:
                 self._disable()
@@ -107,7 +111,10 @@ class PerfRecord:
         has_disabled = False
         while True:
             self._die_if_due()
-            if not self._read_rings():
+            has_found = self._read_rings()
+            if self._owes_snapshot:
+                self._finish_snapshot()
+            if not has_found:
                 if self._is_done:
                     return
                 # perf notices commands only here, when it has found no record in any ring.
@@ -140,6 +147,7 @@ class PerfRecord:
             self._truth.commands.append(Command(self._elapsed, command))
             if self._obey(command):
                 self._control.acknowledge()
+            print(command, file=self._command_log, flush=True)
         # perf goes on recording, and forgets any command that is still in the pipe.
         if events & (select.POLLHUP | select.POLLERR | select.POLLNVAL):
             self._poller.unregister(self._control.descriptor)
@@ -161,10 +169,25 @@ class PerfRecord:
                 self._say("failed: wrong command")
         if command.startswith("evlist"):
             print(*(event.name for event in self._plan.events), sep="\n", file=sys.stderr)
-        if command.startswith("snapshot"):
-            raise not_modelled("snapshots")
+        if command.startswith("snapshot") and self._plan.options.takes_snapshots:
+            self._begin_snapshot()
         self._is_done |= command.startswith("stop")
-        return command.startswith(("enable", "disable", "evlist", "stop", "ping"))
+        return command.startswith(("enable", "disable", "evlist", "snapshot", "stop", "ping"))
+
+    def _begin_snapshot(self) -> None:
+        assert self._plan.trace
+        self._set_enabled([self._plan.trace], False)
+        self._owes_snapshot = True
+
+    def _finish_snapshot(self) -> None:
+        """No FINISHED_ROUND follows the trace. Tracing comes on even if it was off before."""
+        assert self._plan.trace
+        self._owes_snapshot = False
+        for index, number in enumerate(self._plan.ring_cpus):
+            cpu = self._kernel.cpus[number]
+            if cpu.ring and cpu.ring.aux_head != cpu.ring.aux_tail:
+                self._read_trace(cpu, index)
+        self._set_enabled([self._plan.trace], True)
 
     def _named(self, name: str | None) -> list[Event]:
         """The events of that name, or all for None. A dummy event cannot be chosen by name."""
@@ -200,7 +223,7 @@ class PerfRecord:
                 self._write(data)
                 cpu.ring.release_records(len(data))
                 has_found = True
-            if cpu.ring.aux_head != cpu.ring.aux_tail:
+            if cpu.ring.aux_head != cpu.ring.aux_tail and not cpu.ring.overwrites:
                 self._read_trace(cpu, index)
         if self._truth.bytes_written != written:
             self._write(records.record(records.FINISHED_ROUND))

@@ -41,6 +41,9 @@ class Plan:
             raise not_modelled("several sampling events")
         self.trace = traces[0] if traces else None
         self.sampler = samplers[0] if samplers else None
+        if options.takes_snapshots and not self.trace:
+            raise not_modelled("snapshots without a trace event")
+        options.aux_size = min(options.aux_size, settings.largest_buffer or options.aux_size)
         self.build_ids = options.has("buildid-mmap", not self.is_old_perf)
         self.switch_events = options.has("switch-events", self.trace is not None)
         self.trace_ids: dict[int, int] = {}

@@ -133,7 +133,7 @@ def _id_index(plan: Plan, tids: list[int]) -> bytes:
 
 
 def _auxtrace_info(plan: Plan) -> bytes:
-    coresight, snapshot_mode, virtual_counter = 3, 0, 1
+    coresight, snapshot_mode, virtual_counter = 3, int(plan.options.takes_snapshots), 1
     magic = 0x5050505050505050 if plan.settings.sink == "trbe" else 0x4040404040404040
     at_el1, at_el2 = plan.context_id_registers
     configuration = at_el1 << 6 | at_el2 << 7 | plan.timestamps << 11 | at_el2 << 15

@@ -33,6 +33,8 @@ class Settings:
     """CPUs that run a thread of their own for about 250 bytes of trace, twice a second."""
     rate: int = 100_000
     """Bytes of trace a second from each of the other CPUs, which are busy."""
+    largest_buffer: int | None = None
+    """A power of two that limits `-m`, so that this slow machine can fill its trace buffers."""
     version: str = "7.2"
     """The version of perf, and of the kernel unless `kernel` is given."""
     kernel: str | None = None

@@ -1,6 +1,6 @@
 """The two kinds of sink, as one CPU's trace event sees them."""
 
-from collections import Counter, deque
+from collections import deque
 from typing import NamedTuple
 
 from tracegen.frames import BARRIER, format_frames
@@ -8,7 +8,7 @@ from tracegen.frames import BARRIER, format_frames
 from .clock import NEVER
 from .options import PAGE_SIZE
 from .records import RAW, TRUNCATED
-from .ring import Ring
+from .ring import Ring, Stretch, decodable
 from .truth import Truth
 
 _FRAME_SIZE, _FRAME_DATA = 16, 14
@@ -25,7 +25,7 @@ _LOW_BIT_MOVED = [bytes((byte & 1) << bit for byte in range(256)) for bit in ran
 class Drained(NamedTuple):
     trace: bytes
     flags: int
-    instructions: Counter[int]
+    stretches: list[Stretch]
 
 
 class Trbe:
@@ -36,12 +36,18 @@ class Trbe:
     def __init__(self, ring: Ring) -> None:
         self._ring = ring
         self._trace = bytearray()
-        self._instructions: Counter[int] = Counter()
+        self._stretches: list[Stretch] = []
         self.room = 0
 
     def start(self) -> bool:
         """Returns false if the ring has no room."""
         ring = self._ring
+        if ring.overwrites:  # the limit is then the ring's end
+            self.room = ring.aux_size - ring.aux_head % ring.aux_size
+            if self.room < TRBE_LEAST_ROOM:
+                self.fill()
+                self.room = ring.aux_size
+            return True
         end = ring.aux_head + ring.aux_room
         self._pad(min(-ring.aux_head % _TRBE_ALIGNMENT, ring.aux_room))
         while True:
@@ -54,9 +60,8 @@ class Trbe:
             self._pad(self.room)
 
     def write(self, trace: bytes, tid: int, instructions: int, has_sync: bool) -> None:
+        self._stretches.append(Stretch(len(self._trace), 0, tid, instructions, has_sync))
         self._trace += trace
-        if instructions:
-            self._instructions[tid] += instructions
         self.room -= len(trace)
 
     def fill(self) -> None:
@@ -64,8 +69,8 @@ class Trbe:
         self._trace += _IGNORE_PACKET * self.room
 
     def stop(self) -> Drained:
-        drained = Drained(bytes(self._trace), RAW, self._instructions)
-        self._trace, self._instructions = bytearray(), Counter()
+        drained = Drained(bytes(self._trace), RAW, self._stretches)
+        self._trace, self._stretches = bytearray(), []
         return drained
 
     def _pad(self, size: int) -> None:
@@ -109,12 +114,12 @@ class Etr:
         # The barrier overwrites the oldest frame that is kept.
         gone = self._frames - kept + is_truncated
         trace = _frame(self._pieces)[gone * _FRAME_SIZE :]
-        instructions = self._decodable(gone)
+        stretches = self._stretches(gone, len(BARRIER) * is_truncated)
         self._pieces.clear()
         self._frames, self._has_wrapped = 0, False
         if is_truncated:
-            return Drained(BARRIER + trace if kept else b"", TRUNCATED, instructions)
-        return Drained(trace, 0, instructions)
+            return Drained(BARRIER + trace if kept else b"", TRUNCATED, stretches)
+        return Drained(trace, 0, stretches)
 
     def _drop_pieces_before_last(self, frames: int) -> None:
         while self._pieces and self._frames - self._pieces[0].frames >= frames:
@@ -122,18 +127,17 @@ class Etr:
             self._frames -= piece.frames
             self._truth.lost_instructions += piece.instructions
 
-    def _decodable(self, first_frame: int) -> Counter[int]:
-        instructions: Counter[int] = Counter()
-        synchronised, position = set(), 0
+    def _stretches(self, first_frame: int, first_offset: int) -> list[Stretch]:
+        stretches, frame = [], -first_frame
         for piece in self._pieces:
-            if piece.has_sync and position >= first_frame:
-                synchronised.add(piece.trace_id)
-            if piece.trace_id in synchronised:
-                instructions[piece.tid] += piece.instructions
-            else:
-                self._truth.lost_instructions += piece.instructions
-            position += piece.frames
-        return instructions
+            offset, has_sync = first_offset + frame * _FRAME_SIZE, piece.has_sync and frame >= 0
+            stretches.append(
+                Stretch(offset, piece.trace_id, piece.tid, piece.instructions, has_sync)
+            )
+            frame += piece.frames
+        traced = sum(piece.instructions for piece in self._pieces)
+        self._truth.lost_instructions += traced - decodable(stretches).total()
+        return stretches
 
 
 def _frame(pieces: deque[_Piece]) -> bytes:
@@ -192,5 +196,7 @@ class EtrPort:
             self._unframed = b""
         self._etr.users -= 1
         if self._etr.users:
-            return Drained(b"", 0, Counter())
-        return self._etr.drain(self._ring_room)
+            return Drained(b"", 0, [])
+        drained = self._etr.drain(self._ring_room)
+        # In snapshot mode, only the barrier shows that the sink wrapped.
+        return drained._replace(flags=0) if self._ring.overwrites else drained
