@@ -5,6 +5,7 @@
 #include "client/record/bursts.h"
 #include "client/record/check.h"
 #include "client/record/host.h"
+#include "client/record/snapshots.h"
 #include "client/session/command.h"
 #include "proto/wire.h"
 
@@ -40,9 +41,9 @@ static const struct option_spec specs[] = {
     {OPTIONS_OWN, 0, "perf", TEXT(perf), "PATH", "the perf to run (default: the one on the PATH)"},
 };
 
-static bool check_budget(struct record_options *own, bool is_cpu_wide, GError **error)
+static bool check_budget(struct record_options *own, bool has_default, GError **error)
 {
-    own->budget = is_cpu_wide ? CPU_WIDE_BUDGET : 0;
+    own->budget = has_default ? CPU_WIDE_BUDGET : 0;
     if (!own->budget_text)
         return true;
     char *rest = NULL;
@@ -60,10 +61,12 @@ static bool check_options(struct options *options, GError **error)
             (options->command != NULL) >
         1)
         return OPTIONS_REFUSE(error, "give only one of -a, -C, -p and a command");
+    if (options->keep_only && own->budget_text)
+        return OPTIONS_REFUSE(error, "--budget limits decoding, and --keep-only decodes nothing");
     g_autoptr(GArray) cpus = own->cpus ? filter_read_cpus(own->cpus, error) : NULL;
     return (cpus || !own->cpus) &&
            options_number("--pid", own->pid, 1, INT32_MAX, &(unsigned){0}, error) &&
-           check_budget(own, !own->pid && !options->command, error);
+           check_budget(own, !own->pid && !options->command && !options->keep_only, error);
 }
 
 static char *default_name(const struct options *options)
@@ -97,12 +100,15 @@ static bool run_perf(const struct record_plan *plan, struct session *session, st
     if (!perf)
         return false;
     bool was_asked_to_end = false;
-    struct bursts_setup setup = {
+    struct recorder_setup setup = {
         .perf = perf,
         .child = child,
+        .run = perf_command_takes_snapshots(plan->hardware, &plan->target) ? snapshots_run
+                                                                           : bursts_run,
         .budget = plan->budget,
-        .shared_buffer_bytes =
-            plan->hardware->shares_buffers ? perf_command_buffer_bytes(plan->hardware) : 0,
+        .shared_buffer_bytes = plan->hardware->shares_buffers
+                                   ? perf_command_buffer_bytes(plan->hardware, &plan->target)
+                                   : 0,
         .misses_other_cpus = perf_command_misses_cpus(&plan->perf, plan->hardware, &plan->target),
         .has_foreign_tids = host_is_in_pid_namespace(),
         .was_asked_to_end = &was_asked_to_end,
@@ -110,7 +116,7 @@ static bool run_perf(const struct record_plan *plan, struct session *session, st
     if (setup.misses_other_cpus)
         terminal_say("a perf before 6.7 does not see the programs that start on CPUs that are not "
                      "traced, so their trace will be gaps");
-    session->input = bursts_open(&setup, &session->input_options, error);
+    session->input = recorder_open(&setup, &session->input_options, error);
     if (!session->input)
         return explain_bad_start(plan, perf, error);
     g_autoptr(json_t) status = session_push(session, false, error);
@@ -163,7 +169,7 @@ static int run(const struct options *options, struct output *output)
     g_autoptr(TraceHardware) hardware = trace_hardware_find();
     g_autoptr(GArray) cpus = own->cpus ? filter_read_cpus(own->cpus, NULL) : NULL;
     struct record_plan plan = {
-        .target = {cpus, options->command ? "PID" : own->pid, !own->user},
+        .target = {cpus, options->command ? "PID" : own->pid, !own->user, options->keep_only},
         .perf_name = own->perf,
         .budget = own->budget,
         .hardware = hardware,
@@ -192,9 +198,11 @@ const struct command record_command = {
     .description =
         "Runs perf on this machine's trace hardware, and feeds the daemon until it is\n"
         "interrupted, or the process ends. With a command, it exits with that command's\n"
-        "status. It traces in bursts to keep within the budget.",
+        "status. It traces in bursts to keep within the budget. With --keep-only it\n"
+        "has no budget, and is a flight recorder: use clip or save to get the newest trace.",
     .examples = "  auxtrace record --check\n"
                 "  auxtrace record -a --budget 5 --label role=web\n"
+                "  auxtrace record -a --keep-only\n"
                 "  auxtrace record --user -- ./program --its-option\n",
     .option_groups = OPTIONS_RECORD | OPTIONS_GENERAL,
     .own = {specs, G_N_ELEMENTS(specs), sizeof(struct record_options), check_options},

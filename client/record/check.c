@@ -98,6 +98,13 @@ static void check_daemon(const char *given, struct output *output)
               error ? g_strdup(error->message) : g_strconcat("listening at ", path, NULL));
 }
 
+static char *describe_keeping(const struct trace_hardware *hardware)
+{
+    const char *reason = perf_command_why_no_snapshots(hardware);
+    return reason ? g_strconcat("all trace is sent to the daemon, as ", reason, NULL)
+                  : g_strdup("trace stays in perf's buffers until a snapshot is wanted");
+}
+
 static char *join_for_shell(char **words)
 {
     GString *line = g_string_new(NULL);
@@ -122,6 +129,8 @@ bool check_machine(struct record_plan *plan, const char *kcore, const char *sock
     write_row(output, "Budget",
               plan->budget > 0 ? g_strdup_printf("%g%% of one core", plan->budget)
                                : g_strdup("none"));
+    if (has_hardware && plan->target.keeps_only)
+        write_row(output, "Keeping", describe_keeping(plan->hardware));
     if (has_hardware && has_perf) {
         g_auto(GStrv) words = perf_command_build(&plan->perf, plan->hardware, &plan->target);
         write_row(output, "Command", join_for_shell(words));

@@ -9,5 +9,7 @@ client_sources += files(
   'perf_command.c',
   'perf_control.c',
   'perf_process.c',
+  'recorder.c',
+  'snapshots.c',
   'trace_hardware.c',
 )

@@ -13,6 +13,8 @@ enum {
     SMALL_BUFFER_BYTES = 128 << 10,
     LARGEST_BUFFER_BYTES = 64 * MIB,
     ALL_BUFFERS_BYTES = 512 * MIB,
+    /* A snapshot must fit the daemon's history, or its end would push out its start. */
+    SNAPSHOT_BYTES = 128 * MIB,
     /*
      * Stacks lack their outer frames until a burst's first sample, so we sample often. But perf
      * takes a command only when it finds all its buffers empty, so more CPUs need a longer period.
@@ -66,16 +68,44 @@ bool perf_program_find(const char *given, struct perf_program *program, GError *
     return is_at_least(program, 6, 1);
 }
 
+const char *perf_command_why_no_snapshots(const struct trace_hardware *hardware)
+{
+    if (!hardware->can_overwrite)
+        return "the kernel's driver cannot take snapshots on these cores";
+    if (hardware->holds_little)
+        return "the sinks hold too little for a snapshot";
+    return host_allows_large_buffers() ? NULL : "perf may lock too little memory for a snapshot";
+}
+
+bool perf_command_takes_snapshots(const struct trace_hardware *hardware,
+                                  const struct perf_target *target)
+{
+    return target->keeps_only && !perf_command_why_no_snapshots(hardware);
+}
+
+/* Shared hardware that traces whole CPUs is always drained by the same one: the last to stop. */
+static bool snapshot_has_every_cpu(const struct trace_hardware *hardware,
+                                   const struct perf_target *target)
+{
+    return perf_command_takes_snapshots(hardware, target) &&
+           (!hardware->shares_buffers || target->pid);
+}
+
 /*
  * A shared sink puts the trace of all its CPUs in any one CPU's buffer, so each buffer must be
  * large.
  */
-uint64_t perf_command_buffer_bytes(const struct trace_hardware *hardware)
+uint64_t perf_command_buffer_bytes(const struct trace_hardware *hardware,
+                                   const struct perf_target *target)
 {
     if (!host_allows_large_buffers())
         return SMALL_BUFFER_BYTES;
     uint64_t bytes = hardware->holds_little ? USUAL_BUFFER_BYTES : LARGEST_BUFFER_BYTES;
     while (bytes > USUAL_BUFFER_BYTES && bytes * hardware->cpus->len > ALL_BUFFERS_BYTES)
+        bytes /= 2;
+    guint buffers = (target->cpus ?: hardware->cpus)->len;
+    while (snapshot_has_every_cpu(hardware, target) && bytes > SMALL_BUFFER_BYTES &&
+           bytes * buffers > SNAPSHOT_BYTES)
         bytes /= 2;
     return bytes;
 }
@@ -103,6 +133,18 @@ static char *format_trace_event(const struct trace_hardware *hardware, bool has_
     return g_string_free(event, false);
 }
 
+static char *format_stacks_event(const GArray *cpus)
+{
+    return g_strdup_printf("cpu-clock/period=%u,call-graph=fp,name=" STACKS_EVENT "/u",
+                           MAX(SAMPLE_PERIOD_NS_PER_CPU * cpus->len, SHORTEST_SAMPLE_PERIOD_NS));
+}
+
+static char *format_buffer_size(uint64_t bytes)
+{
+    return bytes >= MIB ? g_strdup_printf(",%uM", (unsigned)(bytes / MIB))
+                        : g_strdup_printf(",%uK", (unsigned)(bytes >> 10));
+}
+
 /* Takes ownership of the value. */
 static void add_option(GStrvBuilder *words, const char *option, char *value)
 {
@@ -117,10 +159,11 @@ GStrv perf_command_build(const struct perf_program *program, const struct trace_
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
     g_strv_builder_add_many(words, program->path, "record", "-o", "-", NULL);
     add_option(words, "-e", format_trace_event(hardware, target->has_kernel));
-    add_option(
-        words, "-e",
-        g_strdup_printf("cpu-clock/period=%u,call-graph=fp,name=" STACKS_EVENT "/u",
-                        MAX(SAMPLE_PERIOD_NS_PER_CPU * cpus->len, SHORTEST_SAMPLE_PERIOD_NS)));
+    /* Samples would go on all the time, for trace that is nearly all overwritten. */
+    if (perf_command_takes_snapshots(hardware, target))
+        g_strv_builder_add(words, "--snapshot=e"); /* e: also as perf ends */
+    else
+        add_option(words, "-e", format_stacks_event(cpus));
     if (target->pid)
         g_strv_builder_add_many(words, "-p", target->pid, NULL);
     else if (target->cpus || hardware->cpus->len < hardware->online_cpus)
@@ -128,8 +171,7 @@ GStrv perf_command_build(const struct perf_program *program, const struct trace_
     else
         g_strv_builder_add(words, "-a");
     if (host_allows_large_buffers())
-        add_option(words, "-m",
-                   g_strdup_printf(",%uM", (unsigned)(perf_command_buffer_bytes(hardware) / MIB)));
+        add_option(words, "-m", format_buffer_size(perf_command_buffer_bytes(hardware, target)));
     /* Without --user-callchains, a newer kernel wants the right to see kernel addresses. */
     g_strv_builder_add_many(words, "--user-callchains", "--switch-events", "--sample-cpu",
                             "--buildid-mmap", "-D", "-1", NULL);

@@ -26,10 +26,18 @@ struct perf_target {
     const GArray *cpus; /* int32_t; or NULL */
     const char *pid;    /* or NULL. With neither, it is the whole machine */
     bool has_kernel;
+    bool keeps_only;
 };
 
+/* For a keep-only capture: why perf's snapshot mode does not suit this machine, or NULL. */
+const char *perf_command_why_no_snapshots(const struct trace_hardware *hardware);
+
+bool perf_command_takes_snapshots(const struct trace_hardware *hardware,
+                                  const struct perf_target *target);
+
 /* The size of each CPU's ring buffer, which is also the most that shared hardware can deliver. */
-uint64_t perf_command_buffer_bytes(const struct trace_hardware *hardware);
+uint64_t perf_command_buffer_bytes(const struct trace_hardware *hardware,
+                                   const struct perf_target *target);
 
 /* Returns a new argument vector. perf starts with tracing off, and writes to standard output. */
 GStrv perf_command_build(const struct perf_program *program, const struct trace_hardware *hardware,

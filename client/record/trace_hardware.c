@@ -40,6 +40,7 @@ struct trace_hardware *trace_hardware_find(void)
     g_autoptr(GArray) online = find_online_cpus(sysfs);
     struct trace_hardware *hardware = g_new0(struct trace_hardware, 1);
     hardware->driver = choose_driver(sysfs);
+    hardware->sysfs = sysfs;
     hardware->directory = directory_of(hardware->driver, sysfs);
     hardware->online_cpus = online->len;
     hardware->cpus = g_array_new(false, false, sizeof(int32_t));

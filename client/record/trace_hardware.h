@@ -14,6 +14,7 @@
 
 struct trace_hardware {
     const struct trace_driver *driver;
+    const char *sysfs;
     char *directory; /* of its event in sysfs, which may not exist */
     guint online_cpus;
 
@@ -23,6 +24,7 @@ struct trace_hardware {
     char *shortage;      /* why CPUs after those cannot be traced despite having units; or NULL */
     bool shares_buffers; /* CPUs share a sink, which is drained only when they all stop */
     bool holds_little;   /* the hardware cannot fill a large buffer */
+    bool can_overwrite;  /* its driver works in perf's snapshot mode */
     /* Each of these is true only if it holds for every unit. */
     bool has_timestamps;
     bool has_context_ids;    /* the trace names its threads */

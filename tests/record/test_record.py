@@ -277,7 +277,8 @@ def test_a_command_or_cpu_that_is_not_there(attempt, tmp_path):
 
 @pytest.mark.parametrize(
     "arguments",
-    ["-a -C 0", "-p 1 true", "-a -- true", "-C x", "-p 0", "--budget 0", "--budget ten", "--shed"],
+    ["-a -C 0", "-p 1 true", "-a -- true", "-C x", "-p 0", "--budget 0", "--budget ten", "--shed"]
+    + ["--keep-only --budget 5"],
 )
 def test_wrong_usage(attempt, tmp_path, arguments):
     assert "record --help" in attempt(Machine(tmp_path), *arguments.split(), status=2)

@@ -48,6 +48,8 @@ def start(real_perf, auxtrace_path, daemon, tmp_path):
     machine.perf.write_text(
         f"#!/bin/sh\ncd {shlex.quote(str(tmp_path))}\n"
         f'[ "$1" = version ] || cat start\n[ "$AGENT_HEARS" ] || exec 2>>messages\n'
+        # It refuses snapshot mode without trace hardware, but still takes the command.
+        'for word; do shift; [ "$word" = --snapshot=e ] || set -- "$@" "$word"; done\n'
         f'exec {real_perf} "$@"\n'
     )
 
@@ -83,6 +85,28 @@ def test_perf_takes_the_options_and_the_commands(start, daemon, tmp_path, target
         assert f"Event {event} enabled" in said and f"Event {event} disabled" in said
     assert "failed" not in said and "WARNING: event" not in said
     assert 0 < daemon.status("c")["traced_share"] < 1
+
+
+def test_perf_knows_the_option_for_snapshots(real_perf):
+    command = [real_perf, "record", "-o", "-", "-e", "cpu-clock", "--snapshot=e", "true"]
+    result = subprocess.run(command, capture_output=True, timeout=TIMEOUT)
+    assert result.returncode == 0 or b"No AUX area tracing to snapshot" in result.stderr
+
+
+@pytest.mark.parametrize("target", ["-a", *slow("-p {}")])
+def test_perf_answers_the_commands_for_a_snapshot(start, auxtrace, daemon, tmp_path, target):
+    with start(*target.format(os.getpid()).split(), "--keep-only") as process:
+        try:
+            wait_until(lambda: "Events enabled" in messages(tmp_path), "tracing has begun")
+            for _ in range(2):
+                auxtrace.run("clip", "--socket", daemon.socket, "--capture", "c", "--last", "all")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(TIMEOUT) == 0, messages(tmp_path)
+        finally:
+            process.kill()
+    # Once at the start, for each clip, and at the end.
+    assert messages(tmp_path).count("Event trace disabled") >= 4
+    assert "failed" not in messages(tmp_path)
 
 
 @pytest.mark.slow

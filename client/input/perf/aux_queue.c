@@ -15,6 +15,8 @@ struct perf_aux_queue {
     GArray *records; /* struct perf_aux_record, in order of round */
     GArray *copies;  /* struct perf_aux_copy, as they were read */
     struct perf_aux_ranges *ranges;
+    int64_t snapshot_position; /* of the last snapshot that was noted, or AUXTRACE_NONE */
+    guint snapshot_copies;     /* how many of the first copies are of that snapshot */
 };
 
 struct perf_aux_queue *perf_aux_queue_new(const struct perf_setup *setup,
@@ -27,6 +29,7 @@ struct perf_aux_queue *perf_aux_queue_new(const struct perf_setup *setup,
         .records = g_array_new(false, false, sizeof(struct perf_aux_record)),
         .copies = g_array_new(false, false, sizeof(struct perf_aux_copy)),
         .ranges = perf_aux_ranges_new(setup),
+        .snapshot_position = AUXTRACE_NONE,
     };
     return queue;
 }
@@ -127,7 +130,8 @@ static bool is_ready(const struct perf_aux_queue *queue, guint index, enum perf_
     if (reason == PERF_ROUND_ENDED &&
         (record->horizon == AUXTRACE_NONE || record->position > queue->positions->complete))
         return false;
-    if (perf_aux_ranges_can_cut(queue->ranges, record, queue->copies))
+    if (record->position <= queue->snapshot_position ||
+        perf_aux_ranges_can_cut(queue->ranges, record, queue->copies))
         return true;
     return !(record->flags & PERF_AUX_FLAG_OVERWRITE) &&
            queue->positions->round - record->round > MAX_ROUNDS_TO_WAIT;
@@ -154,6 +158,36 @@ bool perf_aux_queue_cut_ready(struct perf_aux_queue *queue, enum perf_send_reaso
     return count > 0;
 }
 
+void perf_aux_queue_note_snapshot(struct perf_aux_queue *queue, int64_t position)
+{
+    queue->snapshot_position = position;
+    queue->snapshot_copies = queue->copies->len;
+}
+
+void perf_aux_queue_give_up(struct perf_aux_queue *queue, int64_t position)
+{
+    guint kept = 0;
+    for (guint i = 0; i < queue->records->len; i++) {
+        if (record_at(queue, i)->position <= position)
+            perf_aux_ranges_skip(queue->ranges, record_at(queue, i));
+        else
+            *record_at(queue, kept++) = *record_at(queue, i);
+    }
+    g_array_set_size(queue->records, kept);
+}
+
+struct perf_waiting_trace perf_aux_queue_count_after(const struct perf_aux_queue *queue,
+                                                     int64_t position)
+{
+    struct perf_waiting_trace waiting = {0};
+    for (guint i = 0; i < queue->records->len; i++) {
+        const struct perf_aux_record *record = record_at(queue, i);
+        waiting.records += record->position > position;
+        waiting.bytes += record->position > position ? record->size : 0;
+    }
+    return waiting;
+}
+
 int64_t perf_aux_queue_earliest(const struct perf_aux_queue *queue)
 {
     int64_t earliest = INT64_MAX;
@@ -173,7 +207,8 @@ uint64_t perf_aux_queue_forget_copies(struct perf_aux_queue *queue)
     guint oldest_round = round - MIN(round, MAX_ROUNDS_TO_WAIT + 2);
     uint64_t first_needed = UINT64_MAX;
     guint kept = 0;
-    for (guint i = 0; i < queue->copies->len; i++) {
+    /* A snapshot's copies go at once, or a later record could take their padding for trace. */
+    for (guint i = queue->snapshot_copies; i < queue->copies->len; i++) {
         struct perf_aux_copy copy = *copy_at(queue, i);
         if (copy.round < oldest_round || perf_aux_ranges_have_used(queue->ranges, &copy))
             continue;
@@ -181,5 +216,6 @@ uint64_t perf_aux_queue_forget_copies(struct perf_aux_queue *queue)
         *copy_at(queue, kept++) = copy;
     }
     g_array_set_size(queue->copies, kept);
+    queue->snapshot_copies = 0;
     return first_needed;
 }

@@ -44,6 +44,24 @@ enum perf_send_reason {
 /* Cuts the records that need not wait, in order of position. Returns whether there were any. */
 bool perf_aux_queue_cut_ready(struct perf_aux_queue *queue, enum perf_send_reason reason);
 
+/*
+ * Says that perf has taken a snapshot, and that it has been read. The records up to the position
+ * then wait no longer, as no later snapshot will have their bytes.
+ */
+void perf_aux_queue_note_snapshot(struct perf_aux_queue *queue, int64_t position);
+
+/* Forgets the records up to the position, so that their trace is never sent. */
+void perf_aux_queue_give_up(struct perf_aux_queue *queue, int64_t position);
+
+struct perf_waiting_trace {
+    guint records;
+    uint64_t bytes;
+};
+
+/* Counts the records that wait, and that ended after the position. */
+struct perf_waiting_trace perf_aux_queue_count_after(const struct perf_aux_queue *queue,
+                                                     int64_t position);
+
 /* The earliest position of what still waits, or INT64_MAX. */
 int64_t perf_aux_queue_earliest(const struct perf_aux_queue *queue);
 

@@ -237,6 +237,12 @@ void perf_aux_ranges_cut(struct perf_aux_ranges *ranges, const GArray *records, 
         cut_record(&cutter, &g_array_index(records, struct perf_aux_record, i));
 }
 
+void perf_aux_ranges_skip(struct perf_aux_ranges *ranges, const struct perf_aux_record *aux)
+{
+    struct ring_interval interval = interval_of(ranges->setup, aux);
+    advance_ring(ring_of(ranges, interval.ring), aux, &interval);
+}
+
 bool perf_aux_ranges_can_cut(const struct perf_aux_ranges *ranges,
                              const struct perf_aux_record *aux, const GArray *copies)
 {

@@ -65,6 +65,9 @@ void perf_aux_ranges_free(struct perf_aux_ranges *ranges);
 void perf_aux_ranges_cut(struct perf_aux_ranges *ranges, const GArray *records, guint count,
                          const GArray *copies);
 
+/* Passes over a record in place of cutting it. The next one is then not taken to follow a loss. */
+void perf_aux_ranges_skip(struct perf_aux_ranges *ranges, const struct perf_aux_record *aux);
+
 /* Returns the spans that hold the range's bytes, in order. NULL if the bytes were all lost. */
 const struct auxtrace_bytes *perf_aux_ranges_spans(const struct perf_aux_ranges *ranges,
                                                    const struct perf_aux_range *range);

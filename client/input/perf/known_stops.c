@@ -118,6 +118,9 @@ void known_stops_follow(struct known_stops *stops, const struct perf_mark *mark,
     case PERF_MARK_STOPPED:
         stops->state = TRACING_IS_OFF;
         break;
+    case PERF_MARK_LEFT: /* once that trace is given up, it will be too late to say this */
+        perf_timeslices_report(stops->sideband, stops->traced, mark->position, mark->position);
+        break;
     case PERF_MARK_START:
         start(stops, mark->cpu, mark->position);
         begin_timeslice(stops, &timeslice);

@@ -20,6 +20,7 @@ struct perf_mark {
         /* `auxtrace record` adds these. Tracing went off at some time between the two. */
         PERF_MARK_STOPPING,
         PERF_MARK_STOPPED,
+        PERF_MARK_LEFT, /* it left the trace up to that stop uncopied, and may never send it */
     } kind;
     int32_t cpu; /* each of these three may be AUXTRACE_NONE */
     int32_t pid;

@@ -149,7 +149,7 @@ void perf_pipe_note_complete(struct perf_pipe *pipe, int64_t position)
     pipe->has_changed = true;
 }
 
-void perf_pipe_note_stop(struct perf_pipe *pipe, int64_t position)
+int64_t perf_pipe_note_stop(struct perf_pipe *pipe, int64_t position)
 {
     struct perf_recording *recording = pipe->recording;
     /* `position` is only an estimate. The stop cannot be before the trace event's last record. */
@@ -162,6 +162,21 @@ void perf_pipe_note_stop(struct perf_pipe *pipe, int64_t position)
     };
     g_array_append_vals(recording->marks, marks, G_N_ELEMENTS(marks));
     perf_pipe_note_complete(pipe, stopped);
+    return stopped;
+}
+
+void perf_pipe_note_snapshot(struct perf_pipe *pipe, int64_t stopped)
+{
+    perf_aux_queue_note_snapshot(pipe->recording->aux, stopped);
+    pipe->has_changed = true;
+}
+
+void perf_pipe_note_no_snapshot(struct perf_pipe *pipe, int64_t stopped, int64_t expired)
+{
+    struct perf_mark mark = {stopped, PERF_MARK_LEFT, AUXTRACE_NONE, AUXTRACE_NONE, AUXTRACE_NONE};
+    g_array_append_val(pipe->recording->marks, mark);
+    perf_aux_queue_give_up(pipe->recording->aux, expired);
+    pipe->has_changed = true;
 }
 
 bool perf_pipe_awaits_trace(const struct perf_pipe *pipe, int64_t position)

@@ -35,16 +35,28 @@ void perf_pipe_end(struct perf_pipe *pipe);
 bool perf_pipe_read(struct perf_pipe *pipe, GError **error);
 
 /*
- * Sends what is ready. It does nothing unless a round has ended, or one of the next two functions
- * has been called, since the last send.
+ * Sends what is ready. It does nothing unless a round has ended, or one of the functions below has
+ * noted something, since the last send.
  */
 bool perf_pipe_send_round(struct perf_pipe *pipe, GError **error);
 
 /* Says that every record up to the position has been read. */
 void perf_pipe_note_complete(struct perf_pipe *pipe, int64_t position);
 
-/* Says that tracing was turned off at the position or later, and that all trace has been read. */
-void perf_pipe_note_stop(struct perf_pipe *pipe, int64_t position);
+/*
+ * Says that tracing was turned off at the position or later, and that all its records have been
+ * read. Returns a position that is not before any of them.
+ */
+int64_t perf_pipe_note_stop(struct perf_pipe *pipe, int64_t position);
+
+/*
+ * In snapshot mode, call one of these two after each stop, with its position. The first says that a
+ * snapshot has since been taken and read. The second says that none will be, and must come before
+ * the next send: that trace waits for a later snapshot, and no stack is carried past its end. It
+ * also gives up the trace up to `expired`, which is an earlier stop.
+ */
+void perf_pipe_note_snapshot(struct perf_pipe *pipe, int64_t stopped);
+void perf_pipe_note_no_snapshot(struct perf_pipe *pipe, int64_t stopped, int64_t expired);
 
 /* Whether, at the last send, the hardware may still have held trace from the position or before. */
 bool perf_pipe_awaits_trace(const struct perf_pipe *pipe, int64_t position);

@@ -9,6 +9,8 @@
 
 #include "client/record/host.h"
 
+#define MIDR_IMPLEMENTER_AND_PART 0xff00fff0u
+
 enum {
     TRCIDR0_TIMESTAMP_SIZE = 0x1f << 24,
     TRCIDR2_CONTEXT_ID_SIZE = 0x1f << 5,
@@ -119,6 +121,31 @@ static void drop_units_without_ids(struct trace_hardware *hardware, const struct
     g_array_set_size(cpus, kept);
 }
 
+/*
+ * The driver works around errata in these cores' TRBEs by starting only at a page boundary, and
+ * with more than a page to spare. In snapshot mode it arranges neither, and so fails to restart.
+ */
+static bool has_trbe_errata(const struct trace_hardware *hardware)
+{
+    static const uint32_t cores[] = {
+        0x4100d470, /* Cortex-A710 */
+        0x4100d480, /* Cortex-X2 */
+        0x4100d490, /* Neoverse N2 */
+        0x6d00d490, /* Cobalt 100 */
+    };
+    for (guint i = 0; i < hardware->cpus->len; i++) {
+        g_autofree char *registers =
+            g_strdup_printf("%s/devices/system/cpu/cpu%d/regs/identification", hardware->sysfs,
+                            g_array_index(hardware->cpus, int32_t, i));
+        uint32_t core = (uint32_t)read_number(registers, "midr_el1", 0) & MIDR_IMPLEMENTER_AND_PART;
+        for (size_t j = 0; j < G_N_ELEMENTS(cores); j++) {
+            if (core == cores[j])
+                return true;
+        }
+    }
+    return false;
+}
+
 static void probe(struct trace_hardware *hardware, const GArray *online)
 {
     hardware->has_timestamps = hardware->has_context_ids = hardware->counts_kernel_time = true;
@@ -128,6 +155,7 @@ static void probe(struct trace_hardware *hardware, const GArray *online)
     hardware->driver_state = sinks;
     hardware->shares_buffers = sinks->best_kind != SINK_TRBE;
     hardware->holds_little = sinks->best_kind == SINK_ON_CHIP;
+    hardware->can_overwrite = sinks->best_kind != SINK_TRBE || !has_trbe_errata(hardware);
     drop_units_without_ids(hardware, sinks);
 }
 
