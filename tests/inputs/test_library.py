@@ -131,12 +131,12 @@ def test_a_query_waits_for_the_snapshot_that_it_has_asked_for(call, daemon, auxt
     assert call("open_keep_only", (ctypes.c_char_p * 4)(b"kept")) == OK
     assert poll(0) == OK and wanted.value == 0
     command = [auxtrace_path, "clip", "--socket", daemon.socket, "--capture", "kept"]
-    with subprocess.Popen([*command, "--last", "all"]) as clip:
+    with subprocess.Popen([*command, "--last", "all", "--name", "cut"]) as clip:
         wait_until(lambda: poll(0) == OK and wanted.value == 1, "a snapshot is wanted")
-        assert len(daemon.call("GetStatus")["captures"]) == 2
+        assert clip.poll() is None
         assert poll(1) == OK and wanted.value == 1
         assert clip.wait(TIMEOUT) == 0
-    assert len(daemon.call("GetStatus")["captures"]) == 3
+    assert daemon.status("cut")["clip_of"] == "kept"
 
 
 def test_the_python_subscriber_counts_calls(run, daemon, recording, monkeypatch):
