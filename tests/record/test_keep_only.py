@@ -193,17 +193,26 @@ def test_the_last_snapshot_is_taken_when_the_process_ends(record, version):
     "arguments, sink", [("-a", "trbe"), ("-a", "etr"), ("sleep 600", "trbe"), ("sleep 600", "etr")]
 )
 def test_old_trace_is_given_up_unsent_and_no_stack_crosses_it(record, arguments, sink):
-    # Most threads are asleep at each stop.
-    settings = BUSY | dict(rate=60_000, threads_per_process=8, jobs_per_second=5)
-    recorder = record(arguments, sink=sink, **settings)
+    # The quiet CPU's thread is asleep at each stop, so the stops alone would not cut its stack.
+    recorder = record(arguments, sink=sink, **BUSY | dict(rate=60_000, quiet=[2]))
+    recorder.wait_for_commands("ping", 16)
     recorder.clip("first")
     received = recorder.status()["bytes"]["received"]
     recorder.wait_for_commands("enable trace", 2)
     assert recorder.status()["bytes"]["received"] == received
     recorder.clip("second")
-    times = sorted(sample["time"] for sample in recorder.samples("second"))
-    assert max(b - a for a, b in pairwise(times)) > 10**9
-    assert recorder.gaps("second")["untraced"] > 0 and "truncated" not in recorder.gaps("second")
+    assert recorder.samples("second") and "truncated" not in recorder.gaps("second")
+    resumed, last_times, has_gap = set(), {}, {}
+    for sample in recorder.ask("samples", "second", "--itrace=i97"):
+        tid = sample["tid"]
+        if sample["type"] == "gap":
+            has_gap[tid] = has_gap.get(tid) or sample["reason"] == "untraced"
+            continue
+        if tid in last_times and sample["time"] - last_times[tid] > 1.5e9:
+            assert has_gap[tid], sample
+            resumed.add(tid)
+        last_times[tid], has_gap[tid] = sample["time"], False
+    assert resumed
     assert 0 < recorder.status()["traced_share"] < 1
 
 
