@@ -4,7 +4,7 @@ import itertools
 import json
 import select
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from .recordings import Recording
 from .report import MIB, Report
 
 _BUFFER_BYTES = 64 << 10
+_BUFFER_NS = 5_000_000
 _FIRST_PID = 1000
 _LATENCY_ITRACE = "i1000g16"
 _LATENCY_BUFFERS = 300
@@ -57,9 +58,16 @@ class Program:
         whose = {"pid": pid, "tid": pid, "position": position}
         capture.call("AddSideband", records=[record | whose for record in records])
 
-
-def _all_before(position: int) -> Json:
-    return {"sideband": position, "trace": position}
+    def release_buffers(self, daemon: Daemon) -> Iterator[tuple[int, float]]:
+        """Sends one whole buffer for each step. Yields its position, and when its watermark went."""
+        capture = self.open(daemon, streams=1)
+        self.start(capture, _FIRST_PID, 0)
+        whole = self.buffers[:-1][:_LATENCY_BUFFERS]
+        for position, buffer in zip(itertools.count(_BUFFER_NS, _BUFFER_NS), whole):
+            capture.send("AddAux", buffer, format="raw", cpu=0, tid=_FIRST_PID, position=position)
+            marks, moment = {"sideband": position + 1, "trace": position + 1}, time.perf_counter()
+            capture.call("SetWatermarks", watermarks=marks)
+            yield position, moment
 
 
 def _arrivals(subscriber: Connection, patience: float) -> list[tuple[float, bytes]]:
@@ -96,21 +104,12 @@ class Live(NamedTuple):
     runs: int
 
     def latency(self, program: Program) -> None:
-        buffers = program.buffers[:-1][
-            :_LATENCY_BUFFERS
-        ]  # the last buffer is shorter than the others
         released, arrivals = {}, []
         with Daemon(self.daemon_path) as daemon:
             subscriber = daemon.connect()
             subscriber.subscribe(itrace=_LATENCY_ITRACE)
-            capture = program.open(daemon, streams=1)
-            program.start(capture, _FIRST_PID, 0)
-            for position, buffer in zip(itertools.count(10, 10), buffers):
-                capture.send(
-                    "AddAux", buffer, format="raw", cpu=0, tid=_FIRST_PID, position=position
-                )
-                released[position] = time.perf_counter()
-                capture.call("SetWatermarks", watermarks=_all_before(position + 1))
+            for position, moment in program.release_buffers(daemon):
+                released[position] = moment
                 arrivals += _arrivals(subscriber, patience=1)
         last = _last_samples(arrivals)
         if last.keys() != released.keys():

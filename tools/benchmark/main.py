@@ -13,19 +13,33 @@ from subprocess import SubprocessError
 from testbed.client import Client
 from testbed.paths import PROGRAMS
 
-from . import agent, forwarding, memory, perf, recordings
+from . import agent, forwarding, history, memory, perf, recordings
 from .commands import WORKS, Commands
 from .live import Live, Program
 from .recordings import REFERENCE_NAMES, Recording
 from .repeats import Repeats, Unsuitable
-from .report import Report
+from .report import MIB, Report
 
-PARTS = (*WORKS, "pprof", "workers", "memory", "pushes", "forward", "latency", "scaling", "record")
+PARTS = (
+    *WORKS,
+    "pprof",
+    "workers",
+    "memory",
+    "pushes",
+    "forward",
+    "latency",
+    "scaling",
+    "record",
+    "history",
+    "queries",
+    "firings",
+)
 _ONLY_ON = {
     "branches": ["bench"],
     "callchains": ["bench"],
     "pushes": ["shell"],
     "forward": ["python", "shell"],
+    "queries": ["python", "shell"],
 }
 """The parts that do not take every reference recording."""
 
@@ -49,6 +63,7 @@ def _parse_options() -> argparse.Namespace:
     add("--decoder", metavar="NAME", help="the same")
     add("--pushes", metavar="N", type=int, default=200, help="into one capture (200)")
     add("--megabytes", metavar="N", type=float, default=32, help="of its own recordings (32)")
+    add("--held", metavar="N", type=float, default=256, help="MiB of history to query (256)")
     add("--seconds", metavar="N", type=float, default=30, help="to record each machine (30)")
     options = parser.parse_intermixed_args()
     if min(options.runs, options.perf_runs) < 1 or options.pushes < 2 or options.megabytes < 0.25:
@@ -95,7 +110,7 @@ def _parts(options: argparse.Namespace, report: Report) -> dict[str, Callable[[]
     flags = [f"--{key}={value}" for key in ("workers", "decoder") if (value := vars(options)[key])]
     commands = Commands(report, client, runs, flags)
     live = Live(report, PROGRAMS / "auxtraced", runs)
-    inputs = partial(_inputs, options, report)
+    inputs, held = partial(_inputs, options, report), int(options.held * MIB)
 
     def repeatable(part: str) -> list[Recording]:
         return [recording for recording in inputs(part) if _can_repeat(recording, report)]
@@ -119,6 +134,9 @@ def _parts(options: argparse.Namespace, report: Report) -> dict[str, Callable[[]
         "latency": lambda: live.latency(Program(recordings.one_thread(size))),
         "scaling": lambda: live.scaling(Program(recordings.one_thread(size / 256))),
         "record": lambda: agent.measure(report, options.seconds),
+        "history": lambda: history.costs(report, client, inputs("history"), runs),
+        "queries": lambda: history.queries(report, client, repeatable("queries"), held),
+        "firings": lambda: history.firings(report, client, Program(recordings.one_thread(size))),
     }
 
 
