@@ -1,5 +1,5 @@
 /*
- * The demo's program: one thread ranks numbers by the length of their Collatz sequence, while
+ * The tutorial's program: one thread ranks numbers by the length of their Collatz sequence, while
  * another solves the Towers of Hanoi. Neither returns at the end, so both leave a stack to see.
  */
 #include <pthread.h>

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/tutorial.md, as they stand."""
+"""Runs the commands of docs/tutorial.md as they stand, and the demo that the README quotes."""
 
 import os
 import re
@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from support.exports import read_timeline
+from support.programs import output_of
 from support.pyroscope import Pyroscope
 from testbed.paths import ROOT
 
@@ -24,6 +25,11 @@ def blocks(heading, language):
 def without_numbers(text):
     """Its lines, less the counts and addresses, which vary with the compiler and the run."""
     return [re.sub(r"\b\d[\da-fx.]*", "N", line).split() for line in text.splitlines()]
+
+
+def missing_lines(shown, said):
+    assert shown
+    return [line for line in without_numbers(shown) if line not in without_numbers(said)]
 
 
 @pytest.fixture
@@ -54,10 +60,17 @@ def follow(auxtrace_path, tmp_path):
 
 def test_first_recording(follow, tmp_path):
     said = follow("Decode a first", [])
-    shown = without_numbers(blocks("Decode a first", "output"))
-    assert shown and [line for line in shown if line not in without_numbers(said)] == []
+    assert missing_lines(blocks("Decode a first", "output"), said) == []
     assert re.search(r"% +1200  collatz_steps", said)
     assert "collatz_steps" in (tmp_path / "first.svg").read_text()
+
+
+@pytest.mark.slow
+def test_slow_call(follow):
+    said = follow("Catch a slow call", [])
+    assert missing_lines(blocks("Catch a slow call", "output"), said) == []
+    assert said.count(", clip shop@") == 1
+    assert "handle_request+0x0" in said
 
 
 @pytest.mark.slow
@@ -79,6 +92,46 @@ def test_compiler(follow, tmp_path):
 
 @pytest.mark.slow
 def test_latency(follow, tmp_path):
-    assert "tree_height+0x" in follow("Explain one slow call", ["sqlite3"])
+    assert "tree_height+0x" in follow("Explain a wait", ["sqlite3"])
     slices = sum(read_timeline((tmp_path / "slowest.json").read_text()).values(), [])
     assert sum(piece.path.endswith(";tree_height") for piece in slices) >= 2 * 512 + 1
+
+
+@pytest.fixture
+def demo_build(auxtrace_path, auxtraced_path, tmp_path):
+    """A build directory of its own, since the demo leaves files there."""
+    for program in auxtrace_path, auxtraced_path:
+        (tmp_path / program.name).symlink_to(program)
+    return os.environ | {"AUXTRACE_BUILD": str(tmp_path)}
+
+
+@pytest.mark.slow
+def test_the_readme_quotes_the_demo_which_always_says_the_same(demo_build):
+    said = output_of(ROOT / "tools/demo", env=demo_build)
+    (shown,) = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert missing_lines(shown, said) == []
+    assert output_of(ROOT / "tools/demo", env=demo_build | {"ONE_MORE": "variable"}) == said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "trigger, message",
+    [
+        ("slow:handle_request:1s", "exactly once"),
+        ("slow:handle_request:100ns", "exactly once"),
+        ("slow:main:20us", "missed request"),
+    ],
+    ids=["none", "many", "another call"],
+)
+def test_the_demo_fails_unless_it_catches_just_the_slow_request(
+    trigger, message, demo_build, auxtrace_path, tmp_path
+):
+    client = tmp_path / "auxtrace"
+    client.unlink()
+    client.write_text(f'#!/bin/bash\nexec "{auxtrace_path}" "${{@/#slow:*/{trigger}}}"\n')
+    client.chmod(0o755)
+    result = subprocess.run(
+        [ROOT / "tools/demo"], env=demo_build, capture_output=True, text=True, timeout=300
+    )
+    assert result.returncode == 1
+    assert message in result.stderr
