@@ -221,6 +221,32 @@ def test_threads_that_come_and_go_and_a_late_library(tmp_path: Path) -> None:
     assert_opencsd_finds_the_truth(recorded)
 
 
+@pytest.mark.parametrize("protocol", ["etm4", "ete"])
+@pytest.mark.parametrize(
+    "code, instructions, branches",
+    [("ldr x1, [x0]", 2, 0), ("str x1, [x0]", 2, 0), ("blr x0", 3, 1)],
+    ids=["load", "store", "fetch"],
+)
+def test_a_fault_ends_the_trace_before_the_instruction_that_did_not_run(
+    code: str, instructions: int, branches: int, protocol: str, tmp_path: Path
+) -> None:
+    source = tmp_path / "fault.s"
+    source.write_text(f".global _start; _start: mov x0, #0; ldr x1, [sp]; {code}; nop; svc #0\n")
+    program = compile_program(source, tmp_path, "-static", "-nostdlib")
+    recorded = record(program, protocol=protocol, form="--faults")
+    assert recorded.truth("instructions", "branches") == {1000: [instructions, branches]}
+    elements = in_time_order(decode_with_opencsd(recorded).values())
+    assert sum(e.instructions for e in elements if isinstance(e, Range)) == instructions
+    assert [kind for kind, _ in readback.records(tmp_path / "perf.data")].count(Record.EXIT) == 1
+
+
+def test_a_raised_signal_is_no_fault(tmp_path: Path) -> None:
+    program = compile_text("int main(void) { raise(SIGSEGV); }", tmp_path, "-static")
+    result = run_record_command(tmp_path, "--faults", "--", program)
+    assert result.returncode == 1
+    assert "killed by signal 11" in result.stderr
+
+
 @pytest.mark.parametrize(
     "body, message",
     [
@@ -228,13 +254,14 @@ def test_threads_that_come_and_go_and_a_late_library(tmp_path: Path) -> None:
         ('execl("absent", "absent", NULL);', "the program calls exec"),
         ("signal(SIGUSR1, exit); raise(SIGUSR1);", "the program handles a signal"),
         ("raise(SIGKILL);", "killed by signal 9"),
+        ("return *(volatile int *)8;", "recorded only with --faults"),
         (
             "unsigned *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);"
             "*code = 0xd65f03c0; ((void (*)(void))code)();",
             "generated or modified code",
         ),
     ],
-    ids=["fork", "exec", "signal handler", "killed", "generated code"],
+    ids=["fork", "exec", "signal handler", "killed", "fault", "generated code"],
 )
 def test_what_cannot_be_traced_is_refused(body: str, message: str, tmp_path: Path) -> None:
     program = compile_text(f"int main(void) {{ {body} }}", tmp_path, "-static")

@@ -15,7 +15,8 @@ from .instructions import Instruction, Kind, read_instruction
 LOG_ITEMS = (
     "in_asm,exec,nochain,strace,trace:translate_block,trace:guest_cpu_enter,trace:guest_cpu_exit,"
     "trace:guest_user_syscall,trace:guest_user_syscall_ret,trace:target_mmap,"
-    "trace:target_mmap_complete,trace:user_setup_frame,trace:user_setup_rt_frame"
+    "trace:target_mmap_complete,trace:user_setup_frame,trace:user_setup_rt_frame,"
+    "trace:user_queue_signal,trace:user_dump_core_and_abort"
 )
 
 _OPENAT, _EXIT, _EXIT_GROUP, _CLONE, _EXECVE, _EXECVEAT = 56, 93, 94, 220, 221, 281
@@ -39,6 +40,8 @@ class GuestThread:
     opening: bytes | None = None
     is_opening: bool = False
     is_cloning: bool = False
+    has_faulted: bool = False
+    """Until a handler is entered."""
 
 
 class Listener(Protocol):
@@ -51,6 +54,9 @@ class Listener(Protocol):
     def system_call(self, thread: GuestThread) -> None:
         """The thread's last block has run, up to its svc."""
 
+    def faulted(self, thread: GuestThread, address: int) -> None:
+        """The thread's last block, which is one instruction, led to a bad access there."""
+
     def code_mapped(self, start: int, size: int, offset: int, path: bytes | None) -> None:
         """The path is None for what QEMU loads itself: the program, then its interpreter."""
 
@@ -59,8 +65,11 @@ class Listener(Protocol):
 
 
 class LogReader:
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: Listener, is_stepping: bool) -> None:
         self.process_exited = False
+        self.died_of_fault = False
+        self._is_stepping = is_stepping
+        self._signalled: GuestThread | None = None
         self._listener = listener
         self._partial_line = b""
         self._known_lines: dict[bytes, tuple[Callable[[Block], None], Block]] = {}
@@ -85,7 +94,10 @@ class LogReader:
             rb"target_mmap_complete retaddr=(\w+)": self._on_mmap_complete,
             rb"guest_cpu_enter cpu=(\w+)": self._on_thread_start,
             rb"guest_cpu_exit cpu=(\w+)": self._on_thread_exit,
-            rb"user_setup_(?:rt_)?frame env": self._on_signal_handler,
+            rb"user_queue_signal env=(\w+) signal 11$": self._on_own_signal,
+            rb"--- SIGSEGV \{.*si_code=[12], si_addr=(\w+)": self._on_fault,
+            rb"user_setup_(?:rt_)?frame env=(\w+)": self._on_signal_handler,
+            rb"user_dump_core_and_abort env=(\w+)": self._on_fatal_signal,
         }
         self._handlers = [(re.compile(pattern), handler) for pattern, handler in handlers.items()]
 
@@ -185,5 +197,30 @@ class LogReader:
         if self._mapping is not None:
             self._listener.code_mapped(int(start, 16), *self._mapping)
 
-    def _on_signal_handler(self) -> None:
-        raise WriterError("the program handles a signal, which cannot be recorded")
+    def _owner(self, registers: bytes) -> GuestThread:
+        """Lines about signals name a thread by its registers, which lie inside its CPU."""
+        starts = {int(pointer, 16): thread for pointer, thread in self._by_pointer.items()}
+        return starts[max(start for start in starts if start <= int(registers, 16))]
+
+    def _on_own_signal(self, registers: bytes) -> None:
+        if self._signalled is not None:
+            raise WriterError("two threads fault at once, which cannot be recorded")
+        self._signalled = self._owner(registers)
+
+    def _on_fault(self, address: bytes) -> None:
+        thread, self._signalled = self._signalled, None
+        if thread is None or not thread.blocks:  # the signal is not from an instruction
+            return
+        if not self._is_stepping:  # the log does not say how much of the block has run
+            raise WriterError("the program faults, which can be recorded only with --faults")
+        thread.has_faulted = True
+        self._listener.faulted(thread, 0 if address == b"NULL" else int(address, 16))
+
+    def _on_signal_handler(self, registers: bytes) -> None:
+        thread = self._owner(registers)
+        if not thread.has_faulted:
+            raise WriterError("the program handles a signal, which cannot be recorded")
+        thread.has_faulted = False
+
+    def _on_fatal_signal(self, registers: bytes) -> None:
+        self.died_of_fault = self._owner(registers).has_faulted

@@ -122,6 +122,18 @@ class Tracer:
         self._enter_kernel(cpu, "svc", block.instructions[-1].next_place)
         caller.resume_address = None
 
+    def faulted(self, thread: GuestThread, address: int) -> None:
+        last = thread.blocks[-1].instructions[-1]
+        # A branch reads no data, so it has run, and its target could not be fetched.
+        is_fetch = last.kind in BRANCHES or address == last.next_place.address
+        if is_fetch:
+            thread.blocks.append(Block(address))
+        self._catch_up()
+        victim, aborted = self._live[thread], thread.blocks.pop()
+        cpu = self._resume(victim, aborted.start)
+        self._enter_kernel(cpu, "fault" if is_fetch else "data-fault", Place(aborted.start))
+        victim.resume_address = None
+
     def code_mapped(self, start: int, size: int, offset: int, path: bytes | None) -> None:
         self._catch_up()
         size += -size % PAGE
