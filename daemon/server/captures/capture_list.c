@@ -175,10 +175,9 @@ static bool prepare_last_reply(struct call *call, GError **error G_GNUC_UNUSED)
     return true;
 }
 
-void capture_list_reply_with_status(const struct capture_entry *entry, struct call *call,
-                                    json_t *parameters)
+void capture_list_reply_with_status(struct capture *capture, struct call *call, json_t *parameters)
 {
-    struct last_reply reply = {capture_retain(entry->capture), parameters};
+    struct last_reply reply = {capture_retain(capture), parameters};
     call->user_data = g_memdup2(&reply, sizeof reply);
     call_on_worker(call, prepare_last_reply, call_conclude);
 }
@@ -191,7 +190,8 @@ static void finish(struct capture_entry *entry)
     log_line(LOG_INFO, "capture %" PRIu64 " (%s) is closed", entry->id, entry->name);
     endings_note_closed(entry->captures->endings, entry->owner.uid);
     if (entry->waiting)
-        capture_list_reply_with_status(entry, g_steal_pointer(&entry->waiting), json_object());
+        capture_list_reply_with_status(entry->capture, g_steal_pointer(&entry->waiting),
+                                       json_object());
 }
 
 static void check_progress(struct capture_entry *entry)

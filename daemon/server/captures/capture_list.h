@@ -97,8 +97,7 @@ void capture_list_await_room(struct capture_entry *entry, struct call *call);
 bool capture_list_make_room(struct capture_list *captures, struct call *call);
 
 /* Has a worker end the call with the capture's status. Takes the reply's other parameters. */
-void capture_list_reply_with_status(const struct capture_entry *entry, struct call *call,
-                                    json_t *parameters);
+void capture_list_reply_with_status(struct capture *capture, struct call *call, json_t *parameters);
 
 /* Completes the capture's input. The call, which may be NULL, gets its status at the end. */
 void capture_list_close(struct capture_entry *entry, struct call *call);

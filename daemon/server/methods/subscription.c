@@ -192,15 +192,31 @@ void subscription_share_memory(struct subscription *subscription)
     call_pass_descriptor(call, fd);
 }
 
+struct ending {
+    struct subscription *subscription;
+    struct capture *capture;
+};
+
+static void reply_last(void *user_data)
+{
+    g_autofree struct ending *ending = user_data;
+    struct subscription *subscription = ending->subscription;
+    if (subscription->call && subscription->is_overrun) {
+        drop_overrun(subscription);
+    } else if (subscription->call) {
+        json_t *reply = subscription->make_empty_reply(subscription);
+        capture_list_reply_with_status(ending->capture, subscription_end(subscription), reply);
+    }
+    capture_release(ending->capture);
+    subscriber_release(&subscription->subscriber);
+}
+
+/* By way of the mailbox, since a watch's last firings may still be in it. */
 static void on_finished(struct attachment *attachment, struct capture_entry *entry)
 {
-    struct subscription *subscription = (struct subscription *)attachment->subscriber;
-    if (subscription->is_overrun) {
-        drop_overrun(subscription);
-        return;
-    }
-    json_t *reply = subscription->make_empty_reply(subscription);
-    capture_list_reply_with_status(entry, subscription_end(subscription), reply);
+    struct ending ending = {(struct subscription *)subscriber_retain(attachment->subscriber),
+                            capture_retain(entry->capture)};
+    mailbox_post(ending.subscription->mailbox, reply_last, g_memdup2(&ending, sizeof ending));
 }
 
 static void on_refused(struct attachment *attachment, GError *error)
