@@ -54,10 +54,44 @@ static bool is_space_valid(const struct space_copy *space)
 {
     ARRAY_FOR_EACH(const struct mapping_copy, copy, space->mappings) {
         const struct mapping *mapping = &copy->mapping;
-        if (!mapping->dso || mapping->start >= mapping->end || mapping->from >= mapping->until)
+        if (!mapping->dso || mapping->start >= mapping->end || mapping->from >= mapping->until ||
+            (copy->poke && !mapping->is_poke))
             return false;
     }
     return true;
+}
+
+/* `number` is an index plus one. */
+static const struct thread_copy *thread_at(const struct machine_copy *copy, uint32_t number)
+{
+    return &g_array_index(copy->threads, struct thread_copy, number - 1);
+}
+
+/* A thread with no process is known only from trace, so it has no parent, child or exit. */
+static bool is_thread_valid(const struct machine_copy *copy, const struct thread_copy *thread)
+{
+    if (thread->parent > copy->threads->len || thread->process > array_length(copy->processes) ||
+        !is_in_order(thread->names) || !is_in_order(thread->visits) ||
+        !is_in_order(thread->untraced))
+        return false;
+    if (thread->process == 0)
+        return thread->parent == 0 && thread->exit_position == POSITION_NEVER;
+    return thread->pid > 0 && thread->tid > 0 &&
+           (thread->parent == 0 || thread_at(copy, thread->parent)->process > 0);
+}
+
+static bool is_any_own_ancestor(const struct machine_copy *copy)
+{
+    guint count = array_length(copy->threads);
+    g_autofree uint32_t *first_met_from = g_new0(uint32_t, count + 1);
+    for (uint32_t start = 1; start <= count; start++) {
+        uint32_t at = start;
+        for (; at > 0 && first_met_from[at] == 0; at = thread_at(copy, at)->parent)
+            first_met_from[at] = start;
+        if (first_met_from[at] == start)
+            return true;
+    }
+    return false;
 }
 
 bool machine_copy_is_valid(const struct machine_copy *copy)
@@ -67,17 +101,14 @@ bool machine_copy_is_valid(const struct machine_copy *copy)
     ARRAY_FOR_EACH(const struct process_copy, process, copy->processes)
         is_valid &= is_space_valid(&process->space);
     ARRAY_FOR_EACH(const struct thread_copy, thread, copy->threads)
-        is_valid &= thread->parent <= copy->threads->len &&
-                    thread->process <= array_length(copy->processes) &&
-                    is_in_order(thread->names) && is_in_order(thread->visits) &&
-                    is_in_order(thread->untraced);
+        is_valid &= is_thread_valid(copy, thread);
     ARRAY_FOR_EACH(const struct cpu_copy, cpu, copy->cpus)
         is_valid &= is_in_order(cpu->turns) && is_in_order(cpu->idle_untraced);
     ARRAY_FOR_EACH(const struct space_copy, space, copy->cpu_spaces)
         is_valid &= is_space_valid(space);
     ARRAY_FOR_EACH(const struct space_copy, space, copy->domain_spaces)
         is_valid &= is_space_valid(space);
-    return is_valid;
+    return is_valid && !is_any_own_ancestor(copy);
 }
 
 static void copy_mapping(struct mapping_search *search, struct mapping_node *node)
@@ -107,7 +138,7 @@ void space_copy_restore(const struct space_copy *copy, struct space *space, stru
     g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(struct mapping));
     ARRAY_FOR_EACH(const struct mapping_copy, own, copy->mappings) {
         struct mapping mapping = own->mapping;
-        if (mapping.is_poke && own->poke)
+        if (own->poke)
             mapping.patch =
                 pokes_patch_for(pokes, mapping.dso, own->poke_offset,
                                 g_bytes_get_data(own->poke, NULL), g_bytes_get_size(own->poke));

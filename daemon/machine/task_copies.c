@@ -169,9 +169,11 @@ void task_copies_restore(struct tasks *tasks, struct machine_copy *copy, struct 
         own->thread = restore_thread(tasks, own, processes->pdata[own->process]);
     ARRAY_FOR_EACH(const struct thread_copy, own, copy->threads) {
         struct task *task = (struct task *)own->thread;
-        if (own->parent > 0)
+        if (own->parent > 0) {
             task->thread.parent =
                 g_array_index(copy->threads, struct thread_copy, own->parent - 1).thread;
+            tasks_retain_thread(task->thread.parent);
+        }
         if (task->exited)
             g_queue_push_tail_link(&tasks->exited, &task->link);
     }

@@ -2,6 +2,9 @@
 
 #include "daemon/replay/follow_branch.h"
 
+/* Saved files have these numbers. */
+G_STATIC_ASSERT(PHASE_AWAY == 0 && PHASE_IN_CODE == 1 && PHASE_IN_EXCEPTION == 2);
+
 static struct saved_instruction save_last_instruction(const struct follow_state *follow)
 {
     const struct block *block = flow_last_block(follow->last_word);
@@ -142,7 +145,7 @@ void follow_restore(struct follow_state *follow, const struct saved_replay *save
     saved_contexts_restore(&saved->contexts, &follow->graph);
     stack_restore(&state->stack, &saved->stack);
     follow->node = saved->node;
-    if (saved->calls)
+    if (saved->calls && follow->graph.overflows == 0) /* or else their depths have changed */
         call_log_restore(&follow->call_log, &follow->graph.tree, (const void *)saved->calls->data,
                          saved->calls->len);
     ARRAY_FOR_EACH(struct unwound *, sample, saved->samples)

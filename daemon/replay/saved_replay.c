@@ -40,6 +40,9 @@ static bool are_calls_valid(const struct saved_replay *saved, uint32_t depth)
         const struct saved_context *context =
             &g_array_index(saved->contexts.nodes, struct saved_context, node - FIRST_SAVED_CONTEXT);
         if (call->node != node || call->record.depth != i ||
+            call->record.first_instruction > saved->instructions ||
+            call->record.taken_branches > saved->taken_branches ||
+            call->record.off_cpu > saved->off_cpu ||
             (context->label.function && call->place.dso != context->label.dso))
             return false;
         node = context->parent;
@@ -47,19 +50,25 @@ static bool are_calls_valid(const struct saved_replay *saved, uint32_t depth)
     return saved->calls->len == depth;
 }
 
+static bool is_clock_valid(const struct saved_replay *saved)
+{
+    const struct clock_span *span = &saved->clock.time_span;
+    if (saved->clock.instructions_before > saved->instructions)
+        return false;
+    return span->time == NO_TIME ? !span->is_measured : span->span <= INT64_MAX - span->time;
+}
+
 bool saved_replay_is_valid(const struct saved_replay *saved)
 {
     uint32_t depth = 0;
-    const struct thread_clock *clock = &saved->clock;
+    const struct saved_instruction *last = &saved->last_instruction;
     bool is_away = saved->phase == PHASE_AWAY;
     bool needs_instruction =
         is_away ? saved->departure.how == LEFT_BY_BRANCH : saved->phase == PHASE_IN_CODE;
     if (!saved_contexts_are_valid(&saved->contexts, saved->node, &depth) ||
-        saved->node == ROOT_NODE || (needs_instruction && !saved->last_instruction.code.dso))
+        saved->node == ROOT_NODE || (last->code.dso ? last->size == 0 : needs_instruction))
         return false;
-    return clock->instructions_before <= saved->instructions &&
-           saved->instructions_at_trace_end <= saved->instructions &&
-           clock->time_span.span <= INT64_MAX - MAX(clock->time_span.time, 0) &&
+    return is_clock_valid(saved) && saved->instructions_at_trace_end <= saved->instructions &&
            stack_copy_is_valid(&saved->stack, saved_contexts_end(&saved->contexts)) &&
            are_calls_valid(saved, depth);
 }

@@ -162,7 +162,7 @@ static bool add_segments(struct image *image, const GArray *rows)
     ARRAY_FOR_EACH(const struct segment_row, row, rows) {
         size_t size = 0;
         const void *bytes = row->bytes ? g_bytes_get_data(row->bytes, &size) : NULL;
-        if (size == 0 || size > IMAGE_MAX_CODE || row->offset > UINT64_MAX - size ||
+        if (size == 0 || row->offset > UINT64_MAX - size ||
             (image->is_linear && row->address != row->offset))
             return false;
         struct segment segment = {row->offset, size, row->address, g_memdup2(bytes, size)};
@@ -225,8 +225,8 @@ static bool fill_image(struct image *image, const struct image_row *row)
     ranges_sort(image->landing_pads, NULL);
     go_roles_settle(image);
     image_finish_names(image);
-    return are_apart_and_in_order(image->symbols) && are_apart_and_in_order(image->functions) &&
-           are_apart_and_in_order(image->call_sites) &&
+    return saved_build_id_is_valid(row->build_id) && are_apart_and_in_order(image->symbols) &&
+           are_apart_and_in_order(image->functions) && are_apart_and_in_order(image->call_sites) &&
            are_apart_and_in_order(image->catch_ranges) && add_segments(image, row->segments) &&
            (!row->has_patch_sites || add_patch_sites(image, row)) &&
            (!row->debug_pieces || add_debug_info(image, row));
@@ -251,6 +251,7 @@ bool saved_images_read(struct excerpt *excerpt, GError **error)
     struct row_reader reader = {.excerpt = excerpt};
     while (rows_are_left(&reader, TABLE_IMAGES))
         g_ptr_array_add(excerpt->images, read_image(&reader));
+    rows_expect_end(&reader, TABLE_IMAGES, TABLE_COUNT);
     if (reader.error)
         g_propagate_error(error, reader.error);
     return !reader.error;

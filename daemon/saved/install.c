@@ -5,11 +5,6 @@
 #include "daemon/saved/row_types.h"
 #include "daemon/saved/rows.h"
 
-enum {
-    MAX_CHUNK_BYTES = 256 << 10,
-    MAX_SINK_BYTES = 256,
-};
-
 struct installation {
     struct row_reader rows;
     struct store *store;
@@ -42,6 +37,8 @@ static void install_files(struct row_reader *rows)
          row = (struct file_row){0}) {
         if (row.image > images->len)
             rows_refuse(rows, TABLE_FILES, "a file has no such image");
+        else if (!saved_build_id_is_valid(row.build_id))
+            rows_refuse(rows, TABLE_FILES, "a build ID is not hexadecimal");
         else
             g_ptr_array_add(rows->dsos,
                             machine_restore_dso(rows->machine, row.path, row.build_id,
@@ -82,8 +79,7 @@ static bool make_unit(const struct stream_row *row, struct named_unit *named)
 {
     struct unit_description description = {.read_register = read_register,
                                            .user_data = row->registers};
-    if (!find_choice(protocol_all_formats(), row->protocol, &description.format) ||
-        strlen(row->sink) > MAX_SINK_BYTES)
+    if (!find_choice(protocol_all_formats(), row->protocol, &description.format))
         return false;
     const struct protocol *protocol = protocol_of_format(&description.format);
     if (!find_choice(protocol->core_kinds, row->profile, &description.core_kind))
@@ -159,9 +155,8 @@ static bool is_chunk_valid(const struct chunk_row *row, const struct chunk *befo
     const struct chunk *chunk = &row->chunk;
     const struct moment *buffer = &chunk->origin.buffer;
     size_t size = row->bytes ? g_bytes_get_size(row->bytes) : 0;
-    return row->drainer <= streams && chunk->marks && size <= MAX_CHUNK_BYTES &&
-           buffer->since <= buffer->at && buffer->at <= buffer->horizon &&
-           chunk->first_number <= chunk->number &&
+    return row->drainer <= streams && chunk->marks && buffer->since <= buffer->at &&
+           buffer->at <= buffer->horizon && chunk->first_number <= chunk->number &&
            (chunk->is_shed ? size == 0 : chunk->shed_bytes == 0) &&
            (!before || (chunk->number == before->number + 1 && chunk->resumes == before->goes_on));
 }
@@ -274,10 +269,7 @@ struct pass_start *excerpt_install(const struct excerpt *excerpt, struct store *
     install_chunks(&self);
     install_stream_states(&self);
     install_thread_states(&self);
-    for (enum table_id table = 0; table < TABLE_IMAGES; table++) {
-        if (rows_are_left(&self.rows, table))
-            rows_refuse(&self.rows, table, "it has rows that nothing uses");
-    }
+    rows_expect_end(&self.rows, 0, TABLE_IMAGES);
     if (!self.rows.error)
         return self.start;
     g_propagate_error(error, self.rows.error);

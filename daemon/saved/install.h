@@ -1,5 +1,4 @@
-/* Puts an excerpt into a new store. It may have come from a file, so all of it is checked. For
- * workers. */
+/* Puts an excerpt into a new store. It may be from a file, so all is checked. For workers. */
 #pragma once
 
 #include "daemon/pass/history/start.h"

@@ -6,9 +6,6 @@
 #include "daemon/base/fault.h"
 #include "daemon/saved/images.h"
 
-/* Even a daemon with no budgets must not trust a size that nothing backs yet. */
-#define MAX_CELL_BYTES (INT64_C(4) << 30)
-
 /* A cell whose bytes have not all come. */
 struct awaited {
     enum table_id table;
@@ -75,20 +72,22 @@ static bool is_table_of(const struct table *table, const struct saved_part *part
     return is_same;
 }
 
-/* `texts_before` is how many the excerpt had before this part's. */
-static bool add_cell(struct loader *loader, struct awaited at, int64_t cell, int64_t texts_before)
+/* No two cells share a text, since each copy of it would take memory that the file does not. */
+static bool add_cell(struct loader *loader, struct awaited at, int64_t cell, const GPtrArray *texts,
+                     guint *texts_used)
 {
     const struct column *column = &saved_tables[at.table].columns[at.column];
     if (cell != 0 && column->kind == COLUMN_BYTES) {
         at.size = (size_t)cell;
         g_queue_push_tail(&loader->awaited, g_memdup2(&at, sizeof at));
-        return cell > 0 && cell <= MAX_CELL_BYTES;
+        return cell > 0 && cell <= column->most;
     }
-    bool is_text = cell != 0 && column_is_text(column);
-    if (is_text && (cell < 0 || cell > loader->excerpt->texts->len - texts_before))
-        return false;
-    excerpt_row(loader->excerpt, at.table, at.row)[at.column] =
-        is_text ? texts_before + cell : cell;
+    if (cell != 0 && column_is_text(column)) {
+        if (*texts_used == texts->len || cell != *texts_used + 1)
+            return false;
+        cell = excerpt_add_text(loader->excerpt, texts->pdata[(*texts_used)++]);
+    }
+    excerpt_row(loader->excerpt, at.table, at.row)[at.column] = cell;
     return true;
 }
 
@@ -107,18 +106,16 @@ static bool add_rows(struct loader *loader, const struct saved_part *part, GErro
     size_t cells = part->size / sizeof(int64_t);
     if (array_length(excerpt->cells[table]) + cells > G_MAXUINT / sizeof(int64_t))
         return refuse("a table is too large", error);
-    int64_t texts_before = excerpt->texts->len;
-    for (guint i = 0; i < part->texts->len; i++)
-        excerpt_add_text(excerpt, part->texts->pdata[i]);
+    guint texts_used = 0;
     size_t first_row = excerpt_add_rows(excerpt, table, cells / columns);
     for (size_t i = 0; i < cells; i++) {
         int64_t cell = 0;
         memcpy(&cell, part->data + i * sizeof cell, sizeof cell);
         struct awaited at = {table, first_row + i / columns, .column = i % columns};
-        if (!add_cell(loader, at, GINT64_FROM_LE(cell), texts_before))
+        if (!add_cell(loader, at, GINT64_FROM_LE(cell), part->texts, &texts_used))
             return refuse("a row has a wrong text or size", error);
     }
-    return true;
+    return texts_used == part->texts->len || refuse("it has a text that belongs to no row", error);
 }
 
 bool loader_add(struct loader *loader, const struct saved_part *part, GError **error)

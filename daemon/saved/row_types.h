@@ -47,6 +47,12 @@ struct file_row {
     uint32_t image; /* the index plus one; or 0 */
 };
 
+/* Clients make file names of them. NULL is valid. */
+static inline bool saved_build_id_is_valid(const char *build_id)
+{
+    return !build_id || build_id[strspn(build_id, "0123456789abcdef")] == '\0';
+}
+
 struct segment_row {
     uint64_t offset;
     uint64_t address;

@@ -162,10 +162,12 @@ static bool read_pointer(struct row_reader *reader, const struct column *column,
     const struct image *image = dso ? dso->image : NULL;
     switch (column->kind) {
     case COLUMN_TEXT:
-        *at = (void *)excerpt_text(reader->excerpt, cell);
-        return true;
     case COLUMN_NAME:
-        *at = (void *)machine_restore_name(reader->machine, excerpt_text(reader->excerpt, cell));
+        if (strlen(excerpt_text(reader->excerpt, cell)) > (uint64_t)column->most)
+            return false;
+        *at = (void *)excerpt_text(reader->excerpt, cell);
+        if (column->kind == COLUMN_NAME)
+            *at = (void *)machine_restore_name(reader->machine, *at);
         return true;
     case COLUMN_BYTES:
         *at = g_bytes_ref(excerpt_bytes(reader->excerpt, cell));
@@ -181,9 +183,10 @@ static bool read_pointer(struct row_reader *reader, const struct column *column,
         *at = image ? (void *)image_function_at(image, (uint64_t)cell - 1) : NULL;
         return true;
     case COLUMN_LIST:
-        if (cell > 0)
-            read_list(reader, column->table, cell, (GArray **)at);
-        return cell > 0;
+        if (cell < 0 || cell > column->most)
+            return false;
+        read_list(reader, column->table, cell, (GArray **)at);
+        return true;
     default:
         rows_read(reader, column->table,
                   *at = g_atomic_rc_box_alloc0(saved_tables[column->table].row_size));
@@ -220,4 +223,12 @@ bool rows_read(struct row_reader *reader, enum table_id id, void *row)
         dso = column->kind == COLUMN_DSO ? *(const struct dso **)at : dso;
     }
     return !reader->error;
+}
+
+void rows_expect_end(struct row_reader *reader, enum table_id first, enum table_id end)
+{
+    for (enum table_id table = first; table < end; table++) {
+        if (rows_are_left(reader, table))
+            rows_refuse(reader, table, "it has rows that nothing uses");
+    }
 }

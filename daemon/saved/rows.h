@@ -6,11 +6,10 @@
 
 struct row_writer {
     struct excerpt *excerpt;
-    GHashTable
-        *numbers;    /* from each thread and dso to its row, from 1; the caller adds the threads */
-    GPtrArray *dsos; /* those that rows have named, in that order */
-    GPtrArray
-        *named_offsets; /* by dso, an array of the offsets of its symbols and functions in rows */
+    /* From each thread and dso to its row, from 1. The caller adds the threads. */
+    GHashTable *numbers;
+    GPtrArray *dsos;          /* those that rows have named, in that order */
+    GPtrArray *named_offsets; /* by dso, an array of the offsets that rows name */
 };
 
 void row_writer_init(struct row_writer *writer, struct excerpt *excerpt);
@@ -39,6 +38,9 @@ static inline bool rows_are_left(const struct row_reader *reader, enum table_id 
  * by itself. Even if it fails, the caller must free what the struct then has. Texts are borrowed.
  */
 bool rows_read(struct row_reader *reader, enum table_id table, void *row);
+
+/* Notes a fault if a table from `first` up to `end` has rows that have not been read. */
+void rows_expect_end(struct row_reader *reader, enum table_id first, enum table_id end);
 
 /* Notes a fault of the table, unless there has been one. Returns false. */
 bool rows_refuse(struct row_reader *reader, enum table_id table, const char *reason);

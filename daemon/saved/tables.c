@@ -1,7 +1,24 @@
 #include "daemon/saved/tables.h"
 
+#include "daemon/image/symbols.h"
 #include "daemon/replay/stack/pauses.h"
 #include "daemon/saved/row_types.h"
+
+/* Far beyond any real count, and yet a pass can add to it. */
+#define MAX_COUNT (INT64_C(1) << 62)
+
+enum {
+    MAX_NAME_BYTES = 256,
+    MAX_BUILD_ID_BYTES = 128,
+    MAX_PATH_BYTES = 12 << 10,
+    MAX_SYMBOL_BYTES = 64 << 10,
+    MAX_CHUNK_BYTES = 256 << 10,
+    MAX_POKE_BYTES = 128 << 10,
+    MAX_SAMPLED_FRAMES = 64 << 10,
+};
+
+/* Each byte of a name may have become U+FFFD. */
+G_STATIC_ASSERT(3 * SYMBOL_MAX_NAME < MAX_SYMBOL_BYTES);
 
 /* Each of these describes a member of the struct that ROW names. */
 #define AT(member) offsetof(ROW, member), sizeof(__typeof__(((ROW *)0)->member))
@@ -25,9 +42,13 @@
     {                                                                                              \
         name, COLUMN_##kind, AT(member), .is_required = true                                       \
     }
-#define LIST(name, member, other)                                                                  \
+#define SIZED(name, member, kind, required, high)                                                  \
     {                                                                                              \
-        name, COLUMN_LIST, AT(member), .table = TABLE_##other                                      \
+        name, COLUMN_##kind, AT(member), .is_required = (required), .most = (high)                 \
+    }
+#define LIST_OF(name, member, other, high)                                                         \
+    {                                                                                              \
+        name, COLUMN_LIST, AT(member), .table = TABLE_##other, .most = (high)                      \
     }
 #define ONE(name, member, other)                                                                   \
     {                                                                                              \
@@ -35,7 +56,13 @@
     }
 
 #define FLAG(name, member) UP_TO(name, member, 1)
-#define COUNT(name, member) UP_TO(name, member, INT64_MAX)
+#define LIST(name, member, other) LIST_OF(name, member, other, INT64_MAX)
+#define TEXT(name, member, high) SIZED(name, member, TEXT, true, high)
+#define BUILD_ID(name, member) SIZED(name, member, TEXT, false, MAX_BUILD_ID_BYTES)
+#define NAME(name, member) SIZED(name, member, NAME, false, MAX_NAME_BYTES)
+#define BYTES(name, member, high) SIZED(name, member, BYTES, false, high)
+#define COUNT(name, member) UP_TO(name, member, MAX_COUNT)
+#define DURATION(name, member) UP_TO(name, member, INT64_MAX)
 #define SIZE(name, member) UP_TO(name, member, INSTRUCTION_MAX_BYTES)
 #define MODE(name, member) UP_TO(name, member, INSTRUCTION_SET_COUNT - 1)
 #define REASON(name, member) UP_TO(name, member, GAP_REASON_COUNT - 1)
@@ -56,8 +83,7 @@
     POINTER(name "_file", key.dso, DSO), POINTER(name "_function", key.function, FUNCTION),        \
         BITS(name "_site", key.site), UP_TO(name "_entry", key.entry, ENTRY_MERGED),               \
         MODE(name "_mode", key.mode), FLAG(name "_privileged", key.privileged)
-#define VIEW(name, view)                                                                           \
-    POINTER(name "_thread", view.thread, THREAD), POINTER(name "_comm", view.comm, NAME)
+#define VIEW(name, view) POINTER(name "_thread", view.thread, THREAD), NAME(name "_comm", view.comm)
 #define MARK(name, mark)                                                                           \
     COUNT(name "_chunk", mark.chunk), COUNT(name "_instructions", mark.instructions),              \
         BITS(name "_rank", mark.rank), COUNT(name "_chunk_instructions", mark.chunk_instructions), \
@@ -68,10 +94,36 @@
         FLAG(name "_is_next_threads", gap.is_next_threads)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Files have these numbers. A new value goes at the end of its enum, and none may be renumbered. */
-G_STATIC_ASSERT(GAP_SLOW_SUBSCRIBER == 13 && FRAME_CHOICE == 9 && ENTRY_MERGED == 6);
-G_STATIC_ASSERT(BLOCK_EXCEPTION_RETURN == 5 && LEFT_INTO_MISSING_CODE == 3);
-G_STATIC_ASSERT(EXCEPTION_ASYNCHRONOUS == 2 && ANCHOR_STEXT == 2 && SITE_FTRACE == 2);
+/*
+ * Files have these numbers, so none may change. A new value needs a new version of the format.
+ * follow_save.c checks the phases.
+ */
+G_STATIC_ASSERT(GAP_FILTER == 0 && GAP_STOPPED == 1 && GAP_UNTRACED == 2 && GAP_OVERFLOW == 3 &&
+                GAP_TRUNCATED == 4 && GAP_MISSING_IMAGE == 5 && GAP_WRONG_IMAGE == 6 &&
+                GAP_UNKNOWN_PATCH == 7 && GAP_DAMAGED == 8 && GAP_ELIDED == 9 &&
+                GAP_UNSUPPORTED == 10 && GAP_LATE == 11 && GAP_OVERLOAD == 12 &&
+                GAP_SLOW_SUBSCRIBER == 13 && GAP_REASON_COUNT == 14);
+G_STATIC_ASSERT(ARM_A64 == 0 && ARM_A32 == 1 && ARM_T32 == 2 && INSTRUCTION_SET_COUNT == 3);
+G_STATIC_ASSERT(FRAME_CALL == 0 && FRAME_LOCAL_CALL == 1 && FRAME_EXCEPTION == 2 &&
+                FRAME_UNSEEN_EXCEPTION == 3 && FRAME_SIGNAL == 4 && FRAME_SIGNAL_RETURNING == 5 &&
+                FRAME_HOLE == 6 && FRAME_ROOT == 7 && FRAME_BASE == 8 && FRAME_CHOICE == 9);
+G_STATIC_ASSERT(ENTRY_UNSEEN == 0 && ENTRY_CALL == 1 && ENTRY_JUMP == 2 && ENTRY_MIDDLE == 3 &&
+                ENTRY_RETURN == 4 && ENTRY_FIRST == 5 && ENTRY_MERGED == 6);
+G_STATIC_ASSERT(BLOCK_PLAIN == 0 && BLOCK_BARRIER == 1 && BLOCK_JUMP == 2 && BLOCK_CALL == 3 &&
+                BLOCK_RETURN == 4 && BLOCK_EXCEPTION_RETURN == 5);
+G_STATIC_ASSERT(LEFT_IN_CODE == 0 && LEFT_BY_BRANCH == 1 && LEFT_BY_EXCEPTION == 2 &&
+                LEFT_INTO_MISSING_CODE == 3);
+G_STATIC_ASSERT(EXCEPTION_SYSCALL == 0 && EXCEPTION_SYNCHRONOUS == 1 &&
+                EXCEPTION_ASYNCHRONOUS == 2);
+G_STATIC_ASSERT(OVERRUN_GOES_ON == 0 && OVERRUN_SWITCHES_OUT == 1 && OVERRUN_ENDS_IN_GAP == 2);
+G_STATIC_ASSERT(ANCHOR_NONE == 0 && ANCHOR_TEXT == 1 && ANCHOR_STEXT == 2 && ANCHOR_COUNT == 3);
+G_STATIC_ASSERT(SITE_ALTERNATIVE == 0 && SITE_STATIC_KEY == 1 && SITE_FTRACE == 2);
+G_STATIC_ASSERT(SITE_MAX_FORMS == 4 && SITE_FORM_UNKNOWN == 0 && SITE_NO_EXPECTATION == -1 &&
+                SITE_SHARED_GROUPS == 65536);
+G_STATIC_ASSERT(NO_CONTEXT == 0 && ROOT_NODE == 1 && FIRST_SAVED_CONTEXT == 2);
+G_STATIC_ASSERT(MACHINE_DOMAINS == 4 && TRAMPOLINE_STAND_IN == UINT64_C(0xa) << 60);
+/* NOLINTNEXTLINE(misc-redundant-expression) */
+G_STATIC_ASSERT(NO_ID == -1 && NO_TIME == -1 && POSITION_NEVER == INT64_MAX && ~NO_OFFSET == 0);
 
 struct label_row {
     struct label_key label;
@@ -107,11 +159,11 @@ static const struct column capture[] = {
 
 #define ROW struct stream_row
 static const struct column streams[] = {
-    NEEDED("sink", sink, TEXT),
+    TEXT("sink", sink, MAX_NAME_BYTES),
     ID("trace_id", trace_id),
     CPU("cpu", cpu),
-    NEEDED("protocol", protocol, TEXT),
-    NEEDED("profile", profile, TEXT),
+    TEXT("protocol", protocol, MAX_NAME_BYTES),
+    TEXT("profile", profile, MAX_NAME_BYTES),
     LIST("registers", registers, REGISTERS),
     TIME("watermark", watermark),
     POSITION("last_buffer", last_buffer),
@@ -121,7 +173,7 @@ static const struct column streams[] = {
 
 #define ROW struct register_row
 static const struct column registers[] = {
-    NEEDED("name", name, TEXT),
+    TEXT("name", name, MAX_NAME_BYTES),
     BITS("value", value),
 };
 #undef ROW
@@ -149,9 +201,9 @@ static const struct column chunks[] = {
     TIME("watermark", chunk.watermark),
     TIME("late_before", late_before),
     FLAG("is_shed", chunk.is_shed),
-    COUNT("shed_bytes", chunk.shed_bytes),
+    UP_TO("shed_bytes", chunk.shed_bytes, MAX_CHUNK_BYTES),
     LIST("marks", chunk.marks, CHUNK_MARKS),
-    POINTER("bytes", bytes, BYTES),
+    BYTES("bytes", bytes, MAX_CHUNK_BYTES),
 };
 #undef ROW
 
@@ -169,11 +221,11 @@ static const struct column stream_states[] = {
     FLAG("has_overrun", overrun.is_on),
     MARK("overrun", overrun.mark),
     FLAG("overrun_begins_trace", overrun.begins_trace),
-    COUNT("overrun_off_cpu", overrun.time_off.nanoseconds),
+    DURATION("overrun_off_cpu", overrun.time_off.nanoseconds),
     TIME("overrun_off_until", overrun.time_off.until),
     UP_TO("overrun_ending", overrun.ending, OVERRUN_ENDS_IN_GAP),
     CPU("overrun_cpu", overrun.cpu),
-    POINTER("overrun_comm", overrun.comm, NAME),
+    NAME("overrun_comm", overrun.comm),
     TIME("overrun_time", overrun.time),
     GAP("overrun_gap", overrun.gap),
     BITS("order_stamp", progress.order.stamp),
@@ -202,8 +254,8 @@ static const struct column stream_states[] = {
 
 #define ROW struct file_row
 static const struct column files[] = {
-    NEEDED("path", path, TEXT),
-    POINTER("build_id", build_id, TEXT),
+    TEXT("path", path, MAX_PATH_BYTES),
+    BUILD_ID("build_id", build_id),
     BITS("image", image),
 };
 #undef ROW
@@ -212,9 +264,9 @@ static const struct column files[] = {
 static const struct column machine[] = {
     LIST("processes", processes, PROCESSES),
     LIST("threads", threads, THREADS),
-    LIST("cpus", cpus, CPUS),
+    LIST_OF("cpus", cpus, CPUS, MACHINE_MAX_CPUS),
     LIST("anyone_untraced", anyone_untraced, SPANS),
-    LIST("cpu_spaces", cpu_spaces, SPACES),
+    LIST_OF("cpu_spaces", cpu_spaces, SPACES, MACHINE_MAX_CPUS),
     LIST("domain_spaces", domain_spaces, SPACES),
     LIST("mappings", global.mappings, MAPPINGS),
 };
@@ -223,8 +275,8 @@ static const struct column machine[] = {
 #define ROW struct process_copy
 static const struct column processes[] = {
     ID("pid", pid),
-    POINTER("name", name, NAME),
-    POINTER("service", service, NAME),
+    NAME("name", name),
+    NAME("service", service),
     POINTER("program_file", program.dso, DSO),
     BITS("program_start", program.start),
     BITS("program_end", program.end),
@@ -254,7 +306,7 @@ static const struct column threads[] = {
 #define ROW struct name_copy
 static const struct column thread_names[] = {
     POSITION("position", position),
-    POINTER("comm", comm, NAME),
+    NAME("comm", comm),
     BITS("execs", execs),
 };
 #undef ROW
@@ -270,7 +322,7 @@ static const struct column cpus[] = {
 static const struct column turns[] = {
     POSITION("from", from),
     ID("tid", tid),
-    COUNT("off_cpu", off_cpu),
+    DURATION("off_cpu", off_cpu),
 };
 #undef ROW
 
@@ -299,7 +351,7 @@ static const struct column mappings[] = {
     UP_TO("anchor", mapping.anchor, ANCHOR_STEXT),
     FLAG("is_poke", mapping.is_poke),
     BITS("poke_offset", poke_offset),
-    POINTER("poke", poke, BYTES),
+    BYTES("poke", poke, MAX_POKE_BYTES),
 };
 #undef ROW
 
@@ -312,7 +364,7 @@ static const struct column thread_states[] = {
     POSITION("last_buffer", progress.last_buffer),
     FLAG("knows_of_loss", progress.knows_of_loss),
     FLAG("has_turn", progress.has_turn),
-    COUNT("off_cpu", progress.off_cpu),
+    DURATION("off_cpu", progress.off_cpu),
     LIST("samples", samples, STACK_SAMPLES),
     COUNT("general_losses", losses.general_losses),
     FLAG("is_hit", losses.is_hit),
@@ -342,19 +394,19 @@ static const struct column fork_stacks[] = {
 #define ROW struct saved_replay
 static const struct column replays[] = {
     TIME("time", time),
-    POINTER("comm", comm, NAME),
+    NAME("comm", comm),
     CPU("cpu", cpu),
     BITS("execs", execs),
     COUNT("instructions", instructions),
     COUNT("taken_branches", taken_branches),
-    COUNT("off_cpu", off_cpu),
+    DURATION("off_cpu", off_cpu),
     COUNT("instructions_at_trace_end", instructions_at_trace_end),
     TIME("clock_time", clock.time_span.time),
     POSITION("clock_span", clock.time_span.span),
     COUNT("clock_instructions", clock.time_span.instructions),
     FLAG("clock_is_measured", clock.time_span.is_measured),
     COUNT("instructions_before", clock.instructions_before),
-    COUNT("run_time_before", clock.run_time_before),
+    DURATION("run_time_before", clock.run_time_before),
     UP_TO("phase", phase, 2),
     FLAG("has_run", has_run),
     FLAG("is_tracing", is_tracing),
@@ -409,7 +461,7 @@ static const struct column replays[] = {
     LIST("samples", samples, STACK_SAMPLES),
     LIST("callchain", last_stack.chain, CALLCHAINS),
     FLAG("callchain_rooted", last_stack.rooted),
-    POINTER("callchain_comm", last_stack.comm, NAME),
+    NAME("callchain_comm", last_stack.comm),
     CPU("callchain_cpu", last_stack.cpu),
     TIME("callchain_time", last_stack.time),
     FLAG("has_moved_from_callchain", has_moved_from_last_stack),
@@ -477,7 +529,7 @@ static const struct column open_calls[] = {
     TIME("entry_time", record.entry_time),
     COUNT("first_instruction", record.first_instruction),
     COUNT("taken_branches", record.taken_branches),
-    COUNT("off_cpu", record.off_cpu),
+    DURATION("off_cpu", record.off_cpu),
     FLAG("call_seen", record.call_seen),
     FLAG("jumped", record.jumped),
     FLAG("entry_measured", record.entry_measured),
@@ -496,7 +548,7 @@ static const struct column stack_samples[] = {
     POSITION("position", position),
     VIEW("view", view),
     FLAG("rooted", rooted),
-    LIST("frames", frames, SAMPLED_FRAMES),
+    LIST_OF("frames", frames, SAMPLED_FRAMES, MAX_SAMPLED_FRAMES),
 };
 #undef ROW
 
@@ -512,7 +564,7 @@ static const struct column sampled_frames[] = {
 #define ROW struct image_row
 static const struct column images[] = {
     FLAG("is_present", is_present),
-    POINTER("build_id", build_id, TEXT),
+    BUILD_ID("build_id", build_id),
     FLAG("is_linear", is_linear),
     BITS("entry", entry),
     BITS("text_address", anchors[ANCHOR_TEXT]),
@@ -539,14 +591,14 @@ static const struct column images[] = {
 static const struct column segments[] = {
     BITS("offset", offset),
     BITS("address", address),
-    POINTER("bytes", bytes, BYTES),
+    BYTES("bytes", bytes, IMAGE_MAX_CODE),
 };
 #undef ROW
 
 #define ROW struct symbol_row
 static const struct column symbols[] = {
     BITS("offset", symbol.offset),     BITS("size", symbol.size),
-    BITS("address", symbol.address),   NEEDED("name", symbol.name.text, TEXT),
+    BITS("address", symbol.address),   TEXT("name", symbol.name.text, MAX_SYMBOL_BYTES),
     FLAG("is_exact", symbol.is_exact), FLAG("is_stub", symbol.is_stub),
     LIST("aliases", aliases, ALIASES),
 };
@@ -554,7 +606,7 @@ static const struct column symbols[] = {
 
 #define ROW struct alias
 static const struct column aliases[] = {
-    NEEDED("name", name, TEXT),
+    TEXT("name", name, MAX_SYMBOL_BYTES),
     FLAG("is_resolver", is_resolver),
     MODE("mode", mode),
 };
@@ -603,7 +655,7 @@ static const struct column patch_sites[] = {
 #define ROW struct debug_piece_row
 static const struct column debug_pieces[] = {
     COUNT("offset", offset),
-    POINTER("bytes", bytes, BYTES),
+    BYTES("bytes", bytes, INT64_C(4) << 30),
 };
 #undef ROW
 

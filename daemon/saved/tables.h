@@ -3,7 +3,7 @@
  * says where in that struct one number is. So one description serves for copying a struct out, for
  * checking it on the way back in, and for the saved file.
  *
- * Users store these. A name or a number here must keep its meaning: see docs/saved-format.md.
+ * Users store these. A name or a number here must keep its meaning: see proto/saved-format.md.
  */
 #pragma once
 
@@ -86,7 +86,7 @@ struct column {
     bool is_required;    /* a pointer must not be NULL */
     enum table_id table; /* of a list or a row */
     int64_t least;       /* of a number; it is also limited by its size */
-    int64_t most;
+    int64_t most; /* of a number, of the bytes of a text or some bytes, or of the rows of a list */
 };
 
 struct table {

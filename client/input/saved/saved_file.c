@@ -9,7 +9,11 @@ enum {
     NEWEST_VERSION = 1,
     MAGIC_BYTES = sizeof SAVED_FILE_MAGIC - 1,
     RECORD_HEADER_BYTES = 12,
-    MAX_RECORD_BYTES = 32 << 20,
+    MAX_JSON_BYTES = 4 << 20,
+    MAX_DATA_BYTES = 16 << 20,
+    /* All of a file is in memory at once, so a small one must not unpack to gigabytes. */
+    MAX_RATIO = 100,
+    SKIPPED_HEADER_BYTES = 8,
     PACKING_LEVEL = 3,
 };
 
@@ -23,6 +27,15 @@ static void write_u32(struct output *output, size_t value)
 {
     uint32_t bytes = GUINT32_TO_LE((uint32_t)value);
     output_bytes(output, (const char *)&bytes, sizeof bytes);
+}
+
+/* A frame that zstd skips. */
+static void write_padding(struct output *output, size_t size)
+{
+    g_autofree char *zeros = g_malloc0(size);
+    write_u32(output, ZSTD_MAGIC_SKIPPABLE_START);
+    write_u32(output, size - SKIPPED_HEADER_BYTES);
+    output_bytes(output, zeros, size - SKIPPED_HEADER_BYTES);
 }
 
 void saved_file_write_part(struct output *output, const json_t *part, struct cursor data)
@@ -42,10 +55,14 @@ void saved_file_write_part(struct output *output, const json_t *part, struct cur
     if (ZSTD_isError(size))
         g_error("cannot compress: %s", ZSTD_getErrorName(size));
 
+    size_t least = plain->len / MAX_RATIO;
+    size_t padding = size < least ? least - size + SKIPPED_HEADER_BYTES : 0;
     write_u32(output, json_size);
     write_u32(output, data.left);
-    write_u32(output, size);
+    write_u32(output, size + padding);
     output_bytes(output, packed, size);
+    if (padding > 0)
+        write_padding(output, padding);
 }
 
 void saved_file_write_head(struct output *output, const json_t *head)
@@ -76,8 +93,9 @@ static bool read_header(const struct saved_reader *reader, uint64_t offset,
     if (bytes.overrun)
         return file_refuse(reader->file->path, error, "the saved capture is cut short");
     uint64_t plain_size = (uint64_t)header->json_size + header->data_size;
-    return (plain_size <= MAX_RECORD_BYTES &&
-            header->packed_size <= ZSTD_COMPRESSBOUND(MAX_RECORD_BYTES) &&
+    return (header->json_size <= MAX_JSON_BYTES && header->data_size <= MAX_DATA_BYTES &&
+            header->packed_size >= plain_size / MAX_RATIO &&
+            header->packed_size <= ZSTD_COMPRESSBOUND(MAX_JSON_BYTES + MAX_DATA_BYTES) &&
             (plain_size == 0) == (header->packed_size == 0)) ||
            refuse_damage(reader, offset, error);
 }
@@ -121,6 +139,24 @@ bool saved_reader_next(struct saved_reader *reader, GError **error)
     return true;
 }
 
+static bool is_head_valid(json_t *head, uint32_t version)
+{
+    json_int_t stated = 0;
+    json_t *labels = NULL;
+    json_int_t clock[2] = {0};
+    if (json_unpack(head, "{sI so sb s?{sI sI}}", "version", &stated, "labels", &labels, "timed",
+                    &(int){0}, "wall_clock", "position", &clock[0], "time", &clock[1]) != 0)
+        return false;
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(labels, key, value) {
+        if (!json_is_string(value))
+            return false;
+    }
+    return version > 0 && stated == version && json_is_object(labels) && clock[0] >= 0 &&
+           clock[1] >= 0;
+}
+
 bool saved_reader_open(struct saved_reader *reader, struct file *file, GError **error)
 {
     struct cursor version = file_read(file, MAGIC_BYTES, sizeof(uint32_t));
@@ -134,7 +170,7 @@ bool saved_reader_open(struct saved_reader *reader, struct file *file, GError **
     if (!check_complete(reader, error) || !saved_reader_next(reader, error))
         return false;
     reader->head = g_steal_pointer(&reader->part);
-    return (reader->version > 0 && member_number(reader->head, "version") == reader->version) ||
+    return is_head_valid(reader->head, reader->version) ||
            refuse_damage(reader, MAGIC_BYTES, error);
 }
 

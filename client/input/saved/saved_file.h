@@ -1,6 +1,6 @@
 /*
  * The file that `auxtrace save` writes. It is a series of records, each with a JSON object and some
- * data: the head, the parts that the daemon gave, and an end. docs/saved-format.md describes it.
+ * data: the head, the parts that the daemon gave, and an end. proto/saved-format.md describes it.
  * Not thread-safe.
  */
 #pragma once

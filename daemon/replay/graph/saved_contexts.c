@@ -2,6 +2,10 @@
 
 #include "daemon/replay/graph/paths.h"
 
+enum {
+    MAX_JUMPS = 256 /* since a call; paths.c makes far shorter chains */
+};
+
 struct copier {
     const struct tree *tree;
     GHashTable *numbers; /* from a node's to its copy's */
@@ -73,6 +77,21 @@ void saved_contexts_clear(struct saved_contexts *saved)
     g_clear_pointer(&saved->looped, g_array_unref);
 }
 
+/* It may be from a daemon with other limits, and replay walks up both paths and chains of jumps. */
+static void add_within_limits(struct graph *graph, struct child child, uint32_t last_call)
+{
+    struct tree *tree = &graph->tree;
+    uint32_t depth = tree->nodes[child.parent].depth;
+    if (depth >= graph->max_depth) {
+        graph->overflows++;
+        child.parent = ROOT_NODE;
+        last_call = NO_CONTEXT;
+    }
+    if (last_call >= tree->end || depth - tree->nodes[last_call].depth > MAX_JUMPS)
+        last_call = NO_CONTEXT;
+    tree_add(tree, child, last_call);
+}
+
 void saved_contexts_restore(const struct saved_contexts *saved, struct graph *graph)
 {
     struct tree *tree = &graph->tree;
@@ -82,7 +101,7 @@ void saved_contexts_restore(const struct saved_contexts *saved, struct graph *gr
         struct flow_code code = {node->label.dso, node->bias, node->label.privileged};
         struct child child = {node->parent, tree_intern_code(tree, &code)->index,
                               label_summarize(labels_intern(tree->labels, &node->label))};
-        tree_add(tree, child, node->last_call);
+        add_within_limits(graph, child, node->last_call);
     }
     ARRAY_FOR_EACH(const struct label_key, key, saved->looped)
         paths_note_loop(graph, labels_intern(tree->labels, key)->number);
@@ -101,12 +120,7 @@ bool saved_contexts_are_valid(const struct saved_contexts *saved, uint32_t node,
         return false;
     for (uint32_t i = FIRST_SAVED_CONTEXT; i < end; i++) {
         const struct saved_context *context = context_at(saved, i);
-        if (context->parent < ROOT_NODE || context->parent >= i)
-            return false;
-        /* A function that was not called carries on its parent's chain of jumps. */
-        if (context->last_call != i &&
-            (context->parent == ROOT_NODE ||
-             context->last_call != context_at(saved, context->parent)->last_call))
+        if (context->parent < ROOT_NODE || context->parent >= i || context->last_call > i)
             return false;
     }
     for (*depth = 0; node > ROOT_NODE; node = context_at(saved, node)->parent)

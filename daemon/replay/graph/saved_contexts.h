@@ -31,11 +31,13 @@ struct saved_contexts {
 struct saved_contexts saved_contexts_of(const struct graph *graph, const GPtrArray *held);
 void saved_contexts_clear(struct saved_contexts *saved);
 
-/* Adds them, under the same numbers, to a graph that has only its root. */
+/*
+ * Adds them, under the same numbers, to a graph that has only its root. One that is too deep for it
+ * goes under the root, and counts among its `overflows`.
+ */
 void saved_contexts_restore(const struct saved_contexts *saved, struct graph *graph);
 
-/* Whether contexts from outside make a tree. Sets `depth` to that of `node`, which must be in it.
- */
+/* Whether contexts from outside make a tree that has `node`. Sets `depth` to that node's. */
 bool saved_contexts_are_valid(const struct saved_contexts *saved, uint32_t node, uint32_t *depth);
 
 /* One more than the highest number. */

@@ -44,6 +44,21 @@ void stack_copy_list_contexts(struct stack_copy *copy, GPtrArray *contexts)
         g_ptr_array_add(contexts, &frame->context);
 }
 
+/* It may be from a daemon with a higher limit, and each switch searches all the parked frames. */
+static void restore_parked(struct stack *stack, const struct stack_copy *copy)
+{
+    ARRAY_FOR_EACH(const struct parked_copy, parked, copy->parked) {
+        if (parked->frame_count - 1 <= stack->max_depth)
+            continue;
+        if (stack->frames->kind == FRAME_CHOICE)
+            stack->frames->kind = FRAME_HOLE;
+        stack->knows_all_stacks = false;
+        stack->overflows++;
+        return;
+    }
+    parked_restore(stack, copy);
+}
+
 void stack_restore(struct stack *stack, const struct stack_copy *copy)
 {
     const struct stack_frame *frames = (const void *)copy->frames->data;
@@ -60,7 +75,7 @@ void stack_restore(struct stack *stack, const struct stack_copy *copy)
     stack->has_hooks = copy->has_hooks;
     stack->knows_all_stacks = copy->knows_all_stacks;
     stack->unwinding = copy->unwinding;
-    parked_restore(stack, copy);
+    restore_parked(stack, copy);
 }
 
 /* The rules walk down a stack until they meet a frame that has no place, or is not the kernel's. */
@@ -79,7 +94,7 @@ static bool are_parked_valid(const struct stack_copy *copy, uint32_t context_end
 {
     size_t first = 0;
     ARRAY_FOR_EACH(const struct parked_copy, parked, copy->parked) {
-        if (parked->frame_count == 0 ||
+        if (parked->frame_count == 0 || (parked->is_parked && parked->copies == 0) ||
             parked->frame_count > array_length(copy->parked_frames) - first)
             return false;
         const struct stack_frame *frames =

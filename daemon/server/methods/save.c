@@ -113,8 +113,7 @@ static void begin_sending(void *user_data)
     }
 }
 
-/* Only decoding shows which code the trace reaches. The clip is this call's alone, so it may grow.
- */
+/* Only decoding shows which code the trace reaches. No other call has the clip, so it may grow. */
 static void on_decoded(void *user_data, struct capture *capture, GError *error)
 {
     struct save *save = user_data;
