@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import struct
 import subprocess
 import tempfile
@@ -9,8 +10,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from random import Random
 
+from testbed import saved
 from testbed.agent import chunks_of, mmap, raw_trace, unit
-from testbed.paths import ROOT
+from testbed.client import Client
+from testbed.daemon import Daemon
+from testbed.paths import PROGRAMS, ROOT
 from testbed.varlink import Json, inline
 from tracegen.config import PROTOCOLS, Config
 from tracegen.cortex_m import random_firmware, random_m_config, random_run
@@ -247,9 +251,15 @@ def _requests() -> Iterator[bytes]:
         ("CloseCapture", {"id": 1}),
     ]
     chosen = {"capture": "a", "filter": {"pids": [100], "comms": ["app"], "symbols": ["f"]}}
+    triggers = [
+        {"type": "enter", "symbol": "f", "name": "in"},
+        {"type": "slow", "symbol": "f", "duration": 1},
+        {"type": "crash"},
+        {"type": "loss"},
+    ]
     endings: list[tuple[str, Json]] = [
         ("GetStatus", chosen),
-        ("Subscribe", {"captures": [{"id": 1}, {"name": "b"}], "sets_pace": True, "needs_from": 0}),
+        ("Subscribe", {"captures": [{"id": 1}, {"name": "b"}], "sets_pace": True}),
         ("AwaitClosing", {"after": 0}),
         ("ListDropped", {"after": 0}),
         ("GetStacks", chosen | {"naming": {"demangle": False, "srcline": True}}),
@@ -259,20 +269,38 @@ def _requests() -> Iterator[bytes]:
         ("Subscribe", chosen | {"itrace": "crg4l4i10", "lossless": True}),
         ("Observe", {"capture": "a", "stacks_at": 5, "filter": {"time_from": 1, "time_to": 9}}),
         ("org.varlink.service.GetInterfaceDescription", {"interface": "org.auxtrace"}),
+        ("Subscribe", {"capture": "a", "history": True, "waits": True, "filter": {"last": 900}}),
+        ("GetStacks", {"capture": "a", "at": 1100}),
+        ("GetProfile", {"capture": "a", "filter": {"time_from": 1100, "inside": ["f"]}}),
+        ("GetStatus", {"clips": True}),
+        ("OpenView", {"capture": "a", "filter": {"time_to": 9000, "cpus": [0]}}),
+        ("Clip", {"capture": "a", "time_from": 1100, "time_to": 9000, "name": "c"}),
+        ("SaveCapture", {"capture": "a", "last": 900}),
+        ("DropCapture", {"captures": [{"id": 1}]}),
+        ("Watch", {"capture": "a", "triggers": triggers, "before": 50, "after": 5, "count": 2}),
     ]
+    part = {"table": "files", "columns": ["path", "build_id", "image"], "texts": ["/a"]}
+    loading: list[tuple[str, Json]] = [
+        ("OpenCapture", {"name": "a", "saved_version": 1, "timed": True}),
+        ("AddSaved", {"id": 1, "part": part, "data": inline(struct.pack("<3q", 1, 0, 0))}),
+        ("AddSaved", {"id": 1, "last": True}),
+    ]
+    keeping = [("OpenCapture", {"name": "a", "clock": clock, "keep_only": True}), *feeding[1:]]
 
     def message(method: str, parameters: Json) -> bytes:
         name = method if "." in method else f"org.auxtrace.{method}"
         call = {
             "method": name,
             "parameters": parameters,
-            "more": method in ("Subscribe", "Observe"),
+            "more": method in ("Subscribe", "Observe", "OpenView", "SaveCapture", "Watch"),
         }
         return json.dumps(call, separators=(",", ":")).encode() + b"\0"
 
     for ending in endings:
         yield message(*ending)
         yield b"".join(message(*call) for call in (*feeding, ending))
+    for calls in loading, [*keeping, ("Clip", {"capture": "a", "time_from": 1100})]:
+        yield b"".join(message(*call) for call in calls)
 
 
 def _recordings(symfs_owner: Path) -> Iterator[bytes]:
@@ -283,6 +311,55 @@ def _recordings(symfs_owner: Path) -> Iterator[bytes]:
         for protocol in scenario.protocols:
             scenario.write(protocol, symfs_owner)
             yield (symfs_owner / "perf.data").read_bytes()
+
+
+_SAVED_SCENARIOS = (
+    "interworking",
+    "thread-from-buffer",
+    "two-libraries-without-timestamps",
+    "wrap-overwrites-a-whole-cpu",
+    "stacks/callback-from-missing-code",
+    "stacks/go-signals",
+    "stacks/hooked-returns",
+    "stacks/longjmp",
+    "stacks/nested-exceptions",
+    "stacks/own-personality",
+    "stacks/signal-user-only",
+    "stacks/swapcontext",
+)
+
+
+def _without_filler(path: Path) -> bytes:
+    """Drops the repeated syncs, which would take most of the time and of the mutations."""
+    content = saved.SavedFile(path.read_bytes())
+    trace = content.parts[content.parts.index(content.part("chunks")) + 1]
+    rest, trace.data = trace.data, bytearray()
+    for index, row in enumerate(content.rows("chunks")):
+        size = row["bytes"]
+        chunk, rest = re.sub(rb"(?s)(\0{11}\x80.{1,40}?)\1+", rb"\1", rest[:size]), rest[size:]
+        content.set("chunks", index, bytes=len(chunk))
+        trace.data += chunk
+    return bytes(content)
+
+
+def _saved_captures(programs: Path) -> Iterator[bytes]:
+    """Most begin at a checkpoint in the middle of a scenario."""
+    yield from map(_without_filler, sorted((ROOT / "tests/inputs/saved").glob("*.auxtrace")))
+    client = Client(programs / "auxtrace")
+    with Daemon(programs / "auxtraced", saved.CONFIG) as daemon:
+        for name in _SAVED_SCENARIOS:
+            text = (ROOT / f"tests/scenarios/{name}.scenario").read_text()
+            events = saved.events_of(text)
+            events.insert(len(events) // 2, saved.CHECKPOINT)
+            protocol = Scenario(text).protocols[-1]
+            with tempfile.TemporaryDirectory() as temporary:
+                directory = Path(temporary)
+                span = saved.write_with_checkpoint(
+                    saved.with_events(text, events), protocol, directory
+                )
+                if "timestamps" in name:
+                    span = ""
+                yield _without_filler(saved.save_span(client, daemon, directory, span))
 
 
 def _files_in(directory: str) -> bytes:
@@ -354,14 +431,15 @@ _MAKERS: dict[str, Callable[[Path], Iterator[bytes]]] = {
     ),
     "unwind": lambda _: _stack_samples(),
 }
-HARNESSES = tuple(_MAKERS)
+HARNESSES = tuple(sorted((*_MAKERS, "saved")))
 
 
-def write_seeds(harness: str, directory: Path) -> list[Path]:
+def write_seeds(harness: str, directory: Path, programs: Path = PROGRAMS) -> list[Path]:
     """Fills directory/seeds. The images that they name, if any, go in directory/symfs."""
     (directory / "seeds").mkdir(parents=True, exist_ok=True)
     paths = []
-    for index, seed in enumerate(_MAKERS[harness](directory)):
+    seeds = _saved_captures(programs) if harness == "saved" else _MAKERS[harness](directory)
+    for index, seed in enumerate(seeds):
         paths.append(directory / "seeds" / str(index))
         paths[-1].write_bytes(seed)
     return paths

@@ -5,6 +5,7 @@ fuzz_support = static_library(
   ['stage.c', 'trace_case.c'] + (fuzzing ? [] : ['replay_main.c']),
   dependencies: [daemon, client],
 )
+mutators = {'opencsd': 'mutator.c', 'replay': 'mutator.c', 'saved': 'saved_mutator.c'}
 foreach name : [
   'batches',
   'frames',
@@ -17,6 +18,7 @@ foreach name : [
   'process_text',
   'replay',
   'request',
+  'saved',
   'scanner',
   'snapshot',
   'spelling',
@@ -25,7 +27,7 @@ foreach name : [
   folder = name == 'batches' ? 'coresight/' : ''
   executable(
     'fuzz_' + name,
-    [folder + 'fuzz_' + name + '.c'] + (fuzzing and name in ['opencsd', 'replay'] ? ['mutator.c'] : []),
+    [folder + 'fuzz_' + name + '.c'] + (fuzzing and name in mutators ? [mutators[name]] : []),
     link_with: fuzz_support,
     link_args: fuzzing ? ['-fsanitize=fuzzer'] : [],
     dependencies: [daemon, client],
