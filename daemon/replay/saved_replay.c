@@ -29,6 +29,11 @@ size_t saved_replay_size(const struct saved_replay *saved)
            array_bytes(saved->samples) + array_bytes(saved->last_stack.chain);
 }
 
+static const struct saved_context *context_at(const struct saved_replay *saved, uint32_t node)
+{
+    return &g_array_index(saved->contexts.nodes, struct saved_context, node - FIRST_SAVED_CONTEXT);
+}
+
 /* There is one for each node on the thread's path, or none at all. */
 static bool are_calls_valid(const struct saved_replay *saved, uint32_t depth)
 {
@@ -37,8 +42,7 @@ static bool are_calls_valid(const struct saved_replay *saved, uint32_t depth)
     uint32_t node = saved->node;
     for (guint i = saved->calls->len; saved->calls->len == depth && i-- > 0;) {
         const struct open_call *call = &g_array_index(saved->calls, struct open_call, i);
-        const struct saved_context *context =
-            &g_array_index(saved->contexts.nodes, struct saved_context, node - FIRST_SAVED_CONTEXT);
+        const struct saved_context *context = context_at(saved, node);
         if (call->node != node || call->record.depth != i ||
             call->record.first_instruction > saved->instructions ||
             call->record.taken_branches > saved->taken_branches ||
@@ -55,7 +59,29 @@ static bool is_clock_valid(const struct saved_replay *saved)
     const struct clock_span *span = &saved->clock.time_span;
     if (saved->clock.instructions_before > saved->instructions)
         return false;
-    return span->time == NO_TIME ? !span->is_measured : span->span <= INT64_MAX - span->time;
+    return span->time == NO_TIME ? !span->is_measured : span->span < POSITION_NEVER - span->time;
+}
+
+static bool is_instruction_valid(const struct saved_instruction *last)
+{
+    const struct symbol *symbol = last->symbol;
+    return last->size > 0 &&
+           (!symbol || last->offset - symbol->offset <= (uint64_t)INT64_MAX - last->size);
+}
+
+/* The fast path takes the thread's code from its context. */
+static bool is_in_its_context(const struct saved_replay *saved)
+{
+    if (saved->phase != PHASE_IN_CODE || saved->node == NO_CONTEXT)
+        return true;
+    const struct saved_context *context = context_at(saved, saved->node);
+    struct flow_code code = {context->label.dso, context->bias, context->label.privileged};
+    return flow_codes_equal(&code, &saved->last_instruction.code);
+}
+
+static bool is_exception_valid(const struct flow_exception *exception)
+{
+    return !exception->resume.symbol || place_symoff(&exception->resume) >= exception->call_size;
 }
 
 bool saved_replay_is_valid(const struct saved_replay *saved)
@@ -66,9 +92,12 @@ bool saved_replay_is_valid(const struct saved_replay *saved)
     bool needs_instruction =
         is_away ? saved->departure.how == LEFT_BY_BRANCH : saved->phase == PHASE_IN_CODE;
     if (!saved_contexts_are_valid(&saved->contexts, saved->node, &depth) ||
-        saved->node == ROOT_NODE || (last->code.dso ? last->size == 0 : needs_instruction))
+        saved->node == ROOT_NODE ||
+        (last->code.dso ? !is_instruction_valid(last) : needs_instruction))
         return false;
-    return is_clock_valid(saved) && saved->instructions_at_trace_end <= saved->instructions &&
+    return is_clock_valid(saved) && is_in_its_context(saved) &&
+           is_exception_valid(&saved->exception) &&
+           saved->instructions_at_trace_end <= saved->instructions &&
            stack_copy_is_valid(&saved->stack, saved_contexts_end(&saved->contexts)) &&
            are_calls_valid(saved, depth);
 }

@@ -202,6 +202,14 @@ static bool read_number(const struct column *column, int64_t cell, void *at)
     return load_number(column, at) == cell;
 }
 
+/* A return address keeps the symbol of its call. Any other would give a senseless `symoff`. */
+static void drop_unless_at(const struct symbol **symbol, uint64_t offset)
+{
+    if (*symbol &&
+        offset - (*symbol)->offset > MIN((*symbol)->size, INT64_MAX / 2) + INSTRUCTION_MAX_BYTES)
+        *symbol = NULL;
+}
+
 bool rows_read(struct row_reader *reader, enum table_id id, void *row)
 {
     if (!rows_are_left(reader, id))
@@ -220,6 +228,8 @@ bool rows_read(struct row_reader *reader, enum table_id id, void *row)
                 g_strdup_printf("row %zu has a wrong %s", reader->next[id], column->name);
             return rows_refuse(reader, id, reason);
         }
+        if (column->is_in_symbol)
+            drop_unless_at((void *)((char *)row + column[-1].offset), (uint64_t)cells[i]);
         dso = column->kind == COLUMN_DSO ? *(const struct dso **)at : dso;
     }
     return !reader->error;

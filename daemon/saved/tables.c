@@ -34,6 +34,11 @@ G_STATIC_ASSERT(3 * SYMBOL_MAX_NAME < MAX_SYMBOL_BYTES);
     {                                                                                              \
         name, COLUMN_UNSIGNED, AT(member), .least = INT64_MIN, .most = INT64_MAX                   \
     }
+#define IN_SYMBOL(name, member)                                                                    \
+    {                                                                                              \
+        name, COLUMN_UNSIGNED, AT(member), .is_in_symbol = true, .least = INT64_MIN,               \
+                                           .most = INT64_MAX                                       \
+    }
 #define POINTER(name, member, kind)                                                                \
     {                                                                                              \
         name, COLUMN_##kind, AT(member), .is_required = false                                      \
@@ -74,7 +79,7 @@ G_STATIC_ASSERT(3 * SYMBOL_MAX_NAME < MAX_SYMBOL_BYTES);
 /* NOLINTBEGIN(bugprone-macro-parentheses): these name members */
 #define PLACE(name, place)                                                                         \
     BITS(name "_ip", place.ip), POINTER(name "_file", place.dso, DSO),                             \
-        POINTER(name "_symbol", place.symbol, SYMBOL), BITS(name "_offset", place.offset),         \
+        POINTER(name "_symbol", place.symbol, SYMBOL), IN_SYMBOL(name "_offset", place.offset),    \
         MODE(name "_mode", place.mode), FLAG(name "_privileged", place.privileged),                \
         FLAG(name "_after_syscall", place.after_syscall),                                          \
         FLAG(name "_after_call", place.after_call),                                                \
@@ -144,7 +149,7 @@ static const struct column capture[] = {
     BITS("clock_cycles", clock.cycles),
     BITS("clock_mask", clock.mask),
     FLAG("is_limited", range.is_limited),
-    POSITION("from", range.from),
+    RANGE("from", range.from, 0, POSITION_NEVER),
     TIME("to", range.to),
     FLAG("is_at_origin", is_at_origin),
     COUNT("executions", losses.executions),

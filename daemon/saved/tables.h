@@ -84,6 +84,7 @@ struct column {
     uint16_t offset;
     uint8_t size;
     bool is_required;    /* a pointer must not be NULL */
+    bool is_in_symbol;   /* it is an offset, and the column before it is the symbol there */
     enum table_id table; /* of a list or a row */
     int64_t least;       /* of a number; it is also limited by its size */
     int64_t most; /* of a number, of the bytes of a text or some bytes, or of the rows of a list */

@@ -71,25 +71,31 @@ static bool ask(struct connection *daemon, const char *method, bool more, const 
     /* What has been accepted once must not be refused when it is saved again. */
     if (g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_PROTOCOL) ||
         g_error_matches(error, CONNECTION_ERROR, CONNECTION_ERROR_BAD_INPUT))
-        g_error("%s: %s", method, error->message);
+        g_assert_no_error(error);
     return !error;
 }
 
-static void query(struct connection *daemon, const json_t *status)
+/* Most of these decode the file again, so an input gets only some, by its size. */
+static void query(struct connection *daemon, const json_t *status, size_t size)
 {
     const json_t *span = json_object_get(status, "decoded_span");
     long long middle = member_number(span, "from") / 2 + member_number(span, "to") / 2;
     g_assert_true(ask(daemon, "GetStacks", false, "{'naming': {'insn': true}}"));
     g_assert_true(ask(daemon, "GetProfile", false,
                       "{'parts': {'blocks': true, 'edges': true, 'time': true}}"));
-    ask(daemon, "GetProfile", false, "{'sum': {'threads': 'together', 'min_ppm': 9}}");
-    ask(daemon, "Subscribe", true,
-        "{'history': true, 'itrace': 'bi7g4l2', 'calls': true, 'waits': true,"
-        " 'naming': {'insn': true}}");
-    ask(daemon, "Subscribe", true, "{'history': true, 'itrace': 'i100nsg', 'calls': true}");
-    ask(daemon, "GetStacks", false, "{'at': %lld}", middle);
-    ask(daemon, "GetProfile", false, "{'filter': {'time_from': %lld, 'inside': ['here']}}", middle);
-    ask(daemon, "SaveCapture", true, "{}");
+    if (size % 2)
+        ask(daemon, "Subscribe", true,
+            "{'history': true, 'itrace': 'bi7g4l2', 'calls': true, 'waits': true,"
+            " 'naming': {'insn': true}}");
+    else
+        ask(daemon, "Subscribe", true, "{'history': true, 'itrace': 'i100nsg', 'calls': true}");
+    if (size % 3 == 0)
+        ask(daemon, "GetStacks", false, "{'at': %lld}", middle);
+    else if (size % 3 == 1)
+        ask(daemon, "GetProfile", false,
+            "{'filter': {'time_from': %lld, 'inside': ['here']}, 'sum': {'min_ppm': 9}}", middle);
+    else
+        ask(daemon, "SaveCapture", true, "{}");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -121,7 +127,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(json_t) status = text ? json_loads(text, 0, NULL) : NULL;
     g_assert_true(!status != !error);
     if (status)
-        query(daemon, status);
+        query(daemon, status, size);
     connection_free(daemon);
     g_thread_join(thread);
     note_verdict(data, size, status != NULL);

@@ -224,7 +224,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
     if (below(random, 32) == 0 ||
         !unpack(is_hopeless ? saved_verdicts.last_accepted : input, parts))
         return LLVMFuzzerMutate(data, size, max_size);
-    for (size_t count = 1 + below(random, 8); count > 0; count--)
+    for (size_t count = 1 + below(random, 16); count > 0; count--)
         change(random, parts);
     return pack(parts, data, max_size);
 }

@@ -288,6 +288,7 @@ def test_a_wrong_head(refusal, change):
         ("frames", 0, {"kind": 10}, "frames is damaged: row 1 has a wrong kind"),
         ("frames", 0, {"resume_file": 99}, "wrong resume_file"),
         ("frames", 0, {"kind": 0}, "not one that it could have had"),
+        ("frames", 0, {"resume_file": 1}, "not one that it could have had"),
         ("contexts", 0, {"parent": 2}, "not one that it could have had"),
         ("open_calls", 0, {"first_instruction": 2**40}, "not one that it could have had"),
         (
@@ -311,6 +312,14 @@ def test_a_wrong_cell(refusal, table, row, cells, reason):
     content = SavedFile(VERSION_1.read_bytes())
     content.set(table, row, **cells)
     assert reason in refusal(content)
+
+
+def test_a_thread_that_is_not_in_its_context(refusal):
+    content = SavedFile(VERSION_1.read_bytes())
+    content.set(
+        "replays", [row["phase"] for row in content.rows("replays")].index(1), branch_bias=4
+    )
+    assert "not one that it could have had" in refusal(content)
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,9 @@ bool stack_frames_are_valid(const struct stack_frame *frames, size_t count, uint
     for (size_t i = 0; i < count; i++) {
         if (frames[i].context >= context_end || (i > 0 && frames[i].kind > FRAME_HOLE))
             return false;
+        /* A rule that found its target in the bottom frame would pop that. */
+        if (!frame_has_place(&frames[i]) && frames[i].resume.dso)
+            return false;
     }
     return true;
 }
