@@ -275,7 +275,7 @@ def _requests() -> Iterator[bytes]:
         ("GetStatus", {"clips": True}),
         ("OpenView", {"capture": "a", "filter": {"time_to": 9000, "cpus": [0]}}),
         ("Clip", {"capture": "a", "time_from": 1100, "time_to": 9000, "name": "c"}),
-        ("SaveCapture", {"capture": "a", "last": 900}),
+        ("SaveCapture", {"capture": "a", "time_to": 9000}),
         ("DropCapture", {"captures": [{"id": 1}]}),
         ("Watch", {"capture": "a", "triggers": triggers, "before": 50, "after": 5, "count": 2}),
     ]

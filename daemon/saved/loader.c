@@ -99,6 +99,7 @@ static bool add_rows(struct loader *loader, const struct saved_part *part, GErro
     if (table == TABLE_COUNT)
         return refuse("it has a table or a column that its version does not", error);
     size_t columns = saved_tables[table].column_count;
+    g_assert(columns > 0);
     if (part->size % (columns * sizeof(int64_t)) != 0 || loader->awaited.length > 0)
         return refuse("a part is cut short", error);
 

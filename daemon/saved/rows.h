@@ -16,7 +16,7 @@ void row_writer_init(struct row_writer *writer, struct excerpt *excerpt);
 void row_writer_clear(struct row_writer *writer);
 
 /* Adds the row, and those that it has in other tables. */
-void rows_write(struct row_writer *writer, enum table_id table, const void *row);
+void rows_write(struct row_writer *writer, enum table_id id, const void *row);
 
 /* It starts zeroed, but for the first two. The caller fills the arrays before rows need them. */
 struct row_reader {
@@ -37,7 +37,7 @@ static inline bool rows_are_left(const struct row_reader *reader, enum table_id 
  * Reads the table's next row into a zeroed struct, with its lists and rows, and checks each value
  * by itself. Even if it fails, the caller must free what the struct then has. Texts are borrowed.
  */
-bool rows_read(struct row_reader *reader, enum table_id table, void *row);
+bool rows_read(struct row_reader *reader, enum table_id id, void *row);
 
 /* Notes a fault if a table from `first` up to `end` has rows that have not been read. */
 void rows_expect_end(struct row_reader *reader, enum table_id first, enum table_id end);

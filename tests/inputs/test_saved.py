@@ -12,6 +12,7 @@ import pytest
 
 from common import SYMFS, patched, thread_samples
 from forms import PerfFile, sample_record, zstd
+from support.corpus import EXHAUSTIVE
 from testbed import saved
 from testbed.client import recording as recording_in
 from testbed.paths import ROOT
@@ -219,7 +220,7 @@ def test_inlined_functions_and_lines_need_no_other_file(run, samples, tmp_path):
     assert {(one["sym"], Path(one["srcline"]).name) for one in inlined} == {("touch", "<stdin>:2")}
 
 
-def test_trace_that_packs_very_well_is_padded(run, decode, tmp_path):
+def test_code_that_packs_very_well_is_padded(run, decode, tmp_path):
     filler = "program app\nmain:\n b.eq main\n .fill 100000, 4, 0\nevents\n start main; not-taken\n"
     Scenario(filler).write("ete", tmp_path)
     run("save", "-i", "perf.data", *SYMFS, "-o", "saved")
@@ -401,8 +402,7 @@ STACK_SCENARIOS = sorted((ROOT / "tests/scenarios/stacks").glob("*.scenario"))
 def test_a_file_may_begin_anywhere(auxtrace, answers, daemon, path, tmp_path):
     text = path.read_text()
     events = saved.events_of(text)
-    is_exhaustive = os.environ.get("AUXTRACE_EXHAUSTIVE")
-    for index in range(1, len(events)) if is_exhaustive else [len(events) // 2]:
+    for index in range(1, len(events)) if EXHAUSTIVE else [len(events) // 2]:
         changed = saved.with_events(text, [*events[:index], saved.CHECKPOINT, *events[index:]])
         directory = tmp_path / str(index)
         span = saved.write_with_checkpoint(changed, Scenario(text).protocols[-1], directory)
