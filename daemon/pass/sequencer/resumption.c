@@ -110,18 +110,6 @@ void resumption_clear(struct resumption *resumption)
     g_clear_pointer(&resumption->streams, g_array_unref);
 }
 
-/* It was dealt before the checkpoint, but may well lie within this pass's span. */
-static void count_ending(const struct overrun *overrun, struct pass_counts *counts)
-{
-    const struct flow_gap *gap = &overrun->gap;
-    if (overrun->ending != OVERRUN_ENDS_IN_GAP || gap->is_next_threads ||
-        !pass_counts_take_time(counts, overrun->time))
-        return;
-    counts->gaps[gap->reason]++;
-    if (gap->reason == GAP_MISSING_IMAGE && gap->place.dso)
-        pass_counts_add_missing(counts, gap->place.dso, (struct missing_cost){1, gap->bytes});
-}
-
 static bool deal_overrun(struct overrun *overrun, struct sequencer_state *state,
                          struct queued_chunk *head)
 {
@@ -130,11 +118,9 @@ static bool deal_overrun(struct overrun *overrun, struct sequencer_state *state,
     bool is_found = slice_mark_find(&overrun->mark, head->flow, &head->next_slice) &&
                     head->next_slice < slices->len &&
                     !g_array_index(slices, struct flow_slice, head->next_slice).is_gap;
-    if (!is_found)
-        return false;
-    overrun_deal(overrun, head, &state->output);
-    count_ending(overrun, state->progress.streams->counts);
-    return true;
+    if (is_found)
+        overrun_deal(overrun, head, &state->output);
+    return is_found;
 }
 
 bool resumption_skip(struct resumption *resumption, struct sequencer_state *state,
