@@ -162,10 +162,12 @@ static bool read_pointer(struct row_reader *reader, const struct column *column,
     const struct image *image = dso ? dso->image : NULL;
     switch (column->kind) {
     case COLUMN_TEXT:
-        *at = (void *)excerpt_text(reader->excerpt, cell);
-        return true;
     case COLUMN_NAME:
-        *at = (void *)machine_restore_name(reader->machine, excerpt_text(reader->excerpt, cell));
+        if (strlen(excerpt_text(reader->excerpt, cell)) > (uint64_t)column->most)
+            return false;
+        *at = (void *)excerpt_text(reader->excerpt, cell);
+        if (column->kind == COLUMN_NAME)
+            *at = (void *)machine_restore_name(reader->machine, *at);
         return true;
     case COLUMN_BYTES:
         *at = g_bytes_ref(excerpt_bytes(reader->excerpt, cell));
@@ -181,9 +183,10 @@ static bool read_pointer(struct row_reader *reader, const struct column *column,
         *at = image ? (void *)image_function_at(image, (uint64_t)cell - 1) : NULL;
         return true;
     case COLUMN_LIST:
-        if (cell > 0)
-            read_list(reader, column->table, cell, (GArray **)at);
-        return cell > 0;
+        if (cell < 0 || cell > column->most)
+            return false;
+        read_list(reader, column->table, cell, (GArray **)at);
+        return true;
     default:
         rows_read(reader, column->table,
                   *at = g_atomic_rc_box_alloc0(saved_tables[column->table].row_size));
@@ -197,6 +200,14 @@ static bool read_number(const struct column *column, int64_t cell, void *at)
         return false;
     store_number(column, at, cell);
     return load_number(column, at) == cell;
+}
+
+/* A return address keeps the symbol of its call. Any other would give a senseless `symoff`. */
+static void drop_unless_at(const struct symbol **symbol, uint64_t offset)
+{
+    if (*symbol &&
+        offset - (*symbol)->offset > MIN((*symbol)->size, INT64_MAX / 2) + INSTRUCTION_MAX_BYTES)
+        *symbol = NULL;
 }
 
 bool rows_read(struct row_reader *reader, enum table_id id, void *row)
@@ -217,7 +228,17 @@ bool rows_read(struct row_reader *reader, enum table_id id, void *row)
                 g_strdup_printf("row %zu has a wrong %s", reader->next[id], column->name);
             return rows_refuse(reader, id, reason);
         }
+        if (column->is_in_symbol)
+            drop_unless_at((void *)((char *)row + column[-1].offset), (uint64_t)cells[i]);
         dso = column->kind == COLUMN_DSO ? *(const struct dso **)at : dso;
     }
     return !reader->error;
+}
+
+void rows_expect_end(struct row_reader *reader, enum table_id first, enum table_id end)
+{
+    for (enum table_id table = first; table < end; table++) {
+        if (rows_are_left(reader, table))
+            rows_refuse(reader, table, "it has rows that nothing uses");
+    }
 }
