@@ -190,6 +190,12 @@ static inline bool flow_run_is_taken(flow_word word, const struct run *run, unsi
     return (run->taken | (word >> FLOW_TAKEN_SHIFT & 1) << (run->count - 1)) >> index & 1;
 }
 
+/* 0 for an event. */
+static inline unsigned flow_word_taken_branches(flow_word word)
+{
+    return run_taken_branches[word >> FLOW_TAKEN_SHIFT & ((2 << RUN_NUMBER_BITS) - 1)];
+}
+
 /* These three read only the word's exit. */
 static inline const struct block *flow_last_block(flow_word word)
 {

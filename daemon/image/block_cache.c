@@ -16,6 +16,7 @@ struct charge {
 };
 
 struct numbering run_numbers;
+uint8_t run_taken_branches[2 << RUN_NUMBER_BITS];
 _Atomic uint64_t run_numbers_freed;
 static struct mutex numbers_lock = {PTHREAD_MUTEX_INITIALIZER, LOCK_RUN_NUMBERS};
 static atomic_uint run_count;
@@ -154,6 +155,8 @@ static void make_run(struct run *run, struct run_path path)
     run->reported = (uint8_t)(run->count - (run_last_block(run)->kind == BLOCK_PLAIN));
     WITH_MUTEX(&numbers_lock);
     run->number = numbering_add(&run_numbers, run);
+    run_taken_branches[(size_t)run->number << 1] = run->branches;
+    run_taken_branches[(size_t)run->number << 1 | 1] = run->branches + 1;
     run_count++;
 }
 

@@ -47,6 +47,12 @@ static inline const struct run_branch *run_branches(const struct run *run)
 /* The runs of all images. Only block_cache.c changes it. */
 extern struct numbering run_numbers;
 
+/*
+ * How many branches each run takes, by its number and by whether it takes its last. The runs
+ * themselves are too far apart to be read for every word of a flow. Unused pages cost nothing.
+ */
+extern uint8_t run_taken_branches[2 << RUN_NUMBER_BITS];
+
 /* This grows before any number is used again, so that a cache of numbers can tell it is stale. */
 extern _Atomic uint64_t run_numbers_freed;
 

@@ -79,10 +79,16 @@ bool machine_copy_is_valid(const struct machine_copy *copy);
 
 /* The rest is for the machine's parts. */
 
+struct kernel_spaces;
 struct pokes;
 
 struct space_copy space_copy_of(const struct space *space, struct copied_span span);
 void space_copy_restore(const struct space_copy *copy, struct space *space, struct pokes *pokes);
+
+void kernel_spaces_copy(const struct kernel_spaces *spaces, struct copied_span span,
+                        struct machine_copy *copy);
+void kernel_spaces_restore(struct kernel_spaces *spaces, const struct machine_copy *copy,
+                           struct pokes *pokes);
 
 /* The entries of a dated array that matter to the span, with `before` more from before it. */
 GArray *dated_array_copy(GArray *array, struct copied_span span, guint before);

@@ -74,32 +74,3 @@ struct mapped_range kernel_spaces_resolve(const struct kernel_spaces *spaces,
         dso_note_reached(range.dso);
     return range;
 }
-
-static void add_copy(GArray **copies, const struct space *space, struct copied_span span)
-{
-    struct space_copy copy = space_copy_of(space, span);
-    ARRAY_ADD(copies, &copy);
-}
-
-void kernel_spaces_copy(const struct kernel_spaces *spaces, struct copied_span span,
-                        struct machine_copy *copy)
-{
-    copy->global = space_copy_of(&spaces->global, span);
-    for (int i = 0; i < MACHINE_DOMAINS; i++)
-        add_copy(&copy->domain_spaces, &spaces->domains[i], span);
-    ARRAY_FOR_EACH(const struct space, space, spaces->by_cpu)
-        add_copy(&copy->cpu_spaces, space, span);
-}
-
-void kernel_spaces_restore(struct kernel_spaces *spaces, const struct machine_copy *copy,
-                           struct pokes *pokes)
-{
-    space_copy_restore(&copy->global, &spaces->global, pokes);
-    for (int i = 0; i < MACHINE_DOMAINS; i++)
-        space_copy_restore(&g_array_index(copy->domain_spaces, struct space_copy, i),
-                           &spaces->domains[i], pokes);
-    g_array_set_size(spaces->by_cpu, array_length(copy->cpu_spaces));
-    for (guint i = 0; i < spaces->by_cpu->len; i++)
-        space_copy_restore(&g_array_index(copy->cpu_spaces, struct space_copy, i),
-                           &g_array_index(spaces->by_cpu, struct space, i), pokes);
-}

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "daemon/machine/copy.h"
 #include "daemon/machine/moved_text.h"
 #include "daemon/machine/sideband.h"
 #include "daemon/machine/usage.h"
@@ -34,9 +33,3 @@ struct mapped_range kernel_spaces_resolve(const struct kernel_spaces *spaces,
                                           const struct process_space *process, int32_t cpu,
                                           int domain, uint64_t address, const struct moment *moment,
                                           int64_t *changes);
-
-/* These two do these spaces' part of a machine's copy. */
-void kernel_spaces_copy(const struct kernel_spaces *spaces, struct copied_span span,
-                        struct machine_copy *copy);
-void kernel_spaces_restore(struct kernel_spaces *spaces, const struct machine_copy *copy,
-                           struct pokes *pokes);

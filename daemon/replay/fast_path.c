@@ -60,7 +60,7 @@ ALWAYS_INLINE void note_exit(struct loop *loop, struct lasting_step exit,
 static void count_evicted(struct loop *loop)
 {
     struct graph *graph = &loop->follow->graph;
-    for (size_t i = 0; i < loop->evicted_count; i++)
+    for (size_t i = 0; graph->counts.nodes && i < loop->evicted_count; i++)
         __builtin_prefetch(graph->counts.nodes + loop->evicted[i].step.to, 1);
     for (size_t i = 0; i < loop->evicted_count; i++)
         graph_empty_cell(graph, &loop->evicted[i]);

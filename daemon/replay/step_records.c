@@ -1,10 +1,5 @@
 #include "daemon/replay/step_records.h"
 
-static unsigned taken_branches(flow_word word)
-{
-    return flow_run(word)->branches + flow_ends_taken(word);
-}
-
 static const struct flow_code *code_of(const struct follow_state *follow, uint32_t node)
 {
     return &tree_code_of(&follow->graph.tree, node)->linked.code;
@@ -84,7 +79,7 @@ void step_records_log_calls(struct follow_state *follow, struct word_window *win
         }
         now.from = (struct step_origin){word, step.to};
         now.instructions += flow_word_instructions(word);
-        now.taken_branches += taken_branches(word);
+        now.taken_branches += flow_word_taken_branches(word);
     }
     tell(follow, window, untold, count);
     follow->state.instructions = now.instructions;
@@ -95,9 +90,10 @@ static void count_words(struct thread_state *state, const flow_word *words, uint
 {
     uint64_t instructions = 0;
     uint64_t branches = 0;
-    for (uint32_t i = 0; i < count; i++) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
         instructions += flow_word_instructions(words[i]);
-        branches += flow_word_is_event(words[i]) ? 0 : taken_branches(words[i]);
+        branches += flow_word_taken_branches(words[i]);
     }
     state->instructions += instructions;
     state->taken_branches += branches;
@@ -126,10 +122,8 @@ void step_records_note_branches(struct follow_state *follow, const struct word_w
     struct sampler *sampler = &follow->sampler;
     /* The ring would lose the earlier ones. */
     uint32_t index = taken.end;
-    for (size_t branches = 0; index > taken.first && branches <= sampler->most_last_branches;) {
-        flow_word word = window->words[--index];
-        branches += flow_word_is_event(word) ? 0 : taken_branches(word);
-    }
+    for (size_t branches = 0; index > taken.first && branches <= sampler->most_last_branches;)
+        branches += flow_word_taken_branches(window->words[--index]);
     bool is_pending = index == taken.first && flow_ends_taken(taken.from.word);
     uint64_t source = block_last_offset(flow_last_block(taken.from.word)) +
                       code_of(follow, taken.from.node)->bias;

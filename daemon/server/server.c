@@ -11,6 +11,7 @@
 #include "daemon/server/transport/listener.h"
 #include "daemon/server/transport/systemd.h"
 #include "daemon/server/users.h"
+#include "daemon/store/chunk_memory.h"
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -123,6 +124,7 @@ static void drain(struct server *server)
 static void trim_heap(void *user_data G_GNUC_UNUSED)
 {
     malloc_trim(0);
+    chunk_memory_trim();
 }
 
 static void do_upkeep(struct server *server, int64_t now)

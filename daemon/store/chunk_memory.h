@@ -1,7 +1,8 @@
 /*
- * The memory for chunks' bytes. Any worker may read trace, and malloc gives each a heap of its own,
- * so in time every heap would grow to hold a whole queue. This hands blocks of the usual size from
- * one worker to the next. Any thread may call.
+ * The memory for chunks' bytes. Blocks of the usual size do not come from malloc, for two reasons.
+ * It gives each worker a heap of its own, and in time every heap would grow to hold a whole
+ * history. And its small pages cost far more to fault in than the trace costs to copy. Any thread
+ * may call.
  */
 #pragma once
 
@@ -20,3 +21,6 @@ void chunk_memory_resize(uint8_t **bytes, size_t *capacity, size_t size, size_t 
 
 /* `capacity` is what it was made with. It does nothing for NULL. */
 void chunk_memory_free(uint8_t *bytes, size_t capacity);
+
+/* Gives the system back the free blocks that lie among used ones. */
+void chunk_memory_trim(void);
