@@ -78,7 +78,7 @@ static bool run(const struct options *options, struct output *output, GError **e
 
 const struct command save_command = {
     .name = "save",
-    .arguments = "--capture NAME [--last DURATION | --time START,STOP] -o FILE [OPTION]...",
+    .arguments = "--capture NAME -o FILE [OPTION]...",
     .summary = "write a span of a capture to a file",
     .description =
         "Writes the trace, its sideband, the stacks at its start and the code that it\n"

@@ -1,7 +1,9 @@
 /* What tasks.h keeps. Only tasks.c and task_copies.c may include this. */
 #pragma once
 
-#include "daemon/machine/tasks.h"
+#include "daemon/machine/moved_text.h"
+#include "daemon/machine/name_table.h"
+#include "daemon/machine/thread.h"
 #include "daemon/machine/whereabouts.h"
 
 struct process {

@@ -178,8 +178,8 @@ def test_framed_trace_is_not_repeated(tmp_path):
 @pytest.mark.slow
 @pytest.mark.unsanitized
 def test_without_the_reference_material_it_uses_its_own_recordings(bench, tmp_path):
-    parts = "report branches callchains pprof workers memory pushes forward".split()
-    options = ["--perf", "none", "--megabytes", 0.25, "--pushes", 3]
+    parts = "report branches callchains pprof workers memory pushes forward history queries".split()
+    options = ["--perf", "none", "--megabytes", 0.25, "--pushes", 3, "--held", 1]
     options += [f"--part={part}" for part in parts]
     output = bench(*options, AUXTRACE_TRACES="", AUXTRACE_SHARED=str(tmp_path)).stdout
     assert output.count("The reference material is not there") == len(parts)

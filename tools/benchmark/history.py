@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import select
 import subprocess
 import time
@@ -25,6 +24,8 @@ from .report import MIB, Report
 from .usage import family_cpu_seconds
 
 _NO_HISTORY = "[limits]\nhistory = 0\n"
+_SMALL_HISTORY = "[limits]\nhistory = 4M\n"
+"""This is soon full, and then uses its memory again, as in a daemon that has run for a while."""
 _WATCHED_FUNCTIONS = 10
 _SPAN_BYTES = 1_000_000
 _SPANS = 20
@@ -48,15 +49,10 @@ def _watch(client: Client, daemon: Daemon, triggers: Sequence[str]) -> Iterator[
 
 
 def _cpu_seconds(client: Client, daemon: Daemon, *arguments: object) -> float:
-    """Of one command and of the daemon meanwhile."""
-
-    def so_far() -> float:
-        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return ended.ru_utime + ended.ru_stime + family_cpu_seconds(daemon.process.pid)
-
-    start = so_far()
+    """What the daemon spends on a command."""
+    start = family_cpu_seconds(daemon.process.pid)
     client.run(*arguments, "--socket", daemon.socket)
-    return so_far() - start
+    return family_cpu_seconds(daemon.process.pid) - start
 
 
 def _busiest_functions(client: Client, recording: Recording) -> list[str]:
@@ -74,6 +70,7 @@ class _Costs(NamedTuple):
     with_history: float
     watched: float
     keep_only: float
+    keep_only_when_full: float
     plain_report: float
     span_report: float
 
@@ -90,7 +87,9 @@ def _costs(client: Client, recording: Recording, triggers: Sequence[str]) -> _Co
         watched = _cpu_seconds(client, daemon, *push)
     with Daemon(program) as daemon:
         keep_only = _cpu_seconds(client, daemon, *push, "--keep-only")
-    return _Costs(alone, with_history, watched, keep_only, plain, span)
+    with Daemon(program, _SMALL_HISTORY) as daemon:
+        when_full = _cpu_seconds(client, daemon, *push, "--keep-only")
+    return _Costs(alone, with_history, watched, keep_only, when_full, plain, span)
 
 
 def costs(report: Report, client: Client, recordings: Sequence[Recording], runs: int) -> None:
@@ -106,11 +105,12 @@ def costs(report: Report, client: Client, recordings: Sequence[Recording], runs:
             report.at_most(cost.watched / cost.with_history, 1.1),
             report.at_most(cost.span_report / (cost.decoding_alone + cost.plain_report), 1.5),
             report.at_least(cost.decoding_alone / cost.keep_only, 10),
+            report.at_least(cost.decoding_alone / cost.keep_only_when_full, 10),
         ]
 
     head = ["Recording", "`push` with no history, s", "With history", "Watched, to unwatched"]
-    head += ["`report --time`, to `push` and `report`", "Bytes for a CPU second, `--keep-only`"]
-    report.table("CPU time of the client and the daemon together", head, map(row, recordings))
+    head += ["`report --time`, to `push` and `report`", "Intake of `--keep-only`", "When full"]
+    report.table("The daemon's CPU time", head, map(row, recordings))
 
 
 def _instructions_in(daemon: Daemon, start: int, end: int) -> int:
@@ -150,13 +150,15 @@ def _query_times(client: Client, daemon: Daemon, span: tuple[int, int]) -> tuple
 def queries(report: Report, client: Client, recordings: Sequence[Recording], held: int) -> None:
     """Compares a history that has one run of the recording with a full one of `held` bytes."""
 
+    limit = held * 5 // 4  # checkpoints and sideband count towards it too
+
     def rows(recording: Recording) -> Iterator[list[str]]:
         once, repeats = recording.status(client), Repeats(recording.data)
         length = once["decoded_span"]["to"] - once["decoded_span"]["from"]
-        daemon = Daemon(PROGRAMS / "auxtraced", f"[limits]\nhistory = {held}\n")
+        daemon = Daemon(PROGRAMS / "auxtraced", f"[limits]\nhistory = {limit}\n")
         with daemon, pipe_to(daemon, client, recording) as pipe:
             starts: list[int] = []
-            for count in 1, held // once["bytes"]["received"] + 2:
+            for count in 1, limit // once["bytes"]["received"] + 2:
                 while len(starts) < count:
                     pipe.write(repeats.whole())
                     status = pipe.await_decoded((len(starts) + 1) * once["instructions"])
