@@ -19,7 +19,11 @@ class HeldPush:
     """
 
     def __init__(
-        self, auxtrace: Path, daemon: Daemon, arguments: Sequence[object], after_bytes: int = 1 << 62
+        self,
+        auxtrace: Path,
+        daemon: Daemon,
+        arguments: Sequence[object],
+        after_bytes: int = 1 << 62,
     ) -> None:
         self._daemon = Connection(daemon.socket)
         self._bytes_left = after_bytes
@@ -30,7 +34,9 @@ class HeldPush:
             listener.bind(str(path))
             listener.listen()
             command = [str(word) for word in (auxtrace, "push", *arguments, "--socket", path)]
-            self._push = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+            self._push = subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+            )
             self._client = listener.accept()[0]
         threading.Thread(target=self._relay, daemon=True).start()
         assert self._is_held.wait(TIMEOUT)

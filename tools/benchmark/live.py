@@ -59,7 +59,7 @@ class Program:
         capture.call("AddSideband", records=[record | whose for record in records])
 
     def release_buffers(self, daemon: Daemon) -> Iterator[tuple[int, float]]:
-        """Sends one whole buffer for each step. Yields its position, and when its watermark went."""
+        """Sends a buffer at each step. Yields its position, and when its watermark went."""
         capture = self.open(daemon, streams=1)
         self.start(capture, _FIRST_PID, 0)
         whole = self.buffers[:-1][:_LATENCY_BUFFERS]

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "daemon/replay/stack/stack_copy.h"
+#include "daemon/replay/stack/copied_state.h"
 #include "daemon/replay/stack/state.h"
 
 /* User code has gone where the top frame does not lead: a longjmp, or a switch of stacks. */

@@ -93,8 +93,10 @@ bool snapshots_await(struct snapshots *snapshots, struct call *call, const GArra
     for (guint i = 0; entries && i < entries->len; i++) {
         struct capture_entry *entry = entries->pdata[i];
         if (entry->agent && entry->snapshots.polled_at > 0 &&
-            now - entry->snapshots.polled_at < PATIENCE)
-            ARRAY_ADD(&wanted, (&(struct wanted_snapshot){entry->id, ++entry->snapshots.wanted}));
+            now - entry->snapshots.polled_at < PATIENCE) {
+            struct wanted_snapshot snapshot = {entry->id, ++entry->snapshots.wanted};
+            ARRAY_ADD(&wanted, &snapshot);
+        }
     }
     if (!wanted)
         return false;

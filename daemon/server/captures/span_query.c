@@ -75,8 +75,7 @@ static void stop_listening(struct span_query *query, bool has_results)
         return;
     query->is_listening = false;
     capture_list_remove_listener(query->captures, &query->listener);
-    FOR_EACH_PART(part, query)
-    {
+    FOR_EACH_PART(part, query) {
         struct capture_entry *entry = entry_of(part);
         if (entry)
             entry->readers--;
@@ -94,8 +93,7 @@ void span_query_clear(struct span_query *query)
     if (!query->parts)
         return;
     stop_listening(query, false);
-    FOR_EACH_PART(part, query)
-    {
+    FOR_EACH_PART(part, query) {
         if (part->state == AWAITS_HISTORY)
             part->query = NULL;
         else
@@ -137,8 +135,7 @@ static bool is_done(const struct span_query *query, const struct part *part,
 static void advance(struct span_query *query, const struct capture_entry *finishing)
 {
     bool is_waiting = query->ends_at_close;
-    FOR_EACH_PART(part, query)
-    {
+    FOR_EACH_PART(part, query) {
         if (part->state == AWAITS_HISTORY)
             return;
         is_waiting |= part->is_waiting;
@@ -148,8 +145,7 @@ static void advance(struct span_query *query, const struct capture_entry *finish
     query->has_started = true;
 
     bool are_all_done = true;
-    FOR_EACH_PART(part, query)
-    {
+    FOR_EACH_PART(part, query) {
         if (part->state == HAS_RESULT)
             run(query, part);
         are_all_done &= is_done(query, part, finishing);
@@ -286,8 +282,7 @@ static void on_opened(struct capture_listener *listener, struct capture_entry *e
 {
     struct span_query *query = query_of(listener);
     GError *error = NULL;
-    FOR_EACH_PART(part, query)
-    {
+    FOR_EACH_PART(part, query) {
         if (part->state == AWAITS_OPENING && g_str_equal(part->name, entry->name) &&
             identity_may_see(&query->peer->identity, entry->owner.uid)) {
             if (set_source(query, part, entry, true, &error))
@@ -308,8 +303,7 @@ static void on_progress(struct capture_listener *listener,
 static void on_finishing(struct capture_listener *listener, struct capture_entry *entry)
 {
     struct span_query *query = query_of(listener);
-    FOR_EACH_PART(part, query)
-    {
+    FOR_EACH_PART(part, query) {
         if (part->state == AWAITS_CLOSING && part->source == entry->capture)
             request_history(query, part, entry);
     }
@@ -319,11 +313,11 @@ static void on_finishing(struct capture_listener *listener, struct capture_entry
 static void on_dropping(struct capture_listener *listener, struct capture_entry *entry)
 {
     struct span_query *query = query_of(listener);
-    FOR_EACH_PART(part, query)
-    {
+    const char *name = entry->name;
+    FOR_EACH_PART(part, query) {
         if (entry_of(part) == entry) {
             end(query, g_error_new(FAULT, FAULT_NO_SUCH_CAPTURE,
-                                   "the capture '%s' has been dropped", entry->name));
+                                   "the capture '%s' has been dropped", name));
             return;
         }
     }
@@ -392,8 +386,7 @@ void span_query_start(struct span_query *query, struct capture_list *captures,
 
 void span_query_hurry(struct span_query *query)
 {
-    FOR_EACH_PART(part, query)
-    {
+    FOR_EACH_PART(part, query) {
         if (part->state == AWAITS_OPENING || part->state == AWAITS_CLOSING) {
             end(query, g_error_new(FAULT, FAULT_NO_SUCH_CAPTURE,
                                    "nothing of the capture '%s' has come yet",
@@ -409,8 +402,7 @@ void span_query_hurry(struct span_query *query)
 
 void span_query_wake(const struct span_query *query)
 {
-    FOR_EACH_PART(part, query)
-    {
+    FOR_EACH_PART(part, query) {
         if (part->state == IS_RUNNING)
             pass_wake(capture_pass(part->result));
     }
