@@ -75,7 +75,9 @@ static bool check(struct options *options, GError **error)
     if (own->once && own->skip_existing)
         return OPTIONS_REFUSE(error, "for a single push, --skip-existing leaves nothing");
     if (own->state && (options->input || history_option(options)))
-        return OPTIONS_REFUSE(error, "--state is for a running daemon's whole captures");
+        return OPTIONS_REFUSE(error,
+                              "--state is for a running daemon's whole captures: leave out %s",
+                              options->input ? "-i" : history_option(options));
     g_autofree char *url = poster_make_url(own->url, PYROSCOPE_PUSH_PATH, error);
     return url && options_pairs("--tag", own->tags, error) &&
 

@@ -199,7 +199,7 @@ const struct command record_command = {
         "Runs perf on this machine's trace hardware, and feeds the daemon until it is\n"
         "interrupted, or the process ends. With a command, it exits with that command's\n"
         "status. It traces in bursts to keep within the budget. With --keep-only it\n"
-        "has no budget, and is a flight recorder: use clip or save to get the newest trace.",
+        "has no budget, and is a flight recorder: clip and save get the newest trace.",
     .examples = "  auxtrace record --check\n"
                 "  auxtrace record -a --budget 5 --label role=web\n"
                 "  auxtrace record -a --keep-only\n"

@@ -28,20 +28,26 @@ static bool check(struct options *options, GError **error)
     return true;
 }
 
-/* A view has the stacks of all threads as its span ends, and a span picks those that ran in it. */
-static void drop_earlier(struct session *session, json_t *stacks)
+/*
+ * A view has the stacks of all threads as its span ends, and a span picks those that ran in it. Its
+ * ID goes with this connection, so the stacks get that of their capture.
+ */
+static void take_from_views(struct session *session, json_t *stacks, bool drops_earlier)
 {
     g_autoptr(json_t) statuses = session_statuses(session, NULL);
     g_autoptr(json_t) kept = json_array();
-    for (size_t i = 0; i < json_array_size(statuses); i++) {
-        const json_t *status = json_array_get(statuses, i);
-        for (size_t j = 0; j < json_array_size(stacks); j++) {
-            json_t *stack = json_array_get(stacks, j);
-            if (member_number(stack, "id") == member_number(status, "id") &&
-                member_number(stack, "time") >=
-                    member_number(json_object_get(status, "span"), "from"))
-                json_array_append(kept, stack);
+    for (size_t i = 0; i < json_array_size(stacks); i++) {
+        json_t *stack = json_array_get(stacks, i);
+        const json_t *status = NULL;
+        for (size_t j = 0; !status && j < json_array_size(statuses); j++) {
+            if (member_number(stack, "id") == member_number(json_array_get(statuses, j), "id"))
+                status = json_array_get(statuses, j);
         }
+        if (json_object_get(status, "view_of"))
+            json_object_set(stack, "id", json_object_get(status, "view_of"));
+        if (!drops_earlier ||
+            member_number(stack, "time") >= member_number(json_object_get(status, "span"), "from"))
+            json_array_append(kept, stack);
     }
     json_array_clear(stacks);
     json_array_extend(stacks, kept);
@@ -56,8 +62,9 @@ static json_t *ask(struct session *session, GError **error)
         json_object_update_new(session->filter,
                                json_pack("{sI sI}", "time_from", at, "time_to", at));
     json_t *reply = query_stacks(session, error);
-    if (reply && (options->filter_options.time || options->filter_options.last))
-        drop_earlier(session, json_object_get(reply, "stacks"));
+    bool has_span = options->filter_options.time || options->filter_options.last;
+    if (reply && (has_span || session->views))
+        take_from_views(session, json_object_get(reply, "stacks"), has_span);
     return reply;
 }
 

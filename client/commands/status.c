@@ -175,11 +175,16 @@ static bool run(struct session *session, struct output *output, GError **error)
         return false;
     json_t *captures = json_object_get(reply, "captures");
     for (size_t i = 0; i < json_array_size(captures); i++) {
+        json_t *status = json_array_get(captures, i);
+        /* A view's own ID goes with this connection. */
+        if (json_object_get(status, "view_of"))
+            json_object_set(status, "id", json_object_get(status, "view_of"));
+        json_object_del(status, "view_of");
         if (session->options->json) {
-            output_json_line(output, json_array_get(captures, i));
+            output_json_line(output, status);
         } else {
             output_text(output, i > 0 ? "\n" : "");
-            write_status(output, json_array_get(captures, i));
+            write_status(output, status);
         }
     }
     if (json_array_size(captures) == 0 && !session->options->json)

@@ -89,6 +89,7 @@ static struct capture *new_view(struct capture *source, struct store_reader *rea
     view->source = capture_retain(source);
     view->store = source->store;
     view->state = capture_state(source);
+    view->setup.view_of = source->setup.view_of ?: source->setup.id;
     view->setup.id = setup->id;
     view->setup.pool = setup->pool;
 

@@ -24,6 +24,7 @@ struct capture_setup {
     const char *name;
     json_t *labels; /* an object */
     uid_t uid;
+    uint64_t view_of;              /* the ID of the capture that it is a view of; or 0 */
     bool is_saved;                 /* it gets the parts of a saved capture, and no other input */
     const char *clip_of;           /* the name of the capture that it is a clip of; or NULL */
     struct store_setup store;      /* but for its callback */

@@ -169,6 +169,8 @@ static json_t *describe(const struct capture_setup *setup, const struct capture_
     json_object_set_new(status, "opened", json_integer(state->opened));
     if (setup->clip_of)
         json_object_set_new(status, "clip_of", json_string(setup->clip_of));
+    if (setup->view_of && setup->view_of != setup->id)
+        set_count(status, "view_of", setup->view_of);
     if (setup->settings.keeps_only)
         json_object_set_new(status, "keep_only", json_true());
     if (report->has_scope)

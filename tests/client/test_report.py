@@ -189,6 +189,13 @@ HISTORY = [
 ]
 
 
+def test_answers_about_a_span_have_the_id_of_their_capture(auxtrace, daemon, tree):
+    where = ["--socket", daemon.socket]
+    (pushed,) = auxtrace.json("push", *tree, *where)
+    for command in "stacks --at 0.000002003", "stacks --last all", "status --last 1us":
+        assert {line["id"] for line in auxtrace.json(*command.split(), *where)} == {pushed["id"]}
+
+
 @pytest.mark.parametrize("command", HISTORY)
 def test_history_of_a_running_daemon(auxtrace, daemon, tree, command):
     where = ["--socket", daemon.socket, "--capture", "one"]

@@ -189,6 +189,9 @@ static json_t *make_call(struct parts *parts)
         "taken_branches", (json_int_t)call->taken_branches, "call_seen", call->call_seen,
         "return_seen", call->return_seen, "jumped", call->jumped, "entry_measured",
         call->entry_measured, "exit_measured", call->exit_measured);
+    parts->record.is_timed = below(2);
+    if (!parts->record.is_timed)
+        json_object_set_new(sample, "timed", json_false());
     if (call->off_cpu > 0)
         json_object_set_new(sample, "off_cpu", json_integer((json_int_t)call->off_cpu));
     json_object_update_new(sample, place_json(&parts->place, false));

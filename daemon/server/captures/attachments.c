@@ -86,10 +86,9 @@ static void on_finishing(struct capture_listener *listener, struct capture_entry
         return;
     for (guint i = 0; i < attachment->targets->len; i++)
         target_at(attachment, i)->has_ended |= target_at(attachment, i)->id == entry->id;
+    pass_unsubscribe(capture_pass(entry->capture), attachment->subscriber);
     if (has_seen_all_end(attachment))
         attachment->on_finished(attachment, entry);
-    else
-        pass_unsubscribe(capture_pass(entry->capture), attachment->subscriber);
 }
 
 static bool add_target(struct attachment *attachment, struct capture_choice choice, GError **error)
