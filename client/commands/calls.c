@@ -157,11 +157,20 @@ static json_t *ask(struct session *session, GError **error)
     return answer;
 }
 
+static bool all_lack_timestamps(const json_t *statuses)
+{
+    for (size_t i = 0; i < json_array_size(statuses); i++) {
+        if (!json_is_false(json_object_get(json_array_get(statuses, i), "timestamps")))
+            return false;
+    }
+    return json_array_size(statuses) > 0;
+}
+
 static bool explain_lack(const struct options *options, const json_t *answer, size_t rows,
                          GError **error)
 {
     json_int_t untimed = member_number(answer, "untimed");
-    if (rows == 0 && untimed > 0) {
+    if (rows == 0 && (untimed > 0 || all_lack_timestamps(json_object_get(answer, "statuses")))) {
         g_set_error_literal(error, G_FILE_ERROR, G_FILE_ERROR_INVAL,
                             "durations need usable timestamps, and the trace has none: record with "
                             "them, or give the input --itrace=T if they are on the kernel's clock");

@@ -46,7 +46,10 @@ static void write_history(struct output *output, const json_t *status)
     if (json_is_object(history)) {
         output_printf(output, "  History:  %lld bytes%s, ", member_number(history, "bytes"),
                       json_object_get(status, "keep_only") ? " kept and not decoded" : "");
-        write_times(output, history);
+        if (json_is_integer(json_object_get(history, "from")))
+            write_times(output, history);
+        else
+            output_text(output, "with no times\n");
     }
 }
 

@@ -135,7 +135,8 @@ static void write_text(struct output *output, const json_t *firing)
     output_text(output, ": ");
     output_name(output, member_text(firing, "trigger", ""));
     if (json_object_get(firing, "duration")) {
-        output_printf(output, " took %s%s",
+        output_printf(output, " took %s%s%s",
+                      json_is_true(json_object_get(firing, "partial")) ? "at least " : "",
                       json_is_true(json_object_get(firing, "measured")) ? "" : "about ",
                       duration_format(member_number(firing, "duration")).text);
         if (member_number(firing, "off_cpu") > 0)
@@ -205,6 +206,15 @@ static void release_json(void *json)
     json_decref(json);
 }
 
+static bool awaits_slow_calls(const struct watch_options *own)
+{
+    for (char **typed = own->triggers; *typed; typed++) {
+        if (g_str_has_prefix(*typed, "slow:"))
+            return true;
+    }
+    return false;
+}
+
 static bool run(struct session *session, struct output *output, GError **error)
 {
     const struct options *options = session->options;
@@ -220,13 +230,17 @@ static bool run(struct session *session, struct output *output, GError **error)
 
     g_autoptr(GSequence) earliest = picks_earliest ? g_sequence_new(release_json) : NULL;
     struct printer printer = {options, output, .earliest = earliest};
+    g_autoptr(json_t) status = NULL;
     struct follow_request request = {
-        "Watch", parameters, {.reply = on_reply, .user_data = &printer}, .output = output};
+        "Watch", parameters, {.reply = on_reply, .user_data = &printer}, output, &status};
     bool is_done = follow_samples(session, &request, error);
     if (earliest)
         g_sequence_foreach(earliest, print_firing, &printer);
     if (printer.missed > 0)
         terminal_say("%lld firings were missed", printer.missed);
+    if (json_is_false(json_object_get(status, "timestamps")) && awaits_slow_calls(own))
+        terminal_say("the trace has no usable timestamps, so only a call that lasts from one "
+                     "buffer to another can be seen to be slow");
     if (is_done && printer.printed == 0 && !output->failure)
         terminal_say("no trigger fired");
     return is_done;

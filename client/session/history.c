@@ -1,5 +1,6 @@
 #include "client/session/history.h"
 
+#include "client/base/duration.h"
 #include "client/base/member.h"
 #include "client/base/terminal.h"
 #include "client/rpc/summary.h"
@@ -30,8 +31,11 @@ void history_explain_refusal(GError **error)
         !strstr((*error)->message, "history of"))
         return;
     g_autoptr(GError) refusal = g_steal_pointer(error);
-    g_set_error(error, refusal->domain, refusal->code,
-                "%s. Ask about a later time, or decode the recording with -i", refusal->message);
+    const char *advice = strstr(refusal->message, "keeps no history of")
+                             ? "Raise the daemon's [limits] history"
+                             : "Ask about a later time";
+    g_set_error(error, refusal->domain, refusal->code, "%s. %s, or decode the recording with -i",
+                refusal->message, advice);
 }
 
 static bool receive(struct session *session, struct reply *reply, GError **error)
@@ -78,6 +82,37 @@ bool history_ask(struct session *session, const char *method, json_t *parameters
     return has_answer;
 }
 
+/* If the span misses all of the capture's trace, this says when that is. Else it is NULL. */
+static char *describe_miss(const json_t *status, const json_t *from, const json_t *to)
+{
+    const json_t *trace = json_object_get(status, "decoded_span");
+    json_int_t first = member_number(trace, "from");
+    json_int_t last = member_number(trace, "to");
+    bool is_closed = g_str_equal(member_text(status, "state", ""), "closed");
+    bool misses = (json_is_integer(to) && json_integer_value(to) < first) ||
+                  (is_closed && json_integer_value(from) > last);
+    if (!json_is_object(trace) || !misses)
+        return NULL;
+    return g_strdup_printf("the span is outside the trace of %s, which is from %s to %s",
+                           member_text(status, "capture", ""), duration_format_time(first).text,
+                           duration_format_time(last).text);
+}
+
+static void say_if_missed(struct session *session, const json_t *view)
+{
+    if (member_number(view, "instructions") > 0 || !json_object_get(view, "view_of"))
+        return;
+    g_autoptr(json_t) parameters =
+        json_pack("{s[{sO}]}", "captures", "id", json_object_get(view, "view_of"));
+    g_autoptr(json_t) reply = connection_call(session->queries, "GetStatus", parameters, NULL);
+    const json_t *span = json_object_get(view, "span");
+    g_autofree char *miss =
+        describe_miss(json_array_get(json_object_get(reply, "captures"), 0),
+                      json_object_get(span, "from"), json_object_get(span, "to"));
+    if (miss)
+        terminal_say("%s", miss);
+}
+
 static void use_views(struct session *session, const json_t *ids, bool was_interrupted)
 {
     session->views = json_array();
@@ -88,6 +123,7 @@ static void use_views(struct session *session, const json_t *ids, bool was_inter
         const json_t *status = json_array_get(statuses, i);
         summary_say_span(member_text(status, "capture", ""), json_object_get(status, "span"),
                          was_interrupted);
+        say_if_missed(session, status);
     }
 }
 
@@ -150,6 +186,13 @@ json_t *history_prepare_cut(struct session *session, GError **error)
         session_push_once(session, error) ? session_statuses(session, error) : NULL;
     if (!statuses)
         return NULL;
+    g_autofree char *miss =
+        describe_miss(json_array_get(statuses, 0), json_object_get(session->filter, "time_from"),
+                      json_object_get(session->filter, "time_to"));
+    if (miss) {
+        g_set_error_literal(error, G_FILE_ERROR, G_FILE_ERROR_INVAL, miss);
+        return NULL;
+    }
     if (reaches_future(session, json_array_get(statuses, 0)))
         await_daemon(session);
     json_t *parameters = session_choice(session);

@@ -134,8 +134,7 @@ static bool start_daemon(struct session *session, GError **error)
 {
     const struct options *options = session->options;
     /* Any other span is known before the trace comes, so it is decoded as that does. */
-    bool is_saved = session->input && session->input->saved_version > 0;
-    bool keeps_history = options->needs_history || options->filter_options.last || is_saved;
+    bool keeps_history = options->needs_history || options->filter_options.last;
     if (!private_daemon_start(&session->daemon, options->workers, options->decoder, keeps_history,
                               error))
         return false;

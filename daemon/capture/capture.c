@@ -22,6 +22,8 @@ struct capture {
     _Atomic uint64_t clip_number;
     struct followers followers;
     struct loader *loader; /* NULL once a saved capture has had its last part, or a bad one */
+    atomic_bool is_installed;
+    uint64_t saved_bytes; /* of its trace, which it pays for as a clip does */
 
     struct mutex lock;
     struct capture_state state;
@@ -31,6 +33,8 @@ struct capture {
 static void on_store_freed(void *user_data)
 {
     struct capture *capture = user_data;
+    if (capture->saved_bytes > 0)
+        budget_give(capture->setup.store.budget, RESOURCE_CLIP_BYTES, capture->saved_bytes);
     json_decref(capture->setup.labels);
     g_string_chunk_free(capture->strings);
     if (capture->setup.on_freed)
@@ -236,6 +240,12 @@ bool capture_install(struct capture *capture, const struct excerpt *excerpt, GPt
                                    : NULL;
     if (!start)
         return false;
+    if (capture->setup.is_saved) {
+        ARRAY_FOR_EACH(const struct kept_chunk, kept, start->chunks)
+            capture->saved_bytes += kept->item->chunk->size;
+        budget_charge(capture->setup.store.budget, RESOURCE_CLIP_BYTES, capture->saved_bytes);
+    }
+    capture->is_installed = true;
     pass_start_at(capture->pass, start, NULL);
     pass_update(capture->pass);
     return true;
@@ -257,6 +267,11 @@ bool capture_add_saved(struct capture *capture, const struct saved_part *part, b
     if (g_error_matches(*error, FAULT, FAULT_NO_ROOM))
         (*error)->code = FAULT_LIMIT_EXCEEDED;
     return is_good;
+}
+
+bool capture_lacks_saved_parts(const struct capture *capture)
+{
+    return capture->setup.is_saved && !capture->is_installed;
 }
 
 bool capture_watch_room(struct capture *capture)

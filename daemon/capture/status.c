@@ -173,6 +173,8 @@ static json_t *describe(const struct capture_setup *setup, const struct capture_
         set_count(status, "view_of", setup->view_of);
     if (setup->settings.keeps_only)
         json_object_set_new(status, "keep_only", json_true());
+    if (report->lacks_timestamps)
+        json_object_set_new(status, "timestamps", json_false());
     if (report->has_scope)
         json_object_set_new(status, "span", capture_describe_span(report->range, state));
 

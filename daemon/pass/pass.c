@@ -645,6 +645,7 @@ struct pass_report *pass_report_new(struct pass *pass)
     pass->reports++;
     *report = (struct pass_report){
         .is_finished = is_finished(pass),
+        .lacks_timestamps = streams->added_bytes > 0 && !streams->input.has_own_times,
         .bytes = {streams->input.received_bytes,
                   streams->input.framing_bytes + streams->decoded_bytes,
                   streams->input.skipped_bytes + streams->skipped_bytes},

@@ -147,6 +147,7 @@ struct reported_file {
  */
 struct pass_report {
     bool is_finished;
+    bool lacks_timestamps; /* it has trace, whose times are at best those of its buffers */
     struct {
         uint64_t received;
         uint64_t decoded;

@@ -139,6 +139,7 @@ static void write_firing(struct trigger_sink *self, const struct trigger *trigge
         json_writer_number(json, "off_cpu", (int64_t)record->call->off_cpu);
         json_writer_bool(json, "measured",
                          record->call->entry_measured && record->call->exit_measured);
+        json_writer_bool(json, "partial", !record->call->call_seen || !record->call->return_seen);
     } else if (record->type == RECORD_GAP) {
         json_writer_text(json, "reason", gap_reason_name(record->gap->reason));
     }

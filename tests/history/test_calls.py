@@ -78,8 +78,9 @@ def test_text_marks_estimates(auxtrace, given):
 
 def test_trace_without_timestamps_has_no_durations(auxtrace, daemon):
     Feed(daemon, "x").run(3)
-    result = auxtrace.run("calls", "--socket", daemon.socket, status=1)
-    assert "timestamps" in result.stderr and not result.stdout
+    for options in [], ["--min-duration", "1h"]:
+        result = auxtrace.run("calls", "--socket", daemon.socket, *options, status=1)
+        assert "timestamps" in result.stderr and not result.stdout
 
 
 def test_a_capture_that_is_not_there_is_an_error(auxtrace, daemon):

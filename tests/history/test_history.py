@@ -44,7 +44,16 @@ def test_the_last_moments_of_an_open_capture(auxtrace, daemon):
         result = report(auxtrace, daemon, "--last", last)
         assert instructions(result.stdout) == buffers * 100 * INSTRUCTIONS_PER_ROUND
         assert result.stderr == ""
-    assert "the span is cut" in report(auxtrace, daemon, "--last", "1h").stderr
+    for last in "1h", "1.9s":
+        assert "cut to the trace that x holds" in report(auxtrace, daemon, "--last", last).stderr
+
+
+@pytest.mark.parametrize("span", ["0.1,0.2", "5,6"])
+def test_a_span_outside_the_trace_gets_the_traces_times(auxtrace, daemon, span):
+    feed_buffers(daemon, "x", 8).close()
+    for command, status in ("report", 0), ("stacks", 0), ("clip", 1):
+        result = auxtrace.run(command, "--socket", daemon.socket, "--time", span, status=status)
+        assert "outside the trace of x, which is from 0.250000000 to 2.000000000" in result.stderr
 
 
 def test_a_span_from_before_what_is_held(auxtrace, start_daemon):

@@ -74,6 +74,26 @@ def test_slow_fires_on_the_calls_that_are_slower(auxtrace, traces, name):
     assert expected and sorted(found) == sorted(expected)
 
 
+def test_slow_says_what_it_could_not_see(auxtrace, traces):
+    trigger = ["-d", "unwind", "--on", "slow:main:10ms", "-i"]
+    assert (
+        "took at least"
+        in auxtrace.run("watch", *trigger, *reference(traces, "emulated/unwind")).stdout
+    )
+    untimed = auxtrace.run("watch", *trigger, *reference(traces, "emulated/unwind-perthread"))
+    assert "no usable timestamps" in untimed.stderr
+
+
+def test_a_clip_of_a_short_history_knows_its_times(auxtrace, traces, start_daemon):
+    daemon = start_daemon("[limits]\nhistory = 1M\n")
+    auxtrace.run("push", *reference(traces, "emulated/calls"), "--socket", daemon.socket)
+    start = daemon.status("calls")["history"]["from"]
+    for offset in range(0, 40_000_000, 4_000_000):
+        span = {"time_from": start + offset, "time_to": start + offset + 100_000}
+        status = daemon.status(daemon.call("Clip", capture="calls", **span)["clip"])
+        assert status["instructions"] == 0 or status["history"]["from"] < span["time_from"] + 1000
+
+
 def test_a_clip_has_the_whole_slow_call(auxtrace, traces, daemon):
     given, socket = reference(traces, "emulated/calls"), ["--socket", daemon.socket]
     options = ["--on", "slow:checkpoint:2.5ms", "--before", "100us", "--after", "0", "--count", 2]

@@ -15,6 +15,7 @@ from forms import PerfFile, sample_record, zstd
 from support.corpus import EXHAUSTIVE
 from testbed import saved
 from testbed.client import recording as recording_in
+from testbed.daemon import wait_until
 from testbed.paths import ROOT
 from testbed.saved import SavedFile
 from tracegen.images import resolve
@@ -341,6 +342,21 @@ def test_a_wrong_text(refusal, table, index, text, reason):
 def test_a_file_over_the_users_budget(run, start_daemon):
     daemon = start_daemon("[user]\nclip_bytes = 32K\n")
     assert "clip_bytes" in run("push", VERSION_1, "--socket", daemon.socket, status=1).stderr
+
+
+def test_a_pushed_file_is_kept_and_counted_as_a_clip_is(run, start_daemon):
+    daemon = start_daemon("[limits]\nhistory = 0\n[user]\nhistory_bytes = 1\n")
+    run("push", VERSION_1, "--socket", daemon.socket)
+    assert run("calls", "--socket", daemon.socket).stdout == run("calls", "-i", VERSION_1).stdout
+
+
+def test_a_damaged_file_hides_no_capture(run, daemon, tmp_path):
+    where, content = ["--socket", daemon.socket, "--capture", "x"], VERSION_1.read_bytes()
+    run("push", VERSION_1, *where)
+    good = daemon.status("x")["id"]
+    (tmp_path / "bad").write_bytes(patched(content, len(content) - 20, "<I", 0))
+    assert "damaged" in run("push", tmp_path / "bad", *where, status=1).stderr
+    wait_until(lambda: daemon.status("x")["id"] == good, "the empty capture has gone")
 
 
 # The specification.

@@ -81,7 +81,8 @@ static bool choose_start(const struct history_request *request, const struct spa
         spans_refuse(facts, error);
         return false;
     }
-    chosen->range.from = span->has_from ? MAX(span->from, earliest) : earliest;
+    bool takes_all = !span->has_from || (span->last && span->from < facts->first);
+    chosen->range.from = takes_all ? earliest : MAX(span->from, earliest);
     bool has_dropped_some = !ring_at(facts->ring, 0)->is_at_origin && !facts->scope->limits_time;
     chosen->was_cut = span->has_from
                           ? span->from < (span->last ? MAX(earliest, facts->first) : earliest)

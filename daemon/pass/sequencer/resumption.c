@@ -111,20 +111,23 @@ void resumption_clear(struct resumption *resumption)
 }
 
 static bool deal_overrun(struct overrun *overrun, struct sequencer_state *state,
-                         struct queued_chunk *head)
+                         struct pass_counts *counts, struct queued_chunk *head)
 {
     overrun->is_on = false;
     const GArray *slices = head->flow->slices;
     bool is_found = slice_mark_find(&overrun->mark, head->flow, &head->next_slice) &&
                     head->next_slice < slices->len &&
                     !g_array_index(slices, struct flow_slice, head->next_slice).is_gap;
-    if (is_found)
-        overrun_deal(overrun, head, &state->output);
-    return is_found;
+    if (!is_found)
+        return false;
+    pass_counts_note_dealt(counts, g_array_index(slices, struct flow_slice, head->next_slice).time,
+                           head->chunk->origin.buffer.at);
+    overrun_deal(overrun, head, &state->output);
+    return true;
 }
 
 bool resumption_skip(struct resumption *resumption, struct sequencer_state *state,
-                     struct queued_chunk *head)
+                     struct pass_counts *counts, struct queued_chunk *head)
 {
     guint index = head->chunk->stream->index;
     if (index >= array_length(resumption->streams))
@@ -136,7 +139,7 @@ bool resumption_skip(struct resumption *resumption, struct sequencer_state *stat
 
     uint64_t number = head->chunk->number;
     bool is_alike = !own->overrun.is_on || own->overrun.mark.chunk != number ||
-                    deal_overrun(&own->overrun, state, head);
+                    deal_overrun(&own->overrun, state, counts, head);
     head->next_slice = number < own->next.chunk ? head->flow->slices->len : 0;
     if (number == own->next.chunk)
         is_alike &= slice_mark_find(&own->next, head->flow, &head->next_slice);

@@ -22,4 +22,4 @@ void resumption_clear(struct resumption *resumption);
  * this time, so that the stream needs a gap.
  */
 bool resumption_skip(struct resumption *resumption, struct sequencer_state *state,
-                     struct queued_chunk *head);
+                     struct pass_counts *counts, struct queued_chunk *head);

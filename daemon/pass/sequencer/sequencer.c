@@ -218,7 +218,7 @@ static struct order order_of(const struct sequencer *sequencer, const struct chu
 
 static void resume_stream(struct sequencer *sequencer, struct queued_chunk *head)
 {
-    if (resumption_skip(&sequencer->resumption, &sequencer->state, head))
+    if (resumption_skip(&sequencer->resumption, &sequencer->state, sequencer->counts, head))
         return;
     /* What lies between the checkpoint and the next slice is not known, nor whom that has hit. */
     int64_t position = stream_of(sequencer, head->chunk)->last_dated;

@@ -182,6 +182,14 @@ void capture_list_reply_with_status(struct capture *capture, struct call *call, 
     call_on_worker(call, prepare_last_reply, call_conclude);
 }
 
+static void drop_noted(void *user_data)
+{
+    g_autofree struct note *note = user_data;
+    struct capture_entry *entry = capture_list_find(note->captures, note->id);
+    if (entry)
+        capture_list_drop(entry);
+}
+
 static void finish(struct capture_entry *entry)
 {
     TELL_LISTENERS(entry, on_finishing);
@@ -192,6 +200,11 @@ static void finish(struct capture_entry *entry)
     if (entry->waiting)
         capture_list_reply_with_status(entry->capture, g_steal_pointer(&entry->waiting),
                                        json_object());
+    /* It is empty, and would hide an earlier capture of its name. */
+    if (capture_entry_is_agents(entry) && capture_lacks_saved_parts(entry->capture)) {
+        struct note note = {entry->captures, entry->id};
+        mailbox_post(entry->captures->host->mailbox, drop_noted, g_memdup2(&note, sizeof note));
+    }
 }
 
 static void check_progress(struct capture_entry *entry)
@@ -304,8 +317,8 @@ struct capture_entry *capture_list_open(struct capture_list *captures, struct pe
 
     capture_list_configure(captures, owner, setup);
     setup->id = capture_list_new_id(captures);
-    uint64_t history = captures->host->config->history;
-    setup->settings.history = setup->is_saved && history > 0 ? ENDLESS_HISTORY : history;
+    setup->settings.is_clip = setup->is_saved;
+    setup->settings.history = setup->is_saved ? ENDLESS_HISTORY : captures->host->config->history;
     struct capture_entry *entry =
         add_entry(captures, (struct capture_entry){setup->id, g_strdup(setup->name), *owner,
                                                    capture_new(setup), .agent = agent});
