@@ -45,7 +45,7 @@ void sample_writer_begin_lines(struct sample_writer *writer, char *memory, size_
     writer->writes_lines = true;
     writer->json.data = memory;
     writer->json.capacity = size;
-    writer->json.is_borrowed = true;
+    writer->json.is_borrowed = memory != NULL;
 }
 
 static bool keeps_origin(const struct sample_writer *writer, const struct record_origin *origin)

@@ -100,7 +100,7 @@ static void check_peer(struct server *server G_GNUC_UNUSED, struct peer *peer)
 static void drain_peer(struct server *server, struct peer *peer)
 {
     bool is_served = capture_list_is_idle(server->captures) &&
-                     (!peer->call || peer->call->on_hang_up) &&
+                     (!peer->call || (peer->call->on_hang_up && !peer->call->is_ending)) &&
                      (send_queue_is_empty(peer->send_queue) ||
                       send_queue_stalled_for(peer->send_queue) > last_patience);
     if (server->is_ending || is_served || capture_list_is_feeding(server->captures, peer))

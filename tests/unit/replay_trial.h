@@ -219,6 +219,7 @@ static inline void take_step(struct replayer *replayer, const struct replay_cons
         if (interruptions && g_rand_int_range(interruptions, 0, 20) == 0)
             thread_profile_free(replayer_copy_profile(replayer, false));
     }
+    g_clear_pointer(&step.sample, unwound_release);
 }
 
 static inline void describe_results(GString *text, const struct trial *trial,

@@ -216,6 +216,7 @@ static void on_finished(struct attachment *attachment, struct capture_entry *ent
 {
     struct ending ending = {(struct subscription *)subscriber_retain(attachment->subscriber),
                             capture_retain(entry->capture)};
+    ending.subscription->call->is_ending = true;
     mailbox_post(ending.subscription->mailbox, reply_last, g_memdup2(&ending, sizeof ending));
 }
 

@@ -62,6 +62,7 @@ struct call {
     bool feeds;             /* it is about a capture that the peer feeds, or is not yet parsed */
     uint64_t fed_id;        /* of that capture; or 0 */
     bool has_had_snapshots; /* it has waited for those, and is being made again */
+    bool is_ending;         /* it has waited, and its last reply is on its way */
     /* Set by a method that waits. Called if the peer leaves; it must end the call. */
     void (*on_hang_up)(struct call *call);
     /* The rest of these are optional, and any may end the call. For two, see peer_expect_spaces().
