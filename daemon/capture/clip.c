@@ -46,7 +46,7 @@ struct clip *clip_new(struct capture *source, const struct clip_setup *setup)
         .setup = *setup,
         .references = 1,
         .source_name = g_strdup(settings->name),
-        .labels = json_incref(settings->labels),
+        .labels = json_deep_copy(settings->labels),
         .is_timed = settings->store.timed,
         .lock = MUTEX_OF(LOCK_CAPTURE),
         .source = capture_retain(source),

@@ -84,6 +84,7 @@ def test_a_future_span_is_answered_when_decoding_passes_its_end(auxtrace, start_
     assert daemon.status("x")["state"] == "open"
 
 
+@pytest.mark.unsanitized  # ThreadSanitizer holds a signal back while a read is blocked
 @pytest.mark.parametrize("command", ["report --flat --json", "samples --itrace=i301", "clip"])
 def test_ctrl_c_gives_the_answer_so_far(auxtrace, daemon, command):
     feeder = feed_buffers(daemon, "x", 2)

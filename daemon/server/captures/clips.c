@@ -62,7 +62,7 @@ static struct capture_setup setup_of(const struct capture_entry *entry)
 json_t *clips_status(const struct capture_entry *entry)
 {
     struct capture_setup setup = setup_of(entry);
-    return json_incref(entry->clip_status)
+    return json_deep_copy(entry->clip_status)
                ?: capture_status_of_nothing(&setup, clip_state(entry->clip));
 }
 
