@@ -78,7 +78,6 @@ def differences(run, path, *options):
 
 
 @pytest.mark.parametrize("decoder", ["auto", pytest.param("opencsd", marks=pytest.mark.slow)])
-@pytest.mark.arm64
 def test_version_1_opens_whole(run, decoder):
     assert differences(run, VERSION_1, "--decoder", decoder) == ""
 
@@ -103,6 +102,7 @@ def test_a_span_saved_twice_decodes_alike(run, answers, daemon, fresh):
     assert answers("-i", "again") == answers("-i", path) is not None
 
 
+@pytest.mark.arm64
 def test_a_saved_file_can_be_saved(run, answers, decode):
     run("save", "-i", VERSION_1, "-o", "again")
     assert differences(run, "again") == ""
