@@ -70,16 +70,25 @@ def fresh(auxtrace, daemon, tmp_path):
     return saved.save_span(auxtrace, daemon, directory, span, "--label", "host=board"), span
 
 
-def differences(run, path, *options):
+def differences(run, path, *options, without=None):
     return "".join(
         expectation.differences(run(*expectation.arguments, "-i", path, *options).stdout)
         for expectation in Scenario(SCENARIO).expectations()
+        if without not in expectation.arguments
     )
 
 
 @pytest.mark.parametrize("decoder", ["auto", pytest.param("opencsd", marks=pytest.mark.slow)])
 def test_version_1_opens_whole(run, decoder):
     assert differences(run, VERSION_1, "--decoder", decoder) == ""
+
+
+@pytest.mark.arm64
+def test_version_1_is_read_and_written_on_any_processor(run):
+    # Source lines need a helper process, which a daemon under qemu-user cannot start.
+    run("save", "-i", VERSION_1, "-o", "again")
+    assert differences(run, VERSION_1, without="+srcline") == ""
+    assert differences(run, "again", without="+srcline") == ""
 
 
 def test_version_1_keeps_its_wall_clock(decode):
@@ -102,7 +111,6 @@ def test_a_span_saved_twice_decodes_alike(run, answers, daemon, fresh):
     assert answers("-i", "again") == answers("-i", path) is not None
 
 
-@pytest.mark.arm64
 def test_a_saved_file_can_be_saved(run, answers, decode):
     run("save", "-i", VERSION_1, "-o", "again")
     assert differences(run, "again") == ""
