@@ -13,7 +13,7 @@ from statistics import median, quantiles
 from typing import NamedTuple
 
 from testbed.client import Client
-from testbed.daemon import Daemon
+from testbed.daemon import NO_HISTORY, Daemon
 from testbed.paths import PROGRAMS
 from testbed.varlink import Json
 
@@ -23,7 +23,6 @@ from .repeats import Repeats, pipe_to
 from .report import MIB, Report
 from .usage import family_cpu_seconds
 
-_NO_HISTORY = "[limits]\nhistory = 0\n"
 _SMALL_HISTORY = "[limits]\nhistory = 4M\n"
 """This is soon full, and then uses its memory again, as in a daemon that has run for a while."""
 _WATCHED_FUNCTIONS = 10
@@ -68,6 +67,7 @@ class _Costs(NamedTuple):
 
     decoding_alone: float
     with_history: float
+    with_full_history: float
     watched: float
     keep_only: float
     keep_only_when_full: float
@@ -77,19 +77,21 @@ class _Costs(NamedTuple):
 
 def _costs(client: Client, recording: Recording, triggers: Sequence[str]) -> _Costs:
     program, push = PROGRAMS / "auxtraced", ["push", *recording.arguments[1:]]
-    with Daemon(program, _NO_HISTORY) as daemon:
+    with Daemon(program, NO_HISTORY) as daemon:
         alone = _cpu_seconds(client, daemon, *push)
     with Daemon(program) as daemon:
         with_history = _cpu_seconds(client, daemon, *push)
         plain = _cpu_seconds(client, daemon, "report")
         span = _cpu_seconds(client, daemon, "report", "--time=0,")
+    with Daemon(program, _SMALL_HISTORY) as daemon:
+        with_full = _cpu_seconds(client, daemon, *push)
     with Daemon(program) as daemon, _watch(client, daemon, triggers):
         watched = _cpu_seconds(client, daemon, *push)
     with Daemon(program) as daemon:
         keep_only = _cpu_seconds(client, daemon, *push, "--keep-only")
     with Daemon(program, _SMALL_HISTORY) as daemon:
-        when_full = _cpu_seconds(client, daemon, *push, "--keep-only")
-    return _Costs(alone, with_history, watched, keep_only, when_full, plain, span)
+        keep_full = _cpu_seconds(client, daemon, *push, "--keep-only")
+    return _Costs(alone, with_history, with_full, watched, keep_only, keep_full, plain, span)
 
 
 def costs(report: Report, client: Client, recordings: Sequence[Recording], runs: int) -> None:
@@ -102,14 +104,16 @@ def costs(report: Report, client: Client, recordings: Sequence[Recording], runs:
             recording.name,
             f"{cost.decoding_alone:.3f}",
             report.at_most(cost.with_history / cost.decoding_alone, 1.1),
+            report.at_most(cost.with_full_history / cost.decoding_alone, 1.1),
             report.at_most(cost.watched / cost.with_history, 1.1),
             report.at_most(cost.span_report / (cost.decoding_alone + cost.plain_report), 1.5),
             report.at_least(cost.decoding_alone / cost.keep_only, 10),
             report.at_least(cost.decoding_alone / cost.keep_only_when_full, 10),
         ]
 
-    head = ["Recording", "`push` with no history, s", "With history", "Watched, to unwatched"]
-    head += ["`report --time`, to `push` and `report`", "Intake of `--keep-only`", "When full"]
+    head = ["Recording", "`push` with no history, s", "With history", "When full"]
+    head += ["Watched, to unwatched", "`report --time`, to `push` and `report`"]
+    head += ["Intake of `--keep-only`", "When full"]
     report.table("The daemon's CPU time", head, map(row, recordings))
 
 
@@ -141,8 +145,16 @@ def _milliseconds(client: Client, daemon: Daemon, *arguments: object) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
+def _seconds(moment: int) -> str:
+    return f"{moment // 10**9}.{moment % 10**9:09}"
+
+
+def _threads_at(client: Client, daemon: Daemon, moment: int) -> int:
+    return len(client.json("stacks", f"--at={_seconds(moment)}", "--socket", daemon.socket))
+
+
 def _query_times(client: Client, daemon: Daemon, span: tuple[int, int]) -> tuple[float, float]:
-    start, end = (f"{time // 10**9}.{time % 10**9:09}" for time in span)
+    start, end = map(_seconds, span)
     profile = _milliseconds(client, daemon, "report", f"--time={start},{end}")
     return profile, _milliseconds(client, daemon, "stacks", f"--at={end}")
 
@@ -169,10 +181,11 @@ def queries(report: Report, client: Client, recordings: Sequence[Recording], hel
                 cells = [recording.name, f"{history['bytes'] / MIB:.0f}"]
                 for times in zip(*(_query_times(client, daemon, span) for span in spans)):
                     cells += [f"{median(times):.1f} ms", report.at_most(max(times), 100, " ms")]
-                yield cells
+                listed = median(_threads_at(client, daemon, end) for _, end in spans)
+                yield [*cells, f"{listed:.0f}"]
 
     head = ["Recording", "Held, MiB", "`report --time`, median", "Worst"]
-    head += ["`stacks --at`, median", "Worst"]
+    head += ["`stacks --at`, median", "Worst", "Threads listed"]
     table = (row for recording in recordings for row in rows(recording))
     report.table(f"Clock time of a command about 1 MB of history, for {_SPANS} spans", head, table)
 

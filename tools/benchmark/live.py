@@ -10,7 +10,7 @@ from statistics import median, quantiles
 from typing import NamedTuple
 
 from testbed.agent import Capture, cut_at_syncs, mmap, unit
-from testbed.daemon import Daemon
+from testbed.daemon import NO_HISTORY, Daemon
 from testbed.process import resident_bytes
 from testbed.varlink import Connection, Json
 from tracegen import readback
@@ -156,7 +156,8 @@ class Live(NamedTuple):
     def _feed(self, program: Program, streams: int, processes: int, executions: int) -> Growth:
         """In each batch every stream runs one process, and they take turns to send a buffer."""
         positions = itertools.count(1)
-        with Daemon(self.daemon_path) as daemon:
+        # History would grow with the trace up to its limit, and hide any other growth.
+        with Daemon(self.daemon_path, NO_HISTORY) as daemon:
             start = time.perf_counter()
             capture = program.open(daemon, streams)
             for batch in range(0, executions, streams):

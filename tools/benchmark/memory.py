@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from testbed.client import Client
-from testbed.daemon import Daemon
+from testbed.daemon import NO_HISTORY, Daemon
 from testbed.paths import PROGRAMS
 from testbed.process import resident_bytes
 
@@ -16,18 +16,20 @@ _GROWTH_CEILING = 1.1
 
 
 def peaks(report: Report, client: Client, recordings: Sequence[Recording]) -> None:
-    def row(recording: Recording) -> list[str]:
-        with Daemon(PROGRAMS / "auxtraced") as daemon:
+    def daemon_peak(recording: Recording, config: str) -> int:
+        with Daemon(PROGRAMS / "auxtraced", config) as daemon:
             client.run("push", *recording.arguments[1:], "--socket", daemon.socket)
-            pushed = resident_bytes(daemon.process.pid, peak=True)
             client.run("report", "--socket", daemon.socket)
-            reported = resident_bytes(daemon.process.pid, peak=True)
+            return resident_bytes(daemon.process.pid, peak=True)
+
+    def row(recording: Recording) -> list[str]:
+        bare, by_default = daemon_peak(recording, NO_HISTORY), daemon_peak(recording, "")
         private = peak_bytes([client.program, "report", *recording.arguments])
         (ceiling,) = recording.targets.get("memory", [None])
-        judged = [report.at_most(size / MIB, ceiling, " MiB") for size in (reported, private)]
-        return [recording.name, f"{pushed / MIB:.1f} MiB", *judged]
+        judged = [report.at_most(size / MIB, ceiling, " MiB") for size in (bare, private)]
+        return [recording.name, f"{by_default / MIB:.1f} MiB", *judged]
 
-    head = ["Recording", "The daemon, after `push`", "After `report` too"]
+    head = ["Recording", "The daemon, after `push` and `report`", "With no history"]
     report.table("Peak memory", [*head, "The largest process of `report -i`"], map(row, recordings))
 
 

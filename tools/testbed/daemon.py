@@ -14,6 +14,7 @@ NO_SILENCE_TIMEOUT = "[times]\nsilence = 0\n"
 """A configuration in which the daemon waits for an agent however slowly a test runs."""
 NO_TIMEOUTS = NO_SILENCE_TIMEOUT + "stall = 0\n"
 """The same, and it also waits for a subscriber that has stopped reading."""
+NO_HISTORY = "[limits]\nhistory = 0\n"
 
 _Result = TypeVar("_Result")
 
