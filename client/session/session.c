@@ -220,10 +220,11 @@ void session_report_push(const struct session *session, json_t *status, struct o
         return;
     }
     output_name(output, session->captures[0]);
+    /* Trace that is only kept counts as skipped. What was received also has the framing. */
     if (session->options->keep_only)
         output_printf(output, ": kept the last %lld of %lld bytes of trace\n",
                       member_number(json_object_get(status, "history"), "bytes"),
-                      member_number(json_object_get(status, "bytes"), "received"));
+                      member_number(json_object_get(status, "bytes"), "skipped"));
     else
         output_printf(output, ": decoded %lld instructions from %lld bytes of trace\n",
                       member_number(status, "instructions"),

@@ -58,6 +58,8 @@ struct protocol {
      * comes soon and without a pause. Only if `may_run` can more code come before it.
      */
     uint64_t (*timestamp_at_cut)(const struct unit *unit, const uint8_t *cut, bool may_run);
+    /* The first timestamp that can be read from these bytes, whatever precedes it; or 0. */
+    uint64_t (*first_timestamp)(const struct unit *unit, const uint8_t *at, const uint8_t *end);
 
     /* The reference decoder is somebody else's library, which ours is tested against. */
     const struct decoder_type *(*choose_decoder)(const struct unit *unit, bool wants_reference);

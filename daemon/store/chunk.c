@@ -31,13 +31,10 @@ int64_t chunk_first_time(const struct chunk *chunk)
     const struct unit *unit = &chunk->stream->unit;
     if (!chunk->origin.clock)
         return chunk->latest;
-    if (chunk->size <= PROTOCOL_CUT_LOOKAHEAD)
+    if (chunk->size == 0)
         return chunk->earliest;
-    const uint8_t *end = chunk->bytes + chunk->size;
-    const uint8_t *cut = unit->protocol->find_cut(unit, chunk->bytes, end);
-    uint64_t counter = cut && end - cut >= PROTOCOL_CUT_LOOKAHEAD
-                           ? unit->protocol->timestamp_at_cut(unit, cut, true)
-                           : 0;
+    uint64_t counter =
+        unit->protocol->first_timestamp(unit, chunk->bytes, chunk->bytes + chunk->size);
     return counter ? MIN(trace_clock_time(chunk->origin.clock, counter), chunk->latest)
                    : chunk->earliest;
 }

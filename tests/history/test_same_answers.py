@@ -143,10 +143,15 @@ def test_a_ring_that_has_wrapped(recording, start_daemon, tmp_path):
 
 def test_trace_that_was_only_kept(recording, daemon, tmp_path):
     socket = ["--socket", daemon.socket]
-    recording.auxtrace.run("push", *recording.input, "--capture", "whole", "--keep-only", *socket)
+    push = ["push", *recording.input, "--capture", "whole", "--keep-only", *socket]
+    said = recording.auxtrace.run(*push).stdout
 
     status = daemon.status("whole")
     assert status["instructions"] == 0
+    assert said == "whole: kept the last {0} of {0} bytes of trace\n".format(
+        status["history"]["bytes"]
+    )
+    assert status["history"]["from"] == recording.status["decoded_span"]["from"]
     check_span_and_its_clip(recording, socket, recording.pick_span(status["history"]), tmp_path)
 
 

@@ -87,6 +87,15 @@ static uint64_t timestamp_at_cut(const struct unit *unit, const uint8_t *cut, bo
     return etm4_timestamp_at_sync(&config, cut, cut + PROTOCOL_CUT_LOOKAHEAD, may_run);
 }
 
+static uint64_t first_timestamp(const struct unit *unit, const uint8_t *at, const uint8_t *end)
+{
+    struct etm_unit etm = etm_unit_of(unit);
+    if (!etm_unit_is_v4(&etm))
+        return 0;
+    struct etm4_config config = etm4_config_of(&etm);
+    return etm4_first_timestamp(&config, at, end);
+}
+
 static const struct decoder_type *choose_decoder(const struct unit *unit, bool wants_reference)
 {
     struct etm_unit etm = etm_unit_of(unit);
@@ -104,6 +113,7 @@ const struct protocol coresight_protocol = {
     .has_return_stack = has_return_stack,
     .find_cut = find_cut,
     .timestamp_at_cut = timestamp_at_cut,
+    .first_timestamp = first_timestamp,
     .choose_decoder = choose_decoder,
     .deframer = &formatter_deframer_type,
 };

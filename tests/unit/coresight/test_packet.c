@@ -216,6 +216,26 @@ static void test_clean_sync(void)
     g_assert_false(IS_CLEAN(&ete, SYNC "\x01\x04\x02" ADDRESS_AND_CORE_STATE)); /* 2 speculative */
 }
 
+#define FIRST_TIMESTAMP(literal) first_timestamp(literal, sizeof(literal) - 1)
+
+static uint64_t first_timestamp(const char *literal, size_t size)
+{
+    g_autofree uint8_t *bytes = g_memdup2(literal, size);
+    return etm4_first_timestamp(&etm4, bytes, bytes + size);
+}
+
+static void test_first_timestamp(void)
+{
+    g_assert_cmpuint(FIRST_TIMESTAMP(SYNC TRACE_INFO "\x02\x07\x02\x09"), ==, 7);
+    /* A stream begins with Trace On, and code may run before it has a time. */
+    g_assert_cmpuint(FIRST_TIMESTAMP(SYNC TRACE_INFO "\x04" ADDRESS_AND_CORE_STATE "\xf7\x02\x07"),
+                     ==, 7);
+    g_assert_cmpuint(FIRST_TIMESTAMP("\x02\x05" SYNC TRACE_INFO "\x02\x07"), ==, 7);
+    g_assert_cmpuint(FIRST_TIMESTAMP(SYNC "\x84\x02\x05" SYNC TRACE_INFO "\x02\x07"), ==, 7);
+    g_assert_cmpuint(FIRST_TIMESTAMP(SYNC TRACE_INFO "\x02\x87"), ==, 0);
+    g_assert_cmpuint(FIRST_TIMESTAMP(SYNC), ==, 0);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -229,5 +249,6 @@ int main(int argc, char **argv)
     g_test_add_func("/any-bytes", test_any_bytes);
     g_test_add_func("/find-sync", test_sync_is_found_at_any_offset);
     g_test_add_func("/clean-sync", test_clean_sync);
+    g_test_add_func("/first-timestamp", test_first_timestamp);
     return g_test_run();
 }

@@ -442,3 +442,19 @@ uint64_t etm4_timestamp_at_sync(const struct etm4_config *config, const uint8_t 
     }
     return 0;
 }
+
+uint64_t etm4_first_timestamp(const struct etm4_config *config, const uint8_t *at,
+                              const uint8_t *end)
+{
+    while ((at = etm4_find_sync(at, end))) {
+        struct etm4_packet_state packet_state = {0};
+        struct etm4_packet packet;
+        at += ETM4_SYNC_SIZE;
+        for (int size = 0; (size = etm4_parse(config, &packet_state, at, end, &packet)) > 0;
+             at += size) {
+            if (packet.type == ETM4_TIMESTAMP)
+                return packet.timestamp;
+        }
+    }
+    return 0;
+}

@@ -121,3 +121,7 @@ bool etm4_is_clean_sync(const struct etm4_config *config, const uint8_t *at, con
  */
 uint64_t etm4_timestamp_at_sync(const struct etm4_config *config, const uint8_t *at,
                                 const uint8_t *end, bool may_run);
+
+/* The first timestamp that follows an A-Sync with only valid packets between them; or 0. */
+uint64_t etm4_first_timestamp(const struct etm4_config *config, const uint8_t *at,
+                              const uint8_t *end);
