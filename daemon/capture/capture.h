@@ -60,11 +60,11 @@ void capture_set_watermarks(struct capture *capture, const struct watermarks *wa
 /* These two take the place of those four: see loader.h and install.h. */
 bool capture_add_saved(struct capture *capture, const struct saved_part *part, bool is_last,
                        GError **error);
+bool capture_install(struct capture *capture, const struct excerpt *excerpt, GPtrArray *dsos,
+                     GError **error);
 
 /* Whether it is a saved capture that has not been given all its parts, whole. */
 bool capture_lacks_saved_parts(const struct capture *capture);
-bool capture_install(struct capture *capture, const struct excerpt *excerpt, GPtrArray *dsos,
-                     GError **error);
 
 /* Whether its agent may send more. As pass_watch(), it asks to be told when that changes. */
 bool capture_watch_room(struct capture *capture);

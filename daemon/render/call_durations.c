@@ -133,9 +133,9 @@ static void put(struct sink *sink, const struct record *record)
     }
     int64_t duration = MAX(record->time - call->entry_time, 0);
     g_array_append_val(calls->durations, duration);
-    add_counts(&calls->counts, (struct call_counts){1, call->entry_measured && call->exit_measured,
-                                                    !call->call_seen || !call->return_seen,
-                                                    duration, call->off_cpu});
+    add_counts(&calls->counts,
+               (struct call_counts){1, call_record_is_measured(call), call_record_is_partial(call),
+                                    duration, call->off_cpu});
 }
 
 static void free_new_calls(void *pointer)

@@ -137,9 +137,8 @@ static void write_firing(struct trigger_sink *self, const struct trigger *trigge
     if (record->type == RECORD_CALL) {
         json_writer_number(json, "duration", record->time - start_of(record));
         json_writer_number(json, "off_cpu", (int64_t)record->call->off_cpu);
-        json_writer_bool(json, "measured",
-                         record->call->entry_measured && record->call->exit_measured);
-        json_writer_bool(json, "partial", !record->call->call_seen || !record->call->return_seen);
+        json_writer_bool(json, "measured", call_record_is_measured(record->call));
+        json_writer_bool(json, "partial", call_record_is_partial(record->call));
     } else if (record->type == RECORD_GAP) {
         json_writer_text(json, "reason", gap_reason_name(record->gap->reason));
     }

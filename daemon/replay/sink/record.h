@@ -54,6 +54,17 @@ struct call_record {
     bool exit_measured;
 };
 
+static inline bool call_record_is_measured(const struct call_record *call)
+{
+    return call->entry_measured && call->exit_measured;
+}
+
+/* It began or ended unseen, and so may have taken longer. */
+static inline bool call_record_is_partial(const struct call_record *call)
+{
+    return !call->call_seen || !call->return_seen;
+}
+
 /* A break in the trace, or in what one sink was given. Its place, if unknown, has ip 0. */
 struct gap_record {
     enum gap_reason reason;
