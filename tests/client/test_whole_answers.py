@@ -12,7 +12,7 @@ import pytest
 from support.exports import TREE, recursion, written
 from support.feed import ROUND_TOTAL, Feed
 from support.running import Running, Web
-from testbed.daemon import NO_SILENCE_TIMEOUT
+from testbed.daemon import NO_HISTORY, NO_SILENCE_TIMEOUT
 from testbed.varlink import TIMEOUT
 
 BRANCHES = 30_000
@@ -126,7 +126,7 @@ def test_queries_fail_if_trace_came_and_none_was_decoded(auxtrace, daemon):
     ],
 )
 def test_history_that_has_gone_by_is_refused(auxtrace, start_daemon, tmp_path, query):
-    daemon = start_daemon("[limits]\nhistory = 0\n")
+    daemon = start_daemon(NO_HISTORY)
     Feed(daemon, "x").run()
     options = ["--socket", daemon.socket, "--capture", "x"]
     result = auxtrace.run(*query.split(), *options, status=1, cwd=tmp_path)

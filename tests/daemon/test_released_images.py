@@ -10,12 +10,12 @@ import pytest
 from support.build_host import LIBRARY, SECOND, Host, Job, counted, counts_of
 from support.pprof import Pprof
 from testbed.agent import mmap
-from testbed.daemon import NO_TIMEOUTS, wait_until
+from testbed.daemon import NO_HISTORY, NO_TIMEOUTS, wait_until
 from testbed.varlink import VarlinkError
 
 SMALL = NO_TIMEOUTS + "[user]\nimage_bytes = 2M\n"
 """Room for 19 of the usual jobs."""
-FORGETFUL = SMALL + "[limits]\nhistory = 0\n"
+FORGETFUL = SMALL + NO_HISTORY
 """History keeps the images of its trace until their room is needed."""
 JOBS = [Job(number) for number in range(60)]
 agents = pytest.mark.parametrize("renews", [True, False], ids=["renews", "sends-once"])

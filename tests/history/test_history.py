@@ -8,15 +8,13 @@ import pytest
 
 from support.feed import ROUND_TOTAL, Feed
 from support.running import Running
-from testbed.daemon import NO_SILENCE_TIMEOUT, NO_TIMEOUTS, wait_until
+from testbed.client import seconds
+from testbed.daemon import NO_HISTORY, NO_SILENCE_TIMEOUT, NO_TIMEOUTS, wait_until
 from testbed.load import INSTRUCTIONS_PER_ROUND, Feeder
+from testbed.paths import BUILD
 from testbed.varlink import VarlinkError
 
 SMALL_RING = NO_SILENCE_TIMEOUT + "[limits]\nhistory = 256K\n"
-
-
-def seconds(time):
-    return f"{time // 10**9}.{time % 10**9:09}"
 
 
 def instructions(text):
@@ -84,7 +82,9 @@ def test_a_future_span_is_answered_when_decoding_passes_its_end(auxtrace, start_
     assert daemon.status("x")["state"] == "open"
 
 
-@pytest.mark.unsanitized  # ThreadSanitizer holds a signal back while a read is blocked
+@pytest.mark.skipif(
+    BUILD.name == "build-tsan", reason="ThreadSanitizer holds a signal back while a read is blocked"
+)
 @pytest.mark.parametrize("command", ["report --flat --json", "samples --itrace=i301", "clip"])
 def test_ctrl_c_gives_the_answer_so_far(auxtrace, daemon, command):
     feeder = feed_buffers(daemon, "x", 2)
@@ -173,7 +173,7 @@ def test_kept_trace_is_decoded_only_when_it_is_asked_about(auxtrace, start_daemo
 
 
 def test_nothing_can_be_kept_without_history(start_daemon):
-    daemon = start_daemon("[limits]\nhistory = 0\n")
+    daemon = start_daemon(NO_HISTORY)
     with pytest.raises(VarlinkError, match="history is 0"):
         daemon.call("OpenCapture", name="x", keep_only=True)
 

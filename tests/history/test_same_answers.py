@@ -9,7 +9,7 @@ from support.corpus import EXHAUSTIVE, RECORDINGS
 from support.held_push import HeldPush
 from support.running import Running
 from support.tiers import slow
-from testbed.client import by_thread, reference
+from testbed.client import by_thread, reference, seconds
 from testbed.daemon import NO_TIMEOUTS, wait_until
 
 UNTIMED = [name for name in RECORDINGS if name.endswith("-perthread")]
@@ -20,10 +20,6 @@ NAMES = [QUICK, *slow(*(name for name in (TIMED if EXHAUSTIVE else SLOW) if name
 ROUNDS = 3 if EXHAUSTIVE else 1
 # About how many instructions a span has, so that its samples stay few.
 SPAN_INSTRUCTIONS = (2_000, 200_000)
-
-
-def seconds(time):
-    return f"{time // 10**9}.{time % 10**9:09}"
 
 
 def time_option(span):

@@ -15,7 +15,7 @@ from forms import PerfFile, sample_record, zstd
 from support.corpus import EXHAUSTIVE
 from testbed import saved
 from testbed.client import recording as recording_in
-from testbed.daemon import wait_until
+from testbed.daemon import NO_HISTORY, wait_until
 from testbed.paths import ROOT
 from testbed.saved import SavedFile
 from tracegen.images import resolve
@@ -353,7 +353,7 @@ def test_a_file_over_the_users_budget(run, start_daemon):
 
 
 def test_a_pushed_file_is_kept_and_counted_as_a_clip_is(run, start_daemon):
-    daemon = start_daemon("[limits]\nhistory = 0\n[user]\nhistory_bytes = 1\n")
+    daemon = start_daemon(NO_HISTORY + "[user]\nhistory_bytes = 1\n")
     run("push", VERSION_1, "--socket", daemon.socket)
     assert run("calls", "--socket", daemon.socket).stdout == run("calls", "-i", VERSION_1).stdout
 

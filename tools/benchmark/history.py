@@ -12,7 +12,7 @@ from random import Random
 from statistics import median, quantiles
 from typing import NamedTuple
 
-from testbed.client import Client
+from testbed.client import Client, seconds
 from testbed.daemon import NO_HISTORY, Daemon
 from testbed.paths import PROGRAMS
 from testbed.varlink import Json
@@ -145,16 +145,12 @@ def _milliseconds(client: Client, daemon: Daemon, *arguments: object) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def _seconds(moment: int) -> str:
-    return f"{moment // 10**9}.{moment % 10**9:09}"
-
-
 def _threads_at(client: Client, daemon: Daemon, moment: int) -> int:
-    return len(client.json("stacks", f"--at={_seconds(moment)}", "--socket", daemon.socket))
+    return len(client.json("stacks", f"--at={seconds(moment)}", "--socket", daemon.socket))
 
 
 def _query_times(client: Client, daemon: Daemon, span: tuple[int, int]) -> tuple[float, float]:
-    start, end = map(_seconds, span)
+    start, end = map(seconds, span)
     profile = _milliseconds(client, daemon, "report", f"--time={start},{end}")
     return profile, _milliseconds(client, daemon, "stacks", f"--at={end}")
 

@@ -43,6 +43,11 @@ def reference(traces: Path, name: str) -> list[object]:
     return [directory / "perf.data", "--symfs", directory.parent / "symfs"]
 
 
+def seconds(time: int) -> str:
+    """A time in nanoseconds, as the client takes and prints it."""
+    return f"{time // 10**9}.{time % 10**9:09}"
+
+
 def by_thread(samples: Iterable[Json]) -> dict[tuple[int | None, int | None], list[Json]]:
     """Groups samples by thread, as only those are in order. Each CPU has its own idle thread."""
     threads = defaultdict(list)
