@@ -430,5 +430,11 @@ def test_a_file_may_begin_anywhere(auxtrace, answers, daemon, path, tmp_path):
         changed = saved.with_events(text, [*events[:index], saved.CHECKPOINT, *events[index:]])
         directory = tmp_path / str(index)
         span = saved.write_with_checkpoint(changed, Scenario(text).protocols[-1], directory)
-        file = saved.save_span(auxtrace, daemon, directory, span)
-        assert answers("-i", file) == answers("-i", *recording_in(directory), "--time", span), index
+        expected = answers("-i", *recording_in(directory), "--time", span)
+        (status,) = auxtrace.json("status", "-i", *recording_in(directory))
+        if round(float(span.rstrip(",")) * 1e9) > status["decoded_span"]["to"]:
+            assert expected is None, index  # `save` refuses a span that is after all the trace
+        else:
+            assert (
+                answers("-i", saved.save_span(auxtrace, daemon, directory, span)) == expected
+            ), index
