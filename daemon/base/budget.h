@@ -38,7 +38,7 @@ struct budget {
     struct budget *overall; /* NULL for the overall one */
     _Atomic uint64_t used[RESOURCE_COUNT];
     _Atomic uint64_t limits[RESOURCE_COUNT];
-    /* Of a user's image bytes, those that are only cached, and go whenever room is needed. */
+    /* Of its image bytes, those that are only cached, and go whenever room is needed. */
     _Atomic uint64_t cached_image_bytes;
 };
 

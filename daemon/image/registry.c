@@ -79,8 +79,9 @@ static struct holder *holder_of(const struct image *image, const struct budget *
 static void count_if_cached(const struct shared *shared, struct holder *holder, struct budget *user)
 {
     bool is_cached = holder->references > 0 && holder->references == holder->keys.length;
-    if (is_cached != holder->is_cached)
-        user->cached_image_bytes += is_cached ? shared->size : -shared->size;
+    for (struct budget *budget = user; budget && is_cached != holder->is_cached;
+         budget = budget->overall)
+        budget->cached_image_bytes += is_cached ? shared->size : -shared->size;
     holder->is_cached = is_cached;
 }
 
@@ -136,34 +137,82 @@ static void let_go(struct image *image, struct budget *user, struct key *key, GP
     unreference(shared, unused);
 }
 
+static uint64_t key_cost(const char *text)
+{
+    return KEY_BYTES + strlen(text);
+}
+
 static void drop_key(struct key *key, GPtrArray *unused)
 {
     g_hash_table_remove(keys, key);
     g_queue_unlink(&recent, &key->link);
-    budget_give(key->user, RESOURCE_IMAGE_BYTES, KEY_BYTES + strlen(key->text));
+    budget_give(key->user, RESOURCE_IMAGE_BYTES, key_cost(key->text));
     let_go(key->image, key->user, key, unused);
     g_free(key->text);
     g_free(key);
 }
 
-static bool has_room(const struct budget *budget, uint64_t bytes)
+/* How far past its own limit the bytes would take the budget. */
+static uint64_t excess(const struct budget *budget, uint64_t bytes)
 {
-    return budget->used[RESOURCE_IMAGE_BYTES] + bytes <= budget->limits[RESOURCE_IMAGE_BYTES];
+    uint64_t total = budget->used[RESOURCE_IMAGE_BYTES] + bytes;
+    uint64_t limit = budget->limits[RESOURCE_IMAGE_BYTES];
+    return total - MIN(total, limit);
+}
+
+/* The first key from `link` on that counts against the budget, which may be the overall one. */
+static GList *next_key_of(const struct budget *budget, GList *link)
+{
+    for (; link; link = link->next) {
+        const struct key *key = link->data;
+        if (key->user == budget || key->user->overall == budget)
+            break;
+    }
+    return link;
+}
+
+static void drop_cached_images(const struct budget *budget, uint64_t bytes, GPtrArray *unused)
+{
+    GList *link = recent.head;
+    while (budget->cached_image_bytes > 0 && excess(budget, bytes) > 0 &&
+           (link = next_key_of(budget, link))) {
+        struct key *key = link->data;
+        link = link->next;
+        if (holder_of(key->image, key->user)->is_cached)
+            drop_key(key, unused);
+    }
+}
+
+/* The key of an image in use frees only its own few bytes, so none goes unless that is enough. */
+static void drop_keys_if_enough(const struct budget *budget, uint64_t bytes, GPtrArray *unused)
+{
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    uint64_t needed = excess(budget, bytes);
+    uint64_t freed = 0;
+    for (GList *link = recent.head; freed < needed && (link = next_key_of(budget, link));
+         link = link->next) {
+        struct key *key = link->data;
+        g_ptr_array_add(chosen, key);
+        freed += key_cost(key->text);
+    }
+    for (guint i = 0; freed >= needed && i < chosen->len; i++)
+        drop_key(chosen->pdata[i], unused);
+}
+
+static bool make_room(const struct budget *budget, uint64_t bytes, GPtrArray *unused)
+{
+    if (bytes > budget->limits[RESOURCE_IMAGE_BYTES])
+        return false;
+    drop_cached_images(budget, bytes, unused);
+    drop_keys_if_enough(budget, bytes, unused);
+    return excess(budget, bytes) == 0;
 }
 
 /* Other users' keys are dropped only if it is the overall limit that is in the way. */
 static bool take_bytes(struct budget *user, uint64_t bytes, GPtrArray *unused, GError **error)
 {
-    bool could_fit = bytes <= user->limits[RESOURCE_IMAGE_BYTES];
-    for (GList *link = recent.head; could_fit && link && !has_room(user, bytes);) {
-        struct key *key = link->data;
-        link = link->next;
-        if (key->user == user)
-            drop_key(key, unused);
-    }
-    while (user->overall && bytes <= user->overall->limits[RESOURCE_IMAGE_BYTES] && recent.head &&
-           has_room(user, bytes) && !has_room(user->overall, bytes))
-        drop_key(recent.head->data, unused);
+    if (make_room(user, bytes, unused) && user->overall)
+        make_room(user->overall, bytes, unused);
     return budget_take(user, RESOURCE_IMAGE_BYTES, bytes, error);
 }
 
@@ -289,7 +338,7 @@ void registry_remember(struct image *image, struct budget *user, const char *key
     struct key *entry = find_key(user, key);
     if (entry)
         drop_key(entry, unused);
-    if (!take_bytes(user, KEY_BYTES + strlen(key), unused, NULL))
+    if (!take_bytes(user, key_cost(key), unused, NULL))
         return;
     entry = g_new(struct key, 1);
     *entry = (struct key){user, g_strdup(key), image, {.data = entry}, {.data = entry}};

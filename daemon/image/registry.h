@@ -40,7 +40,7 @@ void registry_remember(struct image *image, struct budget *user, const char *key
 /* A reference to what the user has under the key, or NULL. */
 struct image *registry_recall(struct budget *user, const char *key);
 
-/* As budget_take() of image bytes, but it first drops keys, least recently used first. */
+/* As budget_take() of image bytes, but it first drops cached images, least recently used first. */
 bool registry_take_bytes(struct budget *user, uint64_t bytes, GError **error);
 
 /*

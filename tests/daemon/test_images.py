@@ -1,6 +1,7 @@
 """What AddImage and AddSideband take, and their limits, through a real daemon."""
 
 import base64
+import contextlib
 import os
 import random
 import struct
@@ -101,20 +102,50 @@ def test_a_key_is_one_users(daemon):
         Capture(connection, "c").call("AddImage", path="a", key="k")
 
 
-def test_the_least_recently_used_key_makes_room(start_daemon):
-    daemon = start_daemon("[user]\ncaptures = 1\nimage_bytes = 1M\n")
+def capture_with_keys(daemon):
+    """Its images take under three quarters of 1M, so it is not dropped before room is needed."""
     capture = Capture(daemon.connect(), "first")
     for key in "abc":
-        capture.send("AddImage", key.encode() * 300_000, path=key, key=key, format="raw")
+        capture.send("AddImage", key.encode() * 240_000, path=key, key=key, format="raw")
+    return capture
+
+
+def known_keys(capture, keys):
+    known = ""
+    for key in keys:
+        with contextlib.suppress(VarlinkError):
+            capture.call("AddImage", path=key, key=key)
+            known += key
+    return known
+
+
+def test_the_least_recently_used_key_makes_room(start_daemon):
+    daemon = start_daemon("[user]\nimage_bytes = 1M\n")
+    capture = capture_with_keys(daemon)
     capture.call("AddImage", path="a", key="a")
     capture.close()
 
     capture = Capture(daemon.connect(), "second")
-    capture.send("AddImage", b"d" * 300_000, path="d", format="raw")
-    with refused("NoSuchImage"):
-        capture.call("AddImage", path="b", key="b")
-    capture.call("AddImage", path="a", key="a")
-    capture.call("AddImage", path="c", key="c")
+    capture.send("AddImage", b"d" * 400_000, path="d", format="raw")
+    assert known_keys(capture, "abc") == "ac"
+
+
+@pytest.mark.parametrize("section", ["user", "overall"])
+def test_an_image_that_is_refused_costs_no_keys(start_daemon, section):
+    capture = capture_with_keys(start_daemon(f"[{section}]\nimage_bytes = 1M\n"))
+    with refused("LimitExceeded", rf"\[{section}\] image_bytes"):
+        capture.send("AddImage", b"d" * 400_000, path="d", format="raw")
+    assert known_keys(capture, "abc") == "abc"
+
+
+@pytest.mark.parametrize("section", ["user", "overall"])
+def test_keys_that_fill_the_limit_themselves_give_way(start_daemon, section):
+    capture = Capture(start_daemon(f"[{section}]\nimage_bytes = 1M\n").connect(), "c")
+    keys = [f"{number:04000}" for number in range(300)]
+    for key in keys:
+        capture.send("AddImage", RET, path="a", key=key, format="raw")
+    capture.send("AddImage", b"d" * 400_000, path="d", format="raw")
+    assert known_keys(capture, [keys[0], keys[-1]]) == keys[-1]
 
 
 def test_images_count_once_against_their_limit(start_daemon):
