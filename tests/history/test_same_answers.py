@@ -95,16 +95,14 @@ def check_span_and_its_clip(recording, socket, span, tmp_path):
     return expected
 
 
-def settled_history(daemon):
-    """Of an open capture whose agent has paused."""
-    seen = []
-
-    def has_settled():
-        seen.append(daemon.status("whole"))
-        return len(seen) > 20 and seen[-1] == seen[-20] and seen[-1]["history"]["to"]
-
-    wait_until(has_settled, "decoding has stopped")
-    return seen[-1]["history"]
+def await_history(recording, daemon):
+    """Of an open capture that has all its trace. The very end may wait for it to close."""
+    near_end = recording.times[-len(recording.times) // 100]
+    wait_until(
+        lambda: (daemon.status("whole")["history"]["to"] or 0) >= near_end,
+        "nearly all the trace is decoded",
+    )
+    return daemon.status("whole")["history"] | {"to": near_end}
 
 
 @pytest.fixture(scope="module", params=NAMES)
@@ -116,7 +114,7 @@ def test_open_and_closed_captures(recording, start_daemon, tmp_path):
     daemon = start_daemon(NO_TIMEOUTS)
     socket = ["--socket", daemon.socket]
     with HeldPush(recording.auxtrace.program, daemon, [*recording.input, "--capture", "whole"]):
-        history = settled_history(daemon)
+        history = await_history(recording, daemon)
         spans = [recording.pick_span(history) for _ in range(ROUNDS)]
         expected = [check_span_and_its_clip(recording, socket, span, tmp_path) for span in spans]
 
