@@ -65,8 +65,8 @@ const struct stream *store_stream(struct store *store, guint index);
 struct store_reader;
 
 /*
- * A reader keeps its store alive. The first is made while no other thread can see the store. Any
- * thread may call these two.
+ * A reader keeps its store alive. One that starts at the beginning is made while no other thread
+ * can see the store. Any thread may call these two.
  */
 struct store_reader *store_first_reader_new(struct store *store);
 struct store *store_of_reader(const struct store_reader *reader);

@@ -207,6 +207,17 @@ def test_views_are_counted_and_go_with_their_connection(start_daemon):
     assert daemon.call("GetProfile", **asked)["profiles"]
 
 
+def test_many_queries_can_await_the_same_capture(start_daemon):
+    daemon = start_daemon(NO_TIMEOUTS)
+    for name in "abcdefgh":
+        asked = {"capture": name, "filter": {"time_from": 1}, "parts": {"blocks": False}}
+        watchers = [daemon.connect().more("Observe", **asked) for _ in range(32)]
+        assert [next(watcher) for watcher in watchers] == [{}] * 32
+        feed_buffers(daemon, name, 1).close()
+        for (reply,) in watchers:
+            assert reply["status"]["instructions"] == 100 * INSTRUCTIONS_PER_ROUND
+
+
 def test_a_query_ends_when_its_capture_is_dropped(start_daemon):
     daemon = start_daemon(NO_TIMEOUTS)
     feed_buffers(daemon, "x", 8).close()

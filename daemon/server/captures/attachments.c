@@ -122,7 +122,8 @@ bool attachment_start(struct attachment *attachment, struct capture_list *captur
         return false;
     }
     call_continue(call, first_reply);
-    attachment->listener = (struct capture_listener){on_opened, .on_finishing = on_finishing};
+    attachment->listener =
+        (struct capture_listener){.on_opened = on_opened, .on_finishing = on_finishing};
     capture_list_add_listener(captures, &attachment->listener);
     for_each_attached(attachment, pass_subscribe);
     if (has_seen_all_end(attachment))

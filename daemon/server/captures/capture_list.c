@@ -325,6 +325,7 @@ struct capture_entry *capture_list_open(struct capture_list *captures, struct pe
     capture_set_clip_number(entry->capture, last_clip_number(captures, entry->name));
     log_line(LOG_INFO, "capture %" PRIu64 " (%s) is opened by user %u", entry->id, entry->name,
              owner->uid);
+    TELL_LISTENERS(entry, on_opening);
     TELL_LISTENERS(entry, on_opened);
     return entry;
 }

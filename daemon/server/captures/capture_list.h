@@ -24,6 +24,8 @@ void capture_list_free(struct capture_list *captures);
 
 /* Hears of every capture. Each of these is optional, and may remove this listener but no other. */
 struct capture_listener {
+    /* No worker has seen the capture yet, and this must not give it to one. on_opened is next. */
+    void (*on_opening)(struct capture_listener *listener, struct capture_entry *entry);
     void (*on_opened)(struct capture_listener *listener, struct capture_entry *entry);
     /* Some pass of it that was watched has made progress: see capture_list_post_progress(). */
     void (*on_progress)(struct capture_listener *listener, struct capture_entry *entry);

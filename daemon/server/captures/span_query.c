@@ -278,16 +278,15 @@ static struct span_query *query_of(struct capture_listener *listener)
     return (struct span_query *)((char *)listener - offsetof(struct span_query, listener));
 }
 
-static void on_opened(struct capture_listener *listener, struct capture_entry *entry)
+/* A view of a new capture must be made before any other view of it runs. */
+static void on_opening(struct capture_listener *listener, struct capture_entry *entry)
 {
     struct span_query *query = query_of(listener);
     GError *error = NULL;
     FOR_EACH_PART(part, query) {
         if (part->state == AWAITS_OPENING && g_str_equal(part->name, entry->name) &&
             identity_may_see(&query->peer->identity, entry->owner.uid)) {
-            if (set_source(query, part, entry, true, &error))
-                advance(query, NULL);
-            else
+            if (!set_source(query, part, entry, true, &error))
                 end(query, error);
             return;
         }
@@ -362,7 +361,13 @@ void span_query_start(struct span_query *query, struct capture_list *captures,
     query->captures = captures;
     query->peer = peer;
     query->parts = g_ptr_array_new();
-    query->listener = (struct capture_listener){on_opened, on_progress, on_finishing, on_dropping};
+    query->listener = (struct capture_listener){
+        .on_opening = on_opening,
+        .on_opened = on_progress,
+        .on_progress = on_progress,
+        .on_finishing = on_finishing,
+        .on_dropping = on_dropping,
+    };
     query->is_listening = true;
     capture_list_add_listener(captures, &query->listener);
 
