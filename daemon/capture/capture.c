@@ -100,7 +100,7 @@ static struct capture *new_view(struct capture *source, struct store_reader *rea
     struct pass_settings *settings = &view->setup.settings;
     settings->is_query = true;
     settings->keeps_only = false;
-    settings->is_clip = setup->keeps_history;
+    settings->history_is_fixed = setup->keeps_history;
     settings->history = setup->keeps_history ? ENDLESS_HISTORY : 0;
     view->pass = pass_new(reader, &(struct pass_setup){
                                       .settings = *settings,

@@ -147,7 +147,7 @@ struct pass *pass_new(struct store_reader *reader, const struct pass_setup *setu
         .has_room = true, .span = pass->counts.span, .history = {.from = NO_TIME, .to = NO_TIME}};
     pass->holder = (struct history_holder){store_settings(pass->store)->budget,
                                            .try_to_retain = try_to_retain, .give_way = give_way};
-    if (setup->settings.history > 0 && !setup->settings.is_clip) {
+    if (setup->settings.history > 0 && !setup->settings.history_is_fixed) {
         pass->holder.pass = pass;
         history_room_add(&pass->holder);
     }

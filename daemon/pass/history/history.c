@@ -40,7 +40,7 @@ static uint64_t limit_of(const struct history *history)
 {
     uint64_t limit = history->pass.settings->history;
     uint64_t budget = budget_limit(machine_budget(history->machine), RESOURCE_HISTORY_BYTES);
-    return history->pass.settings->is_clip ? limit : MIN(limit, budget);
+    return history->pass.settings->history_is_fixed ? limit : MIN(limit, budget);
 }
 
 static void choose_spacing(struct history *history, size_t checkpoint_bytes)
@@ -367,7 +367,7 @@ uint64_t history_oldest(const struct history *history)
     /* While the next is on its way, a trigger that has yet to fire may need this one. */
     guint ready = ring_ready_length(history->ring);
     bool can_go = ready > 1 || (ready == 1 && ring_length(history->ring) == 1);
-    return can_go && !history->pass.settings->is_clip && !is_oldest_awaited(history)
+    return can_go && !history->pass.settings->history_is_fixed && !is_oldest_awaited(history)
                ? ring_at(history->ring, 0)->serial
                : 0;
 }
@@ -393,7 +393,7 @@ static void settle(struct history *history)
 {
     if (ring_length(history->ring) == 0)
         drop_dealt_chunks(history);
-    bool is_free = history->pass.settings->is_clip || limit_of(history) == 0;
+    bool is_free = history->pass.settings->history_is_fixed || limit_of(history) == 0;
     uint64_t size = is_free ? 0 : size_of(history);
     struct budget *budget = machine_budget(history->machine);
     if (size > history->charged)

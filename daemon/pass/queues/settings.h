@@ -15,10 +15,10 @@ struct pass_settings {
     /* If `has_scope`, it is only about the times and CPUs of `scope`: see replay/follow_scope.h. */
     bool has_scope;
     struct filter scope;
-    uint64_t history; /* how many bytes of it to keep */
-    bool is_clip;     /* its history is paid for elsewhere, and never gets shorter */
-    bool keeps_only;  /* it decodes nothing, and only keeps history */
-    bool live;        /* for these two, see OpenCapture in the interface file */
+    uint64_t history;      /* how many bytes of it to keep */
+    bool history_is_fixed; /* it is paid for elsewhere, as a clip's is, and never gets shorter */
+    bool keeps_only;       /* it decodes nothing, and only keeps history */
+    bool live;             /* for these two, see OpenCapture in the interface file */
     bool shed;
     /* With more trace queued, a file's agent must wait, and a live pass drops samples. */
     size_t queue_mark;

@@ -317,7 +317,7 @@ struct capture_entry *capture_list_open(struct capture_list *captures, struct pe
 
     capture_list_configure(captures, owner, setup);
     setup->id = capture_list_new_id(captures);
-    setup->settings.is_clip = setup->is_saved;
+    setup->settings.history_is_fixed = setup->is_saved;
     setup->settings.history = setup->is_saved ? ENDLESS_HISTORY : captures->host->config->history;
     struct capture_entry *entry =
         add_entry(captures, (struct capture_entry){setup->id, g_strdup(setup->name), *owner,

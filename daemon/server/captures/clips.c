@@ -51,9 +51,10 @@ char *clips_next_name(struct capture *source)
 
 static struct capture_setup setup_of(const struct capture_entry *entry)
 {
-    struct capture_setup setup = {.id = entry->id,
-                                  .name = entry->name,
-                                  .settings = {.history = ENDLESS_HISTORY, .is_clip = true}};
+    struct capture_setup setup = {
+        .id = entry->id,
+        .name = entry->name,
+        .settings = {.history = ENDLESS_HISTORY, .history_is_fixed = true}};
     capture_list_configure(entry->captures, &entry->owner, &setup);
     clip_describe(entry->clip, &setup);
     return setup;
