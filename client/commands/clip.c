@@ -35,7 +35,6 @@ static bool run(struct session *session, struct output *output, GError **error)
         json_object_set_new(parameters, "name", wire_text(own->name));
     g_autoptr(json_t) reply = connection_call(session->queries, "Clip", parameters, error);
     bool was_interrupted = hurry_end();
-    history_explain_refusal(error);
     if (!reply)
         return false;
 

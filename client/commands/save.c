@@ -58,7 +58,6 @@ static bool save(struct session *session, struct output *output, GError **error)
         return false;
     g_autoptr(json_t) last = receive_parts(session->queries, output, error);
     bool was_interrupted = hurry_end();
-    history_explain_refusal(error);
     if (!last)
         return false;
     saved_file_write_end(output);

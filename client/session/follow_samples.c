@@ -266,10 +266,8 @@ bool follow_samples(struct session *session, const struct follow_request *reques
         return false;
     g_auto(Subscription) subscription = {0};
     if (!subscription_start(&subscription, session->queries, request->method, request->parameters,
-                            error)) {
-        history_explain_refusal(error);
+                            error))
         return false;
-    }
     if (!session->input && subscription.is_waiting) {
         if (subscription.is_of_history)
             hurry_on_interrupt(session->queries);

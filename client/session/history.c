@@ -7,8 +7,6 @@
 #include "client/session/hurry.h"
 #include "proto/wire.h"
 
-#include <string.h>
-
 /* An answer that is longer than this is not the reply that says "waiting". */
 enum {
     LONGEST_FIRST_REPLY = 256
@@ -25,26 +23,11 @@ bool history_push_early(struct session *session, GError **error)
     return !session->options->filter_options.last || session_push_once(session, error);
 }
 
-void history_explain_refusal(GError **error)
-{
-    if (!error || !g_error_matches(*error, CONNECTION_ERROR, CONNECTION_ERROR_NEEDS_HISTORY) ||
-        !strstr((*error)->message, "history of"))
-        return;
-    g_autoptr(GError) refusal = g_steal_pointer(error);
-    const char *advice = strstr(refusal->message, "keeps no history of")
-                             ? "Raise the daemon's [limits] history"
-                             : "Ask about a later time";
-    g_set_error(error, refusal->domain, refusal->code, "%s. %s, or decode the recording with -i",
-                refusal->message, advice);
-}
-
 static bool receive(struct session *session, struct reply *reply, GError **error)
 {
     *reply = (struct reply){0};
     reply->message = connection_receive(session->queries, &reply->length, error);
-    bool is_good = reply->message && reply_succeeded(reply, error);
-    history_explain_refusal(error);
-    return is_good;
+    return reply->message && reply_succeeded(reply, error);
 }
 
 static bool says_waiting(const struct reply *reply)

@@ -33,8 +33,5 @@ bool history_check_chosen(struct session *session, GError **error);
 /* If no capture was chosen, chooses the daemon's only one, or fails. `what` needs that. */
 bool history_choose_one(struct session *session, const char *what, GError **error);
 
-/* If the error is the daemon's NeedsHistory, this adds advice. Otherwise it does nothing. */
-void history_explain_refusal(GError **error);
-
 /* The parameters of Clip and SaveCapture. It pushes any input, and says if they will wait. */
 json_t *history_prepare_cut(struct session *session, GError **error);

@@ -130,7 +130,7 @@ def test_history_that_has_gone_by_is_refused(auxtrace, start_daemon, tmp_path, q
     Feed(daemon, "x").run()
     options = ["--socket", daemon.socket, "--capture", "x"]
     result = auxtrace.run(*query.split(), *options, status=1, cwd=tmp_path)
-    assert "keeps no history" in result.stderr
+    assert "keeps no history" in result.stderr and "Raise the daemon's [limits]" in result.stderr
     assert result.stdout == "" and list(tmp_path.iterdir()) == []
 
 

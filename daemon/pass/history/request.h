@@ -5,6 +5,11 @@
 
 #define SPAN_OF_ALL INT64_MAX
 
+/* How a refusal for want of history ends. */
+#define ADVICE_FOR_OLD_TRACE ". Ask about a later time, or decode the recording with auxtrace -i"
+#define ADVICE_FOR_NO_HISTORY                                                                      \
+    ". Raise the daemon's [limits] history, or decode the recording with auxtrace -i"
+
 /* A span as a user names it. Zeroed, it is all that is held. */
 struct span_choice {
     int64_t last; /* if not 0, the nanoseconds up to the newest decoded trace; or SPAN_OF_ALL */

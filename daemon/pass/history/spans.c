@@ -39,16 +39,18 @@ void spans_refuse(const struct span_facts *facts, GError **error)
     struct held_history held = spans_held(facts);
     if (held.from >= 0)
         g_set_error(error, FAULT, FAULT_NEEDS_HISTORY,
-                    "filter.time_from: the history of '%s' holds only " SECONDS " to " SECONDS,
+                    "filter.time_from: the history of '%s' holds only " SECONDS
+                    " to " SECONDS ADVICE_FOR_OLD_TRACE,
                     facts->capture, IN_SECONDS(held.from), IN_SECONDS(held.to));
     else if (facts->last >= 0)
         g_set_error(error, FAULT, FAULT_NEEDS_HISTORY,
                     "filter.time_from: the capture '%s' has been decoded up to " SECONDS
-                    ", and the daemon keeps no history of it",
+                    ", and the daemon keeps no history of it" ADVICE_FOR_NO_HISTORY,
                     facts->capture, IN_SECONDS(facts->last));
     else
         g_set_error(error, FAULT, FAULT_NEEDS_HISTORY,
-                    "filter.time_from: the daemon keeps no history of the capture '%s'",
+                    "filter.time_from: the daemon keeps no history of the capture "
+                    "'%s'" ADVICE_FOR_NO_HISTORY,
                     facts->capture);
 }
 

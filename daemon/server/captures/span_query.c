@@ -166,10 +166,10 @@ static void take_view(void *user_data)
     else if (part->error)
         end(query, g_steal_pointer(&part->error));
     else if (query->ends_at_close && capture_state(part->result).was_cut)
-        end(query,
-            g_error_new(FAULT, FAULT_NEEDS_HISTORY,
-                        "filter.time_from: the history of '%s' no longer has all of its trace",
-                        capture_settings(part->source)->name));
+        end(query, g_error_new(FAULT, FAULT_NEEDS_HISTORY,
+                               "filter.time_from: the history of '%s' no longer has all of its "
+                               "trace" ADVICE_FOR_OLD_TRACE,
+                               capture_settings(part->source)->name));
     else
         advance(query, NULL);
 }

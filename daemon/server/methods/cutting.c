@@ -53,7 +53,8 @@ bool cutting_start(struct capture_list *captures, struct call *call, struct fiel
         return false;
     if (capture_settings(entry->capture)->settings.history == 0)
         return FAIL(fields->error, FAULT_NEEDS_HISTORY,
-                    "capture: the daemon keeps no history of '%s'", entry->name);
+                    "capture: the daemon keeps no history of '%s'" ADVICE_FOR_NO_HISTORY,
+                    entry->name);
     if (capture_settings(entry->capture)->is_saved && !entry->is_finished)
         return FAIL(fields->error, FAULT_CAPTURE_EXISTS,
                     "the saved capture '%s' is still being opened", entry->name);
