@@ -173,6 +173,8 @@ def queries(report: Report, client: Client, recordings: Sequence[Recording], hel
                     starts.append(status["decoded_span"]["to"] - length)
                 history = status["history"]
                 whole = [start for start in starts if count == 1 or start >= history["from"]]
+                if not whole:
+                    raise SystemExit(f"--held is too small for one run of {recording.name}")
                 spans = [*_random_spans(daemon, once, whole)]
                 cells = [recording.name, f"{history['bytes'] / MIB:.0f}"]
                 for times in zip(*(_query_times(client, daemon, span) for span in spans)):
