@@ -14,6 +14,7 @@ daemon_sources += files(
   'queues/subscribers.c',
   'queues/thread_queues.c',
   'queues/unwinder.c',
+  'report.c',
   'retention.c',
   'scheduler.c',
   'sequencer/absences.c',

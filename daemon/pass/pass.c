@@ -9,8 +9,6 @@
 #include "daemon/pass/scheduler.h"
 #include "daemon/pass/standstill.h"
 
-#include <string.h>
-
 enum {
     /* When the machine is short of room, this share of the history goes at a time. */
     SHORTAGE_SHARE = 8,
@@ -607,33 +605,8 @@ bool pass_is_full(struct pass *pass)
     return intake_goes_on(&pass->intake) && scheduler_is_full(pass->scheduler);
 }
 
-static GArray *report_streams(const struct stream_queues *streams)
-{
-    GArray *reported = g_array_new(false, false, sizeof(struct reported_stream));
-    for (guint i = 0; i < stream_queues_count(streams); i++) {
-        const struct stream_queue *queue = stream_queues_at(streams, i);
-        struct reported_stream stream = {queue->stream, queue->counts};
-        g_array_append_val(reported, stream);
-    }
-    return reported;
-}
-
-static GArray *report_missing_files(const struct pass *pass)
-{
-    GArray *reported = g_array_new(false, false, sizeof(struct reported_file));
-    g_autoptr(GPtrArray) missed = machine_list_missed(store_machine(pass->store));
-    for (guint i = 0; i < missed->len; i++) {
-        const struct missing_cost *cost =
-            g_hash_table_lookup(pass->counts.missing, missed->pdata[i]);
-        struct reported_file file = {missed->pdata[i], cost ? *cost : (struct missing_cost){0}};
-        g_array_append_val(reported, file);
-    }
-    return reported;
-}
-
 struct pass_report *pass_report_new(struct pass *pass)
 {
-    struct pass_report *report = g_new(struct pass_report, 1);
     WITH_MUTEX(&pass->lock);
     /* Queries that follow each other closely must not put a release off for ever. */
     if (pass->standstill.is_overdue) {
@@ -641,41 +614,16 @@ struct pass_report *pass_report_new(struct pass *pass)
         advance(pass);
     }
     standstill_wait_for_end(&pass->standstill);
-    const struct stream_queues *streams = &pass->streams;
-    pass->reports++;
-    *report = (struct pass_report){
+    return pass_report_gather(&(struct report_sources){
+        .settings = &pass->setup.settings,
+        .streams = &pass->streams,
+        .counts = &pass->counts,
+        .threads = pass->threads,
+        .history = pass->history,
+        .machine = store_machine(pass->store),
+        .sample_account = pass->sample_account,
         .is_finished = is_finished(pass),
-        .lacks_timestamps = streams->added_bytes > 0 && !streams->input.has_own_times,
-        .bytes = {streams->input.received_bytes,
-                  streams->input.framing_bytes + streams->decoded_bytes,
-                  streams->input.skipped_bytes + streams->skipped_bytes},
-        .samples = sample_account_read(pass->sample_account),
-        .span = pass->counts.span,
-        .history = history_held(pass->history),
-        .has_scope = pass->setup.settings.has_scope,
-        .range = {pass->setup.settings.scope.limits_time, pass->setup.settings.scope.time_from,
-                  pass_settings_end(&pass->setup.settings)},
-        .streams = report_streams(streams),
-        .missing_files = report_missing_files(pass),
-        .threads = thread_queues_list(pass->threads),
-        .links = thread_queues_links(pass->threads),
-        .pass = pass,
-    };
-    if (pass->first_checkpoint) {
-        report->bytes.received = streams->added_bytes;
-        report->bytes.decoded = streams->decoded_bytes;
-        report->bytes.skipped = streams->skipped_bytes;
-    }
-    memcpy(report->gaps, pass->counts.gaps, sizeof report->gaps);
-    memcpy(report->limits, pass->counts.limits, sizeof report->limits);
-    return report;
-}
-
-void pass_report_free(struct pass_report *report)
-{
-    g_array_unref(report->streams);
-    g_array_unref(report->missing_files);
-    g_array_unref(report->threads);
-    report->pass->reports--;
-    g_free(report);
+        .began_at_checkpoint = pass->first_checkpoint != NULL,
+        .open_reports = &pass->reports,
+    });
 }

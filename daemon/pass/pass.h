@@ -19,7 +19,7 @@
 #include "daemon/pass/history/request.h"
 #include "daemon/pass/queues/settings.h"
 #include "daemon/pass/queues/subscriber.h"
-#include "daemon/pass/queues/thread_queues.h"
+#include "daemon/pass/report.h"
 
 struct pass;
 
@@ -131,44 +131,4 @@ enum image_room {
  */
 enum image_room pass_make_image_room(struct pass *pass, bool holds_agent);
 
-struct reported_stream {
-    const struct stream *stream;
-    struct flow_counts counts;
-};
-
-struct reported_file {
-    const struct dso *dso;
-    struct missing_cost cost;
-};
-
-/*
- * How a pass stands at one moment. Until it is freed, no thread that it lists is merged or freed,
- * and no image is released.
- */
-struct pass_report {
-    bool is_finished;
-    bool lacks_timestamps; /* it has trace, whose times are at best those of its buffers */
-    struct {
-        uint64_t received;
-        uint64_t decoded;
-        uint64_t skipped;
-    } bytes;
-    struct sample_counts samples;
-    uint64_t gaps[GAP_REASON_COUNT];
-    uint64_t limits[LIMIT_COUNT];
-    struct decoded_span span;
-    struct held_history history;
-    bool has_scope;
-    struct time_range range; /* of that */
-    GArray *streams;         /* of struct reported_stream */
-    GArray *missing_files;   /* of struct reported_file */
-    GArray *threads;         /* of struct listed_thread */
-    struct links *links;
-    struct pass *pass;
-};
-
 struct pass_report *pass_report_new(struct pass *pass);
-void pass_report_free(struct pass_report *report);
-
-typedef struct pass_report PassReport;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(PassReport, pass_report_free)
