@@ -28,6 +28,7 @@ daemon_sources += files(
   'samples/sampler.c',
   'samples/thread_clock.c',
   'samples/thread_state.c',
+  'samples/verdicts.c',
   'saved_replay.c',
   'sink/filter.c',
   'sink/symbol_filter.c',

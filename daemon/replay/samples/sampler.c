@@ -1,6 +1,7 @@
 #include "daemon/replay/samples/sampler.h"
 
 #include "daemon/replay/graph/label_filter.h"
+#include "daemon/replay/samples/verdicts.h"
 #include "daemon/replay/stack/places.h"
 
 /* What is kept about this thread for one consumer. */
@@ -14,17 +15,7 @@ struct sink_state {
     uint64_t next_sample;
     uint64_t last_run_time; /* when the last sample was due, if the period is a time */
     uint64_t skipped;
-    bool takes_origin;
-    bool limits_time; /* these three are the filter's, cut down to the scope */
-    int64_t time_from;
-    int64_t time_to;
-    GByteArray *is_inside; /* by node, if the filter has `inside`; or NULL */
-
-    /* The code that the filter saw last, and its verdict. */
-    const struct dso *dso;
-    const struct symbol *symbol;
-    const struct function *function; /* if that had no symbol */
-    bool takes_code;
+    struct verdicts verdicts;
 
     uint64_t unreported_drops;
     enum gap_reason drop_reason; /* of the first of those */
@@ -50,7 +41,7 @@ void sampler_init(struct sampler *sampler, const struct thread_state *state,
 void sampler_forget_contexts(struct sampler *sampler)
 {
     FOR_EACH_SINK_STATE(sink_state, sampler) {
-        g_clear_pointer(&sink_state->is_inside, g_byte_array_unref);
+        verdicts_forget_contexts(&sink_state->verdicts);
     }
 }
 
@@ -117,29 +108,19 @@ static struct sink_state sink_state_for(const struct sampler *sampler,
     struct sink_state *known = find_sink_state(sampler, request->id);
     if (known) {
         struct sink_state kept = *known;
-        known->is_inside = NULL;
+        known->verdicts.is_inside = NULL;
         return kept;
     }
 
     const struct thread_state *state = sampler->state;
-    const struct filter *filter = &request->filter;
     struct sink_state fresh = {
         .id = request->id,
         .last_sample = state->instructions,
         .last_run_time = thread_clock_run_time(&state->clock, state->instructions),
-        .limits_time = filter->limits_time,
-        .time_from = filter->limits_time ? filter->time_from : INT64_MIN,
-        .time_to = filter->limits_time ? filter->time_to : INT64_MAX,
-        .takes_code = filter_takes_function(filter, NULL, NULL, NULL),
+        .verdicts = verdicts_new(&request->filter, sampler->scope),
     };
-    const struct filter *scope = sampler->scope;
-    if (scope)
+    if (sampler->scope)
         join_period(sampler, &fresh, &request->itrace, state->instructions);
-    if (scope && scope->limits_time) {
-        fresh.limits_time = true;
-        fresh.time_from = MAX(fresh.time_from, scope->time_from);
-        fresh.time_to = MIN(fresh.time_to, scope->time_to);
-    }
     return fresh;
 }
 
@@ -202,11 +183,11 @@ static void choose_records(struct sampler *sampler)
     sampler->next_time = counts_time ? INT64_MIN : POSITION_NEVER;
     FOR_EACH_SINK_STATE(sink_state, sampler) {
         const struct sink_request *request = sink_state->request;
-        if (!(request->itrace.branches || request->calls) || !sink_state->takes_origin ||
-            span->time > sink_state->time_to)
+        if (!(request->itrace.branches || request->calls) || !sink_state->verdicts.takes_origin ||
+            span->time > sink_state->verdicts.time_to)
             continue;
-        if (span->time + span->span < sink_state->time_from) {
-            sampler->next_time = MIN(sampler->next_time, sink_state->time_from);
+        if (span->time + span->span < sink_state->verdicts.time_from) {
+            sampler->next_time = MIN(sampler->next_time, sink_state->verdicts.time_from);
             continue;
         }
         sampler->wants_each_branch |= request->itrace.branches;
@@ -241,7 +222,7 @@ void sampler_attach(struct sampler *sampler, struct sink *const *sinks, size_t c
         if (request->calls)
             sampler->shortest_call =
                 MIN(sampler->shortest_call, request->shortest_call ?: INT64_MIN);
-        sampler->has_time_limits |= sink_state.limits_time;
+        sampler->has_time_limits |= sink_state.verdicts.limits_time;
         sampler->has_time_periods |= request->itrace.period_is_time;
         last_branches = MAX(last_branches, request->itrace.last_branches);
     }
@@ -307,64 +288,22 @@ void sampler_update_origin(struct sampler *sampler)
     sampler->takes_calls_now = false;
     sampler->filter_changes++;
     FOR_EACH_SINK_STATE(sink_state, sampler) {
-        const struct filter *filter = &sink_state->request->filter;
-        sink_state->takes_origin = filter_takes_thread(filter, origin->thread, origin->comm) &&
-                                   filter_takes_cpu(filter, origin->cpu);
-        sampler->takes_calls_now |= sink_state->takes_origin && sink_state->request->calls;
+        verdicts_update_origin(&sink_state->verdicts, &sink_state->request->filter, origin);
+        sampler->takes_calls_now |= sink_state->verdicts.takes_origin && sink_state->request->calls;
     }
     choose_records(sampler);
 }
 
-/* Whether the place is in the code that the filter saw last. */
-static bool has_verdict(const struct sink_state *sink_state, const struct place *place)
+static inline bool takes_code(struct sink_state *sink_state, const struct place *place)
 {
-    return place->dso == sink_state->dso && place->symbol == sink_state->symbol &&
-           (place->symbol || !sink_state->request->filter.symbols ||
-            (sink_state->function &&
-             place->offset - sink_state->function->offset < sink_state->function->size));
+    return verdicts_take_code(&sink_state->verdicts, &sink_state->request->filter, place);
 }
 
-static bool takes_code(struct sink_state *sink_state, const struct place *place)
-{
-    const struct filter *filter = &sink_state->request->filter;
-    if (filter_limits_code(filter) && !has_verdict(sink_state, place)) {
-        sink_state->dso = place->dso;
-        sink_state->symbol = place->symbol;
-        sink_state->function = filter->symbols && !place->symbol ? place_function(place) : NULL;
-        sink_state->takes_code =
-            filter_takes_function(filter, place->dso, place->symbol, sink_state->function);
-    }
-    return sink_state->takes_code;
-}
-
-/* A parent comes before its children, so each node's answer follows from an earlier one. */
-static bool find_if_inside(const struct sampler *sampler, struct sink_state *sink_state,
-                           uint32_t node)
-{
-    if (!sink_state->is_inside)
-        sink_state->is_inside = g_byte_array_new();
-    GByteArray *known = sink_state->is_inside;
-    for (uint32_t next = known->len; next <= node; next++) {
-        uint8_t is_inside =
-            next > ROOT_NODE && (known->data[sampler->tree->nodes[next].parent] ||
-                                 label_is_taken(tree_label_of(sampler->tree, next),
-                                                sink_state->request->filter.inside));
-        g_byte_array_append(known, &is_inside, 1);
-    }
-    return known->data[node];
-}
-
-/* Whether the filter takes the thread as it now is, when it is in the node. */
 static inline bool takes_context(const struct sampler *sampler, struct sink_state *sink_state,
                                  uint32_t node)
 {
-    return sink_state->takes_origin &&
-           (!sink_state->request->filter.inside || find_if_inside(sampler, sink_state, node));
-}
-
-static inline bool takes_time(const struct sink_state *sink_state, int64_t time)
-{
-    return time >= sink_state->time_from && time <= sink_state->time_to;
+    return verdicts_take_context(&sink_state->verdicts, &sink_state->request->filter, sampler->tree,
+                                 node);
 }
 
 /*
@@ -374,7 +313,7 @@ static inline bool takes_time(const struct sink_state *sink_state, int64_t time)
 static inline bool admit(struct sink_state *sink_state, int64_t time)
 {
     struct sink *sink = sink_state->sink;
-    if (!takes_time(sink_state, time))
+    if (!verdicts_take_time(&sink_state->verdicts, time))
         return false;
     if (!sink->is_dropping)
         return true;
@@ -387,7 +326,8 @@ static inline bool admit(struct sink_state *sink_state, int64_t time)
 /* Whether this is one of the first samples, which itrace's `s` leaves out. If so, counts it. */
 static bool is_skipped(struct sink_state *sink_state, int64_t time)
 {
-    if (sink_state->skipped == sink_state->request->itrace.skip || !takes_time(sink_state, time))
+    if (sink_state->skipped == sink_state->request->itrace.skip ||
+        !verdicts_take_time(&sink_state->verdicts, time))
         return false;
     sink_state->skipped++;
     return true;
@@ -536,7 +476,8 @@ void sampler_flush_period(struct sampler *sampler, const struct place *last)
 bool sampler_takes_calls_of(struct sampler *sampler, const struct place *place)
 {
     FOR_EACH_SINK_STATE(sink_state, sampler) {
-        if (sink_state->request->calls && sink_state->takes_origin && takes_code(sink_state, place))
+        if (sink_state->request->calls && sink_state->verdicts.takes_origin &&
+            takes_code(sink_state, place))
             return true;
     }
     return false;
@@ -558,7 +499,7 @@ void sampler_call(struct sampler *sampler, uint32_t node, const struct place *pl
     FOR_EACH_SINK_STATE(sink_state, sampler) {
         const struct sink_request *request = sink_state->request;
         /* A call passes the filter's times if any part of it lies within them. */
-        int64_t nearest = CLAMP(sink_state->time_from, call->entry_time, time);
+        int64_t nearest = CLAMP(sink_state->verdicts.time_from, call->entry_time, time);
         bool is_too_short = request->shortest_call > MAX(time - call->entry_time, 0);
         if (!request->calls || is_too_short || !takes_context(sampler, sink_state, node) ||
             !takes_code(sink_state, place) || !admit(sink_state, nearest))
@@ -575,7 +516,7 @@ void sampler_gap(struct sampler *sampler, const struct flow_gap *gap, int64_t ti
 {
     sampler->last_branch_count = 0;
     FOR_EACH_SINK_STATE(sink_state, sampler) {
-        if (!sink_state->takes_origin || !admit(sink_state, time))
+        if (!sink_state->verdicts.takes_origin || !admit(sink_state, time))
             continue;
         put_gap(sampler, sink_state, time, &gap->place,
                 &(struct gap_record){gap->reason, gap->bytes, 0});
@@ -585,7 +526,7 @@ void sampler_gap(struct sampler *sampler, const struct flow_gap *gap, int64_t ti
 void sampler_wait(struct sampler *sampler, int64_t time, uint64_t off_cpu)
 {
     FOR_EACH_SINK_STATE(sink_state, sampler) {
-        int64_t nearest = CLAMP(sink_state->time_from, time - (int64_t)off_cpu, time);
+        int64_t nearest = CLAMP(sink_state->verdicts.time_from, time - (int64_t)off_cpu, time);
         if (sink_state->request->waits && takes_context(sampler, sink_state, *sampler->node) &&
             admit(sink_state, nearest))
             put(sampler, sink_state,
@@ -628,7 +569,8 @@ void sampler_entry(struct sampler *sampler, const struct place *place,
 void sampler_crash(struct sampler *sampler, const struct place *place, int64_t time)
 {
     FOR_EACH_SINK_STATE(sink_state, sampler) {
-        if (sink_state->request->crashes && sink_state->takes_origin && admit(sink_state, time))
+        if (sink_state->request->crashes && sink_state->verdicts.takes_origin &&
+            admit(sink_state, time))
             put(sampler, sink_state,
                 &(struct record){RECORD_CRASH, time, &sampler->state->origin, .place = place});
     }
