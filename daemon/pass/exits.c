@@ -49,13 +49,18 @@ void exits_add(struct exits *exits, const struct thread *thread)
         g_queue_push_tail(&exits->apart, (void *)thread);
 }
 
-bool exits_are_too_many(const struct exits *exits)
+static bool are_too_many_without(const struct exits *exits, size_t threads, size_t bytes)
 {
     const struct budget *budget = thread_queues_links(exits->pass.threads)->labels.budget;
     uint64_t room = budget_room(budget, RESOURCE_PROFILE_BYTES);
-    return exits->apart.length > exits->pass.settings->exited_threads ||
-           thread_queues_exited_bytes(exits->pass.threads) >
+    return exits->apart.length - threads > exits->pass.settings->exited_threads ||
+           thread_queues_exited_bytes(exits->pass.threads) - bytes >
                MIN(exits->pass.settings->exited_bytes, room);
+}
+
+bool exits_are_too_many(const struct exits *exits)
+{
+    return are_too_many_without(exits, 0, 0);
 }
 
 static struct thread_queue *merged_queue(struct exits *exits, struct thread_names names)
@@ -89,11 +94,24 @@ static struct thread_queue *queue_to_merge_into(struct exits *exits, const struc
 
 void exits_merge_oldest(struct exits *exits)
 {
-    for (size_t left = exits->apart.length; left > 0 && exits_are_too_many(exits); left--) {
-        const struct thread *thread = g_queue_peek_head(&exits->apart);
+    /* A thread that still has a job keeps its turn, so that no newer one is merged in its place. */
+    size_t busy_threads = 0;
+    size_t busy_bytes = 0;
+    GList *next = exits->apart.head;
+    for (size_t left = exits->apart.length;
+         left > 0 && are_too_many_without(exits, busy_threads, busy_bytes); left--) {
+        GList *link = next;
+        next = link->next;
+        const struct thread *thread = link->data;
         struct thread_queue *queue = thread_queues_find(exits->pass.threads, thread);
-        if (sequencer_is_following(exits->pass.sequencer, thread) || thread_queue_is_busy(queue)) {
-            g_queue_push_tail(&exits->apart, g_queue_pop_head(&exits->apart));
+        if (sequencer_is_following(exits->pass.sequencer, thread)) {
+            g_queue_unlink(&exits->apart, link);
+            g_queue_push_tail_link(&exits->apart, link);
+            continue;
+        }
+        if (thread_queue_is_busy(queue)) {
+            busy_threads++;
+            busy_bytes += thread_queue_exited_bytes(queue);
             continue;
         }
         struct thread_queue *into = queue_to_merge_into(exits, thread);
@@ -101,7 +119,8 @@ void exits_merge_oldest(struct exits *exits)
             break;
         if (into)
             merge(exits, queue, into);
-        forget(exits, g_queue_pop_head(&exits->apart));
+        g_queue_delete_link(&exits->apart, link);
+        forget(exits, thread);
         thread_queues_remove(exits->pass.threads, queue);
     }
     thread_queues_finish_merges(exits->pass.threads);

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.feed import TreeFeed
 from testbed.agent import open_for, raw_trace
-from testbed.daemon import NO_TIMEOUTS, wait_until
+from testbed.daemon import NO_SILENCE_TIMEOUT, NO_TIMEOUTS, wait_until
 from testbed.load import BRANCHES_PER_ROUND, INSTRUCTIONS_PER_ROUND, Feeder, branches_in, rounds
 from testbed.process import resident_bytes
 from testbed.varlink import VarlinkError
@@ -149,6 +150,27 @@ def test_exited_threads(start_daemon):
     assert (
         sum(thread["instructions"] for thread in status["threads"]) == 50 * INSTRUCTIONS_PER_ROUND
     )
+
+
+def test_the_oldest_exited_thread_is_merged_even_if_it_takes_longer_to_pack(start_daemon):
+    daemon = start_daemon(
+        NO_SILENCE_TIMEOUT + "[limits]\nexited_threads = 1", flags=["--workers", 4]
+    )
+    feed = TreeFeed(daemon, "a")
+
+    def threads_kept_apart():
+        return {thread.get("tid") for thread in daemon.status("a")["threads"]} - {None, 100}
+
+    for older in range(200, 220, 2):
+        newer = older + 1
+        for tid in older, newer:
+            feed.sideband("fork", tid, parent_pid=100, parent_tid=100)
+        feed.run_tree(older)
+        feed.run(tid=newer)
+        feed.end_thread(older)
+        feed.end_thread(newer)
+        wait_until(lambda: len(threads_kept_apart()) == 1, "one is left", meanwhile=feed.run)
+        assert threads_kept_apart() == {newer}
 
 
 def test_a_subscriber_that_does_not_read_keeps_no_exited_thread(start_daemon):

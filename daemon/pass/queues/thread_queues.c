@@ -510,6 +510,11 @@ bool thread_queue_has_results(const struct thread_queue *queue)
     return queue->totals.instructions > 0 || queue->totals.has_unreported_drops;
 }
 
+size_t thread_queue_exited_bytes(const struct thread_queue *queue)
+{
+    return queue->totals.frozen_size;
+}
+
 int64_t thread_queue_time(const struct thread_queue *queue)
 {
     return queue->totals.instructions > 0 ? queue->totals.time : NO_TIME;

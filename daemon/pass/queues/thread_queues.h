@@ -87,6 +87,7 @@ size_t thread_queues_profile_bytes(const struct thread_queues *threads);
 
 /* What the profiles of those that have not been merged take. */
 size_t thread_queues_exited_bytes(const struct thread_queues *threads);
+size_t thread_queue_exited_bytes(const struct thread_queue *queue); /* its part of that */
 
 /* NULL if nothing has been posted to the thread. */
 struct thread_queue *thread_queues_find(const struct thread_queues *threads,
